@@ -1,0 +1,1 @@
+"""The learner: tables, growing, pruning and predicting. It knows nothing of the service."""

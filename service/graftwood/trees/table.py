@@ -1,0 +1,58 @@
+"""The cases that a tree is grown on or tested with, as flat arrays."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.signedinteger[Any]]
+Flags = NDArray[np.bool_]
+FeatureType = Literal["numeric", "categorical", "date"]
+
+UNSEEN = -1.0
+"""The cell of a category that is not among its feature's values. A missing cell is NaN."""
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column that a tree may test. A categorical cell is an index into `values`."""
+
+    name: str
+    type: FeatureType
+    values: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cases with known classes.
+
+    cells: float64 (features, cases), C order. A number is finite, a date is whole milliseconds
+        since 1970 in UTC, and a category is its index. Only test data may hold `UNSEEN`.
+    labels: int32 (cases,), indexes into `classes`.
+    weights: float64 (cases,), each above zero, or None where every case weighs 1.
+    """
+
+    features: tuple[Feature, ...]
+    cells: Floats
+    target: str
+    classes: tuple[str, ...]
+    labels: Ints
+    weights: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def case_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def class_totals(self) -> Floats:
+        """float64 (classes,): the weight of each class."""
+        return np.bincount(self.labels, self.weights, len(self.classes)).astype(np.float64)
+
+    def take(self, cases: Ints) -> Self:
+        """The given cases alone, with the classes and values of the whole table."""
+        weights = None if self.weights is None else self.weights[cases]
+        cells = self.cells.take(cases, axis=1)
+        return replace(self, cells=cells, labels=self.labels[cases], weights=weights)
