@@ -1,0 +1,43 @@
+"""What tests need of the machine: programs, folders, ports, and patience."""
+
+import os
+import shutil
+import socket
+import time
+from pathlib import Path
+
+import pytest
+
+REPO = Path(__file__).parents[2]
+NO_SHARED = "../shared is absent"
+
+
+def shared(path):
+    """A path under ../shared, which holds public data that the project may not contain."""
+    found = REPO.parent / "shared" / path
+    if not found.exists():
+        pytest.skip(f"{NO_SHARED}, and this test reads its {path}", allow_module_level=True)
+    return found
+
+
+def program(name, *folders):
+    """The program's path, looking in `folders` after PATH; skips the test without it."""
+    found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, folders)]))
+    if found is None:
+        pytest.skip(f"{name} is not installed")
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(check, what, seconds=60):
+    """Poll `check` and return its first true result."""
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        if time.monotonic() > deadline:
+            pytest.fail(f"Waited {seconds} s for {what}")
+        time.sleep(0.02)
+    return result

@@ -1,0 +1,106 @@
+"""Throwaway PostgreSQL and Redis on free loopback ports. Both can be stopped and started again."""
+
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+import redis
+
+from tests.support.machine import free_port, program, wait_until
+
+
+class Server:
+    """A context manager that owns one server process and its folder."""
+
+    def __init__(self):
+        self.port = free_port()
+        # Not under pytest's tmp_path, which another account cannot enter.
+        self.folder = Path(tempfile.mkdtemp(prefix="graftwood-test-"))
+        self.account = {}
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(
+                self.command, cwd=self.folder, stdout=log, stderr=log, **self.account
+            )
+        wait_until(lambda: self.process.poll() is not None or self.answers(), self.command[0])
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)  # PostgreSQL would wait for clients on SIGTERM
+        self.process.wait(30)
+
+
+class Postgres(Server):
+    def __init__(self):
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        initdb, postgres = program("initdb", *debian), program("postgres", *debian)
+        super().__init__()
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self.account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        options = ["-U", "graftwood", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        subprocess.run(
+            [initdb, "-D", "data", *options],
+            cwd=self.folder,
+            check=True,
+            stdout=subprocess.DEVNULL,
+            **self.account,
+        )
+        self.command = [postgres, "-D", "data", "-F", "-k", "", "-h", "127.0.0.1"]
+        self.command += ["-p", str(self.port), "-N", "200"]
+        self.numbers = itertools.count(1)
+
+    def connect(self):
+        return psycopg.connect(
+            host="127.0.0.1", port=self.port, user="graftwood", dbname="postgres", autocommit=True
+        )
+
+    def answers(self):
+        try:
+            self.connect().close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def new_database(self):
+        """Create an empty database and return its URL."""
+        name = f"test_{next(self.numbers)}"
+        with self.connect() as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"postgresql+psycopg://graftwood@127.0.0.1:{self.port}/{name}"
+
+
+class Redis(Server):
+    def __init__(self):
+        server = program("redis-server")
+        super().__init__()
+        self.command = [server, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.command += ["--databases", "256"]
+        self.numbers = itertools.count(0)
+
+    def answers(self):
+        try:
+            with redis.Redis("127.0.0.1", self.port, retry=None) as client:
+                return client.ping()
+        except redis.ConnectionError:
+            return False
+
+    def new_database(self):
+        """The URL of an unused database, so that no other test's worker takes its messages."""
+        return f"redis://127.0.0.1:{self.port}/{next(self.numbers)}"
