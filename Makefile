@@ -1,0 +1,44 @@
+# Each target sets up what it needs in .venv. Pass flags as in `make run ARGS="--port 9000"`.
+
+NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
+.PHONY: run test lint format constraints
+
+run: .venv/installed
+	@exec $(BIN)/graftwood serve --demo $(ARGS)
+
+# The kernels are compiled first, or every test process would compile them side by side.
+test: .venv/installed-dev
+	$(BIN)/python -c 'from graftwood.trees.learn import warm_up; warm_up()'
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/installed-dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+# Pins what pyproject.toml has gained. ARGS=--upgrade moves the other pins too.
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --all-extras --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command 'make constraints' -o constraints.txt $(ARGS) pyproject.toml
+
+$(BIN)/uv:
+	$(or $(PYTHON),$(error Graftwood needs Python 3.11 or later. Name one with PYTHON=)) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/installed
