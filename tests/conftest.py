@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.deployment import Deployment
 from tests.support.machine import NO_SHARED
 from tests.support.servers import Postgres, Redis
 
@@ -12,6 +13,15 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail if a test is skipped for any reason but the absence of ../shared",
     )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Send the tests that share a service, or else a file, to the same xdist process."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            services = [name for name in ("full", "embedded") if name in item.fixturenames]
+            item.add_marker(pytest.mark.xdist_group(services[0] if services else item.path.stem))
 
 
 def pytest_sessionfinish(session):
@@ -46,3 +56,37 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'graftwood.db'}"
     return request.getfixturevalue("postgres_server").new_database()
+
+
+@pytest.fixture(scope="session")
+def embedded(tmp_path_factory):
+    """`graftwood serve` with no settings. It is shared, so give models names of your own."""
+    with Deployment(tmp_path_factory.mktemp("embedded")) as deployment:
+        deployment.serve()
+        yield deployment
+
+
+@pytest.fixture(scope="session")
+def full(tmp_path_factory, postgres_server, redis_server):
+    """The API and two workers on PostgreSQL and Redis, shared likewise."""
+    urls = {
+        "database_url": postgres_server.new_database(),
+        "broker_url": redis_server.new_database(),
+    }
+    with Deployment(tmp_path_factory.mktemp("full"), **urls) as deployment:
+        migration = deployment.run("migrate")
+        assert migration.returncode == 0, migration.stderr
+        for _ in range(2):
+            deployment.start("worker", "--concurrency", "1")
+        deployment.serve()
+        yield deployment
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("embedded", "full")
+    ]
+)
+def service(request):
+    """Each of the two shared deployments in turn."""
+    return request.getfixturevalue(request.param)

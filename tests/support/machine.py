@@ -6,6 +6,7 @@ import socket
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 REPO = Path(__file__).parents[2]
@@ -41,3 +42,15 @@ def wait_until(check, what, seconds=60):
             pytest.fail(f"Waited {seconds} s for {what}")
         time.sleep(0.02)
     return result
+
+
+def wait_for_exit(processes):
+    """A zombie counts as gone: in a container, nothing may be there to collect it."""
+
+    def gone(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_until(lambda: all(map(gone, processes)), f"the end of {processes}", 30)
