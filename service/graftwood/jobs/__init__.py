@@ -1,0 +1,1 @@
+"""What each kind of job does, and the ledger that sees it done exactly once."""

@@ -1,0 +1,20 @@
+"""One process's handles on the parts that hold state."""
+
+from graftwood.jobs.broker import Broker
+from graftwood.registry.database import Database
+from graftwood.registry.storage import Storage
+from graftwood.settings import Settings
+
+
+class Backend:
+    """Nothing connects until it is used. Threads may share one; forked processes may not."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.database_url)
+        self.storage = Storage(settings.storage_url)
+        self.broker = Broker(settings)
+
+    def close(self) -> None:
+        self.broker.close()
+        self.database.close()

@@ -1,0 +1,46 @@
+"""kombu's `sqla+sqlite` transport, tuned to be the broker of a service on one machine."""
+
+from typing import Any
+
+from kombu.transport import sqlalchemy as sqla
+from sqlalchemy import Engine
+from sqlalchemy.exc import IntegrityError
+
+from graftwood.registry.database import create_engine
+
+
+class Channel(sqla.Channel):  # type: ignore[misc]
+    def _engine_from_config(self) -> Engine:
+        engine = create_engine(self.connection.client.hostname)
+        with engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")  # server and worker start together
+            sqla.metadata.create_all(connection)
+        return engine
+
+    def _get_or_create(self, queue: str) -> Any:
+        try:
+            return super()._get_or_create(queue)
+        except IntegrityError:  # another process made the queue first
+            self.session.rollback()
+            return super()._get_or_create(queue)
+
+    def _put(self, queue: str, payload: Any, **options: Any) -> None:
+        # kombu would keep delivered messages for ever.
+        self._query_all(queue).filter_by(visible=False).delete(synchronize_session=False)
+        super()._put(queue, payload, **options)
+
+    def close(self) -> None:
+        super().close()
+        if self._session is not None:
+            self._session.close()  # or its connection would stay out of the pool
+
+
+class Transport(sqla.Transport):  # type: ignore[misc]
+    Channel = Channel
+    polling_interval = 0.05  # the default is a second, and it is refused as an option
+
+
+def disconnect(url: str) -> None:
+    """Close the connections that kombu keeps for the life of the process."""
+    if cached := Channel._engines.pop(url, None):
+        cached[0].dispose()

@@ -1,0 +1,145 @@
+"""A job's row is the truth about it. Every change of state is one conditional update."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Update, case, select, update
+from sqlalchemy.orm import Session
+
+from graftwood.errors import ConflictError, InputError, NotFoundError
+from graftwood.registry.clock import Now
+from graftwood.registry.names import check_name, is_name
+from graftwood.registry.paging import PAGE_SIZE, Page, page
+from graftwood.registry.records import Job
+
+STATES = ("queued", "running", "succeeded", "failed", "cancelled")
+MAX_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A worker's hold on a job, void once the job is requeued or ended."""
+
+    job_id: str
+    attempt: int
+
+
+def get_job(session: Session, job_id: str) -> Job:
+    job = session.get(Job, job_id, populate_existing=True) if is_name(job_id) else None
+    if job is None:
+        raise NotFoundError("job_not_found", f"No job has the id {job_id!r}.")
+    return job
+
+
+def list_jobs(
+    session: Session,
+    cursor: str | None = None,
+    limit: int = PAGE_SIZE,
+    *,
+    state: str | None = None,
+    model: str | None = None,
+) -> Page[Job]:
+    """Newest first."""
+    query = select(Job)
+    if state is not None:
+        if state not in STATES:
+            raise InputError("invalid_option", f"`state` must be one of {', '.join(STATES)}.")
+        query = query.where(Job.state == state)
+    if model is not None:
+        check_name("a model", model)
+        query = query.where(Job.model == model)
+    return page(session, query, Job.id, cursor, limit)
+
+
+def cancel_job(session: Session, job_id: str) -> Job:
+    """A queued job ends now; a running one ends when its worker stops, and stores nothing."""
+    get_job(session, job_id)
+    queued = Job.state == "queued"
+    session.execute(
+        _update(Job.id == job_id, Job.state.in_(["queued", "running"])).values(
+            cancel_requested=True,
+            state=case((queued, "cancelled"), else_=Job.state),
+            finished_at=case((queued, Now())),
+        )
+    )
+    job = get_job(session, job_id)
+    if not job.cancel_requested:
+        raise ConflictError("job_finished", f"The job has already {job.state}.")
+    return job
+
+
+def claim(session: Session, job_id: str, lease_seconds: float) -> Job | None:
+    """Take a queued job. A duplicate message finds nothing."""
+    take = _update(Job.id == job_id, Job.state == "queued").values(
+        state="running",
+        attempt=Job.attempt + 1,
+        started_at=Now(),
+        lease_expires_at=Now() + lease_seconds,
+    )
+    return session.scalar(take.returning(Job))
+
+
+def renew(session: Session, claim: Claim, lease_seconds: float, progress: float) -> bool:
+    """Extend the lease. False means stop: the job was cancelled or is no longer this worker's."""
+    beat = _held(claim).values(lease_expires_at=Now() + lease_seconds, progress=progress)
+    return session.scalar(beat.returning(Job.cancel_requested)) is False
+
+
+def succeed(session: Session, claim: Claim) -> Job | None:
+    """End the job if it is still held and not cancelled; only then may a result be stored.
+
+    The row stays locked, so store the result and set `result` in this same transaction.
+    """
+    end = _end(_held(claim).where(~Job.cancel_requested), "succeeded").values(progress=1.0)
+    return session.scalar(end.returning(Job))
+
+
+def fail(session: Session, claim: Claim, code: str, detail: str) -> None:
+    failure = _end(_held(claim).where(~Job.cancel_requested), "failed")
+    session.execute(failure.values(error={"code": code, "detail": detail}))
+    release(session, claim)  # a cancelled job ends as cancelled, whatever else went wrong
+
+
+def release(session: Session, claim: Claim) -> None:
+    """Give up a job without blame: it is queued again, unless it was cancelled."""
+    session.execute(_requeue(_held(claim).where(~Job.cancel_requested)))
+    session.execute(_end(_held(claim), "cancelled"))
+
+
+def expire_leases(session: Session) -> None:
+    """Requeue the jobs of workers that fell silent, or end them if that is due."""
+    lapsed = (Job.state == "running", Job.lease_expires_at < Now())
+    # Skipping locked rows keeps sweepers from waiting on each other, or on a finishing worker.
+    ids = session.scalars(select(Job.id).where(*lapsed).with_for_update(skip_locked=True)).all()
+    if not ids:
+        return
+    expired = _update(Job.id.in_(ids), *lapsed)
+    session.execute(_end(expired.where(Job.cancel_requested), "cancelled"))
+    lost = expired.where(~Job.cancel_requested).values(lost_attempts=Job.lost_attempts + 1)
+    last = Job.lost_attempts >= MAX_ATTEMPTS - 1
+    detail = (
+        f"The job's worker died or fell silent on each of {MAX_ATTEMPTS} attempts. "
+        "It may have run out of memory."
+    )
+    session.execute(
+        _end(lost.where(last), "failed").values(error={"code": "worker_lost", "detail": detail})
+    )
+    session.execute(_requeue(lost.where(~last)))
+
+
+def _update(*conditions: Any) -> Update:
+    return update(Job).where(*conditions).execution_options(synchronize_session=False)
+
+
+def _held(claim: Claim) -> Update:
+    return _update(Job.id == claim.job_id, Job.attempt == claim.attempt, Job.state == "running")
+
+
+def _end(jobs: Update, state: str) -> Update:
+    return jobs.values(state=state, finished_at=Now(), lease_expires_at=None)
+
+
+def _requeue(jobs: Update) -> Update:
+    return jobs.values(
+        state="queued", progress=0.0, started_at=None, lease_expires_at=None, published_at=None
+    )

@@ -1,0 +1,81 @@
+"""Mends what lost workers and lost messages leave behind. Any number may run side by side."""
+
+import logging
+import threading
+
+from sqlalchemy import or_, select, update
+
+from graftwood.errors import UnavailableError
+from graftwood.jobs import ledger
+from graftwood.jobs.backend import Backend
+from graftwood.registry.clock import Now
+from graftwood.registry.records import Job
+
+log = logging.getLogger(__name__)
+BATCH = 500
+BACKLOG_LEASES = 10
+
+
+class Sweeper(threading.Thread):
+    """Sweeps about once a second from `start` until `stop`, through any outage."""
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(name="sweeper", daemon=True)
+        self._backend = backend
+        self._stopping = threading.Event()
+
+    def run(self) -> None:
+        outage = None
+        while not self._stopping.is_set():
+            try:
+                sweep(self._backend)
+                outage = None
+            except UnavailableError as error:
+                if error.code != outage:
+                    log.warning("Jobs must wait. %s (%s)", error, error.__cause__)
+                outage = error.code
+            except Exception:
+                log.exception("A sweep failed.")
+            self._stopping.wait(min(1.0, self._backend.settings.lease_seconds / 3))
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self.is_alive():
+            self.join(5)
+
+
+def sweep(backend: Backend) -> None:
+    with backend.database.transaction() as session:
+        ledger.expire_leases(session)
+    _republish(backend)
+
+
+def _republish(backend: Backend) -> None:
+    patience = backend.settings.lease_seconds
+    with backend.database.transaction() as session:
+        if not session.scalar(select(Job.id).where(Job.state == "queued").limit(1)):
+            return
+    # Behind a backlog a job is most likely just waiting its turn, and copies would pile up.
+    if backend.broker.waiting():
+        patience *= BACKLOG_LEASES
+    due = (Job.state == "queued") & or_(
+        Job.published_at.is_(None), Job.published_at < Now() - patience
+    )
+    oldest = select(Job.id).where(due).order_by(Job.id).limit(BATCH)
+    with backend.database.transaction() as session:
+        ids = session.scalars(oldest.with_for_update(skip_locked=True)).all()
+        if not ids:
+            return
+        take = update(Job).where(Job.id.in_(ids), due).values(published_at=Now())
+        ids = sorted(session.scalars(take.returning(Job.id)))
+    publish(backend, *ids)
+
+
+def publish(backend: Backend, *job_ids: str) -> None:
+    """Publish committed jobs. If the broker is down, leave them to the next sweep and raise."""
+    try:
+        backend.broker.publish(*job_ids)
+    except UnavailableError:
+        with backend.database.transaction() as session:
+            session.execute(update(Job).where(Job.id.in_(job_ids)).values(published_at=None))
+        raise

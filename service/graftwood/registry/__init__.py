@@ -1,0 +1,1 @@
+"""What is stored: datasets, models, versions, aliases, keys and the rows of jobs."""

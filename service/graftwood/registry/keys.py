@@ -1,0 +1,82 @@
+"""API keys. Only a digest is stored, so a secret is shown once, when it is made."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from graftwood.errors import InputError, NotFoundError
+from graftwood.registry.clock import Now
+from graftwood.registry.names import check_label, is_name, new_id
+from graftwood.registry.paging import PAGE_SIZE, Page, page
+from graftwood.registry.records import Key
+from graftwood.registry.revision import raise_revision
+
+ROLES = ("predict", "edit", "admin")  # each may do all that the one before may
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Whoever holds a key. Records name them by `id`."""
+
+    id: str
+    name: str
+    role: str
+
+    def has_role(self, role: str) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+
+# That key is never stored, so changing the variable is all it takes to replace it.
+ENVIRONMENT_ADMIN = Caller("environment", "GRAFTWOOD_ADMIN_KEY", "admin")
+
+
+def digest(secret: str) -> str:
+    # Stored secrets are 256 random bits, so a slow password hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def create_key(
+    session: Session, name: str, role: str, created_by: str | None = None
+) -> tuple[Key, str]:
+    """Return the key and its secret."""
+    check_label("A key's name", name)
+    if role not in ROLES:
+        raise InputError("invalid_role", f"The role {role!r} is not one of {', '.join(ROLES)}.")
+    secret = f"gw_{secrets.token_urlsafe(32)}"
+    key = Key(id=new_id("key"), name=name, role=role, digest=digest(secret), created_by=created_by)
+    session.add(key)
+    raise_revision(session)
+    return key, secret
+
+
+def create_first_admin_key(session: Session) -> str | None:
+    """Make an admin key and return its secret, unless one is already in force."""
+    raise_revision(session)  # first, for its lock: servers that start together make one key
+    admins = select(Key.id).where(Key.role == "admin", Key.revoked_at.is_(None))
+    if session.scalar(admins.limit(1)):
+        return None
+    return create_key(session, "first admin", "admin")[1]
+
+
+def get_key(session: Session, key_id: str) -> Key:
+    key = session.get(Key, key_id, populate_existing=True) if is_name(key_id) else None
+    if key is None:
+        raise NotFoundError("key_not_found", f"No key has the id {key_id!r}.")
+    return key
+
+
+def list_keys(session: Session, cursor: str | None = None, limit: int = PAGE_SIZE) -> Page[Key]:
+    """Newest first, revoked ones included."""
+    return page(session, select(Key), Key.id, cursor, limit)
+
+
+def revoke_key(session: Session, key_id: str) -> Key:
+    """Revoking again changes nothing."""
+    get_key(session, key_id)
+    live = update(Key).where(Key.id == key_id, Key.revoked_at.is_(None))
+    session.execute(live.values(revoked_at=Now()))
+    raise_revision(session)
+    return get_key(session, key_id)

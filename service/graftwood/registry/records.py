@@ -1,0 +1,142 @@
+"""The database's tables. A change here needs a migration; a test compares the two."""
+
+from datetime import datetime
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Text, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from graftwood.registry.clock import Instant, Now
+
+
+class Record(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        str: Text,
+        float: Double,
+        datetime: Instant,
+        dict[str, Any]: JSON(none_as_null=True),
+        list[Any]: JSON(none_as_null=True),
+    }
+    # Records are read after their session has closed, so the database's values come back at once.
+    __mapper_args__: Any = {"eager_defaults": True}  # noqa: RUF012
+
+
+class Dataset(Record):
+    """The three digests name files in storage."""
+
+    __tablename__ = "datasets"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    rows: Mapped[int] = mapped_column(BigInteger)
+    columns: Mapped[list[Any]]
+    warnings: Mapped[list[Any]]
+    reading: Mapped[dict[str, Any]]
+    parquet_digest: Mapped[str]
+    original_digest: Mapped[str]
+    names_digest: Mapped[str | None]
+    created_by: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+
+
+class Model(Record):
+    __tablename__ = "models"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    last_number: Mapped[int] = mapped_column(default=0)  # only rises, so no number is used twice
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+
+
+class Version(Record):
+    """Never updated. `dataset`, `parent` and `job` are history, which outlives what it names."""
+
+    __tablename__ = "versions"
+    __table_args__ = (UniqueConstraint("model", "number"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    model: Mapped[str] = mapped_column(ForeignKey("models.name"))
+    number: Mapped[int]
+    parent: Mapped[int | None]
+    dataset: Mapped[str] = mapped_column(index=True)
+    job: Mapped[str | None] = mapped_column(unique=True)
+    options: Mapped[dict[str, Any]]  # target, ignore, growth, pruning, seed
+    metrics: Mapped[dict[str, Any]]
+    warnings: Mapped[list[Any]]
+    created_by: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+
+
+class VersionPart(Record):
+    """A version's large, compressed contents, kept apart so that lists never read them."""
+
+    __tablename__ = "version_parts"
+
+    version_id: Mapped[str] = mapped_column(
+        ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True
+    )
+    name: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[bytes]
+
+
+class Alias(Record):
+    __tablename__ = "aliases"
+
+    model: Mapped[str] = mapped_column(ForeignKey("models.name"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version_id: Mapped[str] = mapped_column(ForeignKey("versions.id"), index=True)
+    moved_by: Mapped[str | None]
+    moved_at: Mapped[datetime] = mapped_column(default=Now())
+
+
+class Key(Record):
+    __tablename__ = "api_keys"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    role: Mapped[str]
+    digest: Mapped[str] = mapped_column(unique=True)
+    created_by: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+    revoked_at: Mapped[datetime | None]
+
+
+class Job(Record):
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "state", "id"), Index(None, "model", "id"))
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    model: Mapped[str]
+    request: Mapped[dict[str, Any]]  # checked, with every default filled in
+    state: Mapped[str] = mapped_column(default="queued")
+    progress: Mapped[float] = mapped_column(default=0.0)
+    result: Mapped[dict[str, Any] | None]
+    error: Mapped[dict[str, Any] | None]  # code, detail
+    attempt: Mapped[int] = mapped_column(default=0)  # rises with each claim and fences older ones
+    lost_attempts: Mapped[int] = mapped_column(default=0)
+    cancel_requested: Mapped[bool] = mapped_column(default=False)
+    lease_expires_at: Mapped[datetime | None]
+    published_at: Mapped[datetime | None]  # null while a message is owed to the broker
+    idempotency_digest: Mapped[str | None] = mapped_column(unique=True)
+    request_digest: Mapped[str]
+    submitted_by: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class Revision(Record):
+    """One row, whose number rises with every change that serving processes must see."""
+
+    __tablename__ = "revision"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    number: Mapped[int] = mapped_column(BigInteger)

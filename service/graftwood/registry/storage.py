@@ -1,0 +1,85 @@
+"""Files named by the SHA-256 of their content, in a folder or wherever fsspec reaches."""
+
+import hashlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from fsspec.core import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+
+from graftwood.errors import ConflictError, InputError, UnavailableError
+
+
+class Storage:
+    def __init__(self, url: str) -> None:
+        try:
+            self._files, self._root = url_to_fs(url)
+        except (ImportError, ValueError) as error:
+            raise InputError("invalid_setting", f"GRAFTWOOD_STORAGE_URL: {error}") from error
+
+    def put(self, source: Path) -> str:
+        """Store a file and return its digest. It appears whole or not at all."""
+        with source.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        with _usable():
+            if not self.has(digest):
+                if isinstance(self._files, LocalFileSystem):
+                    _copy_durably(source, Path(self._path(digest)))
+                else:  # an object store shows an object only once it is complete
+                    self._files.put_file(str(source), self._path(digest))
+        return digest
+
+    def has(self, digest: str) -> bool:
+        with _usable():
+            return bool(self._files.exists(self._path(digest)))
+
+    def open(self, digest: str) -> BinaryIO:
+        with _usable():
+            try:
+                file: BinaryIO = self._files.open(self._path(digest), "rb")
+            except FileNotFoundError:
+                raise ConflictError(
+                    "dataset_gone",
+                    f"The dataset's file {digest} is not in storage. Servers and workers must "
+                    "share one GRAFTWOOD_STORAGE_URL.",
+                ) from None
+        return file
+
+    def _path(self, digest: str) -> str:
+        return f"{self._root}/{digest[:2]}/{digest}"
+
+
+@contextmanager
+def _usable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = error.strerror or type(error).__name__
+        raise UnavailableError(
+            "storage_unavailable", f"Dataset storage cannot be used: {reason}."
+        ) from error
+
+
+def _copy_durably(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_suffix(f".{secrets.token_hex(8)}.partial")
+    try:
+        shutil.copyfile(source, partial)
+        _sync(partial)
+        partial.replace(target)
+        _sync(target.parent)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,103 @@
+"""Numbered versions of a model, which never change."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import orjson
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from graftwood.errors import NotFoundError
+from graftwood.registry.models import ensure_model, get_model
+from graftwood.registry.names import new_id
+from graftwood.registry.paging import PAGE_SIZE, Page, page
+from graftwood.registry.records import Model, Version, VersionPart
+from graftwood.registry.revision import raise_revision
+
+# The two tree documents, the pruning record, the features and classes, and the rows grown on.
+Part = Literal["grown", "pruned", "pruning", "signature", "rows"]
+MAX_NUMBER = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A version before it has a number. Parts are packed here, outside any transaction."""
+
+    dataset: str
+    options: dict[str, Any]
+    metrics: dict[str, Any]
+    warnings: list[Any]
+    parts: Mapping[Part, bytes]
+    parent: int | None = None
+
+
+def pack(document: object) -> bytes:
+    return zlib.compress(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY), level=1)
+
+
+def add_version(
+    session: Session,
+    model: str,
+    draft: Draft,
+    *,
+    job: str | None = None,
+    created_by: str | None = None,
+) -> Version:
+    ensure_model(session, model)
+    # The update also locks the model, so that racing jobs take their numbers in turn.
+    count = update(Model).where(Model.name == model).values(last_number=Model.last_number + 1)
+    version = Version(
+        id=new_id("ver"),
+        model=model,
+        number=session.scalars(count.returning(Model.last_number)).one(),
+        parent=draft.parent,
+        dataset=draft.dataset,
+        job=job,
+        options=draft.options,
+        metrics=draft.metrics,
+        warnings=draft.warnings,
+        created_by=created_by,
+    )
+    session.add(version)
+    session.flush()
+    session.add_all(
+        VersionPart(version_id=version.id, name=name, content=content)
+        for name, content in draft.parts.items()
+    )
+    session.flush()
+    raise_revision(session)
+    return version
+
+
+def get_version(session: Session, model: str, number: int) -> Version:
+    get_model(session, model)
+    query = select(Version).where(Version.model == model, Version.number == number)
+    version = session.scalar(query) if 0 < number <= MAX_NUMBER else None
+    if version is None:
+        raise NotFoundError("version_not_found", f"The model {model!r} has no version {number}.")
+    return version
+
+
+def list_versions(
+    session: Session, model: str, cursor: str | None = None, limit: int = PAGE_SIZE
+) -> Page[Version]:
+    """Newest first."""
+    get_model(session, model)
+    query = select(Version).where(Version.model == model)
+    return page(session, query, Version.number, cursor, limit)
+
+
+def read_json(session: Session, version_id: str, part: Part) -> bytes:
+    """A part as JSON text, ready to send."""
+    query = select(VersionPart.content).filter_by(version_id=version_id, name=part)
+    content = session.scalar(query)
+    if content is None:
+        raise NotFoundError("version_not_found", "That version no longer exists.")
+    return zlib.decompress(content)
+
+
+def read_document(session: Session, version_id: str, part: Part) -> dict[str, Any]:
+    document: dict[str, Any] = orjson.loads(read_json(session, version_id, part))
+    return document
