@@ -1,0 +1,115 @@
+"""How probabilities become a class, where the most probable one is not what is wanted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from graftwood.errors import InputError
+from graftwood.trees.kernels.constants import TIE
+from graftwood.trees.option import Option
+from graftwood.trees.table import Floats, Ints
+
+PROBABILITY = Option("number", "", most=1)
+COST = Option("number", "")
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """Answer one class when its probability reaches the cutoff, else the likeliest other."""
+
+    classes: tuple[str, ...]
+    label: int
+    cutoff: float
+
+    def scores(self, probabilities: Floats) -> Floats:
+        scores = probabilities.copy()
+        reached = probabilities[:, self.label] >= self.cutoff - TIE
+        scores[:, self.label] = np.where(reached, 2.0, -1.0)
+        return scores
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"class": self.classes[self.label], "cutoff": self.cutoff}
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Answer the class with the least expected cost.
+
+    `costs[actual][answered]` is a cost; a number for `costs[actual]` is that of every mistake on
+    the class. A mistake that is not listed costs 1, and a right answer 0.
+    """
+
+    classes: tuple[str, ...]
+    costs: Mapping[str, float | Mapping[str, float]]
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """float64 (actual, answered)."""
+        labels = {name: label for label, name in enumerate(self.classes)}
+        matrix = 1.0 - np.eye(len(labels))
+        for actual, row in self.costs.items():
+            if isinstance(row, Mapping):
+                matrix[labels[actual], [labels[name] for name in row]] = list(row.values())
+            else:
+                matrix[labels[actual]] *= row
+        return matrix
+
+    def scores(self, probabilities: Floats) -> Floats:
+        return -(probabilities @ self.matrix) / (self.matrix.max() or 1.0)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"costs": dict(self.costs)}
+
+
+Decision = Cutoff | Costs
+
+
+def decide(probabilities: Floats, decision: Decision | None = None) -> Ints:
+    """int32 (rows,): the class for each row of probabilities; among equals, the first."""
+    scores = probabilities if decision is None else decision.scores(probabilities)
+    best: Ints = (scores >= scores.max(axis=1, keepdims=True) - TIE).argmax(axis=1)
+    return best.astype(np.int32)
+
+
+def parse_decision(given: object, classes: Sequence[str]) -> Decision | None:
+    classes = tuple(classes)
+    if given is None:
+        return None
+    if isinstance(given, Mapping) and set(given) == {"class", "cutoff"}:
+        label = class_label("decision.class", given["class"], classes)
+        return Cutoff(classes, label, PROBABILITY.check("decision.cutoff", given["cutoff"]))
+    if isinstance(given, Mapping) and set(given) == {"costs"}:
+        costs: dict[str, float | Mapping[str, float]] = {}
+        for actual, row in by_class("decision.costs", given["costs"], classes).items():
+            place = f"decision.costs[{actual!r}]"
+            if isinstance(row, Mapping):
+                cells = by_class(place, row, classes).items()
+                costs[actual] = {name: COST.check(f"{place}[{name!r}]", c) for name, c in cells}
+            else:
+                costs[actual] = COST.check(place, row)
+        return Costs(classes, costs)
+    raise InputError(
+        "invalid_option",
+        'decision must be {"class": CLASS, "cutoff": PROBABILITY} or '
+        '{"costs": {ACTUAL: {ANSWERED: COST}}}.',
+    )
+
+
+def by_class(place: str, given: object, classes: Sequence[str]) -> Mapping[str, Any]:
+    """`given`, once it is known to be an object whose keys are classes."""
+    if not isinstance(given, Mapping):
+        raise InputError("invalid_option", f"{place} must be an object whose keys are classes.")
+    for name in given:
+        class_label(place, name, classes)
+    return given
+
+
+def class_label(place: str, name: object, classes: Sequence[str]) -> int:
+    if isinstance(name, str) and name in classes:
+        return classes.index(name)
+    listed = ", ".join(map(repr, classes[:10])) + ", ..." * (len(classes) > 10)
+    detail = f"{place} names {name!r:.100}, which is not a class. The classes are {listed}."
+    raise InputError("invalid_option", detail)

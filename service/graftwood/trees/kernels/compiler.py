@@ -1,0 +1,55 @@
+"""How kernels are compiled and cached.
+
+Numba notices a change only in the file of the function that it loads, not in those that it calls.
+So the cache folder is named by a digest of this whole package, and no stale kernel can be found.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def cache_folder(sources: Path) -> Path:
+    digest = hashlib.sha256()
+    for path in sorted(sources.rglob("*.py")):
+        digest.update(path.read_bytes())
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("graftwood")
+    return Path(root, f"kernels-{digest.hexdigest()[:16]}")
+
+
+CACHE_FOLDER = cache_folder(Path(__file__).parent)
+
+# Without Numba's runtime a kernel cannot allocate, but it counts no references either, which
+# would otherwise cost more than the work at a small node. Callers bring the scratch space.
+OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """A compiled function that Python calls. It releases the GIL and is cached on disk."""
+    # The setting is global and is read here, once; other users of Numba keep their own.
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE_FOLDER)
+    try:
+        return cast(Function, numba.njit(cache=True, **OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def step(function: Function) -> Function:
+    """A compiled function that only kernels may call. It is cached as part of them."""
+    return cast(Function, numba.extending.register_jitable(**STEP_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """A step small enough to be copied into the loop that calls it."""
+    compile_inline = numba.extending.register_jitable(forceinline=True, **STEP_OPTIONS)
+    return cast(Function, compile_inline(function))
+
+
+STEP_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}

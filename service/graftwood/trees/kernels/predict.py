@@ -1,0 +1,107 @@
+"""Predicting many rows."""
+
+from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import inline, kernel, step
+from graftwood.trees.kernels.constants import (
+    BLEND,
+    MISSING_VALUE,
+    MOST_COMMON,
+    NO_BRANCH,
+    TIE,
+    UNSEEN_VALUE,
+)
+from graftwood.trees.kernels.routes import Routes
+
+
+@inline
+def branch_for(routes: Routes, node: int, value: int) -> int:
+    """The child that a category leads to, or -1."""
+    low, end = routes.start[node], routes.start[node + 1]
+    if 0 <= value < end - low and routes.values[low + value] == value:
+        return int(routes.children[low + value])  # every earlier value has a branch too
+    high = end
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if routes.values[middle] < value else (low, middle)
+    return int(routes.children[low]) if low < end and routes.values[low] == value else -1
+
+
+@inline
+def descend(routes: Routes, cells: Array, row: int, node: int) -> int:
+    """Go down to a leaf, or to a test where the cell is missing or has no branch."""
+    while routes.feature[node] >= 0:
+        cell, threshold = cells[routes.feature[node], row], routes.threshold[node]
+        if cell != cell:
+            break
+        if threshold == threshold:
+            node = node + 1 if cell <= threshold else int(routes.end[node + 1])
+        else:
+            child = branch_for(routes, node, int(cell))
+            if child < 0:
+                break
+            node = child
+    return node
+
+
+@step
+def spread(
+    routes: Routes, node: int, share: float, pending: Array, shares: Array, size: int
+) -> int:
+    """Put a test's children on the stack, the first on top, and return the stack's size."""
+    child = node + 1
+    while child < routes.end[node]:
+        child, size = routes.end[child], size + 1
+    child, place = node + 1, size
+    while child < routes.end[node]:
+        place -= 1
+        pending[place], shares[place] = child, share * routes.share[child]
+        child = routes.end[child]
+    return size
+
+
+@kernel
+def predict_rows(
+    routes: Routes,
+    cells: Array,
+    rule: int,
+    pending: Array,
+    shares: Array,
+    labels: Array,
+    probabilities: Array,
+    nodes: Array,
+    fallback_nodes: Array,
+    reasons: Array,
+    missing: Array,
+) -> None:
+    """Fill the last six arrays, by row. The label of a blend is left to the caller.
+
+    cells: float64 (features, rows). pending, shares: int32 and float64 (nodes,), a scratch stack.
+    """
+    for row in range(cells.shape[1]):
+        for label in range(probabilities.shape[1]):
+            probabilities[row, label] = 0.0
+        pending[0], shares[0] = 0, 1.0
+        size, deciders, fallback_share = 1, 0, -1.0
+        while size:
+            size -= 1
+            node, share = descend(routes, cells, row, int(pending[size])), shares[size]
+            feature = routes.feature[node]
+            if feature >= 0:
+                cell = cells[feature, row]
+                if cell != cell:
+                    missing[row, feature] = True
+                    if rule == MOST_COMMON:
+                        pending[size] = routes.common[node]
+                        size += 1
+                        continue
+                    if rule == BLEND:
+                        size = spread(routes, node, share, pending, shares, size)
+                        continue
+                if share > fallback_share + TIE:
+                    known = NO_BRANCH if cell >= 0 else UNSEEN_VALUE
+                    reasons[row] = MISSING_VALUE if cell != cell else known
+                    fallback_nodes[row], fallback_share = node, share
+            for label in range(probabilities.shape[1]):
+                probabilities[row, label] += share * routes.probabilities[node, label]
+            nodes[row], labels[row] = -1 if deciders else node, routes.label[node]
+            deciders += 1

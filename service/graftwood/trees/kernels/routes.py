@@ -1,0 +1,20 @@
+"""A tree laid out for predicting."""
+
+from typing import NamedTuple
+
+from graftwood.trees.kernels.arrays import Array
+
+
+class Routes(NamedTuple):
+    """Arrays by node, in pre-order, except `values` and `children`."""
+
+    feature: Array  # int32; -1 at a leaf
+    threshold: Array  # float64; NaN but at a threshold test
+    end: Array  # int32; the node after this one's subtree, and so its next sibling
+    start: Array  # int64 (nodes + 1,); a categorical test's run in `values` and `children`
+    values: Array  # int32; the values that have a branch, ascending within a test
+    children: Array  # int32; where each of them leads
+    share: Array  # float64; the node's part of its parent's weight
+    common: Array  # int32; the child that `missing: most_common` follows
+    label: Array  # int32
+    probabilities: Array  # float64 (nodes, classes)

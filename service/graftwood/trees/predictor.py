@@ -1,0 +1,178 @@
+"""Answering with a tree: one row in plain Python, or many in a kernel."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from graftwood.trees.decision import decide
+from graftwood.trees.kernels.constants import MISSING_RULES, REASONS, THRESHOLD, TIE
+from graftwood.trees.kernels.routes import Routes
+from graftwood.trees.table import Flags, Floats, Ints
+from graftwood.trees.tree import Tree, starts
+
+__all__ = ["MISSING_RULES", "REASONS", "Fallback", "Prediction", "Predictions", "Predictor"]
+
+
+class Fallback(NamedTuple):
+    node: int
+    feature: int
+    reason: str
+
+
+class Prediction(NamedTuple):
+    """`node` decided, or is None for a blend. `shares` pairs each deciding node with its part."""
+
+    label: int
+    probabilities: tuple[float, ...]
+    node: int | None
+    missing: tuple[int, ...]
+    fallback: Fallback | None
+    shares: tuple[tuple[int, float], ...]
+
+
+class Predictions(NamedTuple):
+    """One entry a row. A node of -1 is a blend, or no fallback; `reasons` index `REASONS`."""
+
+    labels: Ints
+    probabilities: Floats
+    nodes: Ints
+    fallback_nodes: Ints
+    reasons: Ints
+    missing: Flags
+
+
+class Predictor:
+    """A tree laid out for answering. It never changes, so threads may share it."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.routes = lay_routes(tree)
+        self._answers: dict[int, Prediction] = {}
+
+    @cached_property
+    def _steps(self) -> list[tuple[int, float, int, dict[float, int] | None] | None]:
+        """Per node: its feature, threshold, second child and branch by value; None at a leaf."""
+        tree, routes = self.tree, self.routes
+        steps: list[tuple[int, float, int, dict[float, int] | None] | None] = [None] * len(tree)
+        start, values, children = routes.start.tolist(), routes.values, routes.children
+        pairs = list(zip(values.astype(float).tolist(), children.tolist(), strict=True))
+        tests = np.flatnonzero(~tree.is_leaf)
+        columns = (tests, tree.feature[tests], tree.threshold[tests], tree.end[tests + 1])
+        for node, feature, threshold, second in zip(*(c.tolist() for c in columns), strict=True):
+            branches = dict(pairs[start[node] : start[node + 1]]) or None
+            steps[node] = (feature, threshold, second, branches)
+        return steps
+
+    def predict_row(self, cells: Sequence[float], missing: str | None = None) -> Prediction:
+        """`cells` follow the tree's features. `missing` overrides the tree's rule."""
+        node = self._descend(cells, 0)
+        if self._steps[node] is None:
+            return self._answers.get(node) or self._answers.setdefault(node, self._answer(node))
+        return self._work_around(cells, node, missing or self.tree.missing)
+
+    def _descend(self, cells: Sequence[float], node: int) -> int:
+        """Go down to a leaf, or to a test where the cell is missing or has no branch."""
+        steps = self._steps
+        while (step := steps[node]) is not None:
+            feature, threshold, second, branches = step
+            cell = cells[feature]
+            if branches is not None:
+                if cell not in branches:
+                    break
+                node = branches[cell]
+            elif cell <= threshold:
+                node += 1
+            elif cell > threshold:
+                node = second
+            else:
+                break
+        return node
+
+    def _answer(self, node: int) -> Prediction:
+        probabilities = tuple(self.tree.probabilities[node].tolist())
+        return Prediction(int(self.tree.label[node]), probabilities, node, (), None, ((node, 1.0),))
+
+    def _work_around(self, cells: Sequence[float], start: int, rule: str) -> Prediction:
+        tree, routes = self.tree, self.routes
+        pending, shares, missing = [(start, 1.0)], [], set()
+        fallback, fallback_share = None, -1.0
+        while pending:
+            node, share = pending.pop()
+            node = self._descend(cells, node)
+            if step := self._steps[node]:
+                feature, cell = step[0], cells[step[0]]
+                if cell != cell:
+                    missing.add(feature)
+                    if rule == "most_common":
+                        pending.append((int(routes.common[node]), share))
+                        continue
+                    if rule == "blend":
+                        children = tree.children(node)[::-1]
+                        parts = (share * routes.share[children]).tolist()
+                        pending += zip(children.tolist(), parts, strict=True)
+                        continue
+                if share > fallback_share + TIE:
+                    known = "no_branch" if cell >= 0 else "unseen_value"
+                    reason = "missing_value" if cell != cell else known
+                    fallback, fallback_share = Fallback(node, feature, reason), share
+            shares.append((node, share))
+        lacking = tuple(sorted(missing))
+        if len(shares) == 1:
+            return self._answer(shares[0][0])._replace(missing=lacking, fallback=fallback)
+        nodes, weights = zip(*shares, strict=True)
+        blend = np.dot(weights, tree.probabilities[list(nodes)])
+        label = int(decide(blend[None], tree.decision)[0])
+        return Prediction(label, tuple(blend.tolist()), None, lacking, fallback, tuple(shares))
+
+    def predict(self, cells: Floats, missing: str | None = None) -> Predictions:
+        """`cells` is float64 (features, rows), in any memory order."""
+        from graftwood.trees.kernels.predict import predict_rows  # Numba is slow to import
+
+        tree, rows = self.tree, cells.shape[1]
+        if len(cells) != len(tree.features):
+            raise ValueError(f"The tree has {len(tree.features)} features, not {len(cells)}.")
+        answers = Predictions(
+            labels=np.empty(rows, np.int32),
+            probabilities=np.empty((rows, len(tree.classes))),
+            nodes=np.empty(rows, np.int32),
+            fallback_nodes=np.full(rows, -1, np.int32),
+            reasons=np.zeros(rows, np.int8),
+            missing=np.zeros((rows, len(tree.features)), np.bool_),
+        )
+        rule = MISSING_RULES.index(missing or tree.missing)
+        pending = np.empty(len(tree), np.int32), np.empty(len(tree))
+        predict_rows(self.routes, np.asarray(cells, np.float64), rule, *pending, *answers)
+        if len(blends := np.flatnonzero(answers.nodes < 0)):
+            answers.labels[blends] = decide(answers.probabilities[blends], tree.decision)
+        return answers
+
+
+def lay_routes(tree: Tree) -> Routes:
+    size, parent = len(tree), tree.parent[1:]
+    children = np.repeat(np.arange(size, dtype=np.int32), np.diff(tree.group_start))
+    order = np.lexsort((tree.group_values, tree.parent[children]))
+    total = np.bincount(parent, tree.weight[1:], size)
+    share = np.ones(size)
+    share[1:] = tree.weight[1:] / np.where(total > 0, total, 1.0)[parent]
+
+    heaviest = np.zeros(size)
+    np.maximum.at(heaviest, parent, tree.weight[1:])
+    common = np.full(size, size, np.int32)
+    among_heaviest = np.flatnonzero(tree.weight[1:] >= heaviest[parent] - TIE) + 1
+    np.minimum.at(common, tree.parent[among_heaviest], among_heaviest)
+    common[tree.parent[tree.common]] = np.flatnonzero(tree.common)
+
+    return Routes(
+        feature=tree.feature,
+        threshold=np.where(tree.test == THRESHOLD, tree.threshold, np.nan),
+        end=tree.end.astype(np.int32),
+        start=starts(np.bincount(tree.parent[children], minlength=size)),
+        values=tree.group_values[order],
+        children=children[order],
+        share=share,
+        common=common,
+        label=tree.label,
+        probabilities=tree.probabilities,
+    )

@@ -1,0 +1,149 @@
+"""A decision tree as flat arrays in pre-order, so that depth is no limit."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from graftwood.trees.decision import Decision
+from graftwood.trees.estimate import Estimate
+from graftwood.trees.kernels.constants import LEAF
+from graftwood.trees.table import Feature, Flags, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """A node's id is its index; the root is 0, and a test's first child follows it.
+
+    parent: int32 (nodes,), -1 at the root.
+    test: int8 (nodes,), `LEAF`, `THRESHOLD`, `VALUE` or `SUBSET`.
+    feature: int32 (nodes,), -1 at a leaf.
+    threshold, gain: float64 (nodes,), NaN where there is none.
+    label: int32 (nodes,), the node's class.
+    counts: float64 (nodes, classes), the weight of each class among its training cases.
+    grafted: bool (nodes,), in a branch that a graft moved up.
+    common: bool (nodes,), the child that its parent records for `missing: most_common`.
+    group_start: int64 (nodes + 1,); `group_values[group_start[n]:group_start[n + 1]]` are the
+        values (int32) that lead from a categorical test *to* the node n.
+    class_weights: float64 (classes,), what each class weighed in growing and pruning, if not 1.
+        `counts` are true counts all the same.
+    """
+
+    features: tuple[Feature, ...]
+    target: str
+    classes: tuple[str, ...]
+    parent: Ints
+    test: Ints
+    feature: Ints
+    threshold: Floats
+    gain: Floats
+    label: Ints
+    counts: Floats
+    grafted: Flags
+    common: Flags
+    group_start: Ints
+    group_values: Ints
+    missing: str = "blend"
+    estimate: Estimate = field(default_factory=Estimate)
+    decision: Decision | None = None
+    class_weights: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    @cached_property
+    def is_leaf(self) -> Flags:
+        return np.equal(self.test, LEAF)
+
+    @cached_property
+    def weight(self) -> Floats:
+        return self.counts.sum(axis=1)
+
+    @cached_property
+    def errors(self) -> Floats:
+        """What each node would misclassify as a leaf."""
+        return np.maximum(self.weight - self.counts[np.arange(len(self)), self.label], 0.0)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """float64 (nodes, classes)."""
+        return self.counts / np.where(self.weight > 0, self.weight, 1.0)[:, None]
+
+    @cached_property
+    def child_start(self) -> Ints:
+        """int64 (nodes + 1,): where each node's children start in `child_list`."""
+        return starts(np.bincount(self.parent[1:], minlength=len(self)))
+
+    @cached_property
+    def child_list(self) -> Ints:
+        return (np.argsort(self.parent[1:], kind="stable") + 1).astype(np.int32)
+
+    @cached_property
+    def end(self) -> Ints:
+        """The subtree of node n is the nodes from n up to, but not including, `end[n]`."""
+        last = np.arange(len(self))
+        last[~self.is_leaf] = self.child_list[self.child_start[1:][~self.is_leaf] - 1]
+        while not self.is_leaf[last].all():
+            last = last[last]  # each round doubles the distance covered
+        return last + 1
+
+    @cached_property
+    def depth(self) -> Ints:
+        return self.tests_above(~self.is_leaf)
+
+    def children(self, node: int) -> Ints:
+        return self.child_list[self.child_start[node] : self.child_start[node + 1]]
+
+    def group(self, node: int) -> Ints:
+        """The values that lead to a node from its parent's categorical test."""
+        return self.group_values[self.group_start[node] : self.group_start[node + 1]]
+
+    def path(self, node: int) -> list[int]:
+        """The nodes from the root down to this one."""
+        nodes = [node]
+        while nodes[-1]:
+            nodes.append(int(self.parent[nodes[-1]]))
+        return nodes[::-1]
+
+    def size(self) -> dict[str, int]:
+        leaves, depth = int(self.is_leaf.sum()), int(self.depth.max())
+        return {"nodes": len(self), "leaves": leaves, "depth": depth}
+
+    def tests_above(self, marked: Flags) -> Ints:
+        """For each node, how many of its ancestors are marked."""
+        nodes, bins = np.flatnonzero(marked), len(self) + 1
+        steps = np.bincount(nodes + 1, minlength=bins) - np.bincount(self.end[nodes], None, bins)
+        return np.cumsum(steps[:-1])
+
+    def cut(self, pruned: Flags) -> tuple[Self, Ints]:
+        """The tree with these nodes made leaves, and each node's id in it (-1 if it is gone)."""
+        stays = self.tests_above(pruned) == 0
+        ids = np.where(stays, np.cumsum(stays) - 1, -1).astype(np.int32)
+        sizes = np.diff(self.group_start)
+        tree = replace(
+            self,
+            parent=np.where(self.parent < 0, -1, ids[self.parent])[stays],
+            test=np.where(pruned, LEAF, self.test)[stays],
+            feature=np.where(pruned, -1, self.feature)[stays],
+            threshold=np.where(pruned, np.nan, self.threshold)[stays],
+            gain=np.where(pruned, np.nan, self.gain)[stays],
+            label=self.label[stays],
+            counts=self.counts[stays],
+            grafted=self.grafted[stays],
+            common=self.common[stays],
+            group_start=starts(sizes[stays]),
+            group_values=self.group_values[np.repeat(stays, sizes)],
+        )
+        return tree, ids
+
+
+def starts(sizes: Ints) -> Ints:
+    """int64 (runs + 1,): where runs of these sizes start when laid end to end."""
+    return np.concatenate(([0], np.cumsum(sizes, dtype=np.int64)))
+
+
+def gather_runs(values: Ints, start: Ints, sizes: Ints) -> tuple[Ints, Ints]:
+    """Lay the runs `values[start[i]:start[i] + sizes[i]]` end to end: their starts and values."""
+    new_start = starts(sizes)
+    return new_start, values[np.repeat(start - new_start[:-1], sizes) + np.arange(new_start[-1])]
