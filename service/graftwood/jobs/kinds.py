@@ -25,8 +25,7 @@ class Kind:
     check: Check
     work_name: str  # by name, so that a process which only submits never loads the kernels
 
-    @property
-    def work(self) -> Work:
+    def load(self) -> Work:
         work: Work = pkgutil.resolve_name(self.work_name)
         return work
 

@@ -1,0 +1,123 @@
+"""One attempt at a job: claim it, work while a second thread holds the lease, and end it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from sqlalchemy.orm import Session
+
+from graftwood.errors import GraftwoodError, UnavailableError
+from graftwood.jobs import ledger
+from graftwood.jobs.backend import Backend
+from graftwood.jobs.kinds import KINDS, Store
+from graftwood.registry.records import Job
+from graftwood.settings import variable
+from graftwood.trees.monitor import Monitor, StoppedError
+
+log = logging.getLogger(__name__)
+BEAT_SECONDS = 0.25
+
+
+def run_job(backend: Backend, job_id: str, stopping: Callable[[], bool] = lambda: False) -> None:
+    """Do a job unless another worker has it. Once `stopping()` is true, hand it back."""
+    with backend.database.transaction() as session:
+        job = ledger.claim(session, job_id, backend.settings.lease_seconds)
+    if job is not None:
+        Attempt(backend, job, stopping).run()
+
+
+class Attempt:
+    """Either thread may try to end the job; the ledger lets only the first do so."""
+
+    def __init__(self, backend: Backend, job: Job, stopping: Callable[[], bool]) -> None:
+        self.backend, self.job, self.stopping = backend, job, stopping
+        self.claim = ledger.Claim(job.id, job.attempt)
+        self.monitor = Monitor()
+        self.over = threading.Event()
+
+    def run(self) -> None:
+        watcher = threading.Thread(target=self._watch, name="lease", daemon=True)
+        watcher.start()
+        try:
+            self._work()
+        finally:
+            self.over.set()
+            watcher.join()
+
+    def _work(self) -> None:
+        try:
+            if self.job.kind not in KINDS:
+                raise GraftwoodError(
+                    "unknown_kind", f"The worker is too old to run a {self.job.kind!r} job."
+                )
+            work = KINDS[self.job.kind].load()
+            store = work(self.backend, self.job, self.monitor)
+            self._end(partial(self._succeed, store))
+        except StoppedError:
+            pass  # the watcher stopped it, and ends it
+        except GraftwoodError as error:
+            if error.code == "database_unavailable":
+                log.warning("Job %s lost the database; its lease will lapse.", self.job.id)
+            else:
+                self._fail(error.code, error.detail)
+        except MemoryError:
+            self._fail("out_of_memory", "The worker ran out of memory. Use fewer rows or columns.")
+        except (SystemExit, KeyboardInterrupt):
+            self._release()
+            raise
+        except BaseException as error:  # a panic inside Polars is not an Exception
+            log.exception("Job %s failed.", self.job.id)
+            self._fail(
+                "internal_error",
+                f"The job met an unexpected {type(error).__name__}; the worker's log has more.",
+            )
+
+    def _watch(self) -> None:
+        settings = self.backend.settings
+        deadline = time.monotonic() + settings.max_job_seconds
+        while not self.over.wait(min(BEAT_SECONDS, settings.lease_seconds / 3)):
+            if time.monotonic() > deadline:
+                self.monitor.stop()
+                self._fail(
+                    "time_limit",
+                    f"The job ran past the limit of {settings.max_job_seconds:g} seconds "
+                    f"({variable('max_job_seconds')}).",
+                )
+                return
+            if self.stopping() or not self._renew():
+                self.monitor.stop()
+                self._release()
+                return
+
+    def _renew(self) -> bool:
+        lease_seconds = self.backend.settings.lease_seconds
+        with suppress(UnavailableError), self.backend.database.transaction() as session:
+            return ledger.renew(session, self.claim, lease_seconds, self.monitor.progress)
+        return True  # work on: the database may be back before the lease lapses
+
+    def _succeed(self, store: Store, session: Session) -> None:
+        if job := ledger.succeed(session, self.claim):
+            job.result = store(session)
+        else:
+            ledger.release(session, self.claim)
+
+    def _fail(self, code: str, detail: str) -> None:
+        self._end(lambda session: ledger.fail(session, self.claim, code, detail))
+
+    def _release(self) -> None:
+        self._end(lambda session: ledger.release(session, self.claim))
+
+    def _end(self, write: Callable[[Session], None]) -> None:
+        """Keep trying for a lease's length, so that a database restart wastes no finished work."""
+        deadline = time.monotonic() + self.backend.settings.lease_seconds
+        while True:
+            with suppress(UnavailableError), self.backend.database.transaction() as session:
+                write(session)
+                return
+            if self.stopping() or time.monotonic() > deadline:
+                log.warning("Job %s could not be ended; its lease will lapse.", self.job.id)
+                return
+            time.sleep(BEAT_SECONDS)

@@ -1,0 +1,55 @@
+"""`python -m graftwood_worker` runs a worker with the settings in the environment."""
+
+import os
+import socket
+
+import click
+
+from graftwood.errors import GraftwoodError
+from graftwood.jobs.backend import Backend
+from graftwood.jobs.kinds import KINDS
+from graftwood.registry.migration import check_migrated
+from graftwood.settings import Settings
+from graftwood.trees.learn import warm_up
+from graftwood_worker.app import create_app
+
+
+@click.command()
+@click.option(
+    "--concurrency",
+    type=click.IntRange(min=1),
+    default=2,
+    show_default=True,
+    help="How many jobs run at once.",
+)
+def main(concurrency: int) -> None:
+    """Run jobs until stopped. SIGTERM hands running jobs back to the queue."""
+    try:
+        settings = Settings.from_environment()
+        backend = Backend(settings)
+        check_migrated(backend.database)
+        backend.close()
+    except GraftwoodError as error:
+        raise click.ClickException(error.detail) from error
+
+    # Before forking, so that every child, and each replacement, starts with all of it loaded.
+    for kind in KINDS.values():
+        kind.load()
+    warm_up()
+
+    worker = create_app(settings).Worker(
+        hostname=f"graftwood-{os.getpid()}@{socket.gethostname()}",
+        pool_cls="prefork",
+        concurrency=concurrency,
+        loglevel="WARNING" if settings.embedded else "INFO",
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    worker.start()
+    raise SystemExit(worker.exitcode)
+
+
+if __name__ == "__main__":
+    main()

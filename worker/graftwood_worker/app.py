@@ -1,0 +1,46 @@
+"""The Celery app: one task, which runs the job that a message names."""
+
+import ctypes
+import multiprocessing
+from functools import cache
+from typing import Any
+
+from celery import signals
+
+from graftwood.jobs.backend import Backend
+from graftwood.jobs.broker import TASK, celery_app
+from graftwood.jobs.runner import run_job
+from graftwood.settings import Settings
+
+# A job is failed and told to stop at its limit. This much later its process is killed.
+GRACE_SECONDS = 30
+
+
+def create_app(settings: Settings) -> Any:
+    app = celery_app(settings)
+    app.conf.update(
+        # Together these keep a busy worker from holding a job that a free one could start.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        task_time_limit=settings.max_job_seconds + GRACE_SECONDS,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_enable_remote_control=False,
+    )
+    # Shared memory, since the signal reaches the parent while jobs run in its forked children.
+    stopping = multiprocessing.RawValue(ctypes.c_bool, False)
+
+    def stop(**_: object) -> None:
+        stopping.value = True
+
+    @cache
+    def backend() -> Backend:  # made after the fork, so that each child has its own connections
+        return Backend(settings)
+
+    def run(job_id: str) -> None:
+        run_job(backend(), job_id, lambda: stopping.value)
+
+    signals.worker_shutting_down.connect(stop, weak=False)
+    app.task(name=TASK, shared=False)(run)
+    return app
