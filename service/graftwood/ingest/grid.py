@@ -1,0 +1,79 @@
+"""A file's cells as text: what every format's reader gives, before any column has a type."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from graftwood.errors import InputError
+from graftwood.ingest.schema import ColumnType, Limits
+from graftwood.ingest.wording import counted
+
+LINE_END = re.compile(r"\r\n?|\n")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a file says of a column. A category without `values` takes those that occur."""
+
+    name: str
+    type: ColumnType
+    values: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """`columns` are named String series, and `lines` each row's line in the file, if known.
+
+    With `declarations`, the reader has already trimmed the cells and made the missing ones null.
+    """
+
+    columns: list[pl.Series]
+    lines: Sequence[int] | pl.Series | None = None
+    declarations: Sequence[Declaration] | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def place(self, index: int) -> str:
+        return place(index, None if self.lines is None else self.lines[index])
+
+
+def place(index: int, line: int | None) -> str:
+    return f"Row {index + 1}" + ("" if line is None else f" (line {line})")
+
+
+def wrong_width(where: str, found: int, width: int) -> InputError:
+    fault = "long" if found > width else "short"
+    return InputError(
+        f"row_too_{fault}",
+        f"{where} is too {fault}: it has {counted(found, 'cell')} for {counted(width, 'column')}.",
+    )
+
+
+def split_lines(text: str) -> pl.Series:
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return pl.Series([text]).str.split("\n")[0]  # type: ignore[no-any-return]
+
+
+def filled_lines(lines: pl.Series, first: int, limits: Limits) -> tuple[pl.Series, pl.Series]:
+    """The lines that are not empty, and their numbers."""
+    filled = lines != ""
+    limits.check("rows", int(filled.sum()))
+    return lines.filter(filled), filled.arg_true() + first
+
+
+def flatten(rows: pl.Series, lines: pl.Series, width: int) -> pl.Series:
+    """All cells, row after row, from a list of cells for each row. Refuses a ragged row."""
+    widths = rows.list.len()
+    for index in (widths != width).arg_true().head(1):
+        raise wrong_width(place(index, lines[index]), widths[index], width)
+    return rows.explode(empty_as_null=False)
+
+
+def declared_grid(cells: pl.Series, lines: pl.Series, declarations: list[Declaration]) -> Grid:
+    """The inverse of `flatten`, by column."""
+    columns = [
+        cells.gather_every(len(declarations), offset).alias(declaration.name)
+        for offset, declaration in enumerate(declarations)
+    ]
+    return Grid(columns, lines, declarations)
