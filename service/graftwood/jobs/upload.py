@@ -1,0 +1,65 @@
+"""Taking in a user's file: read it, store its files, and only then record the dataset."""
+
+import tempfile
+from pathlib import Path
+
+from graftwood.ingest import parquet, schema
+from graftwood.ingest.read import read_upload
+from graftwood.jobs.backend import Backend
+from graftwood.registry.names import check_label, new_id
+from graftwood.registry.records import Dataset
+from graftwood.settings import Settings
+
+
+def limits_of(settings: Settings) -> schema.Limits:
+    return schema.Limits(
+        upload_bytes=settings.max_upload_bytes,
+        unpacked_bytes=settings.max_unpacked_bytes,
+        rows=settings.max_rows,
+        columns=settings.max_columns,
+        classes=settings.max_classes,
+    )
+
+
+def upload_dataset(
+    backend: Backend,
+    path: Path,
+    file_name: str,
+    names_path: Path | None = None,
+    options: schema.ReadOptions | None = None,
+    *,
+    name: str | None = None,
+    created_by: str | None = None,
+) -> Dataset:
+    """`file_name` is the user's name for the file, and the dataset's unless `name` is given."""
+    name = name or file_name or "dataset"
+    check_label("A dataset's name", name)
+    data = read_upload(path, file_name, names_path, options, limits_of(backend.settings))
+    with tempfile.NamedTemporaryFile() as file:
+        parquet.dump(data, file.file)
+        file.flush()
+        parquet_digest = backend.storage.put(Path(file.name))
+    dataset = Dataset(
+        id=new_id("ds"),
+        name=name,
+        rows=data.rows,
+        columns=[column.as_dict() for column in data.columns],
+        warnings=list(data.warnings),
+        reading=data.reading.as_dict(),
+        parquet_digest=parquet_digest,
+        original_digest=backend.storage.put(path),
+        names_digest=backend.storage.put(names_path) if names_path else None,
+        created_by=created_by,
+    )
+    with backend.database.transaction() as session:
+        session.add(dataset)
+    return dataset
+
+
+def columns_of(dataset: Dataset) -> list[schema.Column]:
+    return [schema.Column.from_dict(column) for column in dataset.columns]
+
+
+def load_dataset(backend: Backend, dataset: Dataset) -> schema.Dataset:
+    with backend.storage.open(dataset.parquet_digest) as file:
+        return parquet.load(file, columns_of(dataset))
