@@ -2,7 +2,10 @@
 
 import errno
 import socket
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
 
 from graftwood.commands.children import python_module
 from graftwood.errors import ConflictError, InputError
@@ -26,12 +29,12 @@ class Listener:
     def _local_address(self) -> str:
         return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.address, self.address)
 
-    def accepts(self) -> bool:
-        try:
-            socket.create_connection((self._local_address, self.port), timeout=1).close()
-        except OSError:
-            return False
-        return True
+    def answers(self) -> bool:
+        connection = HTTPConnection(self._local_address, self.port, timeout=1)
+        with closing(connection), suppress(OSError, HTTPException):
+            connection.request("GET", "/healthz")
+            return connection.getresponse().status == HTTPStatus.OK
+        return False
 
     def server_command(self, workers: int) -> list[str]:
         return python_module(

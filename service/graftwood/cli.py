@@ -1,0 +1,108 @@
+"""The `graftwood` command. Each subcommand imports its work when run, so that --help is quick."""
+
+import logging
+from typing import Any
+
+import click
+
+from graftwood.errors import GraftwoodError, UnavailableError
+
+
+class _Commands(click.Group):
+    """Shows a refusal as a message, not a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UnavailableError as error:
+            cause = str(error.__cause__ or "").partition("\n")[0]
+            raise click.ClickException(f"{error} {cause}".strip()) from error
+        except (GraftwoodError, PermissionError, NotADirectoryError, FileExistsError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="graftwood")
+def main() -> None:
+    """Turn a table into a small decision tree, and serve it.
+
+    Settings come from GRAFTWOOD_* environment variables. None is needed to start.
+    """
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+
+
+@main.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", default=8045, show_default=True, type=click.IntRange(1, 65535))
+@click.option(
+    "--workers",
+    default=1,
+    show_default=True,
+    type=click.IntRange(1),
+    help="How many processes answer HTTP requests.",
+)
+@click.option("--demo", is_flag=True, help="Train a model on synthetic loans; show how to call it.")
+def serve(host: str, port: int, workers: int, demo: bool) -> None:
+    """Run the API.
+
+    Unless GRAFTWOOD_BROKER_URL is set, this also migrates the database and runs a worker.
+    """
+    from graftwood.commands.serve import serve
+
+    serve(host, port, workers, demo=demo)
+
+
+@main.command()
+@click.option("--concurrency", type=click.IntRange(1), help="How many jobs to run at once.")
+def worker(concurrency: int | None) -> None:
+    """Run training and pruning jobs."""
+    from graftwood.commands.worker import become_worker
+
+    become_worker(concurrency)
+
+
+@main.command()
+def migrate() -> None:
+    """Bring the database to this release's schema."""
+    from graftwood.commands.database import open_database
+    from graftwood.settings import Settings
+
+    with open_database(Settings.from_environment(), upgrade=True):
+        click.echo("The database is up to date.")
+
+
+@main.group()
+def keys() -> None:
+    """Make, list and revoke API keys."""
+
+
+@keys.command("create")
+@click.argument("name")
+@click.option(
+    "--role",
+    type=click.Choice(["predict", "edit", "admin"]),
+    required=True,
+    help="Each role may do all that the one before may.",
+)
+def create_key(name: str, role: str) -> None:
+    """Make a key and print its secret, this once."""
+    from graftwood.commands.keys import create
+
+    create(name, role)
+
+
+@keys.command("list")
+def list_keys() -> None:
+    """Show every key, without its secret."""
+    from graftwood.commands.keys import show
+
+    show()
+
+
+@keys.command("revoke")
+@click.argument("key_id", metavar="ID")
+def revoke_key(key_id: str) -> None:
+    """Revoke the key with this id, for good."""
+    from graftwood.commands.keys import revoke
+
+    revoke(key_id)

@@ -1,0 +1,56 @@
+"""`graftwood serve`."""
+
+from contextlib import ExitStack
+
+import click
+
+from graftwood.commands.database import open_database
+from graftwood.commands.demo import Demo
+from graftwood.commands.listener import free_listener
+from graftwood.commands.supervisor import Supervisor
+from graftwood.jobs.backend import Backend
+from graftwood.jobs.sweeper import Sweeper
+from graftwood.registry.database import Database
+from graftwood.registry.keys import create_first_admin_key
+from graftwood.settings import Settings
+
+
+def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
+    settings = Settings.from_environment()
+    listener = free_listener(host, port)
+    with open_database(settings) as database:
+        if settings.admin_key is None:
+            _show_first_admin_key(database)
+
+    with ExitStack() as stack:
+        backend = Backend(settings)
+        stack.callback(backend.close)
+        supervisor = stack.enter_context(
+            Supervisor(listener.server_command(workers), with_worker=settings.embedded)
+        )
+        sweeper = Sweeper(backend)
+        sweeper.start()
+        stack.callback(sweeper.stop)
+
+        if not supervisor.run_until(listener.answers):
+            return
+        click.echo(f"Graftwood is at {listener.url}, and its API docs at {listener.url}/docs")
+        if settings.embedded:
+            click.echo(f"Its data folder is {settings.home}")
+        if demo:
+            loans = Demo(backend)
+            if not supervisor.run_until(loans.is_trained):
+                return
+            loans.show_how_to_call(listener.url)
+        click.echo("Ctrl-C stops it.")
+        supervisor.run_until(lambda: False)
+
+
+def _show_first_admin_key(database: Database) -> None:
+    with database.transaction() as session:
+        secret = create_first_admin_key(session)
+    if secret:
+        click.echo("This is your admin key. Keep it, since it is shown only once:\n")
+        click.echo(f"  export GRAFTWOOD_KEY={secret}\n")
+    else:
+        click.echo("For a new admin key, run: graftwood keys create NAME --role admin")

@@ -1,0 +1,90 @@
+"""docker-compose.yml with no Docker engine: Compose reads it; its commands run as processes."""
+
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.support.conformance import FOLDER, check_case
+from tests.support.deployment import Deployment
+from tests.support.machine import REPO, program, wait_until
+
+SECRETS = {name: secrets.token_hex(24) for name in ("POSTGRES_PASSWORD", "GRAFTWOOD_ADMIN_KEY")}
+
+
+@pytest.fixture(scope="module")
+def compose_config(tmp_path_factory):
+    no_variables = tmp_path_factory.mktemp("compose") / "empty.env"
+    no_variables.touch()
+    has_plugin = (
+        shutil.which("docker")
+        and subprocess.run(["docker", "compose", "version"], capture_output=True).returncode == 0
+    )
+    compose = ["docker", "compose"] if has_plugin else [program("docker-compose")]
+    outside = {name: value for name, value in os.environ.items() if name not in SECRETS}
+
+    def config(variables):
+        command = [*compose, "--env-file", no_variables, "config"]
+        return subprocess.run(
+            command, cwd=REPO, env=outside | variables, capture_output=True, text=True
+        )
+
+    return config
+
+
+@pytest.mark.parametrize("secret", SECRETS)
+def test_no_secret_has_a_default(compose_config, secret):
+    result = compose_config(SECRETS | {secret: ""})
+    assert result.returncode != 0
+    assert secret in result.stderr
+
+
+def test_the_files_own_commands_make_a_working_service(
+    compose_config, postgres_server, redis_server, tmp_path
+):
+    result = compose_config(SECRETS)
+    assert result.returncode == 0, result.stderr
+    services = yaml.safe_load(result.stdout)["services"]
+
+    with Deployment(tmp_path, admin_key=SECRETS["GRAFTWOOD_ADMIN_KEY"]) as deployment:
+        database = postgres_server.new_database()
+        # All that differs from the containers: where things listen.
+        addresses = {
+            "0.0.0.0": "127.0.0.1",
+            "8045": str(deployment.port),
+            "postgresql+psycopg://graftwood@postgres:5432/graftwood": database,
+            "redis://redis:6379/0": redis_server.new_database(),
+        }
+        image = {k: v for k, v in deployment.environment.items() if k not in SECRETS}
+
+        def environment(name):
+            settings = {k: addresses.get(v, v) for k, v in services[name]["environment"].items()}
+            for variable in ("GRAFTWOOD_DATABASE_URL", "GRAFTWOOD_BROKER_URL"):
+                assert "127.0.0.1:" in settings[variable]
+            return image | settings
+
+        def start(name):
+            executable, *arguments = services[name]["command"]
+            assert executable == "graftwood"
+            deployment.environment = environment(name)
+            return deployment.start(*(addresses.get(word, word) for word in arguments))
+
+        def is_healthy(name):
+            _, executable, *arguments = services[name]["healthcheck"]["test"]
+            assert executable == "python"
+            command = [sys.executable, *(a.replace("8045", addresses["8045"]) for a in arguments)]
+            return subprocess.run(command, env=environment(name)).returncode == 0
+
+        assert start("migrate").popen.wait(60) == 0
+        assert not is_healthy("api")
+        api = start("api")
+        workers = [start("worker") for _ in range(services["worker"]["deploy"]["replicas"])]
+        api.wait_for(deployment.is_ready, "it was ready")
+        wait_until(lambda: is_healthy("api"), "the API's health check")
+
+        check_case(deployment.client, FOLDER / "cases/synthetic-missing-default.json")
+        assert [process.stop() for process in (api, *workers)] == [0, 0, 0]
