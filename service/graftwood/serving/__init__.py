@@ -1,0 +1,1 @@
+"""Answering predictions from memory, whatever the protocol."""

@@ -1,0 +1,103 @@
+"""Who may call, and which tree answers, known without asking the database."""
+
+import contextlib
+import threading
+
+from graftwood.errors import GraftwoodError, NotFoundError
+from graftwood.registry.database import Database
+from graftwood.registry.keys import Caller, digest
+from graftwood.registry.migration import check_migrated
+from graftwood.registry.revision import current_revision
+from graftwood.registry.snapshot import Snapshot, load_snapshot
+from graftwood.registry.versions import read_document
+from graftwood.serving.answers import Answerer
+from graftwood.serving.cache import Cache
+from graftwood.serving.mirror import Mirror
+from graftwood.settings import Settings
+from graftwood.trees.document import from_document
+
+UNREAD = Snapshot(-1, {}, {}, {})
+
+
+class Catalog:
+    """What is not found in memory is looked for again in a fresh read: a miss is never cached."""
+
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._admin_key = database, settings.admin_key
+        self._answerers = Cache(self._compile, settings.cache_versions)
+        self._mirror = Mirror(self._read, UNREAD, settings.max_stale_seconds)
+        self._mirror.start()
+
+    def close(self) -> None:
+        self._mirror.stop()
+
+    def catch_up(self) -> None:
+        """Call after committing a change, so that this process acts on it at once."""
+        self._mirror.catch_up()
+
+    def is_current(self) -> bool:
+        """False while it serves from the last known state. Raises if it cannot serve at all."""
+        self._mirror.known()
+        return self._mirror.failure is None
+
+    def caller(self, secret: str) -> Caller | None:
+        key = digest(secret)
+        return self._mirror.known().callers.get(key) or self._mirror.fresh().callers.get(key)
+
+    def choose(self, model: str, choice: int | str) -> tuple[int, Answerer]:
+        """The version with that number or alias: its number, and what answers for it."""
+        try:
+            number, version_id = _resolve(self._mirror.known(), model, choice)
+        except NotFoundError:
+            number, version_id = _resolve(self._mirror.fresh(), model, choice)
+        return number, self._answerers.get(version_id)
+
+    def _compile(self, version_id: str) -> Answerer:
+        with self._database.transaction() as session:
+            document = read_document(session, version_id, "pruned")
+        return Answerer(from_document(document))
+
+    def _read(self, last: Snapshot) -> Snapshot:
+        if last is UNREAD:
+            check_migrated(self._database)
+        with self._database.transaction() as session:
+            if current_revision(session) == last.revision:
+                return last
+            now = load_snapshot(session, self._admin_key)
+        if successors := self._successors(last, now):
+            # On another thread, so that a large tree cannot delay a key's revocation.
+            threading.Thread(target=self._preload, args=[successors], daemon=True).start()
+        self._answerers.keep_only({each for ids in now.versions.values() for each in ids.values()})
+        return now
+
+    def _successors(self, last: Snapshot, now: Snapshot) -> set[str]:
+        """The versions that aliases have moved to, from versions that were in use."""
+        return {
+            now.versions[model][number]
+            for model, aliases in last.aliases.items()
+            for alias, before in aliases.items()
+            if last.versions[model][before] in self._answerers
+            and (number := now.aliases.get(model, {}).get(alias, before)) != before
+        }
+
+    def _preload(self, version_ids: set[str]) -> None:
+        for version_id in version_ids:
+            with contextlib.suppress(GraftwoodError):  # The first request will try again.
+                self._answerers.get(version_id)
+
+
+def _resolve(snapshot: Snapshot, model: str, choice: int | str) -> tuple[int, str]:
+    versions = snapshot.versions.get(model)
+    if versions is None:
+        raise NotFoundError("model_not_found", f"No model is named {model!r}.")
+    number = choice if isinstance(choice, int) else snapshot.aliases[model].get(choice, 0)
+    if number in versions:
+        return number, versions[number]
+    if not versions:
+        detail = f"The model {model!r} has no version yet: no job for it has succeeded."
+        raise NotFoundError("version_not_found", detail)
+    if isinstance(choice, int):
+        raise NotFoundError("version_not_found", f"The model {model!r} has no version {choice}.")
+    aliases = ", ".join(sorted(snapshot.aliases[model]))
+    detail = f"The model {model!r} has no alias {choice!r}. It has {aliases}."
+    raise NotFoundError("alias_not_found", detail)

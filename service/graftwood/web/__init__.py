@@ -1,0 +1,1 @@
+"""The Flask application: the HTTP API, who may call it, and how it refuses."""

@@ -1,0 +1,135 @@
+"""Strict reading of queries and bodies: what is not understood is refused, never dropped."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import orjson
+from flask import request
+from marshmallow import Schema, ValidationError
+from werkzeug.datastructures import CombinedMultiDict, MultiDict
+from werkzeug.exceptions import RequestEntityTooLarge
+
+from graftwood.errors import InputError, LimitError
+from graftwood.web.problems import MalformedError, MediaTypeError
+from graftwood.web.responses import JSON
+
+MULTIPART = "multipart/form-data"
+OPTIONS_BYTES = 4 * 2**20
+"""The most that a body of options may take: room to name every column of the widest table."""
+
+Arguments = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A body's greatest size, and the words that name this limit in a refusal."""
+
+    size: int
+    name: str
+
+    def refusal(self) -> LimitError:
+        detail = f"The body is larger than {self.size:,} bytes, the limit {self.name}."
+        return LimitError("body_too_large", detail)
+
+
+@dataclass(frozen=True)
+class Body:
+    """A route's body: a schema for each content type that it takes, and how to read one."""
+
+    schemas: Mapping[str, type[Schema]]
+    read: Callable[[], Any]
+
+
+def json_body(schema: type[Schema]) -> Body:
+    instance, limit = schema(), Limit(OPTIONS_BYTES, "for a body of options")
+    return Body({JSON: schema}, lambda: load(instance, read_json(limit), "body"))
+
+
+def load(schema: Schema, given: object, place: str) -> Arguments:
+    """Check `given` against a schema. `place` is the word for where it came from."""
+    if not isinstance(given, dict):
+        raise InputError("invalid_option", f"The {place} must be a JSON object.")
+    known = [field.data_key or name for name, field in schema.load_fields.items()]
+    for name in given:
+        if name not in known:
+            detail = f"The {place} has an unknown option {name[:100]!r}. {_hint(name, known)}"
+            raise InputError("unknown_option", detail)
+    try:
+        arguments: Arguments = schema.load(given)
+    except ValidationError as error:
+        faults = " ".join(list(_faults(error.messages, ""))[:5])
+        raise InputError("invalid_option", f"In the {place}: {faults}") from None
+    return arguments
+
+
+def read_query(schema: Schema) -> Arguments:
+    return load(schema, _once_each(request.args, "query"), "query")
+
+
+def read_json(limit: Limit) -> Any:
+    _expect(JSON, limit)
+    # A body of unknown length is cut at the maximum without a word, so allow one byte more.
+    request.max_content_length = limit.size + 1
+    content = request.get_data(cache=False)
+    if len(content) > limit.size:
+        raise limit.refusal()
+    try:
+        return orjson.loads(content)
+    except orjson.JSONDecodeError as error:
+        raise MalformedError("invalid_json", f"The body is not JSON: {error}.") from None
+
+
+def read_form(schema: Schema, limit: Limit) -> Arguments:
+    _expect(MULTIPART, limit)
+    request.max_content_length = limit.size
+    try:
+        parts: MultiDict[str, Any] = CombinedMultiDict([request.form, request.files])
+    except RequestEntityTooLarge:
+        if getattr(request.stream, "is_exhausted", False) and not request.content_length:
+            raise limit.refusal() from None
+        detail = (
+            f"The form has over {request.max_form_parts:,} parts, or a part that is not a file and "
+            f"is over {request.max_form_memory_size:,} bytes. With curl, send a file as file=@PATH."
+        )
+        raise LimitError("form_too_large", detail) from None
+    return load(schema, _once_each(parts, "form"), "form")
+
+
+def refuse_body() -> None:
+    """For a route that takes no options. Some clients always send `{}`, which says nothing."""
+    if request.content_length:
+        json_body(Schema).read()
+
+
+def _expect(content_type: str, limit: Limit) -> None:
+    if request.mimetype != content_type:
+        given = repr(request.mimetype) if request.mimetype else "none"
+        detail = f"The Content-Type must be {content_type}, but the request gave {given}."
+        raise MediaTypeError("unsupported_media_type", detail)
+    if (request.content_length or 0) > limit.size:
+        raise limit.refusal()
+
+
+def _once_each(pairs: MultiDict[str, Any], place: str) -> Arguments:
+    for name, values in pairs.lists():
+        if len(values) > 1:
+            raise InputError("invalid_option", f"The {place} gives {name[:100]!r} more than once.")
+    return dict(pairs.items())
+
+
+def _hint(name: str, known: list[str]) -> str:
+    if nearest := get_close_matches(name[:100].lower(), known, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"It takes {', '.join(known) or 'none'}."
+
+
+def _faults(messages: Any, path: str) -> Iterator[str]:
+    """marshmallow's nested messages as sentences, each led by its option: `ignore[2]: ...`."""
+    if not isinstance(messages, dict):
+        yield from (f"{path}: {message}" if path else message for message in messages)
+        return
+    for key, inner in messages.items():
+        step = f"[{key}]" if isinstance(key, int) else "" if key == "_schema" else key
+        yield from _faults(inner, path + step)

@@ -1,0 +1,91 @@
+"""One declaration per route, from which come its guard, its parsing and its documentation."""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from flask import Response, request
+from flask_smorest import Blueprint
+from marshmallow import Schema
+
+from graftwood.web.access import Access, requires
+from graftwood.web.api.arguments import Body, read_query, refuse_body
+from graftwood.web.responses import JSON, json_response
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+class Routes:
+    """A group of routes. `blueprint` is what an application registers."""
+
+    def __init__(self, name: str, description: str, prefix: str = "/api/v1") -> None:
+        self.blueprint = Blueprint(name, __name__, url_prefix=prefix, description=description)
+
+    def add(
+        self,
+        method: str,
+        rule: str,
+        *,
+        role: Access,
+        query: type[Schema] | None = None,
+        headers: type[Schema] | None = None,
+        body: Body | None = None,
+        returns: type[Schema] | None = None,
+        status: int = 200,
+        refuses: Iterable[int] = (),
+    ) -> Callable[[View], View]:
+        """Declare a route.
+
+        The view is called with the rule's variables, and with `query` and `body` where they are
+        declared. What it returns is dumped by `returns`, unless it is a finished `Response`.
+        `headers` is for the documentation. `refuses` lists the statuses that are the route's own,
+        beside those that follow from its role, rule and body.
+        """
+        query_schema = (query or Schema)()
+        defaults = query_schema.load({})
+        answer_schema = returns() if returns else None
+
+        def declare(view: View) -> View:
+            @wraps(view)
+            def handle(**arguments: Any) -> Response:
+                given = read_query(query_schema) if request.query_string else defaults
+                if query:
+                    arguments["query"] = given
+                if body:
+                    arguments["body"] = body.read()
+                else:
+                    refuse_body()
+                result = view(**arguments)
+                if isinstance(result, Response):
+                    return result
+                if answer_schema is None:
+                    return Response(status=status, content_type=JSON)
+                return json_response(answer_schema.dump(result), status)
+
+            refusals = {422, *refuses}
+            refusals.update([404] if "<" in rule else [], [400, 413, 415] if body else [])
+            refusals.update([] if role == "open" else [401, 403, 503])
+            places = {"query": query, "header": headers}
+            operation = {
+                "operationId": view.__name__,
+                "x-role": role,
+                "security": [] if role == "open" else [{"bearer": []}],
+                "parameters": [{"in": at, "schema": each} for at, each in places.items() if each],
+                "responses": _responses(status, returns, refusals),
+            }
+            if body:
+                content = {kind: {"schema": schema} for kind, schema in body.schemas.items()}
+                operation["requestBody"] = {"required": True, "content": content}
+            documented = self.blueprint.doc(**operation)(requires(role)(handle))
+            self.blueprint.route(rule, methods=[method])(documented)
+            return view
+
+        return declare
+
+
+def _responses(status: int, returns: type[Schema] | None, refusals: set[int]) -> dict[int, Any]:
+    success: dict[str, Any] = {"description": HTTPStatus(status).phrase}
+    if returns:
+        success["content"] = {JSON: {"schema": returns}}
+    return {status: success} | {refusal: f"Problem{refusal}" for refusal in sorted(refusals)}

@@ -1,0 +1,99 @@
+"""Starting, watching and cancelling the work that workers do."""
+
+from flask import Response, request, url_for
+
+from graftwood.jobs import ledger
+from graftwood.jobs.submit import submit
+from graftwood.registry.paging import Page
+from graftwood.registry.records import Job
+from graftwood.web.access import caller, check_may_move
+from graftwood.web.api.arguments import Arguments, json_body
+from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.schemas.common import page_of
+from graftwood.web.api.schemas.jobs import (
+    JobQuerySchema,
+    JobSchema,
+    PruneRequestSchema,
+    SubmissionHeadersSchema,
+    TrainRequestSchema,
+)
+from graftwood.web.context import service, transaction
+from graftwood.web.responses import json_response
+
+routes = Routes("Jobs", "Training and pruning run on a worker. Poll the job until it ends.")
+
+
+@routes.add(
+    "POST",
+    "/models/<name>/train",
+    role="edit",
+    headers=SubmissionHeadersSchema,
+    body=json_body(TrainRequestSchema),
+    returns=JobSchema,
+    status=202,
+    refuses=[409],
+)
+def train(name: str, body: Arguments) -> Response:
+    """Grow and prune a new version
+
+    Makes the model if it is new. Promoting to `production` needs the role `admin`.
+    """
+    return _submit("train", name, body)
+
+
+@routes.add(
+    "POST",
+    "/models/<name>/versions/<int:number>/prune",
+    role="edit",
+    headers=SubmissionHeadersSchema,
+    body=json_body(PruneRequestSchema),
+    returns=JobSchema,
+    status=202,
+    refuses=[409],
+)
+def prune(name: str, number: int, body: Arguments) -> Response:
+    """Prune a version's grown tree again, as a new version"""
+    return _submit("prune", name, {"version": number, **body})
+
+
+@routes.add("GET", "/jobs", role="edit", query=JobQuerySchema, returns=page_of(JobSchema))
+def list_jobs(query: Arguments) -> Page[Job]:
+    """List jobs, newest first"""
+    with transaction() as session:
+        return ledger.list_jobs(session, **query)
+
+
+@routes.add("GET", "/jobs/<job_id>", role="edit", returns=JobSchema)
+def get_job(job_id: str) -> Job:
+    """Read a job"""
+    with transaction() as session:
+        job = ledger.get_job(session, job_id)
+    if job.state == "succeeded":
+        # Whoever sees this will predict next, and expects the aliases that the job moved.
+        service().catalog.catch_up()
+    return job
+
+
+@routes.add("POST", "/jobs/<job_id>/cancel", role="edit", returns=JobSchema, refuses=[409])
+def cancel_job(job_id: str) -> Job:
+    """Cancel a job
+
+    A queued job ends at once. A running one ends when its worker stops, and stores nothing.
+    """
+    with transaction() as session:
+        return ledger.cancel_job(session, job_id)
+
+
+def _submit(kind: str, model: str, options: Arguments) -> Response:
+    check_may_move(options.get("promote"))
+    job = submit(
+        service().backend,
+        kind,
+        model,
+        options,
+        submitted_by=caller().id,
+        idempotency_key=request.headers.get("Idempotency-Key"),
+    )
+    response = json_response(JobSchema().dump(job), 202)
+    response.location = url_for(".get_job", job_id=job.id)
+    return response

@@ -1,0 +1,95 @@
+"""Reading models, their versions, and each version's trees."""
+
+from typing import Any
+
+from flask import Response
+
+from graftwood.registry import models, versions
+from graftwood.registry.aliases import aliases_of
+from graftwood.registry.paging import Page
+from graftwood.registry.records import Model, Version
+from graftwood.web.api.arguments import Arguments
+from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.schemas.common import PageQuerySchema, page_of
+from graftwood.web.api.schemas.models import ModelSchema, VersionSchema
+from graftwood.web.api.schemas.trees import PruningRecordSchema, StageQuerySchema, TreeSchema
+from graftwood.web.context import transaction
+from graftwood.web.responses import JSON
+
+routes = Routes("Models", "A model is a name. Its numbered versions never change.")
+VERSIONS = "/models/<name>/versions"
+VERSION = f"{VERSIONS}/<int:number>"
+
+Described = dict[str, Any]
+
+
+@routes.add("GET", "/models", role="edit", query=PageQuerySchema, returns=page_of(ModelSchema))
+def list_models(query: Arguments) -> Page[Described]:
+    """List models, by name"""
+    with transaction() as session:
+        page = models.list_models(session, **query)
+        aliases = aliases_of(session, [model.name for model in page.items])
+    return Page([_model(model, aliases[model.name]) for model in page.items], page.next)
+
+
+@routes.add("GET", "/models/<name>", role="edit", returns=ModelSchema)
+def get_model(name: str) -> Described:
+    """Read a model and its aliases"""
+    with transaction() as session:
+        return _model(models.get_model(session, name), aliases_of(session, [name])[name])
+
+
+@routes.add("GET", VERSIONS, role="edit", query=PageQuerySchema, returns=page_of(VersionSchema))
+def list_versions(name: str, query: Arguments) -> Page[Described]:
+    """List a model's versions, newest first"""
+    with transaction() as session:
+        page = versions.list_versions(session, name, **query)
+        aliases = aliases_of(session, [name])[name]
+    return Page([_version(version, aliases) for version in page.items], page.next)
+
+
+@routes.add("GET", VERSION, role="edit", returns=VersionSchema)
+def get_version(name: str, number: int) -> Described:
+    """Read a version's options, lineage, size and metrics"""
+    with transaction() as session:
+        version = versions.get_version(session, name, number)
+        return _version(version, aliases_of(session, [name])[name])
+
+
+@routes.add("GET", f"{VERSION}/tree", role="edit", query=StageQuerySchema, returns=TreeSchema)
+def get_tree(name: str, number: int, query: Arguments) -> Response:
+    """Read a version's pruned or grown tree"""
+    return _stored(name, number, query["stage"])
+
+
+@routes.add("GET", f"{VERSION}/pruning", role="edit", returns=PruningRecordSchema)
+def get_pruning(name: str, number: int) -> Response:
+    """Read each decision that pruning made"""
+    return _stored(name, number, "pruning")
+
+
+def _stored(name: str, number: int, part: versions.Part) -> Response:
+    with transaction() as session:
+        version = versions.get_version(session, name, number)
+        return Response(versions.read_json(session, version.id, part), content_type=JSON)
+
+
+def _model(model: Model, aliases: dict[str, int]) -> Described:
+    return {"name": model.name, "aliases": aliases, "created_at": model.created_at}
+
+
+def _version(version: Version, aliases: dict[str, int]) -> Described:
+    return {
+        "model": version.model,
+        "version": version.number,
+        "aliases": [alias for alias, number in aliases.items() if number == version.number],
+        "dataset": version.dataset,
+        "parent": version.parent,
+        "job": version.job,
+        "options": version.options,
+        "size": version.metrics["size"],
+        "metrics": {name: value for name, value in version.metrics.items() if name != "size"},
+        "warnings": version.warnings,
+        "created_by": version.created_by,
+        "created_at": version.created_at,
+    }

@@ -1,0 +1,1 @@
+"""What each request may hold and each answer does. The OpenAPI document is made from these."""

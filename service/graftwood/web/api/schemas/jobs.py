@@ -1,0 +1,76 @@
+"""Requests that start jobs, and the jobs themselves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from marshmallow import Schema, fields, validate
+
+from graftwood.jobs.ledger import STATES
+from graftwood.trees.option import Option
+from graftwood.trees.options import GROWTH_OPTIONS, PRUNING_OPTIONS
+from graftwood.web.api.schemas.common import PageQuerySchema, Text, about
+from graftwood.web.api.schemas.predictions import FailureSchema
+
+
+def _options(options: Mapping[str, Option], example: object, **more: Any) -> fields.Dict:
+    """The learner checks its own options, and describes them for the document."""
+    properties = {name: option.json_schema() for name, option in options.items()}
+    return fields.Dict(
+        metadata={"properties": properties, "additionalProperties": False, "example": example},
+        error_messages={"invalid": "Must be an object."},
+        **more,
+    )
+
+
+class SubmissionHeadersSchema(Schema):
+    idempotency_key = fields.String(
+        data_key="Idempotency-Key",
+        metadata=about("Send the same text with a retry to get the same job, not a second one."),
+    )
+
+
+class SubmissionSchema(Schema):
+    promote = Text(
+        allow_none=True,
+        metadata=about("An alias to point at the new version.", example="staging"),
+    )
+
+
+class TrainRequestSchema(SubmissionSchema):
+    dataset = Text(required=True, metadata=about("A dataset's id."))
+    target = Text(allow_none=True, metadata=about("The column to predict; by default the last."))
+    ignore = fields.List(Text(), metadata=about("Columns to leave out.", example=[]))
+    growth = _options(GROWTH_OPTIONS, {"min_cases": 2})
+    pruning = _options(PRUNING_OPTIONS, {"confidence": 0.25})
+    seed = fields.Integer(strict=True, validate=validate.Range(0, 2**32 - 1))
+
+
+class PruneRequestSchema(SubmissionSchema):
+    pruning = _options(PRUNING_OPTIONS, {"confidence": 0.1}, required=True)
+
+
+class JobQuerySchema(PageQuerySchema):
+    state = fields.String(validate=validate.OneOf(STATES))
+    model = Text()
+
+
+class JobSchema(Schema):
+    id = fields.String()
+    kind = fields.String()
+    model = fields.String()
+    state = fields.String(validate=validate.OneOf(STATES))
+    progress = fields.Float(metadata=about("From 0 to 1."))
+    result = fields.Dict(
+        allow_none=True,
+        metadata=about("What it made.", example={"model": "golf", "version": 1}),
+    )
+    error = fields.Nested(FailureSchema, allow_none=True)
+    request = fields.Dict(metadata=about("What was asked, with every default filled in."))
+    attempt = fields.Integer(metadata=about("How many times a worker has taken it."))
+    cancel_requested = fields.Boolean()
+    created_by = fields.String(
+        attribute="submitted_by", allow_none=True, metadata=about("A key's id.")
+    )
+    created_at = fields.DateTime()
+    started_at = fields.DateTime(allow_none=True)
+    finished_at = fields.DateTime(allow_none=True)

@@ -1,0 +1,89 @@
+"""A request for predictions, and its answer."""
+
+from typing import Any
+
+from marshmallow import Schema, ValidationError, fields, validate, validates_schema
+
+from graftwood.web.api.schemas.common import Flag, Text, about, version_number
+
+
+class ChoiceQuerySchema(Schema):
+    version = version_number(metadata=about("A version's number."))
+    alias = Text(metadata=about("An alias. With no `version` either, it is `production`."))
+
+    @validates_schema
+    def not_both(self, given: dict[str, Any], **_: Any) -> None:
+        if len(given) > 1:
+            raise ValidationError("Give version or alias, not both.")
+
+
+def _is_list(value: object) -> None:
+    if not isinstance(value, list):
+        raise ValidationError('Must be a list of objects, such as [{"age": 41}].')
+
+
+class PredictionRequestSchema(Schema):
+    rows = fields.Raw(  # Raw, because the cells are checked by the model's own features.
+        required=True,
+        validate=_is_list,
+        metadata=about(
+            "Each row maps feature names to values. Null or absent is missing.",
+            type="array",
+            items={"type": "object"},
+            example=[{"outlook": "sunny", "humidity": 70}],
+        ),
+    )
+    explain = Flag(metadata=about("Add the tests passed and the deciding nodes.", example=False))
+    missing = fields.String(
+        validate=validate.OneOf(["blend", "stop", "most_common"]),
+        metadata=about("What to do at a test with no value. By default, as the version was grown."),
+    )
+    strict = Flag(metadata=about("Refuse any absent or unknown name.", example=False))
+    on_error = fields.String(
+        validate=validate.OneOf(["fail", "row"]),
+        metadata=about("A bad row fails the request, or with `row` gets an error in its place."),
+    )
+
+
+class FallbackSchema(Schema):
+    node = fields.Integer()
+    feature = fields.String()
+    value = fields.Raw(allow_none=True, metadata=about("The value as it was sent."))
+    reason = fields.String(validate=validate.OneOf(["unseen_value", "no_branch", "missing_value"]))
+    grafted = fields.Boolean()
+
+
+class FailureSchema(Schema):
+    code = fields.String()
+    detail = fields.String()
+
+
+class PredictionSchema(Schema):
+    label = fields.String(data_key="class")
+    probabilities = fields.Dict(fields.String(), fields.Float())
+    node = fields.Integer(allow_none=True, metadata=about("The deciding node; null for a blend."))
+    missing = fields.List(fields.String(), metadata=about("Tested features that had no value."))
+    fallback = fields.Nested(FallbackSchema, allow_none=True)
+    explain = fields.Raw(metadata=about("Only when asked for."))
+    error = fields.Nested(FailureSchema, metadata=about("A bad row's only field, with `on_error`."))
+
+
+class PredictionsSchema(Schema):
+    model = fields.String()
+    version = fields.Integer()
+    warnings = fields.List(fields.String())
+    predictions = fields.List(fields.Nested(PredictionSchema))
+
+
+class FeatureSchema(Schema):
+    name = fields.String()
+    type = fields.String(validate=validate.OneOf(["numeric", "categorical", "date"]))
+    values = fields.List(fields.String(), metadata=about("A categorical feature's values."))
+
+
+class SignatureSchema(Schema):
+    model = fields.String()
+    version = fields.Integer()
+    target = fields.String()
+    classes = fields.List(fields.String())
+    features = fields.List(fields.Nested(FeatureSchema))

@@ -1,0 +1,55 @@
+"""The tree document and the pruning record. Both are sent as stored; these describe them."""
+
+from marshmallow import Schema, fields, validate
+
+from graftwood.web.api.schemas.common import about
+from graftwood.web.api.schemas.predictions import FeatureSchema
+
+
+class StageQuerySchema(Schema):
+    stage = fields.String(load_default="pruned", validate=validate.OneOf(["pruned", "grown"]))
+
+
+class NodeSchema(Schema):
+    label = fields.String(data_key="class")
+    counts = fields.List(fields.Float(), metadata=about("The weight of each of `classes`."))
+    feature = fields.String(metadata=about("Absent at a leaf."))
+    test = fields.String(validate=validate.OneOf(["threshold", "value", "subset"]))
+    threshold = fields.Raw(metadata=about("A number or a date. Up to it goes to the first child."))
+    groups = fields.List(fields.List(fields.String()), metadata=about("Each child's values."))
+    children = fields.List(fields.Integer())
+    grafted = fields.Boolean()
+
+
+class TreeSchema(Schema):
+    format = fields.Integer()
+    target = fields.String()
+    classes = fields.List(fields.String())
+    missing = fields.String()
+    estimate = fields.Dict(metadata=about("How pessimistic error rates are worked out."))
+    decision = fields.Raw(allow_none=True, metadata=about("Null means the most probable class."))
+    features = fields.List(fields.Nested(FeatureSchema))
+    nodes = fields.List(fields.Nested(NodeSchema), metadata=about("Pre-order; an id is an index."))
+
+
+class DecisionSchema(Schema):
+    feature = fields.String()
+    cases = fields.Float()
+    keep = fields.Float(metadata=about("Estimated errors if the test stays."))
+    leaf = fields.Float(metadata=about("Estimated errors if it becomes a leaf."))
+    graft = fields.Float(allow_none=True, metadata=about("If its largest branch takes its place."))
+    action = fields.String()
+    grown_node = fields.Integer()
+    pruned_node = fields.Integer(allow_none=True, metadata=about("Null if it did not survive."))
+
+
+class LeafSchema(Schema):
+    node = fields.Integer()
+    cases = fields.Float()
+    errors = fields.Float()
+    upper_error_rate = fields.Float()
+
+
+class PruningRecordSchema(Schema):
+    decisions = fields.List(fields.Nested(DecisionSchema))
+    leaves = fields.List(fields.Nested(LeafSchema))

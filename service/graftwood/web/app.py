@@ -1,0 +1,29 @@
+"""Putting the application together."""
+
+from flask import Flask
+from werkzeug.exceptions import HTTPException
+
+from graftwood.jobs.backend import Backend
+from graftwood.serving.catalog import Catalog
+from graftwood.settings import Settings
+from graftwood.web.access import guard_routes
+from graftwood.web.api import aliases, datasets, health, jobs, keys, models, predictions
+from graftwood.web.context import Service
+from graftwood.web.openapi import register_api
+from graftwood.web.problems import render_problem
+
+RESOURCES = (datasets, jobs, predictions, models, aliases, keys, health)
+
+
+def create_app(settings: Settings) -> Flask:
+    """Starts a thread, so call it in the process that will serve. The database may be down."""
+    app = Flask(__name__, static_folder=None)
+    register_api(app, [resource.routes for resource in RESOURCES])
+    # After the API, to replace flask-smorest's own handler.
+    app.register_error_handler(HTTPException, render_problem)
+    app.register_error_handler(Exception, render_problem)
+    backend = Backend(settings)
+    catalog = Catalog(backend.database, settings)
+    app.extensions["graftwood"] = Service(backend, catalog)
+    guard_routes(app, catalog)
+    return app

@@ -1,0 +1,29 @@
+"""What a view reaches for: the parts that its application was made with."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from flask import current_app
+from sqlalchemy.orm import Session
+
+from graftwood.jobs.backend import Backend
+from graftwood.serving.catalog import Catalog
+
+
+@dataclass(frozen=True)
+class Service:
+    backend: Backend
+    catalog: Catalog
+
+    def close(self) -> None:
+        self.catalog.close()
+        self.backend.close()
+
+
+def service() -> Service:
+    found: Service = current_app.extensions["graftwood"]
+    return found
+
+
+def transaction() -> AbstractContextManager[Session]:
+    return service().backend.database.transaction()

@@ -1,0 +1,68 @@
+"""The OpenAPI document, and interactive docs that need nothing but this server."""
+
+from collections.abc import Iterable
+from http import HTTPStatus
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from flask import Blueprint, Flask, Response, render_template, send_from_directory
+from flask_smorest import Api
+
+from graftwood.web.access import requires
+from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.schemas.common import ProblemSchema
+from graftwood.web.problems import PROBLEM_JSON, STATUSES
+from graftwood.web.responses import json_response
+
+DESCRIPTION = """\
+Upload a table, train a decision tree on it, and ask that tree for predictions.
+
+Press **Authorize** and give a key to try the routes here. Each route's `x-role` is the least role
+that may call it: `predict`, then `edit`, then `admin`.
+"""
+SWAGGER_UI = Path(str(files("flask_swagger_ui"))) / "dist"
+STATIC = Path(__file__).with_name("static")
+POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'"
+
+
+def register_api(app: Flask, groups: Iterable[Routes]) -> None:
+    """Add the routes to the application, with the pages that describe them."""
+    about = {"title": "Graftwood", "version": version("graftwood"), "openapi_version": "3.1.0"}
+    api = Api(app, spec_kwargs={**about, "info": {"description": DESCRIPTION}})
+    api.spec.components.security_scheme("bearer", {"type": "http", "scheme": "bearer"})
+    for status in STATUSES.values():
+        content = {PROBLEM_JSON: {"schema": ProblemSchema}}
+        problem = {"description": HTTPStatus(status).phrase, "content": content}
+        api.spec.components.response(f"Problem{status}", problem)
+    api.DEFAULT_ERROR_RESPONSE_NAME = None  # It describes flask-smorest's errors, not ours.
+    for group in groups:
+        api.register_blueprint(group.blueprint)
+    app.register_blueprint(_pages(api.spec.to_dict()))
+
+
+def _pages(specification: dict[str, Any]) -> Blueprint:
+    pages = Blueprint("docs", __name__)
+
+    @pages.get("/openapi.json")
+    @requires("open")
+    def document() -> Response:
+        return json_response(specification)
+
+    @pages.get("/docs")
+    @requires("open")
+    def page() -> Response:
+        return Response(render_template("docs.html"), headers={"Content-Security-Policy": POLICY})
+
+    @pages.get("/docs/docs.js")
+    @requires("open")
+    def script() -> Response:
+        return send_from_directory(STATIC, "docs.js")
+
+    @pages.get("/docs/assets/<name>")
+    @requires("open")
+    def asset(name: str) -> Response:
+        return send_from_directory(SWAGGER_UI, name)
+
+    return pages

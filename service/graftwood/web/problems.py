@@ -1,0 +1,90 @@
+"""Every failure, rendered in one place as an RFC 9457 problem document."""
+
+import logging
+from http import HTTPStatus
+
+from flask import Response, request
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
+
+from graftwood.errors import (
+    ConflictError,
+    GraftwoodError,
+    InputError,
+    LimitError,
+    NotFoundError,
+    UnavailableError,
+)
+from graftwood.web.responses import json_response
+
+PROBLEM_JSON = "application/problem+json"
+
+log = logging.getLogger(__name__)
+
+
+class MalformedError(GraftwoodError):
+    """The body is not what its content type says."""
+
+
+class UnauthorizedError(GraftwoodError):
+    """The request carries no key that is in force."""
+
+
+class ForbiddenError(GraftwoodError):
+    """The key's role does not allow this."""
+
+
+class MediaTypeError(GraftwoodError):
+    """The route does not read bodies of this type."""
+
+
+STATUSES = {
+    MalformedError: 400,
+    UnauthorizedError: 401,
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    ConflictError: 409,
+    LimitError: 413,
+    MediaTypeError: 415,
+    InputError: 422,
+    UnavailableError: 503,
+}
+
+
+def render_problem(error: Exception) -> Response:
+    status, code, detail = describe(error)
+    document = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "code": code,
+        "detail": detail,
+    }
+    response = json_response(document, status, PROBLEM_JSON)
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    elif status == 503:
+        response.headers["Retry-After"] = "5"
+    elif isinstance(error, MethodNotAllowed):
+        response.allow.update(_allowed(error))
+    return response
+
+
+def describe(error: Exception) -> tuple[int, str, str]:
+    """The status, code and detail of a failure, whatever shape they are then given."""
+    if isinstance(error, GraftwoodError):
+        for kind, status in STATUSES.items():
+            if isinstance(error, kind):
+                return status, error.code, error.detail
+    if isinstance(error, NotFound):
+        return 404, "route_not_found", f"Nothing is at {request.path!r}. See /docs for the routes."
+    if isinstance(error, MethodNotAllowed):
+        takes = ", ".join(_allowed(error))
+        return 405, "method_not_allowed", f"{request.path!r} takes {takes}, not {request.method}."
+    if isinstance(error, HTTPException) and error.code and error.code < 500:
+        return error.code, error.name.lower().replace(" ", "_"), error.description or error.name
+    log.error("%s %r failed", request.method, request.path, exc_info=error)
+    return 500, "internal_error", "The server failed unexpectedly. Its log says why."
+
+
+def _allowed(error: MethodNotAllowed) -> list[str]:
+    return sorted(error.valid_methods or ())
