@@ -38,7 +38,7 @@ class SubmissionSchema(Schema):
 
 class TrainRequestSchema(SubmissionSchema):
     dataset = Text(required=True, metadata=about("A dataset's id."))
-    target = Text(allow_none=True, metadata=about("The column to predict; by default the last."))
+    target = Text(allow_none=True, metadata=about("By default, the last column.", example="play"))
     ignore = fields.List(Text(), metadata=about("Columns to leave out.", example=[]))
     growth = _options(GROWTH_OPTIONS, {"min_cases": 2})
     pruning = _options(PRUNING_OPTIONS, {"confidence": 0.25})
