@@ -3,7 +3,6 @@
 import json
 import math
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,10 +11,10 @@ from graftwood.ingest.cells import RowReader
 from graftwood.ingest.read import read_upload
 from graftwood.ingest.tables import labelled_table, training_table
 from graftwood.trees.table import UNSEEN
-from tests.support.machine import NO_SHARED
+from tests.support.machine import NO_SHARED, REPO
 
-OWN = Path(__file__).parents[1] / "conformance"
-SHARED = Path(__file__).parents[3] / "shared" / "conformance"
+OWN = REPO / "tests" / "conformance"
+SHARED = REPO.parent / "shared" / "conformance"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=NO_SHARED)
 
 

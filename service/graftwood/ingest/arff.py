@@ -6,6 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from graftwood.errors import InputError
+from graftwood.ingest.convert import Place, unnamed
 from graftwood.ingest.grid import (
     Declaration,
     Grid,
@@ -16,7 +17,6 @@ from graftwood.ingest.grid import (
     split_lines,
 )
 from graftwood.ingest.schema import Limits
-from graftwood.ingest.values import bad_cell
 from graftwood.ingest.wording import shown
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -53,14 +53,16 @@ def read_arff(text: str, limits: Limits) -> Grid:
         cells = cells.replace({token: _unquote(token) for token in quoted})
     grid = declared_grid(cells, lines, declarations)
     for index, date_format in date_formats.items():
-        grid.columns[index] = _iso_dates(grid.columns[index], date_format, grid)
+        where = Place(declarations[index].name, grid.place)
+        dates = _iso_dates(unnamed(grid.columns[index]), date_format, where)
+        grid.columns[index] = dates.alias(where.column)
     return grid
 
 
 def _read_header(lines: pl.Series, limits: Limits) -> tuple[list[Declaration], dict[int, str], int]:
     """The attributes, the formats of those that are dates, and the line of `@data`."""
     declarations: list[Declaration] = []
-    date_formats = {}
+    date_formats: dict[int, str] = {}
     for number, line in enumerate(lines, 1):
         tokens = [token for token in re.findall(_TOKEN, line) if token[0] != "%"]
         keyword, where = tokens[0].lower() if tokens else "", f"Line {number}"
@@ -120,13 +122,13 @@ def _fill_sparse(rows: pl.Series, lines: pl.Series, declarations: list[Declarati
     return pl.Series(filled, dtype=pl.List(pl.String))
 
 
-def _iso_dates(column: pl.Series, java_format: str, grid: Grid) -> pl.Series:
+def _iso_dates(column: pl.Series, java_format: str, where: Place) -> pl.Series:
     def translate(part: re.Match[str]) -> str:
         if part[1] is not None:
             return part[1].replace("%", "%%")
         if part[0] not in _JAVA_DATE_FIELDS:
-            where = f"Column {shown(column.name)}"
-            raise _malformed(where, f"{shown(part[0])} in a date format is not supported")
+            cause = f"{shown(part[0])} in a date format is not supported"
+            raise _malformed(f"Column {shown(where.column)}", cause)
         return _JAVA_DATE_FIELDS[part[0]]
 
     pattern, dates = _JAVA_DATE_PART.sub(translate, java_format), {}
@@ -134,10 +136,9 @@ def _iso_dates(column: pl.Series, java_format: str, grid: Grid) -> pl.Series:
         try:
             dates[text] = datetime.strptime(text, pattern).isoformat()  # noqa: DTZ007
         except (ValueError, re.error):
-            where = grid.place((column == text).arg_true()[0])
             reason = f"is not a date of the form {shown(java_format)}"
-            raise bad_cell(where, column.name, text, reason) from None
-    return column.alias("cells").replace(dates).alias(column.name)
+            raise where.bad_cell((column == text).arg_true()[0], text, reason) from None
+    return column.replace(dates)
 
 
 def _quote(value: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.convert import DATE, Place, by_rule, numbers, plain_numbers
+from graftwood.ingest.convert import DATE, Place, by_rule, numbers, plain_numbers, unnamed
 from graftwood.ingest.grid import Declaration, Grid
 from graftwood.ingest.schema import Column, ColumnType, Dataset, Limits, ReadOptions
 from graftwood.ingest.values import (
@@ -15,16 +15,18 @@ from graftwood.ingest.values import (
     MISSING_NUMBER,
     MISSING_TEXT,
     SPACES,
-    bad_cell,
     in_order,
     to_date,
 )
 from graftwood.ingest.wording import counted, shown, suggestion
 
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9].*)?")
+_WITH_COMMA = r"[0-9],[0-9]"
+_DIGITS_AND_MARKS = r"^[+-]?[0-9.,]+$"
 # Words are strays among this share of numbers, unless the numbers are as few as 2, 3, 4, "5more".
 _NUMERIC_SHARE = 0.8
 _FEW_NUMBERS = 7
+_MANY_VALUES = 20
 _SAMPLE_ROWS = 100
 
 
@@ -40,7 +42,8 @@ def type_columns(grid: Grid, options: ReadOptions, limits: Limits) -> Dataset:
     def describe(index: int) -> tuple[Column, _Typed]:
         text = grid.columns[index]
         declared = grid.declarations[index] if grid.declarations else None
-        typed = _type_column(text, options.types.get(text.name), declared, grid.place)
+        place = Place(text.name, grid.place)
+        typed = _type_column(unnamed(text), options.types.get(text.name), declared, place)
         dtype = typed.cells.dtype
         values = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
         distinct = _count_distinct(typed.cells, limits.classes)
@@ -89,19 +92,20 @@ def _type_column(
         return _Typed(kind, _categories(text))
     cells = text.cast(pl.Enum(declared.values), strict=False)
     for index in (cells.is_null() & text.is_not_null()).arg_true().head(1):
-        raise bad_cell(place(index), text.name, text[index], "is not among the declared values")
+        raise place.bad_cell(index, text[index], "is not among the declared values")
     return _Typed(kind, cells)
 
 
 def _guess(text: pl.Series, place: Place) -> _Typed:
-    name = shown(text.name)
+    name = shown(place.column)
     # The sample only picks which case is tried first; the whole column decides.
     if plain_numbers(text.head(_SAMPLE_ROWS)).count():
         parsed = plain_numbers(text)
         if parsed.null_count() == text.null_count() and _first_code(text) is None:
             return _Typed("numeric", parsed)
-    text = _tidy(text)
-    distinct = text.drop_nulls().unique()
+    distinct = text.unique().drop_nulls()
+    if not _tidy(distinct).equals(distinct):
+        text, distinct = _tidy(text), _tidy(distinct).unique().drop_nulls()
     if distinct.is_empty():
         return _Typed("ignored", text, f"Column {name} is empty and is ignored.")
     placeholders = distinct.filter(distinct.str.to_lowercase().is_in(MISSING_NUMBER))
@@ -109,14 +113,24 @@ def _guess(text: pl.Series, place: Place) -> _Typed:
     count = plain_numbers(known).count()
     code = _first_code(known)
     if len(known) and count == len(known) and code is None:
-        return _Typed("numeric", plain_numbers(text), _read_as_missing(text, placeholders))
+        return _Typed("numeric", plain_numbers(text), _read_as_missing(name, text, placeholders))
     if len(known) and all(map(_ISO_DATE.fullmatch, known)):
-        return _Typed("date", _dates(text, place), _read_as_missing(text, placeholders))
+        return _Typed("date", _dates(text, place), _read_as_missing(name, text, placeholders))
     warning = None
     if code is not None and count == len(known):
         warning = f"Column {name} holds codes such as {shown(code)} and is read as categorical."
+    elif known.str.contains(_WITH_COMMA).any() and known.str.contains(_DIGITS_AND_MARKS).all():
+        warning = (
+            f"Column {name} holds numbers with commas and is read as categorical. "
+            "To split it by size, write them as 1234.5."
+        )
     elif count and code is None:
         warning = _check_strays(text, placeholders, count, place)
+    if warning is None and len(distinct) > max(_MANY_VALUES, text.count() / 2):
+        warning = (
+            f"Column {name} is text with {len(distinct):,} different values. "
+            "If it is an identifier, list it in `ignore` when you train."
+        )
     if warning is None and len(placeholders):
         warning = (
             f"Column {name} holds {shown(placeholders.min())}, which is kept as a value: "
@@ -134,22 +148,20 @@ def _check_strays(
     share = parsed.count() / (parsed.count() + len(words))
     if share < 0.5:
         return None
-    where, word = place(words[0]), text[words[0]]
+    index, word = words[0], text[words[0]]
     if share >= _NUMERIC_SHARE and distinct_numbers > _FEW_NUMBERS:
         advice = "Correct it, or set the column to categorical or ignored in `types`"
         reason = f"is not a number, though {parsed.count():,} other cells are. {advice}"
-        raise bad_cell(where, text.name, word, reason)
+        raise place.bad_cell(index, word, reason)
     reason = "is not a number, so the column is read as categorical"
-    return bad_cell(where, text.name, word, reason).detail
+    return place.bad_cell(index, word, reason).detail
 
 
-def _read_as_missing(text: pl.Series, placeholders: pl.Series) -> str | None:
+def _read_as_missing(name: str, text: pl.Series, placeholders: pl.Series) -> str | None:
     if placeholders.is_empty():
         return None
     cells = counted(int(text.is_in(placeholders.to_list()).sum()), "cell")
-    return (
-        f"Column {shown(text.name)}: {cells} such as {shown(placeholders.min())} read as missing."
-    )
+    return f"Column {name}: {cells} such as {shown(placeholders.min())} read as missing."
 
 
 def _first_code(text: pl.Series) -> str | None:

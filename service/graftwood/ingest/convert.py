@@ -5,16 +5,15 @@ distinct value, so the two paths cannot drift apart.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from graftwood.errors import InputError
 from graftwood.ingest.values import SPACES, Rule, bad_cell, format_number, rule_for, to_number
 from graftwood.trees.dates import format_date
 from graftwood.trees.table import Feature, Floats
-
-Place = Callable[[int], str]
-"""Names the row that has this index."""
 
 DATE = pl.Datetime("ms")
 
@@ -23,15 +22,28 @@ def row_number(index: int) -> str:
     return f"Row {index + 1}"
 
 
-def column_cells(column: pl.Series, feature: Feature, place: Place = row_number) -> Floats:
+class Place(NamedTuple):
+    """Where cells come from: a column's name, and how to name the row that has an index."""
+
+    column: str
+    row: Callable[[int], str] = row_number
+
+    def bad_cell(self, index: int, value: object, reason: object) -> InputError:
+        return bad_cell(self.row(index), self.column, value, reason)
+
+
+def unnamed(column: pl.Series) -> pl.Series:
+    """Series methods take a name such as `^a$` for a pattern, so none may see a user's name."""
+    return column.alias("cells")
+
+
+def column_cells(column: pl.Series, feature: Feature) -> Floats:
     """float64 (rows,): a column of text, or a dataset's typed column, as the feature's cells."""
-    if feature.type == "numeric" and column.dtype == pl.Float64:
-        cells = column
-    elif feature.type == "numeric":
-        cells = numbers(as_text(column), place)
-    elif feature.type == "date" and column.dtype == DATE:
-        cells = column.to_physical()
-    elif feature.type == "categorical" and _has_values(column, feature.values):
+    column, place = unnamed(column), Place(feature.name)
+    if feature.type == "numeric":
+        ready = column.dtype == pl.Float64 and not column.is_infinite().any()
+        cells = column if ready else numbers(as_text(column), place)
+    elif column.dtype == (DATE if feature.type == "date" else pl.Enum(feature.values)):
         cells = column.to_physical()
     else:
         cells = by_rule(as_text(column), rule_for(feature), place)
@@ -80,16 +92,11 @@ def _apply(
         try:
             cells.append(rule(value))
         except ValueError as reason:
-            raise bad_cell(place((text == value).arg_true()[0]), text.name, value, reason) from None
+            raise place.bad_cell((text == value).arg_true()[0], value, reason) from None
     return distinct, pl.Series(cells, dtype=pl.Float64).fill_nan(None)
 
 
 def _replace(column: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:
     if old.is_empty():
         return column.cast(new.dtype)
-    replaced = column.alias("cells").replace_strict(old, new, default=None, return_dtype=new.dtype)
-    return replaced.alias(column.name)
-
-
-def _has_values(column: pl.Series, values: tuple[str, ...]) -> bool:
-    return isinstance(column.dtype, pl.Enum) and tuple(column.dtype.categories) == values
+    return column.replace_strict(old, new, default=None, return_dtype=new.dtype)

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
+from graftwood.ingest.convert import plain_numbers
 from graftwood.ingest.grid import Grid, place, wrong_width
 from graftwood.ingest.schema import Limits
 from graftwood.ingest.values import SPACES
@@ -56,10 +57,13 @@ def read_delimited(text: str, separator: str, limits: Limits) -> Grid:
 
 def _name_columns(header: list[str]) -> tuple[list[str], list[str]]:
     names, warnings = [name.strip(SPACES) for name in header], []
+    if 2 * plain_numbers(pl.Series(names, dtype=pl.String)).count() > len(names):
+        warnings.append("The first row is mostly numbers, but is taken as the columns' names.")
     for index, name in enumerate(names):
         if not name:
-            while (name := name + "_" if name else f"column_{index + 1}") in names:
-                pass
+            name = f"column_{index + 1}"
+            while name in names:
+                name += "_"
             names[index] = name
             warnings.append(f"Column {index + 1} has no name and is called {shown(name)}.")
     return names, warnings

@@ -71,7 +71,7 @@ def flatten(rows: pl.Series, lines: pl.Series, width: int) -> pl.Series:
 
 
 def declared_grid(cells: pl.Series, lines: pl.Series, declarations: list[Declaration]) -> Grid:
-    """The inverse of `flatten`, by column."""
+    """Deals the cells from `flatten` out to their columns."""
     columns = [
         cells.gather_every(len(declarations), offset).alias(declaration.name)
         for offset, declaration in enumerate(declarations)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.convert import as_text, column_cells
+from graftwood.ingest.convert import as_text, column_cells, unnamed
 from graftwood.ingest.schema import Column, Dataset, Limits
 from graftwood.ingest.values import in_order, likeness
 from graftwood.ingest.wording import counted, shown, suggestion
@@ -78,7 +78,7 @@ def training_table(
     limits: Limits | None = None,
 ) -> Prepared:
     chosen, features = choose_columns(dataset.columns, target, ignore, limits)
-    column = dataset.frame.get_column(chosen.name)
+    column = unnamed(dataset.frame.get_column(chosen.name))
     classes = chosen.values or in_order(set(as_text(column.drop_nulls().unique())))
     if limits:
         limits.check("classes", len(classes), f"The target {shown(chosen.name)}")
@@ -112,12 +112,13 @@ def feature_cells(dataset: Dataset, features: Sequence[Feature]) -> Floats:
 
 
 def _column(dataset: Dataset, feature: Feature) -> pl.Series:
-    column = dataset.frame.get_column(feature.name, default=None)
-    if column is None:
+    found = dataset.frame.get_column(feature.name, default=None)
+    if found is None:
         hint = suggestion(feature.name, dataset.frame.columns)
         raise InputError(
             "unknown_column", f"The dataset has no column {shown(feature.name)}.{hint}"
         )
+    column = unnamed(found)
     if column.dtype == pl.Float64:
         # Read as numbers, the column has lost the spelling that tells version 1.1 from 1.10.
         for key, count in Counter(map(likeness, feature.values)).items():

@@ -1,0 +1,27 @@
+import pytest
+
+from graftwood.errors import GraftwoodError
+from graftwood.ingest.read import read_upload
+from graftwood.ingest.schema import ReadOptions
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", names=None, limits=None, **options):
+        path, names_path = tmp_path / "upload", names and tmp_path / "names"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        if names:
+            names_path.write_bytes(names.encode())
+        return read_upload(path, name, names_path, ReadOptions(**options), limits)
+
+    return read
+
+
+@pytest.fixture
+def refusal(read):
+    def refusal(*args, **options):
+        with pytest.raises(GraftwoodError) as caught:
+            read(*args, **options)
+        return f"{caught.value.code}: {caught.value.detail}"
+
+    return refusal
