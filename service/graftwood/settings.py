@@ -77,7 +77,7 @@ def sqlite_url(path: Path) -> str:
 class Settings:
     """`database_url` and `storage_url` are filled in from `home` when they are left empty."""
 
-    home: Path = _setting(
+    home: Path = _setting(  # noqa: RUF009
         platformdirs.user_data_path("graftwood", appauthor=False),
         _folder,
         "Holds everything that the three URLs do not move.",

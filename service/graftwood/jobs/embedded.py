@@ -1,16 +1,19 @@
 """kombu's `sqla+sqlite` transport, tuned to be the broker of a service on one machine."""
 
+import warnings
 from typing import Any
 
 from kombu.transport import sqlalchemy as sqla
 from sqlalchemy import Engine
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy.exc import IntegrityError, SADeprecationWarning
 
 from graftwood.registry.database import create_engine
 
 
 class Channel(sqla.Channel):  # type: ignore[misc]
     def _engine_from_config(self) -> Engine:
+        with warnings.catch_warnings(action="ignore", category=SADeprecationWarning):
+            sqla.ModelBase.registry.configure()  # kombu's tables use the deprecated `noload`
         engine = create_engine(self.connection.client.hostname)
         with engine.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")  # server and worker start together

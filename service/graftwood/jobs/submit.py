@@ -59,7 +59,7 @@ def submit(
             request_digest=request_digest,
             submitted_by=submitted_by,
         )
-        job = session.scalar(new.on_conflict_do_nothing().returning(Job))
+        job: Job | None = session.scalar(new.on_conflict_do_nothing().returning(Job))
         if job is None:  # a twin got there first
             twin = _earlier(session, idempotency_digest, request_digest)
             assert twin is not None

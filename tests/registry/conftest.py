@@ -1,0 +1,15 @@
+from contextlib import closing
+from functools import partial
+
+import pytest
+
+from graftwood.registry.database import Database
+from graftwood.registry.migration import migrate
+from tests.registry.helpers import run
+
+
+@pytest.fixture
+def do(database_url):
+    with closing(Database(database_url)) as database:
+        migrate(database)
+        yield partial(run, database)
