@@ -1,7 +1,7 @@
 """One declaration per route, from which come its guard, its parsing and its documentation."""
 
 from collections.abc import Callable, Iterable
-from functools import wraps
+from functools import lru_cache, wraps
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -43,15 +43,16 @@ class Routes:
         beside those that follow from its role, rule and body.
         """
         query_schema = (query or Schema)()
-        defaults = query_schema.load({})
+        # Callers send the same query again and again, and checking it costs more than a row does.
+        checked_query = lru_cache(256)(lambda _text: read_query(query_schema))
         answer_schema = returns() if returns else None
 
         def declare(view: View) -> View:
             @wraps(view)
             def handle(**arguments: Any) -> Response:
-                given = read_query(query_schema) if request.query_string else defaults
+                given = checked_query(request.query_string)
                 if query:
-                    arguments["query"] = given
+                    arguments["query"] = dict(given)
                 if body:
                     arguments["body"] = body.read()
                 else:

@@ -39,10 +39,12 @@ class SubmissionSchema(Schema):
 class TrainRequestSchema(SubmissionSchema):
     dataset = Text(required=True, metadata=about("A dataset's id."))
     target = Text(allow_none=True, metadata=about("By default, the last column.", example="play"))
-    ignore = fields.List(Text(), metadata=about("Columns to leave out.", example=[]))
-    growth = _options(GROWTH_OPTIONS, {"min_cases": 2})
-    pruning = _options(PRUNING_OPTIONS, {"confidence": 0.25})
-    seed = fields.Integer(strict=True, validate=validate.Range(0, 2**32 - 1))
+    ignore = fields.List(
+        Text(), allow_none=True, metadata=about("Columns to leave out.", example=[])
+    )
+    growth = _options(GROWTH_OPTIONS, {"min_cases": 2}, allow_none=True)
+    pruning = _options(PRUNING_OPTIONS, {"confidence": 0.25}, allow_none=True)
+    seed = fields.Integer(strict=True, allow_none=True, validate=validate.Range(0, 2**32 - 1))
 
 
 class PruneRequestSchema(SubmissionSchema):

@@ -35,6 +35,7 @@ class PredictionRequestSchema(Schema):
     )
     explain = Flag(metadata=about("Add the tests passed and the deciding nodes.", example=False))
     missing = fields.String(
+        allow_none=True,
         validate=validate.OneOf(["blend", "stop", "most_common"]),
         metadata=about("What to do at a test with no value. By default, as the version was grown."),
     )
