@@ -47,7 +47,7 @@ def test_a_worker_trains_stops_for_a_cancel_and_hands_back_on_sigterm(settings, 
         worker = Process(command, environment, tmp_path / "worker.log")
         try:
             small, large = upload(backend), upload(backend, noise())
-            slow = train(large, growth={"algorithm": "cart"})
+            slow = train(large, growth={"min_cases": 1})
             wait(slow, lambda job: job.progress >= 0.1)
             quick = train(small)
             run(backend.database, ledger.cancel_job, slow.id)
@@ -55,7 +55,7 @@ def test_a_worker_trains_stops_for_a_cancel_and_hands_back_on_sigterm(settings, 
             assert look(backend, slow).state == "cancelled"
             assert look(backend, quick).result == {"model": "model", "version": 1}
 
-            slow = train(large, growth={"algorithm": "cart"})
+            slow = train(large, growth={"min_cases": 1})
             wait(slow, lambda job: job.progress >= 0.1)
             assert worker.stop() == 0
             assert (look(backend, slow).state, look(backend, slow).lost_attempts) == ("queued", 0)

@@ -2,8 +2,10 @@
 
 import os
 import socket
+import warnings
 
 import click
+from celery.exceptions import SecurityWarning
 
 from graftwood.errors import GraftwoodError
 from graftwood.jobs.backend import Backend
@@ -37,9 +39,13 @@ def main(concurrency: int) -> None:
         kind.load()
     warm_up()
 
+    # Celery's notice about running as root recommends a flag that this command does not have.
+    warnings.filterwarnings("ignore", "You're running the worker with superuser", SecurityWarning)
     worker = create_app(settings).Worker(
         hostname=f"graftwood-{os.getpid()}@{socket.gethostname()}",
-        pool_cls="prefork",
+        # On a polled broker Celery's forked children share a lock, and one that is killed while
+        # holding it stalls the rest for good. Threads die together, and `serve` replaces them.
+        pool_cls="threads" if settings.embedded else "prefork",
         concurrency=concurrency,
         loglevel="WARNING" if settings.embedded else "INFO",
         quiet=True,

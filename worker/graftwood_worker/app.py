@@ -12,7 +12,7 @@ from graftwood.jobs.broker import TASK, celery_app
 from graftwood.jobs.runner import run_job
 from graftwood.settings import Settings
 
-# A job is failed and told to stop at its limit. This much later its process is killed.
+# A job is failed and told to stop at its limit. This much later a forked child is killed.
 GRACE_SECONDS = 30
 
 
@@ -28,7 +28,7 @@ def create_app(settings: Settings) -> Any:
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_enable_remote_control=False,
     )
-    # Shared memory, since the signal reaches the parent while jobs run in its forked children.
+    # Shared memory, since the signal reaches the parent while jobs may run in forked children.
     stopping = multiprocessing.RawValue(ctypes.c_bool, False)
 
     def stop(**_: object) -> None:
