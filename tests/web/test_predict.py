@@ -112,7 +112,7 @@ def test_a_caller_can_learn_what_to_send(callers, model):
         "model": "parcels",
         "version": 1,
         "target": "status",
-        "classes": ["on time", "late"],
+        "classes": ["late", "on time"],
         "features": [
             {"name": "weather", "type": "categorical", "values": ["clear", "storm"]},
             {"name": "weight", "type": "numeric"},

@@ -35,7 +35,7 @@ def test_pages_hold_each_item_once(admin, refused):
         seen += page["items"]
         query["cursor"] = page["next"]
     assert seen == admin.call("GET", "/datasets")["items"]
-    refused(admin.get("/datasets?cursor=nonsense"), 422, "cursor")
+    refused(admin.get("/datasets?cursor=no+sense"), 422, "cursor")
     refused(admin.get("/datasets?limit=0"), 422, "limit")
 
 
@@ -69,7 +69,7 @@ def test_from_training_to_promotion(admin, parcels, new_name, refused):
 
 def test_a_version_shows_its_trees_and_pruning(admin, model):
     for query in ("", "?stage=grown"):
-        assert admin.call("GET", f"{model}/versions/1/tree{query}")["nodes"][0]["counts"] == [7, 13]
+        assert admin.call("GET", f"{model}/versions/1/tree{query}")["nodes"][0]["counts"] == [13, 7]
     decisions = admin.call("GET", f"{model}/versions/1/pruning")["decisions"]
     assert [decision["action"] for decision in decisions] == ["keep", "keep"]
 

@@ -1,7 +1,6 @@
 """Predicting, and learning what a model needs to be sent. Neither asks the database."""
 
 from functools import cache
-from typing import Any
 
 from flask import Response
 
@@ -59,10 +58,10 @@ def predict(name: str, query: Arguments, body: Arguments) -> Response:
     query=ChoiceQuerySchema,
     returns=SignatureSchema,
 )
-def get_features(name: str, query: Arguments) -> dict[str, Any]:
+def get_features(name: str, query: Arguments) -> Response:
     """Read a model's features and classes"""
     number, answerer = _choose(name, query)
-    return {"model": name, "version": number, **answerer.signature()}
+    return json_response({"model": name, "version": number, **answerer.signature()})
 
 
 def _choose(name: str, query: Arguments) -> tuple[int, Answerer]:
