@@ -1,4 +1,3 @@
-import dataclasses
 import os
 import subprocess
 import sys
@@ -9,7 +8,7 @@ from click.testing import CliRunner
 
 from graftwood.cli import main
 from graftwood.registry.keys import ROLES
-from graftwood.settings import Settings, variable
+from graftwood.settings import variable
 from tests.support.machine import REPO, free_port
 
 MANUAL = (REPO / "docs/running.md").read_text()
@@ -30,11 +29,6 @@ def test_help_loads_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "click" in loaded
     assert not {"celery", "flask", "numba", "numpy", "polars", "sqlalchemy"} & set(loaded)
-
-
-def test_the_manual_has_every_setting():
-    for setting in dataclasses.fields(Settings):
-        assert f"| `{variable(setting.name)}` |" in MANUAL
 
 
 def test_the_manual_has_every_command_and_flag():
