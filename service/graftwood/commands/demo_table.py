@@ -7,7 +7,7 @@ import random
 
 FILE_NAME = "synthetic-loans.csv"
 ROWS = 600
-SEED = 0
+SEED = 14  # gives a small tree that has a graft
 EXAMPLE = {
     "income": 38000,
     "amount": 14000,
