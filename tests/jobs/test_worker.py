@@ -15,7 +15,7 @@ from tests.support.deployment import Process
 
 
 def noise():
-    """Random classes, on which a tree takes many seconds to grow."""
+    """Random classes, on which growing lasts for many heartbeats."""
     random = np.random.default_rng(0)
     frame = pl.DataFrame(random.integers(0, 10_000, (150_000, 9)))
     return frame.with_columns(label=random.integers(0, 20, frame.height)).write_csv()
