@@ -58,7 +58,7 @@ class Tree:
 
     @cached_property
     def weight(self) -> Floats:
-        return self.counts.sum(axis=1)
+        return self.counts @ np.ones(len(self.classes))  # far quicker than a sum along short rows
 
     @cached_property
     def errors(self) -> Floats:

@@ -1,0 +1,139 @@
+"""Sending cases down a stored test."""
+
+from graftwood.trees.kernels import bounds
+from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import inline, step
+from graftwood.trees.kernels.constants import SUBSET, THRESHOLD
+from graftwood.trees.kernels.ebp.state import FULL, Branches, Data, Links, Runs
+from graftwood.trees.kernels.impurity import copy, heaviest, total
+
+for plain in (
+    bounds.estimate,
+    bounds.extra_errors,
+    bounds.score_limit,
+    bounds.binomial_limit,
+    bounds.beta_fraction,
+):
+    step(plain)
+
+POSITIVE = 0x7FFFFFFF
+"""Masking an index with this tells the compiler that it is not negative."""
+
+
+@inline
+def leaf_estimate(counts: Array, data: Data) -> float:
+    weight = total(counts)
+    errors = max(weight - counts[heaviest(counts, 0)], 0.0)
+    return bounds.estimate(weight, errors, data.bound, data.confidence, data.z)
+
+
+@inline
+def count_run(start: int, end: int, factor: float, labels: Array, runs: Runs, out: Array) -> None:
+    """Add the class weights of a run, times `factor`, to `out`."""
+    cases, weights = runs.cases[start:end], runs.weights[start:end]
+    for index in range(len(cases)):
+        out[labels[cases[index] & POSITIVE] & POSITIVE] += factor * weights[index]
+
+
+@inline
+def copy_run(start: int, end: int, factor: float, place: int, runs: Runs) -> int:
+    """Copy a run to `place`, with its weights times `factor`, and return where the copy ends."""
+    copy(runs.cases[start:end], runs.cases[place:])
+    source, destination = runs.weights[start:end], runs.weights[place:]
+    for index in range(len(source)):
+        destination[index] = factor * source[index]
+    return place + len(source)
+
+
+@step
+def divide(node: int, data: Data, links: Links, runs: Runs, branches: Branches) -> int:
+    """Sort the node's run by branch, fill `branches` (but for `share`), and return their number.
+
+    The stored branches come first, in order, and then those that values with no branch need.
+    """
+    start, end = runs.start[node], runs.end[node]
+    count = find_branches(node, runs.cases[start:end], data, links, branches)
+    branch_of, ends, known = branches.branch_of, branches.end, branches.known
+    for branch in range(count + 1):
+        ends[branch], known[branch] = 0, 0.0
+    copy(runs.cases[start:end], branches.cases)
+    copy(runs.weights[start:end], branches.weights)
+    for index in range(end - start):
+        branch = branch_of[index] = (count if branch_of[index] < 0 else branch_of[index]) & POSITIVE
+        ends[branch] += 1
+        known[branch] += branches.weights[index]
+    place = start
+    for branch in range(count + 1):
+        branches.start[branch], ends[branch], place = place, place, place + ends[branch]
+    for index in range(end - start):
+        branch = branch_of[index] & POSITIVE
+        place = ends[branch]
+        runs.cases[place], runs.weights[place] = branches.cases[index], branches.weights[index]
+        ends[branch] = place + 1
+    runs.unknown_start[node] = branches.start[count]
+    return count
+
+
+@inline
+def find_branches(node: int, cases: Array, data: Data, links: Links, branches: Branches) -> int:
+    """Fill `branch_of`, with -1 for a case that is shared out."""
+    column, route, branch_of = data.cells[links.feature[node]], branches.route, branches.branch_of
+    count, common, child = 0, -1, links.first_child[node]
+    while child >= 0:
+        branches.child[count], common = child, count if links.common[child] else common
+        for place in range(links.group_size[child]):
+            route[links.values[links.group_start[child] + place]] = count
+        count, child = count + 1, links.next_sibling[child]
+    if links.test[node] == THRESHOLD:
+        threshold = links.threshold[node]
+        for index in range(len(cases)):
+            cell = column[cases[index] & POSITIVE]
+            branch_of[index] = cell > threshold if cell == cell else common
+        return count
+
+    stored, one_for_all = count, links.test[node] == SUBSET
+    for index in range(len(cases)):
+        cell = column[cases[index] & POSITIVE]
+        branch = route[int(cell) & POSITIVE] if cell == cell else common
+        if branch < 0 and cell == cell:
+            if count == stored or not one_for_all:
+                branches.child[count], branches.value[count] = -1, int(cell)
+                route[int(cell)] = count
+                count += 1
+            branch = count - 1
+        branch_of[index] = branch
+    for branch in range(count):
+        child = branches.child[branch]
+        if child < 0:
+            route[branches.value[branch]] = -1
+        else:
+            for place in range(links.group_size[child]):
+                route[links.values[links.group_start[child] + place]] = -1
+    return count
+
+
+@inline
+def share_out(count: int, runs: Runs, branches: Branches) -> None:
+    """Give each branch its share of the unknown cases, and tell each child where its part is."""
+    known = total(branches.known[:count])
+    for branch in range(count):
+        branches.share[branch] = branches.known[branch] / known if known > 0.0 else 1.0 / count
+        child = branches.child[branch]
+        if child >= 0:
+            runs.part_start[child] = branches.start[branch]
+            runs.part_end[child], runs.share[child] = branches.end[branch], branches.share[branch]
+
+
+@step
+def take_run(child: int, parent: int, runs: Runs, used: Array) -> bool:
+    """Set a child's run from its part of its parent's. False if the stack has no room for it."""
+    start, end, top = runs.part_start[child], runs.part_end[child], runs.top[parent]
+    unknown_start, unknown_end = runs.unknown_start[parent], runs.end[parent]
+    if unknown_start < unknown_end:
+        if top + end - start + unknown_end - unknown_start > len(runs.cases):
+            used[FULL] = True
+            return False
+        start, end = top, copy_run(start, end, 1.0, top, runs)
+        end = top = copy_run(unknown_start, unknown_end, runs.share[child], end, runs)
+    runs.start[child], runs.end[child], runs.top[child] = start, end, top
+    return True

@@ -1,0 +1,1 @@
+"""Growing a tree: scoring the features at a node, choosing a test, dividing the cases."""

@@ -1,0 +1,75 @@
+"""A categorical feature's test at a node."""
+
+from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import inline, step
+from graftwood.trees.kernels.constants import SUBSET, TIE, VALUE
+from graftwood.trees.kernels.growing.state import (
+    CANDIDATE,
+    FEW_KNOWN,
+    GINI,
+    ONE_VALUE,
+    SMALL_BRANCHES,
+    Columns,
+    Groups,
+    Rules,
+    Scores,
+    Tally,
+)
+from graftwood.trees.kernels.growing.subsets import best_subsets
+from graftwood.trees.kernels.growing.tally import fill_commonest, tally_feature
+from graftwood.trees.kernels.growing.two_subsets import best_two_subsets
+from graftwood.trees.kernels.impurity import bits, impurity, total
+
+
+@inline
+def categorical_test(value_count: int, rules: Rules) -> int:
+    return SUBSET if rules.criterion == GINI or (rules.subsets and value_count > 2) else VALUE
+
+
+@step
+def score_categorical(
+    feature: int,
+    columns: Columns,
+    cases: Array,
+    weights: Array,
+    weight: float,
+    rules: Rules,
+    tally: Tally,
+    groups: Groups,
+    scores: Scores,
+) -> int:
+    """Fill the feature's scores, and return the rows of the tally that holds its groups."""
+    status, rows = ONE_VALUE, 0
+    if columns.value_count[feature] >= 2:
+        status, rows = (
+            FEW_KNOWN,
+            tally_feature(feature, columns, cases, weights, tally, groups.keys),
+        )
+    if rows:
+        if rules.most_common:
+            fill_commonest(rows, tally)
+        if categorical_test(columns.value_count[feature], rules) == VALUE:
+            status, gain, split = score_values(rows, weight, rules, tally)
+        elif rules.criterion == GINI:
+            status, gain, split = best_two_subsets(rows, weight, rules, tally, groups)
+        else:
+            status, gain, split = best_subsets(rows, weight, rules, tally, groups, columns.stop)
+        scores.gain[feature], scores.split[feature] = gain, split
+    scores.status[feature] = status
+    return rows
+
+
+@inline
+def score_values(rows: int, weight: float, rules: Rules, tally: Tally) -> tuple[int, float, float]:
+    """The status, gain and split of one branch for each value."""
+    big = 0
+    for row in range(rows):
+        tally.group_of[row] = row
+        big += tally.weights[row] >= rules.min_cases - TIE
+    if big < 2 and not rules.thorough:
+        return SMALL_BRANCHES, 0.0, 0.0
+    gain, split = impurity(tally.known, False), bits(weight) - bits(total(tally.unknown))
+    for row in range(rows):
+        gain -= impurity(tally.counts[row], False)
+        split -= bits(tally.weights[row])
+    return CANDIDATE if big >= 2 else SMALL_BRANCHES, gain / weight, split / weight

@@ -1,0 +1,88 @@
+"""Scoring every feature at a node, and choosing among their offers."""
+
+import math
+
+from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import step
+from graftwood.trees.kernels.constants import EPSILON, TIE
+from graftwood.trees.kernels.growing.categorical import score_categorical
+from graftwood.trees.kernels.growing.numeric import score_numeric
+from graftwood.trees.kernels.growing.state import (
+    BELOW_MEAN,
+    CANDIDATE,
+    CASE_MASK,
+    GAIN_RATIO,
+    NO_SPLIT,
+    Arena,
+    Columns,
+    Groups,
+    Rules,
+    Scan,
+    Scores,
+    Tally,
+)
+from graftwood.trees.kernels.growing.tally import fill_histogram
+from graftwood.trees.kernels.impurity import total
+
+
+@step
+def score_features(
+    start: int,
+    end: int,
+    counts: Array,
+    columns: Columns,
+    rules: Rules,
+    arena: Arena,
+    scan: Scan,
+    tally: Tally,
+    groups: Groups,
+    scores: Scores,
+) -> None:
+    """counts: float64 (classes,), the class weights of the cases in the arena's run."""
+    cases, weights, weight = arena.cases[start:end], arena.weights[start:end], total(counts)
+    whole = True
+    if len(arena.entries):
+        for index in range(len(cases)):
+            scan.weight_of[cases[index] & CASE_MASK] = weights[index]
+            whole &= weights[index] == 1.0
+    if columns.codes.shape[1]:
+        fill_histogram(columns, cases, weights, tally)
+    for feature in range(len(columns.cells)):
+        if columns.value_count[feature] < 0:
+            column, entries = columns.cells[feature], arena.entries[columns.place[feature]]
+            scores.status[feature] = score_numeric(
+                feature, column, entries[start:end], counts, weight, whole, rules, scan, scores
+            )
+        else:
+            score_categorical(
+                feature, columns, cases, weights, weight, rules, tally, groups, scores
+            )
+
+
+@step
+def choose_feature(in_mean: Array, rules: Rules, scores: Scores) -> int:
+    """The winner, or -1. Candidates that a rule excludes get that rule as their status."""
+    by_ratio = rules.criterion == GAIN_RATIO
+    least_gain = mean_gain(in_mean, scores) - EPSILON if by_ratio else -math.inf
+    winner, best = -1, -math.inf
+    for feature in range(len(in_mean)):
+        if scores.status[feature] != CANDIDATE:
+            continue
+        gain, split = scores.gain[feature], scores.split[feature]
+        if gain < least_gain - TIE:
+            scores.status[feature] = BELOW_MEAN
+        elif split <= (EPSILON if by_ratio else 0.0) + TIE:
+            scores.status[feature] = NO_SPLIT
+        elif (worth := gain / split if by_ratio else gain) > best + TIE:
+            winner, best = feature, worth
+    return winner
+
+
+@step
+def mean_gain(in_mean: Array, scores: Scores) -> float:
+    """Over nothing it is infinite, so that no feature reaches it."""
+    gains, count = 0.0, 0
+    for feature in range(len(in_mean)):
+        if scores.status[feature] == CANDIDATE and in_mean[feature]:
+            gains, count = gains + scores.gain[feature], count + 1
+    return gains / count if count else math.inf

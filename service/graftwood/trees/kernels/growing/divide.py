@@ -1,0 +1,61 @@
+"""Finding each case's branch at a node that has its test, and weighing the children."""
+
+from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import inline, step
+from graftwood.trees.kernels.constants import EPSILON, THRESHOLD, TIE
+from graftwood.trees.kernels.growing.state import CASE_MASK, Columns, Division, Nodes, Rules
+from graftwood.trees.kernels.impurity import add, clear, heaviest, total
+
+
+@step
+def mark_branches(
+    node: int, columns: Columns, cases: Array, weights: Array, nodes: Nodes, division: Division
+) -> int:
+    """Fill `branch_of`, `sizes` and `shares`, and return the number of unknown cases."""
+    first, count, low = nodes.first_child[node], nodes.child_count[node], nodes.low[node]
+    column, is_threshold = columns.cells[nodes.feature[node]], nodes.test[node] == THRESHOLD
+    for branch in range(count):
+        division.sizes[branch], division.shares[branch] = 0, 0.0
+        start = nodes.group_start[first + branch]
+        for place in range(start, start + nodes.group_size[first + branch]):
+            division.route[nodes.values[place]] = branch
+    unknowns, common = 0, nodes.common[node]
+    for index in range(len(cases)):
+        case = cases[index] & CASE_MASK
+        cell, branch = column[case], common
+        if cell == cell:
+            branch = int(cell > low) if is_threshold else division.route[int(cell)]
+        division.branch_of[case] = branch
+        if branch < 0:
+            unknowns += 1
+        else:
+            division.sizes[branch] += 1
+            division.shares[branch] += weights[index]
+    known = total(division.shares[:count])
+    for branch in range(count):
+        division.shares[branch] /= known
+    return unknowns
+
+
+@step
+def weigh_children(
+    counts: Array, labels: Array, cases: Array, weights: Array, division: Division, unknown: Array
+) -> None:
+    """counts: float64 (children, classes), all zero. unknown: float64 (classes,), scratch."""
+    clear(unknown)
+    for index in range(len(cases)):
+        case = cases[index] & CASE_MASK
+        if division.branch_of[case] < 0:
+            unknown[labels[case]] += weights[index]
+        else:
+            counts[division.branch_of[case], labels[case]] += weights[index]
+    for branch in range(len(counts)):
+        add(unknown, counts[branch], division.shares[branch])
+
+
+@inline
+def may_split(counts: Array, depth: int, rules: Rules) -> bool:
+    weight = total(counts)
+    # C4.5 would collapse whatever it grew from a node with errors as slight as EPSILON.
+    mixed = weight - counts[heaviest(counts, 0)] > (EPSILON if rules.classic else TIE)
+    return bool(mixed and weight >= 2 * rules.min_cases - TIE and depth < rules.max_depth)

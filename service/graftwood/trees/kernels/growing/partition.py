@@ -1,0 +1,74 @@
+"""Moving a node's run into its children's runs, keeping every row in order."""
+
+import numpy as np
+
+from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import step
+from graftwood.trees.kernels.growing.entries import case_of
+from graftwood.trees.kernels.growing.state import CASE_MASK, Arena, Division
+from graftwood.trees.kernels.impurity import copy
+
+
+@step
+def partition_cases(start: int, end: int, taking: Array, arena: Arena, division: Division) -> None:
+    """taking: int32, the branches that get a run, which starts at `division.starts[branch]`."""
+    cursors, starts = division.cursors, division.starts
+    copy(arena.cases[start:end], division.cases)
+    copy(arena.weights[start:end], division.weights)
+    for branch in taking:
+        cursors[branch] = starts[branch]
+    for index in range(end - start):
+        case, weight = division.cases[index], division.weights[index]
+        own = division.branch_of[case & CASE_MASK]
+        if own < 0:
+            for branch in taking:
+                arena.cases[cursors[branch]] = case
+                arena.weights[cursors[branch]] = weight * division.shares[branch]
+                cursors[branch] += 1
+        elif starts[own] >= 0:
+            arena.cases[cursors[own]], arena.weights[cursors[own]] = case, weight
+            cursors[own] += 1
+
+
+@step
+def partition_many_ways(
+    start: int, end: int, taking: Array, entries: Array, division: Division, spare: Array
+) -> None:
+    cursors, starts = division.cursors, division.starts
+    for feature in range(len(entries)):
+        row = entries[feature]
+        copy(row[start:end], spare)
+        for branch in taking:
+            cursors[branch] = starts[branch]
+        for index in range(end - start):
+            entry = spare[index]
+            own = division.branch_of[case_of(entry)]
+            if own < 0:
+                for branch in taking:
+                    row[cursors[branch]] = entry
+                    cursors[branch] += 1
+            elif starts[own] >= 0:
+                row[cursors[own]] = entry
+                cursors[own] += 1
+
+
+@step
+def partition_two_ways(
+    start: int, end: int, taking: Array, entries: Array, division: Division, spare: Array
+) -> None:
+    """For one or two runs that replace their parent's. The loop has no branch to mispredict."""
+    sides, first, second = division.sides, taking[0], taking[1] if len(taking) > 1 else -2
+    for index in range(end - start):
+        case = division.cases[index] & CASE_MASK
+        own = division.branch_of[case]
+        sides[case] = (own == first) + 2 * (own == second) + (own < 0) * (3 if second >= 0 else 1)
+    for feature in range(len(entries)):
+        row = entries[feature][start:]
+        left = right = np.uint64(0)  # unsigned, so that Numba adds no test for a negative index
+        for index in range(end - start):
+            entry = row[index]
+            side = sides[case_of(entry)]
+            row[left], spare[right] = entry, entry
+            left += np.uint64(side & 1)
+            right += np.uint64(side >> 1)
+        copy(spare[:right], row[left:])

@@ -1,0 +1,136 @@
+"""What the growing kernels read and write. `trees.growing` allocates it all."""
+
+from typing import NamedTuple
+
+from graftwood.trees.kernels.arrays import Array
+
+# An entry is one case in one numeric feature's order: rank, case and class in a single int64.
+# Scanning and dividing then read one array, from start to end.
+CLASS_BITS, CASE_BITS = 13, 25
+CLASS_MASK, CASE_MASK = 2**CLASS_BITS - 1, 2**CASE_BITS - 1
+RANK_SHIFT = CLASS_BITS + CASE_BITS
+UNKNOWN_ENTRY = CASE_MASK << RANK_SHIFT
+"""A case with no value has the highest rank, so that it stays at the end."""
+
+GAIN_RATIO, GAIN, GINI = range(3)
+CRITERIA = ("gain_ratio", "gain", "gini")
+
+# What became of a feature at a node.
+CANDIDATE, ONE_VALUE, FEW_KNOWN, NO_CUT, NO_GAIN, SMALL_BRANCHES, NO_SPLIT, BELOW_MEAN = range(8)
+
+
+class Rules(NamedTuple):
+    criterion: int
+    classic: bool  # C4.5's cut cost, side rule and collapsing
+    subsets: bool
+    most_common: bool
+    min_cases: float
+    min_gain: float
+    max_depth: int
+    thorough: bool  # find a feature's best cut even if it cannot be a candidate
+
+
+class Columns(NamedTuple):
+    """The table, shared by all threads. A *narrow* feature is a category with few values."""
+
+    cells: Array  # float64 (features, cases)
+    labels: Array  # int32 (cases,)
+    value_count: Array  # int64 (features,); -1 if numeric
+    place: Array  # int64 (features,); row of `entries`, column of `codes`, or -1 if neither
+    codes: Array  # uint8 (cases, narrow); a value, or the number of values if unknown
+    offsets: Array  # int64 (narrow + 1,); where each narrow feature starts in the histogram
+    in_mean: Array  # bool (features,); whether its gain counts in the mean
+    stop: Array  # uint8 (1,); set from another thread
+
+
+class Arena(NamedTuple):
+    """A stack of the waiting nodes' cases. Each node has the same run in every row."""
+
+    cases: Array  # int32 (capacity,)
+    weights: Array  # float64 (capacity,)
+    entries: Array  # int64 (numeric, capacity), ascending within a run
+
+
+class Nodes(NamedTuple):
+    """The nodes that one thread has made. A test's children lie side by side."""
+
+    counts: Array  # float64 (capacity, classes)
+    depth: Array  # int32
+    test: Array  # int8
+    feature: Array  # int32
+    gain: Array  # float64
+    low: Array  # float64; the values on either hand of a cut
+    high: Array  # float64
+    first_child: Array  # int32
+    child_count: Array  # int32
+    common: Array  # int32; the branch that unknown values take whole, or -1
+    group_start: Array  # int64; the run of `values` that leads to this node
+    group_size: Array  # int32
+    values: Array  # int32 (capacity of values,)
+
+
+# The columns of a task, a node that waits. NEXT_BRANCH is FRESH until the node has a test.
+NODE, START, END, NEXT_BRANCH = range(4)
+FRESH = -1
+
+# The places in `used`, which counts what is filled, and the arena that is asked for.
+TASKS, NODES, VALUES, ARENA_WANTED = range(4)
+
+
+class Scores(NamedTuple):
+    """Each feature's offer at the node in hand."""
+
+    status: Array  # int8 (features,)
+    gain: Array  # float64
+    split: Array  # float64
+    low: Array  # float64; as in `Nodes`
+    high: Array  # float64
+    cuts: Array  # int64; how many cuts a numeric feature has
+
+
+class Scan(NamedTuple):
+    """Scratch for numeric features."""
+
+    weight_of: Array  # float64 (cases,); each case's weight at the node in hand
+    spare: Array  # int64 (cases + 1,)
+    known: Array  # float64 (classes,)
+    left: Array  # float64 (classes,)
+    inverse: Array  # float64 (classes,)
+
+
+class Tally(NamedTuple):
+    """Scratch for categorical features: a row for each value present at the node, in order."""
+
+    histogram: Array  # float64; (values + 1, classes) for each narrow feature, end to end
+    counts: Array  # float64 (most values, classes)
+    weights: Array  # float64 (most values,)
+    values: Array  # int32 (most values,)
+    row_of: Array  # int32 (most values,); by value, all -1 between uses
+    known: Array  # float64 (classes,)
+    unknown: Array  # float64 (classes,)
+    group_of: Array  # int32 (most values,); each row's branch, or -1 for the rest
+
+
+class Groups(NamedTuple):
+    """Scratch for searching among groupings of a tally's rows."""
+
+    counts: Array  # float64 (most values, classes)
+    weights: Array  # float64 (most values,)
+    info: Array  # float64 (most values,)
+    order: Array  # int32 (most values,)
+    keys: Array  # float64 (most values,)
+
+
+class Division(NamedTuple):
+    """Scratch for handing a node's cases down."""
+
+    route: Array  # int32 (most values,); the branch of each value
+    branch_of: Array  # int32 (cases,); -1 if unknown
+    sides: Array  # uint8 (cases,); at a two-way test, a bit for each child that takes the case
+    sizes: Array  # int64 (most values,); known cases by branch
+    shares: Array  # float64 (most values,)
+    starts: Array  # int64 (most values,); each branch's new run, or -1 if it gets none
+    cursors: Array  # int64 (most values,)
+    taking: Array  # int32 (most values,); the branches that get a run
+    cases: Array  # int32 (cases,); a copy of the node's run
+    weights: Array  # float64 (cases,)

@@ -1,0 +1,92 @@
+"""Impurity times weight, the unit in which gains are summed before dividing by a node's weight."""
+
+import math
+
+import numpy as np
+
+from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import inline
+from graftwood.trees.kernels.constants import TIE
+
+WHOLE = 4096
+WHOLE_BITS = np.arange(WHOLE) * np.log2(np.maximum(np.arange(WHOLE), 1))
+
+
+@inline
+def bits(weight: float) -> float:
+    """weight * log2(weight). Most weights are small whole numbers, which a table holds."""
+    if weight <= 0.0:
+        return 0.0
+    if weight < WHOLE and weight == int(weight):
+        return float(WHOLE_BITS[int(weight) & (WHOLE - 1)])
+    return weight * math.log2(weight)
+
+
+@inline
+def term(weight: float, gini: bool) -> float:
+    """One class's part of an impurity."""
+    return weight * weight if gini else bits(weight)
+
+
+@inline
+def from_terms(weight: float, terms: float, gini: bool) -> float:
+    if gini:
+        return weight - terms / weight if weight > 0.0 else 0.0
+    return bits(weight) - terms
+
+
+@inline
+def impurity(counts: Array, gini: bool) -> float:
+    """counts: float64 (classes,)."""
+    weight = terms = 0.0
+    for label in range(len(counts)):
+        weight += counts[label]
+        terms += term(counts[label], gini)
+    return from_terms(weight, terms, gini)
+
+
+@inline
+def impurity_of_parts(part: Array, whole: Array, gini: bool) -> float:
+    """The impurity of `part` plus that of the rest of `whole`; both float64 (classes,)."""
+    left = right = left_terms = right_terms = 0.0
+    for label in range(len(whole)):
+        rest = max(whole[label] - part[label], 0.0)
+        left, left_terms = left + part[label], left_terms + term(part[label], gini)
+        right, right_terms = right + rest, right_terms + term(rest, gini)
+    return from_terms(left, left_terms, gini) + from_terms(right, right_terms, gini)
+
+
+@inline
+def total(counts: Array) -> float:
+    weight = 0.0
+    for label in range(len(counts)):
+        weight += counts[label]
+    return weight
+
+
+@inline
+def heaviest(weights: Array, first: int) -> int:
+    """The index of the greatest weight. Among equals, `first` wins, and then the earliest."""
+    for index in range(len(weights)):
+        if weights[index] > weights[first] + TIE:
+            first = index
+    return first
+
+
+@inline
+def clear(counts: Array) -> None:
+    for index in range(len(counts)):
+        counts[index] = 0
+
+
+@inline
+def copy(source: Array, destination: Array) -> None:
+    """Numba's slice assignment may allocate, which kernels cannot."""
+    for index in range(len(source)):
+        destination[index] = source[index]
+
+
+@inline
+def add(source: Array, destination: Array, factor: float) -> None:
+    for index in range(len(source)):
+        destination[index] += factor * source[index]

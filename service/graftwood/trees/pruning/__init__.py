@@ -1,0 +1,1 @@
+"""The pruners, one module each. `outcome` says what they take and give."""

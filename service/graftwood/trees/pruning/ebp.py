@@ -1,0 +1,147 @@
+"""Error-based pruning with grafting, as C4.5 does it."""
+
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from graftwood.trees.estimate import Estimate
+from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.constants import LEAF, THRESHOLD
+from graftwood.trees.kernels.ebp.edit import list_nodes
+from graftwood.trees.kernels.ebp.prune import prune_subtree
+from graftwood.trees.kernels.ebp.state import (
+    DECISIONS,
+    FULL,
+    Branches,
+    Data,
+    Figures,
+    Links,
+    Record,
+    Runs,
+)
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.pruning.outcome import Decisions, Outcome
+from graftwood.trees.table import Table
+from graftwood.trees.tree import Tree, gather_runs
+
+
+def prune_by_errors(
+    grown: Tree, table: Table, estimate: Estimate, grafting: bool, monitor: Monitor
+) -> Outcome:
+    """`table` holds the cases that the tree was grown on."""
+    value_count = np.array([len(feature.values) for feature in table.features], np.int64)
+    cells, labels = (
+        np.require(table.cells, float, ["C", "W"]),
+        np.require(table.labels, np.int32, ["C", "W"]),
+    )
+    data = Data(cells, labels, value_count, *estimate.setting, grafting, monitor.stop_flag)
+    widest = int(value_count.max(initial=2))
+    # Grafts make leaves and decisions in numbers that cannot be known before. Memory is cheap
+    # until it is touched, so the first try has ample room and a second is rare.
+    for room in (4**tries for tries in count(1)):
+        nodes = room * (len(grown) + widest) // 2
+        links = _link(grown, nodes, room * (len(grown.group_values) + 16 * widest))
+        figures, runs = _figures(grown, table, nodes), _runs(table, 2 * room * len(table), nodes)
+        record = _record(room * len(grown))
+        used = np.array([len(grown), len(grown.group_values), 0, 0, False], np.int64)
+        prune_subtree(0, data, links, figures, runs, _branches(table, widest), record, used)
+        monitor.report(0.0 if used[FULL] else 1.0)
+        if not used[FULL]:
+            break
+    record = Record._make(column[: used[DECISIONS]] for column in record)
+    return _read_out(replace(grown, estimate=estimate), links, figures, record)
+
+
+def _padded(array: Array, size: int) -> Array:
+    padded = np.zeros(size, array.dtype)
+    padded[: len(array)] = array
+    return padded
+
+
+def _link(grown: Tree, nodes: int, values: int) -> Links:
+    ids = np.arange(len(grown), dtype=np.int32)
+    has_next = grown.end < grown.end[np.maximum(grown.parent, 0)]
+    by_node = {
+        "parent": grown.parent,
+        "first_child": np.where(grown.is_leaf, -1, ids + 1),
+        "next_sibling": np.where(has_next, grown.end, -1).astype(np.int32),
+        "source": ids,
+        "test": grown.test,
+        "feature": grown.feature,
+        "threshold": grown.threshold,
+        "common": grown.common,
+        "group_start": grown.group_start[:-1],
+        "group_size": np.diff(grown.group_start).astype(np.int32),
+    }
+    padded = {name: _padded(array, nodes) for name, array in by_node.items()}
+    return Links(**padded, values=_padded(grown.group_values, values))
+
+
+def _figures(grown: Tree, table: Table, nodes: int) -> Figures:
+    counts = np.empty((nodes, len(table.classes)))
+    counts[0] = table.class_totals()
+    estimate, known = np.empty((2, nodes))
+    shared, raised = np.zeros((2, nodes), np.bool_)
+    visit, decided = np.zeros((2, nodes), np.int64)
+    label = _padded(grown.label, nodes)
+    return Figures(counts, label, estimate, known, shared, raised, visit, decided)
+
+
+def _runs(table: Table, capacity: int, nodes: int) -> Runs:
+    cases, weights, size = np.empty(capacity, np.int32), np.empty(capacity), len(table)
+    cases[:size], weights[:size] = np.arange(size), table.case_weights()
+    start, end, top, unknown_start, part_start, part_end = np.empty((6, nodes), np.int64)
+    start[0], end[0], top[0] = 0, size, size
+    share = np.empty(nodes)
+    return Runs(cases, weights, start, end, top, unknown_start, part_start, part_end, share)
+
+
+def _branches(table: Table, widest: int) -> Branches:
+    route, child, value, order = np.full((4, widest + 1), -1, np.int32)
+    start, end = np.empty((2, widest + 1), np.int64)
+    share, known, keys = np.empty((3, widest + 1))
+    branch_of, cases = np.empty((2, len(table)), np.int32)
+    counts, unknown = np.empty((2, len(table.classes)))
+    by_branch = route, child, value, start, end, share, known, order, keys
+    return Branches(*by_branch, branch_of, cases, np.empty(len(table)), counts, unknown)
+
+
+def _record(rows: int) -> Record:
+    types = (np.int32, np.int32, np.int64, np.int8, float, float, float, float)
+    return Record._make(np.empty(rows, each) for each in types)
+
+
+def _read_out(grown: Tree, links: Links, figures: Figures, record: Record) -> Outcome:
+    order = np.empty(len(links.test), np.int32)
+    order = order[: list_nodes(links.first_child, links.next_sibling, links.parent, order)]
+    ids = np.full(len(links.test), -1, np.int32)
+    ids[order] = np.arange(len(order))
+    test = links.test[order]
+    groups = gather_runs(links.values, links.group_start[order], links.group_size[order])
+    tree = replace(
+        grown,
+        parent=np.where(order == 0, -1, ids[links.parent[order]]),
+        test=test,
+        feature=np.where(test == LEAF, -1, links.feature[order]),
+        threshold=np.where(test == THRESHOLD, links.threshold[order], np.nan),
+        gain=np.where(test == LEAF, np.nan, grown.gain[links.source[order]]),
+        label=figures.label[order],
+        counts=figures.counts[order],
+        common=links.common[order],
+        group_start=groups[0],
+        group_values=groups[1],
+    )
+    raised = figures.raised[order]
+    tree = replace(tree, grafted=raised | (tree.tests_above(raised) > 0))
+    stands = record.visit == figures.decided[record.node]
+    decisions = Decisions(
+        grown_node=record.source,
+        pruned_node=np.where(stands, ids[record.node], -1),
+        action=record.action,
+        cases=record.cases,
+        keep=record.keep,
+        leaf=record.leaf,
+        graft=record.graft,
+    )
+    return Outcome(tree, decisions)

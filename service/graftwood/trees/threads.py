@@ -1,0 +1,36 @@
+"""The threads that kernels run on. Results never depend on how many there are."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+SMALL_CELLS = 100_000
+"""A table with fewer cells is done before a second thread has started."""
+
+
+class SameThread(Executor):
+    def submit(
+        self,
+        function: Callable[Arguments, Result],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Future[Result]:
+        future: Future[Result] = Future()
+        future.set_result(function(*args, **kwargs))
+        return future
+
+
+def thread_count(cells: int, wanted: int | None = None) -> int:
+    """By default, one for each core that this process may use."""
+    if wanted or cells < SMALL_CELLS:
+        return wanted or 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_pool(threads: int) -> Executor:
+    return ThreadPoolExecutor(threads, "graftwood-kernel") if threads > 1 else SameThread()
