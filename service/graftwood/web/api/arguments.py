@@ -104,7 +104,8 @@ def refuse_body() -> None:
 
 
 def _expect(content_type: str, limit: Limit) -> None:
-    if request.mimetype != content_type:
+    # Most clients send the bare type, which needs no parsing.
+    if request.environ.get("CONTENT_TYPE") != content_type and request.mimetype != content_type:
         given = repr(request.mimetype) if request.mimetype else "none"
         detail = f"The Content-Type must be {content_type}, but the request gave {given}."
         raise MediaTypeError("unsupported_media_type", detail)

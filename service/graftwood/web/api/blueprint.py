@@ -79,7 +79,9 @@ class Routes:
                 content = {kind: {"schema": schema} for kind, schema in body.schemas.items()}
                 operation["requestBody"] = {"required": True, "content": content}
             documented = self.blueprint.doc(**operation)(requires(role)(handle))
-            self.blueprint.route(rule, methods=[method])(documented)
+            # Take the description, but not the wrapper that would cost every request a call.
+            handle.__dict__["_apidoc"] = documented._apidoc
+            self.blueprint.route(rule, methods=[method])(handle)
             return view
 
         return declare
