@@ -1,5 +1,6 @@
 """Installed outside the checkout, Graftwood does the same job."""
 
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -7,7 +8,9 @@ import venv
 from pathlib import Path
 
 import pytest
+from numba.core.caching import UserProvidedCacheLocator
 
+from graftwood.trees.kernels.compiler import CACHE_FOLDER
 from tests.support.conformance import FOLDER, check_case
 from tests.support.deployment import Deployment
 from tests.support.machine import REPO, program
@@ -30,6 +33,21 @@ def from_git(_):
     return f"git+{REPO.as_uri()}"
 
 
+def lend_kernels(installed, cache):
+    """Numba files kernels by their source's path, so a copy would compile them all again.
+
+    It still checks the source's content, and compiles whatever differs from the checkout.
+    """
+    filed_under = UserProvidedCacheLocator.get_suitable_cache_subpath
+    checkout = REPO / "service/graftwood"
+    for package in (checkout / "trees/kernels").rglob("__init__.py"):
+        compiled = CACHE_FOLDER / filed_under(package)
+        if compiled.exists():
+            twin = installed / package.relative_to(checkout)
+            shutil.copytree(compiled, cache / CACHE_FOLDER.name / filed_under(twin))
+    return cache
+
+
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
     """A virtual environment that borrows this one's libraries, but not its Graftwood.
@@ -49,11 +67,11 @@ def test_an_installed_copy_trains_and_predicts(source, environment, tmp_path):
     install = ["pip", "install", "--python", python, "--no-deps", "--no-build-isolation"]
     uv(*install, "--reinstall", source(tmp_path))
     where = [python, "-P", "-c", "import graftwood; print(graftwood.__file__)"]
-    assert subprocess.check_output(where, text=True).startswith(str(environment))
+    installed = Path(subprocess.check_output(where, text=True).strip()).parent
+    assert installed.is_relative_to(environment)
 
     with Deployment(tmp_path, environment / "bin/graftwood") as deployment:
-        # Both installs have one path, so the second finds the kernels that the first compiled.
-        deployment.environment["NUMBA_CACHE_DIR"] = str(environment / "kernels")
+        deployment.environment["NUMBA_CACHE_DIR"] = str(lend_kernels(installed, tmp_path / "cache"))
         deployment.serve()
         check_case(deployment.client, FOLDER / "cases/synthetic-mixed-default.json")
         assert deployment.client.get(f"{deployment.url}/docs", follow_redirects=True).is_success
