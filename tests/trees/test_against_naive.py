@@ -1,0 +1,88 @@
+"""The kernels give the trees that the plain definitions give."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from graftwood.trees.document import to_document
+from graftwood.trees.estimate import Estimate
+from graftwood.trees.growing.grow import grow
+from graftwood.trees.kernels.constants import ACTIONS, TESTS
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.options import parse_growth
+from graftwood.trees.pruning.ebp import prune_by_errors
+from tests.trees import naive_ebp, naive_grow
+from tests.trees.tables import random_table
+
+GROWTHS = [
+    {},
+    {"criterion": "gain", "min_cases": 1},
+    {"subsets": True},
+    {"subsets": True, "criterion": "gain", "missing": "most_common"},
+    {"missing": "most_common", "thresholds": "midpoint"},
+    {"algorithm": "id3", "min_gain": 0.05},
+    {"algorithm": "cart", "max_depth": 4},
+    {"algorithm": "cart", "min_cases": 3, "missing": "most_common"},
+]
+
+
+def assert_same(tree, root):
+    nodes = list(root.walk())
+    assert [TESTS[test] for test in tree.test] == [node.test for node in nodes]
+    assert tree.feature.tolist() == [node.feature for node in nodes]
+    assert tree.label.tolist() == [node.label for node in nodes]
+    assert tree.grafted.tolist() == [node.grafted for node in nodes]
+    np.testing.assert_array_equal(tree.threshold, [node.threshold for node in nodes])
+    np.testing.assert_allclose(tree.counts, [node.counts for node in nodes], atol=1e-9)
+    for index, node in enumerate(nodes):
+        children = tree.children(index)
+        assert tree.common[children].tolist() == [c is node.common for c in node.children]
+        if node.groups:
+            assert [tree.group(child).tolist() for child in children] == node.groups
+
+
+def check(table, growth, estimate, grafting=True):
+    grown, root = grow(table, growth), naive_grow.grow(table, growth)
+    assert_same(grown, root)
+    outcome, wanted = prune_by_errors(grown, table, estimate, grafting, Monitor()), []
+    cases = list(enumerate(table.case_weights()))
+    naive_ebp.prune(table, root, cases, estimate, grafting, wanted)
+    assert_same(outcome.tree, root)
+    got = outcome.decisions
+    assert [ACTIONS[action] for action in got.action] == [row[0] for row in wanted]
+    figures = np.column_stack([got.keep, got.leaf, np.fmin(got.graft, np.inf)])
+    np.testing.assert_allclose(figures.ravel(), np.ravel([row[1:] for row in wanted]), atol=1e-7)
+
+
+@pytest.mark.parametrize("variant", range(len(GROWTHS)))
+def test_growing_and_pruning(variant):
+    for seed in range(25):
+        estimate = Estimate(
+            [0.25, 0.05, 0.6][seed % 3], ["c45", "c45", "exact", "wilson"][seed % 4]
+        )
+        table = random_table(100 * variant + seed)
+        check(table, parse_growth(GROWTHS[variant]), estimate, grafting=seed % 7 > 0)
+
+
+@pytest.mark.parametrize("options", [{}, {"min_cases": 30}, {"algorithm": "cart", "max_depth": 2}])
+def test_larger_nodes_and_wide_categories(options):
+    for seed in range(4):
+        table = random_table(seed, rows=700, missing=[0, 0.3][seed % 2], most_values=70)
+        check(table, parse_growth(options), Estimate())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_neither_threads_nor_row_order_change_the_tree(seed):
+    table, growth = random_table(seed, rows=30_000, missing=0.03 * seed), parse_growth({})
+
+    def learned(table, threads):
+        grown = grow(table, growth, threads=threads)
+        return grown, prune_by_errors(grown, table, Estimate(), True, Monitor()).tree
+
+    alone = learned(table, 1)
+    assert [*map(to_document, alone)] == [*map(to_document, learned(table, 5))]
+    shuffled = learned(table.take(np.random.default_rng(seed).permutation(len(table))), 2)
+    for a, b in zip(alone, shuffled, strict=True):
+        np.testing.assert_allclose(a.counts, b.counts, atol=1e-7)
+        assert to_document(replace(b, counts=a.counts, gain=a.gain)) == to_document(a)
