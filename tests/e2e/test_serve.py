@@ -17,7 +17,6 @@ TABLE = FOLDER / "synthetic/mixed.csv"
 
 def paste_curl_line(serve):
     program("curl")
-    serve.wait_to_say("Ctrl-C")
     line = re.search(r"^ *(curl .*)$", serve.output, re.MULTILINE)[1]
     return json.loads(subprocess.check_output(["sh", "-c", line]))
 
@@ -25,6 +24,7 @@ def paste_curl_line(serve):
 def test_the_demo_works_as_pasted_and_a_restart_keeps_everything(tmp_path):
     with Deployment(tmp_path, admin_key=None) as deployment:
         first = deployment.serve("--demo")
+        first.wait_to_say("Ctrl-C")
         answer = paste_curl_line(first)
         assert answer["predictions"][0]["class"] == "defaulted"
         assert answer["warnings"] == []
@@ -37,6 +37,7 @@ def test_the_demo_works_as_pasted_and_a_restart_keeps_everything(tmp_path):
         assert "Traceback" not in first.output
 
         second = deployment.serve("--demo")
+        second.wait_to_say("Ctrl-C")
         assert paste_curl_line(second) == paste_curl_line(first) == answer
         assert key not in second.output
         with Client(deployment.url, key) as client:
