@@ -33,7 +33,7 @@ def random_table(seed, rows=None, missing=None, weighted=None, most_values=12):
 
 
 def table_from(columns, labels, weights=None):
-    """`columns` maps names to lists; text is a category, in order of appearance; None is missing."""
+    """`columns` maps names to lists. Text is a category, and None is missing."""
     features, cells = [], []
     for name, column in columns.items():
         if any(isinstance(cell, str) for cell in column):

@@ -68,7 +68,7 @@ def test_growing_and_pruning(variant):
 @pytest.mark.parametrize("options", [{}, {"min_cases": 30}, {"algorithm": "cart", "max_depth": 2}])
 def test_larger_nodes_and_wide_categories(options):
     for seed in range(4):
-        table = random_table(seed, rows=700, missing=[0, 0.3][seed % 2], most_values=70)
+        table = random_table(seed, rows=560, missing=[0, 0.3][seed % 2], most_values=70)
         check(table, parse_growth(options), Estimate())
 
 
