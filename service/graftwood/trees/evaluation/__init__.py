@@ -1,0 +1,1 @@
+"""How good a tree is, on cases that it has not seen."""

@@ -1,0 +1,36 @@
+"""How much each feature does in a tree."""
+
+from typing import Any
+
+import numpy as np
+
+from graftwood.trees.tree import Tree
+
+NOISE = 1e-12
+
+
+def feature_importance(tree: Tree) -> list[dict[str, Any]]:
+    """The tested features, the most important first.
+
+    `importance` is a feature's share of the Gini impurity that the tests remove. It comes from
+    the counts, not from the recorded gains, which a graft leaves out of date. `usage` is the
+    share of the training cases that meet a test of the feature.
+    """
+    counts = tree.counts if tree.class_weights is None else tree.counts * tree.class_weights
+    weight = counts.sum(axis=1)
+    impurity = weight - np.square(counts).sum(axis=1) / np.where(weight > 0, weight, 1.0)
+    removed = impurity - np.bincount(tree.parent[1:], impurity[1:], len(tree))
+    removed = np.where(tree.is_leaf | (removed < NOISE * weight), 0.0, removed)
+    total, rows = removed.sum() or 1.0, []
+    for feature in np.unique(tree.feature[~tree.is_leaf]).tolist():
+        tests = tree.feature == feature
+        first = tests & (tree.tests_above(tests) == 0)
+        rows.append(
+            {
+                "feature": tree.features[feature].name,
+                "importance": float(removed[tests].sum() / total),
+                "usage": min(float(tree.weight[first].sum() / tree.weight[0]), 1.0),
+                "tests": int(tests.sum()),
+            }
+        )
+    return sorted(rows, key=lambda row: -row["importance"])

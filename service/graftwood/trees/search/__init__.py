@@ -1,0 +1,1 @@
+"""Comparing recipes by cross-validation, to find the best tree for a table."""

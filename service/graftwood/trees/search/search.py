@@ -1,0 +1,33 @@
+"""A whole comparison in one process."""
+
+from collections.abc import Sequence
+
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.recipe import Recipe
+from graftwood.trees.search.candidates import default_candidates
+from graftwood.trees.search.fold import score_fold
+from graftwood.trees.search.options import FOLDS, METRIC, default_folds
+from graftwood.trees.search.ranking import Ranking, rank
+from graftwood.trees.table import Table
+
+
+def search(
+    table: Table,
+    metric: str = "error",
+    folds: int | None = None,
+    seed: int = 0,
+    candidates: Sequence[Recipe] | None = None,
+    class_weights: object = None,
+    decision: object = None,
+    monitor: Monitor | None = None,
+) -> Ranking:
+    """`class_weights` and `decision`, as the user gave them, go to the default candidates."""
+    monitor, metric = monitor or Monitor(), METRIC.check("metric", metric)
+    count = default_folds(len(table)) if folds is None else FOLDS.check("folds", folds)
+    recipes = candidates or default_candidates(table, metric, seed, class_weights, decision)
+    parts = [monitor.part(fold / count, (fold + 1) / count) for fold in range(count)]
+    results = [
+        score_fold(table, recipes, metric, count, fold, seed, part)
+        for fold, part in enumerate(parts)
+    ]
+    return rank(recipes, results, metric)
