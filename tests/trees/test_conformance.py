@@ -13,8 +13,8 @@ from graftwood.ingest.read import read_upload
 from graftwood.ingest.tables import training_table
 from graftwood.trees.document import from_document, to_document
 from graftwood.trees.learn import train
-from graftwood.trees.options import parse_growth, parse_pruning
 from graftwood.trees.predictor import Predictor
+from graftwood.trees.recipe import parse_recipe
 
 OWN = Path(__file__).parents[1] / "conformance"
 PUBLIC = Path(__file__).parents[3] / "shared" / "conformance"
@@ -40,9 +40,8 @@ def assert_same_nodes(got, wanted):
 def test_case(name):
     case, root = json.loads(CASES[name].read_text("utf-8")), CASES[name].parents[1]
     files = {field: root / path for field, path in case["files"].items()}
-    growth = parse_growth(case["growth"])
     table = table_of(files["file"], files.get("names"))
-    learned = train(table, growth, parse_pruning(case["pruning"], growth))
+    learned = train(table, parse_recipe(case))
 
     assert_same_nodes(to_document(learned.grown)["nodes"], case["grown"])
     document = to_document(learned.pruned)

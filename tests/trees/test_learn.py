@@ -9,18 +9,18 @@ from graftwood.ingest.read import read_upload
 from graftwood.ingest.tables import training_table
 from graftwood.trees.document import from_document, to_document
 from graftwood.trees.kernels.compiler import cache_folder
-from graftwood.trees.learn import prune_again, train
+from graftwood.trees.learn import Grown, prune_again, train
 from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options import parse_growth, parse_pruning
 from graftwood.trees.predictor import Predictor
+from graftwood.trees.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
 from tests.support.machine import shared
 from tests.trees.tables import random_table, table_from
 
 
 def learn(table, growth=None, pruning=None, monitor=None):
-    growth = parse_growth(growth)
-    return train(table, growth, parse_pruning(pruning, growth), monitor=monitor)
+    return train(table, parse_recipe({"growth": growth, "pruning": pruning}), monitor)
 
 
 def test_vote_has_three_prunes_and_a_graft():
@@ -54,7 +54,8 @@ def test_a_stored_grown_tree_prunes_as_a_fresh_one(seed):
         {"subsets": seed % 2 == 0, "missing": "most_common" if seed > 6 else None}
     )
     stored = from_document(to_document(learn(table, growth.as_dict()).grown))
-    again = prune_again(stored, table, growth, parse_pruning({"confidence": 0.05}, growth))
+    recipe = parse_recipe({"growth": growth.as_dict(), "pruning": {"confidence": 0.05}})
+    again = prune_again(Grown.from_stored(stored, table, recipe), recipe)
     fresh = learn(table, growth.as_dict(), {"confidence": 0.05})
     assert to_document(again.pruned) == to_document(fresh.pruned)
 

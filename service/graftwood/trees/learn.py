@@ -1,59 +1,84 @@
 """Training: growing a tree, pruning it, and saying what came of both."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from graftwood.trees.estimate import Estimate
-from graftwood.trees.growing.grow import grow
+from graftwood.errors import InputError
+from graftwood.trees.decision import Decision, parse_decision
+from graftwood.trees.grown import Grown, grow_for
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options import Growth, Pruning, parse_growth, parse_pruning
 from graftwood.trees.predictor import Predictor
-from graftwood.trees.pruning.ebp import prune_by_errors
+from graftwood.trees.pruning.methods import PRUNERS
 from graftwood.trees.pruning.outcome import Outcome
-from graftwood.trees.table import Feature, Table
+from graftwood.trees.pruning.task import Task
+from graftwood.trees.rare import never_predicted
+from graftwood.trees.recipe import Recipe, parse_recipe
+from graftwood.trees.table import Feature, Floats, Ints, Table
 from graftwood.trees.tree import Tree
+from graftwood.trees.weighting import true_view, with_decision
+
+__all__ = ["Grown", "Learned", "grow_for", "leaf_error_bounds", "prune_again", "train", "warm_up"]
 
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    grown: Tree
+    """`grown` and `pruned` have true counts. `outcome` is as the pruner saw it, class-weighted."""
+
+    source: Grown
     outcome: Outcome
-    table: Table
+    decision: Decision | None
+
+    @cached_property
+    def grown(self) -> Tree:
+        tree = replace(self.source.tree, estimate=self.outcome.tree.estimate)
+        return with_decision(tree, self.decision)
+
+    @cached_property
+    def pruned(self) -> Tree:
+        tree = true_view(self.outcome.tree, self.source.tree.class_weights)
+        return with_decision(tree, self.decision)
 
     @property
-    def pruned(self) -> Tree:
-        return self.outcome.tree
+    def cases(self) -> Ints:
+        """The cases of the table that the tree was grown on."""
+        return self.source.cases
 
     @property
     def warnings(self) -> list[str]:
-        if len(self.table) == 1:
+        if len(self.source.table) == 1:
             return ["There is only one row to learn from, so the tree is a single leaf."]
-        if np.count_nonzero(self.pruned.counts[0]) == 1:
-            only = self.pruned.classes[self.pruned.label[0]]
-            return [f"Every row has the class {only!r}, so the tree is a single leaf."]
-        return []
+        if len(present := np.flatnonzero(self.pruned.counts[0])) == 1:
+            rows = "row" if len(self.cases) == len(self.source.table) else "row not set aside"
+            only = self.pruned.classes[present[0]]
+            return [f"Every {rows} has the class {only!r}, so the tree is a single leaf."]
+        return never_predicted(self.pruned)
+
+    @cached_property
+    def _bounds(self) -> Floats:
+        return leaf_error_bounds(self.pruned)
 
     def leaves(self) -> list[dict[str, Any]]:
         tree, nodes = self.pruned, np.flatnonzero(self.pruned.is_leaf)
-        rate = tree.estimate.upper_error_rate
-        columns = nodes.tolist(), tree.weight[nodes].tolist(), tree.errors[nodes].tolist()
+        columns = nodes, tree.weight[nodes], tree.errors[nodes], self._bounds
         return [
-            {"node": n, "cases": cases, "errors": errors, "upper_error_rate": rate(cases, errors)}
-            for n, cases, errors in zip(*columns, strict=True)
+            {"node": node, "cases": cases, "errors": errors, "upper_error_rate": rate}
+            for node, cases, errors, rate in zip(*(c.tolist() for c in columns), strict=True)
         ]
 
     def pruning_record(self) -> dict[str, Any]:
-        decisions = self.outcome.decisions.as_rows(self.grown)
+        decisions = self.outcome.decisions.as_rows(self.source.tree)
         return {"decisions": decisions, "leaves": self.leaves(), **self.outcome.details}
 
     def metrics(self) -> dict[str, Any]:
-        wrong = Predictor(self.pruned).predict(self.table.cells).labels != self.table.labels
-        cases, errors = float(self.pruned.weight[0]), float(self.table.case_weights()[wrong].sum())
-        estimated = sum(leaf["cases"] * leaf["upper_error_rate"] for leaf in self.leaves())
+        tree, table = self.pruned, self.source.grown_on
+        wrong = Predictor(tree).predict(table.cells).labels != table.labels
+        cases, errors = float(tree.weight[0]), float(table.case_weights()[wrong].sum())
+        estimated = float(tree.weight[tree.is_leaf] @ self._bounds)
         return {
-            "size": {"grown": self.grown.size(), "pruned": self.pruned.size()},
+            "size": {"grown": self.source.tree.size(), "pruned": tree.size()},
             "training": {
                 "cases": cases,
                 "errors": errors,
@@ -64,36 +89,50 @@ class Learned:
         }
 
 
+def leaf_error_bounds(tree: Tree) -> Floats:
+    """float64 (leaves,): each leaf's upper error rate. Leaves that are alike share the work."""
+    pairs = tree.weight[tree.is_leaf] + 1j * tree.errors[tree.is_leaf]
+    distinct, which = np.unique(pairs, return_inverse=True)
+    rates = [tree.estimate.upper_error_rate(pair.real, pair.imag) for pair in distinct.tolist()]
+    return np.array(rates)[which]
+
+
 def train(
-    table: Table, growth: Growth, pruning: Pruning, seed: int = 0, monitor: Monitor | None = None
+    table: Table, recipe: Recipe, monitor: Monitor | None = None, holdout: Table | None = None
 ) -> Learned:
-    monitor = monitor or Monitor()
-    grown = grow(table, growth, monitor.part(0, 0.7))
-    return prune_again(grown, table, growth, pruning, seed, monitor.part(0.7, 1))
+    """`holdout` has other cases for the method rep, so that the tree can grow on all of these."""
+    monitor, pruning = monitor or Monitor(), recipe.pruning
+    _check(recipe, table, holdout)  # a mistake should not wait for the tree to grow
+    growing = 0.1 if pruning.method == "ccp" and pruning.options["alpha"] is None else 0.7
+    grown = grow_for(table, recipe, monitor.part(0, growing), all_cases=holdout is not None)
+    return prune_again(grown, recipe, monitor.part(growing, 1), holdout)
 
 
 def prune_again(
-    grown: Tree,
-    table: Table,
-    growth: Growth,
-    pruning: Pruning,
-    seed: int = 0,
-    monitor: Monitor | None = None,
+    grown: Grown, recipe: Recipe, monitor: Monitor | None = None, holdout: Table | None = None
 ) -> Learned:
-    """`table` holds the cases that `grown` was grown on."""
-    if pruning.method == "none":
-        return Learned(grown, Outcome(grown), table)
-    options = pruning.options
-    estimate = Estimate(options["confidence"], options["bound"])
-    outcome = prune_by_errors(grown, table, estimate, options["grafting"], monitor or Monitor())
-    return Learned(replace(grown, estimate=estimate), outcome, table)
+    """Apply the recipe's pruning and decision. The rest of it was settled in growing."""
+    monitor, decision = monitor or Monitor(), _check(recipe, grown.table, holdout)
+    outcome = PRUNERS[recipe.pruning.method](Task(grown, recipe.pruning.options, monitor, holdout))
+    monitor.report(1.0)
+    return Learned(grown, outcome, decision)
+
+
+def _check(recipe: Recipe, table: Table, holdout: Table | None) -> Decision | None:
+    if holdout is not None and (method := recipe.pruning.method) != "rep":
+        detail = f"A dataset to prune with belongs to the method rep, not to {method}."
+        raise InputError("invalid_option", detail)
+    if holdout is not None and not len(holdout):
+        raise InputError("needs_holdout", "The dataset to prune with has no row with a class.")
+    return parse_decision(recipe.decision, table.classes)
 
 
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, so that the first job need not."""
     cells, labels = np.arange(8.0)[None], np.arange(8, dtype=np.int32) // 4
     table = Table((Feature("x", "numeric"),), cells, "y", ("a", "b"), labels)
-    growth = parse_growth({})
-    predictor = Predictor(train(table, growth, parse_pruning({}, growth)).pruned)
+    for pruning in ({"method": "ccp"}, {"method": "rep"}, {"method": "cvp", "critical_value": 0}):
+        train(table, parse_recipe({"pruning": pruning}))
+    predictor = Predictor(train(table, parse_recipe({})).pruned)
     for layout in (np.zeros((1, 2)), np.zeros((1, 4))[:, ::2]):
         predictor.predict(layout)

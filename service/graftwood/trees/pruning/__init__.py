@@ -1,1 +1,1 @@
-"""The pruners, one module each. `outcome` says what they take and give."""
+"""The pruners, one module each. `methods` says what they take, and `outcome` what they give."""

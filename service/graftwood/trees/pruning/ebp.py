@@ -22,8 +22,17 @@ from graftwood.trees.kernels.ebp.state import (
 )
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.pruning.outcome import Decisions, Outcome
+from graftwood.trees.pruning.task import Task
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree, gather_runs
+
+
+def prune(task: Task) -> Outcome:
+    estimate, grafting = (
+        Estimate(task.options["confidence"], task.options["bound"]),
+        task.options["grafting"],
+    )
+    return prune_by_errors(task.tree, task.grown.weighted_table, estimate, grafting, task.monitor)
 
 
 def prune_by_errors(

@@ -1,0 +1,1 @@
+"""Kernels of the pruners that only cut: all but error-based pruning."""

@@ -1,0 +1,143 @@
+"""Sending cases that a tree was not grown on down it, just as predicting does."""
+
+from typing import NamedTuple
+
+from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import inline, kernel, step
+from graftwood.trees.kernels.constants import BLEND, MOST_COMMON, TIE
+from graftwood.trees.kernels.predict import branch_for
+from graftwood.trees.kernels.routes import Routes
+from graftwood.trees.kernels.sorting import sort_by
+
+
+class Cases(NamedTuple):
+    cells: Array  # float64 (features, cases)
+    labels: Array  # int32
+    weights: Array  # float64
+    rule: int  # for missing values
+    stop: Array
+
+
+class Trail(NamedTuple):
+    """Scratch, (nodes,) each: the nodes that one case reaches, parents first."""
+
+    nodes: Array  # int32
+    shares: Array  # float64; how much of the case gets there
+    first: Array  # int32; where in the trail it goes next
+    count: Array  # int32; to how many children. With none, this node answers.
+    order: Array  # int32
+    keys: Array  # float64
+
+
+@step
+def follow(routes: Routes, cases: Cases, case: int, trail: Trail) -> int:
+    """Fill the trail of a case and return its length."""
+    trail.nodes[0], trail.shares[0] = 0, 1.0
+    place, size = 0, 1
+    while place < size:
+        node, child = int(trail.nodes[place]), -1
+        trail.first[place] = size
+        if routes.feature[node] >= 0:
+            cell, threshold = cases.cells[routes.feature[node], case], routes.threshold[node]
+            if cell == cell and threshold == threshold:
+                child = node + 1 if cell <= threshold else int(routes.end[node + 1])
+            elif cell == cell:
+                child = branch_for(routes, node, int(cell))
+            elif cases.rule == MOST_COMMON:
+                child = int(routes.common[node])
+            elif cases.rule == BLEND:
+                each = node + 1
+                while each < routes.end[node]:
+                    trail.nodes[size] = each
+                    trail.shares[size] = trail.shares[place] * routes.share[each]
+                    each, size = int(routes.end[each]), size + 1
+        if child >= 0:
+            trail.nodes[size], trail.shares[size] = child, trail.shares[place]
+            size += 1
+        trail.count[place] = size - trail.first[place]
+        place += 1
+    return size
+
+
+@kernel
+def count_errors(routes: Routes, cases: Cases, trail: Trail, totals: Array) -> None:
+    """Add to `totals`, float64 (3, nodes), the weight that reaches each node, the part that is
+    not of its class, and the part of that which goes no further."""
+    for case in range(len(cases.labels)):
+        if cases.stop[0]:
+            return
+        for place in range(follow(routes, cases, case, trail)):
+            node, weight = trail.nodes[place], cases.weights[case] * trail.shares[place]
+            totals[0, node] += weight
+            if routes.label[node] != cases.labels[case]:
+                totals[1, node] += weight
+                totals[2, node] += weight * (trail.count[place] == 0)
+
+
+@inline
+def mix(routes: Routes, trail: Trail, place: int, sign: float, blend: Array) -> None:
+    for label in range(len(blend)):
+        blend[label] += sign * trail.shares[place] * routes.probabilities[trail.nodes[place], label]
+
+
+@inline
+def likeliest(blend: Array, scale: Array) -> int:
+    best, label = 0.0, 0
+    for each in range(len(blend)):
+        best = max(best, blend[each] * scale[each])
+    while blend[label] * scale[label] < best - TIE:
+        label += 1
+    return label
+
+
+@kernel
+def score_nested_trees(
+    routes: Routes,
+    cases: Cases,
+    trail: Trail,
+    cut_at: Array,
+    scale: Array,
+    blend: Array,
+    changes: Array,
+) -> None:
+    """Score a sequence of ever smaller trees, in which a test is a leaf from `cut_at[test]` on.
+
+    A case's answer changes only where a test on its trail is cut, so those alone are visited.
+    scale: float64 (classes,), the class weights over their highest. blend: scratch like it.
+    changes: float64 (2, trees + 1); gets the change, from each tree to the next, in the weight of
+        the misclassified cases and in the sum of their squared weights.
+    """
+    for case in range(len(cases.labels)):
+        if cases.stop[0]:
+            return
+        size = follow(routes, cases, case, trail)
+        for label in range(len(blend)):
+            blend[label] = 0.0
+        tests = deciders = decider = 0  # `decider` sums their ids, so it names a lone one
+        for place in range(size - 1, -1, -1):
+            if trail.count[place]:
+                trail.order[tests], trail.keys[place] = place, cut_at[trail.nodes[place]]
+                tests += 1
+            else:
+                mix(routes, trail, place, 1.0, blend)
+                deciders, decider = deciders + 1, decider + trail.nodes[place]
+        if deciders > 1:  # a single path is in order already
+            sort_by(trail.order[:tests], trail.keys)
+
+        tree, done, was_wrong, weight = 0, 0, 0, cases.weights[case]
+        while True:
+            while done < tests and trail.keys[trail.order[done]] <= tree:
+                place = trail.order[done]
+                mix(routes, trail, place, 1.0, blend)
+                deciders, decider = deciders + 1 - trail.count[place], decider + trail.nodes[place]
+                for below in range(trail.first[place], trail.first[place] + trail.count[place]):
+                    mix(routes, trail, below, -1.0, blend)
+                    decider -= trail.nodes[below]
+                done += 1
+            answer = routes.label[decider] if deciders == 1 else likeliest(blend, scale)
+            wrong = int(answer != cases.labels[case])
+            changes[0, tree] += (wrong - was_wrong) * weight
+            changes[1, tree] += (wrong - was_wrong) * weight * weight
+            if done == tests:
+                break
+            tree, was_wrong = int(trail.keys[trail.order[done]]), wrong

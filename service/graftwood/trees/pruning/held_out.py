@@ -1,0 +1,50 @@
+"""A tree's errors on cases that it was not grown on, which take the routes of predictions.
+
+Trees here have true counts, and the errors are multiplied by their class weights.
+"""
+
+import numpy as np
+
+from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.trees.kernels.pruners.held_out import Cases, Trail, count_errors, score_nested_trees
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.predictor import lay_routes
+from graftwood.trees.table import Floats, Ints, Table
+from graftwood.trees.tree import Tree
+from graftwood.trees.weighting import weigh_cases
+
+
+def errors_by_node(tree: Tree, table: Table, monitor: Monitor) -> Floats:
+    """float64 (3, nodes): the weight that arrives, its errors, and those of it that stop there."""
+    totals = np.zeros((3, len(tree)))
+    count_errors(lay_routes(tree), _cases(tree, table, monitor), _trail(tree), totals)
+    monitor.report(1.0)
+    return totals
+
+
+def errors_by_tree(tree: Tree, cut_at: Ints, trees: int, table: Table, monitor: Monitor) -> Floats:
+    """float64 (2, trees): the sums of the misclassified cases' weights, and of their squares.
+
+    A test is a leaf from the tree `cut_at[test]` on, which is no later than its parent is.
+    """
+    weights = np.ones(len(tree.classes)) if tree.class_weights is None else tree.class_weights
+    changes, blend = np.zeros((2, trees + 1)), np.empty(len(weights))
+    walk = lay_routes(tree), _cases(tree, table, monitor), _trail(tree)
+    score_nested_trees(*walk, cut_at, weights / weights.max(), blend, changes)
+    monitor.report(1.0)
+    return np.maximum(changes.cumsum(axis=1)[:, :-1], 0.0)
+
+
+def _cases(tree: Tree, table: Table, monitor: Monitor) -> Cases:
+    return Cases(
+        np.require(table.cells, float, ["C", "W"]),
+        np.require(table.labels, np.int32, ["C", "W"]),
+        np.require(weigh_cases(table, tree.class_weights).case_weights(), float, ["C", "W"]),
+        MISSING_RULES.index(tree.missing),
+        monitor.stop_flag,
+    )
+
+
+def _trail(tree: Tree) -> Trail:
+    nodes, first, count, order = np.empty((4, len(tree)), np.int32)
+    return Trail(nodes, np.empty(len(tree)), first, count, order, np.empty(len(tree)))

@@ -1,0 +1,27 @@
+"""Reduced-error pruning (Quinlan, 1987), from the bottom up. Its unit is held-out errors."""
+
+from dataclasses import replace
+
+from graftwood.errors import InputError
+from graftwood.trees.kernels.constants import TIE
+from graftwood.trees.pruning.cutting import bottom_up, cost_if_kept, cut
+from graftwood.trees.pruning.held_out import errors_by_node
+from graftwood.trees.pruning.outcome import Outcome
+from graftwood.trees.pruning.task import Task
+
+
+def prune(task: Task) -> Outcome:
+    table = task.grown.set_aside if task.holdout is None else task.holdout
+    if not len(table):
+        raise InputError(
+            "needs_holdout",
+            "The method rep needs rows that the tree was not grown on, and this tree was grown on "
+            "all rows. Give another dataset to prune with, or train with the method rep on three "
+            "rows or more, which sets a third of them aside.",
+        )
+    tree = task.tree
+    arrived, leaf, stopped = errors_by_node(task.grown.tree, table, task.monitor)
+    keep = cost_if_kept(tree, leaf, stopped)
+    outcome = cut(tree, bottom_up(tree), leaf <= keep + TIE, keep, leaf, holdout_cases=arrived)
+    source = "set_aside" if task.holdout is None else "dataset"
+    return replace(outcome, details={"holdout": {"source": source, "rows": len(table)}})

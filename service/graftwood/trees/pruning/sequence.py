@@ -1,0 +1,108 @@
+"""The nested trees that cost-complexity pruning gives as alpha rises, and their held-out errors."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graftwood.trees.folds import stratified_folds
+from graftwood.trees.growing.grow import grow
+from graftwood.trees.grown import Grown
+from graftwood.trees.kernels.constants import TIE
+from graftwood.trees.kernels.pruners.upward import weakest_links
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.pruning.held_out import errors_by_tree
+from graftwood.trees.table import Floats, Ints
+from graftwood.trees.tree import Tree
+from graftwood.trees.weighting import true_view, weigh_cases, weighted_view
+
+FOLDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Sequence:
+    """`lost_at` is by node: the least alpha at which it is no test. The rest is by tree."""
+
+    lost_at: Floats
+    alphas: Floats
+    nodes: Ints
+    leaves: Ints
+    error_rates: Floats
+
+    @property
+    def candidates(self) -> Floats:
+        """An alpha for each tree, from the middle of the range in which it is the best."""
+        return np.append(np.sqrt(self.alphas[:-1] * self.alphas[1:]), self.alphas[-1])
+
+    def as_rows(self, **more: Floats) -> list[dict[str, Any]]:
+        arrays = {"alpha": self.alphas, "nodes": self.nodes, "leaves": self.leaves}
+        arrays |= {"training_error_rate": self.error_rates, **more}
+        rows = zip(*(array.tolist() for array in arrays.values()), strict=True)
+        return [dict(zip(arrays, row, strict=True)) for row in rows]
+
+
+class Validation(NamedTuple):
+    """By tree of the sequence."""
+
+    error_rates: Floats
+    standard_errors: Floats
+
+
+def alphas_by_node(tree: Tree) -> Floats:
+    price, sums, links = np.zeros(len(tree)), np.zeros((2, len(tree))), np.full((3, len(tree)), -1)
+    weakest_links(tree.parent, tree.errors, price, sums, links)
+    alphas: Floats = price / tree.weight[0]
+    return alphas
+
+
+def first_without(alphas: Floats, lost_at: Floats) -> Ints:
+    """For each node, the first of these rising alphas at which it is no test."""
+    return np.searchsorted(alphas + TIE, lost_at)
+
+
+def sequence_of(grown: Grown) -> Sequence:
+    if "sequence" not in grown.shared:
+        grown.shared["sequence"] = _sequence(grown.weighted_tree)
+    sequence: Sequence = grown.shared["sequence"]
+    return sequence
+
+
+def validation_of(grown: Grown, monitor: Monitor) -> Validation:
+    if "validation" not in grown.shared:
+        grown.shared["validation"] = _validate(grown, sequence_of(grown).candidates, monitor)
+    validation: Validation = grown.shared["validation"]
+    return validation
+
+
+def _sequence(tree: Tree) -> Sequence:
+    lost_at = alphas_by_node(tree)
+    distinct = np.unique(lost_at[lost_at > TIE])
+    alphas = np.append(0.0, distinct[np.diff(distinct, append=np.inf) > TIE])
+    gone = first_without(alphas, lost_at)
+    # A node is in the trees before `until`, and a leaf in those of them from `gone` on.
+    until = np.append(len(alphas), gone[tree.parent[1:]])
+
+    def total(start: Ints, figures: Floats | None = None) -> Any:
+        bins = len(alphas) + 1
+        return (np.bincount(start, figures, bins) - np.bincount(until, figures, bins)).cumsum()[:-1]
+
+    errors = np.maximum(total(gone, tree.errors), 0.0) / tree.weight[0]
+    return Sequence(lost_at, alphas, total(np.zeros_like(gone)), total(gone), errors)
+
+
+def _validate(grown: Grown, alphas: Floats, monitor: Monitor) -> Validation:
+    table, class_weights = grown.grown_on, grown.tree.class_weights
+    folds = min(FOLDS, len(table))
+    fold_of, sums = stratified_folds(table.labels, folds, grown.seed), np.zeros((2, len(alphas)))
+    for fold in range(folds):
+        part = monitor.part(fold / folds, (fold + 1) / folds)
+        rest = weigh_cases(table.take(np.flatnonzero(fold_of != fold)), class_weights)
+        tree = true_view(grow(rest, grown.growth, part.part(0, 0.9)), class_weights)
+        cut_at = first_without(alphas, alphas_by_node(weighted_view(tree)))
+        held_out = table.take(np.flatnonzero(fold_of == fold))
+        sums += errors_by_tree(tree, cut_at, len(alphas), held_out, part)
+    weights = grown.weighted_table.case_weights()
+    rates = sums[0] / weights.sum()
+    # The sum of (weight * (wrong - rate))^2; with unit weights, that is N * rate * (1 - rate).
+    squares = sums[1] * (1.0 - 2.0 * rates) + rates**2 * np.square(weights).sum()
+    return Validation(rates, np.sqrt(np.maximum(squares, 0.0)) / weights.sum())
