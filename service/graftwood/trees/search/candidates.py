@@ -6,14 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from graftwood.trees.decision import Costs, parse_decision
 from graftwood.trees.recipe import Recipe, parse_recipe
 from graftwood.trees.search.options import check_metric
 from graftwood.trees.table import Table
 
 Options = dict[str, Any]
 
+CONFIDENCES = (0.25, 0.1, 0.01)
+LEAF_SIZES = (0.125, 0.35, 1, 2.5)
+"""Values of `min_cases` for estimating probabilities, in square roots of the number of cases."""
 MOST_SUBSET_VALUES = 64
 """C4.5's search for subsets takes time that grows with the cube of a category's values."""
+UNEVEN = 2
+"""Balancing is tried where one class outweighs another this many times."""
 
 
 def default_candidates(
@@ -25,12 +31,69 @@ def default_candidates(
 ) -> list[Recipe]:
     """`class_weights` and `decision` are as the user gave them, and go to every candidate."""
     check_metric(metric, decision)
-    shared = {"class_weights": class_weights, "decision": decision, "seed": seed}
-    return [parse_recipe(shared | each, table.classes) for each in _for_error(table)]
+    rule = parse_decision(decision, table.classes)
+    if metric == "error":
+        grid = list(_for_classes(table))
+    elif metric == "cost" and isinstance(rule, Costs):
+        weights = {"class_weights": _cost_weights(rule)}
+        grid = [each | weights for each in _for_classes(table)]
+        grid += _for_probabilities(table, balance=False)
+    else:
+        totals = table.class_totals()
+        uneven = totals.max() >= UNEVEN * totals[totals > 0].min()
+        grid = [{}, *_for_probabilities(table, balance=bool(uneven))]
+    shared = {"decision": decision, "seed": seed}
+    if class_weights is not None:
+        shared["class_weights"] = class_weights
+    recipes = [parse_recipe(each | shared, table.classes) for each in grid]
+    return list({repr(recipe.as_dict()): recipe for recipe in recipes}.values())
 
 
-def _for_error(table: Table) -> Iterator[Options]:
-    for growth in ({}, {"algorithm": "cart"}):
-        yield {"growth": growth, "pruning": {"method": "ebp"}}
-        for alpha in np.geomspace(0.5, math.sqrt(len(table)), 6) / len(table):
-            yield {"growth": growth, "pruning": {"method": "ccp", "alpha": float(alpha)}}
+def _for_classes(table: Table) -> Iterator[Options]:
+    """Trees grown in full, each pruned from lightly to hard. The first is the default tree."""
+    growths: list[Options] = [{}, {"algorithm": "cart"}]
+    if 2 < _most_values(table) <= MOST_SUBSET_VALUES:
+        growths.append({"subsets": True})
+    for growth in growths:
+        for confidence in CONFIDENCES:
+            yield {"growth": growth, "pruning": {"method": "ebp", "confidence": confidence}}
+        for pruning in _by_cost_complexity(table):
+            yield {"growth": growth, "pruning": pruning}
+
+
+def _for_probabilities(table: Table, balance: bool) -> Iterator[Options]:
+    """Large leaves, which give sound rates.
+
+    C4.5 is left out: it drops a test that changes no class, however well it sorts the cases.
+    """
+    root = math.sqrt(table.case_weights().sum())
+    for min_cases in sorted({min(max(round(root * size), 2), 10**9) for size in LEAF_SIZES}):
+        growths = [{"algorithm": name, "min_cases": min_cases} for name in ("cart", "id3")]
+        for growth in growths:
+            yield {"growth": growth, "pruning": {"method": "none"}}
+        shaped = {"growth": growths[0], "class_weights": "balanced" if balance else None}
+        for pruning in ({"method": "none"}, *_by_cost_complexity(table)):
+            yield shaped | {"pruning": pruning}
+
+
+def _by_cost_complexity(table: Table) -> Iterator[Options]:
+    """Prices for a leaf that double from about half a case to about the noise in a count.
+
+    Giving alpha spares ccp a cross-validation of its own inside every fold.
+    """
+    price, rows = 0.6, len(table)
+    while price < max(math.sqrt(rows) / 2, 1):
+        yield {"method": "ccp", "alpha": float(f"{price / rows:.2g}")}
+        price *= 2
+
+
+def _cost_weights(costs: Costs) -> dict[str, float]:
+    """Each class weighs what a mistake on it costs, over and above a right answer."""
+    regret = (costs.matrix - costs.matrix.diagonal()[:, None]).clip(0).sum(axis=1)
+    regret = np.maximum(regret / (regret.max() or 1.0), 1e-6)
+    weights = (regret / regret.min()).round(3).tolist()
+    return dict(zip(costs.classes, weights, strict=True))
+
+
+def _most_values(table: Table) -> int:
+    return max((len(feature.values) for feature in table.features), default=0)
