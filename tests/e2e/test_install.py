@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from numba.core.caching import UserProvidedCacheLocator
 
-from graftwood.trees.kernels.compiler import CACHE_FOLDER
 from tests.support.conformance import FOLDER, check_case
 from tests.support.deployment import Deployment
 from tests.support.machine import REPO, program

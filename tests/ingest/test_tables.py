@@ -74,3 +74,28 @@ def test_a_stored_dataset_comes_back_the_same(read, text):
     loaded = parquet.load(file, [Column.from_dict(column) for column in stored])
     assert (loaded.columns, loaded.frame.schema) == (dataset.columns, dataset.frame.schema)
     assert loaded.frame.rows() == dataset.frame.rows()
+
+
+def test_a_weight_is_no_feature_and_rows_that_weigh_nothing_are_counted(read):
+    prepared = training_table(read("x,w,y\n1,2.5,a\n2,0,a\n3,,\n4,1,b\n"), weight="w")
+    table = prepared.table
+    assert (table.cells.tolist(), table.weights.tolist()) == ([[1, 4]], [2.5, 1])
+    assert (prepared.rows.tolist(), prepared.rows_without_weight) == ([0, 3], 1)
+    test = labelled_table(read("x,y\n1,a\n"), table.features, "y", table.classes, "w")
+    assert test.table.weights is None
+    assert "every row weighs 1" in test.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("weights", "words"),
+    [
+        (("1", "-2"), "Row 2, column 'w': the weight is -2"),
+        (("", "1"), "Row 1, column 'w': the weight is missing"),
+        (("1", "1e300"), "Row 2"),
+        (("0", "0"), "0 in every row"),
+        (("low", "high"), "not numeric"),
+    ],
+)
+def test_a_bad_weight_is_refused(read, weights, words):
+    with pytest.raises(InputError, match=words):
+        training_table(read("x,w,y\n1,{},a\n2,{},b\n".format(*weights)), weight="w")

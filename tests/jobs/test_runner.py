@@ -9,7 +9,7 @@ import pytest
 
 from graftwood.errors import InputError
 from graftwood.jobs import ledger
-from graftwood.jobs.kinds import KINDS, Kind
+from graftwood.jobs.kinds import CHECKS, WORK
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.registry import versions
@@ -48,8 +48,8 @@ def cancelled_at_the_end(backend, job, monitor):
 @pytest.fixture
 def queue(backend, monkeypatch):
     def queue(work):
-        kind = Kind(lambda *_: {}, f"{__name__}:{work.__name__}")
-        monkeypatch.setitem(KINDS, "odd", kind)
+        monkeypatch.setitem(CHECKS, "odd", lambda *_: {})
+        monkeypatch.setitem(WORK, "odd", f"{__name__}:{work.__name__}")
         return submit(backend, "odd", "sizes", {})
 
     return queue

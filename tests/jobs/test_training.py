@@ -5,9 +5,10 @@ from functools import partial
 import pytest
 
 from graftwood.errors import ConflictError
+from graftwood.jobs import inspecting
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
-from graftwood.registry import aliases, datasets, versions
+from graftwood.registry import aliases, datasets, evaluations, versions
 from tests.jobs.helpers import SIZES, look, upload
 from tests.registry.helpers import race
 
@@ -57,3 +58,16 @@ def test_racing_jobs_delivered_twice_make_one_version_each(backend, do, queue):
     race(*[partial(run_job, backend, job.id) for job in jobs * 2])
     assert sorted(look(backend, job).result["version"] for job in jobs) == [1, 2, 3, 4, 5, 6]
     assert do(aliases.aliases_of, ["sizes"]) == {"sizes": {"production": 1, "latest": 6}}
+
+
+def test_without_its_dataset_a_version_is_evaluated_but_not_inspected(backend, do, dataset, queue):
+    finish(backend, queue())
+    assert inspecting.preview(backend, "sizes", 1, alpha=1.0)["size"]["pruned"]["leaves"] == 1
+    do(datasets.delete_dataset, dataset.id)
+    with pytest.raises(ConflictError, match="is gone"):
+        inspecting.pruning_path(backend, "sizes", 1)
+    finish(
+        backend, submit(backend, "evaluate", "sizes", {"version": 1, "dataset": upload(backend).id})
+    )
+    (evaluation,) = do(evaluations.list_evaluations, "sizes", 1).items
+    assert (evaluation.metrics["accuracy"], evaluation.metrics["held_out"]) == (1, False)

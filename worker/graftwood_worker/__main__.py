@@ -1,5 +1,6 @@
 """`python -m graftwood_worker` runs a worker with the settings in the environment."""
 
+import gc
 import os
 import socket
 import warnings
@@ -9,7 +10,7 @@ from celery.exceptions import SecurityWarning
 
 from graftwood.errors import GraftwoodError
 from graftwood.jobs.backend import Backend
-from graftwood.jobs.kinds import KINDS
+from graftwood.jobs.kinds import WORK, load_work
 from graftwood.registry.migration import check_migrated
 from graftwood.settings import Settings
 from graftwood.trees.learn import warm_up
@@ -35,9 +36,10 @@ def main(concurrency: int) -> None:
         raise click.ClickException(error.detail) from error
 
     # Before forking, so that every child, and each replacement, starts with all of it loaded.
-    for kind in KINDS.values():
-        kind.load()
+    for kind in WORK:
+        load_work(kind)
     warm_up()
+    gc.freeze()  # collecting all that Numba has loaded would add most of a second to the exit
 
     # Celery's notice about running as root recommends a flag that this command does not have.
     warnings.filterwarnings("ignore", "You're running the worker with superuser", SecurityWarning)

@@ -1,4 +1,4 @@
-"""Datasets, models, versions, aliases, keys and jobs."""
+"""Datasets, models, versions, evaluations, aliases, keys and jobs."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -60,6 +60,23 @@ def upgrade() -> None:
         ),
     )
     op.create_table(
+        "evaluations",
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("version_id", sa.Text, nullable=False),
+        sa.Column("dataset", sa.Text, nullable=False),
+        sa.Column("job", sa.Text, nullable=False),
+        sa.Column("metrics", sa.JSON, nullable=False),
+        sa.Column("warnings", sa.JSON, nullable=False),
+        sa.Column("created_by", sa.Text),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_evaluations"),
+        sa.ForeignKeyConstraint(
+            ["version_id"], ["versions.id"], name="fk_evaluations_version_id", ondelete="CASCADE"
+        ),
+        sa.UniqueConstraint("job", name="uq_evaluations_job"),
+        sa.Index("ix_evaluations_version_id", "version_id"),
+    )
+    op.create_table(
         "aliases",
         sa.Column("model", sa.Text, nullable=False),
         sa.Column("name", sa.Text, nullable=False),
@@ -88,6 +105,9 @@ def upgrade() -> None:
         sa.Column("id", sa.Text, nullable=False),
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("model", sa.Text, nullable=False),
+        sa.Column("parent", sa.Text),
+        sa.Column("tasks_left", sa.Integer),
+        sa.Column("worker", sa.Text),
         sa.Column("request", sa.JSON, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("progress", sa.Double, nullable=False),
@@ -106,6 +126,8 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.Double),
         sa.PrimaryKeyConstraint("id", name="pk_jobs"),
         sa.UniqueConstraint("idempotency_digest", name="uq_jobs_idempotency_digest"),
+        sa.ForeignKeyConstraint(["parent"], ["jobs.id"], name="fk_jobs_parent", ondelete="CASCADE"),
+        sa.Index("ix_jobs_parent", "parent"),
         sa.Index("ix_jobs_state_id", "state", "id"),
         sa.Index("ix_jobs_model_id", "model", "id"),
     )

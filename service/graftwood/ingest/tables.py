@@ -9,11 +9,13 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.convert import as_text, column_cells, unnamed
+from graftwood.ingest.convert import as_text, column_cells, row_number, unnamed
 from graftwood.ingest.schema import Column, Dataset, Limits
 from graftwood.ingest.values import in_order, likeness
 from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.trees.table import UNSEEN, Feature, Floats, Ints, Table
+
+MAX_WEIGHT = 1e15  # sums of squares stay far from overflowing
 
 
 class Choice(NamedTuple):
@@ -29,6 +31,11 @@ class Prepared:
     rows: Ints
     rows_without_target: int
     warnings: list[str]
+    rows_without_weight: int = 0
+
+    @property
+    def dataset_rows(self) -> int:
+        return len(self.rows) + self.rows_without_target + self.rows_without_weight
 
 
 def choose_columns(
@@ -36,12 +43,14 @@ def choose_columns(
     target: str | None = None,
     ignore: Sequence[str] = (),
     limits: Limits | None = None,
+    weight: str | None = None,
 ) -> Choice:
     """Needs no cells, so that a request can be refused before it becomes a job."""
     named = {column.name: column for column in columns}
     target = columns[-1].name if target is None else target
-    for option, name in [("target", target), *(("ignore", name) for name in ignore)]:
-        if name not in named:
+    given = [("target", target), ("weight", weight), *(("ignore", name) for name in ignore)]
+    for option, name in given:
+        if name is not None and name not in named:
             raise InputError(
                 "unknown_column",
                 f"`{option}`: the dataset has no column {shown(name)}.{suggestion(name, named)}",
@@ -58,7 +67,14 @@ def choose_columns(
         )
     if limits:
         limits.check("classes", len(chosen.values) or chosen.distinct, subject)
-    left_out = {target, *ignore}
+    if weight == target:
+        raise InputError("invalid_target", f"{subject} is also the `weight`; name a `target`.")
+    if weight is not None and named[weight].type != "numeric":
+        raise InputError(
+            "invalid_weight",
+            f"`weight`: the column {shown(weight)} is {named[weight].type}, not numeric.",
+        )
+    left_out = {target, weight, *ignore}
     features = tuple(
         Feature(column.name, column.type, column.values)
         for column in columns
@@ -76,18 +92,30 @@ def training_table(
     target: str | None = None,
     ignore: Sequence[str] = (),
     limits: Limits | None = None,
+    weight: str | None = None,
 ) -> Prepared:
-    chosen, features = choose_columns(dataset.columns, target, ignore, limits)
+    chosen, features = choose_columns(dataset.columns, target, ignore, limits, weight)
+    return table_of(dataset, Choice(chosen, features), limits, weight)
+
+
+def table_of(
+    dataset: Dataset, choice: Choice, limits: Limits | None = None, weight: str | None = None
+) -> Prepared:
+    chosen, features = choice
     column = unnamed(dataset.frame.get_column(chosen.name))
     classes = chosen.values or in_order(set(as_text(column.drop_nulls().unique())))
     if limits:
         limits.check("classes", len(classes), f"The target {shown(chosen.name)}")
     labels = column_cells(column, Feature(chosen.name, "categorical", classes))
-    return _prepare(dataset, features, chosen.name, classes, labels, [])
+    return _prepare(dataset, features, chosen.name, classes, labels, [], weight)
 
 
 def labelled_table(
-    dataset: Dataset, features: Sequence[Feature], target: str, classes: Sequence[str]
+    dataset: Dataset,
+    features: Sequence[Feature],
+    target: str,
+    classes: Sequence[str],
+    weight: str | None = None,
 ) -> Prepared:
     """Test data, by a tree's features and classes. Classes new to the tree follow its own."""
     column = _column(dataset, Feature(target, "categorical", tuple(classes)))
@@ -100,7 +128,10 @@ def labelled_table(
             f"The training data lacks {len(new):,} of the test data's classes, such as "
             f"{shown(new[0])}. Their rows count as errors."
         )
-    return _prepare(dataset, tuple(features), target, classes, labels, warnings)
+    if weight is not None and weight not in dataset.frame.columns:
+        warnings.append(f"There is no weight column {shown(weight)}, so every row weighs 1.")
+        weight = None
+    return _prepare(dataset, tuple(features), target, classes, labels, warnings, weight)
 
 
 def feature_cells(dataset: Dataset, features: Sequence[Feature]) -> Floats:
@@ -138,13 +169,38 @@ def _prepare(
     classes: tuple[str, ...],
     labels: Floats,
     warnings: list[str],
+    weight: str | None,
 ) -> Prepared:
     rows = np.flatnonzero(~np.isnan(labels))
     if not len(rows):
         raise InputError("invalid_target", f"The target {shown(target)} has no value in any row.")
-    cells = feature_cells(dataset, features)
     if without := dataset.rows - len(rows):
-        cells = cells.take(rows, axis=1)
         warnings.append(f"Left out {counted(without, 'row')} with no value for {shown(target)}.")
-    table = Table(features, cells, target, classes, labels[rows].astype(np.int32))
-    return Prepared(table, rows, without, warnings)
+    weights, weightless = None, 0
+    if weight is not None:
+        weights = _weights(dataset, weight, rows)
+        rows, weights = rows[weights > 0], weights[weights > 0]
+        if weightless := dataset.rows - without - len(rows):
+            warnings.append(f"Left out {counted(weightless, 'row')} whose {shown(weight)} is 0.")
+    cells = feature_cells(dataset, features)
+    if len(rows) < dataset.rows:
+        cells = cells.take(rows, axis=1)
+    table = Table(features, cells, target, classes, labels[rows].astype(np.int32), weights)
+    return Prepared(table, rows, without, warnings, weightless)
+
+
+def _weights(dataset: Dataset, name: str, rows: Ints) -> Floats:
+    feature = Feature(name, "numeric")
+    weights = column_cells(_column(dataset, feature), feature)[rows]
+    bad = np.flatnonzero(~((weights >= 0) & (weights <= MAX_WEIGHT)))
+    if len(bad):
+        value = weights[bad[0]]
+        found = "missing" if np.isnan(value) else f"{value:g}"
+        raise InputError(
+            "invalid_weight",
+            f"{row_number(rows[bad[0]])}, column {shown(name)}: the weight is {found}. "
+            f"A weight is a number from 0 to {MAX_WEIGHT:g}.",
+        )
+    if not weights.any():
+        raise InputError("invalid_weight", f"The weight {shown(name)} is 0 in every row.")
+    return weights

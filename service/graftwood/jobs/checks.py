@@ -5,67 +5,179 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from graftwood.errors import ConflictError, InputError
-from graftwood.ingest.tables import choose_columns
+from graftwood.errors import ConflictError, InputError, NotFoundError
+from graftwood.ingest.tables import Choice, choose_columns, table_of
+from graftwood.ingest.wording import shown, suggestion
 from graftwood.jobs.backend import Backend
-from graftwood.jobs.upload import columns_of, limits_of
+from graftwood.jobs.cases import require_training_data
+from graftwood.jobs.upload import columns_of, limits_of, load_dataset
 from graftwood.registry.aliases import check_movable
 from graftwood.registry.datasets import get_dataset
-from graftwood.registry.records import Dataset
-from graftwood.registry.versions import get_version
-from graftwood.trees.options import parse_growth, parse_pruning
+from graftwood.registry.records import Dataset, Version
+from graftwood.registry.versions import get_version, read_document
+from graftwood.trees.recipe import Recipe, parse_recipe
+from graftwood.trees.search import options as search
 
-MAX_SEED = 2**32 - 1
+Request = Mapping[str, Any]
+Checked = dict[str, Any]
+DATA = ("dataset", "target", "ignore", "weight")
+RECIPE = ("growth", "pruning", "class_weights", "decision", "seed")
+EVALUATION = ("folds", "test_dataset")
 
 
-def check_train(
-    session: Session, backend: Backend, model: str, request: Mapping[str, Any]
-) -> dict[str, Any]:
-    _only(request, "dataset", "target", "ignore", "growth", "pruning", "seed", "promote")
-    growth = parse_growth(request.get("growth"))
-    pruning = parse_pruning(request.get("pruning"), growth)
-    seed = request.get("seed") or 0
-    if not 0 <= seed <= MAX_SEED:
-        raise InputError("invalid_option", f"`seed` must be from 0 to {MAX_SEED}.")
-    dataset = get_dataset(session, request["dataset"])
-    ignore = list(request.get("ignore") or ())
-    limits = limits_of(backend.settings)
-    choice = choose_columns(columns_of(dataset), request.get("target"), ignore, limits)
+def check_train(session: Session, backend: Backend, model: str, request: Request) -> Checked:
+    _only(request, *DATA, *RECIPE, "pruning_dataset", *EVALUATION, "promote")
+    data, classes, needed = _data(session, backend, request)
+    recipe = parse_recipe(request, classes)
     return {
-        "dataset": dataset.id,
-        "target": choice.target.name,
-        "ignore": ignore,
-        "growth": growth.as_dict(),
-        "pruning": pruning.as_dict(),
-        "seed": seed,
+        **data,
+        **recipe.as_dict(),
+        "pruning_dataset": _pruning_dataset(session, request, recipe, data["dataset"], needed),
+        **_evaluation(session, request, needed),
         "promote": _promote(request),
     }
 
 
-def check_prune(
-    session: Session, backend: Backend, model: str, request: Mapping[str, Any]
-) -> dict[str, Any]:
-    _only(request, "version", "pruning", "promote")
+def check_prune(session: Session, backend: Backend, model: str, request: Request) -> Checked:
+    """An option that is absent is the parent's. One that is null is turned off."""
+    _only(request, "version", "pruning", "pruning_dataset", "decision", *EVALUATION, "promote")
     parent = get_version(session, model, request["version"])
-    pruning = parse_pruning(request.get("pruning"), parse_growth(parent.options["growth"]))
-    dataset = session.get(Dataset, parent.dataset)
-    if dataset is None or not backend.storage.has(dataset.parquet_digest):
+    classes, needed = _signature(session, parent)
+    options = {**parent.options, "pruning": None, **request}
+    recipe = parse_recipe(options, classes)
+    require_training_data(session, backend, parent)
+    holdout = _pruning_dataset(session, request, recipe, parent.dataset, needed)
+    grown_on_all = parent.metrics["rows_grown_on"] == parent.metrics["rows"]
+    if recipe.pruning.method == "rep" and holdout is None and grown_on_all:
+        raise InputError(
+            "pruning_dataset_needed",
+            f"Version {parent.number} was grown on all its rows, and rep needs rows that the tree "
+            "has not seen. Give another dataset as `pruning_dataset`, or train with rep, which "
+            "sets a third aside.",
+        )
+    inherited = None if "test_dataset" in request else options["test_dataset"]
+    if inherited and session.get(Dataset, inherited) is None:
         raise ConflictError(
             "dataset_gone",
-            f"Version {parent.number} cannot be pruned again: {parent.dataset}, the dataset that "
-            "it was grown on, is gone.",
+            f"{inherited}, the test dataset of version {parent.number}, is gone. "
+            "Give another `test_dataset`, or null.",
         )
-    return {"version": parent.number, "pruning": pruning.as_dict(), "promote": _promote(request)}
+    return {
+        "version": parent.number,
+        **{key: recipe.as_dict()[key] for key in ("pruning", "decision")},
+        "pruning_dataset": holdout,
+        **_evaluation(session, options, needed),
+        "promote": _promote(request),
+    }
 
 
-def _only(request: Mapping[str, Any], *known: str) -> None:
+def check_evaluate(session: Session, backend: Backend, model: str, request: Request) -> Checked:
+    _only(request, "version", "dataset")
+    version = get_version(session, model, request["version"])
+    dataset = _other_dataset(session, "dataset", request, _signature(session, version)[1])
+    return {"version": version.number, "dataset": dataset.id}
+
+
+def check_compare(session: Session, backend: Backend, model: str, request: Request) -> Checked:
+    shared = ("class_weights", "decision", "seed")
+    _only(request, *DATA, "candidates", "metric", *shared, *EVALUATION, "promote")
+    data, classes, needed = _data(session, backend, request)
+    common = {key: parse_recipe(request, classes).as_dict()[key] for key in shared}
+    metric = request.get("metric")
+    candidates = None
+    if request.get("candidates") is not None:
+        recipes = search.parse_candidates(request["candidates"], classes, **common)
+        candidates = [{key: r.as_dict()[key] for key in search.CANDIDATE_KEYS} for r in recipes]
+    evaluation = _evaluation(session, request, needed)
+    rows = get_dataset(session, data["dataset"]).rows
+    return {
+        **data,
+        "candidates": candidates,
+        "metric": search.check_metric("error" if metric is None else metric, common["decision"]),
+        **common,
+        **evaluation,
+        "folds": evaluation["folds"] or search.default_folds(rows),
+        "promote": _promote(request),
+    }
+
+
+def _data(
+    session: Session, backend: Backend, request: Request
+) -> tuple[Checked, tuple[str, ...] | None, list[str]]:
+    """The options that pick the cases, the classes if known, and the columns that are used."""
+    dataset = get_dataset(session, request["dataset"])
+    ignore, weight = list(request.get("ignore") or ()), request.get("weight")
+    limits = limits_of(backend.settings)
+    target, features = choose_columns(
+        columns_of(dataset), request.get("target"), ignore, limits, weight
+    )
+    classes = target.values or None
+    names_classes = any(request.get(key) for key in ("class_weights", "decision", "candidates"))
+    if weight is not None or (classes is None and names_classes):
+        # Only the cells can tell, and two columns are quick to read.
+        cells = load_dataset(backend, dataset, only={target.name, weight})
+        classes = table_of(cells, Choice(target, ()), limits, weight).table.classes
+    data = {"dataset": dataset.id, "target": target.name, "ignore": ignore, "weight": weight}
+    return data, classes, [target.name, *(feature.name for feature in features)]
+
+
+def _signature(session: Session, version: Version) -> tuple[tuple[str, ...], list[str]]:
+    signature = read_document(session, version.id, "signature")
+    features = (feature["name"] for feature in signature["features"])
+    return tuple(signature["classes"]), [signature["target"], *features]
+
+
+def _evaluation(session: Session, request: Request, needed: list[str]) -> Checked:
+    folds, test = request.get("folds"), request.get("test_dataset")
+    if test is not None:
+        _other_dataset(session, "test_dataset", request, needed)
+    return {
+        "folds": None if folds is None else search.FOLDS.check("folds", folds),
+        "test_dataset": test,
+    }
+
+
+def _pruning_dataset(
+    session: Session, request: Request, recipe: Recipe, training: str, needed: list[str]
+) -> str | None:
+    if request.get("pruning_dataset") is None:
+        return None
+    if recipe.pruning.method != "rep":
+        detail = f"pruning_dataset belongs to the method rep, not to {recipe.pruning.method}."
+        raise InputError("invalid_option", detail)
+    dataset = _other_dataset(session, "pruning_dataset", request, needed)
+    if dataset.parquet_digest == get_dataset(session, training).parquet_digest:
+        raise same_rows_refusal()
+    return dataset.id
+
+
+def same_rows_refusal() -> InputError:
+    detail = "`pruning_dataset` holds the training rows, but rep needs rows new to the tree."
+    return InputError("invalid_option", detail)
+
+
+def _other_dataset(session: Session, option: str, request: Request, needed: list[str]) -> Dataset:
+    try:
+        dataset = get_dataset(session, request[option])
+    except NotFoundError as error:
+        raise NotFoundError(error.code, f"`{option}`: {error.detail}") from None
+    names = {column["name"] for column in dataset.columns}
+    for name in needed:
+        if name not in names:
+            hint = suggestion(name, names.difference(needed))
+            detail = f"`{option}`: the dataset has no column {shown(name)}.{hint}"
+            raise InputError("unknown_column", detail)
+    return dataset
+
+
+def _only(request: Request, *known: str) -> None:
     for name, value in request.items():
         if name not in known and value is not None:
             detail = f"`{name}` is not an option of this job, which takes {', '.join(known)}."
             raise InputError("unknown_option", detail)
 
 
-def _promote(request: Mapping[str, Any]) -> str | None:
+def _promote(request: Request) -> str | None:
     alias: str | None = request.get("promote")
     if alias is not None:
         check_movable(alias)

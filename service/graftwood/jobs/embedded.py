@@ -42,6 +42,11 @@ class Transport(sqla.Transport):  # type: ignore[misc]
     Channel = Channel
     polling_interval = 0.05  # the default is a second, and it is refused as an option
 
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        # Celery asks for two seconds, and only between calls does it notice a signal, or
+        # acknowledge a finished task and so make room for the next.
+        super().drain_events(connection, timeout and min(timeout, self.polling_interval))
+
 
 def disconnect(url: str) -> None:
     """Close the connections that kombu keeps for the life of the process."""

@@ -1,14 +1,14 @@
-"""The kinds of job. To add one, write its two functions and give it a row here."""
+"""The kinds of job. To add one, write its two functions and give each a row here."""
 
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy.orm import Session
 
 from graftwood.jobs import checks
 from graftwood.jobs.backend import Backend
+from graftwood.jobs.tasks import Tasks
 from graftwood.registry.records import Job
 from graftwood.trees.monitor import Monitor
 
@@ -17,20 +17,25 @@ Check = Callable[[Session, Backend, str, Mapping[str, Any]], dict[str, Any]]
 # Inside the transaction that ends the job: store what was made, and return the job's result.
 Store = Callable[[Session], dict[str, Any]]
 # On a worker, perhaps more than once, so it must store nothing itself.
-Work = Callable[[Backend, Job, Monitor], Store]
+Work = Callable[[Backend, Job, Monitor], Store | Tasks]
 
-
-@dataclass(frozen=True)
-class Kind:
-    check: Check
-    work_name: str  # by name, so that a process which only submits never loads the kernels
-
-    def load(self) -> Work:
-        work: Work = pkgutil.resolve_name(self.work_name)
-        return work
-
-
-KINDS = {
-    "train": Kind(checks.check_train, "graftwood.jobs.training:train"),
-    "prune": Kind(checks.check_prune, "graftwood.jobs.training:prune"),
+CHECKS: dict[str, Check] = {
+    "train": checks.check_train,
+    "prune": checks.check_prune,
+    "evaluate": checks.check_evaluate,
+    "compare": checks.check_compare,
 }
+
+# By name, so that a process which only submits never loads the kernels.
+WORK = {
+    "train": "graftwood.jobs.training:train",
+    "prune": "graftwood.jobs.training:prune",
+    "evaluate": "graftwood.jobs.evaluating:evaluate_version",
+    "compare": "graftwood.jobs.comparing:compare",
+    "fold": "graftwood.jobs.comparing:score",
+}
+
+
+def load_work(kind: str) -> Work:
+    work: Work = pkgutil.resolve_name(WORK[kind])
+    return work

@@ -1,9 +1,11 @@
 """A job's row is the truth about it. Every change of state is one conditional update."""
 
+import os
+import socket
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Update, case, select, update
+from sqlalchemy import Update, case, func, select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError, NotFoundError
@@ -14,6 +16,12 @@ from graftwood.registry.records import Job
 
 STATES = ("queued", "running", "succeeded", "failed", "cancelled")
 MAX_ATTEMPTS = 3
+# A task whose turn to be queued has not come. Only tasks have this state, so no user sees it.
+WAITING = "waiting"
+
+# A divided job is running while its tasks are, though no worker holds it.
+DIVIDED = (Job.state == "running") & Job.lease_expires_at.is_(None)
+READY = (Job.state == "queued") | (DIVIDED & (Job.tasks_left == 0))
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,7 @@ class Claim:
 
 def get_job(session: Session, job_id: str) -> Job:
     job = session.get(Job, job_id, populate_existing=True) if is_name(job_id) else None
-    if job is None:
+    if job is None or job.parent is not None:
         raise NotFoundError("job_not_found", f"No job has the id {job_id!r}.")
     return job
 
@@ -40,7 +48,7 @@ def list_jobs(
     model: str | None = None,
 ) -> Page[Job]:
     """Newest first."""
-    query = select(Job)
+    query = select(Job).where(Job.parent.is_(None))
     if state is not None:
         if state not in STATES:
             raise InputError("invalid_option", f"`state` must be one of {', '.join(STATES)}.")
@@ -54,26 +62,25 @@ def list_jobs(
 def cancel_job(session: Session, job_id: str) -> Job:
     """A queued job ends now; a running one ends when its worker stops, and stores nothing."""
     get_job(session, job_id)
-    queued = Job.state == "queued"
-    session.execute(
-        _update(Job.id == job_id, Job.state.in_(["queued", "running"])).values(
-            cancel_requested=True,
-            state=case((queued, "cancelled"), else_=Job.state),
-            finished_at=case((queued, Now())),
-        )
-    )
+    session.execute(_cancel(Job.id == job_id))
+    cancel_tasks(session, job_id)
     job = get_job(session, job_id)
     if not job.cancel_requested:
         raise ConflictError("job_finished", f"The job has already {job.state}.")
     return job
 
 
+def cancel_tasks(session: Session, job_id: str) -> None:
+    session.execute(_cancel(Job.parent == job_id))
+
+
 def claim(session: Session, job_id: str, lease_seconds: float) -> Job | None:
-    """Take a queued job. A duplicate message finds nothing."""
-    take = _update(Job.id == job_id, Job.state == "queued").values(
+    """Take a job that is ready for a worker. A duplicate message finds nothing."""
+    take = _update(Job.id == job_id, READY).values(
         state="running",
         attempt=Job.attempt + 1,
-        started_at=Now(),
+        worker=f"{socket.gethostname()}:{os.getpid()}",
+        started_at=func.coalesce(Job.started_at, Now()),
         lease_expires_at=Now() + lease_seconds,
     )
     return session.scalar(take.returning(Job))
@@ -81,7 +88,8 @@ def claim(session: Session, job_id: str, lease_seconds: float) -> Job | None:
 
 def renew(session: Session, claim: Claim, lease_seconds: float, progress: float) -> bool:
     """Extend the lease. False means stop: the job was cancelled or is no longer this worker's."""
-    beat = _held(claim).values(lease_expires_at=Now() + lease_seconds, progress=progress)
+    furthest = case((Job.progress > progress, Job.progress), else_=progress)
+    beat = _held(claim).values(lease_expires_at=Now() + lease_seconds, progress=furthest)
     return session.scalar(beat.returning(Job.cancel_requested)) is False
 
 
@@ -92,6 +100,17 @@ def succeed(session: Session, claim: Claim) -> Job | None:
     """
     end = _end(_held(claim).where(~Job.cancel_requested), "succeeded").values(progress=1.0)
     return session.scalar(end.returning(Job))
+
+
+def divide(session: Session, claim: Claim, tasks: int) -> Job | None:
+    """Let go of a job until its tasks are done. Add them in this same transaction, if not None."""
+    held = _held(claim).where(~Job.cancel_requested)
+    return session.scalar(held.values(tasks_left=tasks, lease_expires_at=None).returning(Job))
+
+
+def fail_divided(session: Session, job_id: str, error: dict[str, Any] | None) -> None:
+    session.execute(_end(_update(Job.id == job_id, DIVIDED), "failed").values(error=error))
+    cancel_tasks(session, job_id)
 
 
 def fail(session: Session, claim: Claim, code: str, detail: str) -> None:
@@ -132,7 +151,17 @@ def _update(*conditions: Any) -> Update:
 
 
 def _held(claim: Claim) -> Update:
-    return _update(Job.id == claim.job_id, Job.attempt == claim.attempt, Job.state == "running")
+    leased = Job.state == "running", Job.lease_expires_at.is_not(None)
+    return _update(Job.id == claim.job_id, Job.attempt == claim.attempt, *leased)
+
+
+def _cancel(which: Any) -> Update:
+    idle = Job.lease_expires_at.is_(None)
+    return _update(which, Job.state.in_([WAITING, "queued", "running"])).values(
+        cancel_requested=True,
+        state=case((idle, "cancelled"), else_=Job.state),
+        finished_at=case((idle, Now())),
+    )
 
 
 def _end(jobs: Update, state: str) -> Update:

@@ -10,9 +10,10 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from graftwood.errors import GraftwoodError, UnavailableError
-from graftwood.jobs import ledger
+from graftwood.jobs import ledger, tasks
 from graftwood.jobs.backend import Backend
-from graftwood.jobs.kinds import KINDS, Store
+from graftwood.jobs.kinds import WORK, Store, load_work
+from graftwood.jobs.sweeper import advance
 from graftwood.registry.records import Job
 from graftwood.settings import variable
 from graftwood.trees.monitor import Monitor, StoppedError
@@ -25,8 +26,17 @@ def run_job(backend: Backend, job_id: str, stopping: Callable[[], bool] = lambda
     """Do a job unless another worker has it. Once `stopping()` is true, hand it back."""
     with backend.database.transaction() as session:
         job = ledger.claim(session, job_id, backend.settings.lease_seconds)
-    if job is not None:
-        Attempt(backend, job, stopping).run()
+    if job is None:
+        return
+    _advance(backend, job.parent)  # queue the next task, for any worker that is free
+    Attempt(backend, job, stopping).run()
+    _advance(backend, job.parent or job.id)
+
+
+def _advance(backend: Backend, job_id: str | None) -> None:
+    if job_id is not None:
+        with suppress(UnavailableError):  # the sweeper will do it
+            advance(backend, job_id)
 
 
 class Attempt:
@@ -49,13 +59,15 @@ class Attempt:
 
     def _work(self) -> None:
         try:
-            if self.job.kind not in KINDS:
+            if self.job.kind not in WORK:
                 raise GraftwoodError(
                     "unknown_kind", f"The worker is too old to run a {self.job.kind!r} job."
                 )
-            work = KINDS[self.job.kind].load()
-            store = work(self.backend, self.job, self.monitor)
-            self._end(partial(self._succeed, store))
+            outcome = load_work(self.job.kind)(self.backend, self.job, self.monitor)
+            if isinstance(outcome, tasks.Tasks):
+                self._end(partial(tasks.divide, claim=self.claim, tasks=outcome))
+            else:
+                self._end(partial(self._succeed, outcome))
         except StoppedError:
             pass  # the watcher stopped it, and ends it
         except GraftwoodError as error:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, UnavailableError
 from graftwood.jobs.backend import Backend
-from graftwood.jobs.kinds import KINDS
+from graftwood.jobs.kinds import CHECKS
 from graftwood.jobs.sweeper import publish
 from graftwood.registry.clock import Now
 from graftwood.registry.database import insert
@@ -33,9 +33,7 @@ def submit(
 ) -> Job:
     """Queue a job, or return the one that this caller queued before with `idempotency_key`.
 
-    train: {dataset, target?, ignore?, growth?, pruning?, seed?, promote?}
-    prune: {version, pruning, promote?}
-
+    `request` is the body of the API's route for that kind; prune and evaluate add `version`.
     Whether the caller may move the alias in `promote` is for the web layer to check.
     """
     check_name("a model", model)
@@ -53,7 +51,7 @@ def submit(
             id=new_id("job"),
             kind=kind,
             model=model,
-            request=KINDS[kind].check(session, backend, model, request),
+            request=CHECKS[kind](session, backend, model, request),
             published_at=Now(),
             idempotency_digest=idempotency_digest,
             request_digest=request_digest,

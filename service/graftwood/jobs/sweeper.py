@@ -2,11 +2,12 @@
 
 import logging
 import threading
+from contextlib import suppress
 
 from sqlalchemy import or_, select, update
 
 from graftwood.errors import UnavailableError
-from graftwood.jobs import ledger
+from graftwood.jobs import ledger, tasks
 from graftwood.jobs.backend import Backend
 from graftwood.registry.clock import Now
 from graftwood.registry.records import Job
@@ -47,20 +48,30 @@ class Sweeper(threading.Thread):
 def sweep(backend: Backend) -> None:
     with backend.database.transaction() as session:
         ledger.expire_leases(session)
+        divided = tasks.divided_jobs(session)
+    for job_id in divided:
+        with suppress(UnavailableError):  # republishing meets the same outage, and reports it
+            advance(backend, job_id)
     _republish(backend)
+
+
+def advance(backend: Backend, job_id: str) -> None:
+    """Bring a divided job up to date with its tasks, and wake a worker for what is next."""
+    with backend.database.transaction() as session:
+        ready = tasks.advance(session, job_id)
+    if ready:
+        publish(backend, ready)
 
 
 def _republish(backend: Backend) -> None:
     patience = backend.settings.lease_seconds
     with backend.database.transaction() as session:
-        if not session.scalar(select(Job.id).where(Job.state == "queued").limit(1)):
+        if not session.scalar(select(Job.id).where(ledger.READY).limit(1)):
             return
     # Behind a backlog a job is most likely just waiting its turn, and copies would pile up.
     if backend.broker.waiting():
         patience *= BACKLOG_LEASES
-    due = (Job.state == "queued") & or_(
-        Job.published_at.is_(None), Job.published_at < Now() - patience
-    )
+    due = ledger.READY & or_(Job.published_at.is_(None), Job.published_at < Now() - patience)
     oldest = select(Job.id).where(due).order_by(Job.id).limit(BATCH)
     with backend.database.transaction() as session:
         ids = session.scalars(oldest.with_for_update(skip_locked=True)).all()

@@ -1,110 +1,134 @@
-"""The work of train and prune jobs. Only workers import this, since it loads the kernels."""
+"""The work of train and prune jobs. Importing this loads the kernels."""
 
-import base64
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
 from sqlalchemy.orm import Session
 
-from graftwood.errors import ConflictError
-from graftwood.ingest.tables import Prepared, training_table
+from graftwood.ingest.tables import Prepared
+from graftwood.jobs import cases
 from graftwood.jobs.backend import Backend
+from graftwood.jobs.checks import same_rows_refusal
+from graftwood.jobs.evaluating import assess, mark_optimistic
 from graftwood.jobs.kinds import Store
-from graftwood.jobs.upload import limits_of, load_dataset
 from graftwood.registry import aliases, versions
-from graftwood.registry.datasets import get_dataset
-from graftwood.registry.records import Job
+from graftwood.registry.records import Job, Version
 from graftwood.trees import learn
 from graftwood.trees.document import from_document, to_document
+from graftwood.trees.evaluation.importance import feature_importance
+from graftwood.trees.evaluation.report import cross_validate
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options import parse_growth, parse_pruning
+from graftwood.trees.recipe import parse_recipe
 
-LEARNING = (0.1, 0.9)  # the share of a job's progress between loading and storing
+LOADED, LEARNED = 0.1, 0.9  # a job's progress
+ROUGH_FOLDS = (
+    "Cross-validation repeats this version's options on its dataset alone, so its trees were not "
+    "grown and pruned on the same share of rows as this one. A `test_dataset` measures this tree."
+)
 
 
 def train(backend: Backend, job: Job, monitor: Monitor) -> Store:
-    options = {
-        key: value for key, value in job.request.items() if key not in ("dataset", "promote")
-    }
-    prepared = _prepare(backend, job.request["dataset"], options)
-    monitor.report(LEARNING[0])
-    growth = parse_growth(options["growth"])
-    pruning = parse_pruning(options["pruning"], growth)
-    learned = learn.train(prepared.table, growth, pruning, options["seed"], monitor.part(*LEARNING))
-    draft = _draft(job.request["dataset"], options, prepared, learned, to_document(learned.grown))
-    return partial(_store, backend, job, draft)
+    options = {k: v for k, v in job.request.items() if k not in ("dataset", "promote")}
+    draft = make_draft(backend, job.request["dataset"], options, monitor)
+    return partial(store_version, backend, job, draft)
 
 
 def prune(backend: Backend, job: Job, monitor: Monitor) -> Store:
     with backend.database.transaction() as session:
         parent = versions.get_version(session, job.model, job.request["version"])
-        grown = versions.read_document(session, parent.id, "grown")
-        rows = versions.read_document(session, parent.id, "rows")
-    options = parent.options | {"pruning": job.request["pruning"]}
-    prepared = _prepare(backend, parent.dataset, options)
-    if _rows_document(prepared) != rows:
-        raise ConflictError(
-            "rows_differ",
-            f"The dataset no longer gives the rows that grew version {parent.number}.",
-        )
-    monitor.report(LEARNING[0])
-    growth = parse_growth(options["growth"])
-    pruning = parse_pruning(options["pruning"], growth)
-    learned = learn.prune_again(
-        from_document(grown),
-        prepared.table,
-        growth,
-        pruning,
-        options["seed"],
-        monitor.part(*LEARNING),
-    )
-    draft = _draft(parent.dataset, options, prepared, learned, grown, parent.number)
-    return partial(_store, backend, job, draft)
+    changes = {k: v for k, v in job.request.items() if k not in ("version", "promote")}
+    draft = make_draft(backend, parent.dataset, parent.options | changes, monitor, parent)
+    earlier = parent.metrics["cross_validation"]
+    if earlier and earlier["optimistic"]:  # its growth was chosen on these same rows
+        mark_optimistic(draft.metrics)
+    return partial(store_version, backend, job, draft)
 
 
-def _prepare(backend: Backend, dataset_id: str, options: Mapping[str, Any]) -> Prepared:
+def restore(backend: Backend, version: Version) -> tuple[Prepared, learn.Grown]:
+    """A version's grown tree, with the cases of its dataset."""
     with backend.database.transaction() as session:
-        dataset = get_dataset(session, dataset_id)
-    data = load_dataset(backend, dataset)
-    return training_table(data, options["target"], options["ignore"], limits_of(backend.settings))
+        tree = from_document(versions.read_document(session, version.id, "grown"))
+        rows = versions.read_document(session, version.id, "rows")
+    prepared = cases.training_cases(backend, version.dataset, version.options)
+    recipe = parse_recipe(version.options, tree.classes)
+    grown_on = cases.cases_grown_on(prepared, rows, version)
+    return prepared, learn.Grown.from_stored(tree, prepared.table, recipe, grown_on)
 
 
-def _rows_document(prepared: Prepared) -> dict[str, Any]:
-    """One bit for each row of the dataset, most significant first, set if the row was used."""
-    used = np.zeros(len(prepared.rows) + prepared.rows_without_target, np.bool_)
-    used[prepared.rows] = True
-    return {"rows": len(used), "used": base64.b64encode(np.packbits(used).tobytes()).decode()}
-
-
-def _draft(
+def make_draft(
+    backend: Backend,
     dataset: str,
     options: dict[str, Any],
-    prepared: Prepared,
-    learned: learn.Learned,
-    grown: dict[str, Any],
-    parent: int | None = None,
+    monitor: Monitor,
+    parent: Version | None = None,
 ) -> versions.Draft:
+    """Grow a tree, or take the parent's; prune it; and evaluate it as `options` ask."""
+    grown = None
+    if parent is None:
+        prepared = cases.training_cases(backend, dataset, options)
+    else:
+        prepared, grown = restore(backend, parent)
+    table, folds = prepared.table, options["folds"]
+    recipe = parse_recipe(options, table.classes)
+    # Read first, so that a bad cell is found before the long work.
+    test = cases.other_cases(backend, "test_dataset", options, table)
+    pruning = cases.other_cases(backend, "pruning_dataset", options, table)
+    holdout = pruning.table if pruning else None
+    if holdout is not None and cases.fingerprint(holdout) == cases.fingerprint(table):
+        raise same_rows_refusal()
+    monitor.report(LOADED)
+
+    middle = LOADED + (LEARNED - LOADED) / (1 + (folds or 0))
+    if grown is None:
+        learned = learn.train(table, recipe, monitor.part(LOADED, middle), holdout)
+    else:
+        learned = learn.prune_again(grown, recipe, monitor.part(LOADED, middle), holdout)
+    rows = cases.rows_document(prepared, learned.cases, holdout)
+    warnings = [*prepared.warnings, *learned.warnings]
+    if pruning:
+        warnings += [f"`pruning_dataset`: {warning}" for warning in pruning.warnings]
+    metrics: dict[str, Any] = {
+        "rows": len(table),
+        "rows_grown_on": len(learned.cases),
+        "rows_without_target": prepared.rows_without_target,
+        "rows_without_weight": prepared.rows_without_weight,
+        **learned.metrics(),
+        "importance": feature_importance(learned.pruned),
+        "cross_validation": None,
+        "test": None,
+    }
+    if folds:
+        report = cross_validate(table, recipe, folds, monitor.part(middle, LEARNED))
+        metrics["cross_validation"] = report | {"held_out": True, "optimistic": False}
+        if holdout is not None or (len(learned.cases) < len(table) and not recipe.sets_aside):
+            warnings.append(ROUGH_FOLDS)
+    if test:
+        report, cautions = assess(learned.pruned, test, rows)
+        metrics["test"] = report | {"dataset": options["test_dataset"]}
+        warnings += [f"`test_dataset`: {caution}" for caution in cautions]
+
     pruned = to_document(learned.pruned)
-    counts = {"rows": len(prepared.rows), "rows_without_target": prepared.rows_without_target}
-    return versions.Draft(
-        dataset=dataset,
-        parent=parent,
-        options=options,
-        metrics=counts | learned.metrics(),
-        warnings=[*prepared.warnings, *learned.warnings],
-        parts={
-            "grown": versions.pack(grown),
-            "pruned": versions.pack(pruned),
-            "pruning": versions.pack(learned.pruning_record()),
-            "signature": versions.pack({k: pruned[k] for k in ("target", "classes", "features")}),
-            "rows": versions.pack(_rows_document(prepared)),
-        },
-    )
+    parts: dict[versions.Part, bytes] = {
+        "grown": _grown_part(backend, learned, parent),
+        "pruned": versions.pack(pruned),
+        "pruning": versions.pack(learned.pruning_record()),
+        "signature": versions.pack({k: pruned[k] for k in ("target", "classes", "features")}),
+        "rows": versions.pack(rows),
+    }
+    number = parent.number if parent else None
+    return versions.Draft(dataset, options, metrics, warnings, parts, number)
 
 
-def _store(backend: Backend, job: Job, draft: versions.Draft, session: Session) -> dict[str, Any]:
+def _grown_part(backend: Backend, learned: learn.Learned, parent: Version | None) -> bytes:
+    if parent is None:
+        return versions.pack(to_document(learned.grown))
+    with backend.database.transaction() as session:
+        return versions.pack(versions.read_document(session, parent.id, "grown"))
+
+
+def store_version(
+    backend: Backend, job: Job, draft: versions.Draft, session: Session
+) -> dict[str, Any]:
     by = job.submitted_by
     number = versions.add_version(session, job.model, draft, job=job.id, created_by=by).number
     if number == 1 and backend.settings.auto_promote:

@@ -1,7 +1,10 @@
 """Taking in a user's file: read it, store its files, and only then record the dataset."""
 
 import tempfile
+from collections.abc import Container
 from pathlib import Path
+
+import polars as pl
 
 from graftwood.ingest import parquet, schema
 from graftwood.ingest.read import read_upload
@@ -60,6 +63,14 @@ def columns_of(dataset: Dataset) -> list[schema.Column]:
     return [schema.Column.from_dict(column) for column in dataset.columns]
 
 
-def load_dataset(backend: Backend, dataset: Dataset) -> schema.Dataset:
+def load_dataset(
+    backend: Backend, dataset: Dataset, only: Container[str | None] | None = None
+) -> schema.Dataset:
+    """`only` names the columns to read; by default, all."""
+    columns = columns_of(dataset)
     with backend.storage.open(dataset.parquet_digest) as file:
-        return parquet.load(file, columns_of(dataset))
+        if only is None:
+            return parquet.load(file, columns)
+        places = [place for place, column in enumerate(columns) if column.name in only]
+        frame = pl.read_parquet(file, columns=places)
+    return schema.Dataset(frame, tuple(columns[place] for place in places))

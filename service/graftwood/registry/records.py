@@ -67,7 +67,7 @@ class Version(Record):
     parent: Mapped[int | None]
     dataset: Mapped[str] = mapped_column(index=True)
     job: Mapped[str | None] = mapped_column(unique=True)
-    options: Mapped[dict[str, Any]]  # target, ignore, growth, pruning, seed
+    options: Mapped[dict[str, Any]]
     metrics: Mapped[dict[str, Any]]
     warnings: Mapped[list[Any]]
     created_by: Mapped[str | None]
@@ -84,6 +84,23 @@ class VersionPart(Record):
     )
     name: Mapped[str] = mapped_column(primary_key=True)
     content: Mapped[bytes]
+
+
+class Evaluation(Record):
+    """A version's figures on a dataset, worked out after the version was made."""
+
+    __tablename__ = "evaluations"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    version_id: Mapped[str] = mapped_column(
+        ForeignKey("versions.id", ondelete="CASCADE"), index=True
+    )
+    dataset: Mapped[str]
+    job: Mapped[str] = mapped_column(unique=True)
+    metrics: Mapped[dict[str, Any]]
+    warnings: Mapped[list[Any]]
+    created_by: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())
 
 
 class Alias(Record):
@@ -109,12 +126,19 @@ class Key(Record):
 
 
 class Job(Record):
+    """What a user asked for or, if it has a `parent`, one task of that job."""
+
     __tablename__ = "jobs"
     __table_args__ = (Index(None, "state", "id"), Index(None, "model", "id"))
 
     id: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str]
     model: Mapped[str]
+    parent: Mapped[str | None] = mapped_column(
+        ForeignKey("jobs.id", ondelete="CASCADE"), index=True
+    )
+    tasks_left: Mapped[int | None]  # null unless it has been divided into tasks
+    worker: Mapped[str | None]  # the host and process that took it last
     request: Mapped[dict[str, Any]]  # checked, with every default filled in
     state: Mapped[str] = mapped_column(default="queued")
     progress: Mapped[float] = mapped_column(default=0.0)

@@ -7,12 +7,12 @@ from graftwood.jobs.backend import Backend
 from graftwood.serving.catalog import Catalog
 from graftwood.settings import Settings
 from graftwood.web.access import guard_routes
-from graftwood.web.api import aliases, datasets, health, jobs, keys, models, predictions
+from graftwood.web.api import aliases, datasets, health, inspection, jobs, keys, models, predictions
 from graftwood.web.context import Service
 from graftwood.web.openapi import register_api
 from graftwood.web.problems import render_problem
 
-RESOURCES = (datasets, jobs, predictions, models, aliases, keys, health)
+RESOURCES = (datasets, jobs, predictions, models, inspection, aliases, keys, health)
 
 
 def create_app(settings: Settings) -> Flask:

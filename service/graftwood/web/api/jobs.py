@@ -11,6 +11,8 @@ from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import Routes
 from graftwood.web.api.schemas.common import page_of
 from graftwood.web.api.schemas.jobs import (
+    CompareRequestSchema,
+    EvaluateRequestSchema,
     JobQuerySchema,
     JobSchema,
     PruneRequestSchema,
@@ -20,7 +22,7 @@ from graftwood.web.api.schemas.jobs import (
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
 
-routes = Routes("Jobs", "Training and pruning run on a worker. Poll the job until it ends.")
+routes = Routes("Jobs", "Workers do the long work. Poll the job until it ends.")
 
 
 @routes.add(
@@ -54,6 +56,43 @@ def train(name: str, body: Arguments) -> Response:
 def prune(name: str, number: int, body: Arguments) -> Response:
     """Prune a version's grown tree again, as a new version"""
     return _submit("prune", name, {"version": number, **body})
+
+
+@routes.add(
+    "POST",
+    "/models/<name>/versions/<int:number>/evaluate",
+    role="edit",
+    headers=SubmissionHeadersSchema,
+    body=json_body(EvaluateRequestSchema),
+    returns=JobSchema,
+    status=202,
+    refuses=[409],
+)
+def evaluate(name: str, number: int, body: Arguments) -> Response:
+    """Evaluate a version on a dataset
+
+    The figures are stored beside the version, under `evaluations`.
+    """
+    return _submit("evaluate", name, {"version": number, **body})
+
+
+@routes.add(
+    "POST",
+    "/models/<name>/compare",
+    role="edit",
+    headers=SubmissionHeadersSchema,
+    body=json_body(CompareRequestSchema),
+    returns=JobSchema,
+    status=202,
+    refuses=[409],
+)
+def compare(name: str, body: Arguments) -> Response:
+    """Find the best tree
+
+    Cross-validates candidates on the same folds, ranks them, and trains the winner on all rows
+    as a new version. The job's `result` holds the ranking.
+    """
+    return _submit("compare", name, body)
 
 
 @routes.add("GET", "/jobs", role="edit", query=JobQuerySchema, returns=page_of(JobSchema))

@@ -8,8 +8,11 @@ from marshmallow import Schema, fields, validate
 from graftwood.jobs.ledger import STATES
 from graftwood.trees.option import Option
 from graftwood.trees.options import GROWTH_OPTIONS, PRUNING_OPTIONS
+from graftwood.trees.search.options import FOLDS, METRIC
 from graftwood.web.api.schemas.common import PageQuerySchema, Text, about
 from graftwood.web.api.schemas.predictions import FailureSchema
+
+PRUNING_DATASET = about("rep: a dataset to prune by, new to the tree.", example=None)
 
 
 def _options(options: Mapping[str, Option], example: object, **more: Any) -> fields.Dict:
@@ -36,19 +39,60 @@ class SubmissionSchema(Schema):
     )
 
 
-class TrainRequestSchema(SubmissionSchema):
+class VersionRequestSchema(SubmissionSchema):
+    decision = fields.Raw(
+        allow_none=True,
+        metadata=about(
+            "How probabilities become a class: `{class, cutoff}`, or `{costs}` with the cost of "
+            "each mistake by actual class. By default, the most probable class.",
+            example=None,
+        ),
+    )
+    folds = fields.Raw(
+        allow_none=True,
+        metadata=FOLDS.json_schema() | about("Cross-validate in this many folds.", example=10),
+    )
+    test_dataset = Text(allow_none=True, metadata=about("A dataset to evaluate on.", example=None))
+
+
+class DataRequestSchema(VersionRequestSchema):
     dataset = Text(required=True, metadata=about("A dataset's id."))
     target = Text(allow_none=True, metadata=about("By default, the last column.", example="play"))
     ignore = fields.List(
         Text(), allow_none=True, metadata=about("Columns to leave out.", example=[])
     )
-    growth = _options(GROWTH_OPTIONS, {"min_cases": 2}, allow_none=True)
-    pruning = _options(PRUNING_OPTIONS, {"confidence": 0.25}, allow_none=True)
+    weight = Text(allow_none=True, metadata=about("A numeric column of row weights.", example=None))
+    class_weights = fields.Raw(
+        allow_none=True, metadata=about("`balanced`, or a weight by class.", example=None)
+    )
     seed = fields.Integer(strict=True, allow_none=True, validate=validate.Range(0, 2**32 - 1))
 
 
-class PruneRequestSchema(SubmissionSchema):
+class TrainRequestSchema(DataRequestSchema):
+    growth = _options(GROWTH_OPTIONS, {"min_cases": 2}, allow_none=True)
+    pruning = _options(PRUNING_OPTIONS, {"confidence": 0.25}, allow_none=True)
+    pruning_dataset = Text(allow_none=True, metadata=PRUNING_DATASET)
+
+
+class PruneRequestSchema(VersionRequestSchema):
     pruning = _options(PRUNING_OPTIONS, {"confidence": 0.1}, required=True)
+    pruning_dataset = Text(allow_none=True, metadata=PRUNING_DATASET)
+
+
+class CompareRequestSchema(DataRequestSchema):
+    candidates = fields.List(
+        fields.Dict(error_messages={"invalid": "Must be an object."}),
+        allow_none=True,
+        metadata=about(
+            "Each is `{growth, pruning, class_weights}`. By default, a grid that suits the metric.",
+            example=None,
+        ),
+    )
+    metric = fields.Raw(allow_none=True, metadata=METRIC.json_schema())
+
+
+class EvaluateRequestSchema(Schema):
+    dataset = Text(required=True, metadata=about("A dataset with the features and the target."))
 
 
 class JobQuerySchema(PageQuerySchema):

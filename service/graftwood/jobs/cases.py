@@ -1,0 +1,91 @@
+"""From stored datasets to the cases that a version is grown on or tested with."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from graftwood.errors import ConflictError, InputError
+from graftwood.ingest import schema
+from graftwood.ingest.tables import Prepared, labelled_table, training_table
+from graftwood.jobs.backend import Backend
+from graftwood.jobs.upload import limits_of, load_dataset
+from graftwood.registry.datasets import get_dataset
+from graftwood.registry.records import Dataset, Version
+from graftwood.trees.table import Ints, Table
+from graftwood.trees.tree import Tree
+
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def require_training_data(session: Session, backend: Backend, version: Version) -> None:
+    dataset = session.get(Dataset, version.dataset)
+    if dataset is None or not backend.storage.has(dataset.parquet_digest):
+        raise ConflictError(
+            "dataset_gone",
+            f"This needs the rows of version {version.number}, but {version.dataset}, the dataset "
+            "that it was grown on, is gone.",
+        )
+
+
+def training_cases(backend: Backend, dataset_id: str, options: Mapping[str, Any]) -> Prepared:
+    data, limits = _load(backend, dataset_id), limits_of(backend.settings)
+    return training_table(data, options["target"], options["ignore"], limits, options["weight"])
+
+
+def other_cases(
+    backend: Backend, option: str, options: Mapping[str, Any], like: Table | Tree
+) -> Prepared | None:
+    """The dataset that `option` names, if any, read by the features and classes of `like`."""
+    if options[option] is None:
+        return None
+    data = _load(backend, options[option])
+    try:
+        return labelled_table(data, like.features, like.target, like.classes, options["weight"])
+    except InputError as error:
+        raise InputError(error.code, f"`{option}`: {error.detail}") from error
+
+
+def fingerprint(table: Table) -> str:
+    """Equal for the same cases in any order, whatever file they were read from."""
+    hashes = table.labels.astype(np.uint64) + MIXER
+    for cells in table.cells:
+        bits = np.where(np.isnan(cells), np.inf, cells + 0.0).view(np.uint64)  # one NaN, one zero
+        for _ in range(2):
+            hashes = (hashes ^ (hashes >> np.uint64(32))) * MIXER
+        hashes ^= bits
+    for _ in range(2):
+        hashes = (hashes ^ (hashes >> np.uint64(32))) * MIXER
+    return f"{len(table)}:{int(hashes.sum()):016x}"
+
+
+def rows_document(prepared: Prepared, cases: Ints, holdout: Table | None) -> dict[str, Any]:
+    """Which rows a version was grown on, and the fingerprints of all that it learned from.
+
+    `used` has a bit for each row of the dataset, most significant first.
+    """
+    used = np.zeros(prepared.dataset_rows, np.bool_)
+    used[prepared.rows[cases]] = True
+    return {
+        "rows": len(used),
+        "used": base64.b64encode(np.packbits(used).tobytes()).decode(),
+        "training": fingerprint(prepared.table),
+        "pruning": None if holdout is None else fingerprint(holdout),
+    }
+
+
+def cases_grown_on(prepared: Prepared, rows: Mapping[str, Any], version: Version) -> Ints:
+    """`rows` is the version's `rows_document`."""
+    if (prepared.dataset_rows, fingerprint(prepared.table)) != (rows["rows"], rows["training"]):
+        detail = f"The dataset no longer gives the rows that grew version {version.number}."
+        raise ConflictError("rows_differ", detail)
+    used = np.unpackbits(np.frombuffer(base64.b64decode(rows["used"]), np.uint8))
+    return np.flatnonzero(used[prepared.rows])
+
+
+def _load(backend: Backend, dataset_id: str) -> schema.Dataset:
+    with backend.database.transaction() as session:
+        dataset = get_dataset(session, dataset_id)
+    return load_dataset(backend, dataset)

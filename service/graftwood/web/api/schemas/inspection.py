@@ -1,0 +1,62 @@
+"""Evaluations, splits, pruning paths and previews."""
+
+from typing import Any
+
+from marshmallow import Schema, ValidationError, fields, validate, validates_schema
+
+from graftwood.web.api.schemas.common import about
+from graftwood.web.api.schemas.models import SizesSchema
+from graftwood.web.api.schemas.trees import TreeSchema
+
+
+class EvaluationSchema(Schema):
+    id = fields.String()
+    dataset = fields.String()
+    job = fields.String()
+    metrics = fields.Dict(metadata=about("`held_out` is false for the tree's own rows."))
+    warnings = fields.List(fields.String())
+    created_by = fields.String(allow_none=True, metadata=about("A key's id."))
+    created_at = fields.DateTime()
+
+
+class SplitSchema(Schema):
+    stage = fields.String()
+    node = fields.Integer()
+    feature = fields.String(allow_none=True, metadata=about("The one tested; null at a leaf."))
+    detail = fields.String(metadata=about("Why the node is what it is."))
+    features = fields.List(
+        fields.Dict(), metadata=about("Each one's best test, and any rule that excluded it.")
+    )
+
+
+class PathQuerySchema(Schema):
+    method = fields.String(
+        validate=validate.OneOf(["ebp", "ccp"]),
+        metadata=about("Confidence levels or alphas. By default, what suits the version."),
+    )
+
+
+class PathSchema(Schema):
+    method = fields.String()
+    parameter = fields.String(metadata=about("`confidence` or `alpha`."))
+    held_out = fields.Boolean()
+    note = fields.String(metadata=about("What the error rates are."))
+    steps = fields.List(fields.Dict(), metadata=about("From light pruning to hard."))
+
+
+class PreviewQuerySchema(Schema):
+    confidence = fields.Float(metadata=about("Prune by errors. Give this or `alpha`."))
+    alpha = fields.Float(metadata=about("Prune by cost and complexity."))
+
+    @validates_schema
+    def _one_of_them(self, given: dict[str, float], **_: Any) -> None:
+        if len(given) != 1:
+            raise ValidationError("Give either `confidence` or `alpha`.")
+
+
+class PreviewSchema(Schema):
+    pruning = fields.Dict(metadata=about("Send it to a prune job to store this tree."))
+    size = fields.Nested(SizesSchema)
+    training = fields.Dict(metadata=about("Errors on the training rows, which are not held out."))
+    warnings = fields.List(fields.String())
+    tree = fields.Nested(TreeSchema)
