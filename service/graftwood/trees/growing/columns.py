@@ -5,12 +5,13 @@ from concurrent.futures import Executor
 import numpy as np
 
 from graftwood.errors import LimitError
+from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.growing import state
 from graftwood.trees.kernels.growing.entries import pack_entries
 from graftwood.trees.kernels.growing.state import Arena, Columns, Rules
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options import Growth
-from graftwood.trees.table import Table
+from graftwood.trees.table import Flags, Ints, Table
 from graftwood.trees.tree import starts
 
 NARROW_VALUES, NARROW_CELLS = 64, 1024
@@ -30,6 +31,21 @@ def make_rules(growth: Growth, thorough: bool = False) -> Rules:
     )
 
 
+def value_counts(table: Table) -> Ints:
+    """int64 (features,): -1 for a numeric feature."""
+    sizes = [len(f.values) if f.type == "categorical" else -1 for f in table.features]
+    return np.array(sizes, np.int64)
+
+
+def counts_in_mean(table: Table, growth: Growth) -> Flags:
+    """A category with nearly a value a case has a gain that would lift the mean out of reach."""
+    values = value_counts(table)
+    many_valued = values >= 0.3 * len(table) - TIE
+    if growth.subsets or many_valued[(values < 0) | (values >= 2)].all():
+        return np.ones(len(values), np.bool_)
+    return ~many_valued
+
+
 def make_columns(table: Table, growth: Growth, monitor: Monitor) -> Columns:
     for name, size, most in (
         ("cases", len(table), state.CASE_MASK - 1),
@@ -37,9 +53,7 @@ def make_columns(table: Table, growth: Growth, monitor: Monitor) -> Columns:
     ):
         if size > most:
             raise LimitError(f"too_many_{name}", f"A tree takes {most:,} {name}, not {size:,}.")
-    values = np.array(
-        [len(f.values) if f.type == "categorical" else -1 for f in table.features], np.int64
-    )
+    values = value_counts(table)
     cells = (values + 1) * len(table.classes)
     numeric, narrow = (
         values < 0,
@@ -49,8 +63,6 @@ def make_columns(table: Table, growth: Growth, monitor: Monitor) -> Columns:
     codes = np.empty((narrow.sum(), len(table)), np.uint8)
     for feature in np.flatnonzero(narrow):
         codes[place[feature]] = np.fmin(table.cells[feature], values[feature])  # NaN loses
-    many_valued = values >= 0.3 * len(table) - 1e-9
-    counts_all = growth.subsets or many_valued[numeric | (values >= 2)].all()
     return Columns(
         cells=np.require(table.cells, np.float64, ["C", "W"]),
         labels=np.require(table.labels, np.int32, ["C", "W"]),
@@ -58,7 +70,7 @@ def make_columns(table: Table, growth: Growth, monitor: Monitor) -> Columns:
         place=place,
         codes=np.ascontiguousarray(codes.T),
         offsets=starts(cells[narrow]),
-        in_mean=~many_valued | counts_all,
+        in_mean=counts_in_mean(table, growth),
         stop=monitor.stop_flag,
     )
 
