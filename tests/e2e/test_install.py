@@ -40,10 +40,11 @@ def lend_kernels(installed, cache):
     filed_under = UserProvidedCacheLocator.get_suitable_cache_subpath
     checkout = REPO / "service/graftwood"
     for package in (checkout / "trees/kernels").rglob("__init__.py"):
-        compiled = CACHE_FOLDER / filed_under(package)
+        folder = cache_folder(checkout / "trees/kernels", package.parent)
+        compiled = folder / filed_under(package)
         if compiled.exists():
             twin = installed / package.relative_to(checkout)
-            shutil.copytree(compiled, cache / CACHE_FOLDER.name / filed_under(twin))
+            shutil.copytree(compiled, cache / folder.name / filed_under(twin))
     return cache
 
 

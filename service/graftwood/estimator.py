@@ -1,0 +1,212 @@
+"""Graftwood's trees as scikit-learn classifiers. Needs the `sklearn` extra."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from graftwood.errors import InputError
+from graftwood.ingest.frames import FrameColumn, frame_cells, frame_columns, frame_features, spell
+from graftwood.trees.document import to_document
+from graftwood.trees.evaluation.importance import feature_importance
+from graftwood.trees.learn import train
+from graftwood.trees.options import GROWTH_OPTIONS, PRUNING_OPTIONS
+from graftwood.trees.predictor import Predictions, Predictor
+from graftwood.trees.recipe import Recipe, parse_recipe
+from graftwood.trees.search.search import search
+from graftwood.trees.table import Floats, Table
+
+__all__ = ["AutoTreeClassifier", "TreeClassifier"]
+
+
+class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def predict(self, X: Any) -> Any:
+        labels = self._answer(X).labels
+        return self.classes_[labels]
+
+    def predict_proba(self, X: Any) -> Floats:
+        return self._answer(X).probabilities
+
+    def get_n_leaves(self) -> int:
+        check_is_fitted(self)
+        return self._predictor.tree.size()["leaves"]
+
+    def get_depth(self) -> int:
+        check_is_fitted(self)
+        return self._predictor.tree.size()["depth"]
+
+    def to_document(self) -> dict[str, Any]:
+        """The pruned tree, as the JSON that the service stores and shows."""
+        check_is_fitted(self)
+        return to_document(self._predictor.tree)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        check_is_fitted(self)
+        tree = self._predictor.tree
+        shares = {row["feature"]: row["importance"] for row in feature_importance(tree)}
+        return np.array([shares.get(feature.name, 0.0) for feature in tree.features])
+
+    @abstractmethod
+    def _recipe(self, table: Table) -> Recipe: ...
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        columns, target = self._columns(X, reset=True), getattr(y, "name", None)
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        check_consistent_length(columns[0].cells, y)
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(len(columns))])
+        features, classes = frame_features(columns, names), tuple(map(spell, self.classes_))
+        cells, weights = frame_cells(columns, features), _weights(sample_weight, len(y))
+        table = Table(
+            features, cells, str(target or "y"), classes, labels.astype(np.int32), weights
+        )
+        if weights is not None:
+            table = table.take(np.flatnonzero(weights))
+        recipe = self._recipe(table)
+        learned = train(table, recipe)
+        self.options_, self.warnings_ = recipe.as_dict(), learned.warnings
+        self._predictor = Predictor(learned.pruned)
+        return self
+
+    def _answer(self, X: Any) -> Predictions:
+        check_is_fitted(self)
+        features = self._predictor.tree.features
+        return self._predictor.predict(frame_cells(self._columns(X, reset=False), features))
+
+    def _columns(self, X: Any, reset: bool) -> list[FrameColumn]:
+        if hasattr(X, "columns") and hasattr(X, "dtypes") and all(X.shape):
+            return frame_columns(validate_data(self, X, reset=reset, skip_check_array=True))
+        # As objects, a list of mixed rows keeps its numbers; NumPy would make text of them all.
+        dtype = object if isinstance(X, list | tuple) else None
+        X = validate_data(self, X, reset=reset, dtype=dtype, ensure_all_finite=False)
+        return frame_columns(X)
+
+
+class TreeClassifier(_Classifier):
+    """One decision tree: C4.5 with error-based pruning, unless the options say otherwise.
+
+    The options are the service's `growth` and `pruning` options, with `class_weights`, `decision`
+    and `seed`. None asks for the default of the chosen `algorithm` or `method`.
+    """
+
+    def __init__(
+        self,
+        *,
+        algorithm: str = "c45",
+        criterion: str | None = None,
+        min_cases: int | None = None,
+        subsets: bool = False,
+        thresholds: str | None = None,
+        max_depth: int | None = None,
+        min_gain: float = 0.0,
+        missing: str = "fractional",
+        method: str | None = None,
+        confidence: float | None = None,
+        grafting: bool | None = None,
+        bound: str | None = None,
+        alpha: float | None = None,
+        one_standard_error: bool | None = None,
+        prior_weight: float | None = None,
+        critical_value: float | None = None,
+        class_weights: str | Mapping[Any, float] | None = None,
+        decision: Mapping[str, Any] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.algorithm = algorithm
+        self.criterion = criterion
+        self.min_cases = min_cases
+        self.subsets = subsets
+        self.thresholds = thresholds
+        self.max_depth = max_depth
+        self.min_gain = min_gain
+        self.missing = missing
+        self.method = method
+        self.confidence = confidence
+        self.grafting = grafting
+        self.bound = bound
+        self.alpha = alpha
+        self.one_standard_error = one_standard_error
+        self.prior_weight = prior_weight
+        self.critical_value = critical_value
+        self.class_weights = class_weights
+        self.decision = decision
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(X, y, sample_weight)
+
+    def _recipe(self, table: Table) -> Recipe:
+        options = {
+            "growth": {name: getattr(self, name) for name in GROWTH_OPTIONS},
+            "pruning": {name: getattr(self, name) for name in PRUNING_OPTIONS},
+            "class_weights": _spelled(self.class_weights),
+            "decision": _spelled(self.decision),
+            "seed": self.seed,
+        }
+        return parse_recipe(options, table.classes)
+
+
+class AutoTreeClassifier(_Classifier):
+    """The tree whose settings do best in cross-validation; among near-equals, the smallest.
+
+    `metric` is error, auc, log_loss or cost (which takes its costs from `decision`). After
+    fitting, `options_` holds the winner's settings and `ranking_` every candidate's score.
+    """
+
+    def __init__(
+        self,
+        *,
+        metric: str = "error",
+        folds: int | None = None,
+        class_weights: str | Mapping[Any, float] | None = None,
+        decision: Mapping[str, Any] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.metric = metric
+        self.folds = folds
+        self.class_weights = class_weights
+        self.decision = decision
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._fit(X, y)
+
+    def _recipe(self, table: Table) -> Recipe:
+        weights, decision = _spelled(self.class_weights), _spelled(self.decision)
+        ranking = search(table, self.metric, self.folds, self.seed, None, weights, decision)
+        self.ranking_ = ranking.as_dict()["ranking"]
+        return ranking.winner
+
+
+def _spelled(option: Any) -> Any:
+    """Options name classes as text; here they may be the labels themselves, such as 1."""
+    if not isinstance(option, Mapping):
+        return option
+    if set(option) == {"class", "cutoff"}:
+        return {**option, "class": spell(option["class"])}
+    return {spell(key): _spelled(value) for key, value in option.items()}
+
+
+def _weights(given: Any, rows: int) -> Floats | None:
+    if given is None:
+        return None
+    weights: Floats = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (rows,):
+        detail = f"sample_weight has the shape {weights.shape}, but there are {rows} rows."
+        raise InputError("invalid_option", detail)
+    if (weights < 0).any() or not weights.any():
+        detail = "No sample_weight may be negative, and at least one weight must be above zero."
+        raise InputError("invalid_option", detail)
+    return weights
