@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from numba.core.caching import UserProvidedCacheLocator
 
+from graftwood.trees.kernels.compiler import cache_folder
 from tests.support.conformance import FOLDER, check_case
 from tests.support.deployment import Deployment
 from tests.support.machine import REPO, program

@@ -114,7 +114,7 @@ def _from_array(column: Any) -> FrameColumn:
 
 def _from_objects(cells: list[Any]) -> FrameColumn:
     kinds = set(map(type, cells)) - {type(None)}
-    if all(issubclass(kind, Real) and kind is not bool for kind in kinds):
+    if bool not in kinds and all(issubclass(kind, Real) for kind in kinds):
         return FrameColumn("numeric", np.array(cells, np.float64))
     for kind in kinds:
         if not issubclass(kind, str | Real | np.bool_):
