@@ -123,7 +123,7 @@ def _check(recipe: Recipe, table: Table, holdout: Table | None) -> Decision | No
         detail = f"A dataset to prune with belongs to the method rep, not to {method}."
         raise InputError("invalid_option", detail)
     if holdout is not None and not len(holdout):
-        raise InputError("needs_holdout", "The dataset to prune with has no row with a class.")
+        raise InputError("invalid_option", "The dataset to prune with has no row with a class.")
     return parse_decision(recipe.decision, table.classes)
 
 

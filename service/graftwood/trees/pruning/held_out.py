@@ -32,7 +32,8 @@ def errors_by_tree(tree: Tree, cut_at: Ints, trees: int, table: Table, monitor: 
     walk = lay_routes(tree), _cases(tree, table, monitor), _trail(tree)
     score_nested_trees(*walk, cut_at, weights / weights.max(), blend, changes)
     monitor.report(1.0)
-    return np.maximum(changes.cumsum(axis=1)[:, :-1], 0.0)
+    sums: Floats = np.maximum(changes.cumsum(axis=1)[:, :-1], 0.0)
+    return sums
 
 
 def _cases(tree: Tree, table: Table, monitor: Monitor) -> Cases:

@@ -14,7 +14,7 @@ def prune(task: Task) -> Outcome:
     table = task.grown.set_aside if task.holdout is None else task.holdout
     if not len(table):
         raise InputError(
-            "needs_holdout",
+            "pruning_dataset_needed",
             "The method rep needs rows that the tree was not grown on, and this tree was grown on "
             "all rows. Give another dataset to prune with, or train with the method rep on three "
             "rows or more, which sets a third of them aside.",
