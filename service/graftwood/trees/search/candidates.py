@@ -7,17 +7,21 @@ from typing import Any
 import numpy as np
 
 from graftwood.trees.decision import Costs, parse_decision
+from graftwood.trees.option import LARGEST
 from graftwood.trees.recipe import Recipe, parse_recipe
 from graftwood.trees.search.options import check_metric
 from graftwood.trees.table import Table
 
 Options = dict[str, Any]
 
+UNPRUNED = {"method": "none"}
 CONFIDENCES = (0.25, 0.1, 0.01)
-LEAF_SIZES = (0.125, 0.35, 1, 2.5)
-"""Values of `min_cases` for estimating probabilities, in square roots of the number of cases."""
+LEAF_SIZES = (1.4, 1, 0.7, 0.5, 0.3, 0.15, 0.06, 0.02)
+"""Values of `min_cases` for estimating probabilities, as multiples of `_sound_leaf`."""
 MOST_SUBSET_VALUES = 64
 """C4.5's search for subsets takes time that grows with the cube of a category's values."""
+LARGE_TABLE = 1_000
+"""From this many rows, a larger `min_cases` is tried too."""
 UNEVEN = 2
 """Balancing is tried where one class outweighs another this many times."""
 
@@ -51,13 +55,20 @@ def default_candidates(
 
 def _for_classes(table: Table) -> Iterator[Options]:
     """Trees grown in full, each pruned from lightly to hard. The first is the default tree."""
-    growths: list[Options] = [{}, {"algorithm": "cart"}]
-    if 2 < _most_values(table) <= MOST_SUBSET_VALUES:
-        growths.append({"subsets": True})
-    for growth in growths:
-        for confidence in CONFIDENCES:
-            yield {"growth": growth, "pruning": {"method": "ebp", "confidence": confidence}}
-        for pruning in _by_cost_complexity(table):
+    subsets = 2 < _most_values(table) <= MOST_SUBSET_VALUES
+    finest = {"subsets": subsets, "min_cases": 1, "thresholds": "midpoint"}
+    by_errors = [{"method": "ebp", "confidence": confidence} for confidence in CONFIDENCES]
+    ladder = [*by_errors, {"method": "pep"}, *_by_cost_complexity(table)]
+    families: list[tuple[Options, list[Options]]] = [
+        ({}, [*ladder, {"method": "mep"}]),
+        (finest, ladder),
+        ({"algorithm": "cart"}, ladder),
+        ({"algorithm": "id3", "min_cases": 2}, by_errors[1:]),
+    ]
+    if len(table) >= LARGE_TABLE:
+        families.append((finest | {"min_cases": round(math.sqrt(len(table)) / 8)}, by_errors))
+    for growth, prunings in families:
+        for pruning in prunings:
             yield {"growth": growth, "pruning": pruning}
 
 
@@ -66,14 +77,22 @@ def _for_probabilities(table: Table, balance: bool) -> Iterator[Options]:
 
     C4.5 is left out: it drops a test that changes no class, however well it sorts the cases.
     """
-    root = math.sqrt(table.case_weights().sum())
-    for min_cases in sorted({min(max(round(root * size), 2), 10**9) for size in LEAF_SIZES}):
-        growths = [{"algorithm": name, "min_cases": min_cases} for name in ("cart", "id3")]
-        for growth in growths:
-            yield {"growth": growth, "pruning": {"method": "none"}}
-        shaped = {"growth": growths[0], "class_weights": "balanced" if balance else None}
-        for pruning in ({"method": "none"}, *_by_cost_complexity(table)):
-            yield shaped | {"pruning": pruning}
+    sound, weights = _sound_leaf(table), "balanced" if balance else None
+    for min_cases in sorted({min(max(round(sound * size), 2), LARGEST) for size in LEAF_SIZES}):
+        cart, id3 = ({"algorithm": name, "min_cases": min_cases} for name in ("cart", "id3"))
+        yield {"growth": cart, "pruning": UNPRUNED}
+        yield {"growth": id3, "pruning": UNPRUNED, "class_weights": weights}
+        for pruning in (UNPRUNED, *list(_by_cost_complexity(table))[:4:3]):
+            yield {"growth": cart, "pruning": pruning, "class_weights": weights}
+
+
+def _sound_leaf(table: Table) -> float:
+    """A leaf's rates are only as sure as its count of the rarer classes, so rarity enlarges it.
+
+    With two even classes, this is the square root of the number of cases.
+    """
+    totals = table.class_totals()
+    return float(totals.sum()) / math.sqrt(max(2 * float(totals.sum() - totals.max()), 1.0))
 
 
 def _by_cost_complexity(table: Table) -> Iterator[Options]:
@@ -96,4 +115,7 @@ def _cost_weights(costs: Costs) -> dict[str, float]:
 
 
 def _most_values(table: Table) -> int:
-    return max((len(feature.values) for feature in table.features), default=0)
+    """The most values that any category has among these cases."""
+    columns = zip(table.features, table.cells, strict=True)
+    present = (np.unique(cells[cells >= 0]) for feature, cells in columns if feature.values)
+    return max(map(len, present), default=0)

@@ -12,7 +12,7 @@ METRIC = Option("string", "What candidates are ranked by. Default error.", METRI
 FOLDS = Option("integer", "The parts that the rows are dealt into.", least=2, most=100)
 MOST_CANDIDATES = 500
 CANDIDATE_KEYS = ("growth", "pruning", "class_weights")
-MANY_ROWS = 10_000
+MANY_ROWS = 50_000
 
 
 def default_folds(rows: int) -> int:

@@ -9,8 +9,11 @@ import numpy as np
 
 from graftwood.trees.recipe import Recipe
 
-NEAR = 0.25
-"""Candidates within this many of the best one's standard errors are its near-equals."""
+NEAR = 0.6
+"""Candidates within this many of the best one's standard errors are its near-equals.
+
+Breiman's whole standard error gives up more accuracy than its smaller trees are worth.
+"""
 
 OPTIMISM = (
     "The winner's score is optimistic, because the same folds chose it. "

@@ -1,0 +1,128 @@
+"""Held-out error and size of Graftwood's trees beside scikit-learn's.
+
+    python benchmarks/accuracy.py FOLDER [--only NAME ...]
+
+FOLDER holds ARFF or CSV files, or C4.5 pairs (NAME.data and NAME.names). The last column is the
+class. Every learner gets the same 10 stratified folds, and tunes itself inside each training fold.
+"""
+
+import argparse
+import copy
+from pathlib import Path
+from statistics import geometric_mean, mean
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from graftwood.ingest.read import read_upload
+from graftwood.ingest.tables import training_table
+from graftwood.trees.folds import stratified_folds
+from graftwood.trees.learn import train
+from graftwood.trees.predictor import Predictor
+from graftwood.trees.recipe import parse_recipe
+from graftwood.trees.search.search import search
+from graftwood.trees.table import Floats, Ints, Table
+
+FOLDS, INNER_FOLDS, MOST_ALPHAS = 10, 5, 50
+
+
+def read_table(path: Path) -> Table:
+    names = path.with_suffix(".names") if path.suffix == ".data" else None
+    return training_table(read_upload(path, path.name, names)).table
+
+
+def split(table: Table, folds: int, seed: int) -> list[tuple[Table, Table]]:
+    fold_of = stratified_folds(table.labels, folds, seed)
+    held = [fold_of == fold for fold in np.unique(fold_of)]
+    return [(table.take(np.flatnonzero(~h)), table.take(np.flatnonzero(h))) for h in held]
+
+
+def default_c45(training: Table, test: Table) -> tuple[Ints, int]:
+    tree = train(training, parse_recipe({}, training.classes)).pruned
+    return Predictor(tree).predict(test.cells).labels, tree.size()["leaves"]
+
+
+def auto(training: Table, test: Table) -> tuple[Ints, int]:
+    tree = train(training, search(training).winner).pruned
+    return Predictor(tree).predict(test.cells).labels, tree.size()["leaves"]
+
+
+def one_hot(table: Table) -> Floats:
+    """A missing number stays NaN, which scikit-learn's tree handles; a missing category is 0s."""
+    columns = [
+        cells[:, None] == np.arange(len(feature.values)) if feature.values else cells[:, None]
+        for feature, cells in zip(table.features, table.cells, strict=True)
+    ]
+    return np.hstack(columns, dtype=np.float32)
+
+
+def tuned_scikit_learn(training: Table, test: Table) -> tuple[Ints, int]:
+    """`ccp_alpha` by 5-fold search along its own pruning path; the larger alpha wins a tie."""
+    rows, labels = one_hot(training), training.labels
+    path = DecisionTreeClassifier(random_state=0).cost_complexity_pruning_path(rows, labels)
+    alphas = np.unique(path.ccp_alphas.clip(0))
+    alphas = alphas[np.unique(np.linspace(0, len(alphas) - 1, MOST_ALPHAS).round().astype(int))]
+    errors = np.zeros(len(alphas))
+    for inner, held in split(training, INNER_FOLDS, 0):
+        model = DecisionTreeClassifier(random_state=0).fit(one_hot(inner), inner.labels)
+        held_rows = one_hot(held)
+        for index, alpha in enumerate(alphas):
+            # This is the last step of `fit`, so it gives a refit's tree without growing again.
+            model = copy.copy(model).set_params(ccp_alpha=alpha)
+            model._prune_tree()
+            errors[index] += (model.predict(held_rows) != held.labels).sum()
+    best = alphas[errors == errors.min()][-1]
+    model = DecisionTreeClassifier(random_state=0, ccp_alpha=best).fit(rows, labels)
+    return model.predict(one_hot(test)), int(model.get_n_leaves())
+
+
+LEARNERS = {"Auto": auto, "C4.5": default_c45, "scikit-learn": tuned_scikit_learn}
+
+
+def measure(table: Table, seed: int) -> list[tuple[float, float]]:
+    """Each learner's error in percent, and its mean leaves."""
+    parts, figures = split(table, FOLDS, seed), []
+    for learner in LEARNERS.values():
+        errors, leaves = 0, 0
+        for training, test in parts:
+            answered, size = learner(training, test)
+            errors, leaves = errors + int((answered != test.labels).sum()), leaves + size
+        figures.append((100 * errors / len(table), leaves / len(parts)))
+    return figures
+
+
+def print_row(name: str, rows: str, figures: list[tuple[float, float]]) -> None:
+    cells = [f"{error:.2f} | {leaves:.1f}" for error, leaves in figures]
+    print(f"| {name} | {rows} | {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="run these datasets alone")
+    parser.add_argument("--seed", type=int, default=0, help="deals the rows into the 10 folds")
+    arguments = parser.parse_args()
+    paths = [
+        path
+        for path in sorted(arguments.folder.glob("*"))
+        if path.suffix in (".arff", ".csv", ".data")
+        and path.stem in (arguments.only or [path.stem])
+    ]
+    if not paths:
+        parser.error(f"{arguments.folder} holds no such dataset.")
+    print("| dataset | rows |", *(f"{name} error % | leaves |" for name in LEARNERS))
+    print("|---|" + "--:|" * (1 + 2 * len(LEARNERS)))
+    results = []
+    for path in paths:
+        table = read_table(path)
+        results.append(measure(table, arguments.seed))
+        print_row(path.stem, f"{len(table):,}", results[-1])
+    means = [
+        (mean(error for error, _ in column), geometric_mean(leaves for _, leaves in column))
+        for column in zip(*results, strict=True)
+    ]
+    print_row("mean (geometric for leaves)", "", means)
+
+
+if __name__ == "__main__":
+    main()
