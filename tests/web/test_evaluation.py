@@ -41,7 +41,7 @@ def other(admin):
 
 @pytest.fixture(scope="module")
 def version(admin, data, other):
-    options = {"growth": {"algorithm": "cart"}, "pruning": {"method": "ebp"}}
+    options = {"growth": {"algorithm": "cart"}, "pruning": {"confidence": 0.9, "method": "ebp"}}
     return admin.train("loans", data, folds=3, test_dataset=other["id"], **options)
 
 
