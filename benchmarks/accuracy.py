@@ -12,15 +12,16 @@ from pathlib import Path
 from statistics import geometric_mean, mean
 
 import numpy as np
+import polars as pl
 from sklearn.tree import DecisionTreeClassifier
 
+from graftwood.estimator import AutoTreeClassifier
 from graftwood.ingest.read import read_upload
 from graftwood.ingest.tables import training_table
 from graftwood.trees.folds import stratified_folds
 from graftwood.trees.learn import train
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.recipe import parse_recipe
-from graftwood.trees.search.search import search
 from graftwood.trees.table import Floats, Ints, Table
 
 FOLDS, INNER_FOLDS, MOST_ALPHAS = 10, 5, 50
@@ -42,9 +43,20 @@ def default_c45(training: Table, test: Table) -> tuple[Ints, int]:
     return Predictor(tree).predict(test.cells).labels, tree.size()["leaves"]
 
 
+def as_frame(table: Table) -> pl.DataFrame:
+    columns = []
+    for feature, cells in zip(table.features, table.cells, strict=True):
+        column = pl.Series(feature.name, cells, nan_to_null=True)
+        if feature.values:
+            values = pl.Series(feature.name, feature.values, pl.Enum(feature.values))
+            column = values.gather(column.cast(pl.UInt32))
+        columns.append(column)
+    return pl.DataFrame(columns)
+
+
 def auto(training: Table, test: Table) -> tuple[Ints, int]:
-    tree = train(training, search(training).winner).pruned
-    return Predictor(tree).predict(test.cells).labels, tree.size()["leaves"]
+    model = AutoTreeClassifier().fit(as_frame(training), training.labels)
+    return model.predict(as_frame(test)), model.get_n_leaves()
 
 
 def one_hot(table: Table) -> Floats:

@@ -36,8 +36,7 @@ def test_noise_that_the_tree_learns_by_heart_scores_as_chance():
     table = table_from({"x": rng.random(400).tolist()}, rng.choice(["a", "b"], 400).tolist())
     recipe = parse_recipe({"growth": {"algorithm": "cart"}, "pruning": {"method": "none"}}, None)
     assert evaluate(train(table, recipe).pruned, table)["accuracy"] == 1
-    low, high = cross_validate(table, recipe, 10)["accuracy_interval"]
-    assert low < 0.55 and high < 0.62
+    assert cross_validate(table, recipe, 10)["accuracy"] == pytest.approx(0.5, abs=0.07)
 
 
 def test_fewer_rows_than_folds_and_a_class_of_one_row():

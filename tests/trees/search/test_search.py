@@ -86,6 +86,17 @@ def test_subsets_are_left_out_for_a_category_of_hundreds_of_values():
     assert not tries_subsets(300)
 
 
+@pytest.mark.parametrize("metric", ["error", "auc"])
+def test_cart_is_left_out_for_many_values_and_many_classes(metric):
+    def learners(classes):
+        labels = [f"k{n % classes}" for n in range(600)]
+        table = table_from({"c": [f"v{n % 300}" for n in range(600)]}, labels)
+        return {recipe.growth.algorithm for recipe in default_candidates(table, metric)}
+
+    assert learners(2) == {"c45", "id3", "cart"}
+    assert learners(100) == {"c45", "id3"}
+
+
 @pytest.mark.parametrize("metric", METRICS)
 def test_given_class_weights_go_to_every_candidate_once(metric):
     table = random_table(0, rows=100)

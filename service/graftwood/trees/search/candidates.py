@@ -20,6 +20,8 @@ LEAF_SIZES = (1.4, 1, 0.7, 0.5, 0.3, 0.15, 0.06, 0.02)
 """Values of `min_cases` for estimating probabilities, as multiples of `_sound_leaf`."""
 MOST_SUBSET_VALUES = 64
 """C4.5's search for subsets takes time that grows with the cube of a category's values."""
+MOST_CART_WORK = 500_000
+"""CART's search takes time that grows as a category's values times the classes squared."""
 LARGE_TABLE = 1_000
 """From this many rows, a larger `min_cases` is tried too."""
 UNEVEN = 2
@@ -58,11 +60,11 @@ def _for_classes(table: Table) -> Iterator[Options]:
     subsets = 2 < _most_values(table) <= MOST_SUBSET_VALUES
     finest = {"subsets": subsets, "min_cases": 1, "thresholds": "midpoint"}
     by_errors = [{"method": "ebp", "confidence": confidence} for confidence in CONFIDENCES]
-    ladder = [*by_errors, {"method": "pep"}, *_by_cost_complexity(table)]
+    ladder: list[Options] = [*by_errors, {"method": "pep"}, *_by_cost_complexity(table)]
     families: list[tuple[Options, list[Options]]] = [
         ({}, [*ladder, {"method": "mep"}]),
         (finest, ladder),
-        ({"algorithm": "cart"}, ladder),
+        ({"algorithm": "cart"}, ladder if _suits_cart(table) else []),
         ({"algorithm": "id3", "min_cases": 2}, by_errors[1:]),
     ]
     if len(table) >= LARGE_TABLE:
@@ -75,15 +77,17 @@ def _for_classes(table: Table) -> Iterator[Options]:
 def _for_probabilities(table: Table, balance: bool) -> Iterator[Options]:
     """Large leaves, which give sound rates.
 
-    C4.5 is left out: it drops a test that changes no class, however well it sorts the cases.
+    C4.5 is not among the learners: it drops a test that changes no class, however well it sorts the cases.
     """
     sound, weights = _sound_leaf(table), "balanced" if balance else None
+    learner = "cart" if _suits_cart(table) else "id3"
+    lightly = list(_by_cost_complexity(table))[:4:3]
     for min_cases in sorted({min(max(round(sound * size), 2), LARGEST) for size in LEAF_SIZES}):
-        cart, id3 = ({"algorithm": name, "min_cases": min_cases} for name in ("cart", "id3"))
-        yield {"growth": cart, "pruning": UNPRUNED}
+        growth, id3 = ({"algorithm": name, "min_cases": min_cases} for name in (learner, "id3"))
+        yield {"growth": growth, "pruning": UNPRUNED}
         yield {"growth": id3, "pruning": UNPRUNED, "class_weights": weights}
-        for pruning in (UNPRUNED, *list(_by_cost_complexity(table))[:4:3]):
-            yield {"growth": cart, "pruning": pruning, "class_weights": weights}
+        for pruning in (UNPRUNED, *lightly):
+            yield {"growth": growth, "pruning": pruning, "class_weights": weights}
 
 
 def _sound_leaf(table: Table) -> float:
@@ -112,6 +116,10 @@ def _cost_weights(costs: Costs) -> dict[str, float]:
     regret = np.maximum(regret / (regret.max() or 1.0), 1e-6)
     weights = (regret / regret.min()).round(3).tolist()
     return dict(zip(costs.classes, weights, strict=True))
+
+
+def _suits_cart(table: Table) -> bool:
+    return _most_values(table) * len(table.classes) ** 2 <= MOST_CART_WORK
 
 
 def _most_values(table: Table) -> int:
