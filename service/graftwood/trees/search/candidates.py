@@ -77,7 +77,7 @@ def _for_classes(table: Table) -> Iterator[Options]:
 def _for_probabilities(table: Table, balance: bool) -> Iterator[Options]:
     """Large leaves, which give sound rates.
 
-    C4.5 is not among the learners: it drops a test that changes no class, however well it sorts the cases.
+    C4.5 is no use here: it drops a test that changes no class, however well it ranks.
     """
     sound, weights = _sound_leaf(table), "balanced" if balance else None
     learner = "cart" if _suits_cart(table) else "id3"
