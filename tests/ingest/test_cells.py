@@ -66,13 +66,6 @@ def test_names():
             READER.read([row], strict)
 
 
-def test_columns():
-    cells = READER.read_columns({"kind": ["3", "NA"], "size": [5, 6]}).cells
-    assert [row[:2] for row in cells] == [[5, 1], [6, 5]]
-    with pytest.raises(InputError, match="'size' has 1 value, but 'kind' has 2"):
-        READER.read_columns({"kind": ["3", "NA"], "size": [5]})
-
-
 def outcome(convert, *args):
     try:
         return repr(np.ravel(convert(*args)).tolist())

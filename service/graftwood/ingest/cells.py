@@ -1,7 +1,7 @@
 """JSON rows to a tree's cells, without Polars: this runs for every prediction."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -28,17 +28,17 @@ class RowReader:
     """Made once for a version, and safe to share between threads."""
 
     def __init__(self, features: Sequence[Feature]) -> None:
-        self._names = [feature.name for feature in features]
-        self._blank: dict[str, Any] = dict.fromkeys(self._names)
-        self._rules = [rule_for(feature) for feature in features]
+        self.names = [feature.name for feature in features]
+        self._blank: dict[str, Any] = dict.fromkeys(self.names)
+        self.rules = [rule_for(feature) for feature in features]
         self._numeric = [i for i, feature in enumerate(features) if feature.type == "numeric"]
         self._lookups = [
             (i, rule.exact if isinstance(rule, Categories) else {})
-            for i, rule in enumerate(self._rules)
+            for i, rule in enumerate(self.rules)
             if features[i].type != "numeric"
         ]
         # A client sends the same extra names every time, and finding the nearest is slow.
-        names = self._names
+        names = self.names
         self._suggestion = lru_cache(256)(lambda name: suggestion(name, names))
 
     def read(self, rows: Sequence[Any], strict: bool = False, on_error: str = "fail") -> Rows:
@@ -48,40 +48,30 @@ class RowReader:
         unknown: dict[str, None] = {}
         for index, row in enumerate(rows):
             try:
-                cells.append(self._read_row(row, index + 1, strict, unknown))
+                cells.append(self.read_row(row, index + 1, strict, unknown))
             except InputError as error:
                 if on_error != "row":
                     raise
                 errors[index] = error
-                cells.append([math.nan] * len(self._names))
+                cells.append([math.nan] * len(self.names))
         return Rows(cells, errors, self._warnings(list(unknown)) if unknown else [])
 
-    def read_columns(
-        self, columns: Mapping[str, Sequence[Any]], strict: bool = False, on_error: str = "fail"
-    ) -> Rows:
-        """The same for a list of values under each name."""
-        first = next(iter(columns), "")
-        for name, values in columns.items():
-            if not isinstance(values, list | tuple):
-                raise InputError("invalid_row", f"Column {shown(name)} must be a list of values.")
-            if len(values) != len(columns[first]):
-                raise InputError(
-                    "invalid_row",
-                    f"Column {shown(name)} has {counted(len(values), 'value')}, "
-                    f"but {shown(first)} has {len(columns[first]):,}.",
-                )
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        return self.read(rows, strict, on_error)
+    def check_names(self, row: dict[str, Any], strict: bool) -> list[str]:
+        """The warnings for a first row with these names. Raises if they would fail it."""
+        extra = [name for name in row if name not in self._blank]
+        self._check_names(row, extra, 1, strict)
+        return self._warnings(extra)
 
-    def _read_row(
+    def read_row(
         self, row: Any, number: int, strict: bool, unknown: dict[str, None]
     ) -> list[float]:
+        """`number` counts from 1. Names that are not features are added to `unknown`."""
         if not isinstance(row, dict):
             raise InputError("invalid_row", f"Row {number} must be an object of names and values.")
         # One merge puts the features in order, fills in absent ones and leaves unknown names last.
         merged = self._blank | row
         cells = list(merged.values())
-        width = len(self._names)
+        width = len(self.names)
         if len(cells) > width or strict or not row:
             extra = list(merged)[width:]
             self._check_names(row, extra, number, strict)
@@ -96,30 +86,30 @@ class RowReader:
                 elif type(value) is int and value.bit_length() < 64:
                     cells[i] = value + 0.0
                     continue
-                cells[i] = self._rules[i](value)
+                cells[i] = self.rules[i](value)
             for i, lookup in self._lookups:
                 value = cells[i]
                 if type(value) is str and value in lookup:
                     cells[i] = lookup[value]
                 else:
-                    cells[i] = self._rules[i](value)
+                    cells[i] = self.rules[i](value)
         except ValueError as reason:
-            raise bad_cell(f"Row {number}", self._names[i], value, reason) from None
+            raise bad_cell(f"Row {number}", self.names[i], value, reason) from None
         return cells
 
     def _check_names(
         self, row: dict[str, Any], extra: list[str], number: int, strict: bool
     ) -> None:
-        if len(extra) == len(row) and self._names:
-            expected = ", ".join(map(shown, self._names[:_NAMED_IN_WARNINGS]))
-            more = ", …" if len(self._names) > _NAMED_IN_WARNINGS else "."
+        if len(extra) == len(row) and self.names:
+            expected = ", ".join(map(shown, self.names[:_NAMED_IN_WARNINGS]))
+            more = ", …" if len(self.names) > _NAMED_IN_WARNINGS else "."
             raise InputError(
                 "no_features", f"Row {number} names none of the features: {expected}{more}"
             )
         if strict and extra:
             raise InputError("unknown_feature", f"Row {number}: {self._unknown(extra[0], '')}")
-        if strict and len(row) < len(self._names):
-            absent = next(name for name in self._names if name not in row)
+        if strict and len(row) < len(self.names):
+            absent = next(name for name in self.names if name not in row)
             raise InputError(
                 "absent_feature",
                 f"Row {number} lacks the feature {shown(absent)}. Send null if it is not known.",

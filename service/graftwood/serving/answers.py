@@ -1,15 +1,17 @@
-"""One version's answers to JSON rows."""
+"""One version's answers to rows and to columns."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from graftwood.ingest.batches import Batch, Columns, read_columns, read_rows
 from graftwood.ingest.cells import RowReader
+from graftwood.serving.kernel import FEWEST_ROWS, KERNEL
+from graftwood.serving.results import Answer, Results, describe_error, describe_fallback
 from graftwood.trees import explain as explaining
 from graftwood.trees.document import describe_feature
 from graftwood.trees.predictor import Prediction, Predictor
+from graftwood.trees.table import UNSEEN
 from graftwood.trees.tree import Tree
-
-Answer = dict[str, Any]
 
 
 class Answerer:
@@ -20,6 +22,7 @@ class Answerer:
         self._reader = RowReader(tree.features)
         self._predictor = Predictor(tree)
         self._at_leaf: dict[int, Answer] = {}
+        self.width = len(tree.features) + len(tree.classes)  # cells that a row takes in memory
 
     def signature(self) -> dict[str, Any]:
         """What a caller must send, and the classes that it may get."""
@@ -35,11 +38,14 @@ class Answerer:
         on_error: str = "fail",
     ) -> tuple[list[Answer], list[str]]:
         """An answer for each row, and warnings. Answers may be shared, so do not change them."""
+        if len(rows) >= FEWEST_ROWS and not explain:
+            batch = read_rows(self._reader, rows, strict, on_error)
+            return self._by_row(self._predict(batch, False, missing, on_error)), batch.warnings
         cells, errors, warnings = self._reader.read(rows, strict, on_error)
         answers: list[Answer] = []
         for index, row in enumerate(rows):
             if error := errors.get(index):
-                answers.append({"error": {"code": error.code, "detail": error.detail}})
+                answers.append({"error": describe_error(error)})
                 continue
             prediction = self._predictor.predict_row(cells[index], missing)
             node = prediction.node
@@ -54,22 +60,76 @@ class Answerer:
             answers.append(answer)
         return answers, warnings
 
+    def answer_columns(
+        self,
+        columns: Columns,
+        explain: bool = False,
+        missing: str | None = None,
+        strict: bool = False,
+        on_error: str = "fail",
+    ) -> Results:
+        batch = read_columns(self._reader, columns, strict, on_error)
+        return self._predict(batch, explain, missing, on_error)
+
+    def _predict(self, batch: Batch, explain: bool, missing: str | None, on_error: str) -> Results:
+        tree, predictor, explanations = self._tree, self._predictor, None
+        # A failed row is all missing, and its answer is dropped: spare it a blend of every leaf.
+        batch.cells[:, list(batch.errors)] = UNSEEN
+        if explain:
+            explanations = [
+                None
+                if row in batch.errors
+                else explaining.explain(tree, predictor.predict_row(cells, missing))
+                for row, cells in enumerate(batch.cells.T.tolist())
+            ]
+        predictions = KERNEL.predict(predictor, batch.cells, missing)
+        return Results(tree, batch, predictions, explanations, on_error == "row")
+
+    def _by_row(self, results: Results) -> list[Answer]:
+        predictions, at_leaf = results.predictions, self._at_leaf
+        missing, fallbacks, errors = results.missing(), results.fallbacks(), results.errors()
+        unusual = {*missing, *fallbacks, *errors}
+
+        def describe(row: int, node: int) -> Answer:
+            if row in errors:
+                return {"error": errors[row]}
+            answer = self._answer(
+                predictions.labels[row],
+                predictions.probabilities[row].tolist(),
+                None if node < 0 else node,
+                missing.get(row, []),
+                fallbacks.get(row),
+            )
+            return answer if row in unusual else at_leaf.setdefault(node, answer)
+
+        return [
+            at_leaf[node] if node in at_leaf and row not in unusual else describe(row, node)
+            for row, node in enumerate(predictions.nodes.tolist())
+        ]
+
     def _describe(self, prediction: Prediction, row: dict[str, Any]) -> Answer:
         tree, fallback = self._tree, None
         if prediction.fallback:
             node, feature, reason = prediction.fallback
-            name = tree.features[feature].name
-            fallback = {
-                "node": node,
-                "feature": name,
-                "value": row.get(name),
-                "reason": reason,
-                "grafted": bool(tree.grafted[node]),
-            }
+            fallback = describe_fallback(tree, node, row.get(tree.features[feature].name), reason)
+        missing = [tree.features[feature].name for feature in prediction.missing]
+        return self._answer(
+            prediction.label, prediction.probabilities, prediction.node, missing, fallback
+        )
+
+    def _answer(
+        self,
+        label: int,
+        probabilities: Sequence[float],
+        node: int | None,
+        missing: list[str],
+        fallback: Answer | None,
+    ) -> Answer:
+        classes = self._tree.classes
         return {
-            "class": tree.classes[prediction.label],
-            "probabilities": dict(zip(tree.classes, prediction.probabilities, strict=True)),
-            "node": prediction.node,
-            "missing": [tree.features[feature].name for feature in prediction.missing],
+            "class": classes[label],
+            "probabilities": dict(zip(classes, probabilities, strict=True)),
+            "node": node,
+            "missing": missing,
             "fallback": fallback,
         }

@@ -122,7 +122,8 @@ class Predictor:
         if len(shares) == 1:
             return self._answer(shares[0][0])._replace(missing=lacking, fallback=fallback)
         nodes, weights = zip(*shares, strict=True)
-        blend = np.dot(weights, tree.probabilities[list(nodes)])
+        # Summed in the kernel's order, so that both give the same bits.
+        blend = (np.array(weights)[:, None] * tree.probabilities[list(nodes)]).cumsum(axis=0)[-1]
         label = int(decide(blend[None], tree.decision)[0])
         return Prediction(label, tuple(blend.tolist()), None, lacking, fallback, tuple(shares))
 
@@ -130,10 +131,33 @@ class Predictor:
         """`cells` is float64 (features, rows), in any memory order."""
         from graftwood.trees.kernels.predict import predict_rows  # Numba is slow to import
 
+        tree, answers = self.tree, self._blank(cells)
+        rule = MISSING_RULES.index(missing or tree.missing)
+        pending = np.empty(len(tree), np.int32), np.empty(len(tree))
+        predict_rows(self.routes, np.asarray(cells, np.float64), rule, *pending, *answers)
+        if len(blends := np.flatnonzero(answers.nodes < 0)):
+            answers.labels[blends] = decide(answers.probabilities[blends], tree.decision)
+        return answers
+
+    def predict_each(self, cells: Floats, missing: str | None = None) -> Predictions:
+        """The same as `predict`, but slowly and with no kernel to load."""
+        answers = self._blank(cells)
+        for row, values in enumerate(cells.T):
+            one = self.predict_row(values.tolist(), missing)
+            answers.labels[row], answers.probabilities[row] = one.label, one.probabilities
+            answers.nodes[row] = -1 if one.node is None else one.node
+            for feature in one.missing:
+                answers.missing[row, feature] = True
+            if one.fallback:
+                answers.fallback_nodes[row] = one.fallback.node
+                answers.reasons[row] = REASONS.index(one.fallback.reason)
+        return answers
+
+    def _blank(self, cells: Floats) -> Predictions:
         tree, rows = self.tree, cells.shape[1]
         if len(cells) != len(tree.features):
             raise ValueError(f"The tree has {len(tree.features)} features, not {len(cells)}.")
-        answers = Predictions(
+        return Predictions(
             labels=np.empty(rows, np.int32),
             probabilities=np.empty((rows, len(tree.classes))),
             nodes=np.empty(rows, np.int32),
@@ -141,12 +165,6 @@ class Predictor:
             reasons=np.zeros(rows, np.int8),
             missing=np.zeros((rows, len(tree.features)), np.bool_),
         )
-        rule = MISSING_RULES.index(missing or tree.missing)
-        pending = np.empty(len(tree), np.int32), np.empty(len(tree))
-        predict_rows(self.routes, np.asarray(cells, np.float64), rule, *pending, *answers)
-        if len(blends := np.flatnonzero(answers.nodes < 0)):
-            answers.labels[blends] = decide(answers.probabilities[blends], tree.decision)
-        return answers
 
 
 def lay_routes(tree: Tree) -> Routes:

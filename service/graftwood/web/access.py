@@ -1,6 +1,6 @@
 """Who is calling, and whether they may. A view that declares no role is for admins alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar
 
 from flask import Flask, g, request
@@ -32,7 +32,7 @@ def guard_routes(app: Flask, catalog: Catalog) -> None:
             return
         role = getattr(app.view_functions[rule.endpoint], "role", "admin")
         if role != "open":
-            g.caller = found = _authenticate(catalog)
+            g.caller = found = authenticate(catalog, request.environ)
             _check_role(found, role, "This route")
 
 
@@ -46,8 +46,8 @@ def check_may_move(alias: str | None) -> None:
         _check_role(caller(), "admin", f"Moving the alias {PRODUCTION!r}")
 
 
-def _authenticate(catalog: Catalog) -> Caller:
-    scheme, _, secret = request.environ.get("HTTP_AUTHORIZATION", "").partition(" ")
+def authenticate(catalog: Catalog, environ: Mapping[str, Any]) -> Caller:
+    scheme, _, secret = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
     if scheme.lower() != "bearer" or not (secret := secret.strip()):
         raise UnauthorizedError(
             "missing_key", "Send a key in the header `Authorization: Bearer KEY`."

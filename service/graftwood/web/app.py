@@ -10,7 +10,9 @@ from graftwood.web.access import guard_routes
 from graftwood.web.api import aliases, datasets, health, inspection, jobs, keys, models, predictions
 from graftwood.web.context import Service
 from graftwood.web.openapi import register_api
+from graftwood.web.predicting import PredictionHandler
 from graftwood.web.problems import render_problem
+from graftwood.web.shortcut import Shortcut
 
 RESOURCES = (datasets, jobs, predictions, models, inspection, aliases, keys, health)
 
@@ -24,6 +26,8 @@ def create_app(settings: Settings) -> Flask:
     app.register_error_handler(Exception, render_problem)
     backend = Backend(settings)
     catalog = Catalog(backend.database, settings)
-    app.extensions["graftwood"] = Service(backend, catalog)
+    handler = PredictionHandler(catalog, settings.max_predict_bytes)
+    app.extensions["graftwood"] = Service(backend, catalog, handler)
     guard_routes(app, catalog)
+    app.wsgi_app = Shortcut(app, catalog, handler)  # type: ignore[method-assign]
     return app

@@ -8,12 +8,14 @@ from sqlalchemy.orm import Session
 
 from graftwood.jobs.backend import Backend
 from graftwood.serving.catalog import Catalog
+from graftwood.web.predicting import PredictionHandler
 
 
 @dataclass(frozen=True)
 class Service:
     backend: Backend
     catalog: Catalog
+    predictions: PredictionHandler
 
     def close(self) -> None:
         self.catalog.close()

@@ -38,7 +38,7 @@ class Limit:
 class Body:
     """A route's body: a schema for each content type that it takes, and how to read one."""
 
-    schemas: Mapping[str, type[Schema]]
+    schemas: Mapping[str, type[Schema] | dict[str, str]]
     read: Callable[[], Any]
 
 
@@ -65,16 +65,28 @@ def load(schema: Schema, given: object, place: str) -> Arguments:
 
 
 def read_query(schema: Schema) -> Arguments:
-    return load(schema, _once_each(request.args, "query"), "query")
+    return load_query(schema, request.args)
+
+
+def load_query(schema: Schema, pairs: MultiDict[str, str]) -> Arguments:
+    return load(schema, _once_each(pairs, "query"), "query")
 
 
 def read_json(limit: Limit) -> Any:
-    _expect(JSON, limit)
+    return parse_json(read_bytes(limit, JSON))
+
+
+def read_bytes(limit: Limit, *content_types: str) -> bytes:
+    _expect(limit, *content_types)
     # A body of unknown length is cut at the maximum without a word, so allow one byte more.
     request.max_content_length = limit.size + 1
     content = request.get_data(cache=False)
     if len(content) > limit.size:
         raise limit.refusal()
+    return content
+
+
+def parse_json(content: bytes) -> Any:
     try:
         return orjson.loads(content)
     except orjson.JSONDecodeError as error:
@@ -82,7 +94,7 @@ def read_json(limit: Limit) -> Any:
 
 
 def read_form(schema: Schema, limit: Limit) -> Arguments:
-    _expect(MULTIPART, limit)
+    _expect(limit, MULTIPART)
     request.max_content_length = limit.size
     try:
         parts: MultiDict[str, Any] = CombinedMultiDict([request.form, request.files])
@@ -103,11 +115,11 @@ def refuse_body() -> None:
         json_body(Schema).read()
 
 
-def _expect(content_type: str, limit: Limit) -> None:
-    # Most clients send the bare type, which needs no parsing.
-    if request.environ.get("CONTENT_TYPE") != content_type and request.mimetype != content_type:
+def _expect(limit: Limit, *content_types: str) -> None:
+    if request.mimetype not in content_types:
+        wanted = " or ".join(content_types)
         given = repr(request.mimetype) if request.mimetype else "none"
-        detail = f"The Content-Type must be {content_type}, but the request gave {given}."
+        detail = f"The Content-Type must be {wanted}, but the request gave {given}."
         raise MediaTypeError("unsupported_media_type", detail)
     if (request.content_length or 0) > limit.size:
         raise limit.refusal()

@@ -1,6 +1,6 @@
 """One declaration per route, from which come its guard, its parsing and its documentation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, wraps
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -32,6 +32,7 @@ class Routes:
         headers: type[Schema] | None = None,
         body: Body | None = None,
         returns: type[Schema] | None = None,
+        also_returns: Mapping[str, dict[str, str]] | None = None,
         status: int = 200,
         refuses: Iterable[int] = (),
     ) -> Callable[[View], View]:
@@ -39,8 +40,9 @@ class Routes:
 
         The view is called with the rule's variables, and with `query` and `body` where they are
         declared. What it returns is dumped by `returns`, unless it is a finished `Response`.
-        `headers` is for the documentation. `refuses` lists the statuses that are the route's own,
-        beside those that follow from its role, rule and body.
+        `headers` and `also_returns`, schemas by content type, are for the documentation.
+        `refuses` lists the statuses that are the route's own, beside those that follow from its
+        role, rule and body.
         """
         query_schema = (query or Schema)()
         # Callers send the same query again and again, and checking it costs more than a row does.
@@ -68,12 +70,15 @@ class Routes:
             refusals.update([404] if "<" in rule else [], [400, 413, 415] if body else [])
             refusals.update([] if role == "open" else [401, 403, 503])
             places = {"query": query, "header": headers}
+            responses = _responses(status, returns, refusals)
+            for kind, schema in (also_returns or {}).items():
+                responses[status]["content"][kind] = {"schema": schema}
             operation = {
                 "operationId": view.__name__,
                 "x-role": role,
                 "security": [] if role == "open" else [{"bearer": []}],
                 "parameters": [{"in": at, "schema": each} for at, each in places.items() if each],
-                "responses": _responses(status, returns, refusals),
+                "responses": responses,
             }
             if body:
                 content = {kind: {"schema": schema} for kind, schema in body.schemas.items()}

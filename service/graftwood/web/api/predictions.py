@@ -1,54 +1,45 @@
 """Predicting, and learning what a model needs to be sent. Neither asks the database."""
 
-from functools import cache
+from flask import Response, request
 
-from flask import Response
-
-from graftwood.registry.aliases import PRODUCTION
-from graftwood.serving.answers import Answerer
-from graftwood.web.api.arguments import Arguments, Body, Limit, load, read_json
+from graftwood.web.api.arguments import Arguments, Body, read_bytes
 from graftwood.web.api.blueprint import Routes
 from graftwood.web.api.schemas.predictions import (
     ChoiceQuerySchema,
+    PredictionQuerySchema,
     PredictionRequestSchema,
     PredictionsSchema,
     SignatureSchema,
 )
 from graftwood.web.context import service
+from graftwood.web.predicting import ARROW_FILE, ARROW_STREAM, CSV, MEDIA_TYPES, choice
 from graftwood.web.responses import JSON, json_response
 
 routes = Routes("Predictions", "Answers from a version, chosen by number or by alias.")
-ENVELOPE = PredictionRequestSchema()
+BINARY = {"type": "string", "format": "binary"}
+TABLES = {CSV: {"type": "string"}, ARROW_STREAM: BINARY, ARROW_FILE: BINARY}
 
 
-@cache
-def _limit(size: int) -> Limit:
-    return Limit(size, "set by GRAFTWOOD_MAX_PREDICT_BYTES")
-
-
-def _read_request() -> Arguments:
-    given = read_json(_limit(service().backend.settings.max_predict_bytes))
-    # The commonest request has nothing for marshmallow to check, which costs more than a row does.
-    if type(given) is dict and len(given) == 1 and type(given.get("rows")) is list:
-        return given
-    return load(ENVELOPE, given, "body")
+def _read_content() -> bytes:
+    return read_bytes(service().predictions.limit, *MEDIA_TYPES)
 
 
 @routes.add(
     "POST",
     "/models/<name>/predict",
     role="predict",
-    query=ChoiceQuerySchema,
-    body=Body({JSON: PredictionRequestSchema}, _read_request),
+    query=PredictionQuerySchema,
+    body=Body({JSON: PredictionRequestSchema, **TABLES}, _read_content),
     returns=PredictionsSchema,
+    also_returns=TABLES,
 )
-def predict(name: str, query: Arguments, body: Arguments) -> Response:
-    """Predict a class for each row"""
-    number, answerer = _choose(name, query)
-    predictions, warnings = answerer.answer(**body)
-    return json_response(
-        {"model": name, "version": number, "warnings": warnings, "predictions": predictions}
-    )
+def predict(name: str, query: Arguments, body: bytes) -> Response:
+    """Predict a class for each row
+
+    Send JSON rows, JSON columns, CSV or Arrow. The answer has the same form.
+    """
+    answer, headers = service().predictions.reply(name, query, request.mimetype, body)
+    return Response(answer, headers=headers)
 
 
 @routes.add(
@@ -60,9 +51,5 @@ def predict(name: str, query: Arguments, body: Arguments) -> Response:
 )
 def get_features(name: str, query: Arguments) -> Response:
     """Read a model's features and classes"""
-    number, answerer = _choose(name, query)
+    number, answerer = service().catalog.choose(name, choice(query))
     return json_response({"model": name, "version": number, **answerer.signature()})
-
-
-def _choose(name: str, query: Arguments) -> tuple[int, Answerer]:
-    return service().catalog.choose(name, query.get("version") or query.get("alias", PRODUCTION))

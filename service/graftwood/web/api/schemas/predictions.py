@@ -13,8 +13,32 @@ class ChoiceQuerySchema(Schema):
 
     @validates_schema
     def not_both(self, given: dict[str, Any], **_: Any) -> None:
-        if len(given) > 1:
+        if "version" in given and "alias" in given:
             raise ValidationError("Give version or alias, not both.")
+
+
+def _query_flag(description: str) -> fields.Boolean:
+    return fields.Boolean(
+        truthy={"true", "True"}, falsy={"false", "False"}, metadata=about(description)
+    )
+
+
+class PredictionQuerySchema(ChoiceQuerySchema):
+    explain = _query_flag("For CSV and Arrow: add the tests passed and the deciding nodes.")
+    missing = fields.String(
+        validate=validate.OneOf(["blend", "stop", "most_common"]),
+        metadata=about("For CSV and Arrow: what to do at a test with no value."),
+    )
+    strict = _query_flag("For CSV and Arrow: refuse any absent or unknown name.")
+    on_error = fields.String(
+        validate=validate.OneOf(["fail", "row"]),
+        metadata=about("For CSV and Arrow: with `row`, a bad row gets an error in its place."),
+    )
+
+
+def _is_object(value: object) -> None:
+    if not isinstance(value, dict):
+        raise ValidationError('Must be an object of lists, such as {"age": [41, 29]}.')
 
 
 def _is_list(value: object) -> None:
@@ -24,13 +48,20 @@ def _is_list(value: object) -> None:
 
 class PredictionRequestSchema(Schema):
     rows = fields.Raw(  # Raw, because the cells are checked by the model's own features.
-        required=True,
         validate=_is_list,
         metadata=about(
             "Each row maps feature names to values. Null or absent is missing.",
             type="array",
             items={"type": "object"},
             example=[{"outlook": "sunny", "humidity": 70}],
+        ),
+    )
+    columns = fields.Raw(
+        validate=_is_object,
+        metadata=about(
+            "In place of `rows`: a list of values under each feature's name.",
+            type="object",
+            additionalProperties={"type": "array", "items": {}},
         ),
     )
     explain = Flag(metadata=about("Add the tests passed and the deciding nodes.", example=False))
@@ -44,6 +75,11 @@ class PredictionRequestSchema(Schema):
         validate=validate.OneOf(["fail", "row"]),
         metadata=about("A bad row fails the request, or with `row` gets an error in its place."),
     )
+
+    @validates_schema
+    def one_shape(self, given: dict[str, Any], **_: Any) -> None:
+        if ("rows" in given) == ("columns" in given):
+            raise ValidationError("Give either rows or columns.")
 
 
 class FallbackSchema(Schema):
@@ -69,11 +105,24 @@ class PredictionSchema(Schema):
     error = fields.Nested(FailureSchema, metadata=about("A bad row's only field, with `on_error`."))
 
 
+class PredictionColumnsSchema(Schema):
+    label = fields.List(fields.String(allow_none=True), data_key="class")
+    probabilities = fields.Dict(fields.String(), fields.List(fields.Float(allow_none=True)))
+    node = fields.List(fields.Integer(allow_none=True))
+    missing = fields.List(fields.List(fields.String(), allow_none=True))
+    fallback = fields.List(fields.Nested(FallbackSchema, allow_none=True))
+    explain = fields.List(fields.Raw(allow_none=True), metadata=about("Only when asked for."))
+    error = fields.List(
+        fields.Nested(FailureSchema, allow_none=True), metadata=about("Only with `on_error`.")
+    )
+
+
 class PredictionsSchema(Schema):
     model = fields.String()
     version = fields.Integer()
     warnings = fields.List(fields.String())
-    predictions = fields.List(fields.Nested(PredictionSchema))
+    predictions = fields.List(fields.Nested(PredictionSchema), metadata=about("For `rows`."))
+    columns = fields.Nested(PredictionColumnsSchema, metadata=about("For `columns`."))
 
 
 class FeatureSchema(Schema):

@@ -1,0 +1,115 @@
+"""The sizes that Arrow IPC bytes declare, checked before Polars believes them.
+
+Polars allocates what a message asks for, and a failed allocation ends the process. The slots
+named here are those of Arrow's `Message.fbs` and `File.fbs`.
+"""
+
+import struct
+from collections.abc import Iterator
+
+from graftwood.errors import LimitError
+
+FILE_MAGIC = b"ARROW1"
+_CONTINUATION = -1
+_DICTIONARY, _RECORDS = 2, 3
+
+
+class _Table:
+    """A FlatBuffers table, found through the offset that is stored at `pointer`."""
+
+    def __init__(self, content: bytes, pointer: int) -> None:
+        self.content = content
+        self._start = pointer + _number(content, "<I", pointer)
+        self._slots = self._start - _number(content, "<i", self._start)
+        self._size = _number(content, "<H", self._slots)
+
+    def place(self, slot: int) -> int:
+        """Where a field is, or 0 if it is absent."""
+        entry = 4 + 2 * slot
+        offset = _number(self.content, "<H", self._slots + entry) if entry < self._size else 0
+        return offset and self._start + offset
+
+    def number(self, slot: int, layout: str) -> int:
+        place = self.place(slot)
+        return place and _number(self.content, layout, place)
+
+    def table(self, slot: int) -> "_Table":
+        return _Table(self.content, self.place(slot))
+
+    def words(self, slot: int, each: int) -> tuple[int, ...]:
+        """A vector of structs, as `each` unsigned 64-bit numbers for every one."""
+        if not (place := self.place(slot)):
+            return ()
+        place += _number(self.content, "<I", place)
+        count = each * _number(self.content, "<I", place)
+        return struct.unpack_from(f"<{count}Q", self.content, place + 4)
+
+
+def check_sizes(content: bytes, most_bytes: int) -> None:
+    """Raises ValueError if the bytes are damaged, and LimitError if they unpack to too many."""
+    unpacked = 0
+    try:
+        for message, body in _file(content) if content.startswith(FILE_MAGIC) else _stream(content):
+            kind = message.number(1, "<B")
+            if kind in (_DICTIONARY, _RECORDS):
+                batch = message.table(2).table(1) if kind == _DICTIONARY else message.table(2)
+                unpacked += _unpacked_size(batch, body, message.number(3, "<Q"))
+            if unpacked > most_bytes:
+                raise LimitError(
+                    "body_too_large",
+                    f"The body unpacks to more than {most_bytes:,} bytes, "
+                    "the limit set by GRAFTWOOD_MAX_PREDICT_BYTES.",
+                )
+    except struct.error:
+        raise ValueError("it is cut short or damaged") from None
+
+
+def _unpacked_size(batch: _Table, body: int, body_size: int) -> int:
+    buffers = batch.words(2, 2)
+    spans = list(zip(buffers[::2], buffers[1::2], strict=True))
+    if max(map(sum, spans), default=0) > body_size or sum(batch.words(4, 1)) > len(spans):
+        raise ValueError("a buffer lies outside its message")
+    size = sum(buffers[1::2])
+    if batch.place(3):  # Compressed: each buffer starts with its full size.
+        size += sum(max(0, _number(batch.content, "<q", body + at)) for at, n in spans if n)
+    # A column of nulls has no buffer, so each value counts for a byte at least.
+    return max(size, batch.number(0, "<Q"), sum(batch.words(1, 2)[::2]))
+
+
+def _stream(content: bytes) -> Iterator[tuple[_Table, int]]:
+    start = 0
+    while start < len(content) and (found := _message(content, start)):
+        yield found
+        start = found[1] + found[0].number(3, "<Q")
+    if not start:
+        raise ValueError("it holds no message")
+    if len(content) > start + 8:
+        raise ValueError("more bytes follow the end of its stream")
+
+
+def _file(content: bytes) -> Iterator[tuple[_Table, int]]:
+    end = len(content) - len(FILE_MAGIC) - 4
+    footer = _Table(content, end - _number(content, "<I", end))
+    blocks = footer.words(2, 3) + footer.words(3, 3)
+    for start, head, size in zip(blocks[::3], blocks[1::3], blocks[2::3], strict=True):
+        found = _message(content, start) if start < end else None
+        if not found or (found[1], found[0].number(3, "<Q")) != (start + head % 2**32, size):
+            raise ValueError("its footer does not match its messages")
+        yield found
+
+
+def _message(content: bytes, start: int) -> tuple[_Table, int] | None:
+    """A message and where its body starts, or None at the mark that ends a stream."""
+    if _number(content, "<i", start) == _CONTINUATION:
+        start += 4
+    if not (size := _number(content, "<I", start)):
+        return None
+    message, body = _Table(content, start + 4), start + 4 + size
+    if body + message.number(3, "<Q") > len(content):
+        raise ValueError("it is cut short or damaged")
+    return message, body
+
+
+def _number(content: bytes, layout: str, place: int) -> int:
+    number: int = struct.unpack_from(layout, content, place)[0]
+    return number

@@ -1,0 +1,41 @@
+"""Predicting many rows without ever waiting for the kernel to load or compile."""
+
+import logging
+import threading
+
+import numpy as np
+
+from graftwood.trees.predictor import Predictions, Predictor
+from graftwood.trees.table import Floats
+
+FEWEST_ROWS = 16
+"""Below this, plain Python is as fast."""
+
+log = logging.getLogger(__name__)
+
+
+class Kernel:
+    """The first large request starts the load. Until it ends, rows are predicted one by one."""
+
+    def __init__(self) -> None:
+        self.loaded = threading.Event()
+        self._started = threading.Lock()
+
+    def predict(self, predictor: Predictor, cells: Floats, missing: str | None) -> Predictions:
+        """`cells` must be in C order, the one layout that is loaded."""
+        if self.loaded.is_set():
+            return predictor.predict(cells, missing)
+        if cells.shape[1] >= FEWEST_ROWS and self._started.acquire(blocking=False):
+            threading.Thread(target=self._load, args=[predictor], daemon=True).start()
+        return predictor.predict_each(cells, missing)
+
+    def _load(self, predictor: Predictor) -> None:
+        try:
+            predictor.predict(np.empty((len(predictor.tree.features), 0)))
+        except Exception:
+            log.exception("The kernel did not load, so large requests will be slow.")
+        else:
+            self.loaded.set()
+
+
+KERNEL = Kernel()

@@ -1,0 +1,113 @@
+"""The one handler of prediction requests, from a body's bytes to an answer's. It needs no Flask."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from graftwood.errors import InputError, LimitError
+from graftwood.ingest.batches import ListColumns
+from graftwood.registry.aliases import PRODUCTION
+from graftwood.serving.answers import Answerer
+from graftwood.serving.catalog import Catalog
+from graftwood.web.api.arguments import Arguments, Limit, load, parse_json
+from graftwood.web.api.schemas.predictions import PredictionRequestSchema
+from graftwood.web.problems import MalformedError
+from graftwood.web.responses import JSON
+
+CSV = "text/csv"
+ARROW_STREAM = "application/vnd.apache.arrow.stream"
+ARROW_FILE = "application/vnd.apache.arrow.file"
+MEDIA_TYPES = (JSON, CSV, ARROW_STREAM, ARROW_FILE)
+OPTIONS = ("explain", "missing", "strict", "on_error")
+WARNINGS_BYTES = 3000
+"""Proxies refuse long headers."""
+
+Reply = tuple[bytes, list[tuple[str, str]]]
+"""A body and its headers."""
+
+_ENVELOPE = PredictionRequestSchema()
+
+
+def choice(query: Mapping[str, Any]) -> int | str:
+    chosen: int | str = query.get("version") or query.get("alias", PRODUCTION)
+    return chosen
+
+
+class PredictionHandler:
+    def __init__(self, catalog: Catalog, most_bytes: int) -> None:
+        self._catalog = catalog
+        self.limit = Limit(most_bytes, "set by GRAFTWOOD_MAX_PREDICT_BYTES")
+
+    def reply(self, model: str, query: Mapping[str, Any], media_type: str, content: bytes) -> Reply:
+        options = {name: query[name] for name in OPTIONS if name in query} if query else {}
+        if media_type != JSON:
+            return self._reply_table(model, query, options, media_type, content)
+        if options:
+            detail = f"With a JSON body, {next(iter(options))!r} goes in the body, not the query."
+            raise InputError("unknown_option", detail)
+        options = _read_envelope(content)
+        version, answerer = self._catalog.choose(model, choice(query))
+        answer: dict[str, Any] = {"model": model, "version": version}
+        if "rows" in options:
+            self._check_rows(len(options["rows"]), answerer)
+            predictions, answer["warnings"] = answerer.answer(**options)
+            answer["predictions"] = predictions
+        else:
+            columns = ListColumns(options.pop("columns"))
+            self._check_rows(columns.height, answerer)
+            results = answerer.answer_columns(columns, **options)
+            answer |= {"warnings": results.batch.warnings, "columns": results.by_column()}
+        return orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY), [("Content-Type", JSON)]
+
+    def _reply_table(
+        self, model: str, query: Mapping[str, Any], options: Arguments, kind: str, content: bytes
+    ) -> Reply:
+        from graftwood.ingest.bodies import read_arrow, read_csv  # Polars is slow to import
+        from graftwood.serving.tables import write_arrow, write_csv
+
+        version, answerer = self._catalog.choose(model, choice(query))
+        try:
+            columns = read_csv(content) if kind == CSV else read_arrow(content, self.limit.size)
+        except InputError as error:
+            if error.code in ("invalid_arrow", "unreadable_file"):
+                raise MalformedError(error.code, error.detail) from None
+            raise
+        self._check_rows(columns.height, answerer)
+        results = answerer.answer_columns(columns, **options)
+        answer = write_csv(results) if kind == CSV else write_arrow(results, kind == ARROW_FILE)
+        return answer, [
+            ("Content-Type", f"{CSV}; charset=utf-8" if kind == CSV else kind),
+            ("Graftwood-Model", model),
+            ("Graftwood-Version", str(version)),
+            ("Graftwood-Warnings", _header([*columns.warnings, *results.batch.warnings])),
+        ]
+
+    def _check_rows(self, rows: int, answerer: Answerer) -> None:
+        """A few bytes can name a row, but it takes a cell for every feature and class."""
+        most = max(1, self.limit.size // (2 * answerer.width))
+        if rows > most:
+            raise LimitError(
+                "limit_exceeded",
+                f"The request has {rows:,} rows. This model takes {most:,} at once, "
+                f"the limit {self.limit.name}.",
+            )
+
+
+def _read_envelope(content: bytes) -> Arguments:
+    given = parse_json(content)
+    # The commonest requests have nothing for marshmallow to check, and it costs more than a row.
+    bare = type(given) is dict and len(given) == 1
+    if bare and (type(given.get("rows")) is list or type(given.get("columns")) is dict):
+        return dict(given)
+    return load(_ENVELOPE, given, "body")
+
+
+def _header(warnings: list[str]) -> str:
+    """A JSON list in ASCII, so that no name can break out of the header."""
+    text, kept = json.dumps(warnings), len(warnings)
+    while len(text) > WARNINGS_BYTES:
+        kept //= 2
+        text = json.dumps([*warnings[:kept], f"And {len(warnings) - kept:,} more."])
+    return text

@@ -1,0 +1,75 @@
+"""A way past Flask for plain prediction requests, since Flask takes longer than they do.
+
+It shares the route's checks, handler and refusals. Flask's request hooks do not run for it, so
+what must see every prediction belongs in `PredictionHandler`.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from flask import Flask
+from werkzeug.exceptions import ClientDisconnected
+from werkzeug.wrappers import Request
+
+from graftwood.serving.catalog import Catalog
+from graftwood.web.access import authenticate
+from graftwood.web.api.arguments import Arguments, load_query
+from graftwood.web.api.schemas.predictions import PredictionQuerySchema
+from graftwood.web.predicting import MEDIA_TYPES, PredictionHandler
+from graftwood.web.problems import render_problem
+
+_PATH = re.compile(r"/api/v1/models/([a-z0-9._-]+)/predict")
+
+
+class Shortcut:
+    """WSGI middleware. A request is plain if it has a key, a length and a bare media type."""
+
+    def __init__(self, app: Flask, catalog: Catalog, handler: PredictionHandler) -> None:
+        self._app, self._flask = app, app.wsgi_app
+        self._catalog, self._handler = catalog, handler
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        path = _PATH.fullmatch(environ.get("PATH_INFO", ""))
+        media_type, length = environ.get("CONTENT_TYPE", ""), environ.get("CONTENT_LENGTH", "")
+        if not (
+            path
+            and environ["REQUEST_METHOD"] == "POST"
+            and media_type in MEDIA_TYPES
+            and "HTTP_AUTHORIZATION" in environ
+            and "HTTP_TRANSFER_ENCODING" not in environ
+            and length.isdecimal()
+            and int(length) <= self._handler.limit.size
+        ):
+            return self._flask(environ, start_response)
+        try:
+            authenticate(self._catalog, environ)  # Every role may predict.
+            query = _query(environ.get("QUERY_STRING", ""))
+            content = _read(environ, int(length))
+            answer, headers = self._handler.reply(path[1], query, media_type, content)
+        except Exception as error:
+            with self._app.request_context(environ):
+                return render_problem(error)(environ, start_response)
+        headers.append(("Content-Length", str(len(answer))))
+        start_response("200 OK", headers)
+        return [answer]
+
+
+@lru_cache(256)
+def _query(text: str) -> Arguments:
+    return load_query(PredictionQuerySchema(), Request({"QUERY_STRING": text}).args)
+
+
+def _read(environ: WSGIEnvironment, length: int) -> bytes:
+    parts = []
+    while length:
+        try:
+            part = environ["wsgi.input"].read(length)
+        except OSError:
+            raise ClientDisconnected from None
+        if not part:
+            raise ClientDisconnected
+        parts.append(part)
+        length -= len(part)
+    return b"".join(parts)
