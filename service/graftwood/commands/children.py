@@ -14,17 +14,20 @@ def python_module(module: str, *arguments: str) -> list[str]:
 
 
 class Child:
-    """A command and all that it starts, in a session of their own.
+    """A command and all that it starts, in a process group of their own.
 
-    Ctrl-C therefore reaches the parent alone, which stops each child once and in order.
+    Ctrl-C therefore reaches the parent alone, which stops each child once and in order. They stay
+    in its session, since Linux may share the processors equally between sessions, whatever the
+    priorities within them. A `background` child gives way to the others.
     """
 
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self, command: list[str], *, background: bool = False) -> None:
+        flags = ["--background"] if background else []
         self.started = time.monotonic()
         self._tether = subprocess.Popen(
-            python_module("graftwood.commands.tether", *command),
+            python_module("graftwood.commands.tether", *flags, *command),
             stdin=subprocess.PIPE,
-            start_new_session=True,
+            process_group=0,
         )
 
     def exit_code(self) -> int | None:

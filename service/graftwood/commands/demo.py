@@ -31,7 +31,7 @@ class Demo:
             if PRODUCTION in aliases_of(session, [MODEL])[MODEL]:
                 return
             jobs = list_jobs(session, model=MODEL).items
-        click.echo("Training the demo model. A first start also has to compile the learner.")
+        click.echo("Training the demo model.")
         self._job_id = next((job.id for job in jobs if job.state in UNFINISHED), None)
         self._job_id = self._job_id or self._submit()
 

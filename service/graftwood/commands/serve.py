@@ -4,30 +4,27 @@ from contextlib import ExitStack
 
 import click
 
-from graftwood.commands.database import open_database
-from graftwood.commands.demo import Demo
 from graftwood.commands.listener import free_listener
 from graftwood.commands.supervisor import Supervisor
-from graftwood.jobs.backend import Backend
-from graftwood.jobs.sweeper import Sweeper
-from graftwood.registry.database import Database
-from graftwood.registry.keys import create_first_admin_key
 from graftwood.settings import Settings
 
 
 def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
     settings = Settings.from_environment()
     listener = free_listener(host, port)
-    with open_database(settings) as database:
-        if settings.admin_key is None:
-            _show_first_admin_key(database)
-
     with ExitStack() as stack:
+        # Starting is mostly importing, so the API does its own while this process does the rest.
+        # It refuses requests until the database is migrated.
+        supervisor = stack.enter_context(Supervisor(listener.server_command(workers)))
+        from graftwood.jobs.backend import Backend
+        from graftwood.jobs.sweeper import Sweeper
+
         backend = Backend(settings)
         stack.callback(backend.close)
-        supervisor = stack.enter_context(
-            Supervisor(listener.server_command(workers), with_worker=settings.embedded)
-        )
+        _prepare_database(settings)
+        supervisor.watch_signals()
+        if settings.embedded:
+            supervisor.start_worker()
         sweeper = Sweeper(backend)
         sweeper.start()
         stack.callback(sweeper.stop)
@@ -38,6 +35,8 @@ def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
         if settings.embedded:
             click.echo(f"Its data folder is {settings.home}")
         if demo:
+            from graftwood.commands.demo import Demo
+
             loans = Demo(backend)
             if not supervisor.run_until(loans.is_trained):
                 return
@@ -46,9 +45,15 @@ def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
         supervisor.run_until(lambda: False)
 
 
-def _show_first_admin_key(database: Database) -> None:
-    with database.transaction() as session:
-        secret = create_first_admin_key(session)
+def _prepare_database(settings: Settings) -> None:
+    from graftwood.commands.database import open_database
+    from graftwood.registry.keys import create_first_admin_key
+
+    with open_database(settings) as database:
+        if settings.admin_key is not None:
+            return
+        with database.transaction() as session:
+            secret = create_first_admin_key(session)
     if secret:
         click.echo("This is your admin key. Keep it, since it is shown only once:\n")
         click.echo(f"  export GRAFTWOOD_KEY={secret}\n")

@@ -17,19 +17,24 @@ RESTART_SECONDS = 3
 
 
 class Supervisor:
-    def __init__(self, api_command: list[str], *, with_worker: bool) -> None:
+    def __init__(self, api_command: list[str]) -> None:
         self._api_command = api_command
-        self._with_worker = with_worker
+        self._worker: Child | None = None
         self._stopping = False
 
     def __enter__(self) -> Self:
+        self._api = Child(self._api_command)
+        return self
+
+    def start_worker(self) -> None:
+        self._worker = Child(python_module("graftwood_worker"), background=True)
+
+    def watch_signals(self) -> None:
+        """From now on a signal ends `run_until`. Before, it interrupts whatever is going on."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._on_signal)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
             signal.signal(signal.SIGHUP, self._on_signal)
-        self._api = Child(self._api_command)
-        self._worker = _start_worker() if self._with_worker else None
-        return self
 
     def __exit__(self, *_: object) -> None:
         children = [child for child in (self._api, self._worker) if child]
@@ -55,11 +60,7 @@ class Supervisor:
         if time.monotonic() - self._worker.started >= RESTART_SECONDS:
             log.warning("The worker stopped with exit code %s. Starting another.", code)
             self._worker.stop()
-            self._worker = _start_worker()
+            self.start_worker()
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         self._stopping = True
-
-
-def _start_worker() -> Child:
-    return Child(python_module("graftwood_worker"))

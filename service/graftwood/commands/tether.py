@@ -2,6 +2,7 @@
 
 The system closes a dead parent's pipes however it died, so this outlasts even SIGKILL of the
 parent, which no signal handler could. It must be started as the leader of a process group.
+With `--background` first, the command runs at low priority.
 """
 
 import contextlib
@@ -11,10 +12,16 @@ import subprocess
 import sys
 import threading
 
+from graftwood.jobs.priority import give_way
+
 GRACE_SECONDS = 10
 
 
 def main(command: list[str]) -> int:
+    if command[0] == "--background":
+        give_way()
+        command = command[1:]
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # or `stty tostop` would halt a child that logs
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     released = threading.Event()
 
