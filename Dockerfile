@@ -12,7 +12,7 @@ RUN useradd --uid 10001 --create-home graftwood \
     && install -d -o graftwood -g graftwood /data /var/cache/graftwood
 USER 10001
 # The cache stays writable: on another kind of processor, Numba compiles the kernels again.
-RUN python -c "from graftwood.trees.learn import warm_up; warm_up()"
+RUN python -m graftwood.jobs.compiling
 VOLUME /data
 EXPOSE 8045
 CMD ["graftwood", "serve", "--host", "0.0.0.0"]

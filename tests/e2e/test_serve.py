@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 
+from graftwood.jobs.priority import NICENESS
 from tests.support.client import Client
 from tests.support.conformance import FOLDER
 from tests.support.deployment import Deployment
@@ -61,6 +62,10 @@ def test_a_dead_worker_is_replaced_and_no_child_survives_sigkill(tmp_path):
         tether = next(p for p in serve.descendants() if "graftwood_worker" in p.cmdline())
         worker = tether.children(recursive=True)
 
+        api = next(p for p in serve.descendants() if "granian" in p.cmdline())
+        assert worker[0].nice() == min(api.nice() + NICENESS, 19)
+        assert os.getsid(worker[0].pid) == os.getsid(api.pid)  # or priority counts for nothing
+
         worker[0].kill()
 
         wait_for_exit(worker)
@@ -71,6 +76,25 @@ def test_a_dead_worker_is_replaced_and_no_child_survives_sigkill(tmp_path):
         serve.popen.kill()
         serve.popen.wait()
         wait_for_exit(children)
+
+
+def test_a_cold_start_serves_says_that_it_compiles_and_stops_when_asked(tmp_path):
+    with Deployment(tmp_path) as deployment:
+        deployment.environment["NUMBA_CACHE_DIR"] = str(tmp_path / "kernels")
+        serve, client = deployment.serve(), deployment.client
+        serve.wait_to_say("Compiling the learner")
+        serve.wait_for(
+            lambda: client.get(f"{deployment.url}/readyz").json() == {"status": "compiling"},
+            "/readyz to say so",
+        )
+        dataset = client.upload(file=TABLE)
+        job = client.call("POST", "/models/early/train", {"dataset": dataset["id"]})
+        assert job["state"] == "queued"
+
+        children = serve.descendants()
+        assert serve.stop() == 0
+        wait_for_exit(children)
+        assert "Traceback" not in serve.output
 
 
 def test_it_listens_on_loopback_alone(embedded):

@@ -10,10 +10,10 @@ from celery.exceptions import SecurityWarning
 
 from graftwood.errors import GraftwoodError
 from graftwood.jobs.backend import Backend
+from graftwood.jobs.compiling import prepare_kernels
 from graftwood.jobs.kinds import WORK, load_work
 from graftwood.registry.migration import check_migrated
 from graftwood.settings import Settings
-from graftwood.trees.learn import warm_up
 from graftwood_worker.app import create_app
 
 
@@ -38,7 +38,7 @@ def main(concurrency: int) -> None:
     # Before forking, so that every child, and each replacement, starts with all of it loaded.
     for kind in WORK:
         load_work(kind)
-    warm_up()
+    prepare_kernels(click.echo)
     gc.freeze()  # collecting all that Numba has loaded would add most of a second to the exit
 
     # Celery's notice about running as root recommends a flag that this command does not have.

@@ -2,6 +2,7 @@
 
 from marshmallow import Schema, fields
 
+from graftwood.jobs.compile_lock import is_compiling
 from graftwood.web.api.blueprint import Routes
 from graftwood.web.context import service
 
@@ -24,6 +25,9 @@ def check_readiness() -> dict[str, str]:
 
     It stays ready for as long as it may serve its last known keys and aliases, so that a database
     outage does not take every server out of a load balancer at once. The status is then
-    `degraded`.
+    `degraded`. It is `compiling` while a worker on this machine compiles the learner, which only
+    jobs wait for.
     """
-    return {"status": "ok" if service().catalog.is_current() else "degraded"}
+    if not service().catalog.is_current():
+        return {"status": "degraded"}
+    return {"status": "compiling" if is_compiling() else "ok"}

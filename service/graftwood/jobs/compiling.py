@@ -1,0 +1,96 @@
+"""Loading the kernels, and compiling those that the cache lacks. Run the module to do just that."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+from numba.core import event
+
+from graftwood.jobs.compile_lock import compile_lock
+from graftwood.trees import learn
+from graftwood.trees.document import from_document
+from graftwood.trees.recipe import parse_recipe
+from graftwood.trees.table import Feature, Table
+
+NOTICE = (
+    "Compiling the learner, which takes up to a minute, once. "
+    "Pages, uploads and predictions work meanwhile, and jobs wait."
+)
+
+
+def prepare_kernels(say: Callable[[str], None]) -> None:
+    """`say` is told if there is a wait, and when it is over."""
+    if _load_cached():
+        return
+    say(NOTICE)
+    started = time.monotonic()
+    with compile_lock():
+        if not _load_cached():  # unless the lock's last holder has done it
+            _compile()
+    say(f"Compiled the learner in {time.monotonic() - started:.0f} s.")
+
+
+class _NotCachedError(Exception):
+    pass
+
+
+class _RefuseToCompile(event.Listener):  # type: ignore[misc]
+    """Only Numba knows all that its cache depends on, and it announces every miss."""
+
+    def on_start(self, _: object) -> None:
+        raise _NotCachedError
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+def _load_cached() -> bool:
+    try:
+        with event.install_listener("numba:compile", _RefuseToCompile()):
+            learn.warm_up()
+    except _NotCachedError:
+        return False
+    return True
+
+
+def _compile() -> None:
+    """Numba compiles on one thread, so a second process does pruning while this does growing."""
+    code = "from graftwood.jobs.compiling import compile_pruning; compile_pruning()"
+    with subprocess.Popen([sys.executable, "-P", "-c", code]):
+        learn.grow_for(_table(), parse_recipe({}))
+    learn.warm_up()  # loads the other's work, and compiles whatever is left
+
+
+def compile_pruning() -> None:
+    """Prune and predict with a tree that is written out, since growing one is not yet compiled."""
+    test = {"feature": "x", "test": "threshold", "threshold": 3.0, "children": [1, 2], "gain": 1.0}
+    document = {
+        "format": 1,
+        "target": "y",
+        "classes": ["a", "b"],
+        "missing": "blend",
+        "estimate": {"confidence": 0.25, "bound": "c45"},
+        "features": [{"name": "x", "type": "numeric"}],
+        "nodes": [
+            {"class": "a", "counts": [4, 4], **test},
+            {"class": "a", "counts": [4, 0]},
+            {"class": "b", "counts": [0, 4]},
+        ],
+    }
+    table, recipe = _table(), parse_recipe({})
+    grown = learn.Grown.from_stored(from_document(document), table, recipe, np.arange(len(table)))
+    learn.prune_again(grown, recipe).metrics()
+    learn.prune_again(grown, parse_recipe({"pruning": {"method": "rep"}}), holdout=table)
+    for pruning in ({"method": "ccp", "alpha": 0.01}, {"method": "cvp", "critical_value": 0}):
+        learn.prune_again(grown, parse_recipe({"pruning": pruning}))
+
+
+def _table() -> Table:
+    cells, labels = np.arange(8.0)[None], np.arange(8, dtype=np.int32) // 4
+    return Table((Feature("x", "numeric"),), cells, "y", ("a", "b"), labels)
+
+
+if __name__ == "__main__":
+    prepare_kernels(print)
