@@ -54,8 +54,12 @@ def redis_url(redis_server):
 def database_url(request, tmp_path):
     """An empty, unmigrated database of each kind."""
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path / 'graftwood.db'}"
-    return request.getfixturevalue("postgres_server").new_database()
+        yield f"sqlite:///{tmp_path / 'graftwood.db'}"
+        return
+    server = request.getfixturevalue("postgres_server")
+    url = server.new_database()
+    yield url
+    server.drop_database(url)
 
 
 @pytest.fixture(scope="session")

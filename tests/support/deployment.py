@@ -58,10 +58,20 @@ class Process:
             try:
                 self.popen.wait(30)
             finally:
-                for process in family:
-                    with contextlib.suppress(psutil.NoSuchProcess):
-                        process.kill()
+                _kill(family)
         return self.popen.returncode
+
+    def kill(self):
+        """End it at once. Stopping gracefully takes a second or two, and has tests of its own."""
+        if self.popen.poll() is None:
+            _kill([psutil.Process(self.popen.pid), *self.descendants()])
+            self.popen.wait()
+
+
+def _kill(processes):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 class Deployment:
@@ -89,7 +99,7 @@ class Deployment:
         with contextlib.ExitStack() as stack:
             for process in self.processes:
                 stack.callback(lambda process=process: print(process.output))  # shown on failure
-                stack.callback(process.stop)
+                stack.callback(process.kill)
             stack.callback(self.client.close)
 
     def run(self, *arguments):

@@ -85,6 +85,11 @@ class Postgres(Server):
             connection.execute(f"CREATE DATABASE {name}")
         return f"postgresql+psycopg://graftwood@127.0.0.1:{self.port}/{name}"
 
+    def drop_database(self, url):
+        """Its 300 files are quick to delete while they are young, and slow once on the disk."""
+        with self.connect() as connection:
+            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
 
 class Redis(Server):
     def __init__(self):
