@@ -1,6 +1,7 @@
 """One process's handles on the parts that hold state."""
 
 from graftwood.jobs.broker import Broker
+from graftwood.jobs.reader import Reader
 from graftwood.registry.database import Database
 from graftwood.registry.storage import Storage
 from graftwood.settings import Settings
@@ -14,7 +15,9 @@ class Backend:
         self.database = Database(settings.database_url)
         self.storage = Storage(settings.storage_url)
         self.broker = Broker(settings)
+        self.reader = Reader()
 
     def close(self) -> None:
+        self.reader.close()
         self.broker.close()
         self.database.close()

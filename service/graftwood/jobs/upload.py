@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from graftwood.ingest import parquet, schema
-from graftwood.ingest.read import read_upload
+from graftwood.ingest.stored import Order
 from graftwood.jobs.backend import Backend
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset
@@ -37,18 +37,21 @@ def upload_dataset(
     """`file_name` is the user's name for the file, and the dataset's unless `name` is given."""
     name = name or file_name or "dataset"
     check_label("A dataset's name", name)
-    data = read_upload(path, file_name, names_path, options, limits_of(backend.settings))
     with tempfile.NamedTemporaryFile() as file:
-        parquet.dump(data, file.file)
-        file.flush()
+        order = Order(
+            path=str(path),
+            file_name=file_name,
+            names_path=str(names_path) if names_path else None,
+            options=(options or schema.ReadOptions()).as_dict(),
+            limits=vars(limits_of(backend.settings)),
+            parquet_path=file.name,
+        )
+        description = backend.reader.read(order)
         parquet_digest = backend.storage.put(Path(file.name))
     dataset = Dataset(
         id=new_id("ds"),
         name=name,
-        rows=data.rows,
-        columns=[column.as_dict() for column in data.columns],
-        warnings=list(data.warnings),
-        reading=data.reading.as_dict(),
+        **description,
         parquet_digest=parquet_digest,
         original_digest=backend.storage.put(path),
         names_digest=backend.storage.put(names_path) if names_path else None,

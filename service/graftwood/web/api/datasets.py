@@ -3,6 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from flask import request
 from werkzeug.datastructures import FileStorage
 
 from graftwood.ingest.schema import ReadOptions
@@ -25,6 +26,7 @@ def _read_upload() -> Arguments:
     # The reader holds the file itself to the exact limit; this stops a flood before it is saved.
     size = service().backend.settings.max_upload_bytes + MIB
     limit = Limit(size, "set by GRAFTWOOD_MAX_UPLOAD_BYTES with 1 MiB more for the form")
+    service().backend.reader.expect(request.content_length)
     return read_form(UploadSchema(), limit)
 
 
