@@ -8,6 +8,7 @@ import contextlib
 import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
@@ -106,13 +107,18 @@ def read_rows(reader: RowReader, rows: Sequence[Any], strict: bool, on_error: st
 
 
 def _transposed(rows: Sequence[Any]) -> dict[str, Sequence[Any]] | None:
-    """None unless every row is an object with the same names."""
-    if set(map(type, rows)) != {dict} or set(map(len, rows)) != {len(rows[0])}:
+    """None unless every row is an object with the same names, two or more."""
+    if set(map(type, rows)) != {dict}:
+        return None
+    names = list(rows[0])
+    if len(names) < 2 or set(map(len, rows)) != {len(names)}:
         return None
     try:
-        return {name: list(map(itemgetter(name), rows)) for name in rows[0]}
+        # Row by row, in the order that they lie in memory.
+        values = list(chain.from_iterable(map(itemgetter(*names), rows)))
     except KeyError:
         return None
+    return {name: values[index :: len(names)] for index, name in enumerate(names)}
 
 
 def list_cells(values: Sequence[Any], rule: Rule) -> Floats:

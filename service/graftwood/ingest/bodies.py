@@ -12,7 +12,7 @@ import polars as pl
 from graftwood.errors import InputError
 from graftwood.ingest.arrow_sizes import FILE_MAGIC, check_sizes
 from graftwood.ingest.batches import list_cells
-from graftwood.ingest.convert import plain_numbers, unnamed
+from graftwood.ingest.convert import unnamed
 from graftwood.ingest.delimited import guess_separator, read_delimited
 from graftwood.ingest.schema import Limits
 from graftwood.ingest.values import Rule, to_date, to_number
@@ -106,12 +106,10 @@ def _floats(column: pl.Series) -> Floats:
 
 
 def _numbers(text: pl.Series) -> Floats:
-    parsed = plain_numbers(text)
-    if parsed.null_count() == text.null_count():
-        return parsed.to_numpy()
-    cells = parsed.to_numpy(writable=True)
-    others = np.flatnonzero(np.isnan(cells))
-    cells[others] = list_cells(text.gather(others).to_list(), to_number)
+    """Polars parses the plain numbers, and the rule sees whatever is left."""
+    cells = text.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    if len(others := np.flatnonzero(~np.isfinite(cells))):
+        cells[others] = list_cells(text[others].to_list(), to_number)
     return cells
 
 

@@ -73,8 +73,8 @@ class Answerer:
 
     def _predict(self, batch: Batch, explain: bool, missing: str | None, on_error: str) -> Results:
         tree, predictor, explanations = self._tree, self._predictor, None
-        # A failed row is all missing, and its answer is dropped: spare it a blend of every leaf.
-        batch.cells[:, list(batch.errors)] = UNSEEN
+        if batch.errors:  # Their answers are dropped, so spare them a blend of every leaf.
+            batch.cells[:, list(batch.errors)] = UNSEEN
         if explain:
             explanations = [
                 None

@@ -52,7 +52,8 @@ def _frame(results: Results, missing: pl.Series) -> pl.DataFrame:
     classes, predictions = results.tree.classes, results.predictions
     by_class = zip(classes, predictions.probabilities.T.copy(), strict=True)
     columns = [
-        _class_names(classes).gather(pl.Series(predictions.labels.view(np.uint32))),
+        # Indexing, unlike `gather`, does not start Polars' query engine.
+        _class_names(classes)[predictions.labels.view(np.uint32)],
         *(pl.Series(f"probability_{name}", column) for name, column in by_class),
         pl.Series("node", predictions.nodes),
     ]
