@@ -4,14 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import xlogy
 
 from graftwood.trees.document import to_document
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.growing.grow import grow
 from graftwood.trees.kernels.constants import ACTIONS, TESTS
+from graftwood.trees.kernels.growing.entries import DIGIT_MASK, DIGITS, sort_entries
+from graftwood.trees.kernels.growing.state import CASE_MASK, CLASS_BITS, RANK_SHIFT, UNKNOWN_ENTRY
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options import parse_growth
 from graftwood.trees.pruning.ebp import prune_by_errors
+from graftwood.trees.table import Feature, Table
 from tests.trees import naive_ebp, naive_grow
 from tests.trees.tables import random_table
 
@@ -86,3 +90,44 @@ def test_neither_threads_nor_row_order_change_the_tree(seed):
     for a, b in zip(alone, shuffled, strict=True):
         np.testing.assert_allclose(a.counts, b.counts, atol=1e-7)
         assert to_document(replace(b, counts=a.counts, gain=a.gain)) == to_document(a)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_radix_sort_ranks_as_numpy_does(seed):
+    rng, size = np.random.default_rng(seed), [1, 2, 500][min(seed, 2)]
+    odd = [0.0, -0.0, 5e-324, -5e-324, 1e300, -1e300, np.nan, -np.nan]
+    column = rng.choice([1.0, -3.0]) + rng.integers(200, size=size) * 10.0 ** -rng.integers(17)
+    column = np.where(rng.random(size) < seed % 3 / 10, rng.choice(odd, size), column)
+    entries, spare = np.empty((2, size), np.int64)
+    places = np.empty((DIGITS, DIGIT_MASK + 1), np.int64)
+    sort_entries(column, column.view(np.int64), np.zeros(size, np.int32), entries, spare, places)
+    cases, known = entries >> CLASS_BITS & CASE_MASK, entries < UNKNOWN_ENTRY
+    assert sorted(cases) == list(range(size))
+    np.testing.assert_array_equal(column[cases], np.sort(column))
+    assert (known == ~np.isnan(column[cases])).all()
+    ranks = np.unique(column[cases[known]], return_inverse=True)[1]
+    assert (entries[known] >> RANK_SHIFT == ranks).all()
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_bounded_scan_finds_the_cut_that_scoring_all_finds(seed):
+    rng, size, classes = np.random.default_rng(seed), 5_000, [2, 2, 3, 7, 20][seed % 5]
+    x = rng.normal(size=size).round(rng.choice([1, 6]))
+    score = rng.choice([0.1, 0.5, 30]) * np.sin(x * rng.choice([1, 4])) + rng.normal(size=size)
+    labels = np.searchsorted(np.quantile(score, np.sort(rng.random(classes - 1))), score)
+    weights = 10 ** rng.uniform(-4, 0.5, size) if seed % 2 else np.ones(size)
+    names, algorithm = tuple(map(str, range(classes))), "cart" if seed % 3 == 0 else "id3"
+    table = Table((Feature("x", "numeric"),), x[None], "y", names, labels.astype(np.int32), weights)
+    growth = parse_growth({"algorithm": algorithm, "max_depth": 1, "thresholds": "observed"})
+
+    def impurity(counts):
+        shares = counts / counts.sum(axis=-1, keepdims=True)
+        return (counts * (1 - shares) if algorithm == "cart" else -xlogy(counts, shares)).sum(-1)
+
+    values, rank = np.unique(x, return_inverse=True)
+    by_value = np.zeros((len(values), classes))
+    np.add.at(by_value, (rank, labels), weights)
+    left, right = by_value.cumsum(axis=0)[:-1], by_value[::-1].cumsum(axis=0)[::-1][1:]
+    allowed = np.minimum(left.sum(axis=1), right.sum(axis=1)) >= 1
+    left_over = np.where(allowed, impurity(left) + impurity(right), np.inf) / weights.sum()
+    assert grow(table, growth).threshold[0] == values[naive_grow.first_best(-left_over)]

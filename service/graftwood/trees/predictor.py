@@ -182,10 +182,12 @@ def lay_routes(tree: Tree) -> Routes:
     np.minimum.at(common, tree.parent[among_heaviest], among_heaviest)
     common[tree.parent[tree.common]] = np.flatnonzero(tree.common)
 
+    sides = np.column_stack([np.arange(1, size + 1), np.roll(tree.end, -1)])
     return Routes(
         feature=tree.feature,
         threshold=np.where(tree.test == THRESHOLD, tree.threshold, np.nan),
         end=tree.end.astype(np.int32),
+        sides=sides.astype(np.int32).ravel(),
         start=starts(np.bincount(tree.parent[children], minlength=size)),
         values=tree.group_values[order],
         children=children[order],

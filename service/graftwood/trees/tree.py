@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Tree:
 
     @cached_property
     def weight(self) -> Floats:
-        return self.counts @ np.ones(len(self.classes))  # far quicker than a sum along short rows
+        return cast(Floats, np.einsum("nk->n", self.counts))  # far quicker than a sum of short rows
 
     @cached_property
     def errors(self) -> Floats:

@@ -62,13 +62,7 @@ def _join(subtrees: list[Subtree]) -> Nodes:
     """All the nodes end to end. A node that was handed over gets its subtree's root's test."""
     used = np.array([subtree.used for subtree in subtrees])
     nodes = Nodes._make(
-        np.concatenate(
-            [
-                getattr(subtree.nodes, name)[: subtree.used[VALUES if name == "values" else NODES]]
-                for subtree in subtrees
-            ]
-        )
-        for name in Nodes._fields
+        np.concatenate([each.give_up(name) for each in subtrees]) for name in Nodes._fields
     )
     roots = starts(used[:, NODES])[:-1]
     nodes.first_child[:] += np.repeat(roots, used[:, NODES])

@@ -1,5 +1,6 @@
 """A table and its options, laid out for the growing kernels."""
 
+import threading
 from concurrent.futures import Executor
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from graftwood.errors import LimitError
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.growing import state
-from graftwood.trees.kernels.growing.entries import pack_entries
+from graftwood.trees.kernels.growing.entries import DIGIT_MASK, DIGITS, sort_entries
 from graftwood.trees.kernels.growing.state import Arena, Columns, Rules
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options import Growth
@@ -60,16 +61,17 @@ def make_columns(table: Table, growth: Growth, monitor: Monitor) -> Columns:
         (values >= 2) & (values <= NARROW_VALUES) & (cells <= NARROW_CELLS),
     )
     place = np.where(numeric, np.cumsum(numeric) - 1, np.where(narrow, np.cumsum(narrow) - 1, -1))
-    codes = np.empty((narrow.sum(), len(table)), np.uint8)
+    codes = np.empty((narrow.sum(), len(table)), np.uint16)
     for feature in np.flatnonzero(narrow):
         codes[place[feature]] = np.fmin(table.cells[feature], values[feature])  # NaN loses
+    codes *= len(table.classes)
     return Columns(
         cells=np.require(table.cells, np.float64, ["C", "W"]),
         labels=np.require(table.labels, np.int32, ["C", "W"]),
         value_count=values,
         place=place,
         codes=np.ascontiguousarray(codes.T),
-        offsets=starts(cells[narrow]),
+        offsets=starts(cells[narrow]).astype(np.uint32),
         in_mean=counts_in_mean(table, growth),
         stop=monitor.stop_flag,
     )
@@ -80,11 +82,17 @@ def sort_cases(table: Table, columns: Columns, pool: Executor, monitor: Monitor)
     numeric = np.flatnonzero(columns.value_count < 0)
     entries = np.empty((len(numeric), len(table)), np.int64)
 
+    own = threading.local()  # new memory is dear, so each thread keeps its scratch
+
     def sort(row: int) -> None:
         monitor.report(row / len(numeric))
+        if not hasattr(own, "scratch"):
+            own.scratch = (
+                np.empty(len(table), np.int64),
+                np.empty((DIGITS, DIGIT_MASK + 1), np.int64),
+            )
         column = columns.cells[numeric[row]]
-        order = np.argsort(np.fmin(column, np.inf))  # with a NaN in it, NumPy sorts far slower
-        pack_entries(column, order, columns.labels, entries[row])
+        sort_entries(column, column.view(np.int64), columns.labels, entries[row], *own.scratch)
 
     list(pool.map(sort, range(len(numeric))))
     weights = np.array(table.case_weights(), np.float64)

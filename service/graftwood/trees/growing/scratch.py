@@ -4,7 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graftwood.trees.kernels.growing.state import Columns, Division, Groups, Scan, Scores, Tally
+from graftwood.trees.kernels.growing.state import (
+    LEAST_BLOCK,
+    Columns,
+    Division,
+    Groups,
+    Scan,
+    Scores,
+    Tally,
+)
 
 
 class Scratch(NamedTuple):
@@ -19,6 +27,7 @@ def make_scratch(columns: Columns, classes: int) -> Scratch:
     """Memory that a table never touches, such as `Groups` without subsets, costs nothing."""
     features, cases = columns.cells.shape
     values = int(columns.value_count.max(initial=2))
+    blocks = cases // max(LEAST_BLOCK, classes) + 1
     empty, int32, int64 = np.empty, np.int32, np.int64
     return Scratch(
         Scan(
@@ -26,7 +35,11 @@ def make_scratch(columns: Columns, classes: int) -> Scratch:
             spare=empty(cases + 1, int64),
             known=empty(classes),
             left=empty(classes),
-            inverse=empty(classes),
+            shares=empty(classes),
+            scales=empty(classes),
+            slopes=empty(classes),
+            edges=empty((blocks + 1, classes)),
+            bounds=empty(blocks),
         ),
         Tally(
             histogram=empty(columns.offsets[-1]),
@@ -47,8 +60,9 @@ def make_scratch(columns: Columns, classes: int) -> Scratch:
         ),
         Division(
             route=empty(values, int32),
+            branches=empty(cases, int32),
             branch_of=empty(cases, int32),
-            sides=empty(cases, np.uint8),
+            sides=empty(cases // 4 + 1, np.uint8),
             sizes=empty(values, int64),
             shares=empty(values),
             starts=empty(values, int64),

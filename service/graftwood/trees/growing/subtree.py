@@ -73,6 +73,12 @@ class Subtree:
         arena = Arena(*(array[..., start:end].copy() for array in self.arena))
         return Subtree(arena, self.nodes.counts[node], self.nodes.depth[node], (self, node))
 
+    def give_up(self, name: str) -> Array:
+        """The filled part of one of the node arrays, which this subtree then no longer holds."""
+        array: Array = getattr(self.nodes, name)
+        self.nodes = self.nodes._replace(**{name: array[:0].copy()})
+        return array[: self.used[VALUES if name == "values" else NODES]]
+
     def _make_room(self, widest: int) -> None:
         self.tasks = with_rows(self.tasks, self.used[TASKS] + widest)
         *by_node, values = self.nodes

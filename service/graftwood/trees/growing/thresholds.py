@@ -3,6 +3,7 @@
 import numpy as np
 
 from graftwood.trees.kernels.constants import TIE
+from graftwood.trees.kernels.growing.entries import largest_up_to
 from graftwood.trees.options import Growth
 from graftwood.trees.table import Floats, Table
 
@@ -13,9 +14,17 @@ def place_thresholds(
     """Each lies from `low` up to, but not including, `high`."""
     middle = low / 2 + high / 2  # halved first, so that nothing overflows
     if growth.thresholds == "observed":
-        values = np.sort(table.cells[feature])
         limit = np.minimum(middle + (high * TIE - low * TIE), np.nextafter(high, -np.inf))
-        return values[np.searchsorted(values, np.maximum(limit, low), "right") - 1]
+        return _largest_values(table.cells[feature], np.maximum(limit, low))
     if table.features[feature].type == "date":
         middle = np.floor(middle)  # so that the date shown is the one applied
     return np.where((low <= middle) & (middle < high), middle, low)
+
+
+def _largest_values(column: Floats, limits: Floats) -> Floats:
+    """For each limit, the column's largest value that is not above it."""
+    distinct, places = np.unique(limits, return_inverse=True)
+    padded, largest = np.full((2, 2 ** len(distinct).bit_length()), [[np.inf], [-np.inf]])
+    padded[: len(distinct)] = distinct
+    largest_up_to(np.require(column, float, ["C", "W"]), padded, largest, np.empty(256, np.int64))
+    return np.maximum.accumulate(largest)[places]

@@ -6,6 +6,9 @@ TIE = 1e-9
 EPSILON = 0.001
 """C4.5's allowance in choosing a test and in collapsing a subtree."""
 
+POSITIVE = 0x7FFFFFFF
+"""Masking an index with this tells the compiler that it is not negative."""
+
 LEAF, THRESHOLD, VALUE, SUBSET = range(4)
 TESTS = ("leaf", "threshold", "value", "subset")
 

@@ -7,10 +7,14 @@ from graftwood.trees.kernels.constants import (
     MISSING_VALUE,
     MOST_COMMON,
     NO_BRANCH,
+    POSITIVE,
     TIE,
     UNSEEN_VALUE,
 )
+from graftwood.trees.kernels.prefetch import prefetch
 from graftwood.trees.kernels.routes import Routes
+
+BATCH = 256
 
 
 @inline
@@ -41,6 +45,37 @@ def descend(routes: Routes, cells: Array, row: int, node: int) -> int:
                 break
             node = child
     return node
+
+
+@step
+def descend_together(routes: Routes, cells: Array, first: int, nodes: Array, moving: Array) -> None:
+    """`descend` for a batch of rows, a level at a time, so that no row's step waits on its last.
+
+    nodes: int32, the batch's part of the result, from row `first`. moving: int32, scratch.
+    """
+    count = len(nodes) if routes.feature[0] >= 0 else 0
+    for row in range(len(nodes)):
+        nodes[row], moving[row] = 0, row
+    while count:
+        going = 0
+        for index in range(count):
+            row = moving[index] & POSITIVE
+            node = nodes[row] & POSITIVE
+            cell = cells[routes.feature[node] & POSITIVE, (first + row) & POSITIVE]
+            threshold = routes.threshold[node]
+            if cell != cell:
+                continue
+            if threshold != threshold:
+                child = branch_for(routes, node, int(cell))
+                if child < 0:
+                    continue
+            else:
+                child = routes.sides[2 * node + (cell > threshold)]  # no branch to mispredict
+            nodes[row], moving[going & POSITIVE] = child, row
+            feature = routes.feature[child & POSITIVE]
+            prefetch(cells[feature][(first + row) & POSITIVE :])
+            going += feature >= 0
+        count = going
 
 
 @step
@@ -78,9 +113,17 @@ def predict_rows(
     cells: float64 (features, rows). pending, shares: int32 and float64 (nodes,), a scratch stack.
     """
     for row in range(cells.shape[1]):
+        if row % BATCH == 0:  # the batch's labels are not yet known, so their room is scratch
+            descend_together(routes, cells, row, nodes[row : row + BATCH], labels[row:])
+        node = nodes[row] & POSITIVE
+        if routes.feature[node] < 0:
+            labels[row] = routes.label[node]
+            for label in range(probabilities.shape[1]):
+                probabilities[row, label] = routes.probabilities[node, label]
+            continue
         for label in range(probabilities.shape[1]):
             probabilities[row, label] = 0.0
-        pending[0], shares[0] = 0, 1.0
+        pending[0], shares[0] = node, 1.0
         size, deciders, fallback_share = 1, 0, -1.0
         while size:
             size -= 1

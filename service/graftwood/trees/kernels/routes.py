@@ -11,6 +11,7 @@ class Routes(NamedTuple):
     feature: Array  # int32; -1 at a leaf
     threshold: Array  # float64; NaN but at a threshold test
     end: Array  # int32; the node after this one's subtree, and so its next sibling
+    sides: Array  # int32 (2 * nodes,); a threshold test's two children
     start: Array  # int64 (nodes + 1,); a categorical test's run in `values` and `children`
     values: Array  # int32; the values that have a branch, ascending within a test
     children: Array  # int32; where each of them leads

@@ -3,7 +3,7 @@
 from graftwood.trees.kernels import bounds
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, step
-from graftwood.trees.kernels.constants import SUBSET, THRESHOLD
+from graftwood.trees.kernels.constants import POSITIVE, SUBSET, THRESHOLD
 from graftwood.trees.kernels.ebp.state import FULL, Branches, Data, Links, Runs
 from graftwood.trees.kernels.impurity import copy, heaviest, total
 
@@ -15,9 +15,6 @@ for plain in (
     bounds.beta_fraction,
 ):
     step(plain)
-
-POSITIVE = 0x7FFFFFFF
-"""Masking an index with this tells the compiler that it is not negative."""
 
 
 @inline
@@ -52,6 +49,9 @@ def divide(node: int, data: Data, links: Links, runs: Runs, branches: Branches) 
     The stored branches come first, in order, and then those that values with no branch need.
     """
     start, end = runs.start[node], runs.end[node]
+    if links.test[node] == THRESHOLD:
+        divide_at_threshold(node, data, links, runs, branches)
+        return 2
     count = find_branches(node, runs.cases[start:end], data, links, branches)
     branch_of, ends, known = branches.branch_of, branches.end, branches.known
     for branch in range(count + 1):
@@ -75,6 +75,40 @@ def divide(node: int, data: Data, links: Links, runs: Runs, branches: Branches) 
 
 
 @inline
+def divide_at_threshold(
+    node: int, data: Data, links: Links, runs: Runs, branches: Branches
+) -> None:
+    """The commonest test, with no branch to mispredict: lows stay, and the others are set aside."""
+    start, end, first = runs.start[node], runs.end[node], links.first_child[node]
+    second, threshold = links.next_sibling[first], links.threshold[node]
+    column, sides = data.cells[links.feature[node]], branches.branch_of
+    cases, weights = runs.cases[start:end], runs.weights[start:end]
+    if_unknown = 0 if links.common[first] else 1 if links.common[second] else 2
+    for index in range(len(cases)):  # apart from the moving, so that cache misses overlap
+        cell = column[cases[index] & POSITIVE]
+        sides[index] = cell > threshold if cell == cell else if_unknown
+    lows = highs = 0
+    low_weight = high_weight = 0.0
+    for index in range(len(cases)):
+        case, weight, side = cases[index], weights[index], sides[index]
+        # Highs fill the copy from its start, and unknowns from its end.
+        aside = (highs if side < 2 else len(cases) - 1 - (index - lows - highs)) & POSITIVE
+        cases[lows & POSITIVE], weights[lows & POSITIVE] = case, weight
+        branches.cases[aside], branches.weights[aside] = case, weight
+        lows, low_weight = lows + (side == 0), low_weight + weight * (side == 0)
+        highs, high_weight = highs + (side == 1), high_weight + weight * (side == 1)
+    known = lows + highs
+    copy(branches.cases[:highs], cases[lows:])
+    copy(branches.weights[:highs], weights[lows:])
+    copy(branches.cases[known : len(cases)], cases[known:])
+    copy(branches.weights[known : len(cases)], weights[known:])
+    branches.child[0], branches.start[0], branches.end[0] = first, start, start + lows
+    branches.child[1], branches.start[1], branches.end[1] = second, start + lows, start + known
+    branches.known[0], branches.known[1] = low_weight, high_weight
+    runs.unknown_start[node] = start + known
+
+
+@inline
 def find_branches(node: int, cases: Array, data: Data, links: Links, branches: Branches) -> int:
     """Fill `branch_of`, with -1 for a case that is shared out."""
     column, route, branch_of = data.cells[links.feature[node]], branches.route, branches.branch_of
@@ -84,16 +118,13 @@ def find_branches(node: int, cases: Array, data: Data, links: Links, branches: B
         for place in range(links.group_size[child]):
             route[links.values[links.group_start[child] + place]] = count
         count, child = count + 1, links.next_sibling[child]
-    if links.test[node] == THRESHOLD:
-        threshold = links.threshold[node]
-        for index in range(len(cases)):
-            cell = column[cases[index] & POSITIVE]
-            branch_of[index] = cell > threshold if cell == cell else common
-        return count
 
     stored, one_for_all = count, links.test[node] == SUBSET
+    cells = branches.weights
+    for index in range(len(cases)):  # a loop of its own, so that the cache misses overlap
+        cells[index] = column[cases[index] & POSITIVE]
     for index in range(len(cases)):
-        cell = column[cases[index] & POSITIVE]
+        cell = cells[index]
         branch = route[int(cell) & POSITIVE] if cell == cell else common
         if branch < 0 and cell == cell:
             if count == stored or not one_for_all:

@@ -41,10 +41,11 @@ def score_features(
     """counts: float64 (classes,), the class weights of the cases in the arena's run."""
     cases, weights, weight = arena.cases[start:end], arena.weights[start:end], total(counts)
     whole = True
-    if len(arena.entries):
+    for index in range(len(cases)):
+        whole &= weights[index] == 1.0
+    if len(arena.entries) and (rules.most_common or not whole):
         for index in range(len(cases)):
             scan.weight_of[cases[index] & CASE_MASK] = weights[index]
-            whole &= weights[index] == 1.0
     if columns.codes.shape[1]:
         fill_histogram(columns, cases, weights, tally)
     for feature in range(len(columns.cells)):

@@ -11,7 +11,7 @@ from graftwood.trees.kernels.impurity import add, clear, heaviest, total
 def mark_branches(
     node: int, columns: Columns, cases: Array, weights: Array, nodes: Nodes, division: Division
 ) -> int:
-    """Fill `branch_of`, `sizes` and `shares`, and return the number of unknown cases."""
+    """Fill `branches`, `sizes` and `shares`, and return the number of unknown cases."""
     first, count, low = nodes.first_child[node], nodes.child_count[node], nodes.low[node]
     column, is_threshold = columns.cells[nodes.feature[node]], nodes.test[node] == THRESHOLD
     for branch in range(count):
@@ -19,13 +19,14 @@ def mark_branches(
         start = nodes.group_start[first + branch]
         for place in range(start, start + nodes.group_size[first + branch]):
             division.route[nodes.values[place]] = branch
-    unknowns, common = 0, nodes.common[node]
+    unknowns, common, cells = 0, nodes.common[node], division.weights
+    for index in range(len(cases)):  # a loop of its own, so that the cache misses overlap
+        cells[index] = column[cases[index] & CASE_MASK]
     for index in range(len(cases)):
-        case = cases[index] & CASE_MASK
-        cell, branch = column[case], common
+        cell, branch = cells[index], common
         if cell == cell:
-            branch = int(cell > low) if is_threshold else division.route[int(cell)]
-        division.branch_of[case] = branch
+            branch = int(cell > low) if is_threshold else division.route[int(cell) & CASE_MASK]
+        division.branches[index] = branch
         if branch < 0:
             unknowns += 1
         else:
@@ -43,12 +44,14 @@ def weigh_children(
 ) -> None:
     """counts: float64 (children, classes), all zero. unknown: float64 (classes,), scratch."""
     clear(unknown)
+    own = division.cases
     for index in range(len(cases)):
-        case = cases[index] & CASE_MASK
-        if division.branch_of[case] < 0:
-            unknown[labels[case]] += weights[index]
+        own[index] = labels[cases[index] & CASE_MASK]
+    for index in range(len(cases)):
+        if division.branches[index] < 0:
+            unknown[own[index]] += weights[index]
         else:
-            counts[division.branch_of[case], labels[case]] += weights[index]
+            counts[division.branches[index], own[index] & CASE_MASK] += weights[index]
     for branch in range(len(counts)):
         add(unknown, counts[branch], division.shares[branch])
 

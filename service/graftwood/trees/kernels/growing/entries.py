@@ -1,13 +1,21 @@
-"""Packing and reading the sorted entries of a numeric feature."""
+"""Sorting a numeric feature into entries, and reading them."""
 
 from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import inline, kernel
+from graftwood.trees.kernels.compiler import inline, kernel, step
 from graftwood.trees.kernels.growing.state import (
+    CASE_BITS,
     CASE_MASK,
     CLASS_BITS,
     RANK_SHIFT,
     UNKNOWN_ENTRY,
 )
+from graftwood.trees.kernels.impurity import clear
+from graftwood.trees.kernels.prefetch import prefetch
+from graftwood.trees.kernels.sorting import sort_by
+
+DIGITS, DIGIT_BITS = 3, 11
+DIGIT_MASK, UNKNOWN_KEY = 2**DIGIT_BITS - 1, 2 ** (DIGITS * DIGIT_BITS) - 1
+MAGNITUDE = 2**63 - 1
 
 
 @inline
@@ -22,12 +30,104 @@ def differ(entry: int, other: int) -> bool:
 
 
 @kernel
-def pack_entries(column: Array, order: Array, labels: Array, entries: Array) -> None:
-    """column: float64 (cases,). order: int64 (cases,), ascending by value with NaN last."""
-    rank, last = 0, column[order[0]]
-    for index in range(len(order)):
-        case = order[index] & CASE_MASK
-        value = column[case]
-        rank, last = rank + (value != last), value
-        place = rank << RANK_SHIFT if value == value else UNKNOWN_ENTRY
+def sort_entries(
+    column: Array, patterns: Array, labels: Array, entries: Array, spare: Array, places: Array
+) -> None:
+    """A radix sort on the values' leading bits, and a comparison sort where those are equal.
+
+    column: float64 (cases,); patterns: the same memory as int64.
+    entries, spare: int64 (cases,). places: int64 (DIGITS, DIGIT_MASK + 1), scratch.
+    """
+    make_keys(column, patterns, entries)
+    for digit in range(DIGITS):
+        source, destination = (spare, entries) if digit % 2 else (entries, spare)
+        sort_by_digit(source, destination, CASE_BITS + digit * DIGIT_BITS, places[digit])
+    gather(patterns, spare, entries)
+    for index in range(1, len(spare)):
+        key = spare[index] >> CASE_BITS
+        same_key = (key == spare[index - 1] >> CASE_BITS) & (key != UNKNOWN_KEY)
+        if same_key & (entries[index] != entries[index - 1]):
+            sort_run(index, column, patterns, spare, entries)
+    rank, last = 0, entries[0]
+    for index in range(len(spare)):
+        prefetch(labels[spare[min(index + 32, len(spare) - 1)] & CASE_MASK :])
+        case, rank, last = spare[index] & CASE_MASK, rank + (entries[index] != last), entries[index]
+        place = UNKNOWN_ENTRY if spare[index] >> CASE_BITS == UNKNOWN_KEY else rank << RANK_SHIFT
         entries[index] = place | case << CLASS_BITS | labels[case]
+
+
+@inline
+def gather(patterns: Array, keyed: Array, out: Array) -> None:
+    """Each keyed case's bits, with those of minus zero made zero."""
+    for index in range(len(keyed)):
+        prefetch(patterns[keyed[min(index + 32, len(keyed) - 1)] & CASE_MASK :])
+        pattern = patterns[keyed[index] & CASE_MASK]
+        out[index] = pattern if pattern & MAGNITUDE else 0
+
+
+@step
+def sort_run(inside: int, column: Array, patterns: Array, keyed: Array, gathered: Array) -> None:
+    """Sort the cases that share a key with the one at `inside`, by their whole values."""
+    key, start, end = keyed[inside] >> CASE_BITS, inside, inside
+    while start and keyed[start - 1] >> CASE_BITS == key:
+        start -= 1
+    while end < len(keyed) and keyed[end] >> CASE_BITS == key:
+        end += 1
+    run = keyed[start:end]
+    for index in range(len(run)):
+        run[index] &= CASE_MASK
+    sort_by(run, column)
+    gather(patterns, run, gathered[start:end])
+    for index in range(len(run)):
+        run[index] |= -(start + index + 1) << CASE_BITS  # unlike any other, so not sorted again
+
+
+@step
+def make_keys(column: Array, patterns: Array, keys: Array) -> None:
+    """Each case under a key that never falls as its value rises, spread over the known range."""
+    low, high = MAGNITUDE, -MAGNITUDE
+    for case in range(len(column)):
+        magnitude = (patterns[case] & MAGNITUDE) >> 1  # halved, so that the range fits
+        key = keys[case] = -magnitude if patterns[case] < 0 else magnitude
+        is_known = column[case] == column[case]
+        low, high = min(low, key if is_known else low), max(high, key if is_known else high)
+    shift = 0
+    while high > low and (high - low) >> shift >= UNKNOWN_KEY:
+        shift += 1
+    for case in range(len(column)):
+        key = (keys[case] - low) >> shift if column[case] == column[case] else UNKNOWN_KEY
+        keys[case] = key << CASE_BITS | case
+
+
+@step
+def sort_by_digit(source: Array, destination: Array, shift: int, places: Array) -> None:
+    clear(places)
+    for index in range(len(source)):
+        places[source[index] >> shift & DIGIT_MASK] += 1
+    place = 0
+    for digit in range(len(places)):
+        places[digit], place = place, place + places[digit]
+    for index in range(len(source)):
+        digit = source[index] >> shift & DIGIT_MASK
+        destination[places[digit] & CASE_MASK] = source[index]
+        places[digit] += 1
+
+
+@kernel
+def largest_up_to(column: Array, limits: Array, largest: Array, places: Array) -> None:
+    """Raise `largest[i]` to each value that is above `limits[i - 1]` but not above `limits[i]`.
+
+    limits: float64, ascending, ending in infinity; their number is a power of two.
+    places: int64, scratch. A batch of values is searched for in step, so no search waits.
+    """
+    for start in range(0, len(column), len(places)):
+        values, stride = column[start : start + len(places)], len(limits) // 2
+        clear(places)
+        while stride:
+            middles = limits[stride - 1 :]
+            for index in range(len(values)):
+                places[index] += stride & -int(middles[places[index] & CASE_MASK] < values[index])
+            stride //= 2
+        for index in range(len(values)):
+            if values[index] > largest[places[index] & CASE_MASK]:
+                largest[places[index]] = values[index]

@@ -174,7 +174,7 @@ def hand_down(
     partition_cases(start, end, taking, arena, division)
     if len(arena.entries) and is_last and taken <= 2:
         partition_two_ways(start, end, taking, arena.entries, division, spare)
-    else:
+    elif len(arena.entries):
         partition_many_ways(start, end, taking, arena.entries, division, spare)
 
 

@@ -48,7 +48,7 @@ def score_numeric(
         fill_unknowns(entries, size, middle, scan.spare)
         entries, size = scan.spare[: len(entries)], len(entries)
     for index in range(size, len(entries)):
-        part = scan.weight_of[case_of(entries[index])]
+        part = 1.0 if whole else scan.weight_of[case_of(entries[index])]
         scan.known[entries[index] & CLASS_MASK] -= part
         unknown += part
     entries, known, least = entries[:size], weight - unknown, rules.min_cases

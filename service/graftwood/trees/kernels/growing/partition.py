@@ -5,7 +5,7 @@ import numpy as np
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import step
 from graftwood.trees.kernels.growing.entries import case_of
-from graftwood.trees.kernels.growing.state import CASE_MASK, Arena, Division
+from graftwood.trees.kernels.growing.state import CASE_MASK, CLASS_BITS, Arena, Division
 from graftwood.trees.kernels.impurity import copy
 
 
@@ -19,7 +19,7 @@ def partition_cases(start: int, end: int, taking: Array, arena: Arena, division:
         cursors[branch] = starts[branch]
     for index in range(end - start):
         case, weight = division.cases[index], division.weights[index]
-        own = division.branch_of[case & CASE_MASK]
+        own = division.branches[index]
         if own < 0:
             for branch in taking:
                 arena.cases[cursors[branch]] = case
@@ -35,6 +35,8 @@ def partition_many_ways(
     start: int, end: int, taking: Array, entries: Array, division: Division, spare: Array
 ) -> None:
     cursors, starts = division.cursors, division.starts
+    for index in range(end - start):
+        division.branch_of[division.cases[index] & CASE_MASK] = division.branches[index]
     for feature in range(len(entries)):
         row = entries[feature]
         copy(row[start:end], spare)
@@ -60,15 +62,16 @@ def partition_two_ways(
     sides, first, second = division.sides, taking[0], taking[1] if len(taking) > 1 else -2
     for index in range(end - start):
         case = division.cases[index] & CASE_MASK
-        own = division.branch_of[case]
-        sides[case] = (own == first) + 2 * (own == second) + (own < 0) * (3 if second >= 0 else 1)
+        own, shift = division.branches[index], 2 * (case & 3)
+        side = (own == first) + 2 * (own == second) + (own < 0) * (3 if second >= 0 else 1)
+        sides[case >> 2] = sides[case >> 2] & ~(3 << shift) | side << shift
     for feature in range(len(entries)):
         row = entries[feature][start:]
         left = right = np.uint64(0)  # unsigned, so that Numba adds no test for a negative index
         for index in range(end - start):
             entry = row[index]
-            side = sides[case_of(entry)]
+            side = sides[case_of(entry) >> 2] >> 2 * (entry >> CLASS_BITS & 3)
             row[left], spare[right] = entry, entry
             left += np.uint64(side & 1)
-            right += np.uint64(side >> 1)
+            right += np.uint64(side >> 1 & 1)
         copy(spare[:right], row[left:])

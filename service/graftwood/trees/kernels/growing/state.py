@@ -12,6 +12,9 @@ RANK_SHIFT = CLASS_BITS + CASE_BITS
 UNKNOWN_ENTRY = CASE_MASK << RANK_SHIFT
 """A case with no value has the highest rank, so that it stays at the end."""
 
+LEAST_BLOCK = 8
+"""Entries are scanned in blocks of at least this many, and at least one for each class."""
+
 GAIN_RATIO, GAIN, GINI = range(3)
 CRITERIA = ("gain_ratio", "gain", "gini")
 
@@ -37,8 +40,8 @@ class Columns(NamedTuple):
     labels: Array  # int32 (cases,)
     value_count: Array  # int64 (features,); -1 if numeric
     place: Array  # int64 (features,); row of `entries`, column of `codes`, or -1 if neither
-    codes: Array  # uint8 (cases, narrow); a value, or the number of values if unknown
-    offsets: Array  # int64 (narrow + 1,); where each narrow feature starts in the histogram
+    codes: Array  # uint16 (cases, narrow); a value (unknown is one past the last) times classes
+    offsets: Array  # uint32 (narrow + 1,); where each narrow feature starts in the histogram
     in_mean: Array  # bool (features,); whether its gain counts in the mean
     stop: Array  # uint8 (1,); set from another thread
 
@@ -95,7 +98,11 @@ class Scan(NamedTuple):
     spare: Array  # int64 (cases + 1,)
     known: Array  # float64 (classes,)
     left: Array  # float64 (classes,)
-    inverse: Array  # float64 (classes,)
+    shares: Array  # float64 (classes,)
+    scales: Array  # float64 (classes,)
+    slopes: Array  # float64 (classes,)
+    edges: Array  # float64 (most blocks + 1, classes)
+    bounds: Array  # float64 (most blocks,)
 
 
 class Tally(NamedTuple):
@@ -125,8 +132,9 @@ class Division(NamedTuple):
     """Scratch for handing a node's cases down."""
 
     route: Array  # int32 (most values,); the branch of each value
-    branch_of: Array  # int32 (cases,); -1 if unknown
-    sides: Array  # uint8 (cases,); at a two-way test, a bit for each child that takes the case
+    branches: Array  # int32 (cases,); by place in the run, -1 if unknown
+    branch_of: Array  # int32 (cases,); the same by case
+    sides: Array  # uint8 (cases / 4,); two bits a case: whether each of two children takes it
     sizes: Array  # int64 (most values,); known cases by branch
     shares: Array  # float64 (most values,)
     starts: Array  # int64 (most values,); each branch's new run, or -1 if it gets none

@@ -4,23 +4,28 @@ from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, step
 from graftwood.trees.kernels.growing.state import CASE_MASK, CLASS_MASK, Columns, Tally
 from graftwood.trees.kernels.impurity import add, clear, copy, heaviest, total
+from graftwood.trees.kernels.prefetch import prefetch
 from graftwood.trees.kernels.sorting import sort_by
 
 
 @step
 def fill_histogram(columns: Columns, cases: Array, weights: Array, tally: Tally) -> None:
     """Count every narrow feature in one pass, reading each case's codes from one cache line."""
-    histogram, offsets, classes = tally.histogram, columns.offsets, len(tally.known)
+    histogram, offsets = tally.histogram, columns.offsets
     clear(histogram)
     for index in range(len(cases)):
+        ahead = cases[min(index + 8, len(cases) - 1)] & CASE_MASK
+        prefetch(columns.codes[ahead])
+        prefetch(columns.labels[ahead:])
         case = cases[index] & CASE_MASK
         codes, label, weight = (
             columns.codes[case],
             columns.labels[case] & CLASS_MASK,
             weights[index],
         )
+        of_class = histogram[label:]
         for narrow in range(len(codes)):
-            histogram[(offsets[narrow] + codes[narrow] * classes + label) & 0x7FFFFFFF] += weight
+            of_class[offsets[narrow] + codes[narrow]] += weight
 
 
 @inline

@@ -1,0 +1,157 @@
+"""Training and predicting in process, beside scikit-learn, YDF and Weka's J48.
+
+python benchmarks/training.py [peers] [j48] [scale] [predict]
+"""
+
+import multiprocessing
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from training_tables import shaped, workload, write_arff
+
+from graftwood.trees.learn import Grown, prune_again, train, warm_up
+from graftwood.trees.predictor import Predictor
+from graftwood.trees.recipe import parse_recipe
+from graftwood.trees.table import Table
+
+ROWS = 200_000
+DEFAULTS = parse_recipe({})
+NAMES = ("numeric", "categorical", "mixed")
+
+
+def seconds(work: Callable[..., Any], *arguments: Any, runs: int = 5) -> float:
+    """The quickest of some runs, since noise only ever adds time."""
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        work(*arguments)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def scikit_learn_tree(**options: Any) -> Any:
+    from sklearn.tree import DecisionTreeClassifier
+
+    return DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, **options)
+
+
+def ydf_seconds(table: Table) -> float:
+    import ydf
+
+    ydf.verbose(0)
+    data = {"label": table.labels}
+    for feature, column in zip(table.features, table.cells, strict=True):
+        texts = np.array([*feature.values, ""], bytes)  # YDF's missing category is empty text
+        codes = np.nan_to_num(column, nan=-1).astype(int)
+        data[feature.name] = texts[codes] if feature.values else column.astype(np.float32)
+    return seconds(ydf.CartLearner(label="label", max_depth=-1, min_examples=2).train, data, runs=2)
+
+
+def peers() -> None:
+    print("workload      ours  scikit-learn   YDF  ratio to the faster  pruning again / training")
+    for name in NAMES:
+        table = workload(name, ROWS)
+        ours = seconds(train, table, DEFAULTS)
+        rows = np.asfortranarray(table.cells.T, np.float32)
+        theirs = seconds(scikit_learn_tree().fit, rows, table.labels, runs=1), ydf_seconds(table)
+        stored = train(table, DEFAULTS).grown
+        again = seconds(
+            lambda *a: prune_again(Grown.from_stored(*a), DEFAULTS), stored, table, DEFAULTS
+        )
+        print(
+            f"{name:12}{ours:6.2f}{theirs[0]:14.2f}{theirs[1]:6.2f}"
+            f"{min(theirs) / ours:21.1f}{again / ours:26.2f}"
+        )
+
+
+def j48() -> None:
+    """The time that Weka reports for building the model, which leaves out reading the file."""
+    jar = Path("/usr/share/java/weka.jar")
+    if not (jar.exists() and shutil.which("java")):
+        print("J48 is left out: it needs Debian's weka package.")
+        return
+    for name in NAMES:
+        table = workload(name, ROWS)
+        with tempfile.TemporaryDirectory() as folder:
+            write_arff(table, path := Path(folder, "table.arff"))
+            command = [
+                "java",
+                "-Xmx8g",
+                "-cp",
+                jar,
+                "weka.classifiers.trees.J48",
+                "-no-cv",
+                "-t",
+                path,
+            ]
+            report = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        theirs = float(re.findall(r"Time taken to build model: ([\d.]+)", report)[0])
+        ours = seconds(train, table, DEFAULTS)
+        print(f"{name:12} ours {ours:.2f} s, J48 {theirs:.1f} s: {theirs / ours:.0f} times")
+
+
+def memory(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def measure(make: Callable[..., Table], *arguments: Any) -> tuple[float, int, int, int]:
+    """In a new process: seconds, the process's peak memory, the table's size, and the nodes."""
+    warm_up()
+    table = make(*arguments)
+    Path("/proc/self/clear_refs").write_text("5")  # forget the peak of making the table
+    start = time.perf_counter()
+    nodes = len(train(table, DEFAULTS).grown)
+    first, peak = time.perf_counter() - start, memory("VmHWM")
+    took = min(first, seconds(train, table, DEFAULTS, runs=2)) if first < 8 else first
+    return took, peak, table.cells.nbytes, nodes
+
+
+def scale() -> None:
+    print("table                seconds  times 200,000  peak MiB  times the table  grown nodes")
+    tables = {f"{name}, {n:,}": (workload, name, n) for name in NAMES for n in (ROWS, 10 * ROWS)}
+    tables["20,000 by 1,000"] = (shaped, 20_000, 1_000)
+    tables["100 classes"] = (shaped, ROWS, 20, 100)
+    tables["10,000 values"] = (shaped, ROWS, 20, 2, 10_000)
+    tables["the same, 0.5% gaps"] = (shaped, ROWS, 20, 2, 10_000, 0.005)
+    before = 0.0
+    for title, recipe in tables.items():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            took, peak, size, nodes = process.submit(measure, *recipe).result()
+        growth, before = f"{took / before:.1f}" if recipe[-1] == 10 * ROWS else "", took
+        print(f"{title:22}{took:6.2f}{growth:>15}{peak >> 20:10}{peak / size:17.1f}{nodes:13,}")
+
+
+def predict() -> None:
+    table = workload("numeric", ROWS)
+    tree = train(table, DEFAULTS).pruned
+    leaves, rows = tree.size()["leaves"], np.ascontiguousarray(table.cells.T, np.float32)
+    peer, predictor = (
+        scikit_learn_tree(max_leaf_nodes=leaves).fit(rows, table.labels),
+        Predictor(tree),
+    )
+    new = workload("numeric", ROWS + 1).cells[:, :ROWS]
+    for size in (1_000, ROWS):
+        cells, runs = new[:, :size].copy(), 10 + 200_000 // size
+        rows = np.ascontiguousarray(cells.T, np.float32)  # the layout that suits it best
+        ours = size / seconds(predictor.predict, cells, runs=runs)
+        theirs = size / seconds(peer.predict_proba, rows, runs=runs)
+        print(
+            f"{size:,} rows a call, {leaves:,} leaves: ours {ours / 1e6:.1f} million a second, "
+            f"scikit-learn {theirs / 1e6:.1f}: {ours / theirs:.1f} times"
+        )
+
+
+if __name__ == "__main__":
+    warm_up()
+    parts = {part.__name__: part for part in (peers, scale, predict, j48)}
+    for chosen in sys.argv[1:] or parts:
+        parts[chosen]()
