@@ -6,7 +6,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode -p $(BIN)/python -c constraints.txt
 
-.PHONY: run test lint format constraints
+.PHONY: run test bench lint format constraints
 
 run: .venv/installed
 	@exec $(BIN)/graftwood serve --demo $(ARGS)
@@ -15,6 +15,11 @@ run: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -c 'from graftwood.trees.learn import warm_up; warm_up()'
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+bench: .venv/installed-bench
+	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/service.py
+	$(BIN)/python benchmarks/serving.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -41,4 +46,8 @@ $(BIN)/uv:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/installed
+
+.venv/installed-bench: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[dev,bench]'
 	@touch $@ .venv/installed

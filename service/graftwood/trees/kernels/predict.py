@@ -14,7 +14,9 @@ from graftwood.trees.kernels.constants import (
 from graftwood.trees.kernels.prefetch import prefetch
 from graftwood.trees.kernels.routes import Routes
 
-BATCH = 256
+BATCH = 128
+FEW_FEATURES = 48
+"""With no more than these, a batch of rows reads most of its cells."""
 
 
 @inline
@@ -56,6 +58,9 @@ def descend_together(routes: Routes, cells: Array, first: int, nodes: Array, mov
     count = len(nodes) if routes.feature[0] >= 0 else 0
     for row in range(len(nodes)):
         nodes[row], moving[row] = 0, row
+    for feature in range(len(cells) if len(cells) <= FEW_FEATURES else 0):
+        for row in range(first + BATCH, min(first + 2 * BATCH, cells.shape[1]), 8):
+            prefetch(cells[feature][row:])  # the next batch's cells, a cache line at a time
     while count:
         going = 0
         for index in range(count):
@@ -72,9 +77,7 @@ def descend_together(routes: Routes, cells: Array, first: int, nodes: Array, mov
             else:
                 child = routes.sides[2 * node + (cell > threshold)]  # no branch to mispredict
             nodes[row], moving[going & POSITIVE] = child, row
-            feature = routes.feature[child & POSITIVE]
-            prefetch(cells[feature][(first + row) & POSITIVE :])
-            going += feature >= 0
+            going += routes.feature[child & POSITIVE] >= 0
         count = going
 
 

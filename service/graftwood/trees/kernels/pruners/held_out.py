@@ -24,7 +24,7 @@ class Trail(NamedTuple):
     nodes: Array  # int32
     shares: Array  # float64; how much of the case gets there
     first: Array  # int32; where in the trail it goes next
-    count: Array  # int32; to how many children. With none, this node answers.
+    fanout: Array  # int32; to how many children. With none, this node answers.
     order: Array  # int32
     keys: Array  # float64
 
@@ -54,7 +54,7 @@ def follow(routes: Routes, cases: Cases, case: int, trail: Trail) -> int:
         if child >= 0:
             trail.nodes[size], trail.shares[size] = child, trail.shares[place]
             size += 1
-        trail.count[place] = size - trail.first[place]
+        trail.fanout[place] = size - trail.first[place]
         place += 1
     return size
 
@@ -71,7 +71,7 @@ def count_errors(routes: Routes, cases: Cases, trail: Trail, totals: Array) -> N
             totals[0, node] += weight
             if routes.label[node] != cases.labels[case]:
                 totals[1, node] += weight
-                totals[2, node] += weight * (trail.count[place] == 0)
+                totals[2, node] += weight * (trail.fanout[place] == 0)
 
 
 @inline
@@ -115,7 +115,7 @@ def score_nested_trees(
             blend[label] = 0.0
         tests = deciders = decider = 0  # `decider` sums their ids, so it names a lone one
         for place in range(size - 1, -1, -1):
-            if trail.count[place]:
+            if trail.fanout[place]:
                 trail.order[tests], trail.keys[place] = place, cut_at[trail.nodes[place]]
                 tests += 1
             else:
@@ -129,8 +129,8 @@ def score_nested_trees(
             while done < tests and trail.keys[trail.order[done]] <= tree:
                 place = trail.order[done]
                 mix(routes, trail, place, 1.0, blend)
-                deciders, decider = deciders + 1 - trail.count[place], decider + trail.nodes[place]
-                for below in range(trail.first[place], trail.first[place] + trail.count[place]):
+                deciders, decider = deciders + 1 - trail.fanout[place], decider + trail.nodes[place]
+                for below in range(trail.first[place], trail.first[place] + trail.fanout[place]):
                     mix(routes, trail, below, -1.0, blend)
                     decider -= trail.nodes[below]
                 done += 1
