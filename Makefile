@@ -13,7 +13,7 @@ run: .venv/installed
 
 # The kernels are compiled first, or every test process would compile them side by side.
 test: .venv/installed-dev
-	$(BIN)/python -c 'from graftwood.trees.learn import warm_up; warm_up()'
+	$(BIN)/python -m graftwood.jobs.compiling
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 bench: .venv/installed-bench
