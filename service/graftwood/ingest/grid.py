@@ -1,4 +1,4 @@
-"""A file's cells as text: what every format's reader gives, before any column has a type."""
+"""A file's cells: what every format's reader gives, before any column has a type."""
 
 import re
 from collections.abc import Sequence
@@ -24,22 +24,27 @@ class Declaration:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """`columns` are named String series, and `lines` each row's line in the file, if known.
+    """`columns` are series with distinct names, and `lines` each row's place in the file, if known.
 
+    A column is String, or typed by its format or a fast path: Float64 (finite or null), Boolean
+    or Datetime("ms") in UTC. One that `types` makes categorical or ignored is never Float64.
     With `declarations`, the reader has already trimmed the cells and made the missing ones null.
+    `unit` is what `lines` count. `dropped` are the lines that were left out as not being data.
     """
 
     columns: list[pl.Series]
     lines: Sequence[int] | pl.Series | None = None
     declarations: Sequence[Declaration] | None = None
     warnings: list[str] = field(default_factory=list)
+    unit: str = "line"
+    dropped: Sequence[int] = ()
 
     def place(self, index: int) -> str:
-        return place(index, None if self.lines is None else self.lines[index])
+        return place(index, None if self.lines is None else self.lines[index], self.unit)
 
 
-def place(index: int, line: int | None) -> str:
-    return f"Row {index + 1}" + ("" if line is None else f" (line {line})")
+def place(index: int, line: int | None, unit: str = "line") -> str:
+    return f"Row {index + 1}" + ("" if line is None else f" ({unit} {line})")
 
 
 def wrong_width(where: str, found: int, width: int) -> InputError:
