@@ -1,4 +1,4 @@
-"""CSV and TSV with a header row.
+"""CSV records, and a table that is taken just as it stands, as a request's body must be.
 
 Python's `csv` module defines what a file means and says where it is broken. Polars is many times
 faster, but pads short rows and loses its way at a stray quote, so its answer stands only when
@@ -34,7 +34,7 @@ def guess_separator(text: str) -> str:
     def fit(separator: str) -> tuple[bool, int, int]:
         widths = []
         try:
-            for _, cells in islice(_records(text, separator), _SAMPLE_ROWS):
+            for _, cells in islice(records(text, separator), _SAMPLE_ROWS):
                 widths.append(len(cells))
         except InputError:
             pass  # If this separator wins all the same, reading the file reports the fault.
@@ -45,12 +45,12 @@ def guess_separator(text: str) -> str:
 
 
 def read_delimited(text: str, separator: str, limits: Limits) -> Grid:
-    records = _records(text, separator)
-    line, header = next(records, (1, []))
+    rows = records(text, separator)
+    line, header = next(rows, (1, []))
     limits.check("columns", len(header))
     names, warnings = _name_columns(header)
     regular = _read_regular(text, separator, len(names), limits) if line == 1 else None
-    frame, lines = regular or _read_records(records, len(names), limits)
+    frame, lines = regular or _read_records(rows, len(names), limits)
     columns = [cells.alias(name) for cells, name in zip(frame, names, strict=True)]
     return Grid(columns, lines, warnings=warnings)
 
@@ -69,14 +69,16 @@ def _name_columns(header: list[str]) -> tuple[list[str], list[str]]:
     return names, warnings
 
 
-def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record that is not a blank line, with the line on which it starts."""
+def records(
+    text: str, separator: str, blank_lines: bool = False
+) -> Iterator[tuple[int, list[str]]]:
+    """Each record, with the line on which it starts."""
     lines = (match[0] for match in _LINE.finditer(text))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     start = 1
     try:
         for cells in reader:
-            if len(cells) > 1 or (cells and cells[0].strip(SPACES)):
+            if blank_lines or len(cells) > 1 or (cells and cells[0].strip(SPACES)):
                 yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
@@ -87,11 +89,11 @@ def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _read_records(
-    records: Iterator[tuple[int, list[str]]], width: int, limits: Limits
+    rows: Iterator[tuple[int, list[str]]], width: int, limits: Limits
 ) -> tuple[pl.DataFrame, "array[int]"]:
     schema = {str(index): pl.String for index in range(width)}
     frames, lines = [pl.DataFrame(schema=schema)], array("q")
-    while batch := list(islice(records, _BATCH_CELLS // max(width, 1) + 1)):
+    while batch := list(islice(rows, _BATCH_CELLS // max(width, 1) + 1)):
         for line, cells in batch:
             if len(cells) != width:
                 raise wrong_width(place(len(lines), line), len(cells), width)

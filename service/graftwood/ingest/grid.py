@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.schema import ColumnType, Limits
+from graftwood.ingest.schema import ColumnType, Limits, ReadOptions
 from graftwood.ingest.wording import counted
 
 LINE_END = re.compile(r"\r\n?|\n")
+EXACT_INTEGERS = 2**53
+_MOST_PLACES = 10
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,18 @@ class Grid:
 
 def place(index: int, line: int | None, unit: str = "line") -> str:
     return f"Row {index + 1}" + ("" if line is None else f" ({unit} {line})")
+
+
+def places(numbers: Sequence[int], unit: str = "line") -> str:
+    """Such as `lines 2, 5`."""
+    listed = ", ".join(map(str, numbers[:_MOST_PLACES]))
+    more = f" and {len(numbers) - _MOST_PLACES:,} more" if len(numbers) > _MOST_PLACES else ""
+    return f"{unit}{'s' if len(numbers) > 1 else ''} {listed}{more}"
+
+
+def may_be_numbers(name: str, options: ReadOptions) -> bool:
+    """Whether a reader may give this column as Float64, or the options need its text."""
+    return options.types.get(name, "numeric") == "numeric" and not options.missing
 
 
 def wrong_width(where: str, found: int, width: int) -> InputError:
