@@ -89,3 +89,11 @@ def test_an_explanation_gives_the_tests_and_the_evidence(weather):
     blend = explain(weather.tree, weather.predict_row([0.0, np.nan]))
     assert [step["text"] for step in blend["path"]] == ["outlook = sunny"]
     assert [(n["share"], n["path"][0]["missing"]) for n in blend["nodes"]] == [(0.5, True)] * 2
+
+
+def test_many_rows_on_threads_get_the_answers_of_few():
+    table = random_table(3, rows=301, missing=0.1)
+    predictor = Predictor(learn(table).pruned)
+    many = predictor.predict(np.tile(table.cells, 101))
+    for got, once in zip(many, predictor.predict(table.cells), strict=True):
+        np.testing.assert_array_equal(got, np.concatenate([once] * 101))

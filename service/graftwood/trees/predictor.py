@@ -10,9 +10,13 @@ from graftwood.trees.decision import decide
 from graftwood.trees.kernels.constants import MISSING_RULES, REASONS, THRESHOLD, TIE
 from graftwood.trees.kernels.routes import Routes
 from graftwood.trees.table import Flags, Floats, Ints
+from graftwood.trees.threads import thread_count, thread_pool
 from graftwood.trees.tree import Tree, starts
 
 __all__ = ["MISSING_RULES", "REASONS", "Fallback", "Prediction", "Predictions", "Predictor"]
+
+STEPS = 4
+"""A row is about as much work as this many cells are in growing."""
 
 
 class Fallback(NamedTuple):
@@ -133,8 +137,19 @@ class Predictor:
 
         tree, answers = self.tree, self._blank(cells)
         rule = MISSING_RULES.index(missing or tree.missing)
-        pending = np.empty(len(tree), np.int32), np.empty(len(tree))
-        predict_rows(self.routes, np.asarray(cells, np.float64), rule, *pending, *answers)
+        cells, rows = np.asarray(cells, np.float64), cells.shape[1]
+
+        def answer(start: int, end: int) -> None:
+            pending = np.empty(len(tree), np.int32), np.empty(len(tree))
+            parts = (column[start:end] for column in answers)
+            predict_rows(self.routes, cells[:, start:end], rule, *pending, *parts)
+
+        if (threads := thread_count(rows * STEPS)) == 1:
+            answer(0, rows)
+        else:
+            edges = np.linspace(0, rows, threads + 1, dtype=int).tolist()
+            with thread_pool(threads) as pool:
+                list(pool.map(answer, edges, edges[1:]))
         if len(blends := np.flatnonzero(answers.nodes < 0)):
             answers.labels[blends] = decide(answers.probabilities[blends], tree.decision)
         return answers
