@@ -1,19 +1,31 @@
-"""An uploaded file to a dataset: bytes to text, text to a grid, the grid to typed columns."""
+"""An uploaded file to a dataset: bytes to a grid by the file's format, then to typed columns."""
 
+import codecs
 import re
 from dataclasses import replace
 from pathlib import Path, PurePath
-
-from charset_normalizer import from_bytes
 
 from graftwood.errors import InputError
 from graftwood.ingest.arff import read_arff
 from graftwood.ingest.c45 import read_c45
 from graftwood.ingest.columns import type_columns
-from graftwood.ingest.delimited import guess_separator, read_delimited
+from graftwood.ingest.csv_file import LARGE_BYTES, read_clean_csv, read_csv
+from graftwood.ingest.grid import Grid
+from graftwood.ingest.json_file import is_json_lines, read_json, read_json_lines
+from graftwood.ingest.parquet_file import read_parquet
 from graftwood.ingest.schema import Dataset, Format, Limits, ReadOptions
+from graftwood.ingest.unpack import binary_format, decode, is_gzip, read_text
+from graftwood.ingest.workbook import read_workbook
 
 _ARFF_START = re.compile(r"(?:\s|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
+# Past a comment or a code fence too, so that the refusal speaks of JSON.
+_JSON_START = re.compile(r'(?:\s|(?://|```)[^\r\n]*+)*+(?:\[\s*[\[\]{]|\{\s*["}])')
+_SUITS = {
+    "separator": ("csv",),
+    "header": ("csv", "xlsx"),
+    "sheet": ("xlsx",),
+    "encoding": ("csv", "json", "jsonl", "arff", "c45"),
+}
 
 
 def read_upload(
@@ -24,48 +36,92 @@ def read_upload(
     limits: Limits | None = None,
 ) -> Dataset:
     """`file_name` is the user's name for the file; `names_path` is a C4.5 names file."""
-    options, limits = options or ReadOptions(), limits or Limits()
-    text = _read_text(path, "The file", limits)
-    form = options.format or _guess_format(text, file_name, names_path is not None)
+    limits = limits or Limits()
+    grid, options = read_grid(path, file_name, names_path, options or ReadOptions(), limits)
+    return type_columns(grid, options, limits)
+
+
+def read_grid(
+    path: Path, file_name: str, names_path: Path | None, options: ReadOptions, limits: Limits
+) -> tuple[Grid, ReadOptions]:
+    """The file's cells, and the options with every guess about the file filled in."""
+    limits.check("upload_bytes", path.stat().st_size)
+    with path.open("rb") as file:
+        start = file.read(LARGE_BYTES)
+    form = binary_format(start)
+    if options.format not in (None, form) and (form or options.format in ("xlsx", "parquet")):
+        detail = f"`format` is {options.format}, but this file is {form or 'not'}."
+        raise InputError("invalid_option", detail)
+    if form:
+        options = _settle(options, form, names_path)
+        if form == "xlsx":
+            grid, options = read_workbook(path, options, limits)
+        else:
+            grid = read_parquet(path, options, limits)
+    else:
+        clean = None if names_path else _read_clean(path, start, file_name, options, limits)
+        grid, options = clean or _read_text(path, file_name, names_path, options, limits)
+    limits.check("columns", len(grid.columns))
+    limits.check("rows", len(grid.columns[0]) if grid.columns else 0)
+    return grid, options
+
+
+def _read_clean(
+    path: Path, start: bytes, file_name: str, options: ReadOptions, limits: Limits
+) -> tuple[Grid, ReadOptions] | None:
+    """A large CSV file is not held as text. Polars checks that the rest of it is UTF-8."""
+    if len(start) < LARGE_BYTES or is_gzip(start):
+        return None
+    try:
+        head, encoding = decode(start[: start.rfind(b"\n") + 1], options.encoding)
+    except InputError:
+        return None
+    form = options.format or _guess_format(head, file_name)
+    if form != "csv" or codecs.lookup(encoding).name != "utf-8":
+        return None
+    options = _settle(replace(options, encoding=encoding), form, None)
+    return read_clean_csv(path, head, options, limits)
+
+
+def _read_text(
+    path: Path, file_name: str, names_path: Path | None, options: ReadOptions, limits: Limits
+) -> tuple[Grid, ReadOptions]:
+    text, encoding = read_text(path, options.encoding, "The file", limits)
+    form = options.format or ("c45" if names_path else _guess_format(text, file_name))
+    settled = _settle(replace(options, encoding=encoding), form, names_path)
+    if names_path:
+        names, other = read_text(names_path, options.encoding, "The names file", limits)
+        # One name cannot stand for two encodings when the files are read again.
+        settled = settled if other == encoding else replace(settled, encoding=None)
+        return read_c45(text, names, limits), settled
+    if form == "arff":
+        return read_arff(text, limits), settled
+    if form == "csv":
+        return read_csv(text, settled, limits)
+    return (read_json if form == "json" else read_json_lines)(text, settled, limits), settled
+
+
+def _settle(options: ReadOptions, form: Format, names_path: Path | None) -> ReadOptions:
     if (form == "c45") != (names_path is not None):
         raise InputError(
             "invalid_option",
             "A C4.5 data file needs its names file, sent as `names`. "
-            "If this is a CSV file with a header, set `format` to csv."
+            "If this is a CSV file, set `format` to csv."
             if form == "c45"
             else f"`names` goes with a C4.5 data file, but `format` is {form}.",
         )
-    if form != "csv" and options.separator:
-        raise InputError("invalid_option", f"`separator` is for CSV, but this file is {form}.")
-    if names_path is not None:
-        grid = read_c45(text, _read_text(names_path, "The names file", limits), limits)
-    elif form == "arff":
-        grid = read_arff(text, limits)
-    else:
-        separator = options.separator or guess_separator(text)
-        options = replace(options, separator=separator)
-        grid = read_delimited(text, separator, limits)
-    del text
-    return type_columns(grid, replace(options, format=form), limits)
+    for option, forms in _SUITS.items():
+        if getattr(options, option) is not None and form not in forms:
+            detail = f"`{option}` is for {', '.join(forms)}, but this file is {form}."
+            raise InputError("invalid_option", detail)
+    return replace(options, format=form)
 
 
-def _read_text(path: Path, subject: str, limits: Limits) -> str:
-    limits.check("upload_bytes", path.stat().st_size, subject)
-    match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None or "\0" in (text := str(match)):
-        raise InputError(
-            "unreadable_file", f"{subject} is not text in UTF-8, UTF-16 or Windows-1252."
-        )
-    if not text or text.isspace():
-        raise InputError("empty_file", f"{subject} is empty.")
-    return text
-
-
-def _guess_format(text: str, file_name: str, has_names: bool) -> Format:
-    suffix = PurePath(file_name).suffix.lower()
-    if has_names:
-        return "c45"
+def _guess_format(text: str, file_name: str) -> Format:
+    suffix = PurePath(file_name.lower().removesuffix(".gz")).suffix
     if suffix == ".arff" or _ARFF_START.match(text):
         return "arff"
-    # These have no header: read as CSV, their first row would be lost.
+    if _JSON_START.match(text):
+        return "jsonl" if is_json_lines(text) else "json"
+    # These look like CSV, but their columns' names and types are in another file.
     return "c45" if suffix in (".data", ".test", ".names") else "csv"
