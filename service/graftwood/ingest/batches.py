@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.ingest.cells import RowReader
+from graftwood.ingest.cells import RowReader, sent_value
 from graftwood.ingest.values import Categories, Rule, to_number
 from graftwood.ingest.wording import counted, shown
 from graftwood.trees.table import Floats
@@ -74,7 +74,11 @@ def read_columns(reader: RowReader, columns: Columns, strict: bool, on_error: st
     cells = np.empty((len(reader.names), columns.height))
     if not columns.height:
         return Batch(cells, {}, [], columns.value)
-    given = dict.fromkeys(columns.names)
+    given = reader.spellings(columns.names)
+
+    def value(name: str, index: int) -> Any:
+        return columns.value(given.get(name, name), index)
+
     try:
         warnings = reader.check_names(given, strict)
     except InputError:
@@ -82,20 +86,20 @@ def read_columns(reader: RowReader, columns: Columns, strict: bool, on_error: st
         read_again = []  # Every row fails on its names, whatever its values.
     else:
         for index, (name, rule) in enumerate(zip(reader.names, reader.rules, strict=True)):
-            cells[index] = columns.cells(name, rule) if name in given else math.nan
+            cells[index] = columns.cells(given[name], rule) if name in given else math.nan
         bad = np.isinf(cells)
         bad_rows = np.flatnonzero(bad.any(axis=0)).tolist() if bad.any() else []
         read_again = [name for name in reader.names if name in given]
     errors = {}
     for index in bad_rows:
-        row = given | {name: columns.value(name, index) for name in read_again}
+        row = dict.fromkeys(given) | {name: value(name, index) for name in read_again}
         try:
             cells[:, index] = reader.read_row(row, index + 1, strict, {})
         except InputError as error:
             if on_error != "row":
                 raise
             errors[index], cells[:, index] = error.with_traceback(None), math.nan
-    return Batch(cells, errors, warnings, columns.value)
+    return Batch(cells, errors, warnings, value)
 
 
 def read_rows(reader: RowReader, rows: Sequence[Any], strict: bool, on_error: str) -> Batch:
@@ -103,7 +107,7 @@ def read_rows(reader: RowReader, rows: Sequence[Any], strict: bool, on_error: st
         return read_columns(reader, ListColumns(columns), strict, on_error)
     by_row, errors, warnings = reader.read(rows, strict, on_error)
     cells = np.array(by_row, np.float64).reshape(len(rows), len(reader.names)).T.copy()
-    return Batch(cells, errors, warnings, lambda name, index: rows[index].get(name))
+    return Batch(cells, errors, warnings, lambda name, index: sent_value(rows[index], name))
 
 
 def _transposed(rows: Sequence[Any]) -> dict[str, Sequence[Any]] | None:

@@ -6,11 +6,17 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from graftwood.errors import InputError
+from graftwood.ingest.names import match_names
 from graftwood.ingest.values import Categories, bad_cell, rule_for
 from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.trees.table import Feature
 
 _NAMED_IN_WARNINGS = 10
+
+
+def sent_value(row: dict[str, Any], feature: str) -> Any:
+    """What a row gave for a feature, however it spelled the name."""
+    return row.get(feature if feature in row else match_names(row, [feature]).get(feature, feature))
 
 
 class Rows(NamedTuple):
@@ -40,6 +46,15 @@ class RowReader:
         # A client sends the same extra names every time, and finding the nearest is slow.
         names = self.names
         self._suggestion = lru_cache(256)(lambda name: suggestion(name, names))
+        self._last_spelling: tuple[tuple[str, ...], dict[str, str]] = ((), {})
+
+    def _respelled(self, given: tuple[str, ...]) -> dict[str, str]:
+        """The features that these names mean but do not spell exactly, by given name."""
+        last = self._last_spelling
+        if given != last[0]:
+            matches = match_names(given, self.names).items()
+            last = self._last_spelling = given, {own: name for name, own in matches if own != name}
+        return last[1]
 
     def read(self, rows: Sequence[Any], strict: bool = False, on_error: str = "fail") -> Rows:
         """Raises the first bad row's InputError, unless `on_error` is "row"."""
@@ -55,6 +70,11 @@ class RowReader:
                 errors[index] = error
                 cells.append([math.nan] * len(self.names))
         return Rows(cells, errors, self._warnings(list(unknown)) if unknown else [])
+
+    def spellings(self, given: Sequence[str]) -> dict[str, str]:
+        """Each given name, under its feature's name if it has one and else under itself."""
+        respelled = self._respelled(tuple(given))
+        return {respelled.get(name, name): name for name in given}
 
     def check_names(self, row: dict[str, Any], strict: bool) -> list[str]:
         """The warnings for a first row with these names. Raises if they would fail it."""
@@ -72,6 +92,10 @@ class RowReader:
         merged = self._blank | row
         cells = list(merged.values())
         width = len(self.names)
+        if len(cells) > width and (respelled := self._respelled(tuple(row))):
+            row = {respelled.get(name, name): value for name, value in row.items()}
+            merged = self._blank | row
+            cells = list(merged.values())
         if len(cells) > width or strict or not row:
             extra = list(merged)[width:]
             self._check_names(row, extra, number, strict)

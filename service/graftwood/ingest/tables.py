@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
+from graftwood.ingest.advice import target_warnings
 from graftwood.ingest.convert import as_text, column_cells, row_number, unnamed
 from graftwood.ingest.schema import Column, Dataset, Limits
 from graftwood.ingest.values import in_order, likeness
@@ -63,7 +64,9 @@ def choose_columns(
         raise InputError("invalid_target", f"{subject} has no value in any row.")
     if chosen.type in ("ignored", "date"):
         raise InputError(
-            "invalid_target", f"{subject} has the type {chosen.type}; choose another `target`."
+            "invalid_target",
+            f"{subject} has the type {chosen.type}. Choose another `target`, "
+            "or read the file again with that column set to categorical in `types`.",
         )
     if limits:
         limits.check("classes", len(chosen.values) or chosen.distinct, subject)
@@ -107,7 +110,9 @@ def table_of(
     if limits:
         limits.check("classes", len(classes), f"The target {shown(chosen.name)}")
     labels = column_cells(column, Feature(chosen.name, "categorical", classes))
-    return _prepare(dataset, features, chosen.name, classes, labels, [], weight)
+    prepared = _prepare(dataset, features, chosen.name, classes, labels, [], weight)
+    prepared.warnings.extend(target_warnings(prepared.table, chosen.type == "numeric"))
+    return prepared
 
 
 def labelled_table(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graftwood.ingest.batches import Batch, Columns, read_columns, read_rows
-from graftwood.ingest.cells import RowReader
+from graftwood.ingest.cells import RowReader, sent_value
 from graftwood.serving.kernel import FEWEST_ROWS, KERNEL
 from graftwood.serving.results import Answer, Results, describe_error, describe_fallback
 from graftwood.trees import explain as explaining
@@ -111,7 +111,9 @@ class Answerer:
         tree, fallback = self._tree, None
         if prediction.fallback:
             node, feature, reason = prediction.fallback
-            fallback = describe_fallback(tree, node, row.get(tree.features[feature].name), reason)
+            fallback = describe_fallback(
+                tree, node, sent_value(row, tree.features[feature].name), reason
+            )
         missing = [tree.features[feature].name for feature in prediction.missing]
         return self._answer(
             prediction.label, prediction.probabilities, prediction.node, missing, fallback
