@@ -93,7 +93,7 @@ def test_a_file_and_its_rows_as_json_agree_whatever_types_the_file_gets(read):
     pools = {
         "size": [1, 2.5, "007", "NA", None, "?", -1e-9],
         "kind": [True, 3, 3.0, "007", 7, 1.5, "1.50", " yes", None, "new"],
-        "day": ["2024-02-29", "2024-02-29T10:00:00.250Z", None],
+        "day": ["2024-02-29", "2024-02-29T10:00:00.250Z", "?"],
     }
     for _ in range(60):
         rows = [{name: rng.choice(pool) for name, pool in pools.items()} for _ in range(3)]
