@@ -1,60 +1,52 @@
-"""A grid of text to typed columns: as the user asks, as the file declares, or else by the cells."""
+"""A grid to typed columns: as the user asks, as the file declares, or else by the cells."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from dataclasses import replace
 
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.convert import DATE, Place, by_rule, numbers, plain_numbers, unnamed
+from graftwood.ingest.categories import categories, is_counter
+from graftwood.ingest.convert import DATE, Place, as_text, by_rule, numbers, unnamed
 from graftwood.ingest.grid import Declaration, Grid
+from graftwood.ingest.guess import SAMPLE_ROWS, Guesser, Typed
+from graftwood.ingest.number_text import file_mark
 from graftwood.ingest.schema import Column, ColumnType, Dataset, Limits, ReadOptions
-from graftwood.ingest.values import (
-    CODE,
-    MISSING_NUMBER,
-    MISSING_TEXT,
-    SPACES,
-    in_order,
-    to_date,
-)
-from graftwood.ingest.wording import counted, shown, suggestion
+from graftwood.ingest.values import SPACES, to_date
+from graftwood.ingest.wording import shown, suggestion
 
-_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9].*)?")
-_WITH_COMMA = r"[0-9],[0-9]"
-_DIGITS_AND_MARKS = r"^[+-]?[0-9.,]+$"
-# Words are strays among this share of numbers, unless the numbers are as few as 2, 3, 4, "5more".
-_NUMERIC_SHARE = 0.8
-_FEW_NUMBERS = 7
-_MANY_VALUES = 20
-_SAMPLE_ROWS = 100
-
-
-class _Typed(NamedTuple):
-    type: ColumnType
-    cells: pl.Series
-    warning: str | None = None
+_TELLING_COLUMNS = 100
+"""How many columns are asked for the file's decimal mark."""
 
 
 def type_columns(grid: Grid, options: ReadOptions, limits: Limits) -> Dataset:
     _check_shape(grid, options)
+    mark = None if grid.declarations else _decimal_mark(grid)
 
-    def describe(index: int) -> tuple[Column, _Typed]:
-        text = grid.columns[index]
-        declared = grid.declarations[index] if grid.declarations else None
-        place = Place(text.name, grid.place)
-        typed = _type_column(unnamed(text), options.types.get(text.name), declared, place)
+    def describe(index: int) -> tuple[Column, Typed]:
+        cells, name = unnamed(grid.columns[index]), grid.columns[index].name
+        place, asked = Place(name, grid.place), options.types.get(name)
+        if grid.declarations:
+            typed = _as_declared(cells, asked, grid.declarations[index], options, place)
+        else:
+            guesser = Guesser(options, mark, place)
+            typed = guesser.read(cells, asked)
+            typed = typed if asked else _mind_identifier(typed, guesser, len(grid.columns))
         dtype = typed.cells.dtype
         values = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
         distinct = _count_distinct(typed.cells, limits.classes)
-        return Column(text.name, typed.type, typed.cells.null_count(), values, distinct), typed
+        return Column(name, typed.type, typed.cells.null_count(), values, distinct), typed
 
     # Polars works on a series with one thread, and releases the GIL.
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         described = list(pool.map(describe, range(len(grid.columns))))
     frame = pl.DataFrame([typed.cells.alias(column.name) for column, typed in described])
-    warnings = (*grid.warnings, *(typed.warning for _, typed in described if typed.warning))
-    return Dataset(frame, tuple(column for column, _ in described), warnings, options)
+    notes = [f"Column {shown(c.name)}: {note}." for c, typed in described for note in typed.notes]
+    for option in ("decimal", "date_order"):
+        found = {getattr(typed, option) for _, typed in described} - {None}
+        if len(found) == 1 and getattr(options, option) is None:
+            options = replace(options, **{option: found.pop()})
+    return Dataset(frame, tuple(c for c, _ in described), (*grid.warnings, *notes), options)
 
 
 def _check_shape(grid: Grid, options: ReadOptions) -> None:
@@ -75,116 +67,45 @@ def _check_shape(grid: Grid, options: ReadOptions) -> None:
             )
 
 
-def _type_column(
-    text: pl.Series, asked: ColumnType | None, declared: Declaration | None, place: Place
-) -> _Typed:
-    kind = asked or (declared.type if declared else None)
-    if kind is None:
-        return _guess(text, place)
+def _decimal_mark(grid: Grid) -> str | None:
+    texts = [cells for cells in grid.columns if cells.dtype == pl.String][:_TELLING_COLUMNS]
+    samples = (unnamed(cells.head(SAMPLE_ROWS)).str.strip_chars(SPACES) for cells in texts)
+    with_digits = (text.filter(text.str.contains("[0-9]")) for text in samples)
+    return file_mark(text for text in with_digits if text.str.contains("[.,]").any())
+
+
+def _as_declared(
+    text: pl.Series,
+    asked: ColumnType | None,
+    declared: Declaration,
+    options: ReadOptions,
+    place: Place,
+) -> Typed:
+    kind = asked or declared.type
+    if options.missing:
+        text = text.set(text.is_in(list(options.missing)).fill_null(False), None)
     if kind == "numeric":
-        return _Typed(kind, numbers(text, place))
+        return Typed(kind, numbers(text, place))
     if kind == "date":
-        return _Typed(kind, _dates(text, place))
-    text = text if declared else _tidy(text)
+        return Typed(kind, by_rule(text, to_date, place).cast(pl.Int64).cast(DATE))
     if kind == "ignored":
-        return _Typed(kind, text)
-    if declared is None or declared.values is None:
-        return _Typed(kind, _categories(text))
+        return Typed(kind, text)
+    if declared.values is None:
+        return Typed(kind, categories(text, merge=False)[0])
     cells = text.cast(pl.Enum(declared.values), strict=False)
     for index in (cells.is_null() & text.is_not_null()).arg_true().head(1):
         raise place.bad_cell(index, text[index], "is not among the declared values")
-    return _Typed(kind, cells)
+    return Typed(kind, cells)
 
 
-def _guess(text: pl.Series, place: Place) -> _Typed:
-    name = shown(place.column)
-    # The sample only picks which case is tried first; the whole column decides.
-    if plain_numbers(text.head(_SAMPLE_ROWS)).count():
-        parsed = plain_numbers(text)
-        if parsed.null_count() == text.null_count() and _first_code(text) is None:
-            return _Typed("numeric", parsed)
-    distinct = text.unique().drop_nulls()
-    if not _tidy(distinct).equals(distinct):
-        text, distinct = _tidy(text), _tidy(distinct).unique().drop_nulls()
-    if distinct.is_empty():
-        return _Typed("ignored", text, f"Column {name} is empty and is ignored.")
-    placeholders = distinct.filter(distinct.str.to_lowercase().is_in(MISSING_NUMBER))
-    known = distinct.filter(~distinct.is_in(placeholders.to_list()))
-    count = plain_numbers(known).count()
-    code = _first_code(known)
-    if len(known) and count == len(known) and code is None:
-        return _Typed("numeric", plain_numbers(text), _read_as_missing(name, text, placeholders))
-    if len(known) and all(map(_ISO_DATE.fullmatch, known)):
-        return _Typed("date", _dates(text, place), _read_as_missing(name, text, placeholders))
-    warning = None
-    if code is not None and count == len(known):
-        warning = f"Column {name} holds codes such as {shown(code)} and is read as categorical."
-    elif known.str.contains(_WITH_COMMA).any() and known.str.contains(_DIGITS_AND_MARKS).all():
-        warning = (
-            f"Column {name} holds numbers with commas and is read as categorical. "
-            "To split it by size, write them as 1234.5."
-        )
-    elif count and code is None:
-        warning = _check_strays(text, placeholders, count, place)
-    if warning is None and len(distinct) > max(_MANY_VALUES, text.count() / 2):
-        warning = (
-            f"Column {name} is text with {len(distinct):,} different values. "
-            "If it is an identifier, list it in `ignore` when you train."
-        )
-    if warning is None and len(placeholders):
-        warning = (
-            f"Column {name} holds {shown(placeholders.min())}, which is kept as a value: "
-            "in text, only a blank and ? are missing."
-        )
-    return _Typed("categorical", text.cast(pl.Enum(in_order(distinct))), warning)
-
-
-def _check_strays(
-    text: pl.Series, placeholders: pl.Series, distinct_numbers: int, place: Place
-) -> str | None:
-    """Refuses or warns of words in a column that is mostly numbers."""
-    parsed = plain_numbers(text)
-    words = (parsed.is_null() & ~text.is_in(placeholders.to_list())).arg_true()
-    share = parsed.count() / (parsed.count() + len(words))
-    if share < 0.5:
-        return None
-    index, word = words[0], text[words[0]]
-    if share >= _NUMERIC_SHARE and distinct_numbers > _FEW_NUMBERS:
-        advice = "Correct it, or set the column to categorical or ignored in `types`"
-        reason = f"is not a number, though {parsed.count():,} other cells are. {advice}"
-        raise place.bad_cell(index, word, reason)
-    reason = "is not a number, so the column is read as categorical"
-    return place.bad_cell(index, word, reason).detail
-
-
-def _read_as_missing(name: str, text: pl.Series, placeholders: pl.Series) -> str | None:
-    if placeholders.is_empty():
-        return None
-    cells = counted(int(text.is_in(placeholders.to_list()).sum()), "cell")
-    return f"Column {name}: {cells} such as {shown(placeholders.min())} read as missing."
-
-
-def _first_code(text: pl.Series) -> str | None:
-    """The least cell like `007`, whose zeros would be lost in a number."""
-    # Comparing is far cheaper than matching, and leaves only cells that start with 00 to 09.
-    suspects = text.filter((text < "0:") & ((text >= "00") | (text < "+")))
-    suspects = suspects.str.strip_chars(SPACES)
-    codes = suspects.filter(suspects.str.contains(CODE))
-    return str(codes.min()) if len(codes) else None
-
-
-def _tidy(text: pl.Series) -> pl.Series:
-    text = text.str.strip_chars(SPACES)
-    missing = text.is_in(MISSING_TEXT).fill_null(False)
-    return text.set(missing, None) if missing.any() else text
-
-
-def _categories(text: pl.Series) -> pl.Series:
-    return text.cast(pl.Enum(in_order(text.drop_nulls().unique())))
-
-
-def _dates(text: pl.Series, place: Place) -> pl.Series:
-    return by_rule(text, to_date, place).cast(pl.Int64).cast(DATE)
+def _mind_identifier(typed: Typed, guesser: Guesser, width: int) -> Typed:
+    """A tree would learn an identifier by heart. Beside a target alone, it is all there is."""
+    counter = typed.type == "numeric" and is_counter(typed.cells, guesser.place.column)
+    if (counter or typed.is_identifier) and width > 2:
+        why = "it numbers the rows" if counter else "nearly every value differs"
+        note = f"{why}, so it is ignored as an identifier. To use it, set its type in `types`"
+        return Typed("ignored", as_text(typed.cells), [*typed.notes, note])
+    return guesser.categorical(typed.cells, typed.notes) if typed.is_identifier else typed
 
 
 def _count_distinct(cells: pl.Series, enough: int) -> int:
