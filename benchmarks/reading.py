@@ -16,6 +16,7 @@ from typing import Any
 import polars as pl
 import psutil
 import workloads
+
 from service import Server, post, report, serve
 
 ROWS, RUNS = 2_000_000, 3

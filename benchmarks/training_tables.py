@@ -20,7 +20,9 @@ def workload(name: str, rows: int) -> Table:
     return Table(tuple(features), cells, "label", tuple(classes.tolist()), labels.astype(np.int32))
 
 
-def shaped(rows: int, numeric: int = 20, classes: int = 2, values: int = 0, gaps: float = 0) -> Table:
+def shaped(
+    rows: int, numeric: int = 20, classes: int = 2, values: int = 0, gaps: float = 0
+) -> Table:
     """Like `numeric`. `values` adds a category that matters, with a share of `gaps`."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(numeric, rows)).round(6)

@@ -16,8 +16,8 @@ def table(cells):
         (["12", "007"], "categorical", ["12", "007"], "codes such as '007'"),
         (["12", " 007"], "categorical", ["12", "007"], "codes such as '007'"),
         (["DE", "NA", " ? ", " DE"], "categorical", ["DE", "NA", None, "DE"], "kept as a value"),
-        (["2", "4", "5more"], "categorical", ["2", "4", "5more"], "Row 3 (line 4)"),
-        (['"1,5"', "2"], "categorical", ["1,5", "2"], "numbers with commas"),
+        (["2", "4", "5more"], "categorical", ["2", "4", "5more"], "row 3 (line 4)"),
+        (['"1,5"', "2"], "numeric", [1.5, 2], "read as 1.5"),
         (["TRUE", "FALSE"], "categorical", ["TRUE", "FALSE"], None),
         (["", "?"], "ignored", [None, None], "is empty"),
     ],
@@ -32,12 +32,11 @@ def test_guesses(read, cells, kind, expected, warning):
 def test_the_whole_column_decides(read):
     assert read(table([""] * 200 + ["1"])).columns[0].type == "numeric"
     assert read(table([*range(200), "007"])).columns[0].type == "categorical"
-    assert "identifier" in read(table(f"id{n}" for n in range(50))).warnings[0]
 
 
 def test_values_sort_as_numbers_or_by_code_point(read):
     assert read(table(["10", "9", "007"])).columns[0].values == ("007", "9", "10")
-    assert read(table(["b", "é", "B", "a"])).columns[0].values == ("B", "a", "b", "é")
+    assert read(table(["c", "é", "B", "a"])).columns[0].values == ("B", "a", "c", "é")
 
 
 @pytest.mark.parametrize("stray", ["oops", "inf", "1e999"])

@@ -42,7 +42,7 @@ def test_train_then_prune_again(backend, do, queue):
     moved = do(aliases.aliases_of, ["sizes"])["sizes"]
     assert moved == {"production": 1, "staging": 2, "latest": 2}
 
-    do(datasets.delete_dataset, data.id)
+    do(datasets.delete_dataset, data.id, True)
     with pytest.raises(ConflictError, match="is gone"):
         submit(backend, "prune", "sizes", request)
 
@@ -63,7 +63,7 @@ def test_racing_jobs_delivered_twice_make_one_version_each(backend, do, queue):
 def test_without_its_dataset_a_version_is_evaluated_but_not_inspected(backend, do, dataset, queue):
     finish(backend, queue())
     assert inspecting.preview(backend, "sizes", 1, alpha=1.0)["size"]["pruned"]["leaves"] == 1
-    do(datasets.delete_dataset, dataset.id)
+    do(datasets.delete_dataset, dataset.id, True)
     with pytest.raises(ConflictError, match="is gone"):
         inspecting.pruning_path(backend, "sizes", 1)
     finish(

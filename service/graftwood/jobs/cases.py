@@ -9,10 +9,11 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError
 from graftwood.ingest import schema
+from graftwood.ingest.by_model import read_by_model
 from graftwood.ingest.tables import Prepared, labelled_table, training_table
 from graftwood.jobs.backend import Backend
+from graftwood.jobs.datasets import find, original_grid
 from graftwood.jobs.upload import limits_of, load_dataset
-from graftwood.registry.datasets import get_dataset
 from graftwood.registry.records import Dataset, Version
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
@@ -31,21 +32,39 @@ def require_training_data(session: Session, backend: Backend, version: Version) 
 
 
 def training_cases(backend: Backend, dataset_id: str, options: Mapping[str, Any]) -> Prepared:
-    data, limits = _load(backend, dataset_id), limits_of(backend.settings)
+    data, limits = load_dataset(backend, find(backend, dataset_id)), limits_of(backend.settings)
     return training_table(data, options["target"], options["ignore"], limits, options["weight"])
 
 
 def other_cases(
-    backend: Backend, option: str, options: Mapping[str, Any], like: Table | Tree
+    backend: Backend, option: str, options: Mapping[str, Any], like: Table | Tree, training: str
 ) -> Prepared | None:
-    """The dataset that `option` names, if any, read by the features and classes of `like`."""
+    """The dataset that `option` names, if any, read by the features and classes of `like`.
+
+    `training` is the dataset that `like` came from.
+    """
     if options[option] is None:
         return None
-    data = _load(backend, options[option])
+    grid, reading = original_grid(backend, find(backend, options[option]))
     try:
+        data = read_by_model(
+            grid,
+            reading,
+            like.features,
+            like.target,
+            options["weight"],
+            reading_of(backend, training),
+        )
         return labelled_table(data, like.features, like.target, like.classes, options["weight"])
     except InputError as error:
         raise InputError(error.code, f"`{option}`: {error.detail}") from error
+
+
+def reading_of(backend: Backend, dataset_id: str) -> schema.ReadOptions | None:
+    """How a training dataset was read, if it is still there."""
+    with backend.database.transaction() as session:
+        dataset = session.get(Dataset, dataset_id)
+    return schema.ReadOptions(**dataset.reading) if dataset else None
 
 
 def fingerprint(table: Table) -> str:
@@ -83,9 +102,3 @@ def cases_grown_on(prepared: Prepared, rows: Mapping[str, Any], version: Version
         raise ConflictError("rows_differ", detail)
     used = np.unpackbits(np.frombuffer(base64.b64decode(rows["used"]), np.uint8))
     return np.flatnonzero(used[prepared.rows])
-
-
-def _load(backend: Backend, dataset_id: str) -> schema.Dataset:
-    with backend.database.transaction() as session:
-        dataset = get_dataset(session, dataset_id)
-    return load_dataset(backend, dataset)

@@ -5,14 +5,17 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from graftwood.errors import ConflictError, InputError, NotFoundError
+from graftwood.errors import ConflictError, InputError, LimitError, NotFoundError
+from graftwood.ingest.names import match_names
+from graftwood.ingest.spreadsheet import SHEET_COLUMNS, SHEET_ROWS
 from graftwood.ingest.tables import Choice, choose_columns, table_of
 from graftwood.ingest.wording import shown, suggestion
 from graftwood.jobs.backend import Backend
 from graftwood.jobs.cases import require_training_data
 from graftwood.jobs.upload import columns_of, limits_of, load_dataset
-from graftwood.registry.aliases import check_movable
+from graftwood.registry.aliases import PRODUCTION, aliases_of, check_movable
 from graftwood.registry.datasets import get_dataset
+from graftwood.registry.models import get_model
 from graftwood.registry.records import Dataset, Version
 from graftwood.registry.versions import get_version, read_document
 from graftwood.trees.recipe import Recipe, parse_recipe
@@ -76,6 +79,29 @@ def check_evaluate(session: Session, backend: Backend, model: str, request: Requ
     version = get_version(session, model, request["version"])
     dataset = _other_dataset(session, "dataset", request, _signature(session, version)[1])
     return {"version": version.number, "dataset": dataset.id}
+
+
+def check_score(session: Session, backend: Backend, model: str, request: Request) -> Checked:
+    """An alias is resolved now, so that the job says which version it uses."""
+    _only(request, "dataset", "version", "alias", "format", "missing")
+    number, alias = request.get("version"), request.get("alias")
+    if number is not None and alias is not None:
+        raise InputError("invalid_option", "Give `version` or `alias`, not both.")
+    get_model(session, model)
+    number = number or aliases_of(session, [model])[model].get(alias := alias or PRODUCTION)
+    if number is None:
+        raise NotFoundError("alias_not_found", f"The model {model!r} has no alias {alias!r}.")
+    classes, (_, *features) = _signature(session, get_version(session, model, number))
+    dataset, form = _other_dataset(session, "dataset", request, features), request.get("format")
+    width = len(dataset.columns) + len(classes) + 3
+    if form == "xlsx" and (dataset.rows > SHEET_ROWS or width > SHEET_COLUMNS):
+        raise LimitError(
+            "limit_exceeded",
+            f"A sheet holds {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns, and this needs "
+            f"{dataset.rows:,} and {width:,}. Choose the `format` csv or parquet.",
+        )
+    options = {"format": form or "csv", "missing": request.get("missing")}
+    return {"version": number, "dataset": dataset.id, **options}
 
 
 def check_compare(session: Session, backend: Backend, model: str, request: Request) -> Checked:
@@ -162,8 +188,9 @@ def _other_dataset(session: Session, option: str, request: Request, needed: list
     except NotFoundError as error:
         raise NotFoundError(error.code, f"`{option}`: {error.detail}") from None
     names = {column["name"] for column in dataset.columns}
+    matches = match_names(names, needed)
     for name in needed:
-        if name not in names:
+        if name not in matches:
             hint = suggestion(name, names.difference(needed))
             detail = f"`{option}`: the dataset has no column {shown(name)}.{hint}"
             raise InputError("unknown_column", detail)

@@ -38,7 +38,7 @@ def score(backend: Backend, task: Job, monitor: Monitor) -> Store:
 def _divide(backend: Backend, request: dict[str, Any]) -> tasks.Tasks:
     """Each task lists the candidates, so that workers of different releases score the same."""
     table = cases.training_cases(backend, request["dataset"], request).table
-    cases.other_cases(backend, "test_dataset", request, table)  # find a bad cell before the folds
+    cases.other_cases(backend, "test_dataset", request, table, request["dataset"])  # fail early
     shared = {key: request[key] for key in ("class_weights", "decision", "seed")}
     if request["candidates"] is None:
         recipes = default_candidates(table, request["metric"], **shared)

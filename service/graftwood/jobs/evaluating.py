@@ -23,7 +23,9 @@ def evaluate_version(backend: Backend, job: Job, monitor: Monitor) -> Store:
         version = versions.get_version(session, job.model, job.request["version"])
         tree = from_document(versions.read_document(session, version.id, "pruned"))
         rows = versions.read_document(session, version.id, "rows")
-    test = cases.other_cases(backend, "dataset", version.options | job.request, tree)
+    test = cases.other_cases(
+        backend, "dataset", version.options | job.request, tree, version.dataset
+    )
     assert test is not None
     monitor.report(0.5)
     report, warnings = assess(tree, test, rows)

@@ -23,6 +23,7 @@ CHECKS: dict[str, Check] = {
     "train": checks.check_train,
     "prune": checks.check_prune,
     "evaluate": checks.check_evaluate,
+    "score": checks.check_score,
     "compare": checks.check_compare,
 }
 
@@ -31,6 +32,7 @@ WORK = {
     "train": "graftwood.jobs.training:train",
     "prune": "graftwood.jobs.training:prune",
     "evaluate": "graftwood.jobs.evaluating:evaluate_version",
+    "score": "graftwood.jobs.scoring:score",
     "compare": "graftwood.jobs.comparing:compare",
     "fold": "graftwood.jobs.comparing:score",
 }

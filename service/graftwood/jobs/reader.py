@@ -41,9 +41,9 @@ class Reader:
                 self._spare = self._spare or _start()
 
     def read(self, order: "Order") -> "Description":
-        paths = filter(None, (order["path"], order["names_path"]))
-        size = sum(Path(path).stat().st_size for path in paths)
-        if size < LARGE_BYTES:
+        paths = [Path(path) for path in (order["path"], order["names_path"]) if path]
+        size = sum(path.stat().st_size for path in paths)
+        if size < LARGE_BYTES and not any(map(_is_packed, paths)):
             from graftwood.ingest.stored import write_parquet
 
             return write_parquet(order)
@@ -74,6 +74,12 @@ class Reader:
                 spare = None
             self._spare = None
         return spare
+
+
+def _is_packed(path: Path) -> bool:
+    """A small gzip, xlsx or Parquet file may unpack to gigabytes."""
+    with path.open("rb") as file:
+        return file.read(4).startswith((b"\x1f\x8b", b"PK\x03\x04", b"PAR1"))
 
 
 def _ask(process: subprocess.Popen[bytes], order: "Order") -> dict[str, Any]:

@@ -71,8 +71,8 @@ def make_draft(
     table, folds = prepared.table, options["folds"]
     recipe = parse_recipe(options, table.classes)
     # Read first, so that a bad cell is found before the long work.
-    test = cases.other_cases(backend, "test_dataset", options, table)
-    pruning = cases.other_cases(backend, "pruning_dataset", options, table)
+    test = cases.other_cases(backend, "test_dataset", options, table, dataset)
+    pruning = cases.other_cases(backend, "pruning_dataset", options, table, dataset)
     holdout = pruning.table if pruning else None
     if holdout is not None and cases.fingerprint(holdout) == cases.fingerprint(table):
         raise same_rows_refusal()

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Container
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from graftwood.ingest import parquet, schema
 from graftwood.ingest.stored import Order
 from graftwood.jobs.backend import Backend
+from graftwood.registry.datasets import lock_files
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset
 from graftwood.settings import Settings
@@ -47,18 +49,24 @@ def upload_dataset(
             parquet_path=file.name,
         )
         description = backend.reader.read(order)
-        parquet_digest = backend.storage.put(Path(file.name))
-    dataset = Dataset(
-        id=new_id("ds"),
-        name=name,
-        **description,
-        parquet_digest=parquet_digest,
-        original_digest=backend.storage.put(path),
-        names_digest=backend.storage.put(names_path) if names_path else None,
-        created_by=created_by,
-    )
-    with backend.database.transaction() as session:
-        session.add(dataset)
+        paths = [Path(file.name), path, *([names_path] if names_path else [])]
+        with ThreadPoolExecutor() as pool:  # hashing and copying release the GIL
+            digests = list(pool.map(backend.storage.put, paths))
+        dataset = Dataset(
+            id=new_id("ds"),
+            name=name,
+            **description,
+            parquet_digest=digests[0],
+            original_digest=digests[1],
+            names_digest=digests[2] if names_path else None,
+            created_by=created_by,
+        )
+        with backend.database.transaction() as session:
+            lock_files(session)
+            for source, digest in zip(paths, digests, strict=True):
+                if not backend.storage.has(digest):  # its twin was deleted a moment ago
+                    backend.storage.put(source)
+            session.add(dataset)
     return dataset
 
 

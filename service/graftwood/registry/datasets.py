@@ -1,12 +1,12 @@
 """Datasets' records. Their files are in storage, and neither ever changes."""
 
-from sqlalchemy import select
+from sqlalchemy import or_, select, update
 from sqlalchemy.orm import Session
 
-from graftwood.errors import NotFoundError
+from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry.names import is_name
 from graftwood.registry.paging import PAGE_SIZE, Page, page
-from graftwood.registry.records import Dataset
+from graftwood.registry.records import Dataset, Revision, Version
 
 
 def get_dataset(session: Session, dataset_id: str) -> Dataset:
@@ -23,6 +23,31 @@ def list_datasets(
     return page(session, select(Dataset), Dataset.id, cursor, limit)
 
 
-def delete_dataset(session: Session, dataset_id: str) -> None:
-    """Versions grown on it still predict. Its files stay, since other datasets may share them."""
-    session.delete(get_dataset(session, dataset_id))
+def lock_files(session: Session) -> None:
+    """Hold until commit the lock under which stored files gain and lose their datasets."""
+    session.execute(update(Revision).values(number=Revision.number))
+
+
+def digests_of(dataset: Dataset) -> set[str]:
+    return set(
+        filter(None, (dataset.parquet_digest, dataset.original_digest, dataset.names_digest))
+    )
+
+
+def delete_dataset(session: Session, dataset_id: str, force: bool = False) -> set[str]:
+    """Return the digests that nothing refers to now. Versions grown on it still predict."""
+    lock_files(session)
+    dataset = get_dataset(session, dataset_id)
+    grown = select(Version.model, Version.number).where(Version.dataset == dataset_id)
+    if not force and (found := session.execute(grown.order_by(Version.id).limit(6)).all()):
+        listed = ", ".join(f"{model} version {number}" for model, number in found[:5])
+        raise ConflictError(
+            "dataset_in_use",
+            f"These were grown on the dataset: {listed}{' and more' * (len(found) > 5)}. With "
+            "`force=true` it is deleted; they keep serving, but cannot be pruned again.",
+        )
+    session.delete(dataset)
+    digests = digests_of(dataset)
+    places = Dataset.parquet_digest, Dataset.original_digest, Dataset.names_digest
+    sharing = select(*places).where(or_(*(place.in_(digests) for place in places)))
+    return digests.difference(*session.execute(sharing.where(Dataset.id != dataset_id)))

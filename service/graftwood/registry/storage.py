@@ -1,11 +1,12 @@
 """Files named by the SHA-256 of their content, in a folder or wherever fsspec reaches."""
 
+import copy
 import hashlib
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -49,6 +50,20 @@ class Storage:
                     "share one GRAFTWOOD_STORAGE_URL.",
                 ) from None
         return file
+
+    def remove(self, digest: str) -> None:
+        with _usable(), suppress(FileNotFoundError):
+            self._files.rm_file(self._path(digest))
+
+    def scores_of(self, dataset_id: str) -> "Storage":
+        """Where the files scored from a dataset are kept. They hold its rows, so they go with it."""
+        part = copy.copy(self)
+        part._root = f"{self._root}/scores/{dataset_id}"
+        return part
+
+    def clear(self) -> None:
+        with _usable(), suppress(FileNotFoundError):
+            self._files.rm(self._root, recursive=True)
 
     def _path(self, digest: str) -> str:
         return f"{self._root}/{digest[:2]}/{digest}"

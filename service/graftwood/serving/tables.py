@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 import polars as pl
 
+from graftwood.ingest.spreadsheet import without_formulas
 from graftwood.serving.results import Answer, Results
 
 _FALLBACK = {
@@ -18,19 +19,13 @@ _FALLBACK = {
     "grafted": pl.Boolean,
 }
 _ERROR = {"code": pl.String, "detail": pl.String}
-_FORMULA = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r\n])"  # noqa: RUF001 - spreadsheets take wide signs too
-_NUMBER = r"^[+-](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
 _KEPT_BLANK_ROWS = 10_000
 
 
 def write_csv(results: Results) -> bytes:
     missing = {row: _text(names) for row, names in results.missing().items()}
     frame = _frame(results, pl.Series("missing", results.spread(missing), pl.String))
-    # A leading apostrophe makes a spreadsheet keep a cell as text. The class -1 needs none.
-    text = pl.col(pl.String)
-    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-    frame = frame.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep())
-    return frame.write_csv(quote_style="non_numeric").encode()
+    return without_formulas(frame).write_csv(quote_style="non_numeric").encode()
 
 
 def write_arrow(results: Results, as_file: bool) -> bytes:

@@ -3,23 +3,27 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from flask import request
+from flask import Response, request
 from werkzeug.datastructures import FileStorage
 
+from graftwood.errors import NotFoundError
 from graftwood.ingest.schema import ReadOptions
+from graftwood.jobs import datasets as stored
 from graftwood.jobs.upload import upload_dataset
 from graftwood.registry import datasets
 from graftwood.registry.paging import Page
 from graftwood.registry.records import Dataset
 from graftwood.web.access import caller
-from graftwood.web.api.arguments import MULTIPART, Arguments, Body, Limit, read_form
+from graftwood.web.api.arguments import MULTIPART, Arguments, Body, Limit, json_body, read_form
 from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.downloads import attachment
+from graftwood.web.api.schemas import datasets as schemas
 from graftwood.web.api.schemas.common import PageQuerySchema, page_of
 from graftwood.web.api.schemas.datasets import DatasetSchema, UploadSchema
 from graftwood.web.context import service, transaction
 
 routes = Routes("Datasets", "Uploaded tables. A dataset never changes.")
-MIB = 2**20
+DATASET, MIB = "/datasets/<dataset_id>", 2**20
 
 
 def _read_upload() -> Arguments:
@@ -61,11 +65,74 @@ def list_datasets(query: Arguments) -> Page[Dataset]:
         return datasets.list_datasets(session, **query)
 
 
-@routes.add("GET", "/datasets/<dataset_id>", role="edit", returns=DatasetSchema)
+@routes.add("GET", DATASET, role="edit", returns=DatasetSchema)
 def get_dataset(dataset_id: str) -> Dataset:
     """Read a dataset's columns and warnings"""
     with transaction() as session:
         return datasets.get_dataset(session, dataset_id)
+
+
+@routes.add("GET", f"{DATASET}/profile", role="edit", returns=schemas.ProfileSchema, refuses=[409])
+def get_profile(dataset_id: str) -> Arguments:
+    """Profile each column"""
+    dataset = stored.find(backend := service().backend, dataset_id)
+    return {"rows": dataset.rows, "columns": stored.profile_columns(backend, dataset)}
+
+
+@routes.add(
+    "GET",
+    f"{DATASET}/rows",
+    role="edit",
+    query=schemas.RowsQuerySchema,
+    returns=schemas.RowsSchema,
+    refuses=[409],
+)
+def list_rows(dataset_id: str, query: Arguments) -> Arguments:
+    """Preview rows, as they were read"""
+    dataset = stored.find(backend := service().backend, dataset_id)
+    end = query["cursor"] + query["limit"]
+    return {
+        "columns": [column["name"] for column in dataset.columns],
+        "items": stored.preview_rows(backend, dataset, query["cursor"], query["limit"]),
+        "next": str(end) if end < dataset.rows else None,
+    }
+
+
+@routes.add(
+    "GET", f"{DATASET}/download", role="edit", query=schemas.DownloadQuerySchema, refuses=[409]
+)
+def download_dataset(dataset_id: str, query: Arguments) -> Response:
+    """Download the file as it was uploaded"""
+    dataset = stored.find(backend := service().backend, dataset_id)
+    if query["part"] == "file":
+        return attachment(backend.storage.open(dataset.original_digest), dataset.name)
+    if dataset.names_digest is None:
+        raise NotFoundError("names_not_found", "The dataset was uploaded with no names file.")
+    name = f"{dataset.name.removesuffix('.data')}.names"
+    return attachment(backend.storage.open(dataset.names_digest), name)
+
+
+@routes.add(
+    "POST",
+    f"{DATASET}/reread",
+    role="edit",
+    body=json_body(schemas.ReadingSchema),
+    returns=DatasetSchema,
+    status=201,
+    refuses=[409],
+)
+def read_again(dataset_id: str, body: Arguments) -> Dataset:
+    """Read the upload again with other options, as a new dataset"""
+    backend = service().backend
+    return stored.read_again(backend, stored.find(backend, dataset_id), body, caller().id)
+
+
+@routes.add(
+    "DELETE", DATASET, role="admin", query=schemas.DeletionQuerySchema, status=204, refuses=[409]
+)
+def delete_dataset(dataset_id: str, query: Arguments) -> None:
+    """Delete a dataset and its files"""
+    stored.delete_dataset(service().backend, dataset_id, query["force"])
 
 
 def _save(part: FileStorage, path: Path) -> Path:

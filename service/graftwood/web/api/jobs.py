@@ -2,6 +2,7 @@
 
 from flask import Response, request, url_for
 
+from graftwood.errors import ConflictError
 from graftwood.jobs import ledger
 from graftwood.jobs.submit import submit
 from graftwood.registry.paging import Page
@@ -9,6 +10,7 @@ from graftwood.registry.records import Job
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.downloads import MEDIA_TYPES, attachment
 from graftwood.web.api.schemas.common import page_of
 from graftwood.web.api.schemas.jobs import (
     CompareRequestSchema,
@@ -16,6 +18,7 @@ from graftwood.web.api.schemas.jobs import (
     JobQuerySchema,
     JobSchema,
     PruneRequestSchema,
+    ScoreRequestSchema,
     SubmissionHeadersSchema,
     TrainRequestSchema,
 )
@@ -93,6 +96,39 @@ def compare(name: str, body: Arguments) -> Response:
     as a new version. The job's `result` holds the ranking.
     """
     return _submit("compare", name, body)
+
+
+@routes.add(
+    "POST",
+    "/models/<name>/score",
+    role="edit",
+    headers=SubmissionHeadersSchema,
+    body=json_body(ScoreRequestSchema),
+    returns=JobSchema,
+    status=202,
+    refuses=[409],
+)
+def score(name: str, body: Arguments) -> Response:
+    """Score a stored dataset into a file"""
+    return _submit("score", name, body)
+
+
+@routes.add("GET", "/jobs/<job_id>/download", role="edit", refuses=[409])
+def download_scores(job_id: str) -> Response:
+    """Download a scoring job's file"""
+    with transaction() as session:
+        job = ledger.get_job(session, job_id)
+    if job.kind != "score" or job.result is None:
+        detail = f"Only a score job that has succeeded has a file. This is a {job.kind} job, {job.state}."
+        raise ConflictError("no_file", detail)
+    scores, form = (
+        service().backend.storage.scores_of(job.request["dataset"]),
+        job.request["format"],
+    )
+    if not scores.has(job.result["sha256"]):
+        raise ConflictError("dataset_gone", "The scores were deleted with their dataset.")
+    name = f"{job.model}-v{job.result['version']}-scores.{form}"
+    return attachment(scores.open(job.result["sha256"]), name, MEDIA_TYPES[form])
 
 
 @routes.add("GET", "/jobs", role="edit", query=JobQuerySchema, returns=page_of(JobSchema))

@@ -7,8 +7,8 @@ from flask_smorest.fields import Upload
 from marshmallow import Schema, ValidationError, fields, pre_load, validate
 from werkzeug.datastructures import FileStorage
 
-from graftwood.ingest.schema import COLUMN_TYPES, FORMATS
-from graftwood.web.api.schemas.common import Text, about
+from graftwood.ingest.schema import CHOICES, COLUMN_TYPES
+from graftwood.web.api.schemas.common import LARGEST_INTEGER, Text, about
 
 
 def _is_file(part: object) -> None:
@@ -24,12 +24,38 @@ class JsonText(Text):
             raise ValidationError(f"Must be JSON: {error}.") from None
 
 
-class UploadSchema(Schema):
-    file = Upload(required=True, validate=_is_file, metadata=about("CSV, ARFF or C4.5 data."))
+class Header(fields.Raw):
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
+        is_digits = isinstance(value, str) and value.isdecimal() and len(value) < 10
+        return int(value) if is_digits else value
+
+
+def _text(description: str) -> Text:
+    return Text(allow_none=True, metadata=about(description, example=""))
+
+
+def _choice(option: str) -> fields.String:
+    return fields.String(allow_none=True, validate=validate.OneOf(CHOICES[option]))
+
+
+class ReadingSchema(Schema):
+    name = _text("By default, the file's name.")
+    format = _choice("format")
+    encoding = _text("Needed for any but UTF-8, UTF-16 and Windows-1252.")
+    separator = _text("A comma, a tab, a semicolon or a bar.")
+    decimal = _choice("decimal")
+    header = Header(allow_none=True, metadata=about("The header's line, or none.", example=""))
+    sheet = _text("A workbook's sheet, by name.")
+    date_order = _choice("date_order")
+    keep_spellings = fields.Boolean(allow_none=True, metadata=about("Keep Yes and yes apart."))
+    missing: fields.Field[Any] = fields.List(Text(), allow_none=True)
+    types: fields.Field[Any] = fields.Dict(Text(), Text(), allow_none=True)
+
+
+class UploadSchema(ReadingSchema):
+    file = Upload(required=True, validate=_is_file, metadata=about("The table."))
     names = Upload(validate=_is_file, metadata=about("The names file of a C4.5 data file."))
-    name = Text(metadata=about("By default, the file's name.", example=""))
-    format = fields.String(validate=validate.OneOf(FORMATS))
-    separator = Text(metadata=about("A comma, a tab, a semicolon or a bar.", example=""))
+    missing = JsonText(metadata=about('More missing tokens as JSON: `["-999"]`.', example=""))
     types = JsonText(
         metadata=about('Columns\' types as JSON, such as `{"zip": "categorical"}`.', example="")
     )
@@ -63,3 +89,34 @@ class DatasetSchema(Schema):
     reading = fields.Dict(metadata=about("The reading options, with every guess filled in."))
     created_by = fields.String(allow_none=True, metadata=about("A key's id."))
     created_at = fields.DateTime()
+
+
+class ColumnProfileSchema(ColumnSchema):
+    distinct = fields.Integer()
+    min = fields.Raw(allow_none=True, metadata=about("Of numbers or dates."))
+    max = fields.Raw(allow_none=True)
+    commonest = fields.List(fields.Dict(), allow_none=True, metadata=about("Of text."))
+
+
+class ProfileSchema(Schema):
+    rows = fields.Integer()
+    columns = fields.List(fields.Nested(ColumnProfileSchema))
+
+
+class RowsQuerySchema(Schema):
+    limit = fields.Integer(load_default=20, validate=validate.Range(1, 1000))
+    cursor = fields.Integer(load_default=0, validate=validate.Range(0, LARGEST_INTEGER))
+
+
+class RowsSchema(Schema):
+    columns = fields.List(fields.String())
+    items = fields.List(fields.List(fields.Raw(allow_none=True)))
+    next = fields.String(allow_none=True)
+
+
+class DownloadQuerySchema(Schema):
+    part = fields.String(load_default="file", validate=validate.OneOf(["file", "names"]))
+
+
+class DeletionQuerySchema(Schema):
+    force = fields.Boolean(load_default=False, metadata=about("Even if versions grew on it."))

@@ -1,0 +1,19 @@
+"""Sending a stored file under a name that is safe in a header and on a disk."""
+
+import re
+from typing import BinaryIO
+
+from flask import Response, send_file
+
+MEDIA_TYPES = {
+    "csv": "text/csv",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "parquet": "application/vnd.apache.parquet",
+}
+
+
+def attachment(file: BinaryIO, name: str, media_type: str = "application/octet-stream") -> Response:
+    name = re.sub(r'[\x00-\x1f\x7f/\\"]', "_", name)
+    response = send_file(file, media_type, as_attachment=True, download_name=name)
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    return response
