@@ -49,6 +49,7 @@ def test_the_roles_are_those_of_the_manual(operations):
         ("POST", "/keys"),
         ("GET", "/keys"),
         ("DELETE", "/keys/7"),
+        ("DELETE", "/datasets/7"),
         ("DELETE", "/models/7/aliases/7"),
     }
 

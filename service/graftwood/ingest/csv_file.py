@@ -47,7 +47,7 @@ def read_clean_csv(
     except InputError:
         return None  # The fault may lie in where the head was cut.
     grid = _read_fast(path, start, True, limits)
-    return grid and (grid, start.options)
+    return (grid, start.options) if grid else None
 
 
 def read_csv(text: str, options: ReadOptions, limits: Limits) -> tuple[Grid, ReadOptions]:

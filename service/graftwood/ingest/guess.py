@@ -71,6 +71,8 @@ class Guesser:
                 f"{shown(value)} is kept as a value, since in text only a blank and ? are "
                 "missing. If it is not a value, list it in `missing`"
             )
+        for value in values.filter((values + ".").is_in(values.implode())).head(1):
+            notes.append(f"{shown(value)} and {shown(value + '.')} are kept as different values")
         return Typed("categorical", cells, [*notes, merged] if merged else notes)
 
     def tidy(self, text: pl.Series) -> pl.Series:
@@ -121,7 +123,8 @@ class Guesser:
 
     def _numbers(self, known: pl.Series, asked: bool, notes: list[str]) -> Typed | None:
         text, unit = without_unit(known)
-        best = max((parse_numbers(text, mark) for mark in MARKS), key=lambda each: each.count())
+        points, commas = (parse_numbers(text, mark) for mark in MARKS)
+        best = points.fill_null(commas)
         if not asked and best.count() < known.count() / 2:
             return None
         if not asked and (code := _code(known)):

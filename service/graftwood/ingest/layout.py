@@ -31,7 +31,7 @@ def lay_out(columns: list[pl.Series], lines: pl.Series, header: Header, unit: st
     def leave_out(rows: Sequence[int] | pl.Series, what: str, detail: str = "") -> None:
         nonlocal columns, lines
         if len(rows):
-            gone = lines.gather(rows).to_list()
+            gone = lines.gather(pl.Series(rows, dtype=pl.Int64)).to_list()
             dropped.extend(gone)
             warnings.append(f"Left out as {what}: {places(gone, unit)}{detail}.")
             keep = pl.repeat(True, len(lines), eager=True).scatter(rows, False)

@@ -35,7 +35,7 @@ class Sheet(NamedTuple):
 
 
 def choose_sheet(path: Path, asked: str | None, limits: Limits) -> tuple[Sheet, list[str]]:
-    """The sheet that is asked for by name or number, or else the first visible one with cells."""
+    """The sheet that is asked for by name or number, or else the fullest visible one."""
     try:
         with ZipFile(path) as archive:
             limits.check("unpacked_bytes", sum(part.file_size for part in archive.infolist()))
@@ -45,11 +45,11 @@ def choose_sheet(path: Path, asked: str | None, limits: Limits) -> tuple[Sheet, 
             parts, visible = _list_sheets(archive)
             names = visible if asked is None else [_find(str(asked), list(parts))]
             sheets = (_measure(archive, name, parts[name], limits) for name in names)
-            sheet = next((sheet for sheet in sheets if sheet.cells), None)
+            sheet = max(sheets, key=lambda sheet: sheet.cells, default=None)
     except (BadZipFile, EOFError, KeyError, OSError, RuntimeError, SyntaxError, zlib.error):
         detail = "The file is not a whole xlsx workbook: it is cut short, damaged or locked."
         raise InputError("malformed_file", detail) from None
-    if sheet is None:
+    if sheet is None or not sheet.cells:
         subject = "The workbook" if asked is None else f"Sheet {shown(asked)}"
         raise InputError("empty_file", f"{subject} is empty.")
     others = [name for name in visible if name != sheet.name and asked is None]

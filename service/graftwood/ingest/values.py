@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from graftwood.errors import InputError
@@ -83,7 +84,7 @@ def likeness(text: str) -> Hashable:
         # Past this, different identifiers round to one float.
         if abs(number) < _EXACT_INTEGERS:
             return number
-    return text.casefold()
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).casefold()
 
 
 class Categories:

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
@@ -39,7 +40,7 @@ def upload_dataset(
     """`file_name` is the user's name for the file, and the dataset's unless `name` is given."""
     name = name or file_name or "dataset"
     check_label("A dataset's name", name)
-    with tempfile.NamedTemporaryFile() as file:
+    with tempfile.NamedTemporaryFile() as file, ExitStack() as stack, ThreadPoolExecutor(1) as pool:
         order = Order(
             path=str(path),
             file_name=file_name,
@@ -48,10 +49,16 @@ def upload_dataset(
             limits=vars(limits_of(backend.settings)),
             parquet_path=file.name,
         )
+        # The upload is hashed and copied while it is read, but is stored only if that succeeds.
+        staging = [
+            pool.submit(stack.enter_context, backend.storage.staged(each))
+            for each in (path, names_path)
+            if each
+        ]
         description = backend.reader.read(order)
+        parquet_file = stack.enter_context(backend.storage.staged(Path(file.name)))
         paths = [Path(file.name), path, *([names_path] if names_path else [])]
-        with ThreadPoolExecutor() as pool:  # hashing and copying release the GIL
-            digests = list(pool.map(backend.storage.put, paths))
+        digests = [parquet_file(), *(each.result()() for each in staging)]
         dataset = Dataset(
             id=new_id("ds"),
             name=name,

@@ -5,7 +5,7 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -25,15 +25,39 @@ class Storage:
 
     def put(self, source: Path) -> str:
         """Store a file and return its digest. It appears whole or not at all."""
+        with self.staged(source) as publish:
+            return publish()
+
+    @contextmanager
+    def staged(self, source: Path) -> Iterator[Callable[[], str]]:
+        """Do the slow part of `put` now. The file is stored only if what this yields is called."""
         with source.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        with _usable():
-            if not self.has(digest):
-                if isinstance(self._files, LocalFileSystem):
-                    _copy_durably(source, Path(self._path(digest)))
-                else:  # an object store shows an object only once it is complete
+        target = Path(self._path(digest))
+        partial = Path(self._root, f"{secrets.token_hex(8)}.partial")
+        is_local = isinstance(self._files, LocalFileSystem)
+
+        def publish() -> str:
+            with _usable():
+                if is_local:
+                    target.parent.mkdir(exist_ok=True)
+                    partial.replace(target)
+                    _sync(target.parent)
+                elif not self.has(digest):  # an object shows only once it is complete
                     self._files.put_file(str(source), self._path(digest))
-        return digest
+            return digest
+
+        try:
+            if is_local:
+                with _usable():
+                    partial.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(source, partial)
+                    _sync(partial)
+            yield publish
+        finally:
+            if is_local:
+                with suppress(OSError):
+                    partial.unlink()
 
     def has(self, digest: str) -> bool:
         with _usable():
@@ -56,7 +80,7 @@ class Storage:
             self._files.rm_file(self._path(digest))
 
     def scores_of(self, dataset_id: str) -> "Storage":
-        """Where the files scored from a dataset are kept. They hold its rows, so they go with it."""
+        """The files scored from a dataset. They hold its rows, so they are deleted with it."""
         part = copy.copy(self)
         part._root = f"{self._root}/scores/{dataset_id}"
         return part
@@ -78,18 +102,6 @@ def _usable() -> Iterator[None]:
         raise UnavailableError(
             "storage_unavailable", f"Dataset storage cannot be used: {reason}."
         ) from error
-
-
-def _copy_durably(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_suffix(f".{secrets.token_hex(8)}.partial")
-    try:
-        shutil.copyfile(source, partial)
-        _sync(partial)
-        partial.replace(target)
-        _sync(target.parent)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _sync(path: Path) -> None:

@@ -13,6 +13,7 @@ from graftwood.web.openapi import register_api
 from graftwood.web.predicting import PredictionHandler
 from graftwood.web.problems import render_problem
 from graftwood.web.shortcut import Shortcut
+from graftwood.web.uploads import UploadRequest
 
 RESOURCES = (datasets, jobs, predictions, models, inspection, aliases, keys, health)
 
@@ -20,6 +21,7 @@ RESOURCES = (datasets, jobs, predictions, models, inspection, aliases, keys, hea
 def create_app(settings: Settings) -> Flask:
     """Starts a thread, so call it in the process that will serve. The database may be down."""
     app = Flask(__name__, static_folder=None)
+    app.request_class = UploadRequest
     register_api(app, [resource.routes for resource in RESOURCES])
     # After the API, to replace flask-smorest's own handler.
     app.register_error_handler(HTTPException, render_problem)

@@ -1,7 +1,6 @@
 """Uploading tables, and reading what was made of them."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from flask import Response, request
 from werkzeug.datastructures import FileStorage
@@ -46,16 +45,16 @@ def upload(body: Arguments) -> Dataset:
     """Upload a table"""
     file, names, name = body.pop("file"), body.pop("names", None), body.pop("name", None)
     options = ReadOptions(**body)
-    with TemporaryDirectory(prefix="graftwood-upload-") as folder:
-        return upload_dataset(
-            service().backend,
-            _save(file, Path(folder, "file")),
-            file.filename or "",
-            None if names is None else _save(names, Path(folder, "names")),
-            options,
-            name=name,
-            created_by=caller().id,
-        )
+    names_path = None if names is None else _path(names)
+    return upload_dataset(
+        service().backend,
+        _path(file),
+        file.filename or "",
+        names_path,
+        options,
+        name=name,
+        created_by=caller().id,
+    )
 
 
 @routes.add("GET", "/datasets", role="edit", query=PageQuerySchema, returns=page_of(DatasetSchema))
@@ -135,6 +134,6 @@ def delete_dataset(dataset_id: str, query: Arguments) -> None:
     stored.delete_dataset(service().backend, dataset_id, query["force"])
 
 
-def _save(part: FileStorage, path: Path) -> Path:
-    part.save(path, buffer_size=MIB)
-    return path
+def _path(part: FileStorage) -> Path:
+    part.stream.flush()
+    return Path(part.stream.name)

@@ -119,7 +119,7 @@ def download_scores(job_id: str) -> Response:
     with transaction() as session:
         job = ledger.get_job(session, job_id)
     if job.kind != "score" or job.result is None:
-        detail = f"Only a score job that has succeeded has a file. This is a {job.kind} job, {job.state}."
+        detail = f"Only a succeeded score job has a file. This {job.kind} job is {job.state}."
         raise ConflictError("no_file", detail)
     scores, form = (
         service().backend.storage.scores_of(job.request["dataset"]),
