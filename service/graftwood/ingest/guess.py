@@ -16,6 +16,7 @@ from graftwood.ingest.wording import counted, shown
 SAMPLE_ROWS = 100
 # Words are strays among this share of numbers, unless the numbers are as few as 2, 3, 4, "5more".
 _STRAY_SHARE, _FEW_NUMBERS = 0.8, 7
+_FIGURE = r"^\W*[0-9]"
 _DOUBTFUL = MISSING_NUMBER | {"none"}
 _ADVICE = "Correct it, list it in `missing`, or set the column to categorical or ignored in `types`"
 
@@ -103,7 +104,7 @@ class Guesser:
         self, text: pl.Series, distinct: pl.Series, asked: ColumnType | None, notes: list[str]
     ) -> Typed | None:
         """The column as numbers or dates, if it is asked to be or mostly is."""
-        if not asked and not distinct.str.contains("[0-9]").any():
+        if not asked and not (distinct.str.contains(_FIGURE) | looks_like_date(distinct)).any():
             return None
         tokens = distinct.filter(distinct.str.to_lowercase().is_in(MISSING_NUMBER)).sort()
         known = text.set(text.is_in(tokens.to_list()).fill_null(False), None)
