@@ -6,7 +6,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode -p $(BIN)/python -c constraints.txt
 
-.PHONY: run test bench lint format constraints
+.PHONY: screenshot run test bench lint format constraints
 
 run: .venv/installed
 	@exec $(BIN)/graftwood serve --demo $(ARGS)
@@ -20,6 +20,10 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/serving.py
+
+# The README's picture. It needs Chromium on the PATH.
+screenshot: .venv/installed-dev
+	$(BIN)/python -m tests.browser.screenshot docs/dashboard.png
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

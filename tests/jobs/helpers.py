@@ -8,7 +8,7 @@ from graftwood.settings import Settings
 from tests.registry.helpers import run
 
 SIZES = "x,colour,size\n" + "".join(
-    f"{x},{('red', 'blue')[x % 2]},{'small' if x < 20 else 'large'}\n" for x in range(40)
+    f"{2 * x},{('red', 'blue')[x % 2]},{'small' if x < 20 else 'large'}\n" for x in range(40)
 )
 
 

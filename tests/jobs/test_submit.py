@@ -24,7 +24,7 @@ def test_an_upload_keeps_its_bytes_once_and_its_cells(backend, do, dataset):
     assert len(list(backend.settings.home.glob("files/*/*"))) == 2
     with backend.storage.open(dataset.original_digest) as file:
         assert file.read() == SIZES.encode()
-    assert load_dataset(backend, dataset).frame.row(21) == (21.0, "blue", "large")
+    assert load_dataset(backend, dataset).frame.row(21) == (42.0, "blue", "large")
     shutil.rmtree(backend.settings.home / "files")
     with pytest.raises(ConflictError, match="not in storage"):
         load_dataset(backend, dataset)

@@ -35,7 +35,7 @@ def test_train_then_prune_again(backend, do, queue):
     assert "Left out 1 row" in parent.warnings[0]
     read = partial(do, versions.read_document, child.id)
     assert read("grown") == do(versions.read_document, parent.id, "grown")
-    assert read("pruned")["nodes"][0]["threshold"] == 19
+    assert read("pruned")["nodes"][0]["threshold"] == 38
     assert read("pruning")["decisions"][0]["feature"] == "x"
     assert read("signature")["features"] == [{"name": "x", "type": "numeric"}]
     assert base64.b64decode(read("rows")["used"]) == b"\xff" * 5 + bytes([0b01000000])

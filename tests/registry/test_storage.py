@@ -34,6 +34,6 @@ def test_racing_copies_leave_one_whole_file(tmp_path, source):
 
 def test_storage_that_cannot_be_used_says_why(source):
     with pytest.raises(UnavailableError, match="Not a directory"):
-        Storage(str(source)).put(source)
+        Storage(str(source / "files")).put(source)
     with pytest.raises(InputError, match="GRAFTWOOD_STORAGE_URL"):
         Storage("nonsense://files")

@@ -50,6 +50,8 @@ def test_the_roles_are_those_of_the_manual(operations):
         ("GET", "/keys"),
         ("DELETE", "/keys/7"),
         ("DELETE", "/datasets/7"),
+        ("DELETE", "/models/7"),
+        ("DELETE", "/models/7/versions/7"),
         ("DELETE", "/models/7/aliases/7"),
     }
 
@@ -58,6 +60,7 @@ def test_only_an_admin_moves_production(callers, model, parcels, refused):
     editor, promote = callers["edit"], {"promote": "production"}
     for response in (
         editor.put(f"{model}/aliases/production", json={"version": 1}),
+        editor.post(f"{model}/aliases/production/rollback"),
         editor.post(f"{model}/train", json={"dataset": parcels["id"], **promote}),
         editor.post(f"{model}/versions/1/prune", json={"pruning": {}, **promote}),
     ):

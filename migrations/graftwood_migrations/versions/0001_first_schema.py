@@ -1,4 +1,4 @@
-"""Datasets, models, versions, evaluations, aliases, keys and jobs."""
+"""Datasets, models, versions, evaluations, aliases, keys, sign-ins, events and jobs."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -28,6 +28,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("last_number", sa.Integer, nullable=False),
         sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("deleted_at", sa.Double),
         sa.PrimaryKeyConstraint("name", name="pk_models"),
     )
     op.create_table(
@@ -41,6 +42,7 @@ def upgrade() -> None:
         sa.Column("options", sa.JSON, nullable=False),
         sa.Column("metrics", sa.JSON, nullable=False),
         sa.Column("warnings", sa.JSON, nullable=False),
+        sa.Column("note", sa.Text, nullable=False),
         sa.Column("created_by", sa.Text),
         sa.Column("created_at", sa.Double, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_versions"),
@@ -81,8 +83,7 @@ def upgrade() -> None:
         sa.Column("model", sa.Text, nullable=False),
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("version_id", sa.Text, nullable=False),
-        sa.Column("moved_by", sa.Text),
-        sa.Column("moved_at", sa.Double, nullable=False),
+        sa.Column("earlier", sa.JSON, nullable=False),
         sa.PrimaryKeyConstraint("model", "name", name="pk_aliases"),
         sa.ForeignKeyConstraint(["model"], ["models.name"], name="fk_aliases_model"),
         sa.ForeignKeyConstraint(["version_id"], ["versions.id"], name="fk_aliases_version_id"),
@@ -99,6 +100,28 @@ def upgrade() -> None:
         sa.Column("revoked_at", sa.Double),
         sa.PrimaryKeyConstraint("id", name="pk_api_keys"),
         sa.UniqueConstraint("digest", name="uq_api_keys_digest"),
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("key", sa.Text, nullable=False),
+        sa.Column("seal", sa.Text, nullable=False),
+        sa.Column("expires_at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("digest", name="pk_sign_ins"),
+    )
+    op.create_table(
+        "events",
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("action", sa.Text, nullable=False),
+        sa.Column("actor", sa.Text),
+        sa.Column("model", sa.Text),
+        sa.Column("version", sa.Integer),
+        sa.Column("previous", sa.Integer),
+        sa.Column("subject", sa.Text),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_events"),
+        sa.Index("ix_events_model_id", "model", "id"),
     )
     op.create_table(
         "jobs",

@@ -58,7 +58,7 @@ class Demo:
             file = Path(folder, demo_table.FILE_NAME)
             file.write_bytes(demo_table.demo_csv())
             dataset = upload_dataset(self._backend, file, file.name)
-        request = {"dataset": dataset.id, "promote": PRODUCTION}
+        request = {"dataset": dataset.id, "folds": 10, "promote": PRODUCTION}
         return submit(self._backend, "train", MODEL, request).id
 
     def _key(self) -> str:

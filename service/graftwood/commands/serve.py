@@ -1,12 +1,16 @@
 """`graftwood serve`."""
 
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 import click
 
 from graftwood.commands.listener import free_listener
 from graftwood.commands.supervisor import Supervisor
 from graftwood.settings import Settings
+
+if TYPE_CHECKING:
+    from graftwood.jobs.backend import Backend
 
 
 def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
@@ -41,8 +45,26 @@ def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
             if not supervisor.run_until(loans.is_trained):
                 return
             loans.show_how_to_call(listener.url)
+        _show_sign_in_link(backend, listener.url)
         click.echo("Ctrl-C stops it.")
         supervisor.run_until(lambda: False)
+
+
+def _show_sign_in_link(backend: "Backend", url: str) -> None:
+    """Whoever starts the server can make admin keys, so the link gives them nothing new."""
+    from graftwood.registry import sign_ins
+    from graftwood.registry.snapshot import load_snapshot
+
+    with backend.database.transaction() as session:
+        callers = load_snapshot(session, backend.settings.admin_key).callers
+        # The environment's key sorts first, and then the oldest.
+        admins = sorted((who.id, key) for key, who in callers.items() if who.role == "admin")
+        if not admins:
+            return
+        token = sign_ins.begin(session, "link", *admins[0])
+    minutes = sign_ins.LIFE_SECONDS["link"] // 60
+    click.echo(f"Open the dashboard. This link signs you in once, within {minutes} minutes:\n")
+    click.echo(f"  {url}/sign-in?token={token}\n")
 
 
 def _prepare_database(settings: Settings) -> None:

@@ -12,9 +12,10 @@ from graftwood.ingest.convert import unnamed
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.names import match_names
 from graftwood.ingest.schema import Column, ColumnType, Dataset, Limits, ReadOptions
+from graftwood.ingest.tables import feature_cells
 from graftwood.ingest.values import SPACES, to_number
 from graftwood.ingest.wording import shown, suggestion
-from graftwood.trees.table import Feature
+from graftwood.trees.table import Feature, Floats
 
 
 def read_by_model(
@@ -48,6 +49,13 @@ def read_by_model(
         cells |= {column.name: column for column in typed.frame.get_columns()}
     columns = tuple(Column(name, kinds[name]) for name in cells)
     return Dataset(pl.DataFrame(list(cells.values())), columns, reading=options)
+
+
+def cells_to_predict(
+    grid: Grid, options: ReadOptions, features: Sequence[Feature], training: ReadOptions | None
+) -> Floats:
+    """float64 (features, rows)."""
+    return feature_cells(read_by_model(grid, options, features, training=training), features)
 
 
 def _without(tokens: list[str], column: pl.Series) -> pl.Series:

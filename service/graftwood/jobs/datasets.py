@@ -68,10 +68,10 @@ def original_grid(backend: Backend, dataset: Dataset) -> tuple[Grid, ReadOptions
         return read_grid(path, dataset.name, names, options, limits)
 
 
-def delete_dataset(backend: Backend, dataset_id: str, force: bool) -> None:
+def delete_dataset(backend: Backend, dataset_id: str, force: bool, by: str | None = None) -> None:
     with backend.database.transaction() as session:
         # The files go while the lock is held, so that an upload of the same bytes cannot lose them.
-        for digest in datasets.delete_dataset(session, dataset_id, force):
+        for digest in datasets.delete_dataset(session, dataset_id, force, by):
             backend.storage.remove(digest)
         backend.storage.scores_of(dataset_id).clear()
 

@@ -12,7 +12,6 @@ from graftwood.jobs.kinds import Store
 from graftwood.registry import versions
 from graftwood.registry.evaluations import add_evaluation
 from graftwood.registry.records import Job
-from graftwood.trees.document import from_document
 from graftwood.trees.evaluation.report import evaluate
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.tree import Tree
@@ -21,7 +20,7 @@ from graftwood.trees.tree import Tree
 def evaluate_version(backend: Backend, job: Job, monitor: Monitor) -> Store:
     with backend.database.transaction() as session:
         version = versions.get_version(session, job.model, job.request["version"])
-        tree = from_document(versions.read_document(session, version.id, "pruned"))
+        tree = versions.read_tree(session, version.id)
         rows = versions.read_document(session, version.id, "rows")
     test = cases.other_cases(
         backend, "dataset", version.options | job.request, tree, version.dataset

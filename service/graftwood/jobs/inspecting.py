@@ -15,7 +15,7 @@ from graftwood.jobs.training import restore
 from graftwood.registry import versions
 from graftwood.registry.records import Version
 from graftwood.trees import learn, splits
-from graftwood.trees.document import from_document, to_document
+from graftwood.trees.document import to_document
 from graftwood.trees.pruning import path
 from graftwood.trees.recipe import Recipe, parse_recipe
 
@@ -50,7 +50,7 @@ def explain_split(
     tree = opened.grown.tree
     if stage == "pruned":
         with backend.database.transaction() as session:
-            tree = from_document(versions.read_document(session, opened.version.id, stage))
+            tree = versions.read_tree(session, opened.version.id, stage)
     table = opened.grown.grown_on
     return {"stage": stage, **splits.explain_split(tree, node, table, opened.recipe())}
 

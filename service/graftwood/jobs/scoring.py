@@ -7,16 +7,14 @@ import numpy as np
 import polars as pl
 
 from graftwood.ingest import spreadsheet
-from graftwood.ingest.by_model import read_by_model
+from graftwood.ingest.by_model import cells_to_predict
 from graftwood.ingest.grid import EXACT_INTEGERS, Grid
 from graftwood.ingest.schema import ReadOptions
-from graftwood.ingest.tables import feature_cells
 from graftwood.jobs import cases, datasets
 from graftwood.jobs.backend import Backend
 from graftwood.jobs.kinds import Store
 from graftwood.registry import versions
 from graftwood.registry.records import Job
-from graftwood.trees.document import from_document
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.predictor import REASONS, Predictions, Predictor
 from graftwood.trees.tree import Tree
@@ -29,13 +27,13 @@ def score(backend: Backend, job: Job, monitor: Monitor) -> Store:
     request = job.request
     with backend.database.transaction() as session:
         version = versions.get_version(session, job.model, request["version"])
-        tree = from_document(versions.read_document(session, version.id, "pruned"))
+        tree = versions.read_tree(session, version.id)
     dataset = datasets.find(backend, request["dataset"])
     grid, options = datasets.original_grid(backend, dataset)
     monitor.report(0.3)
     training = cases.reading_of(backend, version.dataset)
-    data = read_by_model(grid, options, tree.features, training=training)
-    answers = Predictor(tree).predict(feature_cells(data, tree.features), request["missing"])
+    cells = cells_to_predict(grid, options, tree.features, training)
+    answers = Predictor(tree).predict(cells, request["missing"])
     monitor.report(0.6)
     with TemporaryDirectory(prefix="graftwood-scores-") as folder:
         path = Path(folder, "scores")

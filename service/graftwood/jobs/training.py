@@ -14,7 +14,7 @@ from graftwood.jobs.kinds import Store
 from graftwood.registry import aliases, versions
 from graftwood.registry.records import Job, Version
 from graftwood.trees import learn
-from graftwood.trees.document import from_document, to_document
+from graftwood.trees.document import to_document
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.evaluation.report import cross_validate
 from graftwood.trees.monitor import Monitor
@@ -47,7 +47,7 @@ def prune(backend: Backend, job: Job, monitor: Monitor) -> Store:
 def restore(backend: Backend, version: Version) -> tuple[Prepared, learn.Grown]:
     """A version's grown tree, with the cases of its dataset."""
     with backend.database.transaction() as session:
-        tree = from_document(versions.read_document(session, version.id, "grown"))
+        tree = versions.read_tree(session, version.id, "grown")
         rows = versions.read_document(session, version.id, "rows")
     prepared = cases.training_cases(backend, version.dataset, version.options)
     recipe = parse_recipe(version.options, tree.classes)
@@ -129,10 +129,9 @@ def _grown_part(backend: Backend, learned: learn.Learned, parent: Version | None
 def store_version(
     backend: Backend, job: Job, draft: versions.Draft, session: Session
 ) -> dict[str, Any]:
-    by = job.submitted_by
-    number = versions.add_version(session, job.model, draft, job=job.id, created_by=by).number
-    if number == 1 and backend.settings.auto_promote:
-        aliases.set_alias(session, job.model, aliases.PRODUCTION, number, by)
-    if alias := job.request["promote"]:
-        aliases.set_alias(session, job.model, alias, number, by)
-    return {"model": job.model, "version": number}
+    by, action = job.submitted_by, "pruned" if draft.parent else "trained"
+    version = versions.add_version(
+        session, job.model, draft, job=job.id, created_by=by, action=action
+    )
+    aliases.promote_new(session, version, job.request["promote"], backend.settings.auto_promote)
+    return {"model": job.model, "version": version.number}

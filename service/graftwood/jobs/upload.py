@@ -11,6 +11,7 @@ import polars as pl
 from graftwood.ingest import parquet, schema
 from graftwood.ingest.stored import Order
 from graftwood.jobs.backend import Backend
+from graftwood.registry import history
 from graftwood.registry.datasets import lock_files
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset
@@ -74,6 +75,7 @@ def upload_dataset(
                 if not backend.storage.has(digest):  # its twin was deleted a moment ago
                     backend.storage.put(source)
             session.add(dataset)
+            history.record(session, "uploaded", created_by, subject=name)
     return dataset
 
 

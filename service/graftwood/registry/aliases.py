@@ -1,14 +1,14 @@
 """Movable names for a model's versions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from types import EllipsisType
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from graftwood.errors import InputError, NotFoundError
-from graftwood.registry.clock import Now
-from graftwood.registry.database import insert
-from graftwood.registry.models import get_model
+from graftwood.errors import ConflictError, InputError, NotFoundError
+from graftwood.registry import history
+from graftwood.registry.models import lock_model
 from graftwood.registry.names import check_name
 from graftwood.registry.records import Alias, Version
 from graftwood.registry.revision import raise_revision
@@ -16,6 +16,10 @@ from graftwood.registry.versions import get_version
 
 PRODUCTION = "production"
 LATEST = "latest"
+MOST_ROLLBACKS = 100
+
+Expected = int | None | EllipsisType
+"""Where an alias must point for a move to go ahead: a version, nowhere, or (`...`) anywhere."""
 
 
 def check_movable(alias: str) -> None:
@@ -27,24 +31,102 @@ def check_movable(alias: str) -> None:
 
 
 def set_alias(
-    session: Session, model: str, alias: str, number: int, moved_by: str | None = None
+    session: Session,
+    model: str,
+    alias: str,
+    number: int,
+    by: str | None = None,
+    expected: Expected = ...,
 ) -> Version:
-    check_movable(alias)
-    get_model(session, model, lock=True)
+    row, current = _lock(session, model, alias, expected)
     version = get_version(session, model, number)
-    move = {"version_id": version.id, "moved_by": moved_by, "moved_at": Now()}
-    new = insert(session, Alias).values(model=model, name=alias, **move)
-    session.execute(new.on_conflict_do_update(index_elements=["model", "name"], set_=move))
-    raise_revision(session)
+    if row is None:
+        session.add(Alias(model=model, name=alias, version_id=version.id, earlier=[]))
+    elif current == number:
+        return version
+    else:
+        row.version_id, row.earlier = version.id, [*row.earlier, current][-MOST_ROLLBACKS:]
+    _moved(session, "promoted", by, model, alias, current, number)
     return version
 
 
-def delete_alias(session: Session, model: str, alias: str) -> None:
+def promote_new(session: Session, version: Version, alias: str | None, if_first: bool) -> None:
+    """Give a new version the alias asked for, and `production` if it is the model's only one."""
+    others = select(Version.id).filter_by(model=version.model).where(Version.id != version.id)
+    is_first = if_first and session.scalar(others.limit(1)) is None
+    for name in filter(None, (PRODUCTION if is_first else None, alias)):
+        set_alias(session, version.model, name, version.number, version.created_by)
+
+
+def roll_back(
+    session: Session, model: str, alias: str, by: str | None = None, expected: Expected = ...
+) -> Version:
+    """Undo the last promotion. Doing so again undoes the one before."""
+    row, current = _lock(session, model, alias, expected)
+    if row is None:
+        raise _not_found(model, alias)
+    earlier = way_back(session, row)
+    if not earlier:
+        detail = f"The alias {alias!r} has no earlier version to return to."
+        raise ConflictError("nothing_to_roll_back", detail)
+    version = get_version(session, model, earlier[-1])
+    row.version_id, row.earlier = version.id, earlier[:-1]
+    _moved(session, "rolled_back", by, model, alias, current, version.number)
+    return version
+
+
+def way_back(session: Session, row: Alias) -> list[int]:
+    """The versions that rolling back would return to, the next one last."""
+    kept = select(Version.number, Version.id).filter_by(model=row.model)
+    ids = {v.number: v.id for v in session.execute(kept.where(Version.number.in_(row.earlier)))}
+    earlier = [number for number in row.earlier if number in ids]
+    while earlier and ids[earlier[-1]] == row.version_id:  # what lay between was deleted
+        earlier.pop()
+    return earlier
+
+
+def list_aliases(session: Session, model: str) -> Sequence[Alias]:
+    return session.scalars(select(Alias).filter_by(model=model).order_by(Alias.name)).all()
+
+
+def delete_alias(session: Session, model: str, alias: str, by: str | None = None) -> None:
+    row, current = _lock(session, model, alias, ...)
+    if row is None:
+        raise _not_found(model, alias)
+    session.delete(row)
+    _moved(session, "alias_removed", by, model, alias, current, None)
+
+
+def _lock(
+    session: Session, model: str, alias: str, expected: Expected
+) -> tuple[Alias | None, int | None]:
+    """The alias and its version's number, which stay as they are until commit."""
     check_movable(alias)
-    get_model(session, model, lock=True)
-    if not session.scalar(delete(Alias).filter_by(model=model, name=alias).returning(Alias.name)):
-        raise NotFoundError("alias_not_found", f"The model {model!r} has no alias {alias!r}.")
+    lock_model(session, model)
+    row = session.get(Alias, (model, alias), populate_existing=True)
+    current = session.get_one(Version, row.version_id).number if row else None
+    if expected is not ... and expected != current:
+        now, then = (f"version {n}" if n else "nothing" for n in (current, expected))
+        detail = f"The alias {alias!r} points at {now}, not {then}: someone has moved it."
+        raise ConflictError("alias_moved", detail)
+    return row, current
+
+
+def _moved(
+    session: Session,
+    action: str,
+    by: str | None,
+    model: str,
+    alias: str,
+    old: int | None,
+    new: int | None,
+) -> None:
+    history.record(session, action, by, model=model, version=new, previous=old, subject=alias)
     raise_revision(session)
+
+
+def _not_found(model: str, alias: str) -> NotFoundError:
+    return NotFoundError("alias_not_found", f"The model {model!r} has no alias {alias!r}.")
 
 
 def aliases_of(session: Session, models: Collection[str]) -> dict[str, dict[str, int]]:

@@ -4,6 +4,7 @@ from sqlalchemy import or_, select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, NotFoundError
+from graftwood.registry import history
 from graftwood.registry.names import is_name
 from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Dataset, Revision, Version
@@ -34,7 +35,9 @@ def digests_of(dataset: Dataset) -> set[str]:
     )
 
 
-def delete_dataset(session: Session, dataset_id: str, force: bool = False) -> set[str]:
+def delete_dataset(
+    session: Session, dataset_id: str, force: bool = False, by: str | None = None
+) -> set[str]:
     """Return the digests that nothing refers to now. Versions grown on it still predict."""
     lock_files(session)
     dataset = get_dataset(session, dataset_id)
@@ -47,6 +50,7 @@ def delete_dataset(session: Session, dataset_id: str, force: bool = False) -> se
             "`force=true` it is deleted; they keep serving, but cannot be pruned again.",
         )
     session.delete(dataset)
+    history.record(session, "dataset_deleted", by, subject=dataset.name)
     digests = digests_of(dataset)
     places = Dataset.parquet_digest, Dataset.original_digest, Dataset.names_digest
     sharing = select(*places).where(or_(*(place.in_(digests) for place in places)))

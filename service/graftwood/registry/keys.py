@@ -2,12 +2,14 @@
 
 import hashlib
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import InputError, NotFoundError
+from graftwood.registry import history
 from graftwood.registry.clock import Now
 from graftwood.registry.names import check_label, is_name, new_id
 from graftwood.registry.paging import PAGE_SIZE, Page, page
@@ -48,6 +50,7 @@ def create_key(
     secret = f"gw_{secrets.token_urlsafe(32)}"
     key = Key(id=new_id("key"), name=name, role=role, digest=digest(secret), created_by=created_by)
     session.add(key)
+    history.record(session, "key_created", created_by, subject=name)
     raise_revision(session)
     return key, secret
 
@@ -73,10 +76,18 @@ def list_keys(session: Session, cursor: str | None = None, limit: int = PAGE_SIZ
     return page(session, select(Key), Key.id, cursor, limit)
 
 
-def revoke_key(session: Session, key_id: str) -> Key:
+def names_of(session: Session, key_ids: Iterable[str | None]) -> dict[str | None, str]:
+    """What to call whoever acted, by their key's id."""
+    found = session.execute(select(Key.id, Key.name).where(Key.id.in_(set(key_ids))))
+    others = {ENVIRONMENT_ADMIN.id: ENVIRONMENT_ADMIN.name, None: "the command line"}
+    return others | {key.id: key.name for key in found}
+
+
+def revoke_key(session: Session, key_id: str, by: str | None = None) -> Key:
     """Revoking again changes nothing."""
     get_key(session, key_id)
     live = update(Key).where(Key.id == key_id, Key.revoked_at.is_(None))
-    session.execute(live.values(revoked_at=Now()))
+    if name := session.scalar(live.values(revoked_at=Now()).returning(Key.name)):
+        history.record(session, "key_revoked", by, subject=name)
     raise_revision(session)
     return get_key(session, key_id)

@@ -1,9 +1,10 @@
 """A model is a name under which versions are numbered."""
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import NotFoundError
+from graftwood.registry.clock import Now
 from graftwood.registry.database import insert
 from graftwood.registry.names import check_name, is_name
 from graftwood.registry.paging import PAGE_SIZE, Page, page
@@ -13,19 +14,30 @@ from graftwood.registry.revision import raise_revision
 
 def ensure_model(session: Session, name: str) -> None:
     check_name("a model", name)
-    new = insert(session, Model).values(name=name).on_conflict_do_nothing()
-    if session.scalar(new.returning(Model.name)):
+    new = insert(session, Model).values(name=name)
+    afresh = {"deleted_at": None, "created_at": Now()}
+    new_or_revived = new.on_conflict_do_update(
+        index_elements=["name"], set_=afresh, where=Model.deleted_at.is_not(None)
+    )
+    if session.scalar(new_or_revived.returning(Model.name)):
         raise_revision(session)
 
 
-def get_model(session: Session, name: str, *, lock: bool = False) -> Model:
-    locking = {"key_share": True} if lock else None
-    model = session.get(Model, name, with_for_update=locking) if is_name(name) else None
-    if model is None:
+def get_model(session: Session, name: str) -> Model:
+    model = session.get(Model, name, populate_existing=True) if is_name(name) else None
+    if model is None or model.deleted_at is not None:
         raise NotFoundError("model_not_found", f"No model is named {name!r}.")
     return model
 
 
+def lock_model(session: Session, name: str) -> None:
+    """Until commit. It is an update, since SQLite has no other way to lock."""
+    if is_name(name):
+        session.execute(update(Model).filter_by(name=name).values(last_number=Model.last_number))
+    get_model(session, name)
+
+
 def list_models(session: Session, cursor: str | None = None, limit: int = PAGE_SIZE) -> Page[Model]:
     """By name."""
-    return page(session, select(Model), Model.name, cursor, limit, descending=False)
+    live = select(Model).filter_by(deleted_at=None)
+    return page(session, live, Model.name, cursor, limit, descending=False)

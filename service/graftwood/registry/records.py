@@ -53,10 +53,11 @@ class Model(Record):
     name: Mapped[str] = mapped_column(primary_key=True)
     last_number: Mapped[int] = mapped_column(default=0)  # only rises, so no number is used twice
     created_at: Mapped[datetime] = mapped_column(default=Now())
+    deleted_at: Mapped[datetime | None]
 
 
 class Version(Record):
-    """Never updated. `dataset`, `parent` and `job` are history, which outlives what it names."""
+    """Only `note` ever changes. `dataset`, `parent` and `job` outlive what they name."""
 
     __tablename__ = "versions"
     __table_args__ = (UniqueConstraint("model", "number"),)
@@ -70,6 +71,7 @@ class Version(Record):
     options: Mapped[dict[str, Any]]
     metrics: Mapped[dict[str, Any]]
     warnings: Mapped[list[Any]]
+    note: Mapped[str] = mapped_column(default="")
     created_by: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=Now())
 
@@ -109,8 +111,7 @@ class Alias(Record):
     model: Mapped[str] = mapped_column(ForeignKey("models.name"), primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     version_id: Mapped[str] = mapped_column(ForeignKey("versions.id"), index=True)
-    moved_by: Mapped[str | None]
-    moved_at: Mapped[datetime] = mapped_column(default=Now())
+    earlier: Mapped[list[Any]]  # the numbers that rolling back returns to, the next one last
 
 
 class Key(Record):
@@ -123,6 +124,30 @@ class Key(Record):
     created_by: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=Now())
     revoked_at: Mapped[datetime | None]
+
+
+class SignIn(Record):
+    __tablename__ = "sign_ins"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    key: Mapped[str]
+    seal: Mapped[str]  # of the key's digest, so that a new GRAFTWOOD_ADMIN_KEY ends it
+    expires_at: Mapped[datetime]
+
+
+class Event(Record):
+    __tablename__ = "events"
+    __table_args__ = (Index(None, "model", "id"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    action: Mapped[str]
+    actor: Mapped[str | None]
+    model: Mapped[str | None]
+    version: Mapped[int | None]
+    previous: Mapped[int | None]
+    subject: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())
 
 
 class Job(Record):

@@ -37,6 +37,7 @@ def load_snapshot(session: Session, admin_key: str | None = None) -> Snapshot:
         select(Model.name, Version.number, Version.id, Alias.name)
         .outerjoin(Version, Version.model == Model.name)
         .outerjoin(Alias, Alias.version_id == Version.id)
+        .where(Model.deleted_at.is_(None))
     )
     for model, number, version_id, alias in session.execute(query):
         numbers, names = versions.setdefault(model, {}), aliases.setdefault(model, {})

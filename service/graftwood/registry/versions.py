@@ -10,11 +10,14 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import NotFoundError
-from graftwood.registry.models import ensure_model, get_model
+from graftwood.registry import history
+from graftwood.registry.models import ensure_model, get_model, lock_model
 from graftwood.registry.names import new_id
 from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Model, Version, VersionPart
 from graftwood.registry.revision import raise_revision
+from graftwood.trees.document import from_document
+from graftwood.trees.tree import Tree
 
 # The two tree documents, the pruning record, the features and classes, and the rows grown on.
 Part = Literal["grown", "pruned", "pruning", "signature", "rows"]
@@ -44,6 +47,7 @@ def add_version(
     *,
     job: str | None = None,
     created_by: str | None = None,
+    action: str = "trained",
 ) -> Version:
     ensure_model(session, model)
     # The update also locks the model, so that racing jobs take their numbers in turn.
@@ -67,7 +71,17 @@ def add_version(
         for name, content in draft.parts.items()
     )
     session.flush()
+    facts = {"version": version.number, "previous": draft.parent}
+    history.record(session, action, created_by, model=model, subject=None, **facts)
     raise_revision(session)
+    return version
+
+
+def set_note(session: Session, model: str, number: int, note: str, by: str | None) -> Version:
+    lock_model(session, model)
+    version = get_version(session, model, number)
+    version.note = note
+    history.record(session, "noted", by, model=model, version=number)
     return version
 
 
@@ -101,3 +115,7 @@ def read_json(session: Session, version_id: str, part: Part) -> bytes:
 def read_document(session: Session, version_id: str, part: Part) -> dict[str, Any]:
     document: dict[str, Any] = orjson.loads(read_json(session, version_id, part))
     return document
+
+
+def read_tree(session: Session, version_id: str, stage: Part = "pruned") -> Tree:
+    return from_document(read_document(session, version_id, stage))

@@ -20,6 +20,7 @@ class Answerer:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._reader = RowReader(tree.features)
+        self.feature_names = self._reader.names
         self._predictor = Predictor(tree)
         self._at_leaf: dict[int, Answer] = {}
         self.width = len(tree.features) + len(tree.classes)  # cells that a row takes in memory

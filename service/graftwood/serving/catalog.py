@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections.abc import Mapping
 
 from graftwood.errors import GraftwoodError, NotFoundError
 from graftwood.registry.database import Database
@@ -43,6 +44,10 @@ class Catalog:
     def caller(self, secret: str) -> Caller | None:
         key = digest(secret)
         return self._mirror.known().callers.get(key) or self._mirror.fresh().callers.get(key)
+
+    def callers(self) -> Mapping[str, Caller]:
+        """By the digest of their key."""
+        return self._mirror.known().callers
 
     def choose(self, model: str, choice: int | str) -> tuple[int, Answerer]:
         """The version with that number or alias: its number, and what answers for it."""

@@ -1,15 +1,19 @@
 """Who is calling, and whether they may. A view that declares no role is for admins alone."""
 
+import hmac
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar
 
 from flask import Flask, g, request
 
+from graftwood.registry import sign_ins
 from graftwood.registry.aliases import PRODUCTION
+from graftwood.registry.database import Database
 from graftwood.registry.keys import Caller
 from graftwood.serving.catalog import Catalog
 from graftwood.web.problems import ForbiddenError, UnauthorizedError
 
+SESSION_COOKIE = "graftwood_session"
 Access = Literal["open", "predict", "edit", "admin"]
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -24,7 +28,7 @@ def requires(role: Access) -> Callable[[View], View]:
     return declare
 
 
-def guard_routes(app: Flask, catalog: Catalog) -> None:
+def guard_routes(app: Flask, catalog: Catalog, database: Database) -> None:
     @app.before_request
     def guard() -> None:
         rule = request.url_rule
@@ -32,8 +36,34 @@ def guard_routes(app: Flask, catalog: Catalog) -> None:
             return
         role = getattr(app.view_functions[rule.endpoint], "role", "admin")
         if role != "open":
-            g.caller = found = authenticate(catalog, request.environ)
-            _check_role(found, role, "This route")
+            token = request.cookies.get(SESSION_COOKIE)
+            if token and "Authorization" not in request.headers:
+                g.caller = _signed_in(catalog, database, token)
+            else:
+                g.caller = authenticate(catalog, request.environ)
+            _check_role(g.caller, role, "This route")
+
+
+def csrf_token() -> str:
+    """What a page must send back with a change. It is known only to its own session."""
+    token = request.cookies.get(SESSION_COOKIE)
+    return sign_ins.seal(token, "csrf") if token else ""
+
+
+def check_csrf(given: str, wanted: str) -> None:
+    if not (wanted and hmac.compare_digest(given.encode(), wanted.encode())):
+        detail = "The form's CSRF token is absent or out of date. Load the page again."
+        raise ForbiddenError("invalid_csrf_token", detail)
+
+
+def _signed_in(catalog: Catalog, database: Database, token: str) -> Caller:
+    with database.transaction() as session:
+        found = sign_ins.holder(session, "session", token, catalog.callers())
+    if found is None:
+        raise UnauthorizedError("session_ended", "Your session has ended. Sign in again.")
+    if request.method not in ("GET", "HEAD", "OPTIONS"):
+        check_csrf(request.headers.get("X-CSRF-Token", ""), csrf_token())
+    return found[1]
 
 
 def caller() -> Caller:
@@ -52,6 +82,10 @@ def authenticate(catalog: Catalog, environ: Mapping[str, Any]) -> Caller:
         raise UnauthorizedError(
             "missing_key", "Send a key in the header `Authorization: Bearer KEY`."
         )
+    return check_key(catalog, secret, environ)
+
+
+def check_key(catalog: Catalog, secret: str, environ: Mapping[str, Any]) -> Caller:
     if found := catalog.caller(secret):
         return found
     raise UnauthorizedError("invalid_key", "The key is not known, or has been revoked.")

@@ -1,21 +1,33 @@
 """Putting the application together."""
 
 from flask import Flask
+from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from graftwood.jobs.backend import Backend
 from graftwood.serving.catalog import Catalog
 from graftwood.settings import Settings
 from graftwood.web.access import guard_routes
-from graftwood.web.api import aliases, datasets, health, inspection, jobs, keys, models, predictions
+from graftwood.web.api import (
+    aliases,
+    datasets,
+    health,
+    history,
+    inspection,
+    jobs,
+    keys,
+    models,
+    predictions,
+)
 from graftwood.web.context import Service
+from graftwood.web.dashboard.frame import register_dashboard, render_error_page, wants_page
 from graftwood.web.openapi import register_api
 from graftwood.web.predicting import PredictionHandler
 from graftwood.web.problems import render_problem
 from graftwood.web.shortcut import Shortcut
 from graftwood.web.uploads import UploadRequest
 
-RESOURCES = (datasets, jobs, predictions, models, inspection, aliases, keys, health)
+RESOURCES = (datasets, jobs, predictions, models, inspection, aliases, keys, history, health)
 
 
 def create_app(settings: Settings) -> Flask:
@@ -23,13 +35,18 @@ def create_app(settings: Settings) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.request_class = UploadRequest
     register_api(app, [resource.routes for resource in RESOURCES])
+    register_dashboard(app)
     # After the API, to replace flask-smorest's own handler.
-    app.register_error_handler(HTTPException, render_problem)
-    app.register_error_handler(Exception, render_problem)
+    app.register_error_handler(HTTPException, _render_failure)
+    app.register_error_handler(Exception, _render_failure)
     backend = Backend(settings)
     catalog = Catalog(backend.database, settings)
     handler = PredictionHandler(catalog, settings.max_predict_bytes)
     app.extensions["graftwood"] = Service(backend, catalog, handler)
-    guard_routes(app, catalog)
+    guard_routes(app, catalog, backend.database)
     app.wsgi_app = Shortcut(app, catalog, handler)  # type: ignore[method-assign]
     return app
+
+
+def _render_failure(error: Exception) -> Response:
+    return render_error_page(error) if wants_page() else render_problem(error)

@@ -2,33 +2,75 @@
 
 from typing import Any
 
-from graftwood.registry import aliases
+from graftwood.registry import aliases, history
+from graftwood.registry.models import get_model
+from graftwood.registry.paging import Page
+from graftwood.registry.records import Event
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import Routes
-from graftwood.web.api.schemas.models import AliasRequestSchema, AliasSchema
+from graftwood.web.api.schemas.common import PageQuerySchema
+from graftwood.web.api.schemas.history import EventPageSchema
+from graftwood.web.api.schemas.models import AliasRequestSchema, AliasSchema, RollbackRequestSchema
 from graftwood.web.context import service, transaction
 
 routes = Routes("Aliases", "Movable names for versions. `latest` is built in.")
 ALIAS = "/models/<name>/aliases/<alias>"
 
 
-@routes.add("PUT", ALIAS, role="edit", body=json_body(AliasRequestSchema), returns=AliasSchema)
+@routes.add(
+    "PUT",
+    ALIAS,
+    role="edit",
+    body=json_body(AliasRequestSchema),
+    returns=AliasSchema,
+    refuses=[409],
+)
 def set_alias(name: str, alias: str, body: Arguments) -> dict[str, Any]:
     """Point an alias at a version
 
-    Moving `production` needs the role `admin`.
+    Moving `production` needs the role `admin`. With `expected`, it fails if someone else has
+    moved the alias first.
     """
     check_may_move(alias)
     with transaction() as session:
-        aliases.set_alias(session, name, alias, body["version"], caller().id)
+        expected = body.get("expected", ...)
+        aliases.set_alias(session, name, alias, body["version"], caller().id, expected)
     service().catalog.catch_up()
     return {"model": name, "alias": alias, "version": body["version"]}
+
+
+@routes.add(
+    "POST",
+    f"{ALIAS}/rollback",
+    role="edit",
+    body=json_body(RollbackRequestSchema, optional=True),
+    returns=AliasSchema,
+    refuses=[409],
+)
+def roll_back(name: str, alias: str, body: Arguments) -> dict[str, Any]:
+    """Undo an alias's last promotion
+
+    Doing so again undoes the one before. Moving `production` needs the role `admin`.
+    """
+    check_may_move(alias)
+    with transaction() as session:
+        version = aliases.roll_back(session, name, alias, caller().id, body.get("expected", ...))
+    service().catalog.catch_up()
+    return {"model": name, "alias": alias, "version": version.number}
+
+
+@routes.add("GET", f"{ALIAS}/history", role="edit", query=PageQuerySchema, returns=EventPageSchema)
+def list_alias_moves(name: str, alias: str, query: Arguments) -> Page[Event]:
+    """List an alias's moves, newest first"""
+    with transaction() as session:
+        get_model(session, name)
+        return history.list_events(session, model=name, alias=alias, **query)
 
 
 @routes.add("DELETE", ALIAS, role="admin", status=204)
 def delete_alias(name: str, alias: str) -> None:
     """Remove an alias"""
     with transaction() as session:
-        aliases.delete_alias(session, name, alias)
+        aliases.delete_alias(session, name, alias, caller().id)
     service().catalog.catch_up()

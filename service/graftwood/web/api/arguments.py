@@ -40,11 +40,17 @@ class Body:
 
     schemas: Mapping[str, type[Schema] | dict[str, str]]
     read: Callable[[], Any]
+    required: bool = True
 
 
-def json_body(schema: type[Schema]) -> Body:
+def json_body(schema: type[Schema], *, optional: bool = False) -> Body:
     instance, limit = schema(), Limit(OPTIONS_BYTES, "for a body of options")
-    return Body({JSON: schema}, lambda: load(instance, read_json(limit), "body"))
+
+    def read() -> Arguments:
+        is_absent = not request.content_length and "Transfer-Encoding" not in request.headers
+        return {} if optional and is_absent else load(instance, read_json(limit), "body")
+
+    return Body({JSON: schema}, read, required=not optional)
 
 
 def load(schema: Schema, given: object, place: str) -> Arguments:

@@ -82,7 +82,7 @@ class Routes:
             }
             if body:
                 content = {kind: {"schema": schema} for kind, schema in body.schemas.items()}
-                operation["requestBody"] = {"required": True, "content": content}
+                operation["requestBody"] = {"required": body.required, "content": content}
             documented = self.blueprint.doc(**operation)(requires(role)(handle))
             # Take the description, but not the wrapper that would cost every request a call.
             handle.__dict__["_apidoc"] = documented._apidoc

@@ -131,7 +131,7 @@ def read_again(dataset_id: str, body: Arguments) -> Dataset:
 )
 def delete_dataset(dataset_id: str, query: Arguments) -> None:
     """Delete a dataset and its files"""
-    stored.delete_dataset(service().backend, dataset_id, query["force"])
+    stored.delete_dataset(service().backend, dataset_id, query["force"], caller().id)
 
 
 def _path(part: FileStorage) -> Path:

@@ -2,6 +2,7 @@
 
 from flask import Response
 
+from graftwood.jobs import differences
 from graftwood.registry import evaluations
 from graftwood.registry.paging import Page
 from graftwood.registry.records import Evaluation
@@ -17,6 +18,7 @@ from graftwood.web.api.schemas.inspection import (
     PreviewSchema,
     SplitSchema,
 )
+from graftwood.web.api.schemas.models import DiffQuerySchema, DiffSchema
 from graftwood.web.api.schemas.trees import StageQuerySchema
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
@@ -42,6 +44,20 @@ def get_evaluation(name: str, number: int, evaluation_id: str) -> Evaluation:
     """Read what an evaluate job found"""
     with transaction() as session:
         return evaluations.get_evaluation(session, name, number, evaluation_id)
+
+
+@routes.add(
+    "GET",
+    "/models/<name>/diff",
+    role="edit",
+    query=DiffQuerySchema,
+    returns=DiffSchema,
+    refuses=[409],
+)
+def compare_versions(name: str, query: Arguments) -> Response:
+    """What changed from one version to another"""
+    numbers = query.pop("old"), query.pop("new")
+    return json_response(differences.compare_versions(service().backend, name, numbers, **query))
 
 
 # These three import late, so that a server which only predicts never loads the learner.

@@ -159,6 +159,25 @@ def cancel_job(job_id: str) -> Job:
         return ledger.cancel_job(session, job_id)
 
 
+@routes.add(
+    "POST",
+    "/jobs/<job_id>/retry",
+    role="edit",
+    headers=SubmissionHeadersSchema,
+    returns=JobSchema,
+    status=202,
+    refuses=[409],
+)
+def retry_job(job_id: str) -> Response:
+    """Submit a failed or cancelled job again, as a new job"""
+    with transaction() as session:
+        job = ledger.get_job(session, job_id)
+    if job.state not in ("failed", "cancelled"):
+        detail = f"Only a failed or cancelled job can be retried. This one is {job.state}."
+        raise ConflictError("job_not_retryable", detail)
+    return _submit(job.kind, job.model, job.request)
+
+
 def _submit(kind: str, model: str, options: Arguments) -> Response:
     check_may_move(options.get("promote"))
     job = submit(

@@ -48,5 +48,5 @@ def revoke_key(key_id: str) -> None:
     It stays in the list, with the time at which it was revoked.
     """
     with transaction() as session:
-        keys.revoke_key(session, key_id)
+        keys.revoke_key(session, key_id, caller().id)
     service().catalog.catch_up()

@@ -1,19 +1,20 @@
-"""Reading models, their versions, and each version's trees."""
+"""Models, their versions, and each version's trees."""
 
 from typing import Any
 
 from flask import Response
 
-from graftwood.registry import models, versions
+from graftwood.registry import deletion, models, versions
 from graftwood.registry.aliases import aliases_of
 from graftwood.registry.paging import Page
 from graftwood.registry.records import Model, Version
-from graftwood.web.api.arguments import Arguments
+from graftwood.web.access import caller
+from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import Routes
 from graftwood.web.api.schemas.common import PageQuerySchema, page_of
-from graftwood.web.api.schemas.models import ModelSchema, VersionSchema
+from graftwood.web.api.schemas.models import ModelSchema, NoteSchema, VersionSchema
 from graftwood.web.api.schemas.trees import PruningRecordSchema, StageQuerySchema, TreeSchema
-from graftwood.web.context import transaction
+from graftwood.web.context import service, transaction
 from graftwood.web.responses import JSON
 
 routes = Routes("Models", "A model is a name. Its numbered versions never change.")
@@ -39,6 +40,17 @@ def get_model(name: str) -> Described:
         return _model(models.get_model(session, name), aliases_of(session, [name])[name])
 
 
+@routes.add("DELETE", "/models/<name>", role="admin", status=204, refuses=[409])
+def delete_model(name: str) -> None:
+    """Delete a model and all its versions
+
+    Refused while it has an alias or an unfinished job.
+    """
+    with transaction() as session:
+        deletion.delete_model(session, name, caller().id)
+    service().catalog.catch_up()
+
+
 @routes.add("GET", VERSIONS, role="edit", query=PageQuerySchema, returns=page_of(VersionSchema))
 def list_versions(name: str, query: Arguments) -> Page[Described]:
     """List a model's versions, newest first"""
@@ -53,6 +65,27 @@ def get_version(name: str, number: int) -> Described:
     """Read a version's options, lineage, size and metrics"""
     with transaction() as session:
         version = versions.get_version(session, name, number)
+        return _version(version, aliases_of(session, [name])[name])
+
+
+@routes.add("DELETE", VERSION, role="admin", status=204, refuses=[409])
+def delete_version(name: str, number: int) -> None:
+    """Delete a version
+
+    Refused while an alias points at it. Its number is never used again.
+    """
+    with transaction() as session:
+        deletion.delete_version(session, name, number, caller().id)
+    service().catalog.catch_up()
+
+
+@routes.add(
+    "PUT", f"{VERSION}/note", role="edit", body=json_body(NoteSchema), returns=VersionSchema
+)
+def set_note(name: str, number: int, body: Arguments) -> Described:
+    """Write a version's note"""
+    with transaction() as session:
+        version = versions.set_note(session, name, number, body["note"], caller().id)
         return _version(version, aliases_of(session, [name])[name])
 
 
@@ -90,6 +123,7 @@ def _version(version: Version, aliases: dict[str, int]) -> Described:
         "size": version.metrics["size"],
         "metrics": {name: value for name, value in version.metrics.items() if name != "size"},
         "warnings": version.warnings,
+        "note": version.note,
         "created_by": version.created_by,
         "created_at": version.created_at,
     }

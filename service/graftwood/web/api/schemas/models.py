@@ -1,8 +1,9 @@
 """Models, versions and aliases."""
 
-from marshmallow import Schema, fields
+from marshmallow import Schema, fields, validate
 
-from graftwood.web.api.schemas.common import about, version_number
+from graftwood.web.api.schemas.common import Text, about, version_number
+from graftwood.web.api.schemas.datasets import RowsQuerySchema
 
 
 class ModelSchema(Schema):
@@ -35,11 +36,40 @@ class VersionSchema(Schema):
     size = fields.Nested(SizesSchema)
     metrics = fields.Dict()
     warnings = fields.List(fields.String())
+    note = fields.String()
     created_by = fields.String(allow_none=True, metadata=about("A key's id."))
     created_at = fields.DateTime()
 
 
-class AliasRequestSchema(Schema):
+class NoteSchema(Schema):
+    note = Text(required=True, validate=validate.Length(max=4000))
+
+
+class DiffQuerySchema(RowsQuerySchema):
+    old = version_number(required=True, data_key="from")
+    new = version_number(required=True, data_key="to")
+    dataset = Text(metadata=about("Also find the rows of this dataset whose class changes."))
+
+
+class DiffSchema(Schema):
+    model = fields.String()
+    old = fields.Integer(data_key="from")
+    new = fields.Integer(data_key="to")
+    options = fields.List(fields.Dict(), metadata=about("Those that differ: `{name, from, to}`."))
+    metrics = fields.List(fields.Dict())
+    structure = fields.Dict(metadata=about("Where the two trees part ways."))
+    rows = fields.Dict(allow_none=True, metadata=about("A page of the rows that change class."))
+
+
+class RollbackRequestSchema(Schema):
+    expected = version_number(
+        strict=True,
+        allow_none=True,
+        metadata=about("Fail unless the alias now points here. Null means that it must be new."),
+    )
+
+
+class AliasRequestSchema(RollbackRequestSchema):
     version = version_number(required=True, strict=True)
 
 

@@ -1,0 +1,46 @@
+"""Who did what, and when. An event is written in the transaction that it tells of."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from graftwood.registry.names import check_name, new_id
+from graftwood.registry.paging import PAGE_SIZE, Page, page
+from graftwood.registry.records import Event
+
+ALIAS_ACTIONS = ("promoted", "rolled_back", "alias_removed")
+
+
+def record(
+    session: Session,
+    action: str,
+    actor: str | None,
+    *,
+    model: str | None = None,
+    version: int | None = None,
+    previous: int | None = None,
+    subject: str | None = None,
+) -> None:
+    facts = {"model": model, "version": version, "previous": previous, "subject": subject}
+    session.add(Event(id=new_id("event"), action=action, actor=actor, **facts))
+
+
+def list_events(
+    session: Session,
+    cursor: str | None = None,
+    limit: int = PAGE_SIZE,
+    *,
+    model: str | None = None,
+    alias: str | None = None,
+    with_keys: bool = False,
+) -> Page[Event]:
+    """Newest first. Events about keys are for admins, so they must be asked for."""
+    query = select(Event)
+    if model is not None:
+        check_name("a model", model)
+        query = query.where(Event.model == model)
+    if alias is not None:
+        check_name("an alias", alias)
+        query = query.where(Event.subject == alias, Event.action.in_(ALIAS_ACTIONS))
+    if not with_keys:
+        query = query.where(Event.action.not_in(["key_created", "key_revoked"]))
+    return page(session, query, Event.id, cursor, limit)

@@ -1,0 +1,62 @@
+"""A tree as if-then rules, with the repeated tests on a feature merged."""
+
+from dataclasses import dataclass, replace
+
+from graftwood.trees.document import show_threshold
+from graftwood.trees.kernels.constants import THRESHOLD
+from graftwood.trees.table import Feature
+from graftwood.trees.tree import Tree
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A number or date lies `above` one bound and `up_to` another; a category is among `values`."""
+
+    feature: Feature
+    above: float | None = None
+    up_to: float | None = None
+    values: tuple[str, ...] | None = None
+
+    def bound(self, threshold: float) -> str:
+        return str(show_threshold(self.feature, threshold)).removesuffix(".0")
+
+    def test(self) -> str:
+        """The condition for people, without its feature."""
+        if self.values is not None:
+            listed = ", ".join(self.values)
+            return f"= {listed}" if len(self.values) == 1 else f"in {{{listed}}}"
+        bounds = ((">", self.above), ("≤", self.up_to))
+        return " and ".join(f"{sign} {self.bound(x)}" for sign, x in bounds if x is not None)
+
+    def __str__(self) -> str:
+        return f"{self.feature.name} {self.test()}"
+
+
+def condition_of(tree: Tree, child: int) -> Condition:
+    """What leads to a node from its parent."""
+    parent = tree.parent[child]
+    feature, threshold = tree.features[tree.feature[parent]], float(tree.threshold[parent])
+    if tree.test[parent] != THRESHOLD:
+        return Condition(feature, values=tuple(feature.values[v] for v in tree.group(child)))
+    if child == parent + 1:
+        return Condition(feature, up_to=threshold)
+    return Condition(feature, above=threshold)
+
+
+def conditions(tree: Tree, node: int) -> list[Condition]:
+    """What leads to a node from the root: one for each feature, in the order first tested."""
+    merged: dict[str, Condition] = {}
+    for child in tree.path(node)[1:]:
+        step = condition_of(tree, child)
+        earlier = merged.get(step.feature.name)
+        merged[step.feature.name] = _both(earlier, step) if earlier else step
+    return list(merged.values())
+
+
+def _both(first: Condition, second: Condition) -> Condition:
+    if first.values is not None:
+        allowed = set(second.values or ())
+        return replace(first, values=tuple(v for v in first.values if v in allowed))
+    lows = [x for x in (first.above, second.above) if x is not None]
+    highs = [x for x in (first.up_to, second.up_to) if x is not None]
+    return replace(first, above=max(lows, default=None), up_to=min(highs, default=None))

@@ -1,0 +1,1 @@
+"""The dashboard. Its pages read through the use cases; its forms send changes to the API."""

@@ -1,0 +1,29 @@
+"""Keys, and the history of who did what."""
+
+from flask import Blueprint, render_template, request
+
+from graftwood.registry import history, keys
+from graftwood.web.access import caller, requires
+from graftwood.web.context import transaction
+
+pages = Blueprint("admin", __name__)
+
+
+@pages.get("/keys")
+@requires("admin")
+def list_keys() -> str:
+    with transaction() as session:
+        page = keys.list_keys(session, request.args.get("cursor"))
+    return render_template("keys.html", page=page)
+
+
+@pages.get("/history")
+@requires("edit")
+def list_events() -> str:
+    model, cursor = request.args.get("model"), request.args.get("cursor")
+    with transaction() as session:
+        page = history.list_events(
+            session, cursor, model=model, with_keys=caller().has_role("admin")
+        )
+        names = keys.names_of(session, (event.actor for event in page.items))
+    return render_template("history.html", page=page, names=names, model=model)

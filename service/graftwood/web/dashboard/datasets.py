@@ -1,0 +1,52 @@
+"""Uploading a file, looking it over, and training on it."""
+
+import re
+from pathlib import PurePath
+
+from flask import Blueprint, render_template, request
+
+from graftwood.ingest.schema import CHOICES, COLUMN_TYPES
+from graftwood.jobs import datasets as stored
+from graftwood.registry import datasets, models
+from graftwood.trees.options import GROWTH_OPTIONS, METHODS, PRUNING_OPTIONS
+from graftwood.web.access import requires
+from graftwood.web.context import service, transaction
+
+pages = Blueprint("datasets", __name__)
+PREVIEW_ROWS = 8
+
+
+@pages.get("/datasets")
+@requires("edit")
+def list_datasets() -> str:
+    with transaction() as session:
+        page = datasets.list_datasets(session, request.args.get("cursor"), 50)
+    return render_template("datasets.html", page=page, choices=CHOICES)
+
+
+@pages.get("/datasets/<dataset_id>")
+@requires("edit")
+def show_dataset(dataset_id: str) -> str:
+    dataset = stored.find(backend := service().backend, dataset_id)
+    with transaction() as session:
+        others = datasets.list_datasets(session).items
+        names = [model.name for model in models.list_models(session).items]
+    return render_template(
+        "dataset.html",
+        dataset=dataset,
+        columns=stored.profile_columns(backend, dataset),
+        rows=stored.preview_rows(backend, dataset, 0, PREVIEW_ROWS),
+        others=[each for each in others if each.id != dataset.id],
+        models=names,
+        model=_model_name(dataset.name),
+        types=COLUMN_TYPES,
+        choices=CHOICES,
+        growth=GROWTH_OPTIONS,
+        pruning=PRUNING_OPTIONS,
+        methods=METHODS,
+    )
+
+
+def _model_name(file_name: str) -> str:
+    stem = PurePath(file_name.lower().removesuffix(".gz")).stem
+    return re.sub(r"[^a-z0-9]+", "-", stem).strip("-")[:64] or "model"

@@ -1,0 +1,80 @@
+"""What every page shares: its headers, its helpers, and how it fails."""
+
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import urlencode
+
+from flask import (
+    Blueprint,
+    Flask,
+    g,
+    redirect,
+    render_template,
+    request,
+    send_from_directory,
+    url_for,
+)
+from werkzeug import Response
+
+from graftwood.web.access import csrf_token, requires
+from graftwood.web.dashboard import admin, datasets, jobs, models, signing_in, version, wording
+from graftwood.web.problems import describe
+
+STATIC = Path(__file__).with_name("static")
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+def register_dashboard(app: Flask) -> None:
+    dashboard = Blueprint("dashboard", __name__, template_folder="templates")
+    for module in (signing_in, datasets, jobs, models, version, admin):
+        dashboard.register_blueprint(module.pages)
+    dashboard.after_request(_protect)
+
+    @dashboard.get("/static/<name>")
+    @requires("open")
+    def static_file(name: str) -> Response:
+        return send_from_directory(STATIC, name)
+
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.filters.update(wording.FILTERS)
+    app.jinja_env.globals.update(csrf_token=csrf_token, may=_may, url_with=_url_with, zip=zip)
+    app.register_blueprint(dashboard)
+
+
+def wants_page() -> bool:
+    """Whether a failure should be shown as a page. The pages' scripts ask for JSON."""
+    if request.accept_mimetypes.best == "application/json":
+        return False
+    if request.endpoint:
+        return request.endpoint.startswith("dashboard.")
+    return request.accept_mimetypes.best == "text/html" and not request.path.startswith("/api/")
+
+
+def render_error_page(error: Exception) -> Response:
+    status, _, detail = describe(error)
+    if status == HTTPStatus.UNAUTHORIZED and "Authorization" not in request.headers:
+        back = request.full_path.removesuffix("?") if request.method == "GET" else "/"
+        return redirect(url_for("dashboard.signing_in.sign_in", next=back), 303)
+    page = render_template("error.html", title=HTTPStatus(status).phrase, detail=detail)
+    return _protect(Response(page, status, mimetype="text/html"))
+
+
+def _protect(response: Response) -> Response:
+    response.headers.update(HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
+    return response
+
+
+def _may(role: str) -> bool:
+    return "caller" in g and bool(g.caller.has_role(role))
+
+
+def _url_with(**changes: str) -> str:
+    """This page, with some of its query changed."""
+    return f"{request.path}?{urlencode(request.args.to_dict() | changes)}"

@@ -1,0 +1,51 @@
+"""Jobs as they run, and what a comparison found."""
+
+from typing import Any
+
+from flask import Blueprint, redirect, render_template, request
+from werkzeug import Response
+
+from graftwood.jobs import ledger
+from graftwood.registry.keys import names_of
+from graftwood.web.access import requires
+from graftwood.web.context import transaction
+from graftwood.web.dashboard.plot import Plot, Point
+from graftwood.web.dashboard.wording import method, percent
+
+pages = Blueprint("jobs", __name__)
+
+
+@pages.get("/jobs")
+@requires("edit")
+def list_jobs() -> str:
+    state = request.args.get("state")
+    with transaction() as session:
+        page = ledger.list_jobs(session, request.args.get("cursor"), 50, state=state)
+        names = names_of(session, (job.submitted_by for job in page.items))
+    return render_template("jobs.html", page=page, names=names, states=ledger.STATES, state=state)
+
+
+@pages.get("/jobs/<job_id>")
+@requires("edit")
+def show_job(job_id: str) -> str | Response:
+    with transaction() as session:
+        job = ledger.get_job(session, job_id)
+        names = names_of(session, [job.submitted_by])
+    if "open" in request.args and job.kind in ("train", "prune") and job.result:
+        return redirect(f"/models/{job.model}/versions/{job.result['version']}")
+    ranking = (job.result or {}).get("ranking", [])
+    return render_template("job.html", job=job, names=names, plot=_error_by_size(ranking))
+
+
+def _error_by_size(ranking: list[dict[str, Any]]) -> Plot | None:
+    points = [
+        Point(
+            each["leaves"],
+            each["error_rate"],
+            f"{each['rank']}. {method(each)}: {percent(each['error_rate'])}",
+            "chosen" if each["rank"] == 1 else "near" if each["near_best"] else "",
+        )
+        for each in reversed(ranking)  # so that the winner is drawn on top
+        if each["leaves"] is not None
+    ]
+    return Plot.by_size(points, "Cross-validated error") if points else None

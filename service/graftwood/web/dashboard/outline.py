@@ -1,0 +1,124 @@
+"""The part of a tree that the viewer asks for, so that a large tree is never sent whole."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from graftwood.trees.explain import evidence
+from graftwood.trees.rules import condition_of
+from graftwood.trees.tree import Tree
+
+MIXED_CLASSES = 8
+MOST_MATCHES = 200
+Decision = Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """`decisions` and `fates` are by node. A fate is what pruning made of a grown node."""
+
+    tree: Tree
+    decisions: Mapping[int, Sequence[Decision]] = field(default_factory=dict)
+    fates: Sequence[str] | None = None
+
+    @classmethod
+    def of_pruned(cls, tree: Tree, decisions: Iterable[Decision]) -> Self:
+        return cls(tree, _by_node(decisions, "pruned_node"))
+
+    @classmethod
+    def of_grown(cls, tree: Tree, decisions: Sequence[Decision]) -> Self:
+        by_node = _by_node(decisions, "grown_node")
+        return cls(tree, by_node, _fates(tree, by_node) if decisions else None)
+
+    def opened(self, root: int, budget: int, levels: int | None = None) -> list[int]:
+        """The root's children, and more below the heaviest tests until the budget is spent.
+
+        What pruning cut away is opened last.
+        """
+        tree, waiting = self.tree, [(False, 0.0, root)]
+        shown: list[int] = []
+        while waiting:
+            *_, node = heapq.heappop(waiting)
+            children = tree.children(node).tolist()
+            is_deep = levels is not None and tree.depth[node] - tree.depth[root] >= levels
+            if node == root or not (is_deep or len(shown) + len(children) > budget):
+                shown += children
+                for child in children:
+                    is_cut = self.fates is not None and self.fates[child] == "cut"
+                    heapq.heappush(waiting, (is_cut, -tree.weight[child], child))
+        return shown
+
+    def around(self, nodes: Iterable[int]) -> list[int]:
+        """What must be drawn for these nodes to show: every branch of each test above them."""
+        above = {test for node in nodes for test in self.tree.path(node)[:-1]}
+        return [child for test in above for child in self.tree.children(test).tolist()]
+
+    def search(self, text: str) -> tuple[list[int], int]:
+        """The heaviest nodes whose feature, class or branch holds the text, and how many do."""
+        tree, text = self.tree, text.casefold()
+
+        def holding(names: Iterable[str]) -> list[int]:
+            return [index for index, name in enumerate(names) if text in name.casefold()]
+
+        found = np.isin(tree.feature, holding(feature.name for feature in tree.features))
+        found |= tree.is_leaf & np.isin(tree.label, holding(tree.classes))
+        owners = np.repeat(np.arange(len(tree)), np.diff(tree.group_start))
+        tested = tree.feature[tree.parent[owners]]
+        for index in np.unique(tested).tolist():
+            wanted = np.isin(tree.group_values, holding(tree.features[index].values))
+            found[owners[wanted & (tested == index)]] = True
+        nodes = np.flatnonzero(found)
+        return nodes[np.argsort(-tree.weight[nodes], kind="stable")][:MOST_MATCHES].tolist(), len(
+            nodes
+        )
+
+    def describe(self, node: int) -> dict[str, Any]:
+        tree, counts = self.tree, self.tree.counts[node]
+        largest = np.sort(np.argsort(-counts, kind="stable")[:MIXED_CLASSES]).tolist()
+        return {
+            "id": node,
+            "parent": int(tree.parent[node]),
+            "branch": condition_of(tree, node).test() if node else "",
+            "feature": None if tree.is_leaf[node] else tree.features[tree.feature[node]].name,
+            "label": int(tree.label[node]),
+            "mix": [[label, float(counts[label])] for label in largest if counts[label] > 0],
+            "below": int(tree.end[node]) - node - 1,
+            "fate": self.fates[node] if self.fates else "raised" if tree.grafted[node] else "",
+            **evidence(tree, node),
+        }
+
+
+def _by_node(decisions: Iterable[Decision], key: str) -> dict[int, list[Decision]]:
+    by_node = defaultdict(list)
+    for decision in decisions:
+        if decision[key] is not None:
+            by_node[decision[key]].append(decision)
+    return dict(by_node)
+
+
+def _fates(tree: Tree, decisions: Mapping[int, Sequence[Decision]]) -> list[str]:
+    """`leaf` became one, `replaced` gave way to a graft, `raised` moved up by one, `cut` is gone.
+
+    A test may be judged again after a graft above it, so its last decision is the one that holds.
+    """
+    last = {node: judged[-1] for node, judged in decisions.items()}
+    stands = np.zeros(len(tree), np.bool_)
+    for node, decision in last.items():
+        stands[node] = decision["pruned_node"] is not None and decision["action"] != "graft"
+    standing_before = np.concatenate(([0], np.cumsum(stands)))
+    fates, parents = ["cut"] * len(tree), tree.parent.tolist()
+    for node, parent in enumerate(parents):
+        above = fates[parent] if node else ""
+        if node not in last:
+            fates[node] = above if tree.is_leaf[node] and above in ("", "raised") else "cut"
+        elif stands[node] and last[node]["action"] == "prune":
+            fates[node] = "leaf"
+        elif stands[node]:
+            fates[node] = "raised" if above in ("raised", "replaced") else ""
+        elif standing_before[tree.end[node]] > standing_before[node]:
+            fates[node] = "replaced"
+    return fates

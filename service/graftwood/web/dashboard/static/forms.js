@@ -1,0 +1,98 @@
+// Sends forms to the API. The page stays as it is on a refusal, so what was typed is kept.
+
+export async function ask(url, options = {}) {
+  const response = await fetch(url, { ...options, headers: { Accept: "application/json", ...options.headers } })
+    .catch(() => { throw new Error("The server cannot be reached. Try again."); });
+  const isJson = response.headers.get("Content-Type")?.includes("json");
+  const text = await response.text();
+  const answer = isJson && text ? JSON.parse(text) : text;
+  if (!response.ok) throw new Error(answer.detail ?? `The server answered ${response.status}.`);
+  return answer;
+}
+
+export function confirmed(question) {
+  const dialog = document.getElementById("confirm");
+  dialog.querySelector("p").textContent = question;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+}
+
+function valueOf(field) {
+  if (field.validity.badInput) throw new Error(`${field.name} must be a number.`);
+  if (field.type === "number") return field.valueAsNumber;
+  if (field.dataset.type === "json") return JSON.parse(field.value);
+  if (field.dataset.type === "list") return field.value.split(",").map((each) => each.trim());
+  return field.type === "file" ? field.files[0] : field.value;
+}
+
+// A name such as growth.min_cases is a path in the body. `data-key` adds a step that may hold dots.
+function bodyOf(form) {
+  const body = JSON.parse(form.dataset.body ?? "{}");
+  for (const field of form.querySelectorAll("[name]:not(:disabled, [name=csrf_token], [data-type=path])")) {
+    if (field.value === (field.dataset.was ?? "") || (field.type === "checkbox" && !field.checked)) continue;
+    const steps = [...field.name.split("."), ...("key" in field.dataset ? [field.dataset.key] : [])];
+    const last = steps.pop();
+    const holder = steps.reduce((at, step) => (at[step] ??= {}), body);
+    const value = field.type === "checkbox" ? [...(holder[last] ?? []), field.value] : valueOf(field);
+    Object.defineProperty(holder, last, { value, enumerable: true, configurable: true }); // even __proto__
+  }
+  return body;
+}
+
+function multipart(body) {
+  const parts = new FormData();
+  for (const [name, value] of Object.entries(body)) parts.append(name, Array.isArray(value) ? JSON.stringify(value) : value);
+  return parts;
+}
+
+const filled = (template, find) => template.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(find(name)));
+
+async function send(form, button) {
+  const [method, path] = (button?.dataset.api ?? form.dataset.api).split(" ");
+  const headers = { "X-CSRF-Token": form.elements.csrf_token.value };
+  const body = bodyOf(form);
+  for (const name of button?.dataset.omit?.split(" ") ?? []) delete body[name];
+  if (form.dataset.upload && body.file) {
+    const dataset = await ask("/api/v1/datasets", { method: "POST", headers, body: multipart({ file: body.file }) });
+    body[form.dataset.upload] = dataset.id;
+    delete body.file;
+  }
+  const url = filled(path, (name) => form.elements[name].value.trim());
+  if (form.enctype === "multipart/form-data") return ask(url, { method, headers, body: multipart(body) });
+  return ask(url, { method, headers: { ...headers, "Content-Type": "application/json" }, body: JSON.stringify(body) });
+}
+
+function show(form, answer) {
+  const { into, show: field, then } = form.dataset;
+  if (into) {
+    const place = document.getElementById(into);
+    // A fragment comes from our own templates, which escape what users wrote.
+    if (field) place.textContent = answer[field]; else place.innerHTML = answer;
+    place.parentElement.hidden = false;
+    form.dispatchEvent(new Event("answered"));
+  } else if (then) location.assign(filled(then, (name) => answer[name]));
+  else location.reload();
+}
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target, button = event.submitter;
+  if (!form.dataset.api) return;
+  event.preventDefault();
+  if (form.ariaBusy || (form.dataset.confirm && !(await confirmed(form.dataset.confirm)))) return;
+  const error = form.querySelector(".error"), label = button?.textContent;
+  error.hidden = true;
+  form.ariaBusy = "true";
+  const slow = setTimeout(() => button && (button.textContent = "Working…"), 400);
+  try {
+    show(form, await send(form, button));
+  } catch (failure) {
+    error.textContent = failure.message;
+    error.hidden = false;
+    error.scrollIntoView({ block: "nearest" });
+  } finally {
+    clearTimeout(slow);
+    if (button) button.textContent = label;
+    form.ariaBusy = null;
+  }
+});

@@ -1,0 +1,54 @@
+// Ties a page's trees to its tables, its Try it form and its slider.
+import { counted } from "./drawing.js";
+import { ask } from "./forms.js";
+import { Viewer } from "./viewer.js";
+
+const viewers = {};
+for (const element of document.querySelectorAll(".viewer")) {
+  const viewer = (viewers[element.id] = new Viewer(element));
+  viewer.ready = viewer.attempt(viewer.start());
+}
+
+document.getElementById("print")?.addEventListener("click", () => print());
+
+document.addEventListener("click", async ({ target }) => {
+  const viewer = viewers[target.dataset.viewer];
+  if (!viewer) return;
+  viewer.element.scrollIntoView({ block: "center" });
+  viewer.attempt(viewer.reveal([Number(target.dataset.node)]).then((node) => viewer.select(node)));
+});
+
+document.getElementById("try")?.addEventListener("answered", async () => {
+  const answer = document.querySelector("[data-lit]");
+  await viewers.pruned.ready;
+  await viewers.pruned.attempt(viewers.pruned.light(answer.dataset.lit.split(",").map(Number)));
+  answer.scrollIntoView({ block: "nearest" });
+});
+
+async function openSlider(place) {
+  place.textContent = "Working out the pruning path…";
+  try {
+    place.innerHTML = await ask(place.dataset.url);
+  } catch (error) {
+    place.textContent = error.message;
+    return;
+  }
+  const viewer = new Viewer(place.querySelector(".viewer")), range = place.querySelector("[type=range]");
+  const steps = JSON.parse(range.dataset.steps), { parameter } = range.dataset;
+  let waiting;
+  range.oninput = () => {
+    const step = steps[range.value], setting = Number(step[parameter].toPrecision(3));
+    range.ariaValueText = place.querySelector("output").textContent = `${setting} gives ${counted(step.leaves)} ${step.leaves === 1 ? "leaf" : "leaves"}`;
+    place.querySelectorAll(".plot circle").forEach((dot, at) => dot.classList.toggle("chosen", at === range.valueAsNumber));
+    range.form.dataset.body = JSON.stringify({ pruning: step.pruning });
+    clearTimeout(waiting);
+    waiting = setTimeout(() => viewer.attempt(viewer.start({ [parameter]: step[parameter] })), 80);
+  };
+  range.oninput();
+}
+
+const slider = document.getElementById("slider");
+if (slider) {
+  slider.querySelector("button").onclick = () => openSlider(slider);
+  if ("eager" in slider.dataset) viewers.pruned.ready.then(() => openSlider(slider));
+}

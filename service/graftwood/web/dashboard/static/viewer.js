@@ -1,0 +1,175 @@
+// A tree that loads its nodes as they are opened, and can be searched and walked by keyboard.
+import { Camera, READABLE, TALLEST } from "./camera.js";
+import { COLUMN, WIDTH, counted, drawEdge, drawNode, layOut } from "./drawing.js";
+import { ask } from "./forms.js";
+
+const MOST_OPENED = 1500;
+
+export class Viewer {
+  constructor(element) {
+    this.element = element;
+    this.svg = element.querySelector("svg");
+    this.status = element.querySelector("[role=status]");
+    this.camera = new Camera(this.svg);
+    this.panel = document.getElementById(`${element.id}-node`);
+    for (const button of element.querySelectorAll("[data-do]")) button.onclick = () => this.attempt(this[button.dataset.do]());
+    const box = element.querySelector("input");
+    box.oninput = () => {
+      clearTimeout(this.typing);
+      this.typing = setTimeout(() => this.attempt(this.search(box.value.trim())), 250);
+    };
+    box.onkeydown = (event) => event.key === "Enter" && this.attempt(this.nextMatch());
+    this.svg.onclick = (event) => {
+      const node = this.nodeAt(event);
+      if (node && !this.camera.wasDragged) this.attempt(event.target.closest(".fold") ? this.toggle(node) : this.select(node));
+    };
+    this.svg.onkeydown = (event) => this.onKey(event);
+  }
+
+  attempt(work) { return Promise.resolve(work).catch((error) => (this.status.textContent = this.status.title = error.message)); }
+  nodeAt(event) { return this.nodes.get(Number(event.target.closest(".node")?.dataset.id)); }
+  fetch(query, path = "") { return ask(`${this.element.dataset.url}/nodes${path}?${new URLSearchParams({ ...this.query, ...query })}`); }
+
+  async start(setting = {}) {
+    const query = (this.query = { stage: this.element.dataset.stage, ...setting });
+    const { nodes } = await this.fetch();
+    if (query !== this.query) return; // the slider has moved on
+    Object.assign(this, { nodes: new Map(), lit: new Set(), matches: [], selected: null, current: 0 });
+    this.take(nodes);
+    this.foldToFit();
+    this.draw();
+    this.camera.fit();
+  }
+
+  // What would run off the frame starts folded: the deepest first, and of those the lightest.
+  foldToFit() {
+    const open = this.shown().filter((node) => node.isOpen && node.above).sort((a, b) => b.x - a.x || a.cases - b.cases);
+    for (const node of open) {
+      const { width, height } = layOut(this.shown());
+      if (width * READABLE <= this.svg.clientWidth && height * READABLE <= TALLEST) return;
+      node.isOpen = false;
+    }
+  }
+
+  shown() {
+    const shown = [], pending = [this.nodes.get(0)];
+    while (pending.length) {
+      const node = pending.pop();
+      shown.push(node);
+      if (node.isOpen) for (const child of node.children.toReversed()) pending.push(child);
+    }
+    return shown;
+  }
+
+  async load(query) {
+    const known = this.nodes, { nodes } = await this.fetch(query);
+    if (known === this.nodes) this.take(nodes);
+  }
+
+  // Nodes come in pre-order, and with all their siblings.
+  take(nodes) {
+    for (const node of nodes) {
+      const above = this.nodes.get(node.parent);
+      if (above) above.isOpen = true;
+      if (this.nodes.has(node.id)) continue;
+      this.nodes.set(node.id, Object.assign(node, { above, children: [] }));
+      above?.children.push(node);
+    }
+    this.draw();
+  }
+
+  draw() {
+    const root = this.nodes.get(0), anchor = this.nodes.get(this.current), before = anchor.y;
+    const shown = this.shown(), hadFocus = this.svg.contains(document.activeElement);
+    this.camera.cover(layOut(shown));
+    const layer = document.createDocumentFragment(), matches = new Set(this.matches);
+    const classes = (node) => `${this.lit.has(node.id) ? "lit" : ""} ${matches.has(node.id) ? "match" : ""}`;
+    for (const node of shown.slice(1)) drawEdge(layer, node, root.cases, classes(node));
+    for (const node of shown) node.element = drawNode(layer, node, classes(node));
+    this.svg.replaceChildren(layer);
+    this.selected?.element.setAttribute("aria-selected", true);
+    anchor.element.tabIndex = 0;
+    if (hadFocus) anchor.element.focus({ preventScroll: true });
+    this.camera.look(this.camera.x, this.camera.y + anchor.y - (before ?? anchor.y)); // it stays under the pointer
+    this.status.textContent = shown.length > root.below ? "" : `${counted(shown.length)} of ${counted(root.below + 1)} nodes`;
+  }
+
+  visit(node, beyond = 0) {
+    this.nodes.get(this.current).element.tabIndex = -1;
+    this.current = node.id;
+    node.element.tabIndex = 0;
+    this.camera.include(node.x - 30, node.y - 60, node.x + WIDTH + 50 + beyond, node.y + 40);
+  }
+
+  async toggle(node) {
+    if (!node.below) return;
+    this.visit(node, node.isOpen ? 0 : COLUMN);
+    if (!node.children.length) return this.load({ root: node.id });
+    node.isOpen = !node.isOpen;
+    this.draw();
+  }
+
+  async select(node) {
+    this.selected?.element.removeAttribute("aria-selected");
+    this.selected = node;
+    node.element.setAttribute("aria-selected", true);
+    this.visit(node);
+    if (!this.panel) return;
+    const html = await this.fetch({}, `/${node.id}`);
+    if (this.selected === node) this.panel.innerHTML = html;
+  }
+
+  async reveal(ids) {
+    await this.load({ reveal: ids.join(",") });
+    this.visit(this.nodes.get(ids[0]));
+    return this.nodes.get(ids[0]);
+  }
+
+  async light(ids) {
+    await this.reveal(ids);
+    this.lit = new Set();
+    for (const id of ids) for (let node = this.nodes.get(id); node; node = node.above) this.lit.add(node.id);
+    this.draw();
+  }
+
+  async search(text) {
+    this.text = text;
+    const { matches, total } = text ? await this.fetch({ search: text }) : { matches: [] };
+    if (text !== this.text) return;
+    Object.assign(this, { matches, total, place: -1 });
+    this.draw();
+    if (text) await this.nextMatch();
+  }
+
+  async nextMatch() {
+    if (!this.matches.length) return (this.status.textContent = "No match");
+    this.place = (this.place + 1) % this.matches.length;
+    await this.reveal([this.matches[this.place]]);
+    this.status.textContent = `${this.place + 1} of ${counted(this.total)}; Enter for the next`;
+  }
+
+  onKey(event) {
+    const node = this.nodeAt(event);
+    if (!node || event.ctrlKey || event.metaKey || event.altKey) return;
+    const go = (to) => { if (to) { this.visit(to); to.element.focus({ preventScroll: true }); } };
+    const sibling = (step) => node.above?.children[node.above.children.indexOf(node) + step];
+    const action = {
+      ArrowLeft: () => go(node.above),
+      ArrowRight: () => (node.isOpen ? go(node.children[0]) : this.toggle(node)),
+      ArrowUp: () => go(sibling(-1)),
+      ArrowDown: () => go(sibling(1)),
+      Enter: () => this.select(node),
+      " ": () => this.toggle(node),
+      "+": () => this.zoomIn(),
+      "-": () => this.zoomOut(),
+    }[event.key];
+    if (!action) return;
+    event.preventDefault();
+    this.attempt(action());
+  }
+
+  async unfold() { await this.load({ budget: MOST_OPENED }); this.camera.fit(0.3); }
+  fit() { this.camera.fit(0.02); }
+  zoomIn() { this.camera.zoom(1.3); }
+  zoomOut() { this.camera.zoom(1 / 1.3); }
+}

@@ -1,0 +1,95 @@
+"""Figures and options as the pages word them."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from graftwood.ingest.wording import counted
+from graftwood.trees.options import ALGORITHMS, METHODS, Growth
+
+NONE = "\N{EN DASH}"
+LEARNERS = {"c45": "C4.5", "id3": "ID3", "cart": "CART"}
+PRUNERS = {
+    "ebp": "error-based pruning",
+    "pep": "pessimistic pruning",
+    "ccp": "cost-complexity pruning",
+    "rep": "reduced-error pruning",
+    "mep": "minimum-error pruning",
+    "cvp": "critical-value pruning",
+    "none": "no pruning",
+}
+
+
+def percent(share: float | None) -> str:
+    return NONE if share is None else f"{share:.1%}"
+
+
+def count(cases: float | None) -> str:
+    """Missing values divide cases, so a count need not be whole."""
+    if cases is None:
+        return NONE
+    return f"{cases:.2g}" if cases < 0.1 else f"{cases:,.1f}".removesuffix(".0")
+
+
+def figure(number: float | None, places: int = 3) -> str:
+    if number is None:
+        return NONE
+    return f"{number:.3g}" if 0 < abs(number) < 10 ** (1 - places) else f"{number:,.{places}f}"
+
+
+def value(given: object) -> str:
+    """A cell or an option, exactly."""
+    if given is None or given == []:
+        return NONE
+    return given if isinstance(given, str) else orjson.dumps(given).decode().removesuffix(".0")
+
+
+def when(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else NONE
+
+
+def method(options: Mapping[str, Any]) -> str:
+    """The learner and the pruner, each with the options that are not its defaults."""
+    growth, pruning = options.get("growth"), options.get("pruning")
+    if not growth or not pruning:
+        return "Imported"
+    usual = Growth(growth["algorithm"], **ALGORITHMS[growth["algorithm"]]).as_dict()
+    weights = ", class weights" if options.get("class_weights") else ""
+    return (
+        f"{LEARNERS[growth['algorithm']]}{_unusual(growth, usual)}, {PRUNERS[pruning['method']]}"
+        f"{_unusual(pruning, METHODS[pruning['method']])}{weights}"
+    )
+
+
+def _unusual(options: Mapping[str, Any], usual: Mapping[str, Any]) -> str:
+    changed = [
+        name.replace("_", " ") + ("" if given is True else f" {_brief(given)}")
+        for name, given in options.items()
+        if given != usual.get(name, given)
+    ]
+    return f" ({', '.join(changed)})" if changed else ""
+
+
+def _brief(given: object) -> str:
+    return "off" if given is False else f"{given:.3g}" if isinstance(given, float) else str(given)
+
+
+def held_out(metrics: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """The fairest report that a version has."""
+    reports = (metrics["test"], metrics["cross_validation"])
+    return next((report for report in reports if report and report["held_out"]), None)
+
+
+def source(report: Mapping[str, Any]) -> str:
+    if not report["held_out"]:
+        return "its own rows, so not held out"
+    where = f"{report['folds']}-fold cross-validation" if "folds" in report else "a test dataset"
+    return where + (", optimistic" if report["optimistic"] else "")
+
+
+FILTERS: dict[str, Any] = {
+    each.__name__: each
+    for each in (percent, count, counted, figure, value, when, method, held_out, source)
+} | {"pruner": PRUNERS.get, "learner": LEARNERS.get}

@@ -1,0 +1,119 @@
+"""What a person does who never uses curl."""
+
+import re
+
+from playwright.sync_api import expect
+
+from graftwood.commands.demo_table import demo_csv
+
+ATTACK = "<img src=x onerror=alert(1)>"
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def upload(page, name, content):
+    page.goto("/datasets")
+    file = {"name": name, "mimeType": "text/csv", "buffer": content}
+    page.locator(".drop input").set_input_files(file)
+    press(page, "Upload")
+    expect(page.locator("h1")).to_have_text(name)
+
+
+def test_from_upload_to_rollback(page, embedded):
+    def production():
+        return embedded.client.call("GET", "/models/journey")["aliases"]["production"]
+
+    upload(page, "journey.csv", demo_csv())
+    page.get_by_label("Type of purpose").select_option("ignored")
+    first = page.url
+    press(page, "Apply changes")
+    expect(page).not_to_have_url(first)
+    expect(page.get_by_label("Type of purpose")).to_have_value("ignored")
+    press(page, "Train")
+    page.wait_for_url("/models/journey/versions/1")
+    expect(page.locator(".tiles")).to_contain_text("10-fold cross-validation")
+
+    page.locator("#pruned .node").first.click()
+    expect(page.locator("#pruned-node tr.won")).to_contain_text("credit_score")
+    expect(page.locator("#grown .node.cut").first).to_be_attached()
+    expect(page.locator("#pruning table")).to_contain_text("Cut to a leaf")
+
+    page.locator("#slider [type=range]").press("End")
+    expect(page.locator("#slider output")).to_have_text("0.001 gives 2 leaves")
+    expect(page.locator("#preview .node")).to_have_count(3)
+    press(page, "Save as a new version")
+    page.wait_for_url("/models/journey/versions/2")
+    page.get_by_role("textbox", name="Note").fill("Small enough for the committee")
+    press(page, "Save note")
+    expect(page.locator("p.note")).to_have_text("Small enough for the committee")
+
+    page.get_by_role("link", name="what changed").click()
+    expect(page.locator("main")).to_contain_text("pruning.confidence")
+    press(page, "Find them")
+    expect(page.locator("#rows b").first).to_have_text(re.compile(r"[1-9]\d* of 600 rows"))
+
+    page.goto("/models/journey")
+    press(page, "Promote version 2")
+    assert production() == 1
+    press(page, "Confirm")
+    expect(page.locator("#aliases a")).to_have_text("version 2")
+    assert production() == 2
+
+    page.goto("/models/journey/versions/1")
+    page.locator("#try").get_by_label("credit_score").fill("700")
+    page.locator("#try").get_by_label("employment").fill("astronaut")
+    press(page, "Predict")
+    expect(page.locator("#answer")).to_contain_text("“astronaut” was never seen in training")
+    expect(page.locator("#pruned .node.lit")).to_have_count(2)
+
+    file = {"name": "new.csv", "mimeType": "text/csv", "buffer": demo_csv(1)}
+    page.get_by_label("A new file").set_input_files(file)
+    press(page, "Score")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the scores").click()
+    assert len(download.value.path().read_text().splitlines()) == 601
+
+    page.goto("/models/journey")
+    press(page, "Roll back to version 1")
+    press(page, "Confirm")
+    expect(page.locator("#aliases a")).to_have_text("version 1")
+    assert production() == 1
+    page.goto("/history")
+    expect(page.locator("tbody tr").first).to_contain_text("back from version 2 to version 1")
+
+
+def test_a_refused_form_keeps_what_was_typed_and_a_comparison_is_ranked(page, console):
+    upload(page, "ranked.csv", b"\n".join(demo_csv().splitlines()[:80]))
+    page.get_by_label("Model name").fill("Bad Name")
+    page.get_by_label("Folds").fill("2")
+    press(page, "Find the best tree")
+    expect(page.locator("#train .error")).to_contain_text("lower-case")
+    assert "422" in console.pop()
+    expect(page.get_by_label("Folds")).to_have_value("2")
+    page.get_by_label("Model name").fill("ranked")
+    press(page, "Find the best tree")
+    expect(page.locator("tr.won")).to_contain_text("near best")
+    expect(page.locator(".plot circle")).to_have_count(page.locator("tr:has(td.n)").count())
+
+
+def test_markup_in_names_and_values_stays_text(page, embedded):
+    rows = "".join(f"{ATTACK}{n % 2},{ATTACK}c{n % 2}\n" for n in range(20))
+    upload(page, f"{ATTACK}.csv", f"{ATTACK},y{ATTACK}\n{rows}".encode())
+    dataset = page.url
+    page.get_by_label("Model name").fill("markup")
+    press(page, "Train")
+    page.wait_for_url("/models/markup/versions/1")
+    page.locator("#pruned .node").first.click()
+    page.locator("#try [data-key]").fill(ATTACK)
+    press(page, "Predict")
+    for place in ("#pruned .node title", "#pruned-node", "#answer", "#rules", "#preview svg"):
+        expect(page.locator(place).first).to_contain_text(ATTACK)
+    assert page.locator("main img").count() == 0
+    embedded.client.call("PUT", "/models/markup/versions/1/note", {"note": ATTACK})
+    embedded.client.call("POST", "/keys", {"name": ATTACK, "role": "edit"})
+    for path in (dataset, "/models/markup", "/models/markup/diff?from=1&to=1", "/keys", "/history"):
+        page.goto(path)
+        expect(page.locator("main")).to_contain_text(ATTACK)
+        assert page.locator("main img").count() == 0

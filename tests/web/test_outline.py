@@ -1,0 +1,43 @@
+"""What the dashboard says of pruning agrees with the pruned tree."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from graftwood.ingest.read import read_upload
+from graftwood.ingest.tables import training_table
+from graftwood.trees.learn import train
+from graftwood.trees.recipe import parse_recipe
+from graftwood.web.dashboard.outline import Outline
+from graftwood.web.dashboard.verdicts import verdict
+from tests.support.conformance import FOLDER
+
+PRUNINGS = [{"method": method} for method in ("ebp", "pep", "rep", "mep")] + [
+    {"confidence": 0.05},
+    {"method": "ccp", "alpha": 0.005},
+    {"method": "cvp", "critical_value": 0.3},
+]
+
+
+@pytest.mark.parametrize("pruning", PRUNINGS, ids=str)
+def test_the_tests_shown_as_standing_are_those_of_the_pruned_tree(pruning):
+    def tests(tree, nodes):
+        return Counter((tree.feature[n], str(tree.threshold[n]), bool(g)) for n, g in nodes)
+
+    for file in FOLDER.glob("synthetic/*.csv"):
+        recipe = parse_recipe({"pruning": pruning})
+        learned = train(training_table(read_upload(file, file.name)).table, recipe)
+        grown, pruned, decisions = (
+            learned.grown,
+            learned.pruned,
+            learned.pruning_record()["decisions"],
+        )
+        fates = Outline.of_grown(grown, decisions).fates
+        standing = [n for n in np.flatnonzero(~grown.is_leaf) if fates[n] in ("", "raised")]
+        assert tests(grown, ((n, fates[n]) for n in standing)) == tests(
+            pruned, ((n, pruned.grafted[n]) for n in np.flatnonzero(~pruned.is_leaf))
+        )
+        for decision in decisions:
+            opening = {"keep": "Kept", "prune": "Cut", "graft": "Grafted"}[decision["action"]]
+            assert verdict(decision, recipe.pruning.method).startswith(opening)
