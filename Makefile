@@ -12,7 +12,7 @@ run: .venv/installed
 	@exec $(BIN)/graftwood serve --demo $(ARGS)
 
 # The kernels are compiled first, or every test process would compile them side by side.
-test: .venv/installed-dev
+test: .venv/installed-dev .venv/kserve/installed
 	$(BIN)/python -m graftwood.jobs.compiling
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
@@ -55,3 +55,9 @@ $(BIN)/uv:
 .venv/installed-bench: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable '.[dev,bench]'
 	@touch $@ .venv/installed
+
+# KServe's client would hold shared libraries back by years, so it gets an environment of its own.
+.venv/kserve/installed: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing -p $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet -p $(@D)/bin/python kserve==0.21.0
+	@touch $@

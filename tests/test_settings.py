@@ -6,7 +6,6 @@ import pytest
 
 from graftwood.errors import InputError
 from graftwood.ingest.schema import Limits
-from graftwood.jobs.upload import limits_of
 from graftwood.settings import Settings, variable
 
 
@@ -25,7 +24,7 @@ def test_home_holds_everything_that_is_not_moved(tmp_path):
     assert settings.embedded
     assert settings.database_url == f"sqlite:///{tmp_path}/graftwood.db"
     assert settings.storage_url == f"{tmp_path}/files"
-    assert limits_of(settings) == Limits()
+    assert settings.limits == Limits()
 
 
 def test_values_are_parsed_and_secrets_are_not_shown():

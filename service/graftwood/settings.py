@@ -12,6 +12,7 @@ from urllib.parse import quote
 import platformdirs
 
 from graftwood.errors import InputError
+from graftwood.ingest.schema import Limits
 
 T = TypeVar("T")
 MIB, GIB = 2**20, 2**30
@@ -41,6 +42,15 @@ def _switch(text: str) -> bool:
     if text.lower() not in ("true", "1", "false", "0"):
         raise ValueError(f"must be true or false, not {text!r}")
     return text.lower() in ("true", "1")
+
+
+def _one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(f"must be {' or '.join(choices)}, not {text!r}")
+        return text.lower()
+
+    return parse
 
 
 def _url(*schemes: str) -> Callable[[str], str]:
@@ -109,12 +119,19 @@ class Settings:
     cache_versions: int = _setting(
         256, _count, "How many versions each server process keeps in memory."
     )
+    traffic_days: int = _setting(30, _count, "How long each version's traffic counts are kept.")
+    log_format: str = _setting("text", _one_of("text", "json"), "Whether logs are text or JSON.")
+    log_level: str = _setting(
+        "info", _one_of("debug", "info", "warning", "error"), "The least level that is logged."
+    )
     max_upload_bytes: int = _setting(GIB, _count, "The largest upload.")
     max_unpacked_bytes: int = _setting(4 * GIB, _count, "The largest upload once unpacked.")
     max_rows: int = _setting(20_000_000, _count, "The most rows in a dataset.")
     max_columns: int = _setting(5_000, _count, "The most columns in a dataset.")
     max_classes: int = _setting(1_000, _count, "The most classes in a target.")
-    max_predict_bytes: int = _setting(64 * MIB, _count, "The largest prediction request.")
+    max_predict_bytes: int = _setting(
+        64 * MIB, _count, "The largest prediction request or imported tree."
+    )
     max_job_seconds: float = _setting(3600.0, _seconds, "The longest that a job may run.")
 
     def __post_init__(self) -> None:
@@ -127,6 +144,16 @@ class Settings:
     def embedded(self) -> bool:
         """Whether `serve` runs a worker of its own, on a broker in `home`."""
         return self.broker_url is None
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(
+            upload_bytes=self.max_upload_bytes,
+            unpacked_bytes=self.max_unpacked_bytes,
+            rows=self.max_rows,
+            columns=self.max_columns,
+            classes=self.max_classes,
+        )
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:

@@ -25,12 +25,14 @@ def test_from_upload_to_rollback(page, embedded):
     def production():
         return embedded.client.call("GET", "/models/journey")["aliases"]["production"]
 
-    upload(page, "journey.csv", demo_csv())
-    page.get_by_label("Type of purpose").select_option("ignored")
+    names, *rows = demo_csv().splitlines(keepends=True)
+    coded = b"".join(b"%d,%s" % (1000 + n % 9, row) for n, row in enumerate(rows))
+    upload(page, "journey.csv", b"postcode," + names + coded)
+    page.get_by_label("Type of postcode").select_option("ignored")
     first = page.url
     press(page, "Apply changes")
     expect(page).not_to_have_url(first)
-    expect(page.get_by_label("Type of purpose")).to_have_value("ignored")
+    expect(page.get_by_label("Type of postcode")).to_have_value("ignored")
     press(page, "Train")
     page.wait_for_url("/models/journey/versions/1")
     expect(page.locator(".tiles")).to_contain_text("10-fold cross-validation")

@@ -77,6 +77,6 @@ def test_refusals_name_their_cause(graftwood, tmp_path):
         (graftwood("migrate", home=tmp_path / "file"), str(tmp_path / "file")),
         (graftwood("migrate", database_url=nowhere), "Connection refused"),
     ]:
-        assert result.exit_code == 1
+        assert result.exit_code == (3 if cause == "Connection refused" else 1)
         assert cause in result.stderr
         assert "hunter2" not in result.output

@@ -12,6 +12,7 @@ from graftwood.errors import GraftwoodError
 from graftwood.jobs.backend import Backend
 from graftwood.jobs.compiling import prepare_kernels
 from graftwood.jobs.kinds import WORK, load_work
+from graftwood.logs import configure_logs
 from graftwood.registry.migration import check_migrated
 from graftwood.settings import Settings
 from graftwood_worker.app import create_app
@@ -29,6 +30,7 @@ def main(concurrency: int) -> None:
     """Run jobs until stopped. SIGTERM hands running jobs back to the queue."""
     try:
         settings = Settings.from_environment()
+        configure_logs(settings)
         backend = Backend(settings)
         check_migrated(backend.database)
         backend.close()
@@ -49,7 +51,6 @@ def main(concurrency: int) -> None:
         # holding it stalls the rest for good. Threads die together, and `serve` replaces them.
         pool_cls="threads" if settings.embedded else "prefork",
         concurrency=concurrency,
-        loglevel="WARNING" if settings.embedded else "INFO",
         quiet=True,
         without_gossip=True,
         without_mingle=True,

@@ -41,6 +41,8 @@ def create_app(settings: Settings) -> Any:
     def run(job_id: str) -> None:
         run_job(backend(), job_id, lambda: stopping.value)
 
+    # With a receiver here, Celery leaves logging as it finds it.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_shutting_down.connect(stop, weak=False)
     app.task(name=TASK, shared=False)(run)
     return app

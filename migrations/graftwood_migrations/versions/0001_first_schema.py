@@ -1,4 +1,4 @@
-"""Datasets, models, versions, evaluations, aliases, keys, sign-ins, events and jobs."""
+"""Every table of the first release."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -37,7 +37,7 @@ def upgrade() -> None:
         sa.Column("model", sa.Text, nullable=False),
         sa.Column("number", sa.Integer, nullable=False),
         sa.Column("parent", sa.Integer),
-        sa.Column("dataset", sa.Text, nullable=False),
+        sa.Column("dataset", sa.Text),
         sa.Column("job", sa.Text),
         sa.Column("options", sa.JSON, nullable=False),
         sa.Column("metrics", sa.JSON, nullable=False),
@@ -124,6 +124,22 @@ def upgrade() -> None:
         sa.Index("ix_events_model_id", "model", "id"),
     )
     op.create_table(
+        "traffic",
+        sa.Column("version_id", sa.Text, nullable=False),
+        sa.Column("hour", sa.Integer, nullable=False),
+        sa.Column("counts", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("version_id", "hour", name="pk_traffic"),
+        sa.ForeignKeyConstraint(
+            ["version_id"], ["versions.id"], name="fk_traffic_version_id", ondelete="CASCADE"
+        ),
+    )
+    op.create_table(
+        "totals",
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("value", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_totals"),
+    )
+    op.create_table(
         "jobs",
         sa.Column("id", sa.Text, nullable=False),
         sa.Column("kind", sa.Text, nullable=False),
@@ -144,6 +160,7 @@ def upgrade() -> None:
         sa.Column("idempotency_digest", sa.Text),
         sa.Column("request_digest", sa.Text, nullable=False),
         sa.Column("submitted_by", sa.Text),
+        sa.Column("request_id", sa.Text),
         sa.Column("created_at", sa.Double, nullable=False),
         sa.Column("started_at", sa.Double),
         sa.Column("finished_at", sa.Double),

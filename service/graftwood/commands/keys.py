@@ -7,6 +7,7 @@ import click
 from sqlalchemy.orm import Session
 
 from graftwood.commands.database import open_database
+from graftwood.commands.terminal import show_table
 from graftwood.registry.keys import create_key, list_keys, revoke_key
 from graftwood.settings import Settings
 
@@ -30,9 +31,7 @@ def show() -> None:
     for key in keys:
         revoked = f"{key.revoked_at:%Y-%m-%d}" if key.revoked_at else "-"
         rows.append((key.id, key.role, f"{key.created_at:%Y-%m-%d}", revoked, key.name))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    show_table(rows)
 
 
 def revoke(key_id: str) -> None:

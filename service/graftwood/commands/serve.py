@@ -7,6 +7,7 @@ import click
 
 from graftwood.commands.listener import free_listener
 from graftwood.commands.supervisor import Supervisor
+from graftwood.logs import configure_logs
 from graftwood.settings import Settings
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
     settings = Settings.from_environment()
+    configure_logs(settings)
     listener = free_listener(host, port)
     with ExitStack() as stack:
         # Starting is mostly importing, so the API does its own while this process does the rest.

@@ -12,10 +12,11 @@ from graftwood.ingest.convert import unnamed
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.names import match_names
 from graftwood.ingest.schema import Column, ColumnType, Dataset, Limits, ReadOptions
-from graftwood.ingest.tables import feature_cells
+from graftwood.ingest.tables import Prepared, feature_cells, labelled_table
 from graftwood.ingest.values import SPACES, to_number
 from graftwood.ingest.wording import shown, suggestion
-from graftwood.trees.table import Feature, Floats
+from graftwood.trees.table import Feature, Floats, Table
+from graftwood.trees.tree import Tree
 
 
 def read_by_model(
@@ -49,6 +50,18 @@ def read_by_model(
         cells |= {column.name: column for column in typed.frame.get_columns()}
     columns = tuple(Column(name, kinds[name]) for name in cells)
     return Dataset(pl.DataFrame(list(cells.values())), columns, reading=options)
+
+
+def labelled_by_model(
+    grid: Grid,
+    options: ReadOptions,
+    like: Table | Tree,
+    weight: str | None,
+    training: ReadOptions | None,
+) -> Prepared:
+    """Cases to test or prune with, in the features and classes of `like`."""
+    data = read_by_model(grid, options, like.features, like.target, weight, training)
+    return labelled_table(data, like.features, like.target, like.classes, weight)
 
 
 def cells_to_predict(

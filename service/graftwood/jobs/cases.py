@@ -9,11 +9,11 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError
 from graftwood.ingest import schema
-from graftwood.ingest.by_model import read_by_model
-from graftwood.ingest.tables import Prepared, labelled_table, training_table
+from graftwood.ingest.by_model import labelled_by_model
+from graftwood.ingest.tables import Prepared, training_table
 from graftwood.jobs.backend import Backend
 from graftwood.jobs.datasets import find, original_grid
-from graftwood.jobs.upload import limits_of, load_dataset
+from graftwood.jobs.upload import load_dataset
 from graftwood.registry.records import Dataset, Version
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
@@ -21,8 +21,17 @@ from graftwood.trees.tree import Tree
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
+def dataset_of(version: Version) -> str:
+    if version.dataset is None:
+        detail = (
+            f"This needs the rows of version {version.number}, but it was imported without them."
+        )
+        raise ConflictError("dataset_gone", detail)
+    return version.dataset
+
+
 def require_training_data(session: Session, backend: Backend, version: Version) -> None:
-    dataset = session.get(Dataset, version.dataset)
+    dataset = session.get(Dataset, dataset_of(version))
     if dataset is None or not backend.storage.has(dataset.parquet_digest):
         raise ConflictError(
             "dataset_gone",
@@ -32,12 +41,16 @@ def require_training_data(session: Session, backend: Backend, version: Version) 
 
 
 def training_cases(backend: Backend, dataset_id: str, options: Mapping[str, Any]) -> Prepared:
-    data, limits = load_dataset(backend, find(backend, dataset_id)), limits_of(backend.settings)
+    data, limits = load_dataset(backend, find(backend, dataset_id)), backend.settings.limits
     return training_table(data, options["target"], options["ignore"], limits, options["weight"])
 
 
 def other_cases(
-    backend: Backend, option: str, options: Mapping[str, Any], like: Table | Tree, training: str
+    backend: Backend,
+    option: str,
+    options: Mapping[str, Any],
+    like: Table | Tree,
+    training: str | None,
 ) -> Prepared | None:
     """The dataset that `option` names, if any, read by the features and classes of `like`.
 
@@ -47,23 +60,16 @@ def other_cases(
         return None
     grid, reading = original_grid(backend, find(backend, options[option]))
     try:
-        data = read_by_model(
-            grid,
-            reading,
-            like.features,
-            like.target,
-            options["weight"],
-            reading_of(backend, training),
-        )
-        return labelled_table(data, like.features, like.target, like.classes, options["weight"])
+        trained = reading_of(backend, training)
+        return labelled_by_model(grid, reading, like, options["weight"], trained)
     except InputError as error:
         raise InputError(error.code, f"`{option}`: {error.detail}") from error
 
 
-def reading_of(backend: Backend, dataset_id: str) -> schema.ReadOptions | None:
+def reading_of(backend: Backend, dataset_id: str | None) -> schema.ReadOptions | None:
     """How a training dataset was read, if it is still there."""
     with backend.database.transaction() as session:
-        dataset = session.get(Dataset, dataset_id)
+        dataset = session.get(Dataset, dataset_id) if dataset_id else None
     return schema.ReadOptions(**dataset.reading) if dataset else None
 
 

@@ -11,8 +11,8 @@ from graftwood.ingest.spreadsheet import SHEET_COLUMNS, SHEET_ROWS
 from graftwood.ingest.tables import Choice, choose_columns, table_of
 from graftwood.ingest.wording import shown, suggestion
 from graftwood.jobs.backend import Backend
-from graftwood.jobs.cases import require_training_data
-from graftwood.jobs.upload import columns_of, limits_of, load_dataset
+from graftwood.jobs.cases import dataset_of, require_training_data
+from graftwood.jobs.upload import columns_of, load_dataset
 from graftwood.registry.aliases import PRODUCTION, aliases_of, check_movable
 from graftwood.registry.datasets import get_dataset
 from graftwood.registry.models import get_model
@@ -45,11 +45,11 @@ def check_prune(session: Session, backend: Backend, model: str, request: Request
     """An option that is absent is the parent's. One that is null is turned off."""
     _only(request, "version", "pruning", "pruning_dataset", "decision", *EVALUATION, "promote")
     parent = get_version(session, model, request["version"])
+    require_training_data(session, backend, parent)
     classes, needed = _signature(session, parent)
     options = {**parent.options, "pruning": None, **request}
     recipe = parse_recipe(options, classes)
-    require_training_data(session, backend, parent)
-    holdout = _pruning_dataset(session, request, recipe, parent.dataset, needed)
+    holdout = _pruning_dataset(session, request, recipe, dataset_of(parent), needed)
     grown_on_all = parent.metrics["rows_grown_on"] == parent.metrics["rows"]
     if recipe.pruning.method == "rep" and holdout is None and grown_on_all:
         raise InputError(
@@ -133,7 +133,7 @@ def _data(
     """The options that pick the cases, the classes if known, and the columns that are used."""
     dataset = get_dataset(session, request["dataset"])
     ignore, weight = list(request.get("ignore") or ()), request.get("weight")
-    limits = limits_of(backend.settings)
+    limits = backend.settings.limits
     target, features = choose_columns(
         columns_of(dataset), request.get("target"), ignore, limits, weight
     )

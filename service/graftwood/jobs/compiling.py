@@ -14,10 +14,7 @@ from graftwood.trees.document import from_document
 from graftwood.trees.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
 
-NOTICE = (
-    "Compiling the learner, which takes up to a minute, once. "
-    "Pages, uploads and predictions work meanwhile, and jobs wait."
-)
+NOTICE = "Compiling the learner, which takes up to a minute, once. Only training waits for it."
 
 
 def prepare_kernels(say: Callable[[str], None]) -> None:

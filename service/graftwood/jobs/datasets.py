@@ -14,7 +14,7 @@ from graftwood.ingest.profile import as_json, profile
 from graftwood.ingest.read import read_grid
 from graftwood.ingest.schema import ReadOptions
 from graftwood.jobs.backend import Backend
-from graftwood.jobs.upload import columns_of, limits_of, load_dataset, upload_dataset
+from graftwood.jobs.upload import columns_of, load_dataset, upload_dataset
 from graftwood.registry import datasets
 from graftwood.registry.records import Dataset
 
@@ -63,7 +63,7 @@ def read_again(
 
 def original_grid(backend: Backend, dataset: Dataset) -> tuple[Grid, ReadOptions]:
     """The upload's cells before they were given types."""
-    options, limits = ReadOptions(**dataset.reading), limits_of(backend.settings)
+    options, limits = ReadOptions(**dataset.reading), backend.settings.limits
     with _upload_of(backend, dataset) as (path, names):
         return read_grid(path, dataset.name, names, options, limits)
 

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 
 from sqlalchemy.orm import Session
@@ -14,6 +15,7 @@ from graftwood.jobs import ledger, tasks
 from graftwood.jobs.backend import Backend
 from graftwood.jobs.kinds import WORK, Store, load_work
 from graftwood.jobs.sweeper import advance
+from graftwood.logs import request_id
 from graftwood.registry.records import Job
 from graftwood.settings import variable
 from graftwood.trees.monitor import Monitor, StoppedError
@@ -29,7 +31,11 @@ def run_job(backend: Backend, job_id: str, stopping: Callable[[], bool] = lambda
     if job is None:
         return
     _advance(backend, job.parent)  # queue the next task, for any worker that is free
-    Attempt(backend, job, stopping).run()
+    cause = request_id.set(job.request_id)
+    try:
+        Attempt(backend, job, stopping).run()
+    finally:
+        request_id.reset(cause)
     _advance(backend, job.parent or job.id)
 
 
@@ -49,13 +55,24 @@ class Attempt:
         self.over = threading.Event()
 
     def run(self) -> None:
-        watcher = threading.Thread(target=self._watch, name="lease", daemon=True)
+        job, began = self.job, time.monotonic()
+        facts = {"job": job.id, "kind": job.kind, "model": job.model, "attempt": job.attempt}
+        level = logging.DEBUG if job.parent else logging.INFO
+        log.log(
+            level, "Job %s (%s %s) started.", job.id, job.kind, job.model, extra={"facts": facts}
+        )
+        watcher = threading.Thread(target=copy_context().run, args=[self._watch], daemon=True)
         watcher.start()
         try:
             self._work()
         finally:
             self.over.set()
             watcher.join()
+        seconds = round(time.monotonic() - began, 3)
+        facts |= {"seconds": seconds}
+        log.log(
+            level, "Job %s left the worker after %s s.", job.id, seconds, extra={"facts": facts}
+        )
 
     def _work(self) -> None:
         try:
@@ -117,6 +134,8 @@ class Attempt:
             ledger.release(session, self.claim)
 
     def _fail(self, code: str, detail: str) -> None:
+        # The detail may quote a cell, so it is for the job's row alone.
+        log.warning("Job %s failed: %s.", self.job.id, code, extra={"facts": {"code": code}})
         self._end(lambda session: ledger.fail(session, self.claim, code, detail))
 
     def _release(self) -> None:

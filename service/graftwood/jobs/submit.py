@@ -13,6 +13,7 @@ from graftwood.errors import ConflictError, UnavailableError
 from graftwood.jobs.backend import Backend
 from graftwood.jobs.kinds import CHECKS
 from graftwood.jobs.sweeper import publish
+from graftwood.logs import request_id
 from graftwood.registry.clock import Now
 from graftwood.registry.database import insert
 from graftwood.registry.models import ensure_model
@@ -56,6 +57,7 @@ def submit(
             idempotency_digest=idempotency_digest,
             request_digest=request_digest,
             submitted_by=submitted_by,
+            request_id=request_id.get(),
         )
         job: Job | None = session.scalar(new.on_conflict_do_nothing().returning(Job))
         if job is None:  # a twin got there first

@@ -41,6 +41,7 @@ def divide(session: Session, claim: ledger.Claim, tasks: Tasks) -> None:
             parent=job.id,
             request=request,
             request_digest=job.request_digest,
+            request_id=job.request_id,
             state=ledger.WAITING,
         )
         for index, request in enumerate(tasks.requests)

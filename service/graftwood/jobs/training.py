@@ -8,23 +8,17 @@ from sqlalchemy.orm import Session
 from graftwood.ingest.tables import Prepared
 from graftwood.jobs import cases
 from graftwood.jobs.backend import Backend
-from graftwood.jobs.checks import same_rows_refusal
-from graftwood.jobs.evaluating import assess, mark_optimistic
+from graftwood.jobs.evaluating import mark_optimistic
 from graftwood.jobs.kinds import Store
+from graftwood.jobs.learning import learn_and_measure
 from graftwood.registry import aliases, versions
 from graftwood.registry.records import Job, Version
 from graftwood.trees import learn
 from graftwood.trees.document import to_document
-from graftwood.trees.evaluation.importance import feature_importance
-from graftwood.trees.evaluation.report import cross_validate
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.recipe import parse_recipe
 
 LOADED, LEARNED = 0.1, 0.9  # a job's progress
-ROUGH_FOLDS = (
-    "Cross-validation repeats this version's options on its dataset alone, so its trees were not "
-    "grown and pruned on the same share of rows as this one. A `test_dataset` measures this tree."
-)
 
 
 def train(backend: Backend, job: Job, monitor: Monitor) -> Store:
@@ -37,7 +31,7 @@ def prune(backend: Backend, job: Job, monitor: Monitor) -> Store:
     with backend.database.transaction() as session:
         parent = versions.get_version(session, job.model, job.request["version"])
     changes = {k: v for k, v in job.request.items() if k not in ("version", "promote")}
-    draft = make_draft(backend, parent.dataset, parent.options | changes, monitor, parent)
+    draft = make_draft(backend, cases.dataset_of(parent), parent.options | changes, monitor, parent)
     earlier = parent.metrics["cross_validation"]
     if earlier and earlier["optimistic"]:  # its growth was chosen on these same rows
         mark_optimistic(draft.metrics)
@@ -49,7 +43,7 @@ def restore(backend: Backend, version: Version) -> tuple[Prepared, learn.Grown]:
     with backend.database.transaction() as session:
         tree = versions.read_tree(session, version.id, "grown")
         rows = versions.read_document(session, version.id, "rows")
-    prepared = cases.training_cases(backend, version.dataset, version.options)
+    prepared = cases.training_cases(backend, cases.dataset_of(version), version.options)
     recipe = parse_recipe(version.options, tree.classes)
     grown_on = cases.cases_grown_on(prepared, rows, version)
     return prepared, learn.Grown.from_stored(tree, prepared.table, recipe, grown_on)
@@ -62,57 +56,24 @@ def make_draft(
     monitor: Monitor,
     parent: Version | None = None,
 ) -> versions.Draft:
-    """Grow a tree, or take the parent's; prune it; and evaluate it as `options` ask."""
     grown = None
     if parent is None:
         prepared = cases.training_cases(backend, dataset, options)
     else:
         prepared, grown = restore(backend, parent)
-    table, folds = prepared.table, options["folds"]
-    recipe = parse_recipe(options, table.classes)
     # Read first, so that a bad cell is found before the long work.
-    test = cases.other_cases(backend, "test_dataset", options, table, dataset)
-    pruning = cases.other_cases(backend, "pruning_dataset", options, table, dataset)
-    holdout = pruning.table if pruning else None
-    if holdout is not None and cases.fingerprint(holdout) == cases.fingerprint(table):
-        raise same_rows_refusal()
+    test = cases.other_cases(backend, "test_dataset", options, prepared.table, dataset)
+    pruning = cases.other_cases(backend, "pruning_dataset", options, prepared.table, dataset)
     monitor.report(LOADED)
-
-    middle = LOADED + (LEARNED - LOADED) / (1 + (folds or 0))
-    if grown is None:
-        learned = learn.train(table, recipe, monitor.part(LOADED, middle), holdout)
-    else:
-        learned = learn.prune_again(grown, recipe, monitor.part(LOADED, middle), holdout)
-    rows = cases.rows_document(prepared, learned.cases, holdout)
-    warnings = [*prepared.warnings, *learned.warnings]
-    if pruning:
-        warnings += [f"`pruning_dataset`: {warning}" for warning in pruning.warnings]
-    metrics: dict[str, Any] = {
-        "rows": len(table),
-        "rows_grown_on": len(learned.cases),
-        "rows_without_target": prepared.rows_without_target,
-        "rows_without_weight": prepared.rows_without_weight,
-        **learned.metrics(),
-        "importance": feature_importance(learned.pruned),
-        "cross_validation": None,
-        "test": None,
-    }
-    if folds:
-        report = cross_validate(table, recipe, folds, monitor.part(middle, LEARNED))
-        metrics["cross_validation"] = report | {"held_out": True, "optimistic": False}
-        if holdout is not None or (len(learned.cases) < len(table) and not recipe.sets_aside):
-            warnings.append(ROUGH_FOLDS)
-    if test:
-        report, cautions = assess(learned.pruned, test, rows)
-        metrics["test"] = report | {"dataset": options["test_dataset"]}
-        warnings += [f"`test_dataset`: {caution}" for caution in cautions]
-
+    learned, metrics, warnings, rows = learn_and_measure(
+        prepared, options, monitor.part(LOADED, LEARNED), test, pruning, grown
+    )
     pruned = to_document(learned.pruned)
     parts: dict[versions.Part, bytes] = {
         "grown": _grown_part(backend, learned, parent),
         "pruned": versions.pack(pruned),
         "pruning": versions.pack(learned.pruning_record()),
-        "signature": versions.pack({k: pruned[k] for k in ("target", "classes", "features")}),
+        "signature": versions.pack_signature(pruned),
         "rows": versions.pack(rows),
     }
     number = parent.number if parent else None

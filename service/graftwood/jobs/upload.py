@@ -15,17 +15,6 @@ from graftwood.registry import history
 from graftwood.registry.datasets import lock_files
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset
-from graftwood.settings import Settings
-
-
-def limits_of(settings: Settings) -> schema.Limits:
-    return schema.Limits(
-        upload_bytes=settings.max_upload_bytes,
-        unpacked_bytes=settings.max_unpacked_bytes,
-        rows=settings.max_rows,
-        columns=settings.max_columns,
-        classes=settings.max_classes,
-    )
 
 
 def upload_dataset(
@@ -47,7 +36,7 @@ def upload_dataset(
             file_name=file_name,
             names_path=str(names_path) if names_path else None,
             options=(options or schema.ReadOptions()).as_dict(),
-            limits=vars(limits_of(backend.settings)),
+            limits=vars(backend.settings.limits),
             parquet_path=file.name,
         )
         # The upload is hashed and copied while it is read, but is stored only if that succeeds.

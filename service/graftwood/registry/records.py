@@ -66,7 +66,7 @@ class Version(Record):
     model: Mapped[str] = mapped_column(ForeignKey("models.name"))
     number: Mapped[int]
     parent: Mapped[int | None]
-    dataset: Mapped[str] = mapped_column(index=True)
+    dataset: Mapped[str | None] = mapped_column(index=True)  # null if it was imported
     job: Mapped[str | None] = mapped_column(unique=True)
     options: Mapped[dict[str, Any]]
     metrics: Mapped[dict[str, Any]]
@@ -150,6 +150,25 @@ class Event(Record):
     created_at: Mapped[datetime] = mapped_column(default=Now())
 
 
+class Traffic(Record):
+    __tablename__ = "traffic"
+
+    version_id: Mapped[str] = mapped_column(
+        ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True
+    )
+    hour: Mapped[int] = mapped_column(primary_key=True)  # since 1970
+    counts: Mapped[dict[str, Any]]
+
+
+class Total(Record):
+    """A count that every server adds to. Its name is a JSON list of its kind and labels."""
+
+    __tablename__ = "totals"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[int] = mapped_column(BigInteger)
+
+
 class Job(Record):
     """What a user asked for or, if it has a `parent`, one task of that job."""
 
@@ -177,6 +196,7 @@ class Job(Record):
     idempotency_digest: Mapped[str | None] = mapped_column(unique=True)
     request_digest: Mapped[str]
     submitted_by: Mapped[str | None]
+    request_id: Mapped[str | None]  # of the request that submitted it, for the logs
     created_at: Mapped[datetime] = mapped_column(default=Now())
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]

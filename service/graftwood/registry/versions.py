@@ -28,7 +28,7 @@ MAX_NUMBER = 2**31 - 1
 class Draft:
     """A version before it has a number. Parts are packed here, outside any transaction."""
 
-    dataset: str
+    dataset: str | None
     options: dict[str, Any]
     metrics: dict[str, Any]
     warnings: list[Any]
@@ -38,6 +38,10 @@ class Draft:
 
 def pack(document: object) -> bytes:
     return zlib.compress(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY), level=1)
+
+
+def pack_signature(tree_document: Mapping[str, Any]) -> bytes:
+    return pack({key: tree_document[key] for key in ("target", "classes", "features")})
 
 
 def add_version(
@@ -108,8 +112,18 @@ def read_json(session: Session, version_id: str, part: Part) -> bytes:
     query = select(VersionPart.content).filter_by(version_id=version_id, name=part)
     content = session.scalar(query)
     if content is None:
-        raise NotFoundError("version_not_found", "That version no longer exists.")
+        raise _gone()
     return zlib.decompress(content)
+
+
+def model_of(session: Session, version_id: str) -> str:
+    if model := session.scalar(select(Version.model).filter_by(id=version_id)):
+        return model
+    raise _gone()
+
+
+def _gone() -> NotFoundError:
+    return NotFoundError("version_not_found", "That version no longer exists.")
 
 
 def read_document(session: Session, version_id: str, part: Part) -> dict[str, Any]:

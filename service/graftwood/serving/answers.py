@@ -1,12 +1,16 @@
 """One version's answers to rows and to columns."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from graftwood.ingest.batches import Batch, Columns, read_columns, read_rows
 from graftwood.ingest.cells import RowReader, sent_value
 from graftwood.serving.kernel import FEWEST_ROWS, KERNEL
 from graftwood.serving.results import Answer, Results, describe_error, describe_fallback
+from graftwood.serving.watching import Watch
 from graftwood.trees import explain as explaining
 from graftwood.trees.document import describe_feature
 from graftwood.trees.predictor import Prediction, Predictor
@@ -17,8 +21,8 @@ from graftwood.trees.tree import Tree
 class Answerer:
     """Made once for a version. Threads may share it."""
 
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+    def __init__(self, tree: Tree, watch: Watch | None = None) -> None:
+        self.tree, self._watch = tree, watch
         self._reader = RowReader(tree.features)
         self.feature_names = self._reader.names
         self._predictor = Predictor(tree)
@@ -27,8 +31,8 @@ class Answerer:
 
     def signature(self) -> dict[str, Any]:
         """What a caller must send, and the classes that it may get."""
-        features = [describe_feature(feature) for feature in self._tree.features]
-        return {"target": self._tree.target, "classes": self._tree.classes, "features": features}
+        features = [describe_feature(feature) for feature in self.tree.features]
+        return {"target": self.tree.target, "classes": self.tree.classes, "features": features}
 
     def answer(
         self,
@@ -44,22 +48,36 @@ class Answerer:
             return self._by_row(self._predict(batch, False, missing, on_error)), batch.warnings
         cells, errors, warnings = self._reader.read(rows, strict, on_error)
         answers: list[Answer] = []
+        decided, watch = [], self._watch
         for index, row in enumerate(rows):
             if error := errors.get(index):
                 answers.append({"error": describe_error(error)})
                 continue
             prediction = self._predictor.predict_row(cells[index], missing)
             node = prediction.node
+            if node is not None:
+                decided.append(node)
             if node is None or prediction.missing or prediction.fallback:
                 answer = self._describe(prediction, row)
+                if watch:
+                    divided_at = self._predictor.descend(cells[index], 0) if node is None else None
+                    watch.count_unusual(answer, divided_at)
             elif node in self._at_leaf:
                 answer = self._at_leaf[node]
             else:
                 answer = self._at_leaf[node] = self._describe(prediction, row)
             if explain:
-                answer = answer | {"explain": explaining.explain(self._tree, prediction)}
+                answer = answer | {"explain": explaining.explain(self.tree, prediction)}
             answers.append(answer)
+        if watch:
+            watch.count_request(decided)
         return answers, warnings
+
+    def unwatched(self) -> "Answerer":
+        """For a case that someone is only trying out."""
+        twin = copy.copy(self)
+        twin._watch = None
+        return twin
 
     def answer_columns(
         self,
@@ -73,7 +91,7 @@ class Answerer:
         return self._predict(batch, explain, missing, on_error)
 
     def _predict(self, batch: Batch, explain: bool, missing: str | None, on_error: str) -> Results:
-        tree, predictor, explanations = self._tree, self._predictor, None
+        tree, predictor, explanations = self.tree, self._predictor, None
         if batch.errors:  # Their answers are dropped, so spare them a blend of every leaf.
             batch.cells[:, list(batch.errors)] = UNSEEN
         if explain:
@@ -84,11 +102,17 @@ class Answerer:
                 for row, cells in enumerate(batch.cells.T.tolist())
             ]
         predictions = KERNEL.predict(predictor, batch.cells, missing)
-        return Results(tree, batch, predictions, explanations, on_error == "row")
+        results = Results(tree, batch, predictions, explanations, on_error == "row")
+        if self._watch:
+            blends = divided_at = np.flatnonzero(predictions.nodes < 0)
+            if len(blends):
+                divided_at = KERNEL.predict(predictor, batch.cells.take(blends, 1), "stop").nodes
+            self._watch.count_batch(results, blends, divided_at)
+        return results
 
     def _by_row(self, results: Results) -> list[Answer]:
         predictions, at_leaf = results.predictions, self._at_leaf
-        missing, fallbacks, errors = results.missing(), results.fallbacks(), results.errors()
+        missing, fallbacks, errors = results.missing(), results.fallbacks, results.errors()
         unusual = {*missing, *fallbacks, *errors}
 
         def describe(row: int, node: int) -> Answer:
@@ -109,7 +133,7 @@ class Answerer:
         ]
 
     def _describe(self, prediction: Prediction, row: dict[str, Any]) -> Answer:
-        tree, fallback = self._tree, None
+        tree, fallback = self.tree, None
         if prediction.fallback:
             node, feature, reason = prediction.fallback
             fallback = describe_fallback(
@@ -128,7 +152,7 @@ class Answerer:
         missing: list[str],
         fallback: Answer | None,
     ) -> Answer:
-        classes = self._tree.classes
+        classes = self.tree.classes
         return {
             "class": classes[label],
             "probabilities": dict(zip(classes, probabilities, strict=True)),

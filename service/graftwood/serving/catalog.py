@@ -10,12 +10,13 @@ from graftwood.registry.keys import Caller, digest
 from graftwood.registry.migration import check_migrated
 from graftwood.registry.revision import current_revision
 from graftwood.registry.snapshot import Snapshot, load_snapshot
-from graftwood.registry.versions import read_document
+from graftwood.registry.versions import model_of, read_tree
 from graftwood.serving.answers import Answerer
 from graftwood.serving.cache import Cache
 from graftwood.serving.mirror import Mirror
+from graftwood.serving.recorder import Recorder
+from graftwood.serving.watching import Watch
 from graftwood.settings import Settings
-from graftwood.trees.document import from_document
 
 UNREAD = Snapshot(-1, {}, {}, {})
 
@@ -23,7 +24,8 @@ UNREAD = Snapshot(-1, {}, {}, {})
 class Catalog:
     """What is not found in memory is looked for again in a fresh read: a miss is never cached."""
 
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: Database, settings: Settings, recorder: Recorder) -> None:
+        self._recorder = recorder
         self._database, self._admin_key = database, settings.admin_key
         self._answerers = Cache(self._compile, settings.cache_versions)
         self._mirror = Mirror(self._read, UNREAD, settings.max_stale_seconds)
@@ -57,10 +59,14 @@ class Catalog:
             number, version_id = _resolve(self._mirror.fresh(), model, choice)
         return number, self._answerers.get(version_id)
 
+    def numbers(self, model: str) -> list[int]:
+        return sorted(self._mirror.known().versions.get(model, ()))
+
     def _compile(self, version_id: str) -> Answerer:
         with self._database.transaction() as session:
-            document = read_document(session, version_id, "pruned")
-        return Answerer(from_document(document))
+            tree = read_tree(session, version_id)
+            model = model_of(session, version_id)
+        return Answerer(tree, Watch(model, version_id, tree, self._recorder.active))
 
     def _read(self, last: Snapshot) -> Snapshot:
         if last is UNREAD:

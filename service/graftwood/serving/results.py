@@ -1,6 +1,7 @@
 """A batch's predictions, and the parts of an answer that only some rows have."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,9 @@ class Results:
     def __len__(self) -> int:
         return len(self.predictions.labels)
 
+    def classes(self) -> list[Any]:
+        return list(np.array(self.tree.classes, object)[self.predictions.labels].tolist())
+
     def missing(self) -> dict[int, list[str]]:
         found: dict[int, list[str]] = {}
         features, errors = self.tree.features, self.batch.errors
@@ -49,6 +53,7 @@ class Results:
                 found.setdefault(row, []).append(features[feature].name)
         return found
 
+    @cached_property
     def fallbacks(self) -> dict[int, Answer]:
         tree, nodes, found = self.tree, self.predictions.fallback_nodes, {}
         for row in np.flatnonzero(nodes >= 0).tolist():
@@ -71,7 +76,7 @@ class Results:
     def by_column(self) -> Answer:
         """For JSON, with NumPy arrays as lists. A failed row is null in all but `error`."""
         classes, predictions = self.tree.classes, self.predictions
-        labels = np.array(classes, object)[predictions.labels].tolist()
+        labels = self.classes()
         nodes = predictions.nodes.tolist()
         for row in np.flatnonzero(predictions.nodes < 0).tolist():
             nodes[row] = None
@@ -85,7 +90,7 @@ class Results:
             "probabilities": dict(zip(classes, probabilities, strict=True)),
             "node": nodes,
             "missing": missing,
-            "fallback": self.spread(self.fallbacks()),
+            "fallback": self.spread(self.fallbacks),
         }
         if self.explanations is not None:
             columns["explain"] = self.explanations

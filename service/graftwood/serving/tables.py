@@ -57,9 +57,7 @@ def _frame(results: Results, missing: pl.Series) -> pl.DataFrame:
     if failed := list(results.batch.errors):
         answered = pl.Series(results.spread(dict.fromkeys(failed, False), True))
         columns = [c.zip_with(answered, c.clear(len(c))) for c in columns]
-    fallbacks = results.fallbacks()
-    for fallback in fallbacks.values():
-        fallback["value"] = _text(fallback["value"])
+    fallbacks = {row: f | {"value": _text(f["value"])} for row, f in results.fallbacks.items()}
     columns += [missing, *_flatten(results, "fallback", fallbacks, _FALLBACK)]
     if results.explanations is not None:
         columns.append(pl.Series("explain", list(map(_text, results.explanations)), pl.String))

@@ -77,14 +77,18 @@ def _nodes(tree: Tree) -> list[dict[str, Any]]:
     return nodes
 
 
-def from_document(document: Mapping[str, Any]) -> Tree:
-    """Read a document that Graftwood wrote. Keys that this release does not know are ignored."""
+def check_format(document: Mapping[str, Any]) -> None:
     if document["format"] > FORMAT:
         raise InputError(
             "newer_format",
             f"The tree has format {document['format']}, and this release reads up to {FORMAT}. "
             "Upgrade Graftwood to open it.",
         )
+
+
+def from_document(document: Mapping[str, Any]) -> Tree:
+    """Read a document that Graftwood wrote. Keys that this release does not know are ignored."""
+    check_format(document)
     classes, nodes = tuple(document["classes"]), document["nodes"]
     features = tuple(
         Feature(each["name"], each["type"], tuple(each.get("values", ())))

@@ -33,3 +33,13 @@ class Estimate:
 
     def upper_error_rate(self, weight: float, errors: float) -> float:
         return self.errors(weight, errors) / weight if weight > 0 else 0.0
+
+
+def training_figures(cases: float, errors: float, estimated: float) -> dict[str, float]:
+    return {
+        "cases": cases,
+        "errors": errors,
+        "error_rate": errors / cases,
+        "pessimistic_errors": estimated,
+        "pessimistic_error_rate": estimated / cases,
+    }

@@ -8,6 +8,7 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.trees.decision import Decision, parse_decision
+from graftwood.trees.estimate import training_figures
 from graftwood.trees.grown import Grown, grow_for
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.predictor import Predictor
@@ -79,13 +80,7 @@ class Learned:
         estimated = float(tree.weight[tree.is_leaf] @ self._bounds)
         return {
             "size": {"grown": self.source.tree.size(), "pruned": tree.size()},
-            "training": {
-                "cases": cases,
-                "errors": errors,
-                "error_rate": errors / cases,
-                "pessimistic_errors": estimated,
-                "pessimistic_error_rate": estimated / cases,
-            },
+            "training": training_figures(cases, errors, estimated),
         }
 
 

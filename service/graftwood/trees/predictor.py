@@ -71,12 +71,12 @@ class Predictor:
 
     def predict_row(self, cells: Sequence[float], missing: str | None = None) -> Prediction:
         """`cells` follow the tree's features. `missing` overrides the tree's rule."""
-        node = self._descend(cells, 0)
+        node = self.descend(cells, 0)
         if self._steps[node] is None:
             return self._answers.get(node) or self._answers.setdefault(node, self._answer(node))
         return self._work_around(cells, node, missing or self.tree.missing)
 
-    def _descend(self, cells: Sequence[float], node: int) -> int:
+    def descend(self, cells: Sequence[float], node: int) -> int:
         """Go down to a leaf, or to a test where the cell is missing or has no branch."""
         steps = self._steps
         while (step := steps[node]) is not None:
@@ -104,7 +104,7 @@ class Predictor:
         fallback, fallback_share = None, -1.0
         while pending:
             node, share = pending.pop()
-            node = self._descend(cells, node)
+            node = self.descend(cells, node)
             if step := self._steps[node]:
                 feature, cell = step[0], cells[step[0]]
                 if cell != cell:

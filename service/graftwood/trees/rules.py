@@ -1,5 +1,6 @@
 """A tree as if-then rules, with the repeated tests on a feature merged."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from graftwood.trees.document import show_threshold
@@ -47,10 +48,23 @@ def conditions(tree: Tree, node: int) -> list[Condition]:
     """What leads to a node from the root: one for each feature, in the order first tested."""
     merged: dict[str, Condition] = {}
     for child in tree.path(node)[1:]:
-        step = condition_of(tree, child)
-        earlier = merged.get(step.feature.name)
-        merged[step.feature.name] = _both(earlier, step) if earlier else step
+        merged = _with(merged, condition_of(tree, child))
     return list(merged.values())
+
+
+def all_conditions(tree: Tree) -> Iterator[list[Condition]]:
+    """`conditions` of each node in turn, without going down from the root for each."""
+    by_depth: list[dict[str, Condition]] = [{}]
+    yield []
+    for node in range(1, len(tree)):
+        del by_depth[tree.depth[node] :]
+        by_depth.append(_with(by_depth[-1], condition_of(tree, node)))
+        yield list(by_depth[-1].values())
+
+
+def _with(merged: dict[str, Condition], step: Condition) -> dict[str, Condition]:
+    earlier = merged.get(step.feature.name)
+    return merged | {step.feature.name: _both(earlier, step) if earlier else step}
 
 
 def _both(first: Condition, second: Condition) -> Condition:

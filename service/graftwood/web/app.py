@@ -6,32 +6,54 @@ from werkzeug.exceptions import HTTPException
 
 from graftwood.jobs.backend import Backend
 from graftwood.serving.catalog import Catalog
+from graftwood.serving.recorder import Recorder
 from graftwood.settings import Settings
 from graftwood.web.access import guard_routes
 from graftwood.web.api import (
     aliases,
     datasets,
+    exports,
     health,
     history,
     inspection,
+    invocations,
     jobs,
     keys,
+    metrics,
     models,
+    open_inference,
     predictions,
+    traffic,
 )
 from graftwood.web.context import Service
 from graftwood.web.dashboard.frame import register_dashboard, render_error_page, wants_page
+from graftwood.web.observing import observe_routes
 from graftwood.web.openapi import register_api
 from graftwood.web.predicting import PredictionHandler
 from graftwood.web.problems import render_problem
 from graftwood.web.shortcut import Shortcut
 from graftwood.web.uploads import UploadRequest
 
-RESOURCES = (datasets, jobs, predictions, models, inspection, aliases, keys, history, health)
+RESOURCES = (
+    datasets,
+    jobs,
+    predictions,
+    models,
+    inspection,
+    aliases,
+    exports,
+    traffic,
+    keys,
+    history,
+    invocations,
+    open_inference,
+    health,
+    metrics,
+)
 
 
 def create_app(settings: Settings) -> Flask:
-    """Starts a thread, so call it in the process that will serve. The database may be down."""
+    """Starts threads, so call it in the process that will serve. The database may be down."""
     app = Flask(__name__, static_folder=None)
     app.request_class = UploadRequest
     register_api(app, [resource.routes for resource in RESOURCES])
@@ -40,11 +62,13 @@ def create_app(settings: Settings) -> Flask:
     app.register_error_handler(HTTPException, _render_failure)
     app.register_error_handler(Exception, _render_failure)
     backend = Backend(settings)
-    catalog = Catalog(backend.database, settings)
+    recorder = Recorder(backend.database)
+    catalog = Catalog(backend.database, settings, recorder)
     handler = PredictionHandler(catalog, settings.max_predict_bytes)
-    app.extensions["graftwood"] = Service(backend, catalog, handler)
+    app.extensions["graftwood"] = Service(backend, catalog, handler, recorder)
+    observe_routes(app, recorder)
     guard_routes(app, catalog, backend.database)
-    app.wsgi_app = Shortcut(app, catalog, handler)  # type: ignore[method-assign]
+    app.wsgi_app = Shortcut(app, catalog, handler, recorder)  # type: ignore[method-assign]
     return app
 
 

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.jobs.backend import Backend
 from graftwood.serving.catalog import Catalog
+from graftwood.serving.recorder import Recorder
 from graftwood.web.predicting import PredictionHandler
 
 
@@ -16,8 +17,10 @@ class Service:
     backend: Backend
     catalog: Catalog
     predictions: PredictionHandler
+    recorder: Recorder
 
     def close(self) -> None:
+        self.recorder.close()
         self.catalog.close()
         self.backend.close()
 

@@ -14,7 +14,7 @@ from graftwood.web.access import requires
 from graftwood.web.api.blueprint import Routes
 from graftwood.web.api.schemas.common import ProblemSchema
 from graftwood.web.problems import PROBLEM_JSON, STATUSES
-from graftwood.web.responses import json_response
+from graftwood.web.responses import JSON, json_response
 
 DESCRIPTION = """\
 Upload a table, train a decision tree on it, and ask that tree for predictions.
@@ -36,6 +36,9 @@ def register_api(app: Flask, groups: Iterable[Routes]) -> None:
         content = {PROBLEM_JSON: {"schema": ProblemSchema}}
         problem = {"description": HTTPStatus(status).phrase, "content": content}
         api.spec.components.response(f"Problem{status}", problem)
+    error = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
+    refusal = {"description": "A refusal", "content": {JSON: {"schema": error}}}
+    api.spec.components.response("InferenceError", refusal)
     api.DEFAULT_ERROR_RESPONSE_NAME = None  # It describes flask-smorest's errors, not ours.
     for group in groups:
         api.register_blueprint(group.blueprint)

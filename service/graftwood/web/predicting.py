@@ -1,20 +1,24 @@
 """The one handler of prediction requests, from a body's bytes to an answer's. It needs no Flask."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from graftwood.errors import InputError, LimitError
-from graftwood.ingest.batches import ListColumns
+from graftwood.ingest.batches import Columns, ListColumns
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.serving.answers import Answerer
 from graftwood.serving.catalog import Catalog
+from graftwood.serving.results import Answer, Results
 from graftwood.web.api.arguments import Arguments, Limit, load, parse_json
 from graftwood.web.api.schemas.predictions import PredictionRequestSchema
 from graftwood.web.problems import MalformedError
 from graftwood.web.responses import JSON
+
+if TYPE_CHECKING:
+    from graftwood.ingest.bodies import FrameColumns
 
 CSV = "text/csv"
 ARROW_STREAM = "application/vnd.apache.arrow.stream"
@@ -51,37 +55,34 @@ class PredictionHandler:
         version, answerer = self._catalog.choose(model, choice(query))
         answer: dict[str, Any] = {"model": model, "version": version}
         if "rows" in options:
-            self._check_rows(len(options["rows"]), answerer)
-            predictions, answer["warnings"] = answerer.answer(**options)
-            answer["predictions"] = predictions
+            answer["predictions"], answer["warnings"] = self.answer_rows(answerer, **options)
         else:
-            columns = ListColumns(options.pop("columns"))
-            self._check_rows(columns.height, answerer)
-            results = answerer.answer_columns(columns, **options)
+            results = self.answer_columns(answerer, ListColumns(options.pop("columns")), **options)
             answer |= {"warnings": results.batch.warnings, "columns": results.by_column()}
         return orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY), [("Content-Type", JSON)]
+
+    def answer_rows(
+        self, answerer: Answerer, rows: Sequence[Any], **options: Any
+    ) -> tuple[list[Answer], list[str]]:
+        self._check_rows(len(rows), answerer)
+        return answerer.answer(rows, **options)
+
+    def answer_columns(self, answerer: Answerer, columns: Columns, **options: Any) -> Results:
+        self._check_rows(columns.height, answerer)
+        return answerer.answer_columns(columns, **options)
 
     def _reply_table(
         self, model: str, query: Mapping[str, Any], options: Arguments, kind: str, content: bytes
     ) -> Reply:
-        from graftwood.ingest.bodies import read_arrow, read_csv  # Polars is slow to import
         from graftwood.serving.tables import write_arrow, write_csv
 
         version, answerer = self._catalog.choose(model, choice(query))
-        try:
-            columns = read_csv(content) if kind == CSV else read_arrow(content, self.limit.size)
-        except InputError as error:
-            if error.code in ("invalid_arrow", "unreadable_file"):
-                raise MalformedError(error.code, error.detail) from None
-            raise
-        self._check_rows(columns.height, answerer)
-        results = answerer.answer_columns(columns, **options)
+        columns = read_table(kind, content, self.limit.size)
+        results = self.answer_columns(answerer, columns, **options)
         answer = write_csv(results) if kind == CSV else write_arrow(results, kind == ARROW_FILE)
         return answer, [
             ("Content-Type", f"{CSV}; charset=utf-8" if kind == CSV else kind),
-            ("Graftwood-Model", model),
-            ("Graftwood-Version", str(version)),
-            ("Graftwood-Warnings", _header([*columns.warnings, *results.batch.warnings])),
+            *table_headers(model, version, [*columns.warnings, *results.batch.warnings]),
         ]
 
     def _check_rows(self, rows: int, answerer: Answerer) -> None:
@@ -93,6 +94,26 @@ class PredictionHandler:
                 f"The request has {rows:,} rows. This model takes {most:,} at once, "
                 f"the limit {self.limit.name}.",
             )
+
+
+def read_table(kind: str, content: bytes, most_bytes: int) -> "FrameColumns":
+    from graftwood.ingest.bodies import read_arrow, read_csv  # Polars is slow to import
+
+    try:
+        return read_csv(content) if kind == CSV else read_arrow(content, most_bytes)
+    except InputError as error:
+        if error.code in ("invalid_arrow", "unreadable_file"):
+            raise MalformedError(error.code, error.detail) from None
+        raise
+
+
+def table_headers(model: str, version: int, warnings: list[str]) -> list[tuple[str, str]]:
+    """What an answer has no room for in its body."""
+    return [
+        ("Graftwood-Model", model),
+        ("Graftwood-Version", str(version)),
+        ("Graftwood-Warnings", _header(warnings)),
+    ]
 
 
 def _read_envelope(content: bytes) -> Arguments:

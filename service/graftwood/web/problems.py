@@ -59,7 +59,10 @@ def render_problem(error: Exception) -> Response:
         "code": code,
         "detail": detail,
     }
-    response = json_response(document, status, PROBLEM_JSON)
+    if f"{request.path}/".startswith("/v2/"):  # that protocol has its own shape
+        response = json_response({"error": detail}, 400 if status == 422 else status)
+    else:
+        response = json_response(document, status, PROBLEM_JSON)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     elif status == 503:

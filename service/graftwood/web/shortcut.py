@@ -1,12 +1,14 @@
 """A way past Flask for plain prediction requests, since Flask takes longer than they do.
 
 It shares the route's checks, handler and refusals. Flask's request hooks do not run for it, so
-what must see every prediction belongs in `PredictionHandler`.
+it counts its own requests, and stands aside when every request is to be logged.
 """
 
+import logging
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from time import perf_counter
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from flask import Flask
@@ -14,27 +16,34 @@ from werkzeug.exceptions import ClientDisconnected
 from werkzeug.wrappers import Request
 
 from graftwood.serving.catalog import Catalog
+from graftwood.serving.recorder import Recorder
 from graftwood.web.access import authenticate
 from graftwood.web.api.arguments import Arguments, load_query
 from graftwood.web.api.schemas.predictions import PredictionQuerySchema
+from graftwood.web.observing import begin_request, id_of, log
 from graftwood.web.predicting import MEDIA_TYPES, PredictionHandler
 from graftwood.web.problems import render_problem
 
+ROUTE = "POST /api/v1/models/<name>/predict"
 _PATH = re.compile(r"/api/v1/models/([a-z0-9._-]+)/predict")
 
 
 class Shortcut:
     """WSGI middleware. A request is plain if it has a key, a length and a bare media type."""
 
-    def __init__(self, app: Flask, catalog: Catalog, handler: PredictionHandler) -> None:
+    def __init__(
+        self, app: Flask, catalog: Catalog, handler: PredictionHandler, recorder: Recorder
+    ) -> None:
         self._app, self._flask = app, app.wsgi_app
-        self._catalog, self._handler = catalog, handler
+        self._catalog, self._handler, self._recorder = catalog, handler, recorder
+        self._is_logged = log.isEnabledFor(logging.DEBUG)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         path = _PATH.fullmatch(environ.get("PATH_INFO", ""))
         media_type, length = environ.get("CONTENT_TYPE", ""), environ.get("CONTENT_LENGTH", "")
         if not (
             path
+            and not self._is_logged
             and environ["REQUEST_METHOD"] == "POST"
             and media_type in MEDIA_TYPES
             and "HTTP_AUTHORIZATION" in environ
@@ -43,6 +52,7 @@ class Shortcut:
             and int(length) <= self._handler.limit.size
         ):
             return self._flask(environ, start_response)
+        began = perf_counter()
         try:
             authenticate(self._catalog, environ)  # Every role may predict.
             query = _query(environ.get("QUERY_STRING", ""))
@@ -50,8 +60,10 @@ class Shortcut:
             answer, headers = self._handler.reply(path[1], query, media_type, content)
         except Exception as error:
             with self._app.request_context(environ):
-                return render_problem(error)(environ, start_response)
-        headers.append(("Content-Length", str(len(answer))))
+                begin_request(began)
+                return self._app.process_response(render_problem(error))(environ, start_response)
+        headers += ("Content-Length", str(len(answer))), ("X-Request-Id", id_of(environ))
+        self._recorder.count_request(ROUTE, "200", perf_counter() - began)
         start_response("200 OK", headers)
         return [answer]
 

@@ -1,6 +1,13 @@
 """The application that a WSGI server loads: `graftwood.web.wsgi:app`."""
 
+from multiprocessing.util import Finalize
+
+from graftwood.logs import configure_logs
 from graftwood.settings import Settings
 from graftwood.web.app import create_app
 
-app = create_app(Settings.from_environment())
+settings = Settings.from_environment()
+configure_logs(settings)
+app = create_app(settings)
+# To write the last counts. Unlike `atexit`, this also runs as a server's forked child ends.
+Finalize(None, app.extensions["graftwood"].recorder.close, exitpriority=0)

@@ -1,5 +1,6 @@
 """Strict reading of queries and bodies: what is not understood is refused, never dropped."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -18,6 +19,8 @@ from graftwood.web.responses import JSON
 MULTIPART = "multipart/form-data"
 OPTIONS_BYTES = 4 * 2**20
 """The most that a body of options may take: room to name every column of the widest table."""
+
+_TEXT_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN')
 
 Arguments = dict[str, Any]
 
@@ -99,6 +102,15 @@ def parse_json(content: bytes) -> Any:
         raise MalformedError("invalid_json", f"The body is not JSON: {error}.") from None
 
 
+def parse_loose_json(content: bytes) -> Any:
+    """Other servers' Python clients write a missing number as NaN, which is not JSON."""
+    if b"NaN" in content:
+        content = _TEXT_OR_NAN.sub(
+            lambda found: b"null" if found[0] == b"NaN" else found[0], content
+        )
+    return parse_json(content)
+
+
 def read_form(schema: Schema, limit: Limit) -> Arguments:
     _expect(limit, MULTIPART)
     request.max_content_length = limit.size
@@ -123,7 +135,7 @@ def refuse_body() -> None:
 
 def _expect(limit: Limit, *content_types: str) -> None:
     if request.mimetype not in content_types:
-        wanted = " or ".join(content_types)
+        wanted = " or ".join(filter(None, content_types))
         given = repr(request.mimetype) if request.mimetype else "none"
         detail = f"The Content-Type must be {wanted}, but the request gave {given}."
         raise MediaTypeError("unsupported_media_type", detail)

@@ -19,7 +19,11 @@ View = TypeVar("View", bound=Callable[..., Any])
 class Routes:
     """A group of routes. `blueprint` is what an application registers."""
 
-    def __init__(self, name: str, description: str, prefix: str = "/api/v1") -> None:
+    def __init__(
+        self, name: str, description: str, prefix: str = "/api/v1", refusal: str = ""
+    ) -> None:
+        """`refusal` names the documented response of every failure, for another protocol."""
+        self._refusal = refusal
         self.blueprint = Blueprint(name, __name__, url_prefix=prefix, description=description)
 
     def add(
@@ -35,6 +39,7 @@ class Routes:
         also_returns: Mapping[str, dict[str, str]] | None = None,
         status: int = 200,
         refuses: Iterable[int] = (),
+        operation: str = "",
     ) -> Callable[[View], View]:
         """Declare a route.
 
@@ -42,7 +47,7 @@ class Routes:
         declared. What it returns is dumped by `returns`, unless it is a finished `Response`.
         `headers` and `also_returns`, schemas by content type, are for the documentation.
         `refuses` lists the statuses that are the route's own, beside those that follow from its
-        role, rule and body.
+        role, rule and body. `operation` names a view's second route.
         """
         query_schema = (query or Schema)()
         # Callers send the same query again and again, and checking it costs more than a row does.
@@ -71,10 +76,13 @@ class Routes:
             refusals.update([] if role == "open" else [401, 403, 503])
             places = {"query": query, "header": headers}
             responses = _responses(status, returns, refusals)
+            if self._refusal:
+                responses = {status: responses[status], "default": self._refusal}
             for kind, schema in (also_returns or {}).items():
-                responses[status]["content"][kind] = {"schema": schema}
-            operation = {
-                "operationId": view.__name__,
+                responses[status].setdefault("content", {})[kind] = {"schema": schema}
+            handle.__name__ = operation or view.__name__
+            described = {
+                "operationId": handle.__name__,
                 "x-role": role,
                 "security": [] if role == "open" else [{"bearer": []}],
                 "parameters": [{"in": at, "schema": each} for at, each in places.items() if each],
@@ -82,8 +90,8 @@ class Routes:
             }
             if body:
                 content = {kind: {"schema": schema} for kind, schema in body.schemas.items()}
-                operation["requestBody"] = {"required": body.required, "content": content}
-            documented = self.blueprint.doc(**operation)(requires(role)(handle))
+                described["requestBody"] = {"required": body.required, "content": content}
+            documented = self.blueprint.doc(**described)(requires(role)(handle))
             # Take the description, but not the wrapper that would cost every request a call.
             handle.__dict__["_apidoc"] = documented._apidoc
             self.blueprint.route(rule, methods=[method])(handle)
@@ -92,7 +100,7 @@ class Routes:
         return declare
 
 
-def _responses(status: int, returns: type[Schema] | None, refusals: set[int]) -> dict[int, Any]:
+def _responses(status: int, returns: type[Schema] | None, refusals: set[int]) -> dict[Any, Any]:
     success: dict[str, Any] = {"description": HTTPStatus(status).phrase}
     if returns:
         success["content"] = {JSON: {"schema": returns}}

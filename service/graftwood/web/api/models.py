@@ -57,7 +57,7 @@ def list_versions(name: str, query: Arguments) -> Page[Described]:
     with transaction() as session:
         page = versions.list_versions(session, name, **query)
         aliases = aliases_of(session, [name])[name]
-    return Page([_version(version, aliases) for version in page.items], page.next)
+    return Page([describe_version(version, aliases) for version in page.items], page.next)
 
 
 @routes.add("GET", VERSION, role="edit", returns=VersionSchema)
@@ -65,7 +65,7 @@ def get_version(name: str, number: int) -> Described:
     """Read a version's options, lineage, size and metrics"""
     with transaction() as session:
         version = versions.get_version(session, name, number)
-        return _version(version, aliases_of(session, [name])[name])
+        return describe_version(version, aliases_of(session, [name])[name])
 
 
 @routes.add("DELETE", VERSION, role="admin", status=204, refuses=[409])
@@ -86,7 +86,7 @@ def set_note(name: str, number: int, body: Arguments) -> Described:
     """Write a version's note"""
     with transaction() as session:
         version = versions.set_note(session, name, number, body["note"], caller().id)
-        return _version(version, aliases_of(session, [name])[name])
+        return describe_version(version, aliases_of(session, [name])[name])
 
 
 @routes.add("GET", f"{VERSION}/tree", role="edit", query=StageQuerySchema, returns=TreeSchema)
@@ -111,7 +111,7 @@ def _model(model: Model, aliases: dict[str, int]) -> Described:
     return {"name": model.name, "aliases": aliases, "created_at": model.created_at}
 
 
-def _version(version: Version, aliases: dict[str, int]) -> Described:
+def describe_version(version: Version, aliases: dict[str, int]) -> Described:
     return {
         "model": version.model,
         "version": version.number,

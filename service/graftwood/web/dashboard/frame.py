@@ -17,7 +17,16 @@ from flask import (
 from werkzeug import Response
 
 from graftwood.web.access import csrf_token, requires
-from graftwood.web.dashboard import admin, datasets, jobs, models, signing_in, version, wording
+from graftwood.web.dashboard import (
+    admin,
+    datasets,
+    jobs,
+    models,
+    signing_in,
+    traffic,
+    version,
+    wording,
+)
 from graftwood.web.problems import describe
 
 STATIC = Path(__file__).with_name("static")
@@ -32,7 +41,7 @@ HEADERS = {
 
 def register_dashboard(app: Flask) -> None:
     dashboard = Blueprint("dashboard", __name__, template_folder="templates")
-    for module in (signing_in, datasets, jobs, models, version, admin):
+    for module in (signing_in, datasets, jobs, models, version, traffic, admin):
         dashboard.register_blueprint(module.pages)
     dashboard.after_request(_protect)
 

@@ -16,6 +16,7 @@ from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Version
 from graftwood.trees.document import from_document
 from graftwood.trees.explain import evidence
+from graftwood.trees.exports.formats import FORMATS
 from graftwood.trees.rules import conditions
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import json_body, read_query
@@ -55,7 +56,7 @@ def show_version(name: str, number: int) -> str:
         later = evaluations.list_evaluations(session, name, number, limit=3).items
         context = {
             "aliases": aliases.aliases_of(session, [name])[name],
-            "dataset": session.get(Dataset, version.dataset),
+            "dataset": version.dataset and session.get(Dataset, version.dataset),
             "datasets": datasets.list_datasets(session).items,
             "names": names_of(session, [version.created_by]),
         }
@@ -70,6 +71,7 @@ def show_version(name: str, number: int) -> str:
         "version.html",
         version=version,
         tree=tree,
+        formats=FORMATS,
         actions=Counter(decision["action"] for decision in decisions),
         decisions=heapq.nlargest(
             MOST_LISTED, decisions, key=lambda each: (each["action"] != "keep", each["cases"])
@@ -151,7 +153,7 @@ def show_slider(name: str, number: int) -> str:
 def try_row(name: str, number: int) -> str:
     _, answerer = service().catalog.choose(name, number)
     row = dict.fromkeys(answerer.feature_names) | json_body(TrialSchema).read()["row"]
-    [answer], _ = answerer.answer([row], explain=True)
+    [answer], _ = answerer.unwatched().answer([row], explain=True)
     return render_template("answer.html", answer=answer)
 
 

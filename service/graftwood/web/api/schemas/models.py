@@ -29,7 +29,9 @@ class VersionSchema(Schema):
     model = fields.String()
     version = fields.Integer()
     aliases = fields.List(fields.String())
-    dataset = fields.String(metadata=about("The dataset that it was grown on."))
+    dataset = fields.String(
+        allow_none=True, metadata=about("What it was grown on, unless imported.")
+    )
     parent = fields.Integer(allow_none=True, metadata=about("The version it was pruned from."))
     job = fields.String(allow_none=True, metadata=about("The job that made it."))
     options = fields.Dict(metadata=about("How it was made, with every default filled in."))

@@ -72,7 +72,7 @@ export function drawNode(layer, node, classes) {
   const height = HEIGHT + LINE * (node.lines.length - 1), top = -height / 2, bottom = height / 2;
   const name = node.feature ?? node.class, cases = `${counted(node.cases)} ${node.cases === 1 ? "case" : "cases"}`;
   const group = add(layer, "g", {
-    class: `node c${node.label % 8} ${node.feature === null ? "is-leaf" : ""} ${node.fate} ${classes}`,
+    class: `node c${node.label % 8} ${node.feature === null ? "is-leaf" : ""} ${node.fate} ${node.mark ? "departs" : ""} ${classes}`,
     transform: `translate(${node.x} ${node.y})`,
     role: "treeitem", tabindex: -1, "data-id": node.id, "aria-level": node.x / COLUMN + 1,
     ...(node.below ? { "aria-expanded": Boolean(node.isOpen) } : {}),
@@ -82,7 +82,7 @@ export function drawNode(layer, node, classes) {
   add(group, "text", { class: "branch", x: 2, y: top - 5 }, shortened(node.branch, WIDTH + 8, "13px"));
   add(group, "rect", { class: "box", y: top, width: WIDTH, height, rx: 5 });
   node.lines.forEach((line, at) => add(group, "text", { class: "title", x: 7, y: top + 16 + LINE * at }, line));
-  const mark = MARKS[node.fate];
+  const mark = node.mark ?? MARKS[node.fate];
   add(group, "text", { class: "cases", x: 7, y: bottom - 11 }, mark ? counted(node.cases) : cases);
   if (mark) add(group, "text", { class: "mark", x: WIDTH - 10, y: bottom - 11, "text-anchor": "end" }, mark);
   let x = 7;

@@ -52,3 +52,22 @@ if (slider) {
   slider.querySelector("button").onclick = () => openSlider(slider);
   if ("eager" in slider.dataset) viewers.pruned.ready.then(() => openSlider(slider));
 }
+
+const period = document.querySelector("#traffic select");
+if (period) {
+  const place = document.querySelector("#traffic [data-url]");
+  period.onchange = async () => {
+    try {
+      place.innerHTML = await ask(`${place.dataset.url}?hours=${period.value}`);
+      const marked = place.querySelector("[data-marks]");
+      if (!marked) return;
+      const marks = JSON.parse(marked.dataset.marks), viewer = (viewers.live = new Viewer(marked.firstElementChild, marks));
+      await viewer.start();
+      await viewer.reveal(Object.keys(marks).slice(0, 8).map(Number));
+      viewer.camera.fit();
+    } catch (error) {
+      place.textContent = error.message;
+    }
+  };
+  period.onchange();
+}

@@ -6,8 +6,9 @@ import { ask } from "./forms.js";
 const MOST_OPENED = 1500;
 
 export class Viewer {
-  constructor(element) {
-    this.element = element;
+  // `marks` holds words to show on some nodes, by id.
+  constructor(element, marks = {}) {
+    Object.assign(this, { element, marks });
     this.svg = element.querySelector("svg");
     this.status = element.querySelector("[role=status]");
     this.camera = new Camera(this.svg);
@@ -72,7 +73,7 @@ export class Viewer {
       const above = this.nodes.get(node.parent);
       if (above) above.isOpen = true;
       if (this.nodes.has(node.id)) continue;
-      this.nodes.set(node.id, Object.assign(node, { above, children: [] }));
+      this.nodes.set(node.id, Object.assign(node, { above, children: [], mark: this.marks[node.id] }));
       above?.children.push(node);
     }
     this.draw();

@@ -1,37 +1,9 @@
-"""The `graftwood` command. Each subcommand imports its work when run, so that --help is quick."""
-
-import logging
-from typing import Any
+"""Commands that run the service, or work on its database directly."""
 
 import click
 
-from graftwood.errors import GraftwoodError, UnavailableError
 
-
-class _Commands(click.Group):
-    """Shows a refusal as a message, not a traceback."""
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except UnavailableError as error:
-            cause = str(error.__cause__ or "").partition("\n")[0]
-            raise click.ClickException(f"{error} {cause}".strip()) from error
-        except (GraftwoodError, PermissionError, NotADirectoryError, FileExistsError) as error:
-            raise click.ClickException(str(error)) from error
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="graftwood")
-def main() -> None:
-    """Turn a table into a small decision tree, and serve it.
-
-    Settings come from GRAFTWOOD_* environment variables. None is needed to start.
-    """
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-
-
-@main.command()
+@click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=8045, show_default=True, type=click.IntRange(1, 65535))
 @click.option(
@@ -52,7 +24,7 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
     serve(host, port, workers, demo=demo)
 
 
-@main.command()
+@click.command()
 @click.option("--concurrency", type=click.IntRange(1), help="How many jobs to run at once.")
 def worker(concurrency: int | None) -> None:
     """Run training and pruning jobs."""
@@ -61,7 +33,7 @@ def worker(concurrency: int | None) -> None:
     become_worker(concurrency)
 
 
-@main.command()
+@click.command()
 def migrate() -> None:
     """Bring the database to this release's schema."""
     from graftwood.commands.database import open_database
@@ -71,7 +43,7 @@ def migrate() -> None:
         click.echo("The database is up to date.")
 
 
-@main.group()
+@click.group()
 def keys() -> None:
     """Make, list and revoke API keys."""
 
@@ -106,3 +78,6 @@ def revoke_key(key_id: str) -> None:
     from graftwood.commands.keys import revoke
 
     revoke(key_id)
+
+
+COMMANDS = (serve, worker, migrate, keys)

@@ -1,0 +1,43 @@
+"""The `graftwood` command. Each subcommand imports its work when run, so that --help is quick."""
+
+import logging
+from typing import Any
+
+import click
+
+from graftwood.cli import models, service, trees
+from graftwood.errors import GraftwoodError, UnavailableError
+
+
+class _Unavailable(click.ClickException):
+    exit_code = 3
+
+
+class _Commands(click.Group):
+    """Shows a refusal as a message, not a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UnavailableError as error:
+            cause = str(error.__cause__ or "").partition("\n")[0]
+            raise _Unavailable(f"{error} {cause}".strip()) from error
+        except BrokenPipeError:
+            raise  # Click ends quietly, as `| head` expects
+        except (GraftwoodError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="graftwood")
+def main() -> None:
+    """Turn a table into a small decision tree, and serve it.
+
+    Settings come from GRAFTWOOD_* environment variables. None is needed to start.
+    """
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+
+
+for _module in (service, trees, models):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

@@ -1,0 +1,63 @@
+"""Flags that several commands share."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class Assignment(click.ParamType[tuple[str, Any]]):
+    """NAME=VALUE, where the value is JSON if it can be read as that, and else text."""
+
+    name = "NAME=VALUE"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        name, equals, text = value.partition("=")
+        if not equals:
+            self.fail(f"{value!r} has no '='.", param, ctx)
+        try:
+            return name, text if name in ("sheet", "name") else json.loads(text)
+        except ValueError:
+            return name, text
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+names = click.option("--names", type=FILE, help="The names file of a C4.5 data file.")
+reading = click.option(
+    "--read",
+    "reading",
+    type=Assignment(),
+    multiple=True,
+    help="A reading option, such as separator=';' or missing='[\"-999\"]'.",
+)
+optional_url = click.option("--url", help="Work on this server, with the key in GRAFTWOOD_KEY.")
+url = click.option(
+    "--url",
+    envvar="GRAFTWOOD_URL",
+    default="http://127.0.0.1:8045",
+    show_default=True,
+    show_envvar=True,
+    help="The server. Its key is read from GRAFTWOOD_KEY.",
+)
+
+
+def output(about: str) -> Callable[[Command], Command]:
+    path = click.Path(dir_okay=False, writable=True, path_type=Path)
+    return click.option("-o", "--output", type=path, help=about, callback=_in_a_folder)
+
+
+def _in_a_folder(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
+    """Checked now, so that no training is lost for want of a place to save it."""
+    if path and not path.absolute().parent.is_dir():
+        raise click.BadParameter(f"There is no folder {str(path.parent)!r}.")
+    return path
+
+
+def spare(output: Path | None, *inputs: Path | None) -> None:
+    if output and output.exists() and any(each and output.samefile(each) for each in inputs):
+        raise click.UsageError(f"--output would overwrite {str(output)!r}, which is an input.")

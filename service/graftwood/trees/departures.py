@@ -1,0 +1,44 @@
+"""Where live rows take other branches than the training cases did."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from graftwood.trees.table import Ints
+from graftwood.trees.tree import Tree
+
+# A departure is this many rows at the test, this large a shift, and this many standard errors.
+FEWEST_ROWS, LEAST_SHIFT, LEAST_SCORE = 30, 0.1, 3.5
+
+
+def arrivals(tree: Tree, ends: Mapping[str, int]) -> Ints:
+    """int64 (nodes,): the rows that reached each node, from how many ended at each."""
+    ended = np.zeros(len(tree) + 1, np.int64)
+    ended[[int(node) + 1 for node in ends]] = list(ends.values())
+    before = np.cumsum(ended)
+    return before[tree.end] - before[:-1]
+
+
+def departures(tree: Tree, arrived: Ints) -> list[dict[str, Any]]:
+    """Branches whose share of their test's rows has shifted, those that affect most rows first."""
+    parent, weight = tree.parent[1:], tree.weight[1:]
+    rows = np.bincount(parent, arrived[1:], len(tree))[parent]
+    cases = np.bincount(parent, weight, len(tree))[parent]
+    live, trained = arrived[1:] / np.maximum(rows, 1), weight / cases
+    # The training shares are a sample too, so this is the test of two proportions.
+    pooled = (arrived[1:] + weight) / (rows + cases)
+    error = np.sqrt(np.maximum(pooled * (1 - pooled), 0) * (1 / np.maximum(rows, 1) + 1 / cases))
+    shift = np.abs(live - trained)
+    found = np.flatnonzero(
+        (rows >= FEWEST_ROWS) & (shift >= np.maximum(LEAST_SHIFT, LEAST_SCORE * error))
+    )
+    return [
+        {
+            "node": at + 1,
+            "rows": int(arrived[at + 1]),
+            "share": float(live[at]),
+            "training_share": float(trained[at]),
+        }
+        for at in found[np.argsort(-(shift * rows)[found].round(6), kind="stable")].tolist()
+    ]

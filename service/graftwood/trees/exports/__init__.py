@@ -1,0 +1,1 @@
+"""A tree in the forms that other tools read. Each module has one `write`."""

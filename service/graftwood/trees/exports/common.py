@@ -1,0 +1,55 @@
+"""What several exports say or check."""
+
+import json
+import re
+
+from graftwood.errors import InputError
+from graftwood.trees.tree import Tree
+
+STOP_NOTE = (
+    "A value that is missing or has no branch gets the class of the test where it stops, as with "
+    '"missing": "stop" in the API. Branches are not blended. Categories must match exactly.'
+)
+DATE_NOTE = "A date is a number of milliseconds since 1970 in UTC."
+# The control characters that XML cannot hold even when escaped.
+NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# Okabe and Ito's colours, as in the dashboard.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#d9cd3a", "#444444")
+LABEL_CHARACTERS = 80
+
+
+def quoted(text: str) -> str:
+    """As a JSON string on one line."""
+    escaped = json.dumps(text, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda c: f"\\u{ord(c[0]):04x}", escaped)
+
+
+def plain(text: str) -> str:
+    """Quoted only if it would otherwise break its line or steer a terminal."""
+    return text if text.isprintable() else quoted(text)
+
+
+def label(text: str) -> str:
+    text = plain(text)
+    return text if len(text) <= LABEL_CHARACTERS else text[: LABEL_CHARACTERS - 1] + "…"
+
+
+def tally(tree: Tree, node: int) -> str:
+    cases, errors = (f"{x[node]:,.1f}".removesuffix(".0") for x in (tree.weight, tree.errors))
+    return f"{cases} case{'s' * (cases != '1')}, {errors} error{'s' * (errors != '1')}"
+
+
+def too_deep(tree: Tree, format: str, limit: str) -> InputError:
+    return InputError(
+        "tree_too_deep",
+        f"The tree is {tree.depth.max():,} levels deep, and {format} takes {limit}. Prune it "
+        "harder, or export it as json, python or onnx, which have no such limit.",
+    )
+
+
+def check_characters(tree: Tree, format: str, forbidden: re.Pattern[str]) -> None:
+    names = [text for feature in tree.features for text in (feature.name, *feature.values)]
+    for text in (tree.target, *tree.classes, *names):
+        if forbidden.search(text):
+            detail = f"{text!r:.80} holds a control character that {format} cannot."
+            raise InputError("not_exportable", detail)

@@ -1,0 +1,65 @@
+"""A tree to read: as C4.5 lists it, as rules, or as its document."""
+
+import orjson
+
+from graftwood.trees.document import to_document
+from graftwood.trees.explain import branch
+from graftwood.trees.exports.common import STOP_NOTE, plain, quoted, tally, too_deep
+from graftwood.trees.rules import Condition, all_conditions
+from graftwood.trees.tree import Tree
+
+MOST_STEPS = 30_000_000
+"""Each line repeats or indents its path, so the size of a listing is the sum of the depths."""
+
+
+def document(tree: Tree) -> bytes:
+    return orjson.dumps(to_document(tree), option=orjson.OPT_APPEND_NEWLINE)
+
+
+def listing(tree: Tree) -> str:
+    _check_size(tree, "text")
+
+    def leaf(node: int) -> str:
+        errors = f"/{tree.errors[node]:.1f}" if tree.errors[node] >= 0.05 else ""
+        return f"{plain(tree.classes[tree.label[node]])} ({tree.weight[node]:.1f}{errors})"
+
+    lines = [leaf(0)] if len(tree) == 1 else []
+    for node in range(1, len(tree)):
+        end = f" {leaf(node)}" if tree.is_leaf[node] else ""
+        lines.append("|   " * (tree.depth[node] - 1) + f"{plain(branch(tree, node)['text'])}:{end}")
+    return "\n".join(lines) + "\n"
+
+
+def rules(tree: Tree) -> str:
+    _check_size(tree, "rules")
+    leaves, fallbacks = list[str](), list[str]()
+    for node, path in enumerate(all_conditions(tree)):
+        start = f"IF {' AND '.join(map(_test, path))} THEN" if path else "OTHERWISE"
+        rule = (
+            f"{start} {quoted(tree.classes[tree.label[node]])}  # node {node}: {tally(tree, node)}"
+        )
+        (leaves if tree.is_leaf[node] else fallbacks).append(rule)
+    lines = [
+        f"# Rules for {quoted(tree.target)}. The first that holds gives the class.",
+        f"# {STOP_NOTE}",
+        *leaves,
+        *(["", "# Fallbacks", *reversed(fallbacks)] if fallbacks else []),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _test(condition: Condition) -> str:
+    name, values = quoted(condition.feature.name), condition.values
+    if values is not None:
+        listed = ", ".join(map(quoted, values))
+        return f"{name} = {listed}" if len(values) == 1 else f"{name} IN [{listed}]"
+    show = quoted if condition.feature.type == "date" else str
+    bounds = (">", condition.above), ("<=", condition.up_to)
+    return " AND ".join(
+        f"{name} {sign} {show(condition.bound(x))}" for sign, x in bounds if x is not None
+    )
+
+
+def _check_size(tree: Tree, format: str) -> None:
+    if tree.depth.sum() > MOST_STEPS:
+        raise too_deep(tree, format, f"{MOST_STEPS:,} as the sum of its nodes' depths")
