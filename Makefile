@@ -20,6 +20,7 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/serving.py
+	$(BIN)/python benchmarks/monitoring.py
 
 # The README's picture. It needs Chromium on the PATH.
 screenshot: .venv/installed-dev

@@ -77,6 +77,16 @@ def test_from_upload_to_rollback(page, embedded):
         page.get_by_role("link", name="Download the scores").click()
     assert len(download.value.path().read_text().splitlines()) == 601
 
+    rows = [{"credit_score": 700, "employment": "astronaut"}] * 50
+    embedded.client.call("POST", "/models/journey/predict?version=1", {"rows": rows})
+    page.goto("/models/journey/versions/1")
+    expect(page.locator("#traffic")).to_contain_text("1 request with 50 rows")
+    expect(page.locator("#traffic tr", has_text="astronaut")).to_contain_text("never seen")
+    expect(page.locator("#live .node").first).to_be_visible()
+    with page.expect_download() as download:
+        press(page, "Download SQL")
+    assert 'FROM "data" AS t;' in download.value.path().read_text()
+
     page.goto("/models/journey")
     press(page, "Roll back to version 1")
     press(page, "Confirm")

@@ -18,6 +18,9 @@ export function confirmed(question) {
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
 }
 
+// A field named "dataset" hides the form's own property of that name.
+const dataOf = (form) => Reflect.get(HTMLElement.prototype, "dataset", form);
+
 function valueOf(field) {
   if (field.validity.badInput) throw new Error(`${field.name} must be a number.`);
   if (field.type === "number") return field.valueAsNumber;
@@ -28,14 +31,14 @@ function valueOf(field) {
 
 // A name such as growth.min_cases is a path in the body. `data-key` adds a step that may hold dots.
 function bodyOf(form) {
-  const body = JSON.parse(form.dataset.body ?? "{}");
+  const body = JSON.parse(dataOf(form).body ?? "{}");
   for (const field of form.querySelectorAll("[name]:not(:disabled, [name=csrf_token], [data-type=path])")) {
     if (field.value === (field.dataset.was ?? "") || (field.type === "checkbox" && !field.checked)) continue;
     const steps = [...field.name.split("."), ...("key" in field.dataset ? [field.dataset.key] : [])];
     const last = steps.pop();
     const holder = steps.reduce((at, step) => (at[step] ??= {}), body);
     const value = field.type === "checkbox" ? [...(holder[last] ?? []), field.value] : valueOf(field);
-    Object.defineProperty(holder, last, { value, enumerable: true, configurable: true }); // even __proto__
+    Object.defineProperty(holder, last, { value, enumerable: true, configurable: true, writable: true }); // even __proto__
   }
   return body;
 }
@@ -49,13 +52,13 @@ function multipart(body) {
 const filled = (template, find) => template.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(find(name)));
 
 async function send(form, button) {
-  const [method, path] = (button?.dataset.api ?? form.dataset.api).split(" ");
+  const [method, path] = (button?.dataset.api ?? dataOf(form).api).split(" ");
   const headers = { "X-CSRF-Token": form.elements.csrf_token.value };
   const body = bodyOf(form);
   for (const name of button?.dataset.omit?.split(" ") ?? []) delete body[name];
-  if (form.dataset.upload && body.file) {
+  if (dataOf(form).upload && body.file) {
     const dataset = await ask("/api/v1/datasets", { method: "POST", headers, body: multipart({ file: body.file }) });
-    body[form.dataset.upload] = dataset.id;
+    body[dataOf(form).upload] = dataset.id;
     delete body.file;
   }
   const url = filled(path, (name) => form.elements[name].value.trim());
@@ -64,7 +67,7 @@ async function send(form, button) {
 }
 
 function show(form, answer) {
-  const { into, show: field, then } = form.dataset;
+  const { into, show: field, then } = dataOf(form);
   if (into) {
     const place = document.getElementById(into);
     // A fragment comes from our own templates, which escape what users wrote.
@@ -77,9 +80,9 @@ function show(form, answer) {
 
 document.addEventListener("submit", async (event) => {
   const form = event.target, button = event.submitter;
-  if (!form.dataset.api) return;
+  if (!dataOf(form).api) return;
   event.preventDefault();
-  if (form.ariaBusy || (form.dataset.confirm && !(await confirmed(form.dataset.confirm)))) return;
+  if (form.ariaBusy || (dataOf(form).confirm && !(await confirmed(dataOf(form).confirm)))) return;
   const error = form.querySelector(".error"), label = button?.textContent;
   error.hidden = true;
   form.ariaBusy = "true";

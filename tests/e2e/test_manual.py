@@ -1,0 +1,40 @@
+"""The manual's examples, run as written. Later pages use what the first one makes."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.machine import REPO, program
+
+PAGES = ["command-line", "exports", "protocols", "monitoring"]
+
+
+def test_the_examples_run(embedded, tmp_path):
+    for needed in ("curl", "dot", "java"):
+        program(needed)
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "GRAFTWOOD_URL": embedded.url,
+        "GRAFTWOOD_KEY": embedded.key,
+        "no_proxy": "127.0.0.1",
+    }
+    runners = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+    for page in PAGES:
+        text = (REPO / "docs" / f"{page}.md").read_text()
+        examples = re.findall(r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+        assert examples
+        for language, code in examples:
+            subprocess.run([*runners[language], code], cwd=tmp_path, env=environment, check=True)
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in [REPO / "README.md", *REPO.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            other = page.parent / target if target else page
+            assert other.exists(), (page.name, target)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", other.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in anchors, (page.name, target, anchor)
