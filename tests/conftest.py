@@ -13,6 +13,21 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail if a test is skipped for any reason but the absence of ../shared",
     )
+    parser.addoption("--thorough", action="store_true", help="run the drills at their full size")
+
+
+@pytest.fixture(scope="session")
+def size(request):
+    """Chooses between a drill's quick size and its thorough one."""
+    return lambda quick, thorough: thorough if request.config.getoption("--thorough") else quick
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("--thorough"):
+        terminalreporter.section("figures")
+        for report in terminalreporter.stats.get("passed", []):
+            for name, value in report.user_properties:
+                terminalreporter.write_line(f"{name}: {value}")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,5 +1,8 @@
 """Refusals that a user can act on. The web layer and the command line each render them once."""
 
+import errno
+import os
+
 
 class GraftwoodError(Exception):
     """`code` is stable for programs; `detail` names the cause and the place for people."""
@@ -31,3 +34,16 @@ class ConflictError(GraftwoodError):
 
 class UnavailableError(GraftwoodError):
     """A part that the request needs is down; trying again later may work."""
+
+
+class BusyError(GraftwoodError):
+    """The caller must slow down; trying again later may work."""
+
+
+def out_of_room(error: BaseException) -> UnavailableError | None:
+    """The refusal for a failure to write, if a full disk caused it."""
+    for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        # By its words, since Polars and XlsxWriter pass on the message and not the number.
+        if (reason := os.strerror(number)) in str(error):
+            return UnavailableError("storage_unavailable", f"A file cannot be written: {reason}.")
+    return None

@@ -132,6 +132,7 @@ class Settings:
     max_predict_bytes: int = _setting(
         64 * MIB, _count, "The largest prediction request or imported tree."
     )
+    max_queued_jobs: int = _setting(1_000, _count, "The most jobs that may wait for a worker.")
     max_job_seconds: float = _setting(3600.0, _seconds, "The longest that a job may run.")
 
     def __post_init__(self) -> None:

@@ -47,13 +47,24 @@ class Process:
     def wait_to_say(self, text):
         self.wait_for(lambda: text in self.output, f"the words {text!r}")
 
+    def family(self):
+        return [psutil.Process(self.popen.pid), *self.descendants()]
+
+    def memory(self):
+        """The resident bytes of it and its descendants."""
+        total = 0
+        for process in self.family():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += process.memory_info().rss
+        return total
+
     def descendants(self):
         return psutil.Process(self.popen.pid).children(recursive=True)
 
     def stop(self):
         """Send SIGTERM and return the exit code; then kill whatever is left of it."""
         if self.popen.poll() is None:
-            family = [psutil.Process(self.popen.pid), *self.descendants()]
+            family = self.family()
             self.popen.send_signal(signal.SIGTERM)
             try:
                 self.popen.wait(30)
@@ -64,7 +75,7 @@ class Process:
     def kill(self):
         """End it at once. Stopping gracefully takes a second or two, and has tests of its own."""
         if self.popen.poll() is None:
-            _kill([psutil.Process(self.popen.pid), *self.descendants()])
+            _kill(self.family())
             self.popen.wait()
 
 
@@ -113,9 +124,10 @@ class Deployment:
             timeout=60,
         )
 
-    def start(self, *arguments):
+    def start(self, *arguments, **variables):
         log = self.folder / f"{len(self.processes)}-{arguments[0]}.log"
-        self.processes.append(Process([self.executable, *arguments], self.environment, log))
+        environment = self.environment | variables
+        self.processes.append(Process([self.executable, *arguments], environment, log))
         return self.processes[-1]
 
     def serve(self, *arguments):

@@ -1,5 +1,6 @@
-"""Throwaway PostgreSQL and Redis on free loopback ports. Both can be stopped and started again."""
+"""Throwaway servers on free loopback ports. Each can be stopped and started again."""
 
+import contextlib
 import itertools
 import os
 import pwd
@@ -11,12 +12,17 @@ from pathlib import Path
 
 import psycopg
 import redis
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from botocore.session import get_session
 
-from tests.support.machine import free_port, program, wait_until
+from tests.support.machine import REPO, free_port, program, wait_until
 
 
 class Server:
     """A context manager that owns one server process and its folder."""
+
+    CRASH = signal.SIGKILL
 
     def __init__(self):
         self.port = free_port()
@@ -44,8 +50,14 @@ class Server:
         self.process.send_signal(signal.SIGINT)  # PostgreSQL would wait for clients on SIGTERM
         self.process.wait(30)
 
+    def crash(self):
+        self.process.send_signal(self.CRASH)
+        self.process.wait(30)
+
 
 class Postgres(Server):
+    CRASH = signal.SIGQUIT  # it ends its children too, and must recover from its log
+
     def __init__(self):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         initdb, postgres = program("initdb", *debian), program("postgres", *debian)
@@ -109,3 +121,46 @@ class Redis(Server):
     def new_database(self):
         """The URL of an unused database, so that no other test's worker takes its messages."""
         return f"redis://127.0.0.1:{self.port}/{next(self.numbers)}"
+
+
+class SeaweedFS(Server):
+    """An S3 server. `variables` lead a client to it, and `URL` is in its bucket."""
+
+    URL = "s3://graftwood/files"
+
+    def __init__(self):
+        weed = program("weed", REPO / ".venv/seaweedfs/bin")
+        super().__init__()
+        self.command = [weed, "server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
+        self.command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=256"]
+        self.command += ["-master.raftHashicorp", "-master.electionTimeout=500ms"]
+        self.command += ["-s3.port.iceberg=0", "-volume.max=20", f"-s3.port={self.port}"]
+        parts = ["master.port", "volume.port", "filer.port"]
+        for flag in [*parts, *(f"{part}.grpc" for part in (*parts, "s3.port"))]:
+            self.command.append(f"-{flag}={free_port()}")
+        self.variables = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ACCESS_KEY_ID": "drill",
+            "AWS_SECRET_ACCESS_KEY": "drill",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "no_proxy": "127.0.0.1",
+        }
+        self.account = {"env": os.environ | self.variables}  # it takes the same key as its own
+
+    def answers(self):
+        """It answers before it can store, so store something."""
+        with contextlib.suppress(BotoCoreError, ClientError), self.client() as client:
+            if not client.list_buckets()["Buckets"]:
+                client.create_bucket(Bucket="graftwood")
+            return client.put_object(Bucket="graftwood", Key="ready", Body=b"yes")
+        return False
+
+    def client(self):
+        names = "endpoint_url", "aws_access_key_id", "aws_secret_access_key", "region_name"
+        config = Config(retries={"total_max_attempts": 1}, proxies={})
+        options = dict(zip(names, self.variables.values(), strict=False))
+        return contextlib.closing(get_session().create_client("s3", config=config, **options))
+
+    def stop(self):
+        self.crash()  # stopping gracefully takes it ten seconds

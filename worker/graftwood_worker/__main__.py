@@ -45,6 +45,8 @@ def main(concurrency: int) -> None:
 
     # Celery's notice about running as root recommends a flag that this command does not have.
     warnings.filterwarnings("ignore", "You're running the worker with superuser", SecurityWarning)
+    # And this one, at each loss of Redis, recommends a setting that is off on purpose.
+    warnings.filterwarnings("ignore", r"\s*In Celery 5.1 we introduced")
     worker = create_app(settings).Worker(
         hostname=f"graftwood-{os.getpid()}@{socket.gethostname()}",
         # On a polled broker Celery's forked children share a lock, and one that is killed while

@@ -1,6 +1,7 @@
 """The Celery app: one task, which runs the job that a message names."""
 
 import ctypes
+import logging
 import multiprocessing
 from functools import cache
 from typing import Any
@@ -11,12 +12,16 @@ from graftwood.jobs.backend import Backend
 from graftwood.jobs.broker import TASK, celery_app
 from graftwood.jobs.runner import run_job
 from graftwood.settings import Settings
+from graftwood_worker import redis_qos
 
 # A job is failed and told to stop at its limit. This much later a forked child is killed.
 GRACE_SECONDS = 30
 
+log = logging.getLogger("graftwood.worker")
+
 
 def create_app(settings: Settings) -> Any:
+    redis_qos.install()
     app = celery_app(settings)
     app.conf.update(
         # Together these keep a busy worker from holding a job that a free one could start.
@@ -43,6 +48,7 @@ def create_app(settings: Settings) -> Any:
 
     # With a receiver here, Celery leaves logging as it finds it.
     signals.setup_logging.connect(lambda **_: None, weak=False)
+    signals.worker_ready.connect(lambda **_: log.info("The worker is ready."), weak=False)
     signals.worker_shutting_down.connect(stop, weak=False)
     app.task(name=TASK, shared=False)(run)
     return app

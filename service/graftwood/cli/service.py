@@ -1,6 +1,10 @@
 """Commands that run the service, or work on its database directly."""
 
+from pathlib import Path
+
 import click
+
+from graftwood.cli import flags
 
 
 @click.command()
@@ -80,4 +84,40 @@ def revoke_key(key_id: str) -> None:
     revoke(key_id)
 
 
-COMMANDS = (serve, worker, migrate, keys)
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(file: Path) -> None:
+    """Write the database and its files to one archive. The service may keep running."""
+    from graftwood.commands.keeping import backup
+
+    backup(file)
+
+
+@click.command()
+@click.argument("file", type=flags.FILE)
+def restore(file: Path) -> None:
+    """Load an archive into a database that holds nothing."""
+    from graftwood.commands.keeping import restore
+
+    restore(file)
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    "hours",
+    metavar="HOURS",
+    type=click.IntRange(1, 10**6),
+    default=24,
+    show_default=True,
+    help="Leave younger files, which may be about to be used.",
+)
+@click.option("--dry-run", is_flag=True, help="Only list them.")
+def cleanup(hours: int, dry_run: bool) -> None:
+    """Remove stored files that nothing refers to."""
+    from graftwood.commands.keeping import cleanup
+
+    cleanup(hours, dry_run)
+
+
+COMMANDS = (serve, worker, migrate, keys, backup, restore, cleanup)

@@ -132,6 +132,10 @@ def main() -> None:
             answer = _refusal(error)
         except MemoryError:
             answer = _refusal(_out_of_memory())
+        except Exception as error:
+            if (full := errors.out_of_room(error)) is None:
+                raise
+            answer = _refusal(full)
         print(json.dumps(answer), flush=True)
 
 

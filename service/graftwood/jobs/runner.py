@@ -10,7 +10,7 @@ from functools import partial
 
 from sqlalchemy.orm import Session
 
-from graftwood.errors import GraftwoodError, UnavailableError
+from graftwood.errors import GraftwoodError, UnavailableError, out_of_room
 from graftwood.jobs import ledger, tasks
 from graftwood.jobs.backend import Backend
 from graftwood.jobs.kinds import WORK, Store, load_work
@@ -98,6 +98,9 @@ class Attempt:
             self._release()
             raise
         except BaseException as error:  # a panic inside Polars is not an Exception
+            if full := out_of_room(error):
+                self._fail(full.code, full.detail)
+                return
             log.exception("Job %s failed.", self.job.id)
             self._fail(
                 "internal_error",

@@ -9,8 +9,9 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from graftwood.errors import ConflictError, UnavailableError
+from graftwood.errors import BusyError, ConflictError, UnavailableError
 from graftwood.jobs.backend import Backend
+from graftwood.jobs.figures import count_jobs
 from graftwood.jobs.kinds import CHECKS
 from graftwood.jobs.sweeper import publish
 from graftwood.logs import request_id
@@ -48,6 +49,9 @@ def submit(
         # Before checking, so that a retry is answered alike even if its dataset has since gone.
         if earlier := _earlier(session, idempotency_digest, request_digest):
             return earlier
+        if count_jobs(session, "queued") >= (most := backend.settings.max_queued_jobs):
+            detail = f"The queue is full at {most:,}, the limit set by GRAFTWOOD_MAX_QUEUED_JOBS."
+            raise BusyError("queue_full", detail)
         new = insert(session, Job).values(
             id=new_id("job"),
             kind=kind,

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from contextlib import suppress
 
 from sqlalchemy import or_, select, update
@@ -11,10 +12,12 @@ from graftwood.jobs import ledger, tasks
 from graftwood.jobs.backend import Backend
 from graftwood.registry.clock import Now
 from graftwood.registry.records import Job
+from graftwood.registry.traffic import forget_counts
 
 log = logging.getLogger(__name__)
 BATCH = 500
 BACKLOG_LEASES = 10
+FORGET_SECONDS = 3600
 
 
 class Sweeper(threading.Thread):
@@ -26,9 +29,13 @@ class Sweeper(threading.Thread):
         self._stopping = threading.Event()
 
     def run(self) -> None:
-        outage = None
+        outage, forget_at = None, 0.0
         while not self._stopping.is_set():
             try:
+                if time.monotonic() > forget_at:
+                    with self._backend.database.transaction() as session:
+                        forget_counts(session, self._backend.settings.traffic_days)
+                    forget_at = time.monotonic() + FORGET_SECONDS
                 sweep(self._backend)
                 outage = None
             except UnavailableError as error:

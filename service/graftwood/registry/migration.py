@@ -23,12 +23,21 @@ def alembic_config(connection: Connection | None = None) -> Config:
 def migrate(database: Database) -> None:
     """Upgrade in one transaction. Of several callers, one works while the others wait."""
     with reachable(), database.engine.begin() as connection:
-        if connection.dialect.name == "sqlite":
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        else:
-            connection.execute(select(func.pg_advisory_xact_lock(ADVISORY_LOCK)))
+        lock_schema(connection)
         if not _is_current(connection):
-            command.upgrade(alembic_config(connection), "head")
+            upgrade(connection)
+
+
+def lock_schema(connection: Connection) -> None:
+    """Until the transaction ends."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        connection.execute(select(func.pg_advisory_xact_lock(ADVISORY_LOCK)))
+
+
+def upgrade(connection: Connection, revision: str = "head") -> None:
+    command.upgrade(alembic_config(connection), revision)
 
 
 def check_migrated(database: Database) -> None:
@@ -47,11 +56,20 @@ def _revisions() -> list[str]:
     return [script.revision for script in scripts.walk_revisions()]
 
 
-def _is_current(connection: Connection) -> bool:
+def is_known(revision: str) -> bool:
+    return revision in _revisions()
+
+
+def schema_of(connection: Connection) -> str | None:
+    """The database's revision, if it has been migrated at all. A newer one is refused."""
     revision = MigrationContext.configure(connection).get_current_revision()
-    if revision is not None and revision not in _revisions():
+    if revision is not None and not is_known(revision):
         raise ConflictError(
             "database_too_new",
             f"The database has schema {revision}, from a newer release: upgrade Graftwood.",
         )
-    return revision == _revisions()[0]
+    return revision
+
+
+def _is_current(connection: Connection) -> bool:
+    return schema_of(connection) == _revisions()[0]

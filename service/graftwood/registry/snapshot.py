@@ -20,6 +20,7 @@ class Snapshot:
     callers: dict[str, Caller]  # by `keys.digest` of the secret; none is revoked
     versions: dict[str, dict[int, str]]  # model -> number -> version id
     aliases: dict[str, dict[str, int]]  # model -> alias -> number, `latest` included
+    revoked: frozenset[str] = frozenset()  # digests
 
 
 def load_snapshot(session: Session, admin_key: str | None = None) -> Snapshot:
@@ -46,4 +47,5 @@ def load_snapshot(session: Session, admin_key: str | None = None) -> Snapshot:
             names[LATEST] = max(number, names.get(LATEST, 0))
         if alias is not None:
             names[alias] = number
-    return Snapshot(revision, callers, versions, aliases)
+    revoked = frozenset(session.scalars(select(Key.digest).where(Key.revoked_at.is_not(None))))
+    return Snapshot(revision, callers, versions, aliases, revoked)

@@ -3,25 +3,48 @@
 import copy
 import hashlib
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO, NamedTuple
 
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from graftwood.errors import ConflictError, InputError, UnavailableError
+from graftwood.errors import ConflictError, GraftwoodError, InputError, UnavailableError
+
+FILE = re.compile(r"(?:scores/(ds_[0-9a-f]+)/)?([0-9a-f]{2})/(\2[0-9a-f]{62})")
+PARTIAL = re.compile(r"(?:scores/ds_[0-9a-f]+/)?[0-9a-f]{16}\.partial")
+# By default the S3 client retries for a minute and more, while a request waits.
+S3_PATIENCE = {"connect_timeout": 3, "retries": {"total_max_attempts": 1}}
+
+
+class StoredFile(NamedTuple):
+    name: str
+    size: int
+    modified: datetime
+
+
+def name_of(digest: str, scored_from: str | None = None) -> str:
+    return f"{f'scores/{scored_from}/' if scored_from else ''}{digest[:2]}/{digest}"
 
 
 class Storage:
     def __init__(self, url: str) -> None:
+        # Other processes write here too, so no listing may be remembered.
+        options: dict[str, Any] = {"skip_instance_cache": True, "use_listings_cache": False}
+        if url.startswith("s3://"):
+            options["config_kwargs"] = S3_PATIENCE
         try:
-            self._files, self._root = url_to_fs(url)
+            self._files, self._root = url_to_fs(url, **options)
         except (ImportError, ValueError) as error:
             raise InputError("invalid_setting", f"GRAFTWOOD_STORAGE_URL: {error}") from error
+        self._is_local = isinstance(self._files, LocalFileSystem)
 
     def put(self, source: Path) -> str:
         """Store a file and return its digest. It appears whole or not at all."""
@@ -35,15 +58,15 @@ class Storage:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         target = Path(self._path(digest))
         partial = Path(self._root, f"{secrets.token_hex(8)}.partial")
-        is_local = isinstance(self._files, LocalFileSystem)
+        is_local = self._is_local
 
         def publish() -> str:
             with _usable():
                 if is_local:
                     target.parent.mkdir(exist_ok=True)
                     partial.replace(target)
-                    _sync(target.parent)
-                elif not self.has(digest):  # an object shows only once it is complete
+                    sync(target.parent)
+                else:  # an object shows only once it is complete
                     self._files.put_file(str(source), self._path(digest))
             return digest
 
@@ -52,7 +75,7 @@ class Storage:
                 with _usable():
                     partial.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(source, partial)
-                    _sync(partial)
+                    sync(partial)
             yield publish
         finally:
             if is_local:
@@ -64,16 +87,20 @@ class Storage:
             return bool(self._files.exists(self._path(digest)))
 
     def open(self, digest: str) -> BinaryIO:
+        """A remote file is fetched whole, so that an outage shows here and not in its reader."""
         with _usable():
             try:
-                file: BinaryIO = self._files.open(self._path(digest), "rb")
+                if self._is_local:
+                    return Path(self._path(digest)).open("rb")
+                with TemporaryDirectory(prefix="graftwood-fetched-") as folder:
+                    self._files.get_file(self._path(digest), f"{folder}/file")
+                    return Path(folder, "file").open("rb")  # it outlives its name
             except FileNotFoundError:
                 raise ConflictError(
                     "dataset_gone",
                     f"The dataset's file {digest} is not in storage. Servers and workers must "
                     "share one GRAFTWOOD_STORAGE_URL.",
                 ) from None
-        return file
 
     def remove(self, digest: str) -> None:
         with _usable(), suppress(FileNotFoundError):
@@ -89,22 +116,44 @@ class Storage:
         with _usable(), suppress(FileNotFoundError):
             self._files.rm(self._root, recursive=True)
 
+    def locate(self, name: str) -> tuple["Storage", str]:
+        """The part of storage that holds the file with this name, and its digest."""
+        found = FILE.fullmatch(name)
+        assert found, name
+        return self.scores_of(found[1]) if found[1] else self, found[3]
+
+    def files(self) -> Iterator[StoredFile]:
+        """Only those that are named as Graftwood names them, since a folder may be shared."""
+        with _usable():
+            for path, about in self._files.find(self._root, detail=True).items():
+                name = path.removeprefix(f"{self._root}/")
+                if FILE.fullmatch(name) or PARTIAL.fullmatch(name):
+                    with suppress(FileNotFoundError):
+                        modified = about.get("LastModified") or self._files.modified(path)
+                        yield StoredFile(name, about["size"], modified)
+
+    def remove_file(self, file: StoredFile) -> None:
+        with _usable(), suppress(FileNotFoundError):
+            self._files.rm_file(f"{self._root}/{file.name}")
+
     def _path(self, digest: str) -> str:
-        return f"{self._root}/{digest[:2]}/{digest}"
+        return f"{self._root}/{name_of(digest)}"
 
 
 @contextmanager
 def _usable() -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        reason = error.strerror or type(error).__name__
+    except (GraftwoodError, MemoryError):
+        raise
+    except Exception as error:  # each kind of storage has errors of its own
+        reason = getattr(error, "strerror", None) or type(error).__name__
         raise UnavailableError(
             "storage_unavailable", f"Dataset storage cannot be used: {reason}."
         ) from error
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -43,9 +43,12 @@ class Catalog:
         self._mirror.known()
         return self._mirror.failure is None
 
-    def caller(self, secret: str) -> Caller | None:
-        key = digest(secret)
-        return self._mirror.known().callers.get(key) or self._mirror.fresh().callers.get(key)
+    def caller(self, secret: str, *, look_again: bool = True) -> Caller | None:
+        found = self._mirror.known().callers.get(key := digest(secret))
+        return self._mirror.fresh().callers.get(key) if look_again and not found else found
+
+    def is_revoked(self, secret: str) -> bool:
+        return digest(secret) in self._mirror.known().revoked
 
     def callers(self) -> Mapping[str, Caller]:
         """By the digest of their key."""

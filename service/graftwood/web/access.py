@@ -6,16 +6,19 @@ from typing import Any, Literal, TypeVar
 
 from flask import Flask, g, request
 
+from graftwood.errors import BusyError
 from graftwood.registry import sign_ins
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.database import Database
 from graftwood.registry.keys import Caller
 from graftwood.serving.catalog import Catalog
 from graftwood.web.problems import ForbiddenError, UnauthorizedError
+from graftwood.web.throttle import Throttle
 
 SESSION_COOKIE = "graftwood_session"
 Access = Literal["open", "predict", "edit", "admin"]
 View = TypeVar("View", bound=Callable[..., Any])
+_WRONG_KEYS = Throttle()
 
 
 def requires(role: Access) -> Callable[[View], View]:
@@ -86,8 +89,18 @@ def authenticate(catalog: Catalog, environ: Mapping[str, Any]) -> Caller:
 
 
 def check_key(catalog: Catalog, secret: str, environ: Mapping[str, Any]) -> Caller:
-    if found := catalog.caller(secret):
+    if found := catalog.caller(secret, look_again=False):
         return found
+    if not catalog.is_revoked(secret):  # a caller with an old key is not guessing
+        if _WRONG_KEYS.is_due(address := environ.get("REMOTE_ADDR", "")):
+            _WRONG_KEYS.hold()
+            if found := catalog.caller(secret, look_again=False):  # made a moment ago
+                return found
+            detail = "The key is not known, and this address has sent too many such keys."
+            raise BusyError("too_many_wrong_keys", detail)
+        if found := catalog.caller(secret):
+            return found
+        _WRONG_KEYS.count(address)
     raise UnauthorizedError("invalid_key", "The key is not known, or has been revoked.")
 
 

@@ -1,5 +1,6 @@
 """The OpenAPI document, and interactive docs that need nothing but this server."""
 
+import re
 from collections.abc import Iterable
 from http import HTTPStatus
 from importlib.metadata import version
@@ -42,7 +43,24 @@ def register_api(app: Flask, groups: Iterable[Routes]) -> None:
     api.DEFAULT_ERROR_RESPONSE_NAME = None  # It describes flask-smorest's errors, not ours.
     for group in groups:
         api.register_blueprint(group.blueprint)
-    app.register_blueprint(_pages(api.spec.to_dict()))
+    app.register_blueprint(_pages(_with_open_answers(api.spec.to_dict())))
+
+
+def _with_open_answers(specification: dict[str, Any]) -> dict[str, Any]:
+    """Answers may gain fields, so a client made from the document must not refuse new ones."""
+    schemas, seen = specification["components"]["schemas"], set[str]()
+    pending = [specification["components"]["responses"]]
+    for item in specification["paths"].values():
+        pending += [
+            operation["responses"] for operation in item.values() if "responses" in operation
+        ]
+    while pending:
+        for name in set(re.findall(r"#/components/schemas/(\w+)", str(pending.pop()))) - seen:
+            if schemas[name].get("additionalProperties") is False:
+                del schemas[name]["additionalProperties"]
+            seen.add(name)
+            pending.append(schemas[name])
+    return specification
 
 
 def _pages(specification: dict[str, Any]) -> Blueprint:

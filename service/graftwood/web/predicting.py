@@ -71,13 +71,25 @@ class PredictionHandler:
         self._check_rows(columns.height, answerer)
         return answerer.answer_columns(columns, **options)
 
+    def read_table(self, answerer: Answerer, kind: str, content: bytes) -> "FrameColumns":
+        from graftwood.ingest.bodies import read_arrow, read_csv  # Polars is slow to import
+
+        if kind == CSV:  # by its lines, so that too many are refused before they are read
+            self._check_rows(max(content.count(b"\n"), content.count(b"\r")) - 1, answerer)
+        try:
+            return read_csv(content) if kind == CSV else read_arrow(content, self.limit.size)
+        except InputError as error:
+            if error.code in ("invalid_arrow", "unreadable_file"):
+                raise MalformedError(error.code, error.detail) from None
+            raise
+
     def _reply_table(
         self, model: str, query: Mapping[str, Any], options: Arguments, kind: str, content: bytes
     ) -> Reply:
         from graftwood.serving.tables import write_arrow, write_csv
 
         version, answerer = self._catalog.choose(model, choice(query))
-        columns = read_table(kind, content, self.limit.size)
+        columns = self.read_table(answerer, kind, content)
         results = self.answer_columns(answerer, columns, **options)
         answer = write_csv(results) if kind == CSV else write_arrow(results, kind == ARROW_FILE)
         return answer, [
@@ -94,17 +106,6 @@ class PredictionHandler:
                 f"The request has {rows:,} rows. This model takes {most:,} at once, "
                 f"the limit {self.limit.name}.",
             )
-
-
-def read_table(kind: str, content: bytes, most_bytes: int) -> "FrameColumns":
-    from graftwood.ingest.bodies import read_arrow, read_csv  # Polars is slow to import
-
-    try:
-        return read_csv(content) if kind == CSV else read_arrow(content, most_bytes)
-    except InputError as error:
-        if error.code in ("invalid_arrow", "unreadable_file"):
-            raise MalformedError(error.code, error.detail) from None
-        raise
 
 
 def table_headers(model: str, version: int, warnings: list[str]) -> list[tuple[str, str]]:

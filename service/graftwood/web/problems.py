@@ -7,12 +7,14 @@ from flask import Response, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
 from graftwood.errors import (
+    BusyError,
     ConflictError,
     GraftwoodError,
     InputError,
     LimitError,
     NotFoundError,
     UnavailableError,
+    out_of_room,
 )
 from graftwood.web.responses import json_response
 
@@ -46,6 +48,7 @@ STATUSES = {
     LimitError: 413,
     MediaTypeError: 415,
     InputError: 422,
+    BusyError: 429,
     UnavailableError: 503,
 }
 
@@ -65,7 +68,7 @@ def render_problem(error: Exception) -> Response:
         response = json_response(document, status, PROBLEM_JSON)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
-    elif status == 503:
+    elif status in (429, 503):
         response.headers["Retry-After"] = "5"
     elif isinstance(error, MethodNotAllowed):
         response.allow.update(_allowed(error))
@@ -85,6 +88,10 @@ def describe(error: Exception) -> tuple[int, str, str]:
         return 405, "method_not_allowed", f"{request.path!r} takes {takes}, not {request.method}."
     if isinstance(error, HTTPException) and error.code and error.code < 500:
         return error.code, error.name.lower().replace(" ", "_"), error.description or error.name
+    if full := out_of_room(error):
+        return describe(full)
+    if isinstance(error, MemoryError):
+        return 413, "out_of_memory", "The server ran out of memory. Send or ask for less at once."
     log.error("%s %r failed", request.method, request.path, exc_info=error)
     return 500, "internal_error", "The server failed unexpectedly. Its log says why."
 

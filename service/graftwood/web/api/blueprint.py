@@ -73,7 +73,7 @@ class Routes:
 
             refusals = {422, *refuses}
             refusals.update([404] if "<" in rule else [], [400, 413, 415] if body else [])
-            refusals.update([] if role == "open" else [401, 403, 503])
+            refusals.update([] if role == "open" else [401, 403, 429, 503])
             places = {"query": query, "header": headers}
             responses = _responses(status, returns, refusals)
             if self._refusal:

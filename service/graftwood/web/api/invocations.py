@@ -14,7 +14,7 @@ from graftwood.web.api.blueprint import Routes
 from graftwood.web.api.schemas.common import about
 from graftwood.web.api.schemas.predictions import ChoiceQuerySchema
 from graftwood.web.context import service
-from graftwood.web.predicting import CSV, choice, read_table, table_headers
+from graftwood.web.predicting import CSV, choice, table_headers
 from graftwood.web.responses import JSON, json_response
 
 routes = Routes("MLflow", "For callers of an MLflow scoring server.")
@@ -46,12 +46,10 @@ def _read_content() -> bytes:
 )
 def invoke(name: str, query: Arguments, body: bytes) -> Response:
     """Predict a class for each row, as MLflow does"""
-    handler, (number, answerer) = (
-        service().predictions,
-        service().catalog.choose(name, choice(query)),
-    )
+    handler = service().predictions
+    number, answerer = service().catalog.choose(name, choice(query))
     if request.mimetype == CSV:
-        given: Columns | list[Any] = read_table(CSV, body, handler.limit.size)
+        given: Columns | list[Any] = handler.read_table(answerer, CSV, body)
     else:
         given = _rows_or_columns(load(InvocationSchema(), parse_loose_json(body), "body"), answerer)
     if isinstance(given, list):

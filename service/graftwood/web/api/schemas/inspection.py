@@ -22,6 +22,14 @@ class EvaluationSchema(Schema):
 class SplitSchema(Schema):
     stage = fields.String()
     node = fields.Integer()
+    criterion = fields.String()
+    cases = fields.Float()
+    counts = fields.List(fields.Float())
+    class_weighted = fields.Boolean()
+    impurity = fields.Float()
+    mean_gain = fields.Float(allow_none=True)
+    best = fields.String(allow_none=True, metadata=about("The best feature on these cases."))
+    outcome = fields.String()
     feature = fields.String(allow_none=True, metadata=about("The one tested; null at a leaf."))
     detail = fields.String(metadata=about("Why the node is what it is."))
     features = fields.List(
@@ -39,6 +47,7 @@ class PathQuerySchema(Schema):
 class PathSchema(Schema):
     method = fields.String()
     parameter = fields.String(metadata=about("`confidence` or `alpha`."))
+    estimate = fields.String(metadata=about("How the error rates were estimated."))
     held_out = fields.Boolean()
     note = fields.String(metadata=about("What the error rates are."))
     steps = fields.List(fields.Dict(), metadata=about("From light pruning to hard."))

@@ -52,7 +52,8 @@ class VersionRequestSchema(SubmissionSchema):
     )
     folds = fields.Raw(
         allow_none=True,
-        metadata=FOLDS.json_schema() | about("Cross-validate in this many folds.", example=10),
+        metadata=FOLDS.json_schema()
+        | about("Cross-validate in this many folds.", example=10, type="integer"),
     )
     test_dataset = Text(allow_none=True, metadata=about("A dataset to evaluate on.", example=None))
 

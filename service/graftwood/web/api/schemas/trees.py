@@ -19,6 +19,8 @@ class NodeSchema(Schema):
     groups = fields.List(fields.List(fields.String()), metadata=about("Each child's values."))
     children = fields.List(fields.Integer())
     grafted = fields.Boolean()
+    gain = fields.Float(metadata=about("Of the test, when it was chosen."))
+    most_common = fields.Integer(metadata=about("The place of the child for a missing value."))
 
 
 class TreeSchema(Schema):
@@ -28,6 +30,7 @@ class TreeSchema(Schema):
     missing = fields.String()
     estimate = fields.Dict(metadata=about("How pessimistic error rates are worked out."))
     decision = fields.Raw(allow_none=True, metadata=about("Null means the most probable class."))
+    class_weights = fields.Dict(metadata=about("Those that shaped the tree, if any."))
     features = fields.List(fields.Nested(FeatureSchema))
     nodes = fields.List(fields.Nested(NodeSchema), metadata=about("Pre-order; an id is an index."))
 

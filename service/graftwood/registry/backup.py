@@ -1,0 +1,169 @@
+"""A backup: one zip with a JSON line for each row of the database, and the files that they name.
+
+Rows are copied as the schema of their time has them. A later release builds that schema, loads the
+rows and then migrates, so an archive needs no upgrade path of its own.
+"""
+
+import base64
+import itertools
+import shutil
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
+from typing import Any
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+from zlib import error as ZlibError
+
+import orjson
+from sqlalchemy import JSON, Connection, LargeBinary, MetaData, Table, select
+from sqlalchemy.exc import DataError, IntegrityError
+from sqlalchemy.orm import Session
+
+from graftwood.errors import ConflictError, InputError
+from graftwood.registry import migration
+from graftwood.registry.database import Database, reachable
+from graftwood.registry.files import files_in_use
+from graftwood.registry.records import Record
+from graftwood.registry.storage import FILE, Storage, sync
+
+FORMAT, MANIFEST = 1, "manifest.json"
+LEFT_OUT = ("alembic_version", "sign_ins")
+# These have rows even if nobody has stored anything.
+BOOKKEEPING = (*LEFT_OUT, "revision", "totals")
+ROWS_AT_ONCE = 100
+
+
+def write_backup(database: Database, storage: Storage, path: Path) -> list[str]:
+    """The archive appears whole or not at all. Returns the files that storage had already lost."""
+    earlier = None
+    while True:
+        with TemporaryDirectory(dir=path.parent) as folder:
+            (partial := Path(folder, "backup")).touch(0o600)  # it holds the users' rows
+            with ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+                needed = _write_rows(database, archive)
+                absent = [name for name in needed if not _write_file(storage, archive, name)]
+            # A file that is newly absent may belong to a dataset that was deleted meanwhile.
+            if not absent or absent == earlier:
+                sync(partial)
+                partial.replace(path)
+                return absent
+        earlier = absent
+
+
+def _write_rows(database: Database, archive: ZipFile) -> list[str]:
+    with database.snapshot() as connection, Session(connection) as session:
+        schema, rows = migration.schema_of(connection), {}
+        for table in _tables(connection):
+            if table.name not in LEFT_OUT:
+                rows[table.name] = _write_table(connection, table, archive)
+        about = {"format": FORMAT, "release": version("graftwood"), "schema": schema, "rows": rows}
+        archive.writestr(MANIFEST, orjson.dumps(about))
+        return sorted(files_in_use(session))
+
+
+def _write_table(connection: Connection, table: Table, archive: ZipFile) -> int:
+    # A task comes after its job, so that it can refer to it.
+    later = [key.parent.is_not(None) for key in table.foreign_keys if key.column.table is table]
+    query = select(table).order_by(*later, *table.primary_key)
+    written = 0
+    with archive.open(f"tables/{table.name}.jsonl", "w", force_zip64=True) as member:
+        for row in connection.execute(query.execution_options(yield_per=ROWS_AT_ONCE)):
+            cells = {str(name): cell for name, cell in row._asdict().items()}
+            member.write(orjson.dumps(cells, lambda cell: base64.b64encode(cell).decode()) + b"\n")
+            written += 1
+    return written
+
+
+def _write_file(storage: Storage, archive: ZipFile, name: str) -> bool:
+    place, digest = storage.locate(name)
+    try:
+        source = place.open(digest)
+    except ConflictError:
+        return False
+    with source, archive.open(f"files/{name}", "w", force_zip64=True) as member:
+        shutil.copyfileobj(source, member, 2**20)
+    return True
+
+
+def restore_backup(database: Database, storage: Storage, path: Path) -> None:
+    """Into a database that holds nothing. If it fails, the database is as it was."""
+    try:
+        with ZipFile(path) as archive, reachable(), database.engine.begin() as connection:
+            about = orjson.loads(archive.read(MANIFEST))
+            if about["format"] > FORMAT or not migration.is_known(about["schema"]):
+                detail = (
+                    f"The backup is from a newer release, {about['release']}: upgrade Graftwood."
+                )
+                raise ConflictError("backup_too_new", detail)
+            migration.lock_schema(connection)
+            _drop_empty_tables(connection)
+            migration.upgrade(connection, about["schema"])
+            for name in archive.namelist():
+                if name.startswith("files/") and FILE.fullmatch(
+                    name := name.removeprefix("files/")
+                ):
+                    _read_file(storage, archive, name)
+            for table in _tables(connection):
+                if table.name not in LEFT_OUT:
+                    _read_table(connection, table, archive, about["rows"][table.name])
+            migration.upgrade(connection)
+    except (
+        BadZipFile,
+        ZlibError,
+        KeyError,
+        TypeError,
+        ValueError,
+        DataError,
+        IntegrityError,
+    ) as error:
+        cause = str(error).partition("\n")[0]
+        detail = f"{str(path)!r} is damaged, or is not a backup of Graftwood: {cause}"
+        raise InputError("invalid_backup", detail) from error
+
+
+def _drop_empty_tables(connection: Connection) -> None:
+    """Those of `graftwood migrate`, which may be of a later schema than the archive's."""
+    tables = _tables(connection)
+    if tables and migration.schema_of(connection) is None:
+        raise ConflictError("database_in_use", "The database has another program's tables.")
+    for table in tables:
+        if table.name not in BOOKKEEPING and connection.execute(select(table).limit(1)).first():
+            detail = f"The database already holds {table.name}. Restore into a new one."
+            raise ConflictError("database_in_use", detail)
+    for table in reversed(tables):
+        table.drop(connection)
+
+
+def _read_file(storage: Storage, archive: ZipFile, name: str) -> None:
+    place, digest = storage.locate(name)
+    with archive.open(f"files/{name}") as member, NamedTemporaryFile() as file:
+        shutil.copyfileobj(member, file, 2**20)
+        file.flush()
+        if place.put(Path(file.name)) != digest:
+            raise BadZipFile(f"the content of {name} has changed")
+
+
+def _read_table(connection: Connection, table: Table, archive: ZipFile, expected: int) -> None:
+    binary = [column.name for column in table.columns if isinstance(column.type, LargeBinary)]
+    connection.execute(table.delete())  # what its migration put there
+    with archive.open(f"tables/{table.name}.jsonl") as member:
+        rows: Iterator[dict[str, Any]] = map(orjson.loads, member)
+        while batch := list(itertools.islice(rows, ROWS_AT_ONCE)):
+            for row, name in itertools.product(batch, binary):
+                row[name] = base64.b64decode(row[name])
+            connection.execute(table.insert(), batch)
+            expected -= len(batch)
+    if expected:
+        raise BadZipFile(f"the table {table.name} is not whole")
+
+
+def _tables(connection: Connection) -> list[Table]:
+    """Ours, as the database has them, each after those that it refers to."""
+    ours = {*Record.metadata.tables, *LEFT_OUT}  # keep a table's name here if a release drops it
+    (found := MetaData()).reflect(connection, only=lambda name, _: name in ours)
+    for table in found.tables.values():
+        for column in table.columns:
+            if isinstance(column.type, JSON):
+                column.type = JSON(none_as_null=True)
+    return found.sorted_tables
