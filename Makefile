@@ -6,15 +6,19 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode -p $(BIN)/python -c constraints.txt
 
-.PHONY: screenshot run test bench lint format constraints
+.PHONY: screenshot run test drills bench lint format constraints
 
 run: .venv/installed
 	@exec $(BIN)/graftwood serve --demo $(ARGS)
 
 # The kernels are compiled first, or every test process would compile them side by side.
-test: .venv/installed-dev .venv/kserve/installed
+test: .venv/installed-dev .venv/kserve/installed .venv/seaweedfs
 	$(BIN)/python -m graftwood.jobs.compiling
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+drills: .venv/installed-dev .venv/seaweedfs
+	$(BIN)/python -m graftwood.jobs.compiling
+	$(BIN)/pytest tests/drills --thorough --timeout 900 $(ARGS)
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/training.py
@@ -62,3 +66,8 @@ $(BIN)/uv:
 	$(BIN)/uv venv --quiet --allow-existing -p $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet -p $(@D)/bin/python kserve==0.21.0
 	@touch $@
+
+# An S3 server. Without micromamba, or `weed` on the PATH, its tests are skipped.
+.venv/seaweedfs: | $(BIN)/uv
+	if command -v micromamba >/dev/null && ! command -v weed >/dev/null; then \
+		micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge seaweedfs=4.18; fi

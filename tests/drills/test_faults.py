@@ -12,6 +12,8 @@ import polars as pl
 import psutil
 import pytest
 
+from graftwood.jobs.broker import TASK, celery_app
+from graftwood.settings import Settings
 from tests.drills.ledger import SMALL, Ledger, noise
 from tests.drills.stack import LEASE_SECONDS, breakable_stack, down, limited, paused
 from tests.support.machine import wait_until
@@ -76,6 +78,15 @@ def test_messages_come_twice_or_are_flushed(stack, ledger):
         stack.publish_again(*[jobs[0]["id"]] * 3)
     assert ledger.audit() == {"succeeded": 5}
     assert [ledger.look(job)["attempt"] for job in jobs] == [1] * 5
+
+
+def test_a_worker_takes_json_alone(stack, ledger):
+    app = celery_app(Settings(broker_url=stack.broker_url))
+    with contextlib.closing(app), app.connection_for_write() as connection:
+        app.send_task(TASK, ["job_0"], connection=connection, serializer="pickle")
+    wait_until(lambda: any("type pickle" in each.output for each in stack.workers), "a refusal")
+    ledger.submit()
+    assert ledger.audit() == {"succeeded": 1}
 
 
 def test_twenty_trainings_race_on_a_new_name(ledger):

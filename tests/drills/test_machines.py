@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.drills.ledger import SMALL, Ledger
-from tests.drills.stack import Stack, down
+from tests.drills.stack import Stack
 from tests.support.conformance import CASES, check_case
 from tests.support.machine import shared
 from tests.support.servers import SeaweedFS
@@ -78,11 +78,13 @@ def test_files_are_scored_listed_and_deleted(stack, bucket):
     assert "Files to remove: 0" in stack.run("cleanup", "--dry-run").stderr
 
 
-def test_storage_that_is_down_gives_503_and_predictions_go_on(stack, bucket, record_property):
+def test_storage_that_is_down_gives_503_and_predictions_go_on(stack, bucket, size, record_property):
     stack.client.train("outage", dataset := stack.client.upload(file=SMALL))
-    with down(bucket):
-        response = stack.client.get(f"/datasets/{dataset['id']}/rows")
-        assert stack.client.predict("outage", [{"x": 9}])[0]["class"] == "high"
+    bucket.crash()
+    response = stack.client.get(f"/datasets/{dataset['id']}/rows")
+    assert stack.client.predict("outage", [{"x": 9}])[0]["class"] == "high"
     assert (response.status_code, response.json()["code"]) == (503, "storage_unavailable")
     record_property("seconds to a 503 for storage", response.elapsed.total_seconds())
-    assert stack.client.upload(file=SMALL)["rows"] == 8
+    if size(False, True):  # it takes twenty seconds to come back
+        bucket.start()
+        assert stack.client.upload(file=SMALL)["rows"] == 8

@@ -30,6 +30,7 @@ def test_no_fault_and_no_mismatch(tmp_path, size, record_property):
         real = {"name": "real", "number": 1, "version": "1", "alias": "production", "node": 0}
         real |= {"dataset_id": dataset["id"], "job_id": job}
         lines = [f'"path.{name}" = {value!r}' for name, value in real.items()]
+        lines.append(f'"body.dataset" = "{dataset["id"]}"')
         (tmp_path / "real.toml").write_text("\n".join(["[parameters]", *lines]))
         (tmp_path / "none.toml").touch()
 

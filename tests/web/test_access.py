@@ -1,59 +1,80 @@
+"""Every route that the application has, against every kind of caller."""
+
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
 
+from graftwood.settings import Settings
+from graftwood.web import throttle
+from graftwood.web.app import create_app
 from tests.support.client import Client
 
-ROLES = ["predict", "edit", "admin"]
+ROLES = ["open", "predict", "edit", "admin"]
+# A route that is not here takes the role edit. To open one wider, say so here too.
+LEAST = {
+    "open": r"GET /(healthz|readyz|openapi.json|docs.*|static/7)|(GET|POST) /sign-in",
+    "predict": r"\w+ /v2.*|POST /sign-out|GET /(models)?|\w+ (/models/7/versions/7)?/try|"
+    r"\w+ /api/v1/models/7/(predict|invocations|features)",
+    "admin": r"DELETE .*|\w+ (/api/v1)?/keys",
+}
 
 
 @pytest.fixture(scope="module")
-def operations(service, admin):
-    """(method, path, role) for each documented route, on things that do not exist."""
-    paths = admin.get(f"{service.url}/openapi.json").json()["paths"]
-    return [
-        (method.upper(), service.url + re.sub(r"\{\w+\}", "7", path), operation["x-role"])
-        for path, item in paths.items()
-        for method, operation in item.items()
-        if method != "parameters"
-    ]
+def routes(tmp_path_factory):
+    """(method, path, least role) for each route, documented or not, on things that do not exist."""
+    app, found = create_app(Settings(tmp_path_factory.mktemp("routes"))), []
+    with closing(app.extensions["graftwood"]):
+        for rule in app.url_map.iter_rules():
+            for method in rule.methods - {"HEAD", "OPTIONS"}:
+                path = re.sub("<[^>]+>", "7", rule.rule)
+                roles = (r for r, text in LEAST.items() if re.fullmatch(text, f"{method} {path}"))
+                found.append((method, path, next(roles, "edit")))
+    assert len(found) > 80
+    return found
 
 
-def test_only_the_probes_answer_without_a_key(service, operations, refused):
-    with httpx.Client(trust_env=False, verify=False) as stranger:
-        for method, url, _ in operations:
-            response = stranger.request(method, url)
-            if url.endswith(("/healthz", "/readyz")):
-                assert response.status_code == 200
+@pytest.mark.parametrize("who", ["no key", "revoked", *ROLES[1:]])
+def test_each_route_takes_its_role_and_those_above(service, admin, callers, routes, who):
+    headers = {"Accept": "application/json"}
+    if who in callers:
+        headers["Authorization"] = callers[who].headers["Authorization"]
+    elif who == "revoked":
+        made = admin.call("POST", "/keys", {"name": "gone", "role": "admin"})
+        admin.delete(f"/keys/{made['id']}")
+        headers["Authorization"] = f"Bearer {made['key']}"
+    with httpx.Client(base_url=service.url, headers=headers, trust_env=False) as client:
+        for method, path, least in routes:
+            response = client.request(method, path)
+            if least == "open" or (who in ROLES and ROLES.index(who) >= ROLES.index(least)):
+                is_refused = response.status_code in (401, 403) and path != "/sign-in"
+                assert not is_refused, (method, path)
+                assert response.status_code < 500
             else:
-                assert refused(response, 401, "Authorization") == "missing_key"
-                assert response.headers["WWW-Authenticate"] == "Bearer"
+                assert response.status_code == (403 if who in ROLES else 401), (method, path)
+                assert who in ROLES or response.headers["WWW-Authenticate"] == "Bearer"
 
 
-@pytest.mark.parametrize("role", ROLES)
-def test_each_route_takes_its_role_and_those_above(callers, operations, role):
-    for method, url, least in operations:
-        allowed = least == "open" or ROLES.index(role) >= ROLES.index(least)
-        status = callers[role].request(method, url).status_code
-        assert (status != 403) == allowed, (method, url)
-        assert status < 500
+def test_wrong_keys_are_slowed_and_good_ones_from_that_address_are_not(service, admin, model):
+    transport = httpx.HTTPTransport(local_address="127.0.0.9")  # so that other tests are spared
+    with httpx.Client(base_url=service.url, transport=transport) as client:
 
+        def ask(key):
+            return client.get(
+                f"/api/v1{model}/features", headers={"Authorization": f"Bearer {key}"}
+            )
 
-def test_the_roles_are_those_of_the_manual(operations):
-    def routes(role):
-        return {(m, url.split("/api/v1")[1]) for m, url, least in operations if least == role}
-
-    assert routes("predict") == {("POST", "/models/7/predict"), ("GET", "/models/7/features")}
-    assert routes("admin") == {
-        ("POST", "/keys"),
-        ("GET", "/keys"),
-        ("DELETE", "/keys/7"),
-        ("DELETE", "/datasets/7"),
-        ("DELETE", "/models/7"),
-        ("DELETE", "/models/7/versions/7"),
-        ("DELETE", "/models/7/aliases/7"),
-    }
+        assert {ask(f"guess-{n}").status_code for n in range(throttle.FREE_TRIES)} == {401}
+        slowed = next(r for n in range(20) if (r := ask(f"more-{n}")).status_code != 401)
+        assert (slowed.status_code, slowed.json()["code"]) == (429, "too_many_wrong_keys")
+        assert slowed.elapsed.total_seconds() >= throttle.HOLD_SECONDS
+        with ThreadPoolExecutor(20) as pool:
+            flood = pool.map(ask, range(100))
+            new = admin.call("POST", "/keys", {"name": "new", "role": "predict"})["key"]
+            assert {ask(key).status_code for key in [service.key, new] * 10} == {200}
+        assert {response.status_code for response in flood} <= {401, 429}
 
 
 def test_only_an_admin_moves_production(callers, model, parcels, refused):
@@ -61,6 +82,7 @@ def test_only_an_admin_moves_production(callers, model, parcels, refused):
     for response in (
         editor.put(f"{model}/aliases/production", json={"version": 1}),
         editor.post(f"{model}/aliases/production/rollback"),
+        editor.post(f"{model}/versions", params=promote, json={}),
         editor.post(f"{model}/train", json={"dataset": parcels["id"], **promote}),
         editor.post(f"{model}/versions/1/prune", json={"pruning": {}, **promote}),
     ):

@@ -56,7 +56,7 @@ def _write_rows(database: Database, archive: ZipFile) -> list[str]:
         schema, rows = migration.schema_of(connection), {}
         for table in _tables(connection):
             if table.name not in LEFT_OUT:
-                rows[table.name] = _write_table(connection, table, archive)
+                rows[str(table.name)] = _write_table(connection, table, archive)
         about = {"format": FORMAT, "release": version("graftwood"), "schema": schema, "rows": rows}
         archive.writestr(MANIFEST, orjson.dumps(about))
         return sorted(files_in_use(session))

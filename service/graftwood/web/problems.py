@@ -90,6 +90,8 @@ def describe(error: Exception) -> tuple[int, str, str]:
         return error.code, error.name.lower().replace(" ", "_"), error.description or error.name
     if full := out_of_room(error):
         return describe(full)
+    if isinstance(error, RecursionError):  # no tree is walked by recursion, but JSON is
+        return 400, "invalid_json", "The JSON is nested too deeply."
     if isinstance(error, MemoryError):
         return 413, "out_of_memory", "The server ran out of memory. Send or ask for less at once."
     log.error("%s %r failed", request.method, request.path, exc_info=error)

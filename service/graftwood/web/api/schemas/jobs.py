@@ -91,7 +91,7 @@ class CompareRequestSchema(DataRequestSchema):
             example=None,
         ),
     )
-    metric = fields.Raw(allow_none=True, metadata=METRIC.json_schema())
+    metric = fields.Raw(allow_none=True, metadata=METRIC.json_schema() | {"type": "string"})
 
 
 class EvaluateRequestSchema(Schema):

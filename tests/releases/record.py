@@ -1,0 +1,108 @@
+"""Record what this release stores and promises, for every later one to be held to.
+
+    python -m tests.releases.record
+
+Run it once for each release, and never change what it wrote for an earlier one.
+"""
+
+import contextlib
+import dataclasses
+import gzip
+import json
+import shutil
+import sqlite3
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+
+from graftwood.cli import main
+from graftwood.commands.demo_table import EXAMPLE, demo_csv
+from graftwood.settings import Settings, variable
+from tests.support.deployment import Deployment
+
+FOLDER = Path(__file__).parent
+ROWS = [EXAMPLE, {"credit_score": 700, "employment": "astronaut"}, {"income": 30_000}]
+NAMES = b"late, prompt.\nweather: clear, storm.\nweight: continuous.\n"
+DATA = b"clear, 1, prompt\nstorm, ?, late\n" * 4
+DATED = b"sent,size,late\n" + b"2024-01-05,1,no\n2024-06-05,2,yes\n" * 4
+
+
+def surface(client, url):
+    """What a program can be written against."""
+
+    def flags(command):
+        if isinstance(command, click.Group):
+            return {name: flags(each) for name, each in command.commands.items()}
+        return {flag: each.required for each in command.params for flag in each.opts}
+
+    return {
+        "openapi": client.get(f"{url}/openapi.json").json(),
+        "commands": flags(main),
+        "settings": {variable(field.name): True for field in dataclasses.fields(Settings)},
+    }
+
+
+def fill(client):
+    """Store one of everything, and return the requests whose answers must not change."""
+
+    def finish(path, body):
+        job = client.wait(client.call("POST", f"/models/loans/{path}", body))
+        assert job["state"] == "succeeded", job
+        return job["id"]
+
+    loans, other = (client.upload(file=("loans.csv", demo_csv(seed))) for seed in (0, 1))
+    parcels = client.upload(file=("parcels.data", DATA), names=("parcels.names", NAMES))
+    first = client.train("loans", loans, folds=3, test_dataset=other["id"])
+    finish("versions/1/prune", {"pruning": {"method": "ccp"}, "promote": "production"})
+    weighted = {"class_weights": "balanced", "decision": {"class": "defaulted", "cutoff": 0.3}}
+    finish("compare", {"dataset": loans["id"], "folds": 2, "candidates": [{}], **weighted})
+    finish("versions/1/evaluate", {"dataset": other["id"]})
+    scores = finish("score", {"dataset": other["id"]})
+    client.train("parcels", parcels)
+    client.train("dated", client.upload(file=("dated.csv", DATED)))
+    client.call("POST", "/models/copy/versions", client.call("GET", f"{first}/tree"))
+    client.call("PUT", f"{first}/note", {"note": "The first."})
+    client.delete(f"/keys/{client.call('POST', '/keys', {'name': 'old', 'role': 'edit'})['id']}")
+
+    reads = ["/datasets", "/models", "/jobs", "/history", "/keys", f"/jobs/{scores}/download"]
+    reads += [f"{first}/{part}" for part in ("pruning", "tree?stage=grown", "evaluations")]
+    reads += [f"{first}/nodes/0/split", "/models/loans/aliases/production/history"]
+    reads += [f"/datasets/{parcels['id']}/{p}" for p in ("rows", "download", "download?part=names")]
+    for model in ("loans", "parcels", "dated", "copy"):
+        reads += [f"/models/{model}/versions", f"/models/{model}/versions/1/tree"]
+    choices = ["loans/predict", "copy/predict", *(f"loans/predict?version={n}" for n in (1, 3))]
+    asks = [(f"/models/{each}", {"rows": ROWS, "explain": True}) for each in choices]
+    return [*((path, None) for path in reads), *asks]
+
+
+def answer(client, path, body):
+    response = client.request("POST" if body else "GET", path, json=body).raise_for_status()
+    return response.json() if "json" in response.headers["Content-Type"] else response.text
+
+
+def record():
+    (release := FOLDER / version("graftwood")).mkdir()
+    with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder)) as deployment:
+        serve, client, home = deployment.serve(), deployment.client, Path(folder, "home")
+        key = client.call("POST", "/keys", {"name": "kept", "role": "admin"})["key"]
+        answers = [(path, body, answer(client, path, body)) for path, body in fill(client)]
+        # The key opens this store and nothing else.
+        expected = json.dumps({"key": key, "answers": answers}).encode()
+        (release / "answers.json.gz").write_bytes(gzip.compress(expected))
+        promised = json.dumps(surface(client, deployment.url), sort_keys=True)
+        (release / "surface.json").write_text(promised + "\n")
+        serve.stop()
+        with contextlib.closing(sqlite3.connect(home / "graftwood.db")) as database:
+            database.executescript(
+                "UPDATE jobs SET worker = 'host:1'; DELETE FROM sign_ins; VACUUM"
+            )
+        assert deployment.run("backup", str(release / "backup.zip")).returncode == 0
+        for broker in home.glob("broker.db*"):
+            broker.unlink()
+        shutil.make_archive(str(release / "home"), "zip", home)
+
+
+if __name__ == "__main__":
+    record()

@@ -1,0 +1,93 @@
+"""What an earlier release stored still opens, and what was written against it still works."""
+
+import gzip
+import json
+from zipfile import ZipFile
+
+import pytest
+
+from tests.releases.record import FOLDER, answer, surface
+from tests.support.client import Client
+from tests.support.deployment import Deployment
+
+RELEASES = pytest.mark.parametrize(
+    "release", [path.parent for path in FOLDER.glob("*/surface.json")], ids=lambda path: path.name
+)
+PROSE = {"description", "summary", "example", "tags", "info"}
+NARROWING = {"required", "enum", "pattern", "minimum", "maximum", "minLength", "maxLength"}
+
+
+def changes(old, new, place=""):
+    """Where an answer has lost or changed something. It may gain fields."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old:
+            yield from changes(old[key], new.get(key, ...), f"{place}/{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from changes(*pair, f"{place}/{index}")
+    elif new != (pytest.approx(old) if isinstance(old, float) else old):
+        yield place
+
+
+def breaks(old, new, place=""):
+    """Where a surface has lost something, changed it, or begun to ask for more."""
+    if place.endswith("/parameters") and isinstance(old, list) and isinstance(new, list):
+        old, new = ({f"{each['in']} {each['name']}": each for each in side} for side in (old, new))
+        yield from (f"{place}/{name}" for name in new.keys() - old if new[name].get("required"))
+    if isinstance(old, dict) and isinstance(new, dict):
+        are_names = place.endswith("/properties")
+        for key in old.keys() - (() if are_names else PROSE):
+            yield from breaks(old[key], new.get(key, ...), f"{place}/{key}")
+        yield from (f"{place}/{key}" for key in (new.keys() - old) & NARROWING if not are_names)
+    elif place.endswith("/enum") and isinstance(new, list):
+        yield from (f"{place}/{value}" for value in old if value not in new)
+    elif old != new:
+        yield place
+
+
+@RELEASES
+def test_the_routes_commands_and_settings_hold(release, embedded):
+    promised = json.loads((release / "surface.json").read_text())
+    assert not list(breaks(promised, surface(embedded.client, embedded.url)))
+
+
+def test_a_break_is_told_from_an_addition():
+    old = {"properties": {"a": {"type": "string", "enum": ["x"]}}, "description": "Was."}
+    assert not list(
+        breaks(old, {"properties": {"a": {"type": "string", "enum": ["x", "y"]}, "b": {}}})
+    )
+    new = {"properties": {"a": {"type": "integer", "enum": []}}, "required": ["a"]}
+    assert sorted(breaks(old, new)) == ["/properties/a/enum/x", "/properties/a/type", "/required"]
+
+
+def check_store(deployment, release):
+    expected = json.loads(gzip.decompress((release / "answers.json.gz").read_bytes()))
+    with Client(deployment.url, expected["key"]) as client:
+        traffic = client.call("GET", "/models/loans/versions/3/traffic?hours=100000")
+        assert traffic["rows"] == 3
+        for path, body, was in expected["answers"]:
+            assert not list(changes(was, answer(client, path, body), path))
+        job = client.call("POST", "/models/loans/versions/1/prune", {"pruning": {}})
+        assert client.wait(job)["result"] == {"model": "loans", "version": 4}
+        trees = [client.call("GET", f"/models/loans/versions/{n}/tree") for n in (1, 4)]
+        assert trees[0] == trees[1]
+        assert client.call("POST", "/models/loans/aliases/production/rollback")["version"] == 1
+
+
+@RELEASES
+def test_its_data_folder_opens(release, tmp_path):
+    with ZipFile(release / "home.zip") as archive:
+        archive.extractall(tmp_path / "home")
+    with Deployment(tmp_path, traffic_days=100_000) as deployment:
+        deployment.serve()
+        check_store(deployment, release)
+
+
+@RELEASES
+def test_its_embedded_backup_restores_into_postgresql(release, tmp_path, postgres_server):
+    url = postgres_server.new_database()
+    with Deployment(tmp_path, database_url=url, traffic_days=100_000) as deployment:
+        restored = deployment.run("restore", str(release / "backup.zip"))
+        assert restored.returncode == 0, restored.stderr
+        deployment.serve()
+        check_store(deployment, release)
