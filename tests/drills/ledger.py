@@ -43,14 +43,16 @@ class Ledger:
         return wait_until(answered, f"{method} {path}")
 
     def submit(self, folds=None, kind="train", **options):
-        """With `folds` it takes a while: about a second for every 40."""
+        """With `folds` it takes a while: about a second for every 25."""
         body = {"dataset": self.noise if folds else self.small, "folds": folds, **options}
+        if folds and kind == "train":  # unlike C4.5, CART grows a large tree from noise
+            body = {"growth": {"algorithm": "cart"}, "pruning": {"method": "none"}} | body
         once = {"Idempotency-Key": uuid.uuid4().hex}
         job = self.insist("POST", f"/models/{self.model}/{kind}", json=body, headers=once).json()
         self.jobs.append(job["id"])
         return job
 
-    def under_way(self, folds=40):
+    def under_way(self, folds=30):
         job = self.client.wait(self.submit(folds), past=("queued",))
         assert job["state"] == "running"
         return job

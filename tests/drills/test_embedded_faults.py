@@ -3,7 +3,7 @@
 import pytest
 
 from tests.drills.ledger import SMALL, Ledger
-from tests.drills.stack import LEASE_SECONDS, paused
+from tests.drills.stack import LEASE_SECONDS
 from tests.support.deployment import Deployment
 
 
@@ -39,15 +39,17 @@ def test_the_worker_alone_dies(deployment, ledger):
 def test_a_full_queue_says_when_to_try_again(deployment, ledger):
     path, body = f"/models/{ledger.model}/train", {"dataset": ledger.small}
     once = {"Idempotency-Key": "once"}
-    with paused([worker_of(deployment)]):
-        first = ledger.client.call("POST", path, body, headers=once)
-        ledger.jobs.append(first["id"])
-        ledger.submit(), ledger.submit()
-        refusal = ledger.client.post(path, json=body)
-        assert ledger.client.call("POST", path, body, headers=once)["id"] == first["id"]
+    busy = [ledger.under_way(100), ledger.under_way(100)]  # the worker runs two at once
+    first = ledger.client.call("POST", path, body, headers=once)
+    ledger.jobs.append(first["id"])
+    ledger.submit(), ledger.submit()
+    refusal = ledger.client.post(path, json=body)
+    assert ledger.client.call("POST", path, body, headers=once)["id"] == first["id"]
+    for job in busy:
+        ledger.client.call("POST", f"/jobs/{job['id']}/cancel")
     assert (refusal.status_code, refusal.headers["Retry-After"]) == (429, "5")
     assert "GRAFTWOOD_MAX_QUEUED_JOBS" in refusal.json()["detail"]
-    assert ledger.audit() == {"succeeded": 3}
+    assert ledger.audit() == {"succeeded": 3, "cancelled": 2}
 
 
 def test_everything_is_killed_and_then_a_job_runs_out_of_time(deployment, ledger):

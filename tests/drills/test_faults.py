@@ -101,7 +101,7 @@ def test_cancel_races_with_finish(ledger, size, record_property):
     rng, accepted = random.Random(0), 0
     for _ in range(races := size(15, 200)):
         job = ledger.submit()
-        time.sleep(rng.uniform(0, 0.1))
+        time.sleep(rng.uniform(0, 0.06))
         accepted += ledger.insist("POST", f"/jobs/{job['id']}/cancel").is_success
     outcomes = ledger.audit()
     assert (outcomes["cancelled"], outcomes["succeeded"]) == (accepted, races - accepted)
@@ -169,7 +169,7 @@ def test_predictions_outlast_both_servers(stack, ledger, record_property):
 
 def test_sigterm_drains_requests_and_hands_jobs_back(stack, ledger):
     ledger.client.wait(ledger.submit())
-    job, body = ledger.under_way(100), b'{"rows": [{"x": 9}]}'
+    job, body = ledger.under_way(50), b'{"rows": [{"x": 9}]}'
     worker = stack.holder(job)[1]
     head = f"POST /api/v1/models/{ledger.model}/predict HTTP/1.1\r\nHost: drill\r\n"
     head += f"Authorization: Bearer {stack.key}\r\nContent-Type: application/json\r\n"

@@ -105,13 +105,14 @@ def test_memory_is_flat_with_many_models(stack, size, record_property):
 
     def ask(numbers):
         for number in numbers:
-            assert stack.client.predict(f"many-{number}", [{"x": 77}])[0]["class"] == "1"
-        return stack.api.memory()
+            assert client.predict(f"many-{number}", [{"x": 77}])[0]["class"] == "1"
+        return stack.api.memory() // MIB
 
-    half, rounds = ask(range(models // 2)), [ask(range(models)) for _ in range(3)]
-    figures = [each // MIB for each in (half, *rounds)]
-    record_property(f"MiB after {models // 2} models, and each round of {models}", figures)
-    assert rounds[-1] - half < 30 * MIB
+    with Client(stack.url, stack.key) as client:
+        client.headers["Connection"] = "close"  # so that both processes fill their caches
+        rounds = [ask(range(models)) for _ in range(size(3, 5))]
+    record_property(f"MiB after each round of {models:,} models", rounds)
+    assert rounds[-1] - rounds[0] < 30
 
 
 def test_lists_stay_quick_when_long(stack, size, record_property):

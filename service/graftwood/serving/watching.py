@@ -20,7 +20,9 @@ class Watch:
     """
 
     def __init__(self, model: str, version_id: str, tree: Tree, active: set["Watch"]) -> None:
-        self.model, self.version_id, self._tree, self._active = model, version_id, tree, active
+        self.model, self.version_id, self._active = model, version_id, active
+        # Not the whole tree, which must be free to leave the cache before the counts are taken.
+        self._classes, self._labels = tree.classes, tree.label
         self._lock = threading.Lock()
         self._reset()
 
@@ -48,7 +50,7 @@ class Watch:
 
     def count_batch(self, results: Results, blends: Ints, divided_at: Ints) -> None:
         """`blends` lists the rows that were blended."""
-        tree, predictions = self._tree, results.predictions
+        tree, predictions = results.tree, results.predictions
         nodes, fallbacks = predictions.nodes, results.fallbacks
         if results.batch.errors or len(blends):
             nodes = np.delete(nodes, [*results.batch.errors, *blends.tolist()])
@@ -90,7 +92,7 @@ class Watch:
             decided.update({node: int(in_bulk[node]) for node in np.flatnonzero(in_bulk).tolist()})
         for node, rows in decided.items():
             counts["ends"][str(node)] += rows
-            counts["classes"][self._tree.classes[self._tree.label[node]]] += rows
+            counts["classes"][self._classes[self._labels[node]]] += rows
         counts["totals"].update(requests=requests, rows=counts["ends"].total())
         return counts
 
