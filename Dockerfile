@@ -1,7 +1,7 @@
 FROM python:3.11-slim AS build
 COPY . /source
 RUN python -m venv /opt/graftwood \
-    && /opt/graftwood/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
+    && /opt/graftwood/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[s3]'
 
 FROM python:3.11-slim
 COPY --from=build /opt/graftwood /opt/graftwood

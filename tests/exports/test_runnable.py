@@ -59,7 +59,12 @@ def test_a_deep_tree_runs(runners, consumer):
 
 
 def test_sqlite_parses_the_deepest_nesting_that_is_allowed():
-    assert consumers.run_sqlite(bush(sql.SQLITE_NESTING), [{"x": 4}, {"x": 777}]) == ["0", "1"]
+    # Within other CASEs, since a tree that nests so deep by itself takes ten seconds to prepare.
+    query, more = export(bush(3), "sql").decode(), sql.SQLITE_NESTING - 3
+    inner = query.partition("SELECT t.*,")[2].partition(" AS prediction")[0]
+    nested = "CASE WHEN 0 THEN 0 WHEN 1 THEN " * more + inner + " END" * more
+    with closing(sqlite3.connect(":memory:")) as database:
+        assert database.execute(f"SELECT {nested} FROM (SELECT 5 AS x) AS t").fetchall() == [("1",)]
 
 
 def test_a_tree_too_deep_for_its_target_is_refused():
