@@ -68,6 +68,18 @@ def test_a_shared_database_is_migrated_only_when_asked(graftwood):
     assert graftwood("keys", "list", **full).exit_code == 0
 
 
+def test_backup_restore_and_cleanup(graftwood, tmp_path):
+    archive, other = str(tmp_path / "backup.zip"), tmp_path / "other"
+    assert "database is empty" in graftwood("backup", archive).stderr
+    graftwood("keys", "create", "kept", "--role", "edit")
+    assert graftwood("backup", archive).exit_code == 0
+    assert "exists" in graftwood("backup", archive).stderr
+    assert "not a backup" in graftwood("restore", __file__, home=other).stderr
+    assert graftwood("restore", archive, home=other).exit_code == 0
+    assert "kept" in graftwood("keys", "list", home=other).stdout
+    assert "Files removed: 0" in graftwood("cleanup", home=other).stderr
+
+
 def test_refusals_name_their_cause(graftwood, tmp_path):
     (tmp_path / "file").touch()
     nowhere = f"postgresql://me:hunter2@127.0.0.1:{free_port()}/graftwood"

@@ -2,9 +2,15 @@
 
 import subprocess
 import sys
+from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
+from graftwood.registry.backup import restore_backup, write_backup
+from graftwood.registry.database import Database
+from graftwood.registry.files import remove_unused
+from graftwood.registry.storage import Storage, name_of
 from tests.drills.ledger import SMALL, Ledger
 from tests.drills.stack import Stack
 from tests.support.conformance import CASES, check_case
@@ -75,7 +81,26 @@ def test_files_are_scored_listed_and_deleted(stack, bucket):
     before = stored()
     assert client.delete(f"/datasets/{dataset['id']}?force=true").status_code == 204
     assert len(before - stored()) == 3
-    assert "Files to remove: 0" in stack.run("cleanup", "--dry-run").stderr
+
+
+def test_a_bucket_is_backed_up_and_cleaned(stack, bucket, tmp_path, monkeypatch):
+    stack.client.train("kept", stack.client.upload(file=SMALL))
+    for name, value in bucket.variables.items():
+        monkeypatch.setenv(name, value)
+    storage, folder = Storage(bucket.URL), Storage(str(tmp_path / "files"))
+    used = sorted(file.name for file in storage.files())
+    (stray := tmp_path / "stray").write_text("Nothing refers to this.")
+    digest = storage.put(stray)
+    with (
+        closing(Database(stack.database_url)) as database,
+        closing(Database(f"sqlite:///{tmp_path}/copy.db")) as copy,
+    ):
+        assert write_backup(database, storage, tmp_path / "backup.zip") == []
+        restore_backup(copy, folder, tmp_path / "backup.zip")
+        removed = remove_unused(database, storage, timedelta(), dry_run=False)
+    assert [file.name for file in removed] == [name_of(digest)]
+    assert sorted(file.name for file in folder.files()) == used
+    assert sorted(file.name for file in storage.files()) == used
 
 
 def test_storage_that_is_down_gives_503_and_predictions_go_on(stack, bucket, size, record_property):

@@ -28,7 +28,7 @@ def import_tree(
         for node in tree.is_leaf.nonzero()[0].tolist()
         if (facts := evidence(tree, node))
     ]
-    cases, errors = float(tree.weight[0]), sum(leaf["errors"] for leaf in leaves)
+    cases, errors = (sum(leaf[name] for leaf in leaves) for name in ("cases", "errors"))
     estimated = sum(leaf["cases"] * leaf["upper_error_rate"] for leaf in leaves)
     metrics = {
         "size": {"grown": tree.size(), "pruned": tree.size()},
