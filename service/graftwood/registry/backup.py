@@ -32,6 +32,7 @@ LEFT_OUT = ("alembic_version", "sign_ins")
 # These have rows even if nobody has stored anything.
 BOOKKEEPING = (*LEFT_OUT, "revision", "totals")
 ROWS_AT_ONCE = 100
+DAMAGE = (BadZipFile, ZlibError, KeyError, TypeError, ValueError, DataError, IntegrityError)
 
 
 def write_backup(database: Database, storage: Storage, path: Path) -> list[str]:
@@ -99,24 +100,14 @@ def restore_backup(database: Database, storage: Storage, path: Path) -> None:
             migration.lock_schema(connection)
             _drop_empty_tables(connection)
             migration.upgrade(connection, about["schema"])
-            for name in archive.namelist():
-                if name.startswith("files/") and FILE.fullmatch(
-                    name := name.removeprefix("files/")
-                ):
+            for member in archive.namelist():
+                if FILE.fullmatch(name := member.removeprefix("files/")):
                     _read_file(storage, archive, name)
             for table in _tables(connection):
                 if table.name not in LEFT_OUT:
                     _read_table(connection, table, archive, about["rows"][table.name])
             migration.upgrade(connection)
-    except (
-        BadZipFile,
-        ZlibError,
-        KeyError,
-        TypeError,
-        ValueError,
-        DataError,
-        IntegrityError,
-    ) as error:
+    except DAMAGE as error:
         cause = str(error).partition("\n")[0]
         detail = f"{str(path)!r} is damaged, or is not a backup of Graftwood: {cause}"
         raise InputError("invalid_backup", detail) from error

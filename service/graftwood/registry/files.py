@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from graftwood.errors import ConflictError
 from graftwood.registry.database import Database
 from graftwood.registry.datasets import lock_files
-from graftwood.registry.records import Dataset, Job, Model
+from graftwood.registry.records import Dataset, Job
 from graftwood.registry.storage import Storage, StoredFile, name_of
 
 FILES_AT_ONCE = 200
@@ -30,12 +30,11 @@ def remove_unused(
     database: Database, storage: Storage, age: timedelta, *, dry_run: bool
 ) -> list[StoredFile]:
     """A file is stored before its row is, so a young one is left: its row may be on the way."""
-    old = [file for file in storage.files() if file.modified <= datetime.now(UTC) - age]
+    stored, cutoff = list(storage.files()), datetime.now(UTC) - age
     with database.transaction() as session:
         used = files_in_use(session)
-        is_new = not used and session.scalar(select(Model.name).limit(1)) is None
-    unused = [file for file in old if file.name not in used]
-    if unused and (is_new or (used and not used & {file.name for file in storage.files()})):
+    unused = [file for file in stored if file.modified <= cutoff and file.name not in used]
+    if unused and used.isdisjoint(file.name for file in stored):
         raise ConflictError(
             "storage_unknown",
             "The database knows none of the files in this storage, so nothing was removed. "
