@@ -75,7 +75,8 @@ def test_a_dataset_deleted_meanwhile_leaves_the_backup_whole(backend, blank, tmp
 
 
 def test_a_file_that_storage_has_lost_is_reported(backend, tmp_path):
-    backend.storage.remove_file(lost := next(backend.storage.files()))
+    lost = next(backend.storage.files())
+    backend.storage.remove_named(lost.name)
     assert write_backup(backend.database, backend.storage, tmp_path / "b.zip") == [lost.name]
 
 

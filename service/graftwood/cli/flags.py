@@ -21,7 +21,7 @@ class Assignment(click.ParamType[tuple[str, Any]]):
         if not equals:
             self.fail(f"{value!r} has no '='.", param, ctx)
         try:
-            return name, text if name in ("sheet", "name") else json.loads(text)
+            return name, text if name == "sheet" else json.loads(text)
         except ValueError:
             return name, text
 

@@ -8,7 +8,7 @@ from graftwood.registry.records import Version
 from graftwood.trees.document import to_document
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.importance import feature_importance
-from graftwood.trees.explain import evidence
+from graftwood.trees.leaves import leaf_error_bounds, leaf_records
 from graftwood.trees.validation import read_untrusted
 
 WARNING = (
@@ -23,11 +23,7 @@ def import_tree(
     tree, limits = read_untrusted(document), backend.settings.limits
     limits.check("classes", len(tree.classes), "The tree")
     limits.check("columns", len(tree.features), "The tree")
-    leaves = [
-        {"node": node} | {name: facts[name] for name in ("cases", "errors", "upper_error_rate")}
-        for node in tree.is_leaf.nonzero()[0].tolist()
-        if (facts := evidence(tree, node))
-    ]
+    leaves = leaf_records(tree, leaf_error_bounds(tree))
     cases, errors = (sum(leaf[name] for leaf in leaves) for name in ("cases", "errors"))
     estimated = sum(leaf["cases"] * leaf["upper_error_rate"] for leaf in leaves)
     metrics = {

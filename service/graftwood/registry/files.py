@@ -49,6 +49,6 @@ def remove_unused(
             used = files_in_use(session)
             for file in unused[start : start + FILES_AT_ONCE]:
                 if file.name not in used:
-                    storage.remove_file(file)
+                    storage.remove_named(file.name)
                     removed.append(file)
     return removed

@@ -58,11 +58,10 @@ class Storage:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         target = Path(self._path(digest))
         partial = Path(self._root, f"{secrets.token_hex(8)}.partial")
-        is_local = self._is_local
 
         def publish() -> str:
             with _usable():
-                if is_local:
+                if self._is_local:
                     target.parent.mkdir(exist_ok=True)
                     partial.replace(target)
                     sync(target.parent)
@@ -71,14 +70,14 @@ class Storage:
             return digest
 
         try:
-            if is_local:
+            if self._is_local:
                 with _usable():
                     partial.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(source, partial)
                     sync(partial)
             yield publish
         finally:
-            if is_local:
+            if self._is_local:
                 with suppress(OSError):
                     partial.unlink()
 
@@ -103,8 +102,11 @@ class Storage:
                 ) from None
 
     def remove(self, digest: str) -> None:
+        self.remove_named(name_of(digest))
+
+    def remove_named(self, name: str) -> None:
         with _usable(), suppress(FileNotFoundError):
-            self._files.rm_file(self._path(digest))
+            self._files.rm_file(f"{self._root}/{name}")
 
     def scores_of(self, dataset_id: str) -> "Storage":
         """The files scored from a dataset. They hold its rows, so they are deleted with it."""
@@ -131,10 +133,6 @@ class Storage:
                     with suppress(FileNotFoundError):
                         modified = about.get("LastModified") or self._files.modified(path)
                         yield StoredFile(name, about["size"], modified)
-
-    def remove_file(self, file: StoredFile) -> None:
-        with _usable(), suppress(FileNotFoundError):
-            self._files.rm_file(f"{self._root}/{file.name}")
 
     def _path(self, digest: str) -> str:
         return f"{self._root}/{name_of(digest)}"

@@ -1,6 +1,7 @@
 """A version's traffic, beside what its training would lead one to expect."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -20,7 +21,7 @@ def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) ->
     for hour, stored in traffic.read_counts(session, version_id, hours):
         traffic.merge(total, stored)
         start = datetime.fromtimestamp(hour * 3600, UTC).isoformat()
-        series.append({"hour": start, **_summary(traffic.merge(defaultdict(Counter), stored))})
+        series.append({"hour": start, **_summary(stored)})
     arrived = arrivals(tree, total["ends"])
 
     def place(key: str, rows: int) -> dict[str, Any]:
@@ -43,11 +44,12 @@ def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) ->
     }
 
 
-def _summary(counts: traffic.Counts) -> dict[str, Any]:
+def _summary(counts: Mapping[str, Any]) -> dict[str, Any]:
+    totals = counts.get("totals", {})
     return {
-        "requests": counts["totals"].get("requests", 0),
-        "rows": counts["totals"].get("rows", 0),
-        "fallbacks": sum(counts["fallbacks"].values()),
-        "classes": dict(counts["classes"]),
-        "missing": dict(counts["missing"]),
+        "requests": totals.get("requests", 0),
+        "rows": totals.get("rows", 0),
+        "fallbacks": sum(counts.get("fallbacks", {}).values()),
+        "classes": dict(counts.get("classes", {})),
+        "missing": dict(counts.get("missing", {})),
     }

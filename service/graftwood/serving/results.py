@@ -42,7 +42,8 @@ class Results:
         return len(self.predictions.labels)
 
     def classes(self) -> list[Any]:
-        return list(np.array(self.tree.classes, object)[self.predictions.labels].tolist())
+        names: list[Any] = np.array(self.tree.classes, object)[self.predictions.labels].tolist()
+        return names
 
     def missing(self) -> dict[int, list[str]]:
         found: dict[int, list[str]] = {}

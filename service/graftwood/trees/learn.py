@@ -10,6 +10,7 @@ from graftwood.errors import InputError
 from graftwood.trees.decision import Decision, parse_decision
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.grown import Grown, grow_for
+from graftwood.trees.leaves import leaf_error_bounds, leaf_records
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.pruning.methods import PRUNERS
@@ -21,7 +22,7 @@ from graftwood.trees.table import Feature, Floats, Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_view, with_decision
 
-__all__ = ["Grown", "Learned", "grow_for", "leaf_error_bounds", "prune_again", "train", "warm_up"]
+__all__ = ["Grown", "Learned", "grow_for", "prune_again", "train", "warm_up"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,17 +62,10 @@ class Learned:
     def _bounds(self) -> Floats:
         return leaf_error_bounds(self.pruned)
 
-    def leaves(self) -> list[dict[str, Any]]:
-        tree, nodes = self.pruned, np.flatnonzero(self.pruned.is_leaf)
-        columns = nodes, tree.weight[nodes], tree.errors[nodes], self._bounds
-        return [
-            {"node": node, "cases": cases, "errors": errors, "upper_error_rate": rate}
-            for node, cases, errors, rate in zip(*(c.tolist() for c in columns), strict=True)
-        ]
-
     def pruning_record(self) -> dict[str, Any]:
         decisions = self.outcome.decisions.as_rows(self.source.tree)
-        return {"decisions": decisions, "leaves": self.leaves(), **self.outcome.details}
+        leaves = leaf_records(self.pruned, self._bounds)
+        return {"decisions": decisions, "leaves": leaves, **self.outcome.details}
 
     def metrics(self) -> dict[str, Any]:
         tree, table = self.pruned, self.source.grown_on
@@ -82,14 +76,6 @@ class Learned:
             "size": {"grown": self.source.tree.size(), "pruned": tree.size()},
             "training": training_figures(cases, errors, estimated),
         }
-
-
-def leaf_error_bounds(tree: Tree) -> Floats:
-    """float64 (leaves,): each leaf's upper error rate. Leaves that are alike share the work."""
-    pairs = tree.weight[tree.is_leaf] + 1j * tree.errors[tree.is_leaf]
-    distinct, which = np.unique(pairs, return_inverse=True)
-    rates = [tree.estimate.upper_error_rate(pair.real, pair.imag) for pair in distinct.tolist()]
-    return np.array(rates)[which]
 
 
 def train(

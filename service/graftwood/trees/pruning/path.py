@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from graftwood.trees.grown import Grown
-from graftwood.trees.learn import leaf_error_bounds, prune_again
+from graftwood.trees.learn import prune_again
+from graftwood.trees.leaves import leaf_error_bounds
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options import METHODS, Pruning
 from graftwood.trees.pruning.sequence import sequence_of

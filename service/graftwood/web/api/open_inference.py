@@ -12,6 +12,7 @@ from graftwood.ingest.tensors import DATATYPES, tensor_columns
 from graftwood.logs import request_id
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.serving.answers import Answerer
+from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json, read_bytes
 from graftwood.web.api.blueprint import Routes
 from graftwood.web.context import service
@@ -40,7 +41,7 @@ class OutputRequestSchema(Schema):
 class InferenceParametersSchema(Schema):
     """Clients add parameters of their own, which the protocol lets a server pass over."""
 
-    missing = fields.String(validate=validate.OneOf(["blend", "stop", "most_common"]))
+    missing = fields.String(validate=validate.OneOf(MISSING_RULES))
 
 
 class InferenceRequestSchema(Schema):

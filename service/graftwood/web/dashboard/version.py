@@ -20,6 +20,7 @@ from graftwood.trees.exports.formats import FORMATS
 from graftwood.trees.rules import conditions
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import json_body, read_query
+from graftwood.web.api.schemas.trees import StageQuerySchema
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.outline import Outline
 from graftwood.web.dashboard.plot import Axis, Line, Plot, Point
@@ -34,8 +35,7 @@ MOST_LISTED, MOST_CURVES = 100, 7
 WHOLE_NODES, TOP_NODES, TOP_LEVELS, BRANCH_NODES = 32, 28, 5, 6
 
 
-class ViewSchema(Schema):
-    stage = fields.String(load_default="pruned", validate=validate.OneOf(["pruned", "grown"]))
+class ViewSchema(StageQuerySchema):
     confidence = fields.Float()
     alpha = fields.Float()
     root = fields.Integer()

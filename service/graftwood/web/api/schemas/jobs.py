@@ -17,6 +17,11 @@ from graftwood.web.api.schemas.predictions import FailureSchema
 PRUNING_DATASET = about("rep: a dataset to prune by, new to the tree.", example=None)
 
 
+def _option(option: Option, **more: Any) -> fields.Raw:
+    """The bare type, since `allow_none` adds null to it in the document."""
+    return fields.Raw(allow_none=True, metadata=option.json_schema() | {"type": option.type} | more)
+
+
 def _options(options: Mapping[str, Option], example: object, **more: Any) -> fields.Dict:
     """The learner checks its own options, and describes them for the document."""
     properties = {name: option.json_schema() for name, option in options.items()}
@@ -50,11 +55,7 @@ class VersionRequestSchema(SubmissionSchema):
             example=None,
         ),
     )
-    folds = fields.Raw(
-        allow_none=True,
-        metadata=FOLDS.json_schema()
-        | about("Cross-validate in this many folds.", example=10, type="integer"),
-    )
+    folds = _option(FOLDS, **about("Cross-validate in this many folds.", example=10))
     test_dataset = Text(allow_none=True, metadata=about("A dataset to evaluate on.", example=None))
 
 
@@ -91,7 +92,7 @@ class CompareRequestSchema(DataRequestSchema):
             example=None,
         ),
     )
-    metric = fields.Raw(allow_none=True, metadata=METRIC.json_schema() | {"type": "string"})
+    metric = _option(METRIC)
 
 
 class EvaluateRequestSchema(Schema):
