@@ -138,6 +138,16 @@ def test_mlflows_bodies(callers, model, expected, kind, body):
     assert answer == {"predictions": [each["class"] for each in expected]}
 
 
+def test_a_csv_body_is_warned_of_as_when_predicting(admin, model):
+    options = {"content": "weather,weight,\nstorm,1,x\n", "headers": {"Content-Type": "text/csv"}}
+    invoked, predicted = (
+        admin.post(f"{model}/{route}", **options).headers["Graftwood-Warnings"]
+        for route in ("invocations", "predict")
+    )
+    assert "has no name" in invoked
+    assert invoked == predicted
+
+
 def test_a_short_row_is_named(admin, model, refused):
     body = {"dataframe_split": {"columns": ["weather", "weight"], "data": [["storm", 1], [2]]}}
     refused(admin.post(f"{model}/invocations", json=body), 422, "Row 2")
