@@ -25,10 +25,11 @@ BAD = math.inf
 
 
 class Columns(Protocol):
-    """Named columns of one height."""
+    """Named columns of one height, and the warnings from reading them."""
 
     names: Sequence[str]
     height: int
+    warnings: Sequence[str]
 
     def cells(self, name: str, rule: Rule) -> Floats:
         """float64 (height,), infinite wherever the rule refuses a value."""
@@ -48,6 +49,8 @@ class Batch(NamedTuple):
 
 class ListColumns:
     """Columns of JSON values."""
+
+    warnings: Sequence[str] = ()
 
     def __init__(self, columns: Mapping[str, Sequence[Any]]) -> None:
         self._columns, self.height = columns, 0
@@ -73,7 +76,7 @@ class ListColumns:
 def read_columns(reader: RowReader, columns: Columns, strict: bool, on_error: str) -> Batch:
     cells = np.empty((len(reader.names), columns.height))
     if not columns.height:
-        return Batch(cells, {}, [], columns.value)
+        return Batch(cells, {}, list(columns.warnings), columns.value)
     given = reader.spellings(columns.names)
 
     def value(name: str, index: int) -> Any:
@@ -99,7 +102,7 @@ def read_columns(reader: RowReader, columns: Columns, strict: bool, on_error: st
             if on_error != "row":
                 raise
             errors[index], cells[:, index] = error.with_traceback(None), math.nan
-    return Batch(cells, errors, warnings, value)
+    return Batch(cells, errors, [*columns.warnings, *warnings], value)
 
 
 def read_rows(reader: RowReader, rows: Sequence[Any], strict: bool, on_error: str) -> Batch:

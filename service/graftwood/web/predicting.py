@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 
@@ -16,9 +16,6 @@ from graftwood.web.api.arguments import Arguments, Limit, load, parse_json
 from graftwood.web.api.schemas.predictions import PredictionRequestSchema
 from graftwood.web.problems import MalformedError
 from graftwood.web.responses import JSON
-
-if TYPE_CHECKING:
-    from graftwood.ingest.bodies import FrameColumns
 
 CSV = "text/csv"
 ARROW_STREAM = "application/vnd.apache.arrow.stream"
@@ -71,7 +68,7 @@ class PredictionHandler:
         self._check_rows(columns.height, answerer)
         return answerer.answer_columns(columns, **options)
 
-    def read_table(self, answerer: Answerer, kind: str, content: bytes) -> "FrameColumns":
+    def read_table(self, answerer: Answerer, kind: str, content: bytes) -> Columns:
         from graftwood.ingest.bodies import read_arrow, read_csv  # Polars is slow to import
 
         if kind == CSV:  # by its lines, so that too many are refused before they are read
@@ -94,7 +91,7 @@ class PredictionHandler:
         answer = write_csv(results) if kind == CSV else write_arrow(results, kind == ARROW_FILE)
         return answer, [
             ("Content-Type", f"{CSV}; charset=utf-8" if kind == CSV else kind),
-            *table_headers(model, version, [*columns.warnings, *results.batch.warnings]),
+            *table_headers(model, version, results.batch.warnings),
         ]
 
     def _check_rows(self, rows: int, answerer: Answerer) -> None:

@@ -48,13 +48,10 @@ def invoke(name: str, query: Arguments, body: bytes) -> Response:
     """Predict a class for each row, as MLflow does"""
     handler = service().predictions
     number, answerer = service().catalog.choose(name, choice(query))
-    given: Columns | list[Any]
     if request.mimetype == CSV:
-        given = table = handler.read_table(answerer, CSV, body)
-        of_body = table.warnings
+        given: Columns | list[Any] = handler.read_table(answerer, CSV, body)
     else:
         given = _rows_or_columns(load(InvocationSchema(), parse_loose_json(body), "body"), answerer)
-        of_body = []
     if isinstance(given, list):
         answers, warnings = handler.answer_rows(answerer, rows=given)
         classes = [answer["class"] for answer in answers]
@@ -62,7 +59,7 @@ def invoke(name: str, query: Arguments, body: bytes) -> Response:
         results = handler.answer_columns(answerer, given)
         classes, warnings = results.classes(), results.batch.warnings
     response = json_response({"predictions": classes})
-    response.headers.extend(table_headers(name, number, [*of_body, *warnings]))
+    response.headers.extend(table_headers(name, number, warnings))
     return response
 
 
