@@ -16,13 +16,13 @@ import polars as pl
 from sklearn.tree import DecisionTreeClassifier
 
 from graftwood.estimator import AutoTreeClassifier
+from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
-from graftwood.ingest.tables import training_table
 from graftwood.trees.folds import stratified_folds
-from graftwood.trees.learn import train
+from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
-from graftwood.trees.recipe import parse_recipe
 from graftwood.trees.table import Floats, Ints, Table
+from graftwood.trees.training import train
 
 FOLDS, INNER_FOLDS, MOST_ALPHAS = 10, 5, 50
 

@@ -21,7 +21,7 @@ import serving_peers as peers
 import workloads
 from werkzeug.test import create_environ
 
-from graftwood.serving.recorder import FLUSH_SECONDS
+from graftwood.serving.traffic.recorder import FLUSH_SECONDS
 from graftwood.settings import Settings
 from graftwood.web.app import create_app
 
@@ -61,7 +61,7 @@ def main() -> None:
         settings = Settings(next(folder.rglob("graftwood.db")).parent, admin_key=key)
         counting, blind = create_app(settings), create_app(settings)
         blind.extensions["graftwood"].recorder.count_request = lambda *_: None
-        with mock.patch("graftwood.serving.catalog.Watch", return_value=None):
+        with mock.patch("graftwood.serving.catalog.TrafficCounter", return_value=None):
             blind.extensions["graftwood"].catalog.choose("tree", 1)
         recorder = counting.extensions["graftwood"].recorder
         for app in (counting, blind):

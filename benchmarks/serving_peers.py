@@ -16,7 +16,7 @@ import httpx
 import psutil
 from flask import Flask, Response, jsonify, request
 
-from graftwood.commands.listener import Listener
+from graftwood.cli.processes.listener import Listener
 
 BENCHMARKS = Path(__file__).resolve().parent
 MLSERVER = BENCHMARKS.parent / ".venv-mlserver" / "bin"

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 from training_tables import shaped, workload, write_arff
 
-from graftwood.trees.learn import Grown, prune_again, train, warm_up
+from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
-from graftwood.trees.recipe import parse_recipe
 from graftwood.trees.table import Table
+from graftwood.trees.training import Grown, prune_again, train, warm_up
 
 ROWS = 200_000
 DEFAULTS = parse_recipe({})

@@ -9,7 +9,8 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 from graftwood.estimator import AutoTreeClassifier, TreeClassifier
-from graftwood.trees.options import GROWTH_OPTIONS, PRUNING_OPTIONS
+from graftwood.trees.options.growth import GROWTH_OPTIONS
+from graftwood.trees.options.pruning import PRUNING_OPTIONS
 from tests.support.machine import REPO
 
 

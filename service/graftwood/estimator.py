@@ -11,15 +11,22 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from graftwood.errors import InputError
-from graftwood.ingest.frames import FrameColumn, frame_cells, frame_columns, frame_features, spell
-from graftwood.trees.document import to_document
+from graftwood.ingest.requests.frames import (
+    FrameColumn,
+    frame_cells,
+    frame_columns,
+    frame_features,
+    spell,
+)
+from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.importance import feature_importance
-from graftwood.trees.learn import train
-from graftwood.trees.options import GROWTH_OPTIONS, PRUNING_OPTIONS
+from graftwood.trees.options.growth import GROWTH_OPTIONS
+from graftwood.trees.options.pruning import PRUNING_OPTIONS
+from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.predictor import Predictions, Predictor
-from graftwood.trees.recipe import Recipe, parse_recipe
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Floats, Table
+from graftwood.trees.training import train
 
 __all__ = ["AutoTreeClassifier", "TreeClassifier"]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from graftwood.commands.demo import MODEL
-from graftwood.commands.demo_table import EXAMPLE
+from graftwood.cli.work.demo import MODEL
+from graftwood.cli.work.demo_table import EXAMPLE
 from tests.support.deployment import Deployment
 from tests.support.machine import program
 

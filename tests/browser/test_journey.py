@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from graftwood.commands.demo_table import demo_csv
+from graftwood.cli.work.demo_table import demo_csv
 
 ATTACK = "<img src=x onerror=alert(1)>"
 

@@ -1,6 +1,6 @@
 from graftwood.trees.exports.common import label
 from graftwood.trees.exports.formats import export
-from tests.exports.subjects import ODD, subject
+from tests.trees.exports.subjects import ODD, subject
 
 OUTSIDE = """() => [...document.querySelectorAll("g[transform]")].filter(node =>
     [...node.querySelectorAll("text")].some(text =>

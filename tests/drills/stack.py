@@ -7,7 +7,7 @@ import psutil
 import psycopg
 import redis
 
-from graftwood.jobs.broker import Broker
+from graftwood.broker.client import Broker
 from graftwood.settings import Settings
 from tests.support.deployment import Deployment
 from tests.support.machine import wait_until

@@ -12,7 +12,7 @@ import polars as pl
 import psutil
 import pytest
 
-from graftwood.jobs.broker import TASK, celery_app
+from graftwood.broker.client import TASK, celery_app
 from graftwood.settings import Settings
 from tests.drills.ledger import SMALL, Ledger, noise
 from tests.drills.stack import LEASE_SECONDS, breakable_stack, down, limited, paused

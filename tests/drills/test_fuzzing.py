@@ -7,16 +7,16 @@ from collections import Counter
 import orjson
 
 from graftwood.errors import GraftwoodError
+from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
-from graftwood.ingest.tables import training_table
 from graftwood.serving.answers import Answerer
-from graftwood.trees.document import to_document
+from graftwood.trees.document.validate import read_untrusted
+from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.exports.formats import FORMATS, export
-from graftwood.trees.learn import train
-from graftwood.trees.recipe import parse_recipe
+from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
-from graftwood.trees.validation import read_untrusted
+from graftwood.trees.training import train
 from tests.trees.tables import random_table
 
 ARFF = b"""% A comment

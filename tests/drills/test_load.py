@@ -15,12 +15,12 @@ from sqlalchemy import insert, select
 from graftwood.registry.database import Database
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Job, Version, VersionPart
-from graftwood.trees.document import to_document
+from graftwood.trees.document.write import to_document
 from tests.drills.ledger import SMALL
 from tests.drills.stack import Stack
-from tests.exports.subjects import bush
 from tests.support.client import Client
 from tests.support.machine import program
+from tests.trees.exports.subjects import bush
 
 MIB = 2**20
 # Every request has a value never sent before, so whatever is kept for each would pile up.

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 
-from graftwood.jobs.priority import NICENESS
+from graftwood.priority import NICENESS
 from tests.support.client import Client
 from tests.support.conformance import FOLDER
 from tests.support.deployment import Deployment

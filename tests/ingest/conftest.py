@@ -1,8 +1,8 @@
 import pytest
 
 from graftwood.errors import GraftwoodError
+from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.read import read_upload
-from graftwood.ingest.schema import ReadOptions
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 import pytest
 
-from graftwood.ingest.cells import RowReader
+from graftwood.ingest.labelled import labelled_table, training_table
 from graftwood.ingest.read import read_upload
-from graftwood.ingest.tables import labelled_table, training_table
+from graftwood.ingest.requests.rows import RowReader
 from graftwood.trees.table import UNSEEN
 from tests.support.machine import NO_SHARED, REPO
 

@@ -1,8 +1,8 @@
 from contextlib import closing, contextmanager
 
+from graftwood.backend import Backend
+from graftwood.datasets.upload import upload_dataset
 from graftwood.jobs import ledger
-from graftwood.jobs.backend import Backend
-from graftwood.jobs.upload import upload_dataset
 from graftwood.registry.migration import migrate
 from graftwood.settings import Settings
 from tests.registry.helpers import run

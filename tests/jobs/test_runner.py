@@ -9,7 +9,7 @@ import pytest
 
 from graftwood.errors import InputError
 from graftwood.jobs import ledger
-from graftwood.jobs.kinds import CHECKS, WORK
+from graftwood.jobs.kinds.table import CHECKS, WORK
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.registry import versions

@@ -6,11 +6,11 @@ from functools import partial
 
 import pytest
 
+from graftwood.datasets.upload import load_dataset
 from graftwood.errors import ConflictError, GraftwoodError, LimitError, UnavailableError
 from graftwood.jobs import ledger
 from graftwood.jobs.submit import submit
 from graftwood.jobs.sweeper import sweep
-from graftwood.jobs.upload import load_dataset
 from graftwood.registry import datasets, models
 from tests.jobs.helpers import SIZES, look, open_backend, upload
 from tests.registry.helpers import race

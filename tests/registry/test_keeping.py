@@ -10,9 +10,9 @@ from zipfile import ZipFile
 import pytest
 from sqlalchemy import inspect, select
 
+from graftwood.backend import Backend
+from graftwood.datasets.stored import delete_dataset
 from graftwood.errors import ConflictError, InputError
-from graftwood.jobs.backend import Backend
-from graftwood.jobs.datasets import delete_dataset
 from graftwood.registry.backup import restore_backup, write_backup
 from graftwood.registry.files import remove_unused
 from graftwood.registry.records import Record

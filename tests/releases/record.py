@@ -18,7 +18,7 @@ from pathlib import Path
 import click
 
 from graftwood.cli import main
-from graftwood.commands.demo_table import EXAMPLE, demo_csv
+from graftwood.cli.work.demo_table import EXAMPLE, demo_csv
 from graftwood.settings import Settings, variable
 from tests.support.deployment import Deployment
 

@@ -14,12 +14,12 @@ import polars as pl
 import pytest
 
 from graftwood.errors import GraftwoodError, InputError, LimitError
-from graftwood.ingest.batches import ListColumns
-from graftwood.ingest.bodies import read_arrow, read_csv
+from graftwood.ingest.requests.batches import ListColumns
+from graftwood.ingest.requests.bodies import read_arrow, read_csv
+from graftwood.output.answers import write_arrow, write_csv
 from graftwood.serving import answers
 from graftwood.serving.kernel import Kernel
-from graftwood.serving.tables import write_arrow, write_csv
-from graftwood.trees.document import from_document
+from graftwood.trees.document.read import from_document
 from graftwood.trees.predictor import Predictor
 
 CLASSES = ["=1+1", "-1", "ok"]

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from graftwood.ingest.cells import RowReader
+from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
-from graftwood.ingest.tables import training_table
-from graftwood.trees.document import from_document, to_document
-from graftwood.trees.learn import train
+from graftwood.ingest.requests.rows import RowReader
+from graftwood.trees.document.read import from_document
+from graftwood.trees.document.write import to_document
+from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
-from graftwood.trees.recipe import parse_recipe
+from graftwood.trees.training import train
 
 OWN = Path(__file__).parents[1] / "conformance"
 PUBLIC = Path(__file__).parents[3] / "shared" / "conformance"

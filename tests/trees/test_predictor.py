@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from graftwood.trees.explain import explain
+from graftwood.trees.inspection.explanation import explain
 from graftwood.trees.predictor import MISSING_RULES, REASONS, Predictor
 from graftwood.trees.table import UNSEEN
 from tests.trees.tables import random_table, table_from
-from tests.trees.test_learn import learn
+from tests.trees.test_training import learn
 
 
 @pytest.mark.parametrize("rule", MISSING_RULES)

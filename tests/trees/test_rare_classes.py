@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from graftwood.errors import InputError
-from graftwood.trees.document import from_document, to_document
-from graftwood.trees.learn import Grown, prune_again, train
+from graftwood.trees.document.read import from_document
+from graftwood.trees.document.write import to_document
+from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
-from graftwood.trees.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.training import Grown, prune_again, train
+from tests.trees.pruning.test_pruners import METHODS, varied
 from tests.trees.tables import random_table
-from tests.trees.test_pruners import METHODS, varied
 
 
 def loans(seed, rows=6_000):

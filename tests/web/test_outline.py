@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
-from graftwood.ingest.tables import training_table
-from graftwood.trees.learn import train
-from graftwood.trees.recipe import parse_recipe
+from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.training import train
 from graftwood.web.dashboard.outline import Outline
 from graftwood.web.dashboard.verdicts import verdict
 from tests.support.conformance import FOLDER

@@ -8,10 +8,10 @@ import warnings
 import click
 from celery.exceptions import SecurityWarning
 
+from graftwood.backend import Backend
 from graftwood.errors import GraftwoodError
-from graftwood.jobs.backend import Backend
 from graftwood.jobs.compiling import prepare_kernels
-from graftwood.jobs.kinds import WORK, load_work
+from graftwood.jobs.kinds.table import WORK, load_work
 from graftwood.logs import configure_logs
 from graftwood.registry.migration import check_migrated
 from graftwood.settings import Settings

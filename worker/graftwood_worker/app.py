@@ -8,8 +8,8 @@ from typing import Any
 
 from celery import signals
 
-from graftwood.jobs.backend import Backend
-from graftwood.jobs.broker import TASK, celery_app
+from graftwood.backend import Backend
+from graftwood.broker.client import TASK, celery_app
 from graftwood.jobs.runner import run_job
 from graftwood.settings import Settings
 from graftwood_worker import redis_qos

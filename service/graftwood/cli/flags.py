@@ -58,6 +58,6 @@ def _in_a_folder(_: click.Context, __: click.Parameter, path: Path | None) -> Pa
     return path
 
 
-def spare(output: Path | None, *inputs: Path | None) -> None:
+def refuse_overwrite(output: Path | None, *inputs: Path | None) -> None:
     if output and output.exists() and any(each and output.samefile(each) for each in inputs):
         raise click.UsageError(f"--output would overwrite {str(output)!r}, which is an input.")

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.schema import ColumnType, Limits, ReadOptions
+from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import ColumnType, ReadOptions
 from graftwood.ingest.wording import counted
 
 LINE_END = re.compile(r"\r\n?|\n")

@@ -6,16 +6,18 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from graftwood.errors import InputError
-from graftwood.ingest.arff import read_arff
-from graftwood.ingest.c45 import read_c45
-from graftwood.ingest.columns import type_columns
-from graftwood.ingest.csv_file import LARGE_BYTES, read_clean_csv, read_csv
+from graftwood.ingest.formats.arff import read_arff
+from graftwood.ingest.formats.c45 import read_c45
+from graftwood.ingest.formats.csv import LARGE_BYTES, read_clean_csv, read_csv
+from graftwood.ingest.formats.json import is_json_lines, read_json, read_json_lines
+from graftwood.ingest.formats.parquet import read_parquet
+from graftwood.ingest.formats.unpack import binary_format, decode, is_gzip, read_text
+from graftwood.ingest.formats.workbook import read_workbook
 from graftwood.ingest.grid import Grid
-from graftwood.ingest.json_file import is_json_lines, read_json, read_json_lines
-from graftwood.ingest.parquet_file import read_parquet
-from graftwood.ingest.schema import Dataset, Format, Limits, ReadOptions
-from graftwood.ingest.unpack import binary_format, decode, is_gzip, read_text
-from graftwood.ingest.workbook import read_workbook
+from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Format, ReadOptions
+from graftwood.ingest.typed import TypedFrame
+from graftwood.ingest.types.columns import type_columns
 
 _ARFF_START = re.compile(r"(?:\s|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
 # Past a comment or a code fence too, so that the refusal speaks of JSON.
@@ -34,7 +36,7 @@ def read_upload(
     names_path: Path | None = None,
     options: ReadOptions | None = None,
     limits: Limits | None = None,
-) -> Dataset:
+) -> TypedFrame:
     """`file_name` is the user's name for the file; `names_path` is a C4.5 names file."""
     limits = limits or Limits()
     grid, options = read_grid(path, file_name, names_path, options or ReadOptions(), limits)

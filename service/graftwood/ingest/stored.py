@@ -1,11 +1,15 @@
 """An upload to its Parquet file and the description that is stored beside it."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import IO, Any, TypedDict
 
-from graftwood.ingest import parquet
+import polars as pl
+
+from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.read import read_upload
-from graftwood.ingest.schema import Limits, ReadOptions
+from graftwood.ingest.typed import Column, TypedFrame
 
 
 class Order(TypedDict):
@@ -35,10 +39,25 @@ def write_parquet(order: Order) -> Description:
         Limits(**order["limits"]),
     )
     with Path(order["parquet_path"]).open("wb") as file:
-        parquet.dump(data, file)
+        dump(data, file)
     return {
         "rows": data.rows,
         "columns": [column.as_dict() for column in data.columns],
         "warnings": list(data.warnings),
         "reading": data.reading.as_dict(),
     }
+
+
+def dump(dataset: TypedFrame, file: IO[bytes]) -> None:
+    dataset.frame.write_parquet(file, compression="lz4", statistics=False)
+
+
+def load(file: IO[bytes], columns: Sequence[Column]) -> TypedFrame:
+    """The registry, not the file, keeps the warnings and how the upload was read."""
+    frame = pl.read_parquet(file.read())
+    # The order of values breaks ties, so it is taken from the record and not left to Parquet.
+    typed = [
+        cells.cast(pl.Enum(column.values)) if column.type == "categorical" else cells
+        for cells, column in zip(frame.get_columns(), columns, strict=True)
+    ]
+    return TypedFrame(pl.DataFrame(typed), tuple(columns))

@@ -1,1 +1,1 @@
-"""What each kind of job does, and the ledger that sees it done exactly once."""
+"""The ledger that sees each job done exactly once, its runner and its sweeper."""

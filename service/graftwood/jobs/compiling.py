@@ -9,9 +9,9 @@ import numpy as np
 from numba.core import event
 
 from graftwood.jobs.compile_lock import compile_lock
-from graftwood.trees import learn
-from graftwood.trees.document import from_document
-from graftwood.trees.recipe import parse_recipe
+from graftwood.trees import training
+from graftwood.trees.document.read import from_document
+from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
 
 NOTICE = "Compiling the learner, which takes up to a minute, once. Only training waits for it."
@@ -46,7 +46,7 @@ class _RefuseToCompile(event.Listener):  # type: ignore[misc]
 def _load_cached() -> bool:
     try:
         with event.install_listener("numba:compile", _RefuseToCompile()):
-            learn.warm_up()
+            training.warm_up()
     except _NotCachedError:
         return False
     return True
@@ -56,8 +56,8 @@ def _compile() -> None:
     """Numba compiles on one thread, so a second process does pruning while this does growing."""
     code = "from graftwood.jobs.compiling import compile_pruning; compile_pruning()"
     with subprocess.Popen([sys.executable, "-P", "-c", code]):
-        learn.grow_for(_table(), parse_recipe({}))
-    learn.warm_up()  # loads the other's work, and compiles whatever is left
+        training.grow_for(_table(), parse_recipe({}))
+    training.warm_up()  # loads the other's work, and compiles whatever is left
 
 
 def compile_pruning() -> None:
@@ -77,11 +77,13 @@ def compile_pruning() -> None:
         ],
     }
     table, recipe = _table(), parse_recipe({})
-    grown = learn.Grown.from_stored(from_document(document), table, recipe, np.arange(len(table)))
-    learn.prune_again(grown, recipe).metrics()
-    learn.prune_again(grown, parse_recipe({"pruning": {"method": "rep"}}), holdout=table)
+    grown = training.Grown.from_stored(
+        from_document(document), table, recipe, np.arange(len(table))
+    )
+    training.prune_again(grown, recipe).metrics()
+    training.prune_again(grown, parse_recipe({"pruning": {"method": "rep"}}), holdout=table)
     for pruning in ({"method": "ccp", "alpha": 0.01}, {"method": "cvp", "critical_value": 0}):
-        learn.prune_again(grown, parse_recipe({"pruning": pruning}))
+        training.prune_again(grown, parse_recipe({"pruning": pruning}))
 
 
 def _table() -> Table:

@@ -10,10 +10,10 @@ from functools import partial
 
 from sqlalchemy.orm import Session
 
+from graftwood.backend import Backend
 from graftwood.errors import GraftwoodError, UnavailableError, out_of_room
 from graftwood.jobs import ledger, tasks
-from graftwood.jobs.backend import Backend
-from graftwood.jobs.kinds import WORK, Store, load_work
+from graftwood.jobs.kinds.table import WORK, Store, load_work
 from graftwood.jobs.sweeper import advance
 from graftwood.logs import request_id
 from graftwood.registry.records import Job

@@ -9,10 +9,10 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from graftwood.backend import Backend
 from graftwood.errors import BusyError, ConflictError, UnavailableError
-from graftwood.jobs.backend import Backend
 from graftwood.jobs.figures import count_jobs
-from graftwood.jobs.kinds import CHECKS
+from graftwood.jobs.kinds.table import CHECKS
 from graftwood.jobs.sweeper import publish
 from graftwood.logs import request_id
 from graftwood.registry.clock import Now

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from sqlalchemy import or_, select, update
 
+from graftwood.backend import Backend
 from graftwood.errors import UnavailableError
 from graftwood.jobs import ledger, tasks
-from graftwood.jobs.backend import Backend
 from graftwood.registry.clock import Now
 from graftwood.registry.records import Job
 from graftwood.registry.traffic import forget_counts

@@ -16,7 +16,7 @@ from graftwood.registry.names import new_id
 from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Model, Version, VersionPart
 from graftwood.registry.revision import raise_revision
-from graftwood.trees.document import from_document
+from graftwood.trees.document.read import from_document
 from graftwood.trees.tree import Tree
 
 # The two tree documents, the pruning record, the features and classes, and the rows grown on.

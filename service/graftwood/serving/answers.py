@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from graftwood.ingest.batches import Batch, Columns, read_columns, read_rows
-from graftwood.ingest.cells import RowReader, sent_value
+from graftwood.ingest.requests.batches import Batch, SentColumns, read_columns, read_rows
+from graftwood.ingest.requests.rows import RowReader, sent_value
 from graftwood.serving.kernel import FEWEST_ROWS, KERNEL
 from graftwood.serving.results import Answer, Results, describe_error, describe_fallback
-from graftwood.serving.watching import Watch
-from graftwood.trees import explain as explaining
-from graftwood.trees.document import describe_feature
+from graftwood.serving.traffic.counter import TrafficCounter
+from graftwood.trees.document.write import describe_feature
+from graftwood.trees.inspection import explanation as explaining
 from graftwood.trees.predictor import Prediction, Predictor
 from graftwood.trees.table import UNSEEN
 from graftwood.trees.tree import Tree
@@ -21,8 +21,8 @@ from graftwood.trees.tree import Tree
 class Answerer:
     """Made once for a version. Threads may share it."""
 
-    def __init__(self, tree: Tree, watch: Watch | None = None) -> None:
-        self.tree, self._watch = tree, watch
+    def __init__(self, tree: Tree, counter: TrafficCounter | None = None) -> None:
+        self.tree, self._counter = tree, counter
         self._reader = RowReader(tree.features)
         self.feature_names = self._reader.names
         self._predictor = Predictor(tree)
@@ -48,7 +48,7 @@ class Answerer:
             return self._by_row(self._predict(batch, False, missing, on_error)), batch.warnings
         cells, errors, warnings = self._reader.read(rows, strict, on_error)
         answers: list[Answer] = []
-        decided, watch = [], self._watch
+        decided, counter = [], self._counter
         for index, row in enumerate(rows):
             if error := errors.get(index):
                 answers.append({"error": describe_error(error)})
@@ -59,9 +59,9 @@ class Answerer:
                 decided.append(node)
             if node is None or prediction.missing or prediction.fallback:
                 answer = self._describe(prediction, row)
-                if watch:
+                if counter:
                     divided_at = self._predictor.descend(cells[index], 0) if node is None else None
-                    watch.count_unusual(answer, divided_at)
+                    counter.count_unusual(answer, divided_at)
             elif node in self._at_leaf:
                 answer = self._at_leaf[node]
             else:
@@ -69,19 +69,19 @@ class Answerer:
             if explain:
                 answer = answer | {"explain": explaining.explain(self.tree, prediction)}
             answers.append(answer)
-        if watch:
-            watch.count_request(decided)
+        if counter:
+            counter.count_request(decided)
         return answers, warnings
 
-    def unwatched(self) -> "Answerer":
+    def uncounted(self) -> "Answerer":
         """For a case that someone is only trying out."""
         twin = copy.copy(self)
-        twin._watch = None
+        twin._counter = None
         return twin
 
     def answer_columns(
         self,
-        columns: Columns,
+        columns: SentColumns,
         explain: bool = False,
         missing: str | None = None,
         strict: bool = False,
@@ -103,11 +103,11 @@ class Answerer:
             ]
         predictions = KERNEL.predict(predictor, batch.cells, missing)
         results = Results(tree, batch, predictions, explanations, on_error == "row")
-        if self._watch:
+        if self._counter:
             blends = divided_at = np.flatnonzero(predictions.nodes < 0)
             if len(blends):
                 divided_at = KERNEL.predict(predictor, batch.cells.take(blends, 1), "stop").nodes
-            self._watch.count_batch(results, blends, divided_at)
+            self._counter.count_batch(results, blends, divided_at)
         return results
 
     def _by_row(self, results: Results) -> list[Answer]:

@@ -14,8 +14,8 @@ from graftwood.registry.versions import model_of, read_tree
 from graftwood.serving.answers import Answerer
 from graftwood.serving.cache import Cache
 from graftwood.serving.mirror import Mirror
-from graftwood.serving.recorder import Recorder
-from graftwood.serving.watching import Watch
+from graftwood.serving.traffic.counter import TrafficCounter
+from graftwood.serving.traffic.recorder import Recorder
 from graftwood.settings import Settings
 
 UNREAD = Snapshot(-1, {}, {}, {})
@@ -69,7 +69,7 @@ class Catalog:
         with self._database.transaction() as session:
             tree = read_tree(session, version_id)
             model = model_of(session, version_id)
-        return Answerer(tree, Watch(model, version_id, tree, self._recorder.active))
+        return Answerer(tree, TrafficCounter(model, version_id, tree, self._recorder.active))
 
     def _read(self, last: Snapshot) -> Snapshot:
         if last is UNREAD:

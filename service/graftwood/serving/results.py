@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.ingest.batches import Batch
+from graftwood.ingest.requests.batches import Batch
 from graftwood.trees.predictor import REASONS, Predictions
 from graftwood.trees.tree import Tree
 

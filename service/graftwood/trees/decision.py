@@ -9,7 +9,7 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.trees.kernels.constants import TIE
-from graftwood.trees.option import Option
+from graftwood.trees.options.declaration import Option
 from graftwood.trees.table import Floats, Ints
 
 PROBABILITY = Option("number", "", most=1)

@@ -4,9 +4,9 @@ from flask import Flask
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
-from graftwood.jobs.backend import Backend
+from graftwood.backend import Backend
 from graftwood.serving.catalog import Catalog
-from graftwood.serving.recorder import Recorder
+from graftwood.serving.traffic.recorder import Recorder
 from graftwood.settings import Settings
 from graftwood.web.access import guard_routes
 from graftwood.web.api import (

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from flask import current_app
 from sqlalchemy.orm import Session
 
-from graftwood.jobs.backend import Backend
+from graftwood.backend import Backend
 from graftwood.serving.catalog import Catalog
-from graftwood.serving.recorder import Recorder
+from graftwood.serving.traffic.recorder import Recorder
 from graftwood.web.predicting import PredictionHandler
 
 

@@ -12,7 +12,7 @@ from flask import Blueprint, Flask, Response, render_template, send_from_directo
 from flask_smorest import Api
 
 from graftwood.web.access import requires
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.common import ProblemSchema
 from graftwood.web.problems import PROBLEM_JSON, STATUSES
 from graftwood.web.responses import JSON, json_response
@@ -28,7 +28,7 @@ STATIC = Path(__file__).with_name("static")
 POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'"
 
 
-def register_api(app: Flask, groups: Iterable[Routes]) -> None:
+def register_api(app: Flask, groups: Iterable[RouteGroup]) -> None:
     """Add the routes to the application, with the pages that describe them."""
     about = {"title": "Graftwood", "version": version("graftwood"), "openapi_version": "3.1.0"}
     api = Api(app, spec_kwargs={**about, "info": {"description": DESCRIPTION}})

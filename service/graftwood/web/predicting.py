@@ -7,12 +7,12 @@ from typing import Any
 import orjson
 
 from graftwood.errors import InputError, LimitError
-from graftwood.ingest.batches import Columns, ListColumns
+from graftwood.ingest.requests.batches import ListColumns, SentColumns
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.serving.answers import Answerer
 from graftwood.serving.catalog import Catalog
 from graftwood.serving.results import Answer, Results
-from graftwood.web.api.arguments import Arguments, Limit, load, parse_json
+from graftwood.web.api.arguments import Arguments, BodyLimit, load, parse_json
 from graftwood.web.api.schemas.predictions import PredictionRequestSchema
 from graftwood.web.problems import MalformedError
 from graftwood.web.responses import JSON
@@ -39,7 +39,7 @@ def choice(query: Mapping[str, Any]) -> int | str:
 class PredictionHandler:
     def __init__(self, catalog: Catalog, most_bytes: int) -> None:
         self._catalog = catalog
-        self.limit = Limit(most_bytes, "set by GRAFTWOOD_MAX_PREDICT_BYTES")
+        self.limit = BodyLimit(most_bytes, "set by GRAFTWOOD_MAX_PREDICT_BYTES")
 
     def reply(self, model: str, query: Mapping[str, Any], media_type: str, content: bytes) -> Reply:
         options = {name: query[name] for name in OPTIONS if name in query} if query else {}
@@ -64,12 +64,15 @@ class PredictionHandler:
         self._check_rows(len(rows), answerer)
         return answerer.answer(rows, **options)
 
-    def answer_columns(self, answerer: Answerer, columns: Columns, **options: Any) -> Results:
+    def answer_columns(self, answerer: Answerer, columns: SentColumns, **options: Any) -> Results:
         self._check_rows(columns.height, answerer)
         return answerer.answer_columns(columns, **options)
 
-    def read_table(self, answerer: Answerer, kind: str, content: bytes) -> Columns:
-        from graftwood.ingest.bodies import read_arrow, read_csv  # Polars is slow to import
+    def read_table(self, answerer: Answerer, kind: str, content: bytes) -> SentColumns:
+        from graftwood.ingest.requests.bodies import (
+            read_arrow,
+            read_csv,  # Polars is slow to import
+        )
 
         if kind == CSV:  # by its lines, so that too many are refused before they are read
             self._check_rows(max(content.count(b"\n"), content.count(b"\r")) - 1, answerer)
@@ -83,7 +86,7 @@ class PredictionHandler:
     def _reply_table(
         self, model: str, query: Mapping[str, Any], options: Arguments, kind: str, content: bytes
     ) -> Reply:
-        from graftwood.serving.tables import write_arrow, write_csv
+        from graftwood.output.answers import write_arrow, write_csv
 
         version, answerer = self._catalog.choose(model, choice(query))
         columns = self.read_table(answerer, kind, content)

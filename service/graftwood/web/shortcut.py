@@ -16,7 +16,7 @@ from werkzeug.exceptions import ClientDisconnected
 from werkzeug.wrappers import Request
 
 from graftwood.serving.catalog import Catalog
-from graftwood.serving.recorder import Recorder
+from graftwood.serving.traffic.recorder import Recorder
 from graftwood.web.access import authenticate
 from graftwood.web.api.arguments import Arguments, load_query
 from graftwood.web.api.schemas.predictions import PredictionQuerySchema

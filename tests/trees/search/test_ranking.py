@@ -3,7 +3,7 @@ import json
 import pytest
 from scipy.stats import sem
 
-from graftwood.trees.recipe import parse_recipe
+from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.search.ranking import rank
 
 RECIPES = [parse_recipe({"growth": {"min_cases": n}}, None) for n in (1, 2, 3)]

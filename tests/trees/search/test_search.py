@@ -9,12 +9,12 @@ from sklearn.tree import DecisionTreeClassifier
 
 from graftwood.errors import InputError
 from graftwood.trees.evaluation.report import cross_validate, evaluate
-from graftwood.trees.learn import train
-from graftwood.trees.recipe import parse_recipe
+from graftwood.trees.options.comparison import METRICS, parse_candidates
+from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.search.candidates import default_candidates
-from graftwood.trees.search.options import METRICS, parse_candidates
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.training import train
 from tests.trees.tables import random_table, table_from
 
 

@@ -8,10 +8,10 @@ from graftwood.errors import InputError
 from graftwood.trees.evaluation.answers import Answers
 from graftwood.trees.evaluation.figures import figures
 from graftwood.trees.folds import stratified_folds
-from graftwood.trees.learn import train
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.recipe import Recipe
+from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Table
+from graftwood.trees.training import train
 from graftwood.trees.tree import Tree
 
 

@@ -1,7 +1,7 @@
 """A tree for Graphviz."""
 
+from graftwood.trees.conditions import condition_of
 from graftwood.trees.exports.common import COLOURS, label, tally
-from graftwood.trees.rules import condition_of
 from graftwood.trees.tree import Tree
 
 

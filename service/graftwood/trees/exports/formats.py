@@ -7,7 +7,7 @@ from graftwood.errors import InputError
 from graftwood.trees.tree import Tree
 
 
-class Format(NamedTuple):
+class ExportFormat(NamedTuple):
     writer: str
     suffix: str
     media_type: str
@@ -15,15 +15,17 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "text": Format("text:listing", "txt", "text/plain", "the indented listing"),
-    "rules": Format("text:rules", "rules.txt", "text/plain", "if-then rules"),
-    "json": Format("text:document", "json", "application/json", "to import on another server"),
-    "svg": Format("svg:write", "svg", "image/svg+xml", "a picture"),
-    "dot": Format("dot:write", "dot", "text/vnd.graphviz", "for Graphviz"),
-    "sql": Format("sql:write", "sql", "application/sql", "one SELECT"),
-    "python": Format("python:write", "py", "text/x-python", "a module with no dependencies"),
-    "pmml": Format("pmml:write", "pmml", "application/xml", "a PMML 4.4 TreeModel"),
-    "onnx": Format("onnx:write", "onnx", "application/octet-stream", "for ONNX Runtime"),
+    "text": ExportFormat("text:listing", "txt", "text/plain", "the indented listing"),
+    "rules": ExportFormat("text:rules", "rules.txt", "text/plain", "if-then rules"),
+    "json": ExportFormat(
+        "text:document", "json", "application/json", "to import on another server"
+    ),
+    "svg": ExportFormat("svg:write", "svg", "image/svg+xml", "a picture"),
+    "dot": ExportFormat("dot:write", "dot", "text/vnd.graphviz", "for Graphviz"),
+    "sql": ExportFormat("sql:write", "sql", "application/sql", "one SELECT"),
+    "python": ExportFormat("python:write", "py", "text/x-python", "a module with no dependencies"),
+    "pmml": ExportFormat("pmml:write", "pmml", "application/xml", "a PMML 4.4 TreeModel"),
+    "onnx": ExportFormat("onnx:write", "onnx", "application/octet-stream", "for ONNX Runtime"),
 }
 
 

@@ -8,7 +8,7 @@ import re
 import textwrap
 
 from graftwood.errors import InputError
-from graftwood.trees.document import show_threshold
+from graftwood.trees.conditions import show_threshold
 from graftwood.trees.exports.common import STOP_NOTE, check_characters, too_deep
 from graftwood.trees.kernels.constants import THRESHOLD
 from graftwood.trees.table import Feature

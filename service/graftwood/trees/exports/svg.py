@@ -5,8 +5,8 @@ from html import escape
 
 import numpy as np
 
+from graftwood.trees.conditions import condition_of
 from graftwood.trees.exports.common import COLOURS, label, tally
-from graftwood.trees.rules import condition_of
 from graftwood.trees.tree import Tree
 
 ROW, GAP, MARGIN, LETTER = 68, 44, 16, 8

@@ -2,10 +2,10 @@
 
 import orjson
 
-from graftwood.trees.document import to_document
-from graftwood.trees.explain import branch
+from graftwood.trees.conditions import Condition, all_conditions
+from graftwood.trees.document.write import to_document
 from graftwood.trees.exports.common import STOP_NOTE, plain, quoted, tally, too_deep
-from graftwood.trees.rules import Condition, all_conditions
+from graftwood.trees.inspection.explanation import branch
 from graftwood.trees.tree import Tree
 
 MOST_STEPS = 30_000_000

@@ -1,1 +1,1 @@
-"""The Python that directs the growing kernels: buffers, threads and the finished tree."""
+"""The learners, which grow a tree from a table."""

@@ -1,1 +1,1 @@
-"""The pruners, one module each. `methods` says what they take, and `outcome` what they give."""
+"""Making a grown tree smaller. `pruners` is the table of the methods."""

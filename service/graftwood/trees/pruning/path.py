@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from graftwood.trees.grown import Grown
-from graftwood.trees.learn import prune_again
-from graftwood.trees.leaves import leaf_error_bounds
+from graftwood.trees.evaluation.leaves import leaf_error_bounds
+from graftwood.trees.growing.grown import Grown
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options import METHODS, Pruning
+from graftwood.trees.options.pruning import METHODS, Pruning
+from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.pruning.sequence import sequence_of
-from graftwood.trees.recipe import Recipe
+from graftwood.trees.training import prune_again
 
 CONFIDENCES = (0.75, 0.5, 0.35, 0.25, 0.15, 0.1, 0.05, 0.01, 0.001)
 

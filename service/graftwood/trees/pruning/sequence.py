@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graftwood.trees.folds import stratified_folds
-from graftwood.trees.growing.grow import grow
-from graftwood.trees.grown import Grown
+from graftwood.trees.growing.greedy.grow import grow
+from graftwood.trees.growing.grown import Grown
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.pruners.upward import weakest_links
 from graftwood.trees.monitor import Monitor

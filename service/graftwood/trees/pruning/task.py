@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from graftwood.trees.grown import Grown
+from graftwood.trees.growing.grown import Grown
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from graftwood.trees.decision import Costs, parse_decision
-from graftwood.trees.option import LARGEST
-from graftwood.trees.recipe import Recipe, parse_recipe
-from graftwood.trees.search.options import check_metric
+from graftwood.trees.options.comparison import check_metric
+from graftwood.trees.options.declaration import LARGEST
+from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.table import Table
 
 Options = dict[str, Any]

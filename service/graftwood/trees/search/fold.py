@@ -9,14 +9,14 @@ import numpy as np
 from graftwood.trees.decision import Costs
 from graftwood.trees.evaluation.answers import Answers
 from graftwood.trees.folds import stratified_folds
-from graftwood.trees.learn import grow_for, prune_again
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.recipe import Recipe
+from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Table
+from graftwood.trees.training import grow_for, prune_again
 from graftwood.trees.tree import Tree
 
 
-def score_fold(
+def measure_fold(
     table: Table,
     candidates: Sequence[Recipe],
     metric: str,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graftwood.trees.recipe import Recipe
+from graftwood.trees.options.recipe import Recipe
 
 NEAR = 0.6
 """Candidates within this many of the best one's standard errors are its near-equals.
@@ -73,7 +73,7 @@ class Ranking:
 def rank(
     candidates: Sequence[Recipe], fold_results: Sequence[Mapping[str, Any]], metric: str
 ) -> Ranking:
-    """`fold_results` come from `score_fold`, in any order."""
+    """`fold_results` come from `measure_fold`, in any order."""
     folds = sorted((each for each in fold_results if each["results"]), key=lambda f: f["fold"])
     if not folds:
         unranked = tuple(Standing(*each) for each in enumerate(candidates))

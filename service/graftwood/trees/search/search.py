@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.recipe import Recipe
+from graftwood.trees.options.comparison import FOLDS, METRIC, default_folds
+from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.search.candidates import default_candidates
-from graftwood.trees.search.fold import score_fold
-from graftwood.trees.search.options import FOLDS, METRIC, default_folds
+from graftwood.trees.search.fold import measure_fold
 from graftwood.trees.search.ranking import Ranking, rank
 from graftwood.trees.table import Table
 
@@ -27,7 +27,7 @@ def search(
     recipes = candidates or default_candidates(table, metric, seed, class_weights, decision)
     parts = [monitor.part(fold / count, (fold + 1) / count) for fold in range(count)]
     results = [
-        score_fold(table, recipes, metric, count, fold, seed, part)
+        measure_fold(table, recipes, metric, count, fold, seed, part)
         for fold, part in enumerate(parts)
     ]
     return rank(recipes, results, metric)

@@ -8,13 +8,13 @@ from graftwood.registry.paging import Page
 from graftwood.registry.records import Event
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, json_body
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.common import PageQuerySchema
 from graftwood.web.api.schemas.history import EventPageSchema
 from graftwood.web.api.schemas.models import AliasRequestSchema, AliasSchema, RollbackRequestSchema
 from graftwood.web.context import service, transaction
 
-routes = Routes("Aliases", "Movable names for versions. `latest` is built in.")
+routes = RouteGroup("Aliases", "Movable names for versions. `latest` is built in.")
 ALIAS = "/models/<name>/aliases/<alias>"
 
 

@@ -26,7 +26,7 @@ Arguments = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Limit:
+class BodyLimit:
     """A body's greatest size, and the words that name this limit in a refusal."""
 
     size: int
@@ -47,7 +47,7 @@ class Body:
 
 
 def json_body(schema: type[Schema], *, optional: bool = False) -> Body:
-    instance, limit = schema(), Limit(OPTIONS_BYTES, "for a body of options")
+    instance, limit = schema(), BodyLimit(OPTIONS_BYTES, "for a body of options")
 
     def read() -> Arguments:
         is_absent = not request.content_length and "Transfer-Encoding" not in request.headers
@@ -81,11 +81,11 @@ def load_query(schema: Schema, pairs: MultiDict[str, str]) -> Arguments:
     return load(schema, _once_each(pairs, "query"), "query")
 
 
-def read_json(limit: Limit) -> Any:
+def read_json(limit: BodyLimit) -> Any:
     return parse_json(read_bytes(limit, JSON))
 
 
-def read_bytes(limit: Limit, *content_types: str) -> bytes:
+def read_bytes(limit: BodyLimit, *content_types: str) -> bytes:
     _expect(limit, *content_types)
     # A body of unknown length is cut at the maximum without a word, so allow one byte more.
     request.max_content_length = limit.size + 1
@@ -111,7 +111,7 @@ def parse_loose_json(content: bytes) -> Any:
     return parse_json(content)
 
 
-def read_form(schema: Schema, limit: Limit) -> Arguments:
+def read_form(schema: Schema, limit: BodyLimit) -> Arguments:
     _expect(limit, MULTIPART)
     request.max_content_length = limit.size
     try:
@@ -133,7 +133,7 @@ def refuse_body() -> None:
         json_body(Schema).read()
 
 
-def _expect(limit: Limit, *content_types: str) -> None:
+def _expect(limit: BodyLimit, *content_types: str) -> None:
     if request.mimetype not in content_types:
         wanted = " or ".join(filter(None, content_types))
         given = repr(request.mimetype) if request.mimetype else "none"

@@ -16,7 +16,7 @@ from graftwood.web.responses import JSON, json_response
 View = TypeVar("View", bound=Callable[..., Any])
 
 
-class Routes:
+class RouteGroup:
     """A group of routes. `blueprint` is what an application registers."""
 
     def __init__(

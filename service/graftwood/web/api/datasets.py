@@ -5,30 +5,30 @@ from pathlib import Path
 from flask import Response, request
 from werkzeug.datastructures import FileStorage
 
+from graftwood.datasets import stored
+from graftwood.datasets.upload import upload_dataset
 from graftwood.errors import NotFoundError
-from graftwood.ingest.schema import ReadOptions
-from graftwood.jobs import datasets as stored
-from graftwood.jobs.upload import upload_dataset
+from graftwood.ingest.options import ReadOptions
 from graftwood.registry import datasets
 from graftwood.registry.paging import Page
 from graftwood.registry.records import Dataset
 from graftwood.web.access import caller
-from graftwood.web.api.arguments import MULTIPART, Arguments, Body, Limit, json_body, read_form
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.arguments import MULTIPART, Arguments, Body, BodyLimit, json_body, read_form
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.downloads import attachment
 from graftwood.web.api.schemas import datasets as schemas
 from graftwood.web.api.schemas.common import PageQuerySchema, page_of
 from graftwood.web.api.schemas.datasets import DatasetSchema, UploadSchema
 from graftwood.web.context import service, transaction
 
-routes = Routes("Datasets", "Uploaded tables. A dataset never changes.")
+routes = RouteGroup("Datasets", "Uploaded tables. A dataset never changes.")
 DATASET, MIB = "/datasets/<dataset_id>", 2**20
 
 
 def _read_upload() -> Arguments:
     # The reader holds the file itself to the exact limit; this stops a flood before it is saved.
     size = service().backend.settings.max_upload_bytes + MIB
-    limit = Limit(size, "set by GRAFTWOOD_MAX_UPLOAD_BYTES with 1 MiB more for the form")
+    limit = BodyLimit(size, "set by GRAFTWOOD_MAX_UPLOAD_BYTES with 1 MiB more for the form")
     service().backend.reader.expect(request.content_length)
     return read_form(UploadSchema(), limit)
 

@@ -7,14 +7,14 @@ from typing import Any
 from flask import Response
 from marshmallow import Schema, fields, validate
 
-from graftwood.jobs.importing import import_tree
 from graftwood.registry import versions
 from graftwood.registry.aliases import aliases_of
 from graftwood.trees.exports.formats import FORMATS, export
 from graftwood.trees.exports.sql import DIALECTS
+from graftwood.versions.importing import import_tree
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, Body, read_json
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.downloads import attachment
 from graftwood.web.api.models import VERSION, VERSIONS, Described, describe_version
 from graftwood.web.api.schemas.common import Text, about
@@ -23,7 +23,7 @@ from graftwood.web.api.schemas.trees import StageQuerySchema, TreeSchema
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import JSON
 
-routes = Routes("Exports", "A version as a file for another tool, and back.")
+routes = RouteGroup("Exports", "A version as a file for another tool, and back.")
 
 
 class ExportQuerySchema(StageQuerySchema):

@@ -3,10 +3,10 @@
 from marshmallow import Schema, fields
 
 from graftwood.jobs.compile_lock import is_compiling
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.context import service
 
-routes = Routes("Health", "Probes that need no key.", prefix="")
+routes = RouteGroup("Health", "Probes that need no key.", prefix="")
 
 
 class HealthSchema(Schema):

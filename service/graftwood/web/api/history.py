@@ -5,11 +5,11 @@ from graftwood.registry.paging import Page
 from graftwood.registry.records import Event
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.history import EventPageSchema, HistoryQuerySchema
 from graftwood.web.context import transaction
 
-routes = Routes("History", "Events outlive the models, datasets and keys that they name.")
+routes = RouteGroup("History", "Events outlive the models, datasets and keys that they name.")
 
 
 @routes.add("GET", "/history", role="edit", query=HistoryQuerySchema, returns=EventPageSchema)

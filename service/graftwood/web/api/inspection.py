@@ -2,12 +2,12 @@
 
 from flask import Response
 
-from graftwood.jobs import differences
 from graftwood.registry import evaluations
 from graftwood.registry.paging import Page
 from graftwood.registry.records import Evaluation
+from graftwood.versions import differences
 from graftwood.web.api.arguments import Arguments
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.models import VERSION
 from graftwood.web.api.schemas.common import PageQuerySchema, page_of
 from graftwood.web.api.schemas.inspection import (
@@ -23,7 +23,7 @@ from graftwood.web.api.schemas.trees import StageQuerySchema
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
 
-routes = Routes("Inspection", "Questions about a version. None of them changes anything.")
+routes = RouteGroup("Inspection", "Questions about a version. None of them changes anything.")
 
 
 @routes.add(
@@ -73,7 +73,7 @@ def compare_versions(name: str, query: Arguments) -> Response:
 )
 def explain_split(name: str, number: int, node: int, query: Arguments) -> Response:
     """Why this split: every feature's figures at a node"""
-    from graftwood.jobs import inspecting
+    from graftwood.versions import inspecting
 
     return json_response(inspecting.explain_split(service().backend, name, number, node, **query))
 
@@ -88,7 +88,7 @@ def explain_split(name: str, number: int, node: int, query: Arguments) -> Respon
 )
 def get_pruning_path(name: str, number: int, query: Arguments) -> Response:
     """Size and estimated error across confidence levels or alphas"""
-    from graftwood.jobs import inspecting
+    from graftwood.versions import inspecting
 
     return json_response(inspecting.pruning_path(service().backend, name, number, **query))
 
@@ -103,6 +103,6 @@ def get_pruning_path(name: str, number: int, query: Arguments) -> Response:
 )
 def preview_pruning(name: str, number: int, query: Arguments) -> Response:
     """The tree at a confidence or an alpha, without storing it"""
-    from graftwood.jobs import inspecting
+    from graftwood.versions import inspecting
 
     return json_response(inspecting.preview(service().backend, name, number, **query))

@@ -6,18 +6,18 @@ from flask import Response, request
 from marshmallow import Schema, fields
 
 from graftwood.errors import InputError
-from graftwood.ingest.batches import Columns, ListColumns
-from graftwood.ingest.tensors import split_columns
+from graftwood.ingest.requests.batches import ListColumns, SentColumns
+from graftwood.ingest.requests.tensors import split_columns
 from graftwood.serving.answers import Answerer
 from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json, read_bytes
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.common import about
 from graftwood.web.api.schemas.predictions import ChoiceQuerySchema
 from graftwood.web.context import service
 from graftwood.web.predicting import CSV, choice, table_headers
 from graftwood.web.responses import JSON, json_response
 
-routes = Routes("MLflow", "For callers of an MLflow scoring server.")
+routes = RouteGroup("MLflow", "For callers of an MLflow scoring server.")
 
 
 class InvocationSchema(Schema):
@@ -49,7 +49,7 @@ def invoke(name: str, query: Arguments, body: bytes) -> Response:
     handler = service().predictions
     number, answerer = service().catalog.choose(name, choice(query))
     if request.mimetype == CSV:
-        given: Columns | list[Any] = handler.read_table(answerer, CSV, body)
+        given: SentColumns | list[Any] = handler.read_table(answerer, CSV, body)
     else:
         given = _rows_or_columns(load(InvocationSchema(), parse_loose_json(body), "body"), answerer)
     if isinstance(given, list):
@@ -63,7 +63,7 @@ def invoke(name: str, query: Arguments, body: bytes) -> Response:
     return response
 
 
-def _rows_or_columns(body: Arguments, answerer: Answerer) -> Columns | list[Any]:
+def _rows_or_columns(body: Arguments, answerer: Answerer) -> SentColumns | list[Any]:
     body.pop("params", None)
     if len(body) != 1:
         detail = "Give one of dataframe_records, dataframe_split, instances and inputs."

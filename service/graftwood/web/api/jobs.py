@@ -9,7 +9,7 @@ from graftwood.registry.paging import Page
 from graftwood.registry.records import Job
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, json_body
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.downloads import MEDIA_TYPES, attachment
 from graftwood.web.api.schemas.common import page_of
 from graftwood.web.api.schemas.jobs import (
@@ -25,7 +25,7 @@ from graftwood.web.api.schemas.jobs import (
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
 
-routes = Routes("Jobs", "Workers do the long work. Poll the job until it ends.")
+routes = RouteGroup("Jobs", "Workers do the long work. Poll the job until it ends.")
 
 
 @routes.add(

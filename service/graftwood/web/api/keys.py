@@ -7,12 +7,12 @@ from graftwood.registry.paging import Page
 from graftwood.registry.records import Key
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments, json_body
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.common import PageQuerySchema, page_of
 from graftwood.web.api.schemas.keys import KeyRequestSchema, KeySchema, NewKeySchema
 from graftwood.web.context import service, transaction
 
-routes = Routes("Keys", "Who may call, and with what role.")
+routes = RouteGroup("Keys", "Who may call, and with what role.")
 
 
 @routes.add(

@@ -7,11 +7,11 @@ from flask import Response
 
 from graftwood.jobs import figures
 from graftwood.registry.traffic import read_counters
-from graftwood.serving.recorder import BUCKETS
-from graftwood.web.api.blueprint import Routes
+from graftwood.serving.traffic.recorder import BUCKETS
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.context import service, transaction
 
-routes = Routes("Metrics", "For Prometheus.", prefix="")
+routes = RouteGroup("Metrics", "For Prometheus.", prefix="")
 COUNTERS = {
     "requests": ("http_requests_total", "Requests answered.", ("route", "status")),
     "rows": ("predicted_rows_total", "Rows predicted over HTTP.", ("model",)),
@@ -72,6 +72,6 @@ def _histogram(
 
 
 def _sample(name: str, labels: Mapping[str, str], value: float) -> str:
-    # Routes and model names hold nothing that needs escaping.
+    # RouteGroup and model names hold nothing that needs escaping.
     listed = ",".join(f'{label}="{text}"' for label, text in labels.items())
     return f"graftwood_{name}{f'{{{listed}}}' if labels else ''} {value}"

@@ -10,14 +10,14 @@ from graftwood.registry.paging import Page
 from graftwood.registry.records import Model, Version
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments, json_body
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.common import PageQuerySchema, page_of
 from graftwood.web.api.schemas.models import ModelSchema, NoteSchema, VersionSchema
 from graftwood.web.api.schemas.trees import PruningRecordSchema, StageQuerySchema, TreeSchema
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import JSON
 
-routes = Routes("Models", "A model is a name. Its numbered versions never change.")
+routes = RouteGroup("Models", "A model is a name. Its numbered versions never change.")
 VERSIONS = "/models/<name>/versions"
 VERSION = f"{VERSIONS}/<int:number>"
 

@@ -8,17 +8,17 @@ from flask import Response, request
 from marshmallow import EXCLUDE, Schema, fields, validate
 
 from graftwood.errors import InputError
-from graftwood.ingest.tensors import DATATYPES, tensor_columns
+from graftwood.ingest.requests.tensors import DATATYPES, tensor_columns
 from graftwood.logs import request_id
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.serving.answers import Answerer
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json, read_bytes
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.context import service
 from graftwood.web.responses import JSON, json_response
 
-routes = Routes(
+routes = RouteGroup(
     "Open Inference", "For Triton's and KServe's clients.", prefix="/v2", refusal="InferenceError"
 )
 MODEL, VERSION = "/models/<name>", "/models/<name>/versions/<version>"

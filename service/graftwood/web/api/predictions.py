@@ -3,7 +3,7 @@
 from flask import Response, request
 
 from graftwood.web.api.arguments import Arguments, Body, read_bytes
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.predictions import (
     ChoiceQuerySchema,
     PredictionQuerySchema,
@@ -15,7 +15,7 @@ from graftwood.web.context import service
 from graftwood.web.predicting import ARROW_FILE, ARROW_STREAM, CSV, MEDIA_TYPES, choice
 from graftwood.web.responses import JSON, json_response
 
-routes = Routes("Predictions", "Answers from a version, chosen by number or by alias.")
+routes = RouteGroup("Predictions", "Answers from a version, chosen by number or by alias.")
 BINARY = {"type": "string", "format": "binary"}
 TABLES = {CSV: {"type": "string"}, ARROW_STREAM: BINARY, ARROW_FILE: BINARY}
 

@@ -5,14 +5,14 @@ from typing import Any
 from marshmallow import Schema, fields, validate
 
 from graftwood.registry import versions
-from graftwood.serving.report import traffic_report
+from graftwood.serving.traffic.report import traffic_report
 from graftwood.web.api.arguments import Arguments
-from graftwood.web.api.blueprint import Routes
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.models import VERSION
 from graftwood.web.api.schemas.common import about
 from graftwood.web.context import service, transaction
 
-routes = Routes("Traffic", "Counts of the predictions that a version has made over HTTP.")
+routes = RouteGroup("Traffic", "Counts of the predictions that a version has made over HTTP.")
 
 
 class TrafficQuerySchema(Schema):

@@ -5,10 +5,11 @@ from pathlib import PurePath
 
 from flask import Blueprint, render_template, request
 
-from graftwood.ingest.schema import CHOICES, COLUMN_TYPES
-from graftwood.jobs import datasets as stored
+from graftwood.datasets import stored
+from graftwood.ingest.options import CHOICES, COLUMN_TYPES
 from graftwood.registry import datasets, models
-from graftwood.trees.options import GROWTH_OPTIONS, METHODS, PRUNING_OPTIONS
+from graftwood.trees.options.growth import GROWTH_OPTIONS
+from graftwood.trees.options.pruning import METHODS, PRUNING_OPTIONS
 from graftwood.web.access import requires
 from graftwood.web.context import service, transaction
 

@@ -3,9 +3,9 @@
 from flask import Blueprint, redirect, render_template, request, url_for
 from werkzeug import Response
 
-from graftwood.jobs.differences import compare_versions
 from graftwood.registry import aliases, datasets, history, models, versions
 from graftwood.registry.keys import names_of
+from graftwood.versions.differences import compare_versions
 from graftwood.web.access import caller, requires
 from graftwood.web.api.arguments import load
 from graftwood.web.api.schemas.models import DiffQuerySchema

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from graftwood.trees.explain import evidence
-from graftwood.trees.rules import condition_of
+from graftwood.trees.conditions import condition_of
+from graftwood.trees.inspection.explanation import evidence
 from graftwood.trees.tree import Tree
 
 MIXED_CLASSES = 8

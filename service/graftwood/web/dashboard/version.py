@@ -9,15 +9,15 @@ import numpy as np
 from flask import Blueprint, Response, render_template, request
 from marshmallow import Schema, fields, validate
 
+from graftwood.backend import Backend
 from graftwood.errors import ConflictError, GraftwoodError, NotFoundError
-from graftwood.jobs.backend import Backend
 from graftwood.registry import aliases, datasets, evaluations, versions
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Version
-from graftwood.trees.document import from_document
-from graftwood.trees.explain import evidence
+from graftwood.trees.conditions import conditions
+from graftwood.trees.document.read import from_document
 from graftwood.trees.exports.formats import FORMATS
-from graftwood.trees.rules import conditions
+from graftwood.trees.inspection.explanation import evidence
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.api.schemas.trees import StageQuerySchema
@@ -105,7 +105,7 @@ def list_nodes(name: str, number: int) -> Response:
 @pages.get(f"{VERSION}/nodes/<int:node>")
 @requires("edit")
 def show_node(name: str, number: int, node: int) -> str:
-    from graftwood.jobs import inspecting
+    from graftwood.versions import inspecting
 
     version, stage = _find(name, number), read_query(ViewSchema())["stage"]
     outline = _outline(service().backend, version.id, stage)
@@ -129,7 +129,7 @@ def show_node(name: str, number: int, node: int) -> str:
 @pages.get(f"{VERSION}/slider")
 @requires("edit")
 def show_slider(name: str, number: int) -> str:
-    from graftwood.jobs import inspecting
+    from graftwood.versions import inspecting
 
     version, path = _find(name, number), inspecting.pruning_path(service().backend, name, number)
     steps, parameter = path["steps"], path["parameter"]
@@ -153,7 +153,7 @@ def show_slider(name: str, number: int) -> str:
 def try_row(name: str, number: int) -> str:
     _, answerer = service().catalog.choose(name, number)
     row = dict.fromkeys(answerer.feature_names) | json_body(TrialSchema).read()["row"]
-    [answer], _ = answerer.unwatched().answer([row], explain=True)
+    [answer], _ = answerer.uncounted().answer([row], explain=True)
     return render_template("answer.html", answer=answer)
 
 
@@ -200,7 +200,7 @@ def _outline(backend: Backend, version_id: str, stage: versions.Part) -> Outline
 
 @lru_cache(12)
 def _preview(backend: Backend, model: str, number: int, parameter: str, setting: float) -> Outline:
-    from graftwood.jobs import inspecting
+    from graftwood.versions import inspecting
 
     preview = inspecting.preview(backend, model, number, **{parameter: setting})
     return Outline(from_document(preview["tree"]))

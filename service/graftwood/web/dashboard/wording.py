@@ -7,7 +7,8 @@ from typing import Any
 import orjson
 
 from graftwood.ingest.wording import counted
-from graftwood.trees.options import ALGORITHMS, METHODS, Growth
+from graftwood.trees.options.growth import ALGORITHMS, Growth
+from graftwood.trees.options.pruning import METHODS
 
 NONE = "\N{EN DASH}"
 LEARNERS = {"c45": "C4.5", "id3": "ID3", "cart": "CART"}

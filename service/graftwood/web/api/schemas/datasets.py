@@ -7,7 +7,7 @@ from flask_smorest.fields import Upload
 from marshmallow import Schema, ValidationError, fields, pre_load, validate
 from werkzeug.datastructures import FileStorage
 
-from graftwood.ingest.schema import CHOICES, COLUMN_TYPES
+from graftwood.ingest.options import CHOICES, COLUMN_TYPES
 from graftwood.web.api.schemas.common import LARGEST_INTEGER, Text, about
 
 

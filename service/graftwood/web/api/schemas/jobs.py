@@ -7,9 +7,10 @@ from marshmallow import Schema, fields, validate
 
 from graftwood.jobs.ledger import STATES
 from graftwood.trees.kernels.constants import MISSING_RULES
-from graftwood.trees.option import Option
-from graftwood.trees.options import GROWTH_OPTIONS, PRUNING_OPTIONS
-from graftwood.trees.search.options import FOLDS, METRIC
+from graftwood.trees.options.comparison import FOLDS, METRIC
+from graftwood.trees.options.declaration import Option
+from graftwood.trees.options.growth import GROWTH_OPTIONS
+from graftwood.trees.options.pruning import PRUNING_OPTIONS
 from graftwood.web.api.downloads import MEDIA_TYPES
 from graftwood.web.api.schemas.common import PageQuerySchema, Text, about, version_number
 from graftwood.web.api.schemas.predictions import FailureSchema

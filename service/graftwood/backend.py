@@ -1,0 +1,23 @@
+"""One process's handles on the parts that hold state."""
+
+from graftwood.broker.client import Broker
+from graftwood.ingest.process import Reader
+from graftwood.registry.database import Database
+from graftwood.registry.storage import Storage
+from graftwood.settings import Settings
+
+
+class Backend:
+    """Nothing connects until it is used. Threads may share one; forked processes may not."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.database_url)
+        self.storage = Storage(settings.storage_url)
+        self.broker = Broker(settings)
+        self.reader = Reader()
+
+    def close(self) -> None:
+        self.reader.close()
+        self.broker.close()
+        self.database.close()

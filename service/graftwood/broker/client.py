@@ -1,0 +1,69 @@
+"""The broker only wakes workers: a message is a job's id, and may be lost or come twice."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from celery import Celery
+
+from graftwood.broker import embedded
+from graftwood.errors import UnavailableError
+from graftwood.settings import Settings, sqlite_url
+
+TASK = "graftwood.run_job"
+QUEUE = "graftwood"
+PATIENCE_SECONDS = 1
+
+
+def celery_app(settings: Settings) -> Any:
+    """An app with what publishers and workers must agree on."""
+    app = Celery("graftwood", set_as_current=False, fixups=[])
+    url = settings.broker_url or sqlite_url(settings.home / "broker.db")
+    app.conf.update(
+        # Unlike `broker_url`, these do not yield to another program's CELERY_BROKER_URL.
+        broker_read_url=url,
+        broker_write_url=url,
+        broker_transport="graftwood.broker.embedded:Transport" if settings.embedded else None,
+        task_default_queue=QUEUE,
+        task_serializer="json",
+        accept_content=["json"],
+        task_ignore_result=True,
+    )
+    return app
+
+
+class Broker:
+    """Each method raises UnavailableError promptly when the broker is down."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._app = celery_app(settings)
+
+    def publish(self, *job_ids: str) -> None:
+        with self._connection() as connection:
+            for job_id in job_ids:
+                self._app.send_task(
+                    TASK, [job_id], connection=connection, retry=False, ignore_result=True
+                )
+
+    def waiting(self) -> int:
+        """How many messages no worker has taken. It also shows that the broker answers."""
+        with self._connection() as connection:
+            return int(connection.default_channel.queue_declare(QUEUE).message_count)
+
+    def close(self) -> None:
+        self._app.close()
+        embedded.disconnect(self._app.conf.broker_write_url)
+
+    @contextmanager
+    def _connection(self) -> Iterator[Any]:
+        # Jobs are rare beside the cost of connecting, and a new connection is never stale.
+        options = {
+            "max_retries": 0,
+            "socket_timeout": PATIENCE_SECONDS,
+            "socket_connect_timeout": PATIENCE_SECONDS,
+        }
+        try:
+            with self._app.connection_for_write(transport_options=options) as connection:
+                yield connection
+        except Exception as error:  # each transport has errors of its own
+            raise UnavailableError("broker_unavailable", "The broker cannot be reached.") from error

@@ -1,0 +1,123 @@
+"""Commands that run the service, or work on its database directly."""
+
+from pathlib import Path
+
+import click
+
+from graftwood.cli import flags
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", default=8045, show_default=True, type=click.IntRange(1, 65535))
+@click.option(
+    "--workers",
+    default=1,
+    show_default=True,
+    type=click.IntRange(1),
+    help="How many processes answer HTTP requests.",
+)
+@click.option("--demo", is_flag=True, help="Train a model on synthetic loans; show how to call it.")
+def serve(host: str, port: int, workers: int, demo: bool) -> None:
+    """Run the API.
+
+    Unless GRAFTWOOD_BROKER_URL is set, this also migrates the database and runs a worker.
+    """
+    from graftwood.cli.processes.serve import serve
+
+    serve(host, port, workers, demo=demo)
+
+
+@click.command()
+@click.option("--concurrency", type=click.IntRange(1), help="How many jobs to run at once.")
+def worker(concurrency: int | None) -> None:
+    """Run training and pruning jobs."""
+    from graftwood.cli.processes.worker import become_worker
+
+    become_worker(concurrency)
+
+
+@click.command()
+def migrate() -> None:
+    """Bring the database to this release's schema."""
+    from graftwood.cli.work.database import open_database
+    from graftwood.settings import Settings
+
+    with open_database(Settings.from_environment(), upgrade=True):
+        click.echo("The database is up to date.")
+
+
+@click.group()
+def keys() -> None:
+    """Make, list and revoke API keys."""
+
+
+@keys.command("create")
+@click.argument("name")
+@click.option(
+    "--role",
+    type=click.Choice(["predict", "edit", "admin"]),
+    required=True,
+    help="Each role may do all that the one before may.",
+)
+def create_key(name: str, role: str) -> None:
+    """Make a key and print its secret, this once."""
+    from graftwood.cli.work.keys import create
+
+    create(name, role)
+
+
+@keys.command("list")
+def list_keys() -> None:
+    """Show every key, without its secret."""
+    from graftwood.cli.work.keys import show
+
+    show()
+
+
+@keys.command("revoke")
+@click.argument("key_id", metavar="ID")
+def revoke_key(key_id: str) -> None:
+    """Revoke the key with this id, for good."""
+    from graftwood.cli.work.keys import revoke
+
+    revoke(key_id)
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(file: Path) -> None:
+    """Write the database and its files to one archive. The service may keep running."""
+    from graftwood.cli.work.backups import backup
+
+    backup(file)
+
+
+@click.command()
+@click.argument("file", type=flags.FILE)
+def restore(file: Path) -> None:
+    """Load an archive into a database that holds nothing."""
+    from graftwood.cli.work.backups import restore
+
+    restore(file)
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    "hours",
+    metavar="HOURS",
+    type=click.IntRange(1, 10**6),
+    default=24,
+    show_default=True,
+    help="Leave younger files, which may be about to be used.",
+)
+@click.option("--dry-run", is_flag=True, help="Only list them.")
+def cleanup(hours: int, dry_run: bool) -> None:
+    """Remove stored files that nothing refers to."""
+    from graftwood.cli.work.backups import cleanup
+
+    cleanup(hours, dry_run)
+
+
+COMMANDS = (serve, worker, migrate, keys, backup, restore, cleanup)

@@ -1,0 +1,169 @@
+"""Commands that work on a tree: in a file or, with --url, on a server."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from graftwood.cli import flags
+
+Assignments = tuple[tuple[str, Any], ...]
+SHORTHANDS = {
+    "algorithm": "growth.algorithm",
+    "min_cases": "growth.min_cases",
+    "max_depth": "growth.max_depth",
+    "subsets": "growth.subsets",
+    "prune": "pruning.method",
+    "confidence": "pruning.confidence",
+}
+SETTABLE = ("growth", "pruning", "weight", "class_weights", "decision", "seed")
+
+
+@click.command()
+@click.argument("file", type=flags.FILE)
+@flags.names
+@flags.reading
+@click.option("--target", help="The column to predict. By default, the last.")
+@click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave a column out.")
+@click.option("--algorithm", help="c45 (the default), id3 or cart.")
+@click.option("--min-cases", type=int, help="The cases that two branches of a test must have.")
+@click.option("--max-depth", type=int, help="The most tests on the way to a leaf.")
+@click.option("--subsets", is_flag=True, default=None, help="Group a category's values.")
+@click.option("--prune", metavar="METHOD", help="ebp, pep, ccp, rep, mep, cvp or none.")
+@click.option("--confidence", type=float, help="For ebp: lower values prune more. Default 0.25.")
+@click.option(
+    "--set",
+    "settings",
+    type=flags.Assignment(),
+    multiple=True,
+    help="Any other option, such as pruning.grafting=false or class_weights=balanced.",
+)
+@click.option("--test", type=flags.FILE, help="Evaluate on this file.")
+@click.option("--folds", type=int, help="Cross-validate: 10 by default, or 0 with --test.")
+@flags.output("Save the tree, for `predict`, `export` and `import`.")
+@flags.as_json
+@flags.optional_url
+@click.option("--model", help="With --url: the model that gains a version.")
+@click.option("--promote", metavar="ALIAS", help="With --url: point this alias at the version.")
+def train(
+    file: Path,
+    names: Path | None,
+    reading: Assignments,
+    settings: Assignments,
+    test: Path | None,
+    folds: int | None,
+    output: Path | None,
+    as_json: bool,
+    url: str | None,
+    model: str | None,
+    promote: str | None,
+    **given: Any,
+) -> None:
+    """Grow and prune a tree, and print it with its evaluation."""
+    if bool(url) != bool(model) or (promote and not url):
+        raise click.UsageError("--url and --model go together, and --promote needs both.")
+    flags.refuse_overwrite(output, file, names, test)
+    shorthands = [(to, given[flag]) for flag, to in SHORTHANDS.items() if given[flag] is not None]
+    request = _nest([*shorthands, *settings])
+    folds = (0 if test else 10) if folds is None else folds
+    request |= {"target": given["target"], "ignore": list(given["ignore"]), "folds": folds or None}
+
+    from graftwood.cli.work.sources import Source
+    from graftwood.cli.work.summary import show_training
+
+    source = Source.of(file, names, dict(reading))
+    if url and model:
+        from graftwood.cli.work import remote
+
+        tree, version = remote.train(url, model, source, test, request | {"promote": promote})
+    else:
+        from graftwood.cli.work import local
+
+        tree, version = local.train(source, test, request)
+    show_training(tree, version, output, as_json)
+
+
+def _nest(settings: list[tuple[str, Any]]) -> dict[str, Any]:
+    request: dict[str, Any] = {}
+    for name, value in settings:
+        group, dot, option = name.partition(".")
+        if group not in SETTABLE:
+            raise click.UsageError(f"--set takes {', '.join(SETTABLE)}, not {group!r}.")
+        if dot and not isinstance(request.setdefault(group, {}), dict):
+            raise click.UsageError(f"--set gives both {group} and {name}.")
+        (request[group] if dot else request)[option if dot else group] = value
+    return request
+
+
+@click.command()
+@click.argument("tree")
+@click.argument("file", type=flags.FILE)
+@flags.names
+@flags.reading
+@click.option("--missing", type=click.Choice(["blend", "stop", "most_common"]))
+@flags.output("Write a .csv, .xlsx or .parquet file instead of printing CSV.")
+@flags.as_json
+@flags.optional_url
+def predict(
+    tree: str,
+    file: Path,
+    names: Path | None,
+    reading: Assignments,
+    missing: str | None,
+    output: Path | None,
+    as_json: bool,
+    url: str | None,
+) -> None:
+    """Print FILE's rows with a class for each.
+
+    TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS.
+    """
+    if output and (as_json or output.suffix.lower() not in (".csv", ".xlsx", ".parquet")):
+        raise click.UsageError("--output must end in .csv, .xlsx or .parquet, with no --json.")
+    flags.refuse_overwrite(output, file, names)
+
+    from graftwood.cli.work.predict import predict
+    from graftwood.cli.work.sources import Source
+
+    predict(url, tree, Source.of(file, names, dict(reading)), missing, output, as_json)
+
+
+@click.command()
+@click.argument("tree")
+@click.option(
+    "--format",
+    default="text",
+    show_default=True,
+    type=click.Choice(["text", "rules", "json", "svg", "dot", "sql", "python", "pmml", "onnx"]),
+)
+@click.option("--table", help="For sql: the table to read. By default, data.")
+@click.option("--schema", help="For sql: the table's schema.")
+@click.option("--dialect", type=click.Choice(["sqlite", "postgresql"]), help="Default sqlite.")
+@flags.output("Write to this file instead of printing.")
+@flags.optional_url
+def export(tree: str, output: Path | None, url: str | None, **given: str | None) -> None:
+    """Write a tree in another tool's form.
+
+    TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS.
+    """
+    options = {name: value for name, value in given.items() if value is not None}
+    if options["format"] == "onnx" and not output and sys.stdout.isatty():
+        raise click.UsageError("An ONNX model is binary: name a file with --output.")
+    if url:
+        from graftwood.cli.work import remote
+
+        content = remote.export(url, tree, options)
+    else:
+        from graftwood.cli.work.sources import load_tree
+        from graftwood.trees.exports import formats
+
+        content = formats.export(load_tree(Path(tree)), **options)
+        flags.refuse_overwrite(output, Path(tree))
+    if output:
+        output.write_bytes(content)
+    else:
+        click.echo(content, nl=False)
+
+
+COMMANDS = (train, predict, export)

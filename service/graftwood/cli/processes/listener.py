@@ -1,0 +1,68 @@
+"""The address that the API listens on, and the HTTP server's command line."""
+
+import errno
+import socket
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+
+from graftwood.cli.processes.children import python_module
+from graftwood.errors import ConflictError, InputError
+
+# Uploads and database calls each hold a thread; more would only contend for the GIL.
+THREADS = 16
+REQUEST_GRACE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Listener:
+    address: str
+    port: int
+
+    @property
+    def url(self) -> str:
+        host = self._local_address
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+    @property
+    def _local_address(self) -> str:
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.address, self.address)
+
+    def answers(self) -> bool:
+        connection = HTTPConnection(self._local_address, self.port, timeout=1)
+        with closing(connection), suppress(OSError, HTTPException):
+            connection.request("GET", "/healthz")
+            return connection.getresponse().status == HTTPStatus.OK
+        return False
+
+    def server_command(self, workers: int) -> list[str]:
+        return python_module(
+            "granian",
+            "graftwood.web.wsgi:app",
+            "--interface=wsgi",
+            f"--host={self.address}",
+            f"--port={self.port}",
+            f"--workers={workers}",
+            f"--blocking-threads={THREADS}",
+            f"--workers-kill-timeout={REQUEST_GRACE_SECONDS}",
+            "--respawn-failed-workers",
+            "--no-ws",
+            "--log-level=error",
+        )
+
+
+def free_listener(host: str, port: int) -> Listener:
+    """Granian binds with SO_REUSEPORT, and would silently share a port with another Graftwood."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        with socket.create_server((host, port), family=family) as probe:
+            return Listener(probe.getsockname()[0], port)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise ConflictError(
+                "port_in_use",
+                f"Port {port} is already in use on {host}. "
+                "Stop the program that has it, or choose another with --port.",
+            ) from error
+        raise InputError("bad_address", f"Cannot listen on {host}: {error.strerror}.") from error

@@ -1,0 +1,85 @@
+"""`graftwood serve`."""
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+import click
+
+from graftwood.cli.processes.listener import free_listener
+from graftwood.cli.processes.supervisor import Supervisor
+from graftwood.logs import configure_logs
+from graftwood.settings import Settings
+
+if TYPE_CHECKING:
+    from graftwood.backend import Backend
+
+
+def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
+    settings = Settings.from_environment()
+    configure_logs(settings)
+    listener = free_listener(host, port)
+    with ExitStack() as stack:
+        # Starting is mostly importing, so the API does its own while this process does the rest.
+        # It refuses requests until the database is migrated.
+        supervisor = stack.enter_context(Supervisor(listener.server_command(workers)))
+        from graftwood.backend import Backend
+        from graftwood.jobs.sweeper import Sweeper
+
+        backend = Backend(settings)
+        stack.callback(backend.close)
+        _prepare_database(settings)
+        supervisor.watch_signals()
+        if settings.embedded:
+            supervisor.start_worker()
+        sweeper = Sweeper(backend)
+        sweeper.start()
+        stack.callback(sweeper.stop)
+
+        if not supervisor.run_until(listener.answers):
+            return
+        click.echo(f"Graftwood is at {listener.url}, and its API docs at {listener.url}/docs")
+        if settings.embedded:
+            click.echo(f"Its data folder is {settings.home}")
+        if demo:
+            from graftwood.cli.work.demo import Demo
+
+            loans = Demo(backend)
+            if not supervisor.run_until(loans.is_trained):
+                return
+            loans.show_how_to_call(listener.url)
+        _show_sign_in_link(backend, listener.url)
+        click.echo("Ctrl-C stops it.")
+        supervisor.run_until(lambda: False)
+
+
+def _show_sign_in_link(backend: "Backend", url: str) -> None:
+    """Whoever starts the server can make admin keys, so the link gives them nothing new."""
+    from graftwood.registry import sign_ins
+    from graftwood.registry.snapshot import load_snapshot
+
+    with backend.database.transaction() as session:
+        callers = load_snapshot(session, backend.settings.admin_key).callers
+        # The environment's key sorts first, and then the oldest.
+        admins = sorted((who.id, key) for key, who in callers.items() if who.role == "admin")
+        if not admins:
+            return
+        token = sign_ins.begin(session, "link", *admins[0])
+    minutes = sign_ins.LIFE_SECONDS["link"] // 60
+    click.echo(f"Open the dashboard. This link signs you in once, within {minutes} minutes:\n")
+    click.echo(f"  {url}/sign-in?token={token}\n")
+
+
+def _prepare_database(settings: Settings) -> None:
+    from graftwood.cli.work.database import open_database
+    from graftwood.registry.keys import create_first_admin_key
+
+    with open_database(settings) as database:
+        if settings.admin_key is not None:
+            return
+        with database.transaction() as session:
+            secret = create_first_admin_key(session)
+    if secret:
+        click.echo("This is your admin key. Keep it, since it is shown only once:\n")
+        click.echo(f"  export GRAFTWOOD_KEY={secret}\n")
+    else:
+        click.echo("For a new admin key, run: graftwood keys create NAME --role admin")

@@ -1,0 +1,74 @@
+"""`serve --demo`: a model trained as a user's would be, and a request to try on it."""
+
+import json
+import shlex
+import tempfile
+from pathlib import Path
+
+import click
+
+from graftwood.backend import Backend
+from graftwood.cli.work import demo_table
+from graftwood.datasets.upload import upload_dataset
+from graftwood.errors import ConflictError
+from graftwood.jobs.ledger import get_job, list_jobs
+from graftwood.jobs.submit import submit
+from graftwood.registry.aliases import PRODUCTION, aliases_of
+from graftwood.registry.keys import create_key, digest
+from graftwood.registry.snapshot import load_snapshot
+
+MODEL = "synthetic-loans"
+UNFINISHED = ("queued", "running")
+
+
+class Demo:
+    """Picks up wherever an earlier start left off."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._job_id: str | None = None
+        with backend.database.transaction() as session:
+            if PRODUCTION in aliases_of(session, [MODEL])[MODEL]:
+                return
+            jobs = list_jobs(session, model=MODEL).items
+        click.echo("Training the demo model.")
+        self._job_id = next((job.id for job in jobs if job.state in UNFINISHED), None)
+        self._job_id = self._job_id or self._submit()
+
+    def is_trained(self) -> bool:
+        if self._job_id is None:
+            return True
+        with self._backend.database.transaction() as session:
+            job = get_job(session, self._job_id)
+        if job.state in ("failed", "cancelled"):
+            reason = job.error["detail"] if job.error else "Its job was cancelled."
+            raise ConflictError("demo_failed", f"The demo model was not trained. {reason}")
+        return job.state == "succeeded"
+
+    def show_how_to_call(self, url: str) -> None:
+        command = ["curl", "-sS", f"{url}/api/v1/models/{MODEL}/predict"]
+        command += ["-H", f"Authorization: Bearer {self._key()}"]
+        command += ["-H", "Content-Type: application/json"]
+        command += ["-d", json.dumps({"rows": [demo_table.EXAMPLE], "explain": True})]
+        click.echo(f"\nThe model {MODEL} learned from made-up loans. Ask it about one:\n")
+        click.echo(f"  {shlex.join(command)}\n")
+
+    def _submit(self) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, demo_table.FILE_NAME)
+            file.write_bytes(demo_table.demo_csv())
+            dataset = upload_dataset(self._backend, file, file.name)
+        request = {"dataset": dataset.id, "folds": 10, "promote": PRODUCTION}
+        return submit(self._backend, "train", MODEL, request).id
+
+    def _key(self) -> str:
+        """Kept in the clear, so that the line outlives a restart. It can only predict."""
+        file = self._backend.settings.home / "demo.key"
+        with self._backend.database.transaction() as session:
+            if file.exists() and digest(file.read_text()) in load_snapshot(session).callers:
+                return file.read_text()
+            _, secret = create_key(session, "demo", "predict")
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.touch(mode=0o600)
+        file.write_text(secret)
+        return secret

@@ -1,0 +1,80 @@
+"""`graftwood predict`. The file is read here, so a server stores nothing and any key will do."""
+
+import io
+import json
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import polars as pl
+
+from graftwood.cli.client import Client, path_of
+from graftwood.cli.terminal import progress, warn
+from graftwood.cli.work.sources import Source, load_tree
+from graftwood.ingest.grid import Grid
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.requests.files import cells_to_predict, read_by_model
+from graftwood.output.scores import answer_columns, write_scores
+from graftwood.trees.predictor import Predictor
+from graftwood.trees.table import Feature
+
+ARROW = {"Content-Type": "application/vnd.apache.arrow.stream"}
+CELLS_AT_ONCE = 200_000
+
+
+def predict(
+    url: str | None,
+    choice: str,
+    source: Source,
+    missing: str | None,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    tree = None if url else load_tree(Path(choice))
+    grid, options = source.read()
+    warn(grid.warnings)
+    if tree is not None:
+        cells = cells_to_predict(grid, options, tree.features, None)
+        answers = answer_columns(tree, Predictor(tree).predict(cells, missing))
+    else:
+        with Client(url or "") as server:
+            answers = _ask(server, choice, grid, options, missing)
+
+    if as_json:
+        click.echo(pl.DataFrame(answers).write_json())
+    elif output:
+        write_scores(grid, answers, options, output.suffix[1:].lower(), output)
+    else:
+        with TemporaryDirectory() as folder:
+            write_scores(grid, answers, options, "csv", path := Path(folder, "scores"))
+            with path.open("rb") as file:
+                file.seek(len("\ufeff".encode()))  # the mark helps Excel, but not a pipe
+                shutil.copyfileobj(file, sys.stdout.buffer)
+
+
+def _ask(
+    server: Client, choice: str, grid: Grid, options: ReadOptions, missing: str | None
+) -> dict[str, pl.Series]:
+    chosen = server.signature(choice)
+    features = [Feature(each["name"], each["type"]) for each in chosen["features"]]
+    frame = read_by_model(grid, options, features).frame
+    # By number, so that a promotion meanwhile cannot change the tree halfway through the file.
+    query = {"version": chosen["version"]} | ({"missing": missing} if missing else {})
+    path, parts, warnings = path_of(chosen["model"], "predict"), [], dict[str, None]()
+    rows = max(1, CELLS_AT_ONCE // (len(features) + len(chosen["classes"])))
+    with progress("Predicting") as report:
+        for start in range(0, max(1, frame.height), rows):
+            body = io.BytesIO()
+            frame.slice(start, rows).write_ipc_stream(body, compat_level=pl.CompatLevel.oldest())
+            answer = server.ask("POST", path, params=query, content=body.getvalue(), headers=ARROW)
+            parts.append(pl.read_ipc_stream(answer.content))
+            warnings |= dict.fromkeys(json.loads(answer.headers["Graftwood-Warnings"]))
+            report(start / max(1, frame.height))
+    warn(warnings)
+    columns = pl.concat(parts).to_dict()
+    shares = (f"probability_{name}" for name in chosen["classes"])
+    return {
+        name: columns[name] for name in ("class", *shares, "fallback_reason", "fallback_feature")
+    }

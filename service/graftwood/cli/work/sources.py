@@ -1,0 +1,57 @@
+"""The files that a command is given: tables, and saved trees."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+import orjson
+
+from graftwood.errors import InputError
+from graftwood.ingest.grid import Grid
+from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.read import read_grid
+from graftwood.settings import Settings
+from graftwood.trees.document.validate import read_untrusted
+from graftwood.trees.tree import Tree
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    names: Path | None
+    options: ReadOptions
+
+    @classmethod
+    def of(cls, path: Path, names: Path | None, reading: dict[str, Any]) -> Self:
+        """A C4.5 data file finds its names file beside it, as it does in C4.5."""
+        known = [field.name for field in fields(ReadOptions)]
+        for name in reading.keys() - known:
+            raise InputError("unknown_option", f"--read takes {', '.join(known)}, not {name!r}.")
+        beside = path.with_suffix(".names")
+        if path.suffix in (".data", ".test") and "format" not in reading and beside.is_file():
+            names = names or beside
+        return cls(path, names, ReadOptions(**reading))
+
+    def companion(self, path: Path) -> Self:
+        """Test data: read alike if it is the same kind of file, and else by guessing."""
+        is_alike = path.suffix == self.path.suffix or (self.names and path.suffix == ".test")
+        options = replace(self.options, types={}) if is_alike else ReadOptions()
+        return type(self)(path, self.names if is_alike else None, options)
+
+    def read(self) -> tuple[Grid, ReadOptions]:
+        return read_grid(self.path, self.path.name, self.names, self.options, limits())
+
+
+def limits() -> Limits:
+    return Settings.from_environment().limits
+
+
+def load_tree(path: Path) -> Tree:
+    if not path.is_file():
+        detail = f"There is no file {str(path)!r}. For a model on a server, give --url."
+        raise InputError("invalid_tree", detail)
+    try:
+        return read_untrusted(orjson.loads(path.read_bytes()))
+    except orjson.JSONDecodeError as error:
+        raise InputError("invalid_tree", f"{str(path)!r} is not a saved tree: {error}.") from None

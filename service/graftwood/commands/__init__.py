@@ -1,1 +1,0 @@
-"""What each command does. `cli` imports these late, so that --help is quick."""

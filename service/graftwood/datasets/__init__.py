@@ -1,0 +1,1 @@
+"""What can be done with a dataset without a job: upload, look, read again, delete."""

@@ -1,0 +1,89 @@
+"""What can be done with a stored dataset: look at it, read it again, or delete it."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from graftwood.backend import Backend
+from graftwood.datasets.profile import as_json, profile
+from graftwood.datasets.upload import columns_of, load_dataset, upload_dataset
+from graftwood.ingest.grid import Grid
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.read import read_grid
+from graftwood.registry import datasets
+from graftwood.registry.records import Dataset
+
+# An option, and the settled ones that no longer hold when it changes.
+OUTDATES = {
+    "format": ("encoding", "separator", "sheet", "header", "decimal", "types"),
+    "sheet": ("header", "decimal", "date_order", "types"),
+    "separator": ("header", "decimal", "types"),
+    "header": ("types",),
+}
+
+
+def find(backend: Backend, dataset_id: str) -> Dataset:
+    with backend.database.transaction() as session:
+        return datasets.get_dataset(session, dataset_id)
+
+
+def profile_columns(backend: Backend, dataset: Dataset) -> list[dict[str, Any]]:
+    cells = load_dataset(backend, dataset).frame.get_columns()
+    return list(map(profile, columns_of(dataset), cells))
+
+
+def preview_rows(backend: Backend, dataset: Dataset, offset: int, limit: int) -> list[list[Any]]:
+    with backend.storage.open(dataset.parquet_digest) as file:
+        frame = pl.scan_parquet(file).slice(offset, limit).collect()
+    return [list(row) for row in zip(*map(as_json, frame.get_columns()), strict=True)]
+
+
+def read_again(
+    backend: Backend, dataset: Dataset, changes: Mapping[str, Any], created_by: str | None
+) -> Dataset:
+    """A new dataset from the same upload. An option that is null is guessed afresh."""
+    options, changes = dict(dataset.reading), dict(changes)
+    name = changes.pop("name", None) or dataset.name
+    for option, outdated in OUTDATES.items():
+        if changes.get(option, options[option]) != dataset.reading[option]:
+            options |= dict.fromkeys(outdated)
+    if changes.get("types"):
+        changes["types"] = (options["types"] or {}) | changes["types"]
+    settled = ReadOptions(**{k: v for k, v in (options | changes).items() if v is not None})
+    with _upload_of(backend, dataset) as (path, names):
+        return upload_dataset(
+            backend, path, dataset.name, names, settled, name=name, created_by=created_by
+        )
+
+
+def original_grid(backend: Backend, dataset: Dataset) -> tuple[Grid, ReadOptions]:
+    """The upload's cells before they were given types."""
+    options, limits = ReadOptions(**dataset.reading), backend.settings.limits
+    with _upload_of(backend, dataset) as (path, names):
+        return read_grid(path, dataset.name, names, options, limits)
+
+
+def delete_dataset(backend: Backend, dataset_id: str, force: bool, by: str | None = None) -> None:
+    with backend.database.transaction() as session:
+        # The files go while the lock is held, so that an upload of the same bytes cannot lose them.
+        for digest in datasets.delete_dataset(session, dataset_id, force, by):
+            backend.storage.remove(digest)
+        backend.storage.scores_of(dataset_id).clear()
+
+
+@contextmanager
+def _upload_of(backend: Backend, dataset: Dataset) -> Iterator[tuple[Path, Path | None]]:
+    with TemporaryDirectory(prefix="graftwood-original-") as folder:
+
+        def fetch(digest: str) -> Path:
+            with backend.storage.open(digest) as source, Path(folder, digest).open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+            return Path(folder, digest)
+
+        names = fetch(dataset.names_digest) if dataset.names_digest else None
+        yield fetch(dataset.original_digest), names

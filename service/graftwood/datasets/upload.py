@@ -1,0 +1,86 @@
+"""Taking in a user's file: read it, store its files, and only then record the dataset."""
+
+import tempfile
+from collections.abc import Container
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import polars as pl
+
+from graftwood.backend import Backend
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.stored import Order, load
+from graftwood.ingest.typed import Column, TypedFrame
+from graftwood.registry import history
+from graftwood.registry.datasets import lock_files
+from graftwood.registry.names import check_label, new_id
+from graftwood.registry.records import Dataset
+
+
+def upload_dataset(
+    backend: Backend,
+    path: Path,
+    file_name: str,
+    names_path: Path | None = None,
+    options: ReadOptions | None = None,
+    *,
+    name: str | None = None,
+    created_by: str | None = None,
+) -> Dataset:
+    """`file_name` is the user's name for the file, and the dataset's unless `name` is given."""
+    name = name or file_name or "dataset"
+    check_label("A dataset's name", name)
+    with tempfile.NamedTemporaryFile() as file, ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+        order = Order(
+            path=str(path),
+            file_name=file_name,
+            names_path=str(names_path) if names_path else None,
+            options=(options or ReadOptions()).as_dict(),
+            limits=vars(backend.settings.limits),
+            parquet_path=file.name,
+        )
+        # The upload is hashed and copied while it is read, but is stored only if that succeeds.
+        staging = [
+            pool.submit(stack.enter_context, backend.storage.staged(each))
+            for each in (path, names_path)
+            if each
+        ]
+        description = backend.reader.read(order)
+        parquet_file = stack.enter_context(backend.storage.staged(Path(file.name)))
+        paths = [Path(file.name), path, *([names_path] if names_path else [])]
+        digests = [parquet_file(), *(each.result()() for each in staging)]
+        dataset = Dataset(
+            id=new_id("ds"),
+            name=name,
+            **description,
+            parquet_digest=digests[0],
+            original_digest=digests[1],
+            names_digest=digests[2] if names_path else None,
+            created_by=created_by,
+        )
+        with backend.database.transaction() as session:
+            lock_files(session)
+            for source, digest in zip(paths, digests, strict=True):
+                if not backend.storage.has(digest):  # its twin was deleted a moment ago
+                    backend.storage.put(source)
+            session.add(dataset)
+            history.record(session, "uploaded", created_by, subject=name)
+    return dataset
+
+
+def columns_of(dataset: Dataset) -> list[Column]:
+    return [Column.from_dict(column) for column in dataset.columns]
+
+
+def load_dataset(
+    backend: Backend, dataset: Dataset, only: Container[str | None] | None = None
+) -> TypedFrame:
+    """`only` names the columns to read; by default, all."""
+    columns = columns_of(dataset)
+    with backend.storage.open(dataset.parquet_digest) as file:
+        if only is None:
+            return load(file, columns)
+        places = [place for place, column in enumerate(columns) if column.name in only]
+        frame = pl.read_parquet(file, columns=places)
+    return TypedFrame(frame, tuple(columns[place] for place in places))

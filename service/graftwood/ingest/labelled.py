@@ -1,0 +1,215 @@
+"""A dataset as the arrays that a tree is grown on or tested with."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from graftwood.errors import InputError
+from graftwood.ingest.advice import target_warnings
+from graftwood.ingest.limits import Limits
+from graftwood.ingest.typed import Column, TypedFrame
+from graftwood.ingest.types.convert import as_text, column_cells, row_number, unnamed
+from graftwood.ingest.types.rules import in_order, likeness
+from graftwood.ingest.wording import counted, shown, suggestion
+from graftwood.trees.table import UNSEEN, Feature, Floats, Ints, Table
+
+MAX_WEIGHT = 1e15  # sums of squares stay far from overflowing
+
+
+class ChosenColumns(NamedTuple):
+    target: Column
+    features: tuple[Feature, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledRows:
+    """`rows` holds each case's index in the dataset."""
+
+    table: Table
+    rows: Ints
+    rows_without_target: int
+    warnings: list[str]
+    rows_without_weight: int = 0
+
+    @property
+    def dataset_rows(self) -> int:
+        return len(self.rows) + self.rows_without_target + self.rows_without_weight
+
+
+def choose_columns(
+    columns: Sequence[Column],
+    target: str | None = None,
+    ignore: Sequence[str] = (),
+    limits: Limits | None = None,
+    weight: str | None = None,
+) -> ChosenColumns:
+    """Needs no cells, so that a request can be refused before it becomes a job."""
+    named = {column.name: column for column in columns}
+    target = columns[-1].name if target is None else target
+    given = [("target", target), ("weight", weight), *(("ignore", name) for name in ignore)]
+    for option, name in given:
+        if name is not None and name not in named:
+            raise InputError(
+                "unknown_column",
+                f"`{option}`: the dataset has no column {shown(name)}.{suggestion(name, named)}",
+            )
+    subject = f"The target {shown(target)}"
+    chosen = named[target]
+    if target in ignore:
+        raise InputError("invalid_target", f"{subject} is also in `ignore`.")
+    if not chosen.distinct:
+        raise InputError("invalid_target", f"{subject} has no value in any row.")
+    if chosen.type in ("ignored", "date"):
+        raise InputError(
+            "invalid_target",
+            f"{subject} has the type {chosen.type}. Choose another `target`, "
+            "or read the file again with that column set to categorical in `types`.",
+        )
+    if limits:
+        limits.check("classes", len(chosen.values) or chosen.distinct, subject)
+    if weight == target:
+        raise InputError("invalid_target", f"{subject} is also the `weight`; name a `target`.")
+    if weight is not None and named[weight].type != "numeric":
+        raise InputError(
+            "invalid_weight",
+            f"`weight`: the column {shown(weight)} is {named[weight].type}, not numeric.",
+        )
+    left_out = {target, weight, *ignore}
+    features = tuple(
+        Feature(column.name, column.type, column.values)
+        for column in columns
+        if column.type != "ignored" and column.name not in left_out
+    )
+    if not features:
+        raise InputError(
+            "no_features", f"No column is left to learn from besides the target {shown(target)}."
+        )
+    return ChosenColumns(chosen, features)
+
+
+def training_table(
+    dataset: TypedFrame,
+    target: str | None = None,
+    ignore: Sequence[str] = (),
+    limits: Limits | None = None,
+    weight: str | None = None,
+) -> LabelledRows:
+    chosen, features = choose_columns(dataset.columns, target, ignore, limits, weight)
+    return table_of(dataset, ChosenColumns(chosen, features), limits, weight)
+
+
+def table_of(
+    dataset: TypedFrame,
+    choice: ChosenColumns,
+    limits: Limits | None = None,
+    weight: str | None = None,
+) -> LabelledRows:
+    chosen, features = choice
+    column = unnamed(dataset.frame.get_column(chosen.name))
+    classes = chosen.values or in_order(set(as_text(column.drop_nulls().unique())))
+    if limits:
+        limits.check("classes", len(classes), f"The target {shown(chosen.name)}")
+    labels = column_cells(column, Feature(chosen.name, "categorical", classes))
+    labelled = _label_rows(dataset, features, chosen.name, classes, labels, [], weight)
+    labelled.warnings.extend(target_warnings(labelled.table, chosen.type == "numeric"))
+    return labelled
+
+
+def labelled_table(
+    dataset: TypedFrame,
+    features: Sequence[Feature],
+    target: str,
+    classes: Sequence[str],
+    weight: str | None = None,
+) -> LabelledRows:
+    """Test data, by a tree's features and classes. Classes new to the tree follow its own."""
+    column = _column(dataset, Feature(target, "categorical", tuple(classes)))
+    labels = column_cells(column, Feature(target, "categorical", tuple(classes)))
+    new = in_order(set(as_text(column.filter(pl.Series(labels == UNSEEN)).unique())))
+    classes, warnings = (*classes, *new), []
+    if new:
+        labels = column_cells(column, Feature(target, "categorical", classes))
+        warnings.append(
+            f"The training data lacks {len(new):,} of the test data's classes, such as "
+            f"{shown(new[0])}. Their rows count as errors."
+        )
+    if weight is not None and weight not in dataset.frame.columns:
+        warnings.append(f"There is no weight column {shown(weight)}, so every row weighs 1.")
+        weight = None
+    return _label_rows(dataset, tuple(features), target, classes, labels, warnings, weight)
+
+
+def feature_cells(dataset: TypedFrame, features: Sequence[Feature]) -> Floats:
+    """float64 (features, rows): every row, by the features' types and not the dataset's own."""
+    cells = np.empty((len(features), dataset.rows))
+    for index, feature in enumerate(features):
+        cells[index] = column_cells(_column(dataset, feature), feature)
+    return cells
+
+
+def _column(dataset: TypedFrame, feature: Feature) -> pl.Series:
+    found = dataset.frame.get_column(feature.name, default=None)
+    if found is None:
+        hint = suggestion(feature.name, dataset.frame.columns)
+        raise InputError(
+            "unknown_column", f"The dataset has no column {shown(feature.name)}.{hint}"
+        )
+    column = unnamed(found)
+    if column.dtype == pl.Float64:
+        # Read as numbers, the column has lost the spelling that tells version 1.1 from 1.10.
+        for key, count in Counter(map(likeness, feature.values)).items():
+            if count > 1 and isinstance(key, float) and (column == key).any():
+                raise InputError(
+                    "ambiguous_column",
+                    f"Column {shown(feature.name)} was read as numbers, but the model knows "
+                    f"several spellings of {key:g}. Upload it with `types` set to categorical.",
+                )
+    return column
+
+
+def _label_rows(
+    dataset: TypedFrame,
+    features: tuple[Feature, ...],
+    target: str,
+    classes: tuple[str, ...],
+    labels: Floats,
+    warnings: list[str],
+    weight: str | None,
+) -> LabelledRows:
+    rows = np.flatnonzero(~np.isnan(labels))
+    if not len(rows):
+        raise InputError("invalid_target", f"The target {shown(target)} has no value in any row.")
+    if without := dataset.rows - len(rows):
+        warnings.append(f"Left out {counted(without, 'row')} with no value for {shown(target)}.")
+    weights, weightless = None, 0
+    if weight is not None:
+        weights = _weights(dataset, weight, rows)
+        rows, weights = rows[weights > 0], weights[weights > 0]
+        if weightless := dataset.rows - without - len(rows):
+            warnings.append(f"Left out {counted(weightless, 'row')} whose {shown(weight)} is 0.")
+    cells = feature_cells(dataset, features)
+    if len(rows) < dataset.rows:
+        cells = cells.take(rows, axis=1)
+    table = Table(features, cells, target, classes, labels[rows].astype(np.int32), weights)
+    return LabelledRows(table, rows, without, warnings, weightless)
+
+
+def _weights(dataset: TypedFrame, name: str, rows: Ints) -> Floats:
+    feature = Feature(name, "numeric")
+    weights = column_cells(_column(dataset, feature), feature)[rows]
+    bad = np.flatnonzero(~((weights >= 0) & (weights <= MAX_WEIGHT)))
+    if len(bad):
+        value = weights[bad[0]]
+        found = "missing" if np.isnan(value) else f"{value:g}"
+        raise InputError(
+            "invalid_weight",
+            f"{row_number(rows[bad[0]])}, column {shown(name)}: the weight is {found}. "
+            f"A weight is a number from 0 to {MAX_WEIGHT:g}.",
+        )
+    if not weights.any():
+        raise InputError("invalid_weight", f"The weight {shown(name)} is 0 in every row.")
+    return weights

@@ -1,0 +1,133 @@
+"""The rows below a header, less those that are not data. Each one left out is reported."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from graftwood.ingest.grid import Grid, places
+from graftwood.ingest.layout.header import Header, name_columns
+from graftwood.ingest.types.rules import SPACES
+from graftwood.ingest.wording import shown
+
+TOTAL = re.compile(
+    r"(?:(?:grand|sub)[ -]?)?(?:totals?|totale|totaal|sum|summe|summa|suma|gesamt|合計|合计|итого)"
+    r"(?: général| general)?\s*:?",
+    re.IGNORECASE,
+)
+MOST_FOOTNOTES = 20
+
+
+def lay_out(columns: list[pl.Series], lines: pl.Series, header: Header, unit: str) -> Grid:
+    """`columns` are text or Float64, one for each of the header's cells, and may have any name."""
+    warnings, dropped = list(header.warnings), list(header.dropped)
+    kept = [at for at, cells in enumerate(columns) if header.cells[at] or not _is_blank(cells)]
+    if unused := sorted(set(range(1, len(columns) + 1)) - {at + 1 for at in kept}):
+        warnings.append(f"Left out for having no name and no values: {places(unused, 'column')}.")
+    names, renamed = name_columns(header.cells, kept)
+    warnings += renamed if header.line else []
+    columns = [columns[at] for at in kept]
+
+    def leave_out(rows: Sequence[int] | pl.Series, what: str, detail: str = "") -> None:
+        nonlocal columns, lines
+        if len(rows):
+            gone = lines.gather(pl.Series(rows, dtype=pl.Int64)).to_list()
+            dropped.extend(gone)
+            warnings.append(f"Left out as {what}: {places(gone, unit)}{detail}.")
+            keep = pl.repeat(True, len(lines), eager=True).scatter(rows, False)
+            columns, lines = [cells.filter(keep) for cells in columns], lines.filter(keep)
+
+    if columns:
+        empty = _rows_like(columns, [""] * len(columns))
+        notes = _footnotes(columns, empty)
+        leave_out(empty, "empty")
+        leave_out(range(len(lines) - notes, len(lines)), "notes below the table")
+    if header.line and len(columns) > 1:
+        leave_out(_rows_like(columns, [header.cells[at] for at in kept]), "a repeated header")
+    if len(columns) > 1 and len(lines) > 1 and (label := _total_label(columns)):
+        if _is_total(columns, label):
+            leave_out([len(lines) - 1], "a row of totals", f", starting {shown(label)}")
+        else:
+            warnings.append(
+                f"{unit.capitalize()} {lines[-1]} starts with {shown(label)}, but holds no "
+                "column's sum and is kept as data."
+            )
+    named = [cells.alias(name) for cells, name in zip(columns, names, strict=True)]
+    return Grid(named, lines, warnings=warnings, unit=unit, dropped=sorted(dropped))
+
+
+def _matches(cells: pl.Series, text: str) -> pl.Series:
+    if cells.dtype == pl.String:
+        return cells.str.strip_chars(SPACES).fill_null("") == text
+    return cells.is_null() & (not text)
+
+
+def _is_blank(cells: pl.Series) -> bool:
+    return _matches(cells.head(100), "").all() and _matches(cells, "").all()
+
+
+def _rows_like(columns: list[pl.Series], texts: list[str]) -> pl.Series:
+    """Each column is asked only about the rows that are left, numbers first as they are cheap."""
+    (cells, text), *rest = sorted(
+        zip(columns, texts, strict=True), key=lambda pair: pair[0].dtype == pl.String
+    )
+    rows = _matches(cells, text).arg_true()
+    for cells, text in rest:
+        if len(rows):
+            rows = rows.filter(_matches(cells.gather(rows), text))
+    return rows
+
+
+def _filled(columns: list[pl.Series], index: int) -> list[str | float]:
+    cells = (cells[index] for cells in columns)
+    cells = (cell.strip(SPACES) if isinstance(cell, str) else cell for cell in cells)
+    return [cell for cell in cells if cell not in (None, "")]
+
+
+def _footnotes(columns: list[pl.Series], empty: pl.Series) -> int:
+    """How many of the last rows are lone phrases, set apart from the table by an empty row."""
+    found = notes = 0
+    if len(columns) > 2 and len(empty):
+        for index in reversed(range(len(columns[0]))[-MOST_FOOTNOTES:]):
+            cells = _filled(columns, index)
+            if not cells:
+                found = notes
+            elif len(cells) == 1 and re.search(r"[^\W\d]\W* ", str(columns[0][index])):
+                notes += 1
+            else:
+                break
+    return found
+
+
+def _total_label(columns: list[pl.Series]) -> str | None:
+    label = next((cell for cell in _filled(columns, -1) if isinstance(cell, str)), "")
+    return label if TOTAL.fullmatch(label) else None
+
+
+def _is_total(columns: list[pl.Series], label: str) -> bool:
+    """Total is also a firm's name. So the row must hold a sum, or lack all of the other text."""
+    lacks_text = []
+    for cells in columns:
+        above, last = cells.head(-1), cells.tail(1)
+        if _matches(last, label)[0]:
+            if _matches(above, label).any():
+                return False
+        elif _ends_in_sum(cells):
+            return True
+        elif cells.dtype == pl.String and above.str.contains(r"^\s*\pL").any():
+            lacks_text.append(_matches(last, "")[0] and not _matches(above, "").any())
+    return bool(lacks_text) and all(lacks_text)
+
+
+def _ends_in_sum(cells: pl.Series) -> bool:
+    readings = [cells]
+    if cells.dtype == pl.String:
+        bare = cells.str.replace_all(r"[\s'$€£]", "")
+        with_comma = bare.str.replace_all(".", "", literal=True).str.replace(",", ".")
+        readings = [bare.str.replace_all(",", ""), with_comma]
+    for reading in readings:
+        numbers = reading.cast(pl.Float64, strict=False)
+        above, last = numbers.head(-1), numbers[-1]
+        if last and (above != 0).sum() > 1 and abs(above.sum() - last) <= 1e-3 * abs(last):
+            return True
+    return False

@@ -1,0 +1,69 @@
+"""How a file is to be read. Cheap to import."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NoReturn, get_args
+
+from graftwood.errors import InputError
+
+ColumnType = Literal["numeric", "categorical", "date", "ignored"]
+Format = Literal["csv", "xlsx", "parquet", "json", "jsonl", "arff", "c45"]
+COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
+FORMATS: tuple[Format, ...] = get_args(Format)
+CHOICES: dict[str, tuple[str, ...]] = {
+    "format": FORMATS,
+    "separator": (",", "\t", ";", "|"),
+    "decimal": (".", ","),
+    "date_order": ("day_first", "month_first"),
+}
+MOST_LINES_ABOVE = 10_000
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each option overrides a guess. `types` maps a column's name to its type.
+
+    `header` is a line's number from 1, or "none". `missing` lists further missing tokens.
+    """
+
+    format: Format | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: int | Literal["none"] | None = None
+    sheet: str | None = None
+    missing: Sequence[str] = ()
+    date_order: str | None = None
+    keep_spellings: bool = False
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in (None, *choices):
+                _refuse(name, f"be one of {', '.join(map(repr, choices))}")
+        if self.header == 0:
+            object.__setattr__(self, "header", "none")
+        is_line = type(self.header) is int and 0 < self.header <= MOST_LINES_ABOVE
+        if not (is_line or self.header in (None, "none")):
+            _refuse("header", f"be a line's number, from 1 to {MOST_LINES_ABOVE:,}, or none")
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+            except (LookupError, TypeError, ValueError):
+                _refuse("encoding", "name a text encoding, such as utf-8 or cp1251")
+        tokens = self.missing
+        if not isinstance(tokens, list | tuple) or any(type(each) is not str for each in tokens):
+            _refuse("missing", "be a list of texts")
+        object.__setattr__(self, "missing", tuple(tokens))
+        if not isinstance(self.types, Mapping) or any(
+            kind not in COLUMN_TYPES for kind in self.types.values()
+        ):
+            _refuse("types", f"map column names to {', '.join(COLUMN_TYPES)}")
+
+    def as_dict(self) -> dict[str, Any]:
+        """JSON from which `ReadOptions(**stored)` makes the same options."""
+        return {**vars(self), "missing": list(self.missing), "types": dict(self.types)}
+
+
+def _refuse(option: str, wanted: str) -> NoReturn:
+    raise InputError("invalid_option", f"`{option}` must {wanted}.")

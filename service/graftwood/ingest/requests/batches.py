@@ -1,0 +1,159 @@
+"""Many rows to a tree's cells, a column at a time.
+
+A column's conversion only marks the cells that it cannot read. The row reader then reads those
+rows again, so a refusal is the same whatever shape the rows came in.
+"""
+
+import contextlib
+import math
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from graftwood.errors import InputError
+from graftwood.ingest.requests.rows import RowReader, sent_value
+from graftwood.ingest.types.rules import Categories, Rule, to_number
+from graftwood.ingest.wording import counted, shown
+from graftwood.trees.table import Floats
+
+BAD = math.inf
+"""Marks a cell that its rule refuses. No good cell is infinite."""
+
+
+class SentColumns(Protocol):
+    """Named columns of one height, and the warnings from reading them."""
+
+    names: Sequence[str]
+    height: int
+    warnings: Sequence[str]
+
+    def cells(self, name: str, rule: Rule) -> Floats:
+        """float64 (height,), infinite wherever the rule refuses a value."""
+
+    def value(self, name: str, index: int) -> Any:
+        """A value as JSON would hold it, or None if there is no such column."""
+
+
+class Batch(NamedTuple):
+    """`cells` is float64 (features, rows) in C order. `value` finds what was sent for a cell."""
+
+    cells: Floats
+    errors: dict[int, InputError]
+    warnings: list[str]
+    value: Callable[[str, int], Any]
+
+
+class ListColumns:
+    """Columns of JSON values."""
+
+    warnings: Sequence[str] = ()
+
+    def __init__(self, columns: Mapping[str, Sequence[Any]]) -> None:
+        self._columns, self.height = columns, 0
+        self.names: Sequence[str] = list(columns)
+        for name, values in columns.items():
+            if not isinstance(values, list | tuple):
+                raise InputError("invalid_row", f"Column {shown(name)} must be a list of values.")
+            self.height = len(columns[self.names[0]])
+            if len(values) != self.height:
+                raise InputError(
+                    "invalid_row",
+                    f"Column {shown(name)} has {counted(len(values), 'value')}, "
+                    f"but {shown(self.names[0])} has {self.height:,}.",
+                )
+
+    def cells(self, name: str, rule: Rule) -> Floats:
+        return list_cells(self._columns[name], rule)
+
+    def value(self, name: str, index: int) -> Any:
+        return self._columns[name][index] if name in self._columns else None
+
+
+def read_columns(reader: RowReader, columns: SentColumns, strict: bool, on_error: str) -> Batch:
+    cells = np.empty((len(reader.names), columns.height))
+    if not columns.height:
+        return Batch(cells, {}, list(columns.warnings), columns.value)
+    given = reader.spellings(columns.names)
+
+    def value(name: str, index: int) -> Any:
+        return columns.value(given.get(name, name), index)
+
+    try:
+        warnings = reader.check_names(given, strict)
+    except InputError:
+        warnings, bad_rows = [], list(range(columns.height))
+        read_again = []  # Every row fails on its names, whatever its values.
+    else:
+        for index, (name, rule) in enumerate(zip(reader.names, reader.rules, strict=True)):
+            cells[index] = columns.cells(given[name], rule) if name in given else math.nan
+        bad = np.isinf(cells)
+        bad_rows = np.flatnonzero(bad.any(axis=0)).tolist() if bad.any() else []
+        read_again = [name for name in reader.names if name in given]
+    errors = {}
+    for index in bad_rows:
+        row = dict.fromkeys(given) | {name: value(name, index) for name in read_again}
+        try:
+            cells[:, index] = reader.read_row(row, index + 1, strict, {})
+        except InputError as error:
+            if on_error != "row":
+                raise
+            errors[index], cells[:, index] = error.with_traceback(None), math.nan
+    return Batch(cells, errors, [*columns.warnings, *warnings], value)
+
+
+def read_rows(reader: RowReader, rows: Sequence[Any], strict: bool, on_error: str) -> Batch:
+    if columns := _transposed(rows):
+        return read_columns(reader, ListColumns(columns), strict, on_error)
+    by_row, errors, warnings = reader.read(rows, strict, on_error)
+    cells = np.array(by_row, np.float64).reshape(len(rows), len(reader.names)).T.copy()
+    return Batch(cells, errors, warnings, lambda name, index: sent_value(rows[index], name))
+
+
+def _transposed(rows: Sequence[Any]) -> dict[str, Sequence[Any]] | None:
+    """None unless every row is an object with the same names, two or more."""
+    if set(map(type, rows)) != {dict}:
+        return None
+    names = list(rows[0])
+    if len(names) < 2 or set(map(len, rows)) != {len(names)}:
+        return None
+    try:
+        # Row by row, in the order that they lie in memory.
+        values = list(chain.from_iterable(map(itemgetter(*names), rows)))
+    except KeyError:
+        return None
+    return {name: values[index :: len(names)] for index, name in enumerate(names)}
+
+
+def list_cells(values: Sequence[Any], rule: Rule) -> Floats:
+    """float64 (values,), infinite wherever the rule refuses a value."""
+    if rule is to_number:
+        with contextlib.suppress(struct.error, OverflowError):
+            cells = _packed(values)
+            # Packing takes false and true for 0 and 1, so only then are the types worth a look.
+            if not ((cells == 0) | (cells == 1)).any() or bool not in set(map(type, values)):
+                return cells
+        if set(map(type, values)) <= {float, int, type(None)}:
+            with contextlib.suppress(OverflowError):
+                return np.array(values, np.float64)
+    elif isinstance(rule, Categories):
+        with contextlib.suppress(KeyError, TypeError):
+            return _packed(list(map(rule.exact.__getitem__, values)))
+    # Only text is remembered: 1, 1.0 and true are one key, but not one value.
+    known = {text: _cell(text, rule) for text in {v for v in values if type(v) is str}}
+    return _packed([known[v] if type(v) is str else _cell(v, rule) for v in values])
+
+
+def _packed(numbers: Sequence[Any]) -> Floats:
+    """Several times faster than `np.array`, and it refuses text."""
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
+
+
+def _cell(value: object, rule: Rule) -> float:
+    try:
+        return rule(value)
+    except ValueError:
+        return BAD

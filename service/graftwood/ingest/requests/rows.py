@@ -1,0 +1,149 @@
+"""JSON rows to a tree's cells, without Polars: this runs for every prediction."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from graftwood.errors import InputError
+from graftwood.ingest.requests.names import match_names
+from graftwood.ingest.types.rules import Categories, bad_cell, rule_for
+from graftwood.ingest.wording import counted, shown, suggestion
+from graftwood.trees.table import Feature
+
+_NAMED_IN_WARNINGS = 10
+
+
+def sent_value(row: dict[str, Any], feature: str) -> Any:
+    """What a row gave for a feature, however it spelled the name."""
+    return row.get(feature if feature in row else match_names(row, [feature]).get(feature, feature))
+
+
+class Rows(NamedTuple):
+    """`cells` has an entry for each row; `errors` holds the failed ones' causes, by index.
+
+    A failed row's cells are all missing, so that the whole batch can be predicted at once.
+    """
+
+    cells: list[list[float]]
+    errors: dict[int, InputError]
+    warnings: list[str]
+
+
+class RowReader:
+    """Made once for a version, and safe to share between threads."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self.names = [feature.name for feature in features]
+        self._blank: dict[str, Any] = dict.fromkeys(self.names)
+        self.rules = [rule_for(feature) for feature in features]
+        self._numeric = [i for i, feature in enumerate(features) if feature.type == "numeric"]
+        self._lookups = [
+            (i, rule.exact if isinstance(rule, Categories) else {})
+            for i, rule in enumerate(self.rules)
+            if features[i].type != "numeric"
+        ]
+        # A client sends the same extra names every time, and finding the nearest is slow.
+        names = self.names
+        self._suggestion = lru_cache(256)(lambda name: suggestion(name, names))
+        self._last_spelling: tuple[tuple[str, ...], dict[str, str]] = ((), {})
+
+    def _respelled(self, given: tuple[str, ...]) -> dict[str, str]:
+        """The features that these names mean but do not spell exactly, by given name."""
+        last = self._last_spelling
+        if given != last[0]:
+            matches = match_names(given, self.names).items()
+            last = self._last_spelling = given, {own: name for name, own in matches if own != name}
+        return last[1]
+
+    def read(self, rows: Sequence[Any], strict: bool = False, on_error: str = "fail") -> Rows:
+        """Raises the first bad row's InputError, unless `on_error` is "row"."""
+        cells: list[list[float]] = []
+        errors: dict[int, InputError] = {}
+        unknown: dict[str, None] = {}
+        for index, row in enumerate(rows):
+            try:
+                cells.append(self.read_row(row, index + 1, strict, unknown))
+            except InputError as error:
+                if on_error != "row":
+                    raise
+                errors[index] = error
+                cells.append([math.nan] * len(self.names))
+        return Rows(cells, errors, self._warnings(list(unknown)) if unknown else [])
+
+    def spellings(self, given: Sequence[str]) -> dict[str, str]:
+        """Each given name, under its feature's name if it has one and else under itself."""
+        respelled = self._respelled(tuple(given))
+        return {respelled.get(name, name): name for name in given}
+
+    def check_names(self, row: dict[str, Any], strict: bool) -> list[str]:
+        """The warnings for a first row with these names. Raises if they would fail it."""
+        extra = [name for name in row if name not in self._blank]
+        self._check_names(row, extra, 1, strict)
+        return self._warnings(extra)
+
+    def read_row(
+        self, row: Any, number: int, strict: bool, unknown: dict[str, None]
+    ) -> list[float]:
+        """`number` counts from 1. Names that are not features are added to `unknown`."""
+        if not isinstance(row, dict):
+            raise InputError("invalid_row", f"Row {number} must be an object of names and values.")
+        # One merge puts the features in order, fills in absent ones and leaves unknown names last.
+        merged = self._blank | row
+        cells = list(merged.values())
+        width = len(self.names)
+        if len(cells) > width and (respelled := self._respelled(tuple(row))):
+            row = {respelled.get(name, name): value for name, value in row.items()}
+            merged = self._blank | row
+            cells = list(merged.values())
+        if len(cells) > width or strict or not row:
+            extra = list(merged)[width:]
+            self._check_names(row, extra, number, strict)
+            unknown.update(dict.fromkeys(extra))
+            del cells[width:]
+        try:
+            for i in self._numeric:
+                value = cells[i]
+                if type(value) is float:
+                    if value - value == 0.0:  # false for an infinity or NaN
+                        continue
+                elif type(value) is int and value.bit_length() < 64:
+                    cells[i] = value + 0.0
+                    continue
+                cells[i] = self.rules[i](value)
+            for i, lookup in self._lookups:
+                value = cells[i]
+                if type(value) is str and value in lookup:
+                    cells[i] = lookup[value]
+                else:
+                    cells[i] = self.rules[i](value)
+        except ValueError as reason:
+            raise bad_cell(f"Row {number}", self.names[i], value, reason) from None
+        return cells
+
+    def _check_names(
+        self, row: dict[str, Any], extra: list[str], number: int, strict: bool
+    ) -> None:
+        if len(extra) == len(row) and self.names:
+            expected = ", ".join(map(shown, self.names[:_NAMED_IN_WARNINGS]))
+            more = ", …" if len(self.names) > _NAMED_IN_WARNINGS else "."
+            raise InputError(
+                "no_features", f"Row {number} names none of the features: {expected}{more}"
+            )
+        if strict and extra:
+            raise InputError("unknown_feature", f"Row {number}: {self._unknown(extra[0], '')}")
+        if strict and len(row) < len(self.names):
+            absent = next(name for name in self.names if name not in row)
+            raise InputError(
+                "absent_feature",
+                f"Row {number} lacks the feature {shown(absent)}. Send null if it is not known.",
+            )
+
+    def _unknown(self, name: str, outcome: str) -> str:
+        return f"{shown(name)} is not a feature{outcome}.{self._suggestion(name[:200])}"
+
+    def _warnings(self, unknown: list[str]) -> list[str]:
+        warnings = [self._unknown(n, " and was ignored") for n in unknown[:_NAMED_IN_WARNINGS]]
+        if rest := len(unknown) - len(warnings):
+            warnings.append(f"Also ignored: {counted(rest, 'other unknown name')}.")
+        return warnings

@@ -1,0 +1,81 @@
+"""Other servers' request bodies as columns: tensors, and tables whose rows are lists."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from graftwood.errors import InputError
+from graftwood.ingest.requests.batches import ListColumns
+from graftwood.ingest.wording import counted, shown
+from graftwood.trees.table import Feature
+
+_INTEGERS = tuple(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
+DATATYPES = ("BOOL", "BYTES", "FP16", "FP32", "FP64", *_INTEGERS)
+_NARROW = {"FP16": np.float16, "FP32": np.float32}
+
+
+def tensor_columns(
+    tensors: Sequence[Mapping[str, Any]], features: Sequence[Feature]
+) -> ListColumns:
+    """One tensor for each feature, or one of rows by features where all are numeric."""
+    if not tensors:
+        raise _bad("The request has no inputs.")
+    names, (first, *others) = [feature.name for feature in features], tensors
+    if not others and len(first["shape"]) == 2 and (len(names) == 1 or first["shape"][1] != 1):
+        if any(feature.type != "numeric" for feature in features):
+            if len(names) > 1:
+                raise _bad("Some features are not numeric, so send one input for each, by name.")
+        elif first["shape"][1] == len(names):
+            cells = _cells(first)
+            return ListColumns({name: cells[at :: len(names)] for at, name in enumerate(names)})
+        else:
+            wanted = counted(len(names), "feature")
+            raise _bad(f"The input has the shape {first['shape']}, but the model has {wanted}.")
+    _check_distinct([tensor["name"] for tensor in tensors])
+    for tensor in tensors:
+        if tensor["shape"][1:] not in ([], [1]) or not tensor["shape"]:
+            raise _bad(
+                f"The input {shown(tensor['name'])} must have the shape [rows] or [rows, 1]."
+            )
+    return ListColumns({tensor["name"]: _cells(tensor) for tensor in tensors})
+
+
+def split_columns(names: Any, rows: Any) -> ListColumns:
+    """Each row is a list in the order of `names`."""
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise _bad("`columns` must be a list of names.")
+    if not isinstance(rows, list):
+        raise _bad("The rows must be a list of lists.")
+    _check_distinct(names)
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list) or len(row) != len(names) or not row:
+            raise _bad(f"Row {number} must be a list of {counted(len(names), 'value')}.")
+    return ListColumns({name: [row[at] for row in rows] for at, name in enumerate(names)})
+
+
+def _cells(tensor: Mapping[str, Any]) -> list[Any]:
+    data, shape = tensor["data"], tensor["shape"]
+    may_nest = isinstance(data, list) and len(shape) == 2
+    if may_nest and all(isinstance(row, list) and len(row) == shape[1] for row in data):
+        data = list(chain.from_iterable(data))
+    if not isinstance(data, list) or len(data) != math.prod(shape):
+        raise _bad(f"The data of the input {shown(tensor['name'])} do not fit its shape, {shape}.")
+    if narrow := _NARROW.get(tensor["datatype"]):
+        # By its shortest spelling: widened, 0.1 would land above a threshold of 0.1.
+        with np.errstate(over="ignore"):
+            return [float(str(narrow(x))) if type(x) is float else x for x in data]
+    return data
+
+
+def _check_distinct(names: Sequence[str]) -> None:
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise InputError("duplicate_column", f"Two columns are called {shown(name)}.")
+
+
+def _bad(detail: str) -> InputError:
+    return InputError("invalid_row", detail)

@@ -1,0 +1,52 @@
+"""A table whose columns have their types. Cheap to import."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from graftwood.ingest.options import ColumnType, ReadOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True)
+class Column:
+    """`missing` counts cells. `values` are a category's, in the order that breaks ties.
+
+    `distinct` counts the different known cells. Above the limit on classes it is a lower bound:
+    that is enough to refuse the column as a target, and counting on would slow every upload.
+    """
+
+    name: str
+    type: ColumnType
+    missing: int = 0
+    values: tuple[str, ...] = ()
+    distinct: int = 0
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**vars(self), "values": list(self.values)}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        values = tuple(stored["values"])
+        return cls(stored["name"], stored["type"], stored["missing"], values, stored["distinct"])
+
+
+@dataclass(frozen=True, eq=False)
+class TypedFrame:
+    """Every row and column of an upload, in the file's order.
+
+    In `frame` a numeric column is Float64, a categorical one an Enum of its `values`, a date
+    Datetime("ms") in UTC and an ignored one its text. A missing cell is null.
+    `reading` holds the options with every guess filled in.
+    """
+
+    frame: "pl.DataFrame"
+    columns: tuple[Column, ...]
+    warnings: tuple[str, ...] = ()
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+    @property
+    def rows(self) -> int:
+        return self.frame.height

@@ -1,0 +1,116 @@
+"""A grid to typed columns: as the user asks, as the file declares, or else by the cells."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import polars as pl
+
+from graftwood.errors import InputError
+from graftwood.ingest.grid import Declaration, Grid
+from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import ColumnType, ReadOptions
+from graftwood.ingest.typed import Column, TypedFrame
+from graftwood.ingest.types.categories import categories, is_counter
+from graftwood.ingest.types.convert import DATE, Place, as_text, by_rule, numbers, unnamed
+from graftwood.ingest.types.guess import SAMPLE_ROWS, Guesser, Typed
+from graftwood.ingest.types.numbers import file_mark
+from graftwood.ingest.types.rules import SPACES, to_date
+from graftwood.ingest.wording import shown, suggestion
+
+_TELLING_COLUMNS = 100
+"""How many columns are asked for the file's decimal mark."""
+
+
+def type_columns(grid: Grid, options: ReadOptions, limits: Limits) -> TypedFrame:
+    _check_shape(grid, options)
+    mark = None if grid.declarations else _decimal_mark(grid)
+
+    def describe(index: int) -> tuple[Column, Typed]:
+        cells, name = unnamed(grid.columns[index]), grid.columns[index].name
+        place, asked = Place(name, grid.place), options.types.get(name)
+        if grid.declarations:
+            typed = _as_declared(cells, asked, grid.declarations[index], options, place)
+        else:
+            guesser = Guesser(options, mark, place)
+            typed = guesser.read(cells, asked)
+            typed = typed if asked else _mind_identifier(typed, guesser, len(grid.columns))
+        dtype = typed.cells.dtype
+        values = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
+        distinct = _count_distinct(typed.cells, limits.classes)
+        return Column(name, typed.type, typed.cells.null_count(), values, distinct), typed
+
+    # Polars works on a series with one thread, and releases the GIL.
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        described = list(pool.map(describe, range(len(grid.columns))))
+    frame = pl.DataFrame([typed.cells.alias(column.name) for column, typed in described])
+    notes = [f"Column {shown(c.name)}: {note}." for c, typed in described for note in typed.notes]
+    for option in ("decimal", "date_order"):
+        found = {getattr(typed, option) for _, typed in described} - {None}
+        if len(found) == 1 and getattr(options, option) is None:
+            options = replace(options, **{option: found.pop()})
+    return TypedFrame(frame, tuple(c for c, _ in described), (*grid.warnings, *notes), options)
+
+
+def _check_shape(grid: Grid, options: ReadOptions) -> None:
+    if not grid.columns or grid.columns[0].is_empty():
+        raise InputError("empty_file", "The file has no rows of data.")
+    positions: dict[str, int] = {}
+    for position, text in enumerate(grid.columns, 1):
+        if (first := positions.setdefault(text.name, position)) != position:
+            raise InputError(
+                "duplicate_column",
+                f"Columns {first} and {position} are both called {shown(text.name)}.",
+            )
+    for name in options.types:
+        if name not in positions:
+            raise InputError(
+                "unknown_column",
+                f"`types`: the file has no column {shown(name)}.{suggestion(name, positions)}",
+            )
+
+
+def _decimal_mark(grid: Grid) -> str | None:
+    texts = [cells for cells in grid.columns if cells.dtype == pl.String][:_TELLING_COLUMNS]
+    samples = (unnamed(cells.head(SAMPLE_ROWS)).str.strip_chars(SPACES) for cells in texts)
+    with_digits = (text.filter(text.str.contains("[0-9]")) for text in samples)
+    return file_mark(text for text in with_digits if text.str.contains("[.,]").any())
+
+
+def _as_declared(
+    text: pl.Series,
+    asked: ColumnType | None,
+    declared: Declaration,
+    options: ReadOptions,
+    place: Place,
+) -> Typed:
+    kind = asked or declared.type
+    if options.missing:
+        text = text.set(text.is_in(list(options.missing)).fill_null(False), None)
+    if kind == "numeric":
+        return Typed(kind, numbers(text, place))
+    if kind == "date":
+        return Typed(kind, by_rule(text, to_date, place).cast(pl.Int64).cast(DATE))
+    if kind == "ignored":
+        return Typed(kind, text)
+    if declared.values is None:
+        return Typed(kind, categories(text, merge=False)[0])
+    cells = text.cast(pl.Enum(declared.values), strict=False)
+    for index in (cells.is_null() & text.is_not_null()).arg_true().head(1):
+        raise place.bad_cell(index, text[index], "is not among the declared values")
+    return Typed(kind, cells)
+
+
+def _mind_identifier(typed: Typed, guesser: Guesser, width: int) -> Typed:
+    """A tree would learn an identifier by heart. Beside a target alone, it is all there is."""
+    counter = typed.type == "numeric" and is_counter(typed.cells, guesser.place.column)
+    if (counter or typed.is_identifier) and width > 2:
+        why = "it numbers the rows" if counter else "nearly every value differs"
+        note = f"{why}, so it is ignored as an identifier. To use it, set its type in `types`"
+        return Typed("ignored", as_text(typed.cells), [*typed.notes, note])
+    return guesser.categorical(typed.cells, typed.notes) if typed.is_identifier else typed
+
+
+def _count_distinct(cells: pl.Series, enough: int) -> int:
+    known = cells.drop_nulls()
+    early = known.head(2 * enough).n_unique()
+    return early if early > enough else known.n_unique()

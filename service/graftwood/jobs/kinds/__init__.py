@@ -1,0 +1,1 @@
+"""What each kind of job checks and does, one module each."""

@@ -1,0 +1,1 @@
+"""Predictions as tables: CSV, xlsx, Parquet and Arrow."""

@@ -1,0 +1,107 @@
+"""Results as one flat table, written as CSV or Arrow."""
+
+import io
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+
+from graftwood.output.spreadsheet import without_formulas
+from graftwood.serving.results import Answer, Results
+
+_FALLBACK = {
+    "node": pl.Int32,
+    "feature": pl.String,
+    "value": pl.String,
+    "reason": pl.String,
+    "grafted": pl.Boolean,
+}
+_ERROR = {"code": pl.String, "detail": pl.String}
+_KEPT_BLANK_ROWS = 10_000
+
+
+def write_csv(results: Results) -> bytes:
+    missing = {row: _text(names) for row, names in results.missing().items()}
+    frame = _frame(results, pl.Series("missing", results.spread(missing), pl.String))
+    return without_formulas(frame).write_csv(quote_style="non_numeric").encode()
+
+
+def write_arrow(results: Results, as_file: bool) -> bytes:
+    missing, kind = results.missing(), pl.List(pl.String)
+    if missing or results.batch.errors:
+        texts = {row: _text(names) for row, names in missing.items()}
+        column = results.spread(texts | dict.fromkeys(results.batch.errors), "[]")
+        names = pl.Series("missing", column, pl.String).str.json_decode(kind)
+    else:
+        names = _nothing_missing(len(results))
+    frame, content = _frame(results, names), io.BytesIO()
+    # The oldest layout has no string views, which many Arrow readers lack.
+    write = frame.write_ipc if as_file else frame.write_ipc_stream
+    write(content, compression="uncompressed", compat_level=pl.CompatLevel.oldest())
+    return content.getvalue()
+
+
+def _frame(results: Results, missing: pl.Series) -> pl.DataFrame:
+    classes, predictions = results.tree.classes, results.predictions
+    by_class = zip(classes, predictions.probabilities.T.copy(), strict=True)
+    columns = [
+        # Indexing, unlike `gather`, does not start Polars' query engine.
+        _class_names(classes)[predictions.labels.view(np.uint32)],
+        *(pl.Series(f"probability_{name}", column) for name, column in by_class),
+        pl.Series("node", predictions.nodes),
+    ]
+    if len(blends := np.flatnonzero(predictions.nodes < 0)):
+        columns[-1] = columns[-1].scatter(blends, None)
+    if failed := list(results.batch.errors):
+        answered = pl.Series(results.spread(dict.fromkeys(failed, False), True))
+        columns = [c.zip_with(answered, c.clear(len(c))) for c in columns]
+    fallbacks = {row: f | {"value": _text(f["value"])} for row, f in results.fallbacks.items()}
+    columns += [missing, *_flatten(results, "fallback", fallbacks, _FALLBACK)]
+    if results.explanations is not None:
+        columns.append(pl.Series("explain", list(map(_text, results.explanations)), pl.String))
+    if results.reports_errors:
+        columns += _flatten(results, "error", results.errors(), _ERROR)
+    return pl.DataFrame(columns)
+
+
+def _flatten(
+    results: Results, prefix: str, entries: dict[int, Answer], fields: dict[str, Any]
+) -> list[pl.Series]:
+    if not entries and len(results) <= _KEPT_BLANK_ROWS:
+        return [_nulls(f"{prefix}_{field}", kind, len(results)) for field, kind in fields.items()]
+    return [
+        pl.Series(
+            f"{prefix}_{field}", results.spread({r: e[field] for r, e in entries.items()}), kind
+        )
+        for field, kind in fields.items()
+    ]
+
+
+def _text(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if value != value:
+        return None
+    return str(value) if type(value) is int else orjson.dumps(value).decode()
+
+
+# Making these small columns anew would take longer than predicting does.
+@lru_cache(64)
+def _class_names(classes: tuple[str, ...]) -> pl.Series:
+    return pl.Series("class", classes, pl.String)
+
+
+@lru_cache(128)
+def _nulls(name: str, kind: Any, rows: int) -> pl.Series:
+    return pl.Series(name, dtype=kind).clear(rows)
+
+
+@lru_cache(16)
+def _empty_lists(rows: int) -> pl.Series:
+    return pl.Series("missing", [[]], pl.List(pl.String)).new_from_index(0, rows)
+
+
+def _nothing_missing(rows: int) -> pl.Series:
+    return (_empty_lists if rows <= _KEPT_BLANK_ROWS else _empty_lists.__wrapped__)(rows)

@@ -1,0 +1,64 @@
+"""A file of scores: the user's own columns, and the answers beside them."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from graftwood.ingest.grid import EXACT_INTEGERS, Grid
+from graftwood.ingest.options import ReadOptions
+from graftwood.output import spreadsheet
+from graftwood.trees.predictor import REASONS, Predictions
+from graftwood.trees.tree import Tree
+
+# A number that a sheet's cell gives back as it was written: no 007, 1.10 or sixteenth digit.
+_SHEET_NUMBER = r"^-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{0,5}[1-9])?$"
+
+
+def answer_columns(tree: Tree, answers: Predictions) -> dict[str, pl.Series]:
+    stands = pl.Series(answers.fallback_nodes < 0)
+    names = pl.Series([feature.name for feature in tree.features])
+    tested = np.maximum(tree.feature[answers.fallback_nodes], 0)
+    by_class = zip(tree.classes, answers.probabilities.T, strict=True)
+    return {
+        "class": pl.Series(tree.classes).gather(answers.labels),
+        **{f"probability_{name}": pl.Series(column) for name, column in by_class},
+        "fallback_reason": pl.Series(REASONS).gather(answers.reasons).set(stands, None),
+        "fallback_feature": names.gather(tested).set(stands, None),
+    }
+
+
+def write_scores(
+    grid: Grid, answers: dict[str, pl.Series], options: ReadOptions, form: str, path: Path
+) -> None:
+    own, prefix = [column.name for column in grid.columns], ""
+    while {name.casefold() for name in own} & {f"{prefix}{name}".casefold() for name in answers}:
+        prefix += "predicted_"
+    names = [*own, *(prefix + name for name in answers)]
+    # Numbered, since Polars would take some of the users' names for patterns.
+    columns = [_as_written(cells.alias(str(at)), form) for at, cells in enumerate(grid.columns)]
+    columns += [cells.alias(f"answer {at}") for at, cells in enumerate(answers.values())]
+    frame = pl.DataFrame(columns)
+    if form == "parquet":
+        frame.columns = names
+        frame.write_parquet(path)
+    elif form == "xlsx":
+        spreadsheet.write_xlsx(names, frame, path)
+    else:
+        if options.decimal == ",":  # so that the answers open as the user's own numbers do
+            frame = frame.with_columns(pl.col(pl.Float64).cast(pl.String).str.replace(r"\.", ","))
+        spreadsheet.write_csv(names, frame, path, options.separator or ",")
+
+
+def _as_written(cells: pl.Series, form: str) -> pl.Series:
+    if cells.dtype == pl.String and form != "csv" and cells.count():
+        is_numeric = (cells.str.contains(_SHEET_NUMBER) | (cells == "")).all()
+        cells = cells.cast(pl.Float64, strict=False) if is_numeric else cells
+    if (
+        cells.dtype == pl.Float64
+        and ((cells == cells.floor()) & (cells.abs() < EXACT_INTEGERS)).all()
+    ):
+        return cells.cast(pl.Int64)
+    if cells.dtype == pl.Datetime and (cells == cells.dt.truncate("1d")).all():
+        return cells.cast(pl.Date)
+    return cells

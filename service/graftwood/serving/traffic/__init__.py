@@ -1,0 +1,1 @@
+"""Counting what each version is asked, and reporting it."""

@@ -1,0 +1,132 @@
+"""Reading a tree document that anyone may have written."""
+
+from collections.abc import Collection
+from sys import float_info
+from typing import Any, NoReturn
+
+from graftwood.errors import InputError
+from graftwood.trees.dates import format_date, parse_date
+from graftwood.trees.decision import class_label, parse_decision
+from graftwood.trees.document.read import check_format, from_document
+from graftwood.trees.kernels.constants import MISSING_RULES, TESTS
+from graftwood.trees.options.pruning import PRUNING_OPTIONS
+from graftwood.trees.options.recipe import CLASS_WEIGHT
+from graftwood.trees.tree import Tree
+
+MOST_CASES = 1e30
+Features = dict[str, tuple[str, set[str]]]
+
+
+def read_untrusted(document: Any) -> Tree:
+    """A tree that passes can be predicted with, drawn and exported. Unknown keys are dropped."""
+    _object("The tree", document)
+    _require(type(document.get("format")) is int and document["format"] > 0, "format", "1 or more")
+    check_format(document)
+    target, classes = document.get("target"), _texts("classes", document.get("classes"))
+    _require(isinstance(target, str), "target", "text")
+    _require(classes, "classes", "a list of one or more")
+    _one_of("missing", document.get("missing"), MISSING_RULES)
+    estimate = _object("estimate", document.get("estimate"))
+    for name in ("confidence", "bound"):
+        PRUNING_OPTIONS[name].check(f"estimate.{name}", estimate.get(name))
+    parse_decision(document.get("decision"), classes)
+    if document.get("class_weights") is not None:
+        weights = _object("class_weights", document["class_weights"])
+        for name in classes:
+            CLASS_WEIGHT.check(f"class_weights[{name!r}]", weights.get(name))
+    _nodes(document.get("nodes"), classes, _features(document.get("features"), target))
+    return from_document(document)
+
+
+def _features(given: Any, target: str) -> Features:
+    _require(isinstance(given, list), "features", "a list")
+    features: Features = {}
+    for index, feature in enumerate(given):
+        name = _object(place := f"features[{index}]", feature).get("name")
+        is_new = isinstance(name, str) and name and name != target and name not in features
+        _require(is_new, f"{place}.name", "text that names no other feature, nor the target")
+        _one_of(f"{place}.type", feature.get("type"), ("numeric", "categorical", "date"))
+        values = _texts(f"{place}.values", feature.get("values", []))
+        features[feature["name"]] = feature["type"], set(values)
+    return features
+
+
+def _nodes(nodes: Any, classes: list[str], features: Features) -> None:
+    _require(isinstance(nodes, list) and nodes, "nodes", "a list of one or more")
+    due = [0]  # in pre-order, each node is the one that was named last and has not yet come
+    for index, node in enumerate(nodes):
+        _object(place := f"nodes[{index}]", node)
+        _require(due and due.pop() == index, place, "the child that comes next in pre-order")
+        class_label(f"{place}.class", node.get("class"), classes)
+        counts = node.get("counts")
+        are_counts = isinstance(counts, list) and all(_is_number(n, 0, MOST_CASES) for n in counts)
+        is_whole = are_counts and len(counts) == len(classes) and sum(counts) > 1 / MOST_CASES
+        _require(is_whole, f"{place}.counts", "a weight for each class, none below 0 and not all 0")
+        _require(type(node.get("grafted", False)) is bool, f"{place}.grafted", "true or false")
+        if node.keys() & {"test", "children", "feature"}:
+            due += reversed(_test(place, node, features))
+    if due:
+        _refuse(f"A test names the child {due[-1]}, but the nodes end at {len(nodes) - 1}.")
+
+
+def _test(place: str, node: dict[str, Any], features: Features) -> list[int]:
+    name, children = node.get("feature"), node.get("children")
+    _require(isinstance(name, str) and name in features, f"{place}.feature", "one of the features")
+    kind, values = features[node["feature"]]
+    _one_of(f"{place}.test", node.get("test"), TESTS[2:] if kind == "categorical" else TESTS[1:2])
+    if not isinstance(children, list) or {type(child) for child in children} != {int}:
+        _refuse(f"{place}.children must be a list of nodes' numbers.")
+    _require(_is_number(node.get("gain", 0)), f"{place}.gain", "a number")
+    common = node.get("most_common", 0)
+    is_child = type(common) is int and 0 <= common < len(children)
+    _require(is_child, f"{place}.most_common", "a place among its children")
+    if kind == "categorical":
+        groups = node.get("groups")
+        if not isinstance(groups, list) or len(groups) != len(children) or not all(groups):
+            _refuse(f"{place}.groups must list the values of each child.")
+        listed = [value for group in groups for value in _texts(f"{place}.groups", group)]
+        _texts(f"{place}.groups", listed)
+        _require(values.issuperset(listed), f"{place}.groups", "among the feature's values")
+    else:
+        _require(len(children) == 2, f"{place}.children", "two")
+        is_valid = (_is_date if kind == "date" else _is_number)(node.get("threshold"))
+        _require(
+            is_valid, f"{place}.threshold", "an ISO 8601 date" if kind == "date" else "a number"
+        )
+    return children
+
+
+def _is_number(value: Any, least: float = -float_info.max, most: float = float_info.max) -> bool:
+    return type(value) in (int, float) and least <= value <= most
+
+
+def _is_date(value: Any) -> bool:
+    try:
+        return bool(format_date(parse_date(value)))
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def _texts(place: str, given: Any) -> list[str]:
+    are_texts = isinstance(given, list) and all(isinstance(each, str) for each in given)
+    _require(are_texts and len(set(given)) == len(given), place, "a list of texts, none repeated")
+    return list(given)
+
+
+def _object(place: str, given: Any) -> dict[str, Any]:
+    _require(isinstance(given, dict), place, "an object")
+    found: dict[str, Any] = given
+    return found
+
+
+def _one_of(place: str, given: Any, choices: Collection[str]) -> None:
+    _require(isinstance(given, str) and given in choices, place, " or ".join(choices))
+
+
+def _require(holds: object, place: str, wanted: str) -> None:
+    if not holds:
+        _refuse(f"{place} must be {wanted}.")
+
+
+def _refuse(detail: str) -> NoReturn:
+    raise InputError("invalid_tree", detail)

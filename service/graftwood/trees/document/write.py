@@ -1,0 +1,69 @@
+"""Writing a tree as its document."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from graftwood.trees.conditions import show_threshold
+from graftwood.trees.kernels.constants import TESTS, THRESHOLD
+from graftwood.trees.table import Feature
+from graftwood.trees.tree import Tree
+
+FORMAT = 1
+"""Rises when a reader that ignored a new key would predict wrongly."""
+
+
+def to_document(tree: Tree) -> dict[str, Any]:
+    document = {
+        "format": FORMAT,
+        "target": tree.target,
+        "classes": list(tree.classes),
+        "missing": tree.missing,
+        "estimate": {"confidence": tree.estimate.confidence, "bound": tree.estimate.bound},
+        "decision": tree.decision.as_dict() if tree.decision else None,
+        "features": [describe_feature(feature) for feature in tree.features],
+        "nodes": _nodes(tree),
+    }
+    if tree.class_weights is not None:
+        weights = tree.class_weights.tolist()
+        document["class_weights"] = dict(zip(tree.classes, weights, strict=True))
+    return document
+
+
+def describe_feature(feature: Feature) -> dict[str, Any]:
+    values = {"values": list(feature.values)} if feature.type == "categorical" else {}
+    return {"name": feature.name, "type": feature.type, **values}
+
+
+def _nodes(tree: Tree) -> list[dict[str, Any]]:
+    nodes: list[dict[str, Any]] = [
+        {"class": tree.classes[label], "counts": counts}
+        for label, counts in zip(tree.label.tolist(), tree.counts.tolist(), strict=True)
+    ]
+    child_start, child_list = tree.child_start.tolist(), tree.child_list.tolist()
+    group_start, group_values = tree.group_start.tolist(), tree.group_values.tolist()
+    tests = np.flatnonzero(~tree.is_leaf)
+    columns = (tree.test, tree.feature, tree.threshold, tree.gain)
+    for index, test, position, threshold, gain in zip(
+        tests.tolist(), *(column[tests].tolist() for column in columns), strict=True
+    ):
+        node, feature = nodes[index], tree.features[position]
+        children = child_list[child_start[index] : child_start[index + 1]]
+        node["feature"], node["test"] = feature.name, TESTS[test]
+        if test == THRESHOLD:
+            node["threshold"] = show_threshold(feature, threshold)
+        else:
+            node["groups"] = [
+                [feature.values[v] for v in group_values[group_start[c] : group_start[c + 1]]]
+                for c in children
+            ]
+        node["children"] = children
+        if not math.isnan(gain):
+            node["gain"] = gain
+    for child in np.flatnonzero(tree.common).tolist():
+        parent = nodes[tree.parent[child]]
+        parent["most_common"] = parent["children"].index(child)
+    for index in np.flatnonzero(tree.grafted).tolist():
+        nodes[index]["grafted"] = True
+    return nodes

@@ -1,0 +1,68 @@
+"""A grown tree with the cases behind it: what every pruner starts from."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from graftwood.trees.estimate import Estimate
+from graftwood.trees.folds import stratified_folds
+from graftwood.trees.growing.greedy.grow import grow
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.options.growth import Growth
+from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.table import Ints, Table
+from graftwood.trees.tree import Tree
+from graftwood.trees.weighting import resolve_weights, true_view, weigh_cases, weighted_view
+
+
+@dataclass(frozen=True, eq=False)
+class Grown:
+    """`tree` was grown on the `cases` of `table`. It has true counts, and no decision but the one
+    that its class weights imply. Pruners keep in `shared` what their next call can use again."""
+
+    tree: Tree
+    table: Table
+    cases: Ints
+    growth: Growth
+    seed: int
+    shared: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def from_stored(
+        cls, tree: Tree, table: Table, recipe: Recipe, cases: Ints | None = None
+    ) -> Self:
+        """`table` is the whole training table, and `cases` those grown on (default all)."""
+        plain = replace(true_view(weighted_view(tree), tree.class_weights), estimate=Estimate())
+        cases = np.arange(len(table)) if cases is None else np.asarray(cases)
+        return cls(plain, table, cases, recipe.growth, recipe.seed)
+
+    @cached_property
+    def grown_on(self) -> Table:
+        return self.table if len(self.cases) == len(self.table) else self.table.take(self.cases)
+
+    @cached_property
+    def set_aside(self) -> Table:
+        return self.table.take(np.delete(np.arange(len(self.table)), self.cases))
+
+    @cached_property
+    def weighted_tree(self) -> Tree:
+        return weighted_view(self.tree)
+
+    @cached_property
+    def weighted_table(self) -> Table:
+        return weigh_cases(self.grown_on, self.tree.class_weights)
+
+
+def grow_for(
+    table: Table, recipe: Recipe, monitor: Monitor | None = None, *, all_cases: bool = False
+) -> Grown:
+    """Grow on every case, or on two thirds if the recipe's pruner needs the rest."""
+    weights = resolve_weights(recipe.class_weights, table)
+    cases, part = np.arange(len(table)), table
+    if recipe.sets_aside and not all_cases:
+        cases = np.flatnonzero(stratified_folds(table.labels, 3, recipe.seed) < 2)
+        part = table.take(cases)
+    tree = true_view(grow(weigh_cases(part, weights), recipe.growth, monitor), weights)
+    return Grown(tree, table, cases, recipe.growth, recipe.seed)

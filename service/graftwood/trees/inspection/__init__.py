@@ -1,0 +1,1 @@
+"""What a tree does, for people: explanations, why this split, and differences."""

@@ -1,0 +1,80 @@
+"""Where two trees part ways."""
+
+from typing import Any
+
+from graftwood.trees.conditions import condition_of, conditions
+from graftwood.trees.kernels.constants import THRESHOLD
+from graftwood.trees.tree import Tree
+
+MOST_CHANGES = 100
+
+
+def structural_changes(before: Tree, after: Tree) -> dict[str, Any]:
+    """Follow both trees down the branches that they share, and list where they differ.
+
+    The changes that the most training cases meet are listed.
+    """
+    shared, found = 0, []
+    pending: list[tuple[int | None, int | None]] = [(0, 0)]
+    while pending:
+        old, new = pending.pop()
+        if change := _change(before, old, after, new):
+            cases = after.weight[new] if old is None else before.weight[old]
+            found.append((float(cases), change, old, new))
+            continue
+        assert old is not None
+        assert new is not None
+        shared += 1
+        olds, news = _branches(before, old), _branches(after, new)
+        pending += [(olds.get(branch), news.get(branch)) for branch in olds | news]
+    found.sort(key=lambda each: -each[0])
+    changes = []
+    for cases, change, old, new in found[:MOST_CHANGES]:
+        path = conditions(after, new or 0) if old is None else conditions(before, old)
+        sides = {"from": _describe(before, old), "to": _describe(after, new)}
+        changes.append({"change": change, "path": list(map(str, path)), "cases": cases, **sides})
+    tested_before, tested_after = _tested(before), _tested(after)
+    return {
+        "shared_nodes": shared,
+        "changed": len(found),
+        "changes": changes,
+        "features_added": sorted(tested_after - tested_before),
+        "features_dropped": sorted(tested_before - tested_after),
+    }
+
+
+def _change(before: Tree, old: int | None, after: Tree, new: int | None) -> str | None:
+    if old is None or new is None:
+        return "branch_added" if old is None else "branch_removed"
+    if before.is_leaf[old] != after.is_leaf[new]:
+        return "grown" if before.is_leaf[old] else "pruned"
+    if before.is_leaf[old]:
+        same = before.classes[before.label[old]] == after.classes[after.label[new]]
+        return None if same else "class_changed"
+    same = _feature(before, old) == _feature(after, new)
+    in_common = _branches(before, old).keys() & _branches(after, new).keys()
+    return None if same and in_common else "test_changed"
+
+
+def _branches(tree: Tree, node: int) -> dict[object, int]:
+    steps = {child: condition_of(tree, child) for child in tree.children(node).tolist()}
+    return {(s.above, s.up_to, frozenset(s.values or ())): child for child, s in steps.items()}
+
+
+def _feature(tree: Tree, node: int) -> str:
+    return tree.features[int(tree.feature[node])].name
+
+
+def _tested(tree: Tree) -> set[str]:
+    return {tree.features[index].name for index in set(tree.feature[~tree.is_leaf].tolist())}
+
+
+def _describe(tree: Tree, node: int | None) -> dict[str, Any] | None:
+    if node is None:
+        return None
+    test = None
+    if not tree.is_leaf[node]:
+        is_cut = tree.test[node] == THRESHOLD
+        test = str(condition_of(tree, node + 1)) if is_cut else _feature(tree, node)
+    leaves = int(tree.is_leaf[node : tree.end[node]].sum())
+    return {"node": node, "class": tree.classes[tree.label[node]], "test": test, "leaves": leaves}

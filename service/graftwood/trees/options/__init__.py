@@ -1,0 +1,1 @@
+"""What may be asked for. Each option is declared once, and checked without the kernels."""

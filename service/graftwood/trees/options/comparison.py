@@ -1,0 +1,58 @@
+"""What a comparison may be asked for. Checking it needs neither the cases nor the kernels."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from graftwood.errors import InputError
+from graftwood.trees.options.declaration import Option
+from graftwood.trees.options.recipe import Recipe, parse_recipe
+
+METRICS = ("error", "auc", "log_loss", "cost")
+METRIC = Option("string", "What candidates are ranked by. Default error.", METRICS)
+FOLDS = Option("integer", "The parts that the rows are dealt into.", least=2, most=100)
+MOST_CANDIDATES = 500
+CANDIDATE_KEYS = ("growth", "pruning", "class_weights")
+MANY_ROWS = 50_000
+
+
+def default_folds(rows: int) -> int:
+    """With many rows, five folds rank as well as ten, in less than half the time."""
+    return 5 if rows >= MANY_ROWS else 10
+
+
+def check_metric(metric: object, decision: object = None) -> str:
+    """`decision` is as the user gave it."""
+    name: str = METRIC.check("metric", metric)
+    if name == "cost" and not (isinstance(decision, Mapping) and "costs" in decision):
+        detail = 'The metric cost needs a decision of the form {"costs": {ACTUAL: COST}}.'
+        raise InputError("invalid_option", detail)
+    return name
+
+
+def parse_candidates(
+    given: object,
+    classes: Sequence[str] | None,
+    class_weights: object = None,
+    decision: object = None,
+    seed: int = 0,
+) -> list[Recipe]:
+    """The user's own candidates. `class_weights` serves those that do not name their own."""
+    if not isinstance(given, list | tuple) or not 1 <= len(given) <= MOST_CANDIDATES:
+        detail = f"candidates must be a list of 1 to {MOST_CANDIDATES} objects."
+        raise InputError("invalid_option", detail)
+    shared: dict[str, Any] = {"class_weights": class_weights, "decision": decision, "seed": seed}
+    parse_recipe(shared, classes)  # so that a fault here is not blamed on a candidate
+    recipes = []
+    for index, candidate in enumerate(given):
+        place = f"candidates[{index}]"
+        if not isinstance(candidate, Mapping):
+            raise InputError("invalid_option", f"{place} must be an object.")
+        for name in candidate:
+            if name not in CANDIDATE_KEYS:
+                detail = f"{place} has no option {name!r:.100}. It has {', '.join(CANDIDATE_KEYS)}."
+                raise InputError("unknown_option", detail)
+        try:
+            recipes.append(parse_recipe({**shared, **candidate}, classes))
+        except InputError as error:
+            raise InputError(error.code, f"{place}: {error.detail}") from error
+    return recipes

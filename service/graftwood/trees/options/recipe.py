@@ -1,0 +1,82 @@
+"""Everything, beside the table, that settles which tree is learned."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from graftwood.errors import InputError
+from graftwood.trees.decision import by_class, parse_decision
+from graftwood.trees.options.declaration import Option
+from graftwood.trees.options.growth import Growth, parse_growth
+from graftwood.trees.options.pruning import Pruning, parse_pruning
+
+ClassWeights = str | Mapping[str, float] | None
+
+CLASS_WEIGHT = Option("number", "", exclusive=True)
+SEED = Option("integer", "Settles which cases fall in which fold. Default 0.", most=2**63 - 1)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`class_weights` and `decision` are JSON. Their class names are resolved in training."""
+
+    growth: Growth
+    pruning: Pruning
+    class_weights: ClassWeights = None
+    decision: Mapping[str, Any] | None = None
+    seed: int = 0
+
+    @property
+    def sets_aside(self) -> bool:
+        """Whether a third of the cases is kept from growing, unless others are given to prune."""
+        return self.pruning.method == "rep"
+
+    @property
+    def growing_key(self) -> Hashable:
+        """Recipes with equal keys can prune one grown tree."""
+        weights = self.class_weights
+        named = frozenset(weights.items()) if isinstance(weights, Mapping) else weights
+        return self.growth, named, self.sets_aside, self.seed
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "growth": self.growth.as_dict(),
+            "pruning": self.pruning.as_dict(),
+            "class_weights": self.class_weights,
+            "decision": self.decision,
+            "seed": self.seed,
+        }
+
+
+def parse_recipe(given: Mapping[str, Any], classes: Sequence[str] | None = None) -> Recipe:
+    """Read a recipe's keys, and no others. Without `classes`, any text passes for a class."""
+    weights, decision, seed = given.get("class_weights"), given.get("decision"), given.get("seed")
+    if classes is None:
+        classes = [*_names(weights, 1), *_names(decision, 3)]
+    growth = parse_growth(given.get("growth"))
+    decided = parse_decision(decision, classes)
+    return Recipe(
+        growth,
+        parse_pruning(given.get("pruning"), growth),
+        parse_class_weights(weights, classes),
+        decided.as_dict() if decided else None,
+        0 if seed is None else SEED.check("seed", seed),
+    )
+
+
+def parse_class_weights(given: object, classes: Sequence[str]) -> ClassWeights:
+    if given is None or (isinstance(given, str) and given == "balanced"):
+        return given
+    if not isinstance(given, Mapping):
+        detail = f'class_weights must be "balanced" or {{CLASS: WEIGHT}}, not {given!r:.100}.'
+        raise InputError("invalid_option", detail)
+    named = by_class("class_weights", given, classes).items()
+    return {name: CLASS_WEIGHT.check(f"class_weights[{name!r}]", w) for name, w in named} or None
+
+
+def _names(given: object, depth: int) -> list[str]:
+    """All the text that could name a class, so that the rest can be checked without a table."""
+    if isinstance(given, Mapping) and depth:
+        parts = [*given, *given.values()]
+        return [name for part in parts for name in _names(part, depth - 1)]
+    return [given] if isinstance(given, str) else []

@@ -1,0 +1,119 @@
+"""Training: growing a tree, pruning it, and saying what came of both."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from graftwood.errors import InputError
+from graftwood.trees.decision import Decision, parse_decision
+from graftwood.trees.estimate import training_figures
+from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
+from graftwood.trees.growing.grown import Grown, grow_for
+from graftwood.trees.inspection.rare_classes import never_predicted
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.predictor import Predictor
+from graftwood.trees.pruning.outcome import Outcome
+from graftwood.trees.pruning.pruners import PRUNERS
+from graftwood.trees.pruning.task import Task
+from graftwood.trees.table import Feature, Floats, Ints, Table
+from graftwood.trees.tree import Tree
+from graftwood.trees.weighting import true_view, with_decision
+
+__all__ = ["Grown", "Learned", "grow_for", "prune_again", "train", "warm_up"]
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """`grown` and `pruned` have true counts. `outcome` is as the pruner saw it, class-weighted."""
+
+    source: Grown
+    outcome: Outcome
+    decision: Decision | None
+
+    @cached_property
+    def grown(self) -> Tree:
+        tree = replace(self.source.tree, estimate=self.outcome.tree.estimate)
+        return with_decision(tree, self.decision)
+
+    @cached_property
+    def pruned(self) -> Tree:
+        tree = true_view(self.outcome.tree, self.source.tree.class_weights)
+        return with_decision(tree, self.decision)
+
+    @property
+    def cases(self) -> Ints:
+        """The cases of the table that the tree was grown on."""
+        return self.source.cases
+
+    @property
+    def warnings(self) -> list[str]:
+        if len(self.source.table) == 1:
+            return ["There is only one row to learn from, so the tree is a single leaf."]
+        if len(present := np.flatnonzero(self.pruned.counts[0])) == 1:
+            rows = "row" if len(self.cases) == len(self.source.table) else "row not set aside"
+            only = self.pruned.classes[present[0]]
+            return [f"Every {rows} has the class {only!r}, so the tree is a single leaf."]
+        return never_predicted(self.pruned)
+
+    @cached_property
+    def _bounds(self) -> Floats:
+        return leaf_error_bounds(self.pruned)
+
+    def pruning_record(self) -> dict[str, Any]:
+        decisions = self.outcome.decisions.as_rows(self.source.tree)
+        leaves = leaf_records(self.pruned, self._bounds)
+        return {"decisions": decisions, "leaves": leaves, **self.outcome.details}
+
+    def metrics(self) -> dict[str, Any]:
+        tree, table = self.pruned, self.source.grown_on
+        wrong = Predictor(tree).predict(table.cells).labels != table.labels
+        cases, errors = float(tree.weight[0]), float(table.case_weights()[wrong].sum())
+        estimated = float(tree.weight[tree.is_leaf] @ self._bounds)
+        return {
+            "size": {"grown": self.source.tree.size(), "pruned": tree.size()},
+            "training": training_figures(cases, errors, estimated),
+        }
+
+
+def train(
+    table: Table, recipe: Recipe, monitor: Monitor | None = None, holdout: Table | None = None
+) -> Learned:
+    """`holdout` has other cases for the method rep, so that the tree can grow on all of these."""
+    monitor, pruning = monitor or Monitor(), recipe.pruning
+    _check(recipe, table, holdout)  # a mistake should not wait for the tree to grow
+    growing = 0.1 if pruning.method == "ccp" and pruning.options["alpha"] is None else 0.7
+    grown = grow_for(table, recipe, monitor.part(0, growing), all_cases=holdout is not None)
+    return prune_again(grown, recipe, monitor.part(growing, 1), holdout)
+
+
+def prune_again(
+    grown: Grown, recipe: Recipe, monitor: Monitor | None = None, holdout: Table | None = None
+) -> Learned:
+    """Apply the recipe's pruning and decision. The rest of it was settled in growing."""
+    monitor, decision = monitor or Monitor(), _check(recipe, grown.table, holdout)
+    outcome = PRUNERS[recipe.pruning.method](Task(grown, recipe.pruning.options, monitor, holdout))
+    monitor.report(1.0)
+    return Learned(grown, outcome, decision)
+
+
+def _check(recipe: Recipe, table: Table, holdout: Table | None) -> Decision | None:
+    if holdout is not None and (method := recipe.pruning.method) != "rep":
+        detail = f"A dataset to prune with belongs to the method rep, not to {method}."
+        raise InputError("invalid_option", detail)
+    if holdout is not None and not len(holdout):
+        raise InputError("invalid_option", "The dataset to prune with has no row with a class.")
+    return parse_decision(recipe.decision, table.classes)
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from the cache, so that the first job need not."""
+    cells, labels = np.arange(8.0)[None], np.arange(8, dtype=np.int32) // 4
+    table = Table((Feature("x", "numeric"),), cells, "y", ("a", "b"), labels)
+    for pruning in ({"method": "ccp"}, {"method": "rep"}, {"method": "cvp", "critical_value": 0}):
+        train(table, parse_recipe({"pruning": pruning}))
+    predictor = Predictor(train(table, parse_recipe({})).pruned)
+    for layout in (np.zeros((1, 2)), np.zeros((1, 4))[:, ::2]):
+        predictor.predict(layout)

@@ -1,0 +1,50 @@
+"""A tree from elsewhere as a new version. With no dataset here, it is served but not pruned."""
+
+from typing import Any
+
+from graftwood.backend import Backend
+from graftwood.registry import aliases, versions
+from graftwood.registry.records import Version
+from graftwood.trees.document.validate import read_untrusted
+from graftwood.trees.document.write import to_document
+from graftwood.trees.estimate import training_figures
+from graftwood.trees.evaluation.importance import feature_importance
+from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
+
+WARNING = (
+    "This tree was imported, so its training figures come from its own counts, and no test dataset "
+    "can be checked against the rows that it was grown on."
+)
+
+
+def import_tree(
+    backend: Backend, model: str, document: Any, promote: str | None, by: str | None
+) -> Version:
+    tree, limits = read_untrusted(document), backend.settings.limits
+    limits.check("classes", len(tree.classes), "The tree")
+    limits.check("columns", len(tree.features), "The tree")
+    leaves = leaf_records(tree, leaf_error_bounds(tree))
+    cases, errors = (sum(leaf[name] for leaf in leaves) for name in ("cases", "errors"))
+    estimated = sum(leaf["cases"] * leaf["upper_error_rate"] for leaf in leaves)
+    metrics = {
+        "size": {"grown": tree.size(), "pruned": tree.size()},
+        "training": training_figures(cases, errors, estimated),
+        "importance": feature_importance(tree),
+        "cross_validation": None,
+        "test": None,
+    }
+    clean = to_document(tree)
+    packed = versions.pack(clean)
+    parts: dict[versions.Part, bytes] = {
+        "grown": packed,
+        "pruned": packed,
+        "pruning": versions.pack({"decisions": [], "leaves": leaves}),
+        "signature": versions.pack_signature(clean),
+        "rows": versions.pack({"training": None, "pruning": None}),
+    }
+    options = {"target": tree.target, "weight": None, "decision": clean["decision"]}
+    draft = versions.Draft(None, options, metrics, [WARNING], parts)
+    with backend.database.transaction() as session:
+        version = versions.add_version(session, model, draft, created_by=by, action="imported")
+        aliases.promote_new(session, version, promote, backend.settings.auto_promote)
+    return version

@@ -1,0 +1,102 @@
+"""train, predict and export, on files and on a server."""
+
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+from graftwood.cli import main
+from graftwood.cli.commands.trees import export
+from graftwood.cli.work.demo_table import demo_csv
+from graftwood.trees.exports.formats import FORMATS
+from tests.support.deployment import GRAFTWOOD
+from tests.support.machine import free_port
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "loans.csv").write_bytes(demo_csv())
+    (tmp_path / "new.csv").write_bytes(demo_csv(1).replace(b"permanent", b"=astronaut", 30))
+    return tmp_path
+
+
+def run(line, code=0):
+    result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def test_a_tree_is_trained_saved_applied_and_exported(folder):
+    printed = run("train loans.csv -o tree.json").stdout
+    assert printed.startswith(run("export tree.json").stdout)
+    assert "Errors in 10 folds" in printed
+    assert "actual \\ answered" in printed
+
+    rows = list(csv.DictReader(io.StringIO(run("predict tree.json new.csv").stdout)))
+    answers = json.loads(run("predict tree.json new.csv --json").stdout)
+    assert [row["class"] for row in rows] == [answer["class"] for answer in answers]
+    fallen = [row for row in rows if row["fallback_reason"] == "unseen_value"]
+    assert {row["employment"] for row in fallen} == {"'=astronaut"}
+    run("predict tree.json new.csv -o scores.parquet")
+    assert pl.read_parquet("scores.parquet")["class"].to_list() == [row["class"] for row in rows]
+    assert tuple(FORMATS) == tuple(export.params[1].type.choices)
+
+
+def test_a_server_gives_the_same_results(embedded, monkeypatch):
+    monkeypatch.setenv("GRAFTWOOD_KEY", embedded.key)
+    monkeypatch.setenv("GRAFTWOOD_URL", embedded.url)
+    url = f"--url {embedded.url}"
+    train = "train loans.csv --test new.csv --min-cases 5 --set pruning.grafting=false --json"
+    train += ' --read missing=["-1"] --read keep_spellings=true'
+    here = json.loads(run(f"{train} -o tree.json").stdout)
+    there = json.loads(run(f"{train} {url} --model cli").stdout)
+    assert (there["options"]["growth"]["min_cases"], there["version"]) == (5, 1)
+    there["metrics"]["test"]["dataset"] = "new.csv"
+    assert all(here[field] == there[field] for field in ("tree", "metrics", "size", "warnings"))
+    for command in ("predict {} new.csv --missing stop", "export {} --format sql --table t"):
+        assert run(command.format("tree.json")).stdout == run(command.format(f"cli@1 {url}")).stdout
+
+    assert run("import tree.json cli").stdout == "Imported as cli@2.\n"
+    assert run("promote cli 2").stdout == "cli@production is now version 2.\n"
+    assert "production=2" in next(x for x in run("models").stdout.splitlines() if "cli " in x)
+    assert json.loads(run("rollback cli --json").stdout)["version"] == 1
+    assert [line.split()[0] for line in run("models cli").stdout.splitlines()[1:]] == ["2", "1"]
+    assert "has no version 9" in run("promote cli 9", 1).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "words"),
+    [
+        ("train loans.csv --target outcom", 1, "no column 'outcom'"),
+        ("train loans.csv --set growth.min_case=3", 1, "Did you mean 'min_cases'?"),
+        ("train loans.csv --read seperator=;", 1, "--read takes"),
+        ("train loans.csv --folds 1", 1, "--folds must be"),
+        ("train loans.csv -o loans.csv", 2, "would overwrite"),
+        ("train loans.csv -o nowhere/tree.json", 2, "no folder"),
+        ("train loans.csv --model m", 2, "--url and --model"),
+        ("train absent.csv", 2, "does not exist"),
+        ("predict loans.csv new.csv", 1, "not a saved tree"),
+        ("export loans", 1, "give --url"),
+        ("models --url http://127.0.0.1:{port}", 3, "No answer"),
+    ],
+)
+def test_a_refusal_has_its_exit_code(monkeypatch, line, code, words):
+    monkeypatch.setenv("GRAFTWOOD_KEY", "any")
+    assert words in run(line.format(port=free_port()), code).stderr
+
+
+def test_a_bar_shows_on_a_terminal_and_nowhere_else():
+    assert "Training" not in run("train loans.csv --json").stderr
+    ours, theirs = pty.openpty()
+    output = subprocess.check_output([GRAFTWOOD, "train", "loans.csv", "--json"], stderr=theirs)
+    shown = os.read(ours, 10_000)
+    os.close(ours), os.close(theirs)
+    assert b"100%" in shown
+    assert json.loads(output)["metrics"]["cross_validation"]["folds"] == 10

@@ -1,0 +1,143 @@
+"""Trees to export, each with rows to ask it about: its own, and others with gaps and surprises."""
+
+import json
+import math
+import random
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from graftwood.ingest.labelled import training_table
+from graftwood.ingest.read import read_upload
+from graftwood.serving.answers import Answerer
+from graftwood.trees.dates import format_date
+from graftwood.trees.document.read import from_document
+from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.table import Feature, Table
+from graftwood.trees.training import train
+from graftwood.trees.tree import Tree
+from tests.trees.tables import random_table, table_from
+
+TESTS = Path(__file__).parents[2]
+FOLDERS = TESTS.parents[1] / "shared/conformance", TESTS / "conformance"
+CASES = {path.stem: path for root in FOLDERS for path in root.glob("cases/*-default.json")}
+ODD = [
+    "it's",
+    'say "no"',
+    "two\nlines",
+    "back\\slash\\",
+    "'); DROP TABLE data; --",
+    "<script>alert(1)</script> &amp;",
+    "%s {x} ? $1",
+    "Ελλάδα 東京 🌳",
+    '"""+__import__("os")',
+]
+
+
+class Subject(NamedTuple):
+    tree: Tree
+    rows: list
+
+    def classes(self, missing=None):
+        """What the service answers."""
+        return [each["class"] for each in Answerer(self.tree).answer(self.rows, missing=missing)[0]]
+
+
+@cache
+def subject(name):
+    if name in CASES:
+        case = json.loads(CASES[name].read_text("utf-8"))
+        files = {field: CASES[name].parents[1] / path for field, path in case["files"].items()}
+        data = read_upload(files["file"], files["file"].name, files.get("names"))
+        return _grown(training_table(data).table, case)
+    return _grown(*MADE[name]())
+
+
+def _grown(table, options):
+    rng, rows = random.Random(0), []
+    for cells in table.cells.T.tolist():
+        rows.append({f.name: _value(f, x) for f, x in zip(table.features, cells, strict=True)})
+    for row in rng.choices(rows, k=300):
+        rows.append(dict(row))
+        for feature in table.features:
+            if (chance := rng.random()) < 0.15:
+                rows[-1][feature.name] = None
+            elif chance < 0.3 and feature.type == "categorical":
+                rows[-1][feature.name] = rng.choice([*feature.values, "never seen"])
+    return Subject(train(table, parse_recipe(options)).pruned, rows)
+
+
+def _value(feature, cell):
+    if math.isnan(cell):
+        return None
+    if feature.type == "categorical":
+        return feature.values[int(cell)]
+    return format_date(cell) if feature.type == "date" else cell
+
+
+def _odd_names():
+    rng = random.Random(1)
+    columns = {name: rng.choices(ODD, k=400) for name in [*ODD[:7], "class", "prediction_"]}
+    columns |= {name: [rng.random() for _ in range(400)] for name in ODD[7:]}
+    table = table_from(columns, rng.choices(ODD, k=400))
+    renamed = Table(table.features, table.cells, "<the target>", table.classes, table.labels)
+    return renamed, {"growth": {"subsets": True}, "pruning": {"method": "none"}}
+
+
+def _dates():
+    rng = np.random.default_rng(2)
+    steps = np.array([[86_400_000], [1]])  # days on both sides of 1970, and milliseconds
+    cells = rng.integers(-40, 40, (2, 300)) * steps + np.array([[0], [1.7e12]])
+    features = Feature("day", "date"), Feature("moment", "date")
+    labels = rng.integers(0, 2, 300).astype(np.int32)
+    return Table(features, cells, "y", ("a", "b"), labels), {"growth": {"algorithm": "id3"}}
+
+
+def _random(**options):
+    return lambda: (random_table(11, rows=600, missing=0.1), options)
+
+
+MADE = {
+    "odd-names": _odd_names,
+    "dates": _dates,
+    "one-leaf": _random(growth={"max_depth": 0}),
+    "subsets": _random(growth={"subsets": True}),
+    "cart": _random(growth={"algorithm": "cart", "missing": "most_common"}),
+    "cutoff": _random(decision={"class": "k1", "cutoff": 0.15}),
+    "costs": _random(decision={"costs": {"k0": 6}}, class_weights="balanced"),
+}
+NAMES = [*MADE, *sorted(CASES)]
+
+
+def chain(depth):
+    """Each test sends one more value to a leaf, so x = n gets the class n % 2."""
+    nodes = []
+    for level in range(depth):
+        test = {"test": "threshold", "threshold": level, "children": [2 * level + 1, 2 * level + 2]}
+        nodes.append({"class": "0", "counts": [1, 1], "feature": "x", **test})
+        nodes.append({"class": str(level % 2), "counts": [1 - level % 2, level % 2]})
+    return _tree([*nodes, {"class": "0", "counts": [1, 0]}])
+
+
+def bush(depth):
+    """Every path has `depth` tests, and x = n gets the class n % 2."""
+    nodes = []
+
+    def grow(low, size):
+        nodes.append(node := {"class": str(low % 2), "counts": [1, 1]})
+        if half := size // 2:
+            children = [len(nodes), len(nodes) + 2 * half - 1]
+            node.update(feature="x", test="threshold", threshold=low + half - 1, children=children)
+            grow(low, half)
+            grow(low + half, half)
+
+    grow(0, 2**depth)
+    return _tree(nodes)
+
+
+def _tree(nodes):
+    head = {"format": 1, "target": "y", "classes": ["0", "1"], "missing": "blend"}
+    head |= {"estimate": {"confidence": 0.25, "bound": "c45"}}
+    return from_document(head | {"features": [{"name": "x", "type": "numeric"}], "nodes": nodes})
