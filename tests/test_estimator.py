@@ -1,3 +1,4 @@
+import pickle
 import re
 import subprocess
 import sys
@@ -6,11 +7,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from graftwood.estimator import AutoTreeClassifier, TreeClassifier
+from graftwood.trees.document.validate import read_untrusted
+from graftwood.trees.options.comparison import FOLDS, METRIC
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
+from graftwood.trees.options.recipe import RECIPE_OPTIONS
 from tests.support.machine import REPO
 
 
@@ -86,6 +91,61 @@ def test_every_option_is_offered_and_a_foreign_one_is_refused(loans):
     assert {*GROWTH_OPTIONS, *PRUNING_OPTIONS} <= set(TreeClassifier().get_params())
     with pytest.raises(ValueError, match="alpha belongs to the method ccp"):
         TreeClassifier(alpha=0.1).fit(pl.DataFrame(loans[0]), loans[1])
+
+
+def test_the_keywords_are_the_declared_options_with_their_defaults():
+    shared = {"class_weights": None, "decision": None}
+    shared |= {name: option.default for name, option in RECIPE_OPTIONS.items()}
+    # None stands for a default that depends on the learner or the pruner.
+    growth = {name: None if o.default_for else o.default for name, o in GROWTH_OPTIONS.items()}
+    assert TreeClassifier().get_params() == growth | dict.fromkeys(PRUNING_OPTIONS) | shared
+    search = {"metric": METRIC.default, "folds": FOLDS.default}
+    assert AutoTreeClassifier().get_params() == search | shared
+
+
+def test_options_may_be_numpy_values(loans):
+    model = TreeClassifier(subsets=np.True_, min_cases=np.int64(3))
+    growth = model.fit(pl.DataFrame(loans[0]), loans[1]).options_["growth"]
+    assert (growth["subsets"], growth["min_cases"]) == (True, 3)
+
+
+def test_a_pickle_from_before_an_option_gets_its_default():
+    old = TreeClassifier(min_cases=7)
+    del old.min_gain
+    assert pickle.loads(pickle.dumps(old)).get_params() == TreeClassifier(min_cases=7).get_params()
+
+
+@pytest.mark.parametrize(
+    ("columns", "target", "written"),
+    [(["x", "y"], None, "y_"), (["a", "a_"], "a", "a__"), (["", "x0"], "label", "label")],
+)
+def test_the_document_imports_whatever_the_columns_are_called(columns, target, written):
+    frame = pd.DataFrame(np.arange(16.0).reshape(8, 2), columns=columns)
+    model = TreeClassifier().fit(frame, pd.Series([0] * 4 + [1] * 4, name=target))
+    assert read_untrusted(model.to_document()).target == written
+    assert model.predict(frame).tolist() == [0] * 4 + [1] * 4
+
+
+def test_weights_are_cases_unless_they_are_too_few_for_any_test(loans):
+    frame, y = pl.DataFrame(loans[0]), loans[1]
+
+    def fit(weight):
+        return TreeClassifier().fit(frame, y, np.full(len(y), weight))
+
+    assert fit(1 / len(y)).to_document() == fit(1).to_document()
+    for weight in (0.5, 3):
+        cases = read_untrusted(fit(weight).to_document()).weight[0]
+        assert cases == pytest.approx(weight * len(y))
+
+
+def test_boosting_beats_one_small_tree():
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    y = X.sum(axis=1) > 0
+    small = TreeClassifier(max_depth=2)
+    boosted = AdaBoostClassifier(small, n_estimators=30).fit(X[:400], y[:400])
+    assert (
+        boosted.score(X[400:], y[400:]) > 0.88 > small.fit(X[:400], y[:400]).score(X[400:], y[400:])
+    )
 
 
 def test_the_manuals_example_runs_without_the_web_stack():

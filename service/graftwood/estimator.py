@@ -1,7 +1,8 @@
 """Graftwood's trees as scikit-learn classifiers. Needs the `sklearn` extra."""
 
+import inspect
 from abc import ABCMeta, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
-from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.options.recipe import RECIPE_OPTIONS, Recipe, parse_recipe
 from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Floats, Table
@@ -30,8 +31,26 @@ from graftwood.trees.training import train
 
 __all__ = ["AutoTreeClassifier", "TreeClassifier"]
 
+_FEWEST_CASES_TO_SPLIT = 2
+
 
 class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+    """What both classifiers share. A subclass says which recipe to train by.
+
+    scikit-learn reads the parameters from `__init__`, so each subclass lists them there. A test
+    holds their names and defaults to the declarations in `graftwood.trees.options`.
+    """
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickle. Options added since the pickle was written take their defaults."""
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {
+            each.name: each.default for each in parameters if each.default is not each.empty
+        }
+        super().__setstate__(defaults | state)
+        if "_predictor" in state:  # only the tree need be as this release would have written it
+            self._predictor = Predictor(state["_predictor"].tree)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -55,7 +74,10 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
     def to_document(self) -> dict[str, Any]:
         """The pruned tree, as the JSON that the service stores and shows."""
         check_is_fitted(self)
-        return to_document(self._predictor.tree)
+        tree = self._predictor.tree
+        # A document's target may not share its name with a feature.
+        target = _unused(tree.target, [feature.name for feature in tree.features])
+        return to_document(tree) | {"target": target}
 
     @property
     def feature_importances_(self) -> Floats:
@@ -74,6 +96,7 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(len(columns))])
+        names = [name or _unused(f"x{index}", names) for index, name in enumerate(names)]
         features, classes = frame_features(columns, names), tuple(map(spell, self.classes_))
         cells, weights = frame_cells(columns, features), _weights(sample_weight, len(y))
         table = Table(
@@ -152,17 +175,30 @@ class TreeClassifier(_Classifier):
         self.seed = seed
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow and prune the tree.
+
+        A weight is a number of cases. Weights that sum to less than 2, as boosting's do, are taken
+        as shares instead, and scaled to a mean of 1 over the rows that have any.
+        """
         return self._fit(X, y, sample_weight)
 
     def _recipe(self, table: Table) -> Recipe:
         options = {
-            "growth": {name: getattr(self, name) for name in GROWTH_OPTIONS},
-            "pruning": {name: getattr(self, name) for name in PRUNING_OPTIONS},
+            "growth": self._values(GROWTH_OPTIONS),
+            "pruning": self._values(PRUNING_OPTIONS),
             "class_weights": _spelled(self.class_weights),
             "decision": _spelled(self.decision),
-            "seed": self.seed,
+            **self._values(RECIPE_OPTIONS),
         }
         return parse_recipe(options, table.classes)
+
+    def _values(self, names: Collection[str]) -> dict[str, Any]:
+        """These parameters as plain Python values. A grid search may have set NumPy's."""
+        values = {name: getattr(self, name) for name in names}
+        return {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in values.items()
+        }
 
 
 class AutoTreeClassifier(_Classifier):
@@ -197,8 +233,14 @@ class AutoTreeClassifier(_Classifier):
         return ranking.winner
 
 
+def _unused(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
 def _spelled(option: Any) -> Any:
-    """Options name classes as text; here they may be the labels themselves, such as 1."""
+    """The option with its classes as text. Callers may give the labels themselves, such as 1."""
     if not isinstance(option, Mapping):
         return option
     if set(option) == {"class", "cutoff"}:
@@ -207,6 +249,7 @@ def _spelled(option: Any) -> Any:
 
 
 def _weights(given: Any, rows: int) -> Floats | None:
+    """The number of cases that each row stands for."""
     if given is None:
         return None
     weights: Floats = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
@@ -216,4 +259,8 @@ def _weights(given: Any, rows: int) -> Floats | None:
     if (weights < 0).any() or not weights.any():
         detail = "No sample_weight may be negative, and at least one weight must be above zero."
         raise InputError("invalid_option", detail)
+    if weights.sum() < _FEWEST_CASES_TO_SPLIT:
+        # Dividing by the largest first makes equal shares exactly 1.
+        relative: Floats = weights / weights.max()
+        return relative * float(np.count_nonzero(weights) / relative.sum())
     return weights

@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import gzip
 import json
+import pickle
 import shutil
 import sqlite3
 import tempfile
@@ -16,9 +17,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 import click
+import numpy as np
+import pandas as pd
 
 from graftwood.cli import main
 from graftwood.cli.work.demo_table import EXAMPLE, demo_csv
+from graftwood.estimator import AutoTreeClassifier, TreeClassifier
 from graftwood.settings import Settings, variable
 from tests.support.deployment import Deployment
 
@@ -82,8 +86,45 @@ def answer(client, path, body):
     return response.json() if "json" in response.headers["Content-Type"] else response.text
 
 
+def estimator_rows(columns):
+    """The frame that `fitted_estimators` stored as plain lists, so that no pandas is pickled."""
+    return pd.DataFrame(columns).astype({"x": float, "d": "datetime64[ns]"})
+
+
+def fitted_estimators():
+    """One classifier of each kind, with some rows and what it answered for them."""
+    rng, size = np.random.default_rng(0), 80
+    frame = pd.DataFrame(
+        {
+            "x": rng.integers(0, 100, size) / 10,
+            "c": rng.choice(["a", "b", "c"], size),
+            "d": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 300, size), unit="D"),
+        }
+    )
+    classes = np.where((frame.x > 4) ^ (frame.c == "a"), "yes", "no")
+    frame.loc[::9, "x"] = np.nan
+    head = frame.head(20)
+    rows = head.astype({"d": str}).astype(object).where(head.notna(), None).to_dict("list")
+    for estimator in (
+        TreeClassifier(),
+        TreeClassifier(algorithm="cart", class_weights="balanced"),
+        TreeClassifier(decision={"class": "yes", "cutoff": 0.3}),
+        AutoTreeClassifier(folds=2),
+    ):
+        estimator.fit(frame, classes)
+        yield {
+            "estimator": estimator,
+            "rows": rows,
+            "classes": estimator.predict(head).tolist(),
+            "probabilities": estimator.predict_proba(head).tolist(),
+            "document": estimator.to_document(),
+        }
+
+
 def record():
     (release := FOLDER / version("graftwood")).mkdir()
+    pickled = pickle.dumps(list(fitted_estimators()))
+    (FOLDER / "estimators" / f"{release.name}.pickle").write_bytes(pickled)
     with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder)) as deployment:
         serve, client, home = deployment.serve(), deployment.client, Path(folder, "home")
         key = client.call("POST", "/keys", {"name": "kept", "role": "admin"})["key"]

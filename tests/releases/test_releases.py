@@ -2,11 +2,14 @@
 
 import gzip
 import json
+import pickle
+import re
 from zipfile import ZipFile
 
 import pytest
+from sklearn.base import clone
 
-from tests.releases.record import FOLDER, answer, surface
+from tests.releases.record import FOLDER, answer, estimator_rows, surface
 from tests.support.client import Client
 from tests.support.deployment import Deployment
 
@@ -41,8 +44,16 @@ def breaks(old, new, place=""):
         yield from (f"{place}/{key}" for key in (new.keys() - old) & NARROWING if not are_names)
     elif place.endswith("/enum") and isinstance(new, list):
         yield from (f"{place}/{value}" for value in old if value not in new)
-    elif old != new:
+    elif old != new and not is_wider_bound(old, new, place):
         yield place
+
+
+def is_wider_bound(old, new, place):
+    """Whether a request may now hold more. An answer that may hold more can still break callers."""
+    in_request = re.search(r"/schemas/\w+Request/|/parameters/|/requestBody/", place)
+    if not in_request or not isinstance(new, int | float):
+        return False
+    return (place.endswith("/maximum") and new > old) or (place.endswith("/minimum") and new < old)
 
 
 @RELEASES
@@ -58,6 +69,28 @@ def test_a_break_is_told_from_an_addition():
     )
     new = {"properties": {"a": {"type": "integer", "enum": []}}, "required": ["a"]}
     assert sorted(breaks(old, new)) == ["/properties/a/enum/x", "/properties/a/type", "/required"]
+
+
+def test_only_a_wider_bound_on_a_request_is_no_break():
+    def schema(name, least, most):
+        return {"schemas": {name: {"minimum": least, "maximum": most}}}
+
+    assert not list(breaks(schema("TrainRequest", 1, 5), schema("TrainRequest", 0, 6)))
+    assert len(list(breaks(schema("TrainRequest", 1, 5), schema("TrainRequest", 2, 4)))) == 2
+    assert len(list(breaks(schema("Job", 1, 5), schema("Job", 0, 6)))) == 2
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("estimators/*.pickle")), ids=lambda p: p.stem)
+def test_its_pickled_estimators_predict_the_same(path):
+    recorded = pickle.loads(path.read_bytes())
+    assert recorded
+    for was in recorded:
+        estimator, rows = was["estimator"], estimator_rows(was["rows"])
+        assert estimator.predict(rows).tolist() == was["classes"]
+        assert not list(changes(was["probabilities"], estimator.predict_proba(rows).tolist()))
+        assert not list(changes(was["document"], estimator.to_document()))
+        assert clone(estimator).fit(rows, was["classes"]).get_params() == estimator.get_params()
 
 
 def check_store(deployment, release):

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from graftwood.trees.options.declaration import Option
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -46,13 +48,25 @@ url = click.option(
 )
 
 
+def declared(flag: str, option: Option) -> Callable[[Command], Command]:
+    """A flag for a declared option. Its value is None unless given, and is checked in training."""
+    if option.type == "boolean":
+        return click.option(flag, is_flag=True, default=None, help=option.description)
+    return click.option(
+        flag,
+        type={"integer": int, "number": float, "string": str, "object": json.loads}[option.type],
+        metavar=f"[{'|'.join(option.choices)}]" if option.choices else None,
+        help=option.description,
+    )
+
+
 def output(about: str) -> Callable[[Command], Command]:
     path = click.Path(dir_okay=False, writable=True, path_type=Path)
     return click.option("-o", "--output", type=path, help=about, callback=_in_a_folder)
 
 
 def _in_a_folder(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
-    """Checked now, so that no training is lost for want of a place to save it."""
+    """Refuse a path whose folder is absent, before any training is spent on it."""
     if path and not path.absolute().parent.is_dir():
         raise click.BadParameter(f"There is no folder {str(path.parent)!r}.")
     return path

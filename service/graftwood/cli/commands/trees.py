@@ -7,6 +7,9 @@ from typing import Any
 import click
 
 from graftwood.cli import flags
+from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.trees.options.growth import GROWTH_OPTIONS
+from graftwood.trees.options.pruning import PRUNING_OPTIONS
 
 Assignments = tuple[tuple[str, Any], ...]
 SHORTHANDS = {
@@ -17,7 +20,17 @@ SHORTHANDS = {
     "prune": "pruning.method",
     "confidence": "pruning.confidence",
 }
+"""The options that have a flag of their own. `--set` reaches these and all the others."""
+
 SETTABLE = ("growth", "pruning", "weight", "class_weights", "decision", "seed")
+
+
+def _shorthand_flags(command: flags.Command) -> flags.Command:
+    groups = {"growth": GROWTH_OPTIONS, "pruning": PRUNING_OPTIONS}
+    for flag, path in reversed(SHORTHANDS.items()):  # Click lists the last one added first
+        group, name = path.split(".")
+        command = flags.declared(f"--{flag.replace('_', '-')}", groups[group][name])(command)
+    return command
 
 
 @click.command()
@@ -26,12 +39,7 @@ SETTABLE = ("growth", "pruning", "weight", "class_weights", "decision", "seed")
 @flags.reading
 @click.option("--target", help="The column to predict. By default, the last.")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave a column out.")
-@click.option("--algorithm", help="c45 (the default), id3 or cart.")
-@click.option("--min-cases", type=int, help="The cases that two branches of a test must have.")
-@click.option("--max-depth", type=int, help="The most tests on the way to a leaf.")
-@click.option("--subsets", is_flag=True, default=None, help="Group a category's values.")
-@click.option("--prune", metavar="METHOD", help="ebp, pep, ccp, rep, mep, cvp or none.")
-@click.option("--confidence", type=float, help="For ebp: lower values prune more. Default 0.25.")
+@_shorthand_flags
 @click.option(
     "--set",
     "settings",
@@ -85,6 +93,7 @@ def train(
 
 
 def _nest(settings: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A train request from pairs such as ("growth.min_cases", 5)."""
     request: dict[str, Any] = {}
     for name, value in settings:
         group, dot, option = name.partition(".")
@@ -92,7 +101,10 @@ def _nest(settings: list[tuple[str, Any]]) -> dict[str, Any]:
             raise click.UsageError(f"--set takes {', '.join(SETTABLE)}, not {group!r}.")
         if dot and not isinstance(request.setdefault(group, {}), dict):
             raise click.UsageError(f"--set gives both {group} and {name}.")
-        (request[group] if dot else request)[option if dot else group] = value
+        if dot:
+            request[group][option] = value
+        else:
+            request[group] = value
     return request
 
 
@@ -101,7 +113,7 @@ def _nest(settings: list[tuple[str, Any]]) -> dict[str, Any]:
 @click.argument("file", type=flags.FILE)
 @flags.names
 @flags.reading
-@click.option("--missing", type=click.Choice(["blend", "stop", "most_common"]))
+@click.option("--missing", type=click.Choice(MISSING_RULES))
 @flags.output("Write a .csv, .xlsx or .parquet file instead of printing CSV.")
 @flags.as_json
 @flags.optional_url

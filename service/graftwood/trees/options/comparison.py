@@ -8,20 +8,25 @@ from graftwood.trees.options.declaration import Option
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 
 METRICS = ("error", "auc", "log_loss", "cost")
-METRIC = Option("string", "What candidates are ranked by. Default error.", METRICS)
-FOLDS = Option("integer", "The parts that the rows are dealt into.", least=2, most=100)
+METRIC = Option("string", "What candidates are ranked by.", METRICS, default="error")
+FOLDS = Option(
+    "integer",
+    "Cross-validate in this many folds, to measure a tree on rows that it has not seen.",
+    least=2,
+    most=100,
+)
 MOST_CANDIDATES = 500
 CANDIDATE_KEYS = ("growth", "pruning", "class_weights")
 MANY_ROWS = 50_000
 
 
 def default_folds(rows: int) -> int:
-    """With many rows, five folds rank as well as ten, in less than half the time."""
+    """The folds of a comparison. With many rows, five rank as well as ten, in half the time."""
     return 5 if rows >= MANY_ROWS else 10
 
 
 def check_metric(metric: object, decision: object = None) -> str:
-    """`decision` is as the user gave it."""
+    """The metric's name, checked. `cost` needs costs in `decision`, as the user gave it."""
     name: str = METRIC.check("metric", metric)
     if name == "cost" and not (isinstance(decision, Mapping) and "costs" in decision):
         detail = 'The metric cost needs a decision of the form {"costs": {ACTUAL: COST}}.'

@@ -1,13 +1,15 @@
-"""One named option, declared once: its check, its help and its JSON schema."""
+"""How an option is declared: its type, limits, default and help, in one place.
+
+The API's schema, the command's flags and the dashboard's form are built from these declarations.
+This module, `growth` and `pruning` import no NumPy, so that `graftwood --help` stays quick.
+"""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from numbers import Real
 from typing import Any, Literal
-
-import numpy as np
 
 from graftwood.errors import InputError
 
@@ -17,20 +19,47 @@ LARGEST = 10**9
 
 @dataclass(frozen=True)
 class Option:
-    """A number lies from `least` to `most`, or strictly between them if `exclusive`."""
+    """Something that a user may set.
 
-    type: Literal["string", "boolean", "integer", "number"]
+    A number lies from `least` to `most`, or strictly between them if `exclusive`. `owners` are the
+    learners or pruners that take the option; with none listed, all do. `default_for` overrides
+    `default` for some learners. An object is checked by `parse(name, value)`.
+    """
+
+    type: Literal["string", "boolean", "integer", "number", "object"]
     help: str
     choices: tuple[str, ...] = ()
     least: float = 0
     most: float = LARGEST
     exclusive: bool = False
+    default: Any = None
+    default_for: Mapping[str, Any] = field(default_factory=dict)
+    owners: tuple[str, ...] = ()
+    parse: Callable[[str, Any], Any] | None = None
+
+    @property
+    def description(self) -> str:
+        """The help, with whom the option is for and what it defaults to."""
+        sentences = [self.help]
+        if self.owners:
+            sentences.append(f"Only for {' or '.join(self.owners)}.")
+        defaults = [] if self.default is None else [_written(self.default)]
+        defaults += [f"{_written(value)} for {owner}" for owner, value in self.default_for.items()]
+        if defaults:
+            sentences.append(f"Default {'; '.join(defaults)}.")
+        return " ".join(sentences)
+
+    def default_with(self, algorithm: str) -> Any:
+        return self.default_for.get(algorithm, self.default)
+
+    def belongs_to(self, owner: str) -> bool:
+        return not self.owners or owner in self.owners
 
     def json_schema(self) -> dict[str, Any]:
-        schema: dict[str, Any] = {"type": [self.type, "null"], "description": self.help}
+        schema: dict[str, Any] = {"type": [self.type, "null"], "description": self.description}
         if self.choices:
             schema["enum"] = [*self.choices, None]
-        elif self.type != "boolean":
+        elif self.type in ("integer", "number"):
             keys = ("exclusiveMinimum", "exclusiveMaximum")
             low, high = keys if self.exclusive else ("minimum", "maximum")
             schema |= {low: self.least, high: self.most}
@@ -38,20 +67,23 @@ class Option:
 
     def check(self, name: str, value: Any) -> Any:
         """The value as a plain Python one, or a refusal that calls the option `name`."""
+        if self.parse:
+            return self.parse(name, value)
         if self.type == "string":
             if isinstance(value, str) and value in self.choices:
                 return value
             wanted = f"one of {', '.join(self.choices)}"
         elif self.type == "boolean":
-            if isinstance(value, bool | np.bool_):
-                return bool(value)
+            if isinstance(value, bool):
+                return value
             wanted = "true or false"
         else:
             whole = self.type == "integer"
             if self._in_range(value) and not (whole and value != math.floor(value)):
                 return int(value) if whole else float(value)
             low, high = ("above", "and below") if self.exclusive else ("from", "to")
-            wanted = f"a {'whole ' * whole}number {low} {self.least:,} {high} {self.most:,}"
+            kind = "a whole number" if whole else "a number"
+            wanted = f"{kind} {low} {self.least:,} {high} {self.most:,}"
         raise InputError("invalid_option", f"{name} must be {wanted}, not {value!r:.100}.")
 
     def _in_range(self, value: Any) -> bool:
@@ -61,6 +93,21 @@ class Option:
         if self.exclusive:
             return bool(self.least < number < self.most)
         return bool(self.least <= number <= self.most)
+
+
+def _written(value: Any) -> str:
+    """A default as a user would type it."""
+    return f"{value:g}" if isinstance(value, float) else str(value).lower()
+
+
+def declared(option: Option) -> Any:
+    """A field of a dataclass that users set by this option."""
+    return field(default=option.default, metadata={"option": option})
+
+
+def options_of(record: type[Any]) -> dict[str, Option]:
+    """The options that a dataclass declares, by name."""
+    return {each.name: each.metadata["option"] for each in fields(record) if each.metadata}
 
 
 def check_options(group: str, given: object, options: Mapping[str, Option]) -> dict[str, Any]:

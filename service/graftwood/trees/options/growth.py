@@ -5,61 +5,90 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from graftwood.errors import InputError
-from graftwood.trees.options.declaration import Option, check_options
-
-ALGORITHMS: dict[str, dict[str, Any]] = {
-    "c45": {"criterion": "gain_ratio", "min_cases": 2, "thresholds": "observed"},
-    "id3": {"criterion": "gain", "min_cases": 1, "thresholds": "observed"},
-    "cart": {"criterion": "gini", "min_cases": 1, "thresholds": "midpoint"},
-}
-"""Each learner's defaults."""
-
-GROWTH_OPTIONS = {
-    "algorithm": Option("string", "The learner. Default c45.", tuple(ALGORITHMS)),
-    "criterion": Option(
-        "string",
-        "What chooses a test. Default gain_ratio for c45, gain for id3, gini for cart.",
-        ("gain_ratio", "gain", "gini"),
-    ),
-    "min_cases": Option(
-        "integer",
-        "The cases that two branches of a test must have. Default 2 for c45, else 1.",
-        least=1,
-    ),
-    "subsets": Option("boolean", "Let c45 group a category's values into fewer branches."),
-    "thresholds": Option(
-        "string",
-        "Cut at a value seen in training, or halfway between two. Default midpoint for cart.",
-        ("observed", "midpoint"),
-    ),
-    "max_depth": Option("integer", "The most tests on the way to a leaf. Default no limit."),
-    "min_gain": Option("number", "A node stays a leaf if its best test gains less. Default 0."),
-    "missing": Option(
-        "string",
-        "A case with no value takes every branch in part (default), or the commonest value's.",
-        ("fractional", "most_common"),
-    ),
-}
+from graftwood.trees.options.declaration import Option, check_options, declared, options_of
 
 
 @dataclass(frozen=True)
 class Growth:
-    algorithm: str
-    criterion: str
-    min_cases: int
-    thresholds: str
-    subsets: bool = False
-    max_depth: int | None = None
-    min_gain: float = 0.0
-    missing: str = "fractional"
+    """The growth options, each with its value. To add an option, declare a field here.
+
+    A value must be hashable, since recipes with equal growth share one grown tree.
+    """
+
+    algorithm: str = declared(
+        Option("string", "The learner.", ("c45", "id3", "cart"), default="c45")
+    )
+    criterion: str = declared(
+        Option(
+            "string",
+            "What chooses a test.",
+            ("gain_ratio", "gain", "gini"),
+            default="gain_ratio",
+            default_for={"id3": "gain", "cart": "gini"},
+        )
+    )
+    min_cases: int = declared(
+        Option(
+            "integer",
+            "The cases that two branches of a test must have.",
+            least=1,
+            default=2,
+            default_for={"id3": 1, "cart": 1},
+        )
+    )
+    thresholds: str = declared(
+        Option(
+            "string",
+            "Cut at a value seen in training, or halfway between two.",
+            ("observed", "midpoint"),
+            default="observed",
+            default_for={"cart": "midpoint"},
+        )
+    )
+    subsets: bool = declared(
+        Option(
+            "boolean",
+            "Group a category's values into fewer branches.",
+            default=False,
+            owners=("c45",),
+        )
+    )
+    max_depth: int | None = declared(
+        Option("integer", "The most tests on the way to a leaf. By default, no limit.")
+    )
+    min_gain: float = declared(
+        Option("number", "A node stays a leaf if its best test gains less.", default=0.0)
+    )
+    missing: str = declared(
+        Option(
+            "string",
+            "A case with no value takes every branch in part, or the commonest value's.",
+            ("fractional", "most_common"),
+            default="fractional",
+        )
+    )
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
+GROWTH_OPTIONS = options_of(Growth)
+
+ALGORITHMS: dict[str, dict[str, Any]] = {
+    algorithm: {
+        name: option.default_with(algorithm)
+        for name, option in GROWTH_OPTIONS.items()
+        if option.default_for
+    }
+    for algorithm in GROWTH_OPTIONS["algorithm"].choices
+}
+"""Each learner's defaults, for the options whose default depends on the learner."""
+
+
 def parse_growth(given: Mapping[str, Any] | None) -> Growth:
+    """Check a request's `growth`, and fill in the learner's defaults."""
     options = check_options("growth", given, GROWTH_OPTIONS)
-    algorithm = options.setdefault("algorithm", "c45")
+    algorithm = options.get("algorithm", Growth.algorithm)
     growth = Growth(**ALGORITHMS[algorithm] | options)
     if (growth.criterion == "gini") != (algorithm == "cart"):
         raise InputError(
@@ -67,6 +96,10 @@ def parse_growth(given: Mapping[str, Any] | None) -> Growth:
             f"growth.criterion {growth.criterion} does not go with the algorithm {algorithm}: "
             "cart uses gini, and the others gain or gain_ratio.",
         )
-    if growth.subsets and algorithm != "c45":
-        raise InputError("invalid_option", f"growth.subsets goes with c45, not with {algorithm}.")
+    for name, value in options.items():
+        option = GROWTH_OPTIONS[name]
+        # Stored options list every default, and must be accepted when they are sent back.
+        if not option.belongs_to(algorithm) and value != option.default_with(algorithm):
+            detail = f"growth.{name} goes with {' or '.join(option.owners)}, not with {algorithm}."
+            raise InputError("invalid_option", detail)
     return growth

@@ -8,44 +8,54 @@ from graftwood.errors import InputError
 from graftwood.trees.options.declaration import Option, check_options
 from graftwood.trees.options.growth import Growth
 
-METHODS: dict[str, dict[str, Any]] = {
-    "ebp": {"confidence": 0.25, "grafting": True, "bound": "c45"},
-    "pep": {},
-    "ccp": {"alpha": None, "one_standard_error": False},
-    "rep": {},
-    "mep": {"prior_weight": 2.0},
-    "cvp": {"critical_value": None},
-    "none": {},
-}
-"""Each pruner's options, with their defaults."""
-
-DEFAULT_METHOD = {"c45": "ebp", "id3": "none", "cart": "ccp"}
+METHOD = Option(
+    "string",
+    "The pruner.",
+    ("ebp", "pep", "ccp", "rep", "mep", "cvp", "none"),
+    default="ebp",
+    default_for={"id3": "none", "cart": "ccp"},
+)
 
 PRUNING_OPTIONS = {
-    "method": Option(
-        "string", "The pruner. Default ebp for c45, none for id3, ccp for cart.", tuple(METHODS)
-    ),
+    "method": METHOD,
     "confidence": Option(
-        "number", "ebp: lower values prune more. Default 0.25.", most=1, exclusive=True
+        "number", "Lower values prune more.", most=1, exclusive=True, default=0.25, owners=("ebp",)
     ),
-    "grafting": Option("boolean", "ebp: let a test's largest branch replace it. Default true."),
+    "grafting": Option(
+        "boolean", "Let a test's largest branch replace it.", default=True, owners=("ebp",)
+    ),
     "bound": Option(
         "string",
-        "ebp: how a leaf's error rate is bounded. Default c45.",
+        "How a leaf's error rate is bounded.",
         ("c45", "exact", "wilson"),
+        default="c45",
+        owners=("ebp",),
     ),
-    "alpha": Option("number", "ccp: the price of a leaf. Default chosen by cross-validation."),
+    "alpha": Option(
+        "number", "The price of a leaf. By default, cross-validation chooses it.", owners=("ccp",)
+    ),
     "one_standard_error": Option(
-        "boolean", "ccp without alpha: take the smallest tree within a standard error of the best."
+        "boolean",
+        "Without alpha, take the smallest tree within a standard error of the best.",
+        default=False,
+        owners=("ccp",),
     ),
-    "prior_weight": Option("number", "mep: higher values prune more. Default 2."),
-    "critical_value": Option("number", "cvp: the gain that a test must reach. Required."),
+    "prior_weight": Option("number", "Higher values prune more.", default=2.0, owners=("mep",)),
+    "critical_value": Option(
+        "number", "The gain that a test must reach. Required.", owners=("cvp",)
+    ),
 }
+
+METHODS: dict[str, dict[str, Any]] = {
+    method: {name: each.default for name, each in PRUNING_OPTIONS.items() if method in each.owners}
+    for method in METHOD.choices
+}
+"""Each pruner's options, with their defaults."""
 
 
 @dataclass(frozen=True)
 class Pruning:
-    """`options` holds every option of `method`, and no other."""
+    """A pruner and its settings. `options` holds every option of `method`, and no other."""
 
     method: str
     options: Mapping[str, Any]
@@ -55,11 +65,12 @@ class Pruning:
 
 
 def parse_pruning(given: Mapping[str, Any] | None, growth: Growth) -> Pruning:
+    """Check a request's `pruning`, and fill in the pruner's defaults."""
     options = check_options("pruning", given, PRUNING_OPTIONS)
-    method = options.pop("method", DEFAULT_METHOD[growth.algorithm])
+    method = options.pop("method", METHOD.default_with(growth.algorithm))
     for name in options:
         if name not in METHODS[method]:
-            owner = next(other for other, names in METHODS.items() if name in names)
+            owner = " or ".join(PRUNING_OPTIONS[name].owners)
             detail = f"pruning.{name} belongs to the method {owner}, not to {method}."
             raise InputError("invalid_option", detail)
     if method == "cvp" and not options:

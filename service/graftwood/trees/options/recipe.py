@@ -6,25 +6,28 @@ from typing import Any
 
 from graftwood.errors import InputError
 from graftwood.trees.decision import by_class, parse_decision
-from graftwood.trees.options.declaration import Option
+from graftwood.trees.options.declaration import Option, declared, options_of
 from graftwood.trees.options.growth import Growth, parse_growth
 from graftwood.trees.options.pruning import Pruning, parse_pruning
 
 ClassWeights = str | Mapping[str, float] | None
 
 CLASS_WEIGHT = Option("number", "", exclusive=True)
-SEED = Option("integer", "Settles which cases fall in which fold. Default 0.", most=2**63 - 1)
+SEED = Option("integer", "Settles which cases fall in which fold.", most=2**63 - 1, default=0)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`class_weights` and `decision` are JSON. Their class names are resolved in training."""
+    """The checked options of one training.
+
+    `class_weights` and `decision` are JSON, whose class names are resolved in training.
+    """
 
     growth: Growth
     pruning: Pruning
     class_weights: ClassWeights = None
     decision: Mapping[str, Any] | None = None
-    seed: int = 0
+    seed: int = declared(SEED)
 
     @property
     def sets_aside(self) -> bool:
@@ -44,23 +47,32 @@ class Recipe:
             "pruning": self.pruning.as_dict(),
             "class_weights": self.class_weights,
             "decision": self.decision,
-            "seed": self.seed,
+            **{name: getattr(self, name) for name in RECIPE_OPTIONS},
         }
+
+
+RECIPE_OPTIONS = options_of(Recipe)
+"""The options that stand at the top of a request, outside `growth` and `pruning`."""
 
 
 def parse_recipe(given: Mapping[str, Any], classes: Sequence[str] | None = None) -> Recipe:
     """Read a recipe's keys, and no others. Without `classes`, any text passes for a class."""
-    weights, decision, seed = given.get("class_weights"), given.get("decision"), given.get("seed")
+    weights, decision = given.get("class_weights"), given.get("decision")
     if classes is None:
         classes = [*_names(weights, 1), *_names(decision, 3)]
     growth = parse_growth(given.get("growth"))
     decided = parse_decision(decision, classes)
+    declared_values = {
+        name: option.check(name, given[name])
+        for name, option in RECIPE_OPTIONS.items()
+        if given.get(name) is not None
+    }
     return Recipe(
         growth,
         parse_pruning(given.get("pruning"), growth),
         parse_class_weights(weights, classes),
         decided.as_dict() if decided else None,
-        0 if seed is None else SEED.check("seed", seed),
+        **declared_values,
     )
 
 

@@ -8,8 +8,10 @@ from flask import Blueprint, render_template, request
 from graftwood.datasets import stored
 from graftwood.ingest.options import CHOICES, COLUMN_TYPES
 from graftwood.registry import datasets, models
+from graftwood.trees.options.comparison import FOLDS
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import METHODS, PRUNING_OPTIONS
+from graftwood.trees.options.recipe import RECIPE_OPTIONS
 from graftwood.web.access import requires
 from graftwood.web.context import service, transaction
 
@@ -45,6 +47,8 @@ def show_dataset(dataset_id: str) -> str:
         growth=GROWTH_OPTIONS,
         pruning=PRUNING_OPTIONS,
         methods=METHODS,
+        recipe=RECIPE_OPTIONS,
+        folds=FOLDS,
     )
 
 

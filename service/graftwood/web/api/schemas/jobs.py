@@ -11,6 +11,7 @@ from graftwood.trees.options.comparison import FOLDS, METRIC
 from graftwood.trees.options.declaration import Option
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
+from graftwood.trees.options.recipe import SEED
 from graftwood.web.api.downloads import MEDIA_TYPES
 from graftwood.web.api.schemas.common import PageQuerySchema, Text, about, version_number
 from graftwood.web.api.schemas.predictions import FailureSchema
@@ -19,12 +20,13 @@ PRUNING_DATASET = about("rep: a dataset to prune by, new to the tree.", example=
 
 
 def _option(option: Option, **more: Any) -> fields.Raw:
-    """The bare type, since `allow_none` adds null to it in the document."""
+    """A field for a declared option, which checks the value when the job is submitted."""
+    # The type is given bare, since `allow_none` adds null to it in the document.
     return fields.Raw(allow_none=True, metadata=option.json_schema() | {"type": option.type} | more)
 
 
 def _options(options: Mapping[str, Option], example: object, **more: Any) -> fields.Dict:
-    """The learner checks its own options, and describes them for the document."""
+    """A field for an object of declared options, such as `growth`."""
     properties = {name: option.json_schema() for name, option in options.items()}
     return fields.Dict(
         metadata={"properties": properties, "additionalProperties": False, "example": example},
@@ -56,7 +58,7 @@ class VersionRequestSchema(SubmissionSchema):
             example=None,
         ),
     )
-    folds = _option(FOLDS, **about("Cross-validate in this many folds.", example=10))
+    folds = _option(FOLDS, example=10)
     test_dataset = Text(allow_none=True, metadata=about("A dataset to evaluate on.", example=None))
 
 
@@ -70,7 +72,12 @@ class DataRequestSchema(VersionRequestSchema):
     class_weights = fields.Raw(
         allow_none=True, metadata=about("`balanced`, or a weight by class.", example=None)
     )
-    seed = fields.Integer(strict=True, allow_none=True, validate=validate.Range(0, 2**32 - 1))
+    seed = fields.Integer(
+        strict=True,
+        allow_none=True,
+        validate=validate.Range(SEED.least, SEED.most),
+        metadata=about(SEED.description),
+    )
 
 
 class TrainRequestSchema(DataRequestSchema):

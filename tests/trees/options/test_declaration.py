@@ -1,0 +1,56 @@
+"""One declaration gives an option's check, help, flag and place in the API's schema."""
+
+import subprocess
+import sys
+
+import pytest
+from marshmallow import ValidationError
+
+from graftwood.cli.commands import trees as commands
+from graftwood.errors import InputError
+from graftwood.trees.exports.formats import FORMATS
+from graftwood.trees.options.declaration import Option, check_options
+from graftwood.trees.options.growth import GROWTH_OPTIONS
+from graftwood.trees.options.pruning import PRUNING_OPTIONS
+from graftwood.trees.options.recipe import parse_recipe
+from graftwood.web.api.schemas.jobs import TrainRequestSchema
+
+
+def test_the_help_names_the_owners_and_the_defaults():
+    assert PRUNING_OPTIONS["confidence"].description.endswith("Only for ebp. Default 0.25.")
+    assert GROWTH_OPTIONS["thresholds"].description.endswith("Default observed; midpoint for cart.")
+
+
+def test_another_learners_option_is_refused_unless_it_has_its_default():
+    recipe = parse_recipe({"growth": {"algorithm": "cart"}})
+    assert parse_recipe(recipe.as_dict()) == recipe
+    with pytest.raises(InputError, match="subsets goes with c45, not with cart"):
+        parse_recipe({"growth": {"algorithm": "cart", "subsets": True}})
+
+
+def test_an_object_is_checked_by_its_own_parser():
+    option = Option("object", "Pairs.", parse=lambda name, value: (name, *value.items()))
+    assert check_options("a", {"b": {"c": 1}}, {"b": option}) == {"b": ("a.b", ("c", 1))}
+    assert option.json_schema() == {"type": ["object", "null"], "description": "Pairs."}
+
+
+def test_the_largest_seed_is_the_same_over_http_and_locally():
+    largest, too_large = ({"dataset": "d", "seed": seed} for seed in (2**63 - 1, 2**63))
+    assert parse_recipe(TrainRequestSchema().load(largest)).seed == 2**63 - 1
+    with pytest.raises(ValidationError, match="seed"):
+        TrainRequestSchema().load(too_large)
+    with pytest.raises(InputError, match="seed"):
+        parse_recipe(too_large)
+
+
+def test_the_flags_follow_the_declarations():
+    flags = {each.name: each for each in (*commands.train.params, *commands.export.params)}
+    assert flags["prune"].help == PRUNING_OPTIONS["method"].description
+    assert flags["algorithm"].metavar == f"[{'|'.join(GROWTH_OPTIONS['algorithm'].choices)}]"
+    assert set(flags["format"].type.choices) == set(FORMATS)
+    assert set(commands.SETTABLE) == {*parse_recipe({}).as_dict(), "weight"}
+
+
+def test_the_command_loads_the_declarations_without_numpy():
+    check = "import sys, graftwood.cli; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", check], check=True)
