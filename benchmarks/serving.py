@@ -2,7 +2,7 @@
 
     python benchmarks/serving.py [--rounds 5] [--seconds 2]
 
-Needs Linux, two cores and wrk. docs/serving-speed.md gives the method.
+Needs Linux, two cores and wrk. docs/performance.md gives the method.
 """
 
 import argparse
