@@ -18,7 +18,10 @@ NOTICE = "Compiling the learner, which takes up to a minute, once. Only training
 
 
 def prepare_kernels(say: Callable[[str], None]) -> None:
-    """`say` is told if there is a wait, and when it is over."""
+    """Make this process ready to train.
+
+    `say` is told if there is a wait, and when it is over.
+    """
     if _load_cached():
         return
     say(NOTICE)
@@ -34,7 +37,10 @@ class _NotCachedError(Exception):
 
 
 class _RefuseToCompile(event.Listener):  # type: ignore[misc]
-    """Only Numba knows all that its cache depends on, and it announces every miss."""
+    """Raises when Numba starts to compile, which shows that the cache lacks a kernel.
+
+    Only Numba knows all that its cache depends on, and it announces every miss.
+    """
 
     def on_start(self, _: object) -> None:
         raise _NotCachedError
@@ -53,7 +59,10 @@ def _load_cached() -> bool:
 
 
 def _compile() -> None:
-    """Numba compiles on one thread, so a second process does pruning while this does growing."""
+    """Fill the cache.
+
+    Numba compiles on one thread, so a second process does pruning while this does growing.
+    """
     code = "from graftwood.jobs.compiling import compile_pruning; compile_pruning()"
     with subprocess.Popen([sys.executable, "-P", "-c", code]):
         training.grow_for(_table(), parse_recipe({}))

@@ -1,7 +1,7 @@
-"""A tree as if-then rules, with the repeated tests on a feature merged."""
+"""The conditions on a tree's branches: one at a time, or merged along a path into a rule."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from graftwood.trees.dates import format_date
 from graftwood.trees.kernels.constants import THRESHOLD
@@ -11,14 +11,20 @@ from graftwood.trees.tree import Tree
 
 @dataclass(frozen=True)
 class Condition:
-    """A number or date lies `above` one bound and `up_to` another; a category is among `values`."""
+    """What a row's value of one feature must be to take a branch, or a path of them.
+
+    A number or date lies `above` one bound and `up_to` another. A category is among `values`,
+    which a table's cells give as `codes`.
+    """
 
     feature: Feature
     above: float | None = None
     up_to: float | None = None
     values: tuple[str, ...] | None = None
+    codes: tuple[int, ...] = field(default=(), compare=False)
 
     def bound(self, threshold: float) -> str:
+        """A threshold as people write it: a date, or a number without a needless ".0"."""
         return str(show_threshold(self.feature, threshold)).removesuffix(".0")
 
     def test(self) -> str:
@@ -34,11 +40,11 @@ class Condition:
 
 
 def condition_of(tree: Tree, child: int) -> Condition:
-    """What leads to a node from its parent."""
+    """What leads to a node from its parent. Read a branch through this, not from the arrays."""
     parent = tree.parent[child]
     feature, threshold = tree.features[tree.feature[parent]], float(tree.threshold[parent])
     if tree.test[parent] != THRESHOLD:
-        return Condition(feature, values=tuple(feature.values[v] for v in tree.group(child)))
+        return _among(feature, tree.group(child).tolist())
     if child == parent + 1:
         return Condition(feature, up_to=threshold)
     return Condition(feature, above=threshold)
@@ -62,19 +68,26 @@ def all_conditions(tree: Tree) -> Iterator[list[Condition]]:
         yield list(by_depth[-1].values())
 
 
+def _among(feature: Feature, codes: list[int]) -> Condition:
+    values = tuple(feature.values[code] for code in codes)
+    return Condition(feature, values=values, codes=tuple(codes))
+
+
 def _with(merged: dict[str, Condition], step: Condition) -> dict[str, Condition]:
     earlier = merged.get(step.feature.name)
     return merged | {step.feature.name: _both(earlier, step) if earlier else step}
 
 
 def _both(first: Condition, second: Condition) -> Condition:
+    """The condition that holds where two on the same feature both do."""
     if first.values is not None:
-        allowed = set(second.values or ())
-        return replace(first, values=tuple(v for v in first.values if v in allowed))
+        allowed = set(second.codes)
+        return _among(first.feature, [code for code in first.codes if code in allowed])
     lows = [x for x in (first.above, second.above) if x is not None]
     highs = [x for x in (first.up_to, second.up_to) if x is not None]
     return replace(first, above=max(lows, default=None), up_to=min(highs, default=None))
 
 
 def show_threshold(feature: Feature, threshold: float) -> float | str:
+    """A threshold as JSON has it: a number, or a date in ISO 8601."""
     return format_date(threshold) if feature.type == "date" else float(threshold)

@@ -1,30 +1,133 @@
-"""The training cases that reach a node."""
+"""Sending rows down a tree as training does, to count them or to see which reach a node.
+
+Prediction shares a row with a missing value by the tree's stored counts. Here it is shared by the
+rows in hand, so the stored counts play no part.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from graftwood.trees.kernels.constants import THRESHOLD
-from graftwood.trees.table import Table
+from graftwood.trees.conditions import Condition, condition_of
+from graftwood.trees.kernels.constants import TIE
+from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import Tree
+from graftwood.trees.weighting import true_counts, weigh_cases
+
+
+class Portion(NamedTuple):
+    """Some of a table's rows, in rising order, and the weight that each has at a node."""
+
+    rows: Ints
+    weights: Floats
+
+    def take(self, places: Ints) -> "Portion":
+        return Portion(self.rows[places], self.weights[places])
+
+
+class Branch(NamedTuple):
+    """What a test sends to a child: the rows with its values, and a share of those with none."""
+
+    child: int
+    known: Portion
+    unknown: Portion
+    share: float
+
+    def portion(self) -> Portion:
+        """Both together. They are kept apart until needed, so that siblings share one `unknown`."""
+        if not len(self.unknown.rows) or not self.share:
+            return self.known
+        rows = np.concatenate([self.known.rows, self.unknown.rows])
+        weights = np.concatenate([self.known.weights, self.unknown.weights * self.share])
+        order = np.argsort(rows, kind="stable")
+        return Portion(rows, weights).take(order[weights[order] > 0])
+
+
+def count_rows(tree: Tree, table: Table) -> Tree:
+    """The tree with the true counts of this table's rows. Its tests and classes stay as they are.
+
+    - A row counts by its weight. The tree's class weights sway the shares of missing values, as
+      they did in growing, but are not in the counts.
+    - A row with a missing value is shared among the branches by their known weight, or equally if
+      they have none. Under `most_common` it goes whole to the recorded branch, else the heaviest.
+    - A row whose value has no branch stops at that test, as in predicting. It counts there and
+      above, so the children then hold less than their parent.
+    - A branch that no row reaches stays, with counts of zero. A tree document may not hold such a
+      node, so remove or refuse it before storing the tree.
+    """
+    _check_fit(tree, table)
+    counts = np.zeros((len(tree), len(tree.classes)))
+    everything = _all_rows(tree, table)
+    waiting = [Branch(0, everything, everything, share=0.0)]
+    while waiting:
+        branch = waiting.pop()
+        node, here = branch.child, branch.portion()
+        counts[node] = np.bincount(table.labels[here.rows], here.weights, len(tree.classes))
+        if len(here.rows) and not tree.is_leaf[node]:
+            waiting += _divide(tree, node, table, here)
+    return replace(tree, counts=true_counts(counts, tree.class_weights))
 
 
 def cases_at(tree: Tree, node: int, table: Table) -> Table:
-    """`table` holds the tree's training cases. Each comes with the weight that it has there."""
-    cases, weights = np.arange(len(table)), table.case_weights()
+    """The rows that `count_rows` sends to a node, as a learner sees them.
+
+    Each has the weight with which it arrives, multiplied by any class weight of the tree.
+    """
+    here = _all_rows(tree, table)
     for child in tree.path(node)[1:]:
-        parent = tree.parent[child]
-        cells = table.cells[tree.feature[parent], cases]
-        unknown = np.isnan(cells)
-        if tree.test[parent] != THRESHOLD:
-            own = np.isin(cells, tree.group(child))
-        else:
-            threshold = tree.threshold[parent]
-            own = cells <= threshold if child == parent + 1 else cells > threshold
-        if tree.common[tree.children(parent)].any():
-            share = float(tree.common[child])
-        else:
-            share = weights[own].sum() / weights[~unknown].sum()
-        weights = weights * np.where(unknown, share, own)
-        cases, weights = cases[weights > 0], weights[weights > 0]
-    return replace(table.take(cases), weights=weights)
+        branches = _divide(tree, int(tree.parent[child]), table, here)
+        here = next(branch for branch in branches if branch.child == child).portion()
+    return replace(table.take(here.rows), weights=here.weights)
+
+
+def _check_fit(tree: Tree, table: Table) -> None:
+    """Cells and labels are indexes, so a table that is coded otherwise would be misread."""
+    ours, theirs = ([(f.name, f.values) for f in each.features] for each in (tree, table))
+    if ours != theirs or tree.classes != table.classes:
+        raise ValueError("The table must have the tree's features, values and classes, in order.")
+
+
+def _all_rows(tree: Tree, table: Table) -> Portion:
+    return Portion(np.arange(len(table)), weigh_cases(table, tree.class_weights).case_weights())
+
+
+def _divide(tree: Tree, node: int, table: Table, here: Portion) -> list[Branch]:
+    """Divide the rows at a test among its children."""
+    children = tree.children(node).tolist()
+    cells = table.cells[tree.feature[node]][here.rows]
+    conditions = [condition_of(tree, child) for child in children]
+    known = [here.take(places) for places in _places_meeting(conditions, cells)]
+    unknown = here.take(np.isnan(cells).nonzero()[0])
+    shares = _shares(tree, children, known) if len(unknown.rows) else [0.0] * len(children)
+    return [
+        Branch(child, own, unknown, share)
+        for child, own, share in zip(children, known, shares, strict=True)
+    ]
+
+
+def _places_meeting(conditions: list[Condition], cells: Floats) -> list[Ints]:
+    """For each of one test's conditions, the places of the cells that meet it."""
+    if (threshold := conditions[0].up_to) is not None:
+        return [(cells <= threshold).nonzero()[0], (cells > threshold).nonzero()[0]]
+    # One sort, where a pass for each branch would be slow at a test with thousands of them.
+    no_branch = len(conditions)
+    branch_of = np.full(len(conditions[0].feature.values) + 1, no_branch)
+    for branch, condition in enumerate(conditions):
+        branch_of[list(condition.codes)] = branch
+    # Missing and unseen cells both look up -1, the extra place at the end.
+    branches = branch_of[np.fmax(cells, -1).astype(np.intp)]
+    ends = np.bincount(branches, minlength=no_branch).cumsum()[:no_branch]
+    return np.split(np.argsort(branches, kind="stable"), ends)[:no_branch]
+
+
+def _shares(tree: Tree, children: list[int], known: list[Portion]) -> list[float]:
+    """The part of a row with a missing value that each child gets."""
+    if tree.common[children].any():
+        return [float(tree.common[child]) for child in children]
+    weights = [float(portion.weights.sum()) for portion in known]
+    if tree.missing == "most_common":
+        heaviest = np.argmax(np.array(weights) >= max(weights) - TIE)
+        return [float(branch == heaviest) for branch in range(len(children))]
+    total = sum(weights)
+    return [weight / total if total else 1 / len(children) for weight in weights]

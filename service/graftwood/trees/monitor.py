@@ -8,7 +8,10 @@ class StoppedError(Exception):
 
 
 class Monitor:
-    """`progress` rises from 0 to 1. `stop` may be called from any thread."""
+    """Carries progress out of a computation, and a request to stop into it.
+
+    `progress` rises from 0 to 1. `stop` may be called from any thread.
+    """
 
     def __init__(self) -> None:
         # An array, so that a running kernel can poll it without the interpreter.

@@ -13,6 +13,8 @@ SMALL_CELLS = 100_000
 
 
 class SameThread(Executor):
+    """An executor that runs each call at once, for work too small for threads."""
+
     def submit(
         self,
         function: Callable[Arguments, Result],
@@ -26,7 +28,7 @@ class SameThread(Executor):
 
 
 def thread_count(cells: int, wanted: int | None = None) -> int:
-    """By default, one for each core that this process may use."""
+    """How many threads to use on a table: by default, one for each core that is available."""
     if wanted or cells < SMALL_CELLS:
         return wanted or 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

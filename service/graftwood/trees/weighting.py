@@ -12,7 +12,10 @@ from graftwood.trees.tree import Tree
 
 
 def resolve_weights(given: ClassWeights, table: Table) -> Floats | None:
-    """float64 (classes,). A class that is not listed, or has no case to balance, weighs 1."""
+    """The weight of each of the table's classes, from the option `class_weights`.
+
+    float64 (classes,). A class that is not listed, or has no case to balance, weighs 1.
+    """
     given = parse_class_weights(given, table.classes)
     if given is None:
         return None
@@ -25,7 +28,10 @@ def resolve_weights(given: ClassWeights, table: Table) -> Floats | None:
 
 
 def weigh_cases(table: Table, class_weights: Floats | None) -> Table:
-    """Test data may list further classes after the tree's. They weigh 1."""
+    """The table with each case's weight multiplied by that of its class.
+
+    Test data may list further classes after the tree's. They weigh 1.
+    """
     if class_weights is None:
         return table
     padded = np.append(class_weights, np.ones(len(table.classes) - len(class_weights)))
@@ -44,12 +50,19 @@ def true_view(weighted: Tree, class_weights: Floats | None) -> Tree:
     """The tree with true counts, and the cost decision that the class weights amount to."""
     if class_weights is None:
         return weighted
-    counts = weighted.counts / class_weights
-    whole = counts.round()  # nine cases should not come back as 8.999999999999998
-    counts = np.where(np.abs(counts - whole) <= TIE * whole, whole, counts)
+    counts = true_counts(weighted.counts, class_weights)
     costs = dict(zip(weighted.classes, class_weights.tolist(), strict=True))
     tree = replace(weighted, counts=counts, class_weights=class_weights)
     return with_decision(tree, Costs(weighted.classes, costs))
+
+
+def true_counts(weighted: Floats, class_weights: Floats | None) -> Floats:
+    """Take the class weights out of counts, float64 (nodes, classes)."""
+    if class_weights is None:
+        return weighted
+    counts = weighted / class_weights
+    whole = counts.round()  # nine cases should not come back as 8.999999999999998
+    return np.where(np.abs(counts - whole) <= TIE * whole, whole, counts)
 
 
 def with_decision(tree: Tree, decision: Decision | None) -> Tree:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
+from graftwood.trees.growing.learners import LEARNERS
+from graftwood.trees.options.growth import ALGORITHMS
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature, Table
@@ -64,3 +66,7 @@ def test_cart_equals_scikit_learn(seed):
     assert ours.feature.tolist() == np.maximum(nodes.feature, -1).tolist()
     assert ours.threshold[tests].tolist() == nodes.threshold[tests].tolist()
     assert np.allclose(Predictor(ours).predict(cells).probabilities, theirs.predict_proba(cells.T))
+
+
+def test_every_algorithm_that_may_be_asked_for_has_a_learner():
+    assert LEARNERS.keys() == ALGORITHMS.keys()

@@ -243,7 +243,7 @@ def test_cross_validation_can_be_stopped():
     monitor.stop()
     with pytest.raises(StoppedError):
         prune_again(grown, cart, monitor)
-    assert "validation" not in grown.shared
+    assert "validation" not in grown.cache
 
 
 def test_each_step_of_the_path_is_the_tree_that_its_options_give():

@@ -1,1 +1,1 @@
-"""The learners, which grow a tree from a table."""
+"""Growing a tree from a table. `learners` is the table of the algorithms."""

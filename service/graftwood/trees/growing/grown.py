@@ -8,7 +8,7 @@ import numpy as np
 
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.folds import stratified_folds
-from graftwood.trees.growing.greedy.grow import grow
+from graftwood.trees.growing.learners import grow_tree
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
 from graftwood.trees.options.recipe import Recipe
@@ -19,21 +19,27 @@ from graftwood.trees.weighting import resolve_weights, true_view, weigh_cases, w
 
 @dataclass(frozen=True, eq=False)
 class Grown:
-    """`tree` was grown on the `cases` of `table`. It has true counts, and no decision but the one
-    that its class weights imply. Pruners keep in `shared` what their next call can use again."""
+    """An unpruned tree, and what a pruner may need to know of how it was grown.
+
+    `tree` was grown on the `cases` of `table`. It has true counts, and no decision but the one
+    that its class weights imply. Pruners keep in `cache` what their next call can use again.
+    """
 
     tree: Tree
     table: Table
     cases: Ints
     growth: Growth
     seed: int
-    shared: dict[str, Any] = field(default_factory=dict, repr=False)
+    cache: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def from_stored(
         cls, tree: Tree, table: Table, recipe: Recipe, cases: Ints | None = None
     ) -> Self:
-        """`table` is the whole training table, and `cases` those grown on (default all)."""
+        """Make a stored unpruned tree ready to be pruned again.
+
+        `table` is the whole training table, and `cases` those grown on (default all).
+        """
         plain = replace(true_view(weighted_view(tree), tree.class_weights), estimate=Estimate())
         cases = np.arange(len(table)) if cases is None else np.asarray(cases)
         return cls(plain, table, cases, recipe.growth, recipe.seed)
@@ -64,5 +70,5 @@ def grow_for(
     if recipe.sets_aside and not all_cases:
         cases = np.flatnonzero(stratified_folds(table.labels, 3, recipe.seed) < 2)
         part = table.take(cases)
-    tree = true_view(grow(weigh_cases(part, weights), recipe.growth, monitor), weights)
+    tree = grow_tree(part, recipe.growth, weights, monitor or Monitor())
     return Grown(tree, table, cases, recipe.growth, recipe.seed)

@@ -11,7 +11,7 @@ from graftwood.trees.table import Floats, Table
 def place_thresholds(
     table: Table, feature: int, low: Floats, high: Floats, growth: Growth
 ) -> Floats:
-    """Each lies from `low` up to, but not including, `high`."""
+    """The thresholds of a feature's cuts, each from `low` up to, but not including, `high`."""
     middle = low / 2 + high / 2  # halved first, so that nothing overflows
     if growth.thresholds == "observed":
         limit = np.minimum(middle + (high * TIE - low * TIE), np.nextafter(high, -np.inf))
@@ -24,7 +24,8 @@ def place_thresholds(
 def _largest_values(column: Floats, limits: Floats) -> Floats:
     """For each limit, the column's largest value that is not above it."""
     distinct, places = np.unique(limits, return_inverse=True)
-    padded, largest = np.full((2, 2 ** len(distinct).bit_length()), [[np.inf], [-np.inf]])
+    size = 2 ** len(distinct).bit_length()  # the kernel's binary search needs a power of two
+    padded, largest = np.full(size, np.inf), np.full(size, -np.inf)
     padded[: len(distinct)] = distinct
     largest_up_to(np.require(column, float, ["C", "W"]), padded, largest, np.empty(256, np.int64))
     return np.maximum.accumulate(largest)[places]

@@ -9,7 +9,7 @@ from graftwood.trees.table import Ints
 from graftwood.trees.tree import Tree
 
 # A departure is this many rows at the test, this large a shift, and this many standard errors.
-FEWEST_ROWS, LEAST_SHIFT, LEAST_SCORE = 30, 0.1, 3.5
+FEWEST_ROWS, LEAST_SHIFT, LEAST_STANDARD_ERRORS = 30, 0.1, 3.5
 
 
 def arrivals(tree: Tree, ends: Mapping[str, int]) -> Ints:
@@ -31,7 +31,7 @@ def departures(tree: Tree, arrived: Ints) -> list[dict[str, Any]]:
     error = np.sqrt(np.maximum(pooled * (1 - pooled), 0) * (1 / np.maximum(rows, 1) + 1 / cases))
     shift = np.abs(live - trained)
     found = np.flatnonzero(
-        (rows >= FEWEST_ROWS) & (shift >= np.maximum(LEAST_SHIFT, LEAST_SCORE * error))
+        (rows >= FEWEST_ROWS) & (shift >= np.maximum(LEAST_SHIFT, LEAST_STANDARD_ERRORS * error))
     )
     return [
         {

@@ -3,7 +3,6 @@
 from typing import Any
 
 from graftwood.trees.conditions import condition_of, conditions
-from graftwood.trees.kernels.constants import THRESHOLD
 from graftwood.trees.tree import Tree
 
 MOST_CHANGES = 100
@@ -44,6 +43,7 @@ def structural_changes(before: Tree, after: Tree) -> dict[str, Any]:
 
 
 def _change(before: Tree, old: int | None, after: Tree, new: int | None) -> str | None:
+    """How two nodes in the same place differ, if they do. None stands for an absent node."""
     if old is None or new is None:
         return "branch_added" if old is None else "branch_removed"
     if before.is_leaf[old] != after.is_leaf[new]:
@@ -57,6 +57,7 @@ def _change(before: Tree, old: int | None, after: Tree, new: int | None) -> str 
 
 
 def _branches(tree: Tree, node: int) -> dict[object, int]:
+    """A test's children, keyed by their conditions so that two trees' branches can be matched."""
     steps = {child: condition_of(tree, child) for child in tree.children(node).tolist()}
     return {(s.above, s.up_to, frozenset(s.values or ())): child for child, s in steps.items()}
 
@@ -74,7 +75,7 @@ def _describe(tree: Tree, node: int | None) -> dict[str, Any] | None:
         return None
     test = None
     if not tree.is_leaf[node]:
-        is_cut = tree.test[node] == THRESHOLD
-        test = str(condition_of(tree, node + 1)) if is_cut else _feature(tree, node)
+        first = condition_of(tree, node + 1)
+        test = str(first) if first.values is None else first.feature.name
     leaves = int(tree.is_leaf[node : tree.end[node]].sum())
     return {"node": node, "class": tree.classes[tree.label[node]], "test": test, "leaves": leaves}

@@ -2,14 +2,17 @@
 
 from typing import Any
 
-from graftwood.trees.conditions import show_threshold
-from graftwood.trees.kernels.constants import TESTS, THRESHOLD
+from graftwood.trees.conditions import condition_of, show_threshold
+from graftwood.trees.kernels.constants import TESTS
 from graftwood.trees.predictor import Prediction
 from graftwood.trees.tree import Tree
 
 
 def explain(tree: Tree, prediction: Prediction) -> dict[str, Any]:
-    """`path` is the way that all the deciding nodes share; each has the rest of its own."""
+    """Say how the tree came to one prediction.
+
+    `path` is the way that all the deciding nodes share; each has the rest of its own.
+    """
     paths = [tree.path(node) for node, _ in prediction.shares]
     # In pre-order, what the first and the last have in common, all have.
     shared = sum(a == b for a, b in zip(paths[0], paths[-1], strict=False))
@@ -30,21 +33,22 @@ def explain(tree: Tree, prediction: Prediction) -> dict[str, Any]:
 
 def branch(tree: Tree, child: int) -> dict[str, Any]:
     """The test that leads to a node, as data and in words."""
-    node = int(tree.parent[child])
-    feature, test = tree.features[tree.feature[node]], tree.test[node]
-    step: dict[str, Any] = {"node": node, "feature": feature.name, "test": TESTS[test]}
-    if test == THRESHOLD:
-        step["operator"] = "<=" if child == node + 1 else ">"
-        step["threshold"] = show_threshold(feature, tree.threshold[node])
-        shown = str(step["threshold"]).removesuffix(".0")
-    else:
-        values = step["values"] = [feature.values[value] for value in tree.group(child)]
-        step["operator"] = "=" if len(values) == 1 else "in"
-        shown = values[0] if len(values) == 1 else f"{{{', '.join(values)}}}"
-    return step | {"child": child, "text": f"{feature.name} {step['operator']} {shown}"}
+    node, condition = int(tree.parent[child]), condition_of(tree, child)
+    feature, test = condition.feature, TESTS[tree.test[node]]
+    step: dict[str, Any] = {"node": node, "feature": feature.name, "test": test}
+    for operator, threshold in (("<=", condition.up_to), (">", condition.above)):
+        if threshold is not None:
+            step |= {"operator": operator, "threshold": show_threshold(feature, threshold)}
+            text = f"{feature.name} {operator} {condition.bound(threshold)}"
+    if condition.values is not None:
+        operator = "=" if len(condition.values) == 1 else "in"
+        step |= {"values": list(condition.values), "operator": operator}
+        text = str(condition)
+    return step | {"child": child, "text": text}
 
 
 def evidence(tree: Tree, node: int) -> dict[str, Any]:
+    """What the training cases say about a node's answer."""
     cases, errors = float(tree.weight[node]), float(tree.errors[node])
     return {
         "class": tree.classes[tree.label[node]],

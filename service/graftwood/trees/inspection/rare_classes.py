@@ -20,9 +20,10 @@ def never_predicted(tree: Tree) -> list[str]:
     )
     if len(lost) > MOST_NAMED:
         named += f" and {len(lost) - MOST_NAMED:,} more"
-    subject, them = (
-        (f"class {named} is", "it") if len(lost) == 1 else (f"classes {named} are", "them")
-    )
+    if len(lost) == 1:
+        subject, them = f"class {named} is", "it"
+    else:
+        subject, them = f"classes {named} are", "them"
     if tree.class_weights is not None:
         remedy = f"give {them} more weight in class_weights, prune less, or change the decision"
     elif len(tree) == 1:

@@ -17,7 +17,7 @@ def estimate(weight: float, errors: float, bound: int, confidence: float, z: flo
     if bound == EXACT:
         return weight * binomial_limit(weight, errors, confidence)
     if bound == WILSON:
-        return weight * score_limit(weight, errors, z)
+        return weight * wilson_limit(weight, errors, z)
     if errors >= 0.9999:
         return errors + extra_errors(weight, errors, z)
     at_none = weight * (1.0 - math.pow(confidence, 1.0 / weight))
@@ -30,10 +30,10 @@ def extra_errors(weight: float, errors: float, z: float) -> float:
     """What C4.5 adds to one error or more: the score limit, with a continuity correction."""
     if errors + 0.5 >= weight - 1e-9:
         return 0.67 * (weight - errors)
-    return weight * score_limit(weight, errors + 0.5, z) - errors
+    return weight * wilson_limit(weight, errors + 0.5, z) - errors
 
 
-def score_limit(weight: float, errors: float, z: float) -> float:
+def wilson_limit(weight: float, errors: float, z: float) -> float:
     """The upper Wilson score limit of the error rate."""
     spread = z * math.sqrt(max(errors * (1.0 - errors / weight), 0.0) + z * z / 4.0)
     return (errors + z * z / 2.0 + spread) / (weight + z * z)

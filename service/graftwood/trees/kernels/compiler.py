@@ -25,6 +25,7 @@ OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 @cache
 def cache_folder(*folders: Path) -> Path:
+    """Where to cache kernels that may call the modules in these folders."""
     digest = hashlib.sha256()
     for path in sorted({path for folder in folders for path in folder.glob("*.py")}):
         digest.update(path.read_bytes())

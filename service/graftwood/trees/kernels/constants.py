@@ -1,13 +1,13 @@
 """Figures that the kernels and the code around them share."""
 
 TIE = 1e-9
-"""Scores or weights this close are equal, so that no tree depends on the order of a sum."""
+"""Gains or weights this close are equal, so that no tree depends on the order of a sum."""
 
 EPSILON = 0.001
 """C4.5's allowance in choosing a test and in collapsing a subtree."""
 
 POSITIVE = 0x7FFFFFFF
-"""Masking an index with this tells the compiler that it is not negative."""
+"""Masking an index with this tells the compiler that it is not negative, which saves a check."""
 
 LEAF, THRESHOLD, VALUE, SUBSET = range(4)
 TESTS = ("leaf", "threshold", "value", "subset")

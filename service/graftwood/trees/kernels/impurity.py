@@ -30,6 +30,7 @@ def term(weight: float, gini: bool) -> float:
 
 @inline
 def from_terms(weight: float, terms: float, gini: bool) -> float:
+    """An impurity, from the total weight and the sum of its classes' `term`s."""
     if gini:
         return weight - terms / weight if weight > 0.0 else 0.0
     return bits(weight) - terms
@@ -37,7 +38,7 @@ def from_terms(weight: float, terms: float, gini: bool) -> float:
 
 @inline
 def impurity(counts: Array, gini: bool) -> float:
-    """counts: float64 (classes,)."""
+    """The entropy or Gini index of these class weights, float64 (classes,), times their sum."""
     weight = terms = 0.0
     for label in range(len(counts)):
         weight += counts[label]
@@ -81,7 +82,7 @@ def clear(counts: Array) -> None:
 
 @inline
 def copy(source: Array, destination: Array) -> None:
-    """Numba's slice assignment may allocate, which kernels cannot."""
+    """Copy to the start of `destination`. Numba's slice assignment may allocate; kernels cannot."""
     for index in range(len(source)):
         destination[index] = source[index]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from graftwood.trees.kernels.constants import KEEP, PRUNE
 from graftwood.trees.kernels.pruners.upward import add_least_costs
-from graftwood.trees.pruning.outcome import Decisions, Outcome
+from graftwood.trees.pruning.outcome import Outcome, PruningSteps
 from graftwood.trees.table import Flags, Floats, Ints
 from graftwood.trees.tree import Tree
 
@@ -25,9 +25,12 @@ def bottom_up(tree: Tree) -> Ints:
 def cut(
     tree: Tree, judged: Ints, pruned: Flags, keep: Floats, leaf: Floats, **more: Floats
 ) -> Outcome:
-    """`judged` lists the tests in the order of their decisions. The other arrays are by node."""
+    """Make leaves of the `pruned` tests, and record the figures behind each step.
+
+    `judged` lists the tests in the order in which they were judged. The other arrays are by node.
+    """
     smaller, ids = tree.cut(pruned & ~tree.is_leaf)
-    decisions = Decisions(
+    steps = PruningSteps(
         grown_node=judged,
         pruned_node=ids[judged],
         action=np.where(pruned[judged], PRUNE, KEEP),
@@ -37,4 +40,4 @@ def cut(
         graft=np.full(len(judged), np.nan),
         more={name: figures[judged] for name, figures in more.items()},
     )
-    return Outcome(smaller, decisions)
+    return Outcome(smaller, steps)

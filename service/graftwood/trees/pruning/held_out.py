@@ -6,7 +6,12 @@ Trees here have true counts, and the errors are multiplied by their class weight
 import numpy as np
 
 from graftwood.trees.kernels.constants import MISSING_RULES
-from graftwood.trees.kernels.pruners.held_out import Cases, Trail, count_errors, score_nested_trees
+from graftwood.trees.kernels.pruners.held_out import (
+    HeldOutCases,
+    Trail,
+    count_errors,
+    count_nested_errors,
+)
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.predictor import lay_routes
 from graftwood.trees.table import Floats, Ints, Table
@@ -15,7 +20,10 @@ from graftwood.trees.weighting import weigh_cases
 
 
 def errors_by_node(tree: Tree, table: Table, monitor: Monitor) -> Floats:
-    """float64 (3, nodes): the weight that arrives, its errors, and those of it that stop there."""
+    """Count the held-out errors at each node, for reduced-error pruning.
+
+    float64 (3, nodes): the weight that arrives, its errors, and those of it that stop there.
+    """
     totals = np.zeros((3, len(tree)))
     count_errors(lay_routes(tree), _cases(tree, table, monitor), _trail(tree), totals)
     monitor.report(1.0)
@@ -23,21 +31,22 @@ def errors_by_node(tree: Tree, table: Table, monitor: Monitor) -> Floats:
 
 
 def errors_by_tree(tree: Tree, cut_at: Ints, trees: int, table: Table, monitor: Monitor) -> Floats:
-    """float64 (2, trees): the sums of the misclassified cases' weights, and of their squares.
+    """Count the held-out errors of each of a series of nested trees.
 
+    float64 (2, trees): the sums of the misclassified cases' weights, and of their squares.
     A test is a leaf from the tree `cut_at[test]` on, which is no later than its parent is.
     """
     weights = np.ones(len(tree.classes)) if tree.class_weights is None else tree.class_weights
     changes, blend = np.zeros((2, trees + 1)), np.empty(len(weights))
     walk = lay_routes(tree), _cases(tree, table, monitor), _trail(tree)
-    score_nested_trees(*walk, cut_at, weights / weights.max(), blend, changes)
+    count_nested_errors(*walk, cut_at, weights / weights.max(), blend, changes)
     monitor.report(1.0)
     sums: Floats = np.maximum(changes.cumsum(axis=1)[:, :-1], 0.0)
     return sums
 
 
-def _cases(tree: Tree, table: Table, monitor: Monitor) -> Cases:
-    return Cases(
+def _cases(tree: Tree, table: Table, monitor: Monitor) -> HeldOutCases:
+    return HeldOutCases(
         np.require(table.cells, float, ["C", "W"]),
         np.require(table.labels, np.int32, ["C", "W"]),
         np.require(weigh_cases(table, tree.class_weights).case_weights(), float, ["C", "W"]),

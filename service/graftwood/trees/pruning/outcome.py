@@ -1,4 +1,4 @@
-"""What every pruner gives: a smaller tree, and the decisions that led to it."""
+"""What every pruner gives: a smaller tree, and the steps that led to it."""
 
 import math
 from collections.abc import Mapping
@@ -13,10 +13,10 @@ from graftwood.trees.tree import Tree
 
 
 @dataclass(frozen=True, eq=False)
-class Decisions:
-    """One entry for each comparison, in the order made.
+class PruningSteps:
+    """What a pruner did and why: an entry for each test that it judged, in that order.
 
-    pruned_node: where the outcome stands in the pruned tree, or -1 if a later decision undid it.
+    pruned_node: where the outcome stands in the pruned tree, or -1 if a later step undid it.
     keep, leaf, graft: the figures compared, in the pruner's own unit; NaN where there is none.
     more: further figures by name.
     """
@@ -31,6 +31,7 @@ class Decisions:
     more: Mapping[str, Floats] = field(default_factory=dict)
 
     def as_rows(self, grown: Tree) -> list[dict[str, Any]]:
+        """The steps as JSON, one object each."""
         names = [feature.name for feature in grown.features]
         figures = {"cases": self.cases, "keep": self.keep, "leaf": self.leaf, "graft": self.graft}
         columns: dict[str, list[Any]] = {
@@ -47,15 +48,19 @@ class Decisions:
 
 
 NO_NODES, NO_FIGURES = np.empty(0, np.int32), np.empty(0)
-NO_DECISIONS = Decisions(
+NO_STEPS = PruningSteps(
     NO_NODES, NO_NODES, NO_NODES, NO_FIGURES, NO_FIGURES, NO_FIGURES, NO_FIGURES
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`details` is what else the pruner has to show, as JSON."""
+    """A pruner's result.
+
+    decisions: its steps, under the name that they have in the API.
+    details: what else it has to show, as JSON.
+    """
 
     tree: Tree
-    decisions: Decisions = NO_DECISIONS
+    decisions: PruningSteps = NO_STEPS
     details: Mapping[str, Any] = field(default_factory=dict)

@@ -31,15 +31,15 @@ def pruning_path(grown: Grown, recipe: Recipe, monitor: Monitor | None = None) -
     else:
         method, parameter, estimate = "ebp", "confidence", "pessimistic"
         steps = _by_confidence(grown, recipe, monitor or Monitor())
-    weighted = " Errors are multiplied by the class weights." * (
-        grown.tree.class_weights is not None
-    )
+    note = NOTES[estimate]
+    if grown.tree.class_weights is not None:
+        note += " Errors are multiplied by the class weights."
     return {
         "method": method,
         "parameter": parameter,
         "estimate": estimate,
         "held_out": False,
-        "note": NOTES[estimate] + weighted,
+        "note": note,
         "steps": steps,
     }
 

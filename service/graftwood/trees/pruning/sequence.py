@@ -6,22 +6,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graftwood.trees.folds import stratified_folds
-from graftwood.trees.growing.greedy.grow import grow
 from graftwood.trees.growing.grown import Grown
+from graftwood.trees.growing.learners import grow_tree
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.pruners.upward import weakest_links
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.pruning.held_out import errors_by_tree
 from graftwood.trees.table import Floats, Ints
 from graftwood.trees.tree import Tree
-from graftwood.trees.weighting import true_view, weigh_cases, weighted_view
+from graftwood.trees.weighting import weighted_view
 
 FOLDS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Sequence:
-    """`lost_at` is by node: the least alpha at which it is no test. The rest is by tree."""
+class NestedTrees:
+    """The trees that are best as alpha rises, from the largest to the root alone.
+
+    `lost_at` is by node: the least alpha at which it is no test. The rest is by tree.
+    """
 
     lost_at: Floats
     alphas: Floats
@@ -42,14 +45,16 @@ class Sequence:
 
 
 class Validation(NamedTuple):
-    """By tree of the sequence."""
+    """The cross-validated error of each of the nested trees."""
 
     error_rates: Floats
     standard_errors: Floats
 
 
 def alphas_by_node(tree: Tree) -> Floats:
-    price, sums, links = np.zeros(len(tree)), np.zeros((2, len(tree))), np.full((3, len(tree)), -1)
+    """For each node, the least alpha at which it is no test."""
+    price = np.zeros(len(tree))
+    sums, links = np.zeros((2, len(tree))), np.full((3, len(tree)), -1)
     weakest_links(tree.parent, tree.errors, price, sums, links)
     alphas: Floats = price / tree.weight[0]
     return alphas
@@ -60,21 +65,21 @@ def first_without(alphas: Floats, lost_at: Floats) -> Ints:
     return np.searchsorted(alphas + TIE, lost_at)
 
 
-def sequence_of(grown: Grown) -> Sequence:
-    if "sequence" not in grown.shared:
-        grown.shared["sequence"] = _sequence(grown.weighted_tree)
-    sequence: Sequence = grown.shared["sequence"]
+def sequence_of(grown: Grown) -> NestedTrees:
+    if "sequence" not in grown.cache:
+        grown.cache["sequence"] = _sequence(grown.weighted_tree)
+    sequence: NestedTrees = grown.cache["sequence"]
     return sequence
 
 
 def validation_of(grown: Grown, monitor: Monitor) -> Validation:
-    if "validation" not in grown.shared:
-        grown.shared["validation"] = _validate(grown, sequence_of(grown).candidates, monitor)
-    validation: Validation = grown.shared["validation"]
+    if "validation" not in grown.cache:
+        grown.cache["validation"] = _validate(grown, sequence_of(grown).candidates, monitor)
+    validation: Validation = grown.cache["validation"]
     return validation
 
 
-def _sequence(tree: Tree) -> Sequence:
+def _sequence(tree: Tree) -> NestedTrees:
     lost_at = alphas_by_node(tree)
     distinct = np.unique(lost_at[lost_at > TIE])
     alphas = np.append(0.0, distinct[np.diff(distinct, append=np.inf) > TIE])
@@ -87,17 +92,18 @@ def _sequence(tree: Tree) -> Sequence:
         return (np.bincount(start, figures, bins) - np.bincount(until, figures, bins)).cumsum()[:-1]
 
     errors = np.maximum(total(gone, tree.errors), 0.0) / tree.weight[0]
-    return Sequence(lost_at, alphas, total(np.zeros_like(gone)), total(gone), errors)
+    return NestedTrees(lost_at, alphas, total(np.zeros_like(gone)), total(gone), errors)
 
 
 def _validate(grown: Grown, alphas: Floats, monitor: Monitor) -> Validation:
+    """Grow a tree without each fold, and count its errors on that fold at every alpha."""
     table, class_weights = grown.grown_on, grown.tree.class_weights
     folds = min(FOLDS, len(table))
     fold_of, sums = stratified_folds(table.labels, folds, grown.seed), np.zeros((2, len(alphas)))
     for fold in range(folds):
         part = monitor.part(fold / folds, (fold + 1) / folds)
-        rest = weigh_cases(table.take(np.flatnonzero(fold_of != fold)), class_weights)
-        tree = true_view(grow(rest, grown.growth, part.part(0, 0.9)), class_weights)
+        rest = table.take(np.flatnonzero(fold_of != fold))
+        tree = grow_tree(rest, grown.growth, class_weights, part.part(0, 0.9))
         cut_at = first_without(alphas, alphas_by_node(weighted_view(tree)))
         held_out = table.take(np.flatnonzero(fold_of == fold))
         sums += errors_by_tree(tree, cut_at, len(alphas), held_out, part)

@@ -12,7 +12,10 @@ from graftwood.trees.tree import Tree
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """`options` are all those of the method. `holdout` has cases from another dataset."""
+    """A grown tree to prune, and how to prune it.
+
+    `options` are all those of the method. `holdout` has cases from another dataset.
+    """
 
     grown: Grown
     options: Mapping[str, Any]

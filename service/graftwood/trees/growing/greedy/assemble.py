@@ -17,6 +17,7 @@ TEST_FIELDS = ("test", "feature", "gain", "low", "high", "first_child", "child_c
 
 
 def assemble(subtrees: list[Subtree], table: Table, growth: Growth, pool: Executor) -> Tree:
+    """Make one tree in pre-order, with its thresholds placed and, for C4.5, collapsed."""
     nodes = _join(subtrees)
     stack, label, parent, order = np.empty((4, len(nodes.test)), np.int32)
     links = nodes.first_child, nodes.child_count
@@ -62,7 +63,7 @@ def _join(subtrees: list[Subtree]) -> Nodes:
     """All the nodes end to end. A node that was handed over gets its subtree's root's test."""
     used = np.array([subtree.used for subtree in subtrees])
     nodes = Nodes._make(
-        np.concatenate([each.give_up(name) for each in subtrees]) for name in Nodes._fields
+        np.concatenate([each.release(name) for each in subtrees]) for name in Nodes._fields
     )
     roots = starts(used[:, NODES])[:-1]
     nodes.first_child[:] += np.repeat(roots, used[:, NODES])

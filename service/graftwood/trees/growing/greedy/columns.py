@@ -9,7 +9,7 @@ from graftwood.errors import LimitError
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.growing import state
 from graftwood.trees.kernels.growing.entries import DIGIT_MASK, DIGITS, sort_entries
-from graftwood.trees.kernels.growing.state import Arena, Columns, Rules
+from graftwood.trees.kernels.growing.state import Arena, EncodedTable, Rules
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
 from graftwood.trees.table import Flags, Ints, Table
@@ -22,7 +22,7 @@ NARROW_VALUES, NARROW_CELLS = 64, 1024
 def make_rules(growth: Growth, thorough: bool = False) -> Rules:
     return Rules(
         criterion=state.CRITERIA.index(growth.criterion),
-        classic=growth.algorithm == "c45",
+        c45=growth.algorithm == "c45",
         subsets=growth.subsets,
         most_common=growth.missing == "most_common",
         min_cases=float(growth.min_cases),
@@ -39,7 +39,10 @@ def value_counts(table: Table) -> Ints:
 
 
 def counts_in_mean(table: Table, growth: Growth) -> Flags:
-    """A category with nearly a value a case has a gain that would lift the mean out of reach."""
+    """Which features count in C4.5's mean gain.
+
+    A category with nearly a value a case has a gain that would lift the mean out of reach.
+    """
     values = value_counts(table)
     many_valued = values >= 0.3 * len(table) - TIE
     if growth.subsets or many_valued[(values < 0) | (values >= 2)].all():
@@ -47,7 +50,8 @@ def counts_in_mean(table: Table, growth: Growth) -> Flags:
     return ~many_valued
 
 
-def make_columns(table: Table, growth: Growth, monitor: Monitor) -> Columns:
+def encode_table(table: Table, growth: Growth, monitor: Monitor) -> EncodedTable:
+    """Lay a table out for the kernels, or refuse one that is too large for them."""
     for name, size, most in (
         ("cases", len(table), state.CASE_MASK - 1),
         ("classes", len(table.classes), state.CLASS_MASK + 1),
@@ -56,16 +60,15 @@ def make_columns(table: Table, growth: Growth, monitor: Monitor) -> Columns:
             raise LimitError(f"too_many_{name}", f"A tree takes {most:,} {name}, not {size:,}.")
     values = value_counts(table)
     cells = (values + 1) * len(table.classes)
-    numeric, narrow = (
-        values < 0,
-        (values >= 2) & (values <= NARROW_VALUES) & (cells <= NARROW_CELLS),
-    )
+    numeric = values < 0
+    narrow = (values >= 2) & (values <= NARROW_VALUES) & (cells <= NARROW_CELLS)
     place = np.where(numeric, np.cumsum(numeric) - 1, np.where(narrow, np.cumsum(narrow) - 1, -1))
     codes = np.empty((narrow.sum(), len(table)), np.uint16)
     for feature in np.flatnonzero(narrow):
-        codes[place[feature]] = np.fmin(table.cells[feature], values[feature])  # NaN loses
+        # `fmin` passes over NaN, so a missing cell gets the code after the last value.
+        codes[place[feature]] = np.fmin(table.cells[feature], values[feature])
     codes *= len(table.classes)
-    return Columns(
+    return EncodedTable(
         cells=np.require(table.cells, np.float64, ["C", "W"]),
         labels=np.require(table.labels, np.int32, ["C", "W"]),
         value_count=values,
@@ -77,8 +80,8 @@ def make_columns(table: Table, growth: Growth, monitor: Monitor) -> Columns:
     )
 
 
-def sort_cases(table: Table, columns: Columns, pool: Executor, monitor: Monitor) -> Arena:
-    """The root's run. This is the only time that a feature is sorted."""
+def sort_cases(table: Table, columns: EncodedTable, pool: Executor, monitor: Monitor) -> Arena:
+    """Sort the root's cases by each numeric feature. No feature is sorted again after this."""
     numeric = np.flatnonzero(columns.value_count < 0)
     entries = np.empty((len(numeric), len(table)), np.int64)
 

@@ -1,8 +1,8 @@
 """Growing a tree from a table."""
 
 from graftwood.trees.growing.greedy.assemble import assemble
-from graftwood.trees.growing.greedy.columns import make_columns, make_rules, sort_cases
-from graftwood.trees.growing.greedy.crew import Crew
+from graftwood.trees.growing.greedy.columns import encode_table, make_rules, sort_cases
+from graftwood.trees.growing.greedy.parallel import ParallelGrower
 from graftwood.trees.growing.greedy.subtree import Subtree
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
@@ -14,12 +14,13 @@ from graftwood.trees.tree import Tree
 def grow(
     table: Table, growth: Growth, monitor: Monitor | None = None, threads: int | None = None
 ) -> Tree:
+    """Grow a tree from the top down, giving each node the test that is best for it alone."""
     monitor, threads = monitor or Monitor(), thread_count(table.cells.size, threads)
-    columns = make_columns(table, growth, monitor)
+    columns = encode_table(table, growth, monitor)
     with thread_pool(threads) as pool:
         sorting = monitor.part(0, 0.1)
         root = Subtree(sort_cases(table, columns, pool, sorting), table.class_totals(), 0, None)
-        crew = Crew(root, columns, make_rules(growth), monitor.part(0.1, 1))
-        for worker in [pool.submit(crew.work) for _ in range(threads)]:
+        grower = ParallelGrower(root, columns, make_rules(growth), monitor.part(0.1, 1))
+        for worker in [pool.submit(grower.work) for _ in range(threads)]:
             worker.result()
-        return assemble(crew.subtrees, table, growth, pool)
+        return assemble(grower.subtrees, table, growth, pool)

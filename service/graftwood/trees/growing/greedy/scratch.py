@@ -6,11 +6,11 @@ import numpy as np
 
 from graftwood.trees.kernels.growing.state import (
     LEAST_BLOCK,
-    Columns,
     Division,
+    EncodedTable,
     Groups,
+    Offers,
     Scan,
-    Scores,
     Tally,
 )
 
@@ -20,11 +20,14 @@ class Scratch(NamedTuple):
     tally: Tally
     groups: Groups
     division: Division
-    scores: Scores
+    offers: Offers
 
 
-def make_scratch(columns: Columns, classes: int) -> Scratch:
-    """Memory that a table never touches, such as `Groups` without subsets, costs nothing."""
+def make_scratch(columns: EncodedTable, classes: int) -> Scratch:
+    """Allocate one thread's buffers.
+
+    Memory that a table never touches, such as `Groups` without subsets, costs nothing.
+    """
     features, cases = columns.cells.shape
     values = int(columns.value_count.max(initial=2))
     blocks = cases // max(LEAST_BLOCK, classes) + 1
@@ -32,7 +35,7 @@ def make_scratch(columns: Columns, classes: int) -> Scratch:
     return Scratch(
         Scan(
             weight_of=empty(cases),
-            spare=empty(cases + 1, int64),
+            buffer=empty(cases + 1, int64),
             known=empty(classes),
             left=empty(classes),
             shares=empty(classes),
@@ -71,7 +74,7 @@ def make_scratch(columns: Columns, classes: int) -> Scratch:
             cases=empty(cases, int32),
             weights=empty(cases),
         ),
-        Scores(
+        Offers(
             status=empty(features, np.int8),
             gain=np.full(features, np.nan),
             split=np.full(features, np.nan),

@@ -4,13 +4,13 @@ from graftwood.trees.kernels import bounds
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, step
 from graftwood.trees.kernels.constants import POSITIVE, SUBSET, THRESHOLD
-from graftwood.trees.kernels.ebp.state import FULL, Branches, Data, Links, Runs
+from graftwood.trees.kernels.ebp.state import FULL, Branches, Inputs, Links, Runs
 from graftwood.trees.kernels.impurity import copy, heaviest, total
 
 for plain in (
     bounds.estimate,
     bounds.extra_errors,
-    bounds.score_limit,
+    bounds.wilson_limit,
     bounds.binomial_limit,
     bounds.beta_fraction,
 ):
@@ -18,10 +18,11 @@ for plain in (
 
 
 @inline
-def leaf_estimate(counts: Array, data: Data) -> float:
+def leaf_estimate(counts: Array, inputs: Inputs) -> float:
+    """The errors expected of a leaf with these class weights."""
     weight = total(counts)
     errors = max(weight - counts[heaviest(counts, 0)], 0.0)
-    return bounds.estimate(weight, errors, data.bound, data.confidence, data.z)
+    return bounds.estimate(weight, errors, inputs.bound, inputs.confidence, inputs.z)
 
 
 @inline
@@ -43,16 +44,16 @@ def copy_run(start: int, end: int, factor: float, place: int, runs: Runs) -> int
 
 
 @step
-def divide(node: int, data: Data, links: Links, runs: Runs, branches: Branches) -> int:
+def divide(node: int, inputs: Inputs, links: Links, runs: Runs, branches: Branches) -> int:
     """Sort the node's run by branch, fill `branches` (but for `share`), and return their number.
 
     The stored branches come first, in order, and then those that values with no branch need.
     """
     start, end = runs.start[node], runs.end[node]
     if links.test[node] == THRESHOLD:
-        divide_at_threshold(node, data, links, runs, branches)
+        divide_at_threshold(node, inputs, links, runs, branches)
         return 2
-    count = find_branches(node, runs.cases[start:end], data, links, branches)
+    count = find_branches(node, runs.cases[start:end], inputs, links, branches)
     branch_of, ends, known = branches.branch_of, branches.end, branches.known
     for branch in range(count + 1):
         ends[branch], known[branch] = 0, 0.0
@@ -76,12 +77,15 @@ def divide(node: int, data: Data, links: Links, runs: Runs, branches: Branches) 
 
 @inline
 def divide_at_threshold(
-    node: int, data: Data, links: Links, runs: Runs, branches: Branches
+    node: int, inputs: Inputs, links: Links, runs: Runs, branches: Branches
 ) -> None:
-    """The commonest test, with no branch to mispredict: lows stay, and the others are set aside."""
+    """Do `divide`'s work at a threshold test: low cases stay, and the others move behind them.
+
+    This is the commonest test, so its loops count with arithmetic and have no jump to mispredict.
+    """
     start, end, first = runs.start[node], runs.end[node], links.first_child[node]
     second, threshold = links.next_sibling[first], links.threshold[node]
-    column, sides = data.cells[links.feature[node]], branches.branch_of
+    column, sides = inputs.cells[links.feature[node]], branches.branch_of
     cases, weights = runs.cases[start:end], runs.weights[start:end]
     if_unknown = 0 if links.common[first] else 1 if links.common[second] else 2
     for index in range(len(cases)):  # apart from the moving, so that cache misses overlap
@@ -109,9 +113,9 @@ def divide_at_threshold(
 
 
 @inline
-def find_branches(node: int, cases: Array, data: Data, links: Links, branches: Branches) -> int:
+def find_branches(node: int, cases: Array, inputs: Inputs, links: Links, branches: Branches) -> int:
     """Fill `branch_of`, with -1 for a case that is shared out."""
-    column, route, branch_of = data.cells[links.feature[node]], branches.route, branches.branch_of
+    column, route, branch_of = inputs.cells[links.feature[node]], branches.route, branches.branch_of
     count, common, child = 0, -1, links.first_child[node]
     while child >= 0:
         branches.child[count], common = child, count if links.common[child] else common

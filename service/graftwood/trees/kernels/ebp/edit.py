@@ -3,7 +3,7 @@
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import kernel, step
 from graftwood.trees.kernels.constants import LEAF, VALUE
-from graftwood.trees.kernels.ebp.state import FULL, NODES, VALUES, Branches, Data, Figures, Links
+from graftwood.trees.kernels.ebp.state import FULL, NODES, VALUES, Branches, Figures, Inputs, Links
 from graftwood.trees.kernels.sorting import sort_by
 
 
@@ -22,14 +22,14 @@ def raise_branch(node: int, branch: int, links: Links, figures: Figures) -> None
 def add_leaves(
     node: int,
     count: int,
-    data: Data,
+    inputs: Inputs,
     links: Links,
     figures: Figures,
     branches: Branches,
     used: Array,
 ) -> bool:
     """Make a leaf of each branch that has no child. False if there is no room for them."""
-    value_count, by_value = data.value_count[links.feature[node]], links.test[node] == VALUE
+    value_count, by_value = inputs.value_count[links.feature[node]], links.test[node] == VALUE
     if used[NODES] + count > len(links.test) or used[VALUES] + value_count > len(links.values):
         used[FULL] = True
         return False

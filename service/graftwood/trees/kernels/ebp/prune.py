@@ -14,15 +14,15 @@ from graftwood.trees.kernels.ebp.divide import (
 )
 from graftwood.trees.kernels.ebp.edit import add_leaves, raise_branch
 from graftwood.trees.kernels.ebp.state import (
-    DECISIONS,
     FULL,
+    LOGGED,
     VISITS,
     Branches,
-    Data,
     Figures,
+    Inputs,
     Links,
-    Record,
     Runs,
+    StepLog,
 )
 from graftwood.trees.kernels.ebp.trial import graft_trial
 from graftwood.trees.kernels.impurity import add, clear, heaviest, total
@@ -34,26 +34,26 @@ MARGIN = 0.1 + TIE
 @kernel
 def prune_subtree(
     root: int,
-    data: Data,
+    inputs: Inputs,
     links: Links,
     figures: Figures,
     runs: Runs,
     branches: Branches,
-    record: Record,
+    log: StepLog,
     used: Array,
 ) -> None:
     """Prune below `root`, whose run and counts are set. The links take the place of a stack."""
     node, entering = root, True
-    while not (used[FULL] or data.stop[0]):
+    while not (used[FULL] or inputs.stop[0]):
         if entering and links.test[node] != LEAF:
-            send_down(node, data, links, figures, runs, branches, used)
+            send_down(node, inputs, links, figures, runs, branches, used)
             node = links.first_child[node]
         else:
             if entering:
                 figures.label[node] = heaviest(figures.counts[node], figures.label[node])
-                figures.estimate[node] = leaf_estimate(figures.counts[node], data)
+                figures.estimate[node] = leaf_estimate(figures.counts[node], inputs)
                 figures.shared[node] = False
-            elif decide(node, data, links, figures, runs, branches, record, used) == GRAFT:
+            elif judge(node, inputs, links, figures, runs, branches, log, used) == GRAFT:
                 entering = True  # the raised branch is pruned again, with all the node's cases
                 continue
             if node == root:
@@ -69,7 +69,7 @@ def prune_subtree(
 @step
 def send_down(
     node: int,
-    data: Data,
+    inputs: Inputs,
     links: Links,
     figures: Figures,
     runs: Runs,
@@ -78,31 +78,31 @@ def send_down(
 ) -> None:
     """Divide a test's cases among its children, and recount each child's classes."""
     figures.label[node] = heaviest(figures.counts[node], figures.label[node])
-    count = divide(node, data, links, runs, branches)
+    count = divide(node, inputs, links, runs, branches)
     if branches.child[count - 1] < 0 and not add_leaves(
-        node, count, data, links, figures, branches, used
+        node, count, inputs, links, figures, branches, used
     ):
         return
     share_out(count, runs, branches)
     clear(branches.unknown)
-    count_run(runs.unknown_start[node], runs.end[node], 1.0, data.labels, runs, branches.unknown)
+    count_run(runs.unknown_start[node], runs.end[node], 1.0, inputs.labels, runs, branches.unknown)
     for branch in range(count):
         child = branches.child[branch]
         counts, figures.known[child] = figures.counts[child], branches.known[branch]
         clear(counts)
-        count_run(branches.start[branch], branches.end[branch], 1.0, data.labels, runs, counts)
+        count_run(branches.start[branch], branches.end[branch], 1.0, inputs.labels, runs, counts)
         add(branches.unknown, counts, branches.share[branch])
 
 
 @step
-def decide(
+def judge(
     node: int,
-    data: Data,
+    inputs: Inputs,
     links: Links,
     figures: Figures,
     runs: Runs,
     branches: Branches,
-    record: Record,
+    log: StepLog,
     used: Array,
 ) -> int:
     """Compare the three estimates of a test whose children are pruned, and act on the result."""
@@ -113,10 +113,10 @@ def decide(
         if figures.known[child] >= figures.known[largest] - TIE:
             largest = child
         child = links.next_sibling[child]
-    leaf = leaf_estimate(figures.counts[node], data)
-    graft = leaf if data.grafting else math.inf
-    if data.grafting and links.test[largest] != LEAF:
-        graft = graft_trial(node, largest, data, links, figures, runs, branches, used)
+    leaf = leaf_estimate(figures.counts[node], inputs)
+    graft = leaf if inputs.grafting else math.inf
+    if inputs.grafting and links.test[largest] != LEAF:
+        graft = graft_trial(node, largest, inputs, links, figures, runs, branches, used)
 
     action = KEEP
     if leaf <= keep + MARGIN and leaf <= graft + MARGIN:
@@ -124,17 +124,17 @@ def decide(
     elif graft <= keep + MARGIN:
         action = GRAFT
     figures.estimate[node] = leaf if action == PRUNE else keep
-    figures.shared[node], figures.decided[node] = shared and action == KEEP, figures.visit[node]
+    figures.shared[node], figures.judged[node] = shared and action == KEEP, figures.visit[node]
 
-    row = used[DECISIONS]
-    if row == len(record.node):
+    row = used[LOGGED]
+    if row == len(log.node):
         used[FULL] = True
         return KEEP
-    record.node[row], record.source[row] = node, links.source[node]
-    record.visit[row], record.action[row] = figures.visit[node], action
-    record.cases[row], record.keep[row], record.leaf[row] = total(figures.counts[node]), keep, leaf
-    record.graft[row] = graft if data.grafting else math.nan
-    used[DECISIONS] += 1
+    log.node[row], log.source[row] = node, links.source[node]
+    log.visit[row], log.action[row] = figures.visit[node], action
+    log.cases[row], log.keep[row], log.leaf[row] = total(figures.counts[node]), keep, leaf
+    log.graft[row] = graft if inputs.grafting else math.nan
+    used[LOGGED] += 1
     if action == GRAFT:
         raise_branch(node, largest, links, figures)
     return action

@@ -1,14 +1,16 @@
-"""What the pruning kernel reads and writes. `trees.pruning.ebp` allocates it all."""
+"""What the pruning kernel reads and writes. `trees.pruning.methods.ebp` allocates it all."""
 
 from typing import NamedTuple
 
 from graftwood.trees.kernels.arrays import Array
 
 # The places in `used`. FULL is set when a buffer is too short; the caller then starts again.
-NODES, VALUES, DECISIONS, VISITS, FULL = range(5)
+NODES, VALUES, LOGGED, VISITS, FULL = range(5)
 
 
-class Data(NamedTuple):
+class Inputs(NamedTuple):
+    """The training table and the pruning options, which the kernel only reads."""
+
     cells: Array  # float64 (features, cases)
     labels: Array  # int32 (cases,)
     value_count: Array  # int64 (features,)
@@ -45,7 +47,7 @@ class Figures(NamedTuple):
     shared: Array  # bool; unknown values were shared out at or below it
     raised: Array  # bool; a graft put a branch in this place
     visit: Array  # int64; the visit on which this place was last entered
-    decided: Array  # int64; the visit on which it last had a decision
+    judged: Array  # int64; the visit on which its test was last judged
 
 
 class Runs(NamedTuple):
@@ -85,8 +87,8 @@ class Branches(NamedTuple):
     unknown: Array  # float64 (classes,)
 
 
-class Record(NamedTuple):
-    """One row for each comparison, in the order made."""
+class StepLog(NamedTuple):
+    """The pruning steps: a row for each test that was judged, in that order."""
 
     node: Array  # int32; the place in the tree
     source: Array  # int32; the grown node whose test was judged

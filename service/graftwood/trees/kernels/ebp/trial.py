@@ -11,7 +11,7 @@ from graftwood.trees.kernels.ebp.divide import (
     share_out,
     take_run,
 )
-from graftwood.trees.kernels.ebp.state import FULL, Branches, Data, Figures, Links, Runs
+from graftwood.trees.kernels.ebp.state import FULL, Branches, Figures, Inputs, Links, Runs
 from graftwood.trees.kernels.impurity import add, clear
 
 
@@ -19,17 +19,18 @@ from graftwood.trees.kernels.impurity import add, clear
 def graft_trial(
     node: int,
     largest: int,
-    data: Data,
+    inputs: Inputs,
     links: Links,
     figures: Figures,
     runs: Runs,
     branches: Branches,
     used: Array,
 ) -> float:
-    """`largest` is a test, and has just been pruned.
+    """The errors expected of the branch `largest` if it took all of `node`'s cases.
 
-    If it shared out no unknown values, its own cases would end where they did before. Then only
-    the other cases are sent down, and are added to the counts that its leaves already hold.
+    `largest` is a test, and has just been pruned. If it shared out no unknown values, its own
+    cases would end where they did before. Then only the other cases are sent down, and are added
+    to the counts that its leaves already hold.
     """
     start, end, top = runs.start[node], runs.end[node], runs.top[node]
     adding = not figures.shared[largest]
@@ -46,21 +47,21 @@ def graft_trial(
 
     estimate, here = 0.0, largest
     while True:
-        estimate += try_test(here, adding, data, links, figures, runs, branches)
+        estimate += try_test(here, adding, inputs, links, figures, runs, branches)
         parent, here = here, links.first_child[here]
-        while here < 0 or not waits(here, parent, adding, links, runs):
+        while here < 0 or not must_descend(here, parent, adding, links, runs):
             if here >= 0:
                 here = links.next_sibling[here]
             elif parent == largest:
                 return estimate
             else:
                 parent, here = links.parent[parent], links.next_sibling[parent]
-        if data.stop[0] or not take_run(here, parent, runs, used):
+        if inputs.stop[0] or not take_run(here, parent, runs, used):
             return 0.0
 
 
 @step
-def waits(child: int, parent: int, adding: bool, links: Links, runs: Runs) -> bool:
+def must_descend(child: int, parent: int, adding: bool, links: Links, runs: Runs) -> bool:
     """Whether a child is a test that the trial's cases must go through."""
     reached = runs.part_start[child] < runs.part_end[child]
     reached |= runs.unknown_start[parent] < runs.end[parent]
@@ -71,21 +72,21 @@ def waits(child: int, parent: int, adding: bool, links: Links, runs: Runs) -> bo
 def try_test(
     node: int,
     adding: bool,
-    data: Data,
+    inputs: Inputs,
     links: Links,
     figures: Figures,
     runs: Runs,
     branches: Branches,
 ) -> float:
     """Divide a test's run, and sum the estimates of the children that need no more dividing."""
-    count, counts = divide(node, data, links, runs, branches), branches.counts
-    for branch in range(count if adding else 0):
-        if branches.child[branch] >= 0:
+    count, counts = divide(node, inputs, links, runs, branches), branches.counts
+    for branch in range(count):
+        if adding and branches.child[branch] >= 0:
             branches.known[branch] += figures.known[branches.child[branch]]
     share_out(count, runs, branches)
     has_unknown = runs.unknown_start[node] < runs.end[node]
     clear(branches.unknown)
-    count_run(runs.unknown_start[node], runs.end[node], 1.0, data.labels, runs, branches.unknown)
+    count_run(runs.unknown_start[node], runs.end[node], 1.0, inputs.labels, runs, branches.unknown)
 
     estimate = 0.0
     for branch in range(count):
@@ -97,6 +98,6 @@ def try_test(
             if adding and child >= 0:
                 add(figures.counts[child], counts, 1.0)
             add(branches.unknown, counts, branches.share[branch])
-            count_run(start, end, 1.0, data.labels, runs, counts)
-            estimate += leaf_estimate(counts, data)
+            count_run(start, end, 1.0, inputs.labels, runs, counts)
+            estimate += leaf_estimate(counts, inputs)
     return estimate

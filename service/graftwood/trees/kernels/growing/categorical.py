@@ -9,10 +9,10 @@ from graftwood.trees.kernels.growing.state import (
     GINI,
     ONE_VALUE,
     SMALL_BRANCHES,
-    Columns,
+    EncodedTable,
     Groups,
+    Offers,
     Rules,
-    Scores,
     Tally,
 )
 from graftwood.trees.kernels.growing.subsets import best_subsets
@@ -23,44 +23,45 @@ from graftwood.trees.kernels.impurity import bits, impurity, total
 
 @inline
 def categorical_test(value_count: int, rules: Rules) -> int:
+    """The kind of test that these rules give a category: `VALUE` or `SUBSET`."""
     return SUBSET if rules.criterion == GINI or (rules.subsets and value_count > 2) else VALUE
 
 
 @step
-def score_categorical(
+def categorical_offer(
     feature: int,
-    columns: Columns,
+    columns: EncodedTable,
     cases: Array,
     weights: Array,
     weight: float,
     rules: Rules,
     tally: Tally,
     groups: Groups,
-    scores: Scores,
+    offers: Offers,
 ) -> int:
-    """Fill the feature's scores, and return the rows of the tally that holds its groups."""
+    """Fill in the feature's offer, and return the rows of the tally that holds its groups."""
     status, rows = ONE_VALUE, 0
     if columns.value_count[feature] >= 2:
-        status, rows = (
-            FEW_KNOWN,
-            tally_feature(feature, columns, cases, weights, tally, groups.keys),
-        )
+        status = FEW_KNOWN
+        rows = tally_feature(feature, columns, cases, weights, tally, groups.keys)
     if rows:
         if rules.most_common:
             fill_commonest(rows, tally)
         if categorical_test(columns.value_count[feature], rules) == VALUE:
-            status, gain, split = score_values(rows, weight, rules, tally)
+            status, gain, split = value_test_gain(rows, weight, rules, tally)
         elif rules.criterion == GINI:
             status, gain, split = best_two_subsets(rows, weight, rules, tally, groups)
         else:
             status, gain, split = best_subsets(rows, weight, rules, tally, groups, columns.stop)
-        scores.gain[feature], scores.split[feature] = gain, split
-    scores.status[feature] = status
+        offers.gain[feature], offers.split[feature] = gain, split
+    offers.status[feature] = status
     return rows
 
 
 @inline
-def score_values(rows: int, weight: float, rules: Rules, tally: Tally) -> tuple[int, float, float]:
+def value_test_gain(
+    rows: int, weight: float, rules: Rules, tally: Tally
+) -> tuple[int, float, float]:
     """The status, gain and split of one branch for each value."""
     big = 0
     for row in range(rows):

@@ -1,12 +1,12 @@
-"""Scoring every feature at a node, and choosing among their offers."""
+"""Finding the test that each feature offers at a node, and choosing among the offers."""
 
 import math
 
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import step
 from graftwood.trees.kernels.constants import EPSILON, TIE
-from graftwood.trees.kernels.growing.categorical import score_categorical
-from graftwood.trees.kernels.growing.numeric import score_numeric
+from graftwood.trees.kernels.growing.categorical import categorical_offer
+from graftwood.trees.kernels.growing.numeric import numeric_offer
 from graftwood.trees.kernels.growing.state import (
     BELOW_MEAN,
     CANDIDATE,
@@ -14,11 +14,11 @@ from graftwood.trees.kernels.growing.state import (
     GAIN_RATIO,
     NO_SPLIT,
     Arena,
-    Columns,
+    EncodedTable,
     Groups,
+    Offers,
     Rules,
     Scan,
-    Scores,
     Tally,
 )
 from graftwood.trees.kernels.growing.tally import fill_histogram
@@ -26,24 +26,27 @@ from graftwood.trees.kernels.impurity import total
 
 
 @step
-def score_features(
+def collect_offers(
     start: int,
     end: int,
     counts: Array,
-    columns: Columns,
+    columns: EncodedTable,
     rules: Rules,
     arena: Arena,
     scan: Scan,
     tally: Tally,
     groups: Groups,
-    scores: Scores,
+    offers: Offers,
 ) -> None:
-    """counts: float64 (classes,), the class weights of the cases in the arena's run."""
+    """Fill `offers` with each feature's best test of the cases from `start` to `end`.
+
+    counts: float64 (classes,), the class weights of the cases in the arena's run.
+    """
     cases, weights, weight = arena.cases[start:end], arena.weights[start:end], total(counts)
-    whole = True
+    unweighted = True
     for index in range(len(cases)):
-        whole &= weights[index] == 1.0
-    if len(arena.entries) and (rules.most_common or not whole):
+        unweighted &= weights[index] == 1.0
+    if len(arena.entries) and (rules.most_common or not unweighted):
         for index in range(len(cases)):
             scan.weight_of[cases[index] & CASE_MASK] = weights[index]
     if columns.codes.shape[1]:
@@ -51,39 +54,39 @@ def score_features(
     for feature in range(len(columns.cells)):
         if columns.value_count[feature] < 0:
             column, entries = columns.cells[feature], arena.entries[columns.place[feature]]
-            scores.status[feature] = score_numeric(
-                feature, column, entries[start:end], counts, weight, whole, rules, scan, scores
+            offers.status[feature] = numeric_offer(
+                feature, column, entries[start:end], counts, weight, unweighted, rules, scan, offers
             )
         else:
-            score_categorical(
-                feature, columns, cases, weights, weight, rules, tally, groups, scores
+            categorical_offer(
+                feature, columns, cases, weights, weight, rules, tally, groups, offers
             )
 
 
 @step
-def choose_feature(in_mean: Array, rules: Rules, scores: Scores) -> int:
+def choose_feature(in_mean: Array, rules: Rules, offers: Offers) -> int:
     """The winner, or -1. Candidates that a rule excludes get that rule as their status."""
     by_ratio = rules.criterion == GAIN_RATIO
-    least_gain = mean_gain(in_mean, scores) - EPSILON if by_ratio else -math.inf
+    least_gain = mean_gain(in_mean, offers) - EPSILON if by_ratio else -math.inf
     winner, best = -1, -math.inf
     for feature in range(len(in_mean)):
-        if scores.status[feature] != CANDIDATE:
+        if offers.status[feature] != CANDIDATE:
             continue
-        gain, split = scores.gain[feature], scores.split[feature]
+        gain, split = offers.gain[feature], offers.split[feature]
         if gain < least_gain - TIE:
-            scores.status[feature] = BELOW_MEAN
+            offers.status[feature] = BELOW_MEAN
         elif split <= (EPSILON if by_ratio else 0.0) + TIE:
-            scores.status[feature] = NO_SPLIT
+            offers.status[feature] = NO_SPLIT
         elif (worth := gain / split if by_ratio else gain) > best + TIE:
             winner, best = feature, worth
     return winner
 
 
 @step
-def mean_gain(in_mean: Array, scores: Scores) -> float:
-    """Over nothing it is infinite, so that no feature reaches it."""
+def mean_gain(in_mean: Array, offers: Offers) -> float:
+    """The candidates' mean gain. With none it is infinite, so that no feature reaches it."""
     gains, count = 0.0, 0
     for feature in range(len(in_mean)):
-        if scores.status[feature] == CANDIDATE and in_mean[feature]:
-            gains, count = gains + scores.gain[feature], count + 1
+        if offers.status[feature] == CANDIDATE and in_mean[feature]:
+            gains, count = gains + offers.gain[feature], count + 1
     return gains / count if count else math.inf

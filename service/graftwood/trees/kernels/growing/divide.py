@@ -3,13 +3,13 @@
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, step
 from graftwood.trees.kernels.constants import EPSILON, THRESHOLD, TIE
-from graftwood.trees.kernels.growing.state import CASE_MASK, Columns, Division, Nodes, Rules
+from graftwood.trees.kernels.growing.state import CASE_MASK, Division, EncodedTable, Nodes, Rules
 from graftwood.trees.kernels.impurity import add, clear, heaviest, total
 
 
 @step
 def mark_branches(
-    node: int, columns: Columns, cases: Array, weights: Array, nodes: Nodes, division: Division
+    node: int, columns: EncodedTable, cases: Array, weights: Array, nodes: Nodes, division: Division
 ) -> int:
     """Fill `branches`, `sizes` and `shares`, and return the number of unknown cases."""
     first, count, low = nodes.first_child[node], nodes.child_count[node], nodes.low[node]
@@ -42,7 +42,10 @@ def mark_branches(
 def weigh_children(
     counts: Array, labels: Array, cases: Array, weights: Array, division: Division, unknown: Array
 ) -> None:
-    """counts: float64 (children, classes), all zero. unknown: float64 (classes,), scratch."""
+    """Add each case's weight to its child's counts, and share the unknown cases out.
+
+    counts: float64 (children, classes), all zero. unknown: float64 (classes,), scratch.
+    """
     clear(unknown)
     own = division.cases
     for index in range(len(cases)):
@@ -58,7 +61,8 @@ def weigh_children(
 
 @inline
 def may_split(counts: Array, depth: int, rules: Rules) -> bool:
+    """Whether a node is mixed, heavy and shallow enough to look for a test."""
     weight = total(counts)
     # C4.5 would collapse whatever it grew from a node with errors as slight as EPSILON.
-    mixed = weight - counts[heaviest(counts, 0)] > (EPSILON if rules.classic else TIE)
+    mixed = weight - counts[heaviest(counts, 0)] > (EPSILON if rules.c45 else TIE)
     return bool(mixed and weight >= 2 * rules.min_cases - TIE and depth < rules.max_depth)

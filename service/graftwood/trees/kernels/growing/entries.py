@@ -31,28 +31,32 @@ def differ(entry: int, other: int) -> bool:
 
 @kernel
 def sort_entries(
-    column: Array, patterns: Array, labels: Array, entries: Array, spare: Array, places: Array
+    column: Array, patterns: Array, labels: Array, entries: Array, buffer: Array, places: Array
 ) -> None:
     """A radix sort on the values' leading bits, and a comparison sort where those are equal.
 
     column: float64 (cases,); patterns: the same memory as int64.
-    entries, spare: int64 (cases,). places: int64 (DIGITS, DIGIT_MASK + 1), scratch.
+    entries, buffer: int64 (cases,). places: int64 (DIGITS, DIGIT_MASK + 1), scratch.
     """
     make_keys(column, patterns, entries)
     for digit in range(DIGITS):
-        source, destination = (spare, entries) if digit % 2 else (entries, spare)
+        source, destination = (buffer, entries) if digit % 2 else (entries, buffer)
         sort_by_digit(source, destination, CASE_BITS + digit * DIGIT_BITS, places[digit])
-    gather(patterns, spare, entries)
-    for index in range(1, len(spare)):
-        key = spare[index] >> CASE_BITS
-        same_key = (key == spare[index - 1] >> CASE_BITS) & (key != UNKNOWN_KEY)
+    gather(patterns, buffer, entries)
+    for index in range(1, len(buffer)):
+        key = buffer[index] >> CASE_BITS
+        same_key = (key == buffer[index - 1] >> CASE_BITS) & (key != UNKNOWN_KEY)
         if same_key & (entries[index] != entries[index - 1]):
-            sort_run(index, column, patterns, spare, entries)
+            sort_run(index, column, patterns, buffer, entries)
     rank, last = 0, entries[0]
-    for index in range(len(spare)):
-        prefetch(labels[spare[min(index + 32, len(spare) - 1)] & CASE_MASK :])
-        case, rank, last = spare[index] & CASE_MASK, rank + (entries[index] != last), entries[index]
-        place = UNKNOWN_ENTRY if spare[index] >> CASE_BITS == UNKNOWN_KEY else rank << RANK_SHIFT
+    for index in range(len(buffer)):
+        prefetch(labels[buffer[min(index + 32, len(buffer) - 1)] & CASE_MASK :])
+        case, rank, last = (
+            buffer[index] & CASE_MASK,
+            rank + (entries[index] != last),
+            entries[index],
+        )
+        place = UNKNOWN_ENTRY if buffer[index] >> CASE_BITS == UNKNOWN_KEY else rank << RANK_SHIFT
         entries[index] = place | case << CLASS_BITS | labels[case]
 
 
@@ -126,6 +130,7 @@ def largest_up_to(column: Array, limits: Array, largest: Array, places: Array) -
         while stride:
             middles = limits[stride - 1 :]
             for index in range(len(values)):
+                # Adds `stride` if the value is above the middle, without a jump to mispredict.
                 places[index] += stride & -int(middles[places[index] & CASE_MASK] < values[index])
             stride //= 2
         for index in range(len(values)):

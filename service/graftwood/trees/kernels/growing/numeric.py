@@ -16,39 +16,39 @@ from graftwood.trees.kernels.growing.state import (
     NO_GAIN,
     RANK_SHIFT,
     UNKNOWN_ENTRY,
+    Offers,
     Rules,
     Scan,
-    Scores,
 )
 from graftwood.trees.kernels.impurity import bits, copy
 
 
 @step
-def score_numeric(
+def numeric_offer(
     feature: int,
     column: Array,
     entries: Array,
     counts: Array,
     weight: float,
-    whole: bool,
+    unweighted: bool,
     rules: Rules,
     scan: Scan,
-    scores: Scores,
+    offers: Offers,
 ) -> int:
-    """Fill the feature's scores and return its status.
+    """Fill in the feature's offer and return its status.
 
     entries: int64, the node's run. counts: float64 (classes,), its class weights, which sum to
-    `weight`. whole: every case weighs 1, so no weight need be looked up.
+    `weight`. unweighted: every case weighs 1, so no weight need be looked up.
     """
     copy(counts, scan.known)
     size, unknown, median = known_size(entries), 0.0, math.nan
     if rules.most_common and 0 < size < len(entries):
         middle = lower_median(entries[:size], scan.weight_of)
         median = column[case_of(entries[middle])]
-        fill_unknowns(entries, size, middle, scan.spare)
-        entries, size = scan.spare[: len(entries)], len(entries)
+        fill_unknowns(entries, size, middle, scan.buffer)
+        entries, size = scan.buffer[: len(entries)], len(entries)
     for index in range(size, len(entries)):
-        part = 1.0 if whole else scan.weight_of[case_of(entries[index])]
+        part = 1.0 if unweighted else scan.weight_of[case_of(entries[index])]
         scan.known[entries[index] & CLASS_MASK] -= part
         unknown += part
     entries, known, least = entries[:size], weight - unknown, rules.min_cases
@@ -56,24 +56,26 @@ def score_numeric(
         return FEW_KNOWN
 
     side = 0.1 * known / len(counts)
-    side = min(side, 25.0) if rules.classic and side > least + TIE else least
-    first, last = cut_range(entries, scan.weight_of, whole, side)
-    cuts = scores.cuts[feature] = count_cuts(entries, first, last)
+    side = min(side, 25.0) if rules.c45 and side > least + TIE else least
+    first, last = cut_range(entries, scan.weight_of, unweighted, side)
+    cuts = offers.cuts[feature] = count_cuts(entries, first, last)
     if cuts == 0:
         return NO_CUT
     if least > side:
-        first, last = cut_range(entries, scan.weight_of, whole, least)
+        first, last = cut_range(entries, scan.weight_of, unweighted, least)
 
-    cost, gini = math.log2(cuts) if rules.classic else 0.0, rules.criterion == GINI
+    cost, gini = math.log2(cuts) if rules.c45 else 0.0, rules.criterion == GINI
     floor = -weight if gini or rules.thorough else cost
-    cut, gain, left = best_cut(entries, first, last, whole, known, gini, floor, TIE * weight, scan)
+    cut, gain, left = best_cut(
+        entries, first, last, unweighted, known, gini, floor, TIE * weight, scan
+    )
     if cut < 0:
         return NO_CUT if floor < 0 else NO_GAIN
     low, high = column[case_of(entries[cut - 1])], column[case_of(entries[cut])]
-    scores.low[feature] = low if low == low else median
-    scores.high[feature] = high if high == high else median
-    scores.gain[feature] = (gain - cost) / weight
-    scores.split[feature] = (
+    offers.low[feature] = low if low == low else median
+    offers.high[feature] = high if high == high else median
+    offers.gain[feature] = (gain - cost) / weight
+    offers.split[feature] = (
         bits(weight) - bits(unknown) - bits(left) - bits(known - left)
     ) / weight
     return CANDIDATE if gini or gain > cost + TIE * weight else NO_GAIN
@@ -81,6 +83,7 @@ def score_numeric(
 
 @inline
 def known_size(entries: Array) -> int:
+    """How many of these sorted entries have a value."""
     size = len(entries)
     while size and entries[size - 1] >= UNKNOWN_ENTRY:
         size -= 1
@@ -88,9 +91,9 @@ def known_size(entries: Array) -> int:
 
 
 @inline
-def cut_range(entries: Array, weight_of: Array, whole: bool, side: float) -> tuple[int, int]:
+def cut_range(entries: Array, weight_of: Array, unweighted: bool, side: float) -> tuple[int, int]:
     """The first and last places that leave `side` on each hand. Place i lies before entry i."""
-    if whole:
+    if unweighted:
         first = math.ceil(side - TIE)
         return first, len(entries) - first
     first, last, left, right = 0, len(entries), 0.0, 0.0
@@ -105,6 +108,7 @@ def cut_range(entries: Array, weight_of: Array, whole: bool, side: float) -> tup
 
 @inline
 def count_cuts(entries: Array, first: int, last: int) -> int:
+    """How many places from `first` to `last` lie between two different values."""
     cuts, before, after = 0, entries[first - 1 :], entries[first:]
     for index in range(last - first + 1):
         cuts += differ(before[index], after[index])
@@ -125,10 +129,10 @@ def lower_median(entries: Array, weight_of: Array) -> int:
 
 
 @step
-def fill_unknowns(entries: Array, size: int, middle: int, spare: Array) -> None:
+def fill_unknowns(entries: Array, size: int, middle: int, buffer: Array) -> None:
     """Copy the run, with the entries from `size` on given the rank of the one at `middle`."""
     rank, unknowns = entries[middle] >> RANK_SHIFT << RANK_SHIFT, len(entries) - size
-    copy(entries[:middle], spare)
+    copy(entries[:middle], buffer)
     for index in range(unknowns):
-        spare[middle + index] = entries[size + index] - UNKNOWN_ENTRY + rank
-    copy(entries[middle:size], spare[middle + unknowns :])
+        buffer[middle + index] = entries[size + index] - UNKNOWN_ENTRY + rank
+    copy(entries[middle:size], buffer[middle + unknowns :])

@@ -11,7 +11,10 @@ from graftwood.trees.kernels.impurity import copy
 
 @step
 def partition_cases(start: int, end: int, taking: Array, arena: Arena, division: Division) -> None:
-    """taking: int32, the branches that get a run, which starts at `division.starts[branch]`."""
+    """Copy a node's cases and weights into its children's runs.
+
+    taking: int32, the branches that get a run, which starts at `division.starts[branch]`.
+    """
     cursors, starts = division.cursors, division.starts
     copy(arena.cases[start:end], division.cases)
     copy(arena.weights[start:end], division.weights)
@@ -32,18 +35,19 @@ def partition_cases(start: int, end: int, taking: Array, arena: Arena, division:
 
 @step
 def partition_many_ways(
-    start: int, end: int, taking: Array, entries: Array, division: Division, spare: Array
+    start: int, end: int, taking: Array, entries: Array, division: Division, buffer: Array
 ) -> None:
+    """Copy each numeric feature's sorted entries into any number of children's runs."""
     cursors, starts = division.cursors, division.starts
     for index in range(end - start):
         division.branch_of[division.cases[index] & CASE_MASK] = division.branches[index]
     for feature in range(len(entries)):
         row = entries[feature]
-        copy(row[start:end], spare)
+        copy(row[start:end], buffer)
         for branch in taking:
             cursors[branch] = starts[branch]
         for index in range(end - start):
-            entry = spare[index]
+            entry = buffer[index]
             own = division.branch_of[case_of(entry)]
             if own < 0:
                 for branch in taking:
@@ -56,13 +60,17 @@ def partition_many_ways(
 
 @step
 def partition_two_ways(
-    start: int, end: int, taking: Array, entries: Array, division: Division, spare: Array
+    start: int, end: int, taking: Array, entries: Array, division: Division, buffer: Array
 ) -> None:
-    """For one or two runs that replace their parent's. The loop has no branch to mispredict."""
+    """Do what `partition_many_ways` does, faster.
+
+    For one or two runs that replace their parent's. The loop has no branch to mispredict.
+    """
     sides, first, second = division.sides, taking[0], taking[1] if len(taking) > 1 else -2
     for index in range(end - start):
         case = division.cases[index] & CASE_MASK
         own, shift = division.branches[index], 2 * (case & 3)
+        # Bit 0: the first child takes the case. Bit 1: the second does. An unknown goes to both.
         side = (own == first) + 2 * (own == second) + (own < 0) * (3 if second >= 0 else 1)
         sides[case >> 2] = sides[case >> 2] & ~(3 << shift) | side << shift
     for feature in range(len(entries)):
@@ -71,7 +79,7 @@ def partition_two_ways(
         for index in range(end - start):
             entry = row[index]
             side = sides[case_of(entry) >> 2] >> 2 * (entry >> CLASS_BITS & 3)
-            row[left], spare[right] = entry, entry
+            row[left], buffer[right] = entry, entry
             left += np.uint64(side & 1)
             right += np.uint64(side >> 1 & 1)
-        copy(spare[:right], row[left:])
+        copy(buffer[:right], row[left:])

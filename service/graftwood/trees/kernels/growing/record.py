@@ -47,7 +47,7 @@ def record_groups(
     group_of, groups, has_rest = tally.group_of[:rows], 0, False
     for row in range(rows):
         groups, has_rest = max(groups, group_of[row] + 1), has_rest or group_of[row] < 0
-    first = add_children(node, test, groups + has_rest, nodes, used)
+    first = add_children(node, test, groups + int(has_rest), nodes, used)
     for row in range(rows):
         if group_of[row] >= 0:
             nodes.group_size[first + group_of[row]] += 1
@@ -70,6 +70,7 @@ def record_groups(
 def record_rest(
     child: int, rows: int, value_count: int, tally: Tally, nodes: Nodes, used: Array
 ) -> None:
+    """Give a child every value that is in none of the tally's groups."""
     nodes.group_start[child], row = used[VALUES], 0
     for value in range(value_count):
         present = row < rows and tally.values[row] == value

@@ -1,7 +1,8 @@
 """The pass over a numeric feature's sorted cases, where most of growing's time goes.
 
-Few cuts need scoring. The cases are counted in blocks, and two upper bounds on the gain rule out
-first whole blocks and then single cuts, so the winner is the one that scoring them all would give.
+Few cuts need their gain worked out. The cases are counted in blocks, and two upper bounds on the
+gain rule out first whole blocks and then single cuts, so the winner is the same as if all were
+tried.
 
 *Spread.* With d a class's left weight less its expected part, Gini gain is W * sum(d^2) / (L * R).
 Information gain is at most the like sum that is chi-squared, because ln x <= x - 1. This needs no
@@ -39,7 +40,7 @@ def best_cut(
     entries: Array,
     first: int,
     last: int,
-    whole: bool,
+    unweighted: bool,
     weight: float,
     gini: bool,
     floor: float,
@@ -53,7 +54,7 @@ def best_cut(
     """
     known, edges, bounds = scan.known, scan.edges, scan.bounds
     size = max(int(math.sqrt(len(entries))) // 2, LEAST_BLOCK, len(known))
-    blocks = count_blocks(entries[:last], first - 1, size, whole, scan.weight_of, edges)
+    blocks = count_blocks(entries[:last], first - 1, size, unweighted, scan.weight_of, edges)
     for label in range(len(known)):
         share = scan.shares[label] = known[label] / weight
         scan.scales[label] = weight if gini else weight / max(share * math.log(2.0), 1e-18)
@@ -88,7 +89,7 @@ def best_cut(
             right_terms += term(known[label] - left[label], gini)
         for index in range(start, end):
             entry = entries[index]
-            label, part = entry & CLASS_MASK, 1.0 if whole else scan.weight_of[case_of(entry)]
+            label, part = entry & CLASS_MASK, 1.0 if unweighted else scan.weight_of[case_of(entry)]
             before, rest = left[label], known[label] - left[label]
             left[label], passed = before + part, passed + part
             if sloped:
@@ -112,21 +113,23 @@ def best_cut(
 
 @inline
 def count_blocks(
-    entries: Array, start: int, size: int, whole: bool, weight_of: Array, edges: Array
+    entries: Array, start: int, size: int, unweighted: bool, weight_of: Array, edges: Array
 ) -> int:
     """Fill `edges[b]`, the class weights before block b, and return the number of blocks."""
     clear(edges[0])
     block, begin, end = 0, 0, start
     while True:
         counts, run = edges[block], entries[begin:end]
-        if whole and len(counts) == 2:
+        if unweighted and len(counts) == 2:
             seconds = 0  # an integer sum, which the compiler turns into vector instructions
             for index in range(len(run)):
                 seconds += run[index] & 1
             counts[0], counts[1] = counts[0] + len(run) - seconds, counts[1] + seconds
         else:
             for index in range(len(run)):
-                counts[run[index] & CLASS_MASK] += 1.0 if whole else weight_of[case_of(run[index])]
+                counts[run[index] & CLASS_MASK] += (
+                    1.0 if unweighted else weight_of[case_of(run[index])]
+                )
         if end == len(entries):
             return block
         block, begin, end = block + 1, end, min(end + size, len(entries))
@@ -135,6 +138,7 @@ def count_blocks(
 
 @inline
 def spread(left: Array, weight: float, scan: Scan) -> float:
+    """An upper bound on the gain of the cut that has these class weights on its left."""
     passed, squares = total(left), 0.0
     for label in range(len(left)):
         excess = left[label] - passed * scan.shares[label]

@@ -1,4 +1,4 @@
-"""What the growing kernels read and write. `trees.growing` allocates it all."""
+"""What the growing kernels read and write. `trees.growing.greedy` allocates it all."""
 
 from typing import NamedTuple
 
@@ -23,8 +23,10 @@ CANDIDATE, ONE_VALUE, FEW_KNOWN, NO_CUT, NO_GAIN, SMALL_BRANCHES, NO_SPLIT, BELO
 
 
 class Rules(NamedTuple):
+    """The growth options, as numbers and flags that a kernel can take."""
+
     criterion: int
-    classic: bool  # C4.5's cut cost, side rule and collapsing
+    c45: bool  # C4.5's cut cost, side rule and collapsing
     subsets: bool
     most_common: bool
     min_cases: float
@@ -33,7 +35,7 @@ class Rules(NamedTuple):
     thorough: bool  # find a feature's best cut even if it cannot be a candidate
 
 
-class Columns(NamedTuple):
+class EncodedTable(NamedTuple):
     """The table, shared by all threads. A *narrow* feature is a category with few values."""
 
     cells: Array  # float64 (features, cases)
@@ -72,15 +74,15 @@ class Nodes(NamedTuple):
     values: Array  # int32 (capacity of values,)
 
 
-# The columns of a task, a node that waits. NEXT_BRANCH is FRESH until the node has a test.
+# The columns of the stack of waiting nodes. NEXT_BRANCH is FRESH until the node has a test.
 NODE, START, END, NEXT_BRANCH = range(4)
 FRESH = -1
 
 # The places in `used`, which counts what is filled, and the arena that is asked for.
-TASKS, NODES, VALUES, ARENA_WANTED = range(4)
+WAITING, NODES, VALUES, ARENA_WANTED = range(4)
 
 
-class Scores(NamedTuple):
+class Offers(NamedTuple):
     """Each feature's offer at the node in hand."""
 
     status: Array  # int8 (features,)
@@ -95,7 +97,7 @@ class Scan(NamedTuple):
     """Scratch for numeric features."""
 
     weight_of: Array  # float64 (cases,); each case's weight at the node in hand
-    spare: Array  # int64 (cases + 1,)
+    buffer: Array  # int64 (cases + 1,)
     known: Array  # float64 (classes,)
     left: Array  # float64 (classes,)
     shares: Array  # float64 (classes,)

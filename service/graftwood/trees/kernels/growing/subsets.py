@@ -18,7 +18,7 @@ from graftwood.trees.kernels.impurity import add, bits, copy, heaviest, impurity
 
 
 class Sums(NamedTuple):
-    """What a grouping's score needs, so that a merge is scored from its two groups alone."""
+    """What a grouping's merit needs, so that a merge is judged from its two groups alone."""
 
     info: float  # that of the known cases, less each group's
     weight: float  # that of the unknown cases and the groups
@@ -26,7 +26,9 @@ class Sums(NamedTuple):
     sizeable: int  # groups that weigh 1 or more
 
 
-class Score(NamedTuple):
+class Merit(NamedTuple):
+    """How good a grouping is. `worth` is its gain ratio or its gain, as the criterion has it."""
+
     gain: float
     split: float
     worth: float
@@ -37,24 +39,23 @@ def best_subsets(
     rows: int, weight: float, rules: Rules, tally: Tally, groups: Groups, stop: Array
 ) -> tuple[int, float, float]:
     """The status, gain and split of the grouping, which is left in `tally.group_of`."""
-    group_of, base, unknown = (
-        tally.group_of[:rows],
-        impurity(tally.known, False),
-        total(tally.unknown),
-    )
+    group_of = tally.group_of[:rows]
+    base, unknown = impurity(tally.known, False), total(tally.unknown)
     size = group_each_value(rows, -1.0, tally, groups)
-    current = score(sum_groups(size, base, unknown, groups), weight, rules)
+    current = merit(sum_groups(size, base, unknown, groups), weight, rules)
     apart = group_each_value(rows, 0.5, tally, groups)
     size = merge_single_class_groups(apart, groups, group_of)
     sums = sum_groups(size, base, unknown, groups)
     if size < apart:
-        current = score(sums, weight, rules)
-    half = current.gain / 2
+        current = merit(sums, weight, rules)
+    half_gain = current.gain / 2
 
     while size > 2 and not stop[0]:
-        big = count_big(size, rules, groups)
-        first, second, merged = best_pair(size, big, half, sums, weight, rules, groups)
-        must_improve = rules.criterion == GAIN_RATIO and big >= 2
+        large_groups = count_big(size, rules, groups)
+        first, second, merged = best_pair(
+            size, large_groups, half_gain, sums, weight, rules, groups
+        )
+        must_improve = rules.criterion == GAIN_RATIO and large_groups >= 2
         if first < 0 or (must_improve and merged.worth <= current.worth + 1e-5):
             break
         size, current = merge(first, second, size, groups, group_of), merged
@@ -63,7 +64,7 @@ def best_subsets(
     status = CANDIDATE if current.worth > TIE else NO_GAIN
     if count_big(size, rules, groups) < 2:
         status = SMALL_BRANCHES
-    return status, score(sums, weight, rules).gain, current.split
+    return status, merit(sums, weight, rules).gain, current.split
 
 
 @step
@@ -82,6 +83,7 @@ def group_each_value(rows: int, rest: float, tally: Tally, groups: Groups) -> in
 
 @step
 def merge_single_class_groups(size: int, groups: Groups, group_of: Array) -> int:
+    """Merge groups that are all but pure in the same class, and return the new size."""
     counts, weights, first = groups.counts, groups.weights, 0
     while first < size:
         label = 0
@@ -100,24 +102,30 @@ def merge_single_class_groups(size: int, groups: Groups, group_of: Array) -> int
 
 @step
 def best_pair(
-    size: int, big: int, half: float, sums: Sums, weight: float, rules: Rules, groups: Groups
-) -> tuple[int, int, Score]:
-    """The two groups to merge next (-1 if there are none), and the score once they are merged."""
-    barred = heaviest(groups.weights[:size], 0) if big < 3 else -1
-    any_will_do = big < 2 or rules.criterion != GAIN_RATIO
-    best_first, best_second, held = -1, -1, Score(-EPSILON, 0.0, 0.0)
+    size: int,
+    large_groups: int,
+    half_gain: float,
+    sums: Sums,
+    weight: float,
+    rules: Rules,
+    groups: Groups,
+) -> tuple[int, int, Merit]:
+    """The two groups to merge next (-1 if there are none), and the merit once they are merged."""
+    barred = heaviest(groups.weights[:size], 0) if large_groups < 3 else -1
+    any_will_do = large_groups < 2 or rules.criterion != GAIN_RATIO
+    best_first, best_second, best = -1, -1, Merit(-EPSILON, 0.0, 0.0)
     for first in range(size):
         for second in range(first + 1, size):
             if first == barred or second == barred:
                 continue
-            pair = score(sums_if_merged(first, second, sums, groups), weight, rules)
+            pair = merit(sums_if_merged(first, second, sums, groups), weight, rules)
             if (
-                pair.worth >= held.worth - TIE
-                or pair.gain >= half - TIE > held.gain
+                pair.worth >= best.worth - TIE
+                or pair.gain >= half_gain - TIE > best.gain
                 or (best_first < 0 and any_will_do)
             ):
-                best_first, best_second, held = first, second, pair
-    return best_first, best_second, held
+                best_first, best_second, best = first, second, pair
+    return best_first, best_second, best
 
 
 @inline
@@ -147,21 +155,22 @@ def sum_groups(size: int, base: float, unknown: float, groups: Groups) -> Sums:
 
 
 @inline
-def score(sums: Sums, weight: float, rules: Rules) -> Score:
+def merit(sums: Sums, weight: float, rules: Rules) -> Merit:
     gain, split = sums.info / weight, (bits(sums.weight) - sums.bits) / weight
     if sums.sizeable < 2:
-        return Score(-EPSILON, split, -EPSILON)
+        return Merit(-EPSILON, split, -EPSILON)
     if rules.criterion != GAIN_RATIO:
-        return Score(gain, split, gain)
-    return Score(gain, split, gain / split if split > EPSILON + TIE else -EPSILON)
+        return Merit(gain, split, gain)
+    return Merit(gain, split, gain / split if split > EPSILON + TIE else -EPSILON)
 
 
 @inline
 def count_big(size: int, rules: Rules, groups: Groups) -> int:
-    big = 0
+    """How many groups weigh `min_cases` or more."""
+    large_groups = 0
     for group in range(size):
-        big += groups.weights[group] >= rules.min_cases - TIE
-    return big
+        large_groups += groups.weights[group] >= rules.min_cases - TIE
+    return large_groups
 
 
 @step

@@ -2,14 +2,14 @@
 
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, step
-from graftwood.trees.kernels.growing.state import CASE_MASK, CLASS_MASK, Columns, Tally
+from graftwood.trees.kernels.growing.state import CASE_MASK, CLASS_MASK, EncodedTable, Tally
 from graftwood.trees.kernels.impurity import add, clear, copy, heaviest, total
 from graftwood.trees.kernels.prefetch import prefetch
 from graftwood.trees.kernels.sorting import sort_by
 
 
 @step
-def fill_histogram(columns: Columns, cases: Array, weights: Array, tally: Tally) -> None:
+def fill_histogram(columns: EncodedTable, cases: Array, weights: Array, tally: Tally) -> None:
     """Count every narrow feature in one pass, reading each case's codes from one cache line."""
     histogram, offsets = tally.histogram, columns.offsets
     clear(histogram)
@@ -18,11 +18,8 @@ def fill_histogram(columns: Columns, cases: Array, weights: Array, tally: Tally)
         prefetch(columns.codes[ahead])
         prefetch(columns.labels[ahead:])
         case = cases[index] & CASE_MASK
-        codes, label, weight = (
-            columns.codes[case],
-            columns.labels[case] & CLASS_MASK,
-            weights[index],
-        )
+        codes, weight = columns.codes[case], weights[index]
+        label = columns.labels[case] & CLASS_MASK
         of_class = histogram[label:]
         for narrow in range(len(codes)):
             of_class[offsets[narrow] + codes[narrow]] += weight
@@ -30,7 +27,7 @@ def fill_histogram(columns: Columns, cases: Array, weights: Array, tally: Tally)
 
 @inline
 def tally_feature(
-    feature: int, columns: Columns, cases: Array, weights: Array, tally: Tally, keys: Array
+    feature: int, columns: EncodedTable, cases: Array, weights: Array, tally: Tally, keys: Array
 ) -> int:
     """Fill the tally, and return its number of rows."""
     if columns.place[feature] >= 0:
@@ -46,6 +43,7 @@ def tally_feature(
 
 @inline
 def read_histogram(histogram: Array, value_count: int, tally: Tally) -> int:
+    """Fill the tally from a narrow feature's histogram, and return its number of rows."""
     rows, classes = 0, len(tally.known)
     for value in range(value_count):
         counts = histogram[value * classes : (value + 1) * classes]
@@ -60,7 +58,10 @@ def read_histogram(histogram: Array, value_count: int, tally: Tally) -> int:
 def count_wide(
     column: Array, labels: Array, cases: Array, weights: Array, tally: Tally, keys: Array
 ) -> int:
-    """The cost follows the node's cases, however many values the feature has."""
+    """Fill the tally for a category with many values, and return its number of rows.
+
+    The cost follows the node's cases, however many values the feature has.
+    """
     rows, row_of = 0, tally.row_of
     for index in range(len(cases)):
         cell = column[cases[index]]

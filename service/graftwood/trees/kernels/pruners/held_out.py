@@ -10,7 +10,7 @@ from graftwood.trees.kernels.routes import Routes
 from graftwood.trees.kernels.sorting import sort_by
 
 
-class Cases(NamedTuple):
+class HeldOutCases(NamedTuple):
     cells: Array  # float64 (features, cases)
     labels: Array  # int32
     weights: Array  # float64
@@ -30,7 +30,7 @@ class Trail(NamedTuple):
 
 
 @step
-def follow(routes: Routes, cases: Cases, case: int, trail: Trail) -> int:
+def follow(routes: Routes, cases: HeldOutCases, case: int, trail: Trail) -> int:
     """Fill the trail of a case and return its length."""
     trail.nodes[0], trail.shares[0] = 0, 1.0
     place, size = 0, 1
@@ -60,7 +60,7 @@ def follow(routes: Routes, cases: Cases, case: int, trail: Trail) -> int:
 
 
 @kernel
-def count_errors(routes: Routes, cases: Cases, trail: Trail, totals: Array) -> None:
+def count_errors(routes: Routes, cases: HeldOutCases, trail: Trail, totals: Array) -> None:
     """Add to `totals`, float64 (3, nodes), the weight that reaches each node, the part that is
     not of its class, and the part of that which goes no further."""
     for case in range(len(cases.labels)):
@@ -71,17 +71,20 @@ def count_errors(routes: Routes, cases: Cases, trail: Trail, totals: Array) -> N
             totals[0, node] += weight
             if routes.label[node] != cases.labels[case]:
                 totals[1, node] += weight
-                totals[2, node] += weight * (trail.fanout[place] == 0)
+                if trail.fanout[place] == 0:
+                    totals[2, node] += weight
 
 
 @inline
 def mix(routes: Routes, trail: Trail, place: int, sign: float, blend: Array) -> None:
+    """Add a node's part of the answer to `blend`, or with a `sign` of -1 take it out."""
     for label in range(len(blend)):
         blend[label] += sign * trail.shares[place] * routes.probabilities[trail.nodes[place], label]
 
 
 @inline
 def likeliest(blend: Array, scale: Array) -> int:
+    """The first class with the highest blended probability, after class weights."""
     best, label = 0.0, 0
     for each in range(len(blend)):
         best = max(best, blend[each] * scale[each])
@@ -91,16 +94,16 @@ def likeliest(blend: Array, scale: Array) -> int:
 
 
 @kernel
-def score_nested_trees(
+def count_nested_errors(
     routes: Routes,
-    cases: Cases,
+    cases: HeldOutCases,
     trail: Trail,
     cut_at: Array,
     scale: Array,
     blend: Array,
     changes: Array,
 ) -> None:
-    """Score a sequence of ever smaller trees, in which a test is a leaf from `cut_at[test]` on.
+    """Count the errors of ever smaller trees, in which a test is a leaf from `cut_at[test]` on.
 
     A case's answer changes only where a test on its trail is cut, so those alone are visited.
     scale: float64 (classes,), the class weights over their highest. blend: scratch like it.

@@ -13,17 +13,15 @@ from graftwood.trees.pruning.task import Task
 
 def prune(task: Task) -> Outcome:
     tree, sequence = task.tree, sequence_of(task.grown)
-    alpha, chosen_by, scores = task.options["alpha"], "given", {}
+    alpha, chosen_by, validated = task.options["alpha"], "given", {}
     if alpha is None and len(sequence.alphas) == 1:
         alpha, chosen_by = 0.0, "only_tree"
     elif alpha is None:
-        validation, within = (
-            validation_of(task.grown, task.monitor),
-            task.options["one_standard_error"],
-        )
+        validation = validation_of(task.grown, task.monitor)
+        within = task.options["one_standard_error"]
         alpha = float(sequence.candidates[choose(validation, within)])
         chosen_by = "one_standard_error" if within else "cross_validation"
-        scores = {
+        validated = {
             "validated_alpha": sequence.candidates,
             "cross_validated_error_rate": validation.error_rates,
             "standard_error": validation.standard_errors,
@@ -31,11 +29,11 @@ def prune(task: Task) -> Outcome:
     leaf = tree.errors / tree.weight[0] + alpha
     keep = cost_if_kept(tree, leaf)
     # The sequence settles what stays, so that near ties fall as it lists them. Below a cut, where
-    # nothing stays, a decision is what its own figures say.
+    # nothing stays, a step is what its own figures say.
     lost = sequence.lost_at <= alpha + TIE
     pruned = np.where(tree.tests_above(lost & ~tree.is_leaf) == 0, lost, leaf <= keep + TIE)
     outcome = cut(tree, bottom_up(tree), pruned, keep, leaf, alpha=sequence.lost_at)
-    details = {"alpha": alpha, "chosen_by": chosen_by, "sequence": sequence.as_rows(**scores)}
+    details = {"alpha": alpha, "chosen_by": chosen_by, "sequence": sequence.as_rows(**validated)}
     return replace(outcome, details=details)
 
 

@@ -11,55 +11,51 @@ from graftwood.trees.kernels.constants import LEAF, THRESHOLD
 from graftwood.trees.kernels.ebp.edit import list_nodes
 from graftwood.trees.kernels.ebp.prune import prune_subtree
 from graftwood.trees.kernels.ebp.state import (
-    DECISIONS,
     FULL,
+    LOGGED,
     Branches,
-    Data,
     Figures,
+    Inputs,
     Links,
-    Record,
     Runs,
+    StepLog,
 )
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.pruning.outcome import Decisions, Outcome
+from graftwood.trees.pruning.outcome import Outcome, PruningSteps
 from graftwood.trees.pruning.task import Task
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree, gather_runs
 
 
 def prune(task: Task) -> Outcome:
-    estimate, grafting = (
-        Estimate(task.options["confidence"], task.options["bound"]),
-        task.options["grafting"],
-    )
+    estimate = Estimate(task.options["confidence"], task.options["bound"])
+    grafting = task.options["grafting"]
     return prune_by_errors(task.tree, task.grown.weighted_table, estimate, grafting, task.monitor)
 
 
 def prune_by_errors(
     grown: Tree, table: Table, estimate: Estimate, grafting: bool, monitor: Monitor
 ) -> Outcome:
-    """`table` holds the cases that the tree was grown on."""
+    """Keep, prune or graft each test, by its estimated errors on the cases it was grown on."""
     value_count = np.array([len(feature.values) for feature in table.features], np.int64)
-    cells, labels = (
-        np.require(table.cells, float, ["C", "W"]),
-        np.require(table.labels, np.int32, ["C", "W"]),
-    )
-    data = Data(cells, labels, value_count, *estimate.setting, grafting, monitor.stop_flag)
+    cells = np.require(table.cells, float, ["C", "W"])
+    labels = np.require(table.labels, np.int32, ["C", "W"])
+    inputs = Inputs(cells, labels, value_count, *estimate.setting, grafting, monitor.stop_flag)
     widest = int(value_count.max(initial=2))
-    # Grafts make leaves and decisions in numbers that cannot be known before. Memory is cheap
+    # Grafts make leaves and steps in numbers that cannot be known before. Memory is cheap
     # until it is touched, so the first try has ample room and a second is rare.
     for room in (4**tries for tries in count(1)):
         nodes = room * (len(grown) + widest) // 2
         links = _link(grown, nodes, room * (len(grown.group_values) + 16 * widest))
         figures, runs = _figures(grown, table, nodes), _runs(table, 2 * room * len(table), nodes)
-        record = _record(room * len(grown))
+        log = _step_log(room * len(grown))
         used = np.array([len(grown), len(grown.group_values), 0, 0, False], np.int64)
-        prune_subtree(0, data, links, figures, runs, _branches(table, widest), record, used)
+        prune_subtree(0, inputs, links, figures, runs, _branches(table, widest), log, used)
         monitor.report(0.0 if used[FULL] else 1.0)
         if not used[FULL]:
             break
-    record = Record._make(column[: used[DECISIONS]] for column in record)
-    return _read_out(replace(grown, estimate=estimate), links, figures, record)
+    log = StepLog._make(column[: used[LOGGED]] for column in log)
+    return _read_out(replace(grown, estimate=estimate), links, figures, log)
 
 
 def _padded(array: Array, size: int) -> Array:
@@ -69,6 +65,7 @@ def _padded(array: Array, size: int) -> Array:
 
 
 def _link(grown: Tree, nodes: int, values: int) -> Links:
+    """The tree as linked lists, with room for this many nodes and values."""
     ids = np.arange(len(grown), dtype=np.int32)
     has_next = grown.end < grown.end[np.maximum(grown.parent, 0)]
     by_node = {
@@ -92,9 +89,9 @@ def _figures(grown: Tree, table: Table, nodes: int) -> Figures:
     counts[0] = table.class_totals()
     estimate, known = np.empty((2, nodes))
     shared, raised = np.zeros((2, nodes), np.bool_)
-    visit, decided = np.zeros((2, nodes), np.int64)
+    visit, judged = np.zeros((2, nodes), np.int64)
     label = _padded(grown.label, nodes)
-    return Figures(counts, label, estimate, known, shared, raised, visit, decided)
+    return Figures(counts, label, estimate, known, shared, raised, visit, judged)
 
 
 def _runs(table: Table, capacity: int, nodes: int) -> Runs:
@@ -116,12 +113,13 @@ def _branches(table: Table, widest: int) -> Branches:
     return Branches(*by_branch, branch_of, cases, np.empty(len(table)), counts, unknown)
 
 
-def _record(rows: int) -> Record:
+def _step_log(rows: int) -> StepLog:
     types = (np.int32, np.int32, np.int64, np.int8, float, float, float, float)
-    return Record._make(np.empty(rows, each) for each in types)
+    return StepLog._make(np.empty(rows, each) for each in types)
 
 
-def _read_out(grown: Tree, links: Links, figures: Figures, record: Record) -> Outcome:
+def _read_out(grown: Tree, links: Links, figures: Figures, log: StepLog) -> Outcome:
+    """The pruned tree in pre-order, and the steps that led to it."""
     order = np.empty(len(links.test), np.int32)
     order = order[: list_nodes(links.first_child, links.next_sibling, links.parent, order)]
     ids = np.full(len(links.test), -1, np.int32)
@@ -143,14 +141,14 @@ def _read_out(grown: Tree, links: Links, figures: Figures, record: Record) -> Ou
     )
     raised = figures.raised[order]
     tree = replace(tree, grafted=raised | (tree.tests_above(raised) > 0))
-    stands = record.visit == figures.decided[record.node]
-    decisions = Decisions(
-        grown_node=record.source,
-        pruned_node=np.where(stands, ids[record.node], -1),
-        action=record.action,
-        cases=record.cases,
-        keep=record.keep,
-        leaf=record.leaf,
-        graft=record.graft,
+    stands = log.visit == figures.judged[log.node]
+    steps = PruningSteps(
+        grown_node=log.source,
+        pruned_node=np.where(stands, ids[log.node], -1),
+        action=log.action,
+        cases=log.cases,
+        keep=log.keep,
+        leaf=log.leaf,
+        graft=log.graft,
     )
-    return Outcome(tree, decisions)
+    return Outcome(tree, steps)
