@@ -3,13 +3,14 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pytest
 
 from graftwood.errors import InputError
 from graftwood.jobs import ledger
-from graftwood.jobs.kinds.table import CHECKS, WORK
+from graftwood.jobs.kinds.kind import Kind
+from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.registry import versions
@@ -17,21 +18,26 @@ from tests.jobs.helpers import look
 from tests.support.machine import wait_until
 
 
-def endless(backend, job, monitor):
+@dataclass
+class OddRequest:
+    pass
+
+
+def endless(backend, job, request, monitor):
     while True:
         monitor.report(0.5)
         time.sleep(0.01)
 
 
-def refusing(backend, job, monitor):
+def refusing(backend, job, request, monitor):
     raise InputError("no_good", "Row 3 is no good.")
 
 
-def greedy(backend, job, monitor):
+def greedy(backend, job, request, monitor):
     bytearray(2**60)
 
 
-def half_storing(backend, job, monitor):
+def half_storing(backend, job, request, monitor):
     def store(session):
         versions.add_version(session, job.model, versions.Draft("ds_1", {}, {}, [], {}))
         raise KeyError("private")
@@ -39,17 +45,16 @@ def half_storing(backend, job, monitor):
     return store
 
 
-def cancelled_at_the_end(backend, job, monitor):
+def cancelled_at_the_end(backend, job, request, monitor):
     with backend.database.transaction() as session:
         ledger.cancel_job(session, job.id)
-    return half_storing(backend, job, monitor)
+    return half_storing(backend, job, request, monitor)
 
 
 @pytest.fixture
 def queue(backend, monkeypatch):
     def queue(work):
-        monkeypatch.setitem(CHECKS, "odd", lambda *_: {})
-        monkeypatch.setitem(WORK, "odd", f"{__name__}:{work.__name__}")
+        monkeypatch.setitem(KINDS, "odd", Kind("odd", OddRequest, lambda *_: OddRequest(), work))
         return submit(backend, "odd", "sizes", {})
 
     return queue

@@ -11,7 +11,7 @@ from celery.exceptions import SecurityWarning
 from graftwood.backend import Backend
 from graftwood.errors import GraftwoodError
 from graftwood.jobs.compiling import prepare_kernels
-from graftwood.jobs.kinds.table import WORK, load_work
+from graftwood.jobs.kinds.table import import_work
 from graftwood.logs import configure_logs
 from graftwood.registry.migration import check_migrated
 from graftwood.settings import Settings
@@ -38,8 +38,7 @@ def main(concurrency: int) -> None:
         raise click.ClickException(error.detail) from error
 
     # Before forking, so that every child, and each replacement, starts with all of it loaded.
-    for kind in WORK:
-        load_work(kind)
+    import_work()
     prepare_kernels(click.echo)
     gc.freeze()  # collecting all that Numba has loaded would add most of a second to the exit
 

@@ -1,4 +1,7 @@
-"""A job's row is the truth about it. Every change of state is one conditional update."""
+"""Reading jobs, and moving them from state to state.
+
+A job's row is the truth about it. Every change of state is one conditional update.
+"""
 
 import os
 import socket
@@ -12,7 +15,7 @@ from graftwood.errors import ConflictError, InputError, NotFoundError
 from graftwood.registry.clock import Now
 from graftwood.registry.names import check_name, is_name
 from graftwood.registry.paging import PAGE_SIZE, Page, page
-from graftwood.registry.records import Job
+from graftwood.registry.records import Job, JobError
 
 STATES = ("queued", "running", "succeeded", "failed", "cancelled")
 MAX_ATTEMPTS = 3
@@ -47,7 +50,7 @@ def list_jobs(
     state: str | None = None,
     model: str | None = None,
 ) -> Page[Job]:
-    """Newest first."""
+    """A page of jobs, newest first, without their tasks."""
     query = select(Job).where(Job.parent.is_(None))
     if state is not None:
         if state not in STATES:
@@ -60,7 +63,7 @@ def list_jobs(
 
 
 def cancel_job(session: Session, job_id: str) -> Job:
-    """A queued job ends now; a running one ends when its worker stops, and stores nothing."""
+    """Cancel a job. A queued one ends now, a running one when its worker stops; none stores."""
     get_job(session, job_id)
     session.execute(_cancel(Job.id == job_id))
     cancel_tasks(session, job_id)
@@ -108,7 +111,7 @@ def divide(session: Session, claim: Claim, tasks: int) -> Job | None:
     return session.scalar(held.values(tasks_left=tasks, lease_expires_at=None).returning(Job))
 
 
-def fail_divided(session: Session, job_id: str, error: dict[str, Any] | None) -> None:
+def fail_divided(session: Session, job_id: str, error: JobError | None) -> None:
     session.execute(_end(_update(Job.id == job_id, DIVIDED), "failed").values(error=error))
     cancel_tasks(session, job_id)
 

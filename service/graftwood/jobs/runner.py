@@ -13,7 +13,8 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.errors import GraftwoodError, UnavailableError, out_of_room
 from graftwood.jobs import ledger, tasks
-from graftwood.jobs.kinds.table import WORK, Store, load_work
+from graftwood.jobs.kinds.kind import Store, read_request
+from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.sweeper import advance
 from graftwood.logs import request_id
 from graftwood.registry.records import Job
@@ -46,7 +47,10 @@ def _advance(backend: Backend, job_id: str | None) -> None:
 
 
 class Attempt:
-    """Either thread may try to end the job; the ledger lets only the first do so."""
+    """A claimed job being worked on, while a second thread watches its lease and time limit.
+
+    Either thread may try to end the job; the ledger lets only the first do so.
+    """
 
     def __init__(self, backend: Backend, job: Job, stopping: Callable[[], bool]) -> None:
         self.backend, self.job, self.stopping = backend, job, stopping
@@ -76,11 +80,13 @@ class Attempt:
 
     def _work(self) -> None:
         try:
-            if self.job.kind not in WORK:
+            kind = KINDS.get(self.job.kind)
+            if kind is None:
                 raise GraftwoodError(
                     "unknown_kind", f"The worker is too old to run a {self.job.kind!r} job."
                 )
-            outcome = load_work(self.job.kind)(self.backend, self.job, self.monitor)
+            request = read_request(kind.request, self.job)
+            outcome = kind.work(self.backend, self.job, request, self.monitor)
             if isinstance(outcome, tasks.Tasks):
                 self._end(partial(tasks.divide, claim=self.claim, tasks=outcome))
             else:
@@ -145,7 +151,7 @@ class Attempt:
         self._end(lambda session: ledger.release(session, self.claim))
 
     def _end(self, write: Callable[[Session], None]) -> None:
-        """Keep trying for a lease's length, so that a database restart wastes no finished work."""
+        """Write how the job ended, trying for a lease's length in case the database restarts."""
         deadline = time.monotonic() + self.backend.settings.lease_seconds
         while True:
             with suppress(UnavailableError), self.backend.database.transaction() as session:

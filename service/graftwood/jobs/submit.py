@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import select
@@ -12,7 +13,7 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.errors import BusyError, ConflictError, UnavailableError
 from graftwood.jobs.figures import count_jobs
-from graftwood.jobs.kinds.table import CHECKS
+from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.sweeper import publish
 from graftwood.logs import request_id
 from graftwood.registry.clock import Now
@@ -39,6 +40,8 @@ def submit(
     Whether the caller may move the alias in `promote` is for the web layer to check.
     """
     check_name("a model", model)
+    check = KINDS[kind].check
+    assert check is not None, "a task is made by its job"
     request_digest = _digest(kind, model, request)
     idempotency_digest = None
     if idempotency_key is not None:
@@ -56,7 +59,7 @@ def submit(
             id=new_id("job"),
             kind=kind,
             model=model,
-            request=CHECKS[kind](session, backend, model, request),
+            request=asdict(check(session, backend, model, request)),
             published_at=Now(),
             idempotency_digest=idempotency_digest,
             request_digest=request_digest,

@@ -6,8 +6,8 @@ A transaction that changes both a job and its tasks locks the job first.
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
@@ -15,6 +15,9 @@ from sqlalchemy.orm import Session
 from graftwood.jobs import ledger
 from graftwood.registry.clock import Now
 from graftwood.registry.records import Job
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 SHARE = 0.9  # of a job's progress; the rest is for finishing
 UNFINISHED = ledger.DIVIDED & (Job.tasks_left > 0)
@@ -25,7 +28,7 @@ class Tasks:
     """What a job's work returns to be divided: a task of this kind for each request."""
 
     kind: str
-    requests: Sequence[dict[str, Any]]
+    requests: Sequence["DataclassInstance"]
 
 
 def divide(session: Session, claim: ledger.Claim, tasks: Tasks) -> None:
@@ -39,7 +42,7 @@ def divide(session: Session, claim: ledger.Claim, tasks: Tasks) -> None:
             kind=tasks.kind,
             model=job.model,
             parent=job.id,
-            request=request,
+            request=asdict(request),
             request_digest=job.request_digest,
             request_id=job.request_id,
             state=ledger.WAITING,
@@ -49,7 +52,7 @@ def divide(session: Session, claim: ledger.Claim, tasks: Tasks) -> None:
 
 
 def tasks_of(session: Session, job_id: str) -> Sequence[Job]:
-    """In the order of their requests."""
+    """A job's tasks, in the order of their requests."""
     return session.scalars(select(Job).where(Job.parent == job_id).order_by(Job.id)).all()
 
 

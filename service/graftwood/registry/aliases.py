@@ -100,7 +100,7 @@ def delete_alias(session: Session, model: str, alias: str, by: str | None = None
 def _lock(
     session: Session, model: str, alias: str, expected: Expected
 ) -> tuple[Alias | None, int | None]:
-    """The alias and its version's number, which stay as they are until commit."""
+    """Lock an alias until commit, and return it with its version's number."""
     check_movable(alias)
     lock_model(session, model)
     row = session.get(Alias, (model, alias), populate_existing=True)

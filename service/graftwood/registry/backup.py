@@ -36,7 +36,7 @@ DAMAGE = (BadZipFile, ZlibError, KeyError, TypeError, ValueError, DataError, Int
 
 
 def write_backup(database: Database, storage: Storage, path: Path) -> list[str]:
-    """The archive appears whole or not at all. Returns the files that storage had already lost."""
+    """Write an archive, whole or not at all. Returns the files that storage had already lost."""
     earlier = None
     while True:
         with TemporaryDirectory(dir=path.parent) as folder:
@@ -88,7 +88,7 @@ def _write_file(storage: Storage, archive: ZipFile, name: str) -> bool:
 
 
 def restore_backup(database: Database, storage: Storage, path: Path) -> None:
-    """Into a database that holds nothing. If it fails, the database is as it was."""
+    """Load an archive into a database that holds nothing. If it fails, that is as it was."""
     try:
         with ZipFile(path) as archive, reachable(), database.engine.begin() as connection:
             about = orjson.loads(archive.read(MANIFEST))
@@ -114,7 +114,7 @@ def restore_backup(database: Database, storage: Storage, path: Path) -> None:
 
 
 def _drop_empty_tables(connection: Connection) -> None:
-    """Those of `graftwood migrate`, which may be of a later schema than the archive's."""
+    """Drop what `graftwood migrate` made, which may be of a later schema than the archive's."""
     tables = _tables(connection)
     if tables and migration.schema_of(connection) is None:
         raise ConflictError("database_in_use", "The database has another program's tables.")
@@ -150,7 +150,7 @@ def _read_table(connection: Connection, table: Table, archive: ZipFile, expected
 
 
 def _tables(connection: Connection) -> list[Table]:
-    """Ours, as the database has them, each after those that it refers to."""
+    """Our tables, as the database has them, each after those that it refers to."""
     ours = {*Record.metadata.tables, *LEFT_OUT}  # keep a table's name here if a release drops it
     (found := MetaData()).reflect(connection, only=lambda name, _: name in ours)
     for table in found.tables.values():

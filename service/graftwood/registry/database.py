@@ -25,7 +25,7 @@ POSTGRESQL_TIMEOUTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "kee
 
 
 class Database:
-    """Connects on first use. Make one in each process."""
+    """The source of transactions. It connects on first use; make one in each process."""
 
     def __init__(self, url: str) -> None:
         self.engine = create_engine(url)

@@ -20,7 +20,7 @@ def get_dataset(session: Session, dataset_id: str) -> Dataset:
 def list_datasets(
     session: Session, cursor: str | None = None, limit: int = PAGE_SIZE
 ) -> Page[Dataset]:
-    """Newest first."""
+    """A page of datasets, newest first."""
     return page(session, select(Dataset), Dataset.id, cursor, limit)
 
 
@@ -38,15 +38,20 @@ def digests_of(dataset: Dataset) -> set[str]:
 def delete_dataset(
     session: Session, dataset_id: str, force: bool = False, by: str | None = None
 ) -> set[str]:
-    """Return the digests that nothing refers to now. Versions grown on it still predict."""
+    """Delete a dataset's record, and return the digests that nothing refers to now.
+
+    Versions grown on it still predict.
+    """
     lock_files(session)
     dataset = get_dataset(session, dataset_id)
     grown = select(Version.model, Version.number).where(Version.dataset == dataset_id)
     if not force and (found := session.execute(grown.order_by(Version.id).limit(6)).all()):
         listed = ", ".join(f"{model} version {number}" for model, number in found[:5])
+        if len(found) > 5:
+            listed += " and more"
         raise ConflictError(
             "dataset_in_use",
-            f"These were grown on the dataset: {listed}{' and more' * (len(found) > 5)}. With "
+            f"These were grown on the dataset: {listed}. With "
             "`force=true` it is deleted; they keep serving, but cannot be pruned again.",
         )
     session.delete(dataset)

@@ -1,11 +1,10 @@
 """Evaluations made after a version was. They are kept beside it, since it never changes."""
 
-from typing import Any
-
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from graftwood.errors import NotFoundError
+from graftwood.registry.contents import Assessment
 from graftwood.registry.names import is_name, new_id
 from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Evaluation, Job
@@ -13,13 +12,13 @@ from graftwood.registry.versions import get_version
 
 
 def add_evaluation(
-    session: Session, job: Job, metrics: dict[str, Any], warnings: list[str]
+    session: Session, job: Job, number: int, dataset: str, metrics: Assessment, warnings: list[str]
 ) -> Evaluation:
     """Store what an evaluate job found."""
     evaluation = Evaluation(
         id=new_id("eval"),
-        version_id=get_version(session, job.model, job.request["version"]).id,
-        dataset=job.request["dataset"],
+        version_id=get_version(session, job.model, number).id,
+        dataset=dataset,
         job=job.id,
         metrics=metrics,
         warnings=warnings,
@@ -42,6 +41,6 @@ def get_evaluation(session: Session, model: str, number: int, evaluation_id: str
 def list_evaluations(
     session: Session, model: str, number: int, cursor: str | None = None, limit: int = PAGE_SIZE
 ) -> Page[Evaluation]:
-    """Newest first."""
+    """A page of a version's evaluations, newest first."""
     query = select(Evaluation).filter_by(version_id=get_version(session, model, number).id)
     return page(session, query, Evaluation.id, cursor, limit)

@@ -33,7 +33,7 @@ def list_events(
     alias: str | None = None,
     with_keys: bool = False,
 ) -> Page[Event]:
-    """Newest first. Events about keys are for admins, so they must be asked for."""
+    """A page of events, newest first. Those about keys are for admins, so must be asked for."""
     query = select(Event)
     if model is not None:
         check_name("a model", model)

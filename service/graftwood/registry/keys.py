@@ -43,7 +43,7 @@ def digest(secret: str) -> str:
 def create_key(
     session: Session, name: str, role: str, created_by: str | None = None
 ) -> tuple[Key, str]:
-    """Return the key and its secret."""
+    """Make a key, and return it with its secret."""
     check_label("A key's name", name)
     if role not in ROLES:
         raise InputError("invalid_role", f"The role {role!r} is not one of {', '.join(ROLES)}.")
@@ -72,7 +72,7 @@ def get_key(session: Session, key_id: str) -> Key:
 
 
 def list_keys(session: Session, cursor: str | None = None, limit: int = PAGE_SIZE) -> Page[Key]:
-    """Newest first, revoked ones included."""
+    """A page of keys, newest first, revoked ones included."""
     return page(session, select(Key), Key.id, cursor, limit)
 
 
@@ -84,7 +84,7 @@ def names_of(session: Session, key_ids: Iterable[str | None]) -> dict[str | None
 
 
 def revoke_key(session: Session, key_id: str, by: str | None = None) -> Key:
-    """Revoking again changes nothing."""
+    """Revoke a key. Doing so again changes nothing."""
     get_key(session, key_id)
     live = update(Key).where(Key.id == key_id, Key.revoked_at.is_(None))
     if name := session.scalar(live.values(revoked_at=Now()).returning(Key.name)):

@@ -29,7 +29,7 @@ def migrate(database: Database) -> None:
 
 
 def lock_schema(connection: Connection) -> None:
-    """Until the transaction ends."""
+    """Keep others from migrating until the transaction ends."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")
     else:
@@ -51,7 +51,7 @@ def check_migrated(database: Database) -> None:
 
 @cache
 def _revisions() -> list[str]:
-    """Newest first."""
+    """The schemas that this release knows, newest first."""
     scripts = ScriptDirectory.from_config(alembic_config())
     return [script.revision for script in scripts.walk_revisions()]
 

@@ -31,13 +31,13 @@ def get_model(session: Session, name: str) -> Model:
 
 
 def lock_model(session: Session, name: str) -> None:
-    """Until commit. It is an update, since SQLite has no other way to lock."""
+    """Lock a model until commit. It is an update, since SQLite has no other way to lock."""
     if is_name(name):
         session.execute(update(Model).filter_by(name=name).values(last_number=Model.last_number))
     get_model(session, name)
 
 
 def list_models(session: Session, cursor: str | None = None, limit: int = PAGE_SIZE) -> Page[Model]:
-    """By name."""
+    """A page of models, by name."""
     live = select(Model).filter_by(deleted_at=None)
     return page(session, live, Model.name, cursor, limit, descending=False)

@@ -15,7 +15,7 @@ PAGE_SIZE = 100
 
 @dataclass(frozen=True)
 class Page(Generic[T]):
-    """`next` is the cursor of the following page, or None on the last."""
+    """Part of a list. `next` is the cursor of the following page, or None on the last."""
 
     items: list[T]
     next: str | None

@@ -1,12 +1,18 @@
 """The database's tables. A change here needs a migration; a test compares the two."""
 
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict
 
 from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Text, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from graftwood.registry.clock import Instant, Now
+from graftwood.registry.contents import Assessment, Metrics, VersionOptions
+
+
+class JobError(TypedDict):
+    code: str
+    detail: str
 
 
 class Record(DeclarativeBase):
@@ -24,13 +30,18 @@ class Record(DeclarativeBase):
         datetime: Instant,
         dict[str, Any]: JSON(none_as_null=True),
         list[Any]: JSON(none_as_null=True),
+        list[str]: JSON(none_as_null=True),
+        VersionOptions: JSON(none_as_null=True),
+        Metrics: JSON(none_as_null=True),
+        Assessment: JSON(none_as_null=True),
+        JobError: JSON(none_as_null=True),
     }
     # Records are read after their session has closed, so the database's values come back at once.
     __mapper_args__: Any = {"eager_defaults": True}  # noqa: RUF012
 
 
 class Dataset(Record):
-    """The three digests name files in storage."""
+    """An uploaded table. The three digests name files in storage."""
 
     __tablename__ = "datasets"
 
@@ -57,7 +68,10 @@ class Model(Record):
 
 
 class Version(Record):
-    """Only `note` ever changes. `dataset`, `parent` and `job` outlive what they name."""
+    """One tree of a model, with how it was made and how good it is.
+
+    Only `note` ever changes. `dataset`, `parent` and `job` outlive what they name.
+    """
 
     __tablename__ = "versions"
     __table_args__ = (UniqueConstraint("model", "number"),)
@@ -68,9 +82,9 @@ class Version(Record):
     parent: Mapped[int | None]
     dataset: Mapped[str | None] = mapped_column(index=True)  # null if it was imported
     job: Mapped[str | None] = mapped_column(unique=True)
-    options: Mapped[dict[str, Any]]
-    metrics: Mapped[dict[str, Any]]
-    warnings: Mapped[list[Any]]
+    options: Mapped[VersionOptions]
+    metrics: Mapped[Metrics]
+    warnings: Mapped[list[str]]
     note: Mapped[str] = mapped_column(default="")
     created_by: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=Now())
@@ -99,8 +113,8 @@ class Evaluation(Record):
     )
     dataset: Mapped[str]
     job: Mapped[str] = mapped_column(unique=True)
-    metrics: Mapped[dict[str, Any]]
-    warnings: Mapped[list[Any]]
+    metrics: Mapped[Assessment]
+    warnings: Mapped[list[str]]
     created_by: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=Now())
 
@@ -183,11 +197,12 @@ class Job(Record):
     )
     tasks_left: Mapped[int | None]  # null unless it has been divided into tasks
     worker: Mapped[str | None]  # the host and process that took it last
+    # Each kind has its own records for `request` and `result`, in its module of `jobs/kinds`.
     request: Mapped[dict[str, Any]]  # checked, with every default filled in
     state: Mapped[str] = mapped_column(default="queued")
     progress: Mapped[float] = mapped_column(default=0.0)
-    result: Mapped[dict[str, Any] | None]
-    error: Mapped[dict[str, Any] | None]  # code, detail
+    result: Mapped[Any] = mapped_column(JSON(none_as_null=True), nullable=True)
+    error: Mapped[JobError | None]
     attempt: Mapped[int] = mapped_column(default=0)  # rises with each claim and fences older ones
     lost_attempts: Mapped[int] = mapped_column(default=0)
     cancel_requested: Mapped[bool] = mapped_column(default=False)

@@ -31,7 +31,9 @@ class StoredFile(NamedTuple):
 
 
 def name_of(digest: str, scored_from: str | None = None) -> str:
-    return f"{f'scores/{scored_from}/' if scored_from else ''}{digest[:2]}/{digest}"
+    """Where a file is, below the root of storage."""
+    folder = f"scores/{scored_from}/" if scored_from else ""
+    return f"{folder}{digest[:2]}/{digest}"
 
 
 class Storage:
@@ -86,7 +88,7 @@ class Storage:
             return bool(self._files.exists(self._path(digest)))
 
     def open(self, digest: str) -> BinaryIO:
-        """A remote file is fetched whole, so that an outage shows here and not in its reader."""
+        """Open a file. A remote one is fetched whole, so that an outage shows here, not later."""
         with _usable():
             try:
                 if self._is_local:
@@ -125,7 +127,7 @@ class Storage:
         return self.scores_of(found[1]) if found[1] else self, found[3]
 
     def files(self) -> Iterator[StoredFile]:
-        """Only those that are named as Graftwood names them, since a folder may be shared."""
+        """List the files that are named as Graftwood names them, since a folder may be shared."""
         with _usable():
             for path, about in self._files.find(self._root, detail=True).items():
                 name = path.removeprefix(f"{self._root}/")

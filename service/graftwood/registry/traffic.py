@@ -26,7 +26,7 @@ def merge(into: Counts, more: Mapping[str, Mapping[str, int]]) -> Counts:
 
 
 def add_counts(session: Session, version_id: str, hour: int, counts: Counts) -> None:
-    """Call in order of version and hour, so that servers cannot deadlock."""
+    """Add to an hour's traffic. Call in order of version and hour, or servers may deadlock."""
     alive = select(Version.id).filter_by(id=version_id).with_for_update(read=True, key_share=True)
     if session.scalar(alive) is None:
         return
@@ -42,7 +42,7 @@ def add_counts(session: Session, version_id: str, hour: int, counts: Counts) -> 
 def read_counts(
     session: Session, version_id: str, hours: int
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The hours that had any, the oldest first."""
+    """A version's traffic in each recent hour that had any, the oldest first."""
     recent = select(Traffic.hour, Traffic.counts).where(Traffic.hour > Now() / 3600 - hours)
     yield from session.execute(recent.filter_by(version_id=version_id).order_by(Traffic.hour))
 

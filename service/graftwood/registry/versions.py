@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import NotFoundError
 from graftwood.registry import history
+from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
 from graftwood.registry.models import ensure_model, get_model, lock_model
 from graftwood.registry.names import new_id
 from graftwood.registry.paging import PAGE_SIZE, Page, page
@@ -29,9 +30,9 @@ class Draft:
     """A version before it has a number. Parts are packed here, outside any transaction."""
 
     dataset: str | None
-    options: dict[str, Any]
-    metrics: dict[str, Any]
-    warnings: list[Any]
+    options: VersionOptions
+    metrics: Metrics
+    warnings: list[str]
     parts: Mapping[Part, bytes]
     parent: int | None = None
 
@@ -101,7 +102,7 @@ def get_version(session: Session, model: str, number: int) -> Version:
 def list_versions(
     session: Session, model: str, cursor: str | None = None, limit: int = PAGE_SIZE
 ) -> Page[Version]:
-    """Newest first."""
+    """A page of a model's versions, newest first."""
     get_model(session, model)
     query = select(Version).where(Version.model == model)
     return page(session, query, Version.number, cursor, limit)
@@ -129,6 +130,11 @@ def _gone() -> NotFoundError:
 def read_document(session: Session, version_id: str, part: Part) -> dict[str, Any]:
     document: dict[str, Any] = orjson.loads(read_json(session, version_id, part))
     return document
+
+
+def read_seen_rows(session: Session, version_id: str) -> SeenRows:
+    rows: SeenRows = orjson.loads(read_json(session, version_id, "rows"))
+    return rows
 
 
 def read_tree(session: Session, version_id: str, stage: Part = "pruned") -> Tree:

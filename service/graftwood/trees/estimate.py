@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from graftwood.trees.evaluation.report import TrainingErrors
 from graftwood.trees.kernels import bounds
 
 # C4.5 interpolates in this coarse table, so its deviate at 0.25 is 0.6925 and not 0.6745.
@@ -35,7 +36,8 @@ class Estimate:
         return self.errors(weight, errors) / weight if weight > 0 else 0.0
 
 
-def training_figures(cases: float, errors: float, estimated: float) -> dict[str, float]:
+def training_figures(cases: float, errors: float, estimated: float) -> TrainingErrors:
+    """The `training` of a version's metrics. `estimated` is the pessimistic count of errors."""
     return {
         "cases": cases,
         "errors": errors,

@@ -10,6 +10,7 @@ from graftwood.errors import InputError
 from graftwood.trees.decision import Decision, parse_decision
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
+from graftwood.trees.evaluation.report import TrainingMetrics
 from graftwood.trees.growing.grown import Grown, grow_for
 from graftwood.trees.inspection.rare_classes import never_predicted
 from graftwood.trees.monitor import Monitor
@@ -27,7 +28,10 @@ __all__ = ["Grown", "Learned", "grow_for", "prune_again", "train", "warm_up"]
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """`grown` and `pruned` have true counts. `outcome` is as the pruner saw it, class-weighted."""
+    """What training gives: a tree before and after pruning.
+
+    `grown` and `pruned` have true counts. `outcome` is as the pruner saw it, class-weighted.
+    """
 
     source: Grown
     outcome: Outcome
@@ -63,11 +67,13 @@ class Learned:
         return leaf_error_bounds(self.pruned)
 
     def pruning_record(self) -> dict[str, Any]:
+        """Each step that the pruner took, the leaves, and whatever else that pruner shows."""
         decisions = self.outcome.decisions.as_rows(self.source.tree)
         leaves = leaf_records(self.pruned, self._bounds)
         return {"decisions": decisions, "leaves": leaves, **self.outcome.details}
 
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> TrainingMetrics:
+        """The tree's size before and after pruning, and its errors on its own cases."""
         tree, table = self.pruned, self.source.grown_on
         wrong = Predictor(tree).predict(table.cells).labels != table.labels
         cases, errors = float(tree.weight[0]), float(table.case_weights()[wrong].sum())
@@ -81,7 +87,10 @@ class Learned:
 def train(
     table: Table, recipe: Recipe, monitor: Monitor | None = None, holdout: Table | None = None
 ) -> Learned:
-    """`holdout` has other cases for the method rep, so that the tree can grow on all of these."""
+    """Grow a tree and prune it.
+
+    `holdout` has other cases for the method rep, so that the tree can grow on all of `table`.
+    """
     monitor, pruning = monitor or Monitor(), recipe.pruning
     _check(recipe, table, holdout)  # a mistake should not wait for the tree to grow
     growing = 0.1 if pruning.method == "ccp" and pruning.options["alpha"] is None else 0.7

@@ -1,31 +1,21 @@
 """Evaluating a tree on a dataset, and saying whether the figures are held-out ones."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from graftwood.ingest.labelled import LabelledRows
-from graftwood.trees.evaluation.report import evaluate
+from graftwood.registry.contents import Assessment, SeenRows
+from graftwood.trees.evaluation.validation import evaluate
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 
 
-def assess(
-    tree: Tree, test: LabelledRows, rows: Mapping[str, Any]
-) -> tuple[dict[str, Any], list[str]]:
-    """The figures and their warnings. `rows` is the version's `rows_document`."""
+def assess(tree: Tree, test: LabelledRows, seen: SeenRows) -> tuple[Assessment, list[str]]:
+    """A report on a version's tree, and its warnings."""
     report, fingerprint = evaluate(tree, test.table), cases.fingerprint(test.table)
-    for use in ("training", "pruning"):
-        if rows[use] == fingerprint:
-            warning = (
-                f"These are the tree's own {use} rows, so the figures are not held-out ones "
-                "and flatter it. Use `folds` or other rows."
-            )
-            labels = {"method": f"{use}_dataset", "held_out": False, "optimistic": True}
-            return report | labels, [*test.warnings, warning]
-    return report | {"held_out": True, "optimistic": False}, test.warnings
-
-
-def mark_optimistic(metrics: dict[str, Any]) -> None:
-    """For a version whose options were chosen by cross-validating on its own dataset."""
-    if metrics["cross_validation"]:
-        metrics["cross_validation"]["optimistic"] = True
+    if fingerprint not in (seen["training"], seen["pruning"]):
+        return {**report, "held_out": True, "optimistic": False}, test.warnings
+    use = "training" if fingerprint == seen["training"] else "pruning"
+    report["method"] = f"{use}_dataset"
+    warning = (
+        f"These are the tree's own {use} rows, so the figures are not held-out ones "
+        "and flatter it. Use `folds` or other rows."
+    )
+    return {**report, "held_out": False, "optimistic": True}, [*test.warnings, warning]

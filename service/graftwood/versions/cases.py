@@ -1,8 +1,6 @@
 """From stored datasets to the cases that a version is grown on or tested with."""
 
 import base64
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from sqlalchemy.orm import Session
@@ -14,6 +12,7 @@ from graftwood.errors import ConflictError, InputError
 from graftwood.ingest.labelled import LabelledRows, training_table
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import labelled_by_model
+from graftwood.registry.contents import ColumnRoles, SeenRows
 from graftwood.registry.records import Dataset, Version
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
@@ -40,28 +39,30 @@ def require_training_data(session: Session, backend: Backend, version: Version) 
         )
 
 
-def training_cases(backend: Backend, dataset_id: str, options: Mapping[str, Any]) -> LabelledRows:
+def training_cases(backend: Backend, dataset_id: str, roles: ColumnRoles) -> LabelledRows:
+    """A stored dataset as cases to learn from."""
     data, limits = load_dataset(backend, find(backend, dataset_id)), backend.settings.limits
-    return training_table(data, options["target"], options["ignore"], limits, options["weight"])
+    return training_table(data, roles["target"], roles["ignore"], limits, roles["weight"])
 
 
 def other_cases(
     backend: Backend,
     option: str,
-    options: Mapping[str, Any],
+    dataset_id: str | None,
+    weight: str | None,
     like: Table | Tree,
     training: str | None,
 ) -> LabelledRows | None:
-    """The dataset that `option` names, if any, read by the features and classes of `like`.
+    """A dataset to test or prune with, if any, read by the features and classes of `like`.
 
-    `training` is the dataset that `like` came from.
+    `option` names it in a refusal. `training` is the dataset that `like` came from.
     """
-    if options[option] is None:
+    if dataset_id is None:
         return None
-    grid, reading = original_grid(backend, find(backend, options[option]))
+    grid, reading = original_grid(backend, find(backend, dataset_id))
     try:
         trained = reading_of(backend, training)
-        return labelled_by_model(grid, reading, like, options["weight"], trained)
+        return labelled_by_model(grid, reading, like, weight, trained)
     except InputError as error:
         raise InputError(error.code, f"`{option}`: {error.detail}") from error
 
@@ -74,7 +75,7 @@ def reading_of(backend: Backend, dataset_id: str | None) -> ReadOptions | None:
 
 
 def fingerprint(table: Table) -> str:
-    """Equal for the same cases in any order, whatever file they were read from."""
+    """A hash that is equal for the same cases in any order, whatever file they came from."""
     hashes = table.labels.astype(np.uint64) + MIXER
     for cells in table.cells:
         bits = np.where(np.isnan(cells), np.inf, cells + 0.0).view(np.uint64)  # one NaN, one zero
@@ -86,11 +87,8 @@ def fingerprint(table: Table) -> str:
     return f"{len(table)}:{int(hashes.sum()):016x}"
 
 
-def rows_document(labelled: LabelledRows, cases: Ints, holdout: Table | None) -> dict[str, Any]:
-    """Which rows a version was grown on, and the fingerprints of all that it learned from.
-
-    `used` has a bit for each row of the dataset, most significant first.
-    """
+def seen_rows(labelled: LabelledRows, cases: Ints, holdout: Table | None) -> SeenRows:
+    """Which rows a version was grown on, and the fingerprints of all that it learned from."""
     used = np.zeros(labelled.dataset_rows, np.bool_)
     used[labelled.rows[cases]] = True
     return {
@@ -101,8 +99,8 @@ def rows_document(labelled: LabelledRows, cases: Ints, holdout: Table | None) ->
     }
 
 
-def cases_grown_on(labelled: LabelledRows, rows: Mapping[str, Any], version: Version) -> Ints:
-    """`rows` is the version's `rows_document`."""
+def cases_grown_on(labelled: LabelledRows, rows: SeenRows, version: Version) -> Ints:
+    """Which of the dataset's cases a version was grown on."""
     if (labelled.dataset_rows, fingerprint(labelled.table)) != (rows["rows"], rows["training"]):
         detail = f"The dataset no longer gives the rows that grew version {version.number}."
         raise ConflictError("rows_differ", detail)

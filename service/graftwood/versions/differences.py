@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,37 @@ from graftwood.versions import cases
 
 Side = tuple[Version, Tree]
 
+# Written as calls, since `from` is a keyword.
+Pair = TypedDict("Pair", {"name": str, "from": object, "to": object})
+Move = TypedDict("Move", {"from": str, "to": str, "rows": int})
+ChangedRow = TypedDict("ChangedRow", {"row": int, "from": str, "to": str, "cells": list[object]})
+
+
+class RowChanges(TypedDict):
+    """The rows of a dataset whose class changes, with a page of them as `items`."""
+
+    dataset: str
+    rows: int
+    changed: int
+    moves: list[Move]
+    columns: list[str]
+    items: list[ChangedRow]
+    next: str | None
+
+
+Differences = TypedDict(
+    "Differences",
+    {
+        "model": str,
+        "from": int,
+        "to": int,
+        "options": list[Pair],
+        "metrics": list[Pair],
+        "structure": Mapping[str, Any],
+        "rows": RowChanges | None,
+    },
+)
+
 
 def compare_versions(
     backend: Backend,
@@ -28,7 +59,8 @@ def compare_versions(
     dataset: str | None = None,
     cursor: int = 0,
     limit: int = 100,
-) -> dict[str, Any]:
+) -> Differences:
+    """Two versions side by side and, given a dataset, the rows on which they disagree."""
     with backend.database.transaction() as session:
         old, new = (versions.get_version(session, model, number) for number in numbers)
         before, after = versions.read_tree(session, old.id), versions.read_tree(session, new.id)
@@ -45,30 +77,33 @@ def compare_versions(
     }
 
 
-def _side_by_side(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _side_by_side(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Pair]:
     return [{"name": name, "from": old.get(name), "to": new.get(name)} for name in {**old, **new}]
 
 
 def _options(version: Version) -> dict[str, Any]:
-    flat = {"dataset": version.dataset, **version.options}
+    flat: dict[str, Any] = {"dataset": version.dataset, **version.options}
     for group in ("growth", "pruning"):
         flat |= {f"{group}.{name}": value for name, value in flat.pop(group, {}).items()}
     return flat
 
 
-def _figures(version: Version) -> dict[str, Any]:
+def _figures(version: Version) -> dict[str, float | None]:
     metrics = version.metrics
-    figures = dict(metrics["size"]["pruned"])
+    figures: dict[str, float | None] = dict(metrics["size"]["pruned"])
     figures["training.error_rate"] = metrics["training"]["error_rate"]
-    for source in ("cross_validation", "test"):
-        if (report := metrics[source]) and report["held_out"]:
-            figures |= {f"{source}.{n}": report[n] for n in ("accuracy", "auc", "log_loss")}
+    reports = {"cross_validation": metrics["cross_validation"], "test": metrics["test"]}
+    for source, report in reports.items():
+        if report and report["held_out"]:
+            figures[f"{source}.accuracy"] = report["accuracy"]
+            figures[f"{source}.auc"] = report["auc"]
+            figures[f"{source}.log_loss"] = report["log_loss"]
     return figures
 
 
 def _rows(
     backend: Backend, sides: tuple[Side, Side], dataset: str, cursor: int, limit: int
-) -> dict[str, Any]:
+) -> RowChanges:
     grid, options = stored.original_grid(backend, stored.find(backend, dataset))
 
     def classes(version: Version, tree: Tree) -> NDArray[np.object_]:

@@ -1,10 +1,9 @@
 """Making a version, ready to be stored. Importing this loads the kernels."""
 
-from typing import Any
-
 from graftwood.backend import Backend
 from graftwood.ingest.labelled import LabelledRows
 from graftwood.registry import versions
+from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees import training
 from graftwood.trees.document.write import to_document
@@ -20,7 +19,7 @@ def restore(backend: Backend, version: Version) -> tuple[LabelledRows, training.
     """A version's grown tree, with the cases of its dataset."""
     with backend.database.transaction() as session:
         tree = versions.read_tree(session, version.id, "grown")
-        rows = versions.read_document(session, version.id, "rows")
+        rows = versions.read_seen_rows(session, version.id)
     labelled = cases.training_cases(backend, cases.dataset_of(version), version.options)
     recipe = parse_recipe(version.options, tree.classes)
     grown_on = cases.cases_grown_on(labelled, rows, version)
@@ -30,18 +29,24 @@ def restore(backend: Backend, version: Version) -> tuple[LabelledRows, training.
 def make_draft(
     backend: Backend,
     dataset: str,
-    options: dict[str, Any],
+    options: VersionOptions,
     monitor: Monitor,
     parent: Version | None = None,
 ) -> versions.Draft:
+    """Train on a dataset, or prune the grown tree of `parent` again, and measure the result."""
     grown = None
     if parent is None:
         labelled = cases.training_cases(backend, dataset, options)
     else:
         labelled, grown = restore(backend, parent)
     # Read first, so that a bad cell is found before the long work.
-    test = cases.other_cases(backend, "test_dataset", options, labelled.table, dataset)
-    pruning = cases.other_cases(backend, "pruning_dataset", options, labelled.table, dataset)
+    table, weight = labelled.table, options["weight"]
+    test = cases.other_cases(
+        backend, "test_dataset", options["test_dataset"], weight, table, dataset
+    )
+    pruning = cases.other_cases(
+        backend, "pruning_dataset", options["pruning_dataset"], weight, table, dataset
+    )
     monitor.report(LOADED)
     learned, metrics, warnings, rows = learn_and_measure(
         labelled, options, monitor.part(LOADED, LEARNED), test, pruning, grown

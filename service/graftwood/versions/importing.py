@@ -4,6 +4,7 @@ from typing import Any
 
 from graftwood.backend import Backend
 from graftwood.registry import aliases, versions
+from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.document.write import to_document
@@ -24,9 +25,10 @@ def import_tree(
     limits.check("classes", len(tree.classes), "The tree")
     limits.check("columns", len(tree.features), "The tree")
     leaves = leaf_records(tree, leaf_error_bounds(tree))
-    cases, errors = (sum(leaf[name] for leaf in leaves) for name in ("cases", "errors"))
+    cases = sum(leaf["cases"] for leaf in leaves)
+    errors = sum(leaf["errors"] for leaf in leaves)
     estimated = sum(leaf["cases"] * leaf["upper_error_rate"] for leaf in leaves)
-    metrics = {
+    metrics: Metrics = {
         "size": {"grown": tree.size(), "pruned": tree.size()},
         "training": training_figures(cases, errors, estimated),
         "importance": feature_importance(tree),
@@ -40,9 +42,9 @@ def import_tree(
         "pruned": packed,
         "pruning": versions.pack({"decisions": [], "leaves": leaves}),
         "signature": versions.pack_signature(clean),
-        "rows": versions.pack({"training": None, "pruning": None}),
+        "rows": versions.pack(SeenRows(training=None, pruning=None)),
     }
-    options = {"target": tree.target, "weight": None, "decision": clean["decision"]}
+    options: VersionOptions = {"target": tree.target, "weight": None, "decision": clean["decision"]}
     draft = versions.Draft(None, options, metrics, [WARNING], parts)
     with backend.database.transaction() as session:
         version = versions.add_version(session, model, draft, created_by=by, action="imported")

@@ -7,13 +7,14 @@ import threading
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from graftwood.backend import Backend
 from graftwood.registry import versions
 from graftwood.registry.records import Version
 from graftwood.trees import training
 from graftwood.trees.document.write import to_document
+from graftwood.trees.evaluation.report import Sizes, TrainingErrors
 from graftwood.trees.inspection import splits
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.pruning import path
@@ -24,14 +25,26 @@ KEPT_VERSIONS = 4
 KEPT_BYTES = 256 * 2**20  # of cells; the version in use is kept whatever its size
 
 
+class Preview(TypedDict):
+    """What a prune job would make. `tree` is a tree document."""
+
+    pruning: dict[str, Any]
+    size: Sizes
+    training: TrainingErrors
+    warnings: list[str]
+    tree: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class _Opened:
+    """A version with its grown tree and training cases in memory."""
+
     version: Version
     grown: training.Grown
 
     def recipe(self, pruning: Mapping[str, Any] | None = None) -> Recipe:
         changes = {} if pruning is None else {"pruning": pruning}
-        return parse_recipe(self.version.options | changes, self.grown.tree.classes)
+        return parse_recipe({**self.version.options, **changes}, self.grown.tree.classes)
 
 
 # By version id, which is never used again; the most recently used comes last.
@@ -67,7 +80,7 @@ def pruning_path(
     return path.pruning_path(opened.grown, recipe)
 
 
-def preview(backend: Backend, model: str, number: int, **setting: float) -> dict[str, Any]:
+def preview(backend: Backend, model: str, number: int, **setting: float) -> Preview:
     """The tree that a prune job would make at a `confidence` or an `alpha`."""
     opened = _open(backend, model, number)
     own = opened.version.options["pruning"]

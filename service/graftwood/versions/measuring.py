@@ -1,12 +1,12 @@
 """A tree and its figures from cases in memory, alike for a job and for the command line."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from graftwood.ingest.labelled import LabelledRows
+from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
 from graftwood.trees import training
 from graftwood.trees.evaluation.importance import feature_importance
-from graftwood.trees.evaluation.report import cross_validate
+from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.versions import cases
@@ -21,14 +21,14 @@ ROUGH_FOLDS = (
 
 class Measured(NamedTuple):
     learned: training.Learned
-    metrics: dict[str, Any]
+    metrics: Metrics
     warnings: list[str]
-    rows: dict[str, Any]
+    rows: SeenRows
 
 
 def learn_and_measure(
     labelled: LabelledRows,
-    options: Mapping[str, Any],
+    options: VersionOptions,
     monitor: Monitor,
     test: LabelledRows | None = None,
     pruning: LabelledRows | None = None,
@@ -46,27 +46,29 @@ def learn_and_measure(
         learned = training.train(table, recipe, monitor.part(0, middle), holdout)
     else:
         learned = training.prune_again(grown, recipe, monitor.part(0, middle), holdout)
-    rows = cases.rows_document(labelled, learned.cases, holdout)
+    rows = cases.seen_rows(labelled, learned.cases, holdout)
     warnings = [*labelled.warnings, *learned.warnings]
     if pruning:
         warnings += [f"`pruning_dataset`: {warning}" for warning in pruning.warnings]
-    metrics: dict[str, Any] = {
+    on_own_cases = learned.metrics()
+    metrics: Metrics = {
         "rows": len(table),
         "rows_grown_on": len(learned.cases),
         "rows_without_target": labelled.rows_without_target,
         "rows_without_weight": labelled.rows_without_weight,
-        **learned.metrics(),
+        "size": on_own_cases["size"],
+        "training": on_own_cases["training"],
         "importance": feature_importance(learned.pruned),
         "cross_validation": None,
         "test": None,
     }
     if folds:
         report = cross_validate(table, recipe, folds, monitor.part(middle, 1))
-        metrics["cross_validation"] = report | {"held_out": True, "optimistic": False}
+        metrics["cross_validation"] = {**report, "held_out": True, "optimistic": False}
         if holdout is not None or (len(learned.cases) < len(table) and not recipe.sets_aside):
             warnings.append(ROUGH_FOLDS)
     if test:
-        report, cautions = assess(learned.pruned, test, rows)
-        metrics["test"] = report | {"dataset": options["test_dataset"]}
+        assessment, cautions = assess(learned.pruned, test, rows)
+        metrics["test"] = {**assessment, "dataset": options["test_dataset"]}
         warnings += [f"`test_dataset`: {caution}" for caution in cautions]
     return Measured(learned, metrics, warnings, rows)

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 from graftwood.errors import InputError
-from graftwood.trees.evaluation.report import cross_validate, evaluate
+from graftwood.trees.evaluation.validation import cross_validate, evaluate
 from graftwood.trees.options.comparison import METRICS, parse_candidates
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.search.candidates import default_candidates
@@ -55,7 +55,9 @@ def test_sharing_a_grown_tree_scores_as_training_each_candidate_alone(seed, metr
     ranking = search(table, metric, folds=3, seed=seed, decision=decision)
     for each in ranking.standings:
         alone = cross_validate(table, each.recipe, 3)
-        assert each.score == pytest.approx(alone["error_rate" if metric == "error" else metric])
+        assert each.metric_value == pytest.approx(
+            alone["error_rate" if metric == "error" else metric]
+        )
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -74,7 +76,9 @@ def test_every_pruner_may_be_a_candidate():
     ranking = search(table, folds=3, candidates=parse_candidates(given, table.classes))
     assert len(ranking.standings) == 7
     for each in ranking.standings:
-        assert each.score == pytest.approx(cross_validate(table, each.recipe, 3)["error_rate"])
+        assert each.metric_value == pytest.approx(
+            cross_validate(table, each.recipe, 3)["error_rate"]
+        )
 
 
 def test_subsets_are_left_out_for_a_category_of_hundreds_of_values():

@@ -18,7 +18,7 @@ from graftwood.settings import Settings
 
 
 def backup(path: Path) -> None:
-    """It does not migrate, so that it can be run just before an upgrade."""
+    """Write a backup. This does not migrate, so that it can be run just before an upgrade."""
     if path.exists():
         raise ConflictError("file_exists", f"{str(path)!r} exists. Name a new file.")
     settings = Settings.from_environment()

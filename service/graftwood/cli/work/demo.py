@@ -22,7 +22,7 @@ UNFINISHED = ("queued", "running")
 
 
 class Demo:
-    """Picks up wherever an earlier start left off."""
+    """Trains the demo model, picking up wherever an earlier start left off."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -62,7 +62,7 @@ class Demo:
         return submit(self._backend, "train", MODEL, request).id
 
     def _key(self) -> str:
-        """Kept in the clear, so that the line outlives a restart. It can only predict."""
+        """A key that can only predict, kept in the clear so that the line outlives a restart."""
         file = self._backend.settings.home / "demo.key"
         with self._backend.database.transaction() as session:
             if file.exists() and digest(file.read_text()) in load_snapshot(session).callers:

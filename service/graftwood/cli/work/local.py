@@ -11,6 +11,7 @@ from graftwood.ingest.labelled import training_table
 from graftwood.ingest.requests.files import labelled_by_model
 from graftwood.ingest.types.columns import type_columns
 from graftwood.jobs.compiling import prepare_kernels
+from graftwood.registry.contents import VersionOptions, recipe_options
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.comparison import FOLDS
 from graftwood.trees.options.recipe import parse_recipe
@@ -37,9 +38,16 @@ def train(
             )
         except InputError as error:
             raise InputError(error.code, f"--test: {error.detail}") from error
-    options = request | parse_recipe(request, table.classes).as_dict()
-    options |= {"target": table.target, "weight": weight, "test_dataset": test and test.name}
-    options["folds"] = folds and FOLDS.check("--folds", folds)
+    recipe = parse_recipe(request, table.classes)
+    options: VersionOptions = {
+        "target": table.target,
+        "ignore": request["ignore"],
+        "weight": weight,
+        **recipe_options(recipe),
+        "pruning_dataset": None,
+        "folds": folds and FOLDS.check("--folds", folds),
+        "test_dataset": test.name if test else None,
+    }
 
     prepare_kernels(note)
     monitor = Monitor()
@@ -52,10 +60,9 @@ def train(
         finally:
             monitor.stop()
         learned, metrics, warnings, _ = work.result()
-    size = metrics.pop("size")
     return learned.pruned, {
-        "options": options,
-        "size": size,
-        "metrics": metrics,
+        "options": {**request, **options},
+        "size": metrics["size"],
+        "metrics": {name: value for name, value in metrics.items() if name != "size"},
         "warnings": warnings,
     }

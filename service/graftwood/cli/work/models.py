@@ -33,7 +33,7 @@ def list_versions(url: str, model: str, as_json: bool) -> None:
 
 
 def move_alias(url: str, model: str, alias: str, version: int | None, as_json: bool) -> None:
-    """With no `version`, it rolls back."""
+    """Point an alias at a version or, with no `version`, roll it back."""
     with Client(url) as server:
         if version is None:
             moved = server.call("POST", path_of(model, "aliases", alias, "rollback"))

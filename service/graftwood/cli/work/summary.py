@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 from graftwood.cli.terminal import note, show_json, show_table, warn
+from graftwood.registry.contents import Assessment, CrossValidationAssessment
 from graftwood.trees.document.write import to_document
+from graftwood.trees.evaluation.report import Report, Sizes, TrainingErrors
 from graftwood.trees.exports import text
 from graftwood.trees.tree import Tree
 
@@ -21,17 +23,21 @@ def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_j
         show_json(version | {"tree": to_document(tree)})
         return
     click.echo(text.listing(tree))
-    size, metrics = version["size"], version["metrics"]
-    training, validation, test = (metrics[k] for k in ("training", "cross_validation", "test"))
+    size: Sizes = version["size"]
+    training: TrainingErrors = version["metrics"]["training"]
+    validation: CrossValidationAssessment | None = version["metrics"]["cross_validation"]
+    test: Assessment | None = version["metrics"]["test"]
     rows = [
         ("Leaves", f"{size['pruned']['leaves']:,}, pruned from {size['grown']['leaves']:,}"),
         ("Training errors", _errors(training)),
         ("Pessimistic estimate", f"{training['pessimistic_error_rate']:.1%}"),
     ]
     if validation:
-        rows.append((f"Errors in {validation['folds']} folds", _errors(validation)))
+        label = f"Errors in {validation['folds']} folds"
+        rows.append((label, _errors(validation, validation["accuracy_interval"])))
     if test:
-        rows.append(("Test errors" + " (not held out)" * (not test["held_out"]), _errors(test)))
+        label = "Test errors" if test["held_out"] else "Test errors (not held out)"
+        rows.append((label, _errors(test, test["accuracy_interval"])))
     show_table(rows)
     if (report := test or validation) and len(report["classes"]) <= MOST_CLASSES:
         click.echo()
@@ -44,10 +50,11 @@ def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_j
         note(f"\nSaved the tree in {output}.")
 
 
-def _errors(report: dict[str, Any]) -> str:
+def _errors(report: TrainingErrors | Report, accuracy_interval: list[float] | None = None) -> str:
     figures = f"{report['error_rate']:.1%}"
-    if interval := report.get("accuracy_interval"):
-        figures += f"; 95% interval {1 - interval[1]:.1%} to {1 - interval[0]:.1%}"
+    if accuracy_interval:
+        low, high = accuracy_interval
+        figures += f"; 95% interval {1 - high:.1%} to {1 - low:.1%}"
     return f"{_count(report['errors'])} of {_count(report['cases'])} ({figures})"
 
 

@@ -1,86 +1,165 @@
-"""The work of a compare job: divide it into folds, score each, then rank and train the winner."""
+"""The compare job: measure candidates in a task for each fold, rank them, and train the winner."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.jobs import ledger, tasks
-from graftwood.jobs.kinds.table import Store
-from graftwood.jobs.kinds.train import store_version
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.kind import Body, Store, read_request
+from graftwood.jobs.kinds.storing import VersionResult, mark_optimistic, store_version
+from graftwood.registry.contents import ColumnRoles, RecipeOptions, VersionOptions, recipe_options
 from graftwood.registry.records import Job
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options import comparison
+from graftwood.trees.options.recipe import ClassWeights, parse_recipe
 from graftwood.trees.search.candidates import default_candidates
-from graftwood.trees.search.fold import measure_fold
-from graftwood.trees.search.ranking import OPTIMISM, rank
+from graftwood.trees.search.ranking import OPTIMISM, Ranking, rank
+from graftwood.trees.search.results import FoldResult, RankingReport
 from graftwood.versions import cases
-from graftwood.versions.assessing import mark_optimistic
-from graftwood.versions.drafts import make_draft
 
 
-def compare(backend: Backend, job: Job, monitor: Monitor) -> Store | tasks.Tasks:
-    if job.tasks_left is None:
-        return _divide(backend, job.request)
-    return _finish(backend, job, monitor.part(tasks.SHARE, 1))
+@dataclass(frozen=True, kw_only=True)
+class CompareRequest:
+    dataset: str
+    target: str
+    ignore: list[str]
+    weight: str | None
+    candidates: list[dict[str, Any]] | None
+    metric: str
+    class_weights: ClassWeights
+    decision: Mapping[str, Any] | None
+    seed: int
+    folds: int
+    test_dataset: str | None
+    promote: str | None
+
+    @property
+    def roles(self) -> ColumnRoles:
+        return {"target": self.target, "ignore": self.ignore, "weight": self.weight}
 
 
-def score(backend: Backend, task: Job, monitor: Monitor) -> Store:
-    with backend.database.transaction() as session:
-        request = ledger.get_job(session, task.parent or "").request
-    table = cases.training_cases(backend, request["dataset"], request).table
-    recipes = [parse_recipe(each, table.classes) for each in task.request["candidates"]]
-    metric, fold = request["metric"], task.request["fold"]
-    result = measure_fold(
-        table, recipes, metric, task.request["folds"], fold, request["seed"], monitor
+@dataclass(frozen=True, kw_only=True)
+class FoldRequest:
+    """One task. It lists the candidates, so that workers of different releases measure the same."""
+
+    candidates: list[RecipeOptions]
+    classes: list[str]
+    folds: int
+    fold: int
+
+
+class CompareResult(VersionResult, RankingReport):
+    optimistic: bool
+
+
+def check(session: Session, backend: Backend, model: str, body: Body) -> CompareRequest:
+    checks.refuse_unknown(body, CompareRequest)
+    data = checks.training_data(session, backend, body)
+    shared = parse_recipe(body, data.classes)
+    candidates = None
+    if body.get("candidates") is not None:
+        recipes = comparison.parse_candidates(
+            body["candidates"], data.classes, shared.class_weights, shared.decision, shared.seed
+        )
+        keys = comparison.CANDIDATE_KEYS
+        candidates = [{key: recipe.as_dict()[key] for key in keys} for recipe in recipes]
+    metric = "error" if body.get("metric") is None else body["metric"]
+    return CompareRequest(
+        dataset=data.dataset.id,
+        **data.roles,
+        candidates=candidates,
+        class_weights=shared.class_weights,
+        decision=shared.decision,
+        seed=shared.seed,
+        test_dataset=checks.test_dataset(session, body, data.columns),
+        folds=checks.folds(body) or comparison.default_folds(data.dataset.rows),
+        metric=comparison.check_metric(metric, shared.decision),
+        promote=checks.promote(body),
     )
-    return lambda _: result
 
 
-def _divide(backend: Backend, request: dict[str, Any]) -> tasks.Tasks:
-    """Each task lists the candidates, so that workers of different releases score the same."""
-    table = cases.training_cases(backend, request["dataset"], request).table
-    cases.other_cases(backend, "test_dataset", request, table, request["dataset"])  # fail early
-    shared = {key: request[key] for key in ("class_weights", "decision", "seed")}
-    if request["candidates"] is None:
-        recipes = default_candidates(table, request["metric"], **shared)
-    else:
-        recipes = [parse_recipe(shared | each, table.classes) for each in request["candidates"]]
-    common = {
-        "candidates": [recipe.as_dict() for recipe in recipes],
-        "classes": table.classes,
-        "folds": request["folds"],
-    }
-    return tasks.Tasks("fold", [common | {"fold": fold} for fold in range(request["folds"])])
+def work(
+    backend: Backend, job: Job, request: CompareRequest, monitor: Monitor
+) -> Store | tasks.Tasks:
+    """Divide the job into folds or, once they are done, finish it."""
+    if job.tasks_left is None:
+        return _divide(backend, request)
+    return _finish(backend, job, request, monitor.part(tasks.SHARE, 1))
 
 
-def _finish(backend: Backend, job: Job, monitor: Monitor) -> Store:
-    request = job.request
+def work_on_fold(backend: Backend, task: Job, fold: FoldRequest, monitor: Monitor) -> Store:
+    from graftwood.trees.search.fold import measure_fold
+
+    assert task.parent is not None
     with backend.database.transaction() as session:
-        folds = tasks.tasks_of(session, job.id)
-    plan = folds[0].request
-    recipes = [parse_recipe(each, tuple(plan["classes"])) for each in plan["candidates"]]
-    ranking = rank(recipes, [fold.result or {} for fold in folds], request["metric"])
-    options = {
-        **{key: request[key] for key in ("target", "ignore", "weight", "test_dataset")},
-        **ranking.winner.as_dict(),
+        request = read_request(CompareRequest, ledger.get_job(session, task.parent))
+    table = cases.training_cases(backend, request.dataset, request.roles).table
+    recipes = [parse_recipe(each, table.classes) for each in fold.candidates]
+    result = measure_fold(
+        table, recipes, request.metric, fold.folds, fold.fold, request.seed, monitor
+    )
+    return lambda _session: result
+
+
+def _divide(backend: Backend, request: CompareRequest) -> tasks.Tasks:
+    table = cases.training_cases(backend, request.dataset, request.roles).table
+    # Read now, so that a bad cell is found before the folds' work.
+    cases.other_cases(
+        backend, "test_dataset", request.test_dataset, request.weight, table, request.dataset
+    )
+    weights, decision, seed = request.class_weights, request.decision, request.seed
+    if request.candidates is None:
+        recipes = default_candidates(table, request.metric, seed, weights, decision)
+    else:
+        recipes = comparison.parse_candidates(
+            request.candidates, table.classes, weights, decision, seed
+        )
+    candidates, classes = [recipe_options(recipe) for recipe in recipes], list(table.classes)
+    folds = [
+        FoldRequest(candidates=candidates, classes=classes, folds=request.folds, fold=fold)
+        for fold in range(request.folds)
+    ]
+    return tasks.Tasks("fold", folds)
+
+
+def _finish(backend: Backend, job: Job, request: CompareRequest, monitor: Monitor) -> Store:
+    from graftwood.versions.drafts import make_draft
+
+    ranking = _rank_folds(backend, job, request.metric)
+    options: VersionOptions = {
+        **request.roles,
+        "test_dataset": request.test_dataset,
+        **recipe_options(ranking.winner),
         "pruning_dataset": None,
-        "folds": request["folds"] if ranking.folds else None,
+        "folds": request.folds if ranking.folds else None,
     }
-    draft = make_draft(backend, request["dataset"], options, monitor)
-    mark_optimistic(draft.metrics)
+    draft = make_draft(backend, request.dataset, options, monitor)
+    mark_optimistic(draft)
     draft.metrics["comparison"] = {
         "metric": ranking.metric,
-        "score": ranking.standings[0].score,
+        "score": ranking.standings[0].metric_value,
         "standard_error": ranking.standings[0].standard_error,
-        "candidates": len(recipes),
+        "candidates": len(ranking.standings),
         "optimistic": True,
         "note": OPTIMISM,
     }
     draft.warnings.extend(ranking.warnings)
 
-    def store(session: Session) -> dict[str, Any]:
-        made = store_version(backend, job, draft, session)
-        return made | {"optimistic": True} | ranking.as_dict()
+    def store(session: Session) -> CompareResult:
+        made = store_version(backend, job, draft, "trained", request.promote, session)
+        return {**made, "optimistic": True, **ranking.as_dict()}
 
     return store
+
+
+def _rank_folds(backend: Backend, job: Job, metric: str) -> Ranking:
+    with backend.database.transaction() as session:
+        folds = tasks.tasks_of(session, job.id)
+    first = read_request(FoldRequest, folds[0])
+    recipes = [parse_recipe(each, first.classes) for each in first.candidates]
+    results: list[FoldResult] = [fold.result for fold in folds]
+    return rank(recipes, results, metric)

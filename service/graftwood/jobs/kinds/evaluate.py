@@ -1,33 +1,53 @@
-"""Evaluating a tree on a dataset, and saying whether the figures are held-out ones."""
+"""The evaluate job: measure a version on a dataset, and keep the report beside it."""
 
-from typing import Any
+from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.jobs.kinds.table import Store
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.kind import Body, Store
+from graftwood.jobs.kinds.storing import VersionResult
 from graftwood.registry import versions
 from graftwood.registry.evaluations import add_evaluation
 from graftwood.registry.records import Job
 from graftwood.trees.monitor import Monitor
 from graftwood.versions import cases
-from graftwood.versions.assessing import assess
 
 
-def evaluate_version(backend: Backend, job: Job, monitor: Monitor) -> Store:
+@dataclass(frozen=True, kw_only=True)
+class EvaluateRequest:
+    version: int
+    dataset: str
+
+
+class EvaluateResult(VersionResult):
+    evaluation: str
+
+
+def check(session: Session, backend: Backend, model: str, body: Body) -> EvaluateRequest:
+    checks.refuse_unknown(body, EvaluateRequest)
+    version = versions.get_version(session, model, body["version"])
+    columns = checks.signature(session, version).columns
+    dataset = checks.dataset_with(session, body, "dataset", columns)
+    return EvaluateRequest(version=version.number, dataset=dataset.id)
+
+
+def work(backend: Backend, job: Job, request: EvaluateRequest, monitor: Monitor) -> Store:
+    from graftwood.versions.assessing import assess
+
     with backend.database.transaction() as session:
-        version = versions.get_version(session, job.model, job.request["version"])
+        version = versions.get_version(session, job.model, request.version)
         tree = versions.read_tree(session, version.id)
-        rows = versions.read_document(session, version.id, "rows")
-    test = cases.other_cases(
-        backend, "dataset", version.options | job.request, tree, version.dataset
-    )
+        seen = versions.read_seen_rows(session, version.id)
+    weight = version.options["weight"]
+    test = cases.other_cases(backend, "dataset", request.dataset, weight, tree, version.dataset)
     assert test is not None
     monitor.report(0.5)
-    report, warnings = assess(tree, test, rows)
+    report, warnings = assess(tree, test, seen)
 
-    def store(session: Session) -> dict[str, Any]:
-        evaluation = add_evaluation(session, job, report, warnings)
+    def store(session: Session) -> EvaluateResult:
+        evaluation = add_evaluation(session, job, version.number, request.dataset, report, warnings)
         return {"model": job.model, "version": version.number, "evaluation": evaluation.id}
 
     return store

@@ -1,41 +1,105 @@
-"""The work of a score job: a stored dataset's predictions, as a file to download."""
+"""The score job: a stored dataset's predictions, as a file to download."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sqlalchemy.orm import Session
+
 from graftwood.backend import Backend
 from graftwood.datasets import stored
+from graftwood.errors import InputError, LimitError, NotFoundError
 from graftwood.ingest.requests.files import cells_to_predict
-from graftwood.jobs.kinds.table import Store
-from graftwood.output.scores import answer_columns, write_scores
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.kind import Body, Store
+from graftwood.jobs.kinds.storing import VersionResult
+from graftwood.output.spreadsheet import SHEET_COLUMNS, SHEET_ROWS
 from graftwood.registry import versions
-from graftwood.registry.records import Job
+from graftwood.registry.aliases import PRODUCTION, aliases_of
+from graftwood.registry.files import FileResult, store_file
+from graftwood.registry.models import get_model
+from graftwood.registry.records import Dataset, Job, Version
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.predictor import Predictor
 from graftwood.versions import cases
 
 
-def score(backend: Backend, job: Job, monitor: Monitor) -> Store:
-    request = job.request
+@dataclass(frozen=True, kw_only=True)
+class ScoreRequest:
+    version: int
+    dataset: str
+    format: str
+    missing: str | None
+
+
+class ScoreResult(VersionResult, FileResult):
+    rows: int
+    fallbacks: int
+
+
+def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRequest:
+    checks.refuse_unknown(body, ScoreRequest, "alias")
+    version = _chosen_version(session, model, body)
+    signature = checks.signature(session, version)
+    dataset = checks.dataset_with(session, body, "dataset", signature.features)
+    form = body.get("format") or "csv"
+    if form == "xlsx":
+        _check_fits_sheet(dataset, len(signature.classes))
+    return ScoreRequest(
+        version=version.number, dataset=dataset.id, format=form, missing=body.get("missing")
+    )
+
+
+def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) -> Store:
+    from graftwood.output.scores import answer_columns, write_scores
+    from graftwood.trees.predictor import Predictor
+
     with backend.database.transaction() as session:
-        version = versions.get_version(session, job.model, request["version"])
+        version = versions.get_version(session, job.model, request.version)
         tree = versions.read_tree(session, version.id)
-    dataset = stored.find(backend, request["dataset"])
+    dataset = stored.find(backend, request.dataset)
     grid, options = stored.original_grid(backend, dataset)
     monitor.report(0.3)
     training = cases.reading_of(backend, version.dataset)
     cells = cells_to_predict(grid, options, tree.features, training)
-    answers = Predictor(tree).predict(cells, request["missing"])
+    answers = Predictor(tree).predict(cells, request.missing)
     monitor.report(0.6)
     with TemporaryDirectory(prefix="graftwood-scores-") as folder:
         path = Path(folder, "scores")
-        write_scores(grid, answer_columns(tree, answers), options, request["format"], path)
-        digest = backend.storage.scores_of(dataset.id).put(path)
-    result = {
+        write_scores(grid, answer_columns(tree, answers), options, request.format, path)
+        file = store_file(backend.storage, job, path)
+    result: ScoreResult = {
         "model": job.model,
         "version": version.number,
         "rows": len(answers.labels),
         "fallbacks": int((answers.fallback_nodes >= 0).sum()),
-        "sha256": digest,
+        **file,
     }
     return lambda _session: result
+
+
+def file_name(job: Job, request: ScoreRequest) -> str:
+    return f"{job.model}-v{request.version}-scores.{request.format}"
+
+
+def _chosen_version(session: Session, model: str, body: Body) -> Version:
+    """Resolve an alias now, so that the job says which version it uses."""
+    number, alias = body.get("version"), body.get("alias")
+    if number is not None and alias is not None:
+        raise InputError("invalid_option", "Give `version` or `alias`, not both.")
+    get_model(session, model)
+    alias = alias or PRODUCTION
+    number = number or aliases_of(session, [model])[model].get(alias)
+    if number is None:
+        raise NotFoundError("alias_not_found", f"The model {model!r} has no alias {alias!r}.")
+    return versions.get_version(session, model, number)
+
+
+def _check_fits_sheet(dataset: Dataset, classes: int) -> None:
+    # Beside the probabilities go the class, and a fallback's reason and feature.
+    width = len(dataset.columns) + classes + 3
+    if dataset.rows > SHEET_ROWS or width > SHEET_COLUMNS:
+        raise LimitError(
+            "limit_exceeded",
+            f"A sheet holds {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns, and this needs "
+            f"{dataset.rows:,} and {width:,}. Choose the `format` csv or parquet.",
+        )

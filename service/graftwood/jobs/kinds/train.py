@@ -1,43 +1,74 @@
-"""The work of train and prune jobs. Importing this loads the kernels."""
+"""The train job: grow and prune a tree on a dataset, as a new version."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.jobs.kinds.table import Store
-from graftwood.registry import aliases, versions
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.kind import Body, Store
+from graftwood.jobs.kinds.storing import store_version
+from graftwood.registry.contents import VersionOptions, recipe_options
 from graftwood.registry.records import Job
 from graftwood.trees.monitor import Monitor
-from graftwood.versions import cases
-from graftwood.versions.assessing import mark_optimistic
-from graftwood.versions.drafts import make_draft
+from graftwood.trees.options.recipe import ClassWeights, parse_recipe
 
 
-def train(backend: Backend, job: Job, monitor: Monitor) -> Store:
-    options = {k: v for k, v in job.request.items() if k not in ("dataset", "promote")}
-    draft = make_draft(backend, job.request["dataset"], options, monitor)
-    return partial(store_version, backend, job, draft)
+@dataclass(frozen=True, kw_only=True)
+class TrainRequest:
+    dataset: str
+    target: str
+    ignore: list[str]
+    weight: str | None
+    growth: dict[str, Any]
+    pruning: dict[str, Any]
+    class_weights: ClassWeights
+    decision: Mapping[str, Any] | None
+    seed: int
+    pruning_dataset: str | None
+    folds: int | None
+    test_dataset: str | None
+    promote: str | None
 
 
-def prune(backend: Backend, job: Job, monitor: Monitor) -> Store:
-    with backend.database.transaction() as session:
-        parent = versions.get_version(session, job.model, job.request["version"])
-    changes = {k: v for k, v in job.request.items() if k not in ("version", "promote")}
-    draft = make_draft(backend, cases.dataset_of(parent), parent.options | changes, monitor, parent)
-    earlier = parent.metrics["cross_validation"]
-    if earlier and earlier["optimistic"]:  # its growth was chosen on these same rows
-        mark_optimistic(draft.metrics)
-    return partial(store_version, backend, job, draft)
-
-
-def store_version(
-    backend: Backend, job: Job, draft: versions.Draft, session: Session
-) -> dict[str, Any]:
-    by, action = job.submitted_by, "pruned" if draft.parent else "trained"
-    version = versions.add_version(
-        session, job.model, draft, job=job.id, created_by=by, action=action
+def check(session: Session, backend: Backend, model: str, body: Body) -> TrainRequest:
+    checks.refuse_unknown(body, TrainRequest)
+    data = checks.training_data(session, backend, body)
+    recipe = parse_recipe(body, data.classes)
+    return TrainRequest(
+        dataset=data.dataset.id,
+        **data.roles,
+        **recipe_options(recipe),
+        pruning_dataset=checks.pruning_dataset(
+            session, body, recipe, data.dataset.id, data.columns
+        ),
+        test_dataset=checks.test_dataset(session, body, data.columns),
+        folds=checks.folds(body),
+        promote=checks.promote(body),
     )
-    aliases.promote_new(session, version, job.request["promote"], backend.settings.auto_promote)
-    return {"model": job.model, "version": version.number}
+
+
+def work(backend: Backend, job: Job, request: TrainRequest, monitor: Monitor) -> Store:
+    from graftwood.versions.drafts import make_draft
+
+    draft = make_draft(backend, request.dataset, _options(request), monitor)
+    return partial(store_version, backend, job, draft, "trained", request.promote)
+
+
+def _options(request: TrainRequest) -> VersionOptions:
+    return {
+        "target": request.target,
+        "ignore": request.ignore,
+        "weight": request.weight,
+        "growth": request.growth,
+        "pruning": request.pruning,
+        "class_weights": request.class_weights,
+        "decision": request.decision,
+        "seed": request.seed,
+        "pruning_dataset": request.pruning_dataset,
+        "folds": request.folds,
+        "test_dataset": request.test_dataset,
+    }

@@ -1,15 +1,14 @@
 """How much each feature does in a tree."""
 
-from typing import Any
-
 import numpy as np
 
+from graftwood.trees.evaluation.report import Importance
 from graftwood.trees.tree import Tree
 
 NOISE = 1e-12
 
 
-def feature_importance(tree: Tree) -> list[dict[str, Any]]:
+def feature_importance(tree: Tree) -> list[Importance]:
     """The tested features, the most important first.
 
     `importance` is a feature's share of the Gini impurity that the tests remove. It comes from
@@ -21,7 +20,8 @@ def feature_importance(tree: Tree) -> list[dict[str, Any]]:
     impurity = weight - np.square(counts).sum(axis=1) / np.where(weight > 0, weight, 1.0)
     removed = impurity - np.bincount(tree.parent[1:], impurity[1:], len(tree))
     removed = np.where(tree.is_leaf | (removed < NOISE * weight), 0.0, removed)
-    total, rows = removed.sum() or 1.0, []
+    total = removed.sum() or 1.0
+    rows: list[Importance] = []
     for feature in np.unique(tree.feature[~tree.is_leaf]).tolist():
         tests = tree.feature == feature
         first = tests & (tree.tests_above(tests) == 0)

@@ -1,22 +1,22 @@
 """Each leaf's cases, errors and pessimistic error rate."""
 
-from typing import Any
+from functools import cache
 
 import numpy as np
 
+from graftwood.trees.evaluation.report import LeafErrors
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 
 
 def leaf_error_bounds(tree: Tree) -> Floats:
-    """float64 (leaves,): each leaf's upper error rate. Leaves that are alike share the work."""
-    pairs = tree.weight[tree.is_leaf] + 1j * tree.errors[tree.is_leaf]
-    distinct, which = np.unique(pairs, return_inverse=True)
-    rates = [tree.estimate.upper_error_rate(pair.real, pair.imag) for pair in distinct.tolist()]
-    return np.array(rates)[which]
+    """Each leaf's upper error rate: float64 (leaves,)."""
+    upper_error_rate = cache(tree.estimate.upper_error_rate)  # many leaves have the same counts
+    weights, errors = tree.weight[tree.is_leaf].tolist(), tree.errors[tree.is_leaf].tolist()
+    return np.array(list(map(upper_error_rate, weights, errors)))
 
 
-def leaf_records(tree: Tree, bounds: Floats) -> list[dict[str, Any]]:
+def leaf_records(tree: Tree, bounds: Floats) -> list[LeafErrors]:
     """The `leaves` of a pruning record. `bounds` are the tree's `leaf_error_bounds`."""
     nodes = np.flatnonzero(tree.is_leaf)
     columns = nodes, tree.weight[nodes], tree.errors[nodes], bounds

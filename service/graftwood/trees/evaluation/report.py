@@ -1,53 +1,100 @@
-"""Evaluating on held-out cases: those of a test table, or of each fold in turn."""
+"""What an evaluation reports, as it is stored and sent. A figure that is undefined is None.
 
-from typing import Any
+Importing this does not load the kernels.
+"""
 
-import numpy as np
-
-from graftwood.errors import InputError
-from graftwood.trees.evaluation.answers import Answers
-from graftwood.trees.evaluation.figures import figures
-from graftwood.trees.folds import stratified_folds
-from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import Recipe
-from graftwood.trees.table import Table
-from graftwood.trees.training import train
-from graftwood.trees.tree import Tree
+from typing import TypedDict
 
 
-def evaluate(tree: Tree, test: Table) -> dict[str, Any]:
-    """The classes of `test` are the tree's, followed by any that are new to it."""
-    return {
-        "method": "test_dataset",
-        **figures(Answers.of(tree, test), test.classes, tree.decision),
-    }
+class RocPoints(TypedDict):
+    false_positive_rate: list[float]
+    true_positive_rate: list[float]
+    cutoff: list[float | None]
 
 
-def cross_validate(
-    table: Table, recipe: Recipe, folds: int, monitor: Monitor | None = None
-) -> dict[str, Any]:
-    """Every case is answered by a tree trained without it, and the answers are pooled."""
-    if len(table) < 2:
-        raise InputError("too_few_rows", "Cross-validation needs at least 2 rows with a class.")
-    monitor, folds = monitor or Monitor(), min(folds, len(table))
-    fold_of = stratified_folds(table.labels, folds, recipe.seed)
-    answered = np.empty(len(table), np.int32)
-    probabilities = np.empty((len(table), len(table.classes)))
-    per_fold = []
-    for fold in np.unique(fold_of).tolist():
-        held, rest = np.flatnonzero(fold_of == fold), np.flatnonzero(fold_of != fold)
-        tree = train(
-            table.take(rest), recipe, monitor.part(fold / folds, (fold + 1) / folds)
-        ).pruned
-        part = Answers.of(tree, table.take(held))
-        answered[held], probabilities[held] = part.answered, part.probabilities
-        leaves = int(tree.is_leaf.sum())
-        per_fold.append({"rows": len(held), "error_rate": part.error_rate(), "leaves": leaves})
-    answers = Answers(table.labels, answered, probabilities, table.case_weights())
-    return {
-        "method": "cross_validation",
-        "folds": len(per_fold),
-        "seed": recipe.seed,
-        **figures(answers, table.classes, tree.decision),
-        "per_fold": per_fold,
-    }
+ClassPerformance = TypedDict(
+    "ClassPerformance",
+    {
+        "class": str,
+        "cases": float,
+        "precision": float | None,
+        "recall": float | None,
+        "specificity": float | None,
+        "f1": float | None,
+        "auc": float | None,
+        "roc": RocPoints | None,
+    },
+)
+
+
+class Performance(TypedDict):
+    """How well a tree answered some cases, whichever they were."""
+
+    rows: int
+    cases: float
+    errors: float
+    error_rate: float
+    accuracy: float
+    accuracy_interval: list[float]
+    majority_accuracy: float
+    kappa: float | None
+    log_loss: float
+    auc: float | None
+    cost: float | None
+    classes: list[str]
+    confusion: list[list[float]]
+    per_class: list[ClassPerformance]
+
+
+class FoldPerformance(TypedDict):
+    rows: int
+    error_rate: float
+    leaves: int
+
+
+class Report(Performance):
+    """A performance, and how it was measured."""
+
+    method: str
+
+
+class CrossValidationReport(Report):
+    folds: int
+    seed: int
+    per_fold: list[FoldPerformance]
+
+
+class TrainingErrors(TypedDict):
+    """A tree's errors on the cases that grew it, and those expected on as many new ones."""
+
+    cases: float
+    errors: float
+    error_rate: float
+    pessimistic_errors: float
+    pessimistic_error_rate: float
+
+
+class Sizes(TypedDict):
+    """Each is a `Tree.size`."""
+
+    grown: dict[str, int]
+    pruned: dict[str, int]
+
+
+class TrainingMetrics(TypedDict):
+    size: Sizes
+    training: TrainingErrors
+
+
+class Importance(TypedDict):
+    feature: str
+    importance: float
+    usage: float
+    tests: int
+
+
+class LeafErrors(TypedDict):
+    node: int
+    cases: float
+    errors: float
+    upper_error_rate: float

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from graftwood.trees.evaluation.report import RocPoints
 from graftwood.trees.table import Flags, Floats
 
 MOST_POINTS = 101
@@ -12,7 +13,7 @@ MOST_POINTS = 101
 
 @dataclass(frozen=True, eq=False)
 class Roc:
-    """Point i + 1 answers the class wherever its probability reaches `cutoffs[i]`."""
+    """A curve. Point i + 1 answers the class where its probability reaches `cutoffs[i]`."""
 
     false_positive_rate: Floats
     true_positive_rate: Floats
@@ -31,7 +32,7 @@ class Roc:
     def area(self) -> float:
         return float(np.trapezoid(self.true_positive_rate, self.false_positive_rate))
 
-    def as_dict(self, most: int = MOST_POINTS) -> dict[str, list[float | None]]:
+    def as_dict(self, most: int = MOST_POINTS) -> RocPoints:
         """At most `most` points, evenly spread along the curve. The first has no cutoff."""
         along = self.false_positive_rate + self.true_positive_rate
         kept = np.arange(len(along))

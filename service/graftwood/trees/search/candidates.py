@@ -18,6 +18,8 @@ UNPRUNED = {"method": "none"}
 CONFIDENCES = (0.25, 0.1, 0.01)
 LEAF_SIZES = (1.4, 1, 0.7, 0.5, 0.3, 0.15, 0.06, 0.02)
 """Values of `min_cases` for estimating probabilities, as multiples of `_sound_leaf`."""
+LIGHT_PRICES = (0, 3)
+"""The steps of `_by_cost_complexity` that are tried on large leaves: 0.6 and 4.8 cases a leaf."""
 MOST_SUBSET_VALUES = 64
 """C4.5's search for subsets takes time that grows with the cube of a category's values."""
 MOST_CART_WORK = 500_000
@@ -35,7 +37,10 @@ def default_candidates(
     class_weights: object = None,
     decision: object = None,
 ) -> list[Recipe]:
-    """`class_weights` and `decision` are as the user gave them, and go to every candidate."""
+    """Recipes worth trying on this table, for this metric.
+
+    `class_weights` and `decision` are as the user gave them, and go to every candidate.
+    """
     check_metric(metric, decision)
     rule = parse_decision(decision, table.classes)
     if metric == "error":
@@ -81,9 +86,11 @@ def _for_probabilities(table: Table, balance: bool) -> Iterator[Options]:
     """
     sound, weights = _sound_leaf(table), "balanced" if balance else None
     learner = "cart" if _suits_cart(table) else "id3"
-    lightly = list(_by_cost_complexity(table))[:4:3]
+    by_price = _by_cost_complexity(table)
+    lightly = [pruning for step, pruning in enumerate(by_price) if step in LIGHT_PRICES]
     for min_cases in sorted({min(max(round(sound * size), 2), LARGEST) for size in LEAF_SIZES}):
-        growth, id3 = ({"algorithm": name, "min_cases": min_cases} for name in (learner, "id3"))
+        growth = {"algorithm": learner, "min_cases": min_cases}
+        id3 = {"algorithm": "id3", "min_cases": min_cases}
         yield {"growth": growth, "pruning": UNPRUNED}
         yield {"growth": id3, "pruning": UNPRUNED, "class_weights": weights}
         for pruning in (UNPRUNED, *lightly):
@@ -91,8 +98,9 @@ def _for_probabilities(table: Table, balance: bool) -> Iterator[Options]:
 
 
 def _sound_leaf(table: Table) -> float:
-    """A leaf's rates are only as sure as its count of the rarer classes, so rarity enlarges it.
+    """How many cases a leaf needs for its class rates to be trusted.
 
+    They are only as sure as its count of the rarer classes, so rarity enlarges it.
     With two even classes, this is the square root of the number of cases.
     """
     totals = table.class_totals()

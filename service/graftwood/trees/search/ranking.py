@@ -1,13 +1,13 @@
-"""Ranking candidates by their scores on the folds, and by size among near-equals."""
+"""Ranking candidates by a metric's values on the folds, and by size among near-equals."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.search.results import FoldResult, RankedCandidate, RankingReport
 
 NEAR = 0.6
 """Candidates within this many of the best one's standard errors are its near-equals.
@@ -27,7 +27,7 @@ class Standing:
 
     candidate: int
     recipe: Recipe
-    score: float | None = None
+    metric_value: float | None = None
     standard_error: float | None = None
     error_rate: float | None = None
     leaves: float | None = None
@@ -35,7 +35,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Ranking:
-    """`standings` starts with the winner; the first `near_equals` are as good as the best."""
+    """Candidates in order, the winner first. The first `near_equals` are as good as the best."""
 
     metric: str
     folds: int
@@ -47,17 +47,19 @@ class Ranking:
     def winner(self) -> Recipe:
         return self.standings[0].recipe
 
-    def as_dict(self) -> dict[str, Any]:
-        rows = [
+    def as_dict(self) -> RankingReport:
+        rows: list[RankedCandidate] = [
             {
                 "rank": place + 1,
                 "candidate": each.candidate,
-                "score": each.score,
+                "score": each.metric_value,
                 "standard_error": each.standard_error,
                 "error_rate": each.error_rate,
                 "leaves": each.leaves,
                 "near_best": place < self.near_equals,
-                **{k: v for k, v in each.recipe.as_dict().items() if k not in ("decision", "seed")},
+                "growth": each.recipe.growth.as_dict(),
+                "pruning": each.recipe.pruning.as_dict(),
+                "class_weights": each.recipe.class_weights,
             }
             for place, each in enumerate(self.standings)
         ]
@@ -70,26 +72,21 @@ class Ranking:
         }
 
 
-def rank(
-    candidates: Sequence[Recipe], fold_results: Sequence[Mapping[str, Any]], metric: str
-) -> Ranking:
-    """`fold_results` come from `measure_fold`, in any order."""
+def rank(candidates: Sequence[Recipe], fold_results: Sequence[FoldResult], metric: str) -> Ranking:
+    """Put the candidates in order. `fold_results` come from `measure_fold`, in any order."""
     folds = sorted((each for each in fold_results if each["results"]), key=lambda f: f["fold"])
     if not folds:
-        unranked = tuple(Standing(*each) for each in enumerate(candidates))
+        unranked = tuple(Standing(index, recipe) for index, recipe in enumerate(candidates))
         warning = "There are too few rows to cross-validate, so the first candidate was taken."
         return Ranking(metric, 0, unranked, 0, (warning,))
     if all(fold["results"][0]["score"] is None for fold in folds):
-        by_error = [
-            {**fold, "results": [each | {"score": each["error_rate"]} for each in fold["results"]]}
-            for fold in folds
-        ]
-        ranking = rank(candidates, by_error, "error")
+        ranking = rank(candidates, [_by_error(fold) for fold in folds], "error")
         warning = f"No fold holds two classes, so candidates are ranked by error, not by {metric}."
-        return Ranking("error", ranking.folds, ranking.standings, ranking.near_equals, (warning,))
+        return replace(ranking, warnings=(warning,))
 
     def loss(standing: Standing) -> float:
-        return round((standing.score or 0.0) * (-1 if metric == "auc" else 1), 12)
+        value = standing.metric_value or 0.0
+        return round(-value if metric == "auc" else value, 12)
 
     standings = [_standing(index, recipe, folds) for index, recipe in enumerate(candidates)]
     standings.sort(key=lambda each: (loss(each), each.leaves))
@@ -98,17 +95,19 @@ def rank(
     return Ranking(metric, len(folds), (*near, *standings[len(near) :]), len(near))
 
 
-def _standing(index: int, recipe: Recipe, folds: Sequence[Mapping[str, Any]]) -> Standing:
+def _by_error(fold: FoldResult) -> FoldResult:
+    return {**fold, "results": [{**each, "score": each["error_rate"]} for each in fold["results"]]}
+
+
+def _standing(index: int, recipe: Recipe, folds: Sequence[FoldResult]) -> Standing:
     results = [fold["results"][index] for fold in folds]
     cases = np.array([fold["cases"] for fold in folds])
-    scores, error_rates, leaves = (
-        np.array([each[name] for each in results], float)
-        for name in ("score", "error_rate", "leaves")
-    )
-    scored = ~np.isnan(scores)
-    scores, weights = scores[scored], cases[scored]
-    score = float(np.average(scores, weights=weights))
-    variance = float(np.average(np.square(scores - score), weights=weights))
-    spread = math.sqrt(variance / (len(scores) - 1)) if len(scores) > 1 else None
-    error_rate = float(np.average(error_rates, weights=cases))
-    return Standing(index, recipe, score, spread, error_rate, float(leaves.mean()))
+    values = np.array([each["score"] for each in results], float)
+    known = ~np.isnan(values)
+    values, weights = values[known], cases[known]
+    mean = float(np.average(values, weights=weights))
+    variance = float(np.average(np.square(values - mean), weights=weights))
+    standard_error = math.sqrt(variance / (len(values) - 1)) if len(values) > 1 else None
+    error_rate = float(np.average([each["error_rate"] for each in results], weights=cases))
+    leaves = float(np.mean([each["leaves"] for each in results]))
+    return Standing(index, recipe, mean, standard_error, error_rate, leaves)

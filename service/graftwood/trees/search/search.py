@@ -21,7 +21,10 @@ def search(
     decision: object = None,
     monitor: Monitor | None = None,
 ) -> Ranking:
-    """`class_weights` and `decision`, as the user gave them, go to the default candidates."""
+    """Cross-validate candidates on the same folds, and rank them.
+
+    `class_weights` and `decision`, as the user gave them, go to the default candidates.
+    """
     monitor, metric = monitor or Monitor(), METRIC.check("metric", metric)
     count = default_folds(len(table)) if folds is None else FOLDS.check("folds", folds)
     recipes = candidates or default_candidates(table, metric, seed, class_weights, decision)

@@ -4,7 +4,10 @@ from flask import Response, request, url_for
 
 from graftwood.errors import ConflictError
 from graftwood.jobs import ledger
+from graftwood.jobs.kinds.kind import read_request
+from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.submit import submit
+from graftwood.registry.files import file_of
 from graftwood.registry.paging import Page
 from graftwood.registry.records import Job
 from graftwood.web.access import caller, check_may_move
@@ -118,17 +121,16 @@ def download_scores(job_id: str) -> Response:
     """Download a scoring job's file"""
     with transaction() as session:
         job = ledger.get_job(session, job_id)
-    if job.kind != "score" or job.result is None:
+    kind, file = KINDS.get(job.kind), file_of(job)
+    if kind is None or kind.file_name is None or file is None:
         detail = f"Only a succeeded score job has a file. This {job.kind} job is {job.state}."
         raise ConflictError("no_file", detail)
-    scores, form = (
-        service().backend.storage.scores_of(job.request["dataset"]),
-        job.request["format"],
-    )
-    if not scores.has(job.result["sha256"]):
+    folder = file.folder(service().backend.storage)
+    if not folder.has(file.digest):
         raise ConflictError("dataset_gone", "The scores were deleted with their dataset.")
-    name = f"{job.model}-v{job.result['version']}-scores.{form}"
-    return attachment(scores.open(job.result["sha256"]), name, MEDIA_TYPES[form])
+    name = kind.file_name(job, read_request(kind.request, job))
+    suffix = name.rpartition(".")[2]
+    return attachment(folder.open(file.digest), name, MEDIA_TYPES[suffix])
 
 
 @routes.add("GET", "/jobs", role="edit", query=JobQuerySchema, returns=page_of(JobSchema))

@@ -1,12 +1,11 @@
 """Jobs as they run, and what a comparison found."""
 
-from typing import Any
-
 from flask import Blueprint, redirect, render_template, request
 from werkzeug import Response
 
 from graftwood.jobs import ledger
 from graftwood.registry.keys import names_of
+from graftwood.trees.search.results import RankedCandidate
 from graftwood.web.access import requires
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.plot import Plot, Point
@@ -37,7 +36,7 @@ def show_job(job_id: str) -> str | Response:
     return render_template("job.html", job=job, names=names, plot=_error_by_size(ranking))
 
 
-def _error_by_size(ranking: list[dict[str, Any]]) -> Plot | None:
+def _error_by_size(ranking: list[RankedCandidate]) -> Plot | None:
     points = [
         Point(
             each["leaves"],
@@ -46,6 +45,6 @@ def _error_by_size(ranking: list[dict[str, Any]]) -> Plot | None:
             "chosen" if each["rank"] == 1 else "near" if each["near_best"] else "",
         )
         for each in reversed(ranking)  # so that the winner is drawn on top
-        if each["leaves"] is not None
+        if each["leaves"] is not None and each["error_rate"] is not None
     ]
     return Plot.by_size(points, "Cross-validated error") if points else None

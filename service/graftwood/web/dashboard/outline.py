@@ -14,23 +14,26 @@ from graftwood.trees.tree import Tree
 
 MIXED_CLASSES = 8
 MOST_MATCHES = 200
-Decision = Mapping[str, Any]
+PruningStep = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """`decisions` and `fates` are by node. A fate is what pruning made of a grown node."""
+    """A tree as the viewer shows it.
+
+    `decisions` and `fates` are by node. A fate is what pruning made of a grown node.
+    """
 
     tree: Tree
-    decisions: Mapping[int, Sequence[Decision]] = field(default_factory=dict)
+    decisions: Mapping[int, Sequence[PruningStep]] = field(default_factory=dict)
     fates: Sequence[str] | None = None
 
     @classmethod
-    def of_pruned(cls, tree: Tree, decisions: Iterable[Decision]) -> Self:
+    def of_pruned(cls, tree: Tree, decisions: Iterable[PruningStep]) -> Self:
         return cls(tree, _by_node(decisions, "pruned_node"))
 
     @classmethod
-    def of_grown(cls, tree: Tree, decisions: Sequence[Decision]) -> Self:
+    def of_grown(cls, tree: Tree, decisions: Sequence[PruningStep]) -> Self:
         by_node = _by_node(decisions, "grown_node")
         return cls(tree, by_node, _fates(tree, by_node) if decisions else None)
 
@@ -72,9 +75,8 @@ class Outline:
             wanted = np.isin(tree.group_values, holding(tree.features[index].values))
             found[owners[wanted & (tested == index)]] = True
         nodes = np.flatnonzero(found)
-        return nodes[np.argsort(-tree.weight[nodes], kind="stable")][:MOST_MATCHES].tolist(), len(
-            nodes
-        )
+        heaviest_first = nodes[np.argsort(-tree.weight[nodes], kind="stable")]
+        return heaviest_first[:MOST_MATCHES].tolist(), len(nodes)
 
     def describe(self, node: int) -> dict[str, Any]:
         tree, counts = self.tree, self.tree.counts[node]
@@ -92,7 +94,7 @@ class Outline:
         }
 
 
-def _by_node(decisions: Iterable[Decision], key: str) -> dict[int, list[Decision]]:
+def _by_node(decisions: Iterable[PruningStep], key: str) -> dict[int, list[PruningStep]]:
     by_node = defaultdict(list)
     for decision in decisions:
         if decision[key] is not None:
@@ -100,8 +102,10 @@ def _by_node(decisions: Iterable[Decision], key: str) -> dict[int, list[Decision
     return dict(by_node)
 
 
-def _fates(tree: Tree, decisions: Mapping[int, Sequence[Decision]]) -> list[str]:
-    """`leaf` became one, `replaced` gave way to a graft, `raised` moved up by one, `cut` is gone.
+def _fates(tree: Tree, decisions: Mapping[int, Sequence[PruningStep]]) -> list[str]:
+    """What pruning made of each grown node.
+
+    `leaf` became one, `replaced` gave way to a graft, `raised` moved up by one, `cut` is gone.
 
     A test may be judged again after a graft above it, so its last decision is the one that holds.
     """

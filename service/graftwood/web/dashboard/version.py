@@ -12,10 +12,12 @@ from marshmallow import Schema, fields, validate
 from graftwood.backend import Backend
 from graftwood.errors import ConflictError, GraftwoodError, NotFoundError
 from graftwood.registry import aliases, datasets, evaluations, versions
+from graftwood.registry.contents import DatasetAssessment
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Version
 from graftwood.trees.conditions import conditions
 from graftwood.trees.document.read import from_document
+from graftwood.trees.evaluation.report import Report
 from graftwood.trees.exports.formats import FORMATS
 from graftwood.trees.inspection.explanation import evidence
 from graftwood.web.access import requires
@@ -65,8 +67,8 @@ def show_version(name: str, number: int) -> str:
     decisions = [decision for each in judged for decision in each]
     leaves = np.flatnonzero(tree.is_leaf)
     heaviest = leaves[np.argsort(-tree.weight[leaves], kind="stable")[:MOST_LISTED]].tolist()
-    reports = [version.metrics["test"], version.metrics["cross_validation"]]
-    reports += [each.metrics | {"dataset": each.dataset} for each in later]
+    reports: list[Report | None] = [version.metrics["test"], version.metrics["cross_validation"]]
+    reports += [DatasetAssessment(**each.metrics, dataset=each.dataset) for each in later]
     return render_template(
         "version.html",
         version=version,
@@ -160,7 +162,7 @@ def try_row(name: str, number: int) -> str:
 @pages.get("/try")
 @requires("predict")
 def try_alone() -> str:
-    """For a key that may only predict, and so cannot list the models."""
+    """A form to try a row, for a key that may only predict, and so cannot list the models."""
     name, context = request.args.get("model", "").strip(), dict[str, Any]()
     if name:
         try:
@@ -206,13 +208,14 @@ def _preview(backend: Backend, model: str, number: int, parameter: str, setting:
     return Outline(from_document(preview["tree"]))
 
 
-def _roc(report: dict[str, Any]) -> tuple[Plot, list[int]]:
-    """The plot, and the classes in it: the commonest, if there are many."""
+def _roc(report: Report) -> tuple[Plot, list[int]]:
+    """A plot of ROC curves, and the classes in it: the commonest, if there are many."""
     curved = [label for label, each in enumerate(report["per_class"]) if each["roc"]]
     labels = sorted(heapq.nlargest(MOST_CURVES, curved, lambda c: report["per_class"][c]["cases"]))
     lines = [Line([Point(0, 0), Point(1, 1)], "faint")]
     for label in labels:
         roc = report["per_class"][label]["roc"]
+        assert roc is not None
         points = map(Point, roc["false_positive_rate"], roc["true_positive_rate"])
         lines.append(Line(list(points), f"c{label % 8}"))
     ticks = (0, 0.25, 0.5, 0.75, 1)

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from graftwood.ingest.wording import counted
+from graftwood.registry.contents import Assessment, Metrics
 from graftwood.trees.options.growth import ALGORITHMS, Growth
 from graftwood.trees.options.pruning import METHODS
 
@@ -28,7 +29,7 @@ def percent(share: float | None) -> str:
 
 
 def count(cases: float | None) -> str:
-    """Missing values divide cases, so a count need not be whole."""
+    """A number of cases, which need not be whole, since missing values divide them."""
     if cases is None:
         return NONE
     return f"{cases:.2g}" if cases < 0.1 else f"{cases:,.1f}".removesuffix(".0")
@@ -77,16 +78,17 @@ def _brief(given: object) -> str:
     return "off" if given is False else f"{given:.3g}" if isinstance(given, float) else str(given)
 
 
-def held_out(metrics: Mapping[str, Any]) -> Mapping[str, Any] | None:
+def held_out(metrics: Metrics) -> Assessment | None:
     """The fairest report that a version has."""
     reports = (metrics["test"], metrics["cross_validation"])
     return next((report for report in reports if report and report["held_out"]), None)
 
 
-def source(report: Mapping[str, Any]) -> str:
+def source(report: Assessment) -> str:
     if not report["held_out"]:
         return "its own rows, so not held out"
-    where = f"{report['folds']}-fold cross-validation" if "folds" in report else "a test dataset"
+    folds = report.get("folds")
+    where = f"{folds}-fold cross-validation" if folds else "a test dataset"
     return where + (", optimistic" if report["optimistic"] else "")
 
 

@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from graftwood.errors import InputError
 from graftwood.trees.evaluation.importance import feature_importance
-from graftwood.trees.evaluation.report import cross_validate, evaluate
+from graftwood.trees.evaluation.validation import cross_validate, evaluate
 from graftwood.trees.folds import stratified_folds
 from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe

@@ -8,8 +8,8 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from graftwood.trees.decision import Costs
-from graftwood.trees.evaluation.answers import Answers
-from graftwood.trees.evaluation.figures import figures, wilson_interval
+from graftwood.trees.evaluation.graded import GradedCases
+from graftwood.trees.evaluation.performance import measure_performance, wilson_interval
 from graftwood.trees.evaluation.roc import Roc
 
 
@@ -21,23 +21,23 @@ def random_answers(seed, classes, weighted):
     probabilities = (counts / counts.sum(axis=1, keepdims=True))[rng.integers(0, 12, 300)]
     weights = rng.choice([0.25, 1, 3], 300) if weighted else np.ones(300)
     actual = rng.integers(0, classes, 300)
-    return Answers(actual, probabilities.argmax(axis=1), probabilities, weights)
+    return GradedCases(actual, probabilities.argmax(axis=1), probabilities, weights)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("classes", [2, 3, 6])
 @pytest.mark.parametrize("seed", range(3))
 def test_figures_equal_scikit_learns(seed, classes, weighted):
-    answers = random_answers(seed, classes, weighted)
-    got = figures(answers, list("abcdef"[:classes]), None)
-    pair, weights = (answers.actual, answers.answered), {"sample_weight": answers.weights}
-    scores = answers.probabilities[:, 1] if classes == 2 else answers.probabilities
+    graded = random_answers(seed, classes, weighted)
+    got = measure_performance(graded, list("abcdef"[:classes]), None)
+    pair, weights = (graded.actual, graded.answered), {"sample_weight": graded.weights}
+    scores = graded.probabilities[:, 1] if classes == 2 else graded.probabilities
 
     assert got["accuracy"] == pytest.approx(metrics.accuracy_score(*pair, **weights))
     assert got["kappa"] == pytest.approx(metrics.cohen_kappa_score(*pair, **weights))
-    assert got["log_loss"] == pytest.approx(metrics.log_loss(answers.actual, scores, **weights))
-    auc = metrics.roc_auc_score(answers.actual, scores, multi_class="ovr", **weights)
-    assert (got["auc"], answers.auc()) == pytest.approx((auc, auc))
+    assert got["log_loss"] == pytest.approx(metrics.log_loss(graded.actual, scores, **weights))
+    auc = metrics.roc_auc_score(graded.actual, scores, multi_class="ovr", **weights)
+    assert (got["auc"], graded.auc()) == pytest.approx((auc, auc))
     assert np.allclose(got["confusion"], metrics.confusion_matrix(*pair, **weights))
     wanted = metrics.precision_recall_fscore_support(*pair, zero_division=np.nan, **weights)
     tables = metrics.multilabel_confusion_matrix(*pair, **weights)
@@ -47,7 +47,7 @@ def test_figures_equal_scikit_learns(seed, classes, weighted):
         column = np.array([each[name] for each in got["per_class"]], float)
         assert np.allclose(column, values, equal_nan=True), name
     false, true, cutoffs = metrics.roc_curve(
-        answers.actual == 0, answers.probabilities[:, 0], drop_intermediate=False, **weights
+        graded.actual == 0, graded.probabilities[:, 0], drop_intermediate=False, **weights
     )
     curve = got["per_class"][0]["roc"]
     assert np.allclose([curve["false_positive_rate"], curve["true_positive_rate"]], [false, true])
@@ -62,8 +62,10 @@ def test_the_interval_is_wilsons(right, cases):
 
 def test_scaling_the_weights_does_not_narrow_the_interval():
     light = random_answers(0, 2, weighted=True)
-    heavy = Answers(light.actual, light.answered, light.probabilities, light.weights * 1000)
-    intervals = [figures(each, "ab", None)["accuracy_interval"] for each in (light, heavy)]
+    heavy = GradedCases(light.actual, light.answered, light.probabilities, light.weights * 1000)
+    intervals = [
+        measure_performance(each, "ab", None)["accuracy_interval"] for each in (light, heavy)
+    ]
     assert intervals[0] == pytest.approx(intervals[1])
 
 
@@ -80,14 +82,16 @@ def test_a_long_curve_is_thinned_and_keeps_its_shape():
 
 def test_cost_is_the_weighted_mean_and_a_new_class_costs_one():
     actual, answered = np.array([0, 1, 1, 2]), np.array([1, 0, 1, 0])
-    answers = Answers(actual, answered, np.eye(3)[answered], np.array([1.0, 2, 1, 1]))
-    got = figures(answers, "abc", Costs(("a", "b"), {"b": 10}))
+    graded = GradedCases(actual, answered, np.eye(3)[answered], np.array([1.0, 2, 1, 1]))
+    got = measure_performance(graded, "abc", Costs(("a", "b"), {"b": 10}))
     assert got["cost"] == pytest.approx((1 + 2 * 10 + 0 + 1) / 5)
 
 
 def test_what_one_class_leaves_undefined_is_null():
     labels = np.zeros(3, int)
-    got = figures(Answers(labels, labels, np.eye(2)[labels], np.ones(3)), "ab", None)
+    got = measure_performance(
+        GradedCases(labels, labels, np.eye(2)[labels], np.ones(3)), "ab", None
+    )
     assert (got["accuracy"], got["kappa"], got["auc"]) == (1, None, None)
     assert got["per_class"][0]["specificity"] is got["per_class"][1]["recall"] is None
     assert json.loads(json.dumps(got, allow_nan=False)) == got

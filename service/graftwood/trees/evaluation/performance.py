@@ -1,14 +1,14 @@
-"""The figures of an evaluation, as JSON. One that is undefined is null."""
+"""Summing up graded cases: accuracy, kappa, AUC and the rest, in all and for each class."""
 
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
 from graftwood.trees.decision import Costs, Decision
-from graftwood.trees.evaluation.answers import Answers
+from graftwood.trees.evaluation.graded import GradedCases
+from graftwood.trees.evaluation.report import ClassPerformance, Performance
 from graftwood.trees.evaluation.roc import MOST_POINTS
 from graftwood.trees.table import Floats
 
@@ -17,25 +17,27 @@ ALL_POINTS = 2_000
 """The curves of many classes share this many points, though each keeps at least 11."""
 
 
-def figures(answers: Answers, classes: Sequence[str], decision: Decision | None) -> dict[str, Any]:
-    confusion, error_rate = answers.confusion(), answers.error_rate()
+def measure_performance(
+    graded: GradedCases, classes: Sequence[str], decision: Decision | None
+) -> Performance:
+    confusion, error_rate = graded.confusion(), graded.error_rate()
     total = float(confusion.sum())
-    per_class = [_of_class(answers, confusion, *each) for each in enumerate(classes)]
+    per_class = [_of_class(graded, confusion, label, name) for label, name in enumerate(classes)]
     areas = [each["auc"] for each in per_class if each["auc"] is not None]
     # Uneven weights tell less than as many even ones would: Kish's effective sample size.
-    effective = 1 / float(np.square(answers.weights / total).sum())
+    effective = 1 / float(np.square(graded.weights / total).sum())
     return {
-        "rows": len(answers.actual),
+        "rows": len(graded.actual),
         "cases": total,
-        "errors": float(answers.weights[answers.actual != answers.answered].sum()),
+        "errors": float(graded.weights[graded.actual != graded.answered].sum()),
         "error_rate": error_rate,
         "accuracy": 1 - error_rate,
         "accuracy_interval": wilson_interval(1 - error_rate, effective),
         "majority_accuracy": float(confusion.sum(axis=1).max()) / total,
         "kappa": _kappa(confusion / total),
-        "log_loss": answers.log_loss(),
+        "log_loss": graded.log_loss(),
         "auc": float(np.mean(areas)) if areas else None,
-        "cost": answers.cost(decision) if isinstance(decision, Costs) else None,
+        "cost": graded.cost(decision) if isinstance(decision, Costs) else None,
         "classes": list(classes),
         "confusion": confusion.tolist(),
         "per_class": per_class,
@@ -49,18 +51,18 @@ def wilson_interval(share: float, cases: float) -> list[float]:
     return [max(min(low, share), 0.0), min(max(high, share), 1.0)]
 
 
-def _of_class(answers: Answers, confusion: Floats, label: int, name: str) -> dict[str, Any]:
+def _of_class(graded: GradedCases, confusion: Floats, label: int, name: str) -> ClassPerformance:
     right, actual = confusion[label, label], confusion[label].sum()
-    answered, roc = confusion[:, label].sum(), answers.roc(label)
-    others = answers.actual != label
-    rejected = answers.weights[others & (answers.answered != label)].sum()
+    answered, roc = confusion[:, label].sum(), graded.roc(label)
+    others = graded.actual != label
+    rejected = graded.weights[others & (graded.answered != label)].sum()
     points = min(max(ALL_POINTS // len(confusion), 11), MOST_POINTS)
     return {
         "class": name,
         "cases": float(actual),
         "precision": _ratio(right, answered),
         "recall": _ratio(right, actual),
-        "specificity": _ratio(rejected, answers.weights[others].sum()),
+        "specificity": _ratio(rejected, graded.weights[others].sum()),
         "f1": _ratio(2 * right, actual + answered),
         "auc": roc.area if roc else None,
         "roc": roc.as_dict(points) if roc else None,

@@ -1,4 +1,4 @@
-"""A tree's answers beside the truth, and the scores that sum them up."""
+"""Cases with a tree's answer beside the true class, from which every metric is worked out."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,8 +16,11 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
-    """actual, answered: int32 (cases,). probabilities: float64 (cases, classes)."""
+class GradedCases:
+    """What a tree answered for some cases, and what it should have.
+
+    actual, answered: int32 (cases,). probabilities: float64 (cases, classes).
+    """
 
     actual: Ints
     answered: Ints
@@ -26,7 +29,7 @@ class Answers:
 
     @classmethod
     def of(cls, tree: Tree, test: Table) -> Self:
-        """The classes of `test` are the tree's, followed by any that are new to it."""
+        """Grade a tree. The classes of `test` are the tree's, then any that are new to it."""
         predictions = Predictor(tree).predict(test.cells)
         probabilities = predictions.probabilities
         if new := len(test.classes) - len(tree.classes):
@@ -50,7 +53,7 @@ class Answers:
         return self.mean(matrix[self.actual, self.answered])
 
     def confusion(self) -> Floats:
-        """float64 (actual, answered)."""
+        """The confusion matrix: float64 (actual, answered)."""
         size = self.probabilities.shape[1]
         cells = self.actual.astype(np.int64) * size + self.answered
         return np.bincount(cells, self.weights, size * size).astype(float).reshape(size, size)
@@ -63,7 +66,7 @@ class Answers:
         return Roc.of(self.probabilities[:, label], positive, self.weights)
 
     def auc(self) -> float | None:
-        """The plain mean over the classes that have a curve."""
+        """The area under the ROC curve: a plain mean over the classes that have one."""
         labels = [1] if self.probabilities.shape[1] == 2 else np.unique(self.actual).tolist()
         areas = [roc.area for label in labels if (roc := self.roc(label))]
         return float(np.mean(areas)) if areas else None

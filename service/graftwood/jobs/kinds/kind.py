@@ -1,0 +1,54 @@
+"""What a kind of job consists of."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from sqlalchemy.orm import Session
+
+from graftwood.backend import Backend
+from graftwood.errors import GraftwoodError
+from graftwood.jobs.tasks import Tasks
+from graftwood.registry.records import Job
+from graftwood.trees.monitor import Monitor
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Request = TypeVar("Request", bound="DataclassInstance")
+
+Body = Mapping[str, Any]
+"""What a caller sent, not yet checked."""
+Store = Callable[[Session], Mapping[str, object]]
+"""Stores what a job made and returns its result, inside the transaction that ends the job."""
+
+
+@dataclass(frozen=True)
+class Kind(Generic[Request]):
+    """One row of the table of kinds.
+
+    request: the dataclass that a job's row holds as JSON. Give a new field a default, which the
+        rows that are already stored will take.
+    check: refuses a body or fills in its defaults, before it is queued. A task has none.
+    work: runs on a worker, perhaps more than once, so it must write no row itself.
+    imports: the modules that `work` imports late, so that submitting never loads the kernels.
+    file_name: what to call the job's file when it is downloaded. See `registry.files.FileResult`.
+    """
+
+    name: str
+    request: type[Request]
+    check: Callable[[Session, Backend, str, Body], Request] | None
+    work: Callable[[Backend, Job, Request, Monitor], Store | Tasks]
+    imports: tuple[str, ...] = ()
+    file_name: Callable[[Job, Request], str] | None = None
+
+
+def read_request(record: type[Request], job: Job) -> Request:
+    """A job's stored request as its kind's record. An option of a later release is refused."""
+    known = {field.name for field in fields(record)}
+    given = {name: value for name, value in job.request.items() if name in known}
+    for name, value in job.request.items():
+        if name not in known and value is not None:
+            detail = f"This release is too old for a {job.kind} job with `{name}`."
+            raise GraftwoodError("unknown_option", detail)
+    return record(**given)

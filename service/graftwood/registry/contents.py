@@ -1,0 +1,108 @@
+"""What a version's JSON holds. It is stored and sent as it is.
+
+Stored versions never change, so a key that is added later must be `NotRequired` and read by `get`.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NotRequired, TypedDict
+
+from graftwood.trees.evaluation.report import (
+    CrossValidationReport,
+    Importance,
+    Report,
+    TrainingMetrics,
+)
+from graftwood.trees.options.recipe import ClassWeights, Recipe
+
+
+class ColumnRoles(TypedDict):
+    """Which columns of a dataset are not features. An imported version has no `ignore`."""
+
+    target: str
+    ignore: NotRequired[list[str]]
+    weight: str | None
+
+
+class RecipeOptions(TypedDict):
+    """A `Recipe` as JSON. The keys of `growth` and `pruning` depend on the method."""
+
+    growth: dict[str, Any]
+    pruning: dict[str, Any]
+    class_weights: ClassWeights
+    decision: Mapping[str, Any] | None
+    seed: int
+
+
+class VersionOptions(ColumnRoles):
+    """How a version was made. An imported one has only the required keys."""
+
+    growth: NotRequired[dict[str, Any]]
+    pruning: NotRequired[dict[str, Any]]
+    class_weights: NotRequired[ClassWeights]
+    decision: Mapping[str, Any] | None
+    seed: NotRequired[int]
+    pruning_dataset: NotRequired[str | None]
+    folds: NotRequired[int | None]
+    test_dataset: NotRequired[str | None]
+
+
+class Assessment(Report):
+    """A report on a version, which says how far it can be trusted."""
+
+    held_out: bool
+    optimistic: bool
+
+
+class CrossValidationAssessment(Assessment, CrossValidationReport):
+    pass
+
+
+class DatasetAssessment(Assessment):
+    dataset: str | None
+
+
+class ComparisonSummary(TypedDict):
+    """How a version fared in the comparison that it won. `score` is the value of `metric`."""
+
+    metric: str
+    score: float | None
+    standard_error: float | None
+    candidates: int
+    optimistic: bool
+    note: str
+
+
+class Metrics(TrainingMetrics):
+    """All that was measured as a version was made. An imported one has only the required keys."""
+
+    rows: NotRequired[int]
+    rows_grown_on: NotRequired[int]
+    rows_without_target: NotRequired[int]
+    rows_without_weight: NotRequired[int]
+    importance: list[Importance]
+    cross_validation: CrossValidationAssessment | None
+    test: DatasetAssessment | None
+    comparison: NotRequired[ComparisonSummary]
+
+
+class SeenRows(TypedDict):
+    """The rows that a version learned from. An imported one knows none.
+
+    used: base64, with a bit for each of the dataset's `rows`, most significant first.
+    training, pruning: the fingerprints of the cases.
+    """
+
+    rows: NotRequired[int]
+    used: NotRequired[str]
+    training: str | None
+    pruning: str | None
+
+
+def recipe_options(recipe: Recipe) -> RecipeOptions:
+    return {
+        "growth": recipe.growth.as_dict(),
+        "pruning": recipe.pruning.as_dict(),
+        "class_weights": recipe.class_weights,
+        "decision": recipe.decision,
+        "seed": recipe.seed,
+    }

@@ -1,0 +1,111 @@
+"""What holds for every kind of job."""
+
+import ast
+import inspect
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select
+
+from graftwood.errors import GraftwoodError
+from graftwood.jobs import ledger, tasks
+from graftwood.jobs.kinds.evaluate import EvaluateRequest
+from graftwood.jobs.kinds.kind import Kind, read_request
+from graftwood.jobs.kinds.table import KINDS
+from graftwood.jobs.runner import run_job
+from graftwood.jobs.submit import submit
+from graftwood.registry.backup import restore_backup
+from graftwood.registry.contents import recipe_options
+from graftwood.registry.files import file_of, remove_unused, store_file
+from graftwood.registry.records import Job
+from graftwood.trees.options.recipe import parse_recipe
+from tests.jobs.helpers import look
+from tests.releases.record import FOLDER
+
+
+@pytest.fixture
+def released(backend, do):
+    """The last job of each kind that succeeded in release 0.1.0, as that wrote it."""
+    restore_backup(backend.database, backend.storage, FOLDER / "0.1.0" / "backup.zip")
+    jobs = {job.kind: job for job in reversed(do(ledger.list_jobs).items) if job.result}
+    assert set(jobs) == {"train", "prune", "evaluate", "score", "compare"}
+    return jobs
+
+
+def add_copy(session, job, job_id, **columns):
+    same = {name: getattr(job, name) for name in ("kind", "model", "request", "request_digest")}
+    session.add(Job(id=job_id, **same, **columns))
+    session.flush()
+
+
+def run_to_end(backend, do, job_id):
+    unfinished = select(Job.id).where(ledger.READY, Job.id.startswith(job_id))
+    while ready := do(lambda session: session.scalar(unfinished)):
+        run_job(backend, ready)
+    job = do(ledger.get_job, job_id)
+    assert (job.state, job.error) == ("succeeded", None)
+    return job
+
+
+def test_the_releases_jobs_run_and_can_be_retried(backend, do, released):
+    for kind, old in released.items():
+        do(add_copy, old, f"job_{kind}")
+        assert run_to_end(backend, do, f"job_{kind}").result.keys() == old.result.keys()
+        retried = submit(backend, kind, old.model, old.request)
+        assert {name: retried.request[name] for name in old.request} == old.request
+
+
+def test_a_comparison_that_the_release_left_half_done_is_finished(backend, do, released):
+    old = released["compare"]
+    *done, last = do(tasks.tasks_of, old.id)
+    with backend.database.transaction() as session:
+        add_copy(session, old, "job_half", state="running", tasks_left=1)
+        for index, fold in enumerate([*done, last]):
+            ended = {"state": "succeeded", "result": fold.result} if fold in done else {}
+            add_copy(session, fold, f"job_half.{index:04}", parent="job_half", **ended)
+    assert run_to_end(backend, do, "job_half").result["ranking"] == old.result["ranking"]
+
+
+def test_a_request_may_gain_an_option():
+    @dataclass(frozen=True, kw_only=True)
+    class Later(EvaluateRequest):
+        groups: list[str] | None = None
+
+    def row(request):
+        return Job(kind="evaluate", request=asdict(request))
+
+    old = EvaluateRequest(version=1, dataset="ds_1")
+    later = read_request(Later, row(old))
+    assert later == Later(version=1, dataset="ds_1", groups=None)
+    assert read_request(EvaluateRequest, row(later)) == old
+    with pytest.raises(GraftwoodError, match=r"too old .* `groups`"):
+        read_request(EvaluateRequest, row(replace(later, groups=["region"])))
+
+
+def test_cleanup_keeps_the_file_of_a_new_kind(backend, dataset, monkeypatch, tmp_path):
+    def work(backend, job, request, monitor):
+        (tmp_path / "made").write_text("made")
+        file = store_file(backend.storage, job, tmp_path / "made")
+        return lambda _: file
+
+    request = EvaluateRequest(version=1, dataset=dataset.id)
+    monkeypatch.setitem(KINDS, "new", Kind("new", EvaluateRequest, lambda *_: request, work))
+    job = submit(backend, "new", "sizes", {})
+    run_job(backend, job.id)
+    assert remove_unused(backend.database, backend.storage, timedelta(), dry_run=False) == []
+    file = file_of(look(backend, job))
+    assert file.folder(backend.storage).has(file.digest)
+
+
+def test_a_worker_loads_all_that_work_imports_late():
+    for module in {inspect.getmodule(kind.work) for kind in KINDS.values()}:
+        nodes = ast.walk(ast.parse(inspect.getsource(module)))
+        late = {n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.col_offset}
+        kinds = [kind for kind in KINDS.values() if inspect.getmodule(kind.work) is module]
+        assert late == {name for kind in kinds for name in kind.imports}
+
+
+def test_no_option_of_a_recipe_is_left_out_of_its_record():
+    recipe = parse_recipe({"class_weights": "balanced", "seed": 3})
+    assert recipe_options(recipe) == recipe.as_dict()
