@@ -39,9 +39,13 @@ def traffic(deployment):
 
 
 def samples(deployment):
+    """Each value, by the metric's name and then its labels' values in the order of their names."""
     text = deployment.client.get(f"{deployment.url}/metrics").text
     return {
-        (sample.name.removeprefix("graftwood_"), *sample.labels.values()): sample.value
+        (
+            sample.name.removeprefix("graftwood_"),
+            *map(sample.labels.get, sorted(sample.labels)),
+        ): sample.value
         for family in text_string_to_metric_families(text)
         for sample in family.samples
     }
@@ -68,7 +72,9 @@ def test_metrics_add_up_over_the_processes(watched):
     wait_until(lambda: samples(watched).get(("http_requests_total", ROUTE, "422")), "the refusal")
     wait_until(lambda: samples(watched)["http_requests_total", ROUTE, "200"] == 41, "the counts")
     found = samples(watched)
-    assert found["http_request_duration_seconds_bucket", ROUTE, "+Inf"] == 42
+    assert found["http_request_duration_seconds_bucket", "+Inf", ROUTE] == 42
+    assert found["http_request_duration_seconds_bucket", "60", ROUTE] == 42
+    assert found["job_duration_seconds_bucket", "train", "3600", "succeeded"] == 1
     assert found["predicted_rows_total", "sails"] == 280
     assert found["fallbacks_total", "sails", "unseen_value"] == 40
     assert found["job_duration_seconds_count", "train", "succeeded"] == 1

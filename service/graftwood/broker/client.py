@@ -1,4 +1,4 @@
-"""The broker only wakes workers: a message is a job's id, and may be lost or come twice."""
+"""Sending the messages that wake workers. Each is a job's id, and may be lost or come twice."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +33,7 @@ def celery_app(settings: Settings) -> Any:
 
 
 class Broker:
-    """Each method raises UnavailableError promptly when the broker is down."""
+    """Publishes job ids. Each method raises UnavailableError promptly if the broker is down."""
 
     def __init__(self, settings: Settings) -> None:
         self._app = celery_app(settings)

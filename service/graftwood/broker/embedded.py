@@ -1,4 +1,8 @@
-"""kombu's `sqla+sqlite` transport, tuned to be the broker of a service on one machine."""
+"""kombu's `sqla+sqlite` transport, tuned to be the broker of a service on one machine.
+
+It overrides private methods, since kombu has no options for these things. pyproject.toml therefore
+caps kombu's version.
+"""
 
 import warnings
 from typing import Any

@@ -92,9 +92,7 @@ class RouteGroup:
                 content = {kind: {"schema": schema} for kind, schema in body.schemas.items()}
                 described["requestBody"] = {"required": body.required, "content": content}
             documented = self.blueprint.doc(**described)(requires(role)(handle))
-            # Take the description, but not the wrapper that would cost every request a call.
-            handle.__dict__["_apidoc"] = documented._apidoc
-            self.blueprint.route(rule, methods=[method])(handle)
+            self.blueprint.route(rule, methods=[method])(documented)
             return view
 
         return declare

@@ -1,9 +1,13 @@
 """Figures for Prometheus. They come from the database, so any server gives those of all."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
 from flask import Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
 
 from graftwood.jobs import figures
 from graftwood.registry.traffic import read_counters
@@ -23,55 +27,54 @@ COUNTERS = {
 def get_metrics() -> Response:
     """Requests, latency, fallbacks, the queue and job times"""
     service().recorder.flush()
-    with transaction() as session:
-        counters, durations = read_counters(session), figures.durations(session)
-        jobs = {state: figures.count_jobs(session, state) for state in ("queued", "running")}
-    lines = list(_requests(counters))
-    for state, number in jobs.items():
-        lines += [
-            *_head(f"jobs_{state}", "gauge", f"Jobs {state} now."),
-            _sample(f"jobs_{state}", {}, number),
-        ]
-    lines += _head(name := "job_duration_seconds", "histogram", "From a job's start to its end.")
-    for kind, state, seconds, number, *within in durations:
-        buckets = zip((*figures.BUCKETS, "+Inf"), (*within, number), strict=True)
-        lines += _histogram(name, {"kind": kind, "state": state}, buckets, seconds)
-    return Response(
-        "\n".join(lines) + "\n", content_type="text/plain; version=0.0.4; charset=utf-8"
-    )
+    return Response(generate_latest(DatabaseCollector()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _requests(counters: Mapping[tuple[str, ...], int]) -> Iterator[str]:
+class DatabaseCollector(Collector):
+    """Reads every metric from the database at each scrape."""
+
+    def collect(self) -> Iterator[Metric]:
+        with transaction() as session:
+            counters, durations = read_counters(session), figures.durations(session)
+            jobs = {state: figures.count_jobs(session, state) for state in ("queued", "running")}
+        yield from _totals(counters)
+        yield _request_durations(counters)
+        for state, number in jobs.items():
+            yield GaugeMetricFamily(f"graftwood_jobs_{state}", f"Jobs {state} now.", value=number)
+        yield _job_durations(durations)
+
+
+def _totals(counters: Mapping[tuple[str, ...], int]) -> Iterator[Metric]:
     for kind, (name, about, labels) in COUNTERS.items():
-        yield from _head(name, "counter", about)
+        family = CounterMetricFamily(f"graftwood_{name}", about, labels=labels)
         for key, number in counters.items():
             if key[0] == kind:
-                yield _sample(name, dict(zip(labels, key[1:], strict=True)), number)
-    yield from _head(
-        name := "http_request_duration_seconds", "histogram", "Time in the application."
+                family.add_metric(key[1:], number)
+        yield family
+
+
+def _request_durations(counters: Mapping[tuple[str, ...], int]) -> Metric:
+    family = HistogramMetricFamily(
+        "graftwood_http_request_duration_seconds", "Time in the application.", labels=["route"]
     )
-    edges = [*map(str, BUCKETS), "+Inf"]
+    edges = _edges(BUCKETS)
     for (kind, route, *_), microseconds in counters.items():
         if kind == "microseconds":
             within = accumulate(counters.get(("bucket", route, edge), 0) for edge in edges)
-            buckets = zip(edges, within, strict=True)
-            yield from _histogram(name, {"route": route}, buckets, microseconds / 1e6)
+            family.add_metric([route], list(zip(edges, within, strict=True)), microseconds / 1e6)
+    return family
 
 
-def _head(name: str, kind: str, about: str) -> list[str]:
-    return [f"# HELP graftwood_{name} {about}", f"# TYPE graftwood_{name} {kind}"]
+def _job_durations(durations: Sequence[Any]) -> Metric:
+    family = HistogramMetricFamily(
+        "graftwood_job_duration_seconds", "From a job's start to its end.", labels=["kind", "state"]
+    )
+    for kind, state, seconds, number, *within in durations:
+        buckets = zip(_edges(figures.BUCKETS), (*within, number), strict=True)
+        family.add_metric([kind, state], list(buckets), seconds)
+    return family
 
 
-def _histogram(
-    name: str, labels: dict[str, str], buckets: Iterable[tuple[object, int]], seconds: float
-) -> Iterator[str]:
-    for edge, number in buckets:
-        yield _sample(f"{name}_bucket", labels | {"le": str(edge)}, number)
-    yield _sample(f"{name}_count", labels, number)
-    yield _sample(f"{name}_sum", labels, seconds)
-
-
-def _sample(name: str, labels: Mapping[str, str], value: float) -> str:
-    # RouteGroup and model names hold nothing that needs escaping.
-    listed = ",".join(f'{label}="{text}"' for label, text in labels.items())
-    return f"graftwood_{name}{f'{{{listed}}}' if labels else ''} {value}"
+def _edges(buckets: Sequence[float]) -> list[str]:
+    """The `le` labels. Queries match them as text, so "1" must not become "1.0"."""
+    return [*map(str, buckets), "+Inf"]
