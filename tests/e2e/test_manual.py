@@ -38,3 +38,15 @@ def test_every_link_between_pages_leads_somewhere():
                 titles = re.findall(r"^#+ (.*)", other.read_text().lower(), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
                 assert anchor in anchors, (page.name, target, anchor)
+
+
+def test_the_readme_lists_every_page():
+    readme = (REPO / "README.md").read_text()
+    assert [page.name for page in REPO.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_every_path_on_the_architecture_page_exists():
+    paths = re.findall(r"`([\w/]+(?:/|\.py))`", (REPO / "docs/architecture.md").read_text())
+    sources = [*REPO.glob("service/**/*"), *REPO.iterdir()]
+    assert paths
+    assert [path for path in paths if not any(each.match(path) for each in sources)] == []

@@ -15,7 +15,7 @@ TRY_LATER = (429, 502, 503, 504)
 
 
 class Client(httpx.Client):
-    """Paths are relative to /api/v1. A refusal is raised with the server's own words."""
+    """Calls a server's routes under /api/v1, and raises a refusal in the server's own words."""
 
     def __init__(self, url: str) -> None:
         key = os.environ.get("GRAFTWOOD_KEY", "").strip()
@@ -53,14 +53,17 @@ class Client(httpx.Client):
             raise InputError("invalid_option", "--url does not lead to Graftwood.") from None
 
     def items(self, path: str) -> Iterator[dict[str, Any]]:
+        """Every item of a list, over all its pages."""
         query: dict[str, Any] = {"limit": 1000}
-        while query.get("cursor", True):
+        while True:
             page = self.call("GET", path, params=query)
             yield from page["items"]
+            if not page["next"]:
+                return
             query["cursor"] = page["next"]
 
     def signature(self, choice: str) -> dict[str, Any]:
-        """Of MODEL, MODEL@VERSION or MODEL@ALIAS: its `model`, `version` and `features`."""
+        """The `model`, `version` and `features` of MODEL, MODEL@VERSION or MODEL@ALIAS."""
         model, _, which = choice.partition("@")
         query = {"version" if which.isdecimal() else "alias": which} if which else {}
         found: dict[str, Any] = self.call("GET", path_of(model, "features"), params=query)

@@ -20,7 +20,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def printable(text: str) -> str:
-    """A name in someone's file must not steer the terminal."""
+    """The text with control characters escaped, so that no file can steer the terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
@@ -37,7 +37,7 @@ def show_table(rows: Iterable[Sequence[object]]) -> None:
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the share done. The bar shows only on a terminal."""
+    """Show a progress bar, if on a terminal. Yields a function that takes the share done."""
     hidden = not sys.stderr.isatty()
     with click.progressbar(length=STEPS, label=label, file=sys.stderr, hidden=hidden) as bar:
         yield lambda done: bar.update(max(0, round(done * STEPS) - bar.pos))

@@ -53,7 +53,10 @@ class Listener:
 
 
 def free_listener(host: str, port: int) -> Listener:
-    """Granian binds with SO_REUSEPORT, and would silently share a port with another Graftwood."""
+    """The address to listen on, refused if it is in use.
+
+    Granian binds with SO_REUSEPORT, and would silently share a port with another Graftwood.
+    """
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         with socket.create_server((host, port), family=family) as probe:

@@ -1,4 +1,4 @@
-"""`graftwood serve`."""
+"""`graftwood serve`: runs the API, the sweeper and, with the embedded broker, a worker."""
 
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
@@ -53,7 +53,7 @@ def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
 
 
 def _show_sign_in_link(backend: "Backend", url: str) -> None:
-    """Whoever starts the server can make admin keys, so the link gives them nothing new."""
+    """Print a link that signs in as an admin. Whoever starts a server can make such a key."""
     from graftwood.registry import sign_ins
     from graftwood.registry.snapshot import load_snapshot
 

@@ -1,4 +1,4 @@
-"""`graftwood worker`."""
+"""`graftwood worker`: runs jobs from the broker."""
 
 import os
 from typing import NoReturn
@@ -11,7 +11,7 @@ from graftwood.settings import Settings
 
 
 def become_worker(concurrency: int | None) -> NoReturn:
-    """Replace this process, so that signals reach Celery itself."""
+    """Replace this process with a Celery worker, so that signals reach Celery itself."""
     settings = Settings.from_environment()
     if settings.embedded:
         click.echo(
