@@ -97,12 +97,12 @@ def _divide(tree: Tree, node: int, table: Table, here: Portion) -> list[Branch]:
     children = tree.children(node).tolist()
     cells = table.cells[tree.feature[node]][here.rows]
     conditions = [condition_of(tree, child) for child in children]
-    known = [here.take(places) for places in _places_meeting(conditions, cells)]
+    places = _places_meeting(conditions, cells)
     unknown = here.take(np.isnan(cells).nonzero()[0])
-    shares = _shares(tree, children, known) if len(unknown.rows) else [0.0] * len(children)
+    shares = _shares(tree, children, here, places) if len(unknown.rows) else [0.0] * len(children)
     return [
-        Branch(child, own, unknown, share)
-        for child, own, share in zip(children, known, shares, strict=True)
+        Branch(child, here.take(own), unknown, share)
+        for child, own, share in zip(children, places, shares, strict=True)
     ]
 
 
@@ -121,13 +121,13 @@ def _places_meeting(conditions: list[Condition], cells: Floats) -> list[Ints]:
     return np.split(np.argsort(branches, kind="stable"), ends)[:no_branch]
 
 
-def _shares(tree: Tree, children: list[int], known: list[Portion]) -> list[float]:
-    """The part of a row with a missing value that each child gets."""
+def _shares(tree: Tree, children: list[int], here: Portion, places: list[Ints]) -> list[float]:
+    """The part of a row with a missing value that each child gets, given its own `places`."""
     if tree.common[children].any():
         return [float(tree.common[child]) for child in children]
-    weights = [float(portion.weights.sum()) for portion in known]
+    weights = [float(here.weights[own].sum()) for own in places]
     if tree.missing == "most_common":
         heaviest = np.argmax(np.array(weights) >= max(weights) - TIE)
         return [float(branch == heaviest) for branch in range(len(children))]
-    total = sum(weights)
+    total = float(here.weights[np.sort(np.concatenate(places))].sum())
     return [weight / total if total else 1 / len(children) for weight in weights]
