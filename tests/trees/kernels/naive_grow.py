@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import numpy as np
 
@@ -63,6 +64,10 @@ def divide(table, node, cases):
     known = [sum(weight for _, weight in part) for part in parts]
     shared = [[(row, w * own / sum(known)) for row, w in unknown] for own in known]
     return [part + more for part, more in zip(parts, shared, strict=True)], known
+
+
+def midpoint(low, high):
+    return float((Fraction(str(low)) + Fraction(str(high))) / 2)
 
 
 def branch_of(node, cell):
@@ -165,7 +170,7 @@ class Offer:
             gain, self.split = self.score([left, right])
             if gain - cost > TIE or self.growth.criterion == "gini":
                 self.test, self.gain = "threshold", gain - cost
-                self.threshold = (left[-1] + right[0]) / 2
+                self.threshold = midpoint(left[-1], right[0])
                 if self.growth.thresholds == "observed":
                     self.threshold = self.column[self.column <= self.threshold].max()
 
