@@ -186,3 +186,20 @@ def test_a_preview_is_a_step_of_the_path_and_stores_nothing(admin, version, meth
 @pytest.mark.parametrize("query", ["", "alpha=1&confidence=0.1", "confidence=1", "alpha=nan"])
 def test_a_preview_needs_one_sound_setting(admin, version, refused, query):
     assert refused(admin.get(f"{version}/pruning/preview?{query}"), 422) == "invalid_option"
+
+
+@pytest.mark.parametrize("weights", [None, {"1": 2}])
+def test_the_grown_stage_has_the_versions_own_decision(admin, data, new_name, weights):
+    options = {"growth": {"algorithm": "id3"}, "class_weights": weights}
+    cutoff = {"class": "1", "cutoff": 0.1}
+    plain = admin.train(f"{new_name}-plain", data, **options)
+    decided = admin.train(f"{new_name}-decided", data, decision=cutoff, **options)
+
+    def grown(version):
+        tree = admin.call("GET", f"{version}/tree?stage=grown")
+        assert admin.call("GET", f"{version}/export?format=json&stage=grown") == tree
+        return tree
+
+    assert grown(plain)["nodes"] != grown(decided)["nodes"]
+    assert grown(prune(admin, plain, pruning={}, decision=cutoff)) == grown(decided)
+    assert grown(prune(admin, decided, pruning={}, decision=None)) == grown(plain)

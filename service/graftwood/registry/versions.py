@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import orjson
@@ -17,7 +17,9 @@ from graftwood.registry.names import new_id
 from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Model, Version, VersionPart
 from graftwood.registry.revision import raise_revision
+from graftwood.trees.decision import decide, parse_decision
 from graftwood.trees.document.read import from_document
+from graftwood.trees.document.write import to_document
 from graftwood.trees.tree import Tree
 
 # The two tree documents, the pruning record, the features and classes, and the rows grown on.
@@ -110,11 +112,30 @@ def list_versions(
 
 def read_json(session: Session, version_id: str, part: Part) -> bytes:
     """A part as JSON text, ready to send."""
+    text = _unpack(session, version_id, part)
+    if part == "grown" and session.scalar(select(Version.parent).filter_by(id=version_id)):
+        # A prune job stores its parent's grown tree as it is, but may have another decision.
+        return _with_decision(text, read_document(session, version_id, "pruned").get("decision"))
+    return text
+
+
+def _unpack(session: Session, version_id: str, part: Part) -> bytes:
     query = select(VersionPart.content).filter_by(version_id=version_id, name=part)
     content = session.scalar(query)
     if content is None:
         raise _gone()
     return zlib.decompress(content)
+
+
+def _with_decision(tree_json: bytes, wanted: object) -> bytes:
+    """A tree document with this decision, and each node's class as that has it."""
+    document = orjson.loads(tree_json)
+    if document.get("decision") == wanted:
+        return tree_json
+    tree = from_document(document)
+    decision = parse_decision(wanted, tree.classes)
+    tree = replace(tree, decision=decision, label=decide(tree.probabilities, decision))
+    return orjson.dumps(to_document(tree))
 
 
 def model_of(session: Session, version_id: str) -> str:

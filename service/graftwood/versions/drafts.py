@@ -64,6 +64,7 @@ def make_draft(
 
 
 def _grown_part(backend: Backend, learned: training.Learned, parent: Version | None) -> bytes:
+    """The grown tree to store. A parent's is copied, and takes the child's decision when read."""
     if parent is None:
         return versions.pack(to_document(learned.grown))
     with backend.database.transaction() as session:
