@@ -152,3 +152,15 @@ def test_the_manuals_example_runs_without_the_web_stack():
     [example] = re.findall(r"```python\n(.*?)```", (REPO / "docs/notebooks.md").read_text(), re.S)
     check = "import sys; assert not {'flask', 'celery', 'sqlalchemy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", f"{example}\n{check}"], check=True, cwd=REPO)
+
+
+def test_float32_is_read_as_it_was_written():
+    X, y = np.array([[0.1], [0.1], [0.7], [0.7], [0.9], [0.9]]), [0, 0, 1, 1, 2, 2]
+    narrow = X.astype(np.float32)
+    assert TreeClassifier().fit(X, y).predict(narrow).tolist() == y
+    assert TreeClassifier().fit(narrow, y).predict(X).tolist() == y
+    # As release 0.1.0 pickled it, with widened thresholds.
+    state = TreeClassifier().fit(narrow.astype(float), y).__getstate__()
+    del state["_float32_as_written"]
+    (old := TreeClassifier()).__setstate__(state)
+    assert old.predict(narrow).tolist() == y

@@ -3,6 +3,7 @@
 import inspect
 from abc import ABCMeta, abstractmethod
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Floats, Table
 from graftwood.trees.training import train
+from graftwood.trees.tree import Tree
 
 __all__ = ["AutoTreeClassifier", "TreeClassifier"]
 
@@ -49,7 +51,11 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         }
         super().__setstate__(defaults | state)
         if "_predictor" in state:  # only the tree need be as this release would have written it
-            self._predictor = Predictor(state["_predictor"].tree)
+            tree = state["_predictor"].tree
+            self._predictor = Predictor(
+                tree if "_float32_as_written" in state else _unwidened(tree)
+            )
+            self._float32_as_written = True
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -107,7 +113,7 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         recipe = self._recipe(table)
         learned = train(table, recipe)
         self.options_, self.warnings_ = recipe.as_dict(), learned.warnings
-        self._predictor = Predictor(learned.pruned)
+        self._predictor, self._float32_as_written = Predictor(learned.pruned), True
         return self
 
     def _answer(self, X: Any) -> Predictions:
@@ -231,6 +237,16 @@ class AutoTreeClassifier(_Classifier):
         ranking = search(table, self.metric, self.folds, self.seed, None, weights, decision)
         self.ranking_ = ranking.as_dict()["ranking"]
         return ranking.winner
+
+
+def _unwidened(tree: Tree) -> Tree:
+    """Mend a tree of release 0.1.0, where a float32 0.7 set a threshold just below 0.7."""
+    threshold = tree.threshold.copy()
+    small = np.flatnonzero(np.abs(threshold) < 2**24)
+    narrow = threshold[small].astype(np.float32)
+    written = np.maximum(narrow.astype(str).astype(float), narrow)
+    threshold[small] = np.where(narrow == threshold[small], written, threshold[small])
+    return replace(tree, threshold=threshold)
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

@@ -14,8 +14,10 @@ import polars as pl
 import pytest
 
 from graftwood.errors import GraftwoodError, InputError, LimitError
+from graftwood.ingest.limits import Limits
 from graftwood.ingest.requests.batches import ListColumns
-from graftwood.ingest.requests.bodies import read_arrow, read_csv
+from graftwood.ingest.requests.bodies import read_arrow
+from graftwood.ingest.requests.csv_body import read_csv
 from graftwood.output.answers import write_arrow, write_csv
 from graftwood.serving import answers
 from graftwood.serving.kernel import Kernel
@@ -114,6 +116,10 @@ def transposed(rows):
     return {name: [row[name] for row in rows] for name in rows[0]}
 
 
+def from_csv(content):
+    return read_csv(content, TREE.features, Limits())
+
+
 def arrow(frame, **options):
     return frame.write_ipc_stream(None, **options).getvalue()
 
@@ -132,7 +138,7 @@ def test_csv_and_arrow_agree_with_single_rows(kernel):
         rows = [{k: "?" if v is None else str(v).strip() for k, v in row.items()} for row in rows]
         expected = outcome(one_by_one, rows, **options)
         frame = pl.DataFrame(transposed(rows))
-        assert outcome(by_column, read_csv(frame.write_csv().encode()), **options) == expected
+        assert outcome(by_column, from_csv(frame.write_csv().encode()), **options) == expected
         assert outcome(by_column, read_arrow(arrow(frame), MOST), **options) == expected
 
 
@@ -219,7 +225,7 @@ def test_csv_keeps_text_from_becoming_a_formula():
 
 
 def test_a_blank_line_in_a_single_column_keeps_its_place():
-    rows, _ = by_column(read_csv(b'kind\ntrue\n\n""\ntrue\n'))
+    rows, _ = by_column(from_csv(b'kind\ntrue\n\n""\ntrue\n'))
     assert [row["node"] for row in rows] == [7, None, None, 7]
 
 

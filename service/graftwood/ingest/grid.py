@@ -12,7 +12,6 @@ from graftwood.ingest.options import ColumnType, ReadOptions
 from graftwood.ingest.wording import counted
 
 LINE_END = re.compile(r"\r\n?|\n")
-EXACT_INTEGERS = 2**53
 _MOST_PLACES = 10
 
 

@@ -13,8 +13,9 @@ from graftwood.ingest.advice import target_warnings
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import as_text, column_cells, row_number, unnamed
-from graftwood.ingest.types.rules import in_order, likeness
+from graftwood.ingest.types.rules import in_order
 from graftwood.ingest.wording import counted, shown, suggestion
+from graftwood.trees.reading.categories import likeness
 from graftwood.trees.table import UNSEEN, Feature, Floats, Ints, Table
 
 MAX_WEIGHT = 1e15  # sums of squares stay far from overflowing
@@ -80,7 +81,7 @@ def choose_columns(
         )
     left_out = {target, weight, *ignore}
     features = tuple(
-        Feature(column.name, column.type, column.values)
+        Feature(column.name, column.type, column.values, column.reading)
         for column in columns
         if column.type != "ignored" and column.name not in left_out
     )

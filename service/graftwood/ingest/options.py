@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn, get_args
 
 from graftwood.errors import InputError
+from graftwood.trees.reading.dates import DATE_ORDERS
+from graftwood.trees.reading.numbers import MARKS
+from graftwood.trees.reading.record import SPACES
 
 ColumnType = Literal["numeric", "categorical", "date", "ignored"]
 Format = Literal["csv", "xlsx", "parquet", "json", "jsonl", "arff", "c45"]
@@ -13,8 +16,9 @@ FORMATS: tuple[Format, ...] = get_args(Format)
 CHOICES: dict[str, tuple[str, ...]] = {
     "format": FORMATS,
     "separator": (",", "\t", ";", "|"),
-    "decimal": (".", ","),
-    "date_order": ("day_first", "month_first"),
+    "decimal": MARKS,
+    "date_order": DATE_ORDERS,
+    "unreadable": ("refuse", "ignore"),
 }
 MOST_LINES_ABOVE = 10_000
 
@@ -24,6 +28,7 @@ class ReadOptions:
     """Each option overrides a guess. `types` maps a column's name to its type.
 
     `header` is a line's number from 1, or "none". `missing` lists further missing tokens.
+    `unreadable` says what becomes of a column with a cell that does not fit its type.
     """
 
     format: Format | None = None
@@ -36,6 +41,7 @@ class ReadOptions:
     date_order: str | None = None
     keep_spellings: bool = False
     types: Mapping[str, ColumnType] = field(default_factory=dict)
+    unreadable: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -59,6 +65,11 @@ class ReadOptions:
             kind not in COLUMN_TYPES for kind in self.types.values()
         ):
             _refuse("types", f"map column names to {', '.join(COLUMN_TYPES)}")
+
+    @property
+    def tokens(self) -> tuple[str, ...]:
+        """The further missing tokens, trimmed as cells are."""
+        return tuple(dict.fromkeys(token.strip(SPACES) for token in self.missing))
 
     def as_dict(self) -> dict[str, Any]:
         """JSON from which `ReadOptions(**stored)` makes the same options."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from graftwood.ingest.options import ColumnType, ReadOptions
+from graftwood.trees.document.reading import reading_as_dict, reading_from
+from graftwood.trees.reading.record import PLAIN, Reading
 
 if TYPE_CHECKING:
     import polars as pl
@@ -12,7 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Column:
-    """`missing` counts cells. `values` are a category's, in the order that breaks ties.
+    """A dataset's column. `missing` counts cells, and
+    `values` are a category's, in the order that breaks ties.
 
     `distinct` counts the different known cells. Above the limit on classes it is a lower bound:
     that is enough to refuse the column as a target, and counting on would slow every upload.
@@ -23,14 +26,17 @@ class Column:
     missing: int = 0
     values: tuple[str, ...] = ()
     distinct: int = 0
+    reading: Reading = PLAIN
 
     def as_dict(self) -> dict[str, Any]:
-        return {**vars(self), "values": list(self.values)}
+        return {**vars(self), "values": list(self.values), "reading": reading_as_dict(self.reading)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        values = tuple(stored["values"])
-        return cls(stored["name"], stored["type"], stored["missing"], values, stored["distinct"])
+        values, reading = tuple(stored["values"]), reading_from(stored.get("reading", {}))
+        return cls(
+            stored["name"], stored["type"], stored["missing"], values, stored["distinct"], reading
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from graftwood.ingest.grid import EXACT_INTEGERS, Grid
+from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.output import spreadsheet
 from graftwood.trees.predictor import REASONS, Predictions
+from graftwood.trees.reading.categories import EXACT_INTEGERS
 from graftwood.trees.tree import Tree
 
 # A number that a sheet's cell gives back as it was written: no 007, 1.10 or sixteenth digit.

@@ -11,6 +11,7 @@ from graftwood.ingest.requests.rows import RowReader, sent_value
 from graftwood.serving.kernel import FEWEST_ROWS, KERNEL
 from graftwood.serving.results import Answer, Results, describe_error, describe_fallback
 from graftwood.serving.traffic.counter import TrafficCounter
+from graftwood.trees.document.reading import reading_document
 from graftwood.trees.document.write import describe_feature
 from graftwood.trees.inspection import explanation as explaining
 from graftwood.trees.predictor import Prediction, Predictor
@@ -19,7 +20,7 @@ from graftwood.trees.tree import Tree
 
 
 class Answerer:
-    """Made once for a version. Threads may share it."""
+    """Answers for one version. It is made once, and threads may share it."""
 
     def __init__(self, tree: Tree, counter: TrafficCounter | None = None) -> None:
         self.tree, self._counter = tree, counter
@@ -32,7 +33,13 @@ class Answerer:
     def signature(self) -> dict[str, Any]:
         """What a caller must send, and the classes that it may get."""
         features = [describe_feature(feature) for feature in self.tree.features]
-        return {"target": self.tree.target, "classes": self.tree.classes, "features": features}
+        return {
+            "target": self.tree.target,
+            "classes": self.tree.classes,
+            "features": features,
+            "tested": [feature.name for feature in self.tree.tested_features],
+            "reading": reading_document(self.tree.features),
+        }
 
     def answer(
         self,

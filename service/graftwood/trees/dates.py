@@ -1,9 +1,9 @@
 """A date in a tree is whole milliseconds since 1970 in UTC; people read it as ISO 8601."""
 
 import math
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)  # noqa: UP017 - the Python export runs on 3.9
 MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -17,6 +17,6 @@ def format_date(milliseconds: float) -> str:
 
 
 def parse_date(text: str) -> float:
-    """A time with no zone is in UTC. Raises ValueError for anything but ISO 8601."""
+    """Read ISO 8601, or raise ValueError. A time with no zone is in UTC."""
     moment = datetime.fromisoformat(text)
-    return float((moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // MILLISECOND)
+    return float((moment.replace(tzinfo=moment.tzinfo or EPOCH.tzinfo) - EPOCH) // MILLISECOND)

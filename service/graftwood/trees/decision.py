@@ -10,7 +10,7 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.options.declaration import Option
-from graftwood.trees.table import Floats, Ints
+from graftwood.trees.table import Flags, Floats, Ints
 
 PROBABILITY = Option("number", "", most=1)
 COST = Option("number", "")
@@ -24,11 +24,11 @@ class Cutoff:
     label: int
     cutoff: float
 
-    def scores(self, probabilities: Floats) -> Floats:
-        scores = probabilities.copy()
+    def merits(self, probabilities: Floats) -> Floats:
+        merits = probabilities.copy()
         reached = probabilities[:, self.label] >= self.cutoff - TIE
-        scores[:, self.label] = np.where(reached, 2.0, -1.0)
-        return scores
+        merits[:, self.label] = np.where(reached, 2.0, -1.0)
+        return merits
 
     def as_dict(self) -> dict[str, Any]:
         return {"class": self.classes[self.label], "cutoff": self.cutoff}
@@ -57,7 +57,7 @@ class Costs:
                 matrix[labels[actual]] *= row
         return matrix
 
-    def scores(self, probabilities: Floats) -> Floats:
+    def merits(self, probabilities: Floats) -> Floats:
         return -(probabilities @ self.matrix) / (self.matrix.max() or 1.0)
 
     def as_dict(self) -> dict[str, Any]:
@@ -69,9 +69,16 @@ Decision = Cutoff | Costs
 
 def decide(probabilities: Floats, decision: Decision | None = None) -> Ints:
     """int32 (rows,): the class for each row of probabilities; among equals, the first."""
-    scores = probabilities if decision is None else decision.scores(probabilities)
-    best: Ints = (scores >= scores.max(axis=1, keepdims=True) - TIE).argmax(axis=1)
+    merits = probabilities if decision is None else decision.merits(probabilities)
+    best: Ints = (merits >= merits.max(axis=1, keepdims=True) - TIE).argmax(axis=1)
     return best.astype(np.int32)
+
+
+def disagrees(probabilities: Floats, decision: Decision | None, labels: Ints) -> Flags:
+    """For each row, whether the decision would rather answer another class than its label."""
+    merits = probabilities if decision is None else decision.merits(probabilities)
+    worse: Flags = merits[np.arange(len(labels)), labels] < merits.max(axis=1) - TIE
+    return worse
 
 
 def parse_decision(given: object, classes: Sequence[str]) -> Decision | None:

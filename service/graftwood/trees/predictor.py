@@ -57,7 +57,7 @@ class Predictor:
 
     @cached_property
     def _steps(self) -> list[tuple[int, float, int, dict[float, int] | None] | None]:
-        """Per node: its feature, threshold, second child and branch by value; None at a leaf."""
+        """By node: its feature, threshold, second child and branch by value; None at a leaf."""
         tree, routes = self.tree, self.routes
         steps: list[tuple[int, float, int, dict[float, int] | None] | None] = [None] * len(tree)
         start, values, children = routes.start.tolist(), routes.values, routes.children
@@ -70,7 +70,7 @@ class Predictor:
         return steps
 
     def predict_row(self, cells: Sequence[float], missing: str | None = None) -> Prediction:
-        """`cells` follow the tree's features. `missing` overrides the tree's rule."""
+        """Answer one row of `cells`, one a feature. `missing` overrides the tree's rule."""
         node = self.descend(cells, 0)
         if self._steps[node] is None:
             return self._answers.get(node) or self._answers.setdefault(node, self._answer(node))
@@ -126,13 +126,25 @@ class Predictor:
         if len(shares) == 1:
             return self._answer(shares[0][0])._replace(missing=lacking, fallback=fallback)
         nodes, weights = zip(*shares, strict=True)
-        # Summed in the kernel's order, so that both give the same bits.
-        blend = (np.array(weights)[:, None] * tree.probabilities[list(nodes)]).cumsum(axis=0)[-1]
-        label = int(decide(blend[None], tree.decision)[0])
+        blend = _blend(weights, tree.probabilities[list(nodes)])
+        votes = (
+            blend if tree.votes is tree.probabilities else _blend(weights, tree.votes[list(nodes)])
+        )
+        label = int(decide(votes[None], tree.decision)[0])
         return Prediction(label, tuple(blend.tolist()), None, lacking, fallback, tuple(shares))
 
     def predict(self, cells: Floats, missing: str | None = None) -> Predictions:
-        """`cells` is float64 (features, rows), in any memory order."""
+        """Answer many rows. `cells` is float64 (features, rows), in any memory order."""
+        tree, answers = self.tree, self._run_kernel(self.routes, cells, missing)
+        if len(blends := np.flatnonzero(answers.nodes < 0)):
+            votes = answers.probabilities[blends]
+            if tree.votes is not tree.probabilities:
+                voting = self.routes._replace(probabilities=tree.votes)
+                votes = self._run_kernel(voting, cells.take(blends, 1), missing).probabilities
+            answers.labels[blends] = decide(votes, tree.decision)
+        return answers
+
+    def _run_kernel(self, routes: Routes, cells: Floats, missing: str | None) -> Predictions:
         from graftwood.trees.kernels.predict import predict_rows  # Numba is slow to import
 
         tree, answers = self.tree, self._blank(cells)
@@ -142,7 +154,7 @@ class Predictor:
         def answer(start: int, end: int) -> None:
             pending = np.empty(len(tree), np.int32), np.empty(len(tree))
             parts = (column[start:end] for column in answers)
-            predict_rows(self.routes, cells[:, start:end], rule, *pending, *parts)
+            predict_rows(routes, cells[:, start:end], rule, *pending, *parts)
 
         if (threads := thread_count(rows * STEPS)) == 1:
             answer(0, rows)
@@ -150,8 +162,6 @@ class Predictor:
             edges = np.linspace(0, rows, threads + 1, dtype=int).tolist()
             with thread_pool(threads) as pool:
                 list(pool.map(answer, edges, edges[1:]))
-        if len(blends := np.flatnonzero(answers.nodes < 0)):
-            answers.labels[blends] = decide(answers.probabilities[blends], tree.decision)
         return answers
 
     def predict_each(self, cells: Floats, missing: str | None = None) -> Predictions:
@@ -180,6 +190,12 @@ class Predictor:
             reasons=np.zeros(rows, np.int8),
             missing=np.zeros((rows, len(tree.features)), np.bool_),
         )
+
+
+def _blend(weights: Sequence[float], rows: Floats) -> Floats:
+    """Summed in the kernel's order, so that both give the same bits."""
+    total: Floats = (np.array(weights)[:, None] * rows).cumsum(axis=0)[-1]
+    return total
 
 
 def lay_routes(tree: Tree) -> Routes:

@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from graftwood.trees.reading.record import PLAIN, Reading
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
@@ -22,6 +24,7 @@ class Feature:
     name: str
     type: FeatureType
     values: tuple[str, ...] = ()
+    reading: Reading = PLAIN
 
 
 @dataclass(frozen=True, eq=False)

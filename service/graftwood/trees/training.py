@@ -17,8 +17,8 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.pruning.outcome import Outcome
+from graftwood.trees.pruning.problem import PruningProblem
 from graftwood.trees.pruning.pruners import PRUNERS
-from graftwood.trees.pruning.task import Task
 from graftwood.trees.table import Feature, Floats, Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_view, with_decision
@@ -68,7 +68,7 @@ class Learned:
 
     def pruning_record(self) -> dict[str, Any]:
         """Each step that the pruner took, the leaves, and whatever else that pruner shows."""
-        decisions = self.outcome.decisions.as_rows(self.source.tree)
+        decisions = self.outcome.steps.as_rows(self.source.tree)
         leaves = leaf_records(self.pruned, self._bounds)
         return {"decisions": decisions, "leaves": leaves, **self.outcome.details}
 
@@ -103,7 +103,9 @@ def prune_again(
 ) -> Learned:
     """Apply the recipe's pruning and decision. The rest of it was settled in growing."""
     monitor, decision = monitor or Monitor(), _check(recipe, grown.table, holdout)
-    outcome = PRUNERS[recipe.pruning.method](Task(grown, recipe.pruning.options, monitor, holdout))
+    outcome = PRUNERS[recipe.pruning.method](
+        PruningProblem(grown, recipe.pruning.options, monitor, holdout)
+    )
     monitor.report(1.0)
     return Learned(grown, outcome, decision)
 

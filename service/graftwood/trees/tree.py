@@ -6,7 +6,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from graftwood.trees.decision import Decision
+from graftwood.trees.decision import Decision, disagrees
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF
 from graftwood.trees.table import Feature, Flags, Floats, Ints
@@ -69,6 +69,26 @@ class Tree:
     def probabilities(self) -> Floats:
         """float64 (nodes, classes)."""
         return self.counts / np.where(self.weight > 0, self.weight, 1.0)[:, None]
+
+    @cached_property
+    def has_own_class(self) -> Flags:
+        """The nodes whose class a person has set against their counts and the decision."""
+        return disagrees(self.probabilities, self.decision, self.label) & (self.weight > 0)
+
+    @cached_property
+    def votes(self) -> Floats:
+        """What a blend's class is decided by: `probabilities`, but certainty for an own class."""
+        if not self.has_own_class.any():
+            return self.probabilities
+        votes, nodes = self.probabilities.copy(), np.flatnonzero(self.has_own_class)
+        votes[nodes] = 0.0
+        votes[nodes, self.label[nodes]] = 1.0
+        return votes
+
+    @cached_property
+    def tested_features(self) -> tuple[Feature, ...]:
+        """The features that some node tests, in their order."""
+        return tuple(self.features[at] for at in np.unique(self.feature[~self.is_leaf]).tolist())
 
     @cached_property
     def child_start(self) -> Ints:

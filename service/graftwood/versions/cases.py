@@ -10,7 +10,6 @@ from graftwood.datasets.stored import find, original_grid
 from graftwood.datasets.upload import load_dataset
 from graftwood.errors import ConflictError, InputError
 from graftwood.ingest.labelled import LabelledRows, training_table
-from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import labelled_by_model
 from graftwood.registry.contents import ColumnRoles, SeenRows
 from graftwood.registry.records import Dataset, Version
@@ -51,27 +50,18 @@ def other_cases(
     dataset_id: str | None,
     weight: str | None,
     like: Table | Tree,
-    training: str | None,
 ) -> LabelledRows | None:
     """A dataset to test or prune with, if any, read by the features and classes of `like`.
 
-    `option` names it in a refusal. `training` is the dataset that `like` came from.
+    `option` names it in a refusal.
     """
     if dataset_id is None:
         return None
     grid, reading = original_grid(backend, find(backend, dataset_id))
     try:
-        trained = reading_of(backend, training)
-        return labelled_by_model(grid, reading, like, weight, trained)
+        return labelled_by_model(grid, reading, like, weight)
     except InputError as error:
         raise InputError(error.code, f"`{option}`: {error.detail}") from error
-
-
-def reading_of(backend: Backend, dataset_id: str | None) -> ReadOptions | None:
-    """How a training dataset was read, if it is still there."""
-    with backend.database.transaction() as session:
-        dataset = session.get(Dataset, dataset_id) if dataset_id else None
-    return ReadOptions(**dataset.reading) if dataset else None
 
 
 def fingerprint(table: Table) -> str:

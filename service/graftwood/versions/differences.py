@@ -16,9 +16,6 @@ from graftwood.registry.records import Version
 from graftwood.trees.inspection.difference import structural_changes
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.tree import Tree
-from graftwood.versions import cases
-
-Side = tuple[Version, Tree]
 
 # Written as calls, since `from` is a keyword.
 Pair = TypedDict("Pair", {"name": str, "from": object, "to": object})
@@ -65,7 +62,6 @@ def compare_versions(
         old, new = (versions.get_version(session, model, number) for number in numbers)
         before, after = versions.read_tree(session, old.id), versions.read_tree(session, new.id)
     options = _side_by_side(_options(old), _options(new))
-    sides = (old, before), (new, after)
     return {
         "model": model,
         "from": old.number,
@@ -73,7 +69,9 @@ def compare_versions(
         "options": [each for each in options if each["from"] != each["to"]],
         "metrics": _side_by_side(_figures(old), _figures(new)),
         "structure": structural_changes(before, after),
-        "rows": None if dataset is None else _rows(backend, sides, dataset, cursor, limit),
+        "rows": None
+        if dataset is None
+        else _rows(backend, (before, after), dataset, cursor, limit),
     }
 
 
@@ -102,16 +100,15 @@ def _figures(version: Version) -> dict[str, float | None]:
 
 
 def _rows(
-    backend: Backend, sides: tuple[Side, Side], dataset: str, cursor: int, limit: int
+    backend: Backend, trees: tuple[Tree, Tree], dataset: str, cursor: int, limit: int
 ) -> RowChanges:
     grid, options = stored.original_grid(backend, stored.find(backend, dataset))
 
-    def classes(version: Version, tree: Tree) -> NDArray[np.object_]:
-        training = cases.reading_of(backend, version.dataset)
-        cells = cells_to_predict(grid, options, tree.features, training)
+    def classes(tree: Tree) -> NDArray[np.object_]:
+        cells, _ = cells_to_predict(grid, options, tree)
         return np.array(tree.classes, object)[Predictor(tree).predict(cells).labels]
 
-    before, after = (classes(*side) for side in sides)
+    before, after = map(classes, trees)
     changed = np.flatnonzero(before != after)
     moves = Counter(zip(before[changed], after[changed], strict=True))
     shown = changed[cursor : cursor + limit]

@@ -41,11 +41,9 @@ def make_draft(
         labelled, grown = restore(backend, parent)
     # Read first, so that a bad cell is found before the long work.
     table, weight = labelled.table, options["weight"]
-    test = cases.other_cases(
-        backend, "test_dataset", options["test_dataset"], weight, table, dataset
-    )
+    test = cases.other_cases(backend, "test_dataset", options["test_dataset"], weight, table)
     pruning = cases.other_cases(
-        backend, "pruning_dataset", options["pruning_dataset"], weight, table, dataset
+        backend, "pruning_dataset", options["pruning_dataset"], weight, table
     )
     monitor.report(LOADED)
     learned, metrics, warnings, rows = learn_and_measure(

@@ -6,6 +6,7 @@ from graftwood.backend import Backend
 from graftwood.registry import aliases, versions
 from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
 from graftwood.registry.records import Version
+from graftwood.trees.document.classes import class_warnings
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.document.write import to_document
 from graftwood.trees.estimate import training_figures
@@ -45,7 +46,8 @@ def import_tree(
         "rows": versions.pack(SeenRows(training=None, pruning=None)),
     }
     options: VersionOptions = {"target": tree.target, "weight": None, "decision": clean["decision"]}
-    draft = versions.Draft(None, options, metrics, [WARNING], parts)
+    warnings = [WARNING, *class_warnings(document, tree)]
+    draft = versions.Draft(None, options, metrics, warnings, parts)
     with backend.database.transaction() as session:
         version = versions.add_version(session, model, draft, created_by=by, action="imported")
         aliases.promote_new(session, version, promote, backend.settings.auto_promote)

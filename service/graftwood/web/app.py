@@ -64,7 +64,7 @@ def create_app(settings: Settings) -> Flask:
     backend = Backend(settings)
     recorder = Recorder(backend.database)
     catalog = Catalog(backend.database, settings, recorder)
-    handler = PredictionHandler(catalog, settings.max_predict_bytes)
+    handler = PredictionHandler(catalog, settings)
     app.extensions["graftwood"] = Service(backend, catalog, handler, recorder)
     observe_routes(app, recorder)
     guard_routes(app, catalog, backend.database)

@@ -7,11 +7,13 @@ from typing import Any
 import orjson
 
 from graftwood.errors import InputError, LimitError
+from graftwood.ingest.limits import Limits
 from graftwood.ingest.requests.batches import ListColumns, SentColumns
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.serving.answers import Answerer
 from graftwood.serving.catalog import Catalog
 from graftwood.serving.results import Answer, Results
+from graftwood.settings import Settings
 from graftwood.web.api.arguments import Arguments, BodyLimit, load, parse_json
 from graftwood.web.api.schemas.predictions import PredictionRequestSchema
 from graftwood.web.problems import MalformedError
@@ -37,9 +39,9 @@ def choice(query: Mapping[str, Any]) -> int | str:
 
 
 class PredictionHandler:
-    def __init__(self, catalog: Catalog, most_bytes: int) -> None:
-        self._catalog = catalog
-        self.limit = BodyLimit(most_bytes, "set by GRAFTWOOD_MAX_PREDICT_BYTES")
+    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+        self._catalog, self._limits = catalog, Limits(columns=settings.max_columns)
+        self.limit = BodyLimit(settings.max_predict_bytes, "set by GRAFTWOOD_MAX_PREDICT_BYTES")
 
     def reply(self, model: str, query: Mapping[str, Any], media_type: str, content: bytes) -> Reply:
         options = {name: query[name] for name in OPTIONS if name in query} if query else {}
@@ -69,15 +71,16 @@ class PredictionHandler:
         return answerer.answer_columns(columns, **options)
 
     def read_table(self, answerer: Answerer, kind: str, content: bytes) -> SentColumns:
-        from graftwood.ingest.requests.bodies import (
-            read_arrow,
-            read_csv,  # Polars is slow to import
-        )
+        # Polars is slow to import.
+        from graftwood.ingest.requests.bodies import read_arrow
+        from graftwood.ingest.requests.csv_body import read_csv
 
         if kind == CSV:  # by its lines, so that too many are refused before they are read
             self._check_rows(max(content.count(b"\n"), content.count(b"\r")) - 1, answerer)
         try:
-            return read_csv(content) if kind == CSV else read_arrow(content, self.limit.size)
+            if kind == CSV:
+                return read_csv(content, answerer.tree.features, self._limits)
+            return read_arrow(content, self.limit.size)
         except InputError as error:
             if error.code in ("invalid_arrow", "unreadable_file"):
                 raise MalformedError(error.code, error.detail) from None

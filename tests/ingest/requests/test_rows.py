@@ -2,13 +2,19 @@ import math
 import random
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
 from graftwood.errors import InputError
 from graftwood.ingest.labelled import feature_cells
+from graftwood.ingest.requests.batches import list_cells
+from graftwood.ingest.requests.bodies import FrameColumns
+from graftwood.ingest.requests.frames import frame_columns
 from graftwood.ingest.requests.rows import RowReader
 from graftwood.ingest.types.convert import column_cells
+from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.reading.record import Reading
 from graftwood.trees.table import UNSEEN, Feature
 
 SIZE = Feature("size", "numeric")
@@ -101,3 +107,23 @@ def test_a_file_and_its_rows_as_json_agree_whatever_types_the_file_gets(read):
         dataset = read("\n".join(["size,kind,day", *lines]))
         bulk = feature_cells(dataset, [SIZE, KIND, DAY])
         np.testing.assert_array_equal(bulk.T, READER.read(rows).cells)
+
+
+@pytest.mark.parametrize("as_in_file", [False, True])
+@pytest.mark.parametrize("decimal", [None, ".", ","])
+def test_scalar_and_bulk_conversion_agree_for_any_reading(decimal, as_in_file):
+    rng, parts = random.Random(0), [*"0119..,,- $%\u2212\xa0e", "200", "200", "-999", "gone"]
+    for unit, missing in [(None, ()), ("$", ("-999", "gone", "1.200"))]:
+        rule = NumberRule(Reading(missing, None, decimal, unit), as_in_file)
+        texts = ["".join(rng.choices(parts, k=rng.randrange(5))) for _ in range(4000)]
+        bulk = FrameColumns([pl.Series("x", texts)]).cells("x", rule)
+        np.testing.assert_array_equal(bulk, list_cells(texts, rule))
+        assert np.isfinite(bulk).sum() > 300
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float16])
+def test_a_narrow_float_keeps_the_number_that_was_written(kind):
+    array = np.array([[0.1], [0.7], [np.nan]], kind)
+    objects = np.array([[cell] for cell in array[:, 0]], object)
+    for frame in (array, objects, pd.DataFrame(array), pl.DataFrame(array)):
+        np.testing.assert_array_equal(frame_columns(frame)[0].cells, [0.1, 0.7, NAN])

@@ -29,6 +29,11 @@ def run_python(tree, rows):
 
 
 def run_rules(tree, rows):
+    listed = re.search("^# These mean missing: (.*)[.]$", export(tree, "rules").decode(), re.M)
+    tokens = json.loads(f"[{listed[1]}]") if listed else []
+    rows = [
+        {k: None if str(v).removesuffix(".0") in tokens else v for k, v in r.items()} for r in rows
+    ]
     columns = {f.name: np.array(_cells(f, rows, None), object) for f in tree.features}
     dates = {feature.name for feature in tree.features if feature.type == "date"}
     answers, waiting = np.empty(len(rows), object), np.arange(len(rows))

@@ -15,6 +15,7 @@ from graftwood.serving.answers import Answerer
 from graftwood.trees.dates import format_date
 from graftwood.trees.document.read import from_document
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.reading.record import Reading
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.training import train
 from graftwood.trees.tree import Tree
@@ -95,6 +96,18 @@ def _dates():
     return Table(features, cells, "y", ("a", "b"), labels), {"growth": {"algorithm": "id3"}}
 
 
+def _tokens():
+    """Its commonest number and a declared value both mean missing."""
+    rng, reading = np.random.default_rng(3), Reading(missing=("-999", "0.5", "gone"))
+    cells = np.array([rng.choice([-999, 0.5, 1, 2, 3], 300), rng.integers(0, 3, 300)])
+    features = (
+        Feature("size", "numeric", (), reading),
+        Feature("kind", "categorical", ("a", "b", "gone"), reading),
+    )
+    labels = ((cells[0] < 1) ^ (cells[1] == 2)).astype(np.int32)
+    return Table(features, cells, "y", ("a", "b"), labels), {"growth": {"algorithm": "id3"}}
+
+
 def _random(**options):
     return lambda: (random_table(11, rows=600, missing=0.1), options)
 
@@ -102,6 +115,7 @@ def _random(**options):
 MADE = {
     "odd-names": _odd_names,
     "dates": _dates,
+    "tokens": _tokens,
     "one-leaf": _random(growth={"max_depth": 0}),
     "subsets": _random(growth={"subsets": True}),
     "cart": _random(growth={"algorithm": "cart", "missing": "most_common"}),

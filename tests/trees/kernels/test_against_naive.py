@@ -53,7 +53,7 @@ def check(table, growth, estimate, grafting=True):
     cases = list(enumerate(table.case_weights()))
     naive_ebp.prune(table, root, cases, estimate, grafting, wanted)
     assert_same(outcome.tree, root)
-    got = outcome.decisions
+    got = outcome.steps
     assert [ACTIONS[action] for action in got.action] == [row[0] for row in wanted]
     figures = np.column_stack([got.keep, got.leaf, np.fmin(got.graft, np.inf)])
     np.testing.assert_allclose(figures.ravel(), np.ravel([row[1:] for row in wanted]), atol=1e-7)

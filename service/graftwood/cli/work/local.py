@@ -33,9 +33,7 @@ def train(
     table, held_out = labelled.table, None
     if test:
         try:
-            held_out = labelled_by_model(
-                *source.companion(test).read(), table, weight, data.reading
-            )
+            held_out = labelled_by_model(*source.companion(test).read(), table, weight)
         except InputError as error:
             raise InputError(error.code, f"--test: {error.detail}") from error
     recipe = parse_recipe(request, table.classes)

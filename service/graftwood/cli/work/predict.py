@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +18,7 @@ from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import cells_to_predict, read_by_model
 from graftwood.output.scores import answer_columns, write_scores
+from graftwood.trees.document.read import features_of
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature
 
@@ -36,7 +38,8 @@ def predict(
     grid, options = source.read()
     warn(grid.warnings)
     if tree is not None:
-        cells = cells_to_predict(grid, options, tree.features, None)
+        cells, warnings = cells_to_predict(grid, options, tree)
+        warn(warnings)
         answers = answer_columns(tree, Predictor(tree).predict(cells, missing))
     else:
         with Client(url or "") as server:
@@ -54,12 +57,22 @@ def predict(
                 shutil.copyfileobj(file, sys.stdout.buffer)
 
 
+def _tested_columns(
+    grid: Grid, options: ReadOptions, features: Sequence[Feature], tested: list[str] | None
+) -> pl.DataFrame:
+    """A column for each feature, which is empty unless it is tested. An old server may not say."""
+    data = read_by_model(grid, options, [f for f in features if tested is None or f.name in tested])
+    warn(data.warnings)
+    columns, empty = data.frame.to_dict(), pl.Series([], dtype=pl.Null).clear(len(grid.columns[0]))
+    return pl.DataFrame([columns.get(each.name, empty).alias(each.name) for each in features])
+
+
 def _ask(
     server: Client, choice: str, grid: Grid, options: ReadOptions, missing: str | None
 ) -> dict[str, pl.Series]:
     chosen = server.signature(choice)
-    features = [Feature(each["name"], each["type"]) for each in chosen["features"]]
-    frame = read_by_model(grid, options, features).frame
+    features = features_of(chosen)
+    frame = _tested_columns(grid, options, features, chosen.get("tested"))
     # By number, so that a promotion meanwhile cannot change the tree halfway through the file.
     query = {"version": chosen["version"]} | ({"missing": missing} if missing else {})
     path, parts, warnings = path_of(chosen["model"], "predict"), [], dict[str, None]()

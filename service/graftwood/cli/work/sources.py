@@ -6,12 +6,14 @@ from typing import Any, Self
 
 import orjson
 
+from graftwood.cli.terminal import warn
 from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.read import read_grid
 from graftwood.settings import Settings
+from graftwood.trees.document.classes import class_warnings
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.tree import Tree
 
@@ -52,6 +54,9 @@ def load_tree(path: Path) -> Tree:
         detail = f"There is no file {str(path)!r}. For a model on a server, give --url."
         raise InputError("invalid_tree", detail)
     try:
-        return read_untrusted(orjson.loads(path.read_bytes()))
+        document = orjson.loads(path.read_bytes())
     except orjson.JSONDecodeError as error:
         raise InputError("invalid_tree", f"{str(path)!r} is not a saved tree: {error}.") from None
+    tree = read_untrusted(document)
+    warn(class_warnings(document, tree))
+    return tree

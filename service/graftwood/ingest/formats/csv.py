@@ -30,10 +30,11 @@ from graftwood.ingest.options import ReadOptions
 
 # Small files are given to the typing rules as they are written.
 LARGE_BYTES = 1 << 20
-_SEPARATORS = "\t;,|"
+SEPARATORS = "\t;,|"
 _SEP_LINE = re.compile(r'"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"-?[0-9]{1,3}\.[0-9]{3}")
+_DECIMAL_COMMA = re.compile(r"[0-9],[0-9]")
 _BATCH_CELLS = 500_000
 
 
@@ -68,7 +69,7 @@ def _read_start(text: str, options: ReadOptions, limits: Limits) -> _Start:
     named = _SEP_LINE.match(text)
     if named:
         text = "\n" + text[named.end() :]
-    separator = options.separator or (named[1] if named else _guess_separator(text))
+    separator = options.separator or (named[1] if named else guess_separator(text))
     above = options.header if isinstance(options.header, int) else 0
     rows = list(islice(_filled_rows(text, separator), SAMPLE_ROWS + min(above, limits.rows)))
     limits.check("columns", max((row.extent for row in rows), default=0))
@@ -86,8 +87,8 @@ def _filled_rows(text: str, separator: str) -> Iterator[Row]:
     return (row for row in rows if any(row.cells))
 
 
-def _guess_separator(text: str) -> str:
-    """The one that gives the most rows of one width."""
+def guess_separator(text: str) -> str:
+    """The separator that gives the most rows of one width."""
 
     def fit(separator: str) -> tuple[int, bool, int]:
         rows: list[Row] = []
@@ -102,7 +103,7 @@ def _guess_separator(text: str) -> str:
         decimal = separator == "," and all(a[-1:].isdigit() and b[:1].isdigit() for a, b in pairs)
         return count, not decimal, width
 
-    return max(_SEPARATORS, key=fit)
+    return max(SEPARATORS, key=fit)
 
 
 def _read_fast(source: Path | bytes, start: _Start, typed: bool, limits: Limits) -> Grid | None:
@@ -123,10 +124,13 @@ def _numeric_columns(start: _Start) -> list[int]:
     if start.separator not in ",\t" or start.options.decimal == ",":
         return []
     names, _ = name_columns(start.header.cells, range(len(start.header.cells)))
+    # Between commas, only a quoted decimal comma elsewhere casts doubt on 1.200.
+    cells = [cell for row in start.rows for cell in row.cells]
+    may_use_commas = start.separator != "," or any(map(_DECIMAL_COMMA.search, cells))
     numeric = []
     for at, name in enumerate(names):
         cells = [cell for row in start.rows for cell in row.cells[at : at + 1] if cell]
-        doubtful = start.separator != "," and any(map(_MAYBE_THOUSANDS.fullmatch, cells))
+        doubtful = may_use_commas and any(map(_MAYBE_THOUSANDS.fullmatch, cells))
         doubtful = doubtful and all("." not in c or _MAYBE_THOUSANDS.fullmatch(c) for c in cells)
         plain = cells and all(map(_PLAIN_NUMBER.fullmatch, cells))
         if plain and not doubtful and may_be_numbers(name, start.options):

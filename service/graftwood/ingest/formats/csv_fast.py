@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from graftwood.ingest.grid import EXACT_INTEGERS
 from graftwood.ingest.limits import Limits
+from graftwood.trees.reading.categories import EXACT_INTEGERS
 
 _BLOCK_BYTES = 1 << 18
 _LF, _CR, _QUOTE, _ZERO, _COMMA = b'\n\r"0,'

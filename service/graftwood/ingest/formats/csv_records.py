@@ -18,30 +18,12 @@ from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid, place, wrong_width
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.types.convert import plain_numbers
-from graftwood.ingest.types.rules import SPACES
 from graftwood.ingest.wording import shown
+from graftwood.trees.reading.record import SPACES
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_SEPARATORS = ",\t;|"
-_SAMPLE_ROWS = 20
 _BATCH_CELLS = 500_000
 _BLOCK_BYTES = 1 << 18
-
-
-def guess_separator(text: str) -> str:
-    """The one that splits the header and gives the most rows of the same width."""
-
-    def fit(separator: str) -> tuple[bool, int, int]:
-        widths = []
-        try:
-            for _, cells in islice(records(text, separator), _SAMPLE_ROWS):
-                widths.append(len(cells))
-        except InputError:
-            pass  # If this separator wins all the same, reading the file reports the fault.
-        return (widths[0] > 1, widths.count(widths[0]), widths[0]) if widths else (False, 0, 0)
-
-    best = max(_SEPARATORS, key=fit)
-    return best if fit(best)[0] else ","
 
 
 def read_delimited(text: str, separator: str, limits: Limits) -> Grid:

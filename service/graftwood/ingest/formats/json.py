@@ -9,11 +9,12 @@ from typing import Any
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.grid import EXACT_INTEGERS, Grid, may_be_numbers, place, split_lines
+from graftwood.ingest.grid import Grid, may_be_numbers, place, split_lines
 from graftwood.ingest.layout.header import name_columns, trimmed
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.wording import shown
+from graftwood.trees.reading.categories import EXACT_INTEGERS
 
 _BYTES_PER_CELL = 8
 

@@ -5,11 +5,13 @@ from pathlib import Path
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.grid import EXACT_INTEGERS, Grid, may_be_numbers
+from graftwood.ingest.grid import Grid, may_be_numbers
 from graftwood.ingest.layout.header import name_columns, trimmed
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.types.convert import widened
 from graftwood.ingest.wording import shown
+from graftwood.trees.reading.categories import EXACT_INTEGERS
 
 _BYTES_PER_CELL = 8
 
@@ -55,8 +57,7 @@ def _plain(cells: pl.Series, as_numbers: bool) -> pl.Series:
         return cells.cast(pl.String)
     if kind.is_float():
         cells = cells.fill_nan(None)
-    # By its shortest spelling: widened, a Float32 0.1 would land above a threshold of 0.1.
-    numbers = (cells.cast(pl.String) if kind == pl.Float32 else cells).cast(pl.Float64)
+    numbers = widened(cells)
     exact = numbers.is_finite() if kind.is_float() else numbers.abs() < EXACT_INTEGERS
     if as_numbers and exact.all():
         return numbers

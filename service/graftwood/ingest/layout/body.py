@@ -7,8 +7,8 @@ import polars as pl
 
 from graftwood.ingest.grid import Grid, places
 from graftwood.ingest.layout.header import Header, name_columns
-from graftwood.ingest.types.rules import SPACES
 from graftwood.ingest.wording import shown
+from graftwood.trees.reading.record import SPACES
 
 TOTAL = re.compile(
     r"(?:(?:grand|sub)[ -]?)?(?:totals?|totale|totaal|sum|summe|summa|suma|gesamt|合計|合计|итого)"

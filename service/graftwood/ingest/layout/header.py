@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from graftwood.errors import InputError
 from graftwood.ingest.grid import places
-from graftwood.ingest.types.rules import MISSING_NUMBER, SPACES
 from graftwood.ingest.wording import shown
+from graftwood.trees.reading.record import MISSING_NUMBER, SPACES
 
 SAMPLE_ROWS = 200
 _MOST_NOTES = 50

@@ -7,7 +7,7 @@ rows again, so a refusal is the same whatever shape the rows came in.
 import contextlib
 import math
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
@@ -15,10 +15,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from graftwood.errors import InputError
+from graftwood.ingest.requests.doubts import doubts
 from graftwood.ingest.requests.rows import RowReader, sent_value
-from graftwood.ingest.types.rules import Categories, Rule, to_number
+from graftwood.ingest.types.rules import Rule
 from graftwood.ingest.wording import counted, shown
-from graftwood.trees.table import Floats
+from graftwood.trees.reading.categories import CategoryRule
+from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.table import Feature, Floats
 
 BAD = math.inf
 """Marks a cell that its rule refuses. No good cell is infinite."""
@@ -30,6 +33,12 @@ class SentColumns(Protocol):
     names: Sequence[str]
     height: int
     warnings: Sequence[str]
+
+    def own_rules(self, features: Mapping[str, Feature]) -> Mapping[str, Rule]:
+        """Rules for the columns that are not read as JSON is. Both are by column name."""
+
+    def texts(self, name: str) -> Iterable[object]:
+        """Values that include each text which the training file might have read otherwise."""
 
     def cells(self, name: str, rule: Rule) -> Floats:
         """float64 (height,), infinite wherever the rule refuses a value."""
@@ -66,6 +75,12 @@ class ListColumns:
                     f"but {shown(self.names[0])} has {self.height:,}.",
                 )
 
+    def own_rules(self, features: Mapping[str, Feature]) -> Mapping[str, Rule]:
+        return {}
+
+    def texts(self, name: str) -> Iterable[object]:
+        return self._columns[name]
+
     def cells(self, name: str, rule: Rule) -> Floats:
         return list_cells(self._columns[name], rule)
 
@@ -78,6 +93,9 @@ def read_columns(reader: RowReader, columns: SentColumns, strict: bool, on_error
     if not columns.height:
         return Batch(cells, {}, list(columns.warnings), columns.value)
     given = reader.spellings(columns.names)
+    features = {given[each.name]: each for each in reader.features if each.name in given}
+    if rules := columns.own_rules(features):
+        reader = reader.with_rules({features[name].name: rule for name, rule in rules.items()})
 
     def value(name: str, index: int) -> Any:
         return columns.value(given.get(name, name), index)
@@ -102,6 +120,9 @@ def read_columns(reader: RowReader, columns: SentColumns, strict: bool, on_error
             if on_error != "row":
                 raise
             errors[index], cells[:, index] = error.with_traceback(None), math.nan
+    for feature, rule in reader.doubtful:
+        if feature.name in given:
+            warnings += doubts(feature, rule, columns.texts(given[feature.name]))
     return Batch(cells, errors, [*columns.warnings, *warnings], value)
 
 
@@ -130,21 +151,28 @@ def _transposed(rows: Sequence[Any]) -> dict[str, Sequence[Any]] | None:
 
 def list_cells(values: Sequence[Any], rule: Rule) -> Floats:
     """float64 (values,), infinite wherever the rule refuses a value."""
-    if rule is to_number:
+    if isinstance(rule, NumberRule):
         with contextlib.suppress(struct.error, OverflowError):
             cells = _packed(values)
             # Packing takes false and true for 0 and 1, so only then are the types worth a look.
             if not ((cells == 0) | (cells == 1)).any() or bool not in set(map(type, values)):
-                return cells
+                return without_tokens(cells, rule)
         if set(map(type, values)) <= {float, int, type(None)}:
             with contextlib.suppress(OverflowError):
-                return np.array(values, np.float64)
-    elif isinstance(rule, Categories):
+                return without_tokens(np.array(values, np.float64), rule)
+    elif isinstance(rule, CategoryRule):
         with contextlib.suppress(KeyError, TypeError):
             return _packed(list(map(rule.exact.__getitem__, values)))
     # Only text is remembered: 1, 1.0 and true are one key, but not one value.
     known = {text: _cell(text, rule) for text in {v for v in values if type(v) is str}}
     return _packed([known[v] if type(v) is str else _cell(v, rule) for v in values])
+
+
+def without_tokens(cells: Floats, rule: NumberRule) -> Floats:
+    """The numbers, with NaN for those that are missing tokens."""
+    if not rule.missing_numbers:
+        return cells
+    return np.where(np.isin(cells, rule.missing_numbers), math.nan, cells)
 
 
 def _packed(numbers: Sequence[Any]) -> Floats:

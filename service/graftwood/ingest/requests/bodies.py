@@ -1,8 +1,6 @@
-"""CSV and Arrow request bodies as columns."""
+"""Columns that Polars holds, and an Arrow request body as such columns."""
 
-import csv
-import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.formats.csv_records import guess_separator, read_delimited
-from graftwood.ingest.limits import Limits
 from graftwood.ingest.requests.arrow_sizes import FILE_MAGIC, check_sizes
-from graftwood.ingest.requests.batches import list_cells
-from graftwood.ingest.types.convert import unnamed
-from graftwood.ingest.types.rules import Rule, to_date, to_number
+from graftwood.ingest.requests.batches import list_cells, without_tokens
+from graftwood.ingest.types.convert import quick_numbers, telling_texts, unnamed, widened
+from graftwood.ingest.types.rules import Rule
 from graftwood.ingest.wording import shown
-from graftwood.trees.table import Floats
+from graftwood.trees.reading.dates import DateRule
+from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.table import Feature, Floats
 
 
 class FrameColumns:
@@ -33,18 +31,28 @@ class FrameColumns:
             twice = next(name for name in self.names if self.names.count(name) > 1)
             raise InputError("duplicate_column", f"Two columns are called {shown(twice)}.")
 
+    def own_rules(self, features: Mapping[str, Feature]) -> Mapping[str, Rule]:
+        return {}
+
+    def texts(self, name: str) -> Iterable[object]:
+        column = unnamed(self._columns[name])
+        if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return ()
+        with _reading(f"Column {shown(name)} cannot be read"):
+            return telling_texts(column.cast(pl.String)).to_list()
+
     def cells(self, name: str, rule: Rule) -> Floats:
         column = self._columns[name]
         kind = type(column.dtype)
-        if rule is to_number and kind is pl.Float64:
-            return column.to_numpy()
+        if isinstance(rule, NumberRule) and kind is pl.Float64:
+            return without_tokens(column.to_numpy(), rule)
         with _reading(f"Column {shown(name)} cannot be read"):
             column = unnamed(column)
-            if rule is to_number and kind.is_integer():
-                return _floats(column)
-            if rule is to_number and kind in (pl.String, pl.Float32, pl.Decimal):
-                return _numbers(column.cast(pl.String))
-            if rule is to_date and kind in (pl.Date, pl.Datetime):
+            if isinstance(rule, NumberRule) and (kind.is_integer() or kind.is_float()):
+                return without_tokens(widened(column).to_numpy(), rule)
+            if isinstance(rule, NumberRule) and kind in (pl.String, pl.Decimal):
+                return _numbers(column.cast(pl.String), rule)
+            if isinstance(rule, DateRule) and kind in (pl.Date, pl.Datetime):
                 return _floats(column.dt.epoch("ms"))
         return list_cells(self._listed(name), rule)
 
@@ -56,24 +64,6 @@ class FrameColumns:
             with _reading(f"Column {shown(name)} cannot be read"):
                 self._values[name] = _as_json(unnamed(self._columns[name])).to_list()
         return self._values[name]
-
-
-def read_csv(content: bytes) -> FrameColumns:
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        detail = f"The body is not UTF-8 text, from byte {error.start + 1:,}."
-        raise InputError("unreadable_file", detail) from None
-    if not text or text.isspace():
-        raise InputError("empty_file", "The body is empty. It needs a row of names.")
-    separator = guess_separator(text)
-    grid = read_delimited(text, separator, Limits())
-    if len(grid.columns) == 1:
-        # Here a blank line is a missing value. To skip it would shift every later answer.
-        records = csv.reader(io.StringIO(text.lstrip(), newline=""), skipinitialspace=True)
-        cells = [separator.join(record) for record in records][1:]
-        return FrameColumns([pl.Series(grid.columns[0].name, cells, pl.String)], grid.warnings)
-    return FrameColumns(grid.columns, grid.warnings)
 
 
 def read_arrow(content: bytes, most_bytes: int) -> FrameColumns:
@@ -105,18 +95,19 @@ def _floats(column: pl.Series) -> Floats:
     return column.cast(pl.Float64).to_numpy()
 
 
-def _numbers(text: pl.Series) -> Floats:
-    """Polars parses the plain numbers, and the rule sees whatever is left."""
-    cells = text.cast(pl.Float64, strict=False).to_numpy(writable=True)
+def _numbers(text: pl.Series, rule: NumberRule) -> Floats:
+    """Polars parses what it can, and the rule sees whatever is left."""
+    is_plain = not rule.as_in_file and not rule.reading.missing
+    parsed = text.cast(pl.Float64, strict=False) if is_plain else quick_numbers(text, rule)
+    cells = parsed.to_numpy(writable=True)
     if len(others := np.flatnonzero(~np.isfinite(cells))):
-        cells[others] = list_cells(text[others].to_list(), to_number)
+        cells[others] = list_cells(text[others].to_list(), rule)
     return cells
 
 
 def _as_json(column: pl.Series) -> pl.Series:
-    if column.dtype == pl.Float32:
-        # By its shortest spelling: widened, 0.1 would land above a threshold of 0.1.
-        return column.cast(pl.String).cast(pl.Float64)
+    if column.dtype.is_float():
+        return widened(column)
     if column.dtype in (pl.Date, pl.Datetime, pl.Time):
         return column.dt.to_string("iso:strict")
     return column.cast(pl.String) if column.dtype == pl.Decimal else column

@@ -1,88 +1,105 @@
-"""Reading a file by a model's column types, for testing or scoring. Nothing is guessed afresh."""
+"""Reading a file by a tree's features, to test or score it. Its own column types play no part."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.labelled import LabelledRows, feature_cells, labelled_table
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ColumnType, ReadOptions
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.requests.doubts import doubts, may_differ
 from graftwood.ingest.requests.names import match_names
+from graftwood.ingest.requests.notation import Notation
 from graftwood.ingest.typed import Column, TypedFrame
-from graftwood.ingest.types.columns import type_columns
-from graftwood.ingest.types.convert import unnamed
-from graftwood.ingest.types.rules import SPACES, to_number
+from graftwood.ingest.types.convert import (
+    DATE,
+    Place,
+    as_text,
+    by_rule,
+    numbers,
+    telling_texts,
+    unnamed,
+)
+from graftwood.ingest.types.rules import Rule, rule_for
 from graftwood.ingest.wording import shown, suggestion
+from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.reading.record import PLAIN, SPACES, Reading
 from graftwood.trees.table import Feature, Floats, Table
 from graftwood.trees.tree import Tree
 
 
-def read_by_model(
-    grid: Grid,
-    options: ReadOptions,
-    features: Sequence[Feature],
-    target: str | None = None,
-    weight: str | None = None,
-    training: ReadOptions | None = None,
-) -> TypedFrame:
-    """The model's columns alone, under its names. A category is left as the file spells it.
-
-    `training` is how the model's own data was read: its missing tokens hold here too.
-    """
-    kinds: dict[str, ColumnType] = {feature.name: feature.type for feature in features}
-    kinds |= {target: "categorical"} if target is not None else {}
-    kinds |= {weight: "numeric"} if weight is not None else {}
-    given = {column.name: column for column in grid.columns}
-    matches = match_names(given, kinds)
-    for name in kinds:
-        if name not in matches and name != weight:
-            detail = f"The dataset has no column {shown(name)}.{suggestion(name, given)}"
-            raise InputError("unknown_column", detail)
-
-    tokens = [*options.missing, *(training.missing if training else ())]
-    cells = {name: _without(tokens, given[own]).alias(name) for name, own in matches.items()}
-    if ordered := {name: kinds[name] for name in cells if kinds[name] != "categorical"}:
-        order = options.date_order or (training.date_order if training else None)
-        part = replace(grid, columns=[cells[name] for name in ordered], declarations=None)
-        typed = type_columns(part, replace(options, types=ordered, date_order=order), Limits())
-        cells |= {column.name: column for column in typed.frame.get_columns()}
-    columns = tuple(Column(name, kinds[name]) for name in cells)
-    return TypedFrame(pl.DataFrame(list(cells.values())), columns, reading=options)
+def cells_to_predict(grid: Grid, options: ReadOptions, tree: Tree) -> tuple[Floats, list[str]]:
+    """float64 (features, rows), and warnings. A feature that no node tests is left missing."""
+    tested = tree.tested_features
+    data = read_by_model(grid, options, tested)
+    cells = np.full((len(tree.features), len(grid.columns[0])), np.nan)
+    if tested:
+        cells[np.unique(tree.feature[~tree.is_leaf])] = feature_cells(data, tested)
+    return cells, list(data.warnings)
 
 
 def labelled_by_model(
-    grid: Grid,
-    options: ReadOptions,
-    like: Table | Tree,
-    weight: str | None,
-    training: ReadOptions | None,
+    grid: Grid, options: ReadOptions, like: Table | Tree, weight: str | None
 ) -> LabelledRows:
     """Cases to test or prune with, in the features and classes of `like`."""
-    data = read_by_model(grid, options, like.features, like.target, weight, training)
-    return labelled_table(data, like.features, like.target, like.classes, weight)
+    reading = like.features[0].reading if like.features else PLAIN
+    reading = Reading(reading.missing, reading.separator)
+    wanted = [*like.features, Feature(like.target, "categorical", reading=reading)]
+    if weight is not None and match_names((column.name for column in grid.columns), [weight]):
+        wanted.append(Feature(weight, "numeric", reading=reading))
+    data = read_by_model(grid, options, wanted)
+    labelled = labelled_table(data, like.features, like.target, like.classes, weight)
+    labelled.warnings.extend(data.warnings)
+    return labelled
 
 
-def cells_to_predict(
-    grid: Grid, options: ReadOptions, features: Sequence[Feature], training: ReadOptions | None
-) -> Floats:
-    """float64 (features, rows)."""
-    return feature_cells(read_by_model(grid, options, features, training=training), features)
+def read_by_model(grid: Grid, options: ReadOptions, features: Sequence[Feature]) -> TypedFrame:
+    """These features' columns alone, under their names. A category stays as the file spells it."""
+    given = {column.name: column for column in grid.columns}
+    matches = match_names(given, (feature.name for feature in features))
+    for feature in features:
+        if feature.name not in matches:
+            hint = suggestion(feature.name, given)
+            detail = f"The dataset has no column {shown(feature.name)}.{hint}"
+            raise InputError("unknown_column", detail)
+    by_name = {matches[each.name]: _with_tokens(each, options) for each in features}
+    notation, columns, warnings = Notation(grid, options, by_name), [], []
+    for name, feature in by_name.items():
+        cells = unnamed(given[name])
+        if feature.type == "categorical":
+            cells = _without_tokens(cells, feature.reading)
+        else:
+            rule = notation.rule(name) if cells.dtype == pl.String else rule_for(feature)
+            if cells.dtype == pl.String and may_differ(feature, rule):
+                warnings += doubts(feature, rule, telling_texts(cells))
+            cells = _ordered(cells, rule, Place(feature.name, grid.place))
+        columns.append(cells.alias(feature.name))
+    described = tuple(Column(feature.name, feature.type) for feature in features)
+    return TypedFrame(pl.DataFrame(columns), described, tuple(warnings), options)
 
 
-def _without(tokens: list[str], column: pl.Series) -> pl.Series:
-    column = unnamed(column)
-    if not tokens or column.dtype not in (pl.String, pl.Float64):
-        return column
-    if column.dtype == pl.String:
-        missing = column.str.strip_chars(SPACES).is_in(tokens)
+def _with_tokens(feature: Feature, options: ReadOptions) -> Feature:
+    """The file's own missing tokens hold beside the training file's."""
+    tokens = (*feature.reading.missing, *options.tokens)
+    return replace(feature, reading=feature.reading._replace(missing=tokens))
+
+
+def _ordered(cells: pl.Series, rule: Rule, place: Place) -> pl.Series:
+    if isinstance(rule, NumberRule):
+        return numbers(cells if cells.dtype == pl.Float64 else as_text(cells), place, rule)
+    if cells.dtype == DATE:
+        return cells
+    return by_rule(as_text(cells), rule, place).cast(pl.Int64).cast(DATE)
+
+
+def _without_tokens(cells: pl.Series, reading: Reading) -> pl.Series:
+    if not reading.missing or cells.dtype not in (pl.String, pl.Float64):
+        return cells
+    if cells.dtype == pl.String:
+        missing = cells.str.strip_chars(SPACES).is_in(reading.missing)
     else:
-        numbers = []
-        for token in tokens:
-            with suppress(ValueError):
-                numbers.append(to_number(token))
-        missing = column.is_in(numbers)
-    return column.set(missing.fill_null(False), None)
+        missing = cells.is_in(NumberRule(reading).missing_numbers)
+    return cells.set(missing.fill_null(False), None)

@@ -8,15 +8,11 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.types.rules import (
-    MISSING_TEXT,
-    SPACES,
-    bad_cell,
-    format_number,
-    in_order,
-    rule_for,
-)
+from graftwood.ingest.types.convert import widened
+from graftwood.ingest.types.rules import bad_cell, in_order, rule_for
 from graftwood.ingest.wording import shown
+from graftwood.trees.reading.categories import format_number
+from graftwood.trees.reading.record import MISSING_TEXT, SPACES
 from graftwood.trees.table import Feature, FeatureType, Floats
 
 
@@ -69,7 +65,9 @@ def spell(value: Any) -> str:
     """A class or a category as text, as a file would have it."""
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
-    return format_number(float(value)) if isinstance(value, float | np.floating) else str(value)
+    return (
+        format_number(float(str(value))) if isinstance(value, float | np.floating) else str(value)
+    )
 
 
 def _by_rule(values: list[Any], feature: Feature) -> list[float]:
@@ -84,7 +82,7 @@ def _by_rule(values: list[Any], feature: Feature) -> list[float]:
 
 def _from_polars(column: pl.Series) -> FrameColumn:
     if column.dtype.is_numeric() or column.dtype == pl.Null:
-        return FrameColumn("numeric", column.cast(pl.Float64).to_numpy())
+        return FrameColumn("numeric", widened(column).to_numpy())
     if column.dtype in (pl.Date, pl.Datetime):
         return FrameColumn("date", column.dt.epoch("ms").cast(pl.Float64).to_numpy())
     if isinstance(column.dtype, pl.Enum):
@@ -94,7 +92,8 @@ def _from_polars(column: pl.Series) -> FrameColumn:
 
 def _from_pandas(column: Any) -> FrameColumn:
     if column.dtype.kind in "iuf":
-        return FrameColumn("numeric", column.to_numpy(np.float64, na_value=np.nan))
+        own = np.dtype(f"f{column.dtype.itemsize}") if column.dtype.kind == "f" else np.float64
+        return _from_array(column.to_numpy(own, na_value=np.nan))
     if column.dtype.kind == "M":
         return _from_array(column.to_numpy("datetime64[ms]"))
     cells = column.astype(object).where(column.notna(), None).tolist()
@@ -104,6 +103,8 @@ def _from_pandas(column: Any) -> FrameColumn:
 
 
 def _from_array(column: Any) -> FrameColumn:
+    if column.dtype in (np.float16, np.float32):
+        return _from_polars(pl.Series(column))
     if column.dtype.kind in "iuf":
         return FrameColumn("numeric", column.astype(np.float64))
     if column.dtype.kind == "M":
@@ -112,10 +113,14 @@ def _from_array(column: Any) -> FrameColumn:
     return _from_objects([None if cell != cell else cell for cell in column.tolist()])
 
 
+def _number(cell: Any) -> Any:
+    return float(str(cell)) if isinstance(cell, np.floating) else cell
+
+
 def _from_objects(cells: list[Any]) -> FrameColumn:
     kinds = set(map(type, cells)) - {type(None)}
     if bool not in kinds and all(issubclass(kind, Real) for kind in kinds):
-        return FrameColumn("numeric", np.array(cells, np.float64))
+        return FrameColumn("numeric", np.array(list(map(_number, cells)), np.float64))
     for kind in kinds:
         if not issubclass(kind, str | Real | np.bool_):
             raise TypeError(f"Each cell of the argument must be a string or a number, not {kind}.")

@@ -1,14 +1,18 @@
 """JSON rows to a tree's cells, without Polars: this runs for every prediction."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from graftwood.errors import InputError
+from graftwood.ingest.requests.doubts import doubts, may_differ
 from graftwood.ingest.requests.names import match_names
-from graftwood.ingest.types.rules import Categories, bad_cell, rule_for
+from graftwood.ingest.types.rules import Rule, bad_cell, rule_for
 from graftwood.ingest.wording import counted, shown, suggestion
+from graftwood.trees.reading.categories import CategoryRule
+from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import Feature
 
 _NAMED_IN_WARNINGS = 10
@@ -31,22 +35,39 @@ class Rows(NamedTuple):
 
 
 class RowReader:
-    """Made once for a version, and safe to share between threads."""
+    """Reads rows by a version's features. It is made once, and threads may share it."""
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self.names = [feature.name for feature in features]
         self._blank: dict[str, Any] = dict.fromkeys(self.names)
-        self.rules = [rule_for(feature) for feature in features]
-        self._numeric = [i for i, feature in enumerate(features) if feature.type == "numeric"]
-        self._lookups = [
-            (i, rule.exact if isinstance(rule, Categories) else {})
-            for i, rule in enumerate(self.rules)
-            if features[i].type != "numeric"
-        ]
+        self.features = features
+        self._use([rule_for(feature) for feature in features])
         # A client sends the same extra names every time, and finding the nearest is slow.
         names = self.names
         self._suggestion = lru_cache(256)(lambda name: suggestion(name, names))
         self._last_spelling: tuple[tuple[str, ...], dict[str, str]] = ((), {})
+
+    def with_rules(self, rules: Mapping[str, Rule]) -> "RowReader":
+        """A reader that has these rules, by feature name, in place of its own."""
+        reader = copy.copy(self)
+        reader._use(
+            [rules.get(name, own) for name, own in zip(self.names, self.rules, strict=True)]
+        )
+        return reader
+
+    def _use(self, rules: list[Rule]) -> None:
+        self.rules = rules
+        # Most cells need no call of a rule: a number stands for itself, and a category is known.
+        self._numeric: list[int] = []
+        self._lookups: list[tuple[int, dict[str, float]]] = []
+        for i, rule in enumerate(rules):
+            if isinstance(rule, NumberRule) and not rule.missing_numbers:
+                self._numeric.append(i)
+            else:
+                self._lookups.append((i, rule.exact if isinstance(rule, CategoryRule) else {}))
+        self.doubtful = [
+            pair for pair in zip(self.features, rules, strict=True) if may_differ(*pair)
+        ]
 
     def _respelled(self, given: tuple[str, ...]) -> dict[str, str]:
         """The features that these names mean but do not spell exactly, by given name."""
@@ -69,7 +90,11 @@ class RowReader:
                     raise
                 errors[index] = error
                 cells.append([math.nan] * len(self.names))
-        return Rows(cells, errors, self._warnings(list(unknown)) if unknown else [])
+        warnings = self._warnings(list(unknown)) if unknown else []
+        for feature, rule in self.doubtful:
+            values = (sent_value(row, feature.name) for row in rows if isinstance(row, dict))
+            warnings += doubts(feature, rule, values)
+        return Rows(cells, errors, warnings)
 
     def spellings(self, given: Sequence[str]) -> dict[str, str]:
         """Each given name, under its feature's name if it has one and else under itself."""

@@ -5,8 +5,9 @@ from collections import defaultdict
 
 import polars as pl
 
-from graftwood.ingest.types.rules import in_order, likeness
+from graftwood.ingest.types.rules import in_order
 from graftwood.ingest.wording import counted, shown
+from graftwood.trees.reading.categories import likeness
 
 FEWEST_ROWS = 10
 """In fewer rows, any column may be all distinct."""

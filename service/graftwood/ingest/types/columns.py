@@ -12,43 +12,75 @@ from graftwood.ingest.options import ColumnType, ReadOptions
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.categories import categories, is_counter
 from graftwood.ingest.types.convert import DATE, Place, as_text, by_rule, numbers, unnamed
-from graftwood.ingest.types.guess import SAMPLE_ROWS, Guesser, Typed
+from graftwood.ingest.types.guess import Guesser, Typed
 from graftwood.ingest.types.numbers import file_mark
-from graftwood.ingest.types.rules import SPACES, to_date
 from graftwood.ingest.wording import shown, suggestion
-
-_TELLING_COLUMNS = 100
-"""How many columns are asked for the file's decimal mark."""
+from graftwood.trees.reading.dates import DateRule
+from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.reading.record import PLAIN, Reading
 
 
 def type_columns(grid: Grid, options: ReadOptions, limits: Limits) -> TypedFrame:
     _check_shape(grid, options)
-    mark = None if grid.declarations else _decimal_mark(grid)
+    mark = None if grid.declarations else file_mark(grid.columns)
 
     def describe(index: int) -> tuple[Column, Typed]:
-        cells, name = unnamed(grid.columns[index]), grid.columns[index].name
-        place, asked = Place(name, grid.place), options.types.get(name)
-        if grid.declarations:
-            typed = _as_declared(cells, asked, grid.declarations[index], options, place)
-        else:
-            guesser = Guesser(options, mark, place)
-            typed = guesser.read(cells, asked)
-            typed = typed if asked else _mind_identifier(typed, guesser, len(grid.columns))
+        typed = _type_or_ignore(grid, index, options, mark)
         dtype = typed.cells.dtype
         values = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
         distinct = _count_distinct(typed.cells, limits.classes)
-        return Column(name, typed.type, typed.cells.null_count(), values, distinct), typed
+        name, missing = grid.columns[index].name, typed.cells.null_count()
+        return Column(name, typed.type, missing, values, distinct, typed.reading), typed
 
     # Polars works on a series with one thread, and releases the GIL.
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         described = list(pool.map(describe, range(len(grid.columns))))
     frame = pl.DataFrame([typed.cells.alias(column.name) for column, typed in described])
     notes = [f"Column {shown(c.name)}: {note}." for c, typed in described for note in typed.notes]
-    for option in ("decimal", "date_order"):
-        found = {getattr(typed, option) for _, typed in described} - {None}
-        if len(found) == 1 and getattr(options, option) is None:
-            options = replace(options, **{option: found.pop()})
-    return TypedFrame(frame, tuple(c for c, _ in described), (*grid.warnings, *notes), options)
+    columns = _with_file_reading([column for column, _ in described], options)
+    options = _with_guesses(options, [typed for _, typed in described])
+    return TypedFrame(frame, columns, (*grid.warnings, *notes), options)
+
+
+def _type_or_ignore(grid: Grid, index: int, options: ReadOptions, mark: str | None) -> Typed:
+    cells, name = unnamed(grid.columns[index]), grid.columns[index].name
+    place, asked = Place(name, grid.place), options.types.get(name)
+    try:
+        if grid.declarations:
+            return _as_declared(cells, asked, grid.declarations[index], options, place)
+        guesser = Guesser(options, mark, place)
+        typed = guesser.read(cells, asked)
+        return typed if asked else _mind_identifier(typed, guesser, len(grid.columns))
+    except InputError as error:
+        if options.unreadable != "ignore":
+            raise
+        note = f"it cannot be given a type, and is ignored. {error.detail.removesuffix('.')}"
+        return Typed("ignored", as_text(cells), [note])
+
+
+def _with_file_reading(columns: list[Column], options: ReadOptions) -> tuple[Column, ...]:
+    """Add what holds for the whole file, unless it is all plain and there is nothing to say."""
+    if not options.tokens and all(column.reading == PLAIN for column in columns):
+        return tuple(columns)
+    return tuple(
+        replace(c, reading=c.reading._replace(missing=options.tokens, separator=options.separator))
+        for c in columns
+    )
+
+
+def _with_guesses(options: ReadOptions, columns: list[Typed]) -> ReadOptions:
+    """Fill in the decimal mark and the date order, where one suits every column."""
+    marks = {typed.decimal for typed in columns if typed.decimal}
+    orders = {typed.date_order for typed in columns if typed.date_order}
+    if marks == {","}:
+        plain = (t.cells for t in columns if t.type == "numeric" and t.decimal is None)
+        if any((cells != cells.floor()).any() for cells in plain):
+            marks.add(".")
+    return replace(
+        options,
+        decimal=options.decimal or (marks.pop() if len(marks) == 1 else None),
+        date_order=options.date_order or (orders.pop() if len(orders) == 1 else None),
+    )
 
 
 def _check_shape(grid: Grid, options: ReadOptions) -> None:
@@ -69,13 +101,6 @@ def _check_shape(grid: Grid, options: ReadOptions) -> None:
             )
 
 
-def _decimal_mark(grid: Grid) -> str | None:
-    texts = [cells for cells in grid.columns if cells.dtype == pl.String][:_TELLING_COLUMNS]
-    samples = (unnamed(cells.head(SAMPLE_ROWS)).str.strip_chars(SPACES) for cells in texts)
-    with_digits = (text.filter(text.str.contains("[0-9]")) for text in samples)
-    return file_mark(text for text in with_digits if text.str.contains("[.,]").any())
-
-
 def _as_declared(
     text: pl.Series,
     asked: ColumnType | None,
@@ -85,11 +110,11 @@ def _as_declared(
 ) -> Typed:
     kind = asked or declared.type
     if options.missing:
-        text = text.set(text.is_in(list(options.missing)).fill_null(False), None)
+        text = text.set(text.is_in(options.tokens).fill_null(False), None)
     if kind == "numeric":
-        return Typed(kind, numbers(text, place))
+        return Typed(kind, numbers(text, place, NumberRule(Reading(options.tokens))))
     if kind == "date":
-        return Typed(kind, by_rule(text, to_date, place).cast(pl.Int64).cast(DATE))
+        return Typed(kind, by_rule(text, DateRule(), place).cast(pl.Int64).cast(DATE))
     if kind == "ignored":
         return Typed(kind, text)
     if declared.values is None:

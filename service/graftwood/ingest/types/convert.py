@@ -11,8 +11,11 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.types.rules import SPACES, Rule, bad_cell, format_number, rule_for, to_number
+from graftwood.ingest.types.rules import Rule, bad_cell, rule_for
 from graftwood.trees.dates import format_date
+from graftwood.trees.reading.categories import format_number
+from graftwood.trees.reading.numbers import NumberRule, number_pattern, thousands_pattern
+from graftwood.trees.reading.record import SPACES
 from graftwood.trees.table import Feature, Floats
 
 DATE = pl.Datetime("ms")
@@ -42,7 +45,7 @@ def column_cells(column: pl.Series, feature: Feature) -> Floats:
     column, place = unnamed(column), Place(feature.name)
     if feature.type == "numeric":
         ready = column.dtype == pl.Float64 and not column.is_infinite().any()
-        cells = column if ready else numbers(as_text(column), place)
+        cells = column if ready else numbers(as_text(column), place, NumberRule(feature.reading))
     elif column.dtype == (DATE if feature.type == "date" else pl.Enum(feature.values)):
         cells = column.to_physical()
     else:
@@ -61,6 +64,13 @@ def as_text(column: pl.Series) -> pl.Series:
     return _replace(column, distinct, pl.Series([spell(v) for v in distinct], dtype=pl.String))
 
 
+def widened(column: pl.Series) -> pl.Series:
+    """Numbers as Float64. A narrower float goes by its shortest spelling, so 0.1 stays 0.1."""
+    if column.dtype == pl.Float16:  # Polars would spell it as the Float32 that it widens to
+        return pl.Series(column.name, column.to_numpy().astype(str).astype(float), nan_to_null=True)
+    return (column.cast(pl.String) if column.dtype == pl.Float32 else column).cast(pl.Float64)
+
+
 def plain_numbers(text: pl.Series) -> pl.Series:
     """Float64, null wherever the text is not a finite number."""
     parsed = text.cast(pl.Float64, strict=False)
@@ -70,30 +80,55 @@ def plain_numbers(text: pl.Series) -> pl.Series:
     return parsed if finite.all() else parsed.set(~finite.fill_null(True), None)
 
 
-def numbers(text: pl.Series, place: Place) -> pl.Series:
-    """Float64, null where missing. Refuses the first cell that is neither."""
-    parsed = plain_numbers(text)
-    if parsed.null_count() > text.null_count():
-        _apply(to_number, text.filter(parsed.is_null()), text, place)
+def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
+    """Float64, null wherever the text is no number with this decimal mark."""
+    fits = text.str.contains(f"^{number_pattern(decimal)}$")
+    bare = text.str.replace_all(thousands_pattern(decimal), "").str.replace(",", ".", literal=True)
+    return plain_numbers(bare.set(~fits.fill_null(False), None))
+
+
+def quick_numbers(cells: pl.Series, rule: NumberRule) -> pl.Series:
+    """Float64 from text or Float64: null where it is missing, or is left to the rule itself."""
+    reading, parsed = rule.reading, cells
+    if cells.dtype == pl.String:
+        if reading.missing:
+            is_token = cells.str.strip_chars(SPACES).is_in(reading.missing)
+            cells = cells.set(is_token.fill_null(False), None)
+        if rule.as_in_file and reading.decimal:
+            bare = cells.str.replace(reading.unit or "", "", literal=True)
+            parsed = parse_numbers(bare.str.strip_chars(SPACES), reading.decimal)
+        else:
+            parsed = plain_numbers(cells)
+    if rule.missing_numbers:
+        parsed = parsed.set(parsed.is_in(rule.missing_numbers).fill_null(False), None)
     return parsed
+
+
+def numbers(cells: pl.Series, place: Place, rule: NumberRule) -> pl.Series:
+    """Float64, null where missing. Refuses the first cell that the rule does."""
+    parsed = quick_numbers(cells, rule)
+    if parsed.null_count() > cells.null_count():
+        rest = cells.set(parsed.is_not_null(), None)
+        parsed = parsed.fill_null(by_rule(rest, rule, place))
+    return parsed
+
+
+def telling_texts(text: pl.Series) -> pl.Series:
+    """The distinct cells whose value may depend on the decimal mark, the unit or the date order."""
+    in_doubt = text.str.contains(r"[0-9]\.[0-9]{3}\b") | plain_numbers(text).is_null()
+    return text.filter(in_doubt).drop_nulls().unique(maintain_order=True)
 
 
 def by_rule(text: pl.Series, rule: Rule, place: Place) -> pl.Series:
     """Float64, null where missing. Refuses the first cell that the rule does."""
-    return _replace(text, *_apply(rule, text, text, place))
-
-
-def _apply(
-    rule: Rule, part: pl.Series, text: pl.Series, place: Place
-) -> tuple[pl.Series, pl.Series]:
-    distinct = part.drop_nulls().unique(maintain_order=True)
+    distinct = text.drop_nulls().unique(maintain_order=True)
     cells = []
     for value in distinct:
         try:
             cells.append(rule(value))
         except ValueError as reason:
             raise place.bad_cell((text == value).arg_true()[0], value, reason) from None
-    return distinct, pl.Series(cells, dtype=pl.Float64).fill_nan(None)
+    return _replace(text, distinct, pl.Series(cells, dtype=pl.Float64).fill_nan(None))
 
 
 def _replace(column: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:

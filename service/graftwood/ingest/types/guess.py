@@ -1,19 +1,25 @@
 """One column's type and cells, where its file declares nothing."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from graftwood.ingest.options import ColumnType, ReadOptions
 from graftwood.ingest.types.categories import categories, is_identifier
-from graftwood.ingest.types.convert import Place, as_text, plain_numbers
+from graftwood.ingest.types.convert import (
+    Place,
+    as_text,
+    parse_numbers,
+    plain_numbers,
+    quick_numbers,
+)
 from graftwood.ingest.types.dates import looks_like_date, parse_dates
-from graftwood.ingest.types.numbers import MARKS, parse_numbers, settle_mark, without_unit
-from graftwood.ingest.types.rules import CODE, MISSING_NUMBER, MISSING_TEXT, SPACES, to_number
+from graftwood.ingest.types.numbers import SAMPLE_ROWS, settle_mark, without_unit
 from graftwood.ingest.wording import counted, shown
+from graftwood.trees.reading.categories import CODE
+from graftwood.trees.reading.numbers import MARKS, NumberRule
+from graftwood.trees.reading.record import MISSING_NUMBER, MISSING_TEXT, PLAIN, SPACES, Reading
 
-SAMPLE_ROWS = 100
 # Words are strays among this share of numbers, unless the numbers are as few as 2, 3, 4, "5more".
 _STRAY_SHARE, _FEW_NUMBERS = 0.8, 7
 _FIGURE = r"^\W*[0-9]"
@@ -23,7 +29,10 @@ _ADVICE = "Correct it, list it in `missing`, or set the column to categorical or
 
 @dataclass(eq=False)
 class Typed:
-    """`notes` are repairs and doubts. `decimal` and `date_order` are set if they were needed."""
+    """A column's type and cells. `notes` are repairs and doubts.
+
+    `decimal` and `date_order` are set if some cell needed them; `reading` is for new cells.
+    """
 
     type: ColumnType
     cells: pl.Series
@@ -31,6 +40,7 @@ class Typed:
     decimal: str | None = None
     date_order: str | None = None
     is_identifier: bool = False
+    reading: Reading = PLAIN
 
 
 @dataclass(frozen=True)
@@ -78,7 +88,7 @@ class Guesser:
 
     def tidy(self, text: pl.Series) -> pl.Series:
         text = text.str.strip_chars(SPACES)
-        tokens = [*MISSING_TEXT, *(token.strip(SPACES) for token in self.options.missing)]
+        tokens = [*MISSING_TEXT, *self.options.tokens]
         return text.set(text.is_in(tokens).fill_null(False), None)
 
     @property
@@ -111,7 +121,7 @@ class Guesser:
         dates = looks_like_date(known).sum()
         if asked == "date" or (not asked and dates >= _STRAY_SHARE * known.count()):
             cells, order = parse_dates(known, self.options.date_order, self.place)
-            typed = Typed("date", cells, date_order=order)
+            typed = Typed("date", cells, date_order=order, reading=Reading(date_order=order))
         elif (numbers := self._numbers(known, asked is not None, notes)) is None:
             return None
         else:
@@ -147,16 +157,24 @@ class Guesser:
             where = f"{shown(known[at])} in {self.place.row(at).lower()}"
             notes.append(f"{where} is not a number, so the column is read as text")
             return None
-        for token in self.options.missing:
-            with suppress(ValueError):
-                cells = cells.set((cells == to_number(token)).fill_null(False), None)
+        return self._as_numbers(known, text, cells, Reading(decimal=mark, unit=unit))
+
+    def _as_numbers(
+        self, written: pl.Series, bare: pl.Series, cells: pl.Series, reading: Reading
+    ) -> Typed:
+        """`bare` is the text without its unit, and `cells` are its numbers."""
+        cells = quick_numbers(cells, NumberRule(reading._replace(missing=self.options.tokens)))
         typed = Typed("numeric", cells)
-        if unit:
-            typed.notes.append(f"the sign {unit} is dropped, and its numbers are kept as written")
-        if text.str.contains("[.,]").any():
-            typed.decimal = mark
-        for at in (cells.is_not_null() & plain_numbers(text).ne_missing(cells)).arg_true().head(1):
-            typed.notes.append(f"numbers such as {shown(known[at])} are read as {cells[at]:.15g}")
+        if reading.unit:
+            note = f"the sign {reading.unit} is dropped, and its numbers are kept as written"
+            typed.notes.append(note)
+        if bare.str.contains("[.,]").any():
+            typed.decimal = reading.decimal
+        unusual = (cells.is_not_null() & plain_numbers(bare).ne_missing(cells)).arg_true()
+        for at in unusual.head(1):
+            typed.notes.append(f"numbers such as {shown(written[at])} are read as {cells[at]:.15g}")
+        knows_mark = reading.decimal == "," or len(unusual) or (reading.unit and typed.decimal)
+        typed.reading = reading if knows_mark else reading._replace(decimal=None)
         return typed
 
 

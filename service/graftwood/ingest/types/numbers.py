@@ -1,25 +1,19 @@
-"""Numbers as files spell them: with a decimal comma, thousands marks or a unit."""
+"""Finding how a column writes its numbers: its decimal mark and its unit."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.types.convert import Place, plain_numbers
+from graftwood.ingest.types.convert import Place, parse_numbers, unnamed
 from graftwood.ingest.wording import shown
+from graftwood.trees.reading.numbers import MARKS, UNITS
+from graftwood.trees.reading.record import SPACES
 
-MARKS = (".", ",")
-_GAPS = " '\u2019\xa0\u202f"
-_UNIT = r"\s*[$€£¥%]\s*"
-
-
-def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
-    """Float64, null wherever the text is no number with this decimal mark."""
-    thousands = f"[{',' if decimal == '.' else '.'}{_GAPS}]"
-    whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:{thousands}[0-9]{{3}})+)"
-    fits = text.str.contains(rf"^[+-]?{whole}(?:[{decimal}][0-9]*)?(?:[eE][+-]?[0-9]+)?$")
-    bare = text.str.replace_all(thousands, "").str.replace(",", ".", literal=True)
-    return plain_numbers(bare.set(~fits.fill_null(False), None))
+SAMPLE_ROWS = 100
+_TELLING_COLUMNS = 100
+"""How many columns are asked for the file's decimal mark."""
+_UNIT = rf"\s*[{UNITS}]\s*"
 
 
 def without_unit(text: pl.Series) -> tuple[pl.Series, str | None]:
@@ -35,10 +29,14 @@ def own_mark(text: pl.Series) -> str | None:
     return None if points == commas else "." if points > commas else ","
 
 
-def file_mark(samples: Iterable[pl.Series]) -> str | None:
+def file_mark(columns: Sequence[pl.Series]) -> str | None:
     """The decimal mark of all the columns that are numbers with one mark alone, if they agree."""
     marks = set()
-    for text in samples:
+    for cells in [cells for cells in columns if cells.dtype == pl.String][:_TELLING_COLUMNS]:
+        text = unnamed(cells.head(SAMPLE_ROWS)).str.strip_chars(SPACES)
+        text = text.filter(text.str.contains("[0-9]"))
+        if not text.str.contains("[.,]").any():
+            continue
         if (mark := own_mark(text)) and parse_numbers(text, mark).count() == text.count():
             marks.add(mark)
     return marks.pop() if len(marks) == 1 else None

@@ -108,9 +108,7 @@ def work_on_fold(backend: Backend, task: Job, fold: FoldRequest, monitor: Monito
 def _divide(backend: Backend, request: CompareRequest) -> tasks.Tasks:
     table = cases.training_cases(backend, request.dataset, request.roles).table
     # Read now, so that a bad cell is found before the folds' work.
-    cases.other_cases(
-        backend, "test_dataset", request.test_dataset, request.weight, table, request.dataset
-    )
+    cases.other_cases(backend, "test_dataset", request.test_dataset, request.weight, table)
     weights, decision, seed = request.class_weights, request.decision, request.seed
     if request.candidates is None:
         recipes = default_candidates(table, request.metric, seed, weights, decision)

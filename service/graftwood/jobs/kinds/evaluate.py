@@ -41,7 +41,7 @@ def work(backend: Backend, job: Job, request: EvaluateRequest, monitor: Monitor)
         tree = versions.read_tree(session, version.id)
         seen = versions.read_seen_rows(session, version.id)
     weight = version.options["weight"]
-    test = cases.other_cases(backend, "dataset", request.dataset, weight, tree, version.dataset)
+    test = cases.other_cases(backend, "dataset", request.dataset, weight, tree)
     assert test is not None
     monitor.report(0.5)
     report, warnings = assess(tree, test, seen)

@@ -20,7 +20,6 @@ from graftwood.registry.files import FileResult, store_file
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Dataset, Job, Version
 from graftwood.trees.monitor import Monitor
-from graftwood.versions import cases
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,16 +33,18 @@ class ScoreRequest:
 class ScoreResult(VersionResult, FileResult):
     rows: int
     fallbacks: int
+    warnings: list[str]
 
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRequest:
     checks.refuse_unknown(body, ScoreRequest, "alias")
     version = _chosen_version(session, model, body)
-    signature = checks.signature(session, version)
-    dataset = checks.dataset_with(session, body, "dataset", signature.features)
+    tree = versions.read_tree(session, version.id)
+    tested = [feature.name for feature in tree.tested_features]
+    dataset = checks.dataset_with(session, body, "dataset", tested)
     form = body.get("format") or "csv"
     if form == "xlsx":
-        _check_fits_sheet(dataset, len(signature.classes))
+        _check_fits_sheet(dataset, len(tree.classes))
     return ScoreRequest(
         version=version.number, dataset=dataset.id, format=form, missing=body.get("missing")
     )
@@ -59,8 +60,7 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
     dataset = stored.find(backend, request.dataset)
     grid, options = stored.original_grid(backend, dataset)
     monitor.report(0.3)
-    training = cases.reading_of(backend, version.dataset)
-    cells = cells_to_predict(grid, options, tree.features, training)
+    cells, warnings = cells_to_predict(grid, options, tree)
     answers = Predictor(tree).predict(cells, request.missing)
     monitor.report(0.6)
     with TemporaryDirectory(prefix="graftwood-scores-") as folder:
@@ -72,6 +72,7 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
         "version": version.number,
         "rows": len(answers.labels),
         "fallbacks": int((answers.fallback_nodes >= 0).sum()),
+        "warnings": warnings,
         **file,
     }
     return lambda _session: result

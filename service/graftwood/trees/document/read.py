@@ -9,6 +9,7 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.trees.dates import parse_date
 from graftwood.trees.decision import parse_decision
+from graftwood.trees.document.reading import with_reading
 from graftwood.trees.document.write import FORMAT
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF, TESTS, THRESHOLD
@@ -29,10 +30,7 @@ def from_document(document: Mapping[str, Any]) -> Tree:
     """Read a document that Graftwood wrote. Keys that this release does not know are ignored."""
     check_format(document)
     classes, nodes = tuple(document["classes"]), document["nodes"]
-    features = tuple(
-        Feature(each["name"], each["type"], tuple(each.get("values", ())))
-        for each in document["features"]
-    )
+    features = features_of(document)
     labels = {name: label for label, name in enumerate(classes)}
     weights, estimate = document.get("class_weights"), document["estimate"]
     return Tree(
@@ -48,6 +46,15 @@ def from_document(document: Mapping[str, Any]) -> Tree:
         class_weights=np.array([weights[name] for name in classes], float) if weights else None,
         **_read_tests(nodes, features),
     )
+
+
+def features_of(document: Mapping[str, Any]) -> tuple[Feature, ...]:
+    """The features of a tree document or a signature, each with its reading."""
+    features = [
+        Feature(each["name"], each["type"], tuple(each.get("values", ())))
+        for each in document["features"]
+    ]
+    return with_reading(features, document.get("reading"))
 
 
 def _read_tests(nodes: list[dict[str, Any]], features: tuple[Feature, ...]) -> dict[str, Any]:

@@ -4,21 +4,36 @@ from collections.abc import Collection
 from sys import float_info
 from typing import Any, NoReturn
 
+import numpy as np
+
 from graftwood.errors import InputError
 from graftwood.trees.dates import format_date, parse_date
 from graftwood.trees.decision import class_label, parse_decision
+from graftwood.trees.document.classes import apply_decision
 from graftwood.trees.document.read import check_format, from_document
+from graftwood.trees.document.reading import OF_THE_FILE
 from graftwood.trees.kernels.constants import MISSING_RULES, TESTS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
 from graftwood.trees.options.recipe import CLASS_WEIGHT
+from graftwood.trees.reading.dates import DATE_ORDERS
+from graftwood.trees.reading.numbers import MARKS, UNITS
+from graftwood.trees.reading.record import SPACES
 from graftwood.trees.tree import Tree
 
 MOST_CASES = 1e30
+READING_CHOICES: dict[str, dict[str, Collection[str]]] = {
+    "numeric": {"decimal": MARKS, "unit": tuple(UNITS)},
+    "date": {"date_order": DATE_ORDERS},
+    "categorical": {},
+}
 Features = dict[str, tuple[str, set[str]]]
 
 
 def read_untrusted(document: Any) -> Tree:
-    """A tree that passes can be predicted with, drawn and exported. Unknown keys are dropped."""
+    """Check a document and read it, so that it can be predicted with, drawn and exported.
+
+    Unknown keys are dropped, and its `decision` is applied to its nodes.
+    """
     _object("The tree", document)
     _require(type(document.get("format")) is int and document["format"] > 0, "format", "1 or more")
     check_format(document)
@@ -34,8 +49,36 @@ def read_untrusted(document: Any) -> Tree:
         weights = _object("class_weights", document["class_weights"])
         for name in classes:
             CLASS_WEIGHT.check(f"class_weights[{name!r}]", weights.get(name))
-    _nodes(document.get("nodes"), classes, _features(document.get("features"), target))
-    return from_document(document)
+    features = _features(document.get("features"), target)
+    if document.get("reading") is not None:
+        _reading(document["reading"], features)
+    _nodes(document.get("nodes"), classes, features)
+    marked = np.array([node.get("own_class", False) for node in document["nodes"]])
+    return apply_decision(from_document(document), marked)
+
+
+def _reading(given: Any, features: Features) -> None:
+    """An unknown key is refused here, since a cell would be misread without it."""
+    _known_keys("reading", given, (*OF_THE_FILE, "features"))
+    tokens = _texts("reading.missing", given.get("missing", []))
+    _require(all(t == t.strip(SPACES) for t in tokens), "reading.missing", "without outer spaces")
+    if given.get("separator") is not None:
+        is_character = isinstance(given["separator"], str) and len(given["separator"]) == 1
+        _require(is_character, "reading.separator", "one character")
+    for name, own in _object("reading.features", given.get("features", {})).items():
+        place = f"reading.features[{name!r:.100}]"
+        _require(name in features, place, "one of the features")
+        choices = READING_CHOICES[features[name][0]]
+        for key, value in _known_keys(place, own, choices).items():
+            if value is not None:
+                _one_of(f"{place}.{key}", value, choices[key])
+
+
+def _known_keys(place: str, given: Any, known: Collection[str]) -> dict[str, Any]:
+    for key in _object(place, given):
+        if key not in known:
+            _refuse(f"{place} has no key {key!r:.100}. It takes {', '.join(known) or 'none'}.")
+    return dict(given)
 
 
 def _features(given: Any, target: str) -> Features:
@@ -62,7 +105,8 @@ def _nodes(nodes: Any, classes: list[str], features: Features) -> None:
         are_counts = isinstance(counts, list) and all(_is_number(n, 0, MOST_CASES) for n in counts)
         is_whole = are_counts and len(counts) == len(classes) and sum(counts) > 1 / MOST_CASES
         _require(is_whole, f"{place}.counts", "a weight for each class, none below 0 and not all 0")
-        _require(type(node.get("grafted", False)) is bool, f"{place}.grafted", "true or false")
+        for flag in ("grafted", "own_class"):
+            _require(type(node.get(flag, False)) is bool, f"{place}.{flag}", "true or false")
         if node.keys() & {"test", "children", "feature"}:
             due += reversed(_test(place, node, features))
     if due:

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from graftwood.trees.conditions import show_threshold
+from graftwood.trees.document.reading import reading_document
 from graftwood.trees.kernels.constants import TESTS, THRESHOLD
-from graftwood.trees.table import Feature
+from graftwood.trees.table import Feature, Flags
 from graftwood.trees.tree import Tree
 
-FORMAT = 1
-"""Rises when a reader that ignored a new key would predict wrongly."""
+FORMAT = 2
+"""The newest that this release reads. It rises when ignoring a new key would change an answer."""
 
 
 def to_document(tree: Tree) -> dict[str, Any]:
     document = {
-        "format": FORMAT,
+        "format": 1,
         "target": tree.target,
         "classes": list(tree.classes),
         "missing": tree.missing,
@@ -28,12 +29,22 @@ def to_document(tree: Tree) -> dict[str, Any]:
     if tree.class_weights is not None:
         weights = tree.class_weights.tolist()
         document["class_weights"] = dict(zip(tree.classes, weights, strict=True))
+    if reading := reading_document(tree.features):
+        document["reading"] = reading
+    # The lowest format that holds the tree, so that older releases read all that they can.
+    if reading or _marked(tree).any():
+        document["format"] = 2
     return document
 
 
 def describe_feature(feature: Feature) -> dict[str, Any]:
     values = {"values": list(feature.values)} if feature.type == "categorical" else {}
     return {"name": feature.name, "type": feature.type, **values}
+
+
+def _marked(tree: Tree) -> Flags:
+    """The nodes whose class must be marked as their own, or an import would apply the decision."""
+    return tree.has_own_class if tree.decision else np.zeros(len(tree), np.bool_)
 
 
 def _nodes(tree: Tree) -> list[dict[str, Any]]:
@@ -66,4 +77,6 @@ def _nodes(tree: Tree) -> list[dict[str, Any]]:
         parent["most_common"] = parent["children"].index(child)
     for index in np.flatnonzero(tree.grafted).tolist():
         nodes[index]["grafted"] = True
+    for index in np.flatnonzero(_marked(tree)).tolist():
+        nodes[index]["own_class"] = True
     return nodes

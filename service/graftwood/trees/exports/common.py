@@ -4,6 +4,9 @@ import json
 import re
 
 from graftwood.errors import InputError
+from graftwood.trees.conditions import Condition
+from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
 STOP_NOTE = (
@@ -36,7 +39,27 @@ def label(text: str) -> str:
 
 def tally(tree: Tree, node: int) -> str:
     cases, errors = (f"{x[node]:,.1f}".removesuffix(".0") for x in (tree.weight, tree.errors))
-    return f"{cases} case{'s' * (cases != '1')}, {errors} error{'s' * (errors != '1')}"
+    return (
+        f"{cases} case{'' if cases == '1' else 's'}, {errors} error{'' if errors == '1' else 's'}"
+    )
+
+
+def comparison(condition: Condition) -> tuple[str, float]:
+    """The sign and threshold of one branch of a test on a number or a date."""
+    if condition.up_to is not None:
+        return "<=", condition.up_to
+    assert condition.above is not None
+    return ">", condition.above
+
+
+def missing_numbers(feature: Feature) -> list[float]:
+    """The numbers that stand for a missing value in this feature."""
+    return NumberRule(feature.reading).missing_numbers if feature.type == "numeric" else []
+
+
+def missing_values(feature: Feature) -> list[str]:
+    """The declared values that stand for a missing value. Any other token has no branch anyway."""
+    return [value for value in feature.values if value in feature.reading.missing]
 
 
 def too_deep(tree: Tree, format: str, limit: str) -> InputError:

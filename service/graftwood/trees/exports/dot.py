@@ -22,7 +22,8 @@ def write(tree: Tree) -> str:
         if node:
             width = 1 + 7 * tree.weight[node] / tree.weight[0]
             look = f'label="{_text(condition_of(tree, node).test())}", penwidth={width:.2f}'
-            look += ', color="#7a4bb0"' * bool(tree.grafted[node])
+            if tree.grafted[node]:
+                look += ', color="#7a4bb0"'
             lines.append(f"  {tree.parent[node]} -> {node} [{look}];")
     return "\n".join([*lines, "}\n"])
 

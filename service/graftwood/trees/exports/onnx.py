@@ -10,7 +10,7 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.trees.exports import protobuf as pb
-from graftwood.trees.exports.common import DATE_NOTE, STOP_NOTE
+from graftwood.trees.exports.common import DATE_NOTE, STOP_NOTE, missing_numbers, missing_values
 from graftwood.trees.predictor import lay_routes
 from graftwood.trees.tree import Tree
 
@@ -54,9 +54,13 @@ def write(tree: Tree) -> bytes:
         inputs.append(pb.port(row, pb.TEXT if is_text else pb.FLOAT64, "rows"))
         if is_text:  # numbered from 1, so that 0 is any other text
             values = feature.values or ("",)
-            codes = range(1, len(values) + 1)
+            tokens = missing_values(feature)
+            codes = [0 if value in tokens else code for code, value in enumerate(values, 1)]
             row = main.do(ENCODER, row, keys_strings=values, values_int64s=codes, default_int64=0)
             row = main.do("Cast", row, to=pb.FLOAT64)
+        for number in missing_numbers(feature):
+            is_token = main.do("Equal", row, main.constant(number))
+            row = main.do("Where", is_token, main.constant(np.nan), row)
         rows.append(main.do("Unsqueeze", row, main.constant([0])))
     cells = main.do("Concat", *rows, axis=0)
     roots = main.do("Expand", main.constant(0), main.do("Shape", tree.features[0].name))

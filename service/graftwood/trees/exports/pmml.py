@@ -5,11 +5,21 @@ PMML's ways of blending missing values give other answers than ours, so it uses 
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from graftwood.trees.exports.common import DATE_NOTE, NOT_XML, STOP_NOTE, check_characters, too_deep
-from graftwood.trees.kernels.constants import THRESHOLD
+from graftwood.trees.conditions import Condition, condition_of
+from graftwood.trees.exports.common import (
+    DATE_NOTE,
+    NOT_XML,
+    STOP_NOTE,
+    check_characters,
+    comparison,
+    missing_numbers,
+    missing_values,
+    too_deep,
+)
 from graftwood.trees.tree import Tree
 
 DEEPEST = 250  # libxml2 stops at 256 levels of elements
+OPERATORS = {"<=": "lessOrEqual", ">": "greaterThan"}
 
 
 def write(tree: Tree) -> bytes:
@@ -32,7 +42,9 @@ def write(tree: Tree) -> bytes:
         # A category lists no values, or one that was never seen would make the row invalid.
         is_text = feature.type == "categorical"
         optype, kind = ("categorical", "string") if is_text else ("continuous", "double")
-        SubElement(fields, "DataField", name=feature.name, optype=optype, dataType=kind)
+        field = SubElement(fields, "DataField", name=feature.name, optype=optype, dataType=kind)
+        for token in (*map(repr, missing_numbers(feature)), *missing_values(feature)):
+            SubElement(field, "Value", value=token, property="missing")
         SubElement(schema, "MiningField", name=feature.name)
     target = SubElement(
         fields, "DataField", name=tree.target, optype="categorical", dataType="string"
@@ -46,7 +58,7 @@ def write(tree: Tree) -> bytes:
         above = elements[tree.parent[node]] if node else model
         score, weight = tree.classes[tree.label[node]], repr(float(tree.weight[node]))
         element = SubElement(above, "Node", id=str(node), score=score, recordCount=weight)
-        element.append(_predicate(tree, node) if node else Element("True"))
+        element.append(_predicate(condition_of(tree, node)) if node else Element("True"))
         for name, count in zip(tree.classes, counts, strict=True):
             SubElement(element, "ScoreDistribution", value=name, recordCount=repr(count))
         elements.append(element)
@@ -55,17 +67,15 @@ def write(tree: Tree) -> bytes:
     return content + b"\n"
 
 
-def _predicate(tree: Tree, child: int) -> Element:
-    node = tree.parent[child]
-    feature = tree.features[tree.feature[node]]
-
+def _predicate(condition: Condition) -> Element:
     def simple(operator: str, value: str) -> Element:
-        return Element("SimplePredicate", field=feature.name, operator=operator, value=value)
+        name = condition.feature.name
+        return Element("SimplePredicate", field=name, operator=operator, value=value)
 
-    if tree.test[node] == THRESHOLD:
-        operator = "lessOrEqual" if child == node + 1 else "greaterThan"
-        return simple(operator, repr(float(tree.threshold[node])))
-    tests = [simple("equal", feature.values[value]) for value in tree.group(child)]
+    if condition.values is None:
+        sign, threshold = comparison(condition)
+        return simple(OPERATORS[sign], repr(threshold))
+    tests = [simple("equal", value) for value in condition.values]
     if len(tests) == 1:
         return tests[0]
     # Not a set predicate: readers disagree on how the values in its array are quoted.

@@ -1,40 +1,78 @@
 """A tree as a Python module that needs nothing but the standard library."""
 
+import ast
+import inspect
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+import numpy as np
+
+from graftwood.trees import dates as iso_dates
+from graftwood.trees.conditions import condition_of
 from graftwood.trees.decision import Costs, Cutoff
-from graftwood.trees.kernels.constants import THRESHOLD
 from graftwood.trees.predictor import lay_routes
+from graftwood.trees.reading import categories, dates, numbers, record
+from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
-MARK = "# The export puts its tree here.\n"
+RULES_MARK = "# The export puts the cell rules here.\n"
+TREE_MARK = "# The export puts its tree here.\n"
 
 
 def write(tree: Tree) -> str:
-    routes, decision = lay_routes(tree), tree.decision
+    modules = [record, numbers, categories]
+    if any(feature.type == "date" for feature in tree.tested_features):
+        modules += [iso_dates, dates]
+    template = Path(__file__).with_name("module.py.txt").read_text()
+    template = template.replace(RULES_MARK, "\n\n".join(map(_code, modules)))
+    return template.replace(TREE_MARK, _constants(tree) + _nodes(tree))
+
+
+def _code(module: ModuleType) -> str:
+    """A module's source below its imports, which the template has already."""
+    source = inspect.getsource(module)
+    body = ast.parse(source).body
+    last = max(n.end_lineno or 0 for n in body if isinstance(n, ast.Import | ast.ImportFrom))
+    return "".join(source.splitlines(keepends=True)[last:]).lstrip("\n")
+
+
+def _constants(tree: Tree) -> str:
+    tested, decision = tree.tested_features, tree.decision
+    constants = {
+        "CLASSES": tree.classes,
+        "VALUES": {each.name: each.values for each in tested if each.type == "categorical"},
+        "MISSING": tree.missing,
+        "CUTOFF": (decision.label, decision.cutoff) if isinstance(decision, Cutoff) else None,
+        "COSTS": decision.matrix.tolist() if isinstance(decision, Costs) else None,
+        "OWN_CLASSES": np.flatnonzero(tree.has_own_class).tolist(),
+    }
+    lines = [f"{name} = {value!a}\n" for name, value in constants.items()]
+    lines += ["RULES = {\n", *(f"    {f.name!a}: {_rule(f)},\n" for f in tested), "}\n"]
+    return "".join(lines)
+
+
+def _rule(feature: Feature) -> str:
+    fields = feature.reading._asdict().items()
+    reading = f"Reading({', '.join(f'{name}={value!a}' for name, value in fields if value)})"
+    if feature.type == "categorical":
+        return f"CategoryRule(VALUES[{feature.name!a}], {reading})"
+    return f"{'DateRule' if feature.type == 'date' else 'NumberRule'}({reading})"
+
+
+def _nodes(tree: Tree) -> str:
+    routes = lay_routes(tree)
 
     def node(index: int) -> tuple[Any, ...]:
         counts = tuple(tree.counts[index].tolist())
         facts = int(tree.label[index]), counts, float(routes.share[index])
         if tree.is_leaf[index]:
             return (*facts, None)
-        feature, children = tree.features[tree.feature[index]], tree.children(index).tolist()
-        test: object = float(tree.threshold[index])
-        if tree.test[index] != THRESHOLD:
-            test = {
-                feature.values[value]: child for child in children for value in tree.group(child)
-            }
-        return (*facts, (feature.name, test, children, int(routes.common[index])))
+        children = tree.children(index).tolist()
+        branches = {child: condition_of(tree, child) for child in children}
+        by_value = {value: child for child, to in branches.items() for value in to.values or ()}
+        first = branches[children[0]]
+        gap_child = int(routes.common[index]) if tree.missing == "most_common" else None
+        return (*facts, (first.feature.name, by_value or first.up_to, children, gap_child))
 
-    tested = (tree.features[index] for index in sorted(set(tree.feature.tolist()) - {-1}))
-    constants = {
-        "CLASSES": tree.classes,
-        "FEATURES": {f.name: f.values if f.type == "categorical" else f.type for f in tested},
-        "MISSING": tree.missing,
-        "CUTOFF": (decision.label, decision.cutoff) if isinstance(decision, Cutoff) else None,
-        "COSTS": decision.matrix.tolist() if isinstance(decision, Costs) else None,
-    }
-    lines = [f"{name} = {value!a}\n" for name, value in constants.items()]
-    lines += ["NODES = [\n", *(f"    {node(index)!a},\n" for index in range(len(tree))), "]\n"]
-    return Path(__file__).with_name("module.py.txt").read_text().replace(MARK, "".join(lines))
+    return "".join(["NODES = [\n", *(f"    {node(at)!a},\n" for at in range(len(tree))), "]\n"])

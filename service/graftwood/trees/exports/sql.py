@@ -6,11 +6,18 @@ nesting then grows with the logarithm of the leaves, whatever the tree's depth.
 
 import re
 import textwrap
+from collections.abc import Iterable
 
 from graftwood.errors import InputError
-from graftwood.trees.conditions import show_threshold
-from graftwood.trees.exports.common import STOP_NOTE, check_characters, too_deep
-from graftwood.trees.kernels.constants import THRESHOLD
+from graftwood.trees.conditions import condition_of, show_threshold
+from graftwood.trees.exports.common import (
+    STOP_NOTE,
+    check_characters,
+    comparison,
+    missing_numbers,
+    missing_values,
+    too_deep,
+)
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
@@ -66,15 +73,16 @@ class _Writer:
         return self._text(self.tree.classes[self.tree.label[node]])
 
     def _leads_to(self, child: int) -> str:
-        tree, node = self.tree, self.tree.parent[child]
-        feature = tree.features[tree.feature[node]]
+        condition = condition_of(self.tree, child)
+        feature = condition.feature
         # Without the alias, SQLite would take the name of an absent column for text.
         column = f"t.{_name(feature.name)}"
-        if tree.test[node] != THRESHOLD:
-            values = ", ".join(self._text(feature.values[value]) for value in tree.group(child))
-            return f"CAST({column} AS TEXT) IN ({values})"
-        cell, bound = self._ordered(feature, column, show_threshold(feature, tree.threshold[node]))
-        return f"{cell} {'<=' if child == node + 1 else '>'} {bound}"
+        if condition.values is not None:
+            cell = _null_if(f"CAST({column} AS TEXT)", map(self._text, missing_values(feature)))
+            return f"{cell} IN ({', '.join(map(self._text, condition.values))})"
+        sign, threshold = comparison(condition)
+        cell, bound = self._ordered(feature, column, show_threshold(feature, threshold))
+        return f"{_null_if(cell, map(repr, missing_numbers(feature)))} {sign} {bound}"
 
     def _ordered(self, feature: Feature, column: str, bound: float | str) -> tuple[str, str]:
         if feature.type == "date" and self.is_sqlite:
@@ -91,6 +99,12 @@ class _Writer:
         if "\\" in text and not self.is_sqlite:  # the same under any standard_conforming_strings
             return "E'" + text.replace("\\", "\\\\") + "'"
         return f"'{text}'"
+
+
+def _null_if(cell: str, tokens: Iterable[str]) -> str:
+    for token in tokens:
+        cell = f"NULLIF({cell}, {token})"
+    return cell
 
 
 def _name(name: str) -> str:

@@ -39,9 +39,11 @@ def rules(tree: Tree) -> str:
             f"{start} {quoted(tree.classes[tree.label[node]])}  # node {node}: {tally(tree, node)}"
         )
         (leaves if tree.is_leaf[node] else fallbacks).append(rule)
+    tokens = tree.features[0].reading.missing if tree.features else ()
     lines = [
         f"# Rules for {quoted(tree.target)}. The first that holds gives the class.",
         f"# {STOP_NOTE}",
+        *([f"# These mean missing: {', '.join(map(quoted, tokens))}."] if tokens else []),
         *leaves,
         *(["", "# Fallbacks", *reversed(fallbacks)] if fallbacks else []),
     ]

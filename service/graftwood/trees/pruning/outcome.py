@@ -62,5 +62,5 @@ class Outcome:
     """
 
     tree: Tree
-    decisions: PruningSteps = NO_STEPS
+    steps: PruningSteps = NO_STEPS
     details: Mapping[str, Any] = field(default_factory=dict)

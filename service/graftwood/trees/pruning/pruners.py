@@ -1,17 +1,17 @@
-"""The pruners by name. Each is a function from a `Task` to an `Outcome`."""
+"""The pruners by name. Each is a function from a `PruningProblem` to an `Outcome`."""
 
 from collections.abc import Callable
 
 from graftwood.trees.pruning.methods import ccp, cvp, ebp, mep, pep, rep
 from graftwood.trees.pruning.outcome import Outcome
-from graftwood.trees.pruning.task import Task
+from graftwood.trees.pruning.problem import PruningProblem
 
-PRUNERS: dict[str, Callable[[Task], Outcome]] = {
+PRUNERS: dict[str, Callable[[PruningProblem], Outcome]] = {
     "ebp": ebp.prune,
     "pep": pep.prune,
     "ccp": ccp.prune,
     "rep": rep.prune,
     "mep": mep.prune,
     "cvp": cvp.prune,
-    "none": lambda task: Outcome(task.tree),
+    "none": lambda problem: Outcome(problem.tree),
 }

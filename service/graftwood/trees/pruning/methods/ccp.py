@@ -7,18 +7,18 @@ import numpy as np
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.pruning.cutting import bottom_up, cost_if_kept, cut
 from graftwood.trees.pruning.outcome import Outcome
+from graftwood.trees.pruning.problem import PruningProblem
 from graftwood.trees.pruning.sequence import Validation, sequence_of, validation_of
-from graftwood.trees.pruning.task import Task
 
 
-def prune(task: Task) -> Outcome:
-    tree, sequence = task.tree, sequence_of(task.grown)
-    alpha, chosen_by, validated = task.options["alpha"], "given", {}
+def prune(problem: PruningProblem) -> Outcome:
+    tree, sequence = problem.tree, sequence_of(problem.grown)
+    alpha, chosen_by, validated = problem.options["alpha"], "given", {}
     if alpha is None and len(sequence.alphas) == 1:
         alpha, chosen_by = 0.0, "only_tree"
     elif alpha is None:
-        validation = validation_of(task.grown, task.monitor)
-        within = task.options["one_standard_error"]
+        validation = validation_of(problem.grown, problem.monitor)
+        within = problem.options["one_standard_error"]
         alpha = float(sequence.candidates[choose(validation, within)])
         chosen_by = "one_standard_error" if within else "cross_validation"
         validated = {

@@ -22,15 +22,17 @@ from graftwood.trees.kernels.ebp.state import (
 )
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.pruning.outcome import Outcome, PruningSteps
-from graftwood.trees.pruning.task import Task
+from graftwood.trees.pruning.problem import PruningProblem
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree, gather_runs
 
 
-def prune(task: Task) -> Outcome:
-    estimate = Estimate(task.options["confidence"], task.options["bound"])
-    grafting = task.options["grafting"]
-    return prune_by_errors(task.tree, task.grown.weighted_table, estimate, grafting, task.monitor)
+def prune(problem: PruningProblem) -> Outcome:
+    estimate = Estimate(problem.options["confidence"], problem.options["bound"])
+    grafting = problem.options["grafting"]
+    return prune_by_errors(
+        problem.tree, problem.grown.weighted_table, estimate, grafting, problem.monitor
+    )
 
 
 def prune_by_errors(

@@ -3,11 +3,11 @@
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.pruning.cutting import bottom_up, cost_if_kept, cut
 from graftwood.trees.pruning.outcome import Outcome
-from graftwood.trees.pruning.task import Task
+from graftwood.trees.pruning.problem import PruningProblem
 
 
-def prune(task: Task) -> Outcome:
-    tree, prior_weight = task.tree, task.options["prior_weight"]
+def prune(problem: PruningProblem) -> Outcome:
+    tree, prior_weight = problem.tree, problem.options["prior_weight"]
     smoothed = tree.counts + prior_weight * tree.probabilities[0]
     leaf = 1.0 - smoothed.max(axis=1) / (tree.weight + prior_weight)
     keep = cost_if_kept(tree, leaf * tree.weight) / tree.weight

@@ -5,11 +5,11 @@ import numpy as np
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.pruning.cutting import cost_if_kept, cut
 from graftwood.trees.pruning.outcome import Outcome
-from graftwood.trees.pruning.task import Task
+from graftwood.trees.pruning.problem import PruningProblem
 
 
-def prune(task: Task) -> Outcome:
-    tree = task.tree
+def prune(problem: PruningProblem) -> Outcome:
+    tree = problem.tree
     leaf = tree.errors + 0.5
     corrected = cost_if_kept(tree, np.where(tree.is_leaf, leaf, np.inf))
     spread = np.sqrt(np.maximum(corrected * (1.0 - corrected / tree.weight), 0.0))

@@ -7,11 +7,11 @@ from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.pruning.cutting import bottom_up, cost_if_kept, cut
 from graftwood.trees.pruning.held_out import errors_by_node
 from graftwood.trees.pruning.outcome import Outcome
-from graftwood.trees.pruning.task import Task
+from graftwood.trees.pruning.problem import PruningProblem
 
 
-def prune(task: Task) -> Outcome:
-    table = task.grown.set_aside if task.holdout is None else task.holdout
+def prune(problem: PruningProblem) -> Outcome:
+    table = problem.grown.set_aside if problem.holdout is None else problem.holdout
     if not len(table):
         raise InputError(
             "pruning_dataset_needed",
@@ -19,9 +19,9 @@ def prune(task: Task) -> Outcome:
             "all rows. Give another dataset to prune with, or train with the method rep on three "
             "rows or more, which sets a third of them aside.",
         )
-    tree = task.tree
-    arrived, leaf, stopped = errors_by_node(task.grown.tree, table, task.monitor)
+    tree = problem.tree
+    arrived, leaf, stopped = errors_by_node(problem.grown.tree, table, problem.monitor)
     keep = cost_if_kept(tree, leaf, stopped)
     outcome = cut(tree, bottom_up(tree), leaf <= keep + TIE, keep, leaf, holdout_cases=arrived)
-    source = "set_aside" if task.holdout is None else "dataset"
+    source = "set_aside" if problem.holdout is None else "dataset"
     return replace(outcome, details={"holdout": {"source": source, "rows": len(table)}})

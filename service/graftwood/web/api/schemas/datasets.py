@@ -47,6 +47,7 @@ class ReadingSchema(Schema):
     header = Header(allow_none=True, metadata=about("The header's line, or none.", example=""))
     sheet = _text("A workbook's sheet, by name.")
     date_order = _choice("date_order")
+    unreadable = _choice("unreadable")
     keep_spellings = fields.Boolean(allow_none=True, metadata=about("Keep Yes and yes apart."))
     missing: fields.Field[Any] = fields.List(Text(), allow_none=True)
     types: fields.Field[Any] = fields.Dict(Text(), Text(), allow_none=True)

@@ -137,3 +137,7 @@ class SignatureSchema(Schema):
     target = fields.String()
     classes = fields.List(fields.String())
     features = fields.List(fields.Nested(FeatureSchema))
+    tested = fields.List(fields.String(), metadata=about("The features that the tree tests."))
+    reading = fields.Dict(
+        allow_none=True, metadata=about("How its cells are read, if not plainly.")
+    )

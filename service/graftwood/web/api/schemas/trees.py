@@ -19,6 +19,7 @@ class NodeSchema(Schema):
     groups = fields.List(fields.List(fields.String()), metadata=about("Each child's values."))
     children = fields.List(fields.Integer())
     grafted = fields.Boolean()
+    own_class = fields.Boolean(metadata=about("Its class stands, whatever `decision` says."))
     gain = fields.Float(metadata=about("Of the test, when it was chosen."))
     most_common = fields.Integer(metadata=about("The place of the child for a missing value."))
 
@@ -32,6 +33,7 @@ class TreeSchema(Schema):
     decision = fields.Raw(allow_none=True, metadata=about("Null means the most probable class."))
     class_weights = fields.Dict(metadata=about("Those that shaped the tree, if any."))
     features = fields.List(fields.Nested(FeatureSchema))
+    reading = fields.Dict(metadata=about("How its cells are read, if not plainly."))
     nodes = fields.List(fields.Nested(NodeSchema), metadata=about("Pre-order; an id is an index."))
 
 

@@ -57,7 +57,9 @@ async function send(form, button) {
   const body = bodyOf(form);
   for (const name of button?.dataset.omit?.split(" ") ?? []) delete body[name];
   if (dataOf(form).upload && body.file) {
-    const dataset = await ask("/api/v1/datasets", { method: "POST", headers, body: multipart({ file: body.file }) });
+    // The version reads the file by its own rules, so a column that has no type by itself is no fault.
+    const upload = multipart({ file: body.file, unreadable: "ignore" });
+    const dataset = await ask("/api/v1/datasets", { method: "POST", headers, body: upload });
     body[dataOf(form).upload] = dataset.id;
     delete body.file;
   }

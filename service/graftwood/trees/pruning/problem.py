@@ -11,7 +11,7 @@ from graftwood.trees.tree import Tree
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class PruningProblem:
     """A grown tree to prune, and how to prune it.
 
     `options` are all those of the method. `holdout` has cases from another dataset.

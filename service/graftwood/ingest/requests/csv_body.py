@@ -1,0 +1,79 @@
+"""A CSV request body as columns. It is taken just as it stands, so each row gets an answer."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import polars as pl
+
+from graftwood.errors import InputError
+from graftwood.ingest.formats.csv import SEPARATORS, guess_separator
+from graftwood.ingest.formats.csv_records import read_delimited, records
+from graftwood.ingest.grid import Grid
+from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.requests.bodies import FrameColumns
+from graftwood.ingest.requests.names import match_names
+from graftwood.ingest.requests.notation import Notation
+from graftwood.ingest.types.rules import Rule
+from graftwood.trees.reading.numbers import UNITS
+from graftwood.trees.table import Feature
+
+_QUOTED_DECIMAL_COMMA = re.compile(r'"[^",\n]*[0-9],[0-9]')
+
+
+class CsvColumns(FrameColumns):
+    def __init__(self, grid: Grid, separator: str, is_plain: bool) -> None:
+        super().__init__(grid.columns, grid.warnings)
+        self._grid, self._separator, self._is_plain = grid, separator, is_plain
+
+    def own_rules(self, features: Mapping[str, Feature]) -> Mapping[str, Rule]:
+        notation = Notation(self._grid, ReadOptions(separator=self._separator), features)
+        return {name: notation.rule(name) for name in features if self._needs_rule(features[name])}
+
+    def _needs_rule(self, feature: Feature) -> bool:
+        """Finding a column's notation takes longer than reading it, so a plain one is spared."""
+        if feature.type == "numeric":
+            return not self._is_plain or feature.reading.decimal == ","
+        return feature.type == "date" and feature.reading.date_order is None
+
+
+def read_csv(content: bytes, features: Sequence[Feature], limits: Limits) -> CsvColumns:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        detail = f"The body is not UTF-8 text, from byte {error.start + 1:,}."
+        raise InputError("unreadable_file", detail) from None
+    if not text or text.isspace():
+        raise InputError("empty_file", "The body is empty. It needs a row of names.")
+    separator = _choose_separator(text, features)
+    grid = read_delimited(text, separator, limits)
+    if len(grid.columns) == 1:
+        # Here a blank line is a missing value. To skip it would shift every later answer.
+        rows = csv.reader(io.StringIO(text.lstrip(), newline=""), skipinitialspace=True)
+        cells = [",".join(row) for row in rows][1:]
+        grid = replace(grid, columns=[pl.Series(grid.columns[0].name, cells, pl.String)])
+    return CsvColumns(grid, separator, _is_plain(text, separator))
+
+
+def _choose_separator(text: str, features: Sequence[Feature]) -> str:
+    """The separator under which the header names most features; among equals, training's."""
+    names, named = [feature.name for feature in features], dict.fromkeys(SEPARATORS, 0)
+    for separator in SEPARATORS:
+        with suppress(InputError):  # its quotes do not suit this separator
+            _, header = next(records(text, separator), (1, []))
+            named[separator] = len(match_names(header, names))
+    best = [separator for separator in SEPARATORS if named[separator] == max(named.values())]
+    trained = features[0].reading.separator if features else None
+    if len(best) > 1 and trained in best and named[trained]:
+        return trained
+    return best[0] if len(best) == 1 else guess_separator(text)
+
+
+def _is_plain(text: str, separator: str) -> bool:
+    """Whether no cell has a decimal comma or a unit."""
+    has_commas = _QUOTED_DECIMAL_COMMA.search(text) if separator == "," else "," in text
+    return not has_commas and not any(unit in text for unit in UNITS)

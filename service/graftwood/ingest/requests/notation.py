@@ -1,0 +1,76 @@
+"""The rules for the text in a CSV body or a file, which may show how it writes its numbers.
+
+A table like the training file is read as that was. Any other is read by what its own cells show
+and, where they show nothing, as JSON text would be.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import polars as pl
+
+from graftwood.ingest.grid import Grid
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.types.convert import unnamed
+from graftwood.ingest.types.dates import own_order
+from graftwood.ingest.types.numbers import file_mark, own_mark, without_unit
+from graftwood.ingest.types.rules import Rule
+from graftwood.trees.reading.dates import DateRule
+from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.reading.record import SPACES
+from graftwood.trees.table import Feature
+
+
+class Notation:
+    """How one table is written. `features` are under the table's own names for them."""
+
+    def __init__(self, grid: Grid, options: ReadOptions, features: Mapping[str, Feature]) -> None:
+        self._grid, self._options, self._features = grid, options, features
+        self._columns = {column.name: column for column in grid.columns}
+        self._trained = [feature.reading for feature in features.values()]
+
+    def rule(self, name: str) -> Rule:
+        """For a numeric or date feature whose column is text."""
+        feature, text = self._features[name], unnamed(self._columns[name]).str.strip_chars(SPACES)
+        text = text.filter(~text.is_in(feature.reading.missing))
+        return (self._date_rule if feature.type == "date" else self._number_rule)(feature, text)
+
+    def _date_rule(self, feature: Feature, text: pl.Series) -> DateRule:
+        order, trained = self._options.date_order, feature.reading.date_order
+        # An upload names one order, but the training file's columns may have had both.
+        if order is None or order in {reading.date_order for reading in self._trained}:
+            order = trained or order or own_order(text)
+        return DateRule(feature.reading._replace(date_order=order))
+
+    def _number_rule(self, feature: Feature, text: pl.Series) -> NumberRule:
+        trained = feature.reading
+        bare, unit = without_unit(text)
+        reading = trained._replace(unit=trained.unit or unit)
+        mark = own_mark(bare)
+        if mark is None and self._is_like_training:
+            return NumberRule(reading, as_in_file=True)
+        has_commas = bool(bare.str.contains(",", literal=True).any())
+        if mark is None and (self._options.separator or has_commas):
+            mark = self._file_mark or (trained.decimal if has_commas else None)
+        return NumberRule(reading._replace(decimal=mark or trained.decimal), as_in_file=bool(mark))
+
+    @cached_property
+    def _has_same_separator(self) -> bool:
+        separator = self._options.separator
+        return separator is not None and separator == self._trained[0].separator
+
+    @cached_property
+    def _is_like_training(self) -> bool:
+        numeric = (each for each in self._features.values() if each.type == "numeric")
+        marks = {feature.reading.decimal or "." for feature in numeric}
+        return self._has_same_separator and self._file_mark in (None, *marks)
+
+    @cached_property
+    def _file_mark(self) -> str | None:
+        """The decimal mark that the user named, or else the one that the other columns show."""
+        found = file_mark(self._grid.columns)
+        if self._options.decimal not in (None, found):
+            return self._options.decimal
+        if self._has_same_separator:  # where a column that is no feature was not asked either
+            return file_mark([self._columns[name] for name in self._features])
+        return found

@@ -1,0 +1,81 @@
+"""Numbers as people write them: plain, or with a decimal comma, thousands marks or a unit."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from graftwood.trees.reading.record import PLAIN, SPACES, Reading
+
+MARKS = (".", ",")
+UNITS = "$€£¥%"
+PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+
+
+def thousands_pattern(mark: str) -> str:
+    """What may stand between groups of three digits, given the decimal mark."""
+    other = "," if mark == "." else "."
+    return f"[{other} '\u2019\xa0\u202f]"
+
+
+def number_pattern(mark: str) -> str:
+    whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:{thousands_pattern(mark)}[0-9]{{3}})+)"
+    return rf"[+-]?{whole}(?:[{mark}][0-9]*)?(?:[eE][+-]?[0-9]+)?"
+
+
+_WITH_MARK = {
+    mark: (re.compile(number_pattern(mark)), re.compile(thousands_pattern(mark))) for mark in MARKS
+}
+
+
+def plain_number(text: str) -> float | None:
+    return float(text) if PLAIN_NUMBER.fullmatch(text) else None
+
+
+def marked_number(text: str, mark: str) -> float | None:
+    """The number that the text is with this decimal mark, if it is one."""
+    number, thousands = _WITH_MARK[mark]
+    if not number.fullmatch(text):
+        return None
+    return plain_number(thousands.sub("", text).replace(",", "."))
+
+
+class NumberRule:
+    """Reads a numeric feature. A number is that number, unless it is a missing token.
+
+    Text such as 1.200 may mean one thing plainly and another in the training file. It has the
+    plain meaning unless `as_in_file` is set.
+    """
+
+    def __init__(self, reading: Reading = PLAIN, as_in_file: bool = False) -> None:
+        self.reading, self.as_in_file = reading, as_in_file
+        tokens = (self.in_file(token) for token in reading.missing)
+        self.missing_numbers = sorted({n for n in tokens if n is not None and math.isfinite(n)})
+
+    def __call__(self, value: object) -> float:
+        if value is None:
+            return math.nan
+        if isinstance(value, str):
+            text = value.strip(SPACES)
+            if self.reading.is_missing(text):
+                return math.nan
+            plain = None if self.as_in_file else plain_number(text)
+            value = self.in_file(text) if plain is None else plain
+        if isinstance(value, bool) or not isinstance(value, (int, float)):
+            raise ValueError("is not a number")
+        try:
+            number = float(value)
+        except OverflowError:
+            number = math.inf
+        if math.isinf(number):
+            raise ValueError("is not a finite number")
+        return math.nan if number in self.missing_numbers else number
+
+    def in_file(self, text: str) -> float | None:
+        """The number that trimmed text would be in the training file, or else plainly."""
+        bare, mark = text.replace("\u2212", "-", 1), self.reading.decimal
+        if self.reading.unit:
+            before, _, after = bare.partition(self.reading.unit)
+            bare = before.rstrip() + after.lstrip()
+        number = marked_number(bare, mark) if mark else None
+        return plain_number(bare) if number is None else number
