@@ -48,6 +48,7 @@ def read_again(
 ) -> Dataset:
     """A new dataset from the same upload. An option that is null is guessed afresh."""
     options, changes = dict(dataset.reading), dict(changes)
+    options.pop("edition", None)  # a new dataset gets today's rules
     name = changes.pop("name", None) or dataset.name
     for option, outdated in OUTDATES.items():
         if changes.get(option, options[option]) != dataset.reading[option]:
@@ -63,7 +64,7 @@ def read_again(
 
 def original_grid(backend: Backend, dataset: Dataset) -> tuple[Grid, ReadOptions]:
     """The upload's cells before they were given types."""
-    options, limits = ReadOptions(**dataset.reading), backend.settings.limits
+    options, limits = ReadOptions.stored(dataset.reading), backend.settings.limits
     with _upload_of(backend, dataset) as (path, names):
         return read_grid(path, dataset.name, names, options, limits)
 

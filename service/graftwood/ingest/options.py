@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn, get_args
+from typing import Any, Literal, NoReturn, Self, get_args
 
 from graftwood.errors import InputError
 from graftwood.trees.reading.dates import DATE_ORDERS
 from graftwood.trees.reading.numbers import MARKS
 from graftwood.trees.reading.record import SPACES
 
-ColumnType = Literal["numeric", "categorical", "date", "ignored"]
-Format = Literal["csv", "xlsx", "parquet", "json", "jsonl", "arff", "c45"]
+ColumnType = Literal["numeric", "categorical", "date", "time", "duration", "ignored"]
+Format = Literal["csv", "xlsx", "xls", "ods", "parquet", "json", "jsonl", "arff", "c45"]
 COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
 FORMATS: tuple[Format, ...] = get_args(Format)
 CHOICES: dict[str, tuple[str, ...]] = {
@@ -18,9 +18,12 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "separator": (",", "\t", ";", "|"),
     "decimal": MARKS,
     "date_order": DATE_ORDERS,
-    "unreadable": ("refuse", "ignore"),
+    "unreadable": ("refuse", "missing", "ignore"),
 }
 MOST_LINES_ABOVE = 10_000
+WORKBOOKS = ("xlsx", "xls", "ods")
+EDITION = 2
+"""Of the rules that find a file's cells. A stored upload is read again by those of its own time."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class ReadOptions:
     """Each option overrides a guess. `types` maps a column's name to its type.
 
     `header` is a line's number from 1, or "none". `missing` lists further missing tokens.
-    `unreadable` says what becomes of a column with a cell that does not fit its type.
+    `unreadable` says what becomes of a cell that does not fit its column's type.
     """
 
     format: Format | None = None
@@ -42,6 +45,7 @@ class ReadOptions:
     keep_spellings: bool = False
     types: Mapping[str, ColumnType] = field(default_factory=dict)
     unreadable: str | None = None
+    edition: int = EDITION
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -66,13 +70,18 @@ class ReadOptions:
         ):
             _refuse("types", f"map column names to {', '.join(COLUMN_TYPES)}")
 
+    @classmethod
+    def stored(cls, reading: Mapping[str, Any]) -> Self:
+        """The options of a stored dataset. Release 0.1.0 did not record its edition."""
+        return cls(**{"edition": 1, **reading})
+
     @property
     def tokens(self) -> tuple[str, ...]:
         """The further missing tokens, trimmed as cells are."""
         return tuple(dict.fromkeys(token.strip(SPACES) for token in self.missing))
 
     def as_dict(self) -> dict[str, Any]:
-        """JSON from which `ReadOptions(**stored)` makes the same options."""
+        """JSON from which `stored` makes the same options."""
         return {**vars(self), "missing": list(self.missing), "types": dict(self.types)}
 
 

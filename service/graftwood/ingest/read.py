@@ -11,11 +11,12 @@ from graftwood.ingest.formats.c45 import read_c45
 from graftwood.ingest.formats.csv import LARGE_BYTES, read_clean_csv, read_csv
 from graftwood.ingest.formats.json import is_json_lines, read_json, read_json_lines
 from graftwood.ingest.formats.parquet import read_parquet
-from graftwood.ingest.formats.unpack import binary_format, decode, is_gzip, read_text
+from graftwood.ingest.formats.signatures import binary_format
+from graftwood.ingest.formats.unpack import decode, is_gzip, read_text
 from graftwood.ingest.formats.workbook import read_workbook
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import Format, ReadOptions
+from graftwood.ingest.options import WORKBOOKS, Format, ReadOptions
 from graftwood.ingest.typed import TypedFrame
 from graftwood.ingest.types.columns import type_columns
 
@@ -24,8 +25,8 @@ _ARFF_START = re.compile(r"(?:\s|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
 _JSON_START = re.compile(r'(?:\s|(?://|```)[^\r\n]*+)*+(?:\[\s*[\[\]{]|\{\s*["}])')
 _SUITS = {
     "separator": ("csv",),
-    "header": ("csv", "xlsx"),
-    "sheet": ("xlsx",),
+    "header": ("csv", *WORKBOOKS),
+    "sheet": WORKBOOKS,
     "encoding": ("csv", "json", "jsonl", "arff", "c45"),
 }
 
@@ -51,12 +52,12 @@ def read_grid(
     with path.open("rb") as file:
         start = file.read(LARGE_BYTES)
     form = binary_format(start)
-    if options.format not in (None, form) and (form or options.format in ("xlsx", "parquet")):
+    if options.format not in (None, form) and (form or options.format in (*WORKBOOKS, "parquet")):
         detail = f"`format` is {options.format}, but this file is {form or 'not'}."
         raise InputError("invalid_option", detail)
     if form:
         options = _settle(options, form, names_path)
-        if form == "xlsx":
+        if form in WORKBOOKS:
             grid, options = read_workbook(path, options, limits)
         else:
             grid = read_parquet(path, options, limits)

@@ -11,7 +11,7 @@ from graftwood.trees.reading.record import PLAIN, Reading
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
-FeatureType = Literal["numeric", "categorical", "date"]
+FeatureType = Literal["numeric", "categorical", "date", "time", "duration"]
 
 UNSEEN = -1.0
 """The cell of a category that is not among its feature's values. A missing cell is NaN."""
@@ -32,7 +32,8 @@ class Table:
     """Cases with known classes.
 
     cells: float64 (features, cases), C order. A number is finite, a date is whole milliseconds
-        since 1970 in UTC, and a category is its index. Only test data may hold `UNSEEN`.
+        since 1970 in UTC, a time is milliseconds since midnight, a duration is milliseconds, and
+        a category is its index. Only test data may hold `UNSEEN`.
     labels: int32 (cases,), indexes into `classes`.
     weights: float64 (cases,), each above zero, or None where every case weighs 1.
     """

@@ -42,7 +42,7 @@ def _upload(server: Client, source: Source) -> str:
     form = {
         name: value if isinstance(value, str) else orjson.dumps(value).decode()
         for name, value in source.options.as_dict().items()
-        if value
+        if value and name != "edition"
     }
     with ExitStack() as stack:
         parts = {"file": source.path, "names": source.names}
