@@ -3,7 +3,7 @@
 import csv
 import io
 import random
-from datetime import date, timedelta
+from datetime import date, time, timedelta
 from typing import NamedTuple
 
 ROWS = 120
@@ -51,11 +51,21 @@ def _date_column(rng, _separator):
     return cell, "2024-07-01"
 
 
+def _time_column(rng, _separator):
+    form = rng.choice(["%H:%M", "%I:%M %p"])
+
+    def cell():
+        moment = time(rng.randrange(24), rng.randrange(60))
+        return moment.strftime(form), moment.isoformat()
+
+    return cell, "12:00"
+
+
 def _text_column(rng, _separator):
     return lambda: (rng.choice(["north", "south", "NA", "west"]),) * 2, "o"
 
 
-def messy_table(seed):
+def messy_table(seed, times=False):
     rng = random.Random(seed)
     separator, missing = ",;\t"[seed % 3], rng.sample(["-999", "gone", "9999"], seed % 4)
     kinds = {
@@ -65,6 +75,8 @@ def messy_table(seed):
         "closed": _date_column,
         "region": _text_column,
     }
+    if times:  # which release 0.1.0 could not read
+        kinds["called"] = _time_column
     columns = {name: make(rng, separator) for name, make in kinds.items()}
     written, meant, classes = [], [], []
     for _ in range(ROWS):

@@ -85,7 +85,7 @@ def through_each_door(service, model, table, folder):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_every_door_gives_one_answer(embedded, tmp_path, seed):
-    client, model, table = embedded.client, f"messy-{seed}", messy_table(seed)
+    client, model, table = embedded.client, f"messy-{seed}", messy_table(seed, seed % 2)
     dataset = upload(client, table.file(target=True), missing=table.missing)
     version = client.train(model, dataset, pruning={"method": "none"})
     # The answers are due from the values that were meant, with no reading to get wrong.

@@ -117,4 +117,6 @@ def test_a_caller_can_learn_what_to_send(callers, model):
             {"name": "weather", "type": "categorical", "values": ["clear", "storm"]},
             {"name": "weight", "type": "numeric"},
         ],
+        "tested": ["weather", "weight"],
+        "reading": None,
     }

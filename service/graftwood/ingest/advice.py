@@ -1,7 +1,11 @@
 """Signs that a table will teach a tree the wrong thing."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 
+from graftwood.ingest.typed import Column
 from graftwood.ingest.wording import shown
 from graftwood.trees.table import Floats, Ints, Table
 
@@ -9,14 +13,35 @@ MANY_CLASSES = 20
 FEWEST_ROWS = 20
 """In fewer rows a feature may follow the target by chance."""
 SAMPLE_ROWS = 2_000
+_TARGET_NAME = re.compile(r"(?i)\b(?:target|class|label|outcome|result|response|y)\b")
 
 
-def target_warnings(table: Table, is_numeric: bool) -> list[str]:
+def target_advice(columns: Sequence[Column], unsuited: str) -> str:
+    """A sentence that asks for another target, and suggests the likeliest."""
+
+    def merit(at: int) -> tuple[bool, ...]:
+        column = columns[at]
+        is_named, is_outer = bool(_TARGET_NAME.search(column.name)), at in (0, len(columns) - 1)
+        return is_named, not column.missing, column.distinct == 2, is_outer
+
+    suited = [
+        at
+        for at, column in reversed(list(enumerate(columns)))
+        if column.type in ("categorical", "numeric")
+        and 2 <= column.distinct <= MANY_CLASSES
+        and column.name != unsuited
+    ]
+    likely = [shown(columns[at].name) for at in sorted(suited, key=merit, reverse=True)[:3]]
+    return f"Name a `target`, such as {' or '.join(likely)}." if likely else "Name a `target`."
+
+
+def target_warnings(table: Table, column: Column, columns: Sequence[Column]) -> list[str]:
     target, classes, warnings = shown(table.target), len(table.classes), []
-    if is_numeric and (classes > MANY_CLASSES or classes > max(5, len(table) / 2)):
+    if column.type == "numeric" and (classes > MANY_CLASSES or classes > max(5, len(table) / 2)):
         warnings.append(
             f"The target {target} looks continuous: it has {classes:,} different numbers, and "
-            "each is taken as a class. Put them in bands first, or choose another `target`."
+            "each is taken as a class. Put them in bands first, or choose another. "
+            + target_advice(columns, column.name)
         )
     stride = len(table) // SAMPLE_ROWS + 1
     for feature, cells in zip(table.features, table.cells, strict=True):

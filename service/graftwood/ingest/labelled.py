@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from graftwood.errors import InputError
-from graftwood.ingest.advice import target_warnings
+from graftwood.errors import GraftwoodError, InputError
+from graftwood.ingest.advice import target_advice, target_warnings
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import as_text, column_cells, row_number, unnamed
@@ -50,7 +50,7 @@ def choose_columns(
 ) -> ChosenColumns:
     """Needs no cells, so that a request can be refused before it becomes a job."""
     named = {column.name: column for column in columns}
-    target = columns[-1].name if target is None else target
+    is_default, target = target is None, columns[-1].name if target is None else target
     given = [("target", target), ("weight", weight), *(("ignore", name) for name in ignore)]
     for option, name in given:
         if name is not None and name not in named:
@@ -58,20 +58,14 @@ def choose_columns(
                 "unknown_column",
                 f"`{option}`: the dataset has no column {shown(name)}.{suggestion(name, named)}",
             )
-    subject = f"The target {shown(target)}"
-    chosen = named[target]
+    subject, chosen = f"The target {shown(target)}", named[target]
     if target in ignore:
         raise InputError("invalid_target", f"{subject} is also in `ignore`.")
-    if not chosen.distinct:
-        raise InputError("invalid_target", f"{subject} has no value in any row.")
-    if chosen.type in ("ignored", "date"):
-        raise InputError(
-            "invalid_target",
-            f"{subject} has the type {chosen.type}. Choose another `target`, "
-            "or read the file again with that column set to categorical in `types`.",
-        )
-    if limits:
-        limits.check("classes", len(chosen.values) or chosen.distinct, subject)
+    try:
+        _check_target(chosen, limits)
+    except GraftwoodError as error:
+        advice = f" It was taken for being the last column. {target_advice(columns, target)}"
+        raise type(error)(error.code, error.detail + (advice if is_default else "")) from None
     if weight == target:
         raise InputError("invalid_target", f"{subject} is also the `weight`; name a `target`.")
     if weight is not None and named[weight].type != "numeric":
@@ -90,6 +84,21 @@ def choose_columns(
             "no_features", f"No column is left to learn from besides the target {shown(target)}."
         )
     return ChosenColumns(chosen, features)
+
+
+def _check_target(column: Column, limits: Limits | None) -> None:
+    subject = f"The target {shown(column.name)}"
+    if not column.distinct:
+        raise InputError("invalid_target", f"{subject} has no value in any row.")
+    if column.type not in ("categorical", "numeric"):
+        raise InputError(
+            "invalid_target",
+            f"{subject} has the type {column.type}. Choose another `target`, "
+            "or read the file again with that column set to categorical in `types`.",
+        )
+    if limits:
+        subject += ", which looks continuous," if column.type == "numeric" else ""
+        limits.check("classes", len(column.values) or column.distinct, subject)
 
 
 def training_table(
@@ -116,7 +125,7 @@ def table_of(
         limits.check("classes", len(classes), f"The target {shown(chosen.name)}")
     labels = column_cells(column, Feature(chosen.name, "categorical", classes))
     labelled = _label_rows(dataset, features, chosen.name, classes, labels, [], weight)
-    labelled.warnings.extend(target_warnings(labelled.table, chosen.type == "numeric"))
+    labelled.warnings.extend(target_warnings(labelled.table, chosen, dataset.columns))
     return labelled
 
 

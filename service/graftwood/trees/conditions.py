@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from graftwood.trees.as_written import as_written
 from graftwood.trees.dates import format_date
 from graftwood.trees.kernels.constants import THRESHOLD
+from graftwood.trees.reading.times import format_duration, format_time
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
@@ -24,8 +26,8 @@ class Condition:
     codes: tuple[int, ...] = field(default=(), compare=False)
 
     def bound(self, threshold: float) -> str:
-        """A threshold as people write it: a date, or a number without a needless ".0"."""
-        return str(show_threshold(self.feature, threshold)).removesuffix(".0")
+        """A threshold as people write it. Programs get `show_threshold`."""
+        return as_written(self.feature, threshold)
 
     def test(self) -> str:
         """The condition for people, without its feature."""
@@ -90,4 +92,5 @@ def _both(first: Condition, second: Condition) -> Condition:
 
 def show_threshold(feature: Feature, threshold: float) -> float | str:
     """A threshold as JSON has it: a number, or a date in ISO 8601."""
-    return format_date(threshold) if feature.type == "date" else float(threshold)
+    spell = {"date": format_date, "time": format_time, "duration": format_duration}
+    return spell[feature.type](threshold) if feature.type in spell else float(threshold)

@@ -58,4 +58,4 @@ def test_bad_options(refusal):
     assert "no column 'X'. Did you mean 'x'?" in refusal(table([1]), types={"X": "numeric"})
     assert "`types` must" in refusal(table([1]), types={"x": "float"})
     assert "`separator` must" in refusal(table([1]), separator="ab")
-    assert "`format` must" in refusal(table([1]), format="xls")
+    assert "`format` must" in refusal(table([1]), format="doc")

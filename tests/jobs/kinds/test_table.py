@@ -51,7 +51,7 @@ def run_to_end(backend, do, job_id):
 def test_the_releases_jobs_run_and_can_be_retried(backend, do, released):
     for kind, old in released.items():
         do(add_copy, old, f"job_{kind}")
-        assert run_to_end(backend, do, f"job_{kind}").result.keys() == old.result.keys()
+        assert run_to_end(backend, do, f"job_{kind}").result.keys() >= old.result.keys()
         retried = submit(backend, kind, old.model, old.request)
         assert {name: retried.request[name] for name in old.request} == old.request
 

@@ -18,6 +18,7 @@ from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import cells_to_predict, read_by_model
 from graftwood.output.scores import answer_columns, write_scores
+from graftwood.trees.conditions import show_threshold
 from graftwood.trees.document.read import features_of
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature
@@ -64,6 +65,12 @@ def _tested_columns(
     data = read_by_model(grid, options, [f for f in features if tested is None or f.name in tested])
     warn(data.warnings)
     columns, empty = data.frame.to_dict(), pl.Series([], dtype=pl.Null).clear(len(grid.columns[0]))
+    for feature in features:
+        if feature.type in ("time", "duration") and feature.name in columns:  # sent as text
+            cells = (
+                ms if ms is None else show_threshold(feature, ms) for ms in columns[feature.name]
+            )
+            columns[feature.name] = pl.Series(list(cells), dtype=pl.String)
     return pl.DataFrame([columns.get(each.name, empty).alias(each.name) for each in features])
 
 

@@ -15,6 +15,7 @@ from graftwood.ingest.types.rules import Rule
 from graftwood.ingest.wording import shown
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.reading.times import format_duration
 from graftwood.trees.table import Feature, Floats
 
 
@@ -108,6 +109,9 @@ def _numbers(text: pl.Series, rule: NumberRule) -> Floats:
 def _as_json(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return widened(column)
+    if column.dtype == pl.Duration:
+        lengths = column.dt.total_milliseconds()
+        return pl.Series([None if ms is None else format_duration(ms) for ms in lengths])
     if column.dtype in (pl.Date, pl.Datetime, pl.Time):
         return column.dt.to_string("iso:strict")
     return column.cast(pl.String) if column.dtype == pl.Decimal else column

@@ -25,6 +25,7 @@ from graftwood.ingest.types.convert import (
 )
 from graftwood.ingest.types.rules import Rule, rule_for
 from graftwood.ingest.wording import shown, suggestion
+from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.reading.record import PLAIN, SPACES, Reading
 from graftwood.trees.table import Feature, Floats, Table
@@ -90,6 +91,8 @@ def _with_tokens(feature: Feature, options: ReadOptions) -> Feature:
 def _ordered(cells: pl.Series, rule: Rule, place: Place) -> pl.Series:
     if isinstance(rule, NumberRule):
         return numbers(cells if cells.dtype == pl.Float64 else as_text(cells), place, rule)
+    if not isinstance(rule, DateRule):
+        return by_rule(as_text(cells), rule, place)
     if cells.dtype == DATE:
         return cells
     return by_rule(as_text(cells), rule, place).cast(pl.Int64).cast(DATE)

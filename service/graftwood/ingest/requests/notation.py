@@ -5,6 +5,7 @@ and, where they show nothing, as JSON text would be.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import polars as pl
@@ -13,11 +14,11 @@ from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.types.convert import unnamed
 from graftwood.ingest.types.dates import own_order
-from graftwood.ingest.types.numbers import file_mark, own_mark, without_unit
-from graftwood.ingest.types.rules import Rule
+from graftwood.ingest.types.numbers import file_mark, own_mark, undressed
+from graftwood.ingest.types.rules import Rule, rule_for
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
-from graftwood.trees.reading.record import SPACES
+from graftwood.trees.reading.record import MISSING_WORDS, SPACES
 from graftwood.trees.table import Feature
 
 
@@ -30,10 +31,16 @@ class Notation:
         self._trained = [feature.reading for feature in features.values()]
 
     def rule(self, name: str) -> Rule:
-        """For a numeric or date feature whose column is text."""
+        """For an ordered feature whose column is text."""
         feature, text = self._features[name], unnamed(self._columns[name]).str.strip_chars(SPACES)
         text = text.filter(~text.is_in(feature.reading.missing))
-        return (self._date_rule if feature.type == "date" else self._number_rule)(feature, text)
+        if text.str.to_lowercase().is_in(MISSING_WORDS).any():
+            feature = replace(feature, reading=feature.reading.with_styles("missing_words"))
+        if self._options.unreadable == "missing":
+            feature = replace(feature, reading=feature.reading._replace(unreadable="missing"))
+        if feature.type == "numeric":
+            return self._number_rule(feature, text)
+        return self._date_rule(feature, text) if feature.type == "date" else rule_for(feature)
 
     def _date_rule(self, feature: Feature, text: pl.Series) -> DateRule:
         order, trained = self._options.date_order, feature.reading.date_order
@@ -44,8 +51,8 @@ class Notation:
 
     def _number_rule(self, feature: Feature, text: pl.Series) -> NumberRule:
         trained = feature.reading
-        bare, unit = without_unit(text)
-        reading = trained._replace(unit=trained.unit or unit)
+        bare, own = undressed(text)
+        reading = trained._replace(unit=trained.unit or own.unit).with_styles(*own.styles)
         mark = own_mark(bare)
         if mark is None and self._is_like_training:
             return NumberRule(reading, as_in_file=True)

@@ -10,10 +10,12 @@ from graftwood.ingest.grid import Declaration, Grid
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ColumnType, ReadOptions
 from graftwood.ingest.typed import Column, TypedFrame
-from graftwood.ingest.types.categories import categories, is_counter
+from graftwood.ingest.types.attempt import StraysError, Typed
+from graftwood.ingest.types.categories import categories
 from graftwood.ingest.types.convert import DATE, Place, as_text, by_rule, numbers, unnamed
-from graftwood.ingest.types.guess import Guesser, Typed
+from graftwood.ingest.types.guess import Guesser
 from graftwood.ingest.types.numbers import file_mark
+from graftwood.ingest.types.rules import ORDERED_RULES
 from graftwood.ingest.wording import shown, suggestion
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
@@ -34,7 +36,10 @@ def type_columns(grid: Grid, options: ReadOptions, limits: Limits) -> TypedFrame
 
     # Polars works on a series with one thread, and releases the GIL.
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        described = list(pool.map(describe, range(len(grid.columns))))
+        futures = [pool.submit(describe, index) for index in range(len(grid.columns))]
+    if strays := [fault for each in futures if isinstance(fault := each.exception(), StraysError)]:
+        raise StraysError.together(strays)
+    described = [future.result() for future in futures]
     frame = pl.DataFrame([typed.cells.alias(column.name) for column, typed in described])
     notes = [f"Column {shown(c.name)}: {note}." for c, typed in described for note in typed.notes]
     columns = _with_file_reading([column for column, _ in described], options)
@@ -48,9 +53,7 @@ def _type_or_ignore(grid: Grid, index: int, options: ReadOptions, mark: str | No
     try:
         if grid.declarations:
             return _as_declared(cells, asked, grid.declarations[index], options, place)
-        guesser = Guesser(options, mark, place)
-        typed = guesser.read(cells, asked)
-        return typed if asked else _mind_identifier(typed, guesser, len(grid.columns))
+        return Guesser(options, mark, place, len(grid.columns) > 2).read(cells, asked)
     except InputError as error:
         if options.unreadable != "ignore":
             raise
@@ -115,6 +118,8 @@ def _as_declared(
         return Typed(kind, numbers(text, place, NumberRule(Reading(options.tokens))))
     if kind == "date":
         return Typed(kind, by_rule(text, DateRule(), place).cast(pl.Int64).cast(DATE))
+    if kind in ("time", "duration"):
+        return Typed(kind, by_rule(text, ORDERED_RULES[kind](PLAIN), place))
     if kind == "ignored":
         return Typed(kind, text)
     if declared.values is None:
@@ -123,16 +128,6 @@ def _as_declared(
     for index in (cells.is_null() & text.is_not_null()).arg_true().head(1):
         raise place.bad_cell(index, text[index], "is not among the declared values")
     return Typed(kind, cells)
-
-
-def _mind_identifier(typed: Typed, guesser: Guesser, width: int) -> Typed:
-    """A tree would learn an identifier by heart. Beside a target alone, it is all there is."""
-    counter = typed.type == "numeric" and is_counter(typed.cells, guesser.place.column)
-    if (counter or typed.is_identifier) and width > 2:
-        why = "it numbers the rows" if counter else "nearly every value differs"
-        note = f"{why}, so it is ignored as an identifier. To use it, set its type in `types`"
-        return Typed("ignored", as_text(typed.cells), [*typed.notes, note])
-    return guesser.categorical(typed.cells, typed.notes) if typed.is_identifier else typed
 
 
 def _count_distinct(cells: pl.Series, enough: int) -> int:

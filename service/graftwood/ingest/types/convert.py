@@ -46,11 +46,17 @@ def column_cells(column: pl.Series, feature: Feature) -> Floats:
     if feature.type == "numeric":
         ready = column.dtype == pl.Float64 and not column.is_infinite().any()
         cells = column if ready else numbers(as_text(column), place, NumberRule(feature.reading))
-    elif column.dtype == (DATE if feature.type == "date" else pl.Enum(feature.values)):
+    elif column.dtype == _stored_type(feature):
         cells = column.to_physical()
     else:
         cells = by_rule(as_text(column), rule_for(feature), place)
     return cells.cast(pl.Float64).to_numpy().astype(np.float64, copy=False)
+
+
+def _stored_type(feature: Feature) -> pl.DataType:
+    if feature.type == "categorical":
+        return pl.Enum(feature.values)
+    return DATE if feature.type == "date" else pl.Float64()
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -129,6 +135,20 @@ def by_rule(text: pl.Series, rule: Rule, place: Place) -> pl.Series:
         except ValueError as reason:
             raise place.bad_cell((text == value).arg_true()[0], value, reason) from None
     return _replace(text, distinct, pl.Series(cells, dtype=pl.Float64).fill_nan(None))
+
+
+def try_rule(text: pl.Series, rule: Rule) -> pl.Series:
+    """Float64, null where missing and where the rule refuses."""
+
+    def cell(value: str) -> float | None:
+        try:
+            return rule(value)
+        except ValueError:
+            return None
+
+    distinct = text.drop_nulls().unique()
+    cells = pl.Series(list(map(cell, distinct.to_list())), dtype=pl.Float64)
+    return _replace(text, distinct, cells.fill_nan(None))
 
 
 def _replace(column: pl.Series, old: pl.Series, new: pl.Series) -> pl.Series:

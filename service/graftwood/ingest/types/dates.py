@@ -1,28 +1,53 @@
 """A column of dates, and whether the day or the month comes first in it."""
 
-import re
-
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.types.convert import DATE, Place, by_rule
+from graftwood.ingest.types.attempt import (
+    STRAY_SHARE,
+    Attempt,
+    Typed,
+    any_of,
+    count_like,
+    has_many_values,
+    may_hold,
+)
+from graftwood.ingest.types.convert import DATE, Place, try_rule
 from graftwood.ingest.wording import shown
-from graftwood.trees.reading.dates import DATE_FORMS, EITHER_ORDER, DateRule
+from graftwood.trees.dates import format_date
+from graftwood.trees.reading.dates import DATE_FORMS, EITHER_ORDER, MONTH_FORMS, SERIAL, DateRule
 from graftwood.trees.reading.record import Reading
 
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?"
-_ANY = "|".join([_ISO, *(re.sub(r"\?P<\w+>", "?:", form.pattern) for form in DATE_FORMS)])
+_DAY = f"{_ISO}|{any_of(DATE_FORMS)}"
+_MONTH = any_of(MONTH_FORMS)
+_ISO_MONTH = r"^\d{4}[/-]\d\d$"
+_FEWEST_AMONG_SERIALS = 0.05
+"""With a smaller share of dates, five-digit numbers are likelier to be amounts."""
 
 
-def looks_like_date(text: pl.Series) -> pl.Series:
-    return text.str.contains(f"(?i)^(?:{_ANY})$")
-
-
-def parse_dates(text: pl.Series, order: str | None, place: Place) -> tuple[pl.Series, str | None]:
-    """Datetime cells, and the order if the column needed one."""
-    order = _settle_order(text, order, place)
-    cells = by_rule(text, DateRule(Reading(date_order=order)), place)
-    return cells.cast(pl.Int64).cast(DATE), order
+def try_dates(
+    known: pl.Series, asked: str | None, order: str | None, place: Place
+) -> Attempt | None:
+    """The column as dates, if it is asked to be or mostly is."""
+    if asked not in (None, "date") or not (asked or may_hold(known, _DAY, _MONTH)):
+        return None
+    days, months, serials = (count_like(known, form) for form in (_DAY, _MONTH, SERIAL.pattern))
+    if known.str.contains(_ISO_MONTH).sum() > months:
+        months = 0  # 2011-12 beside 2012-13 is a season
+    serials = serials if asked or days >= _FEWEST_AMONG_SERIALS * known.count() else 0
+    if not asked and days + months + serials < STRAY_SHARE * known.count():
+        return None
+    order = _settle_order(known, order, place)
+    styles = [style for style, count in (("months", months), ("serials", serials)) if count]
+    rule = DateRule(Reading(date_order=order).with_styles(*styles))
+    cells = try_rule(known, rule).cast(pl.Int64).cast(DATE)
+    typed = Typed("date", cells, date_order=order, reading=rule.reading)
+    for form, count in ((_MONTH, months), (SERIAL.pattern, serials)):
+        if count:
+            text = known.filter(known.str.contains(f"(?i)^(?:{form})$"))[0]
+            typed.notes.append(f"cells such as {shown(text)} are read as {format_date(rule(text))}")
+    return Attempt(typed, rule, is_sure=bool(asked or days) or has_many_values(cells))
 
 
 def own_order(text: pl.Series) -> str | None:

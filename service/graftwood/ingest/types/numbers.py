@@ -1,14 +1,24 @@
-"""Finding how a column writes its numbers: its decimal mark and its unit."""
+"""A column of numbers, and how it writes them: its decimal mark, its unit and its styles."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.types.convert import Place, parse_numbers, unnamed
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.types.attempt import STRAY_SHARE, Attempt, Typed, has_many_values
+from graftwood.ingest.types.convert import (
+    Place,
+    parse_numbers,
+    plain_numbers,
+    quick_numbers,
+    unnamed,
+)
 from graftwood.ingest.wording import shown
-from graftwood.trees.reading.numbers import MARKS, UNITS
-from graftwood.trees.reading.record import SPACES
+from graftwood.trees.reading.categories import CODE, EXACT_INTEGERS
+from graftwood.trees.reading.numbers import MARKS, NEGATIVE, SCALES, UNITS, NumberRule
+from graftwood.trees.reading.record import SPACES, Reading
 
 SAMPLE_ROWS = 100
 _TELLING_COLUMNS = 100
@@ -16,11 +26,119 @@ _TELLING_COLUMNS = 100
 _UNIT = rf"\s*[{UNITS}]\s*"
 
 
+@dataclass(frozen=True)
+class NumberReader:
+    """Reads one column as numbers. `mark` is the decimal mark of the file's other columns."""
+
+    options: ReadOptions
+    mark: str | None
+    place: Place
+
+    def plain(self, text: pl.Series, asked: bool) -> pl.Series | None:
+        """The quick way, for a column of nothing but plain numbers."""
+        if self.options.missing or not self._plain_wins:
+            return None
+        if not plain_numbers(text.head(SAMPLE_ROWS)).count():
+            return None
+        parsed = plain_numbers(text)
+        is_whole = parsed.null_count() == text.null_count()
+        return parsed if is_whole and (asked or not _code(text, parsed)) else None
+
+    def attempt(self, known: pl.Series, asked: bool, notes: list[str]) -> Attempt | None:
+        """The column as numbers, if it is asked to be or half of it is."""
+        if not asked and not known.str.contains(r"^\W*[0-9]").any():
+            return None
+        bare, reading = undressed(known)
+        points, commas = (parse_numbers(bare, mark) for mark in MARKS)
+        best = points.fill_null(commas)
+        if not asked and best.count() < known.count() / 2:
+            return None
+        if not asked and (code := _code(known, best)):
+            notes.append(f"it holds codes such as {shown(code)}, and is read as text")
+            return None
+        mark = self.options.decimal if self.options.format == "csv" else None
+        otherwise = self.options.decimal or self.mark
+        mark = mark or settle_mark(bare, otherwise, self._plain_wins, self.place)
+        cells, reading = points if mark == "." else commas, reading._replace(decimal=mark)
+        is_sure = asked or best.count() == known.count()
+        is_sure |= best.count() >= STRAY_SHARE * known.count() and has_many_values(best)
+
+        def fault(text: object) -> float:
+            has_other = best.filter(known == text).count()
+            with_mark = f" with the decimal mark {mark!r}" if has_other else ""
+            raise ValueError(f"is not a number{with_mark}")
+
+        typed = self._typed(known, bare, cells, reading)
+        return Attempt(typed, fault, is_sure, read=cells.is_not_null())
+
+    def _typed(
+        self, known: pl.Series, bare: pl.Series, cells: pl.Series, reading: Reading
+    ) -> Typed:
+        cells = quick_numbers(cells, NumberRule(reading._replace(missing=self.options.tokens)))
+        typed = Typed("numeric", cells)
+        if reading.unit:
+            note = f"the sign {reading.unit} is dropped, and its numbers are kept as written"
+            typed.notes.append(note)
+        if bare.str.contains("[.,]").any():
+            typed.decimal = reading.decimal
+        unusual = cells.is_not_null() & plain_numbers(bare).ne_missing(cells)
+        styled = cells.is_not_null() & (without_unit(known)[0] != bare) if reading.styles else None
+        for at in (unusual if styled is None else styled).arg_true().head(1):
+            typed.notes.append(f"numbers such as {shown(known[at])} are read as {cells[at]:.15g}")
+        knows_mark = reading.decimal == "," or unusual.any() or (reading.unit and typed.decimal)
+        typed.reading = reading if knows_mark else reading._replace(decimal=None)
+        return typed
+
+    @property
+    def _plain_wins(self) -> bool:
+        """Whether 1.234 can only be a little over one."""
+        options = self.options
+        if options.format != "csv":
+            return True
+        if "," in (options.decimal, self.mark):
+            return False
+        return options.separator != ";" or bool(self.mark)
+
+
 def without_unit(text: pl.Series) -> tuple[pl.Series, str | None]:
     """The text less a currency or percent sign, if it has just one kind, and that sign."""
     text = text.str.replace("\u2212", "-", literal=True)
     units = text.str.extract(f"({_UNIT})").str.strip_chars().drop_nulls().unique()
     return (text.str.replace(_UNIT, ""), units[0]) if len(units) == 1 else (text, None)
+
+
+def undressed(text: pl.Series) -> tuple[pl.Series, Reading]:
+    """The text without its unit, brackets and letters of scale, and which of these it had."""
+    bare, unit = without_unit(text)
+    reading = Reading(unit=unit)
+    if not bare.str.contains("[^0-9]$").any():
+        return bare, reading
+    negative = bare.str.contains(NEGATIVE) & bare.str.contains(r"^\(?[0-9 .,']+[kKmMbBn]*[)-]$")
+    # Alone, (1) and (2) are labels, and so are 1B and 2B.
+    if negative.any() and (unit or not negative.all()):
+        bare, reading = bare.str.replace(NEGATIVE, "-${1}${2}"), reading.with_styles("brackets")
+    scaled = bare
+    for letters, exponent in SCALES.items():
+        scaled = scaled.str.replace(f"([0-9]) ?{letters}$", "${1}" + exponent)
+    lettered = bare.filter(scaled != bare)
+    is_amount = lettered.str.contains(r"[.,][0-9]+ ?[kKMB]").any() or _spans_scales(lettered)
+    if len(lettered) and (unit not in (None, "%") or is_amount):
+        bare, reading = scaled, reading.with_styles("scaled")
+    return bare, reading
+
+
+def _spans_scales(lettered: pl.Series) -> bool:
+    thousands = lettered.filter(lettered.str.contains("[kK]$"))
+    return has_many_values(thousands) or bool(len(thousands) and lettered.str.ends_with("M").any())
+
+
+def _code(text: pl.Series, numbers: pl.Series) -> str | None:
+    """A cell that would lose something as a number: the zeros of 007, or a long number's end."""
+    # Comparing is far cheaper than matching, and leaves only cells that start with 00 to 09.
+    suspect = (text < "0:") & ((text >= "00") | (text < "+"))
+    suspects = text.filter(suspect | (numbers >= EXACT_INTEGERS)).str.strip_chars(SPACES)
+    codes = suspects.filter(suspects.str.contains(f"{CODE}|^[0-9]{{16,}}$"))
+    return str(codes.min()) if len(codes) else None
 
 
 def own_mark(text: pl.Series) -> str | None:

@@ -7,16 +7,25 @@ from graftwood.ingest.wording import shown
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import PLAIN_NUMBER, NumberRule
+from graftwood.trees.reading.record import Reading
+from graftwood.trees.reading.times import DurationRule, TimeRule
 from graftwood.trees.table import Feature
 
 Rule = Callable[[object], float]
 """Gives a cell, NaN if it is missing, or raises a ValueError that says what the value is not."""
 
+ORDERED_RULES: dict[str, Callable[[Reading], Rule]] = {
+    "numeric": NumberRule,
+    "date": DateRule,
+    "time": TimeRule,
+    "duration": DurationRule,
+}
+
 
 def rule_for(feature: Feature) -> Rule:
     if feature.type == "categorical":
         return CategoryRule(feature.values, feature.reading)
-    return DateRule(feature.reading) if feature.type == "date" else NumberRule(feature.reading)
+    return ORDERED_RULES[feature.type](feature.reading)
 
 
 def bad_cell(place: str, column: str, value: object, reason: object) -> InputError:

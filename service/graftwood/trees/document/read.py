@@ -13,6 +13,7 @@ from graftwood.trees.document.reading import with_reading
 from graftwood.trees.document.write import FORMAT
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF, TESTS, THRESHOLD
+from graftwood.trees.reading.times import parse_duration, parse_time
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree, starts
 
@@ -57,6 +58,16 @@ def features_of(document: Mapping[str, Any]) -> tuple[Feature, ...]:
     return with_reading(features, document.get("reading"))
 
 
+def parse_threshold(kind: str, given: Any) -> float:
+    """The inverse of `show_threshold`. Raises ValueError or TypeError for what it never gives."""
+    if kind == "numeric":
+        return float(given)
+    value = {"date": parse_date, "time": parse_time, "duration": parse_duration}[kind](given)
+    if value is None:
+        raise ValueError(given)
+    return value
+
+
 def _read_tests(nodes: list[dict[str, Any]], features: tuple[Feature, ...]) -> dict[str, Any]:
     positions = {feature.name: position for position, feature in enumerate(features)}
     codes = [{value: code for code, value in enumerate(each.values)} for each in features]
@@ -75,8 +86,7 @@ def _read_tests(nodes: list[dict[str, Any]], features: tuple[Feature, ...]) -> d
         if "most_common" in node:
             common[children[node["most_common"]]] = True
         if test[index] == THRESHOLD:
-            is_date = features[position].type == "date"
-            threshold[index] = parse_date(node["threshold"]) if is_date else node["threshold"]
+            threshold[index] = parse_threshold(features[position].type, node["threshold"])
         else:
             for child, group in zip(children, node["groups"], strict=True):
                 groups[child] = [codes[position][value] for value in group]

@@ -2,15 +2,15 @@
 
 from collections.abc import Collection
 from sys import float_info
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.trees.dates import format_date, parse_date
+from graftwood.trees.dates import format_date
 from graftwood.trees.decision import class_label, parse_decision
 from graftwood.trees.document.classes import apply_decision
-from graftwood.trees.document.read import check_format, from_document
+from graftwood.trees.document.read import check_format, from_document, parse_threshold
 from graftwood.trees.document.reading import OF_THE_FILE
 from graftwood.trees.kernels.constants import MISSING_RULES, TESTS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
@@ -18,13 +18,21 @@ from graftwood.trees.options.recipe import CLASS_WEIGHT
 from graftwood.trees.reading.dates import DATE_ORDERS
 from graftwood.trees.reading.numbers import MARKS, UNITS
 from graftwood.trees.reading.record import SPACES
+from graftwood.trees.table import FeatureType
 from graftwood.trees.tree import Tree
 
 MOST_CASES = 1e30
 READING_CHOICES: dict[str, dict[str, Collection[str]]] = {
-    "numeric": {"decimal": MARKS, "unit": tuple(UNITS)},
-    "date": {"date_order": DATE_ORDERS},
-    "categorical": {},
+    "numeric": {"decimal": MARKS, "unit": tuple(UNITS), "styles": ("brackets", "scaled")},
+    "date": {"date_order": DATE_ORDERS, "styles": ("months", "serials")},
+    "time": {"styles": ("am_pm",)},
+    "duration": {"styles": ("minutes",)},
+}
+THRESHOLDS = {
+    "numeric": "a number",
+    "date": "an ISO 8601 date",
+    "time": "a time such as 14:30:00",
+    "duration": "a duration such as 36:00:00",
 }
 Features = dict[str, tuple[str, set[str]]]
 
@@ -68,10 +76,17 @@ def _reading(given: Any, features: Features) -> None:
     for name, own in _object("reading.features", given.get("features", {})).items():
         place = f"reading.features[{name!r:.100}]"
         _require(name in features, place, "one of the features")
-        choices = READING_CHOICES[features[name][0]]
-        for key, value in _known_keys(place, own, choices).items():
-            if value is not None:
-                _one_of(f"{place}.{key}", value, choices[key])
+        _own_reading(place, own, features[name][0])
+
+
+def _own_reading(place: str, given: Any, kind: str) -> None:
+    choices = {} if kind == "categorical" else READING_CHOICES[kind] | {"unreadable": ("missing",)}
+    for key, value in _known_keys(place, given, choices).items():
+        if key == "styles":
+            for style in _texts(f"{place}.styles", value):
+                _one_of(f"{place}.styles", style, (*choices[key], "missing_words"))
+        elif value is not None:
+            _one_of(f"{place}.{key}", value, choices[key])
 
 
 def _known_keys(place: str, given: Any, known: Collection[str]) -> dict[str, Any]:
@@ -88,7 +103,7 @@ def _features(given: Any, target: str) -> Features:
         name = _object(place := f"features[{index}]", feature).get("name")
         is_new = isinstance(name, str) and name and name != target and name not in features
         _require(is_new, f"{place}.name", "text that names no other feature, nor the target")
-        _one_of(f"{place}.type", feature.get("type"), ("numeric", "categorical", "date"))
+        _one_of(f"{place}.type", feature.get("type"), get_args(FeatureType))
         values = _texts(f"{place}.values", feature.get("values", []))
         features[feature["name"]] = feature["type"], set(values)
     return features
@@ -133,10 +148,7 @@ def _test(place: str, node: dict[str, Any], features: Features) -> list[int]:
         _require(values.issuperset(listed), f"{place}.groups", "among the feature's values")
     else:
         _require(len(children) == 2, f"{place}.children", "two")
-        is_valid = (_is_date if kind == "date" else _is_number)(node.get("threshold"))
-        _require(
-            is_valid, f"{place}.threshold", "an ISO 8601 date" if kind == "date" else "a number"
-        )
+        _require(_is_threshold(node.get("threshold"), kind), f"{place}.threshold", THRESHOLDS[kind])
     return children
 
 
@@ -144,9 +156,12 @@ def _is_number(value: Any, least: float = -float_info.max, most: float = float_i
     return type(value) in (int, float) and least <= value <= most
 
 
-def _is_date(value: Any) -> bool:
+def _is_threshold(value: Any, kind: str) -> bool:
+    if kind == "numeric":
+        return _is_number(value)
     try:
-        return bool(format_date(parse_date(value)))
+        threshold = parse_threshold(kind, value)
+        return kind != "date" or bool(format_date(threshold))
     except (TypeError, ValueError, OverflowError):
         return False
 

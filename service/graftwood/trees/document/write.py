@@ -32,7 +32,8 @@ def to_document(tree: Tree) -> dict[str, Any]:
     if reading := reading_document(tree.features):
         document["reading"] = reading
     # The lowest format that holds the tree, so that older releases read all that they can.
-    if reading or _marked(tree).any():
+    has_times = any(feature.type in ("time", "duration") for feature in tree.features)
+    if reading or has_times or _marked(tree).any():
         document["format"] = 2
     return document
 

@@ -27,7 +27,7 @@ def place_thresholds(
     if growth.thresholds == "observed":
         limit = np.minimum(middle + (high * TIE - low * TIE), np.nextafter(high, -np.inf))
         return _largest_values(table.cells[feature], np.maximum(limit, low))
-    if table.features[feature].type == "date":
+    if table.features[feature].type != "numeric":
         middle = np.floor(middle)  # so that the date shown is the one applied
     else:
         middle = _decimal_midpoints(low, high)

@@ -9,8 +9,8 @@ from graftwood.trees.dates import parse_date
 from graftwood.trees.reading.record import PLAIN, SPACES, Reading
 
 DATE_ORDERS = ("day_first", "month_first")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?P<name>{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<year>\d{4}|\d\d)"
 _CLOCK = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
 _TIME = rf"(?:[T ,]+{_CLOCK} ?(?P<half>[ap]m)?)?"
@@ -24,6 +24,19 @@ DATE_FORMS = [
         rf"{_MONTH} {_DAY},? {_YEAR}",
     )
 ]
+MONTH_FORMS = [
+    re.compile(form, re.IGNORECASE | re.ASCII)
+    for form in (
+        rf"{_MONTH},?[ /-]'?{_YEAR}",
+        rf"(?P<year>\d{{4}})[ /-]{_MONTH}",
+        r"(?P<year>[12]\d{3})[/-](?P<month>0[1-9]|1[0-2])",
+        r"(?P<month>0?[1-9]|1[0-2])/(?P<year>[12]\d{3})",
+    )
+]
+"""The style `months`: a month stands for its first day."""
+SERIAL = re.compile(r"[1-7]\d{4}(?:\.\d+)?", re.ASCII)
+"""The style `serials`: a spreadsheet's count of days, from the year 1927 to 2119."""
+_SERIAL_OF_1970 = 25_569
 _PIVOT = 69  # as POSIX reads a year of two digits
 _NOT_A_DATE = "is not a date, such as 2024-03-31"
 
@@ -35,23 +48,28 @@ class DateRule:
         self.reading = reading
 
     def __call__(self, value: object) -> float:
-        if value is None or (isinstance(value, float) and math.isnan(value)):
-            return math.nan
-        if isinstance(value, (int, float)) and f"{value:.15g}" in self.reading.missing:
-            return math.nan
+        styles = self.reading.styles
+        if "serials" in styles and isinstance(value, (int, float)) and SERIAL.fullmatch(str(value)):
+            value = str(value).removesuffix(".0")
         if not isinstance(value, str):
-            raise ValueError(_NOT_A_DATE)
+            return self.reading.not_text(value, _NOT_A_DATE)
         text = value.strip(SPACES)
         if self.reading.is_missing(text):
             return math.nan
+        if "serials" in styles and SERIAL.fullmatch(text):
+            return 1000.0 * round((float(text) - _SERIAL_OF_1970) * 86_400)
         try:
             return parse_date(text)
         except (ValueError, OverflowError):
-            return _written_date(text, self.reading.date_order)
+            forms = DATE_FORMS + MONTH_FORMS if "months" in styles else DATE_FORMS
+        try:
+            return _written_date(text, forms, self.reading.date_order)
+        except ValueError as fault:
+            return self.reading.unreadable_text(str(fault))
 
 
-def _written_date(text: str, order: str | None) -> float:
-    match = next(filter(None, (form.fullmatch(text) for form in DATE_FORMS)), None)
+def _written_date(text: str, forms: list[re.Pattern[str]], order: str | None) -> float:
+    match = next(filter(None, (form.fullmatch(text) for form in forms)), None)
     if match is None:
         raise ValueError(_NOT_A_DATE)
     parts = {name: part for name, part in match.groupdict().items() if part}
@@ -72,9 +90,9 @@ def _written_date(text: str, order: str | None) -> float:
 
 def _day_and_month(parts: dict[str, str], order: str | None) -> tuple[int, int]:
     if "name" in parts:
-        return int(parts["day"]), _MONTHS.index(parts["name"].lower()) + 1
+        return int(parts.get("day", 1)), MONTHS.index(parts["name"].lower()) + 1
     if "month" in parts:
-        return int(parts["day"]), int(parts["month"])
+        return int(parts.get("day", 1)), int(parts["month"])
     one, two = int(parts["one"]), int(parts["two"])
     if order is None and one != two and max(one, two) <= 12:
         raise ValueError("may start with the day or the month. Write it as in 2024-03-31")

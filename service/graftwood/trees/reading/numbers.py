@@ -10,6 +10,10 @@ from graftwood.trees.reading.record import PLAIN, SPACES, Reading
 MARKS = (".", ",")
 UNITS = "$€£¥%"
 PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+NEGATIVE = r"^\(\s*([^()]*?)\s*\)$|^([^-]*[0-9])-$"
+"""The style `brackets`: accountants write -7.30 as (7.30) or 7.30-."""
+SCALES = {"[kK]": "e3", "(?:[mM]|MM|[mM]n)": "e6", "(?:[bB]|[bB]n)": "e9"}
+"""The style `scaled`: each letter that may follow a number, and its exponent."""
 
 
 def thousands_pattern(mark: str) -> str:
@@ -61,6 +65,8 @@ class NumberRule:
                 return math.nan
             plain = None if self.as_in_file else plain_number(text)
             value = self.in_file(text) if plain is None else plain
+            if value is None:
+                return self.reading.unreadable_text("is not a number")
         if isinstance(value, bool) or not isinstance(value, (int, float)):
             raise ValueError("is not a number")
         try:
@@ -68,7 +74,7 @@ class NumberRule:
         except OverflowError:
             number = math.inf
         if math.isinf(number):
-            raise ValueError("is not a finite number")
+            return self.reading.unreadable_text("is not a finite number")
         return math.nan if number in self.missing_numbers else number
 
     def in_file(self, text: str) -> float | None:
@@ -77,5 +83,9 @@ class NumberRule:
         if self.reading.unit:
             before, _, after = bare.partition(self.reading.unit)
             bare = before.rstrip() + after.lstrip()
+        if "brackets" in self.reading.styles:
+            bare = re.sub(NEGATIVE, r"-\1\2", bare)
+        for letters, exponent in SCALES.items() if "scaled" in self.reading.styles else ():
+            bare = re.sub(rf"([0-9]) ?{letters}$", rf"\g<1>{exponent}", bare)
         number = marked_number(bare, mark) if mark else None
         return plain_number(bare) if number is None else number

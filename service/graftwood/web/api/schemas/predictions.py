@@ -1,9 +1,10 @@
 """A request for predictions, and its answer."""
 
-from typing import Any
+from typing import Any, get_args
 
 from marshmallow import Schema, ValidationError, fields, validate, validates_schema
 
+from graftwood.trees.table import FeatureType
 from graftwood.web.api.schemas.common import Flag, Text, about, version_number
 
 
@@ -127,7 +128,7 @@ class PredictionsSchema(Schema):
 
 class FeatureSchema(Schema):
     name = fields.String()
-    type = fields.String(validate=validate.OneOf(["numeric", "categorical", "date"]))
+    type = fields.String(validate=validate.OneOf(get_args(FeatureType)))
     values = fields.List(fields.String(), metadata=about("A categorical feature's values."))
 
 
