@@ -18,6 +18,9 @@ RELEASES = pytest.mark.parametrize(
 )
 PROSE = {"description", "summary", "example", "tags", "info"}
 NARROWING = {"required", "enum", "pattern", "minimum", "maximum", "minLength", "maxLength"}
+ROLES = ["open", "predict", "edit", "admin"]
+# Answers that have another type only when the request asks for it by an option.
+TYPED_BY_OPTION = ("/schemas/InvocationAnswer/properties/predictions/items/type",)
 
 
 def changes(old, new, place=""):
@@ -44,8 +47,21 @@ def breaks(old, new, place=""):
         yield from (f"{place}/{key}" for key in (new.keys() - old) & NARROWING if not are_names)
     elif place.endswith("/enum") and isinstance(new, list):
         yield from (f"{place}/{value}" for value in old if value not in new)
-    elif old != new and not is_wider_bound(old, new, place):
+    elif old != new and not any(
+        is_harmless(old, new, place)
+        for is_harmless in (is_wider_bound, is_lesser_role, is_typed_by_option)
+    ):
         yield place
+
+
+def is_lesser_role(old, new, place):
+    if place.endswith("/x-role"):
+        return new in ROLES[: ROLES.index(old)]
+    return place.endswith("/security") and new == []
+
+
+def is_typed_by_option(old, new, place):
+    return place.endswith(TYPED_BY_OPTION) and isinstance(new, list) and old in new
 
 
 def is_wider_bound(old, new, place):
@@ -78,6 +94,21 @@ def test_only_a_wider_bound_on_a_request_is_no_break():
     assert not list(breaks(schema("TrainRequest", 1, 5), schema("TrainRequest", 0, 6)))
     assert len(list(breaks(schema("TrainRequest", 1, 5), schema("TrainRequest", 2, 4)))) == 2
     assert len(list(breaks(schema("Job", 1, 5), schema("Job", 0, 6)))) == 2
+
+
+def test_only_a_lesser_role_is_no_break():
+    anyone = {"x-role": "open", "security": []}
+    predict, edit = ({"x-role": role, "security": [{"bearer": []}]} for role in ("predict", "edit"))
+    assert not [*breaks(predict, anyone), *breaks(edit, predict)]
+    assert list(breaks(predict, edit)) == ["/x-role"]
+    assert sorted(breaks(anyone, predict)) == ["/security", "/x-role"]
+
+
+def test_only_an_answer_with_an_option_for_it_may_gain_a_type():
+    [place] = TYPED_BY_OPTION
+    assert not list(breaks("string", ["string", "number"], place))
+    assert list(breaks("string", ["number", "boolean"], place))
+    assert list(breaks("string", ["string", "number"], "/schemas/Job/properties/id/type"))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

@@ -16,15 +16,14 @@ from graftwood.web.api import (
     health,
     history,
     inspection,
-    invocations,
     jobs,
     keys,
     metrics,
     models,
-    open_inference,
     predictions,
     traffic,
 )
+from graftwood.web.api.protocols import invocations, open_inference
 from graftwood.web.context import Service
 from graftwood.web.dashboard.frame import register_dashboard, render_error_page, wants_page
 from graftwood.web.observing import observe_routes

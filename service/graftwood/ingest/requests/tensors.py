@@ -10,6 +10,7 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.ingest.requests.batches import ListColumns
+from graftwood.ingest.requests.binary_tensors import unpack_tensor
 from graftwood.ingest.wording import counted, shown
 from graftwood.trees.table import Feature
 
@@ -59,6 +60,11 @@ def split_columns(names: Any, rows: Any) -> ListColumns:
 
 def _cells(tensor: Mapping[str, Any]) -> list[Any]:
     data, shape = tensor["data"], tensor["shape"]
+    if isinstance(data, bytes):
+        try:
+            data = unpack_tensor(data, tensor["datatype"])
+        except ValueError as fault:
+            raise _bad(f"In the input {shown(tensor['name'])}, {fault}.") from None
     may_nest = isinstance(data, list) and len(shape) == 2
     if may_nest and all(isinstance(row, list) and len(row) == shape[1] for row in data):
         data = list(chain.from_iterable(data))

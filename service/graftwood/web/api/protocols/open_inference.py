@@ -1,4 +1,4 @@
-"""The Open Inference Protocol (KServe V2) over REST, with JSON tensors."""
+"""The Open Inference Protocol (KServe V2) over REST, with JSON or binary tensors."""
 
 from importlib.metadata import version as installed_version
 from typing import Any
@@ -7,14 +7,21 @@ import orjson
 from flask import Response, request
 from marshmallow import EXCLUDE, Schema, fields, validate
 
-from graftwood.errors import InputError
 from graftwood.ingest.requests.tensors import DATATYPES, tensor_columns
 from graftwood.logs import request_id
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.serving.answers import Answerer
 from graftwood.trees.kernels.constants import MISSING_RULES
-from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json, read_bytes
+from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json
 from graftwood.web.api.blueprint import RouteGroup
+from graftwood.web.api.protocols.binary_bodies import (
+    BINARY,
+    JSON_LENGTH,
+    attach_data,
+    binary_response,
+    split_body,
+)
+from graftwood.web.api.protocols.compression import read_unpacked
 from graftwood.web.context import service
 from graftwood.web.responses import JSON, json_response
 
@@ -42,6 +49,7 @@ class InferenceParametersSchema(Schema):
     """Clients add parameters of their own, which the protocol lets a server pass over."""
 
     missing = fields.String(validate=validate.OneOf(MISSING_RULES))
+    binary_data_output = fields.Raw(allow_none=True, metadata={"type": "boolean"})
 
 
 class InferenceRequestSchema(Schema):
@@ -52,39 +60,58 @@ class InferenceRequestSchema(Schema):
     outputs = fields.List(fields.Nested(OutputRequestSchema), allow_none=True)
 
 
+class BinaryTensorSchema(InputTensorSchema):
+    data = fields.Raw()
+
+
+class BinaryRequestSchema(InferenceRequestSchema):
+    """The JSON that starts a binary body, in which a tensor's data may be absent."""
+
+    inputs = fields.List(fields.Nested(BinaryTensorSchema), required=True)
+
+
 def _read_request() -> Arguments:
-    if "Inference-Header-Content-Length" in request.headers:
-        detail = "Binary tensors are not supported. Give the client binary_data=False."
-        raise InputError("invalid_option", detail)
-    # Triton's client sends no content type.
-    content = read_bytes(service().predictions.limit, JSON, "")
-    return load(InferenceRequestSchema(), parse_loose_json(content), "body")
+    limit = service().predictions.limit
+    content = read_unpacked(limit, JSON, BINARY, "")  # Triton's client sends no content type.
+    if JSON_LENGTH not in request.headers:
+        return load(InferenceRequestSchema(), parse_loose_json(content), "body")
+    head, data = split_body(content, request.headers[JSON_LENGTH])
+    body = load(BinaryRequestSchema(), parse_loose_json(head), "body")
+    attach_data(body["inputs"], data, limit)
+    return body
 
 
-BODY = Body({JSON: InferenceRequestSchema}, _read_request)
+BYTES = {"type": "string", "format": "binary"}
+BODY = Body({JSON: InferenceRequestSchema, BINARY: BYTES}, _read_request)
 ANSWER: dict[str, Any] = {"role": "predict", "also_returns": {JSON: {"type": "object"}}}
+PROBE: dict[str, Any] = ANSWER | {"role": "open"}
+INFERENCE: dict[str, Any] = ANSWER | {
+    "body": BODY,
+    "also_returns": {JSON: {"type": "object"}, BINARY: BYTES},
+}
 
 
 @routes.add("GET", "", **ANSWER)
 def describe_server() -> Response:
     """The server's name and release"""
-    about = {"name": "graftwood", "version": installed_version("graftwood"), "extensions": []}
-    return json_response(about)
+    about = {"name": "graftwood", "version": installed_version("graftwood")}
+    return json_response(about | {"extensions": ["binary_tensor_data"]})
 
 
-@routes.add("GET", "/health/live", **ANSWER)
+@routes.add("GET", "/health/live", **PROBE)
 def is_live() -> Response:
     """Whether the server is alive"""
     return json_response({"live": True})
 
 
-@routes.add("GET", "/health/ready", **ANSWER)
+@routes.add("GET", "/health/ready", **PROBE)
 def is_ready() -> Response:
     """Whether the server can predict"""
     service().catalog.is_current()
     return json_response({"ready": True})
 
 
+# These need a key, or a stranger could learn the names of models and have them loaded.
 @routes.add("GET", f"{VERSION}/ready", operation="is_version_ready", **ANSWER)
 @routes.add("GET", f"{MODEL}/ready", **ANSWER)
 def is_model_ready(name: str, version: str = PRODUCTION) -> Response:
@@ -114,8 +141,8 @@ def describe_model(name: str, version: str = PRODUCTION) -> Response:
     )
 
 
-@routes.add("POST", f"{VERSION}/infer", operation="infer_with_version", body=BODY, **ANSWER)
-@routes.add("POST", f"{MODEL}/infer", body=BODY, **ANSWER)
+@routes.add("POST", f"{VERSION}/infer", operation="infer_with_version", **INFERENCE)
+@routes.add("POST", f"{MODEL}/infer", **INFERENCE)
 def infer(name: str, body: Arguments, version: str = PRODUCTION) -> Response:
     """Predict
 
@@ -128,19 +155,35 @@ def infer(name: str, body: Arguments, version: str = PRODUCTION) -> Response:
     outputs = _outputs(len(results), len(classes))
     outputs["class"]["data"] = results.classes()
     outputs["probabilities"]["data"] = results.predictions.probabilities.ravel().tolist()
-    wanted = [each["name"] for each in body.get("outputs") or ()] or OUTPUTS
+    wanted = dict.fromkeys(each["name"] for each in body.get("outputs") or ()) or OUTPUTS
     parameters = {"classes": _listed(classes)}
     if results.batch.warnings:
         parameters["warnings"] = " ".join(results.batch.warnings)
-    return json_response(
-        {
-            "model_name": name,
-            "model_version": str(number),
-            "id": body.get("id") or request_id.get(),
-            "parameters": parameters,
-            "outputs": [outputs[each] for each in wanted],
-        }
-    )
+    answer = {
+        "model_name": name,
+        "model_version": str(number),
+        "id": body.get("id") or request_id.get(),
+        "parameters": parameters,
+        "outputs": [outputs[each] for each in wanted],
+    }
+    binary = _binary_outputs(body)
+    return binary_response(answer, binary) if binary else json_response(answer)
+
+
+def _binary_outputs(body: Arguments) -> list[str]:
+    """The outputs to send as bytes: those that a binary request asks for in that form.
+
+    Triton's client asks for bytes even when it sends JSON. Such callers compare the class with
+    text, and b"late" == "late" is silently false.
+    """
+    if JSON_LENGTH not in request.headers:
+        return []
+    default = (body.get("parameters") or {}).get("binary_data_output")
+    return [
+        output["name"]
+        for output in body.get("outputs") or [{"name": name} for name in OUTPUTS]
+        if (output.get("parameters") or {}).get("binary_data", default) is True
+    ]
 
 
 def _choose(name: str, version: str) -> tuple[int, Answerer]:

@@ -1,0 +1,1 @@
+"""Routes for the clients of other model servers."""

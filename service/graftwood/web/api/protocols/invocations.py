@@ -1,0 +1,131 @@
+"""MLflow's scoring requests, so that its callers need change only their URL and key."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from flask import Response, request
+from marshmallow import INCLUDE, Schema, fields, validate
+
+from graftwood.errors import InputError
+from graftwood.ingest.requests.batches import SentColumns
+from graftwood.ingest.wording import shown, suggestion
+from graftwood.serving.answers import Answerer
+from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.trees.reading.categories import likeness
+from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json
+from graftwood.web.api.blueprint import RouteGroup
+from graftwood.web.api.protocols.compression import read_unpacked
+from graftwood.web.api.protocols.mlflow_rows import rows_or_columns
+from graftwood.web.api.schemas.common import Flag, about
+from graftwood.web.api.schemas.predictions import ChoiceQuerySchema
+from graftwood.web.context import service
+from graftwood.web.predicting import CSV, choice, table_headers
+from graftwood.web.responses import JSON, json_response
+
+routes = RouteGroup("MLflow", "For callers of an MLflow scoring server.")
+_TYPED = "Answer with numbers or booleans, not text, if all the model's classes are such."
+_NAMED_IN_WARNINGS = 10
+_PARAMS: dict[str, fields.Field[Any]] = {
+    "typed_classes": Flag(metadata=about(_TYPED)),
+    "missing": fields.String(validate=validate.OneOf(MISSING_RULES)),
+}
+# Clients that were generated from the OpenAPI document know the schema by this name.
+ParamsSchema = Schema.from_dict(_PARAMS, name="NoParamsSchema")
+
+
+class InvocationQuerySchema(ChoiceQuerySchema):
+    typed_classes = fields.Boolean(
+        truthy={"true", "True"}, falsy={"false", "False"}, metadata=about(_TYPED)
+    )
+
+
+class InvocationSchema(Schema):
+    dataframe_records = fields.Raw(metadata=about("A list of objects."))
+    dataframe_split = fields.Dict(metadata=about("`columns`, and `data` as a list of lists."))
+    instances = fields.Raw(metadata=about("A list of objects, or of lists in the features' order."))
+    inputs = fields.Raw(metadata=about("As `instances`, an object of lists, or one row's object."))
+    params = fields.Nested(ParamsSchema, allow_none=True, unknown=INCLUDE)
+
+
+class InvocationAnswerSchema(Schema):
+    predictions = fields.List(
+        fields.Raw(
+            metadata=about("Text, unless `typed_classes`.", type=["string", "number", "boolean"])
+        )
+    )
+
+
+def _read_content() -> bytes:
+    return read_unpacked(service().predictions.limit, JSON, CSV)
+
+
+@routes.add(
+    "POST",
+    "/models/<name>/invocations",
+    role="predict",
+    query=InvocationQuerySchema,
+    body=Body({JSON: InvocationSchema, CSV: {"type": "string"}}, _read_content),
+    returns=InvocationAnswerSchema,
+)
+def invoke(name: str, query: Arguments, body: bytes) -> Response:
+    """Predict a class for each row, as MLflow does"""
+    number, answerer = service().catalog.choose(name, choice(query))
+    given, params = _read_body(body, answerer)
+    is_typed = _wants_typed_classes(query, params)
+    classes, warnings = _predict(answerer, given, params.get("missing"))
+    if is_typed:
+        typed = _typed_classes(answerer.tree.classes)
+        classes = [typed[each] for each in classes]
+    response = json_response({"predictions": classes})
+    response.headers.extend(table_headers(name, number, [*_ignored(params), *warnings]))
+    return response
+
+
+def _read_body(body: bytes, answerer: Answerer) -> tuple[SentColumns | list[Any], Arguments]:
+    """The rows or columns, and the params."""
+    if request.mimetype == CSV:
+        return service().predictions.read_table(answerer, CSV, body), {}
+    forms = load(InvocationSchema(), parse_loose_json(body), "body")
+    params = forms.pop("params", None) or {}
+    return rows_or_columns(forms, answerer.tree.features), params
+
+
+def _predict(
+    answerer: Answerer, given: SentColumns | list[Any], missing: str | None
+) -> tuple[Sequence[Any], list[str]]:
+    """A class for each row, and warnings."""
+    handler = service().predictions
+    if isinstance(given, list):
+        answers, warnings = handler.answer_rows(answerer, rows=given, missing=missing)
+        return [answer["class"] for answer in answers], warnings
+    results = handler.answer_columns(answerer, given, missing=missing)
+    return results.classes(), results.batch.warnings
+
+
+def _wants_typed_classes(query: Arguments, params: Arguments) -> bool:
+    wishes = {place["typed_classes"] for place in (query, params) if "typed_classes" in place}
+    if len(wishes) > 1:
+        raise InputError("invalid_option", "The query and `params` disagree on typed_classes.")
+    return True in wishes
+
+
+def _typed_classes(classes: Sequence[str]) -> Mapping[str, str | float | bool]:
+    """Each class in the type that all of them share. No two may become one, as 1 and 1.0 would."""
+    values = {name: likeness(name) for name in classes}
+    if len(set(values.values())) == len(classes):
+        if set(values.values()) <= {"true", "false"}:
+            return {name: value == "true" for name, value in values.items()}
+        numbers = {name: value for name, value in values.items() if isinstance(value, float)}
+        if len(numbers) == len(classes):
+            return {name: int(x) if x.is_integer() else x for name, x in numbers.items()}
+    return {name: name for name in classes}
+
+
+def _ignored(params: Arguments) -> list[str]:
+    """MLflow, too, warns of the params that a model does not take, and goes on."""
+    unknown = sorted(params.keys() - _PARAMS.keys())[:_NAMED_IN_WARNINGS]
+    return [
+        f"The param {shown(name)} is not known and was ignored."
+        + suggestion(name[:100], list(_PARAMS))
+        for name in unknown
+    ]
