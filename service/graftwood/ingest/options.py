@@ -15,7 +15,7 @@ COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
 FORMATS: tuple[Format, ...] = get_args(Format)
 CHOICES: dict[str, tuple[str, ...]] = {
     "format": FORMATS,
-    "separator": (",", "\t", ";", "|"),
+    "separator": (",", "\t", ";", "|", " "),
     "decimal": MARKS,
     "date_order": DATE_ORDERS,
     "unreadable": ("refuse", "missing", "ignore"),

@@ -83,7 +83,7 @@ def _read_clean(
     if form != "csv" or codecs.lookup(encoding).name != "utf-8":
         return None
     options = _settle(replace(options, encoding=encoding), form, None)
-    return read_clean_csv(path, head, options, limits)
+    return read_clean_csv(path, head, options, limits, _is_bare(file_name))
 
 
 def _read_text(
@@ -100,7 +100,7 @@ def _read_text(
     if form == "arff":
         return read_arff(text, limits), settled
     if form == "csv":
-        return read_csv(text, settled, limits)
+        return read_csv(text, settled, limits, _is_bare(file_name))
     return (read_json if form == "json" else read_json_lines)(text, settled, limits), settled
 
 
@@ -121,10 +121,19 @@ def _settle(options: ReadOptions, form: Format, names_path: Path | None) -> Read
 
 
 def _guess_format(text: str, file_name: str) -> Format:
-    suffix = PurePath(file_name.lower().removesuffix(".gz")).suffix
+    suffix = _suffix(file_name)
     if suffix == ".arff" or _ARFF_START.match(text):
         return "arff"
     if _JSON_START.match(text):
         return "jsonl" if is_json_lines(text) else "json"
-    # These look like CSV, but their columns' names and types are in another file.
-    return "c45" if suffix in (".data", ".test", ".names") else "csv"
+    # A names file looks like CSV, but only describes the table in another file.
+    return "c45" if suffix == ".names" else "csv"
+
+
+def _is_bare(file_name: str) -> bool:
+    """Whether it is named as the UCI repository names its tables, which have no header."""
+    return _suffix(file_name) in (".data", ".test")
+
+
+def _suffix(file_name: str) -> str:
+    return PurePath(file_name.lower().removesuffix(".gz")).suffix

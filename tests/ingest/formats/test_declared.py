@@ -90,7 +90,6 @@ def test_c45(read):
 @pytest.mark.parametrize(
     ("data", "names", "expected"),
     [
-        ("1,a,red,z,Play\n", None, "needs its names file"),
         ("| nothing\n", NAMES, "empty_file"),
         ("|x\n1,a,red,Play\n", NAMES, "Row 1 (line 2) is too short"),
         ("1,a,red,z,Stop\n", NAMES, "'Stop' is not among the declared values"),

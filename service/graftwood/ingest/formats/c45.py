@@ -97,4 +97,5 @@ def _reveal(text: str) -> str:
 
 
 def _malformed(line: int, cause: str) -> InputError:
-    return InputError("malformed_file", f"Line {line} of the names file: {cause}.")
+    advice = "If that file only describes the data, read the data alone, with `format` csv."
+    return InputError("malformed_file", f"Line {line} of the names file: {cause}. {advice}")

@@ -56,6 +56,8 @@ def records(
 ) -> Iterator[tuple[int, list[str]]]:
     """Each record, with the line on which it starts."""
     lines = (match[0] for match in _LINE.finditer(text))
+    if separator == " ":  # any run of spaces and tabs
+        lines = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     start = 1
     try:
@@ -90,7 +92,11 @@ def _read_regular(
 ) -> tuple[pl.DataFrame, range | None] | None:
     """None unless every quote encloses a whole cell and every row has `width` cells."""
     quoted = '"' in text
-    if width < 2 or ((quoted or "\r" in text) and not _is_well_formed(text, separator)):
+    if (
+        width < 2
+        or separator == " "
+        or ((quoted or "\r" in text) and not _is_well_formed(text, separator))
+    ):
         return None
     data = text.encode()
     if data.endswith((b"\n\n", b"\n\r\n")):

@@ -37,14 +37,15 @@ def decode(content: bytes, encoding: str | None, subject: str = "The file") -> t
         try:
             text = content.decode(encoding)
         except UnicodeDecodeError as error:
-            detail = f"{subject} is not {encoding} text, from byte {error.start + 1:,}. {advice}"
+            detail = f"{subject} is not {encoding} text, from {_place(error, encoding)}. {advice}"
             raise InputError("unreadable_file", detail) from None
         except (LookupError, UnicodeError):
             raise InputError("invalid_option", f"`encoding`: {encoding} is not for text.") from None
     else:
         match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
         if match is None:
-            detail = f"{subject} is not text in UTF-8, UTF-16 or Windows-1252. {advice}"
+            where = _first_odd_byte(content)
+            detail = f"{subject} is not text in UTF-8, UTF-16 or Windows-1252{where}. {advice}"
             raise InputError("unreadable_file", detail)
         text, encoding = str(match), match.encoding.replace("_", "-")
     if (nul := text.find("\0")) >= 0:
@@ -52,6 +53,19 @@ def decode(content: bytes, encoding: str | None, subject: str = "The file") -> t
         detail = f"{subject} is not text: line {line} holds a NUL character. {advice}"
         raise InputError("unreadable_file", detail)
     return text.removeprefix("\ufeff"), encoding
+
+
+def _first_odd_byte(content: bytes) -> str:
+    try:
+        content.decode()
+    except UnicodeDecodeError as error:
+        return f": it stops being UTF-8 at {_place(error, 'utf-8')}"
+    return ""
+
+
+def _place(error: UnicodeDecodeError, encoding: str) -> str:
+    before = error.object[: error.start].decode(encoding, "replace")
+    return f"byte {error.start + 1:,}, on line {1 + sum(1 for _ in LINE_END.finditer(before))}"
 
 
 def _gunzip(path: Path, subject: str, limits: Limits) -> bytes:

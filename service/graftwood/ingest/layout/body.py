@@ -7,18 +7,17 @@ import polars as pl
 
 from graftwood.ingest.grid import Grid, places
 from graftwood.ingest.layout.header import Header, name_columns
+from graftwood.ingest.layout.notes import MOST_NOTES, TOTAL, Body
+from graftwood.ingest.options import EDITION
 from graftwood.ingest.wording import shown
 from graftwood.trees.reading.record import SPACES
 
-TOTAL = re.compile(
-    r"(?:(?:grand|sub)[ -]?)?(?:totals?|totale|totaal|sum|summe|summa|suma|gesamt|合計|合计|итого)"
-    r"(?: général| general)?\s*:?",
-    re.IGNORECASE,
-)
-MOST_FOOTNOTES = 20
+_MOST_FOOTNOTES = 20
 
 
-def lay_out(columns: list[pl.Series], lines: pl.Series, header: Header, unit: str) -> Grid:
+def lay_out(
+    columns: list[pl.Series], lines: pl.Series, header: Header, unit: str, edition: int = EDITION
+) -> Grid:
     """`columns` are text or Float64, one for each of the header's cells, and may have any name."""
     warnings, dropped = list(header.warnings), list(header.dropped)
     kept = [at for at, cells in enumerate(columns) if header.cells[at] or not _is_blank(cells)]
@@ -37,13 +36,28 @@ def lay_out(columns: list[pl.Series], lines: pl.Series, header: Header, unit: st
             keep = pl.repeat(True, len(lines), eager=True).scatter(rows, False)
             columns, lines = [cells.filter(keep) for cells in columns], lines.filter(keep)
 
+    written = [[row.cell(at) for at in kept] for row in header.rows]
+    finds_sections = edition > 1 and len(columns) > 1
     if columns:
         empty = _rows_like(columns, [""] * len(columns))
+        if finds_sections and written:
+            start = Body(columns).other_table(empty.head(MOST_NOTES), written[0])
+            if start is not None:
+                leave_out(range(start, len(lines)), "another table, with its own title and header")
+                empty = empty.filter(empty < start)
         notes = _footnotes(columns, empty)
+        if finds_sections:
+            first = len(lines) - Body(columns).count_notes()
+            notes = max(notes, len(lines) - first - int((empty >= first).sum()))
         leave_out(empty, "empty")
         leave_out(range(len(lines) - notes, len(lines)), "notes below the table")
-    if header.line and len(columns) > 1:
-        leave_out(_rows_like(columns, [header.cells[at] for at in kept]), "a repeated header")
+    if written and len(columns) > 1:
+        repeats = _rows_like(columns, written[0]).to_list()
+        heads = (
+            Body(columns).section_heads(repeats, written[1:]) if finds_sections and repeats else []
+        )
+        what = "the title and header of a further section" if heads else "a repeated header"
+        leave_out(sorted({*repeats, *heads}), what)
     if len(columns) > 1 and len(lines) > 1 and (label := _total_label(columns)):
         if _is_total(columns, label):
             leave_out([len(lines) - 1], "a row of totals", f", starting {shown(label)}")
@@ -85,10 +99,10 @@ def _filled(columns: list[pl.Series], index: int) -> list[str | float]:
 
 
 def _footnotes(columns: list[pl.Series], empty: pl.Series) -> int:
-    """How many of the last rows are lone phrases, set apart from the table by an empty row."""
+    """How many of the last rows are lone phrases after an empty row: notes in any edition."""
     found = notes = 0
     if len(columns) > 2 and len(empty):
-        for index in reversed(range(len(columns[0]))[-MOST_FOOTNOTES:]):
+        for index in reversed(range(len(columns[0]))[-_MOST_FOOTNOTES:]):
             cells = _filled(columns, index)
             if not cells:
                 found = notes

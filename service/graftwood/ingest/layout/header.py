@@ -1,6 +1,5 @@
 """Where a table starts and what its columns are called, judged by the file's first rows."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -8,81 +7,92 @@ from typing import NamedTuple
 
 from graftwood.errors import InputError
 from graftwood.ingest.grid import places
+from graftwood.ingest.layout.rows import (
+    SAMPLE_ROWS,
+    Row,
+    Sample,
+    count_recurring,
+    figure_columns,
+    is_figure,
+    is_word,
+    trimmed,
+    with_plain_figures,
+)
+from graftwood.ingest.layout.subheader import completes, count_subheaders, count_units, joined_names
+from graftwood.ingest.options import EDITION
 from graftwood.ingest.wording import shown
-from graftwood.trees.reading.record import MISSING_NUMBER, SPACES
 
-SAMPLE_ROWS = 200
+__all__ = ["SAMPLE_ROWS", "Header", "Row", "find_header", "name_columns", "trimmed"]
+
 _MOST_NOTES = 50
-# A number or a date, however it is punctuated.
-_FIGURE = re.compile(r"[-+(]?[$€£]?[.,]?[0-9][-+0-9.,:/'eETZ\s]*[%)€]?")
-_BRACKETED = re.compile(r"\(.*\)|\[.*\]")
-
-
-class Row(NamedTuple):
-    """A row that is not empty, with its cells trimmed."""
-
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-    @property
-    def extent(self) -> int:
-        return max((index for index, cell in enumerate(self.cells, 1) if cell), default=0)
 
 
 class Header(NamedTuple):
-    """`line` is None if no row names the columns. `skipped` rows of the sample precede the data."""
+    """`line` is None if no row names the columns. `skipped` rows of the sample precede the data.
+
+    `cells` are the columns' names, and `rows` the header's rows as they are written.
+    """
 
     line: int | None
     cells: list[str]
     skipped: int
     dropped: list[int]
     warnings: list[str]
+    rows: Sequence[Row] = ()
 
 
-def trimmed(cells: Sequence[str | None]) -> list[str]:
-    return [(cell or "").strip(SPACES) for cell in cells]
-
-
-def find_header(rows: list[Row], asked: int | str | None, unit: str) -> Header:
+def find_header(
+    rows: list[Row], asked: int | str | None, unit: str, edition: int = EDITION
+) -> Header:
     if not rows:
         raise InputError("empty_file", "The file has no rows of data.")
-    if asked is None:
-        index = _count_notes(rows)
-    elif asked in ("none", 0):
-        # The same notes are left out as when the lack of a header was guessed.
-        index = _count_notes(rows) if _is_data(rows[_count_notes(rows) :]) else 0
+    if edition == 1:
+        judged, find_start, count_below = rows, _count_notes, count_units
+    else:
+        judged, find_start, count_below = with_plain_figures(rows), _find_start, count_subheaders
+    if asked is None or asked in ("none", 0):
+        index = find_start(judged)
+        is_data = _is_data(judged[index:])
+        if asked is not None and not is_data:
+            index, is_data = 0, True
     elif (found := next((i for i, row in enumerate(rows) if row.line == asked), None)) is None:
         raise InputError("invalid_option", f"`header`: no row starts on {unit} {asked}.")
     else:
-        index = found
+        index, is_data = found, False
     first, dropped, warnings = rows[index], [row.line for row in rows[:index]], []
     if dropped:
         warnings.append(
             f"Left out above the table: {places(dropped, unit)}, starting "
             f"{shown(next(filter(None, rows[0].cells)))}. `header` names the header's {unit}."
         )
-    if asked in ("none", 0) or (asked is None and _is_data(rows[index:])):
-        if asked is None:
-            warnings.append(
-                f"{unit.capitalize()} {first.line} looks like data, so the columns are called "
-                f"column_1 and so on. If it holds their names, set `header` to {first.line}."
-            )
+    if is_data:
+        warnings += [no_names_warning(first.line, unit)] if asked is None else []
         return Header(None, [""] * len(first.cells), index, dropped, warnings)
-    if asked is None and 2 * sum(map(_is_figure, first.cells)) > first.filled:
+    if asked is None and is_mostly_figures(first):
         warnings.append(
             "The first row is mostly numbers, but is taken as the columns' names. "
             "If it is data, set `header` to none."
         )
-    if _are_units(rows[index + 1 :]):
-        index += 1
-        dropped.append(rows[index].line)
-        units = shown(", ".join(filter(None, rows[index].cells)))
-        warnings.append(f"Left out as a row of units: {unit} {rows[index].line}, {units}.")
-    return Header(first.line, first.cells, index + 1, dropped, warnings)
+    below = rows[index + 1 : index + 1 + count_below(judged[index:])]
+    for row in below:
+        dropped.append(row.line)
+        cells = shown(", ".join(filter(None, row.cells)))
+        warnings.append(
+            f"Taken as part of the header, like a row of units: {unit} {row.line}, {cells}."
+        )
+    names = joined_names(first, below[0]) if below and edition > 1 else first.cells
+    return Header(first.line, names, index + 1 + len(below), dropped, warnings, [first, *below])
+
+
+def no_names_warning(line: int, unit: str) -> str:
+    return (
+        f"{unit.capitalize()} {line} looks like data, so the columns are called "
+        f"column_1 and so on. If it holds their names, set `header` to {line}."
+    )
+
+
+def is_mostly_figures(row: Row) -> bool:
+    return 2 * sum(map(is_figure, row.cells)) > row.filled
 
 
 def name_columns(cells: Sequence[str], positions: Sequence[int]) -> tuple[list[str], list[str]]:
@@ -103,6 +113,40 @@ def name_columns(cells: Sequence[str], positions: Sequence[int]) -> tuple[list[s
     return names, warnings
 
 
+def _find_start(rows: list[Row]) -> int:
+    """The index of the table's first row."""
+    index = _count_notes(rows)
+    for top, (names, parts) in enumerate(pairwise(rows[: index + 1])):
+        # A survey's questions fill fewer cells than their parts, as notes would.
+        if names.filled > 1 and completes(names, parts) and count_subheaders(rows[top:]):
+            return top
+    return _names_after_break(rows, index) or index
+
+
+def _names_after_break(rows: list[Row], start: int) -> int | None:
+    """A fuller or later row of names, which a break parts from notes that passed for a header."""
+    data = Sample(rows[max(start + 1, min(len(rows) // 2, _MOST_NOTES)) :])
+    if not data.rows:
+        return None
+    full = max(row.filled for row in data.rows)
+    for index in range(start + 1, min(len(rows) - 1, _MOST_NOTES)):
+        above, row = rows[index - 1], rows[index]
+        if 2 * above.filled > full and any(map(is_figure, above.cells)) and data.fitting(above):
+            break
+        is_apart = row.line > above.line + 1 or len(above.cells) < len(row.cells)
+        if row.filled < full or row.cells == rows[start].cells:
+            continue
+        if all(2 * note.filled <= full for note in rows[:index]):
+            return index if is_apart and not _is_data(rows[index:]) else None
+        below = Sample(rows[index + 1 :])
+        if below.fitting(row):
+            break
+        is_names = 0 < len(below.labels(row)) == len(below.figure_columns)
+        if is_names and 2 * above.filled <= full and not count_subheaders(rows[start:]):
+            return index
+    return None
+
+
 def _count_notes(rows: list[Row]) -> int:
     """Notes fill fewer cells than the header below them, but so may a header with blank names."""
     widths = Counter(len(row.cells) for row in rows)
@@ -118,9 +162,9 @@ def _count_notes(rows: list[Row]) -> int:
         if widest == 1 and full > 2 and rows[0].cells[0]:
             if row.filled > 2:
                 return index
-        elif not any(map(_is_figure, row.cells)):
-            below = _figure_columns(rows[index + 1 :])
-            titles = any(_is_word(cell) for at, cell in enumerate(row.cells) if at in below)
+        elif not any(map(is_figure, row.cells)):
+            below = figure_columns(rows[index + 1 :])
+            titles = any(is_word(cell) for at, cell in enumerate(row.cells) if at in below)
             narrow = 2 * widest < full or 2 * len(above.cells) <= usual
             if titles or narrow or row.line > above.line + 1:
                 return index
@@ -133,14 +177,14 @@ def _is_data(rows: list[Row]) -> bool:
     """Whether the first row is like those below it."""
     first = rows[0].cells
     below = [row for row in rows[1:] if row.cells != first]
-    columns = _figure_columns(below)
+    columns = figure_columns(below)
     cells = [cell for index, cell in enumerate(first) if index in columns]
-    if any(map(_is_word, cells)):
+    if any(map(is_word, cells)):
         return False
-    figures = list(filter(_is_figure, cells))
+    figures = list(filter(is_figure, cells))
     if not figures:
-        return 2 * _count_recurring(first, below) > len(first)
-    return bool(_count_recurring(first, below)) or not _is_series(figures)
+        return 2 * count_recurring(first, below) > len(first)
+    return bool(count_recurring(first, below)) or not _is_series(figures)
 
 
 def _is_series(figures: list[str]) -> bool:
@@ -150,38 +194,3 @@ def _is_series(figures: list[str]) -> bool:
     except ValueError:
         return len(figures) > 2 and figures == sorted(set(figures))
     return bool(steps) and min(steps) > 0 and (set(steps) == {1} or len(steps) > 5)
-
-
-def _are_units(rows: list[Row]) -> bool:
-    columns = _figure_columns(rows[1:])
-    if not columns or any(map(_is_figure, rows[0].cells)):
-        return False
-    first = rows[0].cells
-    if all(map(_BRACKETED.fullmatch, filter(None, first))):
-        return True
-    words = {cell for index, cell in enumerate(first) if index in columns and _is_word(cell)}
-    return len(words) > 1 and not _count_recurring(first, rows[1:])
-
-
-def _figure_columns(rows: list[Row]) -> set[int]:
-    figures, words = Counter[int](), Counter[int]()
-    for row in rows[:_MOST_NOTES]:
-        for index, cell in enumerate(row.cells):
-            figures[index] += _is_figure(cell)
-            words[index] += _is_word(cell)
-    return {index for index, count in figures.items() if count > 2 * words[index]}
-
-
-def _count_recurring(cells: list[str], below: list[Row]) -> int:
-    return sum(
-        _is_word(cell) and any(row.cells[index : index + 1] == [cell] for row in below)
-        for index, cell in enumerate(cells)
-    )
-
-
-def _is_figure(cell: str) -> bool:
-    return bool(_FIGURE.fullmatch(cell))
-
-
-def _is_word(cell: str) -> bool:
-    return not _is_figure(cell) and cell.lower() not in MISSING_NUMBER

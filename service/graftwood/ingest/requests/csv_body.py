@@ -10,7 +10,7 @@ from dataclasses import replace
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.formats.csv import SEPARATORS, guess_separator
+from graftwood.ingest.formats.csv_dialect import SEPARATORS, guess_separator, requote
 from graftwood.ingest.formats.csv_records import read_delimited, records
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.limits import Limits
@@ -50,6 +50,9 @@ def read_csv(content: bytes, features: Sequence[Feature], limits: Limits) -> Csv
     if not text or text.isspace():
         raise InputError("empty_file", "The body is empty. It needs a row of names.")
     separator = _choose_separator(text, features)
+    requoted = requote(text, separator)
+    if requoted != text and not _knows_quotes(features):
+        text = requoted
     grid = read_delimited(text, separator, limits)
     if len(grid.columns) == 1:
         # Here a blank line is a missing value. To skip it would shift every later answer.
@@ -65,12 +68,26 @@ def _choose_separator(text: str, features: Sequence[Feature]) -> str:
     for separator in SEPARATORS:
         with suppress(InputError):  # its quotes do not suit this separator
             _, header = next(records(text, separator), (1, []))
-            named[separator] = len(match_names(header, names))
+            unquoted = [name.strip("' ") for name in header]
+            named[separator] = max(len(match_names(each, names)) for each in (header, unquoted))
+    if max(named.values()) == 0 and _count_spaced_names(text, names) >= min(2, len(names)) > 0:
+        return " "
     best = [separator for separator in SEPARATORS if named[separator] == max(named.values())]
     trained = features[0].reading.separator if features else None
     if len(best) > 1 and trained in best and named[trained]:
         return trained
     return best[0] if len(best) == 1 else guess_separator(text)
+
+
+def _count_spaced_names(text: str, names: list[str]) -> int:
+    with suppress(InputError):
+        return len(match_names(next(records(requote(text, " "), " "), (1, []))[1], names))
+    return 0
+
+
+def _knows_quotes(features: Sequence[Feature]) -> bool:
+    """Whether the tree was trained with single quotes as part of its names or values."""
+    return any(text.startswith("'") for each in features for text in (each.name, *each.values))
 
 
 def _is_plain(text: str, separator: str) -> bool:

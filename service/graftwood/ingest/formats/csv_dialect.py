@@ -1,0 +1,141 @@
+"""How a file divides and quotes its cells, and the same text in ordinary CSV's ways."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice, pairwise
+
+from graftwood.errors import InputError
+from graftwood.ingest.formats.csv_records import records
+from graftwood.ingest.layout.not_tables import refuse_if_no_table
+from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, figure_columns, is_figure, trimmed
+
+SEPARATORS = "\t;,|"
+_HEAD_CHARACTERS = 1 << 16
+_DOUBLE_QUOTED = r'"(?:[^"]|"")*+"'
+
+
+def filled_rows(text: str, separator: str) -> Iterator[Row]:
+    rows = (Row(line, trimmed(cells)) for line, cells in records(text, separator))
+    return (row for row in rows if any(row.cells))
+
+
+def guess_separator(text: str) -> str:
+    """The one of `SEPARATORS` that gives the most rows of one width."""
+
+    def fit(separator: str) -> tuple[int, bool, int]:
+        rows = _sample(text, separator)
+        width, count = _usual_width(rows)
+        if not count or (len(rows[0].cells) == 1 and 2 * count < len(rows)):
+            return 0, separator == ",", 0
+        # In `1,5;2,5` the comma fits as well as the semicolon, but only ever parts digits.
+        filled = (row.cells[: row.extent] for row in rows)
+        pairs = (pair for cells in filled for pair in pairwise(cells))
+        decimal = separator == "," and all(a[-1:].isdigit() and b[:1].isdigit() for a, b in pairs)
+        return count, not decimal, width
+
+    return max(SEPARATORS, key=fit)
+
+
+def upload_separator(text: str) -> str:
+    """As `guess_separator`, but it may be a space. Refuses text that is no table."""
+    separator, head = guess_separator(text), _head(text)
+    rows = _sample(text, separator)
+    spaced = _sample(requote(head, " "), " ")
+    if _are_columns(spaced) and not _is_divided(rows, separator):
+        separator, rows = " ", spaced
+    refuse_if_no_table(head, rows)
+    return separator
+
+
+def tidy(text: str, separator: str) -> tuple[str, list[str]]:
+    """The text with ordinary quotes and line ends, and a warning for each repair."""
+    warnings = ["Runs of spaces are taken to divide the columns."] if separator == " " else []
+    if (stripped := _strip_strays(text, separator)) != text:
+        warnings.append("Stray separators at the ends of the lines are ignored.")
+    if (requoted := requote(stripped, separator)) != stripped:
+        warnings.append("Single quotes around cells are taken off.")
+    return requoted, warnings
+
+
+def requote(text: str, separator: str) -> str:
+    """Double quotes for single ones, unless an early cell just starts with one, as `'90s` does."""
+    head = _head(text)
+    if "'" not in head:
+        return text
+    edge = re.escape(" \t" if separator == " " else separator) + r"\r\n"
+    # An apostrophe may stand inside, as in 'O'Brien', but no cell may start there.
+    inside = rf"(?:\\'|''(?![{edge}]|\Z)|(?![{edge}] *'[^{edge}])[^\r\n]){{0,1000}}?"
+    inside = rf"(?>(?P<inside>{inside})'(?= *+(?:[{edge}]|\Z)|(?<=')[{edge}]))"
+    cell = re.compile(
+        rf"(?<![^{edge}])(?P<pad> ?+ {{0,40}}+)(?:{_DOUBLE_QUOTED}|(?P<open>'){inside}?)"
+    )
+    opened = [match for match in cell.finditer(head) if match["open"]]
+    if not opened or any(match["inside"] is None for match in opened):
+        return text
+
+    def double(match: re.Match[str]) -> str:
+        if match["inside"] is None:
+            return match[0]
+        value = re.sub(r"['\\]'", "'", match["inside"]).replace('"', '""')
+        return f'{match["pad"]}"{value}"'
+
+    return cell.sub(double, text)
+
+
+def _strip_strays(text: str, separator: str) -> str:
+    """A spreadsheet that mistook the separator pads the lines, the header's too, with its own."""
+    strays = ",;".replace(separator, "")
+    lines = [line for line in _head(text).splitlines() if separator in line]
+    if not lines or not lines[0].endswith(tuple(strays)):
+        return text
+    last = lines[0].rpartition(separator)[2]
+    is_padding = len(last) > 1 and not last.strip(strays)
+    if not is_padding and 2 * sum(line.endswith(tuple(strays)) for line in lines) <= len(lines):
+        return text
+    quoted = rf"(?<![^{re.escape(separator)}\r\n]){_DOUBLE_QUOTED}"
+    return re.sub(rf"({quoted})|(?<![{strays}])[{strays}]++(?![^\r\n])", r"\1", text)
+
+
+def _head(text: str) -> str:
+    """The first lines, whole."""
+    head = text[:_HEAD_CHARACTERS]
+    end = max(head.rfind("\n"), head.rfind("\r"))
+    return head[:end] if len(text) > len(head) and end > 0 else head
+
+
+def _sample(text: str, separator: str) -> list[Row]:
+    rows: list[Row] = []
+    with suppress(InputError):  # If it wins all the same, reading the file reports the fault.
+        rows.extend(islice(filled_rows(text, separator), SAMPLE_ROWS))
+    return rows
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    """The commonest width above one, and how many rows have it."""
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    return max(widths.items(), key=lambda pair: pair[::-1], default=(0, 0))
+
+
+def _are_columns(spaced: list[Row]) -> bool:
+    """Names and dates have spaces too, so most rows must agree, and without figures all must."""
+    width, count = _usual_width(spaced)
+    if count < 2 or len(spaced[0].cells) == 1:
+        return False
+    has_figures = bool(figure_columns([row for row in spaced if len(row.cells) == width]))
+    if count == len(spaced):
+        return has_figures or (width > 2 and count > 2)
+    return has_figures and width > 2 and 3 * count > 2 * len(spaced)
+
+
+def _is_divided(rows: list[Row], separator: str) -> bool:
+    """Whether the separator parts the rows. A tab may be just one more space among figures."""
+    _, count = _usual_width(rows)
+    if separator == "\t":
+        starts = [row.cells[0].split() for row in rows]
+        if all(len(words) > 2 and all(map(is_figure, words[:3])) for words in starts):
+            return False
+        if count < len(rows) and len({row.filled for row in rows}) == 1:
+            return False
+    return 2 * count >= len(rows)
