@@ -77,9 +77,9 @@ class Reader:
 
 
 def _is_packed(path: Path) -> bool:
-    """A small gzip, xlsx or Parquet file may unpack to gigabytes."""
+    """A small gzip file, workbook or Parquet file may unpack to gigabytes."""
     with path.open("rb") as file:
-        return file.read(4).startswith((b"\x1f\x8b", b"PK\x03\x04", b"PAR1"))
+        return file.read(4).startswith((b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"))
 
 
 def _ask(process: subprocess.Popen[bytes], order: "Order") -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Writing tables that a spreadsheet opens with every text still text."""
 
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from graftwood.errors import LimitError
 from graftwood.ingest.wording import shown
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+# Excel has no day before 1900, and programs disagree about its first two months.
+_FIRST_DAY = date(1900, 3, 1).toordinal()
 _FORMULA = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r\n])"  # noqa: RUF001 - spreadsheets take wide signs too
 _NUMBER = r"^[+-](?:[0-9][0-9.,]*|\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
 
@@ -40,7 +43,9 @@ def write_xlsx(names: list[str], frame: pl.DataFrame, path: Path) -> None:
 
         def write(row: int, cells: Any) -> None:
             for column, cell in enumerate(cells):
-                if not isinstance(cell, str):
+                if isinstance(cell, date) and cell.toordinal() < _FIRST_DAY:
+                    sheet.write_string(row, column, cell.isoformat())
+                elif not isinstance(cell, str):
                     sheet.write(row, column, cell)
                 elif len(cell) <= CELL_CHARACTERS:
                     sheet.write_string(row, column, cell)  # `write` would look for formulas

@@ -1,0 +1,124 @@
+"""The table in one sheet of a workbook."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from graftwood.errors import InputError
+from graftwood.ingest.formats.workbook.cells import Columns, load_cells
+from graftwood.ingest.formats.workbook.ods import survey_ods
+from graftwood.ingest.formats.workbook.sheet import Area, Sheet, reference
+from graftwood.ingest.formats.workbook.xls import survey_xls
+from graftwood.ingest.formats.workbook.xlsx import survey_xlsx
+from graftwood.ingest.grid import LINE_END, Grid
+from graftwood.ingest.layout.body import lay_out
+from graftwood.ingest.layout.header import SAMPLE_ROWS, Row, find_header, trimmed
+from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.wording import counted, shown
+
+_UNIT = "sheet row"
+_SURVEYS = {"xlsx": survey_xlsx, "xls": survey_xls, "ods": survey_ods}
+_CALCULATE = "Open the workbook in a spreadsheet program, recalculate it and save it."
+
+
+def read_workbook(path: Path, options: ReadOptions, limits: Limits) -> tuple[Grid, ReadOptions]:
+    sheet, warnings, content = _SURVEYS[options.format or "xlsx"](path, options.sheet, limits)
+    columns = load_cells(content, sheet, options.edition)
+    rows = _first_rows(columns, options, limits)
+    if not rows:
+        advice = f" Its formulas have no results. {_CALCULATE}" if sheet.uncalculated.count else ""
+        raise InputError("empty_file", f"Sheet {shown(sheet.name)} is empty.{advice}")
+    header = find_header(rows, options.header, _UNIT, options.edition)
+    if len(rows) <= header.skipped:
+        raise InputError("empty_file", f"Sheet {shown(sheet.name)} has no rows of data.")
+    top = rows[header.skipped].line - 1
+    warnings += _missing_cells(sheet)
+    if options.edition > 1:
+        merged = [area for area in sheet.merged if area.top >= top and area.left in columns]
+        columns = _fill_down(columns, merged)
+        warnings += _merged_cells(merged) + _formula_results(sheet)
+    body = [cells.slice(top) for cells in columns.values()]
+    lines = pl.int_range(len(body[0]), eager=True) + top + 1
+    grid = lay_out(body, lines, header, _UNIT, options.edition)
+    grid.warnings[:0] = warnings
+    if options.edition > 1:
+        _unify_line_breaks(grid)
+    return grid, replace(options, sheet=sheet.name, header=header.line or "none")
+
+
+def _first_rows(columns: Columns, options: ReadOptions, limits: Limits) -> list[Row]:
+    frame = pl.DataFrame(list(columns.values()))
+    if frame.is_empty():
+        return []
+    above = options.header if isinstance(options.header, int) else 0
+    filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series().arg_true()
+    sample = filled.head(SAMPLE_ROWS + min(above, limits.rows))
+    rows = [Row(index + 1, trimmed(frame.row(index))) for index in sample]
+    return [row for row in rows if any(row.cells)]
+
+
+def _unify_line_breaks(grid: Grid) -> None:
+    """Nobody can see or type the carriage return in a name."""
+    taken = {cells.name for cells in grid.columns}
+    for at, cells in enumerate(grid.columns):
+        if (name := LINE_END.sub("\n", cells.name)) not in taken:
+            taken.add(name)
+            grid.columns[at] = cells.alias(name)
+            grid.warnings.append(f"Column {shown(cells.name)} is called {shown(name)}.")
+
+
+def _fill_down(columns: Columns, merged: list[Area]) -> Columns:
+    """A merged cell holds for every row that it spans, but not for every column."""
+    by_column = defaultdict(list)
+    for area in merged:
+        by_column[area.left].append(area)
+    filled = dict(columns)
+    for column, areas in by_column.items():
+        sources = np.arange(len(columns[column]))
+        for area in areas:
+            sources[area.top : area.bottom + 1] = min(area.top, len(sources))
+        filled[column] = columns[column].gather(sources)
+    return filled
+
+
+def _merged_cells(merged: list[Area]) -> list[str]:
+    repairs = {
+        "Repeated in each row that it spans": [a for a in merged if a.bottom > a.top],
+        "Read in its first column, and missing in the rest": [
+            area for area in merged if area.right > area.left
+        ],
+    }
+    return [
+        f"{repair}: {counted(len(areas), 'merged cell')}, "
+        f"the first at {reference(min(areas).top, min(areas).left)}."
+        for repair, areas in repairs.items()
+        if areas
+    ]
+
+
+def _missing_cells(sheet: Sheet) -> list[str]:
+    if not sheet.errors.count:
+        return []
+    return [
+        f"Read as missing: {counted(sheet.errors.count, 'cell')} with an error such as #DIV/0!, "
+        f"the first at {sheet.errors.first}."
+    ]
+
+
+def _formula_results(sheet: Sheet) -> list[str]:
+    """A program that writes formulas cannot calculate them, and stores no result or 0."""
+    if sheet.uncalculated.count:
+        return [
+            f"Read as missing: {counted(sheet.uncalculated.count, 'formula')} with no stored "
+            f"result, the first at {sheet.uncalculated.first}. {_CALCULATE}"
+        ]
+    if sheet.zeros.count == sheet.formulas > 0:
+        return [
+            f"Every formula, from {sheet.zeros.first} on, has the stored result 0, so they may "
+            f"never have been calculated. {_CALCULATE}"
+        ]
+    return []

@@ -1,0 +1,130 @@
+"""What a survey learns of a sheet: its size, and all that fastexcel would not tell.
+
+fastexcel allocates every cell between a sheet's corners, and a failed allocation ends the
+process. So sizes are checked before it sees the file. Rows and columns count from 0.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from graftwood.errors import InputError
+from graftwood.ingest.limits import Limits
+from graftwood.ingest.wording import shown
+
+ELAPSED_FORMAT = 46
+"""The number of Excel's built-in format [h]:mm:ss."""
+_BYTES_PER_CELL = 32
+_MOST_LISTED = 10
+
+
+class Area(NamedTuple):
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+
+@dataclass
+class Tally:
+    """How many cells there are of some kind, and the reference of the first."""
+
+    count: int = 0
+    first: str | None = None
+
+    def add(self, count: int, first: str | None) -> None:
+        self.count, self.first = self.count + count, self.first or first
+
+
+@dataclass
+class Sheet:
+    """`errors` are cells such as #DIV/0!, and `uncalculated` formulas with no stored result.
+
+    `zeros` are the formulas whose result is 0. `elapsed` lists, by column, the rows that are
+    formatted as durations. `overrides` holds, by column and row, what fastexcel misreads:
+    a time in milliseconds, or None for an error.
+    """
+
+    name: str
+    visible: bool = True
+    cells: int = 0
+    height: int = 0
+    width: int = 0
+    formulas: int = 0
+    errors: Tally = field(default_factory=Tally)
+    uncalculated: Tally = field(default_factory=Tally)
+    zeros: Tally = field(default_factory=Tally)
+    merged: list[Area] = field(default_factory=list)
+    elapsed: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    overrides: dict[int, dict[int, int | None]] = field(default_factory=lambda: defaultdict(dict))
+
+    def reach(self, height: int, width: int, limits: Limits) -> None:
+        """Grow to at least this size, or refuse it."""
+        if height > self.height or width > self.width:
+            self.height, self.width = max(self.height, height), max(self.width, width)
+            subject = f"Sheet {shown(self.name)}"
+            limits.check("columns", self.width, subject)
+            limits.check("unpacked_bytes", self.height * self.width * _BYTES_PER_CELL, subject)
+
+
+def check_together(sheets: Sequence[Sheet], limits: Limits) -> None:
+    """For the formats whose sheets fastexcel loads all at once."""
+    cells = sum(sheet.height * sheet.width for sheet in sheets)
+    limits.check("unpacked_bytes", cells * _BYTES_PER_CELL)
+
+
+def choose_sheet(
+    sheets: Sequence[Sheet], asked: str | None, measure: Callable[[Sheet], None] | None = None
+) -> tuple[Sheet, list[str]]:
+    """The sheet that is asked for by name or number, or else the fullest visible one."""
+    wanted = [s for s in sheets if s.visible] if asked is None else [_find(str(asked), sheets)]
+    if measure:
+        for sheet in wanted:
+            measure(sheet)
+    chosen = max(wanted, key=lambda sheet: sheet.cells, default=None)
+    if chosen is None or not chosen.cells:
+        subject = "The workbook" if asked is None else f"Sheet {shown(asked)}"
+        raise InputError("empty_file", f"{subject} is empty.")
+    others = [sheet for sheet in wanted if sheet is not chosen]
+    warning = f"Sheet {shown(chosen.name)} was read. `sheet` chooses another: {_listed(others)}."
+    return chosen, [warning] if others else []
+
+
+def is_elapsed(number_format: str) -> bool:
+    """Whether a format such as [h]:mm counts on past a day."""
+    bare = re.sub(r'"[^"]*"|\\.', "", number_format)
+    return bool(re.search(r"\[(?:h+|m+|s+)\]", bare, re.IGNORECASE))
+
+
+def reference(row: int, column: int) -> str:
+    """Such as B3."""
+    letters = ""
+    while column >= 0:
+        letters, column = chr(ord("A") + column % 26) + letters, column // 26 - 1
+    return f"{letters}{row + 1}"
+
+
+def locked() -> InputError:
+    detail = "The file is password-protected. Save a copy without the password, and send that."
+    return InputError("unreadable_file", detail)
+
+
+def damaged(form: str) -> InputError:
+    detail = f"The file is not a whole {form} workbook: it is cut short, damaged or locked."
+    return InputError("malformed_file", detail)
+
+
+def _find(asked: str, sheets: Sequence[Sheet]) -> Sheet:
+    known = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
+    known |= {sheet.name.casefold(): sheet for sheet in sheets}
+    if asked.casefold() not in known:
+        detail = f"`sheet`: the workbook has no sheet {shown(asked)}, only {_listed(sheets)}."
+        raise InputError("invalid_option", detail)
+    return known[asked.casefold()]
+
+
+def _listed(sheets: Sequence[Sheet]) -> str:
+    names = ", ".join(shown(sheet.name) for sheet in sheets[:_MOST_LISTED])
+    return names + (", …" if sheets[_MOST_LISTED:] else "")

@@ -1,0 +1,115 @@
+"""The survey of an xls workbook, whose records [MS-XLS] describes."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+from graftwood.errors import InputError
+from graftwood.ingest.formats.workbook.compound import CompoundFile
+from graftwood.ingest.formats.workbook.sheet import (
+    ELAPSED_FORMAT,
+    Area,
+    Sheet,
+    check_together,
+    choose_sheet,
+    damaged,
+    is_elapsed,
+    locked,
+    reference,
+)
+from graftwood.ingest.limits import Limits
+
+_END, _PASSWORD, _SHEET, _STYLE, _FORMAT, _MERGED = 0x0A, 0x2F, 0x85, 0xE0, 0x41E, 0xE5
+_FORMULA, _NUMBERS, _BOOLEAN_OR_ERROR = 0x06, 0xBD, 0x205
+_CELLS = {_FORMULA, _NUMBERS, _BOOLEAN_OR_ERROR, 0xD6, 0xFD, 0x203, 0x204, 0x27E}
+_EXCEL_97 = b"\x00\x06"
+
+
+def survey_xls(path: Path, asked: str | None, limits: Limits) -> tuple[Sheet, list[str], bytes]:
+    """The chosen sheet, warnings, and the workbook for fastexcel to read."""
+    content = path.read_bytes()
+    try:
+        stream = _workbook_stream(CompoundFile(content))
+        starts, styles = _list_sheets(stream)
+        for start, sheet in starts.items():
+            _measure(sheet, _records(stream, start), styles, limits)
+    except InputError:
+        raise
+    except (LookupError, struct.error, ValueError):
+        raise damaged("xls") from None
+    sheets = list(starts.values())
+    check_together(sheets, limits)
+    return *choose_sheet(sheets, asked), content
+
+
+def _workbook_stream(file: CompoundFile) -> bytes:
+    if "EncryptedPackage" in file:
+        raise locked()
+    names = [name for name in ("Workbook", "Book") if name in file]
+    # A document may have a workbook embedded in it.
+    if not names or "WordDocument" in file:
+        kind = "a Word document" if "WordDocument" in file else "an Office file"
+        raise InputError("unreadable_file", f"The file is {kind}, not a workbook.")
+    return file.read(names[0])
+
+
+def _records(stream: bytes, at: int) -> Iterator[tuple[int, bytes]]:
+    while True:
+        kind, size = struct.unpack_from("<HH", stream, at)
+        if kind == _END:
+            return
+        yield kind, stream[at + 4 : at + 4 + size]
+        at += 4 + size
+
+
+def _list_sheets(stream: bytes) -> tuple[dict[int, Sheet], set[int]]:
+    """The sheets by where they start, and the numbers of the styles that show a duration."""
+    sheets, styles, elapsed = {}, [], {ELAPSED_FORMAT}
+    has_unicode = stream[4:6] == _EXCEL_97
+    for kind, data in _records(stream, 0):
+        if kind == _PASSWORD:
+            raise locked()
+        if kind == _SHEET:
+            start, state, length = struct.unpack_from("<IBxB", data)
+            sheets[start] = Sheet(_text(data[7:], length, has_unicode), not state & 3)
+        elif kind == _STYLE:
+            styles.append(struct.unpack_from("<H", data, 2)[0])
+        elif kind == _FORMAT:
+            number, length = struct.unpack_from("<HH" if has_unicode else "<HB", data)
+            if is_elapsed(_text(data[4 if has_unicode else 3 :], length, has_unicode)):
+                elapsed.add(number)
+    return sheets, {style for style, number in enumerate(styles) if number in elapsed}
+
+
+def _text(data: bytes, length: int, has_unicode: bool) -> str:
+    if not has_unicode:
+        return data[:length].decode("cp1252", "replace")
+    if data[0] & 1:
+        return data[1 : 1 + 2 * length].decode("utf-16-le", "replace")
+    return data[1 : 1 + length].decode("latin-1")
+
+
+def _measure(
+    sheet: Sheet, records: Iterator[tuple[int, bytes]], elapsed_styles: set[int], limits: Limits
+) -> None:
+    for kind, data in records:
+        if kind == _MERGED:
+            for top, bottom, left, right in struct.iter_unpack("<4H", data[2:]):
+                sheet.merged.append(Area(top, left, bottom, right))
+        elif kind in _CELLS:
+            row, left, *styles = struct.unpack_from("<3H", data)
+            if kind == _NUMBERS:
+                styles = [style for (style,) in struct.iter_unpack("<H4x", data[4:-2])]
+            sheet.cells += len(styles)
+            sheet.reach(row + 1, left + len(styles), limits)
+            for column, style in enumerate(styles, left):
+                if style in elapsed_styles:
+                    sheet.elapsed[column].append(row)
+            if _is_error(kind, data):
+                sheet.errors.add(1, reference(row, left))
+
+
+def _is_error(kind: int, data: bytes) -> bool:
+    if kind == _FORMULA:
+        return data[6] == 2 and data[12:14] == b"\xff\xff"
+    return kind == _BOOLEAN_OR_ERROR and data[7] == 1

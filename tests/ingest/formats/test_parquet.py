@@ -1,0 +1,97 @@
+import io
+from datetime import UTC, datetime, time, timedelta
+from decimal import Decimal
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from graftwood.datasets.profile import as_json, profile
+from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.read import read_grid
+
+ENDS = [datetime.fromisoformat(end) for end in ("0001-01-01", "9999-12-31T23:59:59")]
+FAR = pa.array([0, 2**31 - 1], pa.date32())
+
+
+def parquet(x, other=(1, 5), **options):
+    file = io.BytesIO()
+    pq.write_table(pa.table({"x": x, "y": other}), file, **options)
+    return file.getvalue()
+
+
+@pytest.fixture
+def cells(tmp_path):
+    def cells(content, **options):
+        (path := tmp_path / "upload").write_bytes(content)
+        grid, _ = read_grid(path, "upload", None, ReadOptions(**options), Limits())
+        return {column.name: as_json(column) for column in grid.columns}
+
+    return cells
+
+
+@pytest.mark.parametrize("zone", ["+05:30", "-03:30", "Asia/Kolkata", "Mars/Olympus"])
+def test_a_moment_in_any_zone_is_read_in_utc(cells, zone):
+    moments = pa.array([datetime(2024, 1, 1, 6, 30, tzinfo=UTC), None], pa.timestamp("us", zone))
+    assert cells(parquet(moments)) == {"x": ["2024-01-01T06:30:00", None], "y": [1, 5]}
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_durations_are_seconds_whatever_is_beside_them(cells, unit):
+    lengths = pa.array([timedelta(hours=36), None], pa.duration(unit))
+    for other in ([1, 5], pa.array([0, 1], pa.timestamp("ms", "+05:30"))):
+        assert cells(parquet(lengths, other))["x"] == [129_600, None]
+
+
+def test_wide_decimals(cells, read, refusal):
+    kind, long = pa.decimal256(50, 2), "-" + "1" * 45 + ".5"
+    content = parquet(pa.array([Decimal("1.25"), Decimal(-100)], kind))
+    assert read(content).frame["x"].to_list() == [1.25, -100]
+    assert cells(parquet(pa.array([Decimal(long), None], kind)))["x"] == [long, None]
+    nested = parquet(pa.array([[Decimal(1)], None], pa.list_(kind)))
+    assert "Column 'x' has decimals of more than 38 digits" in refusal(nested)
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_int96_dates_span_the_calendar(cells, store_schema):
+    nested = [[moment] for moment in ENDS]
+    content = parquet(ENDS, nested, use_deprecated_int96_timestamps=True, store_schema=store_schema)
+    assert cells(content)["x"] == ["0001-01-01", "9999-12-31T23:59:59"]
+    assert "9999-12-31" in cells(content)["y"][1]
+
+
+def test_a_date_beyond_the_calendar_is_refused_or_missing(read, refusal):
+    assert "Row 2, column 'x': '5881580-07-11' is outside the years" in refusal(parquet(FAR))
+    dataset = read(parquet(FAR), unreadable="missing")
+    assert as_json(dataset.frame["x"]) == ["1970-01-01", None]
+    assert "1 date outside the years 1 to 9999" in dataset.warnings[0]
+
+
+def test_a_date_beyond_the_calendar_that_the_release_stored_is_shown(read):
+    dataset = read(parquet(FAR), edition=1)
+    assert as_json(dataset.frame["x"]) == ["1970-01-01", "5881580-07-11"]
+    assert profile(dataset.columns[0], dataset.frame["x"])["max"] == "5881580-07-11"
+
+
+def test_times_of_day(cells):
+    assert cells(parquet([time(0), time(1, 2, 3, 500_000)]))["x"] == ["00:00:00", "01:02:03.500"]
+
+
+def test_a_pandas_index_is_left_out(read):
+    frame = pd.DataFrame({"x": [1, 5, 2], "key": list("pqr"), "class": list("aba")}, [7, 3, 4])
+    dataset = read(frame.to_parquet())
+    assert dataset.frame.columns == ["x", "key", "class"]
+    assert "pandas index: column '__index_level_0__'" in dataset.warnings[0]
+    assert read(frame.to_parquet(), edition=1).frame.columns[-1] == "__index_level_0__"
+    keyed = frame.set_index("key", append=True).to_parquet()
+    assert read(keyed).frame.columns == ["x", "class"]
+    assert read(keyed, types={"key": "ignored"}).frame.columns == ["key", "x", "class"]
+    assert not read(frame[["x", "class"]].reset_index(drop=True).to_parquet()).warnings
+
+
+def test_the_first_edition_reads_as_the_release_did(cells):
+    old = parquet(ENDS, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert cells(old, edition=1)["x"] == ["2262-04-11T23:47:16.854"] * 2
+    assert cells(parquet([time(0), time(1, 2, 3, 500_000)]), edition=1)["x"][1] == "01:02:03"

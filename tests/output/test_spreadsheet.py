@@ -1,0 +1,18 @@
+from datetime import date, datetime, time
+
+import fastexcel
+import polars as pl
+
+from graftwood.output.spreadsheet import write_xlsx
+
+
+def test_days_before_excels_calendar_are_written_as_text(tmp_path):
+    days = [date(1850, 1, 1), date(1900, 1, 1), date(1900, 3, 1)]
+    moments = [datetime.combine(day, time(6)) for day in days]
+    write_xlsx(["day", "moment"], pl.DataFrame([days, moments], orient="col"), tmp_path / "a.xlsx")
+    sheet = fastexcel.read_excel(tmp_path / "a.xlsx").load_sheet(0, dtypes="string")
+    assert sheet.to_polars().rows() == [
+        ("1850-01-01", "1850-01-01T06:00:00"),
+        ("1900-01-01", "1900-01-01T06:00:00"),
+        ("1900-03-01 00:00:00", "1900-03-01 06:00:00"),
+    ]
