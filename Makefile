@@ -12,7 +12,7 @@ run: .venv/installed
 	@exec $(BIN)/graftwood serve --demo $(ARGS)
 
 # The kernels are compiled first, or every test process would compile them side by side.
-test: .venv/installed-dev .venv/kserve/installed .venv/seaweedfs
+test: .venv/installed-dev .venv/kserve/installed .venv/seaweedfs .venv/oldest-python
 	$(BIN)/python -m graftwood.jobs.compiling
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
@@ -71,3 +71,8 @@ $(BIN)/uv:
 .venv/seaweedfs: | $(BIN)/uv
 	if command -v micromamba >/dev/null && ! command -v weed >/dev/null; then \
 		micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge seaweedfs=4.18; fi
+
+# The oldest Python that an exported module runs on. Without micromamba its tests are skipped.
+.venv/oldest-python: | $(BIN)/uv
+	if command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge python=3.9; fi

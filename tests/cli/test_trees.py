@@ -49,6 +49,15 @@ def test_a_tree_is_trained_saved_applied_and_exported(folder):
     assert tuple(FORMATS) == tuple(export.params[1].type.choices)
 
 
+def test_an_edit_voids_the_count_in_a_saved_tree(folder):
+    run("train loans.csv --folds 0 -o tree.json")
+    assert "training rows get another class." in run("export tree.json --format sql").stderr
+    assert run("export tree.json --format sql --missing blend --dialect duckdb").stderr == ""
+    document = json.loads((folder / "tree.json").read_text()) | {"missing": "most_common"}
+    (folder / "tree.json").write_text(json.dumps(document))
+    assert "is unknown" in run("export tree.json --format sql").stderr
+
+
 def test_a_server_gives_the_same_results(embedded, monkeypatch):
     monkeypatch.setenv("GRAFTWOOD_KEY", embedded.key)
     monkeypatch.setenv("GRAFTWOOD_URL", embedded.url)
@@ -63,7 +72,12 @@ def test_a_server_gives_the_same_results(embedded, monkeypatch):
     for command in ("predict {} new.csv --missing stop", "export {} --format sql --table t"):
         assert run(command.format("tree.json")).stdout == run(command.format(f"cli@1 {url}")).stdout
 
+    [told] = {run(f"export {tree} --format pmml").stderr for tree in ("tree.json", f"cli@1 {url}")}
+    counted = here["metrics"]["stopping"]["pruned"]
+    assert f"{counted['changed']:,} of {counted['rows']:,} training rows get" in told
+
     assert run("import tree.json cli").stdout == "Imported as cli@2.\n"
+    assert run(f"export cli@2 {url} --format rules").stderr == told
     assert run("promote cli 2").stdout == "cli@production is now version 2.\n"
     assert "production=2" in next(x for x in run("models").stdout.splitlines() if "cli " in x)
     assert json.loads(run("rollback cli --json").stdout)["version"] == 1

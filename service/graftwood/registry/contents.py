@@ -10,6 +10,7 @@ from graftwood.trees.evaluation.report import (
     CrossValidationReport,
     Importance,
     Report,
+    StoppingCount,
     TrainingMetrics,
 )
 from graftwood.trees.options.recipe import ClassWeights, Recipe
@@ -83,6 +84,7 @@ class Metrics(TrainingMetrics):
     cross_validation: CrossValidationAssessment | None
     test: DatasetAssessment | None
     comparison: NotRequired[ComparisonSummary]
+    stopping: NotRequired[dict[str, StoppingCount]]  # by stage
 
 
 class SeenRows(TypedDict):

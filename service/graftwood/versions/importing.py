@@ -12,6 +12,7 @@ from graftwood.trees.document.write import to_document
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
+from graftwood.trees.exports.stopping import saved_count
 
 WARNING = (
     "This tree was imported, so its training figures come from its own counts, and no test dataset "
@@ -36,6 +37,8 @@ def import_tree(
         "cross_validation": None,
         "test": None,
     }
+    if count := saved_count(document, tree):
+        metrics["stopping"] = {"grown": count, "pruned": count}
     clean = to_document(tree)
     packed = versions.pack(clean)
     parts: dict[versions.Part, bytes] = {

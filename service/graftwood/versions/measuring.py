@@ -7,6 +7,7 @@ from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
 from graftwood.trees import training
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.evaluation.validation import cross_validate
+from graftwood.trees.exports.stopping import count_stopping
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.versions import cases
@@ -61,6 +62,10 @@ def learn_and_measure(
         "importance": feature_importance(learned.pruned),
         "cross_validation": None,
         "test": None,
+        "stopping": {
+            "grown": count_stopping(learned.grown, table),
+            "pruned": count_stopping(learned.pruned, table),
+        },
     }
     if folds:
         report = cross_validate(table, recipe, folds, monitor.part(middle, 1))

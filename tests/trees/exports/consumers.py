@@ -6,17 +6,28 @@ import re
 import sqlite3
 from contextlib import closing
 
+import duckdb
 import numpy as np
 import onnx
 import onnxruntime
 import psycopg
+import pyarrow as pa
 import pypmml
 from psycopg import sql
 
 from graftwood.trees.dates import parse_date
 from graftwood.trees.exports.formats import export
+from graftwood.trees.reading.times import parse_duration, parse_time
 
 TABLE = 'my "data"; --'
+PARSERS = {"date": parse_date, "time": parse_time, "duration": parse_duration}
+COLUMN_TYPES = {
+    "numeric": "double precision",
+    "categorical": "text",
+    "date": "timestamp",
+    "time": "time",
+    "duration": "interval",
+}
 TEXT = r'"(?:[^"\\]|\\.)*"'
 CONDITION = re.compile(rf"({TEXT}) (=|<=|>|IN) ({TEXT}|\[(?:{TEXT}|, )*\]|\S+)")
 RULE = re.compile(rf"(?:IF (.*) THEN|OTHERWISE) ({TEXT})  # node \d+: [\d.,]+ cases?, \S+ errors?")
@@ -35,14 +46,14 @@ def run_rules(tree, rows):
         {k: None if str(v).removesuffix(".0") in tokens else v for k, v in r.items()} for r in rows
     ]
     columns = {f.name: np.array(_cells(f, rows, None), object) for f in tree.features}
-    dates = {feature.name for feature in tree.features if feature.type == "date"}
+    parsers = {f.name: PARSERS[f.type] for f in tree.features if f.type in PARSERS}
     answers, waiting = np.empty(len(rows), object), np.arange(len(rows))
     for line in export(tree, "rules").decode().splitlines():
         if line and not line.startswith("#"):
             (conditions, answer), held = RULE.fullmatch(line).groups(), waiting
             for name, sign, given in CONDITION.findall(conditions or ""):
                 name, given = json.loads(name), json.loads(given)
-                given = parse_date(given) if name in dates else given
+                given = parsers[name](given) if name in parsers else given
                 held = held[np.array([_holds(x, sign, given) for x in columns[name][held]], bool)]
             answers[held], waiting = json.loads(answer), np.setdiff1d(waiting, held, True)
     return answers.tolist()
@@ -54,27 +65,47 @@ def _holds(cell, sign, given):
     return cell <= given if sign == "<=" else cell > given
 
 
-def run_sqlite(tree, rows):
-    names = ", ".join(_quoted(feature.name) for feature in tree.features)
+def run_sqlite(tree, rows, types=None, **options):
+    """`types` gives some columns, by name, a type other than their feature's usual one."""
     with closing(sqlite3.connect(":memory:")) as database:
-        database.execute(f"CREATE TABLE {_quoted(TABLE)} ({names})")
+        database.execute(_create(tree, types, dict.fromkeys(COLUMN_TYPES, "")))
         marks = ", ".join("?" * len(tree.features))
         insert = f"INSERT INTO {_quoted(TABLE)} VALUES ({marks})"
         database.executemany(insert, (list(row.values()) for row in rows))
-        return [row[-1] for row in database.execute(export(tree, "sql", table=TABLE).decode())]
+        return _predictions(database, tree, "sqlite", options)
 
 
-def run_postgresql(connection: psycopg.Connection, tree, rows):
-    kinds = {"numeric": "double precision", "categorical": "text", "date": "timestamp"}
-    columns = ", ".join(f"{_quoted(f.name)} {kinds[f.type]}" for f in tree.features)
+def run_postgresql(connection: psycopg.Connection, tree, rows, types=None, **options):
     with connection.transaction(force_rollback=True), connection.cursor() as cursor:
-        cursor.execute(f"CREATE TEMPORARY TABLE {_quoted(TABLE)} ({columns})")
+        cursor.execute(_create(tree, types))
         with cursor.copy(sql.SQL("COPY {} FROM STDIN").format(sql.Identifier(TABLE))) as copy:
             for row in rows:
                 copy.write_row(list(row.values()))
-        cursor.execute(export(tree, "sql", table=TABLE, dialect="postgresql"))
-        assert cursor.description[-1].name == "prediction"
-        return [row[-1] for row in cursor]
+        return _predictions(cursor, tree, "postgresql", options)
+
+
+def run_duckdb(tree, rows, types=None, **options):
+    texts = [[None if x is None else str(x) for x in row.values()] for row in rows]
+    columns = {str(at): pa.array(x, pa.string()) for at, x in enumerate(zip(*texts, strict=True))}
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.execute(_create(tree, types))
+        database.register("given", pa.table(columns))
+        database.execute(f"INSERT INTO {_quoted(TABLE)} SELECT * FROM given")
+        return _predictions(database, tree, "duckdb", options)
+
+
+def _create(tree, types, usual=COLUMN_TYPES):
+    columns = (
+        f"{_quoted(f.name)} {(types or {}).get(f.name, usual[f.type])}" for f in tree.features
+    )
+    return f"CREATE TEMPORARY TABLE {_quoted(TABLE)} ({', '.join(columns)})"
+
+
+def _predictions(database, tree, dialect, options):
+    result = database.execute(export(tree, "sql", table=TABLE, dialect=dialect, **options).decode())
+    names = [column[0] for column in result.description]
+    assert names[len(tree.features) :] == ["prediction"]
+    return [row[-1] for row in result.fetchall()]
 
 
 def run_pmml(tree, rows):
@@ -99,7 +130,7 @@ def run_onnx(tree, rows):
 
 
 def _cells(feature, rows, missing):
-    read = parse_date if feature.type == "date" else lambda cell: cell
+    read = PARSERS.get(feature.type, lambda cell: cell)
     return [missing if row[feature.name] is None else read(row[feature.name]) for row in rows]
 
 

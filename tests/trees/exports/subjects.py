@@ -16,6 +16,7 @@ from graftwood.trees.dates import format_date
 from graftwood.trees.document.read import from_document
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.reading.record import Reading
+from graftwood.trees.reading.times import format_duration, format_time
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.training import train
 from graftwood.trees.tree import Tree
@@ -52,11 +53,11 @@ def subject(name):
         case = json.loads(CASES[name].read_text("utf-8"))
         files = {field: CASES[name].parents[1] / path for field, path in case["files"].items()}
         data = read_upload(files["file"], files["file"].name, files.get("names"))
-        return _grown(training_table(data).table, case)
-    return _grown(*MADE[name]())
+        return grown(training_table(data).table, case)
+    return grown(*MADE[name]())
 
 
-def _grown(table, options):
+def grown(table, options):
     rng, rows = random.Random(0), []
     for cells in table.cells.T.tolist():
         rows.append({f.name: _value(f, x) for f, x in zip(table.features, cells, strict=True)})
@@ -75,7 +76,8 @@ def _value(feature, cell):
         return None
     if feature.type == "categorical":
         return feature.values[int(cell)]
-    return format_date(cell) if feature.type == "date" else cell
+    formats = {"date": format_date, "time": format_time, "duration": format_duration}
+    return formats.get(feature.type, float)(cell)
 
 
 def _odd_names():
@@ -92,6 +94,15 @@ def _dates():
     steps = np.array([[86_400_000], [1]])  # days on both sides of 1970, and milliseconds
     cells = rng.integers(-40, 40, (2, 300)) * steps + np.array([[0], [1.7e12]])
     features = Feature("day", "date"), Feature("moment", "date")
+    labels = rng.integers(0, 2, 300).astype(np.int32)
+    return Table(features, cells, "y", ("a", "b"), labels), {"growth": {"algorithm": "id3"}}
+
+
+def _times():
+    rng = np.random.default_rng(4)
+    steps = np.array([[1_080_000.0], [5_400_250.0]])  # a duration may be negative, or pass a day
+    cells = (rng.integers(0, 80, (2, 300)) - np.array([[0], [20]])) * steps
+    features = Feature("start", "time"), Feature("length", "duration")
     labels = rng.integers(0, 2, 300).astype(np.int32)
     return Table(features, cells, "y", ("a", "b"), labels), {"growth": {"algorithm": "id3"}}
 
@@ -115,6 +126,7 @@ def _random(**options):
 MADE = {
     "odd-names": _odd_names,
     "dates": _dates,
+    "times": _times,
     "tokens": _tokens,
     "one-leaf": _random(growth={"max_depth": 0}),
     "subsets": _random(growth={"subsets": True}),

@@ -12,13 +12,14 @@ import pytest
 
 from graftwood.errors import InputError
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.exports import pmml, sql
+from graftwood.trees.exports import pmml
 from graftwood.trees.exports.formats import export
+from graftwood.trees.exports.sql import query as sql
 from tests.support.machine import program
 from tests.trees.exports import consumers
 from tests.trees.exports.subjects import NAMES, Subject, bush, chain, subject
 
-STOPPING = ["rules", "sqlite", "postgresql", "pmml", "onnx"]
+STOPPING = ["rules", "sqlite", "postgresql", "duckdb", "pmml", "onnx"]
 
 
 @pytest.fixture(scope="module")
@@ -61,10 +62,11 @@ def test_a_deep_tree_runs(runners, consumer):
 def test_sqlite_parses_the_deepest_nesting_that_is_allowed():
     # Within other CASEs, since a tree that nests so deep by itself takes ten seconds to prepare.
     query, more = export(bush(3), "sql").decode(), sql.SQLITE_NESTING - 3
-    inner = query.partition("SELECT t.*,")[2].partition(" AS prediction")[0]
-    nested = "CASE WHEN 0 THEN 0 WHEN 1 THEN " * more + inner + " END" * more
+    inner = query.partition("(SELECT ")[2].partition("FROM")[0]
+    nested = query.replace(inner, "CASE WHEN 0 THEN 0 WHEN 1 THEN " * more + inner + " END " * more)
     with closing(sqlite3.connect(":memory:")) as database:
-        assert database.execute(f"SELECT {nested} FROM (SELECT 5 AS x) AS t").fetchall() == [("1",)]
+        database.execute("CREATE TABLE data AS SELECT 5 AS x")
+        assert database.execute(nested).fetchall() == [(5, "1")]
 
 
 def test_a_tree_too_deep_for_its_target_is_refused():

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from graftwood.cli import flags
+from graftwood.cli.terminal import warn
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
@@ -151,7 +152,10 @@ def predict(
 )
 @click.option("--table", help="For sql: the table to read. By default, data.")
 @click.option("--schema", help="For sql: the table's schema.")
-@click.option("--dialect", type=click.Choice(["sqlite", "postgresql"]), help="Default sqlite.")
+@click.option(
+    "--dialect", type=click.Choice(["sqlite", "postgresql", "duckdb"]), help="Default sqlite."
+)
+@click.option("--missing", type=click.Choice(MISSING_RULES), help="For sql. By default, stop.")
 @flags.output("Write to this file instead of printing.")
 @flags.optional_url
 def export(tree: str, output: Path | None, url: str | None, **given: str | None) -> None:
@@ -165,13 +169,13 @@ def export(tree: str, output: Path | None, url: str | None, **given: str | None)
     if url:
         from graftwood.cli.work import remote
 
-        content = remote.export(url, tree, options)
+        content, warnings = remote.export(url, tree, options)
     else:
-        from graftwood.cli.work.sources import load_tree
-        from graftwood.trees.exports import formats
+        from graftwood.cli.work.export import export_saved
 
-        content = formats.export(load_tree(Path(tree)), **options)
+        content, warnings = export_saved(Path(tree), options)
         flags.refuse_overwrite(output, Path(tree))
+    warn(warnings)
     if output:
         output.write_bytes(content)
     else:

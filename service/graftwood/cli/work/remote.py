@@ -31,11 +31,13 @@ def train(
         return read_untrusted(server.call("GET", f"{version}/tree")), server.call("GET", version)
 
 
-def export(url: str, choice: str, options: dict[str, str]) -> bytes:
+def export(url: str, choice: str, options: dict[str, str]) -> tuple[bytes, list[str]]:
+    """The file, and its warnings."""
     with Client(url) as server:
         chosen = server.signature(choice)
         path = path_of(chosen["model"], "versions", chosen["version"], "export")
-        return server.ask("GET", path, params=options).content
+        answer = server.ask("GET", path, params=options)
+    return answer.content, orjson.loads(answer.headers.get("Graftwood-Warnings", "[]"))
 
 
 def _upload(server: Client, source: Source) -> str:

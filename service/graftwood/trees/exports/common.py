@@ -9,11 +9,11 @@ from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
-STOP_NOTE = (
-    "A value that is missing or has no branch gets the class of the test where it stops, as with "
-    '"missing": "stop" in the API. Branches are not blended. Categories must match exactly.'
+EXACT_NOTE = "Categories must match exactly."
+DATE_NOTE = (
+    "A date is a number of milliseconds since 1970 in UTC, a time is milliseconds since midnight, "
+    "and a duration is milliseconds."
 )
-DATE_NOTE = "A date is a number of milliseconds since 1970 in UTC."
 # The control characters that XML cannot hold even when escaped.
 NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # Okabe and Ito's colours, as in the dashboard.
@@ -45,7 +45,7 @@ def tally(tree: Tree, node: int) -> str:
 
 
 def comparison(condition: Condition) -> tuple[str, float]:
-    """The sign and threshold of one branch of a test on a number or a date."""
+    """The sign and threshold of one branch of a test on an ordered feature."""
     if condition.up_to is not None:
         return "<=", condition.up_to
     assert condition.above is not None

@@ -4,6 +4,8 @@ import pkgutil
 from typing import NamedTuple
 
 from graftwood.errors import InputError
+from graftwood.trees.evaluation.report import StoppingCount
+from graftwood.trees.exports.stopping import NOTES, stopping_warning
 from graftwood.trees.tree import Tree
 
 
@@ -22,19 +24,35 @@ FORMATS = {
     ),
     "svg": ExportFormat("svg:write", "svg", "image/svg+xml", "a picture"),
     "dot": ExportFormat("dot:write", "dot", "text/vnd.graphviz", "for Graphviz"),
-    "sql": ExportFormat("sql:write", "sql", "application/sql", "one SELECT"),
+    "sql": ExportFormat("sql.query:write", "sql", "application/sql", "one SELECT"),
     "python": ExportFormat("python:write", "py", "text/x-python", "a module with no dependencies"),
     "pmml": ExportFormat("pmml:write", "pmml", "application/xml", "a PMML 4.4 TreeModel"),
     "onnx": ExportFormat("onnx:write", "onnx", "application/octet-stream", "for ONNX Runtime"),
 }
+STOPPING = ("rules", "sql", "pmml", "onnx")
+"""The formats that stop at a missing value. Their writers take a `note` that says so."""
 
 
-def export(tree: Tree, format: str, **options: str) -> bytes:
-    """`options` are those of `sql`."""
+def export(tree: Tree, format: str, count: StoppingCount | None = None, **options: str) -> bytes:
+    """A tree as a file. `count` is what stopping changes, if known; `options` are those of sql."""
     if options and format != "sql":
         detail = f"`{next(iter(options))}` belongs to the format sql, not to {format}."
         raise InputError("invalid_option", detail)
-    content: str | bytes = pkgutil.resolve_name(f"{__package__}.{FORMATS[format].writer}")(
-        tree, **options
-    )
+    write = pkgutil.resolve_name(f"{__package__}.{FORMATS[format].writer}")
+    content: str | bytes
+    if format in STOPPING:
+        warnings = export_warnings(tree, format, count, **options)
+        note = " ".join([NOTES[options.get("missing", "stop")], *warnings])
+        content = write(tree, note, **options)
+    else:
+        content = write(tree)
     return content.encode() if isinstance(content, str) else content
+
+
+def export_warnings(
+    tree: Tree, format: str, count: StoppingCount | None = None, **options: str
+) -> list[str]:
+    """What whoever takes this export should be told."""
+    stops = format in STOPPING and options.get("missing", "stop") == "stop"
+    warning = stopping_warning(tree, count)
+    return [warning] if stops and warning else []

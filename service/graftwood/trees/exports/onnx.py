@@ -10,7 +10,7 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.trees.exports import protobuf as pb
-from graftwood.trees.exports.common import DATE_NOTE, STOP_NOTE, missing_numbers, missing_values
+from graftwood.trees.exports.common import DATE_NOTE, EXACT_NOTE, missing_numbers, missing_values
 from graftwood.trees.predictor import lay_routes
 from graftwood.trees.tree import Tree
 
@@ -39,7 +39,7 @@ class _Builder:
         return name
 
 
-def write(tree: Tree) -> bytes:
+def write(tree: Tree, note: str) -> bytes:
     if not tree.features:
         raise InputError("not_exportable", "An ONNX model needs an input, and this has no feature.")
     taken, inner, outer = {feature.name for feature in tree.features}, "_", ""
@@ -75,7 +75,7 @@ def write(tree: Tree) -> bytes:
         pb.port(f"{outer}class", pb.TEXT, "rows"),
         pb.port(f"{outer}probabilities", pb.FLOAT64, "rows", len(tree.classes)),
     ]
-    about = f"A missing number is NaN, and missing text is empty. {STOP_NOTE} {DATE_NOTE}"
+    about = f"A missing number is NaN, and missing text is empty. {note} {EXACT_NOTE} {DATE_NOTE}"
     return pb.model(pb.graph("tree", inputs, main.operations, outputs, main.tensors), about)
 
 

@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from graftwood.trees.conditions import Condition, condition_of
 from graftwood.trees.exports.common import (
     DATE_NOTE,
+    EXACT_NOTE,
     NOT_XML,
-    STOP_NOTE,
     check_characters,
     comparison,
     missing_numbers,
@@ -22,12 +22,12 @@ DEEPEST = 250  # libxml2 stops at 256 levels of elements
 OPERATORS = {"<=": "lessOrEqual", ">": "greaterThan"}
 
 
-def write(tree: Tree) -> bytes:
+def write(tree: Tree, note: str) -> bytes:
     check_characters(tree, "pmml", NOT_XML)
     if tree.depth.max() > DEEPEST:
         raise too_deep(tree, "pmml", f"{DEEPEST}")
     root = Element("PMML", xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
-    header = SubElement(root, "Header", description=f"{STOP_NOTE} {DATE_NOTE}")
+    header = SubElement(root, "Header", description=f"{note} {EXACT_NOTE} {DATE_NOTE}")
     SubElement(header, "Application", name="Graftwood")
     fields = SubElement(root, "DataDictionary", numberOfFields=str(len(tree.features) + 1))
     model = SubElement(

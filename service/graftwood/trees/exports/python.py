@@ -11,21 +11,29 @@ import numpy as np
 from graftwood.trees import dates as iso_dates
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.decision import Costs, Cutoff
+from graftwood.trees.exports import iso
 from graftwood.trees.predictor import lay_routes
-from graftwood.trees.reading import categories, dates, numbers, record
+from graftwood.trees.reading import categories, dates, numbers, record, times
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
 RULES_MARK = "# The export puts the cell rules here.\n"
 TREE_MARK = "# The export puts its tree here.\n"
+OLDER_PYTHONS = "if sys.version_info < (3, 11):\n    parse_date = parse_iso\n"
+RULES = {
+    "numeric": "NumberRule",
+    "date": "DateRule",
+    "time": "TimeRule",
+    "duration": "DurationRule",
+}
 
 
 def write(tree: Tree) -> str:
-    modules = [record, numbers, categories]
+    parts = [_code(module) for module in (record, numbers, categories, times)]
     if any(feature.type == "date" for feature in tree.tested_features):
-        modules += [iso_dates, dates]
+        parts += [_code(iso_dates), _code(iso), OLDER_PYTHONS, _code(dates)]
     template = Path(__file__).with_name("module.py.txt").read_text()
-    template = template.replace(RULES_MARK, "\n\n".join(map(_code, modules)))
+    template = template.replace(RULES_MARK, "\n\n".join(parts))
     return template.replace(TREE_MARK, _constants(tree) + _nodes(tree))
 
 
@@ -57,7 +65,7 @@ def _rule(feature: Feature) -> str:
     reading = f"Reading({', '.join(f'{name}={value!a}' for name, value in fields if value)})"
     if feature.type == "categorical":
         return f"CategoryRule(VALUES[{feature.name!a}], {reading})"
-    return f"{'DateRule' if feature.type == 'date' else 'NumberRule'}({reading})"
+    return f"{RULES[feature.type]}({reading})"
 
 
 def _nodes(tree: Tree) -> str:

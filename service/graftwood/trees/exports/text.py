@@ -2,9 +2,11 @@
 
 import orjson
 
-from graftwood.trees.conditions import Condition, all_conditions
+from graftwood.trees.conditions import Condition, all_conditions, show_threshold
 from graftwood.trees.document.write import to_document
-from graftwood.trees.exports.common import STOP_NOTE, plain, quoted, tally, too_deep
+from graftwood.trees.evaluation.report import StoppingCount
+from graftwood.trees.exports.common import EXACT_NOTE, plain, quoted, tally, too_deep
+from graftwood.trees.exports.stopping import with_count
 from graftwood.trees.inspection.explanation import branch
 from graftwood.trees.tree import Tree
 
@@ -12,8 +14,8 @@ MOST_STEPS = 30_000_000
 """Each line repeats or indents its path, so the size of a listing is the sum of the depths."""
 
 
-def document(tree: Tree) -> bytes:
-    return orjson.dumps(to_document(tree), option=orjson.OPT_APPEND_NEWLINE)
+def document(tree: Tree, count: StoppingCount | None = None) -> bytes:
+    return orjson.dumps(with_count(to_document(tree), count), option=orjson.OPT_APPEND_NEWLINE)
 
 
 def listing(tree: Tree) -> str:
@@ -30,7 +32,7 @@ def listing(tree: Tree) -> str:
     return "\n".join(lines) + "\n"
 
 
-def rules(tree: Tree) -> str:
+def rules(tree: Tree, note: str) -> str:
     _check_size(tree, "rules")
     leaves, fallbacks = list[str](), list[str]()
     for node, path in enumerate(all_conditions(tree)):
@@ -42,7 +44,7 @@ def rules(tree: Tree) -> str:
     tokens = tree.features[0].reading.missing if tree.features else ()
     lines = [
         f"# Rules for {quoted(tree.target)}. The first that holds gives the class.",
-        f"# {STOP_NOTE}",
+        f"# {note} {EXACT_NOTE}",
         *([f"# These mean missing: {', '.join(map(quoted, tokens))}."] if tokens else []),
         *leaves,
         *(["", "# Fallbacks", *reversed(fallbacks)] if fallbacks else []),
@@ -55,11 +57,15 @@ def _test(condition: Condition) -> str:
     if values is not None:
         listed = ", ".join(map(quoted, values))
         return f"{name} = {listed}" if len(values) == 1 else f"{name} IN [{listed}]"
-    show = quoted if condition.feature.type == "date" else str
     bounds = (">", condition.above), ("<=", condition.up_to)
     return " AND ".join(
-        f"{name} {sign} {show(condition.bound(x))}" for sign, x in bounds if x is not None
+        f"{name} {sign} {_bound(condition, x)}" for sign, x in bounds if x is not None
     )
+
+
+def _bound(condition: Condition, threshold: float) -> str:
+    shown = show_threshold(condition.feature, threshold)
+    return quoted(shown) if isinstance(shown, str) else str(shown).removesuffix(".0")
 
 
 def _check_size(tree: Tree, format: str) -> None:

@@ -1,6 +1,7 @@
 """Taking a tree out in another tool's form, and bringing one in."""
 
 import io
+import json
 import re
 from typing import Any
 
@@ -9,9 +10,11 @@ from marshmallow import Schema, fields, validate
 
 from graftwood.registry import versions
 from graftwood.registry.aliases import aliases_of
-from graftwood.trees.exports.formats import FORMATS, export
-from graftwood.trees.exports.sql import DIALECTS
+from graftwood.trees.exports.formats import FORMATS, STOPPING, export, export_warnings
+from graftwood.trees.exports.sql.dialects import DIALECTS
+from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.versions.importing import import_tree
+from graftwood.versions.stopping import stopping_count
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, Body, read_json
 from graftwood.web.api.blueprint import RouteGroup
@@ -33,6 +36,10 @@ class ExportQuerySchema(StageQuerySchema):
     dialect = fields.String(
         validate=validate.OneOf(DIALECTS), metadata=about("sql: default sqlite.")
     )
+    missing = fields.String(
+        validate=validate.OneOf(MISSING_RULES),
+        metadata=about("sql: what a missing value does. By default, stop."),
+    )
 
 
 class ImportQuerySchema(Schema):
@@ -50,12 +57,17 @@ def export_version(name: str, number: int, query: Arguments) -> Response:
     """Export a version"""
     with transaction() as session:
         version = versions.get_version(session, name, number)
-        tree = versions.read_tree(session, version.id, query.pop("stage"))
+        tree = versions.read_tree(session, version.id, stage := query.pop("stage"))
+    is_counted = query["format"] in STOPPING
+    count = stopping_count(service().backend, version, stage) if is_counted else None
     form = FORMATS[query["format"]]
     file_name = f"{name}-v{number}.{form.suffix}"
     if query["format"] == "python":  # so that it can be imported as it is
         file_name = re.sub(r"\W|^(?=\d)", "_", f"{name}-v{number}") + ".py"
-    return attachment(io.BytesIO(export(tree, **query)), file_name, form.media_type)
+    content = export(tree, count=count, **query)
+    response = attachment(io.BytesIO(content), file_name, form.media_type)
+    response.headers["Graftwood-Warnings"] = json.dumps(export_warnings(tree, count=count, **query))
+    return response
 
 
 def _read_tree() -> Any:

@@ -19,7 +19,10 @@ from graftwood.trees.conditions import conditions
 from graftwood.trees.document.read import from_document
 from graftwood.trees.evaluation.report import Report
 from graftwood.trees.exports.formats import FORMATS
+from graftwood.trees.exports.sql.blending import can_blend
+from graftwood.trees.exports.stopping import stopping_warning
 from graftwood.trees.inspection.explanation import evidence
+from graftwood.versions.stopping import stopping_count
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.api.schemas.trees import StageQuerySchema
@@ -74,6 +77,8 @@ def show_version(name: str, number: int) -> str:
         version=version,
         tree=tree,
         formats=FORMATS,
+        stopping=stopping_warning(tree, stopping_count(service().backend, version)),
+        can_blend=can_blend(tree),
         actions=Counter(decision["action"] for decision in decisions),
         decisions=heapq.nlargest(
             MOST_LISTED, decisions, key=lambda each: (each["action"] != "keep", each["cases"])

@@ -1,0 +1,70 @@
+"""A tree's tests in SQL, over cells that an earlier step has read.
+
+Parsers allow little nesting, so a test's most nested branch carries on in the same CASE. The
+nesting then grows with the logarithm of the leaves, whatever the tree's depth.
+"""
+
+import re
+
+from graftwood.trees.conditions import condition_of, show_threshold
+from graftwood.trees.exports.common import comparison
+from graftwood.trees.exports.sql.dialects import Dialect
+from graftwood.trees.predictor import lay_routes
+from graftwood.trees.tree import Tree
+
+
+class Branches:
+    """Writes the way down a tree. Where `missing` is blend, a row that meets a gap gets NULL."""
+
+    def __init__(self, tree: Tree, sql: Dialect, missing: str) -> None:
+        self.tree, self.sql, self.missing, self.routes = tree, sql, missing, lay_routes(tree)
+        # Numbered, so that no name is a keyword or, to the database, the same as another.
+        self.cells = {
+            feature.name: f"_cell{number}_{re.sub('[^0-9A-Za-z]+', '_', feature.name)[:40]}"
+            for number, feature in enumerate(tree.tested_features, 1)
+        }
+        self.nesting = nesting = [0] * len(tree)
+        for node in reversed(range(len(tree))):
+            if below := sorted(nesting[child] for child in tree.children(node).tolist()):
+                nesting[node] = max(below[-1], below[-2] + 1 if len(below) > 1 else 1)
+
+    def answer(self, node: int = 0, indent: str = "  ") -> str:
+        """The class of a row that has reached this node."""
+        tree, inner, lines = self.tree, indent + "  ", []
+        while not tree.is_leaf[node]:
+            children = tree.children(node).tolist()
+            last = max(children, key=lambda child: (self.nesting[child], child))
+            if self.missing == "blend":
+                lines.append(f"{inner}WHEN {self.cell_at(node)} IS NULL THEN NULL")
+            lines += [
+                f"{inner}WHEN {self.leads_to(child)} THEN {self.answer(child, inner)}"
+                for child in children
+                if child != last
+            ]
+            lines.append(
+                f"{inner}WHEN ({self.leads_to(last)}) IS NOT TRUE THEN {self._class(node)}"
+            )
+            node = last
+        if not lines:
+            return self._class(node)
+        return "\n".join(["CASE", *lines, f"{inner}ELSE {self._class(node)}", f"{indent}END"])
+
+    def cell_at(self, node: int) -> str:
+        return self.cells[self.tree.features[self.tree.feature[node]].name]
+
+    def leads_to(self, child: int) -> str:
+        condition, parent = condition_of(self.tree, child), self.tree.parent[child]
+        feature, cell = condition.feature, self.cell_at(parent)
+        if condition.values is not None:
+            test = f"{cell} IN {self.sql.texts(condition.values)}"
+        else:
+            sign, threshold = comparison(condition)
+            test = f"{cell} {sign} {self.sql.number(threshold)}"
+            if feature.type != "numeric":
+                test += f" /* {show_threshold(feature, threshold)} */"
+        if self.missing == "most_common" and child == self.routes.common[parent]:
+            return f"{test} OR {cell} IS NULL"
+        return test
+
+    def _class(self, node: int) -> str:
+        return self.sql.text(self.tree.classes[self.tree.label[node]])

@@ -1,0 +1,130 @@
+"""SQL on columns of their natural types, and with each rule for missing values."""
+
+import sqlite3
+from dataclasses import replace
+from functools import partial
+
+import duckdb
+import numpy as np
+import psycopg
+import pytest
+
+from graftwood.errors import InputError
+from graftwood.ingest.labelled import training_table
+from graftwood.ingest.read import read_upload
+from graftwood.trees.exports.formats import export
+from graftwood.trees.exports.sql import blending
+from graftwood.trees.exports.stopping import count_stopping
+from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.reading.record import Reading
+from graftwood.trees.table import Feature, Table
+from graftwood.trees.training import train
+from tests.support.machine import shared
+from tests.trees.exports import consumers
+from tests.trees.exports.subjects import Subject, bush, chain, grown, subject
+
+WORDS = Reading(missing=("gone", "-999"), styles=("missing_words",))
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql", "duckdb"])
+def run(request, postgres_server):
+    if request.param != "postgresql":
+        yield getattr(consumers, f"run_{request.param}")
+        return
+    with postgres_server.connect() as connection:
+        yield partial(consumers.run_postgresql, connection)
+
+
+def category(*values, missing=()):
+    return Feature("x", "categorical", values, Reading(missing=missing))
+
+
+def tree_on(feature):
+    """The first value, or a number up to 0.1, is `low`, the second `high`, and a gap stops at
+    `none`: no leaf that a misread cell could reach has that class."""
+    values = [0.0, 1.0] if feature.type == "categorical" else [0.1, 1.0]
+    labels = np.repeat([0, 1], [6, 4]).astype(np.int32)
+    table = Table((feature,), np.repeat(values, [6, 4])[None], "y", ("low", "high", "none"), labels)
+    tree = train(table, parse_recipe({})).pruned
+    return replace(tree, label=np.array([2, *tree.label[1:]], np.int32))
+
+
+@pytest.mark.parametrize(
+    ("feature", "type", "low", "high", "neither"),
+    [
+        (category("false", "true"), "boolean", [False], [True], []),
+        (category("FALSE", "TRUE"), "boolean", [False], [True], []),
+        (category("1", "20"), "real", [1.0], [20.0], [3.0, 1.5]),
+        (category("1.0", "20.0"), "integer", [1], [20], [3]),
+        (category("0.1", "20"), "numeric(10, 2)", [0.1], [20], [2]),
+        (category("0.1", "1000000"), "real", [0.1], [1e6], [float("nan")]),
+        (category("9007199254740993", "7"), "bigint", [2**53 + 1], [7], [2**53]),
+        (category("7", "007"), "text", ["7", "7.0"], ["007"], ["07", "7 up"]),
+        (category("NA", "b", missing=("-9",)), "text", ["NA", " na\t"], ["B"], ["", "?", "-9.0"]),
+        (Feature("x", "numeric"), "real", [0.1, -3], [1.0], [float("nan")]),
+        (Feature("x", "numeric"), "text", ["0", " .1"], ["1e3"], ["NA", "", " n/a ", "?"]),
+        (Feature("x", "numeric", (), WORDS), "text", ["-1"], ["2"], ["gone", "-999.0", "TBD"]),
+        (Feature("x", "numeric", (), Reading(unreadable="missing")), "text", [], ["2"], ["lots"]),
+    ],
+)
+def test_a_column_is_read_as_the_service_reads_it(run, feature, type, low, high, neither):
+    tree, rows = tree_on(feature), [{"x": x} for x in (*low, *high, *neither, None)]
+    asked, types = Subject(tree, rows), {"x": type}
+    expected = ["low"] * len(low) + ["high"] * len(high) + ["none"] * (len(neither) + 1)
+    assert run(tree, rows, types) == asked.classes("stop") == expected
+    # Only a blend tells a missing value from one with no branch.
+    assert run(tree, rows, types, missing="blend") == asked.classes("blend")
+
+
+@pytest.mark.parametrize(
+    "feature", [category("No", "Yes"), category("0", "1"), Feature("x", "numeric")]
+)
+def test_a_boolean_column_stands_for_the_pair_that_it_was_imported_from(run, feature):
+    assert run(tree_on(feature), [{"x": False}, {"x": True}], {"x": "boolean"}) == ["low", "high"]
+
+
+@pytest.mark.parametrize("reading", [Reading(), Reading(unit="$", unreadable="missing")])
+def test_text_that_is_no_number_is_an_error_and_never_zero(run, reading):
+    with pytest.raises((sqlite3.Error, psycopg.Error, duckdb.Error), match=r"number in x: [$]12"):
+        run(tree_on(Feature("x", "numeric", (), reading)), [{"x": "$12"}], {"x": "text"})
+
+
+@pytest.mark.parametrize("name", ["subsets", "cutoff", "costs", "odd-names", "one-leaf"])
+def test_a_blend_gives_the_services_class(run, name):
+    asked = subject(name)
+    assert run(*asked, missing="blend") == asked.classes("blend")
+
+
+def test_a_class_set_by_hand_counts_wholly_in_a_blend(run):
+    tree = tree_on(Feature("x", "numeric"))
+    tree = replace(tree, label=np.array([0, 2, 1], np.int32))
+    rows = [{"x": None}]
+    assert run(tree, rows, missing="blend") == Subject(tree, rows).classes() == ["none"]
+
+
+def test_a_missing_value_may_take_the_commonest_branch(run):
+    asked = subject("cart")
+    assert run(*asked, missing="most_common") == asked.classes() != asked.classes("stop")
+
+
+def test_the_deepest_tree_that_may_blend_runs(run):
+    asked = Subject(chain(blending.MOST_LEVELS), [{"x": None}, {"x": 49.0}])
+    assert run(*asked, missing="blend") == asked.classes()
+
+
+def test_a_larger_tree_does_not_blend():
+    for tree in (chain(blending.MOST_LEVELS + 1), bush(9)):
+        with pytest.raises(InputError, match="up to 1,000 nodes"):
+            export(tree, "sql", missing="blend")
+
+
+def test_on_hmeq_a_blend_is_exact_and_the_header_counts_what_stopping_changes(run):
+    path = shared("data/business/hmeq.csv.gz")
+    table = training_table(read_upload(path, path.name), "BAD").table
+    asked = grown(table, {})
+    usual = asked.classes()
+    assert run(*asked, missing="blend") == usual
+    changed = np.not_equal(run(*asked), usual)[: len(table)].sum()
+    header = export(asked.tree, "sql", count_stopping(asked.tree, table)).decode()
+    assert changed > 100
+    assert f" {changed:,} of 5,960 training rows get" in header.replace("\n--", "")
