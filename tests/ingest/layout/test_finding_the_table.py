@@ -68,6 +68,8 @@ def test_an_odd_byte_is_placed(refusal):
 @pytest.mark.parametrize(
     "text",
     [
+        HEAD + ",-,\n" + ROWS,
+        HEAD + "name,%,\n" + ROWS,
         HEAD + ",years,\n" + ROWS,
         HEAD + 'Where?,How old?,Did you buy?\n' + IMPORT_IDS + ROWS,
         HEAD + "Lima Oslo,continuous,no yes\nmeta,ignore,class\n" + ROWS,
@@ -75,6 +77,7 @@ def test_an_odd_byte_is_placed(refusal):
         HEAD + "string,c,d\nm\n" + ROWS,
         HEAD + ROWS + "Source: our survey\n",
         HEAD + ROWS + "\nNotes\n1. Ages are rounded down to whole years\n",
+        HEAD + ROWS + "Source: ONS, 2020, table 3, part 1\n",
         HEAD + ROWS + "Updated:,2024-01-05,\n",
         HEAD + ROWS + "\nPrices\nitem,cost\ntea,3\n",
         HEAD + ROWS + "\nPrices\nitem,cost,tax,shop\ntea,3,1,a\n",
@@ -148,6 +151,7 @@ def test_one_column_is_not_divided_at_its_spaces(grid, text):
         ("%!PS-Adobe-3.0 EPSF-3.0\n0 0 moveto\n", "PostScript"),
         ("{\\rtf1\\ansi\nHello\\par\n}", "RTF"),
         ("Dear Sam,\n\nThank you for the parcel, which came today.\nYours,\nAnn\n", "running"),
+        ("Dear Sam, thank you for the parcel.\nIt came today, and we like it.\n", "running"),
         ("Dear Sam\nWe hope that you are well.\nAnn\n", "running"),
     ],
 )

@@ -35,7 +35,8 @@ def _is_prose(head: str, rows: list[Row]) -> bool:
     lines = [line for line in head.splitlines() if line.strip()]
     if 4 * sum(bool(_TIGHT_SEPARATOR.search(line)) for line in lines) > len(lines):
         return False
-    if len(rows) > 1 and 5 * sum(row.filled > 1 for row in rows) > 4 * len(rows):
+    has_names = len(rows) > 1 and not rows[0].cells[-1].endswith((".", "!"))
+    if has_names and 5 * sum(row.filled > 1 for row in rows) > 4 * len(rows):
         widths = [len(row.cells) for row in rows]
         if 5 * max(map(widths.count, set(widths))) > 4 * len(rows):
             return False

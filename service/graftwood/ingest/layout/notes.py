@@ -21,6 +21,7 @@ TOTAL = re.compile(
 )
 MOST_NOTES = 100
 _MOST_TITLES = 5
+_SOURCE = re.compile(r"(?:foot)?notes?:|(?:data )?sources?:", re.IGNORECASE)
 _NOTE = re.compile(
     r"[^\W\d][\w ]{0,30}:(?: .*|$)|(?:[*†©#]+|\(\w\)|\[\w+\]) ?\w.*|(?:\S+ ){4,}\S+"
     r"|(?:foot)?notes?|sources?",
@@ -38,12 +39,12 @@ class Body:
         """How many of the last rows are notes: unlike the data, and at least one plainly a note."""
         height = self._frame.height
         for row in self._rows(height - 1, height):
-            if not (self._is_sparse(row) or row.cells[0].endswith(":")):
+            if not (self._is_sparse(row) or ":" in row.cells[0]):
                 return 0
         last = self._rows(height - MOST_NOTES, height)
         full = [row for row in self._rows(0, SAMPLE_ROWS) if row.filled > 1]
         notes, start, is_plain = [], height, False
-        data = _sample(row for row in full if not self._is_sparse(row) and row.cells[0][-1:] != ":")
+        data = _sample(row for row in full if not self._is_sparse(row) and not _is_labelled(row))
         for row in reversed(last):
             if not data.rows or not self._may_be_note(row, data):
                 break
@@ -93,13 +94,20 @@ class Body:
         return 2 * row.filled <= self._frame.width
 
     def _may_be_note(self, row: Row, data: Sample) -> bool:
-        if row.cells[0].endswith(":") and row.filled == 2 and not data.fits(0, row.cells[0]):
-            return self._frame.width > 2 and not TOTAL.fullmatch(row.cells[0])
+        if TOTAL.fullmatch(row.cells[0]) and row.filled > 1:
+            return False
+        if _is_labelled(row) and not data.fits(0, row.cells[0]):
+            return row.filled < self._frame.width or bool(_SOURCE.match(row.cells[0]))
         return self._is_sparse(row) and any(map(is_word, row.cells)) and not data.fitting(row)
 
 
 def _sample(rows: Iterable[Row]) -> Sample:
     return Sample(with_plain_figures(list(rows)))
+
+
+def _is_labelled(row: Row) -> bool:
+    """Such as `Updated:` beside a date, or a `Source: ...` that its own commas have divided."""
+    return bool(_SOURCE.match(row.cells[0])) or (row.cells[0].endswith(":") and row.filled == 2)
 
 
 def _is_title(row: Row, data: Sample) -> bool:

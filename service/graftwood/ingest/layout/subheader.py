@@ -15,6 +15,7 @@ from graftwood.ingest.layout.rows import (
 
 _MOST_SUBHEADERS = 4
 _BRACKETED = re.compile(r"\(.*\)|\[.*\]")
+_UNIT_SIGN = re.compile(r"[$€£¥%]|°[CF]?")
 # What SurveyMonkey and Qualtrics put under a question that has no parts.
 _SURVEY_WORD = re.compile(r'(?:Open-Ended )?Response|\{"ImportId":.*')
 # Orange's two rows.
@@ -81,9 +82,12 @@ def _describes_columns(row: Row, names: Row, data: Sample) -> bool:
     labels = {at: cell for at, cell in data.labels(row).items() if at in new}
     surprises = [cell for at, cell in new.items() if data.is_category(at)]
     lacks_key = not row.cells[0] and 0 in data.figure_columns and all(data.column(0))
+    if not any(cell.strip("-") for cell in row.cells):  # a dash says that there is no unit
+        return not any("-" in each.cells for each in data.rows)
     return bool(new) and (
         (all(map(_BRACKETED.fullmatch, words.values())) and bool(data.figure_columns))
         or any(map(_SURVEY_WORD.fullmatch, new.values()))
+        or any(map(_UNIT_SIGN.fullmatch, labels.values()))
         or completes(names, row)
         or len(set(labels.values())) > 1
         or (bool(labels) and (len(labels) == row.filled or len(surprises) > 1))
