@@ -100,3 +100,9 @@ def test_a_weight_is_no_feature_and_rows_that_weigh_nothing_are_counted(read):
 def test_a_bad_weight_is_refused(read, weights, words):
     with pytest.raises(InputError, match=words):
         training_table(read("x,w,y\n1,{},a\n2,{},b\n".format(*weights)), weight="w")
+
+
+@pytest.mark.parametrize("own", ["Paid\nlate", "Paid\r\nlate"])
+@pytest.mark.parametrize("asked", ["Paid\nlate", "Paid\r\nlate"])
+def test_a_name_with_a_line_break_can_be_the_target(read, own, asked):
+    assert training_table(read(f'"{own}",x\na,1\nb,2\n'), asked).table.target == own

@@ -40,7 +40,8 @@ def profile_columns(backend: Backend, dataset: Dataset) -> list[dict[str, Any]]:
 def preview_rows(backend: Backend, dataset: Dataset, offset: int, limit: int) -> list[list[Any]]:
     with backend.storage.open(dataset.parquet_digest) as file:
         frame = pl.scan_parquet(file).slice(offset, limit).collect()
-    return [list(row) for row in zip(*map(as_json, frame.get_columns()), strict=True)]
+    kinds = [column.type for column in columns_of(dataset)]
+    return [list(row) for row in zip(*map(as_json, frame.get_columns(), kinds), strict=True)]
 
 
 def read_again(

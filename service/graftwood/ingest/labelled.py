@@ -1,7 +1,7 @@
 """A dataset as the arrays that a tree is grown on or tested with."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,7 +50,9 @@ def choose_columns(
 ) -> ChosenColumns:
     """Needs no cells, so that a request can be refused before it becomes a job."""
     named = {column.name: column for column in columns}
-    is_default, target = target is None, columns[-1].name if target is None else target
+    is_default = target is None
+    target = columns[-1].name if target is None else _spelled(target, named)
+    weight, ignore = weight and _spelled(weight, named), [_spelled(name, named) for name in ignore]
     given = [("target", target), ("weight", weight), *(("ignore", name) for name in ignore)]
     for option, name in given:
         if name is not None and name not in named:
@@ -86,6 +88,12 @@ def choose_columns(
     return ChosenColumns(chosen, features)
 
 
+def _spelled(name: str, names: Collection[str]) -> str:
+    """The dataset's own spelling of a name, whose line breaks may be written either way."""
+    alike = (own for own in names if own.splitlines() == name.splitlines())
+    return name if name in names else next(alike, name)
+
+
 def _check_target(column: Column, limits: Limits | None) -> None:
     subject = f"The target {shown(column.name)}"
     if not column.distinct:
@@ -119,6 +127,7 @@ def table_of(
     weight: str | None = None,
 ) -> LabelledRows:
     chosen, features = choice
+    weight = weight and _spelled(weight, dataset.frame.columns)
     column = unnamed(dataset.frame.get_column(chosen.name))
     classes = chosen.values or in_order(set(as_text(column.drop_nulls().unique())))
     if limits:

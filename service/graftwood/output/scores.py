@@ -48,7 +48,9 @@ def write_scores(
     else:
         if options.decimal == ",":  # so that the answers open as the user's own numbers do
             frame = frame.with_columns(pl.col(pl.Float64).cast(pl.String).str.replace(r"\.", ","))
-        spreadsheet.write_csv(names, frame, path, options.separator or ",")
+        spreadsheet.write_csv(
+            names, frame, path, "," if options.separator in (None, " ") else str(options.separator)
+        )
 
 
 def _as_written(cells: pl.Series, form: str) -> pl.Series:

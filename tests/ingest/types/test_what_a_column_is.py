@@ -170,3 +170,9 @@ def test_an_unlikely_default_target_gets_suggestions(read):
     with pytest.raises(GraftwoodError, match=r"continuous.*Name a `target`, such as 'BAD' or"):
         training_table(data, limits=Limits(classes=30))
     assert "such as 'BAD' or" in training_table(data).warnings[0]
+
+
+def test_serial_numbers_alone_are_dates_only_when_asked(read):
+    text = "start date,y\n45364,a\n45365,b\n"
+    assert "spreadsheet's dates" in read(text).warnings[0]
+    assert str(read(text, types={"start date": "date"}).frame[0, 0]) == "2024-03-13 00:00:00"

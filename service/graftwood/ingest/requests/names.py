@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 def folded(name: str) -> str:
-    return name.strip().casefold()
+    return name.replace("\r\n", "\n").strip().casefold()
 
 
 def match_names(given: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:

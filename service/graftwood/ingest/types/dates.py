@@ -50,6 +50,12 @@ def try_dates(
     return Attempt(typed, rule, is_sure=bool(asked or days) or has_many_values(cells))
 
 
+def may_be_serials(numbers: pl.Series, name: str) -> bool:
+    """Whether a column is named for dates, and holds day numbers from the years 1954 to 2064."""
+    is_named = re.search(r"(?i)date|day|(?:^|[\W_])(?:on|at|dob)$", name)
+    return bool(is_named and numbers.count() and numbers.is_between(20_000, 60_000).all())
+
+
 def own_order(text: pl.Series) -> str | None:
     """The order that most of the numbers above 12 show. A cell of the other is refused by row."""
     day_first, month_first = ((part > 12).sum() for part in _first_two(text))

@@ -11,7 +11,7 @@ from graftwood.ingest.types.convert import (
     Place,
     as_text,
 )
-from graftwood.ingest.types.dates import try_dates
+from graftwood.ingest.types.dates import may_be_serials, try_dates
 from graftwood.ingest.types.identifiers import ignored, number_identifier, text_identifier
 from graftwood.ingest.types.numbers import NumberReader
 from graftwood.ingest.types.times import try_times
@@ -39,6 +39,9 @@ class Guesser:
         may_number = typed.type == "numeric" and self.may_ignore and not asked
         if may_number and (why := number_identifier(typed.cells, self.place.column)):
             return ignored(as_text(typed.cells), why, typed.notes)
+        if typed.type == "numeric" and not asked and may_be_serials(typed.cells, self.place.column):
+            note = "its numbers may be a spreadsheet's dates. If so, set it to date in `types`"
+            typed.notes.append(note)
         return typed
 
     def _by_cells(self, cells: pl.Series, asked: ColumnType | None) -> Typed:

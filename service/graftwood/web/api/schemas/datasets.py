@@ -42,7 +42,7 @@ class ReadingSchema(Schema):
     name = _text("By default, the file's name.")
     format = _choice("format")
     encoding = _text("Needed for any but UTF-8, UTF-16 and Windows-1252.")
-    separator = _text("A comma, a tab, a semicolon or a bar.")
+    separator = _text("A comma, a tab, a semicolon, a bar, or a space for runs of spaces.")
     decimal = _choice("decimal")
     header = Header(allow_none=True, metadata=about("The header's line, or none.", example=""))
     sheet = _text("A workbook's sheet, by name.")
