@@ -159,6 +159,11 @@ class TreeClassifier(_Classifier):
         class_weights: str | Mapping[Any, float] | None = None,
         decision: Mapping[str, Any] | None = None,
         seed: int = 0,
+        max_leaves: int | None = None,
+        objective: str = "log_loss",
+        min_rows: int = 10,
+        round: bool = False,
+        monotonic: Mapping[str, Any] | None = None,
     ) -> None:
         self.algorithm = algorithm
         self.criterion = criterion
@@ -179,6 +184,11 @@ class TreeClassifier(_Classifier):
         self.class_weights = class_weights
         self.decision = decision
         self.seed = seed
+        self.max_leaves = max_leaves
+        self.objective = objective
+        self.min_rows = min_rows
+        self.round = round
+        self.monotonic = monotonic
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow and prune the tree.
@@ -190,7 +200,7 @@ class TreeClassifier(_Classifier):
 
     def _recipe(self, table: Table) -> Recipe:
         options = {
-            "growth": self._values(GROWTH_OPTIONS),
+            "growth": self._values(GROWTH_OPTIONS) | {"monotonic": _spelled(self.monotonic)},
             "pruning": self._values(PRUNING_OPTIONS),
             "class_weights": _spelled(self.class_weights),
             "decision": _spelled(self.decision),
@@ -259,7 +269,7 @@ def _spelled(option: Any) -> Any:
     """The option with its classes as text. Callers may give the labels themselves, such as 1."""
     if not isinstance(option, Mapping):
         return option
-    if set(option) == {"class", "cutoff"}:
+    if "class" in option and option.keys() & {"cutoff", "increasing", "decreasing"}:
         return {**option, "class": spell(option["class"])}
     return {spell(key): _spelled(value) for key, value in option.items()}
 

@@ -32,6 +32,7 @@ class RecipeOptions(TypedDict):
     class_weights: ClassWeights
     decision: Mapping[str, Any] | None
     seed: int
+    max_leaves: int | None
 
 
 class VersionOptions(ColumnRoles):
@@ -42,6 +43,7 @@ class VersionOptions(ColumnRoles):
     class_weights: NotRequired[ClassWeights]
     decision: Mapping[str, Any] | None
     seed: NotRequired[int]
+    max_leaves: NotRequired[int | None]
     pruning_dataset: NotRequired[str | None]
     folds: NotRequired[int | None]
     test_dataset: NotRequired[str | None]
@@ -107,4 +109,5 @@ def recipe_options(recipe: Recipe) -> RecipeOptions:
         "class_weights": recipe.class_weights,
         "decision": recipe.decision,
         "seed": recipe.seed,
+        "max_leaves": recipe.max_leaves,
     }

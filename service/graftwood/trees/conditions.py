@@ -1,14 +1,23 @@
 """The conditions on a tree's branches: one at a time, or merged along a path into a rule."""
 
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from graftwood.trees.as_written import as_written
-from graftwood.trees.dates import format_date
+from graftwood.trees.dates import format_date, parse_date
 from graftwood.trees.kernels.constants import THRESHOLD
-from graftwood.trees.reading.times import format_duration, format_time
+from graftwood.trees.reading.times import DAY, HOUR, format_duration, format_time
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
+
+ABOVE_ALL = {
+    "numeric": sys.float_info.max,
+    "date": parse_date("9999-12-31T23:59:59.999"),
+    "time": float(DAY),
+    "duration": 999_999_999.0 * HOUR,
+}
+"""By type, the threshold of a test that only parts known values from missing ones."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +25,7 @@ class Condition:
     """What a row's value of one feature must be to take a branch, or a path of them.
 
     A number or date lies `above` one bound and `up_to` another. A category is among `values`,
-    which a table's cells give as `codes`.
+    which a table's cells give as `codes`. With `or_missing`, a row that has no value meets it too.
     """
 
     feature: Feature
@@ -24,6 +33,27 @@ class Condition:
     up_to: float | None = None
     values: tuple[str, ...] | None = None
     codes: tuple[int, ...] = field(default=(), compare=False)
+    or_missing: bool = False
+
+    @property
+    def is_any_value(self) -> bool:
+        """Whether every known value of an ordered feature meets it."""
+        return self.above is None and self.up_to is not None and self._is_open(self.up_to)
+
+    @property
+    def is_no_value(self) -> bool:
+        """Whether no known value meets it, so that only a missing one can."""
+        if self.above is None:
+            return self.values == ()
+        return self._is_open(self.above) or (self.up_to is not None and self.up_to <= self.above)
+
+    def bounds(self) -> list[tuple[str, float]]:
+        """Each sign, > or <=, with its threshold. One that excludes no value is left out."""
+        both = ((">", self.above), ("<=", self.up_to))
+        return [(sign, x) for sign, x in both if x is not None and not self._is_open(x)]
+
+    def _is_open(self, threshold: float) -> bool:
+        return threshold >= ABOVE_ALL[self.feature.type]
 
     def bound(self, threshold: float) -> str:
         """A threshold as people write it. Programs get `show_threshold`."""
@@ -31,11 +61,15 @@ class Condition:
 
     def test(self) -> str:
         """The condition for people, without its feature."""
+        if self.is_no_value and self.or_missing:
+            return "is missing"
         if self.values is not None:
             listed = ", ".join(self.values)
-            return f"= {listed}" if len(self.values) == 1 else f"in {{{listed}}}"
-        bounds = ((">", self.above), ("≤", self.up_to))
-        return " and ".join(f"{sign} {self.bound(x)}" for sign, x in bounds if x is not None)
+            text = f"= {listed}" if len(self.values) == 1 else f"in {{{listed}}}"
+        else:
+            bounds = (f"{sign.replace('<=', '≤')} {self.bound(x)}" for sign, x in self.bounds())
+            text = " and ".join(bounds) or "is known"
+        return f"{text} or missing" if self.or_missing else text
 
     def __str__(self) -> str:
         return f"{self.feature.name} {self.test()}"
@@ -45,11 +79,12 @@ def condition_of(tree: Tree, child: int) -> Condition:
     """What leads to a node from its parent. Read a branch through this, not from the arrays."""
     parent = tree.parent[child]
     feature, threshold = tree.features[tree.feature[parent]], float(tree.threshold[parent])
+    or_missing = bool(tree.takes_missing[child])
     if tree.test[parent] != THRESHOLD:
-        return _among(feature, tree.group(child).tolist())
+        return _among(feature, tree.group(child).tolist(), or_missing)
     if child == parent + 1:
-        return Condition(feature, up_to=threshold)
-    return Condition(feature, above=threshold)
+        return Condition(feature, up_to=threshold, or_missing=or_missing)
+    return Condition(feature, above=threshold, or_missing=or_missing)
 
 
 def conditions(tree: Tree, node: int) -> list[Condition]:
@@ -70,9 +105,9 @@ def all_conditions(tree: Tree) -> Iterator[list[Condition]]:
         yield list(by_depth[-1].values())
 
 
-def _among(feature: Feature, codes: list[int]) -> Condition:
+def _among(feature: Feature, codes: list[int], or_missing: bool) -> Condition:
     values = tuple(feature.values[code] for code in codes)
-    return Condition(feature, values=values, codes=tuple(codes))
+    return Condition(feature, values=values, codes=tuple(codes), or_missing=or_missing)
 
 
 def _with(merged: dict[str, Condition], step: Condition) -> dict[str, Condition]:
@@ -82,12 +117,14 @@ def _with(merged: dict[str, Condition], step: Condition) -> dict[str, Condition]
 
 def _both(first: Condition, second: Condition) -> Condition:
     """The condition that holds where two on the same feature both do."""
+    or_missing = first.or_missing and second.or_missing
     if first.values is not None:
         allowed = set(second.codes)
-        return _among(first.feature, [code for code in first.codes if code in allowed])
+        return _among(first.feature, [code for code in first.codes if code in allowed], or_missing)
     lows = [x for x in (first.above, second.above) if x is not None]
     highs = [x for x in (first.up_to, second.up_to) if x is not None]
-    return replace(first, above=max(lows, default=None), up_to=min(highs, default=None))
+    above, up_to = max(lows, default=None), min(highs, default=None)
+    return Condition(first.feature, above, up_to, or_missing=or_missing)
 
 
 def show_threshold(feature: Feature, threshold: float) -> float | str:

@@ -51,6 +51,7 @@ def count_rows(tree: Tree, table: Table) -> Tree:
       they did in growing, but are not in the counts.
     - A row with a missing value is shared among the branches by their known weight, or equally if
       they have none. Under `most_common` it goes whole to the recorded branch, else the heaviest.
+      A test's `missing_child` takes it whole. Under `stop` it stays at a test with none.
     - A row whose value has no branch stops at that test, as in predicting. It counts there and
       above, so the children then hold less than their parent.
     - A branch that no row reaches stays, with counts of zero. A tree document may not hold such a
@@ -126,6 +127,8 @@ def _shares(tree: Tree, children: list[int], here: Portion, places: list[Ints]) 
     if tree.common[children].any():
         return [float(tree.common[child]) for child in children]
     weights = [float(here.weights[own].sum()) for own in places]
+    if tree.missing == "stop":
+        return [0.0] * len(children)
     if tree.missing == "most_common":
         heaviest = np.argmax(np.array(weights) >= max(weights) - TIE)
         return [float(branch == heaviest) for branch in range(len(children))]

@@ -109,7 +109,7 @@ class Predictor:
                 feature, cell = step[0], cells[step[0]]
                 if cell != cell:
                     missing.add(feature)
-                    if rule == "most_common":
+                    if rule == "most_common" or routes.routed[node]:
                         pending.append((int(routes.common[node]), share))
                         continue
                     if rule == "blend":
@@ -226,4 +226,5 @@ def lay_routes(tree: Tree) -> Routes:
         common=common,
         label=tree.label,
         probabilities=tree.probabilities,
+        routed=np.bincount(tree.parent[tree.takes_missing], minlength=size) > 0,
     )

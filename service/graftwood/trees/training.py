@@ -103,6 +103,7 @@ def prune_again(
 ) -> Learned:
     """Apply the recipe's pruning and decision. The rest of it was settled in growing."""
     monitor, decision = monitor or Monitor(), _check(recipe, grown.table, holdout)
+    grown = grown.for_budget(recipe, monitor.part(0, 0.5))
     outcome = PRUNERS[recipe.pruning.method](
         PruningProblem(grown, recipe.pruning.options, monitor, holdout)
     )

@@ -23,7 +23,8 @@ class Tree:
     label: int32 (nodes,), the node's class.
     counts: float64 (nodes, classes), the weight of each class among its training cases.
     grafted: bool (nodes,), in a branch that a graft moved up.
-    common: bool (nodes,), the child that its parent records for `missing: most_common`.
+    common: bool (nodes,), the child that its parent records for a missing value. It is taken
+        under `missing: most_common`, or under any rule if the tree `routes_missing`.
     group_start: int64 (nodes + 1,); `group_values[group_start[n]:group_start[n + 1]]` are the
         values (int32) that lead from a categorical test *to* the node n.
     class_weights: float64 (classes,), what each class weighed in growing and pruning, if not 1.
@@ -48,6 +49,7 @@ class Tree:
     estimate: Estimate = field(default_factory=Estimate)
     decision: Decision | None = None
     class_weights: Floats | None = None
+    routes_missing: bool = False
 
     def __len__(self) -> int:
         return len(self.parent)
@@ -69,6 +71,11 @@ class Tree:
     def probabilities(self) -> Floats:
         """float64 (nodes, classes)."""
         return self.counts / np.where(self.weight > 0, self.weight, 1.0)[:, None]
+
+    @cached_property
+    def takes_missing(self) -> Flags:
+        """The nodes that their parent's missing values always go to: its `missing_child`."""
+        return self.common & self.routes_missing
 
     @cached_property
     def has_own_class(self) -> Flags:

@@ -1,5 +1,7 @@
 """A column of dates, and whether the day or the month comes first in it."""
 
+import re
+
 import polars as pl
 
 from graftwood.errors import InputError

@@ -32,6 +32,7 @@ class TrainRequest:
     folds: int | None
     test_dataset: str | None
     promote: str | None
+    max_leaves: int | None = None
 
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> TrainRequest:
@@ -68,6 +69,7 @@ def _options(request: TrainRequest) -> VersionOptions:
         "class_weights": request.class_weights,
         "decision": request.decision,
         "seed": request.seed,
+        "max_leaves": request.max_leaves,
         "pruning_dataset": request.pruning_dataset,
         "folds": request.folds,
         "test_dataset": request.test_dataset,

@@ -45,6 +45,7 @@ def from_document(document: Mapping[str, Any]) -> Tree:
         estimate=Estimate(estimate["confidence"], estimate["bound"]),
         decision=parse_decision(document.get("decision"), classes),
         class_weights=np.array([weights[name] for name in classes], float) if weights else None,
+        routes_missing=any("missing_child" in node for node in nodes),
         **_read_tests(nodes, features),
     )
 
@@ -83,8 +84,8 @@ def _read_tests(nodes: list[dict[str, Any]], features: tuple[Feature, ...]) -> d
         gain[index] = node.get("gain", math.nan)
         for child in children:
             parent[child] = index
-        if "most_common" in node:
-            common[children[node["most_common"]]] = True
+        for key in node.keys() & {"missing_child", "most_common"}:
+            common[children[node[key]]] = True
         if test[index] == THRESHOLD:
             threshold[index] = parse_threshold(features[position].type, node["threshold"])
         else:

@@ -124,6 +124,8 @@ def _nodes(nodes: Any, classes: list[str], features: Features) -> None:
             _require(type(node.get(flag, False)) is bool, f"{place}.{flag}", "true or false")
         if node.keys() & {"test", "children", "feature"}:
             due += reversed(_test(place, node, features))
+    if all(any(key in node for node in nodes) for key in ("most_common", "missing_child")):
+        _refuse("A tree's nodes may have most_common or missing_child, but not both.")
     if due:
         _refuse(f"A test names the child {due[-1]}, but the nodes end at {len(nodes) - 1}.")
 
@@ -136,13 +138,15 @@ def _test(place: str, node: dict[str, Any], features: Features) -> list[int]:
     if not isinstance(children, list) or {type(child) for child in children} != {int}:
         _refuse(f"{place}.children must be a list of nodes' numbers.")
     _require(_is_number(node.get("gain", 0)), f"{place}.gain", "a number")
-    common = node.get("most_common", 0)
-    is_child = type(common) is int and 0 <= common < len(children)
-    _require(is_child, f"{place}.most_common", "a place among its children")
+    for key in ("most_common", "missing_child"):
+        is_child = type(node.get(key, 0)) is int and 0 <= node.get(key, 0) < len(children)
+        _require(is_child, f"{place}.{key}", "a place among its children")
     if kind == "categorical":
         groups = node.get("groups")
-        if not isinstance(groups, list) or len(groups) != len(children) or not all(groups):
+        if not isinstance(groups, list) or len(groups) != len(children):
             _refuse(f"{place}.groups must list the values of each child.")
+        filled = all(group or at == node.get("missing_child") for at, group in enumerate(groups))
+        _require(filled and any(groups), f"{place}.groups", "a list of values for each child")
         listed = [value for group in groups for value in _texts(f"{place}.groups", group)]
         _texts(f"{place}.groups", listed)
         _require(values.issuperset(listed), f"{place}.groups", "among the feature's values")

@@ -33,7 +33,7 @@ def to_document(tree: Tree) -> dict[str, Any]:
         document["reading"] = reading
     # The lowest format that holds the tree, so that older releases read all that they can.
     has_times = any(feature.type in ("time", "duration") for feature in tree.features)
-    if reading or has_times or _marked(tree).any():
+    if reading or has_times or tree.takes_missing.any() or _marked(tree).any():
         document["format"] = 2
     return document
 
@@ -75,7 +75,8 @@ def _nodes(tree: Tree) -> list[dict[str, Any]]:
             node["gain"] = gain
     for child in np.flatnonzero(tree.common).tolist():
         parent = nodes[tree.parent[child]]
-        parent["most_common"] = parent["children"].index(child)
+        key = "missing_child" if tree.routes_missing else "most_common"
+        parent[key] = parent["children"].index(child)
     for index in np.flatnonzero(tree.grafted).tolist():
         nodes[index]["grafted"] = True
     for index in np.flatnonzero(_marked(tree)).tolist():

@@ -8,9 +8,8 @@ import numpy as np
 
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.folds import stratified_folds
-from graftwood.trees.growing.learners import grow_tree
+from graftwood.trees.growing.learners import LEARNERS, grow_trees, largest_within
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.growth import Growth
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
@@ -28,8 +27,7 @@ class Grown:
     tree: Tree
     table: Table
     cases: Ints
-    growth: Growth
-    seed: int
+    recipe: Recipe
     cache: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -42,7 +40,26 @@ class Grown:
         """
         plain = replace(true_view(weighted_view(tree), tree.class_weights), estimate=Estimate())
         cases = np.arange(len(table)) if cases is None else np.asarray(cases)
-        return cls(plain, table, cases, recipe.growth, recipe.seed)
+        return cls(plain, table, cases, recipe)
+
+    def sizes(self, monitor: Monitor) -> list[Tree]:
+        """The learner's trees, the smallest first. A stored version's are searched for again."""
+        if "sizes" not in self.cache:
+            weights = self.tree.class_weights
+            self.cache["sizes"] = grow_trees(self.grown_on, self.recipe, weights, monitor)
+        trees: list[Tree] = self.cache["sizes"]
+        return trees
+
+    def for_budget(self, recipe: Recipe, monitor: Monitor) -> "Grown":
+        """What to prune for this recipe. A learner that searches has a tree for each budget."""
+        searches = LEARNERS[self.recipe.growth.algorithm].searches
+        if not searches or recipe.max_leaves == self.recipe.max_leaves:
+            return self
+        own = replace(self.recipe, max_leaves=recipe.max_leaves)
+        is_covered = own.search_budget <= self.recipe.search_budget
+        sizes = (self if is_covered else replace(self, recipe=own, cache={})).sizes(monitor)
+        tree = largest_within(sizes, own.max_leaves)
+        return replace(self, tree=tree, recipe=own, cache={"sizes": sizes})
 
     @cached_property
     def grown_on(self) -> Table:
@@ -70,5 +87,5 @@ def grow_for(
     if recipe.sets_aside and not all_cases:
         cases = np.flatnonzero(stratified_folds(table.labels, 3, recipe.seed) < 2)
         part = table.take(cases)
-    tree = grow_tree(part, recipe.growth, weights, monitor or Monitor())
-    return Grown(tree, table, cases, recipe.growth, recipe.seed)
+    sizes = grow_trees(part, recipe, weights, monitor or Monitor())
+    return Grown(largest_within(sizes, recipe.max_leaves), table, cases, recipe, {"sizes": sizes})

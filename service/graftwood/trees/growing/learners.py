@@ -1,41 +1,62 @@
 """The learners by name. A new one is a row here, and its defaults in `options.growth`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from graftwood.trees.growing.compact import grow as compact_grow
+from graftwood.trees.growing.compact import survey as compact_survey
 from graftwood.trees.growing.greedy import grow as greedy_grow
 from graftwood.trees.growing.greedy import survey as greedy_survey
 from graftwood.trees.growing.offers import Survey
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
+from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_view, weigh_cases
 
 
 class Learner(NamedTuple):
-    """A way of growing trees. The tables that it gets have any class weights multiplied in.
+    """A way of growing trees.
 
-    grow(table, growth, monitor): an unpruned tree, with the counts of that table.
+    grow(table, recipe, class_weights, monitor): unpruned trees with true counts, the smallest
+        first. A learner that `searches` gives one for each size worth having, and any other one.
     survey(cases, table, growth): what each feature offers the `cases` that reach a node of a tree
-        grown on `table`.
+        grown on `table`. Both have any class weights multiplied in.
     """
 
-    grow: Callable[[Table, Growth, Monitor], Tree]
+    grow: Callable[[Table, Recipe, Floats | None, Monitor], list[Tree]]
     survey: Callable[[Table, Table, Growth], Survey]
+    searches: bool = False
 
 
-GREEDY = Learner(greedy_grow.grow, greedy_survey.survey)
+def _grow_greedily(
+    table: Table, recipe: Recipe, class_weights: Floats | None, monitor: Monitor
+) -> list[Tree]:
+    weighted = greedy_grow.grow(weigh_cases(table, class_weights), recipe.growth, monitor)
+    return [true_view(weighted, class_weights)]
+
+
+GREEDY = Learner(_grow_greedily, greedy_survey.survey)
 
 LEARNERS: dict[str, Learner] = {
     "c45": GREEDY,
     "id3": GREEDY,
     "cart": GREEDY,
+    "compact": Learner(compact_grow.grow, compact_survey.survey, searches=True),
 }
 
 
-def grow_tree(table: Table, growth: Growth, class_weights: Floats | None, monitor: Monitor) -> Tree:
-    """Grow with the learner that `growth` names. Class weights shape the tree, not its counts."""
-    learner = LEARNERS[growth.algorithm]
-    weighted = learner.grow(weigh_cases(table, class_weights), growth, monitor)
-    return true_view(weighted, class_weights)
+def grow_trees(
+    table: Table, recipe: Recipe, class_weights: Floats | None, monitor: Monitor
+) -> list[Tree]:
+    """Grow with the learner that the recipe names. Class weights shape a tree, not its counts."""
+    return LEARNERS[recipe.growth.algorithm].grow(table, recipe, class_weights, monitor)
+
+
+def largest_within(trees: Sequence[Tree], max_leaves: int | None) -> Tree:
+    """Of a learner's trees, the last that keeps to the budget; failing that, the first."""
+    fitting = (tree for tree in reversed(trees) if tree.is_leaf.sum() <= (max_leaves or np.inf))
+    return next(fitting, trees[0])

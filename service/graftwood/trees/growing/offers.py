@@ -14,6 +14,8 @@ class Offer:
     """A feature's best test, with the API's field names. None means that a figure does not apply.
 
     known: the weight of the cases that have a value.
+    missing_child: where the compact learner sends missing values, 0 or 1. With no `threshold` or
+        `groups`, the test parts them from all known values.
     excluded, detail: the rule that kept the test from winning, as a code and in words.
     """
 
@@ -27,6 +29,7 @@ class Offer:
     cuts: int | None = None
     cut_cost: float | None = None
     groups: list[list[str]] | None = None
+    missing_child: int | None = None
     excluded: str | None = None
     detail: str | None = None
 
@@ -35,7 +38,7 @@ class Offer:
 class Survey:
     """The offers at one node, in the order of the features, and which of them is the best.
 
-    unsplittable: `one_class` or `few_cases` if the learner would look for no test here.
+    unsplittable: `one_class`, `few_cases` or `few_rows` if the learner would look for no test here.
     """
 
     offers: Sequence[Offer] = ()

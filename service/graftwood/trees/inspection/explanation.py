@@ -39,11 +39,14 @@ def branch(tree: Tree, child: int) -> dict[str, Any]:
     for operator, threshold in (("<=", condition.up_to), (">", condition.above)):
         if threshold is not None:
             step |= {"operator": operator, "threshold": show_threshold(feature, threshold)}
-            text = f"{feature.name} {operator} {condition.bound(threshold)}"
     if condition.values is not None:
         operator = "=" if len(condition.values) == 1 else "in"
         step |= {"values": list(condition.values), "operator": operator}
-        text = str(condition)
+    if condition.or_missing:
+        step["or_missing"] = True
+    text = str(condition)
+    if condition.values is None:
+        text = f"{feature.name} {condition.test().replace('≤', '<=')}"
     return step | {"child": child, "text": text}
 
 

@@ -17,6 +17,9 @@ from graftwood.trees.weighting import weigh_cases
 OUTCOMES = {
     "won": "The best test won.",
     "grafted": "This test won among fewer cases, lower down, and a graft moved it here.",
+    "searched": "Another test gains more here by itself, but this one makes the better tree.",
+    "few_rows": "There are fewer than twice min_rows rows.",
+    "no_room": "A test was possible, but its leaf would not pay or is better spent elsewhere.",
     "one_class": "All the cases have one class.",
     "few_cases": "There are fewer than twice min_cases cases.",
     "no_winner": "No feature offers a test that the rules allow.",
@@ -57,11 +60,15 @@ def explain_split(tree: Tree, node: int, table: Table, recipe: Recipe) -> dict[s
 def _outcome(tree: Tree, node: int, growth: Growth, survey: Survey) -> str:
     if survey.unsplittable:
         return survey.unsplittable
+    searches = LEARNERS[growth.algorithm].searches
     if not tree.is_leaf[node]:
-        return "grafted" if tree.grafted[node] else "won"
+        is_best = survey.best and survey.best.feature == tree.features[tree.feature[node]].name
+        return "grafted" if tree.grafted[node] else "won" if is_best or not searches else "searched"
     if survey.best is None:
         return "no_winner"
     if growth.max_depth is not None and tree.depth[node] >= growth.max_depth:
         return "max_depth"
+    if searches:
+        return "no_room"
     gain = survey.best.gain
     return "min_gain" if gain is not None and gain < growth.min_gain - TIE else "removed"

@@ -136,7 +136,7 @@ def predict_rows(
                 cell = cells[feature, row]
                 if cell != cell:
                     missing[row, feature] = True
-                    if rule == MOST_COMMON:
+                    if rule == MOST_COMMON or routes.routed[node]:
                         pending[size] = routes.common[node]
                         size += 1
                         continue

@@ -6,7 +6,10 @@ from graftwood.trees.kernels.arrays import Array
 
 
 class Routes(NamedTuple):
-    """Arrays by node, in pre-order, except `values` and `children`."""
+    """Arrays by node, in pre-order, except `values` and `children`.
+
+    A new field needs a default, since old estimators' pickles hold one of these.
+    """
 
     feature: Array  # int32; -1 at a leaf
     threshold: Array  # float64; NaN but at a threshold test
@@ -19,3 +22,4 @@ class Routes(NamedTuple):
     common: Array  # int32; the child that `missing: most_common` follows
     label: Array  # int32
     probabilities: Array  # float64 (nodes, classes)
+    routed: Array = None  # type: ignore[assignment]  # bool; a missing value must go to `common`

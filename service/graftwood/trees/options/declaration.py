@@ -44,7 +44,8 @@ class Option:
         if self.owners:
             sentences.append(f"Only for {' or '.join(self.owners)}.")
         defaults = [] if self.default is None else [_written(self.default)]
-        defaults += [f"{_written(value)} for {owner}" for owner, value in self.default_for.items()]
+        others = (pair for pair in self.default_for.items() if self.belongs_to(pair[0]))
+        defaults += [f"{_written(value)} for {owner}" for owner, value in others]
         if defaults:
             sentences.append(f"Default {'; '.join(defaults)}.")
         return " ".join(sentences)

@@ -1,11 +1,14 @@
 """How to grow: the options, their defaults, and which go together."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from graftwood.errors import InputError
 from graftwood.trees.options.declaration import Option, check_options, declared, options_of
+from graftwood.trees.options.monotonic import Monotonic, parse_monotonic
+
+CLASSIC = ("c45", "id3", "cart")
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Growth:
     """
 
     algorithm: str = declared(
-        Option("string", "The learner.", ("c45", "id3", "cart"), default="c45")
+        Option("string", "The learner.", (*CLASSIC, "compact"), default="c45")
     )
     criterion: str = declared(
         Option(
@@ -24,7 +27,8 @@ class Growth:
             "What chooses a test.",
             ("gain_ratio", "gain", "gini"),
             default="gain_ratio",
-            default_for={"id3": "gain", "cart": "gini"},
+            default_for={"id3": "gain", "cart": "gini", "compact": "gain"},
+            owners=CLASSIC,
         )
     )
     min_cases: int = declared(
@@ -33,7 +37,8 @@ class Growth:
             "The cases that two branches of a test must have.",
             least=1,
             default=2,
-            default_for={"id3": 1, "cart": 1},
+            default_for={"id3": 1, "cart": 1, "compact": 1},
+            owners=CLASSIC,
         )
     )
     thresholds: str = declared(
@@ -42,7 +47,7 @@ class Growth:
             "Cut at a value seen in training, or halfway between two.",
             ("observed", "midpoint"),
             default="observed",
-            default_for={"cart": "midpoint"},
+            default_for={"cart": "midpoint", "compact": "midpoint"},
         )
     )
     subsets: bool = declared(
@@ -57,7 +62,12 @@ class Growth:
         Option("integer", "The most tests on the way to a leaf. By default, no limit.")
     )
     min_gain: float = declared(
-        Option("number", "A node stays a leaf if its best test gains less.", default=0.0)
+        Option(
+            "number",
+            "A node stays a leaf if its best test gains less.",
+            default=0.0,
+            owners=CLASSIC,
+        )
     )
     missing: str = declared(
         Option(
@@ -65,11 +75,53 @@ class Growth:
             "A case with no value takes every branch in part, or the commonest value's.",
             ("fractional", "most_common"),
             default="fractional",
+            owners=CLASSIC,
+        )
+    )
+    objective: str = declared(
+        Option(
+            "string",
+            "What the search makes least: log_loss ranks by risk, and error gets classes right.",
+            ("log_loss", "error"),
+            default="log_loss",
+            owners=("compact",),
+        )
+    )
+    min_rows: int = declared(
+        Option(
+            "integer",
+            "The rows that every leaf must have, whatever they weigh.",
+            least=1,
+            default=10,
+            owners=("compact",),
+        )
+    )
+    round: bool = declared(
+        Option(
+            "boolean",
+            "Prefer round thresholds where that costs next to nothing.",
+            default=False,
+            owners=("compact",),
+        )
+    )
+    monotonic: Monotonic | None = declared(  # noqa: RUF009
+        Option(
+            "object",
+            "`{class, increasing, decreasing}`: the features with which that class's rate may "
+            "only rise, or only fall.",
+            owners=("compact",),
+            parse=parse_monotonic,
         )
     )
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """As JSON. A classic learner's lacks the options that only the compact one takes."""
+        options = vars(self) | {"monotonic": self.monotonic and self.monotonic.as_dict()}
+        return {
+            name: value
+            for name, value in options.items()
+            if self.algorithm == "compact" or GROWTH_OPTIONS[name].owners != ("compact",)
+        }
 
 
 GROWTH_OPTIONS = options_of(Growth)

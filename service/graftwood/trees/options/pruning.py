@@ -13,7 +13,7 @@ METHOD = Option(
     "The pruner.",
     ("ebp", "pep", "ccp", "rep", "mep", "cvp", "none"),
     default="ebp",
-    default_for={"id3": "none", "cart": "ccp"},
+    default_for={"id3": "none", "cart": "ccp", "compact": "none"},
 )
 
 PRUNING_OPTIONS = {

@@ -14,6 +14,14 @@ ClassWeights = str | Mapping[str, float] | None
 
 CLASS_WEIGHT = Option("number", "", exclusive=True)
 SEED = Option("integer", "Settles which cases fall in which fold.", most=2**63 - 1, default=0)
+COMPACT_LEAVES, MOST_COMPACT_LEAVES = 12, 64
+MAX_LEAVES = Option(
+    "integer",
+    f"The most leaves that the tree may have; for compact, up to {MOST_COMPACT_LEAVES}.",
+    least=1,
+    most=1_000,
+    default_for={"compact": COMPACT_LEAVES},
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,12 @@ class Recipe:
     class_weights: ClassWeights = None
     decision: Mapping[str, Any] | None = None
     seed: int = declared(SEED)
+    max_leaves: int | None = declared(MAX_LEAVES)
+
+    @property
+    def search_budget(self) -> int:
+        """The leaves that the compact learner searches up to. Smaller budgets share one search."""
+        return max(self.max_leaves or 0, COMPACT_LEAVES)
 
     @property
     def sets_aside(self) -> bool:
@@ -39,7 +53,9 @@ class Recipe:
         """Recipes with equal keys can prune one grown tree."""
         weights = self.class_weights
         named = frozenset(weights.items()) if isinstance(weights, Mapping) else weights
-        return self.growth, named, self.sets_aside, self.seed
+        key = self.growth, named, self.sets_aside, self.seed
+        is_compact = self.growth.algorithm == "compact"
+        return (*key, self.search_budget, repr(self.decision)) if is_compact else key
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -67,6 +83,11 @@ def parse_recipe(given: Mapping[str, Any], classes: Sequence[str] | None = None)
         for name, option in RECIPE_OPTIONS.items()
         if given.get(name) is not None
     }
+    if growth.algorithm == "compact":
+        leaves = declared_values.setdefault("max_leaves", COMPACT_LEAVES)
+        if leaves > MOST_COMPACT_LEAVES:
+            detail = f"max_leaves may be at most {MOST_COMPACT_LEAVES} with the algorithm compact."
+            raise InputError("invalid_option", detail)
     return Recipe(
         growth,
         parse_pruning(given.get("pruning"), growth),

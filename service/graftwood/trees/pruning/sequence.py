@@ -7,7 +7,7 @@ import numpy as np
 
 from graftwood.trees.folds import stratified_folds
 from graftwood.trees.growing.grown import Grown
-from graftwood.trees.growing.learners import grow_tree
+from graftwood.trees.growing.learners import grow_trees, largest_within
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.pruners.upward import weakest_links
 from graftwood.trees.monitor import Monitor
@@ -99,11 +99,15 @@ def _validate(grown: Grown, alphas: Floats, monitor: Monitor) -> Validation:
     """Grow a tree without each fold, and count its errors on that fold at every alpha."""
     table, class_weights = grown.grown_on, grown.tree.class_weights
     folds = min(FOLDS, len(table))
-    fold_of, sums = stratified_folds(table.labels, folds, grown.seed), np.zeros((2, len(alphas)))
+    fold_of, sums = (
+        stratified_folds(table.labels, folds, grown.recipe.seed),
+        np.zeros((2, len(alphas))),
+    )
     for fold in range(folds):
         part = monitor.part(fold / folds, (fold + 1) / folds)
         rest = table.take(np.flatnonzero(fold_of != fold))
-        tree = grow_tree(rest, grown.growth, class_weights, part.part(0, 0.9))
+        sizes = grow_trees(rest, grown.recipe, class_weights, part.part(0, 0.9))
+        tree = largest_within(sizes, grown.recipe.max_leaves)
         cut_at = first_without(alphas, alphas_by_node(weighted_view(tree)))
         held_out = table.take(np.flatnonzero(fold_of == fold))
         sums += errors_by_tree(tree, cut_at, len(alphas), held_out, part)

@@ -43,7 +43,7 @@ def follow(routes: Routes, cases: HeldOutCases, case: int, trail: Trail) -> int:
                 child = node + 1 if cell <= threshold else int(routes.end[node + 1])
             elif cell == cell:
                 child = branch_for(routes, node, int(cell))
-            elif cases.rule == MOST_COMMON:
+            elif cases.rule == MOST_COMMON or routes.routed[node]:
                 child = int(routes.common[node])
             elif cases.rule == BLEND:
                 each = node + 1

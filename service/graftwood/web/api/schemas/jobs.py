@@ -11,7 +11,7 @@ from graftwood.trees.options.comparison import FOLDS, METRIC
 from graftwood.trees.options.declaration import Option
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
-from graftwood.trees.options.recipe import SEED
+from graftwood.trees.options.recipe import MAX_LEAVES, SEED
 from graftwood.web.api.downloads import MEDIA_TYPES
 from graftwood.web.api.schemas.common import PageQuerySchema, Text, about, version_number
 from graftwood.web.api.schemas.predictions import FailureSchema
@@ -59,6 +59,7 @@ class VersionRequestSchema(SubmissionSchema):
         ),
     )
     folds = _option(FOLDS, example=10)
+    max_leaves = _option(MAX_LEAVES, example=None)
     test_dataset = Text(allow_none=True, metadata=about("A dataset to evaluate on.", example=None))
 
 

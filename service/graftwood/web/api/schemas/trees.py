@@ -21,6 +21,9 @@ class NodeSchema(Schema):
     grafted = fields.Boolean()
     own_class = fields.Boolean(metadata=about("Its class stands, whatever `decision` says."))
     gain = fields.Float(metadata=about("Of the test, when it was chosen."))
+    missing_child = fields.Integer(
+        metadata=about("The place of the child that a missing value takes, under any rule.")
+    )
     most_common = fields.Integer(metadata=about("The place of the child for a missing value."))
 
 

@@ -1,0 +1,75 @@
+"""A table with each cell replaced by its bin, which is all that the search looks at."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graftwood.errors import LimitError
+from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.table import Floats, Ints, Table
+from graftwood.trees.tree import starts
+
+MOST_CUTS = 64
+MOST_VALUES = 2**16 - 1
+MOST_COUNTS = 2**24
+"""A node's histogram has a count for each bin and class, and a few dozen are held at once."""
+
+
+class Bins(NamedTuple):
+    """A feature's bins run from its place in `starts`; the last holds its missing values.
+
+    codes: uint16 (rows, features). cuts: by feature, the largest number in each bin but the last
+    two; empty for a category, whose bins are its values.
+    """
+
+    codes: Array
+    starts: Ints
+    cuts: list[Floats]
+    labels: Ints
+    weights: Floats
+
+
+def bin_table(table: Table, monitor: Monitor) -> Bins:
+    codes, cuts, sizes = np.empty(table.cells.shape[::-1], np.uint16), [], []
+    for index, (feature, cells) in enumerate(zip(table.features, table.cells, strict=True)):
+        monitor.report(index / len(table.features))
+        if len(feature.values) > MOST_VALUES:
+            detail = f"compact takes {MOST_VALUES:,} values in a category: ignore {feature.name!r}."
+            raise LimitError("limit_exceeded", detail)
+        is_category = feature.type == "categorical"
+        cuts.append(np.empty(0) if is_category else _cuts(cells))
+        gap = len(feature.values) if is_category else len(cuts[-1]) + 1
+        known = cells if is_category else np.searchsorted(cuts[-1], cells)
+        codes[:, index] = np.where(np.isnan(cells), gap, known)
+        sizes.append(gap + 1)
+    if sum(sizes) * len(table.classes) > MOST_COUNTS:
+        detail = (
+            f"compact takes {MOST_COUNTS:,} candidate cuts times classes, and this table has "
+            f"{sum(sizes):,} times {len(table.classes):,}. Use fewer features or classes."
+        )
+        raise LimitError("limit_exceeded", detail)
+    labels = np.require(table.labels, np.int32, ["C", "W"])
+    return Bins(codes, starts(np.array(sizes, np.int64)), cuts, labels, exact(table.case_weights()))
+
+
+def _cuts(cells: Floats) -> Floats:
+    """Every value but the largest if they are few, and else those at the quantiles."""
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    if len(values) <= MOST_CUTS + 1:
+        return values[:-1]
+    # A value that fills many quantiles, as 0 often does, would leave the rest with too few cuts.
+    share = counts.sum() / MOST_CUTS
+    for _ in range(4):
+        share = np.minimum(counts, share).sum() / MOST_CUTS
+    reached = np.minimum(counts, share).cumsum()
+    quantiles = np.linspace(0, reached[-1], MOST_CUTS + 2)[1:-1]
+    places = np.unique(np.searchsorted(reached, quantiles).clip(max=len(values) - 2))
+    return values.take(places.astype(np.intp))
+
+
+def exact(weights: Floats) -> Floats:
+    """The weights on a grid so fine that no sum of them is rounded, in whatever order."""
+    unit = 2.0 ** (np.ceil(np.log2(weights.max() * len(weights))) - 52)
+    on_grid: Floats = np.maximum(np.rint(weights / unit), 1.0) * unit
+    return on_grid
