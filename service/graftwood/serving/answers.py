@@ -67,7 +67,7 @@ class Answerer:
             if node is None or prediction.missing or prediction.fallback:
                 answer = self._describe(prediction, row)
                 if counter:
-                    divided_at = self._predictor.descend(cells[index], 0) if node is None else None
+                    divided_at = self._divided_at(cells[index]) if node is None else None
                     counter.count_unusual(answer, divided_at)
             elif node in self._at_leaf:
                 answer = self._at_leaf[node]
@@ -79,6 +79,10 @@ class Answerer:
         if counter:
             counter.count_request(decided)
         return answers, warnings
+
+    def _divided_at(self, cells: Sequence[float]) -> int | None:
+        """The first test that blends a row, which is where it would stop."""
+        return self._predictor.predict_row(cells, "stop").node
 
     def uncounted(self) -> "Answerer":
         """For a case that someone is only trying out."""

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from graftwood.trees.as_written import as_written
 from graftwood.trees.dates import format_date, parse_date
@@ -47,6 +47,10 @@ class Condition:
             return self.values == ()
         return self._is_open(self.above) or (self.up_to is not None and self.up_to <= self.above)
 
+    def without_missing(self) -> "Condition":
+        """What it asks of a known value."""
+        return replace(self, or_missing=False)
+
     def bounds(self) -> list[tuple[str, float]]:
         """Each sign, > or <=, with its threshold. One that excludes no value is left out."""
         both = ((">", self.above), ("<=", self.up_to))
@@ -61,8 +65,8 @@ class Condition:
 
     def test(self) -> str:
         """The condition for people, without its feature."""
-        if self.is_no_value and self.or_missing:
-            return "is missing"
+        if self.is_no_value:
+            return "is missing" if self.or_missing else "matches no value"
         if self.values is not None:
             listed = ", ".join(self.values)
             text = f"= {listed}" if len(self.values) == 1 else f"in {{{listed}}}"
@@ -85,6 +89,13 @@ def condition_of(tree: Tree, child: int) -> Condition:
     if child == parent + 1:
         return Condition(feature, up_to=threshold, or_missing=or_missing)
     return Condition(feature, above=threshold, or_missing=or_missing)
+
+
+def missing_branch(tree: Tree, node: int) -> Condition | None:
+    """The branch that a test names for missing values, if it names one."""
+    children = tree.children(node)
+    named = children[tree.takes_missing[children]]
+    return condition_of(tree, int(named[0])) if len(named) else None
 
 
 def conditions(tree: Tree, node: int) -> list[Condition]:

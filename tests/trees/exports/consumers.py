@@ -30,6 +30,9 @@ COLUMN_TYPES = {
 }
 TEXT = r'"(?:[^"\\]|\\.)*"'
 CONDITION = re.compile(rf"({TEXT}) (=|<=|>|IN) ({TEXT}|\[(?:{TEXT}|, )*\]|\S+)")
+PRESENCE = re.compile(rf"({TEXT}) IS (MISSING|KNOWN)")
+ONE = rf"{TEXT} (?:IS [A-Z]+|(?:=|<=|>|IN) (?:{TEXT}|\[(?:{TEXT}|, )*\]|\S+))"
+TERM = re.compile(rf"\(({ONE}(?: AND {ONE})?) OR ({TEXT}) IS MISSING\)|({ONE})")
 RULE = re.compile(rf"(?:IF (.*) THEN|OTHERWISE) ({TEXT})  # node \d+: [\d.,]+ cases?, \S+ errors?")
 
 
@@ -48,13 +51,23 @@ def run_rules(tree, rows):
     columns = {f.name: np.array(_cells(f, rows, None), object) for f in tree.features}
     parsers = {f.name: PARSERS[f.type] for f in tree.features if f.type in PARSERS}
     answers, waiting = np.empty(len(rows), object), np.arange(len(rows))
+
+    def meeting(tests, held):
+        if presence := PRESENCE.fullmatch(tests):
+            cells = columns[json.loads(presence[1])][held]
+            return held[np.array([(x is None) == (presence[2] == "MISSING") for x in cells], bool)]
+        for name, sign, given in CONDITION.findall(tests):
+            name, given = json.loads(name), json.loads(given)
+            given = parsers[name](given) if name in parsers else given
+            held = held[np.array([_holds(x, sign, given) for x in columns[name][held]], bool)]
+        return held
+
     for line in export(tree, "rules").decode().splitlines():
         if line and not line.startswith("#"):
             (conditions, answer), held = RULE.fullmatch(line).groups(), waiting
-            for name, sign, given in CONDITION.findall(conditions or ""):
-                name, given = json.loads(name), json.loads(given)
-                given = parsers[name](given) if name in parsers else given
-                held = held[np.array([_holds(x, sign, given) for x in columns[name][held]], bool)]
+            for either, name, only in TERM.findall(conditions or ""):
+                gaps = meeting(f"{name} IS MISSING", held) if either else held[:0]
+                held = np.union1d(meeting(either or only, held), gaps)
             answers[held], waiting = json.loads(answer), np.setdiff1d(waiting, held, True)
     return answers.tolist()
 

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -54,6 +55,10 @@ def subject(name):
         files = {field: CASES[name].parents[1] / path for field, path in case["files"].items()}
         data = read_upload(files["file"], files["file"].name, files.get("names"))
         return grown(training_table(data).table, case)
+    if name == "routed-in-part":
+        return _routed_in_part()
+    if name == "compact-tokens":
+        return _with_tokens(grown(*MADE[name]()))
     return grown(*MADE[name]())
 
 
@@ -119,11 +124,77 @@ def _tokens():
     return Table(features, cells, "y", ("a", "b"), labels), {"growth": {"algorithm": "id3"}}
 
 
+def _gaps():
+    """In a feature of each type, being missing is all that tells the class."""
+    rng = np.random.default_rng(5)
+    features = [Feature(type, type) for type in ("numeric", "date", "time", "duration")]
+    features.append(Feature("kind", "categorical", ("a", "b", "c")))
+    cells = rng.integers(0, 3, (5, 600)) * np.array([[1.0], [86_400_000], [60_000], [60_000], [1]])
+    cells[rng.random(cells.shape) < 0.2] = np.nan
+    labels = np.isnan(cells).any(axis=0).astype(np.int32)
+    return Table(tuple(features), cells, "y", ("whole", "gappy"), labels), {"growth": COMPACT}
+
+
+def _compact(make):
+    """The same table with gaps, under the compact learner."""
+
+    def made():
+        table = make()[0]
+        cells = table.cells.copy()
+        cells[np.random.default_rng(6).random(cells.shape) < 0.15] = np.nan
+        gappy = Table(table.features, cells, table.target, table.classes, table.labels)
+        return gappy, {"growth": COMPACT}
+
+    return made
+
+
+def _learnable(make):
+    """The same features, with classes that depend on the first two."""
+
+    def made():
+        table = make()[0]
+        high = table.cells[:2] > np.median(table.cells[:2], axis=1, keepdims=True)
+        labels = high.sum(axis=0).astype(np.int32)
+        return Table(table.features, table.cells, "y", ("a", "b", "c"), labels), {}
+
+    return made
+
+
+def _routed_tokens():
+    """Gaps have a class of their own, which no test would give by stopping."""
+    table = _tokens()[0]
+    size, kind = cells = table.cells.copy()
+    size[size < 1], kind[kind == 2] = np.nan, np.nan
+    labels = np.where(np.isnan(kind), 2, np.isnan(size) | (size > 2)).astype(np.int32)
+    return Table(table.features, cells, "y", ("a", "b", "c"), labels), {"growth": COMPACT}
+
+
+def _with_tokens(asked):
+    kinds = ["a", "gone", "-999", "never seen"]
+    rows = [{"size": size, "kind": kind} for size in (-999.0, 0.5, 1.0) for kind in kinds]
+    return Subject(asked.tree, asked.rows + rows)
+
+
+def _routed_in_part():
+    """A tree that blends, but every other test sends missing values to its last child."""
+    tree, rows = subject("subsets")
+    common = np.zeros(len(tree), np.bool_)
+    common[[tree.children(node)[-1] for node in np.flatnonzero(~tree.is_leaf)[::2]]] = True
+    return Subject(replace(tree, common=common, routes_missing=True), rows)
+
+
 def _random(**options):
     return lambda: (random_table(11, rows=600, missing=0.1), options)
 
 
+COMPACT = {"algorithm": "compact"}
 MADE = {
+    "compact": _random(growth=COMPACT),
+    "compact-gaps": _gaps,
+    "compact-tokens": _routed_tokens,
+    "compact-dates": _compact(_learnable(_dates)),
+    "compact-times": _compact(_learnable(_times)),
+    "compact-odd-names": _compact(_learnable(_odd_names)),
     "odd-names": _odd_names,
     "dates": _dates,
     "times": _times,
@@ -134,7 +205,7 @@ MADE = {
     "cutoff": _random(decision={"class": "k1", "cutoff": 0.15}),
     "costs": _random(decision={"costs": {"k0": 6}}, class_weights="balanced"),
 }
-NAMES = [*MADE, *sorted(CASES)]
+NAMES = [*MADE, "routed-in-part", *sorted(CASES)]
 
 
 def chain(depth):

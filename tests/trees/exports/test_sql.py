@@ -128,3 +128,10 @@ def test_on_hmeq_a_blend_is_exact_and_the_header_counts_what_stopping_changes(ru
     header = export(asked.tree, "sql", count_stopping(asked.tree, table)).decode()
     assert changed > 100
     assert f" {changed:,} of 5,960 training rows get" in header.replace("\n--", "")
+
+
+@pytest.mark.parametrize("rule", ["blend", "most_common"])
+@pytest.mark.parametrize("name", ["compact-gaps", "compact-tokens", "routed-in-part"])
+def test_a_missing_child_holds_under_every_rule(run, name, rule):
+    asked = subject(name)
+    assert run(*asked, missing=rule) == asked.classes(rule)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from graftwood.trees.evaluation.report import Importance
+from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 
 NOISE = 1e-12
@@ -17,8 +18,10 @@ def feature_importance(tree: Tree) -> list[Importance]:
     """
     counts = tree.counts if tree.class_weights is None else tree.counts * tree.class_weights
     weight = counts.sum(axis=1)
-    impurity = weight - np.square(counts).sum(axis=1) / np.where(weight > 0, weight, 1.0)
-    removed = impurity - np.bincount(tree.parent[1:], impurity[1:], len(tree))
+    # Cases that stop at a test reach no child, and the test does nothing for them.
+    passed_on = np.zeros_like(counts)
+    np.add.at(passed_on, tree.parent[1:], counts[1:])
+    removed = _impurity(passed_on) - np.bincount(tree.parent[1:], _impurity(counts)[1:], len(tree))
     removed = np.where(tree.is_leaf | (removed < NOISE * weight), 0.0, removed)
     total = removed.sum() or 1.0
     rows: list[Importance] = []
@@ -34,3 +37,10 @@ def feature_importance(tree: Tree) -> list[Importance]:
             }
         )
     return sorted(rows, key=lambda row: -row["importance"])
+
+
+def _impurity(counts: Floats) -> Floats:
+    """Each node's Gini impurity, times its weight."""
+    weight = counts.sum(axis=1)
+    impurity: Floats = weight - np.square(counts).sum(axis=1) / np.where(weight > 0, weight, 1.0)
+    return impurity

@@ -5,7 +5,9 @@ import re
 
 from graftwood.errors import InputError
 from graftwood.trees.conditions import Condition
+from graftwood.trees.kernels.constants import THRESHOLD
 from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.reading.record import MISSING_TEXT
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
@@ -52,14 +54,24 @@ def comparison(condition: Condition) -> tuple[str, float]:
     return ">", condition.above
 
 
+def can_stop(tree: Tree, node: int) -> bool:
+    """Whether a row may find no branch at this test. A threshold that routes gaps takes all."""
+    if tree.test[node] != THRESHOLD:
+        return True
+    return not (tree.takes_missing[node + 1] or tree.takes_missing[tree.end[node + 1]])
+
+
 def missing_numbers(feature: Feature) -> list[float]:
     """The numbers that stand for a missing value in this feature."""
     return NumberRule(feature.reading).missing_numbers if feature.type == "numeric" else []
 
 
 def missing_values(feature: Feature) -> list[str]:
-    """The declared values that stand for a missing value. Any other token has no branch anyway."""
-    return [value for value in feature.values if value in feature.reading.missing]
+    """The texts that stand for a missing value in a category."""
+    if feature.type != "categorical":
+        return []
+    usual = sorted(gap for gap in MISSING_TEXT if gap not in feature.values)
+    return list(dict.fromkeys([*feature.reading.missing, *usual]))
 
 
 def too_deep(tree: Tree, format: str, limit: str) -> InputError:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from graftwood.errors import InputError
 from graftwood.trees.evaluation.report import StoppingCount
-from graftwood.trees.exports.stopping import NOTES, stopping_warning
+from graftwood.trees.exports.stopping import missing_note, stopping_warning
 from graftwood.trees.tree import Tree
 
 
@@ -42,7 +42,7 @@ def export(tree: Tree, format: str, count: StoppingCount | None = None, **option
     content: str | bytes
     if format in STOPPING:
         warnings = export_warnings(tree, format, count, **options)
-        note = " ".join([NOTES[options.get("missing", "stop")], *warnings])
+        note = " ".join([missing_note(tree, options.get("missing", "stop")), *warnings])
         content = write(tree, note, **options)
     else:
         content = write(tree)

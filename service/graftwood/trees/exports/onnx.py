@@ -12,9 +12,11 @@ from graftwood.errors import InputError
 from graftwood.trees.exports import protobuf as pb
 from graftwood.trees.exports.common import DATE_NOTE, EXACT_NOTE, missing_numbers, missing_values
 from graftwood.trees.predictor import lay_routes
+from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
 ENCODER = "ai.onnx.ml.LabelEncoder"
+GAP = -1  # the code of a missing category
 
 
 class _Builder:
@@ -52,13 +54,9 @@ def write(tree: Tree, note: str) -> bytes:
     for feature in tree.features:
         is_text, row = feature.type == "categorical", feature.name
         inputs.append(pb.port(row, pb.TEXT if is_text else pb.FLOAT64, "rows"))
-        if is_text:  # numbered from 1, so that 0 is any other text
-            values = feature.values or ("",)
-            tokens = missing_values(feature)
-            codes = [0 if value in tokens else code for code, value in enumerate(values, 1)]
-            row = main.do(ENCODER, row, keys_strings=values, values_int64s=codes, default_int64=0)
-            row = main.do("Cast", row, to=pb.FLOAT64)
-        for number in missing_numbers(feature):
+        if is_text:
+            row = _codes(feature, row, main)
+        for number in [float(GAP)] if is_text else missing_numbers(feature):
             is_token = main.do("Equal", row, main.constant(number))
             row = main.do("Where", is_token, main.constant(np.nan), row)
         rows.append(main.do("Unsqueeze", row, main.constant([0])))
@@ -79,6 +77,14 @@ def write(tree: Tree, note: str) -> bytes:
     return pb.model(pb.graph("tree", inputs, main.operations, outputs, main.tensors), about)
 
 
+def _codes(feature: Feature, texts: str, b: _Builder) -> str:
+    """A category's values are numbered from 1, so that 0 is any other text."""
+    codes = {value: code for code, value in enumerate(feature.values, 1)}
+    codes |= dict.fromkeys(missing_values(feature), GAP)
+    table: dict[str, Any] = {"keys_strings": [*codes], "values_int64s": [*codes.values()]}
+    return b.do("Cast", b.do(ENCODER, texts, **table, default_int64=0), to=pb.FLOAT64)
+
+
 def _one_level(tree: Tree, cells: str, b: _Builder) -> pb.Graph:
     """A row at a leaf, or with nowhere to go, stays where it is."""
     routes, (turn, going, node) = lay_routes(tree), (b.name() for _ in range(3))
@@ -95,7 +101,9 @@ def _one_level(tree: Tree, cells: str, b: _Builder) -> pb.Graph:
         np.diff(routes.start),
     )
     keys = np.repeat(np.arange(len(tree)), groups) * stride + routes.values + 1
-    code = b.do("Cast", b.do("Where", of_node(groups > 0), cell, b.constant(0.0)), to=pb.INT64)
+    is_known = b.do("Equal", cell, cell)
+    is_code = b.do("And", is_known, of_node(groups > 0))
+    code = b.do("Cast", b.do("Where", is_code, cell, b.constant(0.0)), to=pb.INT64)
     key = b.do("Add", b.do("Mul", node, b.constant(stride)), code)
     branches: dict[str, Any] = {
         "keys_int64s": [-1, *keys.tolist()],
@@ -108,6 +116,8 @@ def _one_level(tree: Tree, cells: str, b: _Builder) -> pb.Graph:
     moved = b.do("Where", b.do("Greater", cell, threshold), of_node(routes.sides[1::2]), moved)
     first = b.do("Add", node, b.constant(1))
     moved = b.do("Where", b.do("LessOrEqual", cell, threshold), first, moved)
+    if_missing = np.where(routes.routed, routes.common, np.arange(len(tree)))
+    moved = b.do("Where", is_known, moved, of_node(if_missing))
     inputs = [pb.port(turn, pb.INT64), pb.port(going, pb.BOOL), pb.port(node, pb.INT64, "rows")]
     outputs = [pb.port(b.do("Identity", going), pb.BOOL), pb.port(moved, pb.INT64, "rows")]
     return pb.graph("level", inputs, b.operations, outputs, b.tensors)

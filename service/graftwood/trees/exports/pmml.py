@@ -54,11 +54,13 @@ def write(tree: Tree, note: str) -> bytes:
     SubElement(schema, "MiningField", name=tree.target, usageType="target")
 
     elements: list[Element] = []
+    routed = set(tree.parent[tree.takes_missing].tolist())
     for node, counts in enumerate(tree.counts.tolist()):
         above = elements[tree.parent[node]] if node else model
         score, weight = tree.classes[tree.label[node]], repr(float(tree.weight[node]))
         element = SubElement(above, "Node", id=str(node), score=score, recordCount=weight)
-        element.append(_predicate(condition_of(tree, node)) if node else Element("True"))
+        is_routed = tree.parent[node] in routed
+        element.append(_predicate(condition_of(tree, node), is_routed) if node else Element("True"))
         for name, count in zip(tree.classes, counts, strict=True):
             SubElement(element, "ScoreDistribution", value=name, recordCount=repr(count))
         elements.append(element)
@@ -67,7 +69,20 @@ def write(tree: Tree, note: str) -> bytes:
     return content + b"\n"
 
 
-def _predicate(condition: Condition) -> Element:
+def _predicate(condition: Condition, is_routed: bool) -> Element:
+    """At a test with a `missing_child` it is never unknown, which would stop the row there."""
+    name = condition.feature.name
+    missing = Element("SimplePredicate", field=name, operator="isMissing")
+    known = Element("SimplePredicate", field=name, operator="isNotMissing")
+    if condition.is_no_value:
+        return missing if condition.or_missing else Element("False")
+    test = known if condition.is_any_value else _value_test(condition)
+    if condition.or_missing:
+        return _compound("or", [missing, test])
+    return _compound("and", [known, test]) if is_routed and test is not known else test
+
+
+def _value_test(condition: Condition) -> Element:
     def simple(operator: str, value: str) -> Element:
         name = condition.feature.name
         return Element("SimplePredicate", field=name, operator=operator, value=value)
@@ -76,9 +91,11 @@ def _predicate(condition: Condition) -> Element:
         sign, threshold = comparison(condition)
         return simple(OPERATORS[sign], repr(threshold))
     tests = [simple("equal", value) for value in condition.values]
-    if len(tests) == 1:
-        return tests[0]
     # Not a set predicate: readers disagree on how the values in its array are quoted.
-    either = Element("CompoundPredicate", booleanOperator="or")
-    either.extend(tests)
-    return either
+    return tests[0] if len(tests) == 1 else _compound("or", tests)
+
+
+def _compound(operator: str, parts: list[Element]) -> Element:
+    compound = Element("CompoundPredicate", booleanOperator=operator)
+    compound.extend(parts)
+    return compound

@@ -80,7 +80,9 @@ def _nodes(tree: Tree) -> str:
         branches = {child: condition_of(tree, child) for child in children}
         by_value = {value: child for child, to in branches.items() for value in to.values or ()}
         first = branches[children[0]]
-        gap_child = int(routes.common[index]) if tree.missing == "most_common" else None
-        return (*facts, (first.feature.name, by_value or first.up_to, children, gap_child))
+        has_gap_child = tree.missing == "most_common" or routes.routed[index]
+        gap_child = int(routes.common[index]) if has_gap_child else None
+        test = None if first.is_any_value else by_value or first.up_to
+        return (*facts, (first.feature.name, test, children, gap_child))
 
     return "".join(["NODES = [\n", *(f"    {node(at)!a},\n" for at in range(len(tree))), "]\n"])

@@ -21,7 +21,29 @@ NOTES = {
     "most_common": 'A missing value takes the commonest branch, as with "missing": "most_common" '
     f"in the API. {NO_BRANCH}",
 }
-SERVICE_DOES = {"blend": "blends the branches", "most_common": "takes the commonest branch"}
+ROUTED = "A missing value takes the branch that its test names for it"
+RULE_DOES = {
+    "stop": "gets the class of that test",
+    "blend": "blends the branches",
+    "most_common": "takes the commonest branch",
+}
+
+
+def missing_note(tree: Tree, rule: str) -> str:
+    """What an export that follows this `missing` rule does with a missing value."""
+    if not tree.takes_missing.any():
+        return NOTES[rule]
+    if _routes_all(tree):
+        return f"{ROUTED}. {NO_BRANCH}"
+    return (
+        f'{ROUTED}. At a test that names none it {RULE_DOES[rule]}, as with "missing": "{rule}" '
+        f"in the API. {NO_BRANCH}"
+    )
+
+
+def _routes_all(tree: Tree) -> bool:
+    """Whether every test has a `missing_child`, so that no `missing` rule ever applies."""
+    return bool(tree.takes_missing.sum() == (~tree.is_leaf).sum())
 
 
 def count_stopping(tree: Tree, table: Table) -> StoppingCount:
@@ -39,9 +61,9 @@ def count_stopping(tree: Tree, table: Table) -> StoppingCount:
 
 def stopping_warning(tree: Tree, count: StoppingCount | None) -> str | None:
     """How an export that stops differs from the service, unless the service stops too."""
-    if tree.missing == "stop" or len(tree) == 1:
+    if tree.missing == "stop" or _routes_all(tree):
         return None
-    start = f"This export stops at a missing value, where the service {SERVICE_DOES[tree.missing]}."
+    start = f"This export stops at a missing value, where the service {RULE_DOES[tree.missing]}."
     if count is None:
         return f"{start} How many training rows get another class is unknown without those rows."
     verb = "gets" if count["changed"] == 1 else "get"

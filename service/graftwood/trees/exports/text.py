@@ -5,7 +5,7 @@ import orjson
 from graftwood.trees.conditions import Condition, all_conditions, show_threshold
 from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.report import StoppingCount
-from graftwood.trees.exports.common import EXACT_NOTE, plain, quoted, tally, too_deep
+from graftwood.trees.exports.common import EXACT_NOTE, can_stop, plain, quoted, tally, too_deep
 from graftwood.trees.exports.stopping import with_count
 from graftwood.trees.inspection.explanation import branch
 from graftwood.trees.tree import Tree
@@ -40,7 +40,10 @@ def rules(tree: Tree, note: str) -> str:
         rule = (
             f"{start} {quoted(tree.classes[tree.label[node]])}  # node {node}: {tally(tree, node)}"
         )
-        (leaves if tree.is_leaf[node] else fallbacks).append(rule)
+        if tree.is_leaf[node]:
+            leaves.append(rule)
+        elif can_stop(tree, node):
+            fallbacks.append(rule)
     tokens = tree.features[0].reading.missing if tree.features else ()
     lines = [
         f"# Rules for {quoted(tree.target)}. The first that holds gives the class.",
@@ -53,14 +56,22 @@ def rules(tree: Tree, note: str) -> str:
 
 
 def _test(condition: Condition) -> str:
+    name = quoted(condition.feature.name)
+    if condition.is_no_value:
+        return f"{name} IS MISSING" if condition.or_missing else f"{name} IN []"
+    test = _value_test(condition)
+    if not condition.or_missing:
+        return test
+    return f"({test} OR {name} IS MISSING)"
+
+
+def _value_test(condition: Condition) -> str:
     name, values = quoted(condition.feature.name), condition.values
     if values is not None:
         listed = ", ".join(map(quoted, values))
         return f"{name} = {listed}" if len(values) == 1 else f"{name} IN [{listed}]"
-    bounds = (">", condition.above), ("<=", condition.up_to)
-    return " AND ".join(
-        f"{name} {sign} {_bound(condition, x)}" for sign, x in bounds if x is not None
-    )
+    bounds = (f"{name} {sign} {_bound(condition, x)}" for sign, x in condition.bounds())
+    return " AND ".join(bounds) or f"{name} IS KNOWN"
 
 
 def _bound(condition: Condition, threshold: float) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graftwood.trees.conditions import condition_of, conditions
+from graftwood.trees.conditions import Condition, condition_of, conditions, missing_branch
 from graftwood.trees.tree import Tree
 
 MOST_CHANGES = 100
@@ -53,13 +53,17 @@ def _change(before: Tree, old: int | None, after: Tree, new: int | None) -> str 
         return None if same else "class_changed"
     same = _feature(before, old) == _feature(after, new)
     in_common = _branches(before, old).keys() & _branches(after, new).keys()
-    return None if same and in_common else "test_changed"
+    same_gaps = _key(missing_branch(before, old)) == _key(missing_branch(after, new))
+    return None if same and in_common and same_gaps else "test_changed"
 
 
 def _branches(tree: Tree, node: int) -> dict[object, int]:
     """A test's children, keyed by their conditions so that two trees' branches can be matched."""
-    steps = {child: condition_of(tree, child) for child in tree.children(node).tolist()}
-    return {(s.above, s.up_to, frozenset(s.values or ())): child for child, s in steps.items()}
+    return {_key(condition_of(tree, child)): child for child in tree.children(node).tolist()}
+
+
+def _key(branch: Condition | None) -> object:
+    return branch and (branch.above, branch.up_to, frozenset(branch.values or ()))
 
 
 def _feature(tree: Tree, node: int) -> str:
@@ -70,12 +74,19 @@ def _tested(tree: Tree) -> set[str]:
     return {tree.features[index].name for index in set(tree.feature[~tree.is_leaf].tolist())}
 
 
+def _test(tree: Tree, node: int) -> str:
+    first, gaps = condition_of(tree, node + 1).without_missing(), missing_branch(tree, node)
+    test = str(first) if first.values is None else first.feature.name
+    if gaps is None:
+        return test
+    if gaps.is_no_value:
+        return f"{first.feature.name} is known or is missing"
+    return f"{test}; missing goes with {gaps.without_missing()}"
+
+
 def _describe(tree: Tree, node: int | None) -> dict[str, Any] | None:
     if node is None:
         return None
-    test = None
-    if not tree.is_leaf[node]:
-        first = condition_of(tree, node + 1)
-        test = str(first) if first.values is None else first.feature.name
+    test = None if tree.is_leaf[node] else _test(tree, node)
     leaves = int(tree.is_leaf[node : tree.end[node]].sum())
     return {"node": node, "class": tree.classes[tree.label[node]], "test": test, "leaves": leaves}

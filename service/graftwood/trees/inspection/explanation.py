@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graftwood.trees.conditions import condition_of, show_threshold
+from graftwood.trees.conditions import Condition, condition_of, show_threshold
 from graftwood.trees.kernels.constants import TESTS
 from graftwood.trees.predictor import Prediction
 from graftwood.trees.tree import Tree
@@ -18,10 +18,7 @@ def explain(tree: Tree, prediction: Prediction) -> dict[str, Any]:
     shared = sum(a == b for a, b in zip(paths[0], paths[-1], strict=False))
 
     def passed(nodes: list[int]) -> list[dict[str, Any]]:
-        return [
-            branch(tree, node) | {"missing": tree.feature[tree.parent[node]] in prediction.missing}
-            for node in nodes
-        ]
+        return [_step(tree, node, prediction) for node in nodes]
 
     deciders = [
         {"node": node, "share": share, **evidence(tree, node), "path": passed(path[shared:])}
@@ -31,23 +28,42 @@ def explain(tree: Tree, prediction: Prediction) -> dict[str, Any]:
     return {"path": passed(paths[0][1:shared]), "nodes": deciders}
 
 
+def _step(tree: Tree, child: int, prediction: Prediction) -> dict[str, Any]:
+    """A branch as one row took it."""
+    is_missing = tree.feature[tree.parent[child]] in prediction.missing
+    step = branch(tree, child) | {"missing": is_missing}
+    if is_missing and tree.takes_missing[child]:
+        known = condition_of(tree, child).without_missing()
+        if not known.is_no_value:
+            step["text"] = f"{known.feature.name} is missing, which goes with {_text(known)}"
+    return step
+
+
 def branch(tree: Tree, child: int) -> dict[str, Any]:
     """The test that leads to a node, as data and in words."""
     node, condition = int(tree.parent[child]), condition_of(tree, child)
-    feature, test = condition.feature, TESTS[tree.test[node]]
-    step: dict[str, Any] = {"node": node, "feature": feature.name, "test": test}
-    for operator, threshold in (("<=", condition.up_to), (">", condition.above)):
-        if threshold is not None:
-            step |= {"operator": operator, "threshold": show_threshold(feature, threshold)}
-    if condition.values is not None:
-        operator = "=" if len(condition.values) == 1 else "in"
-        step |= {"values": list(condition.values), "operator": operator}
+    step = {"node": node, "feature": condition.feature.name, "test": TESTS[tree.test[node]]}
+    step |= _operands(condition)
     if condition.or_missing:
         step["or_missing"] = True
-    text = str(condition)
-    if condition.values is None:
-        text = f"{feature.name} {condition.test().replace('≤', '<=')}"
-    return step | {"child": child, "text": text}
+    return step | {"child": child, "text": _text(condition)}
+
+
+def _operands(condition: Condition) -> dict[str, Any]:
+    if condition.is_no_value:
+        return {"operator": "is_missing"}
+    if condition.is_any_value:
+        return {"operator": "is_known"}
+    if (values := condition.values) is not None:
+        return {"values": list(values), "operator": "=" if len(values) == 1 else "in"}
+    [(sign, threshold)] = condition.bounds()
+    return {"operator": sign, "threshold": show_threshold(condition.feature, threshold)}
+
+
+def _text(condition: Condition) -> str:
+    if condition.values is not None:
+        return str(condition)
+    return f"{condition.feature.name} {condition.test().replace('≤', '<=')}"
 
 
 def evidence(tree: Tree, node: int) -> dict[str, Any]:

@@ -46,12 +46,7 @@ def blend(branches: Branches) -> tuple[list[Step], str]:
 def _share(branches: Branches, node: int) -> str:
     """How much of a row ends at a leaf, or at a test that has no branch for its value."""
     tree, sql = branches.tree, branches.sql
-    factors = [
-        f"CASE WHEN {branches.leads_to(child)} THEN 1 "
-        f"WHEN {branches.cell_at(tree.parent[child])} IS NULL "
-        f"THEN {sql.number(branches.routes.share[child])} ELSE 0 END"
-        for child in tree.path(node)[1:]
-    ]
+    factors = [_part(branches, child) for child in tree.path(node)[1:]]
     if not tree.is_leaf[node]:
         goes_on = ", ".join(
             sql.text(tree.features[tree.feature[node]].values[code])
@@ -61,6 +56,15 @@ def _share(branches: Branches, node: int) -> str:
         factors.append(f"CASE WHEN {branches.cell_at(node)} NOT IN ({goes_on}) THEN 1 ELSE 0 END")
     product = "\n      * ".join(factors)
     return f"CASE WHEN _unblended IS NULL THEN CAST({product} AS DOUBLE PRECISION) END"
+
+
+def _part(branches: Branches, child: int) -> str:
+    """How much of what reaches a test goes on to this child."""
+    parent, whole = branches.tree.parent[child], f"CASE WHEN {branches.leads_to(child)} THEN 1"
+    if branches.routes.routed[parent]:
+        return f"{whole} ELSE 0 END"
+    share = branches.sql.number(branches.routes.share[child])
+    return f"{whole} WHEN {branches.cell_at(parent)} IS NULL THEN {share} ELSE 0 END"
 
 
 def _merits(tree: Tree, sql: Dialect, votes: list[str]) -> list[str]:

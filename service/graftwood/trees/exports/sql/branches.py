@@ -6,15 +6,15 @@ nesting then grows with the logarithm of the leaves, whatever the tree's depth.
 
 import re
 
-from graftwood.trees.conditions import condition_of, show_threshold
-from graftwood.trees.exports.common import comparison
+from graftwood.trees.conditions import Condition, condition_of, show_threshold
+from graftwood.trees.exports.common import can_stop, comparison
 from graftwood.trees.exports.sql.dialects import Dialect
 from graftwood.trees.predictor import lay_routes
 from graftwood.trees.tree import Tree
 
 
 class Branches:
-    """Writes the way down a tree. Where `missing` is blend, a row that meets a gap gets NULL."""
+    """Writes the way down a tree. Where `missing` is blend, a row to be blended gets NULL."""
 
     def __init__(self, tree: Tree, sql: Dialect, missing: str) -> None:
         self.tree, self.sql, self.missing, self.routes = tree, sql, missing, lay_routes(tree)
@@ -34,16 +34,17 @@ class Branches:
         while not tree.is_leaf[node]:
             children = tree.children(node).tolist()
             last = max(children, key=lambda child: (self.nesting[child], child))
-            if self.missing == "blend":
+            if self.missing == "blend" and not self.routes.routed[node]:
                 lines.append(f"{inner}WHEN {self.cell_at(node)} IS NULL THEN NULL")
             lines += [
                 f"{inner}WHEN {self.leads_to(child)} THEN {self.answer(child, inner)}"
                 for child in children
                 if child != last
             ]
-            lines.append(
-                f"{inner}WHEN ({self.leads_to(last)}) IS NOT TRUE THEN {self._class(node)}"
-            )
+            if can_stop(tree, node):
+                lines.append(
+                    f"{inner}WHEN ({self.leads_to(last)}) IS NOT TRUE THEN {self._class(node)}"
+                )
             node = last
         if not lines:
             return self._class(node)
@@ -54,16 +55,22 @@ class Branches:
 
     def leads_to(self, child: int) -> str:
         condition, parent = condition_of(self.tree, child), self.tree.parent[child]
-        feature, cell = condition.feature, self.cell_at(parent)
+        cell = self.cell_at(parent)
+        tests = [] if condition.is_no_value else [self._value_test(condition, cell)]
+        is_commonest = self.missing == "most_common" and child == self.routes.common[parent]
+        if condition.or_missing or is_commonest:
+            tests.append(f"{cell} IS NULL")
+        return " OR ".join(tests) or "FALSE"
+
+    def _value_test(self, condition: Condition, cell: str) -> str:
         if condition.values is not None:
-            test = f"{cell} IN {self.sql.texts(condition.values)}"
-        else:
-            sign, threshold = comparison(condition)
-            test = f"{cell} {sign} {self.sql.number(threshold)}"
-            if feature.type != "numeric":
-                test += f" /* {show_threshold(feature, threshold)} */"
-        if self.missing == "most_common" and child == self.routes.common[parent]:
-            return f"{test} OR {cell} IS NULL"
+            return f"{cell} IN {self.sql.texts(condition.values)}"
+        if condition.is_any_value:
+            return f"{cell} IS NOT NULL"
+        sign, threshold = comparison(condition)
+        test = f"{cell} {sign} {self.sql.number(threshold)}"
+        if condition.feature.type != "numeric":
+            test += f" /* {show_threshold(condition.feature, threshold)} */"
         return test
 
     def _class(self, node: int) -> str:
