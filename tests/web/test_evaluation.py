@@ -123,6 +123,8 @@ def test_a_weight_counts_as_that_many_rows(admin, data, new_name):
         ("train", {"pruning_dataset": "ds_0"}, 422, "belongs to the method rep"),
         ("compare", {"metric": "cost"}, 422, "costs"),
         ("compare", {"metric": ["auc"]}, 422, "metric"),
+        ("compare", {"max_leaves": 0}, 422, "max_leaves"),
+        ("compare", {"max_leaves": 4, "candidates": [{"max_leaves": 5}]}, 422, "candidates[0]"),
         ("compare", {"candidates": []}, 422, "candidates"),
         ("compare", {"candidates": [{}, {"pruning": {"alpha": 1}}]}, 422, "candidates[1]"),
     ],
@@ -154,6 +156,16 @@ def test_a_comparison_stores_its_winner_and_calls_its_score_optimistic(admin, da
         assert admin.call("GET", each)["metrics"]["cross_validation"]["optimistic"]
 
 
+def test_a_comparison_keeps_to_max_leaves_and_warns_of_a_lost_class(admin, data, new_name):
+    body = {"dataset": data["id"], "metric": "auc", "folds": 2, "max_leaves": 3}
+    result = run(admin, f"/models/{new_name}/compare", **body)
+    assert "compact" in {each["growth"]["algorithm"] for each in result["ranking"]}
+    assert max(each["leaves"] for each in result["ranking"]) <= 3
+    assert result["by_size"][-1]["score"] == max(each["score"] for each in result["ranking"])
+    result = run(admin, f"/models/{new_name}/compare", **body, candidates=[{"max_leaves": 1}])
+    assert "never predicted" in result["warnings"][0]
+
+
 @pytest.mark.parametrize("rows", [1, 3])
 def test_a_comparison_takes_fewer_rows_than_folds(admin, new_name, rows):
     tiny = admin.upload(file=("t.csv", b"x,y\n" + b"1,a\n2,b\n3,a\n"[: 4 * rows]))
@@ -170,7 +182,7 @@ def test_a_split_is_explained_from_the_nodes_own_cases(admin, version, stage, re
     refused(admin.get(f"{version}/nodes/{len(nodes)}/split?stage={stage}"), 404, "no node")
 
 
-@pytest.mark.parametrize("method", ["ebp", "ccp"])
+@pytest.mark.parametrize("method", ["ebp", "ccp", "size"])
 def test_a_preview_is_a_step_of_the_path_and_stores_nothing(admin, version, method):
     before = admin.call("GET", "/models/loans")
     path = admin.call("GET", f"{version}/pruning/path?method={method}")
@@ -179,11 +191,13 @@ def test_a_preview_is_a_step_of_the_path_and_stores_nothing(admin, version, meth
         preview = admin.call("GET", f"{version}/pruning/preview", params=setting)
         assert preview["size"]["pruned"]["leaves"] == step["leaves"]
     assert admin.call("GET", "/models/loans") == before
-    kept = prune(admin, version, pruning=preview["pruning"])
+    kept = prune(admin, version, pruning=preview["pruning"], max_leaves=preview["max_leaves"])
     assert admin.call("GET", f"{kept}/tree") == preview["tree"]
 
 
-@pytest.mark.parametrize("query", ["", "alpha=1&confidence=0.1", "confidence=1", "alpha=nan"])
+@pytest.mark.parametrize(
+    "query", ["", "alpha=1&confidence=0.1", "confidence=1", "alpha=nan", "max_leaves=0"]
+)
 def test_a_preview_needs_one_sound_setting(admin, version, refused, query):
     assert refused(admin.get(f"{version}/pruning/preview?{query}"), 422) == "invalid_option"
 

@@ -16,6 +16,7 @@ from graftwood.trees.inspection.rare_classes import never_predicted
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.predictor import Predictor
+from graftwood.trees.pruning.budget import keep_to_budget
 from graftwood.trees.pruning.outcome import Outcome
 from graftwood.trees.pruning.problem import PruningProblem
 from graftwood.trees.pruning.pruners import PRUNERS
@@ -101,14 +102,31 @@ def train(
 def prune_again(
     grown: Grown, recipe: Recipe, monitor: Monitor | None = None, holdout: Table | None = None
 ) -> Learned:
-    """Apply the recipe's pruning and decision. The rest of it was settled in growing."""
+    """Apply the recipe's pruning, budget and decision. The rest was settled in growing."""
     monitor, decision = monitor or Monitor(), _check(recipe, grown.table, holdout)
-    grown = grown.for_budget(recipe, monitor.part(0, 0.5))
-    outcome = PRUNERS[recipe.pruning.method](
-        PruningProblem(grown, recipe.pruning.options, monitor, holdout)
-    )
+    sized = grown.for_budget(recipe, monitor.part(0, 0.5))
+    pruning = monitor if sized is grown else monitor.part(0.5, 1)
+    problem = PruningProblem(sized, recipe.pruning.options, pruning, holdout)
+    outcome = keep_to_budget(PRUNERS[recipe.pruning.method](problem), recipe.max_leaves)
     monitor.report(1.0)
-    return Learned(grown, outcome, decision)
+    return Learned(sized, outcome, decision)
+
+
+def prune_each_size(
+    grown: Grown, recipe: Recipe, monitor: Monitor, holdout: Table | None = None
+) -> dict[int, Learned]:
+    """What each `max_leaves` that a search covered gives. Those that share a tree share one."""
+    budgets = range(1, grown.recipe.search_budget + 1)
+    by_budget: dict[int, Learned] = {}
+    for budget in budgets:
+        part = monitor.part((budget - 1) / len(budgets), budget / len(budgets))
+        own = replace(recipe, max_leaves=budget)
+        sized, before = grown.for_budget(own, part), by_budget.get(budget - 1)
+        if before and before.source.tree is sized.tree:
+            by_budget[budget] = before
+        else:
+            by_budget[budget] = prune_again(sized, own, part, holdout)
+    return by_budget
 
 
 def _check(recipe: Recipe, table: Table, holdout: Table | None) -> Decision | None:

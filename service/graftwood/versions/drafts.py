@@ -51,7 +51,7 @@ def make_draft(
     )
     pruned = to_document(learned.pruned)
     parts: dict[versions.Part, bytes] = {
-        "grown": _grown_part(backend, learned, parent),
+        "grown": _grown_part(backend, learned, parent if learned.source is grown else None),
         "pruned": versions.pack(pruned),
         "pruning": versions.pack(learned.pruning_record()),
         "signature": versions.pack_signature(pruned),
@@ -62,7 +62,10 @@ def make_draft(
 
 
 def _grown_part(backend: Backend, learned: training.Learned, parent: Version | None) -> bytes:
-    """The grown tree to store. A parent's is copied, and takes the child's decision when read."""
+    """The grown tree to store. `parent` is given if its tree is the one that was pruned.
+
+    That is copied, and takes the child's decision when read.
+    """
     if parent is None:
         return versions.pack(to_document(learned.grown))
     with backend.database.transaction() as session:

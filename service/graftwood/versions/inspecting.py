@@ -5,7 +5,6 @@ Importing this loads the kernels, so the web layer does so only when it is first
 
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
@@ -18,6 +17,7 @@ from graftwood.trees.evaluation.report import Sizes, TrainingErrors
 from graftwood.trees.inspection import splits
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.pruning import path
+from graftwood.trees.table import Table
 from graftwood.versions import cases
 from graftwood.versions.drafts import restore
 
@@ -29,6 +29,7 @@ class Preview(TypedDict):
     """What a prune job would make. `tree` is a tree document."""
 
     pruning: dict[str, Any]
+    max_leaves: int | None
     size: Sizes
     training: TrainingErrors
     warnings: list[str]
@@ -42,8 +43,7 @@ class _Opened:
     version: Version
     grown: training.Grown
 
-    def recipe(self, pruning: Mapping[str, Any] | None = None) -> Recipe:
-        changes = {} if pruning is None else {"pruning": pruning}
+    def recipe(self, **changes: object) -> Recipe:
         return parse_recipe({**self.version.options, **changes}, self.grown.tree.classes)
 
 
@@ -72,32 +72,52 @@ def explain_split(
 def pruning_path(
     backend: Backend, model: str, number: int, method: str | None = None
 ) -> dict[str, Any]:
-    """Size and estimated error across confidence levels (`ebp`) or alphas (`ccp`)."""
+    """Size and estimated error across confidence levels (`ebp`), alphas (`ccp`) or `size`s."""
     opened = _open(backend, model, number)
     recipe = opened.recipe()
+    if method == "size" or (method is None and opened.grown.has_sizes):
+        report = opened.version.metrics["cross_validation"]
+        validated = report.get("by_size", []) if report else []
+        return path.size_path(opened.grown, recipe, validated, _holdout(backend, opened, recipe))
     if method not in (None, recipe.pruning.method):
-        recipe = opened.recipe({"method": method})
+        recipe = opened.recipe(pruning={"method": method})
     return path.pruning_path(opened.grown, recipe)
 
 
-def preview(backend: Backend, model: str, number: int, **setting: float) -> Preview:
-    """The tree that a prune job would make at a `confidence` or an `alpha`."""
+def preview(
+    backend: Backend, model: str, number: int, max_leaves: int | None = None, **setting: float
+) -> Preview:
+    """The tree that a prune job would make at a `confidence`, an `alpha` or a `max_leaves`.
+
+    What is not given stays the version's own.
+    """
     opened = _open(backend, model, number)
-    own = opened.version.options["pruning"]
+    pruning = opened.version.options["pruning"]
     if "confidence" in setting:  # with the version's own bound and grafting, as on its path
-        pruning = (own if own["method"] == "ebp" else {"method": "ebp"}) | setting
-    else:
+        pruning = (pruning if pruning["method"] == "ebp" else {"method": "ebp"}) | setting
+    elif setting:
         pruning = {"method": "ccp"} | setting
-    recipe = opened.recipe(pruning)
-    learned = training.prune_again(opened.grown, recipe)
+    budget = {} if max_leaves is None else {"max_leaves": max_leaves}
+    recipe = opened.recipe(pruning=pruning, **budget)
+    learned = training.prune_again(opened.grown, recipe, holdout=_holdout(backend, opened, recipe))
     metrics = learned.metrics()
     return {
         "pruning": recipe.pruning.as_dict(),
+        "max_leaves": recipe.max_leaves,
         "size": metrics["size"],
         "training": metrics["training"],
         "warnings": learned.warnings,
         "tree": to_document(learned.pruned),
     }
+
+
+def _holdout(backend: Backend, opened: _Opened, recipe: Recipe) -> Table | None:
+    """The cases of the version's `pruning_dataset`, if this recipe prunes by them too."""
+    options = opened.version.options
+    dataset = options.get("pruning_dataset") if recipe.pruning.method == "rep" else None
+    table = opened.grown.table
+    labelled = cases.other_cases(backend, "pruning_dataset", dataset, options["weight"], table)
+    return labelled.table if labelled else None
 
 
 def _open(backend: Backend, model: str, number: int) -> _Opened:

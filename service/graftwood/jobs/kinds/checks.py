@@ -1,12 +1,13 @@
 """The checks that several kinds of job make before a request is queued."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.datasets.upload import columns_of, load_dataset
-from graftwood.errors import InputError, NotFoundError
+from graftwood.errors import InputError, LimitError, NotFoundError
 from graftwood.ingest.labelled import ChosenColumns, choose_columns, table_of
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.wording import shown, suggestion
@@ -16,8 +17,10 @@ from graftwood.registry.contents import ColumnRoles
 from graftwood.registry.datasets import get_dataset
 from graftwood.registry.records import Dataset, Version
 from graftwood.registry.versions import read_document
+from graftwood.trees.growing.compact.bins import MOST_VALUES
 from graftwood.trees.options.comparison import FOLDS
 from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.table import Feature
 from graftwood.versions.cases import same_rows_refusal
 
 
@@ -29,6 +32,7 @@ class TrainingData:
     roles: ColumnRoles
     classes: tuple[str, ...] | None
     columns: list[str]  # the target and the features
+    features: tuple[Feature, ...]
 
 
 @dataclass(frozen=True)
@@ -62,13 +66,30 @@ def training_data(session: Session, backend: Backend, body: Body) -> TrainingDat
     )
     classes = target.values or None
     names_classes = any(body.get(key) for key in ("class_weights", "decision", "candidates"))
+    if isinstance(growth := body.get("growth"), Mapping) and growth.get("monotonic"):
+        names_classes = True
     if weight is not None or (classes is None and names_classes):
         # Only the cells can tell, and two columns are quick to read.
         cells = load_dataset(backend, dataset, only={target.name, weight})
         classes = table_of(cells, ChosenColumns(target, ()), limits, weight).table.classes
     roles: ColumnRoles = {"target": target.name, "ignore": ignore, "weight": weight}
     columns = [target.name, *(feature.name for feature in features)]
-    return TrainingData(dataset, roles, classes, columns)
+    return TrainingData(dataset, roles, classes, columns, features)
+
+
+def check_recipe(recipe: Recipe, data: TrainingData) -> None:
+    """Refuse a recipe that is sound in itself, but cannot be followed on this data."""
+    if rule := recipe.growth.monotonic:
+        rule.check({feature.name: feature.type for feature in data.features}, data.classes)
+    if recipe.growth.algorithm != "compact":
+        return
+    for feature in data.features:
+        if len(feature.values) > MOST_VALUES:
+            raise LimitError(
+                "limit_exceeded",
+                f"compact takes {MOST_VALUES:,} values in a category, and {shown(feature.name)} "
+                f"has {len(feature.values):,}. Put it in `ignore`, or use another algorithm.",
+            )
 
 
 def signature(session: Session, version: Version) -> Signature:

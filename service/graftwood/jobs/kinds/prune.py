@@ -29,6 +29,7 @@ class PruneRequest:
     folds: int | None
     test_dataset: str | None
     promote: str | None
+    max_leaves: int | None = None
 
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> PruneRequest:
@@ -48,6 +49,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> PruneRe
     return PruneRequest(
         version=parent.number,
         pruning=recipe.pruning.as_dict(),
+        max_leaves=recipe.max_leaves,
         decision=recipe.decision,
         pruning_dataset=pruning_dataset,
         test_dataset=checks.test_dataset(session, options, signature.columns),
@@ -64,6 +66,7 @@ def work(backend: Backend, job: Job, request: PruneRequest, monitor: Monitor) ->
     options: VersionOptions = {
         **parent.options,
         "pruning": request.pruning,
+        "max_leaves": request.max_leaves,
         "decision": request.decision,
         "pruning_dataset": request.pruning_dataset,
         "folds": request.folds,

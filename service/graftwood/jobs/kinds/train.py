@@ -39,6 +39,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> TrainRe
     checks.refuse_unknown(body, TrainRequest)
     data = checks.training_data(session, backend, body)
     recipe = parse_recipe(body, data.classes)
+    checks.check_recipe(recipe, data)
     return TrainRequest(
         dataset=data.dataset.id,
         **data.roles,

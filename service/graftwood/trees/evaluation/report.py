@@ -3,7 +3,7 @@
 Importing this does not load the kernels.
 """
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class RocPoints(TypedDict):
@@ -58,10 +58,22 @@ class Report(Performance):
     method: str
 
 
+class SizePerformance(TypedDict):
+    """How the folds' trees did under one budget of leaves."""
+
+    max_leaves: int
+    error_rate: float
+    auc: float | None
+    log_loss: float
+
+
 class CrossValidationReport(Report):
+    """`by_size` is there if the learner has a tree of its own for each budget."""
+
     folds: int
     seed: int
     per_fold: list[FoldPerformance]
+    by_size: NotRequired[list[SizePerformance]]
 
 
 class TrainingErrors(TypedDict):

@@ -42,6 +42,11 @@ class Grown:
         cases = np.arange(len(table)) if cases is None else np.asarray(cases)
         return cls(plain, table, cases, recipe)
 
+    @property
+    def has_sizes(self) -> bool:
+        """Whether its learner searches, and so has a tree of its own for each budget."""
+        return LEARNERS[self.recipe.growth.algorithm].searches
+
     def sizes(self, monitor: Monitor) -> list[Tree]:
         """The learner's trees, the smallest first. A stored version's are searched for again."""
         if "sizes" not in self.cache:
@@ -52,14 +57,22 @@ class Grown:
 
     def for_budget(self, recipe: Recipe, monitor: Monitor) -> "Grown":
         """What to prune for this recipe. A learner that searches has a tree for each budget."""
-        searches = LEARNERS[self.recipe.growth.algorithm].searches
-        if not searches or recipe.max_leaves == self.recipe.max_leaves:
+        if not self.has_sizes or recipe.max_leaves == self.recipe.max_leaves:
             return self
         own = replace(self.recipe, max_leaves=recipe.max_leaves)
         is_covered = own.search_budget <= self.recipe.search_budget
-        sizes = (self if is_covered else replace(self, recipe=own, cache={})).sizes(monitor)
-        tree = largest_within(sizes, own.max_leaves)
-        return replace(self, tree=tree, recipe=own, cache={"sizes": sizes})
+        searched = self if is_covered else replace(self, recipe=own, cache={})
+        sizes = searched.sizes(monitor)
+        cache = {"sizes": sizes, "folds": searched.cache.setdefault("folds", {})}
+        return replace(self, tree=largest_within(sizes, own.max_leaves), recipe=own, cache=cache)
+
+    def without_fold(self, fold: int, rest: Ints, monitor: Monitor) -> Tree:
+        """The tree grown alike on the `rest` of the cases. A search serves all its budgets."""
+        kept = self.cache.setdefault("folds", {}) if self.has_sizes else {}
+        if (key := (fold, self.recipe.search_budget)) not in kept:
+            table = self.grown_on.take(rest)
+            kept[key] = grow_trees(table, self.recipe, self.tree.class_weights, monitor)
+        return largest_within(kept[key], self.recipe.max_leaves)
 
     @cached_property
     def grown_on(self) -> Table:

@@ -4,7 +4,7 @@ import numpy as np
 
 from graftwood.trees.kernels.constants import KEEP, PRUNE
 from graftwood.trees.kernels.pruners.upward import add_least_costs
-from graftwood.trees.pruning.outcome import Outcome, PruningSteps
+from graftwood.trees.pruning.outcome import NodeCosts, Outcome, PruningSteps
 from graftwood.trees.table import Flags, Floats, Ints
 from graftwood.trees.tree import Tree
 
@@ -23,7 +23,13 @@ def bottom_up(tree: Tree) -> Ints:
 
 
 def cut(
-    tree: Tree, judged: Ints, pruned: Flags, keep: Floats, leaf: Floats, **more: Floats
+    tree: Tree,
+    judged: Ints,
+    pruned: Flags,
+    keep: Floats,
+    leaf: Floats,
+    costs: NodeCosts,
+    **more: Floats,
 ) -> Outcome:
     """Make leaves of the `pruned` tests, and record the figures behind each step.
 
@@ -40,4 +46,4 @@ def cut(
         graft=np.full(len(judged), np.nan),
         more={name: figures[judged] for name, figures in more.items()},
     )
-    return Outcome(smaller, steps)
+    return Outcome(smaller, costs.take(ids >= 0), steps)

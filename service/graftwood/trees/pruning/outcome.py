@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from graftwood.trees.kernels.constants import ACTIONS
-from graftwood.trees.table import Floats, Ints
+from graftwood.trees.table import Flags, Floats, Ints
 from graftwood.trees.tree import Tree
 
 
@@ -19,6 +19,7 @@ class PruningSteps:
     pruned_node: where the outcome stands in the pruned tree, or -1 if a later step undid it.
     keep, leaf, graft: the figures compared, in the pruner's own unit; NaN where there is none.
     more: further figures by name.
+    for_budget: how many of the last steps are cuts made to keep to `max_leaves`.
     """
 
     grown_node: Ints
@@ -29,6 +30,7 @@ class PruningSteps:
     leaf: Floats
     graft: Floats
     more: Mapping[str, Floats] = field(default_factory=dict)
+    for_budget: int = 0
 
     def as_rows(self, grown: Tree) -> list[dict[str, Any]]:
         """The steps as JSON, one object each."""
@@ -44,7 +46,10 @@ class PruningSteps:
             "grown_node": self.grown_node.tolist(),
             "pruned_node": [None if node < 0 else node for node in self.pruned_node.tolist()],
         }
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        for row in rows[len(rows) - self.for_budget :]:
+            row["for_budget"] = True
+        return rows
 
 
 NO_NODES, NO_FIGURES = np.empty(0, np.int32), np.empty(0)
@@ -53,14 +58,47 @@ NO_STEPS = PruningSteps(
 )
 
 
+class NodeCosts(NamedTuple):
+    """A pruner's estimate of a subtree: the sum of its leaves' `as_leaf` and its tests' `as_test`.
+
+    All are by node. A cost divided by `unit` is a figure as the pruner's steps give it.
+    """
+
+    as_leaf: Floats
+    as_test: Floats
+    unit: Floats
+
+    @classmethod
+    def of(cls, as_leaf: Floats, as_test: Floats | None = None) -> Self:
+        as_test = np.zeros(len(as_leaf)) if as_test is None else as_test
+        return cls(as_leaf, as_test, np.ones(len(as_leaf)))
+
+    def take(self, nodes: Flags) -> "NodeCosts":
+        return NodeCosts(self.as_leaf[nodes], self.as_test[nodes], self.unit[nodes])
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """A pruner's result.
 
-    decisions: its steps, under the name that they have in the API.
+    costs: by node of `tree`, what a budget of leaves goes by in cutting it further.
+    steps: what the API calls `decisions`.
     details: what else it has to show, as JSON.
     """
 
     tree: Tree
+    costs: NodeCosts
     steps: PruningSteps = NO_STEPS
     details: Mapping[str, Any] = field(default_factory=dict)
+
+    def last_steps(self) -> Ints:
+        """For each node, the index of the last step that stands there, or -1."""
+        last, stand = np.full(len(self.tree), -1), np.flatnonzero(self.steps.pruned_node >= 0)
+        np.maximum.at(last, self.steps.pruned_node[stand], stand)
+        return last
+
+    def grown_nodes(self) -> Ints:
+        """For each test, the node of the grown tree that it came from."""
+        if not len(self.steps.grown_node):
+            return np.arange(len(self.tree))
+        return self.steps.grown_node[self.last_steps()]

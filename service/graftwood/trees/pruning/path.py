@@ -1,17 +1,25 @@
 """How a tree shrinks as its pruning gets harder."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from graftwood.trees.evaluation.leaves import leaf_error_bounds
+from graftwood.trees.evaluation.report import SizePerformance
 from graftwood.trees.growing.grown import Grown
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.pruning import METHODS, Pruning
 from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.pruning.budget import BestSubtrees
 from graftwood.trees.pruning.sequence import sequence_of
-from graftwood.trees.training import prune_again
+from graftwood.trees.table import Table
+from graftwood.trees.training import prune_again, prune_each_size
+from graftwood.trees.tree import Tree
 
 CONFIDENCES = (0.75, 0.5, 0.35, 0.25, 0.15, 0.1, 0.05, 0.01, 0.001)
+BUDGETS = (*range(1, 33), 40, 48, 64, 100, 150, 250, 500, 1_000)
+ALPHAS_OVER_BUDGET = 8
+"""A tree that is over the budget has to be cut anew, so about this many of them are listed."""
 
 NOTES = {
     "pessimistic": "Each error rate is the pessimistic estimate from the training rows at that "
@@ -19,6 +27,14 @@ NOTES = {
     "training": "Each error rate is that on the training rows, so it flatters larger trees. "
     "It is not measured on held-out rows.",
 }
+SIZE_NOTE = (
+    "Each estimated error rate is the pessimistic estimate from the training rows. "
+    "It is not measured on held-out rows."
+)
+VALIDATED_NOTE = (
+    " Each size's cross-validated figures are held out, but the best of them is optimistic for a "
+    "size that is chosen by it."
+)
 
 
 def pruning_path(grown: Grown, recipe: Recipe, monitor: Monitor | None = None) -> dict[str, Any]:
@@ -27,11 +43,59 @@ def pruning_path(grown: Grown, recipe: Recipe, monitor: Monitor | None = None) -
     A step's `pruning` gives its tree. Error rates are weighted as the pruner saw them.
     """
     if recipe.pruning.method == "ccp":
-        method, parameter, estimate, steps = "ccp", "alpha", "training", _by_alpha(grown)
+        method, parameter, estimate, steps = "ccp", "alpha", "training", _by_alpha(grown, recipe)
     else:
         method, parameter, estimate = "ebp", "confidence", "pessimistic"
         steps = _by_confidence(grown, recipe, monitor or Monitor())
-    note = NOTES[estimate]
+    return _path(grown, method, parameter, estimate, NOTES[estimate], steps)
+
+
+def size_path(
+    grown: Grown,
+    recipe: Recipe,
+    validated: Sequence[SizePerformance] = (),
+    holdout: Table | None = None,
+) -> dict[str, Any]:
+    """Steps from the largest tree to a single leaf, by `max_leaves` under the recipe's pruner.
+
+    Budgets that give one tree are one step: the recipe's own if it is among them, else the least.
+    """
+    trees, budget_of = _trees_by_budget(grown, recipe, holdout), {}
+    for budget, tree in trees.items():
+        tests = tree.feature.tobytes(), tree.threshold.tobytes(), tree.group_values.tobytes()
+        if tests not in budget_of or budget == recipe.max_leaves:
+            budget_of[tests] = budget
+    figures = {
+        each["max_leaves"]: {name: value for name, value in each.items() if name != "max_leaves"}
+        for each in validated
+    }
+    steps = [
+        {
+            "max_leaves": budget,
+            **_step(trees[budget], recipe.pruning),
+            "cross_validation": figures.get(budget),
+        }
+        for budget in sorted(budget_of.values(), reverse=True)
+    ]
+    path = _path(grown, "size", "max_leaves", "pessimistic", SIZE_NOTE, steps)
+    return path | {"note": path["note"] + VALIDATED_NOTE} if validated else path
+
+
+def _trees_by_budget(grown: Grown, recipe: Recipe, holdout: Table | None) -> dict[int, Tree]:
+    """Trees as the pruner saw them, by rising budget."""
+    if grown.has_sizes:
+        by_budget = prune_each_size(grown, recipe, Monitor(), holdout)
+        return {budget: learned.outcome.tree for budget, learned in by_budget.items()}
+    whole = prune_again(grown, replace(recipe, max_leaves=None), holdout=holdout).outcome
+    most = min(int(whole.tree.is_leaf.sum()), BUDGETS[-1])
+    budgets = {budget for budget in BUDGETS if budget < most} | {most, recipe.max_leaves or most}
+    subtrees = BestSubtrees(whole, most)
+    return {budget: subtrees.within(budget).tree for budget in sorted(budgets)}
+
+
+def _path(
+    grown: Grown, method: str, parameter: str, estimate: str, note: str, steps: list[dict[str, Any]]
+) -> dict[str, Any]:
     if grown.tree.class_weights is not None:
         note += " Errors are multiplied by the class weights."
     return {
@@ -44,12 +108,21 @@ def pruning_path(grown: Grown, recipe: Recipe, monitor: Monitor | None = None) -
     }
 
 
-def _by_alpha(grown: Grown) -> list[dict[str, Any]]:
+def _by_alpha(grown: Grown, recipe: Recipe) -> list[dict[str, Any]]:
     sequence = sequence_of(grown)
-    return [
+    steps = [
         row | {"pruning": {"method": "ccp", "alpha": row["alpha"]}}
         for row in sequence.as_rows(estimated_error_rate=sequence.error_rates)
     ]
+    over = int((sequence.leaves > recipe.max_leaves).sum()) if recipe.max_leaves else 0
+    cut = [_within_budget(grown, recipe, s) for s in steps[: over : over // ALPHAS_OVER_BUDGET + 1]]
+    return cut + steps[over:]
+
+
+def _within_budget(grown: Grown, recipe: Recipe, step: dict[str, Any]) -> dict[str, Any]:
+    pruning = Pruning("ccp", METHODS["ccp"] | {"alpha": step["alpha"]})
+    cut = _step(prune_again(grown, replace(recipe, pruning=pruning)).outcome.tree, pruning)
+    return step | cut | {"estimated_error_rate": cut["training_error_rate"]}
 
 
 def _by_confidence(grown: Grown, recipe: Recipe, monitor: Monitor) -> list[dict[str, Any]]:
@@ -59,16 +132,16 @@ def _by_confidence(grown: Grown, recipe: Recipe, monitor: Monitor) -> list[dict[
         pruning = Pruning("ebp", {**options, "confidence": level})
         part = monitor.part(index / len(levels), (index + 1) / len(levels))
         tree = prune_again(grown, replace(recipe, pruning=pruning), part).outcome.tree
-        cases, errors = tree.weight[tree.is_leaf], tree.errors[tree.is_leaf]
-        estimated = cases @ leaf_error_bounds(tree)
-        steps.append(
-            {
-                "confidence": level,
-                "nodes": len(tree),
-                "leaves": len(cases),
-                "training_error_rate": float(errors.sum() / tree.weight[0]),
-                "estimated_error_rate": float(estimated / tree.weight[0]),
-                "pruning": pruning.as_dict(),
-            }
-        )
+        steps.append({"confidence": level, **_step(tree, pruning)})
     return steps
+
+
+def _step(tree: Tree, pruning: Pruning) -> dict[str, Any]:
+    cases, errors = tree.weight[tree.is_leaf], tree.errors[tree.is_leaf]
+    return {
+        "nodes": len(tree),
+        "leaves": len(cases),
+        "training_error_rate": float(errors.sum() / tree.weight[0]),
+        "estimated_error_rate": float(cases @ leaf_error_bounds(tree) / tree.weight[0]),
+        "pruning": pruning.as_dict(),
+    }

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from graftwood.trees.pruning.methods import ccp, cvp, ebp, mep, pep, rep
-from graftwood.trees.pruning.outcome import Outcome
+from graftwood.trees.pruning.outcome import NodeCosts, Outcome
 from graftwood.trees.pruning.problem import PruningProblem
 
 PRUNERS: dict[str, Callable[[PruningProblem], Outcome]] = {
@@ -13,5 +13,5 @@ PRUNERS: dict[str, Callable[[PruningProblem], Outcome]] = {
     "rep": rep.prune,
     "mep": mep.prune,
     "cvp": cvp.prune,
-    "none": lambda problem: Outcome(problem.tree),
+    "none": lambda problem: Outcome(problem.tree, NodeCosts.of(problem.tree.errors)),
 }

@@ -7,7 +7,6 @@ import numpy as np
 
 from graftwood.trees.folds import stratified_folds
 from graftwood.trees.growing.grown import Grown
-from graftwood.trees.growing.learners import grow_trees, largest_within
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.pruners.upward import weakest_links
 from graftwood.trees.monitor import Monitor
@@ -97,7 +96,7 @@ def _sequence(tree: Tree) -> NestedTrees:
 
 def _validate(grown: Grown, alphas: Floats, monitor: Monitor) -> Validation:
     """Grow a tree without each fold, and count its errors on that fold at every alpha."""
-    table, class_weights = grown.grown_on, grown.tree.class_weights
+    table = grown.grown_on
     folds = min(FOLDS, len(table))
     fold_of, sums = (
         stratified_folds(table.labels, folds, grown.recipe.seed),
@@ -105,9 +104,7 @@ def _validate(grown: Grown, alphas: Floats, monitor: Monitor) -> Validation:
     )
     for fold in range(folds):
         part = monitor.part(fold / folds, (fold + 1) / folds)
-        rest = table.take(np.flatnonzero(fold_of != fold))
-        sizes = grow_trees(rest, grown.recipe, class_weights, part.part(0, 0.9))
-        tree = largest_within(sizes, grown.recipe.max_leaves)
+        tree = grown.without_fold(fold, np.flatnonzero(fold_of != fold), part.part(0, 0.9))
         cut_at = first_without(alphas, alphas_by_node(weighted_view(tree)))
         held_out = table.take(np.flatnonzero(fold_of == fold))
         sums += errors_by_tree(tree, cut_at, len(alphas), held_out, part)

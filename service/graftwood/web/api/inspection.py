@@ -87,7 +87,7 @@ def explain_split(name: str, number: int, node: int, query: Arguments) -> Respon
     refuses=[409],
 )
 def get_pruning_path(name: str, number: int, query: Arguments) -> Response:
-    """Size and estimated error across confidence levels or alphas"""
+    """Size and estimated error across confidence levels, alphas or sizes"""
     from graftwood.versions import inspecting
 
     return json_response(inspecting.pruning_path(service().backend, name, number, **query))
@@ -102,7 +102,7 @@ def get_pruning_path(name: str, number: int, query: Arguments) -> Response:
     refuses=[409],
 )
 def preview_pruning(name: str, number: int, query: Arguments) -> Response:
-    """The tree at a confidence or an alpha, without storing it"""
+    """The tree at a confidence, an alpha or a size, without storing it"""
     from graftwood.versions import inspecting
 
     return json_response(inspecting.preview(service().backend, name, number, **query))

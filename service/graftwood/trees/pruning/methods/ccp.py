@@ -6,7 +6,7 @@ import numpy as np
 
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.pruning.cutting import bottom_up, cost_if_kept, cut
-from graftwood.trees.pruning.outcome import Outcome
+from graftwood.trees.pruning.outcome import NodeCosts, Outcome
 from graftwood.trees.pruning.problem import PruningProblem
 from graftwood.trees.pruning.sequence import Validation, sequence_of, validation_of
 
@@ -32,7 +32,9 @@ def prune(problem: PruningProblem) -> Outcome:
     # nothing stays, a step is what its own figures say.
     lost = sequence.lost_at <= alpha + TIE
     pruned = np.where(tree.tests_above(lost & ~tree.is_leaf) == 0, lost, leaf <= keep + TIE)
-    outcome = cut(tree, bottom_up(tree), pruned, keep, leaf, alpha=sequence.lost_at)
+    outcome = cut(
+        tree, bottom_up(tree), pruned, keep, leaf, NodeCosts.of(leaf), alpha=sequence.lost_at
+    )
     details = {"alpha": alpha, "chosen_by": chosen_by, "sequence": sequence.as_rows(**validated)}
     return replace(outcome, details=details)
 

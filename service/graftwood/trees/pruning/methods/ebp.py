@@ -21,18 +21,37 @@ from graftwood.trees.kernels.ebp.state import (
     StepLog,
 )
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.pruning.outcome import Outcome, PruningSteps
+from graftwood.trees.monotonic import directions_of, keeps_sides_apart
+from graftwood.trees.pruning.outcome import NodeCosts, Outcome, PruningSteps
 from graftwood.trees.pruning.problem import PruningProblem
+from graftwood.trees.pruning.whole_rows import with_every_route, with_routes_in_use
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree, gather_runs
+from graftwood.trees.weighting import true_view
 
 
 def prune(problem: PruningProblem) -> Outcome:
     estimate = Estimate(problem.options["confidence"], problem.options["bound"])
-    grafting = problem.options["grafting"]
-    return prune_by_errors(
-        problem.tree, problem.grown.weighted_table, estimate, grafting, problem.monitor
-    )
+    tree, table, monitor = problem.tree, problem.grown.weighted_table, problem.monitor
+    if not (tree.routes_missing and problem.options["grafting"]):
+        return prune_by_errors(tree, table, estimate, problem.options["grafting"], monitor)
+    outcome = prune_by_errors(with_every_route(tree), table, estimate, True, monitor)
+    outcome = with_routes_in_use(outcome, tree, table)
+    if _is_monotonic(outcome.tree, problem):
+        return outcome
+    outcome = prune_by_errors(tree, table, estimate, False, monitor)
+    return replace(outcome, details={"grafts_withheld": "monotonic"})
+
+
+def _is_monotonic(pruned: Tree, problem: PruningProblem) -> bool:
+    """Whether the leaves' true rates keep to any rule that the tree was grown under."""
+    rule = problem.grown.recipe.growth.monotonic
+    if rule is None:
+        return True
+    tree = true_view(pruned, problem.grown.tree.class_weights)
+    label, directions = directions_of(rule, tree.features, tree.classes)
+    rates = tree.probabilities[tree.is_leaf, label]
+    return bool(keeps_sides_apart(tree, directions, rates[None])[0])
 
 
 def prune_by_errors(
@@ -153,4 +172,6 @@ def _read_out(grown: Tree, links: Links, figures: Figures, log: StepLog) -> Outc
         leaf=log.leaf,
         graft=log.graft,
     )
-    return Outcome(tree, steps)
+    as_leaf, standing = figures.estimate[order], steps.pruned_node >= 0
+    as_leaf[steps.pruned_node[standing]] = steps.leaf[standing]
+    return Outcome(tree, NodeCosts.of(as_leaf), steps)

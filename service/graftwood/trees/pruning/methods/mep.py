@@ -2,7 +2,7 @@
 
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.pruning.cutting import bottom_up, cost_if_kept, cut
-from graftwood.trees.pruning.outcome import Outcome
+from graftwood.trees.pruning.outcome import NodeCosts, Outcome
 from graftwood.trees.pruning.problem import PruningProblem
 
 
@@ -11,4 +11,5 @@ def prune(problem: PruningProblem) -> Outcome:
     smoothed = tree.counts + prior_weight * tree.probabilities[0]
     leaf = 1.0 - smoothed.max(axis=1) / (tree.weight + prior_weight)
     keep = cost_if_kept(tree, leaf * tree.weight) / tree.weight
-    return cut(tree, bottom_up(tree), leaf <= keep + TIE, keep, leaf)
+    costs = NodeCosts.of(leaf * tree.weight)._replace(unit=tree.weight)
+    return cut(tree, bottom_up(tree), leaf <= keep + TIE, keep, leaf, costs)

@@ -4,7 +4,7 @@ import numpy as np
 
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.pruning.cutting import cost_if_kept, cut
-from graftwood.trees.pruning.outcome import Outcome
+from graftwood.trees.pruning.outcome import NodeCosts, Outcome
 from graftwood.trees.pruning.problem import PruningProblem
 
 
@@ -17,4 +17,4 @@ def prune(problem: PruningProblem) -> Outcome:
     pruned = ~tree.is_leaf & (keep >= leaf - TIE)
     reached = np.flatnonzero(~tree.is_leaf & (tree.tests_above(pruned) == 0))
     more = {"corrected_errors": corrected, "standard_error": spread}
-    return cut(tree, reached, pruned, keep, leaf, **more)
+    return cut(tree, reached, pruned, keep, leaf, NodeCosts.of(leaf), **more)

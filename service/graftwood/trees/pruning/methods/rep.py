@@ -6,7 +6,7 @@ from graftwood.errors import InputError
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.pruning.cutting import bottom_up, cost_if_kept, cut
 from graftwood.trees.pruning.held_out import errors_by_node
-from graftwood.trees.pruning.outcome import Outcome
+from graftwood.trees.pruning.outcome import NodeCosts, Outcome
 from graftwood.trees.pruning.problem import PruningProblem
 
 
@@ -22,6 +22,7 @@ def prune(problem: PruningProblem) -> Outcome:
     tree = problem.tree
     arrived, leaf, stopped = errors_by_node(problem.grown.tree, table, problem.monitor)
     keep = cost_if_kept(tree, leaf, stopped)
-    outcome = cut(tree, bottom_up(tree), leaf <= keep + TIE, keep, leaf, holdout_cases=arrived)
+    pruned, costs = leaf <= keep + TIE, NodeCosts.of(leaf, stopped)
+    outcome = cut(tree, bottom_up(tree), pruned, keep, leaf, costs, holdout_cases=arrived)
     source = "set_aside" if problem.holdout is None else "dataset"
     return replace(outcome, details={"holdout": {"source": source, "rows": len(table)}})

@@ -39,14 +39,14 @@ class SplitSchema(Schema):
 
 class PathQuerySchema(Schema):
     method = fields.String(
-        validate=validate.OneOf(["ebp", "ccp"]),
-        metadata=about("Confidence levels or alphas. By default, what suits the version."),
+        validate=validate.OneOf(["ebp", "ccp", "size"]),
+        metadata=about("Confidence levels, alphas or sizes. By default, what suits the version."),
     )
 
 
 class PathSchema(Schema):
     method = fields.String()
-    parameter = fields.String(metadata=about("`confidence` or `alpha`."))
+    parameter = fields.String(metadata=about("`confidence`, `alpha` or `max_leaves`."))
     estimate = fields.String(metadata=about("How the error rates were estimated."))
     held_out = fields.Boolean()
     note = fields.String(metadata=about("What the error rates are."))
@@ -54,17 +54,19 @@ class PathSchema(Schema):
 
 
 class PreviewQuerySchema(Schema):
-    confidence = fields.Float(metadata=about("Prune by errors. Give this or `alpha`."))
+    confidence = fields.Float(metadata=about("Prune by errors. Not with `alpha`."))
     alpha = fields.Float(metadata=about("Prune by cost and complexity."))
+    max_leaves = fields.Integer(metadata=about("The most leaves. By default, the version's own."))
 
     @validates_schema
     def _one_of_them(self, given: dict[str, float], **_: Any) -> None:
-        if len(given) != 1:
-            raise ValidationError("Give either `confidence` or `alpha`.")
+        if not given or {"confidence", "alpha"} <= given.keys():
+            raise ValidationError("Give either `confidence` or `alpha`, or `max_leaves`.")
 
 
 class PreviewSchema(Schema):
     pruning = fields.Dict(metadata=about("Send it to a prune job to store this tree."))
+    max_leaves = fields.Integer(allow_none=True, metadata=about("Send it with `pruning`."))
     size = fields.Nested(SizesSchema)
     training = fields.Dict(metadata=about("Errors on the training rows, which are not held out."))
     warnings = fields.List(fields.String())

@@ -47,6 +47,7 @@ class DecisionSchema(Schema):
     leaf = fields.Float(metadata=about("Estimated errors if it becomes a leaf."))
     graft = fields.Float(allow_none=True, metadata=about("If its largest branch takes its place."))
     action = fields.String()
+    for_budget = fields.Boolean(metadata=about("True of a cut made to keep to `max_leaves`."))
     grown_node = fields.Integer()
     pruned_node = fields.Integer(allow_none=True, metadata=about("Null if it did not survive."))
 
@@ -61,3 +62,4 @@ class LeafSchema(Schema):
 class PruningRecordSchema(Schema):
     decisions = fields.List(fields.Nested(DecisionSchema))
     leaves = fields.List(fields.Nested(LeafSchema))
+    grafts_withheld = fields.String(metadata=about("The rule that grafting would have broken."))
