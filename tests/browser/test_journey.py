@@ -100,6 +100,8 @@ def test_a_refused_form_keeps_what_was_typed_and_a_comparison_is_ranked(page, co
     upload(page, "ranked.csv", b"\n".join(demo_csv().splitlines()[:80]))
     page.get_by_label("Model name").fill("Bad Name")
     page.get_by_label("Folds").fill("2")
+    page.get_by_label("The best of many").check()
+    page.get_by_label("Get classes right").check()
     press(page, "Find the best tree")
     expect(page.locator("#train .error")).to_contain_text("lower-case")
     assert "422" in console.pop()

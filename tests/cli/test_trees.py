@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pty
+import re
 import subprocess
 
 import polars as pl
@@ -16,6 +17,7 @@ from graftwood.cli.commands.trees import export
 from graftwood.cli.work.demo_table import demo_csv
 from graftwood.trees.exports.formats import FORMATS
 from tests.support.deployment import GRAFTWOOD
+from tests.support.gaps import telling_gaps_csv
 from tests.support.machine import free_port
 
 
@@ -85,12 +87,34 @@ def test_a_server_gives_the_same_results(embedded, monkeypatch):
     assert "has no version 9" in run("promote cli 9", 1).stderr
 
 
+def test_advice_is_printed_as_flags_that_work_here_and_on_a_server(folder, embedded, monkeypatch):
+    monkeypatch.setenv("GRAFTWOOD_KEY", embedded.key)
+    (folder / "gaps.csv").write_bytes(telling_gaps_csv())
+    rule = '{"class":"1","increasing":["debt"]}'
+    more = f"--objective error --min-rows 30 --round --monotonic {rule} --json"
+    trees = []
+    for where in ("", f"--url {embedded.url} --model cli-advice"):
+        told = run(f"train gaps.csv --folds 0 {where}").stderr
+        assert "Warning: Missing values in 'debt'" in told
+        [flags] = re.findall("these flags: (.*)", told)
+        assert flags == "--algorithm compact --max-leaves 12"
+        small = json.loads(run(f"train gaps.csv --folds 0 {flags} {more} {where}").stdout)
+        growth = small["options"]["growth"]
+        assert (growth["objective"], growth["min_rows"], growth["round"]) == ("error", 30, True)
+        assert (growth["monotonic"]["increasing"], small["advice"]) == (["debt"], [])
+        trees.append(small["tree"])
+    assert trees[0] == trees[1]
+
+
 @pytest.mark.parametrize(
     ("line", "code", "words"),
     [
         ("train loans.csv --target outcom", 1, "no column 'outcom'"),
         ("train loans.csv --set growth.min_case=3", 1, "Did you mean 'min_cases'?"),
         ("train loans.csv --read seperator=;", 1, "--read takes"),
+        ("train loans.csv --max-leaves 0", 1, "max_leaves must be"),
+        ("train loans.csv --min-rows 5", 1, "min_rows goes with compact"),
+        ("train loans.csv --algorithm compact --monotonic up", 2, "--monotonic"),
         ("train loans.csv --folds 1", 1, "--folds must be"),
         ("train loans.csv -o loans.csv", 2, "would overwrite"),
         ("train loans.csv -o nowhere/tree.json", 2, "no folder"),

@@ -52,9 +52,11 @@ def declared(flag: str, option: Option) -> Callable[[Command], Command]:
     """A flag for a declared option. Its value is None unless given, and is checked in training."""
     if option.type == "boolean":
         return click.option(flag, is_flag=True, default=None, help=option.description)
+    if option.type == "object":
+        return click.option(flag, type=json.loads, metavar="JSON", help=option.description)
     return click.option(
         flag,
-        type={"integer": int, "number": float, "string": str, "object": json.loads}[option.type],
+        type={"integer": int, "number": float, "string": str}[option.type],
         metavar=f"[{'|'.join(option.choices)}]" if option.choices else None,
         help=option.description,
     )

@@ -75,6 +75,14 @@ class ComparisonSummary(TypedDict):
     note: str
 
 
+class Advice(TypedDict):
+    """A warning with its remedy: the body of a train request, less the version's own dataset."""
+
+    code: str
+    detail: str
+    request: dict[str, Any]
+
+
 class Metrics(TrainingMetrics):
     """All that was measured as a version was made. An imported one has only the required keys."""
 
@@ -87,6 +95,7 @@ class Metrics(TrainingMetrics):
     test: DatasetAssessment | None
     comparison: NotRequired[ComparisonSummary]
     stopping: NotRequired[dict[str, StoppingCount]]  # by stage
+    advice: NotRequired[list[Advice]]  # sent beside the metrics, not among them
 
 
 class SeenRows(TypedDict):
@@ -100,6 +109,11 @@ class SeenRows(TypedDict):
     used: NotRequired[str]
     training: str | None
     pruning: str | None
+
+
+def shown_metrics(metrics: Metrics) -> dict[str, Any]:
+    """The metrics less those that a version shows as fields of its own."""
+    return {name: value for name, value in metrics.items() if name not in ("size", "advice")}
 
 
 def recipe_options(recipe: Recipe) -> RecipeOptions:

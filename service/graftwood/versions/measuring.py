@@ -11,6 +11,7 @@ from graftwood.trees.exports.stopping import count_stopping
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.versions import cases
+from graftwood.versions.advice import advise
 from graftwood.versions.assessing import assess
 from graftwood.versions.cases import same_rows_refusal
 
@@ -76,4 +77,7 @@ def learn_and_measure(
         assessment, cautions = assess(learned.pruned, test, rows)
         metrics["test"] = {**assessment, "dataset": options["test_dataset"]}
         warnings += [f"`test_dataset`: {caution}" for caution in cautions]
+    if advice := advise(learned.pruned, table, options):
+        metrics["advice"] = advice
+        warnings += [each["detail"] for each in advice]
     return Measured(learned, metrics, warnings, rows)

@@ -18,7 +18,9 @@ from graftwood.web.api.schemas.jobs import TrainRequestSchema
 
 def test_the_help_names_the_owners_and_the_defaults():
     assert PRUNING_OPTIONS["confidence"].description.endswith("Only for ebp. Default 0.25.")
-    assert GROWTH_OPTIONS["thresholds"].description.endswith("Default observed; midpoint for cart.")
+    assert GROWTH_OPTIONS["thresholds"].description.endswith(
+        "Default observed; midpoint for cart; midpoint for compact."
+    )
 
 
 def test_another_learners_option_is_refused_unless_it_has_its_default():

@@ -18,12 +18,16 @@ SHORTHANDS = {
     "min_cases": "growth.min_cases",
     "max_depth": "growth.max_depth",
     "subsets": "growth.subsets",
+    "objective": "growth.objective",
+    "min_rows": "growth.min_rows",
+    "round": "growth.round",
+    "monotonic": "growth.monotonic",
     "prune": "pruning.method",
     "confidence": "pruning.confidence",
 }
 """The options that have a flag of their own. `--set` reaches these and all the others."""
 
-SETTABLE = ("growth", "pruning", "weight", "class_weights", "decision", "seed")
+SETTABLE = ("growth", "pruning", "weight", "class_weights", "decision", "seed", "max_leaves")
 
 
 def _shorthand_flags(command: flags.Command) -> flags.Command:
@@ -40,6 +44,7 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
 @flags.reading
 @click.option("--target", help="The column to predict. By default, the last.")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave a column out.")
+@click.option("--max-leaves", type=int, help="The most leaves that the tree may have.")
 @_shorthand_flags
 @click.option(
     "--set",
@@ -74,6 +79,8 @@ def train(
         raise click.UsageError("--url and --model go together, and --promote needs both.")
     flags.refuse_overwrite(output, file, names, test)
     shorthands = [(to, given[flag]) for flag, to in SHORTHANDS.items() if given[flag] is not None]
+    if given["max_leaves"] is not None:
+        shorthands.append(("max_leaves", given["max_leaves"]))
     request = _nest([*shorthands, *settings])
     folds = (0 if test else 10) if folds is None else folds
     request |= {"target": given["target"], "ignore": list(given["ignore"]), "folds": folds or None}

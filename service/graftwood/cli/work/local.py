@@ -11,7 +11,7 @@ from graftwood.ingest.labelled import training_table
 from graftwood.ingest.requests.files import labelled_by_model
 from graftwood.ingest.types.columns import type_columns
 from graftwood.jobs.compiling import prepare_kernels
-from graftwood.registry.contents import VersionOptions, recipe_options
+from graftwood.registry.contents import VersionOptions, recipe_options, shown_metrics
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.comparison import FOLDS
 from graftwood.trees.options.recipe import parse_recipe
@@ -61,6 +61,7 @@ def train(
     return learned.pruned, {
         "options": {**request, **options},
         "size": metrics["size"],
-        "metrics": {name: value for name, value in metrics.items() if name != "size"},
+        "metrics": shown_metrics(metrics),
         "warnings": warnings,
+        "advice": metrics.get("advice", []),
     }

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from graftwood.cli.terminal import note, show_json, show_table, warn
+from graftwood.cli.terminal import note, printable, show_json, show_table, warn
 from graftwood.registry.contents import Assessment, CrossValidationAssessment
 from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.report import Report, Sizes, TrainingErrors
@@ -29,8 +29,9 @@ def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_j
     training: TrainingErrors = version["metrics"]["training"]
     validation: CrossValidationAssessment | None = version["metrics"]["cross_validation"]
     test: Assessment | None = version["metrics"]["test"]
+    leaves, grown = size["pruned"]["leaves"], size["grown"]["leaves"]
     rows = [
-        ("Leaves", f"{size['pruned']['leaves']:,}, pruned from {size['grown']['leaves']:,}"),
+        ("Leaves", f"{leaves:,}" + (f", pruned from {grown:,}" if leaves < grown else "")),
         ("Training errors", _errors(training)),
         ("Pessimistic estimate", f"{training['pessimistic_error_rate']:.1%}"),
     ]
@@ -46,10 +47,18 @@ def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_j
         by_class = zip(report["classes"], report["confusion"], strict=True)
         confusion = [(name, *map(_count, counts)) for name, counts in by_class]
         show_table([("actual \\ answered", *report["classes"]), *confusion])
+    for flags in dict.fromkeys(_flags(each["request"]) for each in version.get("advice", [])):
+        note(f"\nTo follow the advice above, grow and prune with just these flags: {flags}")
     if "version" in version:
         note(f"\nStored as {version['model']}@{version['version']}.")
     if output:
         note(f"\nSaved the tree in {output}.")
+
+
+def _flags(request: dict[str, Any]) -> str:
+    """What advice changes in a request, as the flags of `train`."""
+    changes = request["growth"] | {"max_leaves": request["max_leaves"]}
+    return printable(" ".join(f"--{name.replace('_', '-')} {to}" for name, to in changes.items()))
 
 
 def _errors(report: TrainingErrors | Report, accuracy_interval: list[float] | None = None) -> str:

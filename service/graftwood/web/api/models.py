@@ -6,6 +6,7 @@ from flask import Response
 
 from graftwood.registry import deletion, models, versions
 from graftwood.registry.aliases import aliases_of
+from graftwood.registry.contents import shown_metrics
 from graftwood.registry.paging import Page
 from graftwood.registry.records import Model, Version
 from graftwood.web.access import caller
@@ -111,6 +112,15 @@ def _model(model: Model, aliases: dict[str, int]) -> Described:
     return {"name": model.name, "aliases": aliases, "created_at": model.created_at}
 
 
+def describe_advice(version: Version) -> list[Described]:
+    """The version's advice, each with a request that is ready to send."""
+    path = f"/api/v1/models/{version.model}/train"
+    return [
+        {**each, "path": path, "request": {"dataset": version.dataset, **each["request"]}}
+        for each in version.metrics.get("advice", [])
+    ]
+
+
 def describe_version(version: Version, aliases: dict[str, int]) -> Described:
     return {
         "model": version.model,
@@ -121,8 +131,9 @@ def describe_version(version: Version, aliases: dict[str, int]) -> Described:
         "job": version.job,
         "options": version.options,
         "size": version.metrics["size"],
-        "metrics": {name: value for name, value in version.metrics.items() if name != "size"},
+        "metrics": shown_metrics(version.metrics),
         "warnings": version.warnings,
+        "advice": describe_advice(version),
         "note": version.note,
         "created_by": version.created_by,
         "created_at": version.created_at,

@@ -3,9 +3,11 @@
 import re
 from pathlib import PurePath
 
-from flask import Blueprint, render_template, request
+from flask import Blueprint, Response, render_template, request
 
 from graftwood.datasets import stored
+from graftwood.datasets.upload import columns_of, load_dataset
+from graftwood.ingest.labelled import ChosenColumns, choose_columns, table_of
 from graftwood.ingest.options import CHOICES, COLUMN_TYPES
 from graftwood.registry import datasets, models
 from graftwood.trees.options.comparison import FOLDS
@@ -14,6 +16,7 @@ from graftwood.trees.options.pruning import METHODS, PRUNING_OPTIONS
 from graftwood.trees.options.recipe import RECIPE_OPTIONS
 from graftwood.web.access import requires
 from graftwood.web.context import service, transaction
+from graftwood.web.responses import json_response
 
 pages = Blueprint("datasets", __name__)
 PREVIEW_ROWS = 8
@@ -50,6 +53,18 @@ def show_dataset(dataset_id: str) -> str:
         recipe=RECIPE_OPTIONS,
         folds=FOLDS,
     )
+
+
+@pages.get("/datasets/<dataset_id>/classes")
+@requires("edit")
+def list_classes(dataset_id: str) -> Response:
+    """The classes that a column would have as the target, for the train form to offer."""
+    dataset = stored.find(backend := service().backend, dataset_id)
+    limits = backend.settings.limits
+    target, _ = choose_columns(columns_of(dataset), request.args.get("target"), [], limits, None)
+    cells = load_dataset(backend, dataset, only={target.name})
+    table = table_of(cells, ChosenColumns(target, ()), limits, None).table
+    return json_response({"classes": table.classes})
 
 
 def _model_name(file_name: str) -> str:

@@ -57,7 +57,7 @@ class Plot:
 
     @classmethod
     def by_size(cls, dots: Sequence[Point], title: str, lines: Sequence[Line] = ()) -> Self:
-        """An error rate against the number of leaves."""
+        """A rate against the number of leaves."""
         sizes = [dot.x for dot in dots]
         x = Axis.covering("Leaves", sizes)
         if max(sizes) > 30 * min(sizes):

@@ -16,6 +16,8 @@ MEASURES = {
 
 def verdict(decision: Mapping[str, Any], method: str) -> str:
     keep, leaf, is_kept = decision["keep"], decision["leaf"], decision["action"] == "keep"
+    if decision.get("for_budget"):
+        return "Cut to a leaf to keep to the leaf budget: the leaves do more good elsewhere."
     if method == "ebp":
         return _by_errors(decision["action"], keep, leaf, decision["graft"])
     if method == "cvp":

@@ -25,12 +25,13 @@ from graftwood.trees.inspection.explanation import evidence
 from graftwood.versions.stopping import stopping_count
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import json_body, read_query
+from graftwood.web.api.models import describe_advice
 from graftwood.web.api.schemas.trees import StageQuerySchema
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.outline import Outline
 from graftwood.web.dashboard.plot import Axis, Line, Plot, Point
+from graftwood.web.dashboard.slider import slider_of
 from graftwood.web.dashboard.verdicts import verdict
-from graftwood.web.dashboard.wording import percent
 from graftwood.web.responses import json_response
 
 pages = Blueprint("version", __name__)
@@ -43,6 +44,7 @@ WHOLE_NODES, TOP_NODES, TOP_LEVELS, BRANCH_NODES = 32, 28, 5, 6
 class ViewSchema(StageQuerySchema):
     confidence = fields.Float()
     alpha = fields.Float()
+    max_leaves = fields.Integer()
     root = fields.Integer()
     reveal = fields.String(validate=validate.Regexp(r"[0-9]{1,9}(,[0-9]{1,9}){0,199}\Z"))
     search = fields.String()
@@ -76,10 +78,12 @@ def show_version(name: str, number: int) -> str:
         "version.html",
         version=version,
         tree=tree,
+        advice=describe_advice(version)[:1],  # every piece of advice has the same remedy
         formats=FORMATS,
         stopping=stopping_warning(tree, stopping_count(service().backend, version)),
         can_blend=can_blend(tree),
-        actions=Counter(decision["action"] for decision in decisions),
+        actions=Counter(each["action"] for each in decisions if not each.get("for_budget")),
+        budget_cuts=sum(bool(each.get("for_budget")) for each in decisions),
         decisions=heapq.nlargest(
             MOST_LISTED, decisions, key=lambda each: (each["action"] != "keep", each["cases"])
         ),
@@ -139,20 +143,7 @@ def show_slider(name: str, number: int) -> str:
     from graftwood.versions import inspecting
 
     version, path = _find(name, number), inspecting.pruning_path(service().backend, name, number)
-    steps, parameter = path["steps"], path["parameter"]
-    own = version.options["pruning"].get(parameter)
-    leaves = version.metrics["size"]["pruned"]["leaves"]
-    start = min(steps, key=lambda step: (step[parameter] != own, abs(step["leaves"] - leaves)))
-    dots, training = (
-        [
-            Point(s["leaves"], s[rate], f"{parameter} {s[parameter]:.3g}: {percent(s[rate])}")
-            for s in steps
-        ]
-        for rate in ("estimated_error_rate", "training_error_rate")
-    )
-    plot = Plot.by_size(dots, "Error", [Line(training, "faint"), Line(dots, "main")])
-    context = {"version": version, "path": path, "plot": plot, "start": steps.index(start)}
-    return render_template("slider.html", **context)
+    return render_template("slider.html", version=version, slider=slider_of(version, path))
 
 
 @pages.post(f"{VERSION}/try")
@@ -190,7 +181,7 @@ def _node(outline: Outline, node: int) -> int:
 
 
 def _viewed(version: Version, view: dict[str, Any]) -> Outline:
-    for parameter in ("confidence", "alpha"):
+    for parameter in ("confidence", "alpha", "max_leaves"):
         if parameter in view:
             setting = parameter, view[parameter]
             return _preview(service().backend, version.model, version.number, *setting)
@@ -206,7 +197,7 @@ def _outline(backend: Backend, version_id: str, stage: versions.Part) -> Outline
 
 
 @lru_cache(12)
-def _preview(backend: Backend, model: str, number: int, parameter: str, setting: float) -> Outline:
+def _preview(backend: Backend, model: str, number: int, parameter: str, setting: Any) -> Outline:
     from graftwood.versions import inspecting
 
     preview = inspecting.preview(backend, model, number, **{parameter: setting})

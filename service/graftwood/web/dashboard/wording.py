@@ -12,7 +12,8 @@ from graftwood.trees.options.growth import ALGORITHMS, Growth
 from graftwood.trees.options.pruning import METHODS
 
 NONE = "\N{EN DASH}"
-LEARNERS = {"c45": "C4.5", "id3": "ID3", "cart": "CART"}
+LEARNERS = {"c45": "C4.5", "id3": "ID3", "cart": "CART", "compact": "Compact tree"}
+OBJECTIVES = {"log_loss": "to rank by risk", "error": "to get classes right"}
 PRUNERS = {
     "ebp": "error-based pruning",
     "pep": "pessimistic pruning",
@@ -59,23 +60,50 @@ def method(options: Mapping[str, Any]) -> str:
         return "Imported"
     usual = Growth(growth["algorithm"], **ALGORITHMS[growth["algorithm"]]).as_dict()
     weights = ", class weights" if options.get("class_weights") else ""
-    return (
-        f"{LEARNERS[growth['algorithm']]}{_unusual(growth, usual)}, {PRUNERS[pruning['method']]}"
-        f"{_unusual(pruning, METHODS[pruning['method']])}{weights}"
-    )
+    learner = LEARNERS[growth["algorithm"]]
+    pruner = f", {PRUNERS[pruning['method']]}{_unusual(pruning, METHODS[pruning['method']])}"
+    if growth["algorithm"] == "compact":
+        learner += f" {OBJECTIVES[growth['objective']]}"
+        growth = {name: given for name, given in growth.items() if name != "objective"}
+        pruner = "" if pruning["method"] == "none" else pruner
+    leaves = options.get("max_leaves")
+    budget = f", at most {leaves:,} {'leaf' if leaves == 1 else 'leaves'}" if leaves else ""
+    return f"{learner}{_unusual(growth, usual)}{pruner}{budget}{weights}"
 
 
 def _unusual(options: Mapping[str, Any], usual: Mapping[str, Any]) -> str:
     changed = [
-        name.replace("_", " ") + ("" if given is True else f" {_brief(given)}")
-        for name, given in options.items()
-        if given != usual.get(name, given)
+        _option(name, given) for name, given in options.items() if given != usual.get(name, given)
     ]
     return f" ({', '.join(changed)})" if changed else ""
 
 
+def _option(name: str, given: Any) -> str:
+    if name == "monotonic":
+        ways = (("only rises", given["increasing"]), ("only falls", given["decreasing"]))
+        rules = [f"{way} with {', '.join(features)}" for way, features in ways if features]
+        return f"the rate of “{given['class']}” {' and '.join(rules)}"
+    if name == "min_rows":
+        return f"at least {counted(given, 'row')} a leaf"
+    if name == "round":
+        return "round thresholds"
+    return name.replace("_", " ") + ("" if given is True else f" {_brief(given)}")
+
+
 def _brief(given: object) -> str:
     return "off" if given is False else f"{given:.3g}" if isinstance(given, float) else str(given)
+
+
+def missing_side(offer: Mapping[str, Any]) -> str:
+    """Where the test that a feature offered would send the rows that have no value."""
+    side = offer["missing_child"]
+    if side is None:
+        return NONE
+    if offer["threshold"] is not None:
+        return "with the higher values" if side else "with the lower values"
+    if offer["groups"] and all(offer["groups"]):
+        return "with the second group" if side else "with the first group"
+    return "in a branch of their own"
 
 
 def held_out(metrics: Metrics) -> Assessment | None:
@@ -95,4 +123,4 @@ def source(report: Assessment) -> str:
 FILTERS: dict[str, Any] = {
     each.__name__: each
     for each in (percent, count, counted, figure, value, when, method, held_out, source)
-} | {"pruner": PRUNERS.get, "learner": LEARNERS.get}
+} | {"missing_side": missing_side, "pruner": PRUNERS.get, "learner": LEARNERS.get}

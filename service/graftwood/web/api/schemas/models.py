@@ -25,6 +25,13 @@ class SizesSchema(Schema):
     pruned = fields.Nested(SizeSchema)
 
 
+class AdviceSchema(Schema):
+    code = fields.String(metadata=about("`tree_too_large` or `missing_values_unused`."))
+    detail = fields.String(metadata=about("The same text as in `warnings`."))
+    path = fields.String(metadata=about("Where to POST `request`."))
+    request = fields.Dict(metadata=about("The body of a request that would help."))
+
+
 class VersionSchema(Schema):
     model = fields.String()
     version = fields.Integer()
@@ -38,6 +45,7 @@ class VersionSchema(Schema):
     size = fields.Nested(SizesSchema)
     metrics = fields.Dict()
     warnings = fields.List(fields.String())
+    advice = fields.List(fields.Nested(AdviceSchema))
     note = fields.String()
     created_by = fields.String(allow_none=True, metadata=about("A key's id."))
     created_at = fields.DateTime()

@@ -49,6 +49,16 @@ function shortened(text, width, font) {
   return shown;
 }
 
+// Where missing values go must survive the shortening, and a number loses its last decimals first.
+function branchLabel(branch) {
+  const [, test, gaps = ""] = branch.match(/^(.*?)( or missing)?$/s);
+  ruler.font = `13px ${family}`;
+  const width = WIDTH + 8 + (gaps ? 16 : 0) - ruler.measureText(gaps).width;
+  let shown = test;
+  while (ruler.measureText(shown).width > width && /^[≤>] -?[\d,]+\.\d{2,}…?$/.test(shown)) shown = shown.replace(/\d…?$/, "…");
+  return shortened(shown, width, "13px") + gaps;
+}
+
 function wrapped(name) {
   const fitted = (text) => shortened(text, WIDTH - 16, TITLE);
   if (fitted(name) === name) return [name];
@@ -79,7 +89,7 @@ export function drawNode(layer, node, classes) {
   });
   const way = node.above ? `${node.above.feature} ${node.branch}\n` : "";
   add(group, "title", {}, `${way}${node.below ? "tests" : "answers"} ${name}\n${cases}${node.fate && `, ${MARKS[node.fate] ?? "cut away"}`}`);
-  add(group, "text", { class: "branch", x: 2, y: top - 5 }, shortened(node.branch, WIDTH + 8, "13px"));
+  add(group, "text", { class: "branch", x: 2, y: top - 5 }, branchLabel(node.branch));
   add(group, "rect", { class: "box", y: top, width: WIDTH, height, rx: 5 });
   node.lines.forEach((line, at) => add(group, "text", { class: "title", x: 7, y: top + 16 + LINE * at }, line));
   const mark = node.mark ?? MARKS[node.fate];

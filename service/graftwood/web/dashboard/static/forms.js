@@ -30,14 +30,17 @@ function valueOf(field) {
 }
 
 // A name such as growth.min_cases is a path in the body. `data-key` adds a step that may hold dots.
+// `data-member` joins the list that the field's value names.
 function bodyOf(form) {
   const body = JSON.parse(dataOf(form).body ?? "{}");
-  for (const field of form.querySelectorAll("[name]:not(:disabled, [name=csrf_token], [data-type=path])")) {
+  for (const field of form.querySelectorAll("[name]:not(:disabled, [name=csrf_token], [data-type=path], [data-type=local])")) {
     if (field.value === (field.dataset.was ?? "") || (field.type === "checkbox" && !field.checked)) continue;
-    const steps = [...field.name.split("."), ...("key" in field.dataset ? [field.dataset.key] : [])];
+    const { key, member } = field.dataset, step = member === undefined ? key : field.value;
+    const steps = [...field.name.split("."), ...(step === undefined ? [] : [step])];
     const last = steps.pop();
     const holder = steps.reduce((at, step) => (at[step] ??= {}), body);
-    const value = field.type === "checkbox" ? [...(holder[last] ?? []), field.value] : valueOf(field);
+    const listed = field.type === "checkbox" ? field.value : member;
+    const value = listed === undefined ? valueOf(field) : [...(holder[last] ?? []), listed];
     Object.defineProperty(holder, last, { value, enumerable: true, configurable: true, writable: true }); // even __proto__
   }
   return body;
@@ -55,7 +58,6 @@ async function send(form, button) {
   const [method, path] = (button?.dataset.api ?? dataOf(form).api).split(" ");
   const headers = { "X-CSRF-Token": form.elements.csrf_token.value };
   const body = bodyOf(form);
-  for (const name of button?.dataset.omit?.split(" ") ?? []) delete body[name];
   if (dataOf(form).upload && body.file) {
     // The version reads the file by its own rules, so a column that has no type by itself is no fault.
     const upload = multipart({ file: body.file, unreadable: "ignore" });

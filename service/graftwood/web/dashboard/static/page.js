@@ -1,4 +1,4 @@
-// What ordinary pages do: the theme, live jobs, the drop zone and the pruning options.
+// What ordinary pages do: the theme, live jobs and the drop zone.
 import { ask } from "./forms.js";
 
 const root = document.documentElement;
@@ -30,17 +30,4 @@ for (const zone of document.querySelectorAll(".drop")) {
     input.files = event.dataTransfer.files;
     input.form.requestSubmit(input.form.querySelector("button"));
   };
-}
-
-const train = document.getElementById("train");
-if (train) {
-  const showMethod = () => {
-    const usual = { id3: "none", cart: "ccp" }[train.elements["growth.algorithm"].value] ?? "ebp";
-    for (const field of train.querySelectorAll("[data-method]")) {
-      field.hidden = field.dataset.method !== (train.elements["pruning.method"].value || usual);
-      field.querySelector("[name]").disabled = field.hidden;
-    }
-  };
-  train.addEventListener("change", showMethod);
-  showMethod();
 }

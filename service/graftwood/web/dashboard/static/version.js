@@ -1,5 +1,4 @@
 // Ties a page's trees to its tables, its Try it form and its slider.
-import { counted } from "./drawing.js";
 import { ask } from "./forms.js";
 import { Viewer } from "./viewer.js";
 
@@ -26,7 +25,7 @@ document.getElementById("try")?.addEventListener("answered", async () => {
 });
 
 async function openSlider(place) {
-  place.textContent = "Working out the pruning path…";
+  place.textContent = "Working out the trees…";
   try {
     place.innerHTML = await ask(place.dataset.url);
   } catch (error) {
@@ -34,15 +33,15 @@ async function openSlider(place) {
     return;
   }
   const viewer = new Viewer(place.querySelector(".viewer")), range = place.querySelector("[type=range]");
-  const steps = JSON.parse(range.dataset.steps), { parameter } = range.dataset;
+  const stops = JSON.parse(range.dataset.stops);
   let waiting;
   range.oninput = () => {
-    const step = steps[range.value], setting = Number(step[parameter].toPrecision(3));
-    range.ariaValueText = place.querySelector("output").textContent = `${setting} gives ${counted(step.leaves)} ${step.leaves === 1 ? "leaf" : "leaves"}`;
+    const { text, view, request } = stops[range.value];
+    range.ariaValueText = place.querySelector("output").textContent = text;
     place.querySelectorAll(".plot circle").forEach((dot, at) => dot.classList.toggle("chosen", at === range.valueAsNumber));
-    range.form.dataset.body = JSON.stringify({ pruning: step.pruning });
+    range.form.dataset.body = JSON.stringify(request);
     clearTimeout(waiting);
-    waiting = setTimeout(() => viewer.attempt(viewer.start({ [parameter]: step[parameter] })), 80);
+    waiting = setTimeout(() => viewer.attempt(viewer.start(view)), 80);
   };
   range.oninput();
 }

@@ -1,0 +1,89 @@
+"""A version says when another request would help, and stays quiet otherwise."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.table import Feature, Table
+from graftwood.trees.training import train
+from graftwood.versions import advice
+from tests.support.gaps import telling_gaps_csv
+
+
+def table_with_gaps(seed, rows, gap_rates, classes=2):
+    """The first feature tells the class. The second is missing at a rate for each class."""
+    random = np.random.default_rng(seed)
+    labels = random.integers(0, classes, rows).astype(np.int32)
+    cells = random.normal(size=(6, rows))
+    cells[0] += labels
+    cells[random.random(cells.shape) < 0.1] = np.nan
+    cells[1, random.random(rows) < np.array(gap_rates)[labels]] = np.nan
+    features = tuple(Feature(f"x{at}", "numeric") for at in range(6))
+    return Table(features, cells, "y", tuple("abc"[:classes]), labels)
+
+
+def advised(table, **given):
+    recipe = parse_recipe(given)
+    found = advice.advise(train(table, recipe).pruned, table, {"target": "y", **recipe.as_dict()})
+    return {each["code"]: each for each in found}
+
+
+@pytest.mark.parametrize("missing", ["fractional", "most_common"])
+def test_gaps_at_random_raise_no_alarm(missing):
+    for seed in range(60):
+        table = table_with_gaps(seed, (20, 100, 600)[seed % 3], [seed / 62] * 3, 2 + seed % 2)
+        weights = np.random.default_rng(seed).lognormal(0, 2, len(table)) if seed % 5 == 0 else None
+        found = advised(replace(table, weights=weights), growth={"missing": missing})
+        assert "missing_values_unused" not in found
+
+
+@pytest.mark.parametrize("rates", [(0.05, 0.5), (0.99, 0.7), (0.1, 0.1, 0.7)])
+def test_telling_gaps_are_named_with_their_true_rate(rates):
+    table = table_with_gaps(0, 1500, rates, len(rates))
+    tree = train(table, parse_recipe({"growth": {"max_depth": 3}})).pruned
+    [signal] = advice.unused_signals(tree, table)
+    in_gaps = table.labels[np.isnan(table.cells[1])] == table.classes.index(signal.class_name)
+    assert (signal.feature, signal.missing) == ("x1", pytest.approx(in_gaps.mean()))
+    assert advised(table, growth={"algorithm": "compact"}) == {}
+
+
+def test_gaps_that_tell_what_the_tree_knows_already_are_let_be():
+    table = table_with_gaps(0, 1000, (0.05, 0.5))
+    table.cells[0] = table.labels
+    assert advised(table) == {}
+
+
+def test_a_long_table_is_judged_by_a_sample(monkeypatch):
+    monkeypatch.setattr(advice, "MOST_ROWS", 500)
+    table = table_with_gaps(0, 3000, (0.05, 0.5))
+    in_order = table.take(np.argsort(table.labels))
+    assert "values in 'x1'" in advised(in_order)["missing_values_unused"]["detail"]
+
+
+def test_a_large_tree_is_advised_against_unless_its_size_was_asked_for():
+    table = table_with_gaps(0, 1000, (0, 0))
+    large = {"growth": {"algorithm": "id3"}, "class_weights": "balanced"}
+    assert advised(table, **large)["tree_too_large"]["request"] == {
+        "target": "y",
+        "class_weights": "balanced",
+        "seed": 0,
+        "growth": {"algorithm": "compact"},
+        "max_leaves": 12,
+    }
+    assert advised(table, **large, max_leaves=500) == {}
+
+
+def test_the_advice_is_a_request_that_helps(embedded):
+    client = embedded.client
+    dataset = client.upload(file=("gaps.csv", telling_gaps_csv()))
+    first = client.call("GET", client.train("advised", dataset, folds=2))
+    [given] = first["advice"]
+    assert given["detail"] in first["warnings"]
+    assert "advice" not in first["metrics"]
+    client.wait(client.call("POST", given["path"].removeprefix("/api/v1"), given["request"]))
+    second = client.call("GET", "/models/advised/versions/2")
+    assert (second["advice"], second["warnings"]) == ([], [])
+    before, after = (each["metrics"]["cross_validation"]["error_rate"] for each in (first, second))
+    assert after < before
