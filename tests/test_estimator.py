@@ -103,6 +103,14 @@ def test_the_keywords_are_the_declared_options_with_their_defaults():
     assert AutoTreeClassifier().get_params() == search | shared
 
 
+def test_a_comparison_keeps_to_max_leaves_and_reports_each_size(loans):
+    model = AutoTreeClassifier(metric="auc", folds=2, max_leaves=np.int64(3))
+    model.fit(pl.DataFrame(loans[0]), loans[1])
+    assert model.get_n_leaves() <= 3
+    assert max(each["leaves"] for each in model.ranking_) <= 3
+    assert model.by_size_[-1]["score"] == max(each["score"] for each in model.ranking_)
+
+
 def test_options_may_be_numpy_values(loans):
     model = TreeClassifier(subsets=np.True_, min_cases=np.int64(3))
     growth = model.fit(pl.DataFrame(loans[0]), loans[1]).options_["growth"]

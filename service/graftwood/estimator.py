@@ -116,6 +116,14 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         self._predictor, self._float32_as_written = Predictor(learned.pruned), True
         return self
 
+    def _values(self, names: Collection[str]) -> dict[str, Any]:
+        """These parameters as plain Python values. A grid search may have set NumPy's."""
+        values = {name: getattr(self, name) for name in names}
+        return {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in values.items()
+        }
+
     def _answer(self, X: Any) -> Predictions:
         check_is_fitted(self)
         features = self._predictor.tree.features
@@ -208,20 +216,13 @@ class TreeClassifier(_Classifier):
         }
         return parse_recipe(options, table.classes)
 
-    def _values(self, names: Collection[str]) -> dict[str, Any]:
-        """These parameters as plain Python values. A grid search may have set NumPy's."""
-        values = {name: getattr(self, name) for name in names}
-        return {
-            name: value.item() if isinstance(value, np.generic) else value
-            for name, value in values.items()
-        }
-
 
 class AutoTreeClassifier(_Classifier):
     """The tree whose settings do best in cross-validation; among near-equals, the smallest.
 
-    `metric` is error, auc, log_loss or cost (which takes its costs from `decision`). After
-    fitting, `options_` holds the winner's settings and `ranking_` every candidate's score.
+    `metric` is error, auc, log_loss or cost (which takes its costs from `decision`). No
+    candidate has more than `max_leaves`. After fitting, `options_` holds the winner's settings,
+    `ranking_` every candidate's score, and `by_size_` those that beat every smaller one.
     """
 
     def __init__(
@@ -232,20 +233,27 @@ class AutoTreeClassifier(_Classifier):
         class_weights: str | Mapping[Any, float] | None = None,
         decision: Mapping[str, Any] | None = None,
         seed: int = 0,
+        max_leaves: int | None = None,
     ) -> None:
         self.metric = metric
         self.folds = folds
         self.class_weights = class_weights
         self.decision = decision
         self.seed = seed
+        self.max_leaves = max_leaves
 
     def fit(self, X: Any, y: Any) -> Self:
-        return self._fit(X, y)
+        self._fit(X, y)
+        self.warnings_ = [*self.warnings_, *self._ranking_warnings]
+        return self
 
     def _recipe(self, table: Table) -> Recipe:
         weights, decision = _spelled(self.class_weights), _spelled(self.decision)
-        ranking = search(table, self.metric, self.folds, self.seed, None, weights, decision)
-        self.ranking_ = ranking.as_dict()["ranking"]
+        given = self._values(("metric", "folds", "seed", "max_leaves"))
+        ranking = search(table, class_weights=weights, decision=decision, **given)
+        report = ranking.as_dict()
+        self.ranking_, self.by_size_ = report["ranking"], report["by_size"]
+        self._ranking_warnings = report["warnings"]
         return ranking.winner
 
 

@@ -48,3 +48,24 @@ def test_without_any_auc_the_ranking_is_by_error_and_says_so():
     assert (report["metric"], report["ranking"][0]["candidate"]) == ("error", 1)
     assert "not by auc" in report["warnings"][0]
     json.dumps(report, allow_nan=False)
+
+
+@pytest.mark.parametrize(("large", "winner"), [(0.901, 1), (0.99, 0)])
+def test_by_auc_a_thousand_leaves_must_gain_more_than_a_sure_thousandth(large, winner):
+    folds = folds_of([[large] * 3, [0.9] * 3, [0.7] * 3], [1000, 12, 2])
+    assert rank(RECIPES, folds, "auc").winner == RECIPES[winner]
+
+
+@pytest.mark.parametrize(
+    ("metric", "leaves", "best"),
+    [("error", [9, 5, 2], [2, 0]), ("auc", [9, 5, 2], [2, 1]), ("error", [5, 5, 5], [0])],
+)
+def test_by_size_has_the_candidates_that_beat_every_smaller_one(metric, leaves, best):
+    report = rank(RECIPES, folds_of([[0.1] * 2, [0.3] * 2, [0.2] * 2], leaves), metric).as_dict()
+    assert [row["candidate"] for row in report["by_size"]] == best
+
+
+def test_ranking_weighted_candidates_by_error_is_warned_of():
+    recipes, folds = [parse_recipe({"class_weights": "balanced"})], folds_of([[0.1, 0.2]], [4])
+    assert "compare by auc" in rank(recipes, folds, "error").warnings[0]
+    assert not rank(recipes, folds, "auc").warnings

@@ -97,8 +97,29 @@ def test_cart_is_left_out_for_many_values_and_many_classes(metric):
         table = table_from({"c": [f"v{n % 300}" for n in range(600)]}, labels)
         return {recipe.growth.algorithm for recipe in default_candidates(table, metric)}
 
-    assert learners(2) == {"c45", "id3", "cart"}
-    assert learners(100) == {"c45", "id3"}
+    others = {"c45", "compact"} if metric == "error" else {"c45", "id3", "compact"}
+    assert learners(2) == others | {"cart"}
+    assert learners(100) == others
+
+
+def test_compact_is_left_out_of_a_table_past_its_limits():
+    table = table_from({"c": [f"v{n}" for n in range(70_000)]}, list("ab") * 35_000)
+    assert "compact" not in {recipe.growth.algorithm for recipe in default_candidates(table)}
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("most", [1, 5, 200])
+def test_every_default_candidate_keeps_to_max_leaves(metric, most):
+    recipes = default_candidates(random_table(0), metric, 0, None, {"costs": {"k1": 3}}, most)
+    compact = {each.max_leaves for each in recipes if each.growth.algorithm == "compact"}
+    assert max(compact) == min(most, 64)
+    assert {each.max_leaves for each in recipes if each.growth.algorithm != "compact"} == {most}
+
+
+def test_a_candidate_may_have_a_smaller_budget_of_its_own():
+    given = [{}, {"max_leaves": 5}, {"growth": {"algorithm": "compact"}}]
+    recipes = parse_candidates(given, ("a", "b"), max_leaves=100)
+    assert [recipe.max_leaves for recipe in recipes] == [100, 5, 64]
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -15,7 +15,7 @@ from graftwood.registry.contents import ColumnRoles, RecipeOptions, VersionOptio
 from graftwood.registry.records import Job
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options import comparison
-from graftwood.trees.options.recipe import ClassWeights, parse_recipe
+from graftwood.trees.options.recipe import ClassWeights, Recipe, parse_recipe
 from graftwood.trees.search.candidates import default_candidates
 from graftwood.trees.search.ranking import OPTIMISM, Ranking, rank
 from graftwood.trees.search.results import FoldResult, RankingReport
@@ -36,6 +36,7 @@ class CompareRequest:
     folds: int
     test_dataset: str | None
     promote: str | None
+    max_leaves: int | None = None
 
     @property
     def roles(self) -> ColumnRoles:
@@ -63,10 +64,16 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Compare
     candidates = None
     if body.get("candidates") is not None:
         recipes = comparison.parse_candidates(
-            body["candidates"], data.classes, shared.class_weights, shared.decision, shared.seed
+            body["candidates"],
+            data.classes,
+            shared.class_weights,
+            shared.decision,
+            shared.seed,
+            shared.max_leaves,
         )
-        keys = comparison.CANDIDATE_KEYS
-        candidates = [{key: recipe.as_dict()[key] for key in keys} for recipe in recipes]
+        for recipe in recipes:
+            checks.check_recipe(recipe, data)
+        candidates = [_as_candidate(recipe) for recipe in recipes]
     metric = "error" if body.get("metric") is None else body["metric"]
     return CompareRequest(
         dataset=data.dataset.id,
@@ -79,7 +86,15 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Compare
         folds=checks.folds(body) or comparison.default_folds(data.dataset.rows),
         metric=comparison.check_metric(metric, shared.decision),
         promote=checks.promote(body),
+        max_leaves=shared.max_leaves,
     )
+
+
+def _as_candidate(recipe: Recipe) -> dict[str, Any]:
+    candidate = {key: recipe.as_dict()[key] for key in comparison.CANDIDATE_KEYS}
+    if recipe.max_leaves is None:  # a worker of release 0.1.0 would refuse the key
+        del candidate["max_leaves"]
+    return candidate
 
 
 def work(
@@ -111,10 +126,12 @@ def _divide(backend: Backend, request: CompareRequest) -> tasks.Tasks:
     cases.other_cases(backend, "test_dataset", request.test_dataset, request.weight, table)
     weights, decision, seed = request.class_weights, request.decision, request.seed
     if request.candidates is None:
-        recipes = default_candidates(table, request.metric, seed, weights, decision)
+        recipes = default_candidates(
+            table, request.metric, seed, weights, decision, request.max_leaves
+        )
     else:
         recipes = comparison.parse_candidates(
-            request.candidates, table.classes, weights, decision, seed
+            request.candidates, table.classes, weights, decision, seed, request.max_leaves
         )
     candidates, classes = [recipe_options(recipe) for recipe in recipes], list(table.classes)
     folds = [
@@ -149,7 +166,7 @@ def _finish(backend: Backend, job: Job, request: CompareRequest, monitor: Monito
 
     def store(session: Session) -> CompareResult:
         made = store_version(backend, job, draft, "trained", request.promote, session)
-        return {**made, "optimistic": True, **ranking.as_dict()}
+        return {**made, "optimistic": True, **ranking.as_dict(), "warnings": draft.warnings}
 
     return store
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from graftwood.errors import InputError
 from graftwood.trees.options.declaration import Option
-from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.options.growth import parse_growth
+from graftwood.trees.options.recipe import MOST_COMPACT_LEAVES, Recipe, parse_recipe
 
 METRICS = ("error", "auc", "log_loss", "cost")
 METRIC = Option("string", "What candidates are ranked by.", METRICS, default="error")
@@ -16,7 +17,7 @@ FOLDS = Option(
     most=100,
 )
 MOST_CANDIDATES = 500
-CANDIDATE_KEYS = ("growth", "pruning", "class_weights")
+CANDIDATE_KEYS = ("growth", "pruning", "class_weights", "max_leaves")
 MANY_ROWS = 50_000
 
 
@@ -40,13 +41,15 @@ def parse_candidates(
     class_weights: object = None,
     decision: object = None,
     seed: int = 0,
+    max_leaves: int | None = None,
 ) -> list[Recipe]:
-    """The user's own candidates. `class_weights` serves those that do not name their own."""
+    """The user's own candidates. `class_weights` and `max_leaves` serve those without their own."""
     if not isinstance(given, list | tuple) or not 1 <= len(given) <= MOST_CANDIDATES:
         detail = f"candidates must be a list of 1 to {MOST_CANDIDATES} objects."
         raise InputError("invalid_option", detail)
     shared: dict[str, Any] = {"class_weights": class_weights, "decision": decision, "seed": seed}
-    parse_recipe(shared, classes)  # so that a fault here is not blamed on a candidate
+    # So that a fault here is not blamed on a candidate.
+    parse_recipe(shared | {"max_leaves": max_leaves}, classes)
     recipes = []
     for index, candidate in enumerate(given):
         place = f"candidates[{index}]"
@@ -57,7 +60,24 @@ def parse_candidates(
                 detail = f"{place} has no option {name!r:.100}. It has {', '.join(CANDIDATE_KEYS)}."
                 raise InputError("unknown_option", detail)
         try:
-            recipes.append(parse_recipe({**shared, **candidate}, classes))
+            recipes.append(parse_within({**shared, **candidate}, classes, max_leaves))
         except InputError as error:
             raise InputError(error.code, f"{place}: {error.detail}") from error
     return recipes
+
+
+def parse_within(
+    candidate: Mapping[str, Any], classes: Sequence[str] | None, max_leaves: int | None
+) -> Recipe:
+    """A candidate's recipe, held to the comparison's `max_leaves` unless its own is smaller."""
+    if max_leaves is None:
+        return parse_recipe(candidate, classes)
+    if candidate.get("max_leaves") is None:
+        is_compact = parse_growth(candidate.get("growth")).algorithm == "compact"
+        budget = min(max_leaves, MOST_COMPACT_LEAVES) if is_compact else max_leaves
+        candidate = {**candidate, "max_leaves": budget}
+    recipe = parse_recipe(candidate, classes)
+    if recipe.max_leaves and recipe.max_leaves > max_leaves:
+        detail = f"max_leaves may not be more than the comparison's own, which is {max_leaves}."
+        raise InputError("invalid_option", detail)
+    return recipe

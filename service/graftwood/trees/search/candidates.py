@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from graftwood.trees.decision import Costs, parse_decision
-from graftwood.trees.options.comparison import check_metric
+from graftwood.trees.options.comparison import check_metric, parse_within
 from graftwood.trees.options.declaration import LARGEST
-from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.options.recipe import MAX_LEAVES, MOST_COMPACT_LEAVES, Recipe
 from graftwood.trees.table import Table
 
 Options = dict[str, Any]
@@ -24,6 +24,14 @@ MOST_SUBSET_VALUES = 64
 """C4.5's search for subsets takes time that grows with the cube of a category's values."""
 MOST_CART_WORK = 500_000
 """CART's search takes time that grows as a category's values times the classes squared."""
+MOST_COMPACT_WORK = 60_000
+"""Compact's search takes time that grows as the candidate cuts times the classes.
+
+This is well within the learner's own limits.
+"""
+CUTS_A_NUMBER = 64
+BUDGETS = {"error": (3, 6, 12), "log_loss": (2, 3, 4, 6, 8, 12, 24)}
+"""The sizes of compact tree that are tried, by objective. Those up to 12 share one search."""
 LARGE_TABLE = 1_000
 """From this many rows, a larger `min_cases` is tried too."""
 UNEVEN = 2
@@ -36,41 +44,48 @@ def default_candidates(
     seed: int = 0,
     class_weights: object = None,
     decision: object = None,
+    max_leaves: int | None = None,
 ) -> list[Recipe]:
     """Recipes worth trying on this table, for this metric.
 
-    `class_weights` and `decision` are as the user gave them, and go to every candidate.
+    `class_weights`, `decision` and `max_leaves` are as the user gave them, and hold for all.
     """
+    if max_leaves is not None:
+        max_leaves = MAX_LEAVES.check("max_leaves", max_leaves)
     check_metric(metric, decision)
     rule = parse_decision(decision, table.classes)
     if metric == "error":
-        grid = list(_for_classes(table))
+        grid = [*_for_classes(table), *_compact(table, "error", max_leaves)]
     elif metric == "cost" and isinstance(rule, Costs):
         weights = {"class_weights": _cost_weights(rule)}
         grid = [each | weights for each in _for_classes(table)]
         grid += _for_probabilities(table, balance=False)
+        grid += _compact(table, "error", max_leaves)
     else:
         totals = table.class_totals()
         uneven = totals.max() >= UNEVEN * totals[totals > 0].min()
         grid = [{}, *_for_probabilities(table, balance=bool(uneven))]
+        # Balanced, the search spends its leaves on ranking the rare class, and the tree answers it.
+        balance = {"class_weights": "balanced"} if uneven and metric == "auc" else {}
+        grid += [each | balance for each in _compact(table, "log_loss", max_leaves)]
     shared = {"decision": decision, "seed": seed}
     if class_weights is not None:
         shared["class_weights"] = class_weights
-    recipes = [parse_recipe(each | shared, table.classes) for each in grid]
+    recipes = [parse_within(each | shared, table.classes, max_leaves) for each in grid]
     return list({repr(recipe.as_dict()): recipe for recipe in recipes}.values())
 
 
 def _for_classes(table: Table) -> Iterator[Options]:
-    """Trees grown in full, each pruned from lightly to hard. The first is the default tree."""
+    """The default tree, then trees of few branches a test, each pruned from lightly to hard."""
     subsets = 2 < _most_values(table) <= MOST_SUBSET_VALUES
     finest = {"subsets": subsets, "min_cases": 1, "thresholds": "midpoint"}
     by_errors = [{"method": "ebp", "confidence": confidence} for confidence in CONFIDENCES]
     ladder: list[Options] = [*by_errors, {"method": "pep"}, *_by_cost_complexity(table)]
     families: list[tuple[Options, list[Options]]] = [
-        ({}, [*ladder, {"method": "mep"}]),
+        ({}, by_errors[:1]),
         (finest, ladder),
+        (finest | {"criterion": "gain"}, ladder),
         ({"algorithm": "cart"}, ladder if _suits_cart(table) else []),
-        ({"algorithm": "id3", "min_cases": 2}, by_errors[1:]),
     ]
     if len(table) >= LARGE_TABLE:
         families.append((finest | {"min_cases": round(math.sqrt(len(table)) / 8)}, by_errors))
@@ -95,6 +110,17 @@ def _for_probabilities(table: Table, balance: bool) -> Iterator[Options]:
         yield {"growth": id3, "pruning": UNPRUNED, "class_weights": weights}
         for pruning in (UNPRUNED, *lightly):
             yield {"growth": growth, "pruning": pruning, "class_weights": weights}
+
+
+def _compact(table: Table, objective: str, max_leaves: int | None) -> Iterator[Options]:
+    """Compact trees of rising budgets, up to the user's own."""
+    if not _suits_compact(table):
+        return
+    budgets = BUDGETS[objective]
+    most = min(max_leaves or budgets[-1], MOST_COMPACT_LEAVES)
+    growth = {"algorithm": "compact", "objective": objective}
+    for budget in sorted({min(budget, most) for budget in (*budgets, most)}):
+        yield {"growth": growth, "max_leaves": budget}
 
 
 def _sound_leaf(table: Table) -> float:
@@ -128,6 +154,11 @@ def _cost_weights(costs: Costs) -> dict[str, float]:
 
 def _suits_cart(table: Table) -> bool:
     return _most_values(table) * len(table.classes) ** 2 <= MOST_CART_WORK
+
+
+def _suits_compact(table: Table) -> bool:
+    cuts = sum(len(feature.values) or CUTS_A_NUMBER for feature in table.features)
+    return 0 < cuts * len(table.classes) <= MOST_COMPACT_WORK
 
 
 def _most_values(table: Table) -> int:

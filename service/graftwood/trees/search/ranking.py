@@ -9,12 +9,21 @@ import numpy as np
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.search.results import FoldResult, RankedCandidate, RankingReport
 
-NEAR = 0.6
-"""Candidates within this many of the best one's standard errors are its near-equals.
+DOUBLING_PRICE = 0.4
+"""The error that twice the leaves must save, in the best candidate's standard errors.
 
-Breiman's whole standard error gives up more accuracy than its smaller trees are worth.
+A price passes over a slightly smaller tree that is clearly worse, which Breiman's rule of the
+smallest tree within a standard error would take.
 """
+NEAR = 0.6
+"""By other metrics, the smallest tree within this many of those standard errors wins."""
+AUC_A_DOUBLING = 0.005
+"""The AUC that a tree must gain to be worth twice the leaves, however sure the gain is."""
 
+UNWEIGHTED = (
+    "Candidates were ranked by error, which takes no notice of class_weights and so favours trees "
+    "that miss a rare class. To find that class, compare by auc or by cost."
+)
 OPTIMISM = (
     "The winner's score is optimistic, because the same folds chose it. "
     "For a fair figure, evaluate the winner on other rows."
@@ -35,7 +44,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Ranking:
-    """Candidates in order, the winner first. The first `near_equals` are as good as the best."""
+    """Candidates in order, the winner first. The first `near_equals` score at least as well."""
 
     metric: str
     folds: int
@@ -46,6 +55,23 @@ class Ranking:
     @property
     def winner(self) -> Recipe:
         return self.standings[0].recipe
+
+    def by_size(self) -> list[int]:
+        """The places of the candidates that beat every smaller one, the smallest first.
+
+        A size is a candidate's mean leaves, to the nearest whole leaf.
+        """
+        measured = sorted(
+            (round(each.leaves), _loss(each, self.metric), place)
+            for place, each in enumerate(self.standings)
+            if each.leaves is not None
+        )
+        places, least = [], math.inf
+        for _, loss, place in measured:
+            if loss < least:
+                places.append(place)
+                least = loss
+        return places
 
     def as_dict(self) -> RankingReport:
         rows: list[RankedCandidate] = [
@@ -60,6 +86,7 @@ class Ranking:
                 "growth": each.recipe.growth.as_dict(),
                 "pruning": each.recipe.pruning.as_dict(),
                 "class_weights": each.recipe.class_weights,
+                "max_leaves": each.recipe.max_leaves,
             }
             for place, each in enumerate(self.standings)
         ]
@@ -69,6 +96,7 @@ class Ranking:
             "note": OPTIMISM,
             "warnings": list(self.warnings),
             "ranking": rows,
+            "by_size": [rows[place] for place in self.by_size()],
         }
 
 
@@ -83,16 +111,36 @@ def rank(candidates: Sequence[Recipe], fold_results: Sequence[FoldResult], metri
         ranking = rank(candidates, [_by_error(fold) for fold in folds], "error")
         warning = f"No fold holds two classes, so candidates are ranked by error, not by {metric}."
         return replace(ranking, warnings=(warning,))
-
-    def loss(standing: Standing) -> float:
-        value = standing.metric_value or 0.0
-        return round(-value if metric == "auc" else value, 12)
-
     standings = [_standing(index, recipe, folds) for index, recipe in enumerate(candidates)]
-    standings.sort(key=lambda each: (loss(each), each.leaves))
-    limit = loss(standings[0]) + NEAR * (standings[0].standard_error or 0.0)
-    near = sorted((s for s in standings if loss(s) <= limit), key=lambda s: s.leaves or 0.0)
-    return Ranking(metric, len(folds), (*near, *standings[len(near) :]), len(near))
+    standings.sort(key=lambda each: (_loss(each, metric), each.leaves))
+    limit = _near_limit(standings, metric)
+    near = sorted((s for s in standings if _loss(s, metric) <= limit), key=lambda s: s.leaves or 0)
+    ignores_weights = metric == "error" and all(each.class_weights for each in candidates)
+    warnings = (UNWEIGHTED,) if ignores_weights else ()
+    return Ranking(metric, len(folds), (*near, *standings[len(near) :]), len(near), warnings)
+
+
+def _loss(standing: Standing, metric: str) -> float:
+    """The metric's value, turned so that less is better."""
+    value = standing.metric_value or 0.0
+    return round(-value if metric == "auc" else value, 12)
+
+
+def _near_limit(standings: Sequence[Standing], metric: str) -> float:
+    """The most loss that the winner may have. `standings` are in order of loss."""
+    noise = standings[0].standard_error or 0.0
+    if metric == "error":
+        return _loss_at_price(standings, metric, DOUBLING_PRICE * noise)
+    limit = _loss(standings[0], metric) + NEAR * noise
+    if metric == "auc":
+        return max(limit, _loss_at_price(standings, metric, AUC_A_DOUBLING))
+    return limit
+
+
+def _loss_at_price(standings: Sequence[Standing], metric: str, price: float) -> float:
+    """The loss of the candidate that is best once each doubling of its leaves is paid for."""
+    best = min(standings, key=lambda s: _loss(s, metric) + price * math.log2(s.leaves or 1))
+    return _loss(best, metric)
 
 
 def _by_error(fold: FoldResult) -> FoldResult:

@@ -35,6 +35,7 @@ class RankedCandidate(TypedDict):
     growth: dict[str, Any]
     pruning: dict[str, Any]
     class_weights: ClassWeights
+    max_leaves: int | None
 
 
 class RankingReport(TypedDict):
@@ -43,3 +44,4 @@ class RankingReport(TypedDict):
     note: str
     warnings: list[str]
     ranking: list[RankedCandidate]
+    by_size: list[RankedCandidate]

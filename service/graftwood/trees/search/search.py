@@ -20,14 +20,17 @@ def search(
     class_weights: object = None,
     decision: object = None,
     monitor: Monitor | None = None,
+    max_leaves: int | None = None,
 ) -> Ranking:
     """Cross-validate candidates on the same folds, and rank them.
 
-    `class_weights` and `decision`, as the user gave them, go to the default candidates.
+    `class_weights`, `decision` and `max_leaves` go to the default candidates.
     """
     monitor, metric = monitor or Monitor(), METRIC.check("metric", metric)
     count = default_folds(len(table)) if folds is None else FOLDS.check("folds", folds)
-    recipes = candidates or default_candidates(table, metric, seed, class_weights, decision)
+    recipes = candidates or default_candidates(
+        table, metric, seed, class_weights, decision, max_leaves
+    )
     parts = [monitor.part(fold / count, (fold + 1) / count) for fold in range(count)]
     results = [
         measure_fold(table, recipes, metric, count, fold, seed, part)

@@ -5,11 +5,9 @@ from werkzeug import Response
 
 from graftwood.jobs import ledger
 from graftwood.registry.keys import names_of
-from graftwood.trees.search.results import RankedCandidate
 from graftwood.web.access import requires
 from graftwood.web.context import transaction
-from graftwood.web.dashboard.plot import Plot, Point
-from graftwood.web.dashboard.wording import method, percent
+from graftwood.web.dashboard.comparison import score_by_size
 
 pages = Blueprint("jobs", __name__)
 
@@ -32,19 +30,4 @@ def show_job(job_id: str) -> str | Response:
         names = names_of(session, [job.submitted_by])
     if "open" in request.args and job.kind in ("train", "prune") and job.result:
         return redirect(f"/models/{job.model}/versions/{job.result['version']}")
-    ranking = (job.result or {}).get("ranking", [])
-    return render_template("job.html", job=job, names=names, plot=_error_by_size(ranking))
-
-
-def _error_by_size(ranking: list[RankedCandidate]) -> Plot | None:
-    points = [
-        Point(
-            each["leaves"],
-            each["error_rate"],
-            f"{each['rank']}. {method(each)}: {percent(each['error_rate'])}",
-            "chosen" if each["rank"] == 1 else "near" if each["near_best"] else "",
-        )
-        for each in reversed(ranking)  # so that the winner is drawn on top
-        if each["leaves"] is not None and each["error_rate"] is not None
-    ]
-    return Plot.by_size(points, "Cross-validated error") if points else None
+    return render_template("job.html", job=job, names=names, plot=score_by_size(job.result or {}))
