@@ -103,7 +103,9 @@ def test_cart_is_left_out_for_many_values_and_many_classes(metric):
 
 
 def test_compact_is_left_out_of_a_table_past_its_limits():
-    table = table_from({"c": [f"v{n}" for n in range(70_000)]}, list("ab") * 35_000)
+    table = table_from({"c": ["v0", "v1"]}, list("ab"))
+    wide = replace(table.features[0], values=tuple(f"v{n}" for n in range(70_000)))
+    table = replace(table, features=(wide,))
     assert "compact" not in {recipe.growth.algorithm for recipe in default_candidates(table)}
 
 
