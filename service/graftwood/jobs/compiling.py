@@ -53,6 +53,7 @@ def _load_cached() -> bool:
     try:
         with event.install_listener("numba:compile", _RefuseToCompile()):
             training.warm_up()
+            compile_compact()
     except _NotCachedError:
         return False
     return True
@@ -67,6 +68,7 @@ def _compile() -> None:
     with subprocess.Popen([sys.executable, "-P", "-c", code]):
         training.grow_for(_table(), parse_recipe({}))
     training.warm_up()  # loads the other's work, and compiles whatever is left
+    compile_compact()
 
 
 def compile_pruning() -> None:
@@ -93,6 +95,13 @@ def compile_pruning() -> None:
     training.prune_again(grown, parse_recipe({"pruning": {"method": "rep"}}), holdout=table)
     for pruning in ({"method": "ccp", "alpha": 0.01}, {"method": "cvp", "critical_value": 0}):
         training.prune_again(grown, parse_recipe({"pruning": pruning}))
+    compile_compact()
+
+
+def compile_compact() -> None:
+    """The compact learner needs none of the growing kernels, so it too is compiled beside them."""
+    growth = {"algorithm": "compact", "min_rows": 1}
+    training.grow_for(_table(), parse_recipe({"growth": growth}))
 
 
 def _table() -> Table:

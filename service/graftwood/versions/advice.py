@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graftwood.registry.contents import Advice, VersionOptions
-from graftwood.trees.options.recipe import COMPACT_LEAVES, MOST_COMPACT_LEAVES
+from graftwood.trees.options.budget import COMPACT_LEAVES, MOST_COMPACT_LEAVES
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Flags, Floats, Table
 from graftwood.trees.tree import Tree

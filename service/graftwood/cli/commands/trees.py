@@ -9,6 +9,7 @@ import click
 from graftwood.cli import flags
 from graftwood.cli.terminal import warn
 from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.trees.options.budget import MAX_LEAVES
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
 
@@ -44,7 +45,7 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
 @flags.reading
 @click.option("--target", help="The column to predict. By default, the last.")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave a column out.")
-@click.option("--max-leaves", type=int, help="The most leaves that the tree may have.")
+@flags.declared("--max-leaves", MAX_LEAVES)
 @_shorthand_flags
 @click.option(
     "--set",

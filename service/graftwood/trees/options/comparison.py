@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from graftwood.errors import InputError
+from graftwood.trees.options.budget import MOST_COMPACT_LEAVES
 from graftwood.trees.options.declaration import Option
 from graftwood.trees.options.growth import parse_growth
-from graftwood.trees.options.recipe import MOST_COMPACT_LEAVES, Recipe, parse_recipe
+from graftwood.trees.options.recipe import Recipe, parse_recipe
 
 METRICS = ("error", "auc", "log_loss", "cost")
 METRIC = Option("string", "What candidates are ranked by.", METRICS, default="error")

@@ -6,6 +6,7 @@ from typing import Any
 
 from graftwood.errors import InputError
 from graftwood.trees.decision import by_class, parse_decision
+from graftwood.trees.options.budget import COMPACT_LEAVES, MAX_LEAVES, MOST_COMPACT_LEAVES
 from graftwood.trees.options.declaration import Option, declared, options_of
 from graftwood.trees.options.growth import Growth, parse_growth
 from graftwood.trees.options.pruning import Pruning, parse_pruning
@@ -14,14 +15,6 @@ ClassWeights = str | Mapping[str, float] | None
 
 CLASS_WEIGHT = Option("number", "", exclusive=True)
 SEED = Option("integer", "Settles which cases fall in which fold.", most=2**63 - 1, default=0)
-COMPACT_LEAVES, MOST_COMPACT_LEAVES = 12, 64
-MAX_LEAVES = Option(
-    "integer",
-    f"The most leaves that the tree may have; for compact, up to {MOST_COMPACT_LEAVES}.",
-    least=1,
-    most=1_000,
-    default_for={"compact": COMPACT_LEAVES},
-)
 
 
 @dataclass(frozen=True)

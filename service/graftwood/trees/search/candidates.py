@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from graftwood.trees.decision import Costs, parse_decision
+from graftwood.trees.options.budget import MAX_LEAVES, MOST_COMPACT_LEAVES
 from graftwood.trees.options.comparison import check_metric, parse_within
 from graftwood.trees.options.declaration import LARGEST
-from graftwood.trees.options.recipe import MAX_LEAVES, MOST_COMPACT_LEAVES, Recipe
+from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Table
 
 Options = dict[str, Any]

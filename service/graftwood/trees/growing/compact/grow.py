@@ -57,15 +57,27 @@ def _worth_their_leaves(
     """
     sizes = np.arange(len(by_size))
     losses = np.array([objective.log_loss(each.leaf_counts).sum() for each in by_size])
+    losses += objective.noise_a_class * np.array(list(map(_further_classes, by_size)))
     costs = np.array([objective.cost(each.leaf_counts).sum() for each in by_size])
     high = BEYOND_DOUBT * objective.noise
     sure = by_size[int(np.argmin(losses + high * sizes))].tree
     tests = splitter.best_tests(splitter.root(), len(sure.features))
-    telling = {test.feature for test in tests if losses[0] - test.loss > high}
+    least = high + objective.noise_a_class * (np.count_nonzero(by_size[0].leaf_counts) - 2)
+    telling = {test.feature for test in tests if losses[0] - test.loss > least}
     is_rich = bool(telling - set(sure.feature.tolist()))
     most = int(np.argmin(losses + (objective.noise if is_rich else high) * sizes))
     priced = (costs + objective.price * sizes)[: most + 1]
     return [by_size[size] for size in range(most + 1) if np.argmin(priced[: size + 1]) == size]
+
+
+def _further_classes(refiner: Refiner) -> int:
+    """The classes past two at each of a tree's tests, in all."""
+    tree, present = refiner.tree, np.zeros((len(refiner.tree) + 1, refiner.leaf_counts.shape[1]))
+    present[1:][tree.is_leaf] = refiner.leaf_counts > 0
+    before, tests = present.cumsum(axis=0), np.flatnonzero(~tree.is_leaf)
+    return int(
+        np.maximum(np.count_nonzero(before[tree.end[tests]] - before[tests], axis=1) - 2, 0).sum()
+    )
 
 
 def _counted(tree: Tree, table: Table, class_weights: Floats | None) -> Tree:

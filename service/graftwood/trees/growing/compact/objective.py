@@ -21,25 +21,27 @@ class Objective:
     """The measure that the search minimises. It takes true class counts, in an array's last axis.
 
     mistakes: float64 (actual, answered), or None to minimise log loss.
-    noise: about the log loss that the best of a node's tests saves by chance alone.
+    noise: about the log loss that the best of a node's tests saves by chance alone, between
+        two classes. Each further class at the node adds `noise_a_class`.
     price: what a further leaf must save, in the objective's own unit.
     """
 
     class_weights: Floats
     mistakes: Floats | None
     noise: float
+    noise_a_class: float
     price: float
 
     @classmethod
     def of(cls, name: str, bins: Bins, class_weights: Floats, decision: Decision | None) -> Self:
         # Twice a chance saving is chi-squared, with a degree of freedom for each class but one.
-        freedom = np.count_nonzero(np.bincount(bins.labels)) - 1
-        noise = _one_row(bins, class_weights) * (freedom + math.log(bins.starts[-1] + 2)) / 2
+        a_class = _one_row(bins, class_weights) / 2
+        noise = a_class * (1 + math.log(bins.starts[-1] + 2))
         if name == "log_loss":
-            return cls(class_weights, None, noise, noise)
+            return cls(class_weights, None, noise, a_class, noise)
         mistakes = _mistakes(class_weights, decision)
         price = ERRORS_A_LEAF * _one_row(bins, mistakes.max(axis=1))
-        return cls(class_weights, mistakes, noise, price)
+        return cls(class_weights, mistakes, noise, a_class, price)
 
     def log_loss(self, counts: Floats) -> Floats:
         """In nats, summed over the rows."""

@@ -8,7 +8,7 @@ from graftwood.trees.conditions import condition_of
 from graftwood.trees.growing.compact.bins import MOST_CUTS
 from graftwood.trees.growing.compact.nodes import Splitter
 from graftwood.trees.growing.compact.objective import Objective
-from graftwood.trees.growing.compact.rounding import round_values
+from graftwood.trees.growing.compact.rounding import round_values, shortened
 from graftwood.trees.growing.thresholds import place_thresholds
 from graftwood.trees.kernels.constants import THRESHOLD, TIE
 from graftwood.trees.monotonic import keeps_sides_apart
@@ -19,8 +19,10 @@ from graftwood.trees.tree import Tree
 
 MOST_CELLS = 400_000
 """Of the counts for all the thresholds tried at once. Past this, only some values are tried."""
+NEXT_TO_NOTHING = 0.25
+"""This share of a leaf's price is too little to refine a threshold for, or to refuse rounding."""
 ROUNDING_SHARE = 0.0005
-"""A round threshold may cost this share of the tree's cost, or a quarter of a leaf's price."""
+"""On a large table, a round threshold may cost this share of the tree's whole cost."""
 
 
 class Refiner:
@@ -54,7 +56,10 @@ class Refiner:
             values = np.unique(cells[(cells > edges[place - 1]) & (cells < edges[place + 1])])
             values = np.union1d(values[:: len(values) * self._counts.size // MOST_CELLS + 1], now)
             costs = self._costs(node, values)
-            if costs.min() < costs[np.searchsorted(values, now)] - TIE * costs.min():
+            if (
+                costs.min()
+                < costs[np.searchsorted(values, now)] - self._objective.price * NEXT_TO_NOTHING
+            ):
                 self._move(node, values[np.argmax(costs <= costs.min() * (1 + TIE))])
 
     def place(self, growth: Growth) -> Tree:
@@ -65,7 +70,13 @@ class Refiner:
             if len(low) and len(high):
                 sides = low.max(keepdims=True), high.min(keepdims=True)
                 feature = int(self.tree.feature[node])
-                self._move(node, place_thresholds(self._table, feature, *sides, growth)[0])
+                threshold = float(place_thresholds(self._table, feature, *sides, growth)[0])
+                if (
+                    growth.thresholds == "midpoint"
+                    and self.tree.features[feature].type == "numeric"
+                ):
+                    threshold = shortened(threshold, low.max(), high.min())
+                self._move(node, threshold)
             if growth.round:
                 self._round(node)
         return self.tree
@@ -75,7 +86,9 @@ class Refiner:
         rounder = round_values(self.tree.features[self.tree.feature[node]].type, now)
         values = np.union1d(rounder, now)
         costs = dict(zip(values.tolist(), self._costs(node, values).tolist(), strict=True))
-        limit = costs[now] + max(self._objective.price / 4, ROUNDING_SHARE * costs[now])
+        limit = costs[now] + max(
+            self._objective.price * NEXT_TO_NOTHING, ROUNDING_SHARE * costs[now]
+        )
         self._move(node, next((value for value in rounder if costs[value] <= limit), now))
 
     def _costs(self, node: int, thresholds: Floats) -> Floats:

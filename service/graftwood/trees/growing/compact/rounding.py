@@ -22,6 +22,12 @@ def round_values(kind: str, value: float) -> list[float]:
     return [each for each in dict.fromkeys(values) if math.isfinite(each)]
 
 
+def shortened(value: float, low: float, high: float) -> float:
+    """The value in six digits, or as few more as keep it at least `low` and below `high`."""
+    shorter = (float(f"{value:.{digits}g}") for digits in range(6, 17))
+    return next((each for each in shorter if low <= each < high), value)
+
+
 def _numbers(value: float) -> list[list[float]]:
     if abs(value) < 1e-290:
         return [[0.0]]

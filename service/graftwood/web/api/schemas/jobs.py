@@ -7,11 +7,12 @@ from marshmallow import Schema, fields, validate
 
 from graftwood.jobs.ledger import STATES
 from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.trees.options.budget import MAX_LEAVES
 from graftwood.trees.options.comparison import FOLDS, METRIC
 from graftwood.trees.options.declaration import Option
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
-from graftwood.trees.options.recipe import MAX_LEAVES, SEED
+from graftwood.trees.options.recipe import SEED
 from graftwood.web.api.downloads import MEDIA_TYPES
 from graftwood.web.api.schemas.common import PageQuerySchema, Text, about, version_number
 from graftwood.web.api.schemas.predictions import FailureSchema
