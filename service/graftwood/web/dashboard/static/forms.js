@@ -6,7 +6,10 @@ export async function ask(url, options = {}) {
   const isJson = response.headers.get("Content-Type")?.includes("json");
   const text = await response.text();
   const answer = isJson && text ? JSON.parse(text) : text;
-  if (!response.ok) throw new Error(answer.detail ?? `The server answered ${response.status}.`);
+  if (!response.ok) {
+    const refusal = new Error(answer.detail ?? `The server answered ${response.status}.`);
+    throw Object.assign(refusal, { status: response.status, code: answer.code });
+  }
   return answer;
 }
 
@@ -70,6 +73,7 @@ async function send(form, button) {
   return ask(url, { method, headers: { ...headers, "Content-Type": "application/json" }, body: JSON.stringify(body) });
 }
 
+// Whether the page is now on its way to another.
 function show(form, answer) {
   const { into, show: field, then } = dataOf(form);
   if (into) {
@@ -77,29 +81,64 @@ function show(form, answer) {
     // A fragment comes from our own templates, which escape what users wrote.
     if (field) place.textContent = answer[field]; else place.innerHTML = answer;
     place.parentElement.hidden = false;
-    form.dispatchEvent(new Event("answered"));
+    markStale(place, false);
+    form.dispatchEvent(new CustomEvent("answered", { detail: answer }));
   } else if (then) location.assign(filled(then, (name) => answer[name]));
   else location.reload();
+  return !into;
 }
 
-document.addEventListener("submit", async (event) => {
-  const form = event.target, button = event.submitter;
-  if (!dataOf(form).api) return;
-  event.preventDefault();
-  if (form.ariaBusy || (dataOf(form).confirm && !(await confirmed(dataOf(form).confirm)))) return;
-  const error = form.querySelector(".error"), label = button?.textContent;
-  error.hidden = true;
+// Says that what `place` shows was the answer to an earlier request.
+export function markStale(place, stale = true) {
+  place.classList.toggle("stale", stale && place.textContent.trim() !== "");
+}
+
+function refuse(form, failure) {
+  const error = form.querySelector(".error");
+  error.textContent = failure.message;
+  error.hidden = false;
+  error.scrollIntoView({ block: "nearest" });
+  if (dataOf(form).into) markStale(document.getElementById(dataOf(form).into));
+  form.dispatchEvent(new CustomEvent("refused", { detail: failure }));
+}
+
+// Sends a form as its button would. Gives the answer, or undefined if it was refused or not sent.
+export async function submit(form, button) {
+  if (form.ariaBusy) return;
+  const question = button?.dataset.confirm ?? dataOf(form).confirm;
+  if (question && !(await confirmed(question))) return;
+  const label = button?.textContent;
+  form.querySelector(".error").hidden = true;
   form.ariaBusy = "true";
   const slow = setTimeout(() => button && (button.textContent = "Working…"), 400);
+  let leaving = false;
   try {
-    show(form, await send(form, button));
+    const answer = await send(form, button);
+    leaving = show(form, answer);
+    return answer;
   } catch (failure) {
-    error.textContent = failure.message;
-    error.hidden = false;
-    error.scrollIntoView({ block: "nearest" });
+    refuse(form, failure);
   } finally {
     clearTimeout(slow);
-    if (button) button.textContent = label;
-    form.ariaBusy = null;
+    if (button && button.textContent !== label) button.textContent = label;
+    if (!leaving) form.ariaBusy = null; // or a second click could land before the next page does
   }
+}
+
+document.addEventListener("submit", (event) => {
+  if (!dataOf(event.target).api || event.defaultPrevented) return;
+  event.preventDefault();
+  submit(event.target, event.submitter);
+});
+
+// The second click of a double click, which may come after a quick answer to the first.
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("form[data-api] button");
+  if (event.detail > 1 && button?.type === "submit") event.preventDefault();
+});
+
+// Back may bring a page back just as it was left.
+addEventListener("pageshow", (event) => {
+  if (!event.persisted) return;
+  for (const form of document.querySelectorAll("form[aria-busy]")) form.ariaBusy = null;
 });
