@@ -98,7 +98,8 @@ class CompareRequestSchema(DataRequestSchema):
         fields.Dict(error_messages={"invalid": "Must be an object."}),
         allow_none=True,
         metadata=about(
-            "Each is `{growth, pruning, class_weights}`. By default, a grid that suits the metric.",
+            "Each is `{growth, pruning, class_weights, max_leaves}`. By default, a grid that suits "
+            "the metric.",
             example=None,
         ),
     )
