@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -48,7 +48,7 @@ def read_again(
     backend: Backend, dataset: Dataset, changes: Mapping[str, Any], created_by: str | None
 ) -> Dataset:
     """A new dataset from the same upload. An option that is null is guessed afresh."""
-    options, changes = dict(dataset.reading), dict(changes)
+    options, changes = datasets.reading_of(dataset), dict(changes)
     options.pop("edition", None)  # a new dataset gets today's rules
     name = changes.pop("name", None) or dataset.name
     for option, outdated in OUTDATES.items():
@@ -57,17 +57,32 @@ def read_again(
     if changes.get("types"):
         changes["types"] = (options["types"] or {}) | changes["types"]
     settled = ReadOptions(**{k: v for k, v in (options | changes).items() if v is not None})
+    file_name = datasets.origin_of(dataset).file_name
     with _upload_of(backend, dataset) as (path, names):
         return upload_dataset(
-            backend, path, dataset.name, names, settled, name=name, created_by=created_by
+            backend,
+            path,
+            file_name,
+            names,
+            settled,
+            name=name,
+            created_by=created_by,
+            parent=dataset,
         )
 
 
 def original_grid(backend: Backend, dataset: Dataset) -> tuple[Grid, ReadOptions]:
     """The upload's cells before they were given types."""
-    options, limits = ReadOptions.stored(dataset.reading), backend.settings.limits
+    options, limits = ReadOptions.stored(datasets.reading_of(dataset)), backend.settings.limits
     with _upload_of(backend, dataset) as (path, names):
-        return read_grid(path, dataset.name, names, options, limits)
+        return read_grid(path, datasets.origin_of(dataset).file_name, names, options, limits)
+
+
+def download_name(dataset: Dataset) -> str:
+    """The dataset's name, unless a file of that name would be taken for another kind."""
+    file_name = datasets.origin_of(dataset).file_name
+    is_same_kind = PurePath(dataset.name).suffixes == PurePath(file_name).suffixes
+    return dataset.name if is_same_kind else file_name
 
 
 def delete_dataset(backend: Backend, dataset_id: str, force: bool, by: str | None = None) -> None:

@@ -9,11 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from graftwood.backend import Backend
+from graftwood.datasets.changes import changes_between
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.stored import Order, load
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.registry import history
-from graftwood.registry.datasets import lock_files
+from graftwood.registry.datasets import Origin, lock_files, set_origin
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset
 
@@ -27,8 +28,12 @@ def upload_dataset(
     *,
     name: str | None = None,
     created_by: str | None = None,
+    parent: Dataset | None = None,
 ) -> Dataset:
-    """`file_name` is the user's name for the file, and the dataset's unless `name` is given."""
+    """`file_name` is the user's name for the file, and the dataset's unless `name` is given.
+
+    `parent` is the dataset whose upload this is, if it is being read again.
+    """
     name = name or file_name or "dataset"
     check_label("A dataset's name", name)
     with tempfile.NamedTemporaryFile() as file, ExitStack() as stack, ThreadPoolExecutor(1) as pool:
@@ -59,6 +64,8 @@ def upload_dataset(
             names_digest=digests[2] if names_path else None,
             created_by=created_by,
         )
+        if parent:
+            set_origin(dataset, Origin(file_name, parent.id, changes_between(parent, dataset)))
         with backend.database.transaction() as session:
             lock_files(session)
             for source, digest in zip(paths, digests, strict=True):

@@ -16,8 +16,8 @@ SAMPLE_ROWS = 2_000
 _TARGET_NAME = re.compile(r"(?i)\b(?:target|class|label|outcome|result|response|y)\b")
 
 
-def target_advice(columns: Sequence[Column], unsuited: str) -> str:
-    """A sentence that asks for another target, and suggests the likeliest."""
+def likely_targets(columns: Sequence[Column]) -> list[str]:
+    """The names of the columns that could be meant as the target, the likeliest first."""
 
     def merit(at: int) -> tuple[bool, ...]:
         column = columns[at]
@@ -27,11 +27,25 @@ def target_advice(columns: Sequence[Column], unsuited: str) -> str:
     suited = [
         at
         for at, column in reversed(list(enumerate(columns)))
-        if column.type in ("categorical", "numeric")
-        and 2 <= column.distinct <= MANY_CLASSES
-        and column.name != unsuited
+        if column.type in ("categorical", "numeric") and 2 <= column.distinct <= MANY_CLASSES
     ]
-    likely = [shown(columns[at].name) for at in sorted(suited, key=merit, reverse=True)[:3]]
+    return [columns[at].name for at in sorted(suited, key=merit, reverse=True)]
+
+
+def default_target(columns: Sequence[Column]) -> str | None:
+    """The target to offer first: by custom the last column, if that can be meant."""
+    likely, last = likely_targets(columns), columns[-1]
+    # Text may have many classes, as a diagnosis does, but many numbers are a measurement.
+    has_classes = last.type == "categorical" and last.distinct >= 2
+    if not likely:
+        return last.name if has_classes else None
+    is_outdone = _TARGET_NAME.search(likely[0]) and not _TARGET_NAME.search(last.name)
+    return last.name if (has_classes or last.name in likely) and not is_outdone else likely[0]
+
+
+def target_advice(columns: Sequence[Column], unsuited: str) -> str:
+    """A sentence that asks for another target, and suggests the likeliest."""
+    likely = [shown(name) for name in likely_targets(columns) if name != unsuited][:3]
     return f"Name a `target`, such as {' or '.join(likely)}." if likely else "Name a `target`."
 
 

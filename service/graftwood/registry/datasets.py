@@ -1,13 +1,46 @@
-"""Datasets' records. Their files are in storage, and neither ever changes."""
+"""Datasets' records. Their files are in storage, and only a dataset's name ever changes."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from sqlalchemy import or_, select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import history
-from graftwood.registry.names import is_name
+from graftwood.registry.dataset_uses import uses_of
+from graftwood.registry.names import check_label, is_name
 from graftwood.registry.paging import PAGE_SIZE, Page, page
-from graftwood.registry.records import Dataset, Revision, Version
+from graftwood.registry.records import Dataset, Revision
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a dataset came from. It is kept in the record's `reading`, beside the options.
+
+    file_name: the name by which the upload is read, whatever the dataset is called now.
+    parent: the dataset that was read again to make this one.
+    changes: how this one was read otherwise, in words.
+    """
+
+    file_name: str
+    parent: str | None = None
+    changes: list[str] = field(default_factory=list)
+
+
+def origin_of(dataset: Dataset) -> Origin:
+    """An upload that was never renamed records none."""
+    return Origin(**dataset.reading.get("origin", {"file_name": dataset.name}))
+
+
+def set_origin(dataset: Dataset, origin: Origin) -> None:
+    dataset.reading = dataset.reading | {"origin": asdict(origin)}
+
+
+def reading_of(dataset: Dataset) -> dict[str, Any]:
+    """The reading options alone."""
+    return {option: given for option, given in dataset.reading.items() if option != "origin"}
 
 
 def get_dataset(session: Session, dataset_id: str) -> Dataset:
@@ -22,6 +55,29 @@ def list_datasets(
 ) -> Page[Dataset]:
     """A page of datasets, newest first."""
     return page(session, select(Dataset), Dataset.id, cursor, limit)
+
+
+def find_datasets(session: Session, ids: Iterable[str]) -> dict[str, Dataset]:
+    """Those that still exist, by id."""
+    found = session.scalars(select(Dataset).where(Dataset.id.in_(set(ids))))
+    return {dataset.id: dataset for dataset in found}
+
+
+def names_of_upload(session: Session, dataset: Dataset) -> set[str]:
+    """The names of all the datasets that were read from the same bytes."""
+    same = Dataset.original_digest == dataset.original_digest
+    return set(session.scalars(select(Dataset.name).where(same)))
+
+
+def rename_dataset(session: Session, dataset_id: str, name: str, by: str | None) -> Dataset:
+    check_label("A dataset's name", name)
+    lock_files(session)  # so that it is not deleted meanwhile
+    dataset = get_dataset(session, dataset_id)
+    if name != dataset.name:
+        history.record(session, "renamed", by, subject=f"{dataset.name} to {name}")
+        set_origin(dataset, origin_of(dataset))
+        dataset.name = name
+    return dataset
 
 
 def lock_files(session: Session) -> None:
@@ -44,15 +100,11 @@ def delete_dataset(
     """
     lock_files(session)
     dataset = get_dataset(session, dataset_id)
-    grown = select(Version.model, Version.number).where(Version.dataset == dataset_id)
-    if not force and (found := session.execute(grown.order_by(Version.id).limit(6)).all()):
-        listed = ", ".join(f"{model} version {number}" for model, number in found[:5])
-        if len(found) > 5:
-            listed += " and more"
+    if not force and (uses := uses_of(session, dataset_id)).grown:
         raise ConflictError(
             "dataset_in_use",
-            f"These were grown on the dataset: {listed}. With "
-            "`force=true` it is deleted; they keep serving, but cannot be pruned again.",
+            f"The dataset is in use. {' '.join(uses.sentences())} "
+            "With `force=true` it is deleted all the same.",
         )
     session.delete(dataset)
     history.record(session, "dataset_deleted", by, subject=dataset.name)

@@ -10,6 +10,7 @@ from graftwood.datasets.upload import upload_dataset
 from graftwood.errors import NotFoundError
 from graftwood.ingest.options import ReadOptions
 from graftwood.registry import datasets
+from graftwood.registry.dataset_uses import Uses, uses_of
 from graftwood.registry.paging import Page
 from graftwood.registry.records import Dataset
 from graftwood.web.access import caller
@@ -21,7 +22,7 @@ from graftwood.web.api.schemas.common import PageQuerySchema, page_of
 from graftwood.web.api.schemas.datasets import DatasetSchema, UploadSchema
 from graftwood.web.context import service, transaction
 
-routes = RouteGroup("Datasets", "Uploaded tables. A dataset never changes.")
+routes = RouteGroup("Datasets", "Uploaded tables. Only a dataset's name ever changes.")
 DATASET, MIB = "/datasets/<dataset_id>", 2**20
 
 
@@ -103,11 +104,12 @@ def list_rows(dataset_id: str, query: Arguments) -> Arguments:
 def download_dataset(dataset_id: str, query: Arguments) -> Response:
     """Download the file as it was uploaded"""
     dataset = stored.find(backend := service().backend, dataset_id)
+    name = stored.download_name(dataset)
     if query["part"] == "file":
-        return attachment(backend.storage.open(dataset.original_digest), dataset.name)
+        return attachment(backend.storage.open(dataset.original_digest), name)
     if dataset.names_digest is None:
         raise NotFoundError("names_not_found", "The dataset was uploaded with no names file.")
-    name = f"{dataset.name.removesuffix('.data')}.names"
+    name = f"{name.removesuffix('.data')}.names"
     return attachment(backend.storage.open(dataset.names_digest), name)
 
 
@@ -124,6 +126,26 @@ def read_again(dataset_id: str, body: Arguments) -> Dataset:
     """Read the upload again with other options, as a new dataset"""
     backend = service().backend
     return stored.read_again(backend, stored.find(backend, dataset_id), body, caller().id)
+
+
+@routes.add(
+    "PUT",
+    f"{DATASET}/name",
+    role="edit",
+    body=json_body(schemas.DatasetNameSchema),
+    returns=DatasetSchema,
+)
+def rename_dataset(dataset_id: str, body: Arguments) -> Dataset:
+    """Rename a dataset, which does not change how it is read"""
+    with transaction() as session:
+        return datasets.rename_dataset(session, dataset_id, body["name"], caller().id)
+
+
+@routes.add("GET", f"{DATASET}/uses", role="edit", returns=schemas.UsesSchema)
+def list_uses(dataset_id: str) -> Uses:
+    """List the versions, score files and unfinished jobs that depend on a dataset"""
+    with transaction() as session:
+        return uses_of(session, datasets.get_dataset(session, dataset_id).id)
 
 
 @routes.add(

@@ -7,9 +7,12 @@ from flask import Blueprint, Response, render_template, request
 
 from graftwood.datasets import stored
 from graftwood.datasets.upload import columns_of, load_dataset
+from graftwood.ingest.advice import default_target
 from graftwood.ingest.labelled import ChosenColumns, choose_columns, table_of
 from graftwood.ingest.options import CHOICES, COLUMN_TYPES
 from graftwood.registry import datasets, models
+from graftwood.registry.dataset_uses import uses_of
+from graftwood.registry.records import Dataset
 from graftwood.trees.options.comparison import FOLDS
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import METHODS, PRUNING_OPTIONS
@@ -20,6 +23,9 @@ from graftwood.web.responses import json_response
 
 pages = Blueprint("datasets", __name__)
 PREVIEW_ROWS = 8
+NUMBERED = re.compile(r"(.*) \(([0-9]{1,6})\)")
+"""The name of a dataset that was read again, such as `loans.csv (2)`."""
+LONGEST_STEM = 240  # leaves room in a name for its number
 
 
 @pages.get("/datasets")
@@ -27,14 +33,24 @@ PREVIEW_ROWS = 8
 def list_datasets() -> str:
     with transaction() as session:
         page = datasets.list_datasets(session, request.args.get("cursor"), 50)
-    return render_template("datasets.html", page=page, choices=CHOICES)
+    return render_template(
+        "datasets.html",
+        page=page,
+        choices=CHOICES,
+        types=COLUMN_TYPES,
+        origin_of=datasets.origin_of,
+    )
 
 
 @pages.get("/datasets/<dataset_id>")
 @requires("edit")
 def show_dataset(dataset_id: str) -> str:
     dataset = stored.find(backend := service().backend, dataset_id)
+    origin, (stem, _) = datasets.origin_of(dataset), _split_number(dataset.name)
     with transaction() as session:
+        parent = session.get(Dataset, origin.parent) if origin.parent else None
+        numbers = [_split_number(each)[1] for each in datasets.names_of_upload(session, dataset)]
+        uses = uses_of(session, dataset.id)
         others = datasets.list_datasets(session).items
         names = [model.name for model in models.list_models(session).items]
     return render_template(
@@ -44,7 +60,13 @@ def show_dataset(dataset_id: str) -> str:
         rows=stored.preview_rows(backend, dataset, 0, PREVIEW_ROWS),
         others=[each for each in others if each.id != dataset.id],
         models=names,
-        model=_model_name(dataset.name),
+        model=_model_name(stem),
+        target=default_target(columns_of(dataset)),
+        origin=origin,
+        parent=parent,
+        stem=stem[:LONGEST_STEM],
+        next_number=max(numbers, default=1) + 1,
+        uses=uses,
         types=COLUMN_TYPES,
         choices=CHOICES,
         growth=GROWTH_OPTIONS,
@@ -65,6 +87,22 @@ def list_classes(dataset_id: str) -> Response:
     cells = load_dataset(backend, dataset, only={target.name})
     table = table_of(cells, ChosenColumns(target, ()), limits, None).table
     return json_response({"classes": table.classes})
+
+
+@pages.get("/datasets/<dataset_id>/deletion")
+@requires("admin")
+def ask_about_deletion(dataset_id: str) -> Response:
+    """What to ask before deleting, and whether a yes to it must be sent with `force`."""
+    with transaction() as session:
+        dataset = datasets.get_dataset(session, dataset_id)
+        uses = uses_of(session, dataset.id)
+    lines = [f"Delete {dataset.name} for good?", *(uses.sentences() or ["Nothing depends on it."])]
+    return json_response({"question": "\n\n".join(lines), "force": bool(uses.grown)})
+
+
+def _split_number(name: str) -> tuple[str, int]:
+    found = NUMBERED.fullmatch(name)
+    return (found[1], int(found[2])) if found else (name, 1)
 
 
 def _model_name(file_name: str) -> str:

@@ -1,11 +1,19 @@
 """Jobs as they run, and what a comparison found."""
 
+from collections.abc import Container, Sequence
+from typing import Any
+
 from flask import Blueprint, redirect, render_template, request
+from sqlalchemy.orm import Session
 from werkzeug import Response
 
 from graftwood.jobs import ledger
+from graftwood.registry.aliases import PRODUCTION
+from graftwood.registry.dataset_uses import datasets_of
+from graftwood.registry.datasets import find_datasets
 from graftwood.registry.keys import names_of
-from graftwood.web.access import requires
+from graftwood.registry.records import Job
+from graftwood.web.access import caller, requires
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.comparison import score_by_size
 
@@ -18,8 +26,8 @@ def list_jobs() -> str:
     state = request.args.get("state")
     with transaction() as session:
         page = ledger.list_jobs(session, request.args.get("cursor"), 50, state=state)
-        names = names_of(session, (job.submitted_by for job in page.items))
-    return render_template("jobs.html", page=page, names=names, states=ledger.STATES, state=state)
+        about = _about(session, page.items)
+    return render_template("jobs.html", page=page, states=ledger.STATES, state=state, **about)
 
 
 @pages.get("/jobs/<job_id>")
@@ -27,7 +35,29 @@ def list_jobs() -> str:
 def show_job(job_id: str) -> str | Response:
     with transaction() as session:
         job = ledger.get_job(session, job_id)
-        names = names_of(session, [job.submitted_by])
+        about = _about(session, [job])
     if "open" in request.args and job.kind in ("train", "prune") and job.result:
         return redirect(f"/models/{job.model}/versions/{job.result['version']}")
-    return render_template("job.html", job=job, names=names, plot=score_by_size(job.result or {}))
+    return render_template("job.html", job=job, plot=score_by_size(job.result or {}), **about)
+
+
+def _about(session: Session, jobs: Sequence[Job]) -> dict[str, Any]:
+    """What a page needs to name the jobs' keys and datasets."""
+    ids = (each for job in jobs for each in datasets_of(job).values())
+    return {
+        "names": names_of(session, (job.submitted_by for job in jobs)),
+        "datasets": find_datasets(session, ids),
+        "datasets_of": datasets_of,
+        "retry_obstacle": _retry_obstacle,
+    }
+
+
+def _retry_obstacle(job: Job, datasets: Container[str]) -> str | None:
+    """Why Retry would be refused, to be said in its place."""
+    if job.state not in ("failed", "cancelled"):
+        return None
+    if any(each not in datasets for each in datasets_of(job).values()):
+        return "It cannot be tried again without its dataset."
+    if job.request.get("promote") == PRODUCTION and not caller().has_role("admin"):
+        return "Trying again needs an admin key, since it promotes to production."
+    return None

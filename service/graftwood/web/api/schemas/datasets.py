@@ -8,6 +8,8 @@ from marshmallow import Schema, ValidationError, fields, pre_load, validate
 from werkzeug.datastructures import FileStorage
 
 from graftwood.ingest.options import CHOICES, COLUMN_TYPES
+from graftwood.registry.datasets import origin_of, reading_of
+from graftwood.registry.records import Dataset
 from graftwood.web.api.schemas.common import LARGEST_INTEGER, Text, about
 
 
@@ -81,6 +83,12 @@ class ColumnSchema(Schema):
     missing = fields.Integer(metadata=about("How many cells have no value."))
 
 
+class OriginSchema(Schema):
+    file_name = fields.String(metadata=about("The name by which the upload is read."))
+    parent = fields.String(allow_none=True, metadata=about("The dataset that was read again."))
+    changes = fields.List(fields.String(), metadata=about("How this reading differs, for people."))
+
+
 class DatasetSchema(Schema):
     id = fields.String()
     name = fields.String()
@@ -90,6 +98,35 @@ class DatasetSchema(Schema):
     reading = fields.Dict(metadata=about("The reading options, with every guess filled in."))
     created_by = fields.String(allow_none=True, metadata=about("A key's id."))
     created_at = fields.DateTime()
+    origin = fields.Nested(OriginSchema)
+
+    def get_attribute(self, obj: Dataset, attr: str, default: Any) -> Any:
+        if attr == "origin":
+            return origin_of(obj)
+        return reading_of(obj) if attr == "reading" else super().get_attribute(obj, attr, default)
+
+
+class DatasetNameSchema(Schema):
+    name = Text(required=True)
+
+
+class UsingVersionSchema(Schema):
+    model = fields.String()
+    version = fields.Integer(attribute="number")
+
+
+class UsingJobSchema(Schema):
+    id = fields.String()
+    kind = fields.String()
+    model = fields.String()
+
+
+class UsesSchema(Schema):
+    grown = fields.List(fields.Nested(UsingVersionSchema))
+    tested = fields.List(fields.Nested(UsingVersionSchema))
+    pruned = fields.List(fields.Nested(UsingVersionSchema))
+    scores = fields.List(fields.Nested(UsingJobSchema), metadata=about("Their files go with it."))
+    unfinished = fields.List(fields.Nested(UsingJobSchema))
 
 
 class ColumnProfileSchema(ColumnSchema):

@@ -1,0 +1,20 @@
+// Deleting a dataset asks first, and names what depends on it at that moment.
+import { ask, confirmed, submit } from "./forms.js";
+
+const form = document.getElementById("delete-dataset"), request = form?.dataset.api;
+
+form?.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  try {
+    const { question, force } = await ask(form.dataset.question);
+    form.dataset.api = force ? `${request}?force=true` : request;
+    if (await confirmed(question)) await submit(form, event.submitter);
+  } catch (failure) {
+    Object.assign(form.querySelector(".error"), { textContent: failure.message, hidden: false });
+  }
+});
+
+document.getElementById("rename").addEventListener("answered", ({ detail }) => {
+  document.title = `${detail.name} · Graftwood`;
+  document.querySelector("#reading [name=name]").dataset.stem = detail.name.slice(0, 240);
+});
