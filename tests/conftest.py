@@ -87,7 +87,7 @@ def embedded(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def full(tmp_path_factory, postgres_server, redis_server):
-    """The API and two workers on PostgreSQL and Redis, shared likewise."""
+    """Two server processes and two workers on PostgreSQL and Redis, shared likewise."""
     urls = {
         "database_url": postgres_server.new_database(),
         "broker_url": redis_server.new_database(),
@@ -97,7 +97,7 @@ def full(tmp_path_factory, postgres_server, redis_server):
         assert migration.returncode == 0, migration.stderr
         for _ in range(2):
             deployment.start("worker", "--concurrency", "1")
-        deployment.serve()
+        deployment.serve("--workers", "2")
         yield deployment
 
 

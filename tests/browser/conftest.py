@@ -1,5 +1,7 @@
 """Chromium on a real service. Any error in its console fails the test."""
 
+from contextlib import ExitStack
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -24,16 +26,27 @@ def console():
 
 
 @pytest.fixture
-def page(browser, embedded, console):
+def sign_in(browser, console):
+    """Opens a page on a deployment, signed in as its admin unless another key is given."""
+    with ExitStack() as stack:
+
+        def signed_in(deployment, key=None):
+            size = {"width": 1024, "height": 768}
+            context = browser.new_context(base_url=deployment.url, viewport=size)
+            page = stack.enter_context(context).new_page()
+            page.on("console", lambda message: console.append(message.text))
+            page.on("pageerror", lambda error: console.append(str(error)))
+            page.on("dialog", lambda dialog: (console.append("A script ran."), dialog.dismiss()))
+            page.goto("/")
+            page.get_by_label("Key").press_sequentially(key or deployment.key)
+            page.keyboard.press("Enter")
+            page.wait_for_url("/")
+            return page
+
+        yield signed_in
+
+
+@pytest.fixture
+def page(sign_in, embedded):
     """Signed in as an admin."""
-    context = browser.new_context(base_url=embedded.url, viewport={"width": 1024, "height": 768})
-    page = context.new_page()
-    page.on("console", lambda message: console.append(message.text))
-    page.on("pageerror", lambda error: console.append(str(error)))
-    page.on("dialog", lambda dialog: (console.append("A script ran."), dialog.dismiss()))
-    page.goto("/")
-    page.get_by_label("Key").fill(embedded.key)
-    page.get_by_role("button", name="Sign in").click()
-    page.wait_for_url("/")
-    yield page
-    context.close()
+    return sign_in(embedded)

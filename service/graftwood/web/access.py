@@ -39,12 +39,16 @@ def guard_routes(app: Flask, catalog: Catalog, database: Database) -> None:
             return
         role = getattr(app.view_functions[rule.endpoint], "role", "admin")
         if role != "open":
-            token = request.cookies.get(SESSION_COOKIE)
-            if token and "Authorization" not in request.headers:
-                g.caller = _signed_in(catalog, database, token)
-            else:
-                g.caller = authenticate(catalog, request.environ)
+            g.caller = identify(catalog, database)
             _check_role(g.caller, role, "This route")
+
+
+def identify(catalog: Catalog, database: Database) -> Caller:
+    """Who sent this request, by its key or else by its session."""
+    token = request.cookies.get(SESSION_COOKIE)
+    if token and "Authorization" not in request.headers:
+        return _signed_in(catalog, database, token)
+    return authenticate(catalog, request.environ)
 
 
 def csrf_token() -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from flask import Blueprint, Flask, Response, render_template, send_from_directory
 from flask_smorest import Api
 
-from graftwood.web.access import requires
+from graftwood.web.access import csrf_token, requires
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.common import ProblemSchema
 from graftwood.web.problems import PROBLEM_JSON, STATUSES
@@ -20,8 +20,8 @@ from graftwood.web.responses import JSON, json_response
 DESCRIPTION = """\
 Upload a table, train a decision tree on it, and ask that tree for predictions.
 
-Press **Authorize** and give a key to try the routes here. Each route's `x-role` is the least role
-that may call it: `predict`, then `edit`, then `admin`.
+To try the routes here, sign in to the dashboard, or press **Authorize** and give a key.
+Each route's `x-role` is the least role that may call it: `predict`, then `edit`, then `admin`.
 """
 SWAGGER_UI = Path(str(files("flask_swagger_ui"))) / "dist"
 STATIC = Path(__file__).with_name("static")
@@ -43,7 +43,12 @@ def register_api(app: Flask, groups: Iterable[RouteGroup]) -> None:
     api.DEFAULT_ERROR_RESPONSE_NAME = None  # It describes flask-smorest's errors, not ours.
     for group in groups:
         api.register_blueprint(group.blueprint)
-    app.register_blueprint(_pages(_with_open_answers(api.spec.to_dict())))
+    specification = _with_open_answers(api.spec.to_dict())
+    # An example made from the schema would have both `rows` and `columns`, which is refused.
+    predict = specification["paths"]["/api/v1/models/{name}/predict"]["post"]
+    rows = specification["components"]["schemas"]["PredictionRequest"]["properties"]["rows"]
+    predict["requestBody"]["content"][JSON]["example"] = {"rows": rows["example"]}
+    app.register_blueprint(_pages(specification))
 
 
 def _with_open_answers(specification: dict[str, Any]) -> dict[str, Any]:
@@ -74,7 +79,13 @@ def _pages(specification: dict[str, Any]) -> Blueprint:
     @pages.get("/docs")
     @requires("open")
     def page() -> Response:
-        return Response(render_template("docs.html"), headers={"Content-Security-Policy": POLICY})
+        headers = {"Content-Security-Policy": POLICY, "Cache-Control": "no-store"}
+        return Response(render_template("docs.html", csrf=csrf_token()), headers=headers)
+
+    @pages.get("/docs/docs.css")
+    @requires("open")
+    def styles() -> Response:
+        return send_from_directory(STATIC, "docs.css")
 
     @pages.get("/docs/docs.js")
     @requires("open")

@@ -1,8 +1,9 @@
 """What every page shares: its headers, its helpers, and how it fails."""
 
+from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from flask import (
     Blueprint,
@@ -16,7 +17,9 @@ from flask import (
 )
 from werkzeug import Response
 
-from graftwood.web.access import csrf_token, requires
+from graftwood.errors import GraftwoodError
+from graftwood.web.access import csrf_token, identify, requires
+from graftwood.web.context import service
 from graftwood.web.dashboard import (
     admin,
     datasets,
@@ -60,18 +63,40 @@ def wants_page() -> bool:
     """Whether a failure should be shown as a page. The pages' scripts ask for JSON."""
     if request.accept_mimetypes.best == "application/json":
         return False
+    if _is_browsing():
+        return True
     if request.endpoint:
         return request.endpoint.startswith("dashboard.")
     return request.accept_mimetypes.best == "text/html" and not request.path.startswith("/api/")
 
 
 def render_error_page(error: Exception) -> Response:
-    status, _, detail = describe(error)
+    status, code, detail = describe(error)
     if status == HTTPStatus.UNAUTHORIZED and "Authorization" not in request.headers:
-        back = request.full_path.removesuffix("?") if request.method == "GET" else "/"
-        return redirect(url_for("dashboard.signing_in.sign_in", next=back), 303)
-    page = render_template("error.html", title=HTTPStatus(status).phrase, detail=detail)
+        return redirect(url_for("dashboard.signing_in.sign_in", next=_way_back()), 303)
+    if request.url_rule is None:  # No guard has run, and the navigation needs to know the role.
+        with suppress(GraftwoodError):
+            g.caller = identify(service().catalog, service().backend.database)
+        detail = "There is no page at this address."
+    model = (request.view_args or {}).get("name") if code == "version_not_found" else None
+    title = HTTPStatus(status).phrase
+    page = render_template("error.html", title=title, detail=detail, model=model)
     return _protect(Response(page, status, mimetype="text/html"))
+
+
+def _is_browsing() -> bool:
+    """Whether a browser is following a link. Accept cannot tell: some programs ask for HTML."""
+    headers = request.headers
+    # Over plain HTTP to another machine, browsers send only the second.
+    is_link = headers.get("Sec-Fetch-Mode") == "navigate" or "Upgrade-Insecure-Requests" in headers
+    return is_link and request.method == "GET" and "Authorization" not in headers
+
+
+def _way_back() -> str:
+    """Where to go after signing in. A download is no page, so it is the page with its link."""
+    if request.path.startswith("/api/"):
+        return urlsplit(request.referrer or "/").path
+    return request.full_path.removesuffix("?") if request.method == "GET" else "/"
 
 
 def _protect(response: Response) -> Response:

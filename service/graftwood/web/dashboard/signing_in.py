@@ -41,7 +41,9 @@ def send_key() -> Response:
         check_csrf(request.form.get("csrf_token", ""), request.cookies.get(FORM_COOKIE, ""))
         caller = check_key(service().catalog, secret, request.environ)
     except GraftwoodError as error:
-        return _form(error.detail, describe(error)[0], secret)
+        is_stale = error.code == "invalid_csrf_token"
+        detail = "This page was out of date. Press Sign in again." if is_stale else error.detail
+        return _form(detail, describe(error)[0], secret)
     return _begin(caller.id, digest(secret))
 
 
@@ -66,7 +68,7 @@ def _begin(key_id: str, key_digest: str) -> Response:
     with transaction() as session:
         token = sign_ins.begin(session, "session", key_id, key_digest)
     wanted = request.args.get("next", "")
-    is_ours = re.fullmatch(r"/(?!/)[\w\-./?=&%]*", wanted, re.ASCII)
+    is_ours = re.fullmatch(r"/(?!/)[\w\-./?=&%+#:,~*]*", wanted, re.ASCII)
     return _with_cookie(redirect(wanted if is_ours else "/", 303), SESSION_COOKIE, token)
 
 

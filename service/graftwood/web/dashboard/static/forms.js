@@ -1,17 +1,9 @@
 // Sends forms to the API. The page stays as it is on a refusal, so what was typed is kept.
+import { reachScrollers } from "./focus.js";
+import { clearRefusal, rewordMessages, showRefusal } from "./messages.js";
+import { ask, request } from "./requests.js";
 
-export async function ask(url, options = {}) {
-  const response = await fetch(url, { ...options, headers: { Accept: "application/json", ...options.headers } })
-    .catch(() => { throw new Error("The server cannot be reached. Try again."); });
-  const isJson = response.headers.get("Content-Type")?.includes("json");
-  const text = await response.text();
-  const answer = isJson && text ? JSON.parse(text) : text;
-  if (!response.ok) {
-    const refusal = new Error(answer.detail ?? `The server answered ${response.status}.`);
-    throw Object.assign(refusal, { status: response.status, code: answer.code });
-  }
-  return answer;
-}
+export { ask };
 
 export function confirmed(question) {
   const dialog = document.getElementById("confirm");
@@ -62,8 +54,9 @@ async function send(form, button) {
   const headers = { "X-CSRF-Token": form.elements.csrf_token.value };
   const body = bodyOf(form);
   if (dataOf(form).upload && body.file) {
+    const chosen = [...form.querySelectorAll("[data-reading]")].map((field) => [field.name, field.value]);
     // The version reads the file by its own rules, so a column that has no type by itself is no fault.
-    const upload = multipart({ file: body.file, unreadable: "ignore" });
+    const upload = multipart({ file: body.file, unreadable: "ignore", ...Object.fromEntries(chosen) });
     const dataset = await ask("/api/v1/datasets", { method: "POST", headers, body: upload });
     body[dataOf(form).upload] = dataset.id;
     delete body.file;
@@ -82,6 +75,8 @@ function show(form, answer) {
     if (field) place.textContent = answer[field]; else place.innerHTML = answer;
     place.parentElement.hidden = false;
     markStale(place, false);
+    rewordMessages(place);
+    reachScrollers(place);
     form.dispatchEvent(new CustomEvent("answered", { detail: answer }));
   } else if (then) location.assign(filled(then, (name) => answer[name]));
   else location.reload();
@@ -93,11 +88,11 @@ export function markStale(place, stale = true) {
   place.classList.toggle("stale", stale && place.textContent.trim() !== "");
 }
 
-function refuse(form, failure) {
-  const error = form.querySelector(".error");
-  error.textContent = failure.message;
-  error.hidden = false;
-  error.scrollIntoView({ block: "nearest" });
+function refuse(form, button, failure) {
+  showRefusal(form, failure, () => {
+    button?.focus();
+    form.requestSubmit(button);
+  });
   if (dataOf(form).into) markStale(document.getElementById(dataOf(form).into));
   form.dispatchEvent(new CustomEvent("refused", { detail: failure }));
 }
@@ -108,7 +103,7 @@ export async function submit(form, button) {
   const question = button?.dataset.confirm ?? dataOf(form).confirm;
   if (question && !(await confirmed(question))) return;
   const label = button?.textContent;
-  form.querySelector(".error").hidden = true;
+  clearRefusal(form);
   form.ariaBusy = "true";
   const slow = setTimeout(() => button && (button.textContent = "Working…"), 400);
   let leaving = false;
@@ -117,7 +112,7 @@ export async function submit(form, button) {
     leaving = show(form, answer);
     return answer;
   } catch (failure) {
-    refuse(form, failure);
+    refuse(form, button, failure);
   } finally {
     clearTimeout(slow);
     if (button && button.textContent !== label) button.textContent = label;
@@ -125,10 +120,29 @@ export async function submit(form, button) {
   }
 }
 
+// A form that leads to a page or a download asks first, so that a refusal does not replace this page.
+async function follow(form, button) {
+  if (form.ariaBusy) return;
+  const url = new URL(form.getAttribute("action") ?? "", location.href);
+  url.search = new URLSearchParams(new FormData(form, button));
+  clearRefusal(form);
+  form.ariaBusy = "true";
+  try {
+    await (await request(url)).body?.cancel();
+    const isHere = url.pathname + url.search === location.pathname + location.search;
+    if (isHere) location.reload(); else location.assign(url);
+  } catch (failure) {
+    refuse(form, button, failure);
+  } finally {
+    form.ariaBusy = null;
+  }
+}
+
 document.addEventListener("submit", (event) => {
-  if (!dataOf(event.target).api || event.defaultPrevented) return;
+  const form = event.target, isPlain = !dataOf(form).api;
+  if (event.defaultPrevented || (isPlain && (form.getAttribute("method") ?? "get") !== "get")) return;
   event.preventDefault();
-  submit(event.target, event.submitter);
+  (isPlain ? follow : submit)(form, event.submitter);
 });
 
 // The second click of a double click, which may come after a quick answer to the first.

@@ -1,5 +1,11 @@
-// What ordinary pages do: the theme, live jobs and the drop zone.
+// What ordinary pages do: messages, focus, the theme, live jobs and the drop zone.
+import { keepFocus, reachScrollers } from "./focus.js";
 import { ask } from "./forms.js";
+import { rewordMessages } from "./messages.js";
+
+rewordMessages(document);
+reachScrollers(document);
+keepFocus();
 
 const root = document.documentElement;
 if (localStorage.theme) root.dataset.theme = localStorage.theme;

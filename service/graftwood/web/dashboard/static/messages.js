@@ -1,0 +1,154 @@
+// Puts the API's messages in a form's words: an option becomes its field's label, with remedies as buttons.
+
+// What to call an option whose field has no label of its own, or is not on the page.
+const NAMES = {
+  types: "Column types", ignore: "Columns to leave out", missing: "Missing values", decimal: "Decimal mark",
+  unreadable: "Unreadable cells", keep_spellings: "Spellings", names: "Names file", weight: "Row weights",
+  decision: "Cutoff", max_leaves: "Most leaves", "growth.monotonic": "Rates that may only rise or only fall",
+};
+
+const PHRASES = [
+  [/^In the (body|query|form): /, ""],
+  [/^This route needs the role/, "This needs the role"],
+  [/With `force=true` it is deleted;/, "If it is deleted,"],
+  [/, or null\./, ", or none."],
+  [/\b(day|month)_first\b/g, "$1 first"],
+  [/, sent as `/, ", chosen as `"],
+];
+
+// For each option: what the message must say, the value to set, and the button's words.
+const REMEDIES = {
+  unreadable: [[/`unreadable` to missing/, "missing", "Read them as missing"]],
+  decimal: [[/Set `decimal`/, ".", "Use a decimal point"], [/Set `decimal`/, ",", "Use a decimal comma"]],
+  date_order: [[/Set `date_order`/, "day_first", "Read the day first"], [/Set `date_order`/, "month_first", "Read the month first"]],
+  keep_spellings: [[/Set `keep_spellings`/, "true", "Keep them apart"]],
+  header: [[/`header` to none/, "none", "Read it as data"], [/`header` to (\d+)/, "$1", "Use it as the header"]],
+  format: [[/`format` (to )?csv/, "csv", "Use CSV"]],
+  types: [[/categorical.* in `types`/, "categorical", "Read it as categories"], [/to date in `types`/, "date", "Read it as dates"]],
+  ignore: [[/(Put|list) it in `ignore`/, true, "Leave it out"]],
+};
+const UPLOAD_OPTIONS = ["unreadable", "decimal", "date_order", "header", "format"];
+
+// Messages quote what users wrote, and may cut it short. It is never reworded.
+const QUOTED = /((?<![\p{L}\p{N}])(?:'(?:[^'\\]|\\.)*?(?:'|…(?=[\s,.:]|$))|"(?:[^"\\]|\\.)*?(?:"|…(?=[\s,.:]|$))|“[^”]*”))/u;
+const OPTION = /`([^`]+)`|^[a-z_.]+(?=:| must | is )|\b[a-z]+(?:[._][a-z]+)+\b/g;
+
+const columnOf = (field) => field.dataset.key ?? (field.type === "checkbox" ? field.value : undefined);
+
+// Where an option has a field for each column, it is that of the first column which the message names.
+function fieldFor(option, scope, quoted) {
+  const name = CSS.escape(option);
+  const all = (selector) => [...(scope?.querySelectorAll(selector) ?? [])].filter((each) => each.type !== "hidden" && !each.disabled);
+  const fields = [`[data-option~="${name}"]`, `[name="${name}"]`, `[name$=".${name}"]`, `[name^="${name}."]`].map(all).find((found) => found.length) ?? [];
+  return fieldOfColumn(fields, quoted) ?? fields[0];
+}
+
+const fieldOfColumn = (fields, quoted) => quoted.map((name) => fields.find((each) => columnOf(each) === name)).find(Boolean);
+
+function labelOf(option, field) {
+  const isOwn = field && columnOf(field) === undefined && !(option in NAMES && field.name !== option);
+  const label = isOwn && (field.closest(".field")?.querySelector("span")?.textContent ?? field.ariaLabel);
+  if (label || Object.hasOwn(NAMES, option)) return label || NAMES[option];
+  if (!/^[a-z_.]+$/.test(option)) return option;
+  const words = option.split(".").pop().replaceAll("_", " ");
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
+
+// The reworded text, and the field (or undefined) of each option that it names.
+function reword(text, scope) {
+  const pieces = text.split(QUOTED), fields = new Map();
+  const quoted = pieces.filter((_, at) => at % 2).map((piece) => piece.slice(1, -1));
+  const inWords = (piece) => PHRASES.reduce((now, phrase) => now.replace(...phrase), piece).replace(OPTION, (word, marked) => {
+    const option = marked ?? word, field = fieldFor(option, scope, quoted);
+    if (!marked && !field) return word;
+    fields.set(option, field);
+    return `“${labelOf(option, field)}”`;
+  });
+  return { words: pieces.map((piece, at) => (at % 2 ? piece : inWords(piece))).join(""), fields, quoted };
+}
+
+function reveal(field) {
+  for (let fold = field.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  field.focus();
+}
+
+function setField(field, value) {
+  if (field.type === "checkbox") field.checked = true; else field.value = value;
+  for (const type of ["input", "change"]) field.dispatchEvent(new Event(type, { bubbles: true }));
+  reveal(field);
+}
+
+// For a form that takes a file but shows no reading options. The choice holds for that file alone.
+function setForUpload(form, name, value) {
+  const input = Object.assign(document.createElement("input"), { type: "hidden", name, value });
+  Object.assign(input.dataset, { type: "local", reading: "" });
+  form.append(input);
+  form.querySelector("[type=file]").addEventListener("change", () => input.remove());
+}
+
+function button(words, onclick) {
+  return Object.assign(document.createElement("button"), { type: "button", textContent: words, onclick });
+}
+
+function remedies(text, { fields, quoted }, form, retry) {
+  const buttons = [];
+  for (const [option, field] of fields) {
+    const isForUpload = !field && form?.hasAttribute("data-upload") && UPLOAD_OPTIONS.includes(option);
+    const canSet = ["types", "ignore"].includes(option) ? field && fieldOfColumn([field], quoted) : field || isForUpload;
+    const offered = canSet && Object.hasOwn(REMEDIES, option) ? REMEDIES[option].filter(([says]) => says.test(text)) : [];
+    for (const [says, given, words] of offered) {
+      const value = given === "$1" ? says.exec(text)[1] : given;
+      buttons.push(button(words, () => {
+        if (field) setField(field, value); else setForUpload(form, option, value);
+        retry?.();
+      }));
+    }
+    if (field && !offered.length && !form) buttons.push(button(`Go to “${labelOf(option, field)}”`, () => reveal(field)));
+  }
+  return buttons;
+}
+
+function write(place, words, buttons) {
+  place.textContent = words;
+  if (!buttons.length) return;
+  const row = Object.assign(document.createElement("span"), { className: "row remedies" });
+  row.append(...buttons);
+  place.append(row);
+}
+
+// Shows why a form was refused, and goes to the field at fault. A remedy calls `retry`.
+export function showRefusal(form, failure, retry) {
+  const place = form.querySelector(".error") ?? form.appendChild(Object.assign(document.createElement("p"), { className: "error", role: "alert" }));
+  const message = reword(failure.message, form), buttons = remedies(failure.message, message, form, retry);
+  write(place, message.words, buttons);
+  place.hidden = false;
+  const field = [...message.fields.values()].find(Boolean) ?? fieldAtFault(form, message.quoted);
+  if (field) {
+    field.ariaInvalid = "true";
+    reveal(field);
+  }
+  if (!field || buttons.length) place.scrollIntoView({ block: "nearest" });
+}
+
+// A message that names no option may still quote what was typed, or the feature that it was typed for.
+function fieldAtFault(form, quoted) {
+  const typed = [...form.querySelectorAll("input:not([type=hidden], [type=checkbox], [type=radio], :disabled)")];
+  return fieldOfColumn(typed, quoted) ?? typed.find((each) => each.value && quoted.includes(each.value.trim()));
+}
+
+export function clearRefusal(form) {
+  const place = form.querySelector(".error");
+  if (place) place.hidden = true;
+  for (const field of form.querySelectorAll("[aria-invalid]")) field.ariaInvalid = null;
+}
+
+// Rewords the warnings and errors that came with a page or a fragment.
+export function rewordMessages(root) {
+  // They are about reading and training. On other pages, a field of the same name means something else.
+  const scope = document.querySelector("[name=target]") && document;
+  for (const place of root.querySelectorAll("[data-message], .error:not([hidden])")) {
+    if (place.children.length) continue;
+    const text = place.textContent.trim(), message = reword(text, scope);
+    write(place, message.words, remedies(text, message));
+  }
+}

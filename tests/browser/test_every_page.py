@@ -1,0 +1,96 @@
+"""Every page and tab, wide and narrow, and the way through them by keyboard, on both forms."""
+
+import re
+
+from axe_playwright_python.base import AXE_SCRIPT
+from playwright.sync_api import expect
+
+from graftwood.cli.work.demo_table import demo_csv
+
+LONG_NOTE = "See https://wiki.example/" + "committee" * 40
+SERIOUS_FAULTS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+    .filter((fault) => ["serious", "critical"].includes(fault.impact))
+    .map((fault) => `${fault.id}: ${fault.nodes.slice(0, 3).map((node) => node.target)}`)"""
+LINKS = "(links) => links.map((link) => link.getAttribute('href'))"
+NEXT_FRAME = "() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
+
+
+def kind_of(path):
+    """What an address has in common with all that show the same page for something else."""
+    path = re.sub(r"^/(datasets|jobs)/[^/?]+|versions/\d+", r"/\1/*", path)
+    return re.sub(r"(?<!tab)=[^&]*", "", path)
+
+
+def faults_on(page):
+    page.evaluate(AXE_SCRIPT)
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.evaluate(NEXT_FRAME)
+        if (wide := page.evaluate("document.documentElement.scrollWidth")) > width:
+            yield f"at {width}, it is {wide} wide"
+        yield from (f"at {width}, {fault}" for fault in page.evaluate(SERIOUS_FAULTS))
+
+
+def test_every_page_fits_and_has_no_serious_fault(sign_in, service, console):
+    client = service.client
+    dataset = client.upload(file=("swept.csv", b"\n".join(demo_csv().splitlines()[:60])))
+    client.train("swept", dataset, folds=2)
+    version = client.train("swept", dataset, folds=2, max_leaves=2)
+    client.call("PUT", f"{version}/note", {"note": LONG_NOTE})
+    client.predict("swept", [{"credit_score": 700}])
+    page, seen, faults = sign_in(service), set(), []
+    paths = [version, f"/datasets/{dataset['id']}", "/try?model=swept", "/sign-in"]
+    for path in paths:
+        is_other_model = re.match(r"/models/(?!swept\b)", path)
+        if kind_of(path) in seen or is_other_model or path.startswith(("/api/", "/openapi")):
+            continue
+        seen.add(kind_of(path))
+        page.goto(path)  # A refusal shows in the console.
+        if path == "/docs":
+            expect(page.locator("#example")).to_contain_text("now asks")
+        faults += [f"{path}: {fault}" for fault in (*faults_on(page), *console)]
+        console.clear()
+        links = page.locator("a[href^='/'], a[href^='?']").evaluate_all(LINKS)
+        here = path.partition("?")[0]
+        paths += [re.sub(r"^(?=\?)", here, link).partition("#")[0] for link in links]
+    assert not faults, "\n".join(faults)
+    assert {"/models/swept", "/datasets", "/jobs", "/history", "/keys", "/docs"} <= seen
+
+
+def tab_to(page, target):
+    expect(target).to_be_visible()
+    for _ in range(150):
+        if target.evaluate("(element) => element === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    raise AssertionError(f"Tab never reaches {target}")
+
+
+def enter(page, role, name):
+    tab_to(page, page.get_by_role(role, name=name, exact=True).first)
+    page.keyboard.press("Enter")
+
+
+def test_from_upload_to_promotion_by_keyboard_on_a_phone(sign_in, service):
+    page = sign_in(service)
+    page.set_viewport_size({"width": 390, "height": 800})
+    enter(page, "link", "Datasets")
+    page.wait_for_url("/datasets")
+    content = b"\n".join(demo_csv().splitlines()[:60])
+    file = {"name": "typed.csv", "mimeType": "text/csv", "buffer": content}
+    page.locator(".drop input").set_input_files(file)
+    enter(page, "button", "Upload")
+    expect(page.get_by_role("heading", name="typed.csv")).to_be_focused()
+    dataset = {"id": page.url.rpartition("/")[2]}
+    enter(page, "button", "Train")
+    page.wait_for_url("/models/typed/versions/1")
+
+    service.client.train("typed", dataset, folds=2)
+    page.goto("/models/typed")
+    enter(page, "button", "Promote version 2")
+    with page.expect_navigation():
+        enter(page, "button", "Confirm")
+    expect(page.locator("main :focus")).to_have_count(1)
+    assert service.client.call("GET", "/models/typed")["aliases"]["production"] == 2
+    enter(page, "button", "Sign out")
+    page.wait_for_url("/sign-in")
