@@ -19,9 +19,10 @@ def record(
     version: int | None = None,
     previous: int | None = None,
     subject: str | None = None,
+    text: str | None = None,
 ) -> None:
     facts = {"model": model, "version": version, "previous": previous, "subject": subject}
-    session.add(Event(id=new_id("event"), action=action, actor=actor, **facts))
+    session.add(Event(id=new_id("event"), action=action, actor=actor, text=text, **facts))
 
 
 def list_events(

@@ -58,10 +58,14 @@ def create_key(
 def create_first_admin_key(session: Session) -> str | None:
     """Make an admin key and return its secret, unless one is already in force."""
     raise_revision(session)  # first, for its lock: servers that start together make one key
-    admins = select(Key.id).where(Key.role == "admin", Key.revoked_at.is_(None))
-    if session.scalar(admins.limit(1)):
+    if admin_key_ids(session):
         return None
     return create_key(session, "first admin", "admin")[1]
+
+
+def admin_key_ids(session: Session) -> list[str]:
+    """The stored admin keys that are in force."""
+    return list(session.scalars(select(Key.id).filter_by(role="admin", revoked_at=None)))
 
 
 def get_key(session: Session, key_id: str) -> Key:

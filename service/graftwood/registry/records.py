@@ -161,6 +161,7 @@ class Event(Record):
     version: Mapped[int | None]
     previous: Mapped[int | None]
     subject: Mapped[str | None]
+    text: Mapped[str | None]  # what the actor wrote, such as a note
     created_at: Mapped[datetime] = mapped_column(default=Now())
 
 

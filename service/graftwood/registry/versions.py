@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import orjson
 from sqlalchemy import select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, load_only
 
-from graftwood.errors import NotFoundError
+from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import history
 from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
 from graftwood.registry.models import ensure_model, get_model, lock_model
@@ -79,16 +79,28 @@ def add_version(
     )
     session.flush()
     facts = {"version": version.number, "previous": draft.parent}
-    history.record(session, action, created_by, model=model, subject=None, **facts)
+    history.record(session, action, created_by, model=model, subject=None, text=None, **facts)
     raise_revision(session)
     return version
 
 
-def set_note(session: Session, model: str, number: int, note: str, by: str | None) -> Version:
+def set_note(
+    session: Session,
+    model: str,
+    number: int,
+    note: str,
+    by: str | None,
+    expected: str | None = None,
+) -> Version:
+    """Replace a version's note, unless it is no longer the `expected` one. History keeps each."""
     lock_model(session, model)
     version = get_version(session, model, number)
+    if expected is not None and version.note not in (expected, note):
+        now = f"It now reads: “{version.note}”" if version.note else "It is now empty."
+        detail = f"Someone has changed the note on version {number}, so yours was not saved. {now}"
+        raise ConflictError("note_changed", detail)
     version.note = note
-    history.record(session, "noted", by, model=model, version=number)
+    history.record(session, "noted", by, model=model, version=number, text=note)
     return version
 
 
@@ -108,6 +120,13 @@ def list_versions(
     get_model(session, model)
     query = select(Version).where(Version.model == model)
     return page(session, query, Version.number, cursor, limit)
+
+
+def every_version(session: Session, model: str) -> list[Version]:
+    """All of a model's versions, newest first, with only their numbers and options read."""
+    get_model(session, model)
+    query = select(Version).filter_by(model=model).order_by(Version.number.desc())
+    return list(session.scalars(query.options(load_only(Version.number, Version.options))))
 
 
 def read_json(session: Session, version_id: str, part: Part) -> bytes:

@@ -2,25 +2,35 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import product
 from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
+from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.datasets import stored
 from graftwood.datasets.profile import as_json
+from graftwood.errors import InputError
+from graftwood.ingest.grid import Grid
+from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import cells_to_predict
 from graftwood.registry import versions
+from graftwood.registry.evaluations import HeldOut, HeldOutSummary, held_out_reports
 from graftwood.registry.records import Version
 from graftwood.trees.inspection.difference import structural_changes
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.tree import Tree
+from graftwood.versions.pairing import Pairing, Side, pair
 
 # Written as calls, since `from` is a keyword.
 Pair = TypedDict("Pair", {"name": str, "from": object, "to": object})
 Move = TypedDict("Move", {"from": str, "to": str, "rows": int})
 ChangedRow = TypedDict("ChangedRow", {"row": int, "from": str, "to": str, "cells": list[object]})
+HeldOutPair = TypedDict(
+    "HeldOutPair", {"from": HeldOutSummary | None, "to": HeldOutSummary | None, "same_rows": bool}
+)
 
 
 class RowChanges(TypedDict):
@@ -44,7 +54,10 @@ Differences = TypedDict(
         "options": list[Pair],
         "metrics": list[Pair],
         "structure": Mapping[str, Any],
+        "held_out": HeldOutPair,
         "rows": RowChanges | None,
+        "paired": Pairing | None,
+        "why_unpaired": str | None,
     },
 )
 
@@ -60,19 +73,51 @@ def compare_versions(
     """Two versions side by side and, given a dataset, the rows on which they disagree."""
     with backend.database.transaction() as session:
         old, new = (versions.get_version(session, model, number) for number in numbers)
-        before, after = versions.read_tree(session, old.id), versions.read_tree(session, new.id)
+        sides = [_side(session, version) for version in (old, new)]
+        reports = held_out_reports(session, [old, new])
+    trees = sides[0].tree, sides[1].tree
     options = _side_by_side(_options(old), _options(new))
-    return {
+    differences: Differences = {
         "model": model,
         "from": old.number,
         "to": new.number,
         "options": [each for each in options if each["from"] != each["to"]],
         "metrics": _side_by_side(_figures(old), _figures(new)),
-        "structure": structural_changes(before, after),
-        "rows": None
-        if dataset is None
-        else _rows(backend, (before, after), dataset, cursor, limit),
+        "held_out": _held_out(reports[old.id], reports[new.id], dataset),
+        "structure": structural_changes(*trees),
+        "rows": None,
+        "paired": None,
+        "why_unpaired": None,
     }
+    if dataset is not None:
+        grid, reading = stored.original_grid(backend, stored.find(backend, dataset))
+        differences["rows"] = _rows(grid, reading, trees, dataset, cursor, limit)
+        try:
+            differences["paired"] = pair(backend, sides[0], sides[1], grid, reading)
+        except InputError as error:  # rows without labels can still change class
+            differences["why_unpaired"] = error.detail
+    return differences
+
+
+def _side(session: Session, version: Version) -> Side:
+    tree = versions.read_tree(session, version.id)
+    return Side(version, tree, versions.read_seen_rows(session, version.id))
+
+
+def _held_out(old: list[HeldOut], new: list[HeldOut], dataset: str | None) -> HeldOutPair:
+    """Figures from the same rows if there are any, on `dataset` by choice; else each one's best."""
+    alike = [(a, b) for a, b in product(old, new) if _same_rows(a, b)]
+    if alike:
+        a, b = next((each for each in alike if each[0].dataset == dataset), alike[0])
+        return {"from": a.summary(), "to": b.summary(), "same_rows": True}
+    before, after = (reports[0].summary() if reports else None for reports in (old, new))
+    return {"from": before, "to": after, "same_rows": False}
+
+
+def _same_rows(a: HeldOut, b: HeldOut) -> bool:
+    same_way = (a.source == "cross_validation") == (b.source == "cross_validation")
+    same_dataset = a.dataset is not None and a.dataset == b.dataset
+    return same_way and same_dataset and a.report["rows"] == b.report["rows"]
 
 
 def _side_by_side(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Pair]:
@@ -100,10 +145,13 @@ def _figures(version: Version) -> dict[str, float | None]:
 
 
 def _rows(
-    backend: Backend, trees: tuple[Tree, Tree], dataset: str, cursor: int, limit: int
+    grid: Grid,
+    options: ReadOptions,
+    trees: tuple[Tree, Tree],
+    dataset: str,
+    cursor: int,
+    limit: int,
 ) -> RowChanges:
-    grid, options = stored.original_grid(backend, stored.find(backend, dataset))
-
     def classes(tree: Tree) -> NDArray[np.object_]:
         cells, _ = cells_to_predict(grid, options, tree)
         return np.array(tree.classes, object)[Predictor(tree).predict(cells).labels]

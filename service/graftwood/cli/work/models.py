@@ -24,9 +24,8 @@ def list_versions(url: str, model: str, as_json: bool) -> None:
         return show_json(versions)
     rows = [("VERSION", "CREATED", "LEAVES", "HELD-OUT ERROR", "ALIASES")]
     for each in versions:
-        reports = (each["metrics"][name] for name in ("test", "cross_validation"))
-        fair = next((r for r in reports if r and not r["optimistic"]), None)
-        error = f"{fair['error_rate']:.1%}" if fair else "-"
+        fair = each.get("held_out")
+        error = f"{fair['error_rate']:.1%}" if fair and not fair["optimistic"] else "-"
         leaves, aliases = each["size"]["pruned"]["leaves"], ", ".join(each["aliases"])
         rows.append((each["version"], each["created_at"][:10], leaves, error, aliases))
     return show_table(rows)

@@ -7,6 +7,7 @@ from flask import Response
 from graftwood.registry import deletion, models, versions
 from graftwood.registry.aliases import aliases_of
 from graftwood.registry.contents import shown_metrics
+from graftwood.registry.evaluations import HeldOut, best_report, best_reports
 from graftwood.registry.paging import Page
 from graftwood.registry.records import Model, Version
 from graftwood.web.access import caller
@@ -58,7 +59,10 @@ def list_versions(name: str, query: Arguments) -> Page[Described]:
     with transaction() as session:
         page = versions.list_versions(session, name, **query)
         aliases = aliases_of(session, [name])[name]
-    return Page([describe_version(version, aliases) for version in page.items], page.next)
+        reports = best_reports(session, page.items)
+    return Page(
+        [describe_version(each, aliases, reports[each.id]) for each in page.items], page.next
+    )
 
 
 @routes.add("GET", VERSION, role="edit", returns=VersionSchema)
@@ -66,7 +70,9 @@ def get_version(name: str, number: int) -> Described:
     """Read a version's options, lineage, size and metrics"""
     with transaction() as session:
         version = versions.get_version(session, name, number)
-        return describe_version(version, aliases_of(session, [name])[name])
+        return describe_version(
+            version, aliases_of(session, [name])[name], best_report(session, version)
+        )
 
 
 @routes.add("DELETE", VERSION, role="admin", status=204, refuses=[409])
@@ -81,13 +87,25 @@ def delete_version(name: str, number: int) -> None:
 
 
 @routes.add(
-    "PUT", f"{VERSION}/note", role="edit", body=json_body(NoteSchema), returns=VersionSchema
+    "PUT",
+    f"{VERSION}/note",
+    role="edit",
+    body=json_body(NoteSchema),
+    returns=VersionSchema,
+    refuses=[409],
 )
 def set_note(name: str, number: int, body: Arguments) -> Described:
-    """Write a version's note"""
+    """Write a version's note
+
+    With `expected`, it fails if someone else has changed the note first. History keeps each note.
+    """
     with transaction() as session:
-        version = versions.set_note(session, name, number, body["note"], caller().id)
-        return describe_version(version, aliases_of(session, [name])[name])
+        version = versions.set_note(
+            session, name, number, body["note"], caller().id, body.get("expected")
+        )
+        return describe_version(
+            version, aliases_of(session, [name])[name], best_report(session, version)
+        )
 
 
 @routes.add("GET", f"{VERSION}/tree", role="edit", query=StageQuerySchema, returns=TreeSchema)
@@ -121,7 +139,9 @@ def describe_advice(version: Version) -> list[Described]:
     ]
 
 
-def describe_version(version: Version, aliases: dict[str, int]) -> Described:
+def describe_version(
+    version: Version, aliases: dict[str, int], held_out: HeldOut | None = None
+) -> Described:
     return {
         "model": version.model,
         "version": version.number,
@@ -132,6 +152,7 @@ def describe_version(version: Version, aliases: dict[str, int]) -> Described:
         "options": version.options,
         "size": version.metrics["size"],
         "metrics": shown_metrics(version.metrics),
+        "held_out": held_out.summary() if held_out else None,
         "warnings": version.warnings,
         "advice": describe_advice(version),
         "note": version.note,

@@ -4,7 +4,7 @@ from flask import Blueprint, render_template, request
 
 from graftwood.registry import history, keys
 from graftwood.web.access import caller, requires
-from graftwood.web.context import transaction
+from graftwood.web.context import service, transaction
 
 pages = Blueprint("admin", __name__)
 
@@ -14,7 +14,9 @@ pages = Blueprint("admin", __name__)
 def list_keys() -> str:
     with transaction() as session:
         page = keys.list_keys(session, request.args.get("cursor"))
-    return render_template("keys.html", page=page)
+        admins = keys.admin_key_ids(session)
+    is_last = len(admins) == 1 and not service().backend.settings.admin_key
+    return render_template("keys.html", page=page, last_admin=admins[0] if is_last else None)
 
 
 @pages.get("/history")

@@ -1,17 +1,26 @@
 """Models, their versions and aliases, and two versions side by side."""
 
+from collections.abc import Iterable, Sequence
+
 from flask import Blueprint, redirect, render_template, request, url_for
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 from werkzeug import Response
 
+from graftwood.errors import ConflictError, InputError, NotFoundError
 from graftwood.registry import aliases, datasets, history, models, versions
+from graftwood.registry.evaluations import best_reports, held_out_reports
 from graftwood.registry.keys import names_of
-from graftwood.versions.differences import compare_versions
+from graftwood.registry.records import Dataset, Version
+from graftwood.versions.differences import Differences, compare_versions
 from graftwood.web.access import caller, requires
 from graftwood.web.api.arguments import load
 from graftwood.web.api.schemas.models import DiffQuerySchema
 from graftwood.web.context import service, transaction
+from graftwood.web.dashboard.guards import Guards, guards_for
 
 pages = Blueprint("models", __name__)
+MOST_ROWS_UNASKED = 50_000
 
 
 @pages.get("/")
@@ -28,7 +37,8 @@ def list_models() -> str | Response:
             for name, at in named.items()
             if at
         }
-    return render_template("models.html", page=page, aliases=named, shown=shown)
+        reports = best_reports(session, shown.values())
+    return render_template("models.html", page=page, aliases=named, shown=shown, reports=reports)
 
 
 @pages.get("/models/<name>")
@@ -37,13 +47,21 @@ def show_model(name: str) -> str:
     with transaction() as session:
         page = versions.list_versions(session, name, request.args.get("cursor"), 50)
         events = history.list_events(session, limit=8, model=name).items
-        rows = aliases.list_aliases(session, name)
+        every = {each.number: each for each in versions.every_version(session, name)}
+        guards, reports = guards_for(session, name), best_reports(session, page.items)
         return render_template(
             "model.html",
             name=name,
             page=page,
-            aliases=aliases.aliases_of(session, [name])[name],
-            way_back={row.name: aliases.way_back(session, row) for row in rows},
+            every=every,
+            usual=_usual_pair(list(every), guards) if every else None,
+            guards=guards,
+            questions={
+                alias: {number: guards.before_moving(alias, each) for number, each in every.items()}
+                for alias in guards.way_back
+            },
+            reports=reports,
+            dataset_names=_dataset_names(session, (r.dataset for r in reports.values() if r)),
             events=events,
             names=names_of(session, (event.actor for event in events)),
         )
@@ -51,11 +69,76 @@ def show_model(name: str) -> str:
 
 @pages.get("/models/<name>/diff")
 @requires("edit")
-def show_diff(name: str) -> str:
-    query = load(DiffQuerySchema(), {k: v for k, v in request.args.items() if v}, "query")
-    numbers = query.pop("old"), query.pop("new")
-    diff = compare_versions(service().backend, name, numbers, **query)
+def show_diff(name: str) -> str | Response:
+    with transaction() as session:
+        numbers = [each.number for each in versions.every_version(session, name)]
+        if not numbers:
+            return redirect(url_for(".show_model", name=name))
+        guards = guards_for(session, name)
+        given = {key: value for key, value in request.args.items() if value}
+        query = load(DiffQuerySchema(), _usual_pair(numbers, guards) | given, "query")
+        pair = query.pop("old"), query.pop("new")
+        sides = [versions.get_version(session, name, number) for number in pair]
+        dataset = query.pop("dataset", None) or _test_dataset(session, sides)
+    diff, refusal = _compare(name, pair, dataset, query)
     with transaction() as session:
         stored = datasets.list_datasets(session).items
-        sides = [versions.get_version(session, name, number) for number in numbers]
-    return render_template("diff.html", name=name, diff=diff, datasets=stored, sides=sides)
+        measured = (diff["held_out"]["from"], diff["held_out"]["to"])
+        named = [dataset, *(each["dataset"] for each in measured if each)]
+        for side in sides:
+            options = side.options
+            named += [side.dataset, options.get("test_dataset"), options.get("pruning_dataset")]
+        own = _datasets(session, named)
+    return render_template(
+        "diff.html",
+        name=name,
+        diff=diff,
+        refusal=refusal,
+        sides=sides,
+        numbers=numbers,
+        guards=guards,
+        chosen=dataset,
+        datasets={each.id: each for each in (*stored, *own)}.values(),
+        dataset_names={each.id: each.name for each in own},
+    )
+
+
+def _usual_pair(numbers: list[int], guards: Guards) -> dict[str, str]:
+    """Production against the newest other version; without production, the two newest."""
+    old = guards.aliases.get(aliases.PRODUCTION) or numbers[:2][-1]
+    new = next((number for number in numbers if number != old), old)
+    return {"from": str(old), "to": str(new)}
+
+
+def _test_dataset(session: Session, sides: list[Version]) -> str | None:
+    """A dataset that either version was tested on, if it is small enough to read unasked."""
+    reports = held_out_reports(session, sides)
+    tests = [
+        each.dataset
+        for side in sides
+        for each in reports[side.id]
+        if each.source != "cross_validation"
+    ]
+    small = {each.id for each in _datasets(session, tests) if each.rows <= MOST_ROWS_UNASKED}
+    unseen = small - {side.dataset for side in sides}
+    return next((each for each in tests if each in unseen), None)
+
+
+def _compare(
+    name: str, pair: tuple[int, int], dataset: str | None, paging: dict[str, int]
+) -> tuple[Differences, str | None]:
+    """The comparison and, if the dataset does not suit it, why. The rest is still worth showing."""
+    backend = service().backend
+    try:
+        return compare_versions(backend, name, pair, dataset, **paging), None
+    except (InputError, NotFoundError, ConflictError) as error:
+        return compare_versions(backend, name, pair), error.detail
+
+
+def _datasets(session: Session, ids: Iterable[str | None]) -> Sequence[Dataset]:
+    """Those that still exist."""
+    return session.scalars(select(Dataset).where(Dataset.id.in_(set(ids)))).all()
+
+
+def _dataset_names(session: Session, ids: Iterable[str | None]) -> dict[str, str]:
+    return {each.id: each.name for each in _datasets(session, ids)}

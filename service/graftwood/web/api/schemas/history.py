@@ -19,6 +19,7 @@ class EventSchema(Schema):
         allow_none=True, metadata=about("Where the alias pointed before, or the version's parent.")
     )
     subject = fields.String(allow_none=True, metadata=about("An alias, dataset or key, by name."))
+    text = fields.String(allow_none=True, metadata=about("What was written, such as a note."))
     created_at = fields.DateTime()
 
 

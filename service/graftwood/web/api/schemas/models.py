@@ -44,6 +44,10 @@ class VersionSchema(Schema):
     options = fields.Dict(metadata=about("How it was made, with every default filled in."))
     size = fields.Nested(SizesSchema)
     metrics = fields.Dict()
+    held_out = fields.Dict(
+        allow_none=True,
+        metadata=about("Its most trustworthy held-out figures, later evaluations included."),
+    )
     warnings = fields.List(fields.String())
     advice = fields.List(fields.Nested(AdviceSchema))
     note = fields.String()
@@ -53,6 +57,7 @@ class VersionSchema(Schema):
 
 class NoteSchema(Schema):
     note = Text(required=True, validate=validate.Length(max=4000))
+    expected = Text(metadata=about("Fail unless this is the note now. Empty means none."))
 
 
 class DiffQuerySchema(RowsQuerySchema):
@@ -67,8 +72,17 @@ class DiffSchema(Schema):
     new = fields.Integer(data_key="to")
     options = fields.List(fields.Dict(), metadata=about("Those that differ: `{name, from, to}`."))
     metrics = fields.List(fields.Dict())
+    held_out = fields.Dict(
+        metadata=about("Each one's held-out figures, and whether they are from the `same_rows`.")
+    )
     structure = fields.Dict(metadata=about("Where the two trees part ways."))
     rows = fields.Dict(allow_none=True, metadata=about("A page of the rows that change class."))
+    paired = fields.Dict(
+        allow_none=True, metadata=about("Which is right more often on the dataset's labelled rows.")
+    )
+    why_unpaired = fields.String(
+        allow_none=True, metadata=about("Why `paired` is null, although a dataset was given.")
+    )
 
 
 class RollbackRequestSchema(Schema):
