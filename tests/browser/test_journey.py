@@ -13,6 +13,19 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def retype(field, text):
+    field.press("Control+a")
+    field.press("Delete")
+    field.press_sequentially(text)
+
+
+def open_tab(page, name):
+    tab = page.get_by_label("Sections").get_by_role("link", name=name, exact=True)
+    tab.click()
+    expect(tab).to_have_attribute("aria-current", "page")
+    page.wait_for_load_state()
+
+
 def upload(page, name, content):
     page.goto("/datasets")
     file = {"name": name, "mimeType": "text/csv", "buffer": content}
@@ -39,17 +52,20 @@ def test_from_upload_to_rollback(page, embedded):
 
     page.locator("#pruned .node").first.click()
     expect(page.locator("#pruned-node tr.won")).to_contain_text("credit_score")
+    open_tab(page, "Pruning")
     expect(page.locator("#grown .node.cut").first).to_be_attached()
     expect(page.locator("#pruning table")).to_contain_text("Cut to a leaf")
 
+    open_tab(page, "Prune again")
     page.locator("#slider [type=range]").press("End")
     expect(page.locator("#slider output")).to_have_text("0.001 gives 2 leaves")
     expect(page.locator("#preview .node")).to_have_count(3)
     press(page, "Save as a new version")
     page.wait_for_url("/models/journey/versions/2")
-    page.get_by_role("textbox", name="Note").fill("Small enough for the committee")
+    open_tab(page, "Use it")
+    page.get_by_role("textbox", name="Note").press_sequentially("Small enough for the committee")
     press(page, "Save note")
-    expect(page.locator("p.note")).to_have_text("Small enough for the committee")
+    expect(page.locator("main > .note")).to_have_text("Small enough for the committee")
 
     page.get_by_role("link", name="what changed").click()
     expect(page.locator("main")).to_contain_text("pruning.confidence")
@@ -64,13 +80,14 @@ def test_from_upload_to_rollback(page, embedded):
     assert production() == 2
 
     page.goto("/models/journey/versions/1")
-    page.locator("#try").get_by_label("credit_score").fill("700")
-    page.locator("#try").get_by_label("employment").fill("astronaut")
+    page.locator("#try").get_by_label("credit_score").press_sequentially("700")
+    page.locator("#try").get_by_label("employment").press_sequentially("astronaut")
     press(page, "Predict")
     expect(page.locator("#answer")).to_contain_text("“astronaut” was never seen in training")
     expect(page.locator("#pruned .node.lit")).to_have_count(2)
 
     file = {"name": "new.csv", "mimeType": "text/csv", "buffer": demo_csv(1)}
+    open_tab(page, "Use it")
     page.get_by_label("A new file").set_input_files(file)
     press(page, "Score")
     with page.expect_download() as download:
@@ -80,9 +97,11 @@ def test_from_upload_to_rollback(page, embedded):
     rows = [{"credit_score": 700, "employment": "astronaut"}] * 50
     embedded.client.call("POST", "/models/journey/predict?version=1", {"rows": rows})
     page.goto("/models/journey/versions/1")
+    open_tab(page, "Traffic")
     expect(page.locator("#traffic")).to_contain_text("1 request with 50 rows")
     expect(page.locator("#traffic tr", has_text="astronaut")).to_contain_text("never seen")
     expect(page.locator("#live .node").first).to_be_visible()
+    open_tab(page, "Use it")
     with page.expect_download() as download:
         press(page, "Download SQL")
     assert 'FROM "data" AS t;' in download.value.path().read_text()
@@ -98,15 +117,15 @@ def test_from_upload_to_rollback(page, embedded):
 
 def test_a_refused_form_keeps_what_was_typed_and_a_comparison_is_ranked(page, console):
     upload(page, "ranked.csv", b"\n".join(demo_csv().splitlines()[:80]))
-    page.get_by_label("Model name").fill("Bad Name")
-    page.get_by_label("Folds").fill("2")
+    retype(page.get_by_label("Model name"), "Bad Name")
+    retype(page.get_by_label("Folds"), "2")
     page.get_by_label("The best of many").check()
     page.get_by_label("Get classes right").check()
     press(page, "Find the best tree")
     expect(page.locator("#train .error")).to_contain_text("lower-case")
     assert "422" in console.pop()
     expect(page.get_by_label("Folds")).to_have_value("2")
-    page.get_by_label("Model name").fill("ranked")
+    retype(page.get_by_label("Model name"), "ranked")
     press(page, "Find the best tree")
     expect(page.locator("tr.won")).to_contain_text("near best")
     expect(page.locator(".plot circle")).to_have_count(page.locator("tr:has(td.n)").count())
@@ -116,15 +135,23 @@ def test_markup_in_names_and_values_stays_text(page, embedded):
     rows = "".join(f"{ATTACK}{n % 2},{ATTACK}c{n % 2}\n" for n in range(20))
     upload(page, f"{ATTACK}.csv", f"{ATTACK},y{ATTACK}\n{rows}".encode())
     dataset = page.url
-    page.get_by_label("Model name").fill("markup")
+    retype(page.get_by_label("Model name"), "markup")
     press(page, "Train")
     page.wait_for_url("/models/markup/versions/1")
     page.locator("#pruned .node").first.click()
-    page.locator("#try [data-key]").fill(ATTACK)
+    page.locator("#try [data-key]").press_sequentially(ATTACK)
     press(page, "Predict")
-    for place in ("#pruned .node title", "#pruned-node", "#answer", "#rules", "#preview svg"):
+    for place in ("#pruned .node title", "#pruned-node", "#answer"):
         expect(page.locator(place).first).to_contain_text(ATTACK)
     assert page.locator("main img").count() == 0
+    for tab, place in (
+        ("Rules", "#rules"),
+        ("Accuracy", "#accuracy"),
+        ("Prune again", "#preview svg"),
+    ):
+        open_tab(page, tab)
+        expect(page.locator(place)).to_contain_text(ATTACK)
+        assert page.locator("main img").count() == 0
     embedded.client.call("PUT", "/models/markup/versions/1/note", {"note": ATTACK})
     embedded.client.call("POST", "/keys", {"name": ATTACK, "role": "edit"})
     for path in (dataset, "/models/markup", "/models/markup/diff?from=1&to=1", "/keys", "/history"):

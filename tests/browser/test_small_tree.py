@@ -4,13 +4,13 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.test_journey import press, upload
+from tests.browser.test_journey import open_tab, press, retype, upload
 from tests.support.gaps import telling_gaps_csv
 
 
 def test_advice_leads_to_a_small_tree_whose_size_can_be_chosen(page, embedded):
     upload(page, "gaps.csv", telling_gaps_csv())
-    page.get_by_label("Folds").fill("2")
+    retype(page.get_by_label("Folds"), "2")
     expect(page.get_by_label("Rank by risk")).to_be_hidden()
     press(page, "Train")
     page.wait_for_url("/models/gaps/versions/1")
@@ -28,6 +28,7 @@ def test_advice_leads_to_a_small_tree_whose_size_can_be_chosen(page, embedded):
     page.keyboard.press("Enter")
     expect(page.locator("#answer")).to_contain_text("debt, so the case took the branch that")
 
+    open_tab(page, "Other sizes")
     page.locator("#slider [type=range]").press("Home")
     page.keyboard.press("ArrowRight")
     figures = r"2 leaves, cross-validated error \d+\.\d% and AUC 0\.\d+"
@@ -41,9 +42,9 @@ def test_advice_leads_to_a_small_tree_whose_size_can_be_chosen(page, embedded):
 def test_the_form_sends_only_what_applies_to_what_is_wanted(page, embedded):
     upload(page, "wanted.csv", telling_gaps_csv())
     form = page.url
-    page.get_by_label("Folds").fill("")
+    retype(page.get_by_label("Folds"), "")
     page.get_by_text("Growing", exact=True).click()
-    page.get_by_label("Min cases").fill("7")
+    retype(page.get_by_label("Min cases"), "7")
     page.get_by_label("The classic tree").press("ArrowRight")
     page.get_by_label("Get classes right").click()
     page.get_by_label("Most leaves").press_sequentially("5")
@@ -60,18 +61,20 @@ def test_the_form_sends_only_what_applies_to_what_is_wanted(page, embedded):
         "Compact tree to get classes right (at least 25 rows a leaf, round thresholds, "
         "the rate of “1” only rises with debt and only falls with age), at most 5 leaves"
     )
+    open_tab(page, "Other sizes")
     expect(page.locator("#slider output")).to_contain_text("training error")
 
     page.goto(form)
-    page.get_by_label("Folds").fill("2")
+    retype(page.get_by_label("Folds"), "2")
     page.get_by_label("Most leaves").press_sequentially("1")
     press(page, "Train")
     page.wait_for_url("/models/wanted/versions/2")
+    open_tab(page, "Pruning")
     expect(page.locator("#pruning")).to_contain_text("Keeping to the budget of 1 took 1 cut.")
     expect(page.locator("#pruning table")).to_contain_text("to keep to the leaf budget")
 
     page.goto(form)
-    page.get_by_label("Folds").fill("2")
+    retype(page.get_by_label("Folds"), "2")
     page.get_by_label("The best of many").click()
     page.get_by_label("Most leaves").press_sequentially("4")
     press(page, "Find the best tree")

@@ -64,7 +64,9 @@ def test_traffic_says_where_it_left_the_training_data(watched):
     ]
     unseen = {"node": 0, "feature": "sky", "reason": "unseen_value", "rows": 40}
     assert report["values"] == [unseen | {"value": "secret fog"}]
-    assert report["departures"][0]["path"] == ["sky = clear"]
+    shares = {each["path"][-1]: each["share"] for each in report["departures"]}
+    assert (shares["sky = clear"], shares["sky = storm"]) == (240 / 280, 0)
+    assert report["fallbacks_by_node"] == [unseen | {"path": []}]
     assert sum(hour["rows"] for hour in report["series"]) == 280
 
 

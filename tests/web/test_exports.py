@@ -53,7 +53,7 @@ def test_an_export_that_stops_counts_the_rows_that_it_changes(service, admin, ne
         response = admin.get(f"{path}/export", params={"format": form})
         assert json.loads(response.headers["Graftwood-Warnings"])[0].endswith(words)
         assert words.encode() in response.content.replace(b"\n--", b"")
-    assert words in admin.get(service.url + path).text
+    assert words in admin.get(f"{service.url}{path}/use").text
     for query in ("format=python", "format=sql&missing=blend&dialect=duckdb"):
         assert admin.get(f"{path}/export?{query}").headers["Graftwood-Warnings"] == "[]"
 

@@ -23,12 +23,18 @@ def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) ->
         start = datetime.fromtimestamp(hour * 3600, UTC).isoformat()
         series.append({"hour": start, **_summary(stored)})
     arrived = arrivals(tree, total["ends"])
+    fell_back = Counter[int]()
+    for key, rows in total["fallbacks"].items():
+        fell_back[int(key.split(" ")[0])] += rows
+
+    def path(node: int) -> list[str]:
+        return list(map(str, conditions(tree, node)))
 
     def place(key: str, rows: int) -> dict[str, Any]:
         node, reason, *value = key.split(" ", 2)
         feature = tree.features[tree.feature[int(node)]].name
         found = {"node": int(node), "feature": feature, "reason": reason, "rows": rows}
-        return found | ({"value": value[0]} if value else {})
+        return found | ({"value": value[0]} if value else {"path": path(int(node))})
 
     return {
         "hours": hours,
@@ -36,8 +42,8 @@ def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) ->
         "series": series,
         "nodes": [{"node": n, "rows": int(arrived[n])} for n in arrived.nonzero()[0].tolist()],
         "departures": [
-            each | {"path": list(map(str, conditions(tree, each["node"])))}
-            for each in departures(tree, arrived)[:MOST_DEPARTURES]
+            each | {"path": path(each["node"])}
+            for each in departures(tree, arrived, fell_back)[:MOST_DEPARTURES]
         ],
         "fallbacks_by_node": [place(*each) for each in total["fallbacks"].most_common()],
         "values": [place(*each) for each in total["values"].most_common()],

@@ -20,10 +20,20 @@ def arrivals(tree: Tree, ends: Mapping[str, int]) -> Ints:
     return before[tree.end] - before[:-1]
 
 
-def departures(tree: Tree, arrived: Ints) -> list[dict[str, Any]]:
-    """Branches whose share of their test's rows has shifted, those that affect most rows first."""
+def departures(
+    tree: Tree, arrived: Ints, fell_back: Mapping[int, int] | None = None
+) -> list[dict[str, Any]]:
+    """Branches whose share of their test's rows has shifted, those that affect most rows first.
+
+    A test's rows took one of its branches, or are among those that `fell_back` there, by node.
+    Blended rows are left out: they are shared as the training cases were, so they show no shift.
+    """
     parent, weight = tree.parent[1:], tree.weight[1:]
-    rows = np.bincount(parent, arrived[1:], len(tree))[parent]
+    tested = np.bincount(parent, arrived[1:], len(tree))
+    for node, fallen in (fell_back or {}).items():
+        # Part of a row that was blended above can fall back at a test where it never arrived.
+        tested[node] = min(tested[node] + fallen, arrived[node])
+    rows = tested[parent]
     cases = np.bincount(parent, weight, len(tree))[parent]
     live, trained = arrived[1:] / np.maximum(rows, 1), weight / cases
     # The training shares are a sample too, so this is the test of two proportions.

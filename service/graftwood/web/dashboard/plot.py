@@ -76,3 +76,8 @@ class Plot:
 
     def trace(self, line: Line) -> str:
         return " ".join(f"{self.across(point.x)},{self.down(point.y)}" for point in line.points)
+
+
+def class_style(label: int) -> str:
+    """The style that gives a line or a dot the colour of a class. figures.css has 24."""
+    return f"c{label % 24}"

@@ -1,5 +1,6 @@
-"""The traffic section of a version's page."""
+"""What a version's Traffic tab loads for a period."""
 
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,33 +10,40 @@ from graftwood.web.access import requires
 from graftwood.web.api.arguments import read_query
 from graftwood.web.api.traffic import TrafficQuerySchema, read_traffic
 from graftwood.web.context import service
-from graftwood.web.dashboard.plot import Axis, Line, Plot, Point
+from graftwood.web.dashboard.plot import Axis, Line, Plot, Point, class_style
 from graftwood.web.dashboard.wording import percent
 
 pages = Blueprint("traffic", __name__)
 MOST_CLASSES, MOST_MARKS = 7, 200
 
 
-@pages.get("/models/<name>/versions/<int:number>/traffic")
+@pages.get("/models/<name>/versions/<int:number>/traffic/counts")
 @requires("edit")
 def show_traffic(name: str, number: int) -> str:
     report = read_traffic(name, number, **read_query(TrafficQuerySchema()))
     tree = service().catalog.choose(name, number)[1].tree
     commonest = sorted(report["classes"], key=report["classes"].get, reverse=True)[:MOST_CLASSES]
     classes = [(label, each) for label, each in enumerate(tree.classes) if each in commonest]
-    marks = {each["node"]: "fell back" for each in report["fallbacks_by_node"][: MOST_MARKS // 2]}
-    marks |= {
-        each["node"]: f"{each['training_share']:.0%} → {each['share']:.0%}"
-        for each in report["departures"]
-    }
     return render_template(
         "traffic.html",
         url=f"/models/{name}/versions/{number}",
         report=report,
         classes=classes,
-        marks=marks,
+        marks=_marks(report),
         plots=_plots(report, classes) if report["rows"] else [],
     )
+
+
+def _marks(report: dict[str, Any]) -> dict[int, str]:
+    """The words to show on the tree, by node."""
+    fell_back = Counter[int]()
+    for each in report["fallbacks_by_node"]:
+        fell_back[each["node"]] += each["rows"]
+    marks = {node: f"{rows:,} fell back" for node, rows in fell_back.most_common(MOST_MARKS // 2)}
+    for each in report["departures"]:
+        node, shift = each["node"], f"{each['training_share']:.0%} → {each['share']:.0%}"
+        marks[node] = f"{shift}; {marks[node]}" if node in marks else shift
+    return marks
 
 
 def _plots(report: dict[str, Any], classes: list[tuple[int, str]]) -> list[Plot]:
@@ -51,10 +59,10 @@ def _plots(report: dict[str, Any], classes: list[tuple[int, str]]) -> list[Plot]
     lines = [
         Line(
             [
-                _share(at, each["classes"].get(name, 0), each, f"c{label % 8}")
+                _share(at, each["classes"].get(name, 0), each, class_style(label))
                 for at, each in series
             ],
-            f"c{label % 8}",
+            class_style(label),
         )
         for label, name in classes
     ]

@@ -1,6 +1,16 @@
-// Ties a page's trees to its tables, its Try it form and its slider.
-import { ask } from "./forms.js";
+// Ties a version's trees to their panels and tables, its Try it form, its slider and its note.
+import { ask, markStale } from "./forms.js";
 import { Viewer } from "./viewer.js";
+
+// An anchor names a tab, or something on one.
+const TAB_OF = { pruned: "tree", try: "tree", grown: "pruning", slider: "explore", score: "use" };
+function followAnchor() {
+  const anchor = location.hash.slice(1), name = TAB_OF[anchor] ?? anchor;
+  const tab = [...document.querySelectorAll("[data-tab]")].find((link) => link.dataset.tab === name);
+  if (tab && !document.getElementById(name)) location.replace(tab.href);
+}
+addEventListener("hashchange", followAnchor);
+followAnchor();
 
 const viewers = {};
 for (const element of document.querySelectorAll(".viewer")) {
@@ -8,20 +18,48 @@ for (const element of document.querySelectorAll(".viewer")) {
   viewer.ready = viewer.attempt(viewer.start());
 }
 
-document.getElementById("print")?.addEventListener("click", () => print());
+for (const panel of document.querySelectorAll(".node-panel")) {
+  new MutationObserver(() => {
+    panel.scrollTop = 0;
+    panel.scrollIntoView({ block: "nearest" });
+  }).observe(panel, { childList: true });
+}
 
-document.addEventListener("click", async ({ target }) => {
-  const viewer = viewers[target.dataset.viewer];
-  if (!viewer) return;
+async function showNode(viewer, id) {
+  await viewer.ready;
   viewer.element.scrollIntoView({ block: "center" });
-  viewer.attempt(viewer.reveal([Number(target.dataset.node)]).then((node) => viewer.select(node)));
+  await viewer.select(await viewer.reveal([Number(id)]));
+}
+
+document.addEventListener("click", ({ target }) => {
+  const viewer = viewers[target.dataset.viewer];
+  viewer?.attempt(showNode(viewer, target.dataset.node));
 });
 
-document.getElementById("try")?.addEventListener("answered", async () => {
-  const answer = document.querySelector("[data-lit]");
-  await viewers.pruned.ready;
-  await viewers.pruned.attempt(viewers.pruned.light(answer.dataset.lit.split(",").map(Number)));
+const linkedNode = new URLSearchParams(location.search).get("node");
+if (linkedNode) viewers.pruned?.attempt(showNode(viewers.pruned, linkedNode));
+
+document.getElementById("print")?.addEventListener("click", () => print());
+
+const trial = document.getElementById("try");
+trial?.addEventListener("answered", async () => {
+  const answer = document.querySelector("[data-lit]"), viewer = viewers.pruned;
+  await viewer.ready;
+  const ids = (list) => (list ? list.split(",").map(Number) : []);
+  await viewer.attempt(viewer.light(ids(answer.dataset.lit), ids(answer.dataset.gaps)));
   answer.scrollIntoView({ block: "nearest" });
+});
+trial?.addEventListener("refused", () => viewers.pruned.attempt(viewers.pruned.light([])));
+
+// Once the other person's note has been shown, saving again replaces it knowingly.
+const note = document.getElementById("note");
+note?.addEventListener("refused", async ({ detail }) => {
+  if (detail.code !== "note_changed") return;
+  const theirs = (await ask(note.dataset.version)).note ?? "", notice = note.querySelector(".notice");
+  notice.querySelector(".note").textContent = theirs || "(empty)";
+  notice.hidden = false;
+  note.querySelector(".error").textContent = "Someone else changed the note, so yours was not saved.";
+  note.dataset.body = JSON.stringify({ note: "", expected: theirs });
 });
 
 async function openSlider(place) {
@@ -29,19 +67,31 @@ async function openSlider(place) {
   try {
     place.innerHTML = await ask(place.dataset.url);
   } catch (error) {
-    place.textContent = error.message;
+    const again = Object.assign(document.createElement("button"), { textContent: "Try again", onclick: () => openSlider(place) });
+    place.replaceChildren(`${error.message} `, again);
     return;
   }
   const viewer = new Viewer(place.querySelector(".viewer")), range = place.querySelector("[type=range]");
   const stops = JSON.parse(range.dataset.stops);
-  let waiting;
+  const failed = place.querySelector("#preview-failed"), save = place.querySelector(".primary");
+  let waiting, wanted;
+  async function preview(view) {
+    wanted = view;
+    const error = await viewer.start(view).then(() => null, (error) => error);
+    if (view !== wanted) return;
+    markStale(viewer.element, Boolean(error));
+    failed.querySelector("span").textContent = error?.message ?? "";
+    failed.hidden = !error;
+    save.disabled = Boolean(error);
+  }
+  failed.querySelector("button").onclick = () => { range.focus(); preview(wanted); };
   range.oninput = () => {
     const { text, view, request } = stops[range.value];
     range.ariaValueText = place.querySelector("output").textContent = text;
     place.querySelectorAll(".plot circle").forEach((dot, at) => dot.classList.toggle("chosen", at === range.valueAsNumber));
     range.form.dataset.body = JSON.stringify(request);
     clearTimeout(waiting);
-    waiting = setTimeout(() => viewer.attempt(viewer.start(view)), 80);
+    waiting = setTimeout(preview, 80, view);
   };
   range.oninput();
 }
@@ -49,7 +99,7 @@ async function openSlider(place) {
 const slider = document.getElementById("slider");
 if (slider) {
   slider.querySelector("button").onclick = () => openSlider(slider);
-  if ("eager" in slider.dataset) viewers.pruned.ready.then(() => openSlider(slider));
+  if ("eager" in slider.dataset) openSlider(slider);
 }
 
 const period = document.querySelector("#traffic select");

@@ -1,0 +1,22 @@
+"""A version's page, and the pieces of it that load on demand. `tabs.py` lists its tabs."""
+
+from flask import Blueprint
+
+from graftwood.web.dashboard.verdicts import verdict
+from graftwood.web.dashboard.version import nodes, page, sizes, trying
+from graftwood.web.dashboard.version.tabs import TABS
+
+VERSION = "/models/<name>/versions/<int:number>"
+
+pages = Blueprint("version", __name__)
+pages.add_app_template_filter(verdict)
+
+for tab in TABS.values():
+    pages.get(VERSION + tab.path, defaults={"tab": tab.name})(page.show_version)
+pages.get(f"{VERSION}/print")(page.show_report)
+pages.get(f"{VERSION}/nodes")(nodes.list_nodes)
+pages.get(f"{VERSION}/nodes/<int:node>")(nodes.show_node)
+pages.get(f"{VERSION}/slider")(sizes.show_slider)
+pages.post(f"{VERSION}/try")(trying.try_version)
+pages.get("/try")(trying.try_alone)
+pages.post("/try")(trying.try_production)

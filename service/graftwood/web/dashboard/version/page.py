@@ -1,0 +1,56 @@
+"""A version's heading and tiles, above one tab or above all that print."""
+
+from typing import Any
+
+from flask import render_template
+from markupsafe import Markup
+
+from graftwood.registry import evaluations
+from graftwood.registry.keys import names_of
+from graftwood.registry.records import Dataset
+from graftwood.web.access import requires
+from graftwood.web.api.models import describe_advice
+from graftwood.web.context import transaction
+from graftwood.web.dashboard.guards import guards_for
+from graftwood.web.dashboard.version.subject import Subject, find_subject
+from graftwood.web.dashboard.version.tabs import TABS, Tab
+
+
+@requires("edit")
+def show_version(name: str, number: int, tab: str) -> str:
+    return _render(find_subject(name, number), [TABS[tab]], current=tab)
+
+
+@requires("edit")
+def show_report(name: str, number: int) -> str:
+    return _render(find_subject(name, number), [tab for tab in TABS.values() if tab.prints])
+
+
+def _render(subject: Subject, shown: list[Tab], current: str | None = None) -> str:
+    version = subject.version
+    with transaction() as session:
+        best = evaluations.best_report(session, version)
+        common = {
+            "version": version,
+            "tree": subject.tree,
+            "dataset": subject.dataset,
+            "url": subject.url,
+            "is_compact": subject.is_compact,
+            "guards": guards_for(session, version.model),
+            "author": names_of(session, [version.created_by]).get(version.created_by),
+            "best": best,
+            "measured_on": best and best.dataset and session.get(Dataset, best.dataset),
+        }
+    return render_template(
+        "version/page.html",
+        tabs=TABS.values(),
+        current=current,
+        sections=[_section(tab, subject, common) for tab in shown],
+        advice=describe_advice(version)[:1],  # every piece of advice has the same remedy
+        **common,
+    )
+
+
+def _section(tab: Tab, subject: Subject, common: dict[str, Any]) -> Markup:
+    own = tab.context(subject) if tab.context else {}
+    return Markup(render_template(f"version/{tab.name}.html", **common, **own))

@@ -1,0 +1,16 @@
+"""The Rules tab: the largest leaves, each as a rule."""
+
+from typing import Any
+
+import numpy as np
+
+from graftwood.trees.conditions import conditions
+from graftwood.trees.inspection.explanation import evidence
+from graftwood.web.dashboard.version.subject import MOST_LISTED, Subject
+
+
+def context(subject: Subject) -> dict[str, Any]:
+    tree = subject.tree
+    leaves = np.flatnonzero(tree.is_leaf)
+    heaviest = leaves[np.argsort(-tree.weight[leaves], kind="stable")[:MOST_LISTED]].tolist()
+    return {"rules": [(leaf, conditions(tree, leaf), evidence(tree, leaf)) for leaf in heaviest]}

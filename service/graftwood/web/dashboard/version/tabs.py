@@ -1,0 +1,45 @@
+"""The tabs of a version's page. A new one is a row here, a module and a template."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from graftwood.web.dashboard.version import accuracy, pruning, rules, use
+from graftwood.web.dashboard.version.subject import Subject
+
+FIRST = "tree"
+
+
+@dataclass(frozen=True)
+class Tab:
+    """`name` ends the tab's address and names its template, in `templates/version`.
+
+    context: what the template needs beyond the version itself, if anything.
+    prints: whether the tab is part of the printed report.
+    compact_label: its label for a compact tree, if that differs.
+    """
+
+    name: str
+    label: str
+    context: Callable[[Subject], dict[str, Any]] | None = None
+    prints: bool = True
+    compact_label: str | None = None
+
+    @property
+    def path(self) -> str:
+        return "" if self.name == FIRST else f"/{self.name}"
+
+
+TABS = {
+    tab.name: tab
+    for tab in (
+        Tab(FIRST, "Tree"),
+        Tab("pruning", "Pruning", pruning.context),
+        Tab("explore", "Prune again", prints=False, compact_label="Other sizes"),
+        Tab("accuracy", "Accuracy", accuracy.context),
+        Tab("importance", "Importance"),
+        Tab("rules", "Rules", rules.context),
+        Tab("traffic", "Traffic"),
+        Tab("use", "Use it", use.context, prints=False),
+    )
+}
