@@ -16,7 +16,7 @@ def test_a_new_name_does_not_change_how_the_upload_is_read(admin):
 
 
 def test_uses_are_listed_and_only_growing_needs_force(admin, callers, parcels, new_name):
-    other = admin.upload(file=("other.csv", PARCELS.encode()))["id"]
+    other = admin.upload(file=("other.csv", PARCELS.replace("0,", "1,").encode()))["id"]
     options = {"test_dataset": other, "pruning_dataset": other, "pruning": {"method": "rep"}}
     admin.train(new_name, parcels, **options)
     score = admin.wait(admin.call("POST", f"/models/{new_name}/score", {"dataset": other}))

@@ -16,12 +16,13 @@ LABELS = {
 }
 
 
-def changes_between(old: Dataset, new: Dataset) -> list[str]:
+def changes_between(old: Dataset, new: Dataset, asked: ReadOptions) -> list[str]:
+    """A guess that was merely filled in, and not `asked` for, is no change."""
     before, after = (ReadOptions.stored(reading_of(each)) for each in (old, new))
     changes = [
         f"{label}: {_worded(getattr(after, option))}"
         for option, label in LABELS.items()
-        if getattr(after, option) != getattr(before, option)
+        if getattr(before, option) not in (getattr(after, option), getattr(asked, option))
     ]
     if after.keep_spellings != before.keep_spellings:
         changes.append("spellings kept apart" if after.keep_spellings else "spellings merged")

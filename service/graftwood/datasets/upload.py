@@ -34,6 +34,7 @@ def upload_dataset(
 
     `parent` is the dataset whose upload this is, if it is being read again.
     """
+    options = options or ReadOptions()
     name = name or file_name or "dataset"
     check_label("A dataset's name", name)
     with tempfile.NamedTemporaryFile() as file, ExitStack() as stack, ThreadPoolExecutor(1) as pool:
@@ -41,7 +42,7 @@ def upload_dataset(
             path=str(path),
             file_name=file_name,
             names_path=str(names_path) if names_path else None,
-            options=(options or ReadOptions()).as_dict(),
+            options=options.as_dict(),
             limits=vars(backend.settings.limits),
             parquet_path=file.name,
         )
@@ -65,7 +66,8 @@ def upload_dataset(
             created_by=created_by,
         )
         if parent:
-            set_origin(dataset, Origin(file_name, parent.id, changes_between(parent, dataset)))
+            changes = changes_between(parent, dataset, options)
+            set_origin(dataset, Origin(file_name, parent.id, changes))
         with backend.database.transaction() as session:
             lock_files(session)
             for source, digest in zip(paths, digests, strict=True):

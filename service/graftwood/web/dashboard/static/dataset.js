@@ -1,5 +1,6 @@
 // Deleting a dataset asks first, and names what depends on it at that moment.
 import { ask, confirmed, submit } from "./forms.js";
+import { showRefusal } from "./messages.js";
 
 const form = document.getElementById("delete-dataset"), request = form?.dataset.api;
 
@@ -10,7 +11,7 @@ form?.addEventListener("submit", async (event) => {
     form.dataset.api = force ? `${request}?force=true` : request;
     if (await confirmed(question)) await submit(form, event.submitter);
   } catch (failure) {
-    Object.assign(form.querySelector(".error"), { textContent: failure.message, hidden: false });
+    showRefusal(form, failure, () => form.requestSubmit());
   }
 });
 

@@ -1,5 +1,6 @@
 // The train form: only the fields that apply are shown and sent, and the file is first read again if need be.
 import { ask, submit } from "./forms.js";
+import { showRefusal } from "./messages.js";
 import { changes, readAgain, reading, typeOf } from "./reading.js";
 
 const form = document.getElementById("train"), fields = form.elements;
@@ -42,7 +43,7 @@ function fit() {
 
 let listedFor;
 async function listClasses() {
-  const target = fields.target.value, select = fields["growth.monotonic.class"], error = form.querySelector(".error");
+  const target = fields.target.value, select = fields["growth.monotonic.class"];
   if (target === listedFor) return;
   if (listedFor) select.length = 1;
   listedFor = monotonic.open ? target : undefined;
@@ -54,8 +55,7 @@ async function listClasses() {
     select.length = 1;
     select.append(...classes.map((name) => new Option(name, name, false, name === chosen)));
   } catch (failure) {
-    error.textContent = failure.message;
-    error.hidden = false;
+    showRefusal(form, failure, listClasses);
     listedFor = undefined;
   }
 }
