@@ -1,7 +1,20 @@
 import itertools
 import random
+import re
+from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
+
+from graftwood.trees.exports.picture import COLOURS
+
+OUT_OF_FRAME = """nodes => nodes.filter(node => {
+    const a = node.getBoundingClientRect(), b = node.ownerSVGElement.getBoundingClientRect();
+    return a.left < b.left || a.right > b.right || a.top < b.top || a.bottom > b.bottom;
+}).length"""
+OVERLAPS = """nodes => nodes.map(node => node.getBoundingClientRect()).filter((a, at, all) =>
+    all.slice(0, at).some(b =>
+        a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom)).length"""
 
 
 def show(page, embedded, name, text, **options):
@@ -34,10 +47,84 @@ def test_no_boxes_overlap_in_a_wide_split_and_the_keyboard_walks_it(page, embedd
     page.keyboard.press("Space")
     expect(nodes).to_have_count(1)
 
-    page.locator("#pruned input").fill("REGION 39")
-    expect(page.locator("#pruned .match .branch")).to_have_text("= region 39")
+    page.get_by_role("button", name="Open all").press("Enter")
+    expect(nodes).to_have_count(41)
+    page.locator("#pruned input").click()
+    page.keyboard.type("REGION 3")
+    page.keyboard.press("Enter")
+    expect(page.locator("#pruned [role=status]")).to_contain_text("1 of 11")
+    current = page.locator("#pruned .node[tabindex='0']")
+    expect(current.locator(".branch")).to_have_text("region = region 3")
+    assert current.bounding_box()["width"] > 150  # life size
+    page.keyboard.press("Enter")
+    expect(page.locator("#pruned [role=status]")).to_contain_text("2 of 11")
+    page.keyboard.type("9")
+    expect(page.locator("#pruned [role=status]")).to_contain_text("1 of 1;")
+    expect(page.locator("#pruned .match .branch")).to_have_text("region = region 39")
     frame, match = (page.locator(f"#pruned {s}").bounding_box() for s in ("svg", ".node.match"))
     assert frame["y"] < match["y"] < frame["y"] + frame["height"]
+    for _ in range(5):
+        page.keyboard.press("Tab")
+    expect(page.locator("#pruned .match")).to_be_focused()
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_long_labels_are_whole_and_clear_of_each_other(page, embedded, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    text = (Path(__file__).parents[1] / "faults/long-labels.csv").read_text()
+    nodes = show(page, embedded, f"long-{width}", text)
+    page.get_by_role("button", name="Open all").click()
+    expect(page.locator("#pruned [aria-expanded=false]")).to_have_count(0)
+    question = "How satisfied are you with the delivery of our service?"
+    expect(nodes.first.locator(".title")).to_have_text(question)
+    assert (
+        f"{question} = Neither satisfied nor dissatisfied"
+        in nodes.locator(".branch").all_text_contents()
+    )
+    assert nodes.locator(".number").all_text_contents() == [
+        f"node {n}" for n in range(nodes.count())
+    ]
+    assert nodes.evaluate_all(OVERLAPS) == 0
+    frame = page.locator("#pruned svg").bounding_box()
+    assert frame["x"] + frame["width"] <= width
+
+
+def test_a_cutoff_rates_and_the_whole_path_with_its_gap_are_shown(page, embedded):
+    page.set_viewport_size({"width": 390, "height": 800})
+    rows = "0,0,no\n0,1,no\n1,0,no\n" * 30 + "1,1,yes\n" * 24 + "1,1,no\n" * 6
+    decision = {"class": "yes", "cutoff": 0.3}
+    nodes = show(page, embedded, "cutoff", f"a,b,y\n{rows}", decision=decision)
+    expect(page.locator("#pruned .decision")).to_contain_text("yes when its share is 30% or more")
+    page.locator("#try [data-key=a]").press_sequentially("1")
+    page.keyboard.press("Enter")
+    expect(page.locator("#pruned .gap .mark")).to_have_text("no value: shared out")
+    expect(page.locator("#pruned .gap .title")).to_have_text("b")
+    expect(nodes.last.locator(".branch")).to_have_text(re.compile("^[ab] = 1$"))
+    expect(nodes.last.locator(".cases")).to_have_text("80.0% of 30 cases")
+    assert page.locator("#pruned .node.lit").evaluate_all(OUT_OF_FRAME) == 0
+
+
+def test_many_classes_have_the_colours_of_the_exports_in_a_viewer_made_hidden(page, embedded):
+    rows = "".join(f"v{n % 24},class {n % 24}\n" for n in range(240))
+    show(page, embedded, "many", f"x,y\n{rows}")
+    colours = page.locator("#pruned .swatch").evaluate_all(
+        "all => all.map(each => getComputedStyle(each).backgroundColor)"
+    )
+    assert colours == ["rgb({}, {}, {})".format(*bytes.fromhex(each[1:])) for each in COLOURS]
+    assert len(set(colours)) == 24
+
+    page.evaluate("""async () => {
+        const script = document.querySelector("script[src*='version.js']");
+        const { Viewer } = await import(new URL("viewer.js", script.src));
+        const first = document.getElementById("pruned"), copy = first.cloneNode(true);
+        first.replaceWith(Object.assign(copy, { hidden: true }));
+        await new Viewer(copy).start();
+        copy.hidden = false;
+    }""")
+    root = page.locator("#pruned .node").first
+    page.locator("#pruned svg").scroll_into_view_if_needed()
+    expect(root).to_be_in_viewport(ratio=1)
+    assert root.bounding_box()["width"] > 100
 
 
 def test_a_large_tree_opens_at_the_top_and_loads_the_rest_on_demand(page, embedded):

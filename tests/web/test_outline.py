@@ -12,6 +12,7 @@ from graftwood.trees.training import train
 from graftwood.web.dashboard.outline import Outline
 from graftwood.web.dashboard.verdicts import verdict
 from tests.support.conformance import FOLDER
+from tests.trees.tables import table_from
 
 PRUNINGS = [{"method": method} for method in ("ebp", "pep", "rep", "mep")] + [
     {"confidence": 0.05},
@@ -41,3 +42,13 @@ def test_the_tests_shown_as_standing_are_those_of_the_pruned_tree(pruning):
         for decision in decisions:
             opening = {"keep": "Kept", "prune": "Cut", "graft": "Grafted"}[decision["action"]]
             assert verdict(decision, recipe.pruning.method).startswith(opening)
+
+
+def test_a_search_puts_an_exact_name_before_heavier_matches():
+    table = table_from({"x": ["female"] * 9 + ["male"] * 3}, ["a"] * 9 + ["b"] * 3)
+    outline = Outline(train(table, parse_recipe({})).pruned)
+    matches, total = outline.search("MALE")
+    assert [outline.describe(node)["branch"] for node in matches] == ["x = male", "x = female"]
+    assert total == 2
+    assert outline.search("#2") == outline.search("Node 2") == ([2], 1)
+    assert outline.search("#3") == ([], 0)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -135,7 +135,7 @@ def table_of(
     labels = column_cells(column, Feature(chosen.name, "categorical", classes))
     labelled = _label_rows(dataset, features, chosen.name, classes, labels, [], weight)
     labelled.warnings.extend(target_warnings(labelled.table, chosen, dataset.columns))
-    return labelled
+    return replace(labelled, table=labelled.table.with_zero_one_marked())
 
 
 def labelled_table(

@@ -18,6 +18,7 @@ ABOVE_ALL = {
     "duration": 999_999_999.0 * HOUR,
 }
 """By type, the threshold of a test that only parts known values from missing ones."""
+MOST_LABELLED_VALUES = 50
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,24 @@ class Condition:
             bounds = (f"{sign.replace('<=', '≤')} {self.bound(x)}" for sign, x in self.bounds())
             text = " and ".join(bounds) or "is known"
         return f"{text} or missing" if self.or_missing else text
+
+    def label(self) -> str:
+        """The condition as a picture shows it: with its feature, and a 0/1 column as `= 0`."""
+        values, gaps = self.values or (), " or missing" if self.or_missing else ""
+        if len(values) > MOST_LABELLED_VALUES:
+            listed, more = (
+                ", ".join(values[:MOST_LABELLED_VALUES]),
+                len(values) - MOST_LABELLED_VALUES,
+            )
+            return f"{self.feature.name} in {{{listed}, and {more:,} more}}{gaps}"
+        if self.feature.zero_one:
+            met = [number for number in (0, 1) if self._admits(number)]
+            if len(met) == 1:
+                return f"{self.feature.name} = {self.bound(met[0])}{gaps}"
+        return f"{self.feature.name} {self.test()}"
+
+    def _admits(self, number: float) -> bool:
+        return all(number > x if sign == ">" else number <= x for sign, x in self.bounds())
 
     def __str__(self) -> str:
         return f"{self.feature.name} {self.test()}"

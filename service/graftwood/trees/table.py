@@ -1,6 +1,6 @@
 """The cases that a tree is grown on or tested with, as flat arrays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -19,12 +19,16 @@ UNSEEN = -1.0
 
 @dataclass(frozen=True)
 class Feature:
-    """A column that a tree may test. A categorical cell is an index into `values`."""
+    """A column that a tree may test. A categorical cell is an index into `values`.
+
+    `zero_one` says that training saw only the numbers 0 and 1. It changes labels, never answers.
+    """
 
     name: str
     type: FeatureType
     values: tuple[str, ...] = ()
     reading: Reading = PLAIN
+    zero_one: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +59,21 @@ class Table:
         """float64 (classes,): the weight of each class."""
         return np.bincount(self.labels, self.weights, len(self.classes)).astype(np.float64)
 
+    def with_zero_one_marked(self) -> Self:
+        """The same table, whose features say whether they hold just 0 and 1."""
+        features = tuple(
+            replace(feature, zero_one=feature.type == "numeric" and _is_zero_one(cells))
+            for feature, cells in zip(self.features, self.cells, strict=True)
+        )
+        return replace(self, features=features)
+
     def take(self, cases: Ints) -> Self:
         """The given cases alone, with the classes and values of the whole table."""
         weights = None if self.weights is None else self.weights[cases]
         cells = self.cells.take(cases, axis=1)
         return replace(self, cells=cells, labels=self.labels[cases], weights=weights)
+
+
+def _is_zero_one(cells: Floats) -> bool:
+    zeros, ones = cells == 0, cells == 1
+    return bool(zeros.any() and ones.any() and (zeros | ones | np.isnan(cells)).all())

@@ -52,8 +52,14 @@ def from_document(document: Mapping[str, Any]) -> Tree:
 
 def features_of(document: Mapping[str, Any]) -> tuple[Feature, ...]:
     """The features of a tree document or a signature, each with its reading."""
+    zero_one = set(document.get("zero_one", ()))
     features = [
-        Feature(each["name"], each["type"], tuple(each.get("values", ())))
+        Feature(
+            each["name"],
+            each["type"],
+            tuple(each.get("values", ())),
+            zero_one=each["name"] in zero_one,
+        )
         for each in document["features"]
     ]
     return with_reading(features, document.get("reading"))

@@ -58,6 +58,9 @@ def read_untrusted(document: Any) -> Tree:
         for name in classes:
             CLASS_WEIGHT.check(f"class_weights[{name!r}]", weights.get(name))
     features = _features(document.get("features"), target)
+    for name in _texts("zero_one", document.get("zero_one", [])):
+        is_numeric = name in features and features[name][0] == "numeric"
+        _require(is_numeric, "zero_one", "a list of numeric features")
     if document.get("reading") is not None:
         _reading(document["reading"], features)
     _nodes(document.get("nodes"), classes, features)

@@ -29,6 +29,8 @@ def to_document(tree: Tree) -> dict[str, Any]:
     if tree.class_weights is not None:
         weights = tree.class_weights.tolist()
         document["class_weights"] = dict(zip(tree.classes, weights, strict=True))
+    if zero_one := [feature.name for feature in tree.features if feature.zero_one]:
+        document["zero_one"] = zero_one
     if reading := reading_document(tree.features):
         document["reading"] = reading
     # The lowest format that holds the tree, so that older releases read all that they can.

@@ -18,9 +18,6 @@ DATE_NOTE = (
 )
 # The control characters that XML cannot hold even when escaped.
 NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-# Okabe and Ito's colours, as in the dashboard.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#d9cd3a", "#444444")
-LABEL_CHARACTERS = 80
 
 
 def quoted(text: str) -> str:
@@ -32,11 +29,6 @@ def quoted(text: str) -> str:
 def plain(text: str) -> str:
     """Quoted only if it would otherwise break its line or steer a terminal."""
     return text if text.isprintable() else quoted(text)
-
-
-def label(text: str) -> str:
-    text = plain(text)
-    return text if len(text) <= LABEL_CHARACTERS else text[: LABEL_CHARACTERS - 1] + "…"
 
 
 def tally(tree: Tree, node: int) -> str:

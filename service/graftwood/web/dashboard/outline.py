@@ -1,18 +1,21 @@
 """The part of a tree that the viewer asks for, so that a large tree is never sent whole."""
 
 import heapq
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
+from graftwood.trees.captions import decision_caption, rates
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.inspection.explanation import evidence
+from graftwood.trees.table import Flags
 from graftwood.trees.tree import Tree
 
-MIXED_CLASSES = 8
+MIXED_CLASSES = 24
 MOST_MATCHES = 200
 PruningStep = Mapping[str, Any]
 
@@ -61,11 +64,25 @@ class Outline:
         return [child for test in above for child in self.tree.children(test).tolist()]
 
     def search(self, text: str) -> tuple[list[int], int]:
-        """The heaviest nodes whose feature, class or branch holds the text, and how many do."""
+        """The nodes whose feature, class or branch holds the text, and how many do.
+
+        An exact name comes first, and then the heaviest. `#12` or `node 12` is that node's name.
+        """
         tree, text = self.tree, text.casefold()
+        exact = self._named(lambda name: name.casefold() == text)
+        number = re.fullmatch(r"(?:#|node) ?(\d{1,9})", text)
+        if number and int(number[1]) < len(tree):
+            exact[int(number[1])] = True
+        nodes = np.flatnonzero(exact | self._named(lambda name: text in name.casefold()))
+        best_first = nodes[np.lexsort((-tree.weight[nodes], ~exact[nodes]))]
+        return best_first[:MOST_MATCHES].tolist(), len(nodes)
+
+    def _named(self, is_wanted: Callable[[str], bool]) -> Flags:
+        """The nodes with a wanted feature, class or value on their branch."""
+        tree = self.tree
 
         def holding(names: Iterable[str]) -> list[int]:
-            return [index for index, name in enumerate(names) if text in name.casefold()]
+            return [index for index, name in enumerate(names) if is_wanted(name)]
 
         found = np.isin(tree.feature, holding(feature.name for feature in tree.features))
         found |= tree.is_leaf & np.isin(tree.label, holding(tree.classes))
@@ -74,23 +91,29 @@ class Outline:
         for index in np.unique(tested).tolist():
             wanted = np.isin(tree.group_values, holding(tree.features[index].values))
             found[owners[wanted & (tested == index)]] = True
-        nodes = np.flatnonzero(found)
-        heaviest_first = nodes[np.argsort(-tree.weight[nodes], kind="stable")]
-        return heaviest_first[:MOST_MATCHES].tolist(), len(nodes)
+        return found
 
     def describe(self, node: int) -> dict[str, Any]:
+        """A node for the viewer. The root brings the `legend` of the whole tree."""
         tree, counts = self.tree, self.tree.counts[node]
         largest = np.sort(np.argsort(-counts, kind="stable")[:MIXED_CLASSES]).tolist()
+        legend = (
+            {}
+            if node
+            else {"legend": {"classes": tree.classes, "decision": decision_caption(tree)}}
+        )
         return {
             "id": node,
             "parent": int(tree.parent[node]),
-            "branch": condition_of(tree, node).test() if node else "",
+            "branch": condition_of(tree, node).label() if node else "",
+            "rates": rates(tree, node),
             "feature": None if tree.is_leaf[node] else tree.features[tree.feature[node]].name,
             "label": int(tree.label[node]),
             "mix": [[label, float(counts[label])] for label in largest if counts[label] > 0],
             "below": int(tree.end[node]) - node - 1,
             "fate": self.fates[node] if self.fates else "raised" if tree.grafted[node] else "",
             **evidence(tree, node),
+            **legend,
         }
 
 

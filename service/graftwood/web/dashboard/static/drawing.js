@@ -1,34 +1,55 @@
 // Lays out and draws the open part of a tree, from left to right so that labels have room.
 
-export const WIDTH = 138, COLUMN = 176;
-const HEIGHT = 40, ROW = 64, LINE = 14, TITLE = "600 13px";
+export const WIDTH = 156, COLUMN = 196;
+const LINE = 15, SPACE = 10, PADDING = 7, BAR = 74, COLOURS = 24;
+const TITLE = "600 13px", BRANCH = "13px", SMALL = "11px";
 const MARKS = { leaf: "now a leaf", replaced: "grafted over", raised: "grafted" };
 const ruler = document.createElement("canvas").getContext("2d");
 const family = getComputedStyle(document.body).fontFamily;
 
 // Each subtree slides up against the outline of those above it, so leaves can share a row.
 export function layOut(nodes) {
-  for (const node of nodes) node.lines ??= wrapped(node.feature ?? node.class);
-  const row = ROW + (nodes.some((node) => node.lines.length > 1) ? LINE : 0);
+  for (const node of nodes) if (!node.lines) measure(node);
   for (const node of nodes.toReversed()) {
     const top = [], bottom = [], children = node.isOpen ? node.children : [];
     for (const child of children) {
-      child.offset = child.top.reduce((least, y, depth) => (depth < bottom.length ? Math.max(least, bottom[depth] + row - y) : least), 0);
+      child.offset = child.top.reduce((least, y, depth) => (depth < bottom.length ? Math.max(least, bottom[depth] + SPACE - y) : least), 0);
       child.top.forEach((y, depth) => (top[depth] ??= y + child.offset));
       child.bottom.forEach((y, depth) => (bottom[depth] = y + child.offset));
       child.top = child.bottom = null;
     }
     const middle = (children.at(-1)?.offset ?? 0) / 2;
     for (const child of children) child.offset -= middle;
-    node.top = [0, ...top.map((y) => y - middle)];
-    node.bottom = [0, ...bottom.map((y) => y - middle)];
+    node.top = [-node.rise, ...top.map((y) => y - middle)];
+    node.bottom = [node.height / 2, ...bottom.map((y) => y - middle)];
   }
   for (const node of nodes) {
     node.x = node.above ? node.above.x + COLUMN : 0;
     node.y = node.above ? node.above.y + node.offset : 0;
   }
   const { top, bottom } = nodes[0], high = Math.min(...top), low = Math.max(...bottom);
-  return { x: -14, y: high - 54, width: (top.length - 1) * COLUMN + WIDTH + 62, height: low - high + 96 };
+  return { x: -14, y: high - 14, width: (top.length - 1) * COLUMN + WIDTH + 62, height: low - high + 28 };
+}
+
+// `rise` is from the middle of the box to the top of its branch's label.
+function measure(node) {
+  const inner = WIDTH - 2 * PADDING - 4, marks = [node.mark ?? MARKS[node.fate], node.gap].filter(Boolean);
+  const { branch, title, cases, mark } = (node.lines = {
+    branch: wrapped(node.branch, WIDTH + 6, BRANCH),
+    title: wrapped(node.feature ?? node.class, inner, TITLE),
+    cases: node.rates.flatMap((rate) => wrapped(rate, inner + 6, SMALL)),
+    mark: wrapped(marks.join("; "), inner, `700 ${SMALL}`),
+  });
+  node.height = LINE * (title.length + cases.length + mark.length + 1) + 6;
+  node.rise = node.height / 2 + LINE * branch.length + 4;
+}
+
+// The least rectangle that holds these nodes and their labels, with a margin.
+export function boundsOf(nodes) {
+  const x = Math.min(...nodes.map((node) => node.x)) - 24, y = Math.min(...nodes.map((node) => node.y - node.rise)) - 14;
+  const right = Math.max(...nodes.map((node) => node.x)) + WIDTH + 44;
+  const bottom = Math.max(...nodes.map((node) => node.y + node.height / 2)) + 14;
+  return { x, y, width: right - x, height: bottom - y };
 }
 
 function add(parent, tag, attributes, text) {
@@ -38,33 +59,39 @@ function add(parent, tag, attributes, text) {
   return parent.appendChild(element);
 }
 
-// A long name loses its middle, since names often differ only at the end.
-function shortened(text, width, font) {
+// Where a line may end, from best to worst: between words (a sign stays with its value), within a name, anywhere.
+const BREAKS = [/(?<= )(?<! [=≤>] )/, /(?<=[ _/-])(?=\D)/, /(?:)/u];
+
+function wrapped(text, width, font) {
   ruler.font = `${font} ${family}`;
-  const letters = [...text.replace(/\s/g, " ")];
-  let shown = letters.join("");
-  for (let kept = Math.min(letters.length - 1, 40); kept > 3 && ruler.measureText(shown).width > width; kept--) {
-    shown = `${letters.slice(0, Math.ceil(kept * 0.6)).join("")}…${letters.slice(-Math.floor(kept * 0.4)).join("")}`;
+  const fits = (line) => ruler.measureText(line.trimEnd()).width <= width;
+  const pieces = (part, level) => (fits(part) || level === BREAKS.length ? [part] : part.split(BREAKS[level]).flatMap((piece) => pieces(piece, level + 1)));
+  const lines = [];
+  for (const piece of text ? pieces(text.replace(/\s/g, " "), 0) : []) {
+    if (lines.length && fits(lines.at(-1) + piece)) lines[lines.length - 1] += piece;
+    else lines.push(piece);
   }
-  return shown;
+  return lines;
 }
 
-// Where missing values go must survive the shortening, and a number loses its last decimals first.
-function branchLabel(branch) {
-  const [, test, gaps = ""] = branch.match(/^(.*?)( or missing)?$/s);
-  ruler.font = `13px ${family}`;
-  const width = WIDTH + 8 + (gaps ? 16 : 0) - ruler.measureText(gaps).width;
-  let shown = test;
-  while (ruler.measureText(shown).width > width && /^[≤>] -?[\d,]+\.\d{2,}…?$/.test(shown)) shown = shown.replace(/\d…?$/, "…");
-  return shortened(shown, width, "13px") + gaps;
+// Returns where the next line would go.
+function addLines(group, kind, lines, x, y) {
+  if (!lines.length) return y;
+  const text = add(group, "text", { class: kind });
+  lines.forEach((line, at) => add(text, "tspan", { x, y: y + LINE * at }, line));
+  return y + LINE * lines.length;
 }
 
-function wrapped(name) {
-  const fitted = (text) => shortened(text, WIDTH - 16, TITLE);
-  if (fitted(name) === name) return [name];
-  const breaks = [...name.slice(0, 40).matchAll(/[\s_-]/g)].map((gap) => gap.index + 1);
-  const cut = breaks.findLast((end) => !fitted(name.slice(0, end)).includes("…"));
-  return cut && cut < name.length ? [fitted(name.slice(0, cut)), fitted(name.slice(cut))] : [fitted(name)];
+const colour = (label) => `c${label % COLOURS}`;
+
+export function drawLegend(place, { classes, decision }) {
+  const made = (tag, properties) => Object.assign(document.createElement(tag), properties);
+  const legend = made("p", { className: "legend" });
+  classes.forEach((name, label) => {
+    const entry = legend.appendChild(made("span", { className: "class" }));
+    entry.append(made("i", { className: `swatch ${colour(label)}` }), made("bdi", { textContent: name }));
+  });
+  place.replaceChildren(legend, made("p", { className: "decision", textContent: decision, hidden: !decision }));
 }
 
 export const counted = (number) => number.toLocaleString("en", { maximumFractionDigits: number < 100 ? 1 : 0 });
@@ -79,26 +106,23 @@ export function drawEdge(layer, node, total, classes) {
 }
 
 export function drawNode(layer, node, classes) {
-  const height = HEIGHT + LINE * (node.lines.length - 1), top = -height / 2, bottom = height / 2;
-  const name = node.feature ?? node.class, cases = `${counted(node.cases)} ${node.cases === 1 ? "case" : "cases"}`;
+  const { height, lines } = node, top = -height / 2, bottom = height / 2;
   const group = add(layer, "g", {
-    class: `node c${node.label % 8} ${node.feature === null ? "is-leaf" : ""} ${node.fate} ${node.mark ? "departs" : ""} ${classes}`,
+    class: `node ${colour(node.label)} ${node.feature === null ? "is-leaf" : ""} ${node.fate} ${node.mark ? "departs" : ""} ${node.gap ? "gap" : ""} ${classes}`,
     transform: `translate(${node.x} ${node.y})`,
     role: "treeitem", tabindex: -1, "data-id": node.id, "aria-level": node.x / COLUMN + 1,
     ...(node.below ? { "aria-expanded": Boolean(node.isOpen) } : {}),
   });
-  const way = node.above ? `${node.above.feature} ${node.branch}\n` : "";
-  add(group, "title", {}, `${way}${node.below ? "tests" : "answers"} ${name}\n${cases}${node.fate && `, ${MARKS[node.fate] ?? "cut away"}`}`);
-  add(group, "text", { class: "branch", x: 2, y: top - 5 }, branchLabel(node.branch));
+  const said = [`Node ${node.id}`, node.branch, `${node.below ? "tests" : "answers"} ${node.feature ?? node.class}`, ...node.rates];
+  add(group, "title", {}, [...said, node.fate === "cut" && "cut away", lines.mark.join("")].filter(Boolean).join("\n"));
+  addLines(group, "branch", lines.branch, 2, top + 10 - LINE * lines.branch.length);
   add(group, "rect", { class: "box", y: top, width: WIDTH, height, rx: 5 });
-  node.lines.forEach((line, at) => add(group, "text", { class: "title", x: 7, y: top + 16 + LINE * at }, line));
-  const mark = node.mark ?? MARKS[node.fate];
-  add(group, "text", { class: "cases", x: 7, y: bottom - 11 }, mark ? counted(node.cases) : cases);
-  if (mark) add(group, "text", { class: "mark", x: WIDTH - 10, y: bottom - 11, "text-anchor": "end" }, mark);
-  let x = 7;
+  let x = PADDING, y = top + 16;
+  for (const kind of ["title", "cases", "mark"]) y = addLines(group, kind, lines[kind], x, y);
+  add(group, "text", { class: "number", x: WIDTH - PADDING, y, "text-anchor": "end" }, `node ${node.id}`);
   for (const [label, weight] of node.mix) {
-    const width = ((WIDTH - 14) * weight) / node.cases;
-    add(group, "rect", { class: `share c${label % 8}`, x, y: bottom - 8, width, height: 5 });
+    const width = (BAR * weight) / node.cases;
+    add(group, "rect", { class: `share ${colour(label)}`, x, y: bottom - 12, width, height: 6 });
     x += width;
   }
   if (node.below) {

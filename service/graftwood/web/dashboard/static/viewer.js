@@ -1,6 +1,6 @@
 // A tree that loads its nodes as they are opened, and can be searched and walked by keyboard.
-import { Camera, READABLE, TALLEST } from "./camera.js";
-import { COLUMN, WIDTH, counted, drawEdge, drawNode, layOut } from "./drawing.js";
+import { Camera, READABLE } from "./camera.js";
+import { COLUMN, boundsOf, counted, drawEdge, drawLegend, drawNode, layOut } from "./drawing.js";
 import { ask } from "./forms.js";
 
 const MOST_OPENED = 1500;
@@ -11,6 +11,7 @@ export class Viewer {
     Object.assign(this, { element, marks });
     this.svg = element.querySelector("svg");
     this.status = element.querySelector("[role=status]");
+    this.legend = element.insertBefore(document.createElement("div"), this.svg);
     this.camera = new Camera(this.svg);
     this.panel = document.getElementById(`${element.id}-node`);
     for (const button of element.querySelectorAll("[data-do]")) button.onclick = () => this.attempt(this[button.dataset.do]());
@@ -19,37 +20,58 @@ export class Viewer {
       clearTimeout(this.typing);
       this.typing = setTimeout(() => this.attempt(this.search(box.value.trim())), 250);
     };
-    box.onkeydown = (event) => event.key === "Enter" && this.attempt(this.nextMatch());
+    box.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter") return;
+      event.preventDefault();
+      clearTimeout(this.typing);
+      const text = box.value.trim();
+      this.attempt(text === this.searched ? this.nextMatch(event.shiftKey ? -1 : 1) : this.search(text));
+    });
     this.svg.onclick = (event) => {
       const node = this.nodeAt(event);
       if (node && !this.camera.wasDragged) this.attempt(event.target.closest(".fold") ? this.toggle(node) : this.select(node));
     };
-    this.svg.onkeydown = (event) => this.onKey(event);
+    this.svg.addEventListener("keydown", (event) => this.onKey(event));
+    this.svg.addEventListener("keyup", (event) => {
+      if (event.key === "Tab" && this.nodeAt(event)) this.visit(this.nodeAt(event)); // it may have been panned away
+    });
   }
 
   attempt(work) { return Promise.resolve(work).catch((error) => (this.status.textContent = this.status.title = error.message)); }
-  nodeAt(event) { return this.nodes.get(Number(event.target.closest(".node")?.dataset.id)); }
+  nodeAt(event) { return this.nodes?.get(Number(event.target.closest(".node")?.dataset.id)); }
   fetch(query, path = "") { return ask(`${this.element.dataset.url}/nodes${path}?${new URLSearchParams({ ...this.query, ...query })}`); }
 
-  async start(setting = {}) {
+  start(setting = {}) { return (this.started = this.loadTop(setting)); }
+
+  async loadTop(setting) {
     const query = (this.query = { stage: this.element.dataset.stage, ...setting });
     const { nodes } = await this.fetch();
     if (query !== this.query) return; // the slider has moved on
-    Object.assign(this, { nodes: new Map(), lit: new Set(), matches: [], selected: null, current: 0 });
+    Object.assign(this, { nodes: new Map(), lit: new Set(), matches: [], searched: null, selected: null, current: 0 });
     this.take(nodes);
-    this.foldToFit();
-    this.draw();
-    this.camera.fit();
+    drawLegend(this.legend, nodes[0].legend);
+    this.camera.whenShown(() => {
+      this.foldToFit();
+      this.draw();
+      this.camera.fit();
+    });
   }
 
   // What would run off the frame starts folded: the deepest first, and of those the lightest.
   foldToFit() {
-    const open = this.shown().filter((node) => node.isOpen && node.above).sort((a, b) => b.x - a.x || a.cases - b.cases);
+    const wanted = new Set([...this.lit, ...this.pathTo(this.current)]); // asked for while it was hidden
+    const open = this.shown().filter((node) => node.isOpen && !wanted.has(node.id)).sort((a, b) => b.x - a.x || a.cases - b.cases);
     for (const node of open) {
       const { width, height } = layOut(this.shown());
-      if (width * READABLE <= this.svg.clientWidth && height * READABLE <= TALLEST) return;
+      if (width * READABLE <= this.svg.clientWidth && height * READABLE <= this.camera.tallest) return;
       node.isOpen = false;
     }
+  }
+
+  pathTo(id) {
+    const path = [];
+    for (let node = this.nodes.get(id); node; node = node.above) path.push(node.id);
+    return path;
   }
 
   shown() {
@@ -63,6 +85,7 @@ export class Viewer {
   }
 
   async load(query) {
+    await this.started;
     const known = this.nodes, { nodes } = await this.fetch(query);
     if (known === this.nodes) this.take(nodes);
   }
@@ -99,7 +122,8 @@ export class Viewer {
     this.nodes.get(this.current).element.tabIndex = -1;
     this.current = node.id;
     node.element.tabIndex = 0;
-    this.camera.include(node.x - 30, node.y - 60, node.x + WIDTH + 50 + beyond, node.y + 40);
+    const bounds = boundsOf([node]);
+    this.camera.include({ ...bounds, width: bounds.width + beyond });
   }
 
   async toggle(node) {
@@ -121,47 +145,70 @@ export class Viewer {
   }
 
   async reveal(ids) {
+    if (!ids.length) return;
     await this.load({ reveal: ids.join(",") });
     this.visit(this.nodes.get(ids[0]));
     return this.nodes.get(ids[0]);
   }
 
-  async light(ids) {
-    await this.reveal(ids);
-    this.lit = new Set();
-    for (const id of ids) for (let node = this.nodes.get(id); node; node = node.above) this.lit.add(node.id);
+  // Shows the whole way to the nodes that answered a case. `gaps` are tests at which it had no value.
+  async light(ids, gaps = []) {
+    if (ids.length) await this.reveal(ids);
+    else await this.started;
+    this.lit = new Set(ids.flatMap((id) => this.pathTo(id)));
+    for (const node of this.nodes.values()) {
+      const gap = this.gapAt(node, gaps);
+      if (gap !== node.gap) Object.assign(node, { gap, lines: null });
+    }
     this.draw();
+    if (!ids.length) return;
+    this.camera.frame(boundsOf([...this.lit].map((id) => this.nodes.get(id))));
+    this.svg.scrollIntoView({ block: "nearest" });
+  }
+
+  gapAt(node, gaps) {
+    if (!this.lit.has(node.id) || !node.below) return;
+    const taken = node.children.filter((child) => this.lit.has(child.id)).length;
+    if (!taken) return "no branch: fell back here";
+    if (taken > 1) return "no value: shared out";
+    if (gaps.includes(node.id)) return "no value";
   }
 
   async search(text) {
     this.text = text;
+    await this.started;
     const { matches, total } = text ? await this.fetch({ search: text }) : { matches: [] };
     if (text !== this.text) return;
-    Object.assign(this, { matches, total, place: -1 });
+    Object.assign(this, { matches, total, searched: text, place: -1 });
     this.draw();
-    if (text) await this.nextMatch();
+    await this.nextMatch();
   }
 
-  async nextMatch() {
-    if (!this.matches.length) return (this.status.textContent = "No match");
-    this.place = (this.place + 1) % this.matches.length;
-    await this.reveal([this.matches[this.place]]);
-    this.status.textContent = `${this.place + 1} of ${counted(this.total)}; Enter for the next`;
+  async nextMatch(step = 1) {
+    const { matches } = this;
+    if (!matches.length) return this.searched && (this.status.textContent = "No match");
+    const place = (this.place = (this.place + step + matches.length) % matches.length);
+    const node = await this.reveal([matches[place]]);
+    if (matches !== this.matches || place !== this.place) return;
+    this.camera.frame(boundsOf([node]));
+    this.status.textContent = `${place + 1} of ${counted(this.total)}; Enter for the next`;
   }
 
   onKey(event) {
     const node = this.nodeAt(event);
     if (!node || event.ctrlKey || event.metaKey || event.altKey) return;
     const go = (to) => { if (to) { this.visit(to); to.element.focus({ preventScroll: true }); } };
-    const sibling = (step) => node.above?.children[node.above.children.indexOf(node) + step];
+    const column = this.shown().filter((each) => each.x === node.x), beside = (step) => column[column.indexOf(node) + step];
     const action = {
       ArrowLeft: () => go(node.above),
       ArrowRight: () => (node.isOpen ? go(node.children[0]) : this.toggle(node)),
-      ArrowUp: () => go(sibling(-1)),
-      ArrowDown: () => go(sibling(1)),
+      ArrowUp: () => go(beside(-1)),
+      ArrowDown: () => go(beside(1)),
+      Home: () => go(this.nodes.get(0)),
       Enter: () => this.select(node),
       " ": () => this.toggle(node),
       "+": () => this.zoomIn(),
+      "=": () => this.zoomIn(),
       "-": () => this.zoomOut(),
     }[event.key];
     if (!action) return;
@@ -170,7 +217,7 @@ export class Viewer {
   }
 
   async unfold() { await this.load({ budget: MOST_OPENED }); this.camera.fit(0.3); }
-  fit() { this.camera.fit(0.02); }
+  async fit() { await this.started; this.camera.fit(0.02); }
   zoomIn() { this.camera.zoom(1.3); }
   zoomOut() { this.camera.zoom(1 / 1.3); }
 }
