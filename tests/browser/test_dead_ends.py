@@ -60,6 +60,17 @@ def test_a_stored_warning_offers_its_remedy(page, embedded):
     expect(page.get_by_label("Spellings")).to_be_focused()
 
 
+def test_a_refused_option_is_named_by_its_label(page, embedded, model):
+    page.goto(f"/datasets/{embedded.client.call('GET', f'{model}/versions/1')['dataset']}")
+    fold, field = page.get_by_text("Growing", exact=True), page.get_by_label("Min cases")
+    fold.click()
+    field.press_sequentially("-3")
+    fold.click()
+    press(page, "Train")
+    expect(page.get_by_role("alert")).to_contain_text("“Min cases” must be")
+    expect(field).to_be_focused()
+
+
 def test_a_double_click_uploads_once(page, embedded):
     choose(page, "once.csv", "x,y\n1,a\n2,b\n")
     page.get_by_role("button", name="Upload", exact=True).dblclick(delay=60)

@@ -8,7 +8,8 @@ from playwright.sync_api import expect
 from graftwood.cli.work.demo_table import demo_csv
 
 LONG_NOTE = "See https://wiki.example/" + "committee" * 40
-SERIOUS_FAULTS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+SERIOUS_FAULTS = """async (rules) => (await axe.run({rules, resultTypes: ["violations"]}))
+    .violations
     .filter((fault) => ["serious", "critical"].includes(fault.impact))
     .map((fault) => `${fault.id}: ${fault.nodes.slice(0, 3).map((node) => node.target)}`)"""
 LINKS = "(links) => links.map((link) => link.getAttribute('href'))"
@@ -23,12 +24,13 @@ def kind_of(path):
 
 def faults_on(page):
     page.evaluate(AXE_SCRIPT)
-    for width in (1280, 390):
+    # Contrast is the slowest rule, and the colours are the same at both widths.
+    for width, rules in ((1280, {}), (390, {"color-contrast": {"enabled": False}})):
         page.set_viewport_size({"width": width, "height": 800})
         page.evaluate(NEXT_FRAME)
         if (wide := page.evaluate("document.documentElement.scrollWidth")) > width:
             yield f"at {width}, it is {wide} wide"
-        yield from (f"at {width}, {fault}" for fault in page.evaluate(SERIOUS_FAULTS))
+        yield from (f"at {width}, {fault}" for fault in page.evaluate(SERIOUS_FAULTS, rules))
 
 
 def test_every_page_fits_and_has_no_serious_fault(sign_in, service, console):

@@ -7,6 +7,8 @@ const ui = SwaggerUIBundle({
   dom_id: "#docs",
   url,
   deepLinking: true,
+  // It would put a link inside each route's button, which screen readers cannot reach.
+  plugins: [({ React }) => ({ components: { DeepLink: ({ text }) => React.createElement("span", null, text) } })],
   defaultModelsExpandDepth: 0,
   showExtensions: true,
   tryItOutEnabled: true,

@@ -119,7 +119,8 @@ function write(place, words, buttons) {
 // Shows why a form was refused, and goes to the field at fault. A remedy calls `retry`.
 export function showRefusal(form, failure, retry) {
   const place = form.querySelector(".error") ?? form.appendChild(Object.assign(document.createElement("p"), { className: "error", role: "alert" }));
-  const message = reword(failure.message, form), buttons = remedies(failure.message, message, form, retry);
+  const scope = form.querySelector("[name=target]") ? document : form; // training also goes by the reading options
+  const message = reword(failure.message, scope), buttons = remedies(failure.message, message, form, retry);
   write(place, message.words, buttons);
   place.hidden = false;
   const field = [...message.fields.values()].find(Boolean) ?? fieldAtFault(form, message.quoted);
