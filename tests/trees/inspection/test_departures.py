@@ -9,7 +9,7 @@ def shares(ends, fell_back):
 
 
 def test_rows_that_fell_back_count_among_the_rows_of_their_test():
-    assert shares({"0": 500, "1": 340, "4": 160}, {0: 500}) == {1: 0.34}
+    assert shares({"0": 500, "1": 340, "4": 160}, {0: 500}) == {1: 0.34, 2: 0.16}
 
 
 def test_blended_rows_show_no_shift():
