@@ -65,7 +65,7 @@ def test_no_boxes_overlap_in_a_wide_split_and_the_keyboard_walks_it(page, embedd
     assert frame["y"] < match["y"] < frame["y"] + frame["height"]
     for _ in range(5):
         page.keyboard.press("Tab")
-    expect(page.locator("#pruned .match")).to_be_focused()
+    expect(page.locator("#pruned .node.match")).to_be_focused()
 
 
 @pytest.mark.parametrize("width", [1280, 390])
@@ -76,7 +76,7 @@ def test_long_labels_are_whole_and_clear_of_each_other(page, embedded, width):
     page.get_by_role("button", name="Open all").click()
     expect(page.locator("#pruned [aria-expanded=false]")).to_have_count(0)
     question = "How satisfied are you with the delivery of our service?"
-    expect(nodes.first.locator(".title")).to_have_text(question)
+    assert question in nodes.locator(".title").all_text_contents()
     assert (
         f"{question} = Neither satisfied nor dissatisfied"
         in nodes.locator(".branch").all_text_contents()

@@ -87,7 +87,9 @@ export class Viewer {
   async load(query) {
     await this.started;
     const known = this.nodes, { nodes } = await this.fetch(query);
-    if (known === this.nodes) this.take(nodes);
+    if (known !== this.nodes) return;
+    this.take(nodes);
+    this.draw();
   }
 
   // Nodes come in pre-order, and with all their siblings.
@@ -99,7 +101,6 @@ export class Viewer {
       this.nodes.set(node.id, Object.assign(node, { above, children: [], mark: this.marks[node.id] }));
       above?.children.push(node);
     }
-    this.draw();
   }
 
   draw() {
