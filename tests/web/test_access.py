@@ -19,7 +19,7 @@ LEAST = {
     r"(GET|POST) /sign-in",
     "predict": r"\w+ /v2.*|POST /sign-out|GET /(models)?|\w+ (/models/7/versions/7)?/try|"
     r"\w+ /api/v1/models/7/(predict|invocations|features)",
-    "admin": r"DELETE .*|\w+ (/api/v1)?/keys",
+    "admin": r"DELETE .*|\w+ (/api/v1)?/keys|GET /datasets/7/deletion",
 }
 
 
