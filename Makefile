@@ -22,6 +22,7 @@ drills: .venv/installed-dev .venv/seaweedfs
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/small_trees.py speed
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/monitoring.py

@@ -10,7 +10,7 @@ const NAMES = {
 const PHRASES = [
   [/^In the (body|query|form): /, ""],
   [/^This route needs the role/, "This needs the role"],
-  [/With `force=true` it is deleted;/, "If it is deleted,"],
+  [/ With `force=true` it is deleted all the same\./, ""],
   [/, or null\./, ", or none."],
   [/\b(day|month)_first\b/g, "$1 first"],
   [/, sent as `/, ", chosen as `"],
