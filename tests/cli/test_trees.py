@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from graftwood.cli import main
-from graftwood.cli.commands.trees import export
+from graftwood.cli.commands.export import export
 from graftwood.cli.work.demo_table import demo_csv
 from graftwood.trees.exports.formats import FORMATS
 from tests.support.deployment import GRAFTWOOD

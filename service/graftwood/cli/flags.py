@@ -9,6 +9,7 @@ import click
 
 from graftwood.trees.options.declaration import Option
 
+Assignments = tuple[tuple[str, Any], ...]
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -21,10 +21,10 @@ from graftwood.web.api.schemas.jobs import (
     JobQuerySchema,
     JobSchema,
     PruneRequestSchema,
-    ScoreRequestSchema,
     SubmissionHeadersSchema,
     TrainRequestSchema,
 )
+from graftwood.web.api.schemas.scores import ScoreRequestSchema
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
 

@@ -6,15 +6,13 @@ from typing import Any
 from marshmallow import Schema, fields, validate
 
 from graftwood.jobs.ledger import STATES
-from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.options.budget import MAX_LEAVES
 from graftwood.trees.options.comparison import FOLDS, METRIC
 from graftwood.trees.options.declaration import Option
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
 from graftwood.trees.options.recipe import SEED
-from graftwood.web.api.downloads import MEDIA_TYPES
-from graftwood.web.api.schemas.common import PageQuerySchema, Text, about, version_number
+from graftwood.web.api.schemas.common import PageQuerySchema, Text, about
 from graftwood.web.api.schemas.predictions import FailureSchema
 
 PRUNING_DATASET = about("rep: a dataset to prune by, new to the tree.", example=None)
@@ -108,14 +106,6 @@ class CompareRequestSchema(DataRequestSchema):
 
 class EvaluateRequestSchema(Schema):
     dataset = Text(required=True, metadata=about("A dataset with the features and the target."))
-
-
-class ScoreRequestSchema(Schema):
-    dataset = Text(required=True, metadata=about("A dataset with the model's features."))
-    version = version_number(strict=True, allow_none=True)
-    alias = Text(allow_none=True, metadata=about("By default, production.", example=None))
-    format = fields.String(allow_none=True, validate=validate.OneOf(MEDIA_TYPES))
-    missing = fields.String(allow_none=True, validate=validate.OneOf(MISSING_RULES))
 
 
 class JobQuerySchema(PageQuerySchema):

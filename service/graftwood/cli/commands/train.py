@@ -1,19 +1,15 @@
-"""Commands that work on a tree: in a file or, with --url, on a server."""
+"""`graftwood train`: growing a tree in a file or, with --url, on a server."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from graftwood.cli import flags
-from graftwood.cli.terminal import warn
-from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.options.budget import MAX_LEAVES
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
 
-Assignments = tuple[tuple[str, Any], ...]
 SHORTHANDS = {
     "algorithm": "growth.algorithm",
     "min_cases": "growth.min_cases",
@@ -64,8 +60,8 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
 def train(
     file: Path,
     names: Path | None,
-    reading: Assignments,
-    settings: Assignments,
+    reading: flags.Assignments,
+    settings: flags.Assignments,
     test: Path | None,
     folds: int | None,
     output: Path | None,
@@ -117,77 +113,4 @@ def _nest(settings: list[tuple[str, Any]]) -> dict[str, Any]:
     return request
 
 
-@click.command()
-@click.argument("tree")
-@click.argument("file", type=flags.FILE)
-@flags.names
-@flags.reading
-@click.option("--missing", type=click.Choice(MISSING_RULES))
-@flags.output("Write a .csv, .xlsx or .parquet file instead of printing CSV.")
-@flags.as_json
-@flags.optional_url
-def predict(
-    tree: str,
-    file: Path,
-    names: Path | None,
-    reading: Assignments,
-    missing: str | None,
-    output: Path | None,
-    as_json: bool,
-    url: str | None,
-) -> None:
-    """Print FILE's rows with a class for each.
-
-    TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS.
-    """
-    if output and (as_json or output.suffix.lower() not in (".csv", ".xlsx", ".parquet")):
-        raise click.UsageError("--output must end in .csv, .xlsx or .parquet, with no --json.")
-    flags.refuse_overwrite(output, file, names)
-
-    from graftwood.cli.work.predict import predict
-    from graftwood.cli.work.sources import Source
-
-    predict(url, tree, Source.of(file, names, dict(reading)), missing, output, as_json)
-
-
-@click.command()
-@click.argument("tree")
-@click.option(
-    "--format",
-    default="text",
-    show_default=True,
-    type=click.Choice(["text", "rules", "json", "svg", "dot", "sql", "python", "pmml", "onnx"]),
-)
-@click.option("--table", help="For sql: the table to read. By default, data.")
-@click.option("--schema", help="For sql: the table's schema.")
-@click.option(
-    "--dialect", type=click.Choice(["sqlite", "postgresql", "duckdb"]), help="Default sqlite."
-)
-@click.option("--missing", type=click.Choice(MISSING_RULES), help="For sql. By default, stop.")
-@flags.output("Write to this file instead of printing.")
-@flags.optional_url
-def export(tree: str, output: Path | None, url: str | None, **given: str | None) -> None:
-    """Write a tree in another tool's form.
-
-    TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS.
-    """
-    options = {name: value for name, value in given.items() if value is not None}
-    if options["format"] == "onnx" and not output and sys.stdout.isatty():
-        raise click.UsageError("An ONNX model is binary: name a file with --output.")
-    if url:
-        from graftwood.cli.work import remote
-
-        content, warnings = remote.export(url, tree, options)
-    else:
-        from graftwood.cli.work.export import export_saved
-
-        content, warnings = export_saved(Path(tree), options)
-        flags.refuse_overwrite(output, Path(tree))
-    warn(warnings)
-    if output:
-        output.write_bytes(content)
-    else:
-        click.echo(content, nl=False)
-
-
-COMMANDS = (train, predict, export)
+COMMANDS = (train,)

@@ -1,0 +1,53 @@
+"""`graftwood export`: another form of a tree in a file or, with --url, on a server."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from graftwood.cli import flags
+from graftwood.cli.terminal import warn
+from graftwood.trees.kernels.constants import MISSING_RULES
+
+
+@click.command()
+@click.argument("tree")
+@click.option(
+    "--format",
+    default="text",
+    show_default=True,
+    type=click.Choice(["text", "rules", "json", "svg", "dot", "sql", "python", "pmml", "onnx"]),
+)
+@click.option("--table", help="For sql: the table to read. By default, data.")
+@click.option("--schema", help="For sql: the table's schema.")
+@click.option(
+    "--dialect", type=click.Choice(["sqlite", "postgresql", "duckdb"]), help="Default sqlite."
+)
+@click.option("--missing", type=click.Choice(MISSING_RULES), help="For sql. By default, stop.")
+@flags.output("Write to this file instead of printing.")
+@flags.optional_url
+def export(tree: str, output: Path | None, url: str | None, **given: str | None) -> None:
+    """Write a tree in another tool's form.
+
+    TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS.
+    """
+    options = {name: value for name, value in given.items() if value is not None}
+    if options["format"] == "onnx" and not output and sys.stdout.isatty():
+        raise click.UsageError("An ONNX model is binary: name a file with --output.")
+    if url:
+        from graftwood.cli.work import remote
+
+        content, warnings = remote.export(url, tree, options)
+    else:
+        from graftwood.cli.work.export import export_saved
+
+        content, warnings = export_saved(Path(tree), options)
+        flags.refuse_overwrite(output, Path(tree))
+    warn(warnings)
+    if output:
+        output.write_bytes(content)
+    else:
+        click.echo(content, nl=False)
+
+
+COMMANDS = (export,)

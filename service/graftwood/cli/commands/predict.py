@@ -1,0 +1,44 @@
+"""`graftwood predict`: answering rows by a tree in a file or, with --url, on a server."""
+
+from pathlib import Path
+
+import click
+
+from graftwood.cli import flags
+from graftwood.trees.kernels.constants import MISSING_RULES
+
+
+@click.command()
+@click.argument("tree")
+@click.argument("file", type=flags.FILE)
+@flags.names
+@flags.reading
+@click.option("--missing", type=click.Choice(MISSING_RULES))
+@flags.output("Write a .csv, .xlsx or .parquet file instead of printing CSV.")
+@flags.as_json
+@flags.optional_url
+def predict(
+    tree: str,
+    file: Path,
+    names: Path | None,
+    reading: flags.Assignments,
+    missing: str | None,
+    output: Path | None,
+    as_json: bool,
+    url: str | None,
+) -> None:
+    """Print FILE's rows with a class for each.
+
+    TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS.
+    """
+    if output and (as_json or output.suffix.lower() not in (".csv", ".xlsx", ".parquet")):
+        raise click.UsageError("--output must end in .csv, .xlsx or .parquet, with no --json.")
+    flags.refuse_overwrite(output, file, names)
+
+    from graftwood.cli.work.predict import predict
+    from graftwood.cli.work.sources import Source
+
+    predict(url, tree, Source.of(file, names, dict(reading)), missing, output, as_json)
+
+
+COMMANDS = (predict,)

@@ -1,0 +1,18 @@
+"""The request that starts a score job."""
+
+
+from marshmallow import Schema, fields, validate
+
+from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.web.api.downloads import MEDIA_TYPES
+from graftwood.web.api.schemas.common import Text, about, version_number
+
+
+class ScoreRequestSchema(Schema):
+    dataset = Text(required=True, metadata=about("A dataset with the model's features."))
+    version = version_number(strict=True, allow_none=True)
+    alias = Text(allow_none=True, metadata=about("By default, production.", example=None))
+    format = fields.String(allow_none=True, validate=validate.OneOf(MEDIA_TYPES))
+    missing = fields.String(allow_none=True, validate=validate.OneOf(MISSING_RULES))
+
+
