@@ -47,6 +47,9 @@ class VersionOptions(ColumnRoles):
     pruning_dataset: NotRequired[str | None]
     folds: NotRequired[int | None]
     test_dataset: NotRequired[str | None]
+    holdout: NotRequired[Mapping[str, Any] | None]
+    groups: NotRequired[list[str] | None]
+    edits: NotRequired[list[dict[str, Any]]]  # those that made it from its parent
 
 
 class Assessment(Report):
@@ -95,6 +98,7 @@ class Metrics(TrainingMetrics):
     test: DatasetAssessment | None
     comparison: NotRequired[ComparisonSummary]
     stopping: NotRequired[dict[str, StoppingCount]]  # by stage
+    origin: NotRequired[Mapping[str, Any]]  # where it was measured, if it came in a bundle
     advice: NotRequired[list[Advice]]  # sent beside the metrics, not among them
 
 

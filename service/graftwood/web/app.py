@@ -12,6 +12,7 @@ from graftwood.web.access import guard_routes
 from graftwood.web.api import (
     aliases,
     datasets,
+    edits,
     exports,
     health,
     history,
@@ -40,6 +41,7 @@ RESOURCES = (
     models,
     inspection,
     aliases,
+    edits,
     exports,
     traffic,
     keys,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from graftwood.web.dashboard.version import accuracy, pruning, rules, use
+from graftwood.web.dashboard.version import accuracy, proof, pruning, rules, steer, use
 from graftwood.web.dashboard.version.subject import Subject
 
 FIRST = "tree"
@@ -36,7 +36,9 @@ TABS = {
         Tab(FIRST, "Tree"),
         Tab("pruning", "Pruning", pruning.context),
         Tab("explore", "Prune again", prints=False, compact_label="Other sizes"),
+        Tab("steer", "Steer", steer.context, prints=False),
         Tab("accuracy", "Accuracy", accuracy.context),
+        Tab("proof", "Proof", proof.context),
         Tab("importance", "Importance"),
         Tab("rules", "Rules", rules.context),
         Tab("traffic", "Traffic"),
