@@ -1,5 +1,6 @@
 """A decision tree as flat arrays in pre-order, so that depth is no limit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, cast
@@ -29,6 +30,8 @@ class Tree:
         values (int32) that lead from a categorical test *to* the node n.
     class_weights: float64 (classes,), what each class weighed in growing and pruning, if not 1.
         `counts` are true counts all the same.
+    names: what a person has called a node's segment, by node.
+    edited: the nodes whose test, or lack of one, or class a person has chosen.
     """
 
     features: tuple[Feature, ...]
@@ -50,6 +53,11 @@ class Tree:
     decision: Decision | None = None
     class_weights: Floats | None = None
     routes_missing: bool = False
+    names: Mapping[int, str] = field(default_factory=dict)
+    edited: frozenset[int] = frozenset()
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        self.__dict__.update({"names": {}} | state)  # release 0.1.0 pickled trees without names
 
     def __len__(self) -> int:
         return len(self.parent)
@@ -161,6 +169,8 @@ class Tree:
             common=self.common[stays],
             group_start=starts(sizes[stays]),
             group_values=self.group_values[np.repeat(stays, sizes)],
+            names={int(ids[node]): name for node, name in self.names.items() if stays[node]},
+            edited=frozenset(int(ids[node]) for node in self.edited if stays[node]),
         )
         return tree, ids
 

@@ -46,6 +46,8 @@ def from_document(document: Mapping[str, Any]) -> Tree:
         decision=parse_decision(document.get("decision"), classes),
         class_weights=np.array([weights[name] for name in classes], float) if weights else None,
         routes_missing=any("missing_child" in node for node in nodes),
+        names={index: node["name"] for index, node in enumerate(nodes) if "name" in node},
+        edited=frozenset(index for index, node in enumerate(nodes) if node.get("edited")),
         **_read_tests(nodes, features),
     )
 

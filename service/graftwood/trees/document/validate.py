@@ -1,5 +1,6 @@
 """Reading a tree document that anyone may have written."""
 
+import unicodedata
 from collections.abc import Collection
 from sys import float_info
 from typing import Any, NoReturn, get_args
@@ -22,6 +23,7 @@ from graftwood.trees.table import FeatureType
 from graftwood.trees.tree import Tree
 
 MOST_CASES = 1e30
+LONGEST_NAME = 100
 READING_CHOICES: dict[str, dict[str, Collection[str]]] = {
     "numeric": {"decimal": MARKS, "unit": tuple(UNITS), "styles": ("brackets", "scaled")},
     "date": {"date_order": DATE_ORDERS, "styles": ("months", "serials")},
@@ -66,6 +68,13 @@ def read_untrusted(document: Any) -> Tree:
     _nodes(document.get("nodes"), classes, features)
     marked = np.array([node.get("own_class", False) for node in document["nodes"]])
     return apply_decision(from_document(document), marked)
+
+
+def is_segment_name(given: object) -> bool:
+    """Whether it is one short line of text, which every page and export can show."""
+    if not isinstance(given, str) or not given.strip() or len(given) > LONGEST_NAME:
+        return False
+    return not any(unicodedata.category(each) in ("Cc", "Cs", "Cn", "Zl", "Zp") for each in given)
 
 
 def _reading(given: Any, features: Features) -> None:
@@ -123,8 +132,10 @@ def _nodes(nodes: Any, classes: list[str], features: Features) -> None:
         are_counts = isinstance(counts, list) and all(_is_number(n, 0, MOST_CASES) for n in counts)
         is_whole = are_counts and len(counts) == len(classes) and sum(counts) > 1 / MOST_CASES
         _require(is_whole, f"{place}.counts", "a weight for each class, none below 0 and not all 0")
-        for flag in ("grafted", "own_class"):
+        for flag in ("grafted", "own_class", "edited"):
             _require(type(node.get(flag, False)) is bool, f"{place}.{flag}", "true or false")
+        if not is_segment_name(node.get("name")):
+            node.pop("name", None)  # release 0.1.0 ignored this key, whatever it held
         if node.keys() & {"test", "children", "feature"}:
             due += reversed(_test(place, node, features))
     if all(any(key in node for node in nodes) for key in ("most_common", "missing_child")):

@@ -83,4 +83,8 @@ def _nodes(tree: Tree) -> list[dict[str, Any]]:
         nodes[index]["grafted"] = True
     for index in np.flatnonzero(_marked(tree)).tolist():
         nodes[index]["own_class"] = True
+    for index, name in tree.names.items():
+        nodes[index]["name"] = name
+    for index in tree.edited:
+        nodes[index]["edited"] = True
     return nodes
