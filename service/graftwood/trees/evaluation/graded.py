@@ -5,14 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from graftwood.trees.decision import Costs
+from graftwood.trees.decision import Costs, Decision
 from graftwood.trees.evaluation.roc import Roc
-from graftwood.trees.predictor import Predictor
+from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import Tree
 
 EPSILON = float(np.finfo(np.float64).eps)
 """Log loss counts a probability of zero as this, as scikit-learn does."""
+MOST_DETAILED = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +31,12 @@ class GradedCases:
     @classmethod
     def of(cls, tree: Tree, test: Table) -> Self:
         """Grade a tree. The classes of `test` are the tree's, then any that are new to it."""
-        predictions = Predictor(tree).predict(test.cells)
+        return cls.given(Predictor(tree).predict(test.cells), test)
+
+    @classmethod
+    def given(cls, predictions: Predictions, test: Table) -> Self:
         probabilities = predictions.probabilities
-        if new := len(test.classes) - len(tree.classes):
+        if new := len(test.classes) - probabilities.shape[1]:
             probabilities = np.pad(probabilities, ((0, 0), (0, new)))
         return cls(test.labels, predictions.labels, probabilities, test.case_weights())
 
@@ -46,11 +50,28 @@ class GradedCases:
         given = self.probabilities[np.arange(len(self.actual)), self.actual]
         return self.mean(-np.log(np.clip(given, EPSILON, 1 - EPSILON)))
 
+    def brier(self) -> float:
+        """The mean squared error of the probabilities, halved for two classes as is usual."""
+        given = self.probabilities[np.arange(len(self.actual)), self.actual]
+        squares = np.einsum("nk,nk->n", self.probabilities, self.probabilities)
+        score = max(self.mean(squares - 2 * given + 1), 0.0)
+        return score / 2 if self.probabilities.shape[1] == 2 else score
+
+    def cost_matrix(self, decision: Decision | None) -> Floats:
+        """float64 (actual, answered). A mistake that the decision does not price costs 1."""
+        size = self.probabilities.shape[1]
+        if not isinstance(decision, Costs):
+            return 1.0 - np.eye(size)
+        return np.pad(decision.matrix, (0, size - len(decision.classes)), constant_values=1.0)
+
+    def commonest_classes(self) -> list[int]:
+        """The classes that a report goes into detail on, in their order."""
+        cases = np.bincount(self.actual, self.weights, self.probabilities.shape[1])
+        return sorted(np.argsort(-cases, kind="stable")[:MOST_DETAILED].tolist())
+
     def cost(self, costs: Costs) -> float:
         """The mean cost of an answer. A mistake on a class new to the tree costs 1."""
-        new = self.probabilities.shape[1] - len(costs.classes)
-        matrix = np.pad(costs.matrix, (0, new), constant_values=1.0)
-        return self.mean(matrix[self.actual, self.answered])
+        return self.mean(self.cost_matrix(costs)[self.actual, self.answered])
 
     def confusion(self) -> Floats:
         """The confusion matrix: float64 (actual, answered)."""

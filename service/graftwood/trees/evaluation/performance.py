@@ -36,6 +36,7 @@ def measure_performance(
         "majority_accuracy": float(confusion.sum(axis=1).max()) / total,
         "kappa": _kappa(confusion / total),
         "log_loss": graded.log_loss(),
+        "brier": graded.brier(),
         "auc": float(np.mean(areas)) if areas else None,
         "cost": graded.cost(decision) if isinstance(decision, Costs) else None,
         "classes": list(classes),
@@ -60,21 +61,22 @@ def _of_class(graded: GradedCases, confusion: Floats, label: int, name: str) -> 
     return {
         "class": name,
         "cases": float(actual),
-        "precision": _ratio(right, answered),
-        "recall": _ratio(right, actual),
-        "specificity": _ratio(rejected, graded.weights[others].sum()),
-        "f1": _ratio(2 * right, actual + answered),
+        "precision": ratio_of(right, answered),
+        "recall": ratio_of(right, actual),
+        "specificity": ratio_of(rejected, graded.weights[others].sum()),
+        "f1": ratio_of(2 * right, actual + answered),
         "auc": roc.area if roc else None,
         "roc": roc.as_dict(points) if roc else None,
+        "ks": roc.ks if roc else None,
     }
 
 
 def _kappa(shares: Floats) -> float | None:
     mistakes = 1 - np.eye(len(shares))
     by_chance = np.outer(shares.sum(axis=1), shares.sum(axis=0))
-    ratio = _ratio((shares * mistakes).sum(), (by_chance * mistakes).sum())
+    ratio = ratio_of((shares * mistakes).sum(), (by_chance * mistakes).sum())
     return None if ratio is None else 1 - ratio
 
 
-def _ratio(part: float, whole: float) -> float | None:
+def ratio_of(part: float, whole: float) -> float | None:
     return float(part / whole) if whole > 0 else None

@@ -12,6 +12,77 @@ class RocPoints(TypedDict):
     cutoff: list[float | None]
 
 
+class Gain(TypedDict):
+    """The likeliest `share` of the cases holds `captured` of the class, `lift` times its due."""
+
+    share: float
+    captured: float
+    lift: float
+
+
+class CalibrationBin(TypedDict):
+    """Rows given a like probability: its mean, and the rate that they had, with its interval."""
+
+    rows: int
+    predicted: float
+    observed: float
+    interval: list[float]
+
+
+class CutoffPerformance(TypedDict):
+    """What answering a class from `cutoff` up would do. `volume` is the share so answered."""
+
+    cutoff: float
+    volume: float
+    precision: float | None
+    recall: float | None
+    cost: float
+    false_positives: float
+    false_negatives: float
+
+
+LeafPerformance = TypedDict(
+    "LeafPerformance",
+    {
+        "node": int | None,  # None sums up the leaves that are not listed
+        "rows": float,
+        "effective_rows": float,
+        "counts": list[float],
+        "class": str | None,  # what it answers, and what the rates are of
+        "rate": float | None,
+        "interval": list[float] | None,
+        "training_rate": float | None,
+    },
+)
+
+GroupClass = TypedDict(
+    "GroupClass",
+    {
+        "class": str,
+        "share": float,
+        "ratio": float | None,
+        "false_positive_rate": float | None,
+        "false_negative_rate": float | None,
+    },
+)
+
+
+class GroupPerformance(TypedDict):
+    """The rows with one value in a column. A `group` of None sums up those not listed."""
+
+    group: str | None
+    rows: int
+    cases: float
+    small: bool
+    error_rate: float
+    per_class: list[GroupClass]
+
+
+class Breakdown(TypedDict):
+    column: str
+    groups: list[GroupPerformance]
+
+
 ClassPerformance = TypedDict(
     "ClassPerformance",
     {
@@ -23,6 +94,10 @@ ClassPerformance = TypedDict(
         "f1": float | None,
         "auc": float | None,
         "roc": RocPoints | None,
+        "ks": NotRequired[float | None],
+        "gains": NotRequired[list[Gain] | None],
+        "calibration": NotRequired[list[CalibrationBin] | None],
+        "cutoffs": NotRequired[list[CutoffPerformance] | None],
     },
 )
 
@@ -39,6 +114,7 @@ class Performance(TypedDict):
     majority_accuracy: float
     kappa: float | None
     log_loss: float
+    brier: NotRequired[float]
     auc: float | None
     cost: float | None
     classes: list[str]
@@ -53,9 +129,17 @@ class FoldPerformance(TypedDict):
 
 
 class Report(Performance):
-    """A performance, and how it was measured."""
+    """A performance, and how it was measured.
+
+    Release 0.1.0 stored none of the optional keys. Cross-validation measures other trees than
+    this one, so its `leaves`, `stability` and `blended_rows` are None.
+    """
 
     method: str
+    leaves: NotRequired[list[LeafPerformance] | None]
+    blended_rows: NotRequired[int | None]
+    stability: NotRequired[float | None]
+    groups: NotRequired[list[Breakdown]]
 
 
 class SizePerformance(TypedDict):

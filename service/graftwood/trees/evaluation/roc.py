@@ -32,6 +32,11 @@ class Roc:
     def area(self) -> float:
         return float(np.trapezoid(self.true_positive_rate, self.false_positive_rate))
 
+    @property
+    def ks(self) -> float:
+        """The Kolmogorov-Smirnov statistic: the widest gap between the two rates."""
+        return float(np.abs(self.true_positive_rate - self.false_positive_rate).max())
+
     def as_dict(self, most: int = MOST_POINTS) -> RocPoints:
         """At most `most` points, evenly spread along the curve. The first has no cutoff."""
         along = self.false_positive_rate + self.true_positive_rate

@@ -1,34 +1,55 @@
 """Evaluating on held-out cases: those of a test table, or of each fold in turn."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from graftwood.errors import InputError
+from graftwood.trees.evaluation.cutoffs import CutoffTables
 from graftwood.trees.evaluation.graded import GradedCases
+from graftwood.trees.evaluation.groups import Grouping, break_down
 from graftwood.trees.evaluation.performance import measure_performance
+from graftwood.trees.evaluation.population import Population
+from graftwood.trees.evaluation.ranking import calibration, gains
 from graftwood.trees.evaluation.report import (
     CrossValidationReport,
     FoldPerformance,
+    Performance,
     Report,
     SizePerformance,
 )
 from graftwood.trees.folds import stratified_folds
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.training import prune_each_size, train
 from graftwood.trees.tree import Tree
 
 
-def evaluate(tree: Tree, test: Table) -> Report:
+def evaluate(tree: Tree, test: Table, groups: Mapping[str, Grouping] | None = None) -> Report:
     """Measure a tree on a table, whose classes are the tree's, then any that are new to it."""
+    predictor = Predictor(tree)
+    predictions = predictor.predict(test.cells)
+    graded = GradedCases.given(predictions, test)
+    population = Population.of(predictor, test, predictions.nodes)
+    cutoffs = CutoffTables(graded, tree, test.cells)
     return {
         "method": "test_dataset",
-        **measure_performance(GradedCases.of(tree, test), test.classes, tree.decision),
+        **_in_detail(graded, test, tree, cutoffs),
+        "leaves": population.leaves(),
+        "blended_rows": int((predictions.nodes < 0).sum()),
+        "stability": population.stability(),
+        "groups": break_down(graded, test.classes, groups or {}),
     }
 
 
 def cross_validate(
-    table: Table, recipe: Recipe, folds: int, monitor: Monitor | None = None
+    table: Table,
+    recipe: Recipe,
+    folds: int,
+    monitor: Monitor | None = None,
+    groups: Mapping[str, Grouping] | None = None,
 ) -> CrossValidationReport:
     """Measure a recipe: each case is answered by a tree trained without it, and all are pooled."""
     if len(table) < 2:
@@ -52,7 +73,11 @@ def cross_validate(
         "method": "cross_validation",
         "folds": len(per_fold),
         "seed": recipe.seed,
-        **measure_performance(answers.graded, table.classes, tree.decision),
+        **_in_detail(answers.graded, table, tree, CutoffTables(answers.graded, tree)),
+        "leaves": None,
+        "blended_rows": None,
+        "stability": None,
+        "groups": break_down(answers.graded, table.classes, groups or {}),
         "per_fold": per_fold,
         "by_size": _by_size(table, sizes, monitor.part(1, 1)) if sizes else [],
     }
@@ -60,6 +85,18 @@ def cross_validate(
         del report["by_size"]
     monitor.report(1.0)
     return report
+
+
+def _in_detail(graded: GradedCases, table: Table, tree: Tree, cutoffs: CutoffTables) -> Performance:
+    """A performance with the tables of its commonest classes."""
+    performance = measure_performance(graded, table.classes, tree.decision)
+    detailed = set(graded.commonest_classes())
+    for label, each in enumerate(performance["per_class"]):
+        is_known = label in detailed and label < len(tree.classes)
+        each["gains"] = gains(graded, label) if is_known else None
+        each["calibration"] = calibration(graded, label) if is_known else None
+        each["cutoffs"] = cutoffs.of_class(label) if is_known else None
+    return performance
 
 
 class _PooledAnswers:
