@@ -8,7 +8,14 @@ import click
 from graftwood.cli.terminal import note, printable, show_json, show_table, warn
 from graftwood.registry.contents import Assessment, CrossValidationAssessment
 from graftwood.trees.document.write import to_document
-from graftwood.trees.evaluation.report import Report, Sizes, TrainingErrors
+from graftwood.trees.evaluation.interest import class_of_interest
+from graftwood.trees.evaluation.report import (
+    GroupClass,
+    GroupPerformance,
+    Report,
+    Sizes,
+    TrainingErrors,
+)
 from graftwood.trees.exports import text
 from graftwood.trees.tree import Tree
 
@@ -41,18 +48,73 @@ def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_j
     if test:
         label = "Test errors" if test["held_out"] else "Test errors (not held out)"
         rows.append((label, _errors(test, test["accuracy_interval"])))
+        rows += _overlap(test)
+    if report := test or validation:
+        rows += _headlines(tree, report, "Test" if test else "Cross-validated")
     show_table(rows)
-    if (report := test or validation) and len(report["classes"]) <= MOST_CLASSES:
+    if report and len(report["classes"]) <= MOST_CLASSES:
         click.echo()
         by_class = zip(report["classes"], report["confusion"], strict=True)
         confusion = [(name, *map(_count, counts)) for name, counts in by_class]
         show_table([("actual \\ answered", *report["classes"]), *confusion])
+    if report:
+        _show_groups(report, report["classes"][class_of_interest(tree, report)])
     for flags in dict.fromkeys(_flags(each["request"]) for each in version.get("advice", [])):
         note(f"\nTo follow the advice above, grow and prune with just these flags: {flags}")
     if "version" in version:
         note(f"\nStored as {version['model']}@{version['version']}.")
     if output:
         note(f"\nSaved the tree in {output}.")
+
+
+def _overlap(test: Assessment) -> list[tuple[str, str]]:
+    overlap = test.get("overlap")
+    if overlap is None:
+        return [("Overlap with training", "unknown")]
+    return [("Overlap with training", f"{overlap['rows']:,} ({overlap['share']:.1%})")]
+
+
+def _headlines(tree: Tree, report: Report, source: str) -> list[tuple[str, str]]:
+    """The figures that a report has. One from an older server has few of them."""
+    each = report["per_class"][class_of_interest(tree, report)]
+    lift = next((gain["lift"] for gain in each.get("gains") or [] if gain["share"] == 0.1), None)
+    figures = (
+        ("AUC", report["auc"], ""),
+        ("Brier score", report.get("brier"), ""),
+        ("KS", each.get("ks"), f" for {each['class']}"),
+        ("lift", lift, f" for {each['class']}, in the likeliest tenth"),
+        ("stability index", report.get("stability"), ""),
+    )
+    return [
+        (f"{source} {name}", f"{figure:.3f}{of}")
+        for name, figure, of in figures
+        if figure is not None
+    ]
+
+
+def _show_groups(report: Report, name: str) -> None:
+    for breakdown in report.get("groups", []):
+        head = "rows", f"answered {name}", "ratio", "errors", "false positives", "false negatives"
+        rows = [
+            _group(group, each)
+            for group in breakdown["groups"]
+            for each in group["per_class"]
+            if each["class"] == name
+        ]
+        click.echo()
+        show_table([(breakdown["column"], *head), *rows])
+
+
+def _group(group: GroupPerformance, each: GroupClass) -> tuple[str, ...]:
+    name = "(all others)" if group["group"] is None else group["group"]
+    rates = group["error_rate"], each["false_positive_rate"], each["false_negative_rate"]
+    return (
+        f"{name} (small)" if group["small"] else name,
+        f"{group['rows']:,}",
+        f"{each['share']:.1%}",
+        "-" if each["ratio"] is None else f"{each['ratio']:.2f}",
+        *("-" if rate is None else f"{rate:.1%}" for rate in rates),
+    )
 
 
 def _flags(request: dict[str, Any]) -> str:

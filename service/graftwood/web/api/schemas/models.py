@@ -39,11 +39,13 @@ class VersionSchema(Schema):
     dataset = fields.String(
         allow_none=True, metadata=about("What it was grown on, unless imported.")
     )
-    parent = fields.Integer(allow_none=True, metadata=about("The version it was pruned from."))
+    parent = fields.Integer(allow_none=True, metadata=about("What it was pruned or edited from."))
     job = fields.String(allow_none=True, metadata=about("The job that made it."))
     options = fields.Dict(metadata=about("How it was made, with every default filled in."))
     size = fields.Nested(SizesSchema)
-    metrics = fields.Dict()
+    metrics = fields.Dict(
+        metadata=about("Its figures. `test` and `cross_validation` are reports, or null.")
+    )
     held_out = fields.Dict(
         allow_none=True,
         metadata=about("Its most trustworthy held-out figures, later evaluations included."),

@@ -24,34 +24,47 @@ class Confusion(NamedTuple):
     share: float
 
 
+class Measurement(NamedTuple):
+    """A report on a version, and its dataset if that is here.
+
+    key: `test` or `cross_validation` for the version's own reports, or an evaluation's id.
+    """
+
+    key: str
+    report: Report
+    dataset: Dataset | None
+
+
 def context(subject: Subject) -> dict[str, Any]:
-    version = subject.version
     with transaction() as session:
-        reports = _reports(session, version)
+        measured = measurements(session, subject.version, MOST_EVALUATIONS)
         return {
             "datasets": datasets.list_datasets(session).items,
-            "reports": [
-                (report, on and session.get(Dataset, on), confusions(report), *_roc(report))
-                for report, on in reports
-            ],
+            "reports": [(each, confusions(each.report), *_roc(each.report)) for each in measured],
         }
 
 
-def _reports(session: Session, version: Version) -> list[tuple[Report, str | None]]:
-    """Reports and the ids of their datasets. The one that the tile shows comes first."""
+def measurements(session: Session, version: Version, most_evaluations: int) -> list[Measurement]:
+    """A version's reports. The one that the tile shows comes first."""
     best = evaluations.best_report(session, version)
     later = evaluations.list_evaluations(
-        session, version.model, version.number, limit=MOST_EVALUATIONS
+        session, version.model, version.number, limit=most_evaluations
     )
-    found: list[tuple[Report, str | None]] = [(each.metrics, each.dataset) for each in later.items]
+    found: list[tuple[str, Report, str | None]] = [
+        (each.id, each.metrics, each.dataset) for each in later.items
+    ]
     if test := version.metrics["test"]:
-        found.append((test, test["dataset"]))
+        found.append(("test", test, test["dataset"]))
     if folds := version.metrics["cross_validation"]:
-        found.append((folds, version.dataset))
-    if best is None:
-        return found
-    first = best.report, best.dataset
-    return [first, *(each for each in found if each != first)]
+        found.append(("cross_validation", folds, version.dataset))
+    if best:
+        first = best.report, best.dataset
+        key = next((each[0] for each in found if each[1:] == first), best.source)
+        found = [(key, *first), *(each for each in found if each[1:] != first)]
+    return [
+        Measurement(key, report, session.get(Dataset, on) if on else None)
+        for key, report, on in found
+    ]
 
 
 def confusions(report: Report) -> list[Confusion]:
