@@ -29,6 +29,14 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
 
 
 @click.command()
+def example() -> None:
+    """Print the tutorial's table of synthetic loans, as CSV."""
+    from graftwood.cli.work.demo_table import tutorial_csv
+
+    click.echo(tutorial_csv(), nl=False)
+
+
+@click.command()
 @click.option("--concurrency", type=click.IntRange(1), help="How many jobs to run at once.")
 def worker(concurrency: int | None) -> None:
     """Run training and pruning jobs."""
@@ -120,4 +128,4 @@ def cleanup(hours: int, dry_run: bool) -> None:
     cleanup(hours, dry_run)
 
 
-COMMANDS = (serve, worker, migrate, keys, backup, restore, cleanup)
+COMMANDS = (serve, example, worker, migrate, keys, backup, restore, cleanup)

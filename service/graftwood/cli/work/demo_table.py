@@ -4,9 +4,11 @@ import csv
 import io
 import math
 import random
+from datetime import date, timedelta
 
 FILE_NAME = "synthetic-loans.csv"
 ROWS = 600
+TUTORIAL_ROWS = 6000
 SEED = 14  # gives a small tree that has a graft
 EXAMPLE = {
     "income": 38000,
@@ -17,6 +19,9 @@ EXAMPLE = {
     "purpose": "car",
 }
 
+Loan = dict[str, int | str | None]
+
+_REGIONS = ("north", "east", "south", "west")
 _EMPLOYMENT = {"permanent": 58, "self-employed": 17, "temporary": 15, "retired": 10}
 _HOUSING = {"rent": 42, "mortgage": 40, "own": 18}
 _PURPOSE = {"car": 34, "home repair": 26, "refinancing": 28, "education": 12}
@@ -25,7 +30,20 @@ _GAPS = {"income": 0.04, "credit_score": 0.03, "employment": 0.03}
 
 def demo_csv(seed: int = SEED) -> bytes:
     chance = random.Random(seed)
-    loans = [_loan(chance) for _ in range(ROWS)]
+    return _as_csv([_loan(chance) for _ in range(ROWS)])
+
+
+def tutorial_csv() -> bytes:
+    """A year of loans in order, each with an id, a date and a region that bear on nothing."""
+    chance, loans = random.Random(SEED), []
+    for row in range(TUTORIAL_ROWS):
+        applied = date(2025, 1, 1) + timedelta(days=365 * row // TUTORIAL_ROWS)
+        facts: Loan = {"loan": f"L{row + 1:05}", "applied": applied.isoformat()}
+        loans.append(facts | {"region": chance.choice(_REGIONS)} | _loan(chance))
+    return _as_csv(loans)
+
+
+def _as_csv(loans: list[Loan]) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(loans[0]), lineterminator="\n")
     writer.writeheader()
@@ -33,7 +51,7 @@ def demo_csv(seed: int = SEED) -> bytes:
     return text.getvalue().encode()
 
 
-def _loan(chance: random.Random) -> dict[str, int | str | None]:
+def _loan(chance: random.Random) -> Loan:
     def pick(shares: dict[str, int]) -> str:
         return chance.choices(list(shares), list(shares.values()))[0]
 
@@ -50,7 +68,7 @@ def _loan(chance: random.Random) -> dict[str, int | str | None]:
     log_odds -= 2.5 * (housing == "own")
     defaulted = chance.random() < 1 / (1 + math.exp(-log_odds))
 
-    loan: dict[str, int | str | None] = {
+    loan: Loan = {
         "income": income,
         "amount": amount,
         "credit_score": score,
