@@ -35,10 +35,12 @@ class LabelledRows:
     rows_without_target: int
     warnings: list[str]
     rows_without_weight: int = 0
+    rows_set_aside: int = 0  # on the other side of a holdout
 
     @property
     def dataset_rows(self) -> int:
-        return len(self.rows) + self.rows_without_target + self.rows_without_weight
+        left_out = self.rows_without_target + self.rows_without_weight + self.rows_set_aside
+        return len(self.rows) + left_out
 
 
 def choose_columns(
@@ -56,10 +58,7 @@ def choose_columns(
     given = [("target", target), ("weight", weight), *(("ignore", name) for name in ignore)]
     for option, name in given:
         if name is not None and name not in named:
-            raise InputError(
-                "unknown_column",
-                f"`{option}`: the dataset has no column {shown(name)}.{suggestion(name, named)}",
-            )
+            raise _unknown_column(option, name, named)
     subject, chosen = f"The target {shown(target)}", named[target]
     if target in ignore:
         raise InputError("invalid_target", f"{subject} is also in `ignore`.")
@@ -86,6 +85,19 @@ def choose_columns(
             "no_features", f"No column is left to learn from besides the target {shown(target)}."
         )
     return ChosenColumns(chosen, features)
+
+
+def column_named(option: str, name: str, columns: Sequence[Column]) -> Column:
+    """The column that an option names."""
+    named = {column.name: column for column in columns}
+    if (name := _spelled(name, named)) not in named:
+        raise _unknown_column(option, name, named)
+    return named[name]
+
+
+def _unknown_column(option: str, name: str, names: Collection[str]) -> InputError:
+    detail = f"`{option}`: the dataset has no column {shown(name)}.{suggestion(name, names)}"
+    return InputError("unknown_column", detail)
 
 
 def _spelled(name: str, names: Collection[str]) -> str:
@@ -152,14 +164,18 @@ def labelled_table(
     classes, warnings = (*classes, *new), []
     if new:
         labels = column_cells(column, Feature(target, "categorical", classes))
-        warnings.append(
-            f"The training data lacks {len(new):,} of the test data's classes, such as "
-            f"{shown(new[0])}. Their rows count as errors."
-        )
+        warnings.append(new_classes_warning(new))
     if weight is not None and weight not in dataset.frame.columns:
         warnings.append(f"There is no weight column {shown(weight)}, so every row weighs 1.")
         weight = None
     return _label_rows(dataset, tuple(features), target, classes, labels, warnings, weight)
+
+
+def new_classes_warning(new: Sequence[str]) -> str:
+    return (
+        f"The training data lacks {len(new):,} of the test data's classes, such as "
+        f"{shown(new[0])}. Their rows count as errors."
+    )
 
 
 def feature_cells(dataset: TypedFrame, features: Sequence[Feature]) -> Floats:

@@ -4,7 +4,7 @@ Stored versions never change, so a key that is added later must be `NotRequired`
 """
 
 from collections.abc import Mapping
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from graftwood.trees.evaluation.report import (
     CrossValidationReport,
@@ -14,6 +14,11 @@ from graftwood.trees.evaluation.report import (
     TrainingMetrics,
 )
 from graftwood.trees.options.recipe import ClassWeights, Recipe
+
+UNKNOWN_OVERLAP = (
+    "It is not known whether the tree learned from these rows, since its own are not stored here. "
+    "So the figures are not called held-out ones."
+)
 
 
 class ColumnRoles(TypedDict):
@@ -35,28 +40,46 @@ class RecipeOptions(TypedDict):
     max_leaves: int | None
 
 
-class VersionOptions(ColumnRoles):
+class CaseOptions(ColumnRoles):
+    """Which cases of a dataset a version learns from, and how its reports divide them."""
+
+    seed: NotRequired[int]
+    holdout: NotRequired[Mapping[str, Any] | None]
+    groups: NotRequired[list[str] | None]
+
+
+class VersionOptions(CaseOptions):
     """How a version was made. An imported one has only the required keys."""
 
     growth: NotRequired[dict[str, Any]]
     pruning: NotRequired[dict[str, Any]]
     class_weights: NotRequired[ClassWeights]
     decision: Mapping[str, Any] | None
-    seed: NotRequired[int]
     max_leaves: NotRequired[int | None]
     pruning_dataset: NotRequired[str | None]
     folds: NotRequired[int | None]
     test_dataset: NotRequired[str | None]
-    holdout: NotRequired[Mapping[str, Any] | None]
-    groups: NotRequired[list[str] | None]
     edits: NotRequired[list[dict[str, Any]]]  # those that made it from its parent
 
 
+class Overlap(TypedDict):
+    """The measured rows that equal a learned one. `expected_by_chance` is in rows too."""
+
+    rows: int
+    share: float
+    expected_by_chance: float | None
+
+
 class Assessment(Report):
-    """A report on a version, which says how far it can be trusted."""
+    """A report on a version, which says how far it can be trusted.
+
+    `held_out` is true only when that is known. `overlap` is None if it is unknown, and absent
+    from cross-validation and from the reports of release 0.1.0.
+    """
 
     held_out: bool
     optimistic: bool
+    overlap: NotRequired[Overlap | None]
 
 
 class CrossValidationAssessment(Assessment, CrossValidationReport):
@@ -64,7 +87,10 @@ class CrossValidationAssessment(Assessment, CrossValidationReport):
 
 
 class DatasetAssessment(Assessment):
+    """A report on a test dataset or, with `holdout` and no `dataset`, on rows set aside."""
+
     dataset: str | None
+    holdout: NotRequired[Mapping[str, Any]]
 
 
 class ComparisonSummary(TypedDict):
@@ -118,6 +144,30 @@ class SeenRows(TypedDict):
 def shown_metrics(metrics: Metrics) -> dict[str, Any]:
     """The metrics less those that a version shows as fields of its own."""
     return {name: value for name, value in metrics.items() if name not in ("size", "advice")}
+
+
+def case_options(
+    roles: ColumnRoles, seed: int, holdout: Mapping[str, Any] | None, groups: list[str] | None
+) -> CaseOptions:
+    """`holdout` and `groups` are left out unless they were asked for."""
+    options = cast(CaseOptions, {**roles, "seed": seed})
+    if holdout:
+        options["holdout"] = holdout
+    if groups:
+        options["groups"] = groups
+    return options
+
+
+def version_options(
+    cases: CaseOptions,
+    recipe: RecipeOptions,
+    folds: int | None,
+    test_dataset: str | None,
+    pruning_dataset: str | None = None,
+) -> VersionOptions:
+    """The options of a newly trained version."""
+    others = {"pruning_dataset": pruning_dataset, "folds": folds, "test_dataset": test_dataset}
+    return cast(VersionOptions, {**cases, **recipe, **others})
 
 
 def recipe_options(recipe: Recipe) -> RecipeOptions:

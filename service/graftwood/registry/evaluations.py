@@ -1,14 +1,15 @@
 """Evaluations made after a version was. They are kept beside it, since it never changes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
+from sqlalchemy.orm.attributes import set_committed_value
 
 from graftwood.errors import NotFoundError
-from graftwood.registry.contents import Assessment
+from graftwood.registry.contents import UNKNOWN_OVERLAP, Assessment
 from graftwood.registry.names import is_name, new_id
 from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Evaluation, Job, Version
@@ -20,6 +21,8 @@ Source = Literal["test", "evaluation", "cross_validation"]
 class HeldOutSummary(TypedDict):
     source: Source
     dataset: str | None
+    holdout: Mapping[str, Any] | None
+    measured_elsewhere: bool
     optimistic: bool
     rows: int
     accuracy: float
@@ -30,11 +33,19 @@ class HeldOutSummary(TypedDict):
 
 @dataclass(frozen=True)
 class HeldOut:
-    """A report on rows that a version did not learn from, and the id of their dataset."""
+    """A report on rows that a version did not learn from, and the id of their dataset.
+
+    holdout: how they were set aside, if they come from the version's own dataset.
+    measured_elsewhere: the report came in a bundle, and was not checked here.
+    drawn_from: equal for reports on the same rows, or None if those are not stored here.
+    """
 
     report: Assessment
     source: Source
     dataset: str | None
+    holdout: Mapping[str, Any] | None = None
+    measured_elsewhere: bool = False
+    drawn_from: tuple[object, ...] | None = None
 
     @property
     def optimistic(self) -> bool:
@@ -44,6 +55,8 @@ class HeldOut:
         return {
             "source": self.source,
             "dataset": self.dataset,
+            "holdout": self.holdout,
+            "measured_elsewhere": self.measured_elsewhere,
             "optimistic": self.optimistic,
             "rows": self.report["rows"],
             "accuracy": self.report["accuracy"],
@@ -77,15 +90,28 @@ def get_evaluation(session: Session, model: str, number: int, evaluation_id: str
         raise NotFoundError(
             "evaluation_not_found", f"Version {number} has no evaluation {evaluation_id!r}."
         )
-    return found
+    return _corrected(found, version)
 
 
 def list_evaluations(
     session: Session, model: str, number: int, cursor: str | None = None, limit: int = PAGE_SIZE
 ) -> Page[Evaluation]:
     """A page of a version's evaluations, newest first."""
-    query = select(Evaluation).filter_by(version_id=get_version(session, model, number).id)
-    return page(session, query, Evaluation.id, cursor, limit)
+    version = get_version(session, model, number)
+    query = select(Evaluation).filter_by(version_id=version.id)
+    found = page(session, query, Evaluation.id, cursor, limit)
+    for each in found.items:
+        _corrected(each, version)
+    return found
+
+
+def _corrected(evaluation: Evaluation, version: Version) -> Evaluation:
+    """Release 0.1.0 called any rows held out from an imported version. The stored row stays."""
+    report = evaluation.metrics
+    if version.dataset is None and report["held_out"] and "overlap" not in report:
+        set_committed_value(evaluation, "metrics", {**report, "held_out": False, "overlap": None})
+        set_committed_value(evaluation, "warnings", [*evaluation.warnings, UNKNOWN_OVERLAP])
+    return evaluation
 
 
 def best_report(session: Session, version: Version) -> HeldOut | None:
@@ -102,20 +128,42 @@ def best_reports(session: Session, versions: Collection[Version]) -> dict[str, H
 def held_out_reports(session: Session, versions: Collection[Version]) -> dict[str, list[HeldOut]]:
     """Each version's held-out reports, by its id, the most trustworthy first."""
     found: dict[str, list[HeldOut]] = {version.id: [] for version in versions}
+    by_id = {version.id: version for version in versions}
     later = select(Evaluation).where(Evaluation.version_id.in_(found))
     for each in session.scalars(later.order_by(Evaluation.id.desc())):
-        found[each.version_id].append(HeldOut(each.metrics, "evaluation", each.dataset))
+        report, rows = _corrected(each, by_id[each.version_id]).metrics, (each.dataset, None)
+        found[each.version_id].append(HeldOut(report, "evaluation", each.dataset, drawn_from=rows))
     for version in versions:
-        if test := version.metrics["test"]:
-            found[version.id].append(HeldOut(test, "test", test["dataset"]))
-        if folds := version.metrics["cross_validation"]:
-            found[version.id].append(HeldOut(folds, "cross_validation", version.dataset))
+        found[version.id] += _own_reports(version)
     return {
         version_id: sorted((each for each in reports if each.report["held_out"]), key=_doubt)
         for version_id, reports in found.items()
     }
 
 
-def _doubt(held_out: HeldOut) -> tuple[bool, bool, int]:
+def _own_reports(version: Version) -> list[HeldOut]:
+    """The reports that were made with a version."""
+    found = []
+    if test := version.metrics["test"]:
+        holdout = test.get("holdout")
+        rows = _own_rows(version) if holdout else (test["dataset"], None)
+        found.append(HeldOut(test, "test", test["dataset"], holdout, drawn_from=rows))
+    if folds := version.metrics["cross_validation"]:
+        rows = _own_rows(version)
+        found.append(HeldOut(folds, "cross_validation", version.dataset, drawn_from=rows))
+    if "origin" in version.metrics:  # its datasets are another server's
+        return [HeldOut(each.report, each.source, None, each.holdout, True) for each in found]
+    return found
+
+
+def _own_rows(version: Version) -> tuple[object, ...]:
+    holdout = version.options.get("holdout")
+    if holdout and "fraction" in holdout:
+        return version.dataset, holdout, version.options["seed"], version.options["target"]
+    return version.dataset, holdout
+
+
+def _doubt(held_out: HeldOut) -> tuple[bool, bool, bool, int]:
     # Cross-validation measures trees like this one; a dataset measures the tree itself.
-    return held_out.optimistic, held_out.source == "cross_validation", -held_out.report["rows"]
+    is_indirect = held_out.source == "cross_validation"
+    return held_out.measured_elsewhere, held_out.optimistic, is_indirect, -held_out.report["rows"]

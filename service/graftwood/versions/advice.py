@@ -18,7 +18,18 @@ LEAST_LOSS = 0.01
 """A signal is worth a word if missing it costs this share of a class's entropy."""
 MOST_ROWS, MOST_CELLS = 100_000, 10_000_000
 MOST_NAMED = 3
-KEPT = ("target", "ignore", "weight", "class_weights", "decision", "seed", "folds", "test_dataset")
+KEPT = (
+    "target",
+    "ignore",
+    "weight",
+    "class_weights",
+    "decision",
+    "seed",
+    "folds",
+    "test_dataset",
+    "holdout",
+    "groups",
+)
 
 
 class Signal(NamedTuple):

@@ -1,6 +1,8 @@
 """From stored datasets to the cases that a version is grown on or tested with."""
 
 import base64
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from sqlalchemy.orm import Session
@@ -9,14 +11,35 @@ from graftwood.backend import Backend
 from graftwood.datasets.stored import find, original_grid
 from graftwood.datasets.upload import load_dataset
 from graftwood.errors import ConflictError, InputError
+from graftwood.ingest.groups import groupings
+from graftwood.ingest.holdout import hold_out
 from graftwood.ingest.labelled import LabelledRows, training_table
+from graftwood.ingest.limits import Limits
 from graftwood.ingest.requests.files import labelled_by_model
-from graftwood.registry.contents import ColumnRoles, SeenRows
+from graftwood.ingest.requests.names import match_names
+from graftwood.ingest.typed import TypedFrame
+from graftwood.registry.contents import CaseOptions, SeenRows, VersionOptions
 from graftwood.registry.records import Dataset, Version
+from graftwood.trees.evaluation.groups import Grouping
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
+from graftwood.versions.overlap import case_hashes
 
-MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+@dataclass(frozen=True, eq=False)
+class VersionCases:
+    """What a version learns from and is tested with, and the groups of each.
+
+    `test` is the `test_dataset` if there is one, or else the holdout. A holdout is never in
+    `training`, even when a child version is tested on another dataset.
+    """
+
+    options: VersionOptions
+    training: LabelledRows
+    test: LabelledRows | None = None
+    pruning: LabelledRows | None = None
+    training_groups: Mapping[str, Grouping] = field(default_factory=dict)
+    test_groups: Mapping[str, Grouping] = field(default_factory=dict)
 
 
 def dataset_of(version: Version) -> str:
@@ -38,10 +61,55 @@ def require_training_data(session: Session, backend: Backend, version: Version) 
         )
 
 
-def training_cases(backend: Backend, dataset_id: str, roles: ColumnRoles) -> LabelledRows:
-    """A stored dataset as cases to learn from."""
-    data, limits = load_dataset(backend, find(backend, dataset_id)), backend.settings.limits
-    return training_table(data, roles["target"], roles["ignore"], limits, roles["weight"])
+def training_cases(backend: Backend, dataset_id: str, options: CaseOptions) -> LabelledRows:
+    """A stored dataset as cases to learn from, less any holdout."""
+    data = load_dataset(backend, find(backend, dataset_id))
+    return _split(data, options, backend.settings.limits)[0]
+
+
+def version_cases(backend: Backend, dataset_id: str, options: VersionOptions) -> VersionCases:
+    """All the cases that a version with these options needs, from stored datasets."""
+    data = load_dataset(backend, find(backend, dataset_id))
+    found = cases_in(data, options, backend.settings.limits)
+    table, weight, tested_on = found.training.table, options["weight"], options.get("test_dataset")
+    if tested_on and (test := other_cases(backend, "test_dataset", tested_on, weight, table)):
+        groups = stored_groups(backend, tested_on, options.get("groups"), test)
+        found = replace(found, test=test, test_groups=groups)
+    pruning = other_cases(backend, "pruning_dataset", options.get("pruning_dataset"), weight, table)
+    return replace(found, pruning=pruning)
+
+
+def cases_in(data: TypedFrame, options: VersionOptions, limits: Limits) -> VersionCases:
+    """The cases that a version takes from its own dataset."""
+    training, test = _split(data, options, limits)
+    names = options.get("groups") or ()
+    return VersionCases(
+        options,
+        training,
+        test,
+        training_groups=groupings(data, names, training.rows),
+        test_groups=groupings(data, names, test.rows) if test else {},
+    )
+
+
+def _split(
+    data: TypedFrame, options: CaseOptions, limits: Limits
+) -> tuple[LabelledRows, LabelledRows | None]:
+    ignore = options.get("ignore", ())
+    whole = training_table(data, options["target"], ignore, limits, options["weight"])
+    holdout = options.get("holdout")
+    return hold_out(data, whole, holdout, options["seed"]) if holdout else (whole, None)
+
+
+def stored_groups(
+    backend: Backend, dataset_id: str, names: list[str] | None, labelled: LabelledRows
+) -> dict[str, Grouping]:
+    """The groups of a stored dataset's cases, by those of the named columns that it has."""
+    if not names:
+        return {}
+    dataset = find(backend, dataset_id)
+    own = match_names((column["name"] for column in dataset.columns), names).values()
+    return groupings(load_dataset(backend, dataset, set(own)), names, labelled.rows) if own else {}
 
 
 def other_cases(
@@ -66,15 +134,12 @@ def other_cases(
 
 def fingerprint(table: Table) -> str:
     """A hash that is equal for the same cases in any order, whatever file they came from."""
-    hashes = table.labels.astype(np.uint64) + MIXER
-    for cells in table.cells:
-        bits = np.where(np.isnan(cells), np.inf, cells + 0.0).view(np.uint64)  # one NaN, one zero
-        for _ in range(2):
-            hashes = (hashes ^ (hashes >> np.uint64(32))) * MIXER
-        hashes ^= bits
-    for _ in range(2):
-        hashes = (hashes ^ (hashes >> np.uint64(32))) * MIXER
-    return f"{len(table)}:{int(hashes.sum()):016x}"
+    return f"{len(table)}:{int(case_hashes(table).sum()):016x}"
+
+
+def use_of(table: Table, seen: SeenRows) -> str | None:
+    """The word training or pruning, if these are exactly the cases that a version used for that."""
+    return {seen["pruning"]: "pruning", seen["training"]: "training"}.get(fingerprint(table))
 
 
 def seen_rows(labelled: LabelledRows, cases: Ints, holdout: Table | None) -> SeenRows:

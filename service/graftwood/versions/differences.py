@@ -116,8 +116,8 @@ def _held_out(old: list[HeldOut], new: list[HeldOut], dataset: str | None) -> He
 
 def _same_rows(a: HeldOut, b: HeldOut) -> bool:
     same_way = (a.source == "cross_validation") == (b.source == "cross_validation")
-    same_dataset = a.dataset is not None and a.dataset == b.dataset
-    return same_way and same_dataset and a.report["rows"] == b.report["rows"]
+    same_source = a.drawn_from is not None and a.drawn_from == b.drawn_from
+    return same_way and same_source and a.report["rows"] == b.report["rows"]
 
 
 def _side_by_side(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Pair]:
@@ -137,7 +137,7 @@ def _figures(version: Version) -> dict[str, float | None]:
     figures["training.error_rate"] = metrics["training"]["error_rate"]
     reports = {"cross_validation": metrics["cross_validation"], "test": metrics["test"]}
     for source, report in reports.items():
-        if report and report["held_out"]:
+        if report and report["held_out"] and "origin" not in metrics:
             figures[f"{source}.accuracy"] = report["accuracy"]
             figures[f"{source}.auc"] = report["auc"]
             figures[f"{source}.log_loss"] = report["log_loss"]

@@ -16,14 +16,18 @@ LOADED, LEARNED = 0.1, 0.9  # a job's progress
 
 
 def restore(backend: Backend, version: Version) -> tuple[LabelledRows, training.Grown]:
-    """A version's grown tree, with the cases of its dataset."""
+    """A version's grown tree, with the cases that it learned from."""
+    labelled = cases.training_cases(backend, cases.dataset_of(version), version.options)
+    return labelled, _grown(backend, version, labelled)
+
+
+def _grown(backend: Backend, version: Version, labelled: LabelledRows) -> training.Grown:
     with backend.database.transaction() as session:
         tree = versions.read_tree(session, version.id, "grown")
         rows = versions.read_seen_rows(session, version.id)
-    labelled = cases.training_cases(backend, cases.dataset_of(version), version.options)
     recipe = parse_recipe(version.options, tree.classes)
     grown_on = cases.cases_grown_on(labelled, rows, version)
-    return labelled, training.Grown.from_stored(tree, labelled.table, recipe, grown_on)
+    return training.Grown.from_stored(tree, labelled.table, recipe, grown_on)
 
 
 def make_draft(
@@ -34,20 +38,12 @@ def make_draft(
     parent: Version | None = None,
 ) -> versions.Draft:
     """Train on a dataset, or prune the grown tree of `parent` again, and measure the result."""
-    grown = None
-    if parent is None:
-        labelled = cases.training_cases(backend, dataset, options)
-    else:
-        labelled, grown = restore(backend, parent)
-    # Read first, so that a bad cell is found before the long work.
-    table, weight = labelled.table, options["weight"]
-    test = cases.other_cases(backend, "test_dataset", options["test_dataset"], weight, table)
-    pruning = cases.other_cases(
-        backend, "pruning_dataset", options["pruning_dataset"], weight, table
-    )
+    # All are read first, so that a bad cell is found before the long work.
+    found = cases.version_cases(backend, dataset, options)
+    grown = None if parent is None else _grown(backend, parent, found.training)
     monitor.report(LOADED)
     learned, metrics, warnings, rows = learn_and_measure(
-        labelled, options, monitor.part(LOADED, LEARNED), test, pruning, grown
+        found, monitor.part(LOADED, LEARNED), grown
     )
     pruned = to_document(learned.pruned)
     parts: dict[versions.Part, bytes] = {

@@ -1,23 +1,35 @@
 """A tree and its figures from cases in memory, alike for a job and for the command line."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
-from graftwood.ingest.labelled import LabelledRows
-from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
+from graftwood.ingest.wording import shown
+from graftwood.registry.contents import (
+    CrossValidationAssessment,
+    DatasetAssessment,
+    Metrics,
+    SeenRows,
+)
 from graftwood.trees import training
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.exports.stopping import count_stopping
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.table import Table
+from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.advice import advise
 from graftwood.versions.assessing import assess
-from graftwood.versions.cases import same_rows_refusal
+from graftwood.versions.cases import VersionCases, same_rows_refusal
 
 ROUGH_FOLDS = (
     "Cross-validation repeats this version's options on its dataset alone, so its trees were not "
     "grown and pruned on the same share of rows as this one. A `test_dataset` measures this tree."
+)
+NOTHING_TO_GROUP = (
+    "`groups` breaks down a report on held-out rows, and this version has none. "
+    "Ask for `folds`, a `holdout` or a `test_dataset`."
 )
 
 
@@ -29,14 +41,10 @@ class Measured(NamedTuple):
 
 
 def learn_and_measure(
-    labelled: LabelledRows,
-    options: VersionOptions,
-    monitor: Monitor,
-    test: LabelledRows | None = None,
-    pruning: LabelledRows | None = None,
-    grown: training.Grown | None = None,
+    found: VersionCases, monitor: Monitor, grown: training.Grown | None = None
 ) -> Measured:
-    """Grow a tree, or take `grown`; prune it; and evaluate it as `options` ask."""
+    """Grow a tree, or take `grown`; prune it; and evaluate it as the options ask."""
+    labelled, pruning, options = found.training, found.pruning, found.options
     table, folds = labelled.table, options["folds"]
     recipe = parse_recipe(options, table.classes)
     holdout = pruning.table if pruning else None
@@ -69,15 +77,47 @@ def learn_and_measure(
         },
     }
     if folds:
-        report = cross_validate(table, recipe, folds, monitor.part(middle, 1))
-        metrics["cross_validation"] = {**report, "held_out": True, "optimistic": False}
+        groups = found.training_groups or None
+        report = cross_validate(table, recipe, folds, monitor.part(middle, 1), groups)
+        metrics["cross_validation"] = cast(
+            CrossValidationAssessment, {**report, "held_out": True, "optimistic": False}
+        )
         if holdout is not None or (len(learned.cases) < len(table) and not recipe.sets_aside):
             warnings.append(ROUGH_FOLDS)
-    if test:
-        assessment, cautions = assess(learned.pruned, test, rows)
-        metrics["test"] = {**assessment, "dataset": options["test_dataset"]}
-        warnings += [f"`test_dataset`: {caution}" for caution in cautions]
+    metrics["test"], cautions = measure_test(learned.pruned, found, rows)
+    warnings += cautions
+    if options.get("groups") and not folds and not found.test:
+        warnings.append(NOTHING_TO_GROUP)
     if advice := advise(learned.pruned, table, options):
         metrics["advice"] = advice
         warnings += [each["detail"] for each in advice]
     return Measured(learned, metrics, warnings, rows)
+
+
+def measure_test(
+    tree: Tree, found: VersionCases, seen: SeenRows, earlier: Sequence[Table] | None = ()
+) -> tuple[DatasetAssessment | None, list[str]]:
+    """A version's `metrics.test`, if it has test cases, and its warnings.
+
+    `earlier` holds any other cases that shaped the tree, or is None if they are unknown.
+    """
+    if found.test is None:
+        return None, []
+    dataset = found.options.get("test_dataset")
+    holdout = None if dataset else found.options.get("holdout")
+    own = [each.table for each in (found.training, found.pruning) if each]
+    learned = None if earlier is None else [*own, *earlier]
+    is_random = (
+        bool(holdout and "fraction" in holdout) and learned is not None and len(learned) == 1
+    )
+    assessment, warnings = assess(tree, found.test, seen, learned, found.test_groups, is_random)
+    report = cast(DatasetAssessment, {**assessment, "dataset": dataset})
+    if holdout:
+        report["method"] = "holdout"
+        report["holdout"] = (
+            {**holdout, "seed": found.options["seed"]} if "fraction" in holdout else holdout
+        )
+    lacking = [name for name in found.options.get("groups") or () if name not in found.test_groups]
+    warnings = [*warnings, *(f"It has no column {shown(name)} to group by." for name in lacking)]
+    option = "holdout" if holdout else "test_dataset"
+    return report, [f"`{option}`: {warning}" for warning in warnings]

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graftwood.backend import Backend
-from graftwood.datasets import stored
-from graftwood.errors import ConflictError, InputError, NotFoundError
+from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import labelled_by_model
@@ -18,7 +17,9 @@ from graftwood.trees.evaluation.paired import PairedTest, paired_test
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
-from graftwood.versions.cases import fingerprint
+from graftwood.versions.cases import use_of
+from graftwood.versions.learned import learned_cases
+from graftwood.versions.overlap import Shared, shared_cases
 
 
 class Side(NamedTuple):
@@ -28,18 +29,27 @@ class Side(NamedTuple):
 
 
 class Pairing(PairedTest):
-    """`training_rows`: how many of the rows each side learned from, or None if that is unknown."""
+    """What each side had seen, or None where that is unknown.
+
+    training_rows: how many of the rows equal one that it learned from.
+    held_out: whether chance explains those.
+    """
 
     training_rows: dict[str, int | None]
+    held_out: dict[str, bool | None]
 
 
 class _Graded(NamedTuple):
     rows: Ints
     right: NDArray[np.bool_]
-    learned: NDArray[np.bool_] | None
+    shared: Shared | None
+
+    @property
+    def held_out(self) -> bool | None:
+        return None if self.shared is None else not self.shared.beyond_chance
 
     def learned_among(self, cases: Ints) -> int | None:
-        return None if self.learned is None else int(self.learned[cases].sum())
+        return None if self.shared is None else int(self.shared.cases[cases].sum())
 
 
 def pair(backend: Backend, old: Side, new: Side, grid: Grid, options: ReadOptions) -> Pairing:
@@ -50,34 +60,22 @@ def pair(backend: Backend, old: Side, new: Side, grid: Grid, options: ReadOption
     before, after = (_grade(backend, side, grid, options) for side in (old, new))
     _, in_old, in_new = np.intersect1d(before.rows, after.rows, return_indices=True)
     learned = {"from": before.learned_among(in_old), "to": after.learned_among(in_new)}
-    return {**paired_test(before.right[in_old], after.right[in_new]), "training_rows": learned}
+    return {
+        **paired_test(before.right[in_old], after.right[in_new]),
+        "training_rows": learned,
+        "held_out": {"from": before.held_out, "to": after.held_out},
+    }
 
 
 def _grade(backend: Backend, side: Side, grid: Grid, options: ReadOptions) -> _Graded:
     labelled = labelled_by_model(grid, options, side.tree, side.version.options["weight"])
     table = labelled.table
     right = Predictor(side.tree).predict(table.cells).labels == table.labels
-    return _Graded(labelled.rows, right, _learned(backend, side, table))
+    return _Graded(labelled.rows, right, _shared(backend, side, table))
 
 
-def _learned(backend: Backend, side: Side, table: Table) -> NDArray[np.bool_] | None:
-    """Which cases equal, in every feature and the class, one that made the version."""
-    if fingerprint(table) in (side.seen["training"], side.seen["pruning"]):
-        return np.ones(len(table), np.bool_)
-    version = side.version
-    if version.dataset is None:
-        return None
-    known: set[bytes] = set()
-    for dataset in filter(None, (version.dataset, version.options.get("pruning_dataset"))):
-        try:
-            grid, options = stored.original_grid(backend, stored.find(backend, dataset))
-        except (NotFoundError, ConflictError):  # the dataset or its file is gone
-            return None
-        own = labelled_by_model(grid, options, side.tree, version.options["weight"])
-        known.update(_as_bytes(own.table))
-    return np.array([case in known for case in _as_bytes(table)], np.bool_)
-
-
-def _as_bytes(table: Table) -> list[bytes]:
-    cells = np.where(np.isnan(table.cells), np.inf, table.cells + 0.0)  # one NaN, one zero
-    return [case.tobytes() for case in np.vstack([cells, table.labels]).T]
+def _shared(backend: Backend, side: Side, table: Table) -> Shared | None:
+    if use_of(table, side.seen):
+        return Shared(np.ones(len(table), np.bool_), 0, beyond_chance=True)
+    learned = learned_cases(backend, side.version, side.tree)
+    return shared_cases(table, learned) if learned else None

@@ -1,5 +1,6 @@
 """`graftwood train`: growing a tree in a file or, with --url, on a server."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,21 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
     return command
 
 
+def _holdout(_context: click.Context, _flag: object, text: str | None) -> dict[str, Any] | None:
+    """The request's `holdout`, from the flag's text."""
+    if text is None:
+        return None
+    column, is_from, start = text.rpartition(">=")
+    if is_from:
+        return {"column": column.strip(), "from": start.strip()}
+    with suppress(ValueError):
+        if 0 < (share := float(text.removeprefix("last:"))) < 1:
+            return {"last" if text.startswith("last:") else "fraction": share}
+    raise click.BadParameter(
+        "give a share between 0 and 1, as in 0.3 or last:0.3, or 'COLUMN>=VALUE' in quotes."
+    )
+
+
 @click.command()
 @click.argument("file", type=flags.FILE)
 @flags.names
@@ -51,7 +67,16 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
     help="Any other option, such as pruning.grafting=false or class_weights=balanced.",
 )
 @click.option("--test", type=flags.FILE, help="Evaluate on this file.")
-@click.option("--folds", type=int, help="Cross-validate: 10 by default, or 0 with --test.")
+@click.option(
+    "--holdout",
+    metavar="ROWS",
+    callback=_holdout,
+    help="Set rows aside to evaluate on: 0.3 at random, last:0.3, or 'opened>=2024-01-01'.",
+)
+@click.option("--group", multiple=True, metavar="COLUMN", help="Break the evaluation down by it.")
+@click.option(
+    "--folds", type=int, help="Cross-validate: 10 by default, or 0 with --test or --holdout."
+)
 @flags.output("Save the tree, for `predict`, `export` and `import`.")
 @flags.as_json
 @flags.optional_url
@@ -63,6 +88,8 @@ def train(
     reading: flags.Assignments,
     settings: flags.Assignments,
     test: Path | None,
+    holdout: dict[str, Any] | None,
+    group: tuple[str, ...],
     folds: int | None,
     output: Path | None,
     as_json: bool,
@@ -74,13 +101,19 @@ def train(
     """Grow and prune a tree, and print it with its evaluation."""
     if bool(url) != bool(model) or (promote and not url):
         raise click.UsageError("--url and --model go together, and --promote needs both.")
+    if test and holdout:
+        raise click.UsageError("Give --holdout or --test, not both.")
     flags.refuse_overwrite(output, file, names, test)
     shorthands = [(to, given[flag]) for flag, to in SHORTHANDS.items() if given[flag] is not None]
     if given["max_leaves"] is not None:
         shorthands.append(("max_leaves", given["max_leaves"]))
     request = _nest([*shorthands, *settings])
-    folds = (0 if test else 10) if folds is None else folds
+    folds = (0 if test or holdout else 10) if folds is None else folds
     request |= {"target": given["target"], "ignore": list(given["ignore"]), "folds": folds or None}
+    if holdout:
+        request["holdout"] = holdout
+    if group:
+        request["groups"] = list(group)
 
     from graftwood.cli.work.sources import Source
     from graftwood.cli.work.summary import show_training

@@ -8,6 +8,8 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.datasets.upload import columns_of, load_dataset
 from graftwood.errors import InputError, LimitError, NotFoundError
+from graftwood.ingest.groups import parse_groups
+from graftwood.ingest.holdout import Holdout, hold_out, parse_holdout
 from graftwood.ingest.labelled import ChosenColumns, choose_columns, table_of
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.wording import shown, suggestion
@@ -19,7 +21,7 @@ from graftwood.registry.records import Dataset, Version
 from graftwood.registry.versions import read_document
 from graftwood.trees.growing.compact.bins import MOST_VALUES
 from graftwood.trees.options.comparison import FOLDS
-from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.table import Feature
 from graftwood.versions.cases import same_rows_refusal
 
@@ -33,6 +35,13 @@ class TrainingData:
     classes: tuple[str, ...] | None
     columns: list[str]  # the target and the features
     features: tuple[Feature, ...]
+    rows: int  # less those of a holdout
+    holdout: Holdout | None
+    groups: list[str] | None
+
+    @property
+    def test_columns(self) -> list[str]:
+        return [*self.columns, *(self.groups or ())]
 
 
 @dataclass(frozen=True)
@@ -68,13 +77,28 @@ def training_data(session: Session, backend: Backend, body: Body) -> TrainingDat
     names_classes = any(body.get(key) for key in ("class_weights", "decision", "candidates"))
     if isinstance(growth := body.get("growth"), Mapping) and growth.get("monotonic"):
         names_classes = True
-    if weight is not None or (classes is None and names_classes):
-        # Only the cells can tell, and two columns are quick to read.
-        cells = load_dataset(backend, dataset, only={target.name, weight})
-        classes = table_of(cells, ChosenColumns(target, ()), limits, weight).table.classes
+    holdout, rows = _holdout(body, dataset, target.name), dataset.rows
+    if holdout or weight is not None or (classes is None and names_classes):
+        # Only the cells can tell, and three columns are quick to read.
+        needed = {target.name, weight, holdout.get("column") if holdout else None}
+        cells = load_dataset(backend, dataset, only=needed)
+        labelled = table_of(cells, ChosenColumns(target, ()), limits, weight)
+        if holdout:
+            seed = parse_recipe({"seed": body.get("seed")}).seed
+            labelled, _ = hold_out(cells, labelled, holdout, seed)
+            rows = len(labelled.table)
+        classes = labelled.table.classes
+    groups = parse_groups(body.get("groups"), columns_of(dataset))
     roles: ColumnRoles = {"target": target.name, "ignore": ignore, "weight": weight}
     columns = [target.name, *(feature.name for feature in features)]
-    return TrainingData(dataset, roles, classes, columns, features)
+    return TrainingData(dataset, roles, classes, columns, features, rows, holdout, groups)
+
+
+def _holdout(body: Body, dataset: Dataset, target: str) -> Holdout | None:
+    if body.get("holdout") is not None and body.get("test_dataset") is not None:
+        detail = "Give `holdout` or `test_dataset`, not both: a version has one test."
+        raise InputError("invalid_option", detail)
+    return parse_holdout(body.get("holdout"), columns_of(dataset), target)
 
 
 def check_recipe(recipe: Recipe, data: TrainingData) -> None:

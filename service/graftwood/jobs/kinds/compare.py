@@ -11,7 +11,14 @@ from graftwood.jobs import ledger, tasks
 from graftwood.jobs.kinds import checks
 from graftwood.jobs.kinds.kind import Body, Store, read_request
 from graftwood.jobs.kinds.storing import VersionResult, mark_optimistic, store_version
-from graftwood.registry.contents import ColumnRoles, RecipeOptions, VersionOptions, recipe_options
+from graftwood.registry.contents import (
+    CaseOptions,
+    ColumnRoles,
+    RecipeOptions,
+    case_options,
+    recipe_options,
+    version_options,
+)
 from graftwood.registry.records import Job
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options import comparison
@@ -37,10 +44,13 @@ class CompareRequest:
     test_dataset: str | None
     promote: str | None
     max_leaves: int | None = None
+    holdout: Mapping[str, Any] | None = None
+    groups: list[str] | None = None
 
     @property
-    def roles(self) -> ColumnRoles:
-        return {"target": self.target, "ignore": self.ignore, "weight": self.weight}
+    def case_options(self) -> CaseOptions:
+        roles = ColumnRoles(target=self.target, ignore=self.ignore, weight=self.weight)
+        return case_options(roles, self.seed, self.holdout, self.groups)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +92,10 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Compare
         class_weights=shared.class_weights,
         decision=shared.decision,
         seed=shared.seed,
-        test_dataset=checks.test_dataset(session, body, data.columns),
-        folds=checks.folds(body) or comparison.default_folds(data.dataset.rows),
+        test_dataset=checks.test_dataset(session, body, data.test_columns),
+        holdout=data.holdout,
+        groups=data.groups,
+        folds=checks.folds(body) or comparison.default_folds(data.rows),
         metric=comparison.check_metric(metric, shared.decision),
         promote=checks.promote(body),
         max_leaves=shared.max_leaves,
@@ -112,7 +124,7 @@ def work_on_fold(backend: Backend, task: Job, fold: FoldRequest, monitor: Monito
     assert task.parent is not None
     with backend.database.transaction() as session:
         request = read_request(CompareRequest, ledger.get_job(session, task.parent))
-    table = cases.training_cases(backend, request.dataset, request.roles).table
+    table = cases.training_cases(backend, request.dataset, request.case_options).table
     recipes = [parse_recipe(each, table.classes) for each in fold.candidates]
     result = measure_fold(
         table, recipes, request.metric, fold.folds, fold.fold, request.seed, monitor
@@ -121,7 +133,7 @@ def work_on_fold(backend: Backend, task: Job, fold: FoldRequest, monitor: Monito
 
 
 def _divide(backend: Backend, request: CompareRequest) -> tasks.Tasks:
-    table = cases.training_cases(backend, request.dataset, request.roles).table
+    table = cases.training_cases(backend, request.dataset, request.case_options).table
     # Read now, so that a bad cell is found before the folds' work.
     cases.other_cases(backend, "test_dataset", request.test_dataset, request.weight, table)
     weights, decision, seed = request.class_weights, request.decision, request.seed
@@ -145,13 +157,8 @@ def _finish(backend: Backend, job: Job, request: CompareRequest, monitor: Monito
     from graftwood.versions.drafts import make_draft
 
     ranking = _rank_folds(backend, job, request.metric)
-    options: VersionOptions = {
-        **request.roles,
-        "test_dataset": request.test_dataset,
-        **recipe_options(ranking.winner),
-        "pruning_dataset": None,
-        "folds": request.folds if ranking.folds else None,
-    }
+    folds, recipe = request.folds if ranking.folds else None, recipe_options(ranking.winner)
+    options = version_options(request.case_options, recipe, folds, request.test_dataset)
     draft = make_draft(backend, request.dataset, options, monitor)
     mark_optimistic(draft)
     draft.metrics["comparison"] = {

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
+from graftwood.datasets.upload import columns_of
+from graftwood.ingest.groups import parse_groups
 from graftwood.jobs.kinds import checks
 from graftwood.jobs.kinds.kind import Body, Store
 from graftwood.jobs.kinds.storing import VersionResult
@@ -13,12 +15,14 @@ from graftwood.registry.evaluations import add_evaluation
 from graftwood.registry.records import Job
 from graftwood.trees.monitor import Monitor
 from graftwood.versions import cases
+from graftwood.versions.learned import learned_cases
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateRequest:
     version: int
     dataset: str
+    groups: list[str] | None = None
 
 
 class EvaluateResult(VersionResult):
@@ -30,7 +34,8 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Evaluat
     version = versions.get_version(session, model, body["version"])
     columns = checks.signature(session, version).columns
     dataset = checks.dataset_with(session, body, "dataset", columns)
-    return EvaluateRequest(version=version.number, dataset=dataset.id)
+    groups = parse_groups(body.get("groups"), columns_of(dataset))
+    return EvaluateRequest(version=version.number, dataset=dataset.id, groups=groups)
 
 
 def work(backend: Backend, job: Job, request: EvaluateRequest, monitor: Monitor) -> Store:
@@ -44,7 +49,8 @@ def work(backend: Backend, job: Job, request: EvaluateRequest, monitor: Monitor)
     test = cases.other_cases(backend, "dataset", request.dataset, weight, tree)
     assert test is not None
     monitor.report(0.5)
-    report, warnings = assess(tree, test, seen)
+    groups = cases.stored_groups(backend, request.dataset, request.groups, test)
+    report, warnings = assess(tree, test, seen, learned_cases(backend, version, tree), groups)
 
     def store(session: Session) -> EvaluateResult:
         evaluation = add_evaluation(session, job, version.number, request.dataset, report, warnings)

@@ -11,7 +11,14 @@ from graftwood.backend import Backend
 from graftwood.jobs.kinds import checks
 from graftwood.jobs.kinds.kind import Body, Store
 from graftwood.jobs.kinds.storing import store_version
-from graftwood.registry.contents import VersionOptions, recipe_options
+from graftwood.registry.contents import (
+    ColumnRoles,
+    RecipeOptions,
+    VersionOptions,
+    case_options,
+    recipe_options,
+    version_options,
+)
 from graftwood.registry.records import Job
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import ClassWeights, parse_recipe
@@ -33,6 +40,8 @@ class TrainRequest:
     test_dataset: str | None
     promote: str | None
     max_leaves: int | None = None
+    holdout: Mapping[str, Any] | None = None
+    groups: list[str] | None = None
 
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> TrainRequest:
@@ -47,7 +56,9 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> TrainRe
         pruning_dataset=checks.pruning_dataset(
             session, body, recipe, data.dataset.id, data.columns
         ),
-        test_dataset=checks.test_dataset(session, body, data.columns),
+        test_dataset=checks.test_dataset(session, body, data.test_columns),
+        holdout=data.holdout,
+        groups=data.groups,
         folds=checks.folds(body),
         promote=checks.promote(body),
     )
@@ -61,17 +72,16 @@ def work(backend: Backend, job: Job, request: TrainRequest, monitor: Monitor) ->
 
 
 def _options(request: TrainRequest) -> VersionOptions:
-    return {
-        "target": request.target,
-        "ignore": request.ignore,
-        "weight": request.weight,
+    roles = ColumnRoles(target=request.target, ignore=request.ignore, weight=request.weight)
+    recipe: RecipeOptions = {
         "growth": request.growth,
         "pruning": request.pruning,
         "class_weights": request.class_weights,
         "decision": request.decision,
         "seed": request.seed,
         "max_leaves": request.max_leaves,
-        "pruning_dataset": request.pruning_dataset,
-        "folds": request.folds,
-        "test_dataset": request.test_dataset,
     }
+    cases = case_options(roles, request.seed, request.holdout, request.groups)
+    return version_options(
+        cases, recipe, request.folds, request.test_dataset, request.pruning_dataset
+    )

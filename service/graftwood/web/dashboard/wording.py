@@ -113,14 +113,30 @@ def held_out(metrics: Metrics) -> Assessment | None:
 
 
 def source(report: Assessment) -> str:
-    if not report["held_out"]:
-        return "its own rows, so not held out"
-    folds = report.get("folds")
-    where = f"{folds}-fold cross-validation" if folds else "a test dataset"
-    return where + (", optimistic" if report["optimistic"] else "")
+    """What a report was measured on, and whether that is held out."""
+    split = report.get("holdout")
+    where = holdout(split) if isinstance(split, Mapping) else "a test dataset"
+    if report["held_out"]:
+        where = f"{folds}-fold cross-validation" if (folds := report.get("folds")) else where
+        return where + (", optimistic" if report["optimistic"] else "")
+    if "overlap" in report and report["overlap"] is None:
+        return f"{where}, not known to be held out"
+    overlap = report.get("overlap")
+    if overlap and overlap["share"] < 1:
+        return f"rows of which {percent(overlap['share'])} equal its own, so not held out"
+    return "its own rows, so not held out"
+
+
+def holdout(split: Mapping[str, Any]) -> str:
+    """The rows that a `holdout` sets aside."""
+    if "column" in split:
+        return f"the rows with {split['column']} from {value(split['from'])} on"
+    if "last" in split:
+        return f"the last {100 * split['last']:g}% of the rows"
+    return f"a random {100 * split['fraction']:g}% of the rows"
 
 
 FILTERS: dict[str, Any] = {
     each.__name__: each
-    for each in (percent, count, counted, figure, value, when, method, held_out, source)
+    for each in (percent, count, counted, figure, value, when, method, held_out, holdout, source)
 } | {"missing_side": missing_side, "pruner": PRUNERS.get, "learner": LEARNERS.get}

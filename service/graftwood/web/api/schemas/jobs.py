@@ -16,6 +16,7 @@ from graftwood.web.api.schemas.common import PageQuerySchema, Text, about
 from graftwood.web.api.schemas.predictions import FailureSchema
 
 PRUNING_DATASET = about("rep: a dataset to prune by, new to the tree.", example=None)
+GROUPS = about("Columns to break the report down by. The tree need not use them.", example=None)
 
 
 def _option(option: Option, **more: Any) -> fields.Raw:
@@ -72,6 +73,15 @@ class DataRequestSchema(VersionRequestSchema):
     class_weights = fields.Raw(
         allow_none=True, metadata=about("`balanced`, or a weight by class.", example=None)
     )
+    holdout = fields.Raw(
+        allow_none=True,
+        metadata=about(
+            "Rows to set aside and report on as `metrics.test`: `{fraction}` at random, "
+            "the `{last}` fraction, or those from a date or number on, as `{column, from}`.",
+            example=None,
+        ),
+    )
+    groups = fields.List(Text(), allow_none=True, metadata=GROUPS)
     seed = fields.Integer(
         strict=True,
         allow_none=True,
@@ -106,6 +116,7 @@ class CompareRequestSchema(DataRequestSchema):
 
 class EvaluateRequestSchema(Schema):
     dataset = Text(required=True, metadata=about("A dataset with the features and the target."))
+    groups = fields.List(Text(), allow_none=True, metadata=GROUPS)
 
 
 class JobQuerySchema(PageQuerySchema):

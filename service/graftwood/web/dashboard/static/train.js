@@ -29,7 +29,7 @@ function fitColumns() {
 }
 
 function fit() {
-  const want = fields.want.value, chosen = [want, fields.goal.value, pruner()];
+  const want = fields.want.value, chosen = [want, fields.goal.value, fields.aside.value, pruner()];
   for (const part of form.querySelectorAll("[data-when]")) {
     part.hidden = !part.dataset.when.split(" ").every((any) => any.split("|").some((each) => chosen.includes(each)));
   }

@@ -1,0 +1,183 @@
+"""Setting a part of a dataset's rows aside, to test a tree that learns from the rest."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from graftwood.errors import InputError
+from graftwood.ingest.labelled import LabelledRows, column_named, new_classes_warning
+from graftwood.ingest.typed import Column, TypedFrame
+from graftwood.ingest.types.convert import column_cells
+from graftwood.ingest.wording import counted, shown
+from graftwood.trees.dates import format_date
+from graftwood.trees.options.declaration import Option
+from graftwood.trees.reading.dates import DateRule
+from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.table import UNSEEN, Feature, Flags, Floats, Ints, Table
+
+Holdout = Mapping[str, Any]
+"""`{fraction}`, `{last}` or `{column, from}`. Once checked, `from` is a number or an ISO date."""
+
+SHARE = Option("number", "A share of the rows.", least=0, most=1, exclusive=True)
+FORMS = '{"fraction": 0.3}, {"last": 0.3} or {"column": "opened", "from": "2024-01-01"}'
+
+
+def parse_holdout(given: object, columns: Sequence[Column], target: str) -> Holdout | None:
+    """Check a request's `holdout`, as far as that needs no cells."""
+    if given is None:
+        return None
+    parts = {k: v for k, v in given.items() if v is not None} if isinstance(given, Mapping) else {}
+    if set(parts) in ({"fraction"}, {"last"}):
+        return {name: SHARE.check(f"holdout.{name}", share) for name, share in parts.items()}
+    if set(parts) != {"column", "from"} or not isinstance(parts["column"], str):
+        raise InputError("invalid_option", f"`holdout` must be like {FORMS}, not {given!r:.100}.")
+    column = column_named("holdout.column", parts["column"], columns)
+    subject = f"`holdout.column`: {shown(column.name)}"
+    if column.name == target:
+        raise InputError("invalid_option", f"{subject} is the target.")
+    if column.type not in ("numeric", "date", "ignored"):
+        raise InputError("invalid_option", f"{subject} is {column.type}, not a date or a number.")
+    return {"column": column.name, "from": _parse_start(parts["from"], column)}
+
+
+def _parse_start(given: object, column: Column) -> float | str:
+    if isinstance(given, str | int | float) and not isinstance(given, bool):
+        if column.type != "date" and math.isfinite(number := _read(NumberRule(), given)):
+            return number
+        is_date = column.type != "numeric" and isinstance(given, str)
+        if is_date and math.isfinite(moment := _read(DateRule(column.reading), given)):
+            return format_date(moment)
+    date = "a date such as 2024-03-31"
+    wanted = {"numeric": "a number", "date": date}.get(column.type, f"a number or {date}")
+    detail = f"`holdout.from` must be {wanted}, for {shown(column.name)}, not {given!r:.100}."
+    raise InputError("invalid_option", detail)
+
+
+def _read(rule: NumberRule | DateRule, given: object) -> float:
+    try:
+        return rule(given)
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def hold_out(
+    data: TypedFrame, whole: LabelledRows, holdout: Holdout, seed: int
+) -> tuple[LabelledRows, LabelledRows]:
+    """The cases to learn from and those to test with, as if they had come in two files."""
+    held, warnings = _choose(data, whole, holdout, seed)
+    if held.all() or not held.any():
+        left = "learn from" if held.all() else "test with"
+        detail = f"`holdout` leaves none of the {counted(len(held), 'row')} to {left}."
+        raise InputError("invalid_option", detail + _range_hint(data, whole, holdout))
+    kept, aside = np.flatnonzero(~held), np.flatnonzero(held)
+    training, test = _as_two_files(whole.table.take(kept), whole.table.take(aside))
+    new = test.classes[len(training.classes) :]
+    return (
+        replace(
+            whole,
+            table=training,
+            rows=whole.rows[kept],
+            warnings=[*whole.warnings, *warnings],
+            rows_set_aside=len(aside),
+        ),
+        replace(
+            whole,
+            table=test,
+            rows=whole.rows[aside],
+            warnings=[new_classes_warning(new)] if new else [],
+            rows_set_aside=len(kept),
+        ),
+    )
+
+
+def _choose(
+    data: TypedFrame, whole: LabelledRows, holdout: Holdout, seed: int
+) -> tuple[Flags, list[str]]:
+    """Which cases are held out, and warnings."""
+    cases = len(whole.rows)
+    if "fraction" in holdout:
+        return _at_random(whole.table.labels, holdout["fraction"], seed), []
+    if "last" in holdout:
+        return np.arange(cases) >= cases - round(cases * holdout["last"]), []
+    cells, start = _cells(data, holdout)[whole.rows], holdout["from"]
+    held = cells >= (DateRule()(start) if isinstance(start, str) else start)
+    if missing := int(np.isnan(cells).sum()):
+        rows = f"{counted(missing, 'row')} with no value for {shown(holdout['column'])}"
+        return held, [f"`holdout`: kept {rows} among the training rows."]
+    return held, []
+
+
+def _cells(data: TypedFrame, holdout: Holdout) -> Floats:
+    name = holdout["column"]
+    feature = Feature(name, "date" if isinstance(holdout["from"], str) else "numeric")
+    try:
+        return column_cells(data.frame.get_column(name), feature)
+    except InputError as error:
+        raise InputError(error.code, f"`holdout.column`: {error.detail}") from error
+
+
+def _range_hint(data: TypedFrame, whole: LabelledRows, holdout: Holdout) -> str:
+    if "column" not in holdout:
+        return ""
+    cells, name = _cells(data, holdout)[whole.rows], shown(holdout["column"])
+    if np.isnan(cells).all():
+        return f" {name} has no values."
+    ends = float(np.nanmin(cells)), float(np.nanmax(cells))
+    low, high = (format_date(x) if isinstance(holdout["from"], str) else f"{x:.15g}" for x in ends)
+    return f" {name} runs from {low} to {high}."
+
+
+def _at_random(labels: Ints, fraction: float, seed: int) -> Flags:
+    """That share of each class. Every class keeps a case to learn from."""
+    counts = np.bincount(labels)
+    room = np.maximum(counts - 1, 0)
+    quotas = np.minimum(np.floor(counts * fraction).astype(np.int64), room)
+    by_remainder = np.argsort(quotas - counts * fraction, kind="stable")
+    short = max(round(len(labels) * fraction) - int(quotas.sum()), 0)
+    quotas[by_remainder[(quotas < room)[by_remainder]][:short]] += 1
+    order = np.lexsort((_lots(len(labels), seed), labels))
+    place_in_class = np.arange(len(labels)) - (np.cumsum(counts) - counts)[labels[order]]
+    held = np.zeros(len(labels), np.bool_)
+    held[order] = place_in_class < quotas[labels[order]]
+    return held
+
+
+def _lots(cases: int, seed: int) -> Ints:
+    # A stored version is split again whenever its rows are needed. NumPy promises a bit
+    # generator's raw stream for good, but not what its shuffles make of it.
+    return np.asarray(np.random.PCG64(seed).random_raw(cases)).view(np.int64)
+
+
+def _as_two_files(training: Table, test: Table) -> tuple[Table, Table]:
+    """Take the values and classes that only `test` has out of `training`. Changes the cells."""
+    features = list(training.features)
+    for at, feature in enumerate(features):
+        if feature.type != "categorical":
+            continue
+        known = ~_only_in(test.cells[at], training.cells[at], len(feature.values))
+        codes = np.where(known, np.cumsum(known) - 1, UNSEEN)
+        for cells in (training.cells[at], test.cells[at]):
+            present = ~np.isnan(cells)
+            cells[present] = codes[cells[present].astype(np.int64)]
+        values = tuple(value for value, stays in zip(feature.values, known, strict=True) if stays)
+        features[at] = replace(feature, values=values)
+    is_new = _only_in(test.labels, training.labels, len(training.classes))
+    order = np.argsort(is_new, kind="stable")
+    classes, labels = tuple(training.classes[at] for at in order), order.argsort().astype(np.int32)
+    training = replace(
+        training,
+        features=tuple(features),
+        classes=classes[: int((~is_new).sum())],
+        labels=labels[training.labels],
+    ).with_zero_one_marked()
+    return training, replace(
+        test, features=training.features, classes=classes, labels=labels[test.labels]
+    )
+
+
+def _only_in(codes: Floats | Ints, others: Floats | Ints, size: int) -> Flags:
+    every = np.arange(size)
+    return np.isin(every, codes) & ~np.isin(every, others)

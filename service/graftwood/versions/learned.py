@@ -1,0 +1,57 @@
+"""The cases that made a stored version, read again from its datasets."""
+
+import numpy as np
+
+from graftwood.backend import Backend
+from graftwood.errors import GraftwoodError, NotFoundError
+from graftwood.registry import versions
+from graftwood.registry.records import Version
+from graftwood.trees.table import Table
+from graftwood.trees.tree import Tree
+from graftwood.versions import cases
+
+
+def learned_cases(backend: Backend, version: Version, tree: Tree) -> list[Table] | None:
+    """What a version and its ancestors learned from, by the features of `tree`. None if unknown.
+
+    Ancestors count since an edited tree keeps their tests, even when refitted on other rows.
+    """
+    tables: dict[tuple[str, str], Table] = {}
+    try:
+        for each in _lineage(backend, version):
+            if each.dataset is None:
+                return None
+            sources = [(each.dataset, each.options.get("holdout"))]
+            if pruned_by := each.options.get("pruning_dataset"):
+                sources.append((pruned_by, None))
+            for dataset, holdout in sources:
+                if (key := (dataset, repr(holdout))) not in tables:
+                    tables[key] = _read(backend, each, dataset, bool(holdout), tree)
+    except GraftwoodError:  # a dataset is gone, or can no longer be read
+        return None
+    return list(tables.values())
+
+
+def _lineage(backend: Backend, version: Version) -> list[Version]:
+    """The version, then those of its ancestors that shaped it and are still stored."""
+    line, shapers = [version], [version]
+    with backend.database.transaction() as session:
+        while line[-1].parent is not None:
+            try:
+                parent = versions.get_version(session, version.model, line[-1].parent)
+            except NotFoundError:
+                break
+            # Pruning again starts from the grown tree, and so undoes the parent's own pruning.
+            if parent.dataset != line[-1].dataset or line[-1].options.get("edits"):
+                shapers.append(parent)
+            line.append(parent)
+    return shapers
+
+
+def _read(backend: Backend, version: Version, dataset: str, is_split: bool, tree: Tree) -> Table:
+    labelled = cases.other_cases(backend, "dataset", dataset, version.options["weight"], tree)
+    assert labelled is not None
+    if not is_split:
+        return labelled.table
+    kept = cases.training_cases(backend, dataset, version.options).rows
+    return labelled.table.take(np.flatnonzero(np.isin(labelled.rows, kept)))
