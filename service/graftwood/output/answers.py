@@ -1,6 +1,7 @@
 """Results as one flat table, written as CSV or Arrow."""
 
 import io
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 import orjson
 import polars as pl
 
+from graftwood.output.reasons import reasons_as_json, reasons_as_lists
 from graftwood.output.spreadsheet import without_formulas
 from graftwood.serving.results import Answer, Results
+from graftwood.trees.inspection.reasons import BatchReasons
 
 _FALLBACK = {
     "node": pl.Int32,
@@ -24,7 +27,9 @@ _KEPT_BLANK_ROWS = 10_000
 
 def write_csv(results: Results) -> bytes:
     missing = {row: _text(names) for row, names in results.missing().items()}
-    frame = _frame(results, pl.Series("missing", results.spread(missing), pl.String))
+    frame = _frame(
+        results, pl.Series("missing", results.spread(missing), pl.String), reasons_as_json
+    )
     return without_formulas(frame).write_csv(quote_style="non_numeric").encode()
 
 
@@ -36,14 +41,18 @@ def write_arrow(results: Results, as_file: bool) -> bytes:
         names = pl.Series("missing", column, pl.String).str.json_decode(kind)
     else:
         names = _nothing_missing(len(results))
-    frame, content = _frame(results, names), io.BytesIO()
+    frame, content = _frame(results, names, reasons_as_lists), io.BytesIO()
     # The oldest layout has no string views, which many Arrow readers lack.
     write = frame.write_ipc if as_file else frame.write_ipc_stream
     write(content, compression="uncompressed", compat_level=pl.CompatLevel.oldest())
     return content.getvalue()
 
 
-def _frame(results: Results, missing: pl.Series) -> pl.DataFrame:
+def _frame(
+    results: Results,
+    missing: pl.Series,
+    reasons_column: Callable[[BatchReasons, list[int]], pl.Series],
+) -> pl.DataFrame:
     classes, predictions = results.tree.classes, results.predictions
     by_class = zip(classes, predictions.probabilities.T.copy(), strict=True)
     columns = [
@@ -59,6 +68,10 @@ def _frame(results: Results, missing: pl.Series) -> pl.DataFrame:
         columns = [c.zip_with(answered, c.clear(len(c))) for c in columns]
     fallbacks = {row: f | {"value": _text(f["value"])} for row, f in results.fallbacks.items()}
     columns += [missing, *_flatten(results, "fallback", fallbacks, _FALLBACK)]
+    if results.segments is not None:
+        columns.append(pl.Series("segment", results.segments, pl.String))
+    if results.reasons is not None:
+        columns.append(reasons_column(results.reasons, failed))
     if results.explanations is not None:
         columns.append(pl.Series("explain", list(map(_text, results.explanations)), pl.String))
     if results.reports_errors:

@@ -1,5 +1,7 @@
 """A file of scores: the user's own columns, and the answers beside them."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +10,48 @@ import polars as pl
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.output import spreadsheet
-from graftwood.trees.predictor import REASONS, Predictions
+from graftwood.output.reasons import distinct_lists, ranked_columns
+from graftwood.serving.segments import segments_by_node, whole_until
+from graftwood.trees.inspection.reasons import batch_reasons
+from graftwood.trees.predictor import REASONS, Predictions, Predictor
 from graftwood.trees.reading.categories import EXACT_INTEGERS
+from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 
 # A number that a sheet's cell gives back as it was written: no 007, 1.10 or sixteenth digit.
 _SHEET_NUMBER = r"^-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{0,5}[1-9])?$"
+
+
+@dataclass(frozen=True)
+class Additions:
+    """The columns that a file of scores has only on request."""
+
+    reasons: int | None = None
+    node: bool = False
+    segment: bool = False
+
+
+def score_columns(
+    tree: Tree,
+    cells: Floats,
+    missing: str | None,
+    additions: Additions,
+    report: Callable[[float], object] | None = None,
+) -> dict[str, pl.Series]:
+    """The answers to rows. `report` is told what share of the reasons is done."""
+    predictor = Predictor(tree)
+    answers = predictor.predict(cells, missing)
+    columns = answer_columns(tree, answers)
+    if additions.node:
+        columns["node"] = pl.Series(answers.nodes).set(pl.Series(answers.nodes < 0), None)
+    if additions.segment:
+        names = pl.Series(segments_by_node(tree).tolist(), dtype=pl.String)
+        columns["segment"] = names.gather(whole_until(answers, cells, predictor.predict))
+    if count := additions.reasons:
+        reasons = batch_reasons(predictor, cells, answers, missing, count, report)
+        ranked = ranked_columns(distinct_lists(reasons), count)
+        columns |= {name: each.gather(reasons.index_of_row) for name, each in ranked.items()}
+    return columns
 
 
 def answer_columns(tree: Tree, answers: Predictions) -> dict[str, pl.Series]:

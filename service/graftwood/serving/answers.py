@@ -2,18 +2,20 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from graftwood.ingest.requests.batches import Batch, SentColumns, read_columns, read_rows
 from graftwood.ingest.requests.rows import RowReader, sent_value
+from graftwood.serving.grounds import Grounds
 from graftwood.serving.kernel import FEWEST_ROWS, KERNEL
 from graftwood.serving.results import Answer, Results, describe_error, describe_fallback
+from graftwood.serving.segments import segments_by_node, whole_until
 from graftwood.serving.traffic.counter import TrafficCounter
 from graftwood.trees.document.reading import reading_document
 from graftwood.trees.document.write import describe_feature
-from graftwood.trees.inspection import explanation as explaining
 from graftwood.trees.predictor import Prediction, Predictor
 from graftwood.trees.table import UNSEEN
 from graftwood.trees.tree import Tree
@@ -28,6 +30,7 @@ class Answerer:
         self.feature_names = self._reader.names
         self._predictor = Predictor(tree)
         self._at_leaf: dict[int, Answer] = {}
+        self._segments = segments_by_node(tree) if tree.names else None
         self.width = len(tree.features) + len(tree.classes)  # cells that a row takes in memory
 
     def signature(self) -> dict[str, Any]:
@@ -44,15 +47,20 @@ class Answerer:
     def answer(
         self,
         rows: Sequence[Any],
-        explain: bool = False,
+        explain: bool | None = None,
         missing: str | None = None,
         strict: bool = False,
         on_error: str = "fail",
+        reasons: int | None = None,
+        explain_limit: int | None = None,
+        most_bytes: int | None = None,
     ) -> tuple[list[Answer], list[str]]:
         """An answer for each row, and warnings. Answers may be shared, so do not change them."""
-        if len(rows) >= FEWEST_ROWS and not explain:
+        if explain or reasons or explain_limit or len(rows) >= FEWEST_ROWS:
             batch = read_rows(self._reader, rows, strict, on_error)
-            return self._by_row(self._predict(batch, False, missing, on_error)), batch.warnings
+            grounds = Grounds.asked(explain, explain_limit, reasons, most_bytes)
+            results = self._predict(batch, grounds, missing, on_error)
+            return _with_grounds(self._by_row(results), results), batch.warnings
         cells, errors, warnings = self._reader.read(rows, strict, on_error)
         answers: list[Answer] = []
         decided, counter = [], self._counter
@@ -65,16 +73,14 @@ class Answerer:
             if node is not None:
                 decided.append(node)
             if node is None or prediction.missing or prediction.fallback:
-                answer = self._describe(prediction, row)
+                answer = self._describe(prediction, row, cells[index])
                 if counter:
                     divided_at = self._divided_at(cells[index]) if node is None else None
                     counter.count_unusual(answer, divided_at)
             elif node in self._at_leaf:
                 answer = self._at_leaf[node]
             else:
-                answer = self._at_leaf[node] = self._describe(prediction, row)
-            if explain:
-                answer = answer | {"explain": explaining.explain(self.tree, prediction)}
+                answer = self._at_leaf[node] = self._describe(prediction, row, cells[index])
             answers.append(answer)
         if counter:
             counter.count_request(decided)
@@ -93,32 +99,39 @@ class Answerer:
     def answer_columns(
         self,
         columns: SentColumns,
-        explain: bool = False,
+        explain: bool | None = None,
         missing: str | None = None,
         strict: bool = False,
         on_error: str = "fail",
+        reasons: int | None = None,
+        explain_limit: int | None = None,
+        most_bytes: int | None = None,
     ) -> Results:
         batch = read_columns(self._reader, columns, strict, on_error)
-        return self._predict(batch, explain, missing, on_error)
+        grounds = Grounds.asked(explain, explain_limit, reasons, most_bytes)
+        return self._predict(batch, grounds, missing, on_error)
 
-    def _predict(self, batch: Batch, explain: bool, missing: str | None, on_error: str) -> Results:
-        tree, predictor, explanations = self.tree, self._predictor, None
+    def _predict(
+        self, batch: Batch, grounds: Grounds, missing: str | None, on_error: str
+    ) -> Results:
+        predictor = self._predictor
         if batch.errors:  # Their answers are dropped, so spare them a blend of every leaf.
             batch.cells[:, list(batch.errors)] = UNSEEN
-        if explain:
-            explanations = [
-                None
-                if row in batch.errors
-                else explaining.explain(tree, predictor.predict_row(cells, missing))
-                for row, cells in enumerate(batch.cells.T.tolist())
-            ]
+        explanations = grounds.explanations(predictor, batch, missing)
         predictions = KERNEL.predict(predictor, batch.cells, missing)
-        results = Results(tree, batch, predictions, explanations, on_error == "row")
+        reasons = grounds.reasons(predictor, batch, predictions, missing)
+        last_whole = whole_until(predictions, batch.cells, partial(KERNEL.predict, predictor))
+        segments = None
+        if self._segments is not None:
+            names = self._segments[last_whole]
+            names[list(batch.errors)] = None
+            segments = names.tolist()
+        results = Results(
+            self.tree, batch, predictions, explanations, on_error == "row", reasons, segments
+        )
         if self._counter:
-            blends = divided_at = np.flatnonzero(predictions.nodes < 0)
-            if len(blends):
-                divided_at = KERNEL.predict(predictor, batch.cells.take(blends, 1), "stop").nodes
-            self._counter.count_batch(results, blends, divided_at)
+            blends = np.flatnonzero(predictions.nodes < 0)
+            self._counter.count_batch(results, blends, last_whole[blends])
         return results
 
     def _by_row(self, results: Results) -> list[Answer]:
@@ -135,6 +148,7 @@ class Answerer:
                 None if node < 0 else node,
                 missing.get(row, []),
                 fallbacks.get(row),
+                results.segments[row] if results.segments else None,
             )
             return answer if row in unusual else at_leaf.setdefault(node, answer)
 
@@ -143,16 +157,21 @@ class Answerer:
             for row, node in enumerate(predictions.nodes.tolist())
         ]
 
-    def _describe(self, prediction: Prediction, row: dict[str, Any]) -> Answer:
-        tree, fallback = self.tree, None
+    def _describe(
+        self, prediction: Prediction, row: dict[str, Any], cells: Sequence[float]
+    ) -> Answer:
+        tree, fallback, segment = self.tree, None, None
         if prediction.fallback:
             node, feature, reason = prediction.fallback
             fallback = describe_fallback(
                 tree, node, sent_value(row, tree.features[feature].name), reason
             )
         missing = [tree.features[feature].name for feature in prediction.missing]
+        if self._segments is not None:
+            node_reached = self._divided_at(cells) if prediction.node is None else prediction.node
+            segment = self._segments.item(cast(int, node_reached))
         return self._answer(
-            prediction.label, prediction.probabilities, prediction.node, missing, fallback
+            prediction.label, prediction.probabilities, prediction.node, missing, fallback, segment
         )
 
     def _answer(
@@ -162,12 +181,24 @@ class Answerer:
         node: int | None,
         missing: list[str],
         fallback: Answer | None,
+        segment: str | None,
     ) -> Answer:
         classes = self.tree.classes
-        return {
+        answer = {
             "class": classes[label],
             "probabilities": dict(zip(classes, probabilities, strict=True)),
             "node": node,
             "missing": missing,
             "fallback": fallback,
         }
+        return answer if segment is None else answer | {"segment": segment}
+
+
+def _with_grounds(answers: list[Answer], results: Results) -> list[Answer]:
+    """The answers with the reasons and explanations that were asked for."""
+    reasons = None if results.reasons is None else results.reasons_by_row()
+    for name, column in (("reasons", reasons), ("explain", results.explanations)):
+        if column is not None:
+            pairs = zip(answers, column, strict=True)
+            answers = [answer if more is None else answer | {name: more} for answer, more in pairs]
+    return answers

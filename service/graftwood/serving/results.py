@@ -8,6 +8,7 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.ingest.requests.batches import Batch
+from graftwood.trees.inspection.reasons import BatchReasons
 from graftwood.trees.predictor import REASONS, Predictions
 from graftwood.trees.tree import Tree
 
@@ -37,6 +38,8 @@ class Results:
     predictions: Predictions
     explanations: list[Answer | None] | None
     reports_errors: bool
+    reasons: BatchReasons | None = None
+    segments: list[str | None] | None = None  # by row, if the tree has names
 
     def __len__(self) -> int:
         return len(self.predictions.labels)
@@ -63,6 +66,16 @@ class Results:
                 value = self.batch.value(tree.features[tree.feature[node]].name, row)
                 found[row] = describe_fallback(tree, node, value, reason)
         return found
+
+    def reasons_by_row(self) -> list[Any]:
+        """A column of each row's reasons, which is None where it failed or none were asked for."""
+        if self.reasons is None:
+            return self.spread({})
+        lists, index_of_row = self.reasons
+        column: list[Any] = [lists[at] for at in index_of_row.tolist()]
+        for row in self.batch.errors:
+            column[row] = None
+        return column
 
     def errors(self) -> dict[int, Answer]:
         return {row: describe_error(error) for row, error in self.batch.errors.items()}
@@ -93,6 +106,10 @@ class Results:
             "missing": missing,
             "fallback": self.spread(self.fallbacks),
         }
+        if self.segments is not None:
+            columns["segment"] = self.segments
+        if self.reasons is not None:
+            columns["reasons"] = self.reasons_by_row()
         if self.explanations is not None:
             columns["explain"] = self.explanations
         if self.reports_errors:

@@ -23,7 +23,7 @@ CSV = "text/csv"
 ARROW_STREAM = "application/vnd.apache.arrow.stream"
 ARROW_FILE = "application/vnd.apache.arrow.file"
 MEDIA_TYPES = (JSON, CSV, ARROW_STREAM, ARROW_FILE)
-OPTIONS = ("explain", "missing", "strict", "on_error")
+OPTIONS = ("explain", "explain_limit", "reasons", "missing", "strict", "on_error")
 WARNINGS_BYTES = 3000
 """Proxies refuse long headers."""
 
@@ -42,6 +42,7 @@ class PredictionHandler:
     def __init__(self, catalog: Catalog, settings: Settings) -> None:
         self._catalog, self._limits = catalog, Limits(columns=settings.max_columns)
         self.limit = BodyLimit(settings.max_predict_bytes, "set by GRAFTWOOD_MAX_PREDICT_BYTES")
+        self._most_bytes = 2 * settings.max_predict_bytes  # of explanations and reasons
 
     def reply(self, model: str, query: Mapping[str, Any], media_type: str, content: bytes) -> Reply:
         options = {name: query[name] for name in OPTIONS if name in query} if query else {}
@@ -64,11 +65,11 @@ class PredictionHandler:
         self, answerer: Answerer, rows: Sequence[Any], **options: Any
     ) -> tuple[list[Answer], list[str]]:
         self._check_rows(len(rows), answerer)
-        return answerer.answer(rows, **options)
+        return answerer.answer(rows, most_bytes=self._most_bytes, **options)
 
     def answer_columns(self, answerer: Answerer, columns: SentColumns, **options: Any) -> Results:
         self._check_rows(columns.height, answerer)
-        return answerer.answer_columns(columns, **options)
+        return answerer.answer_columns(columns, most_bytes=self._most_bytes, **options)
 
     def read_table(self, answerer: Answerer, kind: str, content: bytes) -> SentColumns:
         # Polars is slow to import.

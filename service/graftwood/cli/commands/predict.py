@@ -14,6 +14,14 @@ from graftwood.trees.kernels.constants import MISSING_RULES
 @flags.names
 @flags.reading
 @click.option("--missing", type=click.Choice(MISSING_RULES))
+@click.option(
+    "--reasons",
+    type=click.IntRange(1, 100),
+    metavar="N",
+    help="Add each row's N strongest reasons.",
+)
+@click.option("--node", is_flag=True, help="Add the node that decided.")
+@click.option("--segment", is_flag=True, help="Add the name of the row's segment.")
 @flags.output("Write a .csv, .xlsx or .parquet file instead of printing CSV.")
 @flags.as_json
 @flags.optional_url
@@ -23,6 +31,9 @@ def predict(
     names: Path | None,
     reading: flags.Assignments,
     missing: str | None,
+    reasons: int | None,
+    node: bool,
+    segment: bool,
     output: Path | None,
     as_json: bool,
     url: str | None,
@@ -37,8 +48,10 @@ def predict(
 
     from graftwood.cli.work.predict import predict
     from graftwood.cli.work.sources import Source
+    from graftwood.output.scores import Additions
 
-    predict(url, tree, Source.of(file, names, dict(reading)), missing, output, as_json)
+    source = Source.of(file, names, dict(reading))
+    predict(url, tree, source, missing, Additions(reasons, node, segment), output, as_json)
 
 
 COMMANDS = (predict,)

@@ -17,10 +17,10 @@ from graftwood.cli.work.sources import Source, load_tree
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import cells_to_predict, read_by_model
-from graftwood.output.scores import answer_columns, write_scores
+from graftwood.output.reasons import ranked_columns
+from graftwood.output.scores import Additions, score_columns, write_scores
 from graftwood.trees.conditions import show_threshold
 from graftwood.trees.document.read import features_of
-from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature
 
 ARROW = {"Content-Type": "application/vnd.apache.arrow.stream"}
@@ -32,6 +32,7 @@ def predict(
     choice: str,
     source: Source,
     missing: str | None,
+    additions: Additions,
     output: Path | None,
     as_json: bool,
 ) -> None:
@@ -41,10 +42,10 @@ def predict(
     if tree is not None:
         cells, warnings = cells_to_predict(grid, options, tree)
         warn(warnings)
-        answers = answer_columns(tree, Predictor(tree).predict(cells, missing))
+        answers = score_columns(tree, cells, missing, additions)
     else:
         with Client(url or "") as server:
-            answers = _ask(server, choice, grid, options, missing)
+            answers = _ask(server, choice, grid, options, missing, additions)
 
     if as_json:
         click.echo(pl.DataFrame(answers).write_json())
@@ -75,15 +76,24 @@ def _tested_columns(
 
 
 def _ask(
-    server: Client, choice: str, grid: Grid, options: ReadOptions, missing: str | None
+    server: Client,
+    choice: str,
+    grid: Grid,
+    options: ReadOptions,
+    missing: str | None,
+    additions: Additions,
 ) -> dict[str, pl.Series]:
     chosen = server.signature(choice)
     features = features_of(chosen)
     frame = _tested_columns(grid, options, features, chosen.get("tested"))
     # By number, so that a promotion meanwhile cannot change the tree halfway through the file.
     query = {"version": chosen["version"]} | ({"missing": missing} if missing else {})
+    if additions.reasons:
+        query["reasons"] = additions.reasons
     path, parts, warnings = path_of(chosen["model"], "predict"), [], dict[str, None]()
-    rows = max(1, CELLS_AT_ONCE // (len(features) + len(chosen["classes"])))
+    rows = max(
+        1, CELLS_AT_ONCE // (len(features) + len(chosen["classes"]) + (additions.reasons or 0))
+    )
     with progress("Predicting") as report:
         for start in range(0, max(1, frame.height), rows):
             body = io.BytesIO()
@@ -93,8 +103,19 @@ def _ask(
             warnings |= dict.fromkeys(json.loads(answer.headers["Graftwood-Warnings"]))
             report(start / max(1, frame.height))
     warn(warnings)
-    columns = pl.concat(parts).to_dict()
-    shares = (f"probability_{name}" for name in chosen["classes"])
-    return {
-        name: columns[name] for name in ("class", *shares, "fallback_reason", "fallback_feature")
-    }
+    return _score_columns(pl.concat(parts), chosen["classes"], additions)
+
+
+def _score_columns(
+    answer: pl.DataFrame, classes: list[str], additions: Additions
+) -> dict[str, pl.Series]:
+    """A server's answer as the columns of a file of scores."""
+    # A tree with no names answers with no column for them.
+    columns = {"segment": pl.Series(dtype=pl.String).clear(answer.height)} | answer.to_dict()
+    names = ["class", *(f"probability_{name}" for name in classes)]
+    names += ["fallback_reason", "fallback_feature"]
+    names += ["node"] * additions.node + ["segment"] * additions.segment
+    scores = {name: columns[name] for name in names}
+    if additions.reasons:
+        scores |= ranked_columns(columns["reasons"], additions.reasons)
+    return scores

@@ -28,6 +28,10 @@ class ScoreRequest:
     dataset: str
     format: str
     missing: str | None
+    # None, not false, so that a worker of an earlier release still takes a plain job.
+    reasons: int | None = None
+    node: bool | None = None
+    segment: bool | None = None
 
 
 class ScoreResult(VersionResult, FileResult):
@@ -43,16 +47,22 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRe
     tested = [feature.name for feature in tree.tested_features]
     dataset = checks.dataset_with(session, body, "dataset", tested)
     form = body.get("format") or "csv"
-    if form == "xlsx":
-        _check_fits_sheet(dataset, len(tree.classes))
-    return ScoreRequest(
-        version=version.number, dataset=dataset.id, format=form, missing=body.get("missing")
+    request = ScoreRequest(
+        version=version.number,
+        dataset=dataset.id,
+        format=form,
+        missing=body.get("missing"),
+        reasons=body.get("reasons"),
+        node=body.get("node") or None,
+        segment=body.get("segment") or None,
     )
+    if form == "xlsx":
+        _check_fits_sheet(dataset, len(tree.classes), request)
+    return request
 
 
 def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) -> Store:
-    from graftwood.output.scores import answer_columns, write_scores
-    from graftwood.trees.predictor import Predictor
+    from graftwood.output.scores import Additions, score_columns, write_scores
 
     with backend.database.transaction() as session:
         version = versions.get_version(session, job.model, request.version)
@@ -61,17 +71,20 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
     grid, options = stored.original_grid(backend, dataset)
     monitor.report(0.3)
     cells, warnings = cells_to_predict(grid, options, tree)
-    answers = Predictor(tree).predict(cells, request.missing)
+    additions = Additions(request.reasons, bool(request.node), bool(request.segment))
+    answers = score_columns(
+        tree, cells, request.missing, additions, lambda done: monitor.report(0.3 + 0.3 * done)
+    )
     monitor.report(0.6)
     with TemporaryDirectory(prefix="graftwood-scores-") as folder:
         path = Path(folder, "scores")
-        write_scores(grid, answer_columns(tree, answers), options, request.format, path)
+        write_scores(grid, answers, options, request.format, path)
         file = store_file(backend.storage, job, path)
     result: ScoreResult = {
         "model": job.model,
         "version": version.number,
-        "rows": len(answers.labels),
-        "fallbacks": int((answers.fallback_nodes >= 0).sum()),
+        "rows": len(answers["class"]),
+        "fallbacks": answers["fallback_reason"].count(),
         "warnings": warnings,
         **file,
     }
@@ -95,9 +108,10 @@ def _chosen_version(session: Session, model: str, body: Body) -> Version:
     return versions.get_version(session, model, number)
 
 
-def _check_fits_sheet(dataset: Dataset, classes: int) -> None:
+def _check_fits_sheet(dataset: Dataset, classes: int, request: ScoreRequest) -> None:
     # Beside the probabilities go the class, and a fallback's reason and feature.
     width = len(dataset.columns) + classes + 3
+    width += 3 * (request.reasons or 0) + bool(request.node) + bool(request.segment)
     if dataset.rows > SHEET_ROWS or width > SHEET_COLUMNS:
         raise LimitError(
             "limit_exceeded",

@@ -1,6 +1,11 @@
 """Why a tree gave an answer: the tests passed, and the evidence at each deciding node."""
 
+import heapq
+import math
+from collections.abc import Callable
 from typing import Any
+
+import orjson
 
 from graftwood.trees.conditions import Condition, condition_of, show_threshold
 from graftwood.trees.kernels.constants import TESTS
@@ -9,28 +14,59 @@ from graftwood.trees.tree import Tree
 
 
 def explain(tree: Tree, prediction: Prediction) -> dict[str, Any]:
-    """Say how the tree came to one prediction.
+    """Say how the tree came to one prediction."""
+    return Explainer(tree).explain(prediction)
 
-    `path` is the way that all the deciding nodes share; each has the rest of its own.
+
+class Explainer:
+    """Explains the rows of one request. They share their steps, so do not change those.
+
+    limit: the most deciding nodes to give for a row, heaviest first.
+    spend: told the bytes of JSON in each part as it is made. It may raise to stop the work.
     """
-    paths = [tree.path(node) for node, _ in prediction.shares]
-    # In pre-order, what the first and the last have in common, all have.
-    shared = sum(a == b for a, b in zip(paths[0], paths[-1], strict=False))
 
-    def passed(nodes: list[int]) -> list[dict[str, Any]]:
-        return [_step(tree, node, prediction) for node in nodes]
+    def __init__(
+        self, tree: Tree, limit: int | None = None, spend: Callable[[int], None] = lambda _: None
+    ) -> None:
+        self._tree, self._limit, self._spend = tree, limit, spend
+        self._steps: dict[tuple[int, bool], tuple[dict[str, Any], int]] = {}
 
-    deciders = [
-        {"node": node, "share": share, **evidence(tree, node), "path": passed(path[shared:])}
-        for (node, share), path in zip(prediction.shares, paths, strict=True)
-    ]
-    deciders.sort(key=lambda decider: -decider["share"])
-    return {"path": passed(paths[0][1:shared]), "nodes": deciders}
+    def explain(self, prediction: Prediction) -> dict[str, Any]:
+        """`path` is the way that all the deciding nodes share; each has the rest of its own."""
+        tree, shares, missing = self._tree, prediction.shares, set(prediction.missing)
+        # In pre-order, what the first and the last have in common, all have.
+        shared = [node for node in tree.path(shares[0][0]) if shares[-1][0] < tree.end[node]]
+        kept = heapq.nlargest(self._limit or len(shares), shares, key=lambda pair: pair[1])
+        explanation: dict[str, Any] = {"path": [], "nodes": []}
+        if self._limit:
+            nodes = {node for node, _ in kept}
+            rest = [share for node, share in shares if node not in nodes]
+            explanation["left_out"] = {"nodes": len(rest), "share": math.fsum(rest)}
+        self._spend(len(orjson.dumps(explanation)))
+        explanation["path"] = self._passed(shared[1:], missing)
+        for node, share in kept:
+            decider = {"node": node, "share": share, **evidence(tree, node), "path": []}
+            self._spend(len(orjson.dumps(decider)) + 1)
+            decider["path"] = self._passed(tree.path(node)[len(shared) :], missing)
+            explanation["nodes"].append(decider)
+        return explanation
+
+    def _passed(self, children: list[int], missing: set[int]) -> list[dict[str, Any]]:
+        tree, steps, total = self._tree, [], 0
+        for child in children:
+            key = child, tree.feature.item(tree.parent.item(child)) in missing
+            if key not in self._steps:
+                step = _step(tree, *key)
+                self._steps[key] = step, len(orjson.dumps(step)) + 1
+            step, size = self._steps[key]
+            steps.append(step)
+            total += size
+        self._spend(total)
+        return steps
 
 
-def _step(tree: Tree, child: int, prediction: Prediction) -> dict[str, Any]:
+def _step(tree: Tree, child: int, is_missing: bool) -> dict[str, Any]:
     """A branch as one row took it."""
-    is_missing = tree.feature[tree.parent[child]] in prediction.missing
     step = branch(tree, child) | {"missing": is_missing}
     if is_missing and tree.takes_missing[child]:
         known = condition_of(tree, child).without_missing()

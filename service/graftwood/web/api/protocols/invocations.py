@@ -17,17 +17,19 @@ from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.protocols.compression import read_unpacked
 from graftwood.web.api.protocols.mlflow_rows import rows_or_columns
 from graftwood.web.api.schemas.common import Flag, about
-from graftwood.web.api.schemas.predictions import ChoiceQuerySchema
+from graftwood.web.api.schemas.predictions import ChoiceQuerySchema, ReasonSchema, reason_count
 from graftwood.web.context import service
 from graftwood.web.predicting import CSV, choice, table_headers
 from graftwood.web.responses import JSON, json_response
 
 routes = RouteGroup("MLflow", "For callers of an MLflow scoring server.")
 _TYPED = "Answer with numbers or booleans, not text, if all the model's classes are such."
+_REASONS = "Add `reasons`, with this many of the strongest for each row."
 _NAMED_IN_WARNINGS = 10
 _PARAMS: dict[str, fields.Field[Any]] = {
     "typed_classes": Flag(metadata=about(_TYPED)),
     "missing": fields.String(validate=validate.OneOf(MISSING_RULES)),
+    "reasons": reason_count(_REASONS, strict=True),
 }
 # Clients that were generated from the OpenAPI document know the schema by this name.
 ParamsSchema = Schema.from_dict(_PARAMS, name="NoParamsSchema")
@@ -37,6 +39,7 @@ class InvocationQuerySchema(ChoiceQuerySchema):
     typed_classes = fields.Boolean(
         truthy={"true", "True"}, falsy={"false", "False"}, metadata=about(_TYPED)
     )
+    reasons = reason_count(_REASONS)
 
 
 class InvocationSchema(Schema):
@@ -52,6 +55,9 @@ class InvocationAnswerSchema(Schema):
         fields.Raw(
             metadata=about("Text, unless `typed_classes`.", type=["string", "number", "boolean"])
         )
+    )
+    reasons = fields.List(
+        fields.List(fields.Nested(ReasonSchema)), metadata=about("Only when asked for.")
     )
 
 
@@ -71,12 +77,12 @@ def invoke(name: str, query: Arguments, body: bytes) -> Response:
     """Predict a class for each row, as MLflow does"""
     number, answerer = service().catalog.choose(name, choice(query))
     given, params = _read_body(body, answerer)
-    is_typed = _wants_typed_classes(query, params)
-    classes, warnings = _predict(answerer, given, params.get("missing"))
+    is_typed, count = (_option(each, query, params) for each in ("typed_classes", "reasons"))
+    classes, reasons, warnings = _predict(answerer, given, params.get("missing"), count)
     if is_typed:
         typed = _typed_classes(answerer.tree.classes)
         classes = [typed[each] for each in classes]
-    response = json_response({"predictions": classes})
+    response = json_response({"predictions": classes} | ({"reasons": reasons} if count else {}))
     response.headers.extend(table_headers(name, number, [*_ignored(params), *warnings]))
     return response
 
@@ -91,22 +97,24 @@ def _read_body(body: bytes, answerer: Answerer) -> tuple[SentColumns | list[Any]
 
 
 def _predict(
-    answerer: Answerer, given: SentColumns | list[Any], missing: str | None
-) -> tuple[Sequence[Any], list[str]]:
-    """A class for each row, and warnings."""
+    answerer: Answerer, given: SentColumns | list[Any], missing: str | None, count: int | None
+) -> tuple[Sequence[Any], Sequence[Any], list[str]]:
+    """A class for each row, `count` reasons for each if any are asked for, and warnings."""
     handler = service().predictions
     if isinstance(given, list):
-        answers, warnings = handler.answer_rows(answerer, rows=given, missing=missing)
-        return [answer["class"] for answer in answers], warnings
-    results = handler.answer_columns(answerer, given, missing=missing)
-    return results.classes(), results.batch.warnings
+        answers, warnings = handler.answer_rows(answerer, given, missing=missing, reasons=count)
+        reasons = [answer["reasons"] for answer in answers] if count else []
+        return [answer["class"] for answer in answers], reasons, warnings
+    results = handler.answer_columns(answerer, given, missing=missing, reasons=count)
+    return results.classes(), results.reasons_by_row() if count else [], results.batch.warnings
 
 
-def _wants_typed_classes(query: Arguments, params: Arguments) -> bool:
-    wishes = {place["typed_classes"] for place in (query, params) if "typed_classes" in place}
+def _option(name: str, query: Arguments, params: Arguments) -> Any:
+    """An option that may be given in either place, or None."""
+    wishes = {place[name] for place in (query, params) if name in place}
     if len(wishes) > 1:
-        raise InputError("invalid_option", "The query and `params` disagree on typed_classes.")
-    return True in wishes
+        raise InputError("invalid_option", f"The query and `params` disagree on {name}.")
+    return next(iter(wishes), None)
 
 
 def _typed_classes(classes: Sequence[str]) -> Mapping[str, str | float | bool]:

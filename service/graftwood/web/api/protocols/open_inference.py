@@ -7,10 +7,12 @@ import orjson
 from flask import Response, request
 from marshmallow import EXCLUDE, Schema, fields, validate
 
+from graftwood.errors import InputError
 from graftwood.ingest.requests.tensors import DATATYPES, tensor_columns
 from graftwood.logs import request_id
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.serving.answers import Answerer
+from graftwood.serving.results import Results
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json
 from graftwood.web.api.blueprint import RouteGroup
@@ -22,6 +24,7 @@ from graftwood.web.api.protocols.binary_bodies import (
     split_body,
 )
 from graftwood.web.api.protocols.compression import read_unpacked
+from graftwood.web.api.schemas.predictions import reason_count
 from graftwood.web.context import service
 from graftwood.web.responses import JSON, json_response
 
@@ -30,6 +33,7 @@ routes = RouteGroup(
 )
 MODEL, VERSION = "/models/<name>", "/models/<name>/versions/<version>"
 OUTPUTS = ("class", "probabilities")
+ON_REQUEST = ("reasons", "segment")
 
 
 class InputTensorSchema(Schema):
@@ -41,7 +45,7 @@ class InputTensorSchema(Schema):
 
 
 class OutputRequestSchema(Schema):
-    name = fields.String(required=True, validate=validate.OneOf(OUTPUTS))
+    name = fields.String(required=True, validate=validate.OneOf(OUTPUTS + ON_REQUEST))
     parameters = fields.Dict(allow_none=True)
 
 
@@ -49,6 +53,7 @@ class InferenceParametersSchema(Schema):
     """Clients add parameters of their own, which the protocol lets a server pass over."""
 
     missing = fields.String(validate=validate.OneOf(MISSING_RULES))
+    reasons = reason_count("Add the output `reasons`, with this many for each row.", strict=True)
     binary_data_output = fields.Raw(allow_none=True, metadata={"type": "boolean"})
 
 
@@ -149,13 +154,15 @@ def infer(name: str, body: Arguments, version: str = PRODUCTION) -> Response:
     Send one input for each feature, or one 2-D input if all the features are numeric.
     """
     number, answerer = _choose(name, version)
-    classes, missing = answerer.tree.classes, (body.get("parameters") or {}).get("missing")
+    classes, options, wanted = answerer.tree.classes, body.get("parameters") or {}, _wanted(body)
     columns = tensor_columns(body["inputs"], answerer.tree.features)
-    results = service().predictions.answer_columns(answerer, columns, missing=missing)
+    results = service().predictions.answer_columns(
+        answerer, columns, missing=options.get("missing"), reasons=options.get("reasons")
+    )
     outputs = _outputs(len(results), len(classes))
     outputs["class"]["data"] = results.classes()
     outputs["probabilities"]["data"] = results.predictions.probabilities.ravel().tolist()
-    wanted = dict.fromkeys(each["name"] for each in body.get("outputs") or ()) or OUTPUTS
+    outputs |= {each: _text_output(each, results) for each in ON_REQUEST if each in wanted}
     parameters = {"classes": _listed(classes)}
     if results.batch.warnings:
         parameters["warnings"] = " ".join(results.batch.warnings)
@@ -170,6 +177,25 @@ def infer(name: str, body: Arguments, version: str = PRODUCTION) -> Response:
     return binary_response(answer, binary) if binary else json_response(answer)
 
 
+def _wanted(body: Arguments) -> list[str]:
+    """The names of the outputs to send."""
+    has_reasons = "reasons" in (body.get("parameters") or {})
+    named = list(dict.fromkeys(each["name"] for each in body.get("outputs") or ()))
+    if "reasons" in named and not has_reasons:
+        detail = "The output `reasons` needs the parameter `reasons`, which says how many to give."
+        raise InputError("invalid_option", detail)
+    return named or [*OUTPUTS, *["reasons"] * has_reasons]
+
+
+def _text_output(name: str, results: Results) -> dict[str, Any]:
+    """A tensor holds neither lists nor nulls: reasons are JSON, and no segment is empty text."""
+    if name == "reasons":
+        data = [orjson.dumps(each).decode() for each in results.reasons_by_row()]
+    else:
+        data = [each or "" for each in results.segments or results.spread({})]
+    return {"name": name, "datatype": "BYTES", "shape": [len(results)], "data": data}
+
+
 def _binary_outputs(body: Arguments) -> list[str]:
     """The outputs to send as bytes: those that a binary request asks for in that form.
 
@@ -181,7 +207,7 @@ def _binary_outputs(body: Arguments) -> list[str]:
     default = (body.get("parameters") or {}).get("binary_data_output")
     return [
         output["name"]
-        for output in body.get("outputs") or [{"name": name} for name in OUTPUTS]
+        for output in body.get("outputs") or [{"name": name} for name in _wanted(body)]
         if (output.get("parameters") or {}).get("binary_data", default) is True
     ]
 

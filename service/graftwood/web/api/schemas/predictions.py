@@ -5,7 +5,21 @@ from typing import Any, get_args
 from marshmallow import Schema, ValidationError, fields, validate, validates_schema
 
 from graftwood.trees.table import FeatureType
-from graftwood.web.api.schemas.common import Flag, Text, about, version_number
+from graftwood.web.api.schemas.common import LARGEST_INTEGER, Flag, Text, about, version_number
+
+MOST_REASONS = 100
+
+
+def reason_count(description: str, **options: Any) -> fields.Integer:
+    return fields.Integer(
+        validate=validate.Range(1, MOST_REASONS), metadata=about(description, example=3), **options
+    )
+
+
+def _explain_limit(description: str, **options: Any) -> fields.Integer:
+    return fields.Integer(
+        validate=validate.Range(1, LARGEST_INTEGER), metadata=about(description), **options
+    )
 
 
 class ChoiceQuerySchema(Schema):
@@ -26,6 +40,8 @@ def _query_flag(description: str) -> fields.Boolean:
 
 class PredictionQuerySchema(ChoiceQuerySchema):
     explain = _query_flag("For CSV and Arrow: add the tests passed and the deciding nodes.")
+    explain_limit = _explain_limit("For CSV and Arrow: explain only this many heaviest paths.")
+    reasons = reason_count("For CSV and Arrow: add this many of the strongest reasons.")
     missing = fields.String(
         validate=validate.OneOf(["blend", "stop", "most_common"]),
         metadata=about("For CSV and Arrow: what to do at a test with no value."),
@@ -66,6 +82,10 @@ class PredictionRequestSchema(Schema):
         ),
     )
     explain = Flag(metadata=about("Add the tests passed and the deciding nodes.", example=False))
+    explain_limit = _explain_limit(
+        "Explain only this many of a blend's heaviest paths.", strict=True, allow_none=True
+    )
+    reasons = reason_count("Add this many of the strongest reasons.", strict=True, allow_none=True)
     missing = fields.String(
         allow_none=True,
         validate=validate.OneOf(["blend", "stop", "most_common"]),
@@ -96,12 +116,20 @@ class FailureSchema(Schema):
     detail = fields.String()
 
 
+class ReasonSchema(Schema):
+    feature = fields.String(allow_none=True, metadata=about("Null for a rule, such as a cutoff."))
+    text = fields.String()
+    contribution = fields.Float(metadata=about("How far it moved the answer's probability."))
+
+
 class PredictionSchema(Schema):
     label = fields.String(data_key="class")
     probabilities = fields.Dict(fields.String(), fields.Float())
     node = fields.Integer(allow_none=True, metadata=about("The deciding node; null for a blend."))
     missing = fields.List(fields.String(), metadata=about("Tested features that had no value."))
     fallback = fields.Nested(FallbackSchema, allow_none=True)
+    segment = fields.String(metadata=about("The nearest name on its path, if there is one."))
+    reasons = fields.List(fields.Nested(ReasonSchema), metadata=about("Only when asked for."))
     explain = fields.Raw(metadata=about("Only when asked for."))
     error = fields.Nested(FailureSchema, metadata=about("A bad row's only field, with `on_error`."))
 
@@ -112,6 +140,13 @@ class PredictionColumnsSchema(Schema):
     node = fields.List(fields.Integer(allow_none=True))
     missing = fields.List(fields.List(fields.String(), allow_none=True))
     fallback = fields.List(fields.Nested(FallbackSchema, allow_none=True))
+    segment = fields.List(
+        fields.String(allow_none=True), metadata=about("Only if the tree has named nodes.")
+    )
+    reasons = fields.List(
+        fields.List(fields.Nested(ReasonSchema), allow_none=True),
+        metadata=about("Only when asked for."),
+    )
     explain = fields.List(fields.Raw(allow_none=True), metadata=about("Only when asked for."))
     error = fields.List(
         fields.Nested(FailureSchema, allow_none=True), metadata=about("Only with `on_error`.")

@@ -1,11 +1,11 @@
 """The request that starts a score job."""
 
-
 from marshmallow import Schema, fields, validate
 
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.web.api.downloads import MEDIA_TYPES
-from graftwood.web.api.schemas.common import Text, about, version_number
+from graftwood.web.api.schemas.common import Flag, Text, about, version_number
+from graftwood.web.api.schemas.predictions import reason_count
 
 
 class ScoreRequestSchema(Schema):
@@ -14,5 +14,6 @@ class ScoreRequestSchema(Schema):
     alias = Text(allow_none=True, metadata=about("By default, production.", example=None))
     format = fields.String(allow_none=True, validate=validate.OneOf(MEDIA_TYPES))
     missing = fields.String(allow_none=True, validate=validate.OneOf(MISSING_RULES))
-
-
+    reasons = reason_count("Add columns for this many reasons.", strict=True, allow_none=True)
+    node = Flag(allow_none=True, metadata=about("Add the deciding node.", example=False))
+    segment = Flag(allow_none=True, metadata=about("Add the segment's name.", example=False))

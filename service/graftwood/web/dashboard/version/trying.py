@@ -14,6 +14,8 @@ from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.context import service
 from graftwood.web.dashboard.version.reasons import why_class
 
+SHOWN_REASONS, SHOWN_PATHS = 5, 12
+
 
 class TrialSchema(Schema):
     row = fields.Dict(required=True)
@@ -52,7 +54,9 @@ def try_alone() -> str:
 
 def _answer(answerer: Answerer) -> dict[str, Any]:
     row = dict.fromkeys(answerer.feature_names) | json_body(TrialSchema).read()["row"]
-    [answer], _ = answerer.uncounted().answer([row], explain=True)
+    [answer], _ = answerer.uncounted().answer(
+        [row], reasons=SHOWN_REASONS, explain_limit=SHOWN_PATHS
+    )
     label = answerer.tree.classes.index(answer["class"])
     probabilities = np.array(list(answer["probabilities"].values()))
     return {"answer": answer, "reason": why_class(answerer.tree, label, probabilities)}

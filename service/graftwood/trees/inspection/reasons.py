@@ -1,0 +1,118 @@
+"""An answer's strongest reasons: how far each feature moved the probability of its class.
+
+A branch moves the probability from its parent's to its own, and the feature that was tested gets
+the credit. In a blend, a branch counts by the share of the row that took it.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+import orjson
+
+from graftwood.trees.inspection.reason_wording import describe_feature, describe_rule
+from graftwood.trees.predictor import Prediction, Predictions, Predictor
+from graftwood.trees.table import Floats, Ints
+from graftwood.trees.tree import Tree
+
+DECIMALS = 12
+"""Contributions are rounded, so that the noise of a sum gives none a sign or a rank."""
+_KEPT_BLENDS, _KEPT_SHARES = 10_000, 32
+_ROWS_A_REPORT = 256
+
+
+class Reason(TypedDict):
+    """`feature` is None where the reason is a rule of the tree's, not a value of the row's."""
+
+    feature: str | None
+    text: str
+    contribution: float
+
+
+class BatchReasons(NamedTuple):
+    """Row i has `lists[index_of_row[i]]`, which it shares with rows that went the same way."""
+
+    lists: list[list[Reason]]
+    index_of_row: Ints
+
+
+def reasons_for(tree: Tree, prediction: Prediction, count: int) -> list[Reason]:
+    """At most `count` reasons, from the one most for the answer to the one most against it."""
+    moved, branches = _moves(tree, prediction)
+    stops = {int(tree.feature[node]) for node, _ in prediction.shares if not tree.is_leaf[node]}
+    ranked = sorted(moved.keys() | stops, key=lambda feature: (-moved.get(feature, 0.0), feature))
+    reasons: list[Reason] = []
+    if rule := describe_rule(tree, prediction, any(move > 0 for move in moved.values())):
+        reasons.append({"feature": None, "text": rule, "contribution": 0.0})
+    for feature in ranked[: count - len(reasons)]:
+        text = describe_feature(tree, prediction, feature, branches[feature], feature in stops)
+        if (move := moved.get(feature, 0.0)) < 0:  # The text may be read without the number.
+            text += " (counts against this answer)"
+        reasons.append({"feature": tree.features[feature].name, "text": text, "contribution": move})
+    return reasons
+
+
+def _moves(tree: Tree, prediction: Prediction) -> tuple[dict[int, float], dict[int, list[int]]]:
+    """By feature: how far it moved the probability, and the branches that the row took on it."""
+    parent_of, chance = tree.parent.item, tree.probabilities[:, prediction.label].item
+    reach = dict(prediction.shares)
+    for node, _ in prediction.shares:
+        while (node := parent_of(node)) >= 0 and node not in reach:
+            reach[node] = 0.0
+    moved, branches = defaultdict[int, float](float), defaultdict[int, list[int]](list)
+    for node in sorted(reach, reverse=True)[:-1]:  # children before their parents; not the root
+        parent = parent_of(node)
+        feature = tree.feature.item(parent)
+        reach[parent] += reach[node]
+        moved[feature] += reach[node] * (chance(node) - chance(parent))
+        branches[feature].append(node)
+    return {feature: round(move, DECIMALS) or 0.0 for feature, move in moved.items()}, branches
+
+
+def batch_reasons(
+    predictor: Predictor,
+    cells: Floats,
+    predictions: Predictions,
+    missing: str | None,
+    count: int,
+    report: Callable[[float], object] | None = None,
+    spend: Callable[[int], None] | None = None,
+) -> BatchReasons:
+    """The reasons for every row, worked out once for each way through the tree.
+
+    `report` is told now and then what share of the work is done. `spend` is told the bytes
+    that the reasons add to an answer in JSON as they are made, and may raise to stop the work.
+    """
+    _, examples, way_of_row, rows = np.unique(
+        _ways(predictions), return_index=True, return_inverse=True, return_counts=True
+    )
+    lists: list[list[Reason]] = []
+    list_of_way, known = np.empty(len(examples), np.int64), dict[Prediction, int]()
+    for way, row in enumerate(examples.tolist()):
+        if report and way % _ROWS_A_REPORT == 0:
+            report(way / len(examples))
+        prediction = predictor.predict_row(cells[:, row].tolist(), missing)
+        if (at := known.get(prediction)) is None:
+            at = len(lists)
+            lists.append(reasons_for(predictor.tree, prediction, count))
+            if len(prediction.shares) <= _KEPT_SHARES and len(known) < _KEPT_BLENDS:
+                known[prediction] = at
+        list_of_way[way] = at
+        if spend:
+            spend(len(orjson.dumps(lists[at])) * int(rows[way]))
+    return BatchReasons(lists, list_of_way[way_of_row])
+
+
+def _ways(predictions: Predictions) -> Ints:
+    """A number for each row, equal only among rows that are sure to have the same reasons."""
+    ways, is_blend = predictions.nodes.astype(np.int64), predictions.nodes < 0
+    is_unusual = predictions.missing.any(axis=1) | (predictions.fallback_nodes >= 0)
+    if len(rows := np.flatnonzero(is_unusual & ~is_blend)):
+        parts = (ways[rows, None], predictions.reasons[rows, None])
+        gaps = np.packbits(predictions.missing[rows], axis=1)
+        keys = np.hstack([*(part.view(np.uint8) for part in parts), gaps])
+        kinds = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_inverse=True)[1]
+        ways[rows] = ways.max() + 1 + kinds
+    ways[is_blend] = -1 - np.flatnonzero(is_blend)
+    return ways
