@@ -13,6 +13,7 @@ from graftwood.registry.dataset_uses import datasets_of
 from graftwood.registry.datasets import find_datasets
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Job
+from graftwood.trees.editing.wording import describe_edit
 from graftwood.web.access import caller, requires
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.comparison import score_by_size
@@ -36,7 +37,7 @@ def show_job(job_id: str) -> str | Response:
     with transaction() as session:
         job = ledger.get_job(session, job_id)
         about = _about(session, [job])
-    if "open" in request.args and job.kind in ("train", "prune") and job.result:
+    if "open" in request.args and job.kind in ("train", "prune", "edit") and job.result:
         return redirect(f"/models/{job.model}/versions/{job.result['version']}")
     return render_template("job.html", job=job, plot=score_by_size(job.result or {}), **about)
 
@@ -48,6 +49,7 @@ def _about(session: Session, jobs: Sequence[Job]) -> dict[str, Any]:
         "names": names_of(session, (job.submitted_by for job in jobs)),
         "datasets": find_datasets(session, ids),
         "datasets_of": datasets_of,
+        "describe_edit": describe_edit,
         "retry_obstacle": _retry_obstacle,
     }
 

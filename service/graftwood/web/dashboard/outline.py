@@ -64,7 +64,7 @@ class Outline:
         return [child for test in above for child in self.tree.children(test).tolist()]
 
     def search(self, text: str) -> tuple[list[int], int]:
-        """The nodes whose feature, class or branch holds the text, and how many do.
+        """The nodes whose feature, class, name or branch holds the text, and how many do.
 
         An exact name comes first, and then the heaviest. `#12` or `node 12` is that node's name.
         """
@@ -78,7 +78,7 @@ class Outline:
         return best_first[:MOST_MATCHES].tolist(), len(nodes)
 
     def _named(self, is_wanted: Callable[[str], bool]) -> Flags:
-        """The nodes with a wanted feature, class or value on their branch."""
+        """The nodes with a wanted feature, class, segment name or value on their branch."""
         tree = self.tree
 
         def holding(names: Iterable[str]) -> list[int]:
@@ -86,6 +86,7 @@ class Outline:
 
         found = np.isin(tree.feature, holding(feature.name for feature in tree.features))
         found |= tree.is_leaf & np.isin(tree.label, holding(tree.classes))
+        found[[node for node, name in tree.names.items() if is_wanted(name)]] = True
         owners = np.repeat(np.arange(len(tree)), np.diff(tree.group_start))
         tested = tree.feature[tree.parent[owners]]
         for index in np.unique(tested).tolist():
@@ -108,6 +109,8 @@ class Outline:
             "branch": condition_of(tree, node).label() if node else "",
             "rates": rates(tree, node),
             "feature": None if tree.is_leaf[node] else tree.features[tree.feature[node]].name,
+            "name": tree.names.get(node),
+            "edited": node in tree.edited,
             "label": int(tree.label[node]),
             "mix": [[label, float(counts[label])] for label in largest if counts[label] > 0],
             "below": int(tree.end[node]) - node - 1,

@@ -33,14 +33,15 @@ export function layOut(nodes) {
 
 // `rise` is from the middle of the box to the top of its branch's label.
 function measure(node) {
-  const inner = WIDTH - 2 * PADDING - 4, marks = [node.mark ?? MARKS[node.fate], node.gap].filter(Boolean);
-  const { branch, title, cases, mark } = (node.lines = {
+  const inner = WIDTH - 2 * PADDING - 4, marks = [node.mark ?? MARKS[node.fate], node.edited && "hand-made", node.gap].filter(Boolean);
+  const { branch, segment, title, cases, mark } = (node.lines = {
     branch: wrapped(node.branch, WIDTH + 6, BRANCH),
+    segment: wrapped(node.name ?? "", inner, `italic ${BRANCH}`),
     title: wrapped(node.feature ?? node.class, inner, TITLE),
     cases: node.rates.flatMap((rate) => wrapped(rate, inner + 6, SMALL)),
     mark: wrapped(marks.join("; "), inner, `700 ${SMALL}`),
   });
-  node.height = LINE * (title.length + cases.length + mark.length + 1) + 6;
+  node.height = LINE * (segment.length + title.length + cases.length + mark.length + 1) + 6;
   node.rise = node.height / 2 + LINE * branch.length + 4;
 }
 
@@ -108,17 +109,17 @@ export function drawEdge(layer, node, total, classes) {
 export function drawNode(layer, node, classes) {
   const { height, lines } = node, top = -height / 2, bottom = height / 2;
   const group = add(layer, "g", {
-    class: `node ${colour(node.label)} ${node.feature === null ? "is-leaf" : ""} ${node.fate} ${node.mark ? "departs" : ""} ${node.gap ? "gap" : ""} ${classes}`,
+    class: `node ${colour(node.label)} ${node.feature === null ? "is-leaf" : ""} ${node.fate} ${node.mark ? "departs" : ""} ${node.gap ? "gap" : ""} ${node.edited ? "edited" : ""} ${classes}`,
     transform: `translate(${node.x} ${node.y})`,
     role: "treeitem", tabindex: -1, "data-id": node.id, "aria-level": node.x / COLUMN + 1,
     ...(node.below ? { "aria-expanded": Boolean(node.isOpen) } : {}),
   });
-  const said = [`Node ${node.id}`, node.branch, `${node.below ? "tests" : "answers"} ${node.feature ?? node.class}`, ...node.rates];
+  const said = [`Node ${node.id}`, node.name, node.branch, `${node.below ? "tests" : "answers"} ${node.feature ?? node.class}`, ...node.rates];
   add(group, "title", {}, [...said, node.fate === "cut" && "cut away", lines.mark.join("")].filter(Boolean).join("\n"));
   addLines(group, "branch", lines.branch, 2, top + 10 - LINE * lines.branch.length);
   add(group, "rect", { class: "box", y: top, width: WIDTH, height, rx: 5 });
   let x = PADDING, y = top + 16;
-  for (const kind of ["title", "cases", "mark"]) y = addLines(group, kind, lines[kind], x, y);
+  for (const kind of ["segment", "title", "cases", "mark"]) y = addLines(group, kind, lines[kind], x, y);
   add(group, "text", { class: "number", x: WIDTH - PADDING, y, "text-anchor": "end" }, `node ${node.id}`);
   for (const [label, weight] of node.mix) {
     const width = (BAR * weight) / node.cases;

@@ -13,7 +13,7 @@ addEventListener("hashchange", followAnchor);
 followAnchor();
 
 const viewers = {};
-for (const element of document.querySelectorAll(".viewer")) {
+for (const element of document.querySelectorAll(".viewer:not(#steered)")) {
   const viewer = (viewers[element.id] = new Viewer(element));
   viewer.ready = viewer.attempt(viewer.start());
 }
@@ -38,8 +38,6 @@ document.addEventListener("click", ({ target }) => {
 
 const linkedNode = new URLSearchParams(location.search).get("node");
 if (linkedNode) viewers.pruned?.attempt(showNode(viewers.pruned, linkedNode));
-
-document.getElementById("print")?.addEventListener("click", () => print());
 
 const trial = document.getElementById("try");
 trial?.addEventListener("answered", async () => {

@@ -36,14 +36,18 @@ class ViewSchema(StageQuerySchema):
 @requires("edit")
 def list_nodes(name: str, number: int) -> Response:
     view = read_query(ViewSchema())
-    outline = _viewed(find_version(name, number), view)
+    return answer_viewer(_viewed(find_version(name, number), view), view)
+
+
+def answer_viewer(outline: Outline, view: dict[str, Any]) -> Response:
+    """The nodes, or the matches of a search, that a `ViewSchema` asks for."""
     if "search" in view:
         matches, total = outline.search(view["search"])
         return json_response({"matches": matches, "total": total})
     if "reveal" in view:
-        nodes = outline.around(_node(outline, int(each)) for each in view["reveal"].split(","))
+        nodes = outline.around(check_node(outline, int(each)) for each in view["reveal"].split(","))
     elif "root" in view:
-        nodes = outline.opened(_node(outline, view["root"]), BRANCH_NODES, 2)
+        nodes = outline.opened(check_node(outline, view["root"]), BRANCH_NODES, 2)
     elif "budget" in view or len(outline.tree) <= WHOLE_NODES:
         nodes = [0, *outline.opened(0, view.get("budget", WHOLE_NODES))]
     else:
@@ -57,7 +61,7 @@ def show_node(name: str, number: int, node: int) -> str:
 
     version, stage = find_version(name, number), read_query(ViewSchema())["stage"]
     outline = outline_of(version, stage)
-    facts, split, absence = outline.describe(_node(outline, node)), None, None
+    facts, split, absence = outline.describe(check_node(outline, node)), None, None
     tree = outline.tree
     try:
         split = inspecting.explain_split(service().backend, name, number, node, stage)
@@ -66,6 +70,7 @@ def show_node(name: str, number: int, node: int) -> str:
     return render_template(
         "version/node.html",
         version=version,
+        stage=stage,
         tree=tree,
         node=facts,
         path=conditions(tree, node),
@@ -76,7 +81,7 @@ def show_node(name: str, number: int, node: int) -> str:
     )
 
 
-def _node(outline: Outline, node: int) -> int:
+def check_node(outline: Outline, node: int) -> int:
     if not 0 <= node < len(outline.tree):
         raise NotFoundError("node_not_found", f"The tree has no node {node}.")
     return node

@@ -1,4 +1,4 @@
-"""A version's heading and tiles, above one tab or above all that print."""
+"""A version's heading and tiles, above one of its tabs."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ from markupsafe import Markup
 from graftwood.registry import evaluations
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset
+from graftwood.trees.captions import decision_caption
+from graftwood.trees.editing.wording import describe_edit
 from graftwood.web.access import requires
 from graftwood.web.api.models import describe_advice
 from graftwood.web.context import transaction
@@ -18,15 +20,7 @@ from graftwood.web.dashboard.version.tabs import TABS, Tab
 
 @requires("edit")
 def show_version(name: str, number: int, tab: str) -> str:
-    return _render(find_subject(name, number), [TABS[tab]], current=tab)
-
-
-@requires("edit")
-def show_report(name: str, number: int) -> str:
-    return _render(find_subject(name, number), [tab for tab in TABS.values() if tab.prints])
-
-
-def _render(subject: Subject, shown: list[Tab], current: str | None = None) -> str:
+    subject = find_subject(name, number)
     version = subject.version
     with transaction() as session:
         best = evaluations.best_report(session, version)
@@ -44,8 +38,11 @@ def _render(subject: Subject, shown: list[Tab], current: str | None = None) -> s
     return render_template(
         "version/page.html",
         tabs=TABS.values(),
-        current=current,
-        sections=[_section(tab, subject, common) for tab in shown],
+        current=tab,
+        section=_section(TABS[tab], subject, common),
+        is_edited="edits" in version.options,
+        edits=[describe_edit(edit) for edit in version.options.get("edits", [])],
+        decision=decision_caption(subject.tree),
         advice=describe_advice(version)[:1],  # every piece of advice has the same remedy
         **common,
     )

@@ -13,4 +13,7 @@ def context(subject: Subject) -> dict[str, Any]:
     tree = subject.tree
     leaves = np.flatnonzero(tree.is_leaf)
     heaviest = leaves[np.argsort(-tree.weight[leaves], kind="stable")[:MOST_LISTED]].tolist()
-    return {"rules": [(leaf, conditions(tree, leaf), evidence(tree, leaf)) for leaf in heaviest]}
+    return {
+        "rules": [(leaf, conditions(tree, leaf), evidence(tree, leaf)) for leaf in heaviest],
+        "hand_made": {leaf for leaf in heaviest if tree.edited.intersection(tree.path(leaf))},
+    }

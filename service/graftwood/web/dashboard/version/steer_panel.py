@@ -1,0 +1,87 @@
+"""What the Steer tab shows of one node: its branches, the candidate tests, and one of them."""
+
+from typing import Any
+
+from graftwood.errors import NotFoundError
+from graftwood.trees.conditions import ABOVE_ALL, condition_of, conditions, show_threshold
+from graftwood.trees.counting import cases_at
+from graftwood.trees.document.read import parse_threshold
+from graftwood.trees.growing.offers import Offer
+from graftwood.trees.inspection.candidates import Band, bands, merit, rank_tests
+from graftwood.trees.table import Feature, Table
+from graftwood.trees.tree import Tree
+from graftwood.trees.weighting import weigh_cases
+from graftwood.versions.editing import Previewed
+
+MOST_VALUES = 200  # that are pictured, and can be regrouped by hand
+
+
+def panel(previewed: Previewed, node: int, wanted: str | None) -> dict[str, Any]:
+    """The feature that is pictured is the one `wanted`, else the node's own, else the best."""
+    tree, growth = previewed.tree, previewed.recipe.growth
+    cases = cases_at(tree, node, previewed.table)
+    offers = rank_tests(cases, weigh_cases(previewed.table, tree.class_weights), growth)
+    own = None if tree.is_leaf[node] else tree.features[tree.feature[node]].name
+    name = wanted or own or offers[0].feature
+    offer = next((each for each in offers if each.feature == name), None)
+    if offer is None:
+        raise NotFoundError("feature_not_found", f"The tree has no feature {name!r:.100}.")
+    return {
+        "tree": tree,
+        "path": conditions(tree, node),
+        "branches": [(child, condition_of(tree, child)) for child in tree.children(node).tolist()],
+        "candidates": [(each, merit(each, growth)) for each in offers],
+        "criterion": "Gain ratio" if growth.criterion == "gain_ratio" else "Gain",
+        "test": _test(tree, node, cases, offer, is_own=name == own),
+    }
+
+
+def _test(tree: Tree, node: int, cases: Table, offer: Offer, is_own: bool) -> dict[str, Any]:
+    """A feature's picture, and the test that its form starts from: the node's own, or its best."""
+    index = [feature.name for feature in tree.features].index(offer.feature)
+    feature = tree.features[index]
+    threshold = _threshold(tree, node, feature, offer, is_own)
+    found = bands(cases, index, tree.class_weights, threshold)
+    groups = offer.groups or [list(band.condition.values or ()) for band in found if band.condition]
+    if is_own:
+        groups = [list(condition_of(tree, child).values or ()) for child in tree.children(node)]
+    is_whole = len(found) <= MOST_VALUES
+    if not is_whole:
+        found = sorted(found, key=lambda band: -band.counts.sum())[:MOST_VALUES]
+    branch_of = {value: place for place, group in enumerate(groups, 1) for value in group}
+    return {
+        "feature": feature,
+        "is_own": is_own,
+        "is_whole": is_whole,
+        "threshold": None if threshold is None else show_threshold(feature, threshold),
+        "rows": [_row(band, branch_of, threshold) for band in found],
+    }
+
+
+def _threshold(tree: Tree, node: int, feature: Feature, offer: Offer, is_own: bool) -> float | None:
+    if feature.type == "categorical":
+        return None
+    if is_own:
+        return _if_bound(feature, float(tree.threshold[node]))
+    return None if offer.threshold is None else parse_threshold(feature.type, offer.threshold)
+
+
+def _if_bound(feature: Feature, threshold: float | None) -> float | None:
+    """A threshold above every value is nothing to show or to type."""
+    return threshold if threshold is not None and threshold < ABOVE_ALL[feature.type] else None
+
+
+def _row(band: Band, branch_of: dict[str, int], threshold: float | None) -> dict[str, Any]:
+    row = {
+        "cases": float(band.counts.sum()),
+        "mix": [(label, cases) for label, cases in enumerate(band.counts.tolist()) if cases],
+    }
+    if (condition := band.condition) is None:
+        return row | {"is_missing": True}
+    if condition.values:
+        return row | {"text": condition.values[0], "branch": branch_of.get(condition.values[0], "")}
+    edge = _if_bound(condition.feature, condition.up_to)
+    if edge is None:
+        return row | {"text": condition.test()}
+    shown = show_threshold(condition.feature, edge)
+    return row | {"text": f"≤ {condition.bound(edge)}", "edge": shown, "is_cut": edge == threshold}
