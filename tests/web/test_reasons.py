@@ -93,3 +93,10 @@ def test_a_score_job_and_the_command_give_the_same_columns(service, admin, model
         predict, ["parcels", str(file), *flags], env={"GRAFTWOOD_KEY": key}, catch_exceptions=False
     )
     assert done.stdout == files["csv"].decode("utf-8-sig")
+
+
+def test_trying_a_case_shows_its_reasons(service, admin, model):
+    row = {"weather": "storm", "weight": "12"}
+    page = admin.post(f"{service.url}{model}/versions/1/try", json={"row": row}).text
+    assert "<li>weather is storm" in page
+    assert "+35.0 points" in page
