@@ -81,8 +81,8 @@ def _headlines(tree: Tree, report: Report, source: str) -> list[tuple[str, str]]
     figures = (
         ("AUC", report["auc"], ""),
         ("Brier score", report.get("brier"), ""),
-        ("KS", each.get("ks"), f" for {each['class']}"),
-        ("lift", lift, f" for {each['class']}, in the likeliest tenth"),
+        ("KS", each.get("ks"), f" for class {each['class']}"),
+        ("lift", lift, f" for class {each['class']}, in the likeliest tenth"),
         ("stability index", report.get("stability"), ""),
     )
     return [

@@ -1,11 +1,12 @@
 """What each cutoff would do, were it saved as the tree's decision."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from graftwood.trees.decision import Cutoff, decide
+from graftwood.trees.editing.nodes import own_classes
+from graftwood.trees.editing.steering import decided_by
 from graftwood.trees.evaluation.graded import GradedCases
 from graftwood.trees.evaluation.performance import ratio_of
 from graftwood.trees.evaluation.report import CutoffPerformance
@@ -28,7 +29,7 @@ class CutoffTables:
     def of_class(self, label: int) -> list[CutoffPerformance]:
         """A class's table, from the highest cutoff down."""
         graded, cutoffs = self._graded, self._listed(label)
-        if self._cells is not None and self._tree.has_own_class.any():
+        if self._cells is not None and own_classes(self._tree).any():
             sums = [self._by_answering(self._cells, label, cutoff) for cutoff in cutoffs.tolist()]
         else:
             sums = self._by_probability(label, cutoffs).tolist()
@@ -89,9 +90,8 @@ class CutoffTables:
     def _by_answering(self, cells: Floats, label: int, cutoff: float) -> list[float]:
         """One row of `_by_probability`, for a tree where a class set by hand outlasts a cutoff."""
         graded, tree = self._graded, self._tree
-        decision = Cutoff(tree.classes, label, cutoff)
-        labels = np.where(tree.has_own_class, tree.label, decide(tree.probabilities, decision))
-        answered = Predictor(replace(tree, decision=decision, label=labels)).predict(cells).labels
+        saved = decided_by(tree, Cutoff(tree.classes, label, cutoff))
+        answered = Predictor(saved).predict(cells).labels
         chosen, positive = answered == label, graded.actual == label
         costs = self._costs[graded.actual, answered]
         parts = chosen & positive, chosen & ~positive, ~chosen & positive, costs

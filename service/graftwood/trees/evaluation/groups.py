@@ -12,8 +12,8 @@ from graftwood.trees.table import Flags, Floats, Ints
 
 SMALL = 30
 """A group of fewer rows is marked, and no other is compared with it."""
-ALL_CELLS, FEWEST_GROUPS, MOST_GROUPS = 400, 12, 60
-"""A column lists `ALL_CELLS` pairs of a group and a class, within these bounds on its groups."""
+ALL_CELLS, MOST_GROUPS = 400, 60
+"""A column lists `ALL_CELLS` pairs of a group and a class, in at most `MOST_GROUPS` groups."""
 
 
 class Grouping(NamedTuple):
@@ -40,7 +40,7 @@ class _Groups:
         self._labels = graded.commonest_classes()
         self._rows = np.bincount(grouping.codes, minlength=len(grouping.names))
         self._cases = self._sums(np.ones(len(grouping.codes), np.bool_))
-        most = min(max(ALL_CELLS // len(self._labels), FEWEST_GROUPS), MOST_GROUPS)
+        most = min(ALL_CELLS // len(self._labels), MOST_GROUPS)
         largest = np.argsort(-self._rows, kind="stable")[: np.count_nonzero(self._rows)]
         self._listed, self._others = np.sort(largest[:most]), largest[most:]
 
