@@ -1,6 +1,6 @@
 """Putting rows in groups."""
 
-from datetime import datetime
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -24,7 +24,7 @@ def test_many_numbers_fall_in_bands(kind, cell):
 
 
 def test_few_values_are_each_a_group():
-    days = pl.Series([datetime(2024, 3, 1), None, datetime(2024, 1, 1)], dtype=pl.Datetime("ms"))
+    days = pl.Series([date(2024, 3, 1), None, date(2024, 1, 1)]).cast(pl.Datetime("ms"))
     assert group_of_each(days, "date") == ["2024-03-01", "(missing)", "2024-01-01"]
     for kind, dtype in (("numeric", pl.Float64), ("categorical", pl.Enum(["a"]))):
         assert group_of_each(pl.Series([None], dtype=dtype), kind) == ["(missing)"]

@@ -12,7 +12,8 @@ def upload(admin, rows, header=HEADER):
 def test_a_comparison_says_what_each_figure_was_measured_on(admin, parcels, new_name):
     first = admin.train(new_name, parcels)
     second = admin.train(new_name, parcels, growth={"max_depth": 1})
-    some, others = upload(admin, ROWS[::2]), upload(admin, ROWS[1::2])
+    new = [row.replace("0,", "1,").replace("5,", "6,") for row in ROWS]
+    some, others = upload(admin, new[::2]), upload(admin, new[1::2])
 
     def evaluate(version, dataset):
         admin.wait(admin.call("POST", f"{version}/evaluate", {"dataset": dataset}))
@@ -34,7 +35,10 @@ def test_a_comparison_says_what_each_figure_was_measured_on(admin, parcels, new_
     paired = diff(dataset=others)["paired"]
     right = paired["both_right"] + paired["only_to_right"]
     assert right / paired["rows"] == held_out["to"]["accuracy"]
+    assert paired["held_out"] == {"from": True, "to": True}
+    paired = diff(dataset=upload(admin, ROWS[1::2]))["paired"]
     assert paired["training_rows"] == {"from": len(ROWS[1::2]), "to": len(ROWS[1::2])}
+    assert paired["held_out"] == {"from": False, "to": False}
 
     names, *cells = (line.rpartition(",")[0] for line in (HEADER, *ROWS))
     unlabelled = diff(dataset=upload(admin, cells, names))

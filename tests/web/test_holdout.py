@@ -144,7 +144,7 @@ def test_a_file_of_mostly_training_rows_is_not_held_out(admin, in_two_files, lat
 
 def test_an_imported_version_is_not_known_to_be_held_out(admin, in_two_files, early, new_name):
     tree = admin.call("GET", f"{in_two_files}/tree")
-    admin.call("POST", f"/models/{new_name}/import", tree)
+    admin.call("POST", f"/models/{new_name}/versions", tree)
     version = f"/models/{new_name}/versions/1"
     found = evaluated(admin, version, early)
     assert (found["metrics"]["held_out"], found["metrics"]["overlap"]) == (False, None)

@@ -79,7 +79,8 @@ def _shared(measured: Hashes, learned: Hashes) -> Shared:
 def _too_many_rows(here: Ints, there: Ints, expected: float, least: float) -> bool:
     """`here` and `there` count each distinct row among the measured and the learned cases."""
     measured, learned, shared = int(here.sum()), int(there.sum()), int(here[there > 0].sum())
-    if not expected and shared >= min(measured, max(FEW_ROWS, FEW_SHARE * measured)):
+    distinct = int(((here > 0) & (there > 0)).sum())
+    if not expected and (shared == measured or distinct >= max(FEW_ROWS, FEW_SHARE * measured)):
         return True
     once, twice = int((there == 1).sum()), int((there == 2).sum())
     rate = (learned - once + 1) / (learned + 2)
