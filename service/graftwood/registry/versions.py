@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import numpy as np
 import orjson
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session, load_only
@@ -55,6 +56,7 @@ def add_version(
     job: str | None = None,
     created_by: str | None = None,
     action: str = "trained",
+    note: str | None = None,
 ) -> Version:
     ensure_model(session, model)
     # The update also locks the model, so that racing jobs take their numbers in turn.
@@ -70,6 +72,7 @@ def add_version(
         metrics=draft.metrics,
         warnings=draft.warnings,
         created_by=created_by,
+        note=note or "",
     )
     session.add(version)
     session.flush()
@@ -79,7 +82,7 @@ def add_version(
     )
     session.flush()
     facts = {"version": version.number, "previous": draft.parent}
-    history.record(session, action, created_by, model=model, subject=None, text=None, **facts)
+    history.record(session, action, created_by, model=model, subject=None, text=note, **facts)
     raise_revision(session)
     return version
 
@@ -147,13 +150,14 @@ def _unpack(session: Session, version_id: str, part: Part) -> bytes:
 
 
 def _with_decision(tree_json: bytes, wanted: object) -> bytes:
-    """A tree document with this decision, and each node's class as that has it."""
+    """A tree document with this decision, and each node's class as that has it, if not its own."""
     document = orjson.loads(tree_json)
     if document.get("decision") == wanted:
         return tree_json
     tree = from_document(document)
     decision = parse_decision(wanted, tree.classes)
-    tree = replace(tree, decision=decision, label=decide(tree.probabilities, decision))
+    label = np.where(tree.has_own_class, tree.label, decide(tree.probabilities, decision))
+    tree = replace(tree, decision=decision, label=label)
     return orjson.dumps(to_document(tree))
 
 

@@ -142,10 +142,10 @@ def _among(feature: Feature, codes: list[int], or_missing: bool) -> Condition:
 
 def _with(merged: dict[str, Condition], step: Condition) -> dict[str, Condition]:
     earlier = merged.get(step.feature.name)
-    return merged | {step.feature.name: _both(earlier, step) if earlier else step}
+    return merged | {step.feature.name: both(earlier, step) if earlier else step}
 
 
-def _both(first: Condition, second: Condition) -> Condition:
+def both(first: Condition, second: Condition) -> Condition:
     """The condition that holds where two on the same feature both do."""
     or_missing = first.or_missing and second.or_missing
     if first.values is not None:

@@ -1,10 +1,11 @@
 """Whether a class's rate only rises, or only falls, with a feature."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
-from graftwood.trees.conditions import condition_of
+from graftwood.trees.conditions import Condition, both, condition_of, conditions
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.options.monotonic import Monotonic
 from graftwood.trees.table import Feature, Flags, Floats, Ints
@@ -41,3 +42,52 @@ def ordering_tests(tree: Tree, directions: Ints) -> Iterator[int]:
     for node in np.flatnonzero(~tree.is_leaf).tolist():
         if directions[tree.feature[node]] and not condition_of(tree, node + 1).is_any_value:
             yield node
+
+
+def breach_of(tree: Tree, rule: Monotonic | None) -> str | None:
+    """In words, two leaves that break the rule itself, if any do.
+
+    They do if one row can pass from one to the other by a change in a listed feature alone, and
+    the rate goes the wrong way. Beside a class that was set by hand, so may not the answer.
+    """
+    if rule is None:
+        return None
+    label, directions = directions_of(rule, tree.features, tree.classes)
+    rates, answers = tree.probabilities[:, label], (tree.label == label).astype(float)
+    leaves, own = np.flatnonzero(tree.is_leaf & (tree.weight > 0)), tree.has_own_class
+    paths = cache(lambda leaf: {each.feature.name: each for each in conditions(tree, leaf)})
+    for node in ordering_tests(tree, directions):
+        first, second, end = np.searchsorted(leaves, [node + 1, tree.end[node + 1], tree.end[node]])
+        name, sign = tree.features[tree.feature[node]].name, directions[tree.feature[node]]
+        highs = leaves[second:end]
+        for low in leaves[first:second].tolist():
+            by_rate = sign * (rates[low] - rates[highs]) > TIE
+            by_answer = (sign * (answers[low] - answers[highs]) > 0) & (own[low] | own[highs])
+            for high in highs[by_rate | by_answer].tolist():
+                if _differ_only_in(name, paths(low), paths(high)):
+                    return _in_words(tree, label, name, int(sign), low, high)
+    return None
+
+
+def _differ_only_in(name: str, low: dict[str, Condition], high: dict[str, Condition]) -> bool:
+    """Whether two rows that both have this feature, and are otherwise alike, can meet the two."""
+    if low[name].is_no_value or high[name].is_no_value:
+        return False
+    shared = (both(low[other], high[other]) for other in (low.keys() & high.keys()) - {name})
+    return all(each.or_missing or not each.is_no_value for each in shared)
+
+
+def _in_words(tree: Tree, label: int, name: str, sign: int, low: int, high: int) -> str:
+    rates, way = tree.probabilities[:, label], "fall" if sign > 0 else "rise"
+    if sign * (rates[low] - rates[high]) > TIE:
+        what, before, after = "its rate", f"{rates[low]:.1%}", f"{rates[high]:.1%}"
+    else:
+        what, before, after = (
+            "the answer",
+            *(repr(tree.classes[tree.label[n]]) for n in (low, high)),
+        )
+    return (
+        f"By the `monotonic` rule, {tree.classes[label]!r} may not {way} as {name!r} rises, but "
+        f"{what} would go from {before} at node {low} to {after} at node {high}. Change or `prune` "
+        "a test above them."
+    )

@@ -8,15 +8,19 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.trees.decision import Decision, parse_decision
+from graftwood.trees.editing.nodes import own_classes
+from graftwood.trees.editing.wording import listed
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
 from graftwood.trees.evaluation.report import TrainingMetrics
 from graftwood.trees.growing.grown import Grown, grow_for
 from graftwood.trees.inspection.rare_classes import never_predicted
 from graftwood.trees.monitor import Monitor
+from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.pruning.budget import keep_to_budget
+from graftwood.trees.pruning.edited import prune_edited, sources_of
 from graftwood.trees.pruning.outcome import Outcome
 from graftwood.trees.pruning.problem import PruningProblem
 from graftwood.trees.pruning.pruners import PRUNERS
@@ -41,12 +45,19 @@ class Learned:
     @cached_property
     def grown(self) -> Tree:
         tree = replace(self.source.tree, estimate=self.outcome.tree.estimate)
-        return with_decision(tree, self.decision)
+        return self._with_own_classes(with_decision(tree, self.decision))
 
     @cached_property
     def pruned(self) -> Tree:
         tree = true_view(self.outcome.tree, self.source.tree.class_weights)
-        return with_decision(tree, self.decision)
+        return self._with_own_classes(with_decision(tree, self.decision))
+
+    def _with_own_classes(self, tree: Tree) -> Tree:
+        if (edited := self.source.edited) is None:
+            return tree
+        sources = sources_of(tree, edited)
+        own = own_classes(edited)[sources]
+        return replace(tree, label=np.where(own, edited.label[sources], tree.label))
 
     @property
     def cases(self) -> Ints:
@@ -55,6 +66,8 @@ class Learned:
 
     @property
     def warnings(self) -> list[str]:
+        if (edited := self.source.edited) is not None:
+            return [*self._undone(edited), *never_predicted(self.pruned)]
         if len(self.source.table) == 1:
             return ["There is only one row to learn from, so the tree is a single leaf."]
         if len(present := np.flatnonzero(self.pruned.counts[0])) == 1:
@@ -62,6 +75,17 @@ class Learned:
             only = self.pruned.classes[present[0]]
             return [f"Every {rows} has the class {only!r}, so the tree is a single leaf."]
         return never_predicted(self.pruned)
+
+    def _undone(self, edited: Tree) -> list[str]:
+        """What pruning took from an edited tree: a person's work, or its `monotonic` rule."""
+        sources = sources_of(self.pruned, edited)
+        intact = sources[self.pruned.is_leaf == edited.is_leaf[sources]]
+        lost = edited.edited.difference(intact.tolist()) | (edited.names.keys() - sources.tolist())
+        breach = breach_of(self.pruned, self.source.recipe.growth.monotonic)
+        warnings = [breach] if breach else []
+        if lost:
+            warnings.append(f"Pruning undid the edits at these nodes: {listed(sorted(lost))}.")
+        return warnings
 
     @cached_property
     def _bounds(self) -> Floats:
@@ -107,7 +131,9 @@ def prune_again(
     sized = grown.for_budget(recipe, monitor.part(0, 0.5))
     pruning = monitor if sized is grown else monitor.part(0.5, 1)
     problem = PruningProblem(sized, recipe.pruning.options, pruning, holdout)
-    outcome = keep_to_budget(PRUNERS[recipe.pruning.method](problem), recipe.max_leaves)
+    method = recipe.pruning.method
+    whole = PRUNERS[method](problem) if grown.edited is None else prune_edited(method, problem)
+    outcome = keep_to_budget(whole, recipe.max_leaves)
     monitor.report(1.0)
     return Learned(sized, outcome, decision)
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypedDict
 
 from graftwood.backend import Backend
 from graftwood.registry import versions
+from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees import training
 from graftwood.trees.document.write import to_document
@@ -20,6 +21,8 @@ from graftwood.trees.pruning import path
 from graftwood.trees.table import Table
 from graftwood.versions import cases
 from graftwood.versions.drafts import restore
+from graftwood.versions.edit_request import is_edited
+from graftwood.versions.edited_cases import restore_edited
 
 KEPT_VERSIONS = 4
 KEPT_BYTES = 256 * 2**20  # of cells; the version in use is kept whatever its size
@@ -129,9 +132,16 @@ def _open(backend: Backend, model: str, number: int) -> _Opened:
         with _loading:  # one at a time, so that a slider's burst reads the dataset once
             opened = _kept.get(version.id)
             if opened is None:
-                opened = _Opened(version, restore(backend, version)[1])
+                opened = _Opened(version, _restore(backend, version))
             return _keep(opened)
     return _keep(opened)
+
+
+def _restore(backend: Backend, version: Version) -> training.Grown:
+    if not is_edited(version):
+        return restore(backend, version)[1]
+    untested: VersionOptions = {**version.options, "test_dataset": None, "pruning_dataset": None}
+    return restore_edited(backend, version, untested)[1]
 
 
 def _keep(opened: _Opened) -> _Opened:

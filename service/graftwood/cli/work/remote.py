@@ -23,10 +23,10 @@ def train(
 ) -> tuple[Tree, dict[str, Any]]:
     parse_recipe(request)  # a mistake should not leave a dataset behind
     with Client(url) as server:
-        request = request | {"dataset": _upload(server, source)}
+        request = request | {"dataset": upload(server, source)}
         if test:
-            request["test_dataset"] = _upload(server, source.companion(test))
-        job = _wait(server, server.call("POST", path_of(model, "train"), json=request))
+            request["test_dataset"] = upload(server, source.companion(test))
+        job = wait_for(server, server.call("POST", path_of(model, "train"), json=request))
         version = path_of(model, "versions", job["result"]["version"])
         return read_untrusted(server.call("GET", f"{version}/tree")), server.call("GET", version)
 
@@ -40,7 +40,7 @@ def export(url: str, choice: str, options: dict[str, str]) -> tuple[bytes, list[
     return answer.content, orjson.loads(answer.headers.get("Graftwood-Warnings", "[]"))
 
 
-def _upload(server: Client, source: Source) -> str:
+def upload(server: Client, source: Source) -> str:
     form = {
         name: value if isinstance(value, str) else orjson.dumps(value).decode()
         for name, value in source.options.as_dict().items()
@@ -54,7 +54,7 @@ def _upload(server: Client, source: Source) -> str:
     return str(dataset["id"])
 
 
-def _wait(server: Client, job: dict[str, Any]) -> dict[str, Any]:
+def wait_for(server: Client, job: dict[str, Any]) -> dict[str, Any]:
     path, heard = f"/jobs/{job['id']}", time.monotonic()
     try:
         with progress("Training") as report:

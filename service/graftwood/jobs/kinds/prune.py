@@ -8,16 +8,18 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.errors import ConflictError, InputError
+from graftwood.errors import InputError
 from graftwood.jobs.kinds import checks
 from graftwood.jobs.kinds.kind import Body, Store
 from graftwood.jobs.kinds.storing import mark_optimistic, store_version
 from graftwood.registry import versions
 from graftwood.registry.contents import VersionOptions
-from graftwood.registry.records import Dataset, Job, Version
+from graftwood.registry.records import Job, Version
+from graftwood.trees.editing.edits import EDITED_NEEDS_ALPHA
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.versions import cases
+from graftwood.versions.edit_request import is_edited, require_test_dataset
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +47,9 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> PruneRe
     if recipe.pruning.method == "rep" and pruning_dataset is None:
         _require_rows_set_aside(parent)
     if "test_dataset" not in body:
-        _require_test_dataset(session, parent)
+        require_test_dataset(session, parent)
+    if is_edited(parent):
+        _refuse_cross_validation(parent, options, recipe)
     return PruneRequest(
         version=parent.number,
         pruning=recipe.pruning.as_dict(),
@@ -60,6 +64,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> PruneRe
 
 def work(backend: Backend, job: Job, request: PruneRequest, monitor: Monitor) -> Store:
     from graftwood.versions.drafts import make_draft
+    from graftwood.versions.editing import pruned_draft
 
     with backend.database.transaction() as session:
         parent = versions.get_version(session, job.model, request.version)
@@ -72,7 +77,10 @@ def work(backend: Backend, job: Job, request: PruneRequest, monitor: Monitor) ->
         "folds": request.folds,
         "test_dataset": request.test_dataset,
     }
-    draft = make_draft(backend, cases.dataset_of(parent), options, monitor, parent)
+    if is_edited(parent):
+        draft = pruned_draft(backend, parent, options, monitor)
+    else:
+        draft = make_draft(backend, cases.dataset_of(parent), options, monitor, parent)
     earlier = parent.metrics["cross_validation"]
     if earlier and earlier["optimistic"]:  # its growth was chosen on these same rows
         mark_optimistic(draft)
@@ -89,11 +97,13 @@ def _require_rows_set_aside(parent: Version) -> None:
         )
 
 
-def _require_test_dataset(session: Session, parent: Version) -> None:
-    inherited = parent.options["test_dataset"]
-    if inherited and session.get(Dataset, inherited) is None:
-        raise ConflictError(
-            "dataset_gone",
-            f"{inherited}, the test dataset of version {parent.number}, is gone. "
-            "Give another `test_dataset`, or null.",
+def _refuse_cross_validation(parent: Version, options: Body, recipe: Recipe) -> None:
+    """It would grow trees without the edits, and pass their figures off as this one's."""
+    if checks.folds(options):
+        raise InputError(
+            "invalid_option",
+            f"Version {parent.number} was edited, and `folds` cannot repeat edits. "
+            "Measure it on a `test_dataset`.",
         )
+    if recipe.pruning.method == "ccp" and recipe.pruning.options["alpha"] is None:
+        raise InputError("invalid_option", EDITED_NEEDS_ALPHA)

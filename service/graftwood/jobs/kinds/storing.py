@@ -23,10 +23,11 @@ def store_version(
     action: str,
     promote: str | None,
     session: Session,
+    note: str | None = None,
 ) -> VersionResult:
     """Number a draft and move its aliases. `action` is what the history calls it."""
     version = versions.add_version(
-        session, job.model, draft, job=job.id, created_by=job.submitted_by, action=action
+        session, job.model, draft, job=job.id, created_by=job.submitted_by, action=action, note=note
     )
     aliases.promote_new(session, version, promote, backend.settings.auto_promote)
     return {"model": job.model, "version": version.number}

@@ -3,15 +3,18 @@
 import importlib
 from typing import Any
 
-from graftwood.jobs.kinds import compare, evaluate, prune, score, train
+from graftwood.jobs.kinds import compare, edit, evaluate, prune, score, train
 from graftwood.jobs.kinds.kind import Kind
+from graftwood.versions.edit_request import EditRequest
 
 DRAFTS = ("graftwood.versions.drafts",)
+EDITING = ("graftwood.versions.editing",)
 
 # Stored jobs hold these names, so none may change.
 _ROWS = (
     Kind("train", train.TrainRequest, train.check, train.work, DRAFTS),
-    Kind("prune", prune.PruneRequest, prune.check, prune.work, DRAFTS),
+    Kind("prune", prune.PruneRequest, prune.check, prune.work, (*DRAFTS, *EDITING)),
+    Kind("edit", EditRequest, edit.check, edit.work, EDITING),
     Kind(
         "evaluate",
         evaluate.EvaluateRequest,

@@ -166,7 +166,7 @@ def _test(place: str, node: dict[str, Any], features: Features) -> list[int]:
         _require(values.issuperset(listed), f"{place}.groups", "among the feature's values")
     else:
         _require(len(children) == 2, f"{place}.children", "two")
-        _require(_is_threshold(node.get("threshold"), kind), f"{place}.threshold", THRESHOLDS[kind])
+        _require(is_threshold(node.get("threshold"), kind), f"{place}.threshold", THRESHOLDS[kind])
     return children
 
 
@@ -174,7 +174,7 @@ def _is_number(value: Any, least: float = -float_info.max, most: float = float_i
     return type(value) in (int, float) and least <= value <= most
 
 
-def _is_threshold(value: Any, kind: str) -> bool:
+def is_threshold(value: Any, kind: str) -> bool:
     if kind == "numeric":
         return _is_number(value)
     try:

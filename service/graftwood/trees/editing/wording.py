@@ -1,9 +1,18 @@
 """Edits in words."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
+
+from graftwood.trees.conditions import ABOVE_ALL, show_threshold
+from graftwood.trees.table import Feature, FeatureType
 
 MOST_LISTED = 8
+KNOWN_OR_NOT = {
+    show_threshold(Feature("", kind), ABOVE_ALL[kind])
+    for kind in get_args(FeatureType)
+    if kind != "categorical"
+}
+"""The thresholds that only part known values from missing ones."""
 
 
 def describe_edit(edit: Mapping[str, Any]) -> str:
@@ -42,11 +51,13 @@ def listed(items: Sequence[object]) -> str:
 
 def _test(edit: Mapping[str, Any], preposition: str) -> str:
     threshold, groups, missing = (edit.get(key) for key in ("threshold", "groups", "missing_child"))
+    if threshold in KNOWN_OR_NOT and missing == 1:
+        return f" {preposition} known and missing values"
     if threshold is not None:
         shown = repr(threshold).removesuffix(".0") if isinstance(threshold, float) else threshold
         text = f" {'at' if preposition == 'into' else 'to'} {shown}"
     elif groups is not None:
         text = f" {preposition} " + listed([f"{{{listed(group)}}}" for group in groups])
     else:
-        return "" if missing is None else f" {preposition} known and missing values"
+        text = ""
     return text if missing is None else f"{text}, with missing values in branch {missing + 1}"

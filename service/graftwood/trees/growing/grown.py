@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from graftwood.trees.decision import decide
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.folds import stratified_folds
 from graftwood.trees.growing.learners import LEARNERS, grow_trees, largest_within
@@ -22,6 +23,7 @@ class Grown:
 
     `tree` was grown on the `cases` of `table`. It has true counts, and no decision but the one
     that its class weights imply. Pruners keep in `cache` what their next call can use again.
+    `edited` is the tree as a person left it, with their classes. No learner may replace that.
     """
 
     tree: Tree
@@ -29,6 +31,7 @@ class Grown:
     cases: Ints
     recipe: Recipe
     cache: dict[str, Any] = field(default_factory=dict, repr=False)
+    edited: Tree | None = None
 
     @classmethod
     def from_stored(
@@ -42,10 +45,18 @@ class Grown:
         cases = np.arange(len(table)) if cases is None else np.asarray(cases)
         return cls(plain, table, cases, recipe)
 
+    @classmethod
+    def from_edited(cls, tree: Tree, table: Table, recipe: Recipe, cases: Ints) -> Self:
+        """Make an edited tree ready to be pruned, which goes by counts and not by own classes."""
+        label = np.where(tree.has_own_class, decide(tree.probabilities), tree.label)
+        return replace(
+            cls.from_stored(replace(tree, label=label), table, recipe, cases), edited=tree
+        )
+
     @property
     def has_sizes(self) -> bool:
         """Whether its learner searches, and so has a tree of its own for each budget."""
-        return LEARNERS[self.recipe.growth.algorithm].searches
+        return self.edited is None and LEARNERS[self.recipe.growth.algorithm].searches
 
     def sizes(self, monitor: Monitor) -> list[Tree]:
         """The learner's trees, the smallest first. A stored version's are searched for again."""

@@ -16,6 +16,8 @@ from graftwood.trees.weighting import weigh_cases
 
 OUTCOMES = {
     "won": "The best test won.",
+    "edited": "A person made this node as it is.",
+    "kept": "The rows here have changed since this test was chosen, and another would now win.",
     "grafted": "This test won among fewer cases, lower down, and a graft moved it here.",
     "searched": "Another test gains more here by itself, but this one makes the better tree.",
     "few_rows": "There are fewer than twice min_rows rows.",
@@ -58,11 +60,15 @@ def explain_split(tree: Tree, node: int, table: Table, recipe: Recipe) -> dict[s
 
 
 def _outcome(tree: Tree, node: int, growth: Growth, survey: Survey) -> str:
+    if node in tree.edited:
+        return "edited"
     if survey.unsplittable:
         return survey.unsplittable
     searches = LEARNERS[growth.algorithm].searches
     if not tree.is_leaf[node]:
         is_best = survey.best and survey.best.feature == tree.features[tree.feature[node]].name
+        if tree.edited and not (is_best or searches or tree.grafted[node]):
+            return "kept"
         return "grafted" if tree.grafted[node] else "won" if is_best or not searches else "searched"
     if survey.best is None:
         return "no_winner"

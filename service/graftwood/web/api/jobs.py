@@ -46,7 +46,7 @@ def train(name: str, body: Arguments) -> Response:
 
     Makes the model if it is new. Promoting to `production` needs the role `admin`.
     """
-    return _submit("train", name, body)
+    return accept_job("train", name, body)
 
 
 @routes.add(
@@ -61,7 +61,7 @@ def train(name: str, body: Arguments) -> Response:
 )
 def prune(name: str, number: int, body: Arguments) -> Response:
     """Prune a version's grown tree again, as a new version"""
-    return _submit("prune", name, {"version": number, **body})
+    return accept_job("prune", name, {"version": number, **body})
 
 
 @routes.add(
@@ -79,7 +79,7 @@ def evaluate(name: str, number: int, body: Arguments) -> Response:
 
     The figures are stored beside the version, under `evaluations`.
     """
-    return _submit("evaluate", name, {"version": number, **body})
+    return accept_job("evaluate", name, {"version": number, **body})
 
 
 @routes.add(
@@ -98,7 +98,7 @@ def compare(name: str, body: Arguments) -> Response:
     Cross-validates candidates on the same folds, ranks them, and trains the winner on all rows
     as a new version. The job's `result` holds the ranking.
     """
-    return _submit("compare", name, body)
+    return accept_job("compare", name, body)
 
 
 @routes.add(
@@ -113,7 +113,7 @@ def compare(name: str, body: Arguments) -> Response:
 )
 def score(name: str, body: Arguments) -> Response:
     """Score a stored dataset into a file"""
-    return _submit("score", name, body)
+    return accept_job("score", name, body)
 
 
 @routes.add("GET", "/jobs/<job_id>/download", role="edit", refuses=[409])
@@ -177,10 +177,10 @@ def retry_job(job_id: str) -> Response:
     if job.state not in ("failed", "cancelled"):
         detail = f"Only a failed or cancelled job can be retried. This one is {job.state}."
         raise ConflictError("job_not_retryable", detail)
-    return _submit(job.kind, job.model, job.request)
+    return accept_job(job.kind, job.model, job.request)
 
 
-def _submit(kind: str, model: str, options: Arguments) -> Response:
+def accept_job(kind: str, model: str, options: Arguments) -> Response:
     check_may_move(options.get("promote"))
     job = submit(
         service().backend,

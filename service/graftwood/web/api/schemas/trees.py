@@ -20,6 +20,8 @@ class NodeSchema(Schema):
     children = fields.List(fields.Integer())
     grafted = fields.Boolean()
     own_class = fields.Boolean(metadata=about("Its class stands, whatever `decision` says."))
+    name = fields.String(metadata=about("What a person has called this segment."))
+    edited = fields.Boolean(metadata=about("A person made this node as it is."))
     gain = fields.Float(metadata=about("Of the test, when it was chosen."))
     missing_child = fields.Integer(
         metadata=about("The place of the child that a missing value takes, under any rule.")
@@ -62,4 +64,4 @@ class LeafSchema(Schema):
 class PruningRecordSchema(Schema):
     decisions = fields.List(fields.Nested(DecisionSchema))
     leaves = fields.List(fields.Nested(LeafSchema))
-    grafts_withheld = fields.String(metadata=about("The rule that grafting would have broken."))
+    grafts_withheld = fields.String(metadata=about("Why no graft was made: monotonic, or edited."))

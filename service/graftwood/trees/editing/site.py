@@ -1,0 +1,40 @@
+"""The place in a tree where one edit is made."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from graftwood.trees.counting import cases_at
+from graftwood.trees.editing.nodes import Node
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.table import Table
+from graftwood.trees.tree import Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A node of a tree, with the training rows and the recipe. `nodes` is `tree` as records."""
+
+    tree: Tree
+    nodes: list[Node]
+    node: int
+    table: Table
+    recipe: Recipe
+    monitor: Monitor
+
+    @property
+    def top(self) -> Node:
+        return self.nodes[self.node]
+
+    @cached_property
+    def children(self) -> list[int]:
+        return [int(child) for child in self.tree.children(self.node)]
+
+    @cached_property
+    def cases(self) -> Table:
+        """The rows that reach the node, with any class weights multiplied in."""
+        return cases_at(self.tree, self.node, self.table)
+
+    def branch(self, node: int) -> list[Node]:
+        """A node and all below it."""
+        return self.nodes[node : self.tree.end[node]]

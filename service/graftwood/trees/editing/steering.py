@@ -1,0 +1,188 @@
+"""Applying edits in turn, and refusing a result that may not be stored."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from graftwood.errors import InputError
+from graftwood.trees.conditions import condition_of
+from graftwood.trees.counting import cases_at
+from graftwood.trees.decision import Costs, Decision, decide
+from graftwood.trees.editing.edits import MOST_EDITS, Edit, refusal
+from graftwood.trees.editing.nodes import Node, nodes_of, own_classes, tree_of
+from graftwood.trees.editing.operations import OPERATIONS
+from graftwood.trees.editing.recounting import recount
+from graftwood.trees.editing.site import Site
+from graftwood.trees.editing.wording import listed
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.monotonic import breach_of
+from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.table import Table
+from graftwood.trees.tree import Tree
+from graftwood.trees.weighting import weigh_cases
+
+LEAST_WEIGHT = 1e-30  # a tree document holds no node that is lighter
+MOST_NAMED = 3
+
+
+class Steered(NamedTuple):
+    """An edited tree. `edits` have their defaults filled in, and so give it again."""
+
+    tree: Tree
+    edits: list[Edit]
+
+
+def steer(
+    tree: Tree,
+    edits: list[Edit],
+    table: Table,
+    recipe: Recipe,
+    monitor: Monitor | None = None,
+    *,
+    refit: bool = False,
+) -> Steered:
+    """Apply parsed edits. The tree's counts are those of `table`, or with `refit` are made so."""
+    monitor, rule = monitor or Monitor(), recipe.growth.monotonic
+    tree = replace(tree, features=table.features)  # other rows may bring further values
+    state = _State(tree, nodes_of(tree), table, recipe, monitor)
+    if refit:
+        state = state.refitted()
+    edits = [dict(edit) for edit in edits]
+    # Only the result must keep to the rule, so that one edit can mend what another broke.
+    breach, blamed = breach_of(state.tree, rule), "`dataset`" if refit else "`decision`"
+    for index, edit in enumerate(edits):
+        monitor.report(index / len(edits))
+        try:
+            state = state.after(edit, monitor.part(index / len(edits), (index + 1) / len(edits)))
+        except InputError as error:
+            code = "empty_branch" if error.code == "empty_branch" else "invalid_edit"
+            raise InputError(code, f"edits[{index}]: {error.detail}") from None
+        blamed = blamed if breach else f"edits[{index}]"
+        breach = breach_of(state.tree, rule)
+    _refuse_unreached(state)
+    if breach:
+        raise InputError("not_monotonic", f"{blamed}: {breach}")
+    return Steered(state.tree, edits)
+
+
+def default_recipe(tree: Tree) -> Recipe:
+    """For a tree that came without options: the learner that treats missing values as it does."""
+    growth = {"stop": {"algorithm": "compact"}, "most_common": {"missing": "most_common"}}
+    decision = tree.decision.as_dict() if tree.decision else None
+    return parse_recipe({"growth": growth.get(tree.missing), "decision": decision}, tree.classes)
+
+
+def decided_by(tree: Tree, decision: Decision | None) -> Tree:
+    """The tree under another decision, or under none but its class weights. Own classes stay."""
+    if decision is None and tree.class_weights is not None:
+        weights = zip(tree.classes, tree.class_weights.tolist(), strict=True)
+        decision = Costs(tree.classes, dict(weights))
+    if decision == tree.decision:
+        return tree
+    label = np.where(own_classes(tree), tree.label, decide(tree.probabilities, decision))
+    return replace(tree, decision=decision, label=label)
+
+
+def stopping_warnings(tree: Tree, table: Table) -> list[str]:
+    """Which tests have no branch for some of the training rows that reach them."""
+    passed_on = np.bincount(tree.parent[1:], tree.weight[1:], len(tree))
+    nodes = np.flatnonzero(~tree.is_leaf & (passed_on < tree.weight * (1 - 1e-7))).tolist()
+    warnings = [_stopping_warning(tree, node, table) for node in nodes[:MOST_NAMED]]
+    if others := nodes[MOST_NAMED:]:
+        warnings.append(f"Rows stop in the same way at the nodes {listed(others)}.")
+    return warnings
+
+
+def _stopping_warning(tree: Tree, node: int, table: Table) -> str:
+    feature, children = tree.features[tree.feature[node]], tree.children(node)
+    cells, lacking = cases_at(tree, node, table).cells[tree.feature[node]], []
+    if feature.type == "categorical":
+        routed = np.concatenate([tree.group(child) for child in children])
+        codes = np.setdiff1d(cells[cells >= 0], routed)
+        lacking = [repr(feature.values[int(code)]) for code in codes]
+    what, key = (listed(lacking), "groups") if lacking else ("a missing value", "missing_child")
+    return (
+        f"The test of {feature.name!r} at node {node} has no branch for {what}, so such rows stop "
+        f"there and get its class. To give them a branch, `retest` it with `{key}`."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _State:
+    """The tree between two edits, both as arrays and as records."""
+
+    tree: Tree
+    nodes: list[Node]
+    table: Table
+    recipe: Recipe
+    monitor: Monitor
+
+    def refitted(self) -> Self:
+        cases = weigh_cases(self.table, self.tree.class_weights)
+        nodes = recount(self.nodes, self.tree, cases, self.recipe.growth.criterion)
+        return replace(self, tree=tree_of(nodes, self.tree), nodes=nodes)
+
+    def after(self, edit: Edit, monitor: Monitor) -> Self:
+        tree, node = self.tree, edit["node"]
+        if node >= len(tree):
+            raise refusal(f"The tree has no node {node}; its nodes are 0 to {len(tree) - 1}.")
+        site = Site(tree, self.nodes, node, self.table, self.recipe, monitor)
+        branch = counted = OPERATIONS[edit["op"]](site, edit)
+        if tree.missing != "most_common" or edit.get("missing_child") is not None:
+            routes = tree.routes_missing or any(each.common for each in branch)
+            tree = replace(tree, routes_missing=routes)
+        if edit["op"] != "name":
+            counted = recount(branch, tree, site.cases, self.recipe.growth.criterion)
+        nodes = [*self.nodes[:node], *counted, *self.nodes[self.tree.end[node] :]]
+        tree = tree_of(nodes, tree)
+        for place, was in enumerate(branch):
+            # One that other rows had left empty may yet be mended by a later edit.
+            was_empty = was.counts and sum(was.counts) <= LEAST_WEIGHT
+            if place and tree.weight[node + place] <= LEAST_WEIGHT and not was_empty:
+                detail = f"No training row would reach {_branch(tree, node + place)}."
+                raise InputError("empty_branch", f"{detail} {_remedy(tree, node, node + place)}")
+        return replace(self, tree=tree, nodes=nodes)
+
+
+def _branch(tree: Tree, node: int) -> str:
+    return f"the branch “{condition_of(tree, node).label()}” of node {tree.parent[node]}"
+
+
+def _remedy(tree: Tree, edited: int, empty: int) -> str:
+    if tree.parent[empty] == edited:
+        return "Choose a test that sends rows to each branch."
+    return "First `prune`, `graft` or `merge` at that test."
+
+
+def _refuse_unreached(state: _State) -> None:
+    """Refuse branches that none of a refit's rows reach, and list the edits that remove them."""
+    if not (empty := _unreached(state.tree)):
+        return
+    more = f", nor {len(empty) - 1:,} more" if len(empty) > 1 else ""
+    detail = f"`dataset`: no row reaches {_branch(state.tree, empty[0])}{more}."
+    mends: list[Edit] = []
+    while empty and len(mends) < MOST_EDITS:
+        mends.append(_mend(state.tree, int(state.tree.parent[empty[0]])))
+        state = state.after(mends[-1], state.monitor)
+        empty = _unreached(state.tree)
+    advice = "Prune the version first." if empty else f"Add these edits: {json.dumps(mends)}"
+    raise InputError("empty_branch", f"{detail} {advice}")
+
+
+def _unreached(tree: Tree) -> list[int]:
+    is_empty = tree.weight <= LEAST_WEIGHT
+    return [int(node) for node in np.flatnonzero(is_empty & ~is_empty[tree.parent.clip(0)])]
+
+
+def _mend(tree: Tree, node: int) -> Edit:
+    """The edit that rids a test of its empty branches and changes the least."""
+    children = tree.children(node)
+    is_empty = tree.weight[children] <= LEAST_WEIGHT
+    heaviest = int(children[tree.weight[children].argmax()])
+    if is_empty.all():
+        return {"op": "prune", "node": node}
+    if (~is_empty).sum() == 1:
+        return {"op": "graft", "node": node, "child": heaviest}
+    return {"op": "merge", "node": node, "children": [heaviest, *children[is_empty].tolist()]}

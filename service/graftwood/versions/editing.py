@@ -1,0 +1,222 @@
+"""Editing a stored version: a preview, or the draft of a child. This loads the kernels."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from graftwood.backend import Backend
+from graftwood.errors import ConflictError, InputError
+from graftwood.registry import versions
+from graftwood.registry.contents import Metrics, SeenRows, VersionOptions, recipe_options
+from graftwood.registry.records import Version
+from graftwood.trees.decision import parse_decision
+from graftwood.trees.document.write import to_document
+from graftwood.trees.editing.edits import Edit
+from graftwood.trees.editing.steering import decided_by, default_recipe, steer
+from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.monotonic import breach_of
+from graftwood.trees.options.budget import MOST_COMPACT_LEAVES
+from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.table import Table
+from graftwood.trees.training import prune_again
+from graftwood.trees.tree import Tree
+from graftwood.versions import cases
+from graftwood.versions.assessing import assess
+from graftwood.versions.edit_request import EditedOptions, EditRequest, read_edit_request
+from graftwood.versions.edited_cases import EditedCases, edited_cases, restore_edited
+from graftwood.versions.edited_figures import add_row_figures, measure_edited
+
+KEPT_VERSIONS = 2
+KEPT_BYTES = 256 * 2**20  # of cells; the version in use is kept whatever its size
+LOADED, EDITED = 0.3, 0.8  # a job's progress
+
+
+@dataclass(frozen=True, eq=False)
+class _Opened:
+    """A parent's tree, with its child's cases and options. `rows` is None if they are not here."""
+
+    parent: Version
+    tree: Tree
+    options: EditedOptions
+    rows: EditedCases | None
+
+
+@dataclass(frozen=True, eq=False)
+class Previewed:
+    """What an edit job would make. `edits` have their defaults filled in."""
+
+    tree: Tree
+    metrics: Metrics
+    warnings: list[str]
+    edits: list[Edit]
+    recipe: Recipe
+    rows: EditedCases | None
+
+    @property
+    def table(self) -> Table:
+        """The cases in the tree's counts."""
+        if self.rows is None:
+            raise ConflictError("dataset_gone", "This needs rows. Refit the tree on a `dataset`.")
+        return self.rows.table
+
+
+# By version id and datasets; the most recently used comes last.
+_kept: OrderedDict[tuple[object, ...], _Opened] = OrderedDict()
+_keeping, _loading = threading.Lock(), threading.Lock()
+
+
+def preview(backend: Backend, model: str, number: int, body: Mapping[str, Any]) -> Previewed:
+    """The tree and figures that an edit job with this body would give. Nothing is stored."""
+    with backend.database.transaction() as session:
+        parent = versions.get_version(session, model, number)
+        request = read_edit_request(session, backend, parent, body)
+    has_rows = _has_rows(backend, parent, request)
+    key = parent.id, request.dataset, request.test_dataset, has_rows
+    if (opened := _kept.get(key)) is None:
+        with _loading:  # one at a time, so that a burst reads the dataset once
+            opened = _keep(key, _kept.get(key) or _open(backend, parent, request, has_rows))
+    return _edit(backend, _keep(key, opened), request, Monitor())
+
+
+def edited_draft(
+    backend: Backend, parent: Version, request: EditRequest, monitor: Monitor
+) -> versions.Draft:
+    """A child whose grown and pruned trees are both the edited one."""
+    opened = _open(backend, parent, request, _has_rows(backend, parent, request))
+    monitor.report(LOADED)
+    made = _edit(backend, opened, request, monitor.part(LOADED, EDITED))
+    tree, rows = made.tree, made.rows
+    options: EditedOptions = {**opened.options, "decision": request.decision, "edits": made.edits}
+    if made.recipe.growth.algorithm == "compact" and "growth" in options:  # it must have a budget
+        leaves = max(tree.size()["leaves"], parent.options.get("max_leaves") or 1)
+        options["max_leaves"] = min(leaves, MOST_COMPACT_LEAVES)
+    if rows:
+        add_row_figures(made.metrics, tree, tree, rows.found.training, len(rows.counted))
+    record = {"decisions": [], "leaves": leaf_records(tree, leaf_error_bounds(tree))}
+    parts = _parts(tree, tree, record, rows.seen if rows else _seen_rows(backend, parent))
+    dataset = request.dataset or parent.dataset
+    return versions.Draft(dataset, options, made.metrics, made.warnings, parts, parent.number)
+
+
+def pruned_draft(
+    backend: Backend, parent: Version, options: VersionOptions, monitor: Monitor
+) -> versions.Draft:
+    """A child of an edited version, whose edited tree is pruned."""
+    rows, grown = restore_edited(backend, parent, options)
+    training, holdout = (
+        rows.found.training,
+        rows.found.pruning.table if rows.found.pruning else None,
+    )
+    if holdout is not None and cases.fingerprint(holdout) == rows.seen["training"]:
+        raise cases.same_rows_refusal()
+    monitor.report(LOADED)
+    recipe = parse_recipe(options, grown.tree.classes)
+    learned = prune_again(grown, recipe, monitor.part(LOADED, EDITED), holdout)
+    if breach := breach_of(learned.pruned, recipe.growth.monotonic):
+        raise InputError("not_monotonic", f"`pruning`: {breach}")
+    if holdout is not None:
+        rows = replace(rows, seen=cases.seen_rows(training, rows.counted, holdout))
+    metrics, warnings = measure_edited(learned.pruned, rows.table)
+    metrics["size"]["grown"] = grown.tree.size()
+    add_row_figures(metrics, learned.grown, learned.pruned, training, len(rows.counted))
+    metrics["test"], cautions = rows.measure_test(learned.pruned)
+    warnings = list(dict.fromkeys([*training.warnings, *learned.warnings, *warnings, *cautions]))
+    assert grown.edited is not None
+    parts = _parts(grown.edited, learned.pruned, learned.pruning_record(), rows.seen)
+    return versions.Draft(parent.dataset, options, metrics, warnings, parts, parent.number)
+
+
+def _edit(backend: Backend, opened: _Opened, request: EditRequest, monitor: Monitor) -> Previewed:
+    tree, rows, edits = opened.tree, opened.rows, request.edits
+    recipe = parse_recipe({**opened.options, "decision": request.decision}, tree.classes)
+    if request.decision != opened.parent.options["decision"]:
+        tree = decided_by(tree, parse_decision(request.decision, tree.classes))
+    if rows is None:
+        if edits:  # the dataset was deleted while the job waited
+            raise ConflictError("dataset_gone", "The rows that the edits need are gone.")
+        if breach := breach_of(tree, recipe.growth.monotonic):
+            raise InputError("not_monotonic", f"`decision`: {breach}")
+        metrics, warnings = measure_edited(tree, None)
+        warnings += _test_without_rows(backend, opened, tree, metrics)
+        return Previewed(tree, metrics, warnings, edits, recipe, None)
+    table = rows.table
+    tree, edits = steer(tree, edits, table, recipe, monitor, refit=request.dataset is not None)
+    metrics, warnings = measure_edited(tree, table)
+    metrics["test"], cautions = rows.measure_test(tree)
+    warnings = [*rows.found.training.warnings, *warnings, *cautions]
+    return Previewed(tree, metrics, warnings, edits, recipe, rows)
+
+
+def _test_without_rows(
+    backend: Backend, opened: _Opened, tree: Tree, metrics: Metrics
+) -> list[str]:
+    """Put any test dataset's report in `metrics`, and give its warnings."""
+    dataset, weight = opened.options.get("test_dataset"), opened.options["weight"]
+    test = cases.other_cases(backend, "test_dataset", dataset, weight, tree)
+    if dataset is None or test is None:
+        return []
+    groups = cases.stored_groups(backend, dataset, opened.options.get("groups"), test)
+    report, warnings = assess(tree, test, _seen_rows(backend, opened.parent), None, groups)
+    metrics["test"] = {**report, "dataset": dataset}
+    return [f"`test_dataset`: {warning}" for warning in warnings]
+
+
+def _has_rows(backend: Backend, parent: Version, request: EditRequest) -> bool:
+    if request.dataset is None:
+        try:
+            with backend.database.transaction() as session:
+                cases.require_training_data(session, backend, parent)
+        except ConflictError:
+            return False
+    return True
+
+
+def _open(backend: Backend, parent: Version, request: EditRequest, has_rows: bool) -> _Opened:
+    with backend.database.transaction() as session:
+        tree = versions.read_tree(session, parent.id)
+    options: EditedOptions = {**parent.options, "test_dataset": request.test_dataset}
+    if has_rows and "growth" not in options:  # it was imported, and can now be pruned
+        options = {**options, "ignore": [], **recipe_options(default_recipe(tree))}
+    if "growth" in options:
+        options["pruning"], options["max_leaves"] = {"method": "none"}, None
+        options["pruning_dataset"] = options["folds"] = None
+    if request.dataset:
+        options["refitted"] = True
+        options.pop("holdout", None)
+    rows = edited_cases(backend, parent, tree, request.dataset, options) if has_rows else None
+    return _Opened(parent, tree, options, rows)
+
+
+def _seen_rows(backend: Backend, version: Version) -> SeenRows:
+    with backend.database.transaction() as session:
+        return versions.read_seen_rows(session, version.id)
+
+
+def _parts(
+    grown: Tree, pruned: Tree, record: Mapping[str, Any], seen: SeenRows
+) -> dict[versions.Part, bytes]:
+    document = to_document(pruned)
+    packed = versions.pack(document)
+    return {
+        "grown": packed if grown is pruned else versions.pack(to_document(grown)),
+        "pruned": packed,
+        "pruning": versions.pack(record),
+        "signature": versions.pack_signature(document),
+        "rows": versions.pack(seen),
+    }
+
+
+def _keep(key: tuple[object, ...], opened: _Opened) -> _Opened:
+    with _keeping:
+        _kept[key] = opened
+        _kept.move_to_end(key)
+        while len(_kept) > 1 and (len(_kept) > KEPT_VERSIONS or _kept_bytes() > KEPT_BYTES):
+            _kept.popitem(last=False)
+    return opened
+
+
+def _kept_bytes() -> int:
+    return sum(each.rows.found.training.table.cells.nbytes for each in _kept.values() if each.rows)
