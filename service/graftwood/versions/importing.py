@@ -13,6 +13,7 @@ from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
 from graftwood.trees.exports.stopping import saved_count
+from graftwood.trees.tree import Tree
 
 WARNING = (
     "This tree was imported, so its training figures come from its own counts, and no test dataset "
@@ -23,9 +24,8 @@ WARNING = (
 def import_tree(
     backend: Backend, model: str, document: Any, promote: str | None, by: str | None
 ) -> Version:
-    tree, limits = read_untrusted(document), backend.settings.limits
-    limits.check("classes", len(tree.classes), "The tree")
-    limits.check("columns", len(tree.features), "The tree")
+    tree = read_untrusted(document)
+    check_size(backend, tree)
     leaves = leaf_records(tree, leaf_error_bounds(tree))
     cases = sum(leaf["cases"] for leaf in leaves)
     errors = sum(leaf["errors"] for leaf in leaves)
@@ -40,14 +40,7 @@ def import_tree(
     if count := saved_count(document, tree):
         metrics["stopping"] = {"grown": count, "pruned": count}
     clean = to_document(tree)
-    packed = versions.pack(clean)
-    parts: dict[versions.Part, bytes] = {
-        "grown": packed,
-        "pruned": packed,
-        "pruning": versions.pack({"decisions": [], "leaves": leaves}),
-        "signature": versions.pack_signature(clean),
-        "rows": versions.pack(SeenRows(training=None, pruning=None)),
-    }
+    parts = imported_parts(clean, clean, {"decisions": [], "leaves": leaves})
     options: VersionOptions = {"target": tree.target, "weight": None, "decision": clean["decision"]}
     warnings = [WARNING, *class_warnings(document, tree)]
     draft = versions.Draft(None, options, metrics, warnings, parts)
@@ -55,3 +48,21 @@ def import_tree(
         version = versions.add_version(session, model, draft, created_by=by, action="imported")
         aliases.promote_new(session, version, promote, backend.settings.auto_promote)
     return version
+
+
+def check_size(backend: Backend, tree: Tree) -> None:
+    backend.settings.limits.check("classes", len(tree.classes), "The tree")
+    backend.settings.limits.check("columns", len(tree.features), "The tree")
+
+
+def imported_parts(
+    grown: dict[str, Any], pruned: dict[str, Any], pruning: dict[str, Any]
+) -> dict[versions.Part, bytes]:
+    """What is stored of two tree documents and a pruning record that came without their rows."""
+    return {
+        "grown": versions.pack(grown),
+        "pruned": versions.pack(pruned),
+        "pruning": versions.pack(pruning),
+        "signature": versions.pack_signature(pruned),
+        "rows": versions.pack(SeenRows(training=None, pruning=None)),
+    }

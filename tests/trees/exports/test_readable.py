@@ -1,5 +1,6 @@
 import json
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -121,3 +122,14 @@ def test_a_character_that_the_format_cannot_hold_is_refused(form):
     tree = train(table_from({"x": [1, 2]}, ["a\0", "b"]), parse_recipe({})).pruned
     with pytest.raises(InputError, match="control character"):
         export(tree, form)
+
+
+@pytest.mark.parametrize("form", ["text", "rules", "svg", "dot"])
+def test_a_segments_name_is_shown_and_stays_text(form):
+    tree = chain(3)
+    named = replace(tree, names={0: "Everyone", len(tree) - 1: 'Thin\nfile <"b">'})
+    written = export(named, form).decode()
+    assert "Everyone" in written
+    assert "Thin" in written
+    assert "Thin\nfile" not in written
+    assert '<"b">' not in written

@@ -9,6 +9,9 @@ from graftwood.cli import flags
 from graftwood.cli.terminal import warn
 from graftwood.trees.kernels.constants import MISSING_RULES
 
+TREE_FORMATS = ("text", "rules", "json", "svg", "dot", "sql", "python", "pmml", "onnx")
+FORMATS = (*TREE_FORMATS, "report", "bundle")
+
 
 @click.command()
 @click.argument("tree")
@@ -16,7 +19,7 @@ from graftwood.trees.kernels.constants import MISSING_RULES
     "--format",
     default="text",
     show_default=True,
-    type=click.Choice(["text", "rules", "json", "svg", "dot", "sql", "python", "pmml", "onnx"]),
+    type=click.Choice(FORMATS),
 )
 @click.option("--table", help="For sql: the table to read. By default, data.")
 @click.option("--schema", help="For sql: the table's schema.")
@@ -29,7 +32,8 @@ from graftwood.trees.kernels.constants import MISSING_RULES
 def export(tree: str, output: Path | None, url: str | None, **given: str | None) -> None:
     """Write a tree in another tool's form.
 
-    TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS.
+    TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS. The formats
+    report and bundle need --url.
     """
     options = {name: value for name, value in given.items() if value is not None}
     if options["format"] == "onnx" and not output and sys.stdout.isatty():

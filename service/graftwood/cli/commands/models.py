@@ -55,7 +55,7 @@ def rollback(model: str, alias: str, url: str, as_json: bool) -> None:
 @flags.url
 @flags.as_json
 def import_tree(tree: Path, model: str, promote: str | None, url: str, as_json: bool) -> None:
-    """Add a saved tree to a server, as a new version of MODEL."""
+    """Add a saved tree or a bundle to a server, as a new version of MODEL."""
     from graftwood.cli.work.models import import_tree
 
     import_tree(url, tree, model, promote, as_json)

@@ -1,4 +1,4 @@
-"""Listing a server's models, moving their aliases, and importing trees."""
+"""Listing a server's models, moving their aliases, and importing trees and bundles."""
 
 from pathlib import Path
 
@@ -26,6 +26,8 @@ def list_versions(url: str, model: str, as_json: bool) -> None:
     for each in versions:
         fair = each.get("held_out")
         error = f"{fair['error_rate']:.1%}" if fair and not fair["optimistic"] else "-"
+        if error != "-" and "origin" in each["metrics"]:
+            error += " (imported)"
         leaves, aliases = each["size"]["pruned"]["leaves"], ", ".join(each["aliases"])
         rows.append((each["version"], each["created_at"][:10], leaves, error, aliases))
     return show_table(rows)

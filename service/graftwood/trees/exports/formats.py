@@ -1,6 +1,7 @@
 """The export formats, by name."""
 
 import pkgutil
+from collections.abc import Collection
 from typing import NamedTuple
 
 from graftwood.errors import InputError
@@ -16,12 +17,16 @@ class ExportFormat(NamedTuple):
     about: str
 
 
+class VersionFormat(NamedTuple):
+    suffix: str
+    media_type: str
+    about: str
+
+
 FORMATS = {
     "text": ExportFormat("text:listing", "txt", "text/plain", "the indented listing"),
     "rules": ExportFormat("text:rules", "rules.txt", "text/plain", "if-then rules"),
-    "json": ExportFormat(
-        "text:document", "json", "application/json", "to import on another server"
-    ),
+    "json": ExportFormat("text:document", "json", "application/json", "the tree alone"),
     "svg": ExportFormat("svg:write", "svg", "image/svg+xml", "a picture"),
     "dot": ExportFormat("dot:write", "dot", "text/vnd.graphviz", "for Graphviz"),
     "sql": ExportFormat("sql.query:write", "sql", "application/sql", "one SELECT"),
@@ -29,15 +34,20 @@ FORMATS = {
     "pmml": ExportFormat("pmml:write", "pmml", "application/xml", "a PMML 4.4 TreeModel"),
     "onnx": ExportFormat("onnx:write", "onnx", "application/octet-stream", "for ONNX Runtime"),
 }
+VERSION_FORMATS = {
+    "report": VersionFormat("html", "text/html", "one file for a committee, laid out for A4"),
+    "bundle": VersionFormat(
+        "bundle.json", "application/json", "for another server, with options, figures and notes"
+    ),
+}
+"""The formats that hold more than the tree, so that only a server can write them."""
 STOPPING = ("rules", "sql", "pmml", "onnx")
 """The formats that stop at a missing value. Their writers take a `note` that says so."""
 
 
 def export(tree: Tree, format: str, count: StoppingCount | None = None, **options: str) -> bytes:
     """A tree as a file. `count` is what stopping changes, if known; `options` are those of sql."""
-    if options and format != "sql":
-        detail = f"`{next(iter(options))}` belongs to the format sql, not to {format}."
-        raise InputError("invalid_option", detail)
+    check_options(format, options)
     write = pkgutil.resolve_name(f"{__package__}.{FORMATS[format].writer}")
     content: str | bytes
     if format in STOPPING:
@@ -47,6 +57,12 @@ def export(tree: Tree, format: str, count: StoppingCount | None = None, **option
     else:
         content = write(tree)
     return content.encode() if isinstance(content, str) else content
+
+
+def check_options(format: str, options: Collection[str]) -> None:
+    if options and format != "sql":
+        detail = f"`{next(iter(options))}` belongs to the format sql, not to {format}."
+        raise InputError("invalid_option", detail)
 
 
 def export_warnings(

@@ -33,10 +33,11 @@ def branch_lines(tree: Tree, node: int) -> list[str]:
 
 
 def name_lines(tree: Tree, node: int) -> list[str]:
-    """A leaf's class, or a test's feature."""
+    """A leaf's class or a test's feature, below its segment's name if it has one."""
+    segment = wrapped(f"“{tree.names[node]}”") if node in tree.names else []
     if tree.is_leaf[node]:
-        return wrapped(tree.classes[tree.label[node]])
-    return wrapped(tree.features[tree.feature[node]].name)
+        return segment + wrapped(tree.classes[tree.label[node]])
+    return segment + wrapped(tree.features[tree.feature[node]].name)
 
 
 def fact_lines(tree: Tree, node: int) -> list[str]:

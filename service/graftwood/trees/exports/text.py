@@ -25,9 +25,15 @@ def listing(tree: Tree) -> str:
         errors = f"/{tree.errors[node]:.1f}" if tree.errors[node] >= 0.05 else ""
         return f"{plain(tree.classes[tree.label[node]])} ({tree.weight[node]:.1f}{errors})"
 
-    lines = [leaf(0)] if len(tree) == 1 else []
+    def name(node: int) -> str:
+        return f"  # {quoted(tree.names[node])}" if node in tree.names else ""
+
+    lines = [leaf(0) + name(0)] if len(tree) == 1 else []
+    if len(tree) > 1 and 0 in tree.names:
+        lines.append(name(0).lstrip())
     for node in range(1, len(tree)):
         end = f" {leaf(node)}" if tree.is_leaf[node] else ""
+        end += name(node)
         lines.append("|   " * (tree.depth[node] - 1) + f"{plain(branch(tree, node)['text'])}:{end}")
     return "\n".join(lines) + "\n"
 
@@ -37,9 +43,8 @@ def rules(tree: Tree, note: str) -> str:
     leaves, fallbacks = list[str](), list[str]()
     for node, path in enumerate(all_conditions(tree)):
         start = f"IF {' AND '.join(map(_test, path))} THEN" if path else "OTHERWISE"
-        rule = (
-            f"{start} {quoted(tree.classes[tree.label[node]])}  # node {node}: {tally(tree, node)}"
-        )
+        answer, segments = quoted(tree.classes[tree.label[node]]), _segments(tree, node)
+        rule = f"{start} {answer}  # node {node}: {tally(tree, node)}{segments}"
         if tree.is_leaf[node]:
             leaves.append(rule)
         elif can_stop(tree, node):
@@ -53,6 +58,12 @@ def rules(tree: Tree, note: str) -> str:
         *(["", "# Fallbacks", *reversed(fallbacks)] if fallbacks else []),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _segments(tree: Tree, node: int) -> str:
+    """The names on the way to a node. A named test may have no rule of its own to show its name."""
+    names = [tree.names[at] for at in tree.path(node) if at in tree.names] if tree.names else []
+    return f"; segment {' > '.join(map(quoted, names))}" if names else ""
 
 
 def _test(condition: Condition) -> str:

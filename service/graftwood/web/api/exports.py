@@ -8,11 +8,23 @@ from typing import Any
 from flask import Response
 from marshmallow import Schema, fields, validate
 
+from graftwood.errors import InputError
 from graftwood.registry import versions
 from graftwood.registry.aliases import aliases_of
-from graftwood.trees.exports.formats import FORMATS, STOPPING, export, export_warnings
+from graftwood.registry.evaluations import best_report
+from graftwood.trees.exports.formats import (
+    FORMATS,
+    STOPPING,
+    VERSION_FORMATS,
+    check_options,
+    export,
+    export_warnings,
+)
 from graftwood.trees.exports.sql.dialects import DIALECTS
 from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.versions.bundles.contents import is_bundle
+from graftwood.versions.bundles.importing import import_bundle
+from graftwood.versions.bundles.write import write_bundle
 from graftwood.versions.importing import import_tree
 from graftwood.versions.stopping import stopping_count
 from graftwood.web.access import caller, check_may_move
@@ -24,13 +36,14 @@ from graftwood.web.api.schemas.common import Text, about
 from graftwood.web.api.schemas.models import VersionSchema
 from graftwood.web.api.schemas.trees import StageQuerySchema, TreeSchema
 from graftwood.web.context import service, transaction
+from graftwood.web.dashboard.report.render import render_report
 from graftwood.web.responses import JSON
 
 routes = RouteGroup("Exports", "A version as a file for another tool, and back.")
 
 
 class ExportQuerySchema(StageQuerySchema):
-    format = fields.String(required=True, validate=validate.OneOf(FORMATS))
+    format = fields.String(required=True, validate=validate.OneOf([*FORMATS, *VERSION_FORMATS]))
     table = Text(metadata=about("sql: the table to read. By default, data."))
     schema = Text(metadata=about("sql: the table's schema."))
     dialect = fields.String(
@@ -51,10 +64,12 @@ class ImportQuerySchema(Schema):
     f"{VERSION}/export",
     role="edit",
     query=ExportQuerySchema,
-    also_returns={each.media_type: {} for each in FORMATS.values()},
+    also_returns={each.media_type: {} for each in (FORMATS | VERSION_FORMATS).values()},
 )
 def export_version(name: str, number: int, query: Arguments) -> Response:
     """Export a version"""
+    if query["format"] in VERSION_FORMATS:
+        return _export_whole(name, number, **query)
     with transaction() as session:
         version = versions.get_version(session, name, number)
         tree = versions.read_tree(session, version.id, stage := query.pop("stage"))
@@ -67,6 +82,22 @@ def export_version(name: str, number: int, query: Arguments) -> Response:
     content = export(tree, count=count, **query)
     response = attachment(io.BytesIO(content), file_name, form.media_type)
     response.headers["Graftwood-Warnings"] = json.dumps(export_warnings(tree, count=count, **query))
+    return response
+
+
+def _export_whole(name: str, number: int, format: str, stage: str, **options: str) -> Response:
+    check_options(format, options)
+    if stage != "pruned":
+        raise InputError("invalid_option", f"A {format} is of a whole version, so has no `stage`.")
+    with transaction() as session:
+        version = versions.get_version(session, name, number)
+    if format == "report":
+        content = render_report(version).encode()
+    else:
+        content = write_bundle(service().backend, version)
+    form = VERSION_FORMATS[format]
+    response = attachment(io.BytesIO(content), f"{name}-v{number}.{form.suffix}", form.media_type)
+    response.headers["Graftwood-Warnings"] = "[]"
     return response
 
 
@@ -84,9 +115,15 @@ def _read_tree() -> Any:
     status=201,
 )
 def import_version(name: str, query: Arguments, body: Any) -> Described:
-    """Import a tree document as a new version"""
+    """Import a tree document or a bundle as a new version
+
+    A bundle is what `format=bundle` exports, and is known by its key `bundle`.
+    """
     check_may_move(promote := query.get("promote"))
-    version = import_tree(service().backend, name, body, promote, caller().id)
+    add = import_bundle if is_bundle(body) else import_tree
+    version = add(service().backend, name, body, promote, caller().id)
     service().catalog.catch_up()
     with transaction() as session:
-        return describe_version(version, aliases_of(session, [name])[name])
+        return describe_version(
+            version, aliases_of(session, [name])[name], best_report(session, version)
+        )

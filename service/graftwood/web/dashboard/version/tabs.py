@@ -15,14 +15,12 @@ class Tab:
     """`name` ends the tab's address and names its template, in `templates/version`.
 
     context: what the template needs beyond the version itself, if anything.
-    prints: whether the tab is part of the printed report.
     compact_label: its label for a compact tree, if that differs.
     """
 
     name: str
     label: str
     context: Callable[[Subject], dict[str, Any]] | None = None
-    prints: bool = True
     compact_label: str | None = None
 
     @property
@@ -35,13 +33,13 @@ TABS = {
     for tab in (
         Tab(FIRST, "Tree"),
         Tab("pruning", "Pruning", pruning.context),
-        Tab("explore", "Prune again", prints=False, compact_label="Other sizes"),
-        Tab("steer", "Steer", steer.context, prints=False),
+        Tab("explore", "Prune again", compact_label="Other sizes"),
+        Tab("steer", "Steer", steer.context),
         Tab("accuracy", "Accuracy", accuracy.context),
         Tab("proof", "Proof", proof.context),
         Tab("importance", "Importance"),
         Tab("rules", "Rules", rules.context),
         Tab("traffic", "Traffic"),
-        Tab("use", "Use it", use.context, prints=False),
+        Tab("use", "Use it", use.context),
     )
 }

@@ -3,7 +3,7 @@
 from typing import Any
 
 from graftwood.registry import datasets
-from graftwood.trees.exports.formats import FORMATS
+from graftwood.trees.exports.formats import FORMATS, VERSION_FORMATS
 from graftwood.trees.exports.sql.blending import can_blend
 from graftwood.trees.exports.stopping import stopping_warning
 from graftwood.versions.stopping import stopping_count
@@ -18,6 +18,7 @@ def context(subject: Subject) -> dict[str, Any]:
     return {
         "datasets": stored,
         "formats": FORMATS,
+        "version_formats": VERSION_FORMATS,
         "stopping": stopping_warning(subject.tree, stopped),
         "can_blend": can_blend(subject.tree),
     }

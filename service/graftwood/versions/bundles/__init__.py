@@ -1,0 +1,1 @@
+"""A version as one file that moves it to another server."""

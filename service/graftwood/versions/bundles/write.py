@@ -1,0 +1,49 @@
+"""Packing a version into a bundle."""
+
+from typing import cast
+
+import orjson
+from sqlalchemy.orm import Session
+
+from graftwood.backend import Backend
+from graftwood.registry import versions
+from graftwood.registry.contents import Assessment
+from graftwood.registry.records import Evaluation, Version
+from graftwood.versions.bundles.contents import FORMAT, Bundle, BundledEvaluation, without_ids
+from graftwood.versions.provenance import evaluated_on, evaluations_of, provenance_of
+from graftwood.versions.stopping import stopping_count
+
+
+def write_bundle(backend: Backend, version: Version) -> bytes:
+    options, metrics = without_ids(version.options, version.metrics)
+    grown, pruned = (stopping_count(backend, version, stage) for stage in ("grown", "pruned"))
+    if grown and pruned:  # release 0.1.0 did not record them, and they need the rows
+        metrics["stopping"] = {"grown": grown, "pruned": pruned}
+    with backend.database.transaction() as session:
+        later = reversed(evaluations_of(session, version))
+        bundle: Bundle = {
+            "bundle": FORMAT,
+            "origin": provenance_of(session, version),
+            "note": version.note,
+            "options": options,
+            "metrics": metrics,
+            "warnings": version.warnings,
+            "evaluations": [_evaluation(session, each) for each in later],
+            "pruning": versions.read_document(session, version.id, "pruning"),
+            "trees": {
+                "grown": versions.read_document(session, version.id, "grown"),
+                "pruned": versions.read_document(session, version.id, "pruned"),
+            },
+        }
+    return orjson.dumps(bundle, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _evaluation(session: Session, evaluation: Evaluation) -> BundledEvaluation:
+    figures = {
+        key: each for key, each in evaluation.metrics.items() if key not in ("dataset", "origin")
+    }
+    return {
+        "dataset": evaluated_on(session, evaluation),
+        "metrics": cast(Assessment, figures),
+        "warnings": evaluation.warnings,
+    }

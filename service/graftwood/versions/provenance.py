@@ -1,0 +1,187 @@
+"""Where a version came from and who approved it, in names that mean something on any server."""
+
+from datetime import datetime
+from typing import Any, TypedDict, cast
+
+from sqlalchemy import or_, select
+from sqlalchemy.orm import Session
+
+from graftwood.registry import versions
+from graftwood.registry.evaluations import list_evaluations
+from graftwood.registry.history import ALIAS_ACTIONS
+from graftwood.registry.keys import names_of
+from graftwood.registry.records import Dataset, Evaluation, Event, Version
+from graftwood.trees.editing.wording import describe_edit
+
+MOST_EVALUATIONS = 1000
+
+
+class NamedDataset(TypedDict):
+    """Both are None if the dataset has been deleted."""
+
+    name: str | None
+    rows: int | None
+
+
+class Datasets(TypedDict):
+    training: NamedDataset | None
+    test: NamedDataset | None
+    pruning: NamedDataset | None
+
+
+class Act(TypedDict):
+    """Something that was done to a version, in a sentence, and what its doer wrote."""
+
+    model: str
+    version: int
+    at: str
+    by: str
+    what: str
+    text: str
+    elsewhere: bool
+
+
+class Step(Act):
+    """The making of a version or of one of its ancestors. `text` is the reason given for edits."""
+
+    edits: list[str]
+
+
+class Provenance(TypedDict):
+    """`lineage` and `history` start with the oldest."""
+
+    model: str
+    version: int
+    datasets: Datasets
+    excluded: list[str]  # the columns that were not offered to the learner
+    lineage: list[Step]
+    history: list[Act]
+
+
+def origin_of(version: Version) -> Provenance | None:
+    """Where a version's figures were measured, if it came in a bundle."""
+    return cast(Provenance | None, version.metrics.get("origin"))
+
+
+def provenance_of(session: Session, version: Version) -> Provenance:
+    """A version's past on this server, after any that it or an ancestor brought along."""
+    family = _family(session, version)
+    brought, origin = origin_of(family[0]), origin_of(version)
+    lineage = [_step(session, each) for each in family]
+    return {
+        "model": origin["model"] if origin else version.model,
+        "version": origin["version"] if origin else version.number,
+        "datasets": origin["datasets"] if origin else _datasets(session, version),
+        "excluded": origin["excluded"] if origin else _excluded(session, version),
+        "lineage": [*(brought["lineage"] if brought else []), *lineage],
+        "history": [*(origin["history"] if origin else []), *_history(session, version)],
+    }
+
+
+def name_dataset(session: Session, dataset_id: str | None) -> NamedDataset | None:
+    if not dataset_id:
+        return None
+    found = session.get(Dataset, dataset_id)
+    return {"name": found.name, "rows": found.rows} if found else {"name": None, "rows": None}
+
+
+def evaluations_of(session: Session, version: Version) -> list[Evaluation]:
+    """The newest first, up to `MOST_EVALUATIONS`."""
+    found = list_evaluations(session, version.model, version.number, limit=MOST_EVALUATIONS)
+    return list(found.items)
+
+
+def evaluated_on(session: Session, evaluation: Evaluation) -> NamedDataset | None:
+    """An evaluation's dataset. One from a bundle has no id, and keeps the name in its report."""
+    if evaluation.dataset:
+        return name_dataset(session, evaluation.dataset)
+    origin = cast(dict[str, Any], evaluation.metrics)["origin"]
+    return cast(NamedDataset | None, origin["dataset"])
+
+
+def _datasets(session: Session, version: Version) -> Datasets:
+    return {
+        "training": name_dataset(session, version.dataset),
+        "test": name_dataset(session, version.options.get("test_dataset")),
+        "pruning": name_dataset(session, version.options.get("pruning_dataset")),
+    }
+
+
+def _excluded(session: Session, version: Version) -> list[str]:
+    """Those that were asked to be ignored, and any others of the dataset that are no feature."""
+    options = version.options
+    dataset = session.get(Dataset, version.dataset) if version.dataset else None
+    features = versions.read_document(session, version.id, "signature")["features"]
+    used = {options["target"], options["weight"], *(feature["name"] for feature in features)}
+    others = (
+        [each["name"] for each in dataset.columns if each["name"] not in used] if dataset else []
+    )
+    return list(dict.fromkeys([*options.get("ignore", []), *others]))
+
+
+def _family(session: Session, version: Version) -> list[Version]:
+    """The ancestors as far back as they are still here, and then the version."""
+    family = [version]
+    while parent := _parent(session, family[-1]):
+        family.append(parent)
+    return family[::-1]
+
+
+def _parent(session: Session, version: Version) -> Version | None:
+    if version.parent is None:
+        return None
+    return session.scalar(select(Version).filter_by(model=version.model, number=version.parent))
+
+
+def _step(session: Session, version: Version) -> Step:
+    event = session.scalar(
+        select(Event).filter_by(model=version.model, version=version.number).order_by(Event.id)
+    )
+    what = (event.action if event else "made").capitalize()
+    if version.parent is not None:
+        is_gone = _parent(session, version) is None
+        what += f" from version {version.parent}{', since deleted' if is_gone else ''}"
+    if dataset := name_dataset(session, version.dataset):
+        what += f", on {dataset['name'] or 'a dataset that has been deleted'}"
+    # The edits of a version from a bundle are in the lineage that it brought.
+    edits = [] if origin_of(version) else version.options.get("edits", [])
+    reason = (event.text if event else None) or (version.note if edits else "")
+    made = _act(session, version, version.created_at, version.created_by, what, reason)
+    return {**made, "edits": list(map(describe_edit, edits))}
+
+
+def _history(session: Session, version: Version) -> list[Act]:
+    """Each note on a version, and each move of an alias to it or away from it."""
+    events = session.scalars(
+        select(Event)
+        .where(Event.model == version.model, Event.action.in_([*ALIAS_ACTIONS, "noted"]))
+        .where(or_(Event.version == version.number, Event.previous == version.number))
+        .order_by(Event.id)
+    )
+    return [_act(session, version, e.created_at, e.actor, _sentence(e), e.text) for e in events]
+
+
+def _sentence(event: Event) -> str:
+    match event.action:
+        case "promoted":
+            before = f", in place of version {event.previous}" if event.previous else ""
+            return f"Promoted version {event.version} to {event.subject}{before}"
+        case "rolled_back":
+            return f"Rolled {event.subject} back from version {event.previous} to {event.version}"
+        case "alias_removed":
+            return f"Removed the alias {event.subject}"
+    return "Cleared the note" if event.text == "" else "Wrote a note"
+
+
+def _act(
+    session: Session, version: Version, at: datetime, key: str | None, what: str, text: str | None
+) -> Act:
+    return {
+        "model": version.model,
+        "version": version.number,
+        "at": f"{at:%Y-%m-%d %H:%M} UTC",
+        "by": names_of(session, [key]).get(key, "an unknown key"),
+        "what": what,
+        "text": text or "",
+        "elsewhere": False,
+    }
