@@ -53,6 +53,8 @@ def test_from_upload_to_rollback(page, embedded):
     page.locator("#pruned .node").first.click()
     expect(page.locator("#pruned-node tr.won")).to_contain_text("credit_score")
     open_tab(page, "Pruning")
+    expect(page.locator("#grown .node").first).to_be_attached()
+    press(page, "Open all")
     expect(page.locator("#grown .node.cut").first).to_be_attached()
     expect(page.locator("#pruning table")).to_contain_text("Cut to a leaf")
 

@@ -64,7 +64,8 @@ def test_a_comparison_that_the_release_left_half_done_is_finished(backend, do, r
         for index, fold in enumerate([*done, last]):
             ended = {"state": "succeeded", "result": fold.result} if fold in done else {}
             add_copy(session, fold, f"job_half.{index:04}", parent="job_half", **ended)
-    assert run_to_end(backend, do, "job_half").result["ranking"] == old.result["ranking"]
+    ranking = run_to_end(backend, do, "job_half").result["ranking"]
+    assert ranking == [entry | {"max_leaves": None} for entry in old.result["ranking"]]
 
 
 def test_a_request_may_gain_an_option():
