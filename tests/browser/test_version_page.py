@@ -68,7 +68,7 @@ def test_a_rule_leads_to_its_node_and_the_report_has_what_prints(page, many):
     page.get_by_role("link", name="Node 3", exact=True).press("Enter")
     expect(page.locator("#pruned-node h3").first).to_contain_text("Node 3:")
     page.get_by_role("link", name="Printable report").click()
-    for section in ("tree", "pruning", "accuracy", "importance", "rules", "traffic"):
+    for section in ("purpose", "data", "options", "tree", "leaves", "proof", "history"):
         expect(page.locator(f"section#{section}")).to_be_visible()
 
 

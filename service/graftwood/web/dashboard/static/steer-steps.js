@@ -2,18 +2,20 @@
 
 const all = (form, selector) => [...form.querySelectorAll(selector)];
 
-// Names come as JSON, since an attribute would change their line ends.
-function groupsOf(form) {
-  const numbered = all(form, "[data-value]").filter((field) => field.value).sort((a, b) => a.value - b.value);
-  const groups = Map.groupBy(numbered, (field) => field.valueAsNumber);
-  return [...groups.values()].map((fields) => fields.map((field) => JSON.parse(field.dataset.value)));
+// Branches are numbered from 1 on the page, and the numbers need not be in a run.
+function groupsOf(fields, missing) {
+  const numbers = [...new Set([...fields, missing].map((field) => field.valueAsNumber))].filter(Boolean).sort((a, b) => a - b);
+  // Names come as JSON, since an attribute would change their line ends.
+  const valuesOf = (number) => fields.filter((field) => field.valueAsNumber === number).map((field) => JSON.parse(field.dataset.value));
+  return { groups: numbers.map(valuesOf), missing_child: missing.value ? numbers.indexOf(missing.valueAsNumber) : null };
 }
 
-// With nothing filled in, the learner chooses.
+// With no threshold and no groups, the learner chooses.
 function testOf(form) {
-  const { threshold } = form.elements, groups = groupsOf(form);
-  if (threshold?.value.trim()) return { threshold: threshold.type === "number" ? threshold.valueAsNumber : threshold.value.trim() };
-  return groups.length > 1 || all(form, "[data-value]").some((field) => field.value !== field.defaultValue) ? { groups } : {};
+  const { threshold, missing } = form.elements;
+  if (!threshold) return missing ? groupsOf(all(form, "[data-value]"), missing) : {};
+  const typed = threshold.type === "number" ? threshold.valueAsNumber : threshold.value.trim();
+  return { threshold: threshold.value.trim() ? typed : undefined, missing_child: missing.value ? missing.value - 1 : null };
 }
 
 const EDITS = {

@@ -2,8 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from graftwood.errors import NotFoundError
-from graftwood.trees.conditions import ABOVE_ALL, condition_of, conditions, show_threshold
+from graftwood.trees.conditions import (
+    ABOVE_ALL,
+    Condition,
+    condition_of,
+    conditions,
+    show_threshold,
+)
 from graftwood.trees.counting import cases_at
 from graftwood.trees.document.read import parse_threshold
 from graftwood.trees.growing.offers import Offer
@@ -45,6 +53,7 @@ def _test(tree: Tree, node: int, cases: Table, offer: Offer, is_own: bool) -> di
     groups = offer.groups or [list(band.condition.values or ()) for band in found if band.condition]
     if is_own:
         groups = [list(condition_of(tree, child).values or ()) for child in tree.children(node)]
+    found = _with_absent(found, feature, groups)
     is_whole = len(found) <= MOST_VALUES
     if not is_whole:
         found = sorted(found, key=lambda band: -band.counts.sum())[:MOST_VALUES]
@@ -54,8 +63,21 @@ def _test(tree: Tree, node: int, cases: Table, offer: Offer, is_own: bool) -> di
         "is_own": is_own,
         "is_whole": is_whole,
         "threshold": None if threshold is None else show_threshold(feature, threshold),
+        "missing_child": _missing_child(tree, node) if is_own else offer.missing_child,
         "rows": [_row(band, branch_of, threshold) for band in found],
     }
+
+
+def _with_absent(found: list[Band], feature: Feature, groups: list[list[str]]) -> list[Band]:
+    """Add the test's values that no case here has, or regrouping would drop them unseen."""
+    present = {band.condition.values for band in found if band.condition}
+    absent = [(value,) for group in groups for value in group if (value,) not in present]
+    return found + [Band(Condition(feature, values=values), np.zeros(0)) for values in absent]
+
+
+def _missing_child(tree: Tree, node: int) -> int | None:
+    places = np.flatnonzero(tree.takes_missing[tree.children(node)])
+    return int(places[0]) if len(places) else None
 
 
 def _threshold(tree: Tree, node: int, feature: Feature, offer: Offer, is_own: bool) -> float | None:
