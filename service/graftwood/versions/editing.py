@@ -106,10 +106,8 @@ def pruned_draft(
 ) -> versions.Draft:
     """A child of an edited version, whose edited tree is pruned."""
     rows, grown = restore_edited(backend, parent, options)
-    training, holdout = (
-        rows.found.training,
-        rows.found.pruning.table if rows.found.pruning else None,
-    )
+    training = rows.found.training
+    holdout = rows.found.pruning.table if rows.found.pruning else None
     if holdout is not None and cases.fingerprint(holdout) == rows.seen["training"]:
         raise cases.same_rows_refusal()
     monitor.report(LOADED)

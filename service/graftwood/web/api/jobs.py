@@ -191,5 +191,5 @@ def accept_job(kind: str, model: str, options: Arguments) -> Response:
         idempotency_key=request.headers.get("Idempotency-Key"),
     )
     response = json_response(JobSchema().dump(job), 202)
-    response.location = url_for(".get_job", job_id=job.id)
+    response.location = url_for("Jobs.get_job", job_id=job.id)
     return response
