@@ -44,7 +44,8 @@ def test_an_edit_is_previewed_stored_served_and_pruned(admin, parcels, new_name,
     assert version["metrics"]["cross_validation"] is None
     heavy = {"class": "on time", "counts": [8, 2], "name": "Heavy", "edited": True}
     assert tree["nodes"][4] == heavy
-    [answer] = admin.predict(new_name, [{"weather": "storm", "weight": 70}], version=2)
+    rows = {"rows": [{"weather": "storm", "weight": 70}]}
+    [answer] = admin.call("POST", f"/models/{new_name}/predict?version=2", rows)["predictions"]
     assert answer["class"] == "on time"
 
     assert admin.call("GET", f"{edited}/nodes/0/split")["outcome"] == "edited"
@@ -96,7 +97,8 @@ def test_a_refit_names_a_new_class_and_the_edits_for_empty_branches(admin, model
 
     assert refused(preview(PARCELS + "clear,1,lost\n"), 422, "lost") == "unknown_class"
     calm = PARCELS.partition("storm")[0]
-    assert refused(answer := preview(calm), 422, "weather = storm") == "empty_branch"
+    answer = preview(calm)
+    assert refused(answer, 422, "weather = storm") == "empty_branch"
     edits = json.loads(answer.json()["detail"].partition("Add these edits: ")[2])
     assert preview(calm, edits).json()["tree"]["nodes"][0]["counts"] == [3, 7]
 

@@ -4,12 +4,18 @@ import threading
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from graftwood.backend import Backend
 from graftwood.errors import ConflictError, InputError
 from graftwood.registry import versions
-from graftwood.registry.contents import Metrics, SeenRows, VersionOptions, recipe_options
+from graftwood.registry.contents import (
+    DatasetAssessment,
+    Metrics,
+    SeenRows,
+    VersionOptions,
+    recipe_options,
+)
 from graftwood.registry.records import Version
 from graftwood.trees.decision import parse_decision
 from graftwood.trees.document.write import to_document
@@ -158,7 +164,8 @@ def _test_without_rows(
         return []
     groups = cases.stored_groups(backend, dataset, opened.options.get("groups"), test)
     report, warnings = assess(tree, test, _seen_rows(backend, opened.parent), None, groups)
-    metrics["test"] = {**report, "dataset": dataset}
+    tested: DatasetAssessment = {**report, "dataset": dataset}
+    metrics["test"] = tested
     return [f"`test_dataset`: {warning}" for warning in warnings]
 
 
@@ -175,7 +182,7 @@ def _has_rows(backend: Backend, parent: Version, request: EditRequest) -> bool:
 def _open(backend: Backend, parent: Version, request: EditRequest, has_rows: bool) -> _Opened:
     with backend.database.transaction() as session:
         tree = versions.read_tree(session, parent.id)
-    options: EditedOptions = {**parent.options, "test_dataset": request.test_dataset}
+    options = cast(EditedOptions, {**parent.options, "test_dataset": request.test_dataset})
     if has_rows and "growth" not in options:  # it was imported, and can now be pruned
         options = {**options, "ignore": [], **recipe_options(default_recipe(tree))}
     if "growth" in options:

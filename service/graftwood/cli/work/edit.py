@@ -13,7 +13,7 @@ from graftwood.errors import InputError
 from graftwood.ingest.refitting import cases_to_refit
 from graftwood.ingest.requests.files import labelled_by_model
 from graftwood.jobs.compiling import prepare_kernels
-from graftwood.registry.contents import Metrics, shown_metrics
+from graftwood.registry.contents import DatasetAssessment, Metrics, shown_metrics
 from graftwood.trees.decision import parse_decision
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.editing.edits import parse_edits
@@ -67,7 +67,8 @@ def locally(
             raise InputError(error.code, f"--test: {error.detail}") from error
         # A saved tree does not say which rows chose its tests, so no file is known to be held out.
         report, cautions = assess(tree, tested, seen_rows(labelled, np.arange(0), None), None)
-        metrics["test"] = {**report, "dataset": test.path.name}
+        assessment: DatasetAssessment = {**report, "dataset": test.path.name}
+        metrics["test"] = assessment
         warnings += [f"--test: {caution}" for caution in cautions]
     return tree, _version(request | {"edits": edits}, metrics, [*labelled.warnings, *warnings])
 
