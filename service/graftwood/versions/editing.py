@@ -164,7 +164,7 @@ def _test_without_rows(
         return []
     groups = cases.stored_groups(backend, dataset, opened.options.get("groups"), test)
     report, warnings = assess(tree, test, _seen_rows(backend, opened.parent), None, groups)
-    tested: DatasetAssessment = {**report, "dataset": dataset}
+    tested = cast(DatasetAssessment, {**report, "dataset": dataset})
     metrics["test"] = tested
     return [f"`test_dataset`: {warning}" for warning in warnings]
 

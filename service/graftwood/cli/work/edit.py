@@ -1,7 +1,7 @@
 """`graftwood edit`. Both ways give the tree, and the fields that a server's version has."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -67,7 +67,7 @@ def locally(
             raise InputError(error.code, f"--test: {error.detail}") from error
         # A saved tree does not say which rows chose its tests, so no file is known to be held out.
         report, cautions = assess(tree, tested, seen_rows(labelled, np.arange(0), None), None)
-        assessment: DatasetAssessment = {**report, "dataset": test.path.name}
+        assessment = cast(DatasetAssessment, {**report, "dataset": test.path.name})
         metrics["test"] = assessment
         warnings += [f"--test: {caution}" for caution in cautions]
     return tree, _version(request | {"edits": edits}, metrics, [*labelled.warnings, *warnings])
