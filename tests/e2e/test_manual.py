@@ -11,22 +11,41 @@ from tests.support.machine import REPO, program
 PAGES = ["command-line", "exports", "protocols", "monitoring"]
 
 
-def test_the_examples_run(embedded, tmp_path):
-    for needed in ("curl", "dot", "java"):
-        program(needed)
+def blocks(page, languages):
+    text = (REPO / "docs" / f"{page}.md").read_text()
+    found = re.findall(rf"^```({languages})\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    assert found
+    return found
+
+
+def run_examples(page, deployment, folder):
+    """What the page's examples print."""
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "GRAFTWOOD_URL": embedded.url,
-        "GRAFTWOOD_KEY": embedded.key,
+        "GRAFTWOOD_URL": deployment.url,
+        "GRAFTWOOD_KEY": deployment.key,
         "no_proxy": "127.0.0.1",
     }
     runners = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+    return "".join(
+        subprocess.check_output([*runners[language], code], cwd=folder, env=environment, text=True)
+        for language, code in blocks(page, "sh|python")
+    )
+
+
+def test_the_examples_run(embedded, tmp_path):
+    for needed in ("curl", "dot", "java"):
+        program(needed)
     for page in PAGES:
-        text = (REPO / "docs" / f"{page}.md").read_text()
-        examples = re.findall(r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-        assert examples
-        for language, code in examples:
-            subprocess.run([*runners[language], code], cwd=tmp_path, env=environment, check=True)
+        run_examples(page, embedded, tmp_path)
+
+
+def test_the_tutorial_gives_what_it_shows(embedded, tmp_path):
+    program("curl")
+    printed = run_examples("tutorial", embedded, tmp_path)
+    for _, shown in blocks("tutorial", "text"):
+        assert shown.strip() in printed
+    assert "Below policy" in (tmp_path / "lending.html").read_text()
 
 
 def test_every_link_between_pages_leads_somewhere():
