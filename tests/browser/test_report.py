@@ -45,8 +45,8 @@ def test_twelve_leaves_take_at_most_six_pages(page, embedded, tmp_path, classes)
     client = embedded.client
     dataset = client.upload(file=("printed.csv", table(classes, 1500)))
     options = {"max_leaves": 12, "holdout": {"fraction": 0.3}, "groups": ["region"]}
-    pruning = {"method": "none"}
-    version = client.train(f"printed-{classes}", dataset, ignore=["z"], pruning=pruning, **options)
+    growth = {"algorithm": "compact"}
+    version = client.train(f"printed-{classes}", dataset, ignore=["z"], growth=growth, **options)
     made = client.call("PUT", f"{version}/note", {"note": ODD})
     assert made["size"]["pruned"]["leaves"] == 12
     page.goto(f"{version}/print")

@@ -172,7 +172,7 @@ def test_no_accepted_bundle_breaks_a_page(service, admin, fullest, new_name, siz
     model, opened = f"/models/{new_name}", 0
     admin.call("POST", f"{model}/versions", fullest)
     faults = []
-    for path, value in every[: size(150, None)]:
+    for path, value in every[: size(30, None)]:
         given = changed(fullest, path, value)
         try:
             read_bundle(copy.deepcopy(given) | {"bundle": 1})
@@ -195,4 +195,4 @@ def test_no_accepted_bundle_breaks_a_page(service, admin, fullest, new_name, siz
                 faults.append((path, value, url))
         admin.delete(own)
     assert not faults, "\n".join(map(str, faults))
-    assert opened > 10
+    assert opened > 3

@@ -1,8 +1,9 @@
 """What a bundle holds. It names datasets and people, and has no id of either."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from graftwood.registry.contents import Assessment, Metrics, VersionOptions
+from graftwood.versions.edit_request import EditedOptions
 from graftwood.versions.provenance import NamedDataset, Provenance
 
 FORMAT = 1
@@ -40,7 +41,7 @@ class Bundle(TypedDict):
     bundle: int
     origin: Provenance
     note: str
-    options: VersionOptions
+    options: EditedOptions
     metrics: Metrics
     warnings: list[str]
     evaluations: list[BundledEvaluation]
@@ -52,7 +53,7 @@ def is_bundle(document: object) -> bool:
     return isinstance(document, dict) and "bundle" in document and "nodes" not in document
 
 
-def without_ids(options: VersionOptions, metrics: Metrics) -> tuple[VersionOptions, Metrics]:
+def without_ids(options: VersionOptions, metrics: Metrics) -> tuple[EditedOptions, Metrics]:
     """Copies with nothing that points into one server's datasets."""
     options, metrics = options.copy(), metrics.copy()
     if "test_dataset" in options:
@@ -63,4 +64,4 @@ def without_ids(options: VersionOptions, metrics: Metrics) -> tuple[VersionOptio
         metrics["test"] = {**test, "dataset": None}
     metrics.pop("advice", None)  # each is a request to train on that server
     metrics.pop("origin", None)
-    return options, metrics
+    return cast(EditedOptions, options), metrics
