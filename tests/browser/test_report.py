@@ -14,11 +14,11 @@ ODD = "<img src=x onerror=alert(1)>"
 
 
 def table(classes, rows):
-    """A class that follows `x`, with enough noise for a large tree."""
+    """A class that follows `x` and `y`, with enough noise for a large tree."""
     chance, lines = random.Random(0), ["x,y,z,region,outcome"]
     for _ in range(rows):
         x, y, z = (chance.randrange(1000) for _ in range(3))
-        label = int(min(max(x + chance.gauss(0, 150), 0), 999) * classes / 1000)
+        label = int(min(max((x + y) / 2 + chance.gauss(0, 80), 0), 999) * classes / 1000)
         region = chance.choice(["north", "south", ODD])
         lines.append(f"{x},{y},{z},{region},a-rather-long-name-of-class-{label:02}")
     return "\n".join(lines).encode()
