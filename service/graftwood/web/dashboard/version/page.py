@@ -4,10 +4,12 @@ from typing import Any
 
 from flask import render_template
 from markupsafe import Markup
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from graftwood.registry import evaluations
 from graftwood.registry.keys import names_of
-from graftwood.registry.records import Dataset
+from graftwood.registry.records import Dataset, Event, Version
 from graftwood.trees.captions import decision_caption
 from graftwood.trees.editing.wording import describe_edit
 from graftwood.web.access import requires
@@ -32,6 +34,7 @@ def show_version(name: str, number: int, tab: str) -> str:
             "is_compact": subject.is_compact,
             "guards": guards_for(session, version.model),
             "author": names_of(session, [version.created_by]).get(version.created_by),
+            "made_by_editing": _was_made_by_editing(session, version),
             "best": best,
             "measured_on": best and best.dataset and session.get(Dataset, best.dataset),
         }
@@ -46,6 +49,13 @@ def show_version(name: str, number: int, tab: str) -> str:
         advice=describe_advice(version)[:1],  # every piece of advice has the same remedy
         **common,
     )
+
+
+def _was_made_by_editing(session: Session, version: Version) -> bool:
+    """Its options cannot tell, since a version that is pruned from an edited one has edits too."""
+    query = select(Event.action).filter_by(model=version.model, version=version.number)
+    making = query.where(Event.action.in_(("edited", "pruned"))).order_by(Event.id.desc())
+    return session.scalar(making.limit(1)) == "edited"
 
 
 def _section(tab: Tab, subject: Subject, common: dict[str, Any]) -> Markup:
