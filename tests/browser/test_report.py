@@ -43,7 +43,7 @@ def printed(page, path):
 @pytest.mark.parametrize("classes", [2, 19])
 def test_twelve_leaves_take_at_most_six_pages(page, embedded, tmp_path, classes):
     client = embedded.client
-    dataset = client.upload(file=("printed.csv", table(classes, 1500)))
+    dataset = client.upload(file=("printed.csv", table(classes, 6000)))
     options = {"max_leaves": 12, "holdout": {"fraction": 0.3}, "groups": ["region"]}
     growth = {"algorithm": "compact"}
     version = client.train(f"printed-{classes}", dataset, ignore=["z"], growth=growth, **options)
