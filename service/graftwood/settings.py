@@ -18,7 +18,7 @@ T = TypeVar("T")
 MIB, GIB = 2**20, 2**30
 
 
-def _folder(text: str) -> Path:
+def _path(text: str) -> Path:
     return Path(text).expanduser().absolute()
 
 
@@ -89,7 +89,7 @@ class Settings:
 
     home: Path = _setting(  # noqa: RUF009
         platformdirs.user_data_path("graftwood", appauthor=False),
-        _folder,
+        _path,
         "Holds everything that the three URLs do not move.",
     )
     database_url: str = _setting(
@@ -100,6 +100,12 @@ class Settings:
     )
     broker_url: str | None = _setting(
         None, _url("redis", "rediss"), "The Redis that wakes workers.", secret=True
+    )
+    broker_ca: Path | None = _setting(  # noqa: RUF009
+        None, _path, "A file of certificate authorities to trust for `rediss://`."
+    )
+    broker_verify: bool = _setting(
+        True, _switch, "Whether the certificate of a `rediss://` broker is verified."
     )
     storage_url: str = _setting(
         "", str, "Where dataset files go: a folder or an fsspec URL.", secret=True
@@ -116,8 +122,20 @@ class Settings:
     max_stale_seconds: float = _setting(
         3600.0, _seconds, "How long the last known aliases and keys serve without the database."
     )
+    body_seconds: float = _setting(
+        30.0, _seconds, "How long a request's body may stall before it is refused."
+    )
+    database_seconds: float = _setting(
+        30.0, _seconds, "How long a server waits for one answer from PostgreSQL."
+    )
+    concurrent_uploads: int = _setting(
+        2, _count, "How many uploads each server process reads at once."
+    )
     cache_versions: int = _setting(
         256, _count, "How many versions each server process keeps in memory."
+    )
+    cache_bytes: int = _setting(
+        GIB, _count, "How many bytes of loaded versions each server process keeps."
     )
     traffic_days: int = _setting(30, _count, "How long each version's traffic counts are kept.")
     log_format: str = _setting("text", _one_of("text", "json"), "Whether logs are text or JSON.")
