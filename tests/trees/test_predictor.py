@@ -1,9 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
 from graftwood.trees.inspection.explanation import explain
 from graftwood.trees.predictor import MISSING_RULES, REASONS, Predictor
-from graftwood.trees.table import UNSEEN
+from graftwood.trees.table import UNSEEN, Feature, Table
 from tests.trees.tables import random_table, table_from
 from tests.trees.test_training import learn
 
@@ -97,3 +99,19 @@ def test_many_rows_on_threads_get_the_answers_of_few():
     many = predictor.predict(np.tile(table.cells, 101))
     for got, once in zip(many, predictor.predict(table.cells), strict=True):
         np.testing.assert_array_equal(got, np.concatenate([once] * 101))
+
+
+def test_answering_every_leaf_of_a_tree_with_many_classes_keeps_little():
+    labels = np.arange(1000, dtype=np.int32).repeat(2)
+    names = tuple(map(str, range(1000)))
+    table = Table((Feature("x", "categorical", names),), labels[None] * 1.0, "y", names, labels)
+    predictor = Predictor(learn(table, {}, {"method": "none"}).pruned)
+    tracemalloc.start()
+    try:
+        for label in range(1000):
+            answer = predictor.predict_row([float(label)])
+            assert (answer.label, answer.probabilities[label]) == (label, 1.0)
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert kept < 8e6  # every leaf's answer would take 32 MB

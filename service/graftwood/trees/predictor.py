@@ -17,6 +17,8 @@ __all__ = ["MISSING_RULES", "REASONS", "Fallback", "Prediction", "Predictions", 
 
 STEPS = 4
 """A row is about as much work as this many cells are in growing."""
+KEPT_PROBABILITIES = 100_000
+"""Leaves' answers are kept until they hold this many numbers. The rest are made when asked for."""
 
 
 class Fallback(NamedTuple):
@@ -54,6 +56,7 @@ class Predictor:
         self.tree = tree
         self.routes = lay_routes(tree)
         self._answers: dict[int, Prediction] = {}
+        self._most_answers = KEPT_PROBABILITIES // len(tree.classes)
 
     @cached_property
     def _steps(self) -> list[tuple[int, float, int, dict[float, int] | None] | None]:
@@ -73,7 +76,7 @@ class Predictor:
         """Answer one row of `cells`, one a feature. `missing` overrides the tree's rule."""
         node = self.descend(cells, 0)
         if self._steps[node] is None:
-            return self._answers.get(node) or self._answers.setdefault(node, self._answer(node))
+            return self._answers.get(node) or self._leaf_answer(node)
         return self._work_around(cells, node, missing or self.tree.missing)
 
     def descend(self, cells: Sequence[float], node: int) -> int:
@@ -93,6 +96,12 @@ class Predictor:
             else:
                 break
         return node
+
+    def _leaf_answer(self, node: int) -> Prediction:
+        answer = self._answer(node)
+        if len(self._answers) < self._most_answers:
+            self._answers[node] = answer
+        return answer
 
     def _answer(self, node: int) -> Prediction:
         probabilities = tuple(self.tree.probabilities[node].tolist())
