@@ -46,6 +46,7 @@ def test_the_tutorial_gives_what_it_shows(embedded, tmp_path):
     for _, shown in blocks("tutorial", "text"):
         assert shown.strip() in printed
     assert "Below policy" in (tmp_path / "lending.html").read_text()
+    run_examples("handing-over", embedded, tmp_path)
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -131,8 +131,12 @@ def held_out_reports(session: Session, versions: Collection[Version]) -> dict[st
     by_id = {version.id: version for version in versions}
     later = select(Evaluation).where(Evaluation.version_id.in_(found))
     for each in session.scalars(later.order_by(Evaluation.id.desc())):
-        report, rows = _corrected(each, by_id[each.version_id]).metrics, (each.dataset, None)
-        found[each.version_id].append(HeldOut(report, "evaluation", each.dataset, drawn_from=rows))
+        report = _corrected(each, by_id[each.version_id]).metrics
+        found[each.version_id].append(
+            HeldOut(report, "evaluation", each.dataset, drawn_from=(each.dataset, None))
+            if each.dataset  # one that came in a bundle has none
+            else HeldOut(report, "evaluation", None, measured_elsewhere=True)
+        )
     for version in versions:
         found[version.id] += _own_reports(version)
     return {

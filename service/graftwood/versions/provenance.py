@@ -143,8 +143,9 @@ def _step(session: Session, version: Version) -> Step:
         what += f" from version {version.parent}{', since deleted' if is_gone else ''}"
     if dataset := name_dataset(session, version.dataset):
         what += f", on {dataset['name'] or 'a dataset that has been deleted'}"
-    # The edits of a version from a bundle are in the lineage that it brought.
-    edits = [] if origin_of(version) else version.options.get("edits", [])
+    # A pruned or imported version keeps the edits in its options, but an earlier step made them.
+    is_edit = event is not None and event.action == "edited"
+    edits = version.options.get("edits", []) if is_edit else []
     reason = (event.text if event else None) or (version.note if edits else "")
     made = _act(session, version, version.created_at, version.created_by, what, reason)
     return {**made, "edits": list(map(describe_edit, edits))}

@@ -51,7 +51,7 @@ def measurements(session: Session, version: Version, most_evaluations: int) -> l
         session, version.model, version.number, limit=most_evaluations
     )
     found: list[tuple[str, Report, str | None]] = [
-        (each.id, each.metrics, each.dataset) for each in later.items
+        (each.id, each.metrics, each.dataset or None) for each in later.items
     ]
     if test := version.metrics["test"]:
         found.append(("test", test, test["dataset"]))
