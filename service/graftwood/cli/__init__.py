@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from graftwood.cli.commands import edit, export, models, operations, predict, train
+from graftwood.cli.commands import edit, export, keys, models, operations, predict, train
 from graftwood.errors import GraftwoodError, UnavailableError
 
 
@@ -38,6 +38,6 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
 
-for _module in (operations, train, edit, predict, export, models):
+for _module in (operations, keys, train, edit, predict, export, models):
     for _command in _module.COMMANDS:
         main.add_command(_command)

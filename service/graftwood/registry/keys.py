@@ -26,6 +26,7 @@ class Caller:
     id: str
     name: str
     role: str
+    may_explain: bool = True
 
     def has_role(self, role: str) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
@@ -41,14 +42,27 @@ def digest(secret: str) -> str:
 
 
 def create_key(
-    session: Session, name: str, role: str, created_by: str | None = None
+    session: Session, name: str, role: str, created_by: str | None = None, may_explain: bool = True
 ) -> tuple[Key, str]:
     """Make a key, and return it with its secret."""
     check_label("A key's name", name)
     if role not in ROLES:
         raise InputError("invalid_role", f"The role {role!r} is not one of {', '.join(ROLES)}.")
+    if not may_explain and role != "predict":
+        raise InputError(
+            "invalid_option",
+            f"`may_explain` can be turned off only for the role 'predict'. "
+            f"The role {role!r} reads the trees and datasets themselves.",
+        )
     secret = f"gw_{secrets.token_urlsafe(32)}"
-    key = Key(id=new_id("key"), name=name, role=role, digest=digest(secret), created_by=created_by)
+    key = Key(
+        id=new_id("key"),
+        name=name,
+        role=role,
+        digest=digest(secret),
+        created_by=created_by,
+        may_explain=may_explain,
+    )
     session.add(key)
     history.record(session, "key_created", created_by, subject=name)
     raise_revision(session)

@@ -3,7 +3,17 @@
 from datetime import datetime
 from typing import Any, ClassVar, TypedDict
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Text, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    Text,
+    UniqueConstraint,
+    true,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from graftwood.registry.clock import Instant, Now
@@ -138,6 +148,7 @@ class Key(Record):
     created_by: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=Now())
     revoked_at: Mapped[datetime | None]
+    may_explain: Mapped[bool] = mapped_column(server_default=true())
 
 
 class SignIn(Record):

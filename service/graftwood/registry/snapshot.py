@@ -26,8 +26,11 @@ class Snapshot:
 def load_snapshot(session: Session, admin_key: str | None = None) -> Snapshot:
     # Read first: a change that lands during the load is then noticed by the next poll.
     revision = current_revision(session)
-    live = select(Key.digest, Key.id, Key.name, Key.role).where(Key.revoked_at.is_(None))
-    callers = {key.digest: Caller(key.id, key.name, key.role) for key in session.execute(live)}
+    live = select(Key.digest, Key.id, Key.name, Key.role, Key.may_explain)
+    callers = {
+        key.digest: Caller(key.id, key.name, key.role, key.may_explain)
+        for key in session.execute(live.where(Key.revoked_at.is_(None)))
+    }
     if admin_key:
         callers[digest(admin_key)] = ENVIRONMENT_ADMIN
 

@@ -11,6 +11,7 @@ from graftwood.registry import sign_ins
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.database import Database
 from graftwood.registry.keys import Caller
+from graftwood.serving.answers import Answerer
 from graftwood.serving.catalog import Catalog
 from graftwood.web.problems import ForbiddenError, UnauthorizedError
 from graftwood.web.throttle import Throttle
@@ -18,6 +19,7 @@ from graftwood.web.throttle import Throttle
 SESSION_COOKIE = "graftwood_session"
 Access = Literal["open", "predict", "edit", "admin"]
 View = TypeVar("View", bound=Callable[..., Any])
+_EXPLAINING = ("explain", "explain_limit", "reasons")
 _WRONG_KEYS = Throttle()
 
 
@@ -81,6 +83,25 @@ def caller() -> Caller:
 def check_may_move(alias: str | None) -> None:
     if alias == PRODUCTION:
         _check_role(caller(), "admin", f"Moving the alias {PRODUCTION!r}")
+
+
+def check_may_explain(who: Caller | None, options: Mapping[str, Any]) -> None:
+    """Refuse a request for explanations or reasons from a key that may not have them."""
+    if who is None or who.may_explain:
+        return
+    for name in _EXPLAINING:
+        if options.get(name):
+            detail = f"`{name}` is refused, since the key was made with `may_explain: false`."
+            raise ForbiddenError("forbidden", detail)
+
+
+def visible_signature(answerer: Answerer) -> dict[str, Any]:
+    """A version's signature, without its categories' values if the caller may not see them."""
+    signature = answerer.signature()
+    if caller().may_explain:
+        return signature
+    features = [{"name": each["name"], "type": each["type"]} for each in signature["features"]]
+    return signature | {"features": features}
 
 
 def authenticate(catalog: Catalog, environ: Mapping[str, Any]) -> Caller:

@@ -12,9 +12,9 @@ from graftwood.registry.keys import create_key, list_keys, revoke_key
 from graftwood.settings import Settings
 
 
-def create(name: str, role: str) -> None:
+def create(name: str, role: str, may_explain: bool) -> None:
     with _transaction() as session:
-        key, secret = create_key(session, name, role)
+        key, secret = create_key(session, name, role, may_explain=may_explain)
     # The secret is alone on standard output, for `KEY=$(graftwood keys create ...)`.
     click.echo(f"Made the {role} key {key.id}. Its secret cannot be shown again.", err=True)
     click.echo(secret)
@@ -30,7 +30,8 @@ def show() -> None:
     rows = [("ID", "ROLE", "CREATED", "REVOKED", "NAME")]
     for key in keys:
         revoked = f"{key.revoked_at:%Y-%m-%d}" if key.revoked_at else "-"
-        rows.append((key.id, key.role, f"{key.created_at:%Y-%m-%d}", revoked, key.name))
+        name = key.name if key.may_explain else f"{key.name} (may not explain)"
+        rows.append((key.id, key.role, f"{key.created_at:%Y-%m-%d}", revoked, name))
     show_table(rows)
 
 

@@ -29,7 +29,9 @@ def create_key(body: Arguments) -> dict[str, Any]:
     Only a digest is stored, so this is the one time that the key is shown.
     """
     with transaction() as session:
-        key, secret = keys.create_key(session, body["name"], body["role"], caller().id)
+        key, secret = keys.create_key(
+            session, body["name"], body["role"], caller().id, body.get("may_explain", True)
+        )
     service().catalog.catch_up()
     return {"key": secret} | {name: getattr(key, name) for name in KeySchema().fields}
 

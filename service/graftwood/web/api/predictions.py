@@ -2,6 +2,7 @@
 
 from flask import Response, request
 
+from graftwood.web.access import caller, visible_signature
 from graftwood.web.api.arguments import Arguments, Body, read_bytes
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.predictions import (
@@ -38,7 +39,7 @@ def predict(name: str, query: Arguments, body: bytes) -> Response:
 
     Send JSON rows, JSON columns, CSV or Arrow. The answer has the same form.
     """
-    answer, headers = service().predictions.reply(name, query, request.mimetype, body)
+    answer, headers = service().predictions.reply(name, query, request.mimetype, body, caller())
     return Response(answer, headers=headers)
 
 
@@ -50,6 +51,9 @@ def predict(name: str, query: Arguments, body: bytes) -> Response:
     returns=SignatureSchema,
 )
 def get_features(name: str, query: Arguments) -> Response:
-    """Read a model's features and classes"""
+    """Read a model's features and classes
+
+    A key with `may_explain: false` is given no `values`.
+    """
     number, answerer = service().catalog.choose(name, choice(query))
-    return json_response({"model": name, "version": number, **answerer.signature()})
+    return json_response({"model": name, "version": number, **visible_signature(answerer)})

@@ -12,6 +12,7 @@ from graftwood.ingest.wording import shown, suggestion
 from graftwood.serving.answers import Answerer
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.reading.categories import likeness
+from graftwood.web.access import caller, check_may_explain
 from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.protocols.compression import read_unpacked
@@ -78,6 +79,7 @@ def invoke(name: str, query: Arguments, body: bytes) -> Response:
     number, answerer = service().catalog.choose(name, choice(query))
     given, params = _read_body(body, answerer)
     is_typed, count = (_option(each, query, params) for each in ("typed_classes", "reasons"))
+    check_may_explain(caller(), {"reasons": count})
     classes, reasons, warnings = _predict(answerer, given, params.get("missing"), count)
     if is_typed:
         typed = _typed_classes(answerer.tree.classes)

@@ -14,6 +14,7 @@ from graftwood.registry.aliases import PRODUCTION
 from graftwood.serving.answers import Answerer
 from graftwood.serving.results import Results
 from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.web.access import caller, check_may_explain
 from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.protocols.binary_bodies import (
@@ -155,6 +156,7 @@ def infer(name: str, body: Arguments, version: str = PRODUCTION) -> Response:
     """
     number, answerer = _choose(name, version)
     classes, options, wanted = answerer.tree.classes, body.get("parameters") or {}, _wanted(body)
+    check_may_explain(caller(), options)
     columns = tensor_columns(body["inputs"], answerer.tree.features)
     results = service().predictions.answer_columns(
         answerer, columns, missing=options.get("missing"), reasons=options.get("reasons")

@@ -9,7 +9,7 @@ from marshmallow import Schema, fields
 from graftwood.errors import GraftwoodError
 from graftwood.registry import aliases
 from graftwood.serving.answers import Answerer
-from graftwood.web.access import requires
+from graftwood.web.access import caller, requires, visible_signature
 from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.context import service
 from graftwood.web.dashboard.version.reasons import why_class
@@ -46,7 +46,7 @@ def try_alone() -> str:
     if name:
         try:
             number, answerer = service().catalog.choose(name, aliases.PRODUCTION)
-            context = {"number": number, "features": answerer.signature()["features"]}
+            context = {"number": number, "features": visible_signature(answerer)["features"]}
         except GraftwoodError as error:
             context = {"error": error.detail}
     return render_template("try.html", name=name, **context)
@@ -54,6 +54,9 @@ def try_alone() -> str:
 
 def _answer(answerer: Answerer) -> dict[str, Any]:
     row = dict.fromkeys(answerer.feature_names) | json_body(TrialSchema).read()["row"]
+    if not caller().may_explain:
+        [answer], _ = answerer.uncounted().answer([row])
+        return {"answer": answer}
     [answer], _ = answerer.uncounted().answer(
         [row], reasons=SHOWN_REASONS, explain_limit=SHOWN_PATHS
     )

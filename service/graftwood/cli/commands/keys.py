@@ -1,0 +1,48 @@
+"""Commands for API keys."""
+
+import click
+
+
+@click.group()
+def keys() -> None:
+    """Make, list and revoke API keys."""
+
+
+@keys.command("create")
+@click.argument("name")
+@click.option(
+    "--role",
+    type=click.Choice(["predict", "edit", "admin"]),
+    required=True,
+    help="Each role may do all that the one before may.",
+)
+@click.option(
+    "--no-explain",
+    is_flag=True,
+    help="Keep a predict key from explanations, reasons and the values of categories.",
+)
+def create_key(name: str, role: str, no_explain: bool) -> None:
+    """Make a key and print its secret, this once."""
+    from graftwood.cli.work.keys import create
+
+    create(name, role, may_explain=not no_explain)
+
+
+@keys.command("list")
+def list_keys() -> None:
+    """Show every key, without its secret."""
+    from graftwood.cli.work.keys import show
+
+    show()
+
+
+@keys.command("revoke")
+@click.argument("key_id", metavar="ID")
+def revoke_key(key_id: str) -> None:
+    """Revoke the key with this id, for good."""
+    from graftwood.cli.work.keys import revoke
+
+    revoke(key_id)
+
+
+COMMANDS = (keys,)
