@@ -1,6 +1,6 @@
 """Training and predicting in process, beside scikit-learn, YDF and Weka's J48.
 
-python benchmarks/training.py [peers] [j48] [scale] [predict]
+python benchmarks/training.py [peers] [j48] [scale] [predict] [frames]
 """
 
 import multiprocessing
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from training_tables import shaped, workload, write_arff
+from training_tables import pandas_workload, shaped, workload, write_arff
 
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
@@ -57,10 +57,15 @@ def ydf_seconds(table: Table) -> float:
 
 
 def peers() -> None:
-    print("workload      ours  scikit-learn   YDF  ratio to the faster  pruning again / training")
+    """Our clock starts at the coded table, or at a pandas frame. The peers' start at arrays."""
+    from graftwood.estimator import TreeClassifier
+
+    print(f"{'seconds':>28}{'ratio to the faster':>45}")
+    print("workload     table  frame  scikit-learn   YDF        table  frame  prune again / train")
     for name in NAMES:
         table = workload(name, ROWS)
         ours = seconds(train, table, DEFAULTS)
+        framed = seconds(TreeClassifier().fit, *pandas_workload(name, ROWS))
         rows = np.asfortranarray(table.cells.T, np.float32)
         theirs = seconds(scikit_learn_tree().fit, rows, table.labels, runs=1), ydf_seconds(table)
         stored = train(table, DEFAULTS).grown
@@ -68,8 +73,8 @@ def peers() -> None:
             lambda *a: prune_again(Grown.from_stored(*a), DEFAULTS), stored, table, DEFAULTS
         )
         print(
-            f"{name:12}{ours:6.2f}{theirs[0]:14.2f}{theirs[1]:6.2f}"
-            f"{min(theirs) / ours:21.1f}{again / ours:26.2f}"
+            f"{name:12}{ours:6.2f}{framed:7.2f}{theirs[0]:14.2f}{theirs[1]:6.2f}"
+            f"{min(theirs) / ours:13.1f}{min(theirs) / framed:7.1f}{again / ours:21.2f}"
         )
 
 
@@ -150,8 +155,33 @@ def predict() -> None:
         )
 
 
+def frames() -> None:
+    """`predict` from frames, beside a scikit-learn tree of as many leaves from float32 codes."""
+    import polars as pl
+
+    from graftwood.estimator import TreeClassifier
+
+    for name in NAMES:
+        table, (frame, labels) = workload(name, ROWS), pandas_workload(name, ROWS)
+        ours, rows = TreeClassifier().fit(frame, labels), table.cells.T.astype(np.float32, "C")
+        peer = scikit_learn_tree(max_leaf_nodes=ours.get_n_leaves()).fit(rows, table.labels)
+        theirs = seconds(peer.predict, rows, runs=10)
+        held = {"pandas": frame, "Polars": pl.from_pandas(frame)}
+        if texts := [feature.name for feature in table.features if feature.values]:
+            held["pandas objects"] = frame.assign(
+                **{text: frame[text].astype("category").astype(object) for text in texts}
+            )
+            held["pandas categories"] = frame.astype(dict.fromkeys(texts, "category"))
+        for kind, given in held.items():
+            took = seconds(ours.predict, given, runs=10)
+            print(
+                f"{name:12} predict from {kind:18}{took * 1e3:5.0f} ms, "
+                f"scikit-learn from codes {theirs * 1e3:.0f} ms: {theirs / took:.2f} times"
+            )
+
+
 if __name__ == "__main__":
     warm_up()
-    parts = {part.__name__: part for part in (peers, scale, predict, j48)}
+    parts = {part.__name__: part for part in (peers, scale, predict, frames, j48)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -1,6 +1,7 @@
-"""The workloads, and three awkward shapes, as Graftwood tables."""
+"""The workloads, and three awkward shapes, as Graftwood tables and as frames."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import workloads
@@ -18,6 +19,14 @@ def workload(name: str, rows: int) -> Table:
         row[:] = [codes[cell] for cell in column] if values else column
         features.append(Feature(title, "categorical" if values else "numeric", values))
     return Table(tuple(features), cells, "label", tuple(classes.tolist()), labels.astype(np.int32))
+
+
+def pandas_workload(name: str, rows: int) -> tuple[Any, Any]:
+    """The features and the labels, with text in pandas' default type."""
+    import pandas as pd  # here, so that it adds nothing to the memory that `scale` measures
+
+    frame = pd.DataFrame(workloads.WORKLOADS[name](rows))
+    return frame.drop(columns="label"), frame["label"]
 
 
 def shaped(

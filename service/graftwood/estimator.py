@@ -20,6 +20,7 @@ from graftwood.ingest.requests.frames import (
     frame_features,
     spell,
 )
+from graftwood.ingest.types.distinct import distinct_objects
 from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.options.growth import GROWTH_OPTIONS
@@ -27,7 +28,7 @@ from graftwood.trees.options.pruning import PRUNING_OPTIONS
 from graftwood.trees.options.recipe import RECIPE_OPTIONS, Recipe, parse_recipe
 from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.search.search import search
-from graftwood.trees.table import Floats, Table
+from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.training import train
 from graftwood.trees.tree import Tree
 
@@ -97,14 +98,11 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
 
     def _fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         columns, target = self._columns(X, reset=True), getattr(y, "name", None)
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
-        check_consistent_length(columns[0].cells, y)
-        check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
+        self.classes_, labels = _classes_and_labels(y, columns[0].rows)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(len(columns))])
         names = [name or _unused(f"x{index}", names) for index, name in enumerate(names)]
         features, classes = frame_features(columns, names), tuple(map(spell, self.classes_))
-        cells, weights = frame_cells(columns, features), _weights(sample_weight, len(y))
+        cells, weights = frame_cells(columns, features), _weights(sample_weight, len(labels))
         table = Table(
             features, cells, str(target or "y"), classes, labels.astype(np.int32), weights
         )
@@ -126,8 +124,8 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
 
     def _answer(self, X: Any) -> Predictions:
         check_is_fitted(self)
-        features = self._predictor.tree.features
-        return self._predictor.predict(frame_cells(self._columns(X, reset=False), features))
+        tree, columns = self._predictor.tree, self._columns(X, reset=False)
+        return self._predictor.predict(frame_cells(columns, tree.features, tree.tested_features))
 
     def _columns(self, X: Any, reset: bool) -> list[FrameColumn]:
         if hasattr(X, "columns") and hasattr(X, "dtypes") and all(X.shape):
@@ -255,6 +253,20 @@ class AutoTreeClassifier(_Classifier):
         self.ranking_, self.by_size_ = report["ranking"], report["by_size"]
         self._ranking_warnings = report["warnings"]
         return ranking.winner
+
+
+def _classes_and_labels(y: Any, rows: int) -> tuple[Any, Ints]:
+    """The sorted classes, and each row's index among them."""
+    y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+    check_consistent_length(range(rows), y)
+    if y.dtype == object and isinstance(y[0], str):  # sorting every row's text is slow
+        values, codes = distinct_objects(y.tolist())
+        if all(isinstance(value, str) for value in values):
+            classes, ranks = np.unique(np.array(values, object), return_inverse=True)
+            check_classification_targets(codes)
+            return classes, ranks[codes]
+    check_classification_targets(y)
+    return np.unique(y, return_inverse=True)
 
 
 def _unwidened(tree: Tree) -> Tree:

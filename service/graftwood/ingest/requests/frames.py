@@ -1,6 +1,7 @@
 """pandas and Polars frames and NumPy arrays as cells. A column's own type says what it is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -9,19 +10,52 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.types.convert import widened
+from graftwood.ingest.types.distinct import (
+    Distinct,
+    distinct_identities,
+    distinct_objects,
+    distinct_pandas,
+    distinct_text,
+)
 from graftwood.ingest.types.rules import bad_cell, in_order, rule_for
 from graftwood.ingest.wording import shown
 from graftwood.trees.reading.categories import format_number
 from graftwood.trees.reading.record import MISSING_TEXT, SPACES
 from graftwood.trees.table import Feature, FeatureType, Floats
+from graftwood.trees.threads import thread_count, thread_pool
+
+_TEXT_TYPES = ("str", "string", "string[pyarrow]", "large_string[pyarrow]")
 
 
-class FrameColumn(NamedTuple):
-    """`cells` is float64, or for a category a list with None where a value is missing."""
+class Ordered(NamedTuple):
+    """A column of numbers or dates. `cells` may be the caller's own array."""
 
     type: FeatureType
-    cells: Any
-    declared: Sequence[Any] = ()
+    cells: Floats
+
+    @property
+    def rows(self) -> int:
+        return len(self.cells)
+
+
+class Categories:
+    """A categorical column. Its distinct values are found only when they are needed."""
+
+    type: FeatureType = "categorical"
+
+    def __init__(
+        self, rows: int, find: Callable[[], Distinct], declared: Sequence[Any] = ()
+    ) -> None:
+        self.rows, self.declared, self._find = rows, declared, find
+        self._found: Distinct | None = None
+
+    def distinct(self) -> Distinct:
+        # Not a cached_property, whose one lock in Python 3.11 would make the threads take turns.
+        self._found = self._found or self._find()
+        return self._found
+
+
+FrameColumn = Ordered | Categories
 
 
 def frame_columns(frame: Any) -> list[FrameColumn]:
@@ -33,31 +67,24 @@ def frame_columns(frame: Any) -> list[FrameColumn]:
 
 
 def frame_features(columns: Sequence[FrameColumn], names: Sequence[str]) -> tuple[Feature, ...]:
-    features = []
-    for name, column in zip(names, columns, strict=True):
-        values = tuple(dict.fromkeys(map(spell, column.declared)))
-        if column.type == "categorical" and not values:
-            found = {spell(cell) for cell in set(column.cells) - {None}}
-            values = in_order(text for text in found if text.strip(SPACES) not in MISSING_TEXT)
-        features.append(Feature(name, column.type, values))
-    return tuple(features)
+    with thread_pool(thread_count(len(columns) * columns[0].rows)) as pool:
+        return tuple(pool.map(_feature, names, columns))
 
 
-def frame_cells(columns: Sequence[FrameColumn], features: Sequence[Feature]) -> Floats:
-    """float64 (features, rows), by the features' types and not the frame's own."""
-    cells = np.empty((len(features), len(columns[0].cells)))
-    for row, column, feature in zip(cells, columns, features, strict=True):
-        if column.type == "categorical":
-            row[:] = _by_rule(column.cells, feature)
-        elif feature.type == "categorical" and column.type == "numeric":
-            row[:] = _by_rule(column.cells.tolist(), feature)
-        elif column.type == feature.type or np.isnan(column.cells).all():
-            row[:] = column.cells
-        else:
-            detail = f"Column {shown(feature.name)} is {column.type}, but was {feature.type}."
-            raise InputError("invalid_cell", detail)
-        for index in np.flatnonzero(np.isinf(row))[:1].tolist():
-            raise bad_cell(f"Row {index + 1}", feature.name, "inf", "is not a finite number")
+def frame_cells(
+    columns: Sequence[FrameColumn],
+    features: Sequence[Feature],
+    tested: Collection[Feature] | None = None,
+) -> Floats:
+    """float64 (features, rows), by the features' types and not the frame's own.
+
+    Every column is checked, but a feature that is not among the `tested` may be left as zeros.
+    """
+    cells = np.zeros((len(features), columns[0].rows))
+    names = {feature.name for feature in (features if tested is None else tested)}
+    needed = [feature.name in names for feature in features]
+    with thread_pool(thread_count(cells.size)) as pool:
+        list(pool.map(_fill, cells, columns, features, needed))
     return cells
 
 
@@ -70,46 +97,102 @@ def spell(value: Any) -> str:
     )
 
 
-def _by_rule(values: list[Any], feature: Feature) -> list[float]:
-    rule, known = rule_for(feature), {}
-    for value in dict.fromkeys(values):
+def _feature(name: str, column: FrameColumn) -> Feature:
+    if isinstance(column, Ordered):
+        return Feature(name, column.type)
+    values = tuple(dict.fromkeys(map(spell, column.declared)))
+    if not values:
+        found = {spell(value) for value in column.distinct().values if value is not None}
+        values = in_order(text for text in found if text.strip(SPACES) not in MISSING_TEXT)
+    return Feature(name, column.type, values)
+
+
+def _fill(row: Floats, column: FrameColumn, feature: Feature, needed: bool) -> None:
+    if feature.type == "categorical" and column.type in ("categorical", "numeric"):
+        if needed:  # a category refuses no text and no number, so there is nothing to check
+            _by_rule(_distinct(column), feature, row)
+    elif isinstance(column, Categories):
+        _by_rule(column.distinct(), feature, row)
+        _check_finite(row, feature)
+    elif column.type == feature.type or np.isnan(column.cells).all():
+        _check_finite(column.cells, feature)
+        if needed:
+            row[:] = column.cells
+    else:
+        detail = f"Column {shown(feature.name)} is {column.type}, but was {feature.type}."
+        raise InputError("invalid_cell", detail)
+
+
+def _check_finite(cells: Floats, feature: Feature) -> None:
+    if (infinite := np.isinf(cells)).any():
+        place = f"Row {infinite.argmax() + 1}"
+        raise bad_cell(place, feature.name, "inf", "is not a finite number")
+
+
+def _distinct(column: FrameColumn) -> Distinct:
+    if isinstance(column, Categories):
+        return column.distinct()
+    numbers, codes = np.unique(column.cells, return_inverse=True)
+    return Distinct(numbers.tolist(), codes)
+
+
+def _by_rule(column: Distinct, feature: Feature, row: Floats) -> None:
+    """Fill `row`, reading each distinct value once. The first row with a fault is refused."""
+    rule, cells, faults = rule_for(feature), np.full(len(column.values) + 1, np.nan), {}
+    for code, value in enumerate(column.values):
         try:
-            known[value] = rule(None if value is None or value != value else spell(value))
+            cells[code] = rule(None if value is None or value != value else spell(value))
         except ValueError as reason:
-            raise bad_cell(f"Row {values.index(value) + 1}", feature.name, value, reason) from None
-    return [known[value] for value in values]
+            faults[code] = reason
+    if faults and (faulty := np.isin(column.codes, list(faults))).any():
+        index = int(faulty.argmax())
+        code = int(column.codes[index])
+        raise bad_cell(f"Row {index + 1}", feature.name, column.values[code], faults[code])
+    cells.take(column.codes, out=row, mode="wrap")  # the code -1 takes the last cell, NaN
 
 
 def _from_polars(column: pl.Series) -> FrameColumn:
     if column.dtype.is_numeric() or column.dtype == pl.Null:
-        return FrameColumn("numeric", widened(column).to_numpy())
+        return Ordered("numeric", widened(column).to_numpy())
     if column.dtype in (pl.Date, pl.Datetime):
-        return FrameColumn("date", column.dt.epoch("ms").cast(pl.Float64).to_numpy())
+        return Ordered("date", column.dt.epoch("ms").cast(pl.Float64).to_numpy())
     if isinstance(column.dtype, pl.Enum):
-        return FrameColumn("categorical", column.to_list(), column.dtype.categories.to_list())
+        declared = column.dtype.categories.to_list()
+        return Categories(len(column), partial(distinct_text, column), declared)
+    if column.dtype in (pl.String, pl.Categorical, pl.Boolean) and column.count():
+        return Categories(len(column), partial(distinct_text, column))
     return _from_objects(column.to_list())
 
 
 def _from_pandas(column: Any) -> FrameColumn:
-    if column.dtype.kind in "iuf":
-        own = np.dtype(f"f{column.dtype.itemsize}") if column.dtype.kind == "f" else np.float64
-        return _from_array(column.to_numpy(own, na_value=np.nan))
-    if column.dtype.kind == "M":
+    dtype = column.dtype
+    if dtype.kind in "iuf":
+        own = np.dtype(f"f{dtype.itemsize}") if dtype.kind == "f" else np.float64
+        is_plain = isinstance(dtype, np.dtype)  # it has no mask, so it needs no copy
+        return _from_array(column.to_numpy() if is_plain else column.to_numpy(own, na_value=np.nan))
+    if dtype.kind == "M":
         return _from_array(column.to_numpy("datetime64[ms]"))
-    cells = column.astype(object).where(column.notna(), None).tolist()
-    if column.dtype.name == "category":
-        return FrameColumn("categorical", cells, column.dtype.categories.tolist())
-    return _from_objects(cells)
+    if dtype.name == "category":
+        coded = Distinct(dtype.categories.tolist(), column.array.codes)
+        return Categories(len(column), lambda: coded, coded.values)
+    is_arrow_text = dtype.name in _TEXT_TYPES and dtype.storage == "pyarrow"
+    if (is_arrow_text or dtype.kind == "b") and not column.array.isna().all():
+        return Categories(len(column), partial(distinct_pandas, column))
+    objects, codes = distinct_identities(column)
+    found = _from_objects(objects)
+    if isinstance(found, Ordered):
+        return Ordered(found.type, found.cells[codes])
+    return Categories(len(column), lambda: found.distinct().take(codes))
 
 
 def _from_array(column: Any) -> FrameColumn:
     if column.dtype in (np.float16, np.float32):
         return _from_polars(pl.Series(column))
     if column.dtype.kind in "iuf":
-        return FrameColumn("numeric", column.astype(np.float64))
+        return Ordered("numeric", column.astype(np.float64, copy=False))
     if column.dtype.kind == "M":
         milliseconds = column.astype("datetime64[ms]").astype(np.int64)
-        return FrameColumn("date", np.where(np.isnat(column), np.nan, milliseconds))
+        return Ordered("date", np.where(np.isnat(column), np.nan, milliseconds))
     return _from_objects([None if cell != cell else cell for cell in column.tolist()])
 
 
@@ -120,8 +203,8 @@ def _number(cell: Any) -> Any:
 def _from_objects(cells: list[Any]) -> FrameColumn:
     kinds = set(map(type, cells)) - {type(None)}
     if bool not in kinds and all(issubclass(kind, Real) for kind in kinds):
-        return FrameColumn("numeric", np.array(list(map(_number, cells)), np.float64))
+        return Ordered("numeric", np.array(list(map(_number, cells)), np.float64))
     for kind in kinds:
         if not issubclass(kind, str | Real | np.bool_):
             raise TypeError(f"Each cell of the argument must be a string or a number, not {kind}.")
-    return FrameColumn("categorical", cells)
+    return Categories(len(cells), partial(distinct_objects, cells))

@@ -1,0 +1,121 @@
+"""The quick ways through a frame's columns give what reading it cell by cell does."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from graftwood.errors import InputError
+from graftwood.estimator import TreeClassifier
+from graftwood.ingest.requests.frames import frame_cells, frame_columns, frame_features, spell
+from graftwood.ingest.types.rules import in_order, rule_for
+from graftwood.trees.table import Feature
+
+TEXTS = ["a", " a", "A ", "b", "a\0b", "a\0c", "é", "", " ", "?", "3", "3.0", "007", "long" * 9]
+GAPS = [None, np.nan, pd.NA, pd.NaT]
+OTHERS = [7, 2.5, False, np.float32(0.1), np.int64(12)]
+
+
+def draw(rng, pool, rows=1300):
+    """Cells whose last rows bring values that the first do not have."""
+    pool = [pool[at] for at in rng.permutation(len(pool))[: rng.integers(2, len(pool) + 1)]]
+    picks = np.r_[rng.integers(len(pool) // 2, size=rows - 50), rng.integers(len(pool), size=50)]
+    return [pool[at] for at in picks]
+
+
+def of_pandas(cells, dtype):
+    return pd.DataFrame({"x": pd.Series(cells, dtype=dtype)})
+
+
+def text_frames(cells):
+    stored = ["str", "string[python]", "string[pyarrow]", object, pd.ArrowDtype(pa.string())]
+    yield from (of_pandas(cells, dtype) for dtype in stored)
+    yield of_pandas([cell and cell.encode().decode() for cell in cells], object)  # none shared
+    parts = of_pandas(["cut off", *cells[:700]], "str")[1:], of_pandas(cells[700:], "str")
+    yield pd.concat(parts)
+    yield pl.DataFrame({"x": cells})
+    yield pl.DataFrame({"x": cells}, {"x": pl.Categorical})
+    yield np.array(cells, object)[:, None]
+
+
+def plain_cells(cells, feature):
+    rule = rule_for(feature)
+    return [rule(None if pd.isna(cell) else spell(cell)) for cell in cells]
+
+
+def check(frame, cells, values=None):
+    found = {spell(cell) for cell in cells if not pd.isna(cell)} - {"", " ", "?"}
+    own = Feature("x", "categorical", values or in_order(found))
+    assert frame_features(frame_columns(frame), ["x"]) == (own,)
+    for feature in (own, Feature("x", "categorical", ("b", "a", "3", "a\0c", "false"))):
+        quick = frame_cells(frame_columns(frame), [feature])[0]
+        np.testing.assert_array_equal(quick, plain_cells(cells, feature))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_text_reads_the_same_however_it_is_held(seed):
+    cells = draw(np.random.default_rng(seed), [*TEXTS, None, None])
+    for frame in text_frames(cells):
+        check(frame, cells)
+    declared = ("unused", *TEXTS)
+    check(of_pandas(cells, pd.CategoricalDtype(declared)), cells, declared)
+    check(pl.DataFrame({"x": cells}, {"x": pl.Enum(declared)}), cells, declared)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_mixed_objects_read_as_they_do_one_by_one(seed):
+    cells = [*draw(np.random.default_rng(seed), TEXTS + GAPS + OTHERS), "a"]
+    check(of_pandas(cells, object), cells)
+
+
+@pytest.mark.parametrize("cells", [[True, None], [None, False], [True, False, None]])
+def test_booleans_are_the_values_that_occur(cells):
+    check(of_pandas(cells, "boolean"), cells)
+    check(pl.DataFrame({"x": cells}), cells)
+
+
+def test_text_with_no_value_is_a_numeric_column():
+    for frame in (of_pandas([None], "str"), pl.DataFrame({"x": [None]}, {"x": pl.String})):
+        assert frame_features(frame_columns(frame), ["x"]) == (Feature("x", "numeric"),)
+
+
+@pytest.mark.parametrize("tested", [None, ()])
+def test_the_first_bad_row_is_refused_even_if_no_node_tests_its_column(tested):
+    cells, numeric = ["1", None, "z", "b", "z"], [Feature("x", "numeric")]
+    for frame in (*text_frames(cells), of_pandas(cells, pd.CategoricalDtype([*"ab1z"]))):
+        with pytest.raises(InputError, match=r"Row 3, column .x.: .z. "):
+            frame_cells(frame_columns(frame), numeric, tested)
+    with pytest.raises(InputError, match=r"Row 2.*not a finite number"):
+        frame_cells(frame_columns(of_pandas([1, np.inf], float)), numeric, tested)
+
+
+def test_leaving_out_untested_columns_changes_no_answer():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({name: rng.choice([*"pqr", None], 30_000) for name in "abc"})
+    frame["n"] = rng.normal(size=len(frame))
+    labels = pd.Series(np.where(frame["b"] == "p", "yes", "no"))
+    model = TreeClassifier(max_depth=1).fit(frame, labels)
+    predictor = model._predictor
+    assert [feature.name for feature in predictor.tree.tested_features] == ["b"]
+    assert model.classes_.tolist() == ["no", "yes"]
+    cells = np.array([plain_cells(frame[f.name], f) for f in predictor.tree.features])
+    np.testing.assert_array_equal(
+        model.predict_proba(frame), predictor.predict(cells).probabilities
+    )
+
+
+def test_pyarrow_is_not_needed():
+    program = """
+import sys
+sys.modules["pyarrow"] = None
+import pandas as pd, polars as pl
+from graftwood.ingest.requests.frames import frame_columns, frame_features
+for library in (pd, pl):
+    columns = frame_columns(library.DataFrame({"x": ["b", None, "a"]}))
+    assert frame_features(columns, ["x"])[0].values == ("a", "b")
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
