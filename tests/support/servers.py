@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
 import psycopg
 import redis
 from botocore.config import Config
@@ -90,6 +91,22 @@ class Postgres(Server):
             return False
         return True
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """Its connections stay open, and nothing answers on them."""
+        server = psutil.Process(self.process.pid)
+        server.suspend()
+        family = [server, *server.children()]
+        try:
+            for process in family:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in family:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.resume()
+
     def new_database(self):
         """Create an empty database and return its URL."""
         name = f"test_{next(self.numbers)}"
@@ -101,6 +118,32 @@ class Postgres(Server):
         """Its 300 files are quick to delete while they are young, and slow once on the disk."""
         with self.connect() as connection:
             connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+
+class PgBouncer(Server):
+    """In front of `postgres` in transaction mode, with so few connections that all are shared."""
+
+    def __init__(self, postgres):
+        pgbouncer = program("pgbouncer", "/usr/sbin")
+        super().__init__()
+        self.postgres, self.account = postgres, postgres.account  # it too refuses to run as root
+        self.folder.chmod(0o755)
+        (self.folder / "users").write_text('"graftwood" ""\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            "unix_socket_dir =\nauth_type = trust\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+        )
+        self.command = [pgbouncer, "pgbouncer.ini"]
+
+    connect, answers = Postgres.connect, Postgres.answers
+
+    def new_database(self):
+        return self.postgres.new_database().replace(f":{self.postgres.port}/", f":{self.port}/")
+
+    def stop(self):
+        self.crash()  # it would wait for its clients
 
 
 class Redis(Server):

@@ -22,6 +22,9 @@ from graftwood.registry.records import Record
 SQLITE_PATIENCE_SECONDS = 30
 # Without these, a server that vanishes holds a request for minutes.
 POSTGRESQL_TIMEOUTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "10"}
+POSTGRESQL_DISK_FULL = "53100"
+# The second is SQLite's failure to grow the index of its log, which it meets first on a full disk.
+SQLITE_DISK_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 
 class Database:
@@ -29,6 +32,13 @@ class Database:
 
     def __init__(self, url: str) -> None:
         self.engine = create_engine(url)
+
+    def set_deadline(self, seconds: float) -> None:
+        """Give up on a call when PostgreSQL is silent for this long. Call it before first use."""
+        if self.engine.dialect.name == "postgresql":
+            from graftwood.registry.deadline import set_deadline  # psycopg is slow to import
+
+            set_deadline(self.engine, seconds)
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:
@@ -52,11 +62,21 @@ class Database:
 
 @contextmanager
 def reachable() -> Iterator[None]:
-    """Turn the driver's ways of saying that the database is down into UnavailableError."""
+    """Turn the driver's ways of saying that the database is down or full into UnavailableError."""
     try:
         yield
     except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+        if isinstance(error, exc.DBAPIError) and _is_disk_full(error.orig):
+            detail = "The database cannot be written: its disk is full."
+            raise UnavailableError("storage_unavailable", detail) from error
         raise UnavailableError("database_unavailable", "The database cannot be used.") from error
+
+
+def _is_disk_full(error: BaseException | None) -> bool:
+    return (
+        getattr(error, "sqlstate", None) == POSTGRESQL_DISK_FULL
+        or getattr(error, "sqlite_errorcode", None) in SQLITE_DISK_FULL
+    )
 
 
 def insert(session: Session, record: type[Record]) -> postgresql.Insert | sqlite.Insert:
@@ -78,7 +98,11 @@ def create_engine(text: str) -> Engine:
     }
     if url.get_backend_name() != "sqlite":
         url = url.set(drivername="postgresql+psycopg", query={**POSTGRESQL_TIMEOUTS, **url.query})
-        return sqlalchemy.create_engine(url, pool_pre_ping=True, pool_timeout=10, **options)
+        # Behind a pooler, the next transaction may be on a connection that has prepared nothing.
+        unprepared = {"prepare_threshold": None}
+        return sqlalchemy.create_engine(
+            url, connect_args=unprepared, pool_pre_ping=True, pool_timeout=10, **options
+        )
     if not url.database or url.database == ":memory:":
         raise InputError("invalid_setting", "GRAFTWOOD_DATABASE_URL must name a SQLite file.")
     Path(url.database).parent.mkdir(mode=0o700, parents=True, exist_ok=True)

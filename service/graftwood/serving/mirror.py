@@ -14,6 +14,8 @@ State = TypeVar("State")
 REFRESH_SECONDS = 0.25
 PATIENCE_SECONDS = 5.0
 """How long a request waits for a fresh read."""
+OVERDUE_SECONDS = 2.0
+"""A read that has taken this long counts as failing, until it ends."""
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +32,19 @@ class Mirror(Generic[State]):
         # Even a setting of zero must cover the gap between two good reads.
         self._stale_seconds = max(stale_seconds, 4 * REFRESH_SECONDS)
         self._read_at = self._tried_at = -math.inf
-        self.failure: Exception | None = None  # of the latest read
+        self._failure: Exception | None = None  # of the latest read
+        self._reading_since = math.inf
         self._stopped = False
         self._wake = threading.Event()
         self._tried = threading.Condition()
         self._thread = threading.Thread(target=self._run, name="mirror", daemon=True)
+
+    @property
+    def failure(self) -> Exception | None:
+        """Why the state is not being kept fresh, if it is not."""
+        if self._failure is None and time.monotonic() - self._reading_since > OVERDUE_SECONDS:
+            return UnavailableError("database_unavailable", "The database is not answering.")
+        return self._failure
 
     def start(self) -> None:
         self._thread.start()
@@ -75,17 +85,18 @@ class Mirror(Generic[State]):
             self._wake.wait(REFRESH_SECONDS)
 
     def _refresh(self) -> None:
-        started_at = time.monotonic()
+        self._reading_since = started_at = time.monotonic()
         try:
             self._state = self._read(self._state)
         except Exception as error:  # Whatever it was, the thread must live to try again.
-            if not self.failure:
+            if not self._failure:
                 log.warning("Keys and aliases are not being refreshed. %s", error)
-            self.failure = error
+            self._failure = error
         else:
-            if self.failure:
+            if self._failure:
                 log.warning("Keys and aliases are being refreshed again.")
-            self._read_at, self.failure = started_at, None
+            self._read_at, self._failure = started_at, None
+        self._reading_since = math.inf
         with self._tried:
             self._tried_at = started_at
             self._tried.notify_all()

@@ -25,12 +25,15 @@ from graftwood.web.api import (
     traffic,
 )
 from graftwood.web.api.protocols import invocations, open_inference
+from graftwood.web.bounds.bodies import BodyWatch
+from graftwood.web.bounds.kinds import Bulkheads
+from graftwood.web.bounds.turns import bound_routes
 from graftwood.web.context import Service
 from graftwood.web.dashboard.frame import register_dashboard, render_error_page, wants_page
 from graftwood.web.observing import observe_routes
 from graftwood.web.openapi import register_api
 from graftwood.web.predicting import PredictionHandler
-from graftwood.web.problems import render_problem
+from graftwood.web.problems import advise_retry, render_problem
 from graftwood.web.shortcut import Shortcut
 from graftwood.web.uploads import UploadRequest
 
@@ -63,15 +66,17 @@ def create_app(settings: Settings) -> Flask:
     app.register_error_handler(HTTPException, _render_failure)
     app.register_error_handler(Exception, _render_failure)
     backend = Backend(settings)
+    backend.database.set_deadline(settings.database_seconds)
     recorder = Recorder(backend.database)
     catalog = Catalog(backend.database, settings, recorder)
     handler = PredictionHandler(catalog, settings)
-    app.extensions["graftwood"] = Service(backend, catalog, handler, recorder)
+    bulkheads, bodies = Bulkheads(settings), BodyWatch(settings.body_seconds)
+    app.extensions["graftwood"] = parts = Service(backend, catalog, handler, recorder, bodies)
     observe_routes(app, recorder)
-    guard_routes(app, catalog, backend.database)
-    app.wsgi_app = Shortcut(app, catalog, handler, recorder)  # type: ignore[method-assign]
+    bound_routes(app, bulkheads, bodies, lambda: guard_routes(app, catalog, backend.database))
+    app.wsgi_app = Shortcut(app, parts, bulkheads)  # type: ignore[method-assign]
     return app
 
 
 def _render_failure(error: Exception) -> Response:
-    return render_error_page(error) if wants_page() else render_problem(error)
+    return advise_retry(render_error_page(error)) if wants_page() else render_problem(error)

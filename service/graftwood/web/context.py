@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.serving.catalog import Catalog
 from graftwood.serving.traffic.recorder import Recorder
+from graftwood.web.bounds.bodies import BodyWatch
 from graftwood.web.predicting import PredictionHandler
 
 
@@ -18,8 +19,10 @@ class Service:
     catalog: Catalog
     predictions: PredictionHandler
     recorder: Recorder
+    bodies: BodyWatch
 
     def close(self) -> None:
+        self.bodies.close()
         self.recorder.close()
         self.catalog.close()
         self.backend.close()

@@ -2,7 +2,9 @@
 
 import logging
 from http import HTTPStatus
+from typing import TypeVar
 
+import werkzeug
 from flask import Response, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
@@ -19,6 +21,7 @@ from graftwood.errors import (
 from graftwood.web.responses import json_response
 
 PROBLEM_JSON = "application/problem+json"
+Answer = TypeVar("Answer", bound=werkzeug.Response)
 
 log = logging.getLogger(__name__)
 
@@ -68,10 +71,14 @@ def render_problem(error: Exception) -> Response:
         response = json_response(document, status, PROBLEM_JSON)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
-    elif status in (429, 503):
-        response.headers["Retry-After"] = "5"
     elif isinstance(error, MethodNotAllowed):
         response.allow.update(_allowed(error))
+    return advise_retry(response)
+
+
+def advise_retry(response: Answer) -> Answer:
+    if response.status_code in (429, 503):
+        response.headers["Retry-After"] = "5"
     return response
 
 

@@ -15,13 +15,14 @@ from flask import Flask
 from werkzeug.exceptions import ClientDisconnected
 from werkzeug.wrappers import Request
 
-from graftwood.serving.catalog import Catalog
-from graftwood.serving.traffic.recorder import Recorder
 from graftwood.web.access import authenticate
 from graftwood.web.api.arguments import Arguments, load_query
 from graftwood.web.api.schemas.predictions import PredictionQuerySchema
+from graftwood.web.bounds.bodies import BodyWatch
+from graftwood.web.bounds.kinds import Bulkheads
+from graftwood.web.context import Service
 from graftwood.web.observing import begin_request, id_of, log
-from graftwood.web.predicting import MEDIA_TYPES, PredictionHandler
+from graftwood.web.predicting import MEDIA_TYPES
 from graftwood.web.problems import render_problem
 
 ROUTE = "POST /api/v1/models/<name>/predict"
@@ -31,11 +32,10 @@ _PATH = re.compile(r"/api/v1/models/([a-z0-9._-]+)/predict")
 class Shortcut:
     """WSGI middleware. A request is plain if it has a key, a length and a bare media type."""
 
-    def __init__(
-        self, app: Flask, catalog: Catalog, handler: PredictionHandler, recorder: Recorder
-    ) -> None:
+    def __init__(self, app: Flask, service: Service, bulkheads: Bulkheads) -> None:
         self._app, self._flask = app, app.wsgi_app
-        self._catalog, self._handler, self._recorder = catalog, handler, recorder
+        self._catalog, self._handler = service.catalog, service.predictions
+        self._recorder, self._bodies, self._bulkheads = service.recorder, service.bodies, bulkheads
         self._is_logged = log.isEnabledFor(logging.DEBUG)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -54,10 +54,15 @@ class Shortcut:
             return self._flask(environ, start_response)
         began = perf_counter()
         try:
-            authenticate(self._catalog, environ)  # Every role may predict.
+            caller = authenticate(self._catalog, environ)  # Every role may predict.
             query = _query(environ.get("QUERY_STRING", ""))
-            content = _read(environ, int(length))
-            answer, headers = self._handler.reply(path[1], query, media_type, content)
+            content = _read(self._bodies, environ, int(length))
+            bulkhead = self._bulkheads.for_prediction(path[1], len(content))
+            bulkhead.enter()  # only now, so that a stalled body holds no place
+            try:
+                answer, headers = self._handler.reply(path[1], query, media_type, content, caller)
+            finally:
+                bulkhead.leave()
         except Exception as error:
             with self._app.request_context(environ):
                 begin_request(began)
@@ -73,11 +78,11 @@ def _query(text: str) -> Arguments:
     return load_query(PredictionQuerySchema(), Request({"QUERY_STRING": text}).args)
 
 
-def _read(environ: WSGIEnvironment, length: int) -> bytes:
+def _read(bodies: BodyWatch, environ: WSGIEnvironment, length: int) -> bytes:
     parts = []
     while length:
         try:
-            part = environ["wsgi.input"].read(length)
+            part = bodies.read(environ["wsgi.input"], length)
         except OSError:
             raise ClientDisconnected from None
         if not part:

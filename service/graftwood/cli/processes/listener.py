@@ -1,6 +1,7 @@
 """The address that the API listens on, and the HTTP server's command line."""
 
 import errno
+import resource
 import socket
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -10,8 +11,12 @@ from http.client import HTTPConnection, HTTPException
 from graftwood.cli.processes.children import python_module
 from graftwood.errors import ConflictError, InputError
 
-# Uploads and database calls each hold a thread; more would only contend for the GIL.
-THREADS = 16
+# A request holds a thread while it waits for its body or its turn, and `web.bounds` limits both.
+# Granian starts threads only as they are needed.
+THREADS = 1024
+MOST_CONNECTIONS = 16_384
+SPARE_FILES = 1024
+"""Open files kept back from connections, for uploads, storage and the database."""
 REQUEST_GRACE_SECONDS = 5
 
 
@@ -45,11 +50,31 @@ class Listener:
             f"--port={self.port}",
             f"--workers={workers}",
             f"--blocking-threads={THREADS}",
+            # Granian counts idle connections against this, and accepts none past it.
+            f"--backpressure={_most_connections()}",
             f"--workers-kill-timeout={REQUEST_GRACE_SECONDS}",
             "--respawn-failed-workers",
             "--no-ws",
             "--log-level=error",
         )
+
+
+def allow_many_connections() -> None:
+    """Raise the limit on open files, often 1,024, for this process and those that it starts."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MOST_CONNECTIONS + SPARE_FILES
+    if hard != resource.RLIM_INFINITY:
+        wanted = min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with suppress(ValueError, OSError):  # macOS may allow fewer than its hard limit says
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _most_connections() -> int:
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if files == resource.RLIM_INFINITY:
+        return MOST_CONNECTIONS
+    return min(MOST_CONNECTIONS, files - min(SPARE_FILES, files // 4))
 
 
 def free_listener(host: str, port: int) -> Listener:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from graftwood.cli.processes.listener import free_listener
+from graftwood.cli.processes.listener import allow_many_connections, free_listener
 from graftwood.cli.processes.supervisor import Supervisor
 from graftwood.logs import configure_logs
 from graftwood.settings import Settings
@@ -18,6 +18,7 @@ def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
     settings = Settings.from_environment()
     configure_logs(settings)
     listener = free_listener(host, port)
+    allow_many_connections()
     with ExitStack() as stack:
         # Starting is mostly importing, so the API does its own while this process does the rest.
         # It refuses requests until the database is migrated.

@@ -11,6 +11,7 @@ from marshmallow import Schema
 
 from graftwood.web.access import Access, requires
 from graftwood.web.api.arguments import Body, read_query, refuse_body
+from graftwood.web.bounds.turns import take_turn
 from graftwood.web.responses import JSON, json_response
 
 View = TypeVar("View", bound=Callable[..., Any])
@@ -64,6 +65,7 @@ class RouteGroup:
                     arguments["body"] = body.read()
                 else:
                     refuse_body()
+                take_turn()
                 result = view(**arguments)
                 if isinstance(result, Response):
                     return result
@@ -81,6 +83,7 @@ class RouteGroup:
             for kind, schema in (also_returns or {}).items():
                 responses[status].setdefault("content", {})[kind] = {"schema": schema}
             handle.__name__ = operation or view.__name__
+            handle.__dict__["takes_own_turn"] = True
             described = {
                 "operationId": handle.__name__,
                 "x-role": role,

@@ -25,7 +25,9 @@ def check_readiness() -> dict[str, str]:
 
     It stays ready for as long as it may serve its last known keys and aliases, so that a database
     outage does not take every server out of a load balancer at once. The status is then
-    `degraded`. It is `compiling` while a worker on this machine compiles the learner, which only
+    `degraded`, as it is when the database has not answered for two seconds.
+
+    It is `compiling` while a worker on this machine compiles the learner, which only
     jobs wait for.
     """
     if not service().catalog.is_current():
