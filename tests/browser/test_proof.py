@@ -1,6 +1,5 @@
 """The Proof tab, by keyboard."""
 
-import re
 
 import pytest
 from playwright.sync_api import expect
@@ -41,8 +40,7 @@ def test_groups_are_measured_and_a_priced_cutoff_is_saved(page, embedded):
     page.get_by_label("Measure it on").select_option(later["id"])
     retype(page.locator("[name=groups]"), "region")
     page.keyboard.press("Enter")
-    page.wait_for_url(re.compile("/jobs/"))
-    client.wait(client.call("GET", "/jobs/" + page.url.rsplit("/", 1)[1]))
+    expect(page.get_by_role("link", name="Open version 1")).to_be_visible()
     page.goto(f"{path}/proof")
     expect(page.locator(".groups tr", has_text=ATTACK)).to_contain_text("100.0%")
     assert page.evaluate(SIDEWAYS) <= 0
