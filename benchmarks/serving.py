@@ -26,11 +26,11 @@ JSON, ARROW = "application/json", "application/vnd.apache.arrow.stream"
 # Ours, theirs, and the least ratio that is aimed for.
 TARGETS = [
     ("1 row, Graftwood", "1 row, MLServer", 3),
-    ("1 row, Graftwood", "1 row, bare Flask", 0.65),
+    ("1 row, Graftwood", "1 row, bare Flask", 2.5),
     ("1,000 rows, JSON columns", "1,000 rows, MLServer", 1.2),
     ("1,000 rows, Arrow", "1,000 rows, MLServer", 4),
-    ("1,000 rows, JSON rows", "1,000 rows, MLServer", None),
-    ("1,000 rows, CSV", "1,000 rows, MLServer", None),
+    ("1,000 rows, JSON rows", "1,000 rows, MLServer", 1),
+    ("1,000 rows, CSV", "1,000 rows, MLServer", 1),
 ]
 SCRIPT = """
 wrk.method = "POST"
@@ -126,7 +126,7 @@ def report(runs: dict[str, list[Figures]]) -> None:
     print()
     for ours, theirs, target in TARGETS:
         ratio = median(a.rate / b.rate for a, b in zip(runs[ours], runs[theirs], strict=True))
-        verdict = f"target {target}: {'met' if ratio >= target else 'SHORT'}" if target else ""
+        verdict = f"target {target}: {'met' if ratio >= target else 'SHORT'}"
         print(f"{ours:26}{ratio:6.2f} times {theirs:22}{verdict}")
 
 

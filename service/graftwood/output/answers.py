@@ -1,6 +1,7 @@
 """Results as one flat table, written as CSV or Arrow."""
 
 import io
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -23,17 +24,49 @@ _FALLBACK = {
 }
 _ERROR = {"code": pl.String, "detail": pl.String}
 _KEPT_BLANK_ROWS = 10_000
+_KEPT_HEADERS = 64
+_HEADERS: dict[object, bytes] = {}
+_RECORD = re.compile(rb'(?:"[^"]*+"|[^"\n]++)*+\n')  # A quoted cell may hold line breaks.
 
 
 def write_csv(results: Results) -> bytes:
+    """The plain way, which `csv_header` and `csv_lines` give in pieces."""
+    return _csv_frame(results).write_csv(quote_style="non_numeric").encode()
+
+
+def csv_header(results: Results) -> bytes:
+    extras = (results.segments, results.reasons, results.explanations)
+    key = (results.tree.classes, results.reports_errors, *(each is None for each in extras))
+    if (header := _HEADERS.get(key)) is None:
+        if len(_HEADERS) >= _KEPT_HEADERS:
+            _HEADERS.clear()
+        header = _HEADERS[key] = write_csv(results.take(np.arange(0)))
+    return header
+
+
+def csv_lines(results: Results) -> list[bytes]:
+    """Each row's record, with its line end."""
+    text = _csv_frame(results).write_csv(quote_style="non_numeric", include_header=False).encode()
+    lines = text.splitlines(keepends=True)
+    return lines if len(lines) == len(results) else _RECORD.findall(text)
+
+
+def _csv_frame(results: Results) -> pl.DataFrame:
     missing = {row: _text(names) for row, names in results.missing().items()}
-    frame = _frame(
-        results, pl.Series("missing", results.spread(missing), pl.String), reasons_as_json
-    )
-    return without_formulas(frame).write_csv(quote_style="non_numeric").encode()
+    column = pl.Series("missing", results.spread(missing), pl.String)
+    return without_formulas(_frame(results, column, reasons_as_json))
 
 
 def write_arrow(results: Results, as_file: bool) -> bytes:
+    frames, content = list(map(_arrow_frame, results.parts())), io.BytesIO()
+    frame = frames[0] if len(frames) == 1 else pl.concat(frames, rechunk=False)
+    # The oldest layout has no string views, which many Arrow readers lack.
+    write = frame.write_ipc if as_file else frame.write_ipc_stream
+    write(content, compression="uncompressed", compat_level=pl.CompatLevel.oldest())
+    return content.getvalue()
+
+
+def _arrow_frame(results: Results) -> pl.DataFrame:
     missing, kind = results.missing(), pl.List(pl.String)
     if missing or results.batch.errors:
         texts = {row: _text(names) for row, names in missing.items()}
@@ -41,11 +74,7 @@ def write_arrow(results: Results, as_file: bool) -> bytes:
         names = pl.Series("missing", column, pl.String).str.json_decode(kind)
     else:
         names = _nothing_missing(len(results))
-    frame, content = _frame(results, names, reasons_as_lists), io.BytesIO()
-    # The oldest layout has no string views, which many Arrow readers lack.
-    write = frame.write_ipc if as_file else frame.write_ipc_stream
-    write(content, compression="uncompressed", compat_level=pl.CompatLevel.oldest())
-    return content.getvalue()
+    return _frame(results, names, reasons_as_lists)
 
 
 def _frame(

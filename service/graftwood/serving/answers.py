@@ -1,14 +1,16 @@
 """One version's answers to rows and to columns."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
+import orjson
 
 from graftwood.ingest.requests.batches import Batch, SentColumns, read_columns, read_rows
 from graftwood.ingest.requests.rows import RowReader, sent_value
+from graftwood.serving.encoding import LeafTexts
 from graftwood.serving.grounds import Grounds
 from graftwood.serving.kernel import FEWEST_ROWS, KERNEL
 from graftwood.serving.results import Answer, Results, describe_error, describe_fallback
@@ -30,6 +32,7 @@ class Answerer:
         self.feature_names = self._reader.names
         self._predictor = Predictor(tree)
         self._at_leaf: dict[int, Answer] = {}
+        self._texts: dict[object, LeafTexts] = {}
         self._segments = segments_by_node(tree) if tree.names else None
         self.width = len(tree.features) + len(tree.classes)  # cells that a row takes in memory
 
@@ -57,10 +60,10 @@ class Answerer:
     ) -> tuple[list[Answer], list[str]]:
         """An answer for each row, and warnings. Answers may be shared, so do not change them."""
         if explain or reasons or explain_limit or len(rows) >= FEWEST_ROWS:
-            batch = read_rows(self._reader, rows, strict, on_error)
-            grounds = Grounds.asked(explain, explain_limit, reasons, most_bytes)
-            results = self._predict(batch, grounds, missing, on_error)
-            return _with_grounds(self._by_row(results), results), batch.warnings
+            results = self.answer_batch(
+                rows, explain, missing, strict, on_error, reasons, explain_limit, most_bytes
+            )
+            return list(self.each_answer(results)), results.batch.warnings
         cells, errors, warnings = self._reader.read(rows, strict, on_error)
         answers: list[Answer] = []
         decided, counter = [], self._counter
@@ -85,6 +88,38 @@ class Answerer:
         if counter:
             counter.count_request(decided)
         return answers, warnings
+
+    def answer_batch(
+        self,
+        rows: Sequence[Any],
+        explain: bool | None = None,
+        missing: str | None = None,
+        strict: bool = False,
+        on_error: str = "fail",
+        reasons: int | None = None,
+        explain_limit: int | None = None,
+        most_bytes: int | None = None,
+    ) -> Results:
+        """As `answer`, but with no object for each row."""
+        batch = read_rows(self._reader, rows, strict, on_error)
+        grounds = Grounds.asked(explain, explain_limit, reasons, most_bytes)
+        return self._predict(batch, grounds, missing, on_error)
+
+    def each_answer(self, results: Results) -> Iterator[Answer]:
+        for part in results.parts():
+            yield from _with_grounds(self._by_row(part), part)
+
+    def encoded(
+        self, results: Results, encode: Callable[[Results], list[bytes]], form: object
+    ) -> Iterator[list[bytes]]:
+        """The rows' bytes, a part at a time. Calls with one `form` must encode a leaf alike."""
+        if form not in self._texts:
+            self._texts[form] = LeafTexts(self.tree)
+        return (self._texts[form].rows(part, encode) for part in results.parts())
+
+    def as_json(self, results: Results) -> list[bytes]:
+        # The copy drops the spare kilobytes that orjson leaves at the end of its bytes.
+        return [bytes(memoryview(orjson.dumps(each))) for each in self.each_answer(results)]
 
     def _divided_at(self, cells: Sequence[float]) -> int | None:
         """The first test that blends a row, which is where it would stop."""
@@ -117,8 +152,8 @@ class Answerer:
         predictor = self._predictor
         if batch.errors:  # Their answers are dropped, so spare them a blend of every leaf.
             batch.cells[:, list(batch.errors)] = UNSEEN
-        explanations = grounds.explanations(predictor, batch, missing)
         predictions = KERNEL.predict(predictor, batch.cells, missing)
+        explanations = grounds.explanations(predictor, batch, predictions, missing)
         reasons = grounds.reasons(predictor, batch, predictions, missing)
         last_whole = whole_until(predictions, batch.cells, partial(KERNEL.predict, predictor))
         segments = None
@@ -136,7 +171,7 @@ class Answerer:
 
     def _by_row(self, results: Results) -> list[Answer]:
         predictions, at_leaf = results.predictions, self._at_leaf
-        missing, fallbacks, errors = results.missing(), results.fallbacks, results.errors()
+        missing, fallbacks, errors = results.missing(), dict(results.fallbacks), results.errors()
         unusual = {*missing, *fallbacks, *errors}
 
         def describe(row: int, node: int) -> Answer:
@@ -192,6 +227,16 @@ class Answerer:
             "fallback": fallback,
         }
         return answer if segment is None else answer | {"segment": segment}
+
+
+class RowAnswers:
+    """Each row's answer, as often as it is read, without all of them in memory."""
+
+    def __init__(self, answerer: Answerer, results: Results) -> None:
+        self._answerer, self._results = answerer, results
+
+    def __iter__(self) -> Iterator[Answer]:
+        return self._answerer.each_answer(self._results)
 
 
 def _with_grounds(answers: list[Answer], results: Results) -> list[Answer]:

@@ -1,4 +1,4 @@
-"""The explanations and reasons that one request asks for, within a bound on their size."""
+"""The explanations and reasons that one request asks for, within a bound on their size and work."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,13 @@ from graftwood.errors import LimitError
 from graftwood.ingest.requests.batches import Batch
 from graftwood.serving.results import Answer
 from graftwood.trees.inspection.explanation import Explainer
-from graftwood.trees.inspection.reasons import BatchReasons, batch_reasons
-from graftwood.trees.predictor import Predictions, Predictor
+from graftwood.trees.inspection.reasons import BatchReasons, batch_reasons, ways_through
+from graftwood.trees.predictor import Prediction, Predictions, Predictor
+
+FREE_NODES = 32
+"""A blend of so few deciding nodes is ordinary work for a row, and is not counted."""
+BYTES_A_NODE = 512
+"""A request may walk to one deciding node for each so many bytes that its answer may have."""
 
 
 @dataclass
@@ -19,6 +24,7 @@ class Grounds:
     reason_count: int | None
     most_bytes: int | None
     _spent: int = 0
+    _nodes: int = 0
 
     @classmethod
     def asked(
@@ -28,17 +34,27 @@ class Grounds:
         return cls(bool(limit) if explain is None else explain, limit, reasons, most_bytes)
 
     def explanations(
-        self, predictor: Predictor, batch: Batch, missing: str | None
+        self, predictor: Predictor, batch: Batch, predictions: Predictions, missing: str | None
     ) -> list[Answer | None] | None:
         if not self.explain:
             return None
         explainer = Explainer(predictor.tree, self.explain_limit, self._spend)
-        return [
-            None
-            if row in batch.errors
-            else explainer.explain(predictor.predict_row(cells.tolist(), missing))
-            for row, cells in enumerate(batch.cells.T)
-        ]
+        ways = ways_through(predictor.tree, batch.cells, predictions)
+        known: dict[int, tuple[Answer, int]] = {}
+        explanations: list[Answer | None] = [None] * len(ways)
+        for row, way in enumerate(ways.tolist()):
+            if row in batch.errors:
+                continue
+            if way in known:
+                self._spend(known[way][1])
+            else:
+                prediction = predictor.predict_row(batch.cells[:, row].tolist(), missing)
+                if self.explain_limit:  # Without one, every node is paid for in bytes.
+                    self._walked(prediction)
+                before = self._spent
+                known[way] = explainer.explain(prediction), self._spent - before
+            explanations[row] = known[way][0]
+        return explanations
 
     def reasons(
         self, predictor: Predictor, batch: Batch, predictions: Predictions, missing: str | None
@@ -46,8 +62,24 @@ class Grounds:
         if not self.reason_count:
             return None
         return batch_reasons(
-            predictor, batch.cells, predictions, missing, self.reason_count, spend=self._spend
+            predictor,
+            batch.cells,
+            predictions,
+            missing,
+            self.reason_count,
+            spend=self._spend,
+            walked=self._walked,
         )
+
+    def _walked(self, prediction: Prediction) -> None:
+        self._nodes += max(0, len(prediction.shares) - FREE_NODES)
+        if self.most_bytes is not None and self._nodes > (most := self.most_bytes // BYTES_A_NODE):
+            raise LimitError(
+                "limit_exceeded",
+                f"Rows with missing values blend more than {most:,} leaves in all, the most that "
+                "GRAFTWOOD_MAX_PREDICT_BYTES lets one request explain or give reasons for. "
+                "Please send fewer such rows, or set `missing` to `stop` or `most_common`.",
+            )
 
     def _spend(self, size: int) -> None:
         self._spent += size

@@ -10,6 +10,8 @@ from graftwood.trees.table import Floats
 
 FEWEST_ROWS = 16
 """Below this, plain Python is as fast."""
+_ROWS_A_LOOK = 64
+"""Plain Python answers this many, and then looks whether the kernel can take the rest."""
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +29,13 @@ class Kernel:
             return predictor.predict(cells, missing)
         if cells.shape[1] >= FEWEST_ROWS and self._started.acquire(blocking=False):
             threading.Thread(target=self._load, args=[predictor], daemon=True).start()
-        return predictor.predict_each(cells, missing)
+        parts, start = list[Predictions](), 0
+        while not parts or (start < cells.shape[1] and not self.loaded.is_set()):
+            parts.append(predictor.predict_each(cells[:, start : start + _ROWS_A_LOOK], missing))
+            start += _ROWS_A_LOOK
+        if start < cells.shape[1]:
+            parts.append(predictor.predict(cells[:, start:].copy(), missing))
+        return Predictions(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _load(self, predictor: Predictor) -> None:
         try:

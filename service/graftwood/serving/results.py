@@ -1,18 +1,22 @@
 """A batch's predictions, and the parts of an answer that only some rows have."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from graftwood.errors import InputError
 from graftwood.ingest.requests.batches import Batch
+from graftwood.ingest.requests.rows import Failure
 from graftwood.trees.inspection.reasons import BatchReasons
 from graftwood.trees.predictor import REASONS, Predictions
+from graftwood.trees.table import Flags, Ints
 from graftwood.trees.tree import Tree
 
 Answer = dict[str, Any]
+PART_CELLS = 50_000
+"""Answers become Python objects only for so many features and classes, over all rows, at once."""
+_CELLS_A_ROW = 8  # for the fields that every answer has
 
 
 def describe_fallback(tree: Tree, node: int, value: object, reason: str) -> Answer:
@@ -25,7 +29,7 @@ def describe_fallback(tree: Tree, node: int, value: object, reason: str) -> Answ
     }
 
 
-def describe_error(error: InputError) -> Answer:
+def describe_error(error: Failure) -> Answer:
     return {"code": error.code, "detail": error.detail}
 
 
@@ -44,6 +48,49 @@ class Results:
     def __len__(self) -> int:
         return len(self.predictions.labels)
 
+    @property
+    def _part_rows(self) -> int:
+        return PART_CELLS // (len(self.tree.features) + len(self.tree.classes) + _CELLS_A_ROW) + 1
+
+    @property
+    def is_one_part(self) -> bool:
+        return len(self) <= self._part_rows
+
+    def parts(self) -> Iterator["Results"]:
+        """The rows in order, few enough at a time to make objects of. No rows make one part."""
+        if self.is_one_part:
+            yield self
+            return
+        for start in range(0, len(self), self._part_rows):
+            yield self.take(np.arange(start, min(start + self._part_rows, len(self))))
+
+    def take(self, rows: Ints) -> "Results":
+        """The results of these rows alone."""
+        batch, listed, reasons = self.batch, rows.tolist(), self.reasons
+        errors = {at: batch.errors[row] for at, row in enumerate(listed) if row in batch.errors}
+        if reasons is not None:
+            used, index = np.unique(reasons.index_of_row[rows], return_inverse=True)
+            reasons = BatchReasons([reasons.lists[at] for at in used.tolist()], index)
+        return Results(
+            self.tree,
+            Batch(batch.cells[:, rows], errors, [], lambda name, at: batch.value(name, listed[at])),
+            Predictions._make(column[rows] for column in self.predictions),
+            self.explanations and [self.explanations[row] for row in listed],
+            self.reports_errors,
+            reasons,
+            self.segments and [self.segments[row] for row in listed],
+        )
+
+    def unusual(self) -> Flags:
+        """The rows whose answer is more than that of a leaf."""
+        predictions = self.predictions
+        flags: Flags = (predictions.nodes < 0) | (predictions.fallback_nodes >= 0)
+        if predictions.missing.any():
+            flags |= predictions.missing.any(axis=1)
+        if self.batch.errors:
+            flags[list(self.batch.errors)] = True
+        return flags | (self.reasons is not None or self.explanations is not None)
+
     def classes(self) -> list[Any]:
         names: list[Any] = np.array(self.tree.classes, object)[self.predictions.labels].tolist()
         return names
@@ -57,15 +104,9 @@ class Results:
                 found.setdefault(row, []).append(features[feature].name)
         return found
 
-    @cached_property
-    def fallbacks(self) -> dict[int, Answer]:
-        tree, nodes, found = self.tree, self.predictions.fallback_nodes, {}
-        for row in np.flatnonzero(nodes >= 0).tolist():
-            if row not in self.batch.errors:
-                node, reason = int(nodes[row]), REASONS[self.predictions.reasons[row]]
-                value = self.batch.value(tree.features[tree.feature[node]].name, row)
-                found[row] = describe_fallback(tree, node, value, reason)
-        return found
+    @property
+    def fallbacks(self) -> Mapping[int, Answer]:
+        return _Fallbacks(self)
 
     def reasons_by_row(self) -> list[Any]:
         """A column of each row's reasons, which is None where it failed or none were asked for."""
@@ -80,7 +121,7 @@ class Results:
     def errors(self) -> dict[int, Answer]:
         return {row: describe_error(error) for row, error in self.batch.errors.items()}
 
-    def spread(self, entries: dict[int, Any], blank: object = None) -> list[Any]:
+    def spread(self, entries: Mapping[int, Any], blank: object = None) -> list[Any]:
         """A column with the entries in their rows."""
         column = [blank] * len(self)
         for row, entry in entries.items():
@@ -115,3 +156,24 @@ class Results:
         if self.reports_errors:
             columns["error"] = self.spread(self.errors())
         return columns
+
+
+class _Fallbacks(Mapping[int, Answer]):
+    """Each is made when it is asked for, since every row may have one."""
+
+    def __init__(self, results: Results) -> None:
+        self._tree, self._batch, self._found = results.tree, results.batch, results.predictions
+
+    def __getitem__(self, row: int) -> Answer:
+        tree, node = self._tree, self._found.fallback_nodes.item(row)
+        if node < 0 or row in self._batch.errors:
+            raise KeyError(row)
+        value = self._batch.value(tree.features[tree.feature.item(node)].name, row)
+        return describe_fallback(tree, node, value, REASONS[self._found.reasons.item(row)])
+
+    def __iter__(self) -> Iterator[int]:
+        rows = map(int, np.flatnonzero(self._found.fallback_nodes >= 0))
+        return (row for row in rows if row not in self._batch.errors)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

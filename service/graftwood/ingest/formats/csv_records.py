@@ -22,7 +22,7 @@ from graftwood.ingest.wording import shown
 from graftwood.trees.reading.record import SPACES
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_BATCH_CELLS = 500_000
+_BATCH_CELLS = 20_000
 _BLOCK_BYTES = 1 << 18
 
 

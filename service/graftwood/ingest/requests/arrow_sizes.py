@@ -6,12 +6,15 @@ named here are those of Arrow's `Message.fbs` and `File.fbs`.
 
 import struct
 from collections.abc import Iterator
+from itertools import islice
+from operator import add
 
 from graftwood.errors import LimitError
 
 FILE_MAGIC = b"ARROW1"
 _CONTINUATION = -1
-_DICTIONARY, _RECORDS = 2, 3
+_SCHEMA, _DICTIONARY, _RECORDS = 1, 2, 3
+_END = struct.pack("<iI", _CONTINUATION, 0)
 
 
 class _Table:
@@ -62,6 +65,34 @@ def check_sizes(content: bytes, most_bytes: int) -> None:
                 )
     except struct.error:
         raise ValueError("it is cut short or damaged") from None
+
+
+def whole_columns(content: bytes) -> tuple[bytes, int, list[int]] | None:
+    """A stream of the schema alone, the number of rows, and where each column's values start.
+
+    None unless this is one uncompressed, little-endian batch of 8-byte values with no nulls.
+    """
+    try:
+        (schema, schema_end), (records, body) = islice(_stream(content), 3)
+        if (schema.number(1, "<B"), records.number(1, "<B")) != (_SCHEMA, _RECORDS):
+            return None
+        batch, size = records.table(2), records.number(3, "<Q")
+        rows, nodes, buffers = batch.number(0, "<Q"), batch.words(1, 2), batch.words(2, 2)
+        if schema.number(3, "<Q") or schema.table(2).number(0, "<H") or batch.place(3):
+            return None
+        if batch.words(4, 1) or content[body + size :] != _END:
+            return None
+    except (ValueError, struct.error):
+        return None
+    starts, width = buffers[2::4], len(buffers) // 4
+    if not rows or not width or len(buffers) % 4 or nodes != (rows, 0) * width:
+        return None
+    sizes = buffers[1::2]
+    if min(buffers[3::4]) < 8 * rows or sum(sizes) > size:
+        return None
+    if max(map(add, buffers[::2], sizes)) > size:
+        return None
+    return content[:schema_end] + _END, rows, [body + start for start in starts]
 
 
 def _unpacked_size(batch: _Table, body: int, body_size: int) -> int:

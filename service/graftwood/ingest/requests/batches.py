@@ -16,7 +16,7 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.ingest.requests.doubts import doubts
-from graftwood.ingest.requests.rows import RowReader, sent_value
+from graftwood.ingest.requests.rows import Failure, RowReader, sent_value
 from graftwood.ingest.types.rules import Rule
 from graftwood.ingest.wording import counted, shown
 from graftwood.trees.reading.categories import CategoryRule
@@ -51,7 +51,7 @@ class Batch(NamedTuple):
     """`cells` is float64 (features, rows) in C order. `value` finds what was sent for a cell."""
 
     cells: Floats
-    errors: dict[int, InputError]
+    errors: dict[int, Failure]
     warnings: list[str]
     value: Callable[[str, int], Any]
 
@@ -119,7 +119,7 @@ def read_columns(reader: RowReader, columns: SentColumns, strict: bool, on_error
         except InputError as error:
             if on_error != "row":
                 raise
-            errors[index], cells[:, index] = error.with_traceback(None), math.nan
+            errors[index], cells[:, index] = Failure(error.code, error.detail), math.nan
     for feature, rule in reader.doubtful:
         if feature.name in given:
             warnings += doubts(feature, rule, columns.texts(given[feature.name]))
@@ -129,8 +129,8 @@ def read_columns(reader: RowReader, columns: SentColumns, strict: bool, on_error
 def read_rows(reader: RowReader, rows: Sequence[Any], strict: bool, on_error: str) -> Batch:
     if columns := _transposed(rows):
         return read_columns(reader, ListColumns(columns), strict, on_error)
-    by_row, errors, warnings = reader.read(rows, strict, on_error)
-    cells = np.array(by_row, np.float64).reshape(len(rows), len(reader.names)).T.copy()
+    cells = np.empty((len(reader.names), len(rows)))
+    _, errors, warnings = reader.read(rows, strict, on_error, into=cells)
     return Batch(cells, errors, warnings, lambda name, index: sent_value(rows[index], name))
 
 
@@ -153,7 +153,7 @@ def list_cells(values: Sequence[Any], rule: Rule) -> Floats:
     """float64 (values,), infinite wherever the rule refuses a value."""
     if isinstance(rule, NumberRule):
         with contextlib.suppress(struct.error, OverflowError):
-            cells = _packed(values)
+            cells = packed(values)
             # Packing takes false and true for 0 and 1, so only then are the types worth a look.
             if not ((cells == 0) | (cells == 1)).any() or bool not in set(map(type, values)):
                 return without_tokens(cells, rule)
@@ -162,10 +162,10 @@ def list_cells(values: Sequence[Any], rule: Rule) -> Floats:
                 return without_tokens(np.array(values, np.float64), rule)
     elif isinstance(rule, CategoryRule):
         with contextlib.suppress(KeyError, TypeError):
-            return _packed(list(map(rule.exact.__getitem__, values)))
+            return packed(list(map(rule.exact.__getitem__, values)))
     # Only text is remembered: 1, 1.0 and true are one key, but not one value.
     known = {text: _cell(text, rule) for text in {v for v in values if type(v) is str}}
-    return _packed([known[v] if type(v) is str else _cell(v, rule) for v in values])
+    return packed([known[v] if type(v) is str else _cell(v, rule) for v in values])
 
 
 def without_tokens(cells: Floats, rule: NumberRule) -> Floats:
@@ -175,7 +175,7 @@ def without_tokens(cells: Floats, rule: NumberRule) -> Floats:
     return np.where(np.isin(cells, rule.missing_numbers), math.nan, cells)
 
 
-def _packed(numbers: Sequence[Any]) -> Floats:
+def packed(numbers: Sequence[Any]) -> Floats:
     """Several times faster than `np.array`, and it refuses text."""
     return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from graftwood.errors import InputError
+from graftwood.errors import InputError, LimitError
 from graftwood.ingest.requests.arrow_sizes import FILE_MAGIC, check_sizes
 from graftwood.ingest.requests.batches import list_cells, without_tokens
 from graftwood.ingest.types.convert import quick_numbers, telling_texts, unnamed, widened
@@ -63,7 +63,7 @@ class FrameColumns:
     def _listed(self, name: str) -> list[Any]:
         if name not in self._values:
             with _reading(f"Column {shown(name)} cannot be read"):
-                self._values[name] = _as_json(unnamed(self._columns[name])).to_list()
+                self._values[name] = _as_list(unnamed(self._columns[name]))
         return self._values[name]
 
 
@@ -73,7 +73,18 @@ def read_arrow(content: bytes, most_bytes: int) -> FrameColumns:
         check_sizes(content, most_bytes)
         read = pl.read_ipc if content.startswith(FILE_MAGIC) else pl.read_ipc_stream
         columns = read(content).get_columns()
+        for column in columns:  # String views may all point at the same long text.
+            if column.dtype == pl.String and _text_bytes(column) > most_bytes:
+                raise LimitError(
+                    "body_too_large",
+                    f"Column {shown(column.name)} unpacks to more than {most_bytes:,} bytes, "
+                    "the limit set by GRAFTWOOD_MAX_PREDICT_BYTES.",
+                )
     return FrameColumns(columns)
+
+
+def _text_bytes(column: pl.Series) -> float:
+    return float(unnamed(column).str.len_bytes().cast(pl.Int64).sum())
 
 
 @contextmanager
@@ -104,6 +115,16 @@ def _numbers(text: pl.Series, rule: NumberRule) -> Floats:
     if len(others := np.flatnonzero(~np.isfinite(cells))):
         cells[others] = list_cells(text[others].to_list(), rule)
     return cells
+
+
+def _as_list(column: pl.Series) -> list[Any]:
+    """A dictionary's text is made once, however many rows have it."""
+    if column.dtype not in (pl.Categorical, pl.Enum):
+        return _as_json(column).to_list()
+    codes = column.to_physical().to_numpy()
+    _, first, index = np.unique(codes, return_index=True, return_inverse=True)
+    values: list[Any] = np.array(column.gather(first).to_list(), object)[index].tolist()
+    return values
 
 
 def _as_json(column: pl.Series) -> pl.Series:

@@ -68,8 +68,8 @@ def _choose_separator(text: str, features: Sequence[Feature]) -> str:
     for separator in SEPARATORS:
         with suppress(InputError):  # its quotes do not suit this separator
             _, header = next(records(text, separator), (1, []))
-            unquoted = [name.strip("' ") for name in header]
-            named[separator] = max(len(match_names(each, names)) for each in (header, unquoted))
+            spellings = {tuple(header), tuple(name.strip("' ") for name in header)}
+            named[separator] = max(len(match_names(each, names)) for each in spellings)
     if max(named.values()) == 0 and _count_spaced_names(text, names) >= min(2, len(names)) > 0:
         return " "
     best = [separator for separator in SEPARATORS if named[separator] == max(named.values())]

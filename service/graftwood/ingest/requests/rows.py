@@ -13,7 +13,7 @@ from graftwood.ingest.types.rules import Rule, bad_cell, rule_for
 from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.numbers import NumberRule
-from graftwood.trees.table import Feature
+from graftwood.trees.table import Feature, Floats
 
 _NAMED_IN_WARNINGS = 10
 
@@ -23,6 +23,13 @@ def sent_value(row: dict[str, Any], feature: str) -> Any:
     return row.get(feature if feature in row else match_names(row, [feature]).get(feature, feature))
 
 
+class Failure(NamedTuple):
+    """Why a row was refused. The exception itself would keep its frames, and all that they hold."""
+
+    code: str
+    detail: str
+
+
 class Rows(NamedTuple):
     """`cells` has an entry for each row; `errors` holds the failed ones' causes, by index.
 
@@ -30,7 +37,7 @@ class Rows(NamedTuple):
     """
 
     cells: list[list[float]]
-    errors: dict[int, InputError]
+    errors: dict[int, Failure]
     warnings: list[str]
 
 
@@ -77,23 +84,36 @@ class RowReader:
             last = self._last_spelling = given, {own: name for name, own in matches if own != name}
         return last[1]
 
-    def read(self, rows: Sequence[Any], strict: bool = False, on_error: str = "fail") -> Rows:
-        """Raises the first bad row's InputError, unless `on_error` is "row"."""
+    def read(
+        self,
+        rows: Sequence[Any],
+        strict: bool = False,
+        on_error: str = "fail",
+        into: Floats | None = None,
+    ) -> Rows:
+        """Raises the first bad row's InputError, unless `on_error` is "row".
+
+        Given `into`, which is (features, rows), the cells go there and not into lists.
+        """
         cells: list[list[float]] = []
-        errors: dict[int, InputError] = {}
+        errors: dict[int, Failure] = {}
         unknown: dict[str, None] = {}
         for index, row in enumerate(rows):
             try:
-                cells.append(self.read_row(row, index + 1, strict, unknown))
+                values = self.read_row(row, index + 1, strict, unknown)
             except InputError as error:
                 if on_error != "row":
                     raise
-                errors[index] = error
-                cells.append([math.nan] * len(self.names))
-        warnings = self._warnings(list(unknown)) if unknown else []
+                errors[index] = Failure(error.code, error.detail)
+                values = [math.nan] * len(self.names)
+            if into is None:
+                cells.append(values)
+            else:
+                into[:, index] = values
+        warnings = self._warnings(list(unknown)) if unknown and not strict else []
         for feature, rule in self.doubtful:
-            values = (sent_value(row, feature.name) for row in rows if isinstance(row, dict))
-            warnings += doubts(feature, rule, values)
+            sent = (sent_value(row, feature.name) for row in rows if isinstance(row, dict))
+            warnings += doubts(feature, rule, sent)
         return Rows(cells, errors, warnings)
 
     def spellings(self, given: Sequence[str]) -> dict[str, str]:
@@ -104,7 +124,7 @@ class RowReader:
     def check_names(self, row: dict[str, Any], strict: bool) -> list[str]:
         """The warnings for a first row with these names. Raises if they would fail it."""
         extra = [name for name in row if name not in self._blank]
-        self._check_names(row, extra, 1, strict)
+        self._check_names(row, extra, 1, strict, {})
         return self._warnings(extra)
 
     def read_row(
@@ -123,7 +143,7 @@ class RowReader:
             cells = list(merged.values())
         if len(cells) > width or strict or not row:
             extra = list(merged)[width:]
-            self._check_names(row, extra, number, strict)
+            self._check_names(row, extra, number, strict, unknown)
             unknown.update(dict.fromkeys(extra))
             del cells[width:]
         try:
@@ -147,7 +167,12 @@ class RowReader:
         return cells
 
     def _check_names(
-        self, row: dict[str, Any], extra: list[str], number: int, strict: bool
+        self,
+        row: dict[str, Any],
+        extra: list[str],
+        number: int,
+        strict: bool,
+        hinted: dict[str, None],
     ) -> None:
         if len(extra) == len(row) and self.names:
             expected = ", ".join(map(shown, self.names[:_NAMED_IN_WARNINGS]))
@@ -156,7 +181,11 @@ class RowReader:
                 "no_features", f"Row {number} names none of the features: {expected}{more}"
             )
         if strict and extra:
-            raise InputError("unknown_feature", f"Row {number}: {self._unknown(extra[0], '')}")
+            if len(hinted) < _NAMED_IN_WARNINGS:  # Every row may have another name.
+                hinted[extra[0]] = None
+            hint = self._suggestion(extra[0][:200]) if extra[0] in hinted else ""
+            detail = f"Row {number}: {shown(extra[0])} is not a feature.{hint}"
+            raise InputError("unknown_feature", detail)
         if strict and len(row) < len(self.names):
             absent = next(name for name in self.names if name not in row)
             raise InputError(
@@ -164,11 +193,11 @@ class RowReader:
                 f"Row {number} lacks the feature {shown(absent)}. Send null if it is not known.",
             )
 
-    def _unknown(self, name: str, outcome: str) -> str:
-        return f"{shown(name)} is not a feature{outcome}.{self._suggestion(name[:200])}"
+    def _unknown(self, name: str) -> str:
+        return f"{shown(name)} is not a feature and was ignored.{self._suggestion(name[:200])}"
 
     def _warnings(self, unknown: list[str]) -> list[str]:
-        warnings = [self._unknown(n, " and was ignored") for n in unknown[:_NAMED_IN_WARNINGS]]
+        warnings = [self._unknown(n) for n in unknown[:_NAMED_IN_WARNINGS]]
         if rest := len(unknown) - len(warnings):
             warnings.append(f"Also ignored: {counted(rest, 'other unknown name')}.")
         return warnings

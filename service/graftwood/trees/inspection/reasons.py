@@ -6,10 +6,11 @@ the credit. In a blend, a branch counts by the share of the row that took it.
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from graftwood.trees.inspection.reason_wording import describe_feature, describe_rule
 from graftwood.trees.predictor import Prediction, Predictions, Predictor
@@ -78,14 +79,19 @@ def batch_reasons(
     count: int,
     report: Callable[[float], object] | None = None,
     spend: Callable[[int], None] | None = None,
+    walked: Callable[[Prediction], None] | None = None,
 ) -> BatchReasons:
     """The reasons for every row, worked out once for each way through the tree.
 
     `report` is told now and then what share of the work is done. `spend` is told the bytes
     that the reasons add to an answer in JSON as they are made, and may raise to stop the work.
+    So may `walked`, which is told each prediction that had to be made again in plain Python.
     """
     _, examples, way_of_row, rows = np.unique(
-        _ways(predictions), return_index=True, return_inverse=True, return_counts=True
+        ways_through(predictor.tree, cells, predictions),
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
     )
     lists: list[list[Reason]] = []
     list_of_way, known = np.empty(len(examples), np.int64), dict[Prediction, int]()
@@ -93,6 +99,8 @@ def batch_reasons(
         if report and way % _ROWS_A_REPORT == 0:
             report(way / len(examples))
         prediction = predictor.predict_row(cells[:, row].tolist(), missing)
+        if walked:
+            walked(prediction)
         if (at := known.get(prediction)) is None:
             at = len(lists)
             lists.append(reasons_for(predictor.tree, prediction, count))
@@ -104,15 +112,22 @@ def batch_reasons(
     return BatchReasons(lists, list_of_way[way_of_row])
 
 
-def _ways(predictions: Predictions) -> Ints:
-    """A number for each row, equal only among rows that are sure to have the same reasons."""
+def ways_through(tree: Tree, cells: Floats, predictions: Predictions) -> Ints:
+    """A number for each row, equal only among rows that are sure to go the same way."""
     ways, is_blend = predictions.nodes.astype(np.int64), predictions.nodes < 0
     is_unusual = predictions.missing.any(axis=1) | (predictions.fallback_nodes >= 0)
     if len(rows := np.flatnonzero(is_unusual & ~is_blend)):
         parts = (ways[rows, None], predictions.reasons[rows, None])
         gaps = np.packbits(predictions.missing[rows], axis=1)
         keys = np.hstack([*(part.view(np.uint8) for part in parts), gaps])
-        kinds = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_inverse=True)[1]
-        ways[rows] = ways.max() + 1 + kinds
-    ways[is_blend] = -1 - np.flatnonzero(is_blend)
+        ways[rows] = ways.max() + 1 + _kinds(keys)
+    if len(rows := np.flatnonzero(is_blend)):
+        tested = np.unique(tree.feature[~tree.is_leaf])
+        ways[rows] = -1 - _kinds(cells.T[np.ix_(rows, tested)])
     return ways
+
+
+def _kinds(rows: NDArray[Any]) -> Ints:
+    """A number for each row, equal among rows of the same bytes."""
+    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+    return np.unique(keys, return_inverse=True)[1]
