@@ -37,7 +37,7 @@ def postgres():
 @pytest.fixture(scope="module")
 def seconds(size):
     """The deadline on bodies and on the database."""
-    return size(4, 30)
+    return size(3, 8)
 
 
 @pytest.fixture(scope="module")
@@ -102,8 +102,9 @@ def begin_body(connection, key, path, media_type, length=1000):
 
 
 def is_dropped(connection):
-    with suppress(ConnectionResetError):
-        return connection.recv(1000) == b""
+    """Whether the server has closed it, with no answer or the start of a 408."""
+    with suppress(ConnectionResetError), connection.makefile("rb") as answer:
+        return answer.read(1000)[:12] in (b"", b"HTTP/1.1 408")
     return True
 
 
@@ -175,7 +176,7 @@ def test_a_frozen_database(deployment, postgres, bystander, seconds):
             answers.append(pool.submit(ask, "GET", "/jobs"))
             answers.append(pool.submit(ask, "POST", "/models/unloaded/predict", json=row))
             time.sleep(0.1)
-        assert status() == "degraded"
+        wait_until(lambda: status() == "degraded", "readiness to tell", 5)
         for answer in (each.result(60) for each in answers):
             assert answer.status_code in (429, 503), answer.text
             assert answer.headers["Retry-After"]

@@ -7,6 +7,9 @@ from typing import Any
 import psycopg
 from sqlalchemy import Engine, event
 
+REST_SECONDS = 1.0
+"""After an attempt to connect times out, others fail at once for this long."""
+
 
 class ImpatientConnection(psycopg.Connection[Any]):
     """Closes itself when the server has been silent for `seconds` in the middle of a call."""
@@ -25,10 +28,19 @@ class ImpatientConnection(psycopg.Connection[Any]):
 
 def set_deadline(engine: Engine, seconds: float) -> None:
     """Applies to the connections that are made from now on."""
+    rest_until = 0.0
 
     @event.listens_for(engine, "do_connect")
     def connect(_dialect: Any, _record: Any, arguments: Any, options: Any) -> ImpatientConnection:
-        connection = ImpatientConnection.connect(*arguments, **options)
+        nonlocal rest_until
+        # Otherwise requests that queue, as for one tree, would each wait out a timeout in turn.
+        if time.monotonic() < rest_until:
+            raise psycopg.OperationalError("PostgreSQL did not answer a moment ago.")
+        try:
+            connection = ImpatientConnection.connect(*arguments, **options)
+        except psycopg.errors.ConnectionTimeout:
+            rest_until = time.monotonic() + REST_SECONDS
+            raise
         connection.seconds = seconds
         return connection
 
