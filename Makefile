@@ -6,7 +6,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode -p $(BIN)/python -c constraints.txt
 
-.PHONY: screenshot run test drills bench lint format constraints
+.PHONY: screenshot run test lowest drills bench lint format constraints
 
 run: .venv/installed
 	@exec $(BIN)/graftwood serve --demo $(ARGS)
@@ -15,6 +15,12 @@ run: .venv/installed
 test: .venv/installed-dev .venv/kserve/installed .venv/seaweedfs .venv/oldest-python
 	$(BIN)/python -m graftwood.jobs.compiling
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+# The main job on the lowest versions that pyproject.toml allows. While Numba's lowest version is
+# the pinned one, both environments load the same compiled kernels.
+lowest: .venv/installed-dev .venv/lowest/installed
+	$(BIN)/python -m graftwood.jobs.compiling
+	LOWEST_ENVIRONMENT=.venv/lowest $(BIN)/pytest tests/lowest/main_job.py $(ARGS)
 
 drills: .venv/installed-dev .venv/seaweedfs
 	$(BIN)/python -m graftwood.jobs.compiling
@@ -61,6 +67,13 @@ $(BIN)/uv:
 .venv/installed-bench: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable '.[dev,bench]'
 	@touch $@ .venv/installed
+
+# Made afresh, since an installed version that is allowed would be kept though it is not the lowest.
+.venv/lowest/installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear -p $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet -p $(@D)/bin/python --resolution lowest-direct --only-binary :all: \
+		--editable '.[sklearn,s3]'
+	@touch $@
 
 # KServe's client would hold shared libraries back by years, so it gets an environment of its own.
 .venv/kserve/installed: | $(BIN)/uv
