@@ -15,7 +15,7 @@ from graftwood.errors import GraftwoodError, LimitError
 from graftwood.ingest.requests.batches import ListColumns
 from graftwood.ingest.requests.bodies import read_arrow
 from graftwood.ingest.wording import suggestion
-from graftwood.output.answers import write_csv
+from graftwood.output.answers import write_arrow, write_csv
 from graftwood.serving.answers import Answerer
 from graftwood.trees.document.read import from_document
 from graftwood.web import predicting
@@ -164,3 +164,16 @@ def test_long_text_that_arrow_repeats_is_not_made_for_each_row():
     coded = column.cast(pl.Categorical).to_frame().write_ipc_stream(None).getvalue()
     columns = read_arrow(coded, 2**20)
     assert columns.value("kind", 0) is columns.value("kind", 999)
+
+
+def test_a_filled_arrow_form_is_the_table_that_would_be_written():
+    tree = replace(TREE, classes=("é", "a longer class name", "ok"))
+    rng, answerer = random.Random(0), Answerer(tree)
+    pools = {"kind": ["a", "3", "true"], "^size$": [0, 1], "day": ["2023-01-01", "2025-01-01"]}
+    for rows in [1, 7, 300] * 5:
+        columns = {name: rng.choices(pool, k=rows) for name, pool in pools.items()}
+        results = answerer.answer_columns(ListColumns(columns))
+        assert not results.unusual().any()
+        filled = pl.read_ipc_stream(predicting._arrow(results, ARROW_STREAM))
+        written = pl.read_ipc_stream(write_arrow(results, False))
+        assert (filled.schema, filled.rows()) == (written.schema, written.rows())

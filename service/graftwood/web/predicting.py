@@ -15,6 +15,7 @@ from graftwood.ingest.requests.plain_tables import are_plain_features, plain_arr
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.keys import Caller
 from graftwood.serving.answers import Answerer, RowAnswers
+from graftwood.serving.arrow_forms import arrow_stream
 from graftwood.serving.catalog import Catalog
 from graftwood.serving.encoding import json_columns, json_rows
 from graftwood.serving.kernel import FEWEST_ROWS
@@ -138,14 +139,10 @@ class PredictionHandler:
     def _reply_table(
         self, model: str, query: Mapping[str, Any], options: Arguments, kind: str, content: bytes
     ) -> Reply:
-        from graftwood.output.answers import write_arrow
-
         version, answerer = self._catalog.choose(model, choice(query))
         columns = self.read_table(answerer, kind, content)
         results = self.answer_columns(answerer, columns, **options)
-        answer = (
-            _csv(answerer, results) if kind == CSV else write_arrow(results, kind == ARROW_FILE)
-        )
+        answer = _csv(answerer, results) if kind == CSV else _arrow(results, kind)
         return answer, [
             ("Content-Type", f"{CSV}; charset=utf-8" if kind == CSV else kind),
             *table_headers(model, version, results.batch.warnings),
@@ -167,6 +164,14 @@ class PredictionHandler:
 def _json_rows(head: Answer, answerer: Answerer, results: Results) -> bytes:
     parts = answerer.encoded(results, answerer.as_json, JSON)
     return json_rows(head, parts, results.batch.warnings)
+
+
+def _arrow(results: Results, kind: str) -> bytes:
+    from graftwood.output.answers import write_arrow
+
+    if kind == ARROW_FILE:
+        return write_arrow(results, True)
+    return arrow_stream(results, lambda each: write_arrow(each, False))
 
 
 def _csv(answerer: Answerer, results: Results) -> bytes:

@@ -95,6 +95,12 @@ def whole_columns(content: bytes) -> tuple[bytes, int, list[int]] | None:
     return content[:schema_end] + _END, rows, [body + start for start in starts]
 
 
+def buffer_starts(content: bytes) -> list[int]:
+    """Where each buffer starts, in a sound stream of one batch."""
+    _, (records, body) = _stream(content)
+    return [body + start for start in records.table(2).words(2, 2)[::2]]
+
+
 def _unpacked_size(batch: _Table, body: int, body_size: int) -> int:
     buffers = batch.words(2, 2)
     spans = list(zip(buffers[::2], buffers[1::2], strict=True))
