@@ -20,7 +20,12 @@ from graftwood.ingest.requests.frames import (
     frame_features,
     spell,
 )
-from graftwood.ingest.types.distinct import distinct_objects
+from graftwood.ingest.types.distinct import (
+    Distinct,
+    distinct_objects,
+    distinct_pandas,
+    is_arrow_text,
+)
 from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.options.growth import GROWTH_OPTIONS
@@ -257,16 +262,23 @@ class AutoTreeClassifier(_Classifier):
 
 def _classes_and_labels(y: Any, rows: int) -> tuple[Any, Ints]:
     """The sorted classes, and each row's index among them."""
+    if is_arrow_text(y) and len(y) == rows and not y.hasnans:
+        return _text_classes(distinct_pandas(y))
     y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
     check_consistent_length(range(rows), y)
-    if y.dtype == object and isinstance(y[0], str):  # sorting every row's text is slow
-        values, codes = distinct_objects(y.tolist())
-        if all(isinstance(value, str) for value in values):
-            classes, ranks = np.unique(np.array(values, object), return_inverse=True)
-            check_classification_targets(codes)
-            return classes, ranks[codes]
+    if y.dtype == object and isinstance(y[0], str):
+        found = distinct_objects(y.tolist())
+        if all(isinstance(value, str) for value in found.values):
+            return _text_classes(found)
     check_classification_targets(y)
     return np.unique(y, return_inverse=True)
+
+
+def _text_classes(y: Distinct) -> tuple[Any, Ints]:
+    """Sorts the distinct texts alone, since sorting every row's is slow."""
+    check_classification_targets(y.codes)
+    classes, ranks = np.unique(np.array(y.values, object), return_inverse=True)
+    return classes, ranks[y.codes]
 
 
 def _unwidened(tree: Tree) -> Tree:

@@ -12,12 +12,18 @@ import pytest
 from graftwood.errors import InputError
 from graftwood.estimator import TreeClassifier
 from graftwood.ingest.requests.frames import frame_cells, frame_columns, frame_features, spell
+from graftwood.ingest.types import distinct
 from graftwood.ingest.types.rules import in_order, rule_for
 from graftwood.trees.table import Feature
 
 TEXTS = ["a", " a", "A ", "b", "a\0b", "a\0c", "é", "", " ", "?", "3", "3.0", "007", "long" * 9]
 GAPS = [None, np.nan, pd.NA, pd.NaT]
 OTHERS = [7, 2.5, False, np.float32(0.1), np.int64(12)]
+
+
+@pytest.fixture(params=[1, 10**9], ids=["kernel", "library"])
+def either_coder(request, monkeypatch):
+    monkeypatch.setattr(distinct, "KERNEL_ROWS", request.param)
 
 
 def draw(rng, pool, rows=1300):
@@ -37,6 +43,7 @@ def text_frames(cells):
     yield of_pandas([cell and cell.encode().decode() for cell in cells], object)  # none shared
     parts = of_pandas(["cut off", *cells[:700]], "str")[1:], of_pandas(cells[700:], "str")
     yield pd.concat(parts)
+    yield of_pandas(["cut off", *cells], "str")[1:]
     yield pl.DataFrame({"x": cells})
     yield pl.DataFrame({"x": cells}, {"x": pl.Categorical})
     yield np.array(cells, object)[:, None]
@@ -57,13 +64,25 @@ def check(frame, cells, values=None):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_text_reads_the_same_however_it_is_held(seed):
+def test_text_reads_the_same_however_it_is_held(seed, either_coder):
     cells = draw(np.random.default_rng(seed), [*TEXTS, None, None])
     for frame in text_frames(cells):
         check(frame, cells)
     declared = ("unused", *TEXTS)
     check(of_pandas(cells, pd.CategoricalDtype(declared)), cells, declared)
     check(pl.DataFrame({"x": cells}, {"x": pl.Enum(declared)}), cells, declared)
+
+
+@pytest.mark.parametrize("count", [1, 900, 3000])
+def test_many_texts_that_differ_late_or_in_length_stay_apart(count, either_coder):
+    cells = ["x" * (n % 19) + str(n // 57) + "\0" * (n % 3) for n in range(count)] * 2
+    for frame in (of_pandas(cells, "str"), pl.DataFrame({"x": cells})):
+        check(frame, cells)
+
+
+def test_a_column_of_blanks_has_no_values(either_coder):
+    for frame in text_frames(["", None, ""]):
+        check(frame, ["", None, ""])
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -115,7 +134,7 @@ sys.modules["pyarrow"] = None
 import pandas as pd, polars as pl
 from graftwood.ingest.requests.frames import frame_columns, frame_features
 for library in (pd, pl):
-    columns = frame_columns(library.DataFrame({"x": ["b", None, "a"]}))
+    columns = frame_columns(library.DataFrame({"x": ["b", None, "a"] * 10_000}))
     assert frame_features(columns, ["x"])[0].values == ("a", "b")
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -16,6 +16,7 @@ from graftwood.ingest.types.distinct import (
     distinct_objects,
     distinct_pandas,
     distinct_text,
+    is_arrow_text,
 )
 from graftwood.ingest.types.rules import bad_cell, in_order, rule_for
 from graftwood.ingest.wording import shown
@@ -23,8 +24,6 @@ from graftwood.trees.reading.categories import format_number
 from graftwood.trees.reading.record import MISSING_TEXT, SPACES
 from graftwood.trees.table import Feature, FeatureType, Floats
 from graftwood.trees.threads import thread_count, thread_pool
-
-_TEXT_TYPES = ("str", "string", "string[pyarrow]", "large_string[pyarrow]")
 
 
 class Ordered(NamedTuple):
@@ -175,8 +174,7 @@ def _from_pandas(column: Any) -> FrameColumn:
     if dtype.name == "category":
         coded = Distinct(dtype.categories.tolist(), column.array.codes)
         return Categories(len(column), lambda: coded, coded.values)
-    is_arrow_text = dtype.name in _TEXT_TYPES and dtype.storage == "pyarrow"
-    if (is_arrow_text or dtype.kind == "b") and not column.array.isna().all():
+    if (is_arrow_text(column) or dtype.kind == "b") and not column.array.isna().all():
         return Categories(len(column), partial(distinct_pandas, column))
     objects, codes = distinct_identities(column)
     found = _from_objects(objects)
