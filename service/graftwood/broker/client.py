@@ -7,6 +7,7 @@ from typing import Any
 from celery import Celery
 
 from graftwood.broker import embedded
+from graftwood.broker.tls import certificate_refusal, with_verification
 from graftwood.errors import UnavailableError
 from graftwood.settings import Settings, sqlite_url
 
@@ -19,6 +20,8 @@ def celery_app(settings: Settings) -> Any:
     """An app with what publishers and workers must agree on."""
     app = Celery("graftwood", set_as_current=False, fixups=[])
     url = settings.broker_url or sqlite_url(settings.home / "broker.db")
+    if not settings.embedded:  # kombu takes several URLs, to fail over between
+        url = ";".join(with_verification(each, settings) for each in url.split(";"))
     app.conf.update(
         # Unlike `broker_url`, these do not yield to another program's CELERY_BROKER_URL.
         broker_read_url=url,
@@ -66,4 +69,5 @@ class Broker:
             with self._app.connection_for_write(transport_options=options) as connection:
                 yield connection
         except Exception as error:  # each transport has errors of its own
-            raise UnavailableError("broker_unavailable", "The broker cannot be reached.") from error
+            outage = UnavailableError("broker_unavailable", "The broker cannot be reached.")
+            raise certificate_refusal(error) or outage from error
