@@ -88,9 +88,10 @@ def download_name(dataset: Dataset) -> str:
 def delete_dataset(backend: Backend, dataset_id: str, force: bool, by: str | None = None) -> None:
     with backend.database.transaction() as session:
         # The files go while the lock is held, so that an upload of the same bytes cannot lose them.
-        for digest in datasets.delete_dataset(session, dataset_id, force, by):
+        digests = datasets.delete_dataset(session, dataset_id, force, by)
+        backend.storage.scores_of(dataset_id).clear()  # first: if it fails, the dataset is whole
+        for digest in digests:
             backend.storage.remove(digest)
-        backend.storage.scores_of(dataset_id).clear()
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from graftwood.jobs.kinds.kind import Store, read_request
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.sweeper import advance
 from graftwood.logs import request_id
+from graftwood.registry.files import confirm_file
 from graftwood.registry.records import Job
 from graftwood.settings import variable
 from graftwood.trees.monitor import Monitor, StoppedError
@@ -139,6 +140,7 @@ class Attempt:
     def _succeed(self, store: Store, session: Session) -> None:
         if job := ledger.succeed(session, self.claim):
             job.result = store(session)
+            confirm_file(session, self.backend.storage, job)
         else:
             ledger.release(session, self.claim)
 

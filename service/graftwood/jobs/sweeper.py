@@ -10,6 +10,7 @@ from sqlalchemy import or_, select, update
 from graftwood.backend import Backend
 from graftwood.errors import UnavailableError
 from graftwood.jobs import ledger, tasks
+from graftwood.jobs.cleaner import clean_until
 from graftwood.registry.clock import Now
 from graftwood.registry.records import Job
 from graftwood.registry.traffic import forget_counts
@@ -21,14 +22,21 @@ FORGET_SECONDS = 3600
 
 
 class Sweeper(threading.Thread):
-    """Sweeps about once a second from `start` until `stop`, through any outage."""
+    """Sweeps about once a second from `start` until `stop`, through any outage.
+
+    It also cleans up files, on a thread of its own, so that slow storage holds up no job.
+    """
 
     def __init__(self, backend: Backend) -> None:
         super().__init__(name="sweeper", daemon=True)
         self._backend = backend
         self._stopping = threading.Event()
+        self._cleaner = threading.Thread(
+            target=clean_until, args=(backend, self._stopping), name="cleaner", daemon=True
+        )
 
     def run(self) -> None:
+        self._cleaner.start()
         outage, forget_at = None, 0.0
         while not self._stopping.is_set():
             try:
@@ -50,6 +58,8 @@ class Sweeper(threading.Thread):
         self._stopping.set()
         if self.is_alive():
             self.join(5)
+        if self._cleaner.is_alive():
+            self._cleaner.join(1)
 
 
 def sweep(backend: Backend) -> None:

@@ -11,8 +11,10 @@ from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.output import spreadsheet
 from graftwood.output.reasons import distinct_lists, ranked_columns
+from graftwood.output.stoppable import stoppable_file
 from graftwood.serving.segments import segments_by_node, whole_until
 from graftwood.trees.inspection.reasons import batch_reasons
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.predictor import REASONS, Predictions, Predictor
 from graftwood.trees.reading.categories import EXACT_INTEGERS
 from graftwood.trees.table import Floats
@@ -68,27 +70,36 @@ def answer_columns(tree: Tree, answers: Predictions) -> dict[str, pl.Series]:
 
 
 def write_scores(
-    grid: Grid, answers: dict[str, pl.Series], options: ReadOptions, form: str, path: Path
+    grid: Grid,
+    answers: dict[str, pl.Series],
+    options: ReadOptions,
+    form: str,
+    path: Path,
+    monitor: Monitor | None = None,
 ) -> None:
+    monitor = monitor or Monitor()
     own, prefix = [column.name for column in grid.columns], ""
     while {name.casefold() for name in own} & {f"{prefix}{name}".casefold() for name in answers}:
         prefix += "predicted_"
     names = [*own, *(prefix + name for name in answers)]
     # Numbered, since Polars would take some of the users' names for patterns.
-    columns = [_as_written(cells.alias(str(at)), form) for at, cells in enumerate(grid.columns)]
+    columns = []
+    for at, cells in enumerate(grid.columns):
+        monitor.report(0)
+        columns.append(_as_written(cells.alias(str(at)), form))
     columns += [cells.alias(f"answer {at}") for at, cells in enumerate(answers.values())]
     frame = pl.DataFrame(columns)
     if form == "parquet":
         frame.columns = names
-        frame.write_parquet(path)
+        with stoppable_file(path, monitor) as file:
+            frame.write_parquet(file)
     elif form == "xlsx":
-        spreadsheet.write_xlsx(names, frame, path)
+        spreadsheet.write_xlsx(names, frame, path, monitor)
     else:
         if options.decimal == ",":  # so that the answers open as the user's own numbers do
             frame = frame.with_columns(pl.col(pl.Float64).cast(pl.String).str.replace(r"\.", ","))
-        spreadsheet.write_csv(
-            names, frame, path, "," if options.separator in (None, " ") else str(options.separator)
-        )
+        separator = "," if options.separator in (None, " ") else str(options.separator)
+        spreadsheet.write_csv(names, frame, path, separator, monitor)
 
 
 def _as_written(cells: pl.Series, form: str) -> pl.Series:

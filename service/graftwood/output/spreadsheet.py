@@ -1,15 +1,21 @@
 """Writing tables that a spreadsheet opens with every text still text."""
 
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
 from graftwood.errors import LimitError
 from graftwood.ingest.wording import shown
+from graftwood.output.stoppable import stoppable_file
+from graftwood.trees.monitor import Monitor
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+_CELLS_AT_ONCE = 1_000_000
+_ROWS_SHARE = 0.9  # of a workbook's progress; the rest is for packing it
 # Excel has no day before 1900, and programs disagree about its first two months.
 _FIRST_DAY = date(1900, 3, 1).toordinal()
 _FORMULA = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r\n])"  # noqa: RUF001 - spreadsheets take wide signs too
@@ -23,37 +29,55 @@ def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep())
 
 
-def write_csv(names: list[str], frame: pl.DataFrame, path: Path, separator: str) -> None:
+def write_csv(
+    names: list[str], frame: pl.DataFrame, path: Path, separator: str, monitor: Monitor
+) -> None:
     """The byte order mark tells Excel that the file is UTF-8."""
     header = pl.DataFrame([names], orient="row")
+    rows_at_once = max(1, _CELLS_AT_ONCE // frame.width)
     with path.open("wb") as file:
-        for part in (header, frame):
-            without_formulas(part).write_csv(
-                file, separator=separator, include_header=False, include_bom=part is header
-            )
+        without_formulas(header).write_csv(
+            file, separator=separator, include_header=False, include_bom=True
+        )
+        for start in range(0, frame.height, rows_at_once):
+            monitor.report(start / frame.height)
+            part = without_formulas(frame.slice(start, rows_at_once))
+            part.write_csv(file, separator=separator, include_header=False)
 
 
-def write_xlsx(names: list[str], frame: pl.DataFrame, path: Path) -> None:
+def write_xlsx(
+    names: list[str], frame: pl.DataFrame, path: Path, monitor: Monitor | None = None
+) -> None:
     import xlsxwriter
 
+    monitor = monitor or Monitor()
     options = {"constant_memory": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-    with xlsxwriter.Workbook(path, options) as book:
+    # A folder of its own, since XlsxWriter leaves the rows in temporary files unless it finishes.
+    with (
+        TemporaryDirectory(prefix="graftwood-sheet-") as folder,
+        stoppable_file(path, monitor) as file,
+    ):
+        # Not in a `with`, which would pack all the rows even after a stop or an error.
+        book = xlsxwriter.Workbook(file, options | {"tmpdir": folder})
         book.use_zip64()
         sheet = book.add_worksheet("Scores")
+        with sheet.row_data_fh:
+            _write_row(sheet, 0, names, names)
+            for row, cells in enumerate(frame.iter_rows(), 1):
+                monitor.report(_ROWS_SHARE * row / frame.height)
+                _write_row(sheet, row, cells, names)
+            book.close()
 
-        def write(row: int, cells: Any) -> None:
-            for column, cell in enumerate(cells):
-                if isinstance(cell, date) and cell.toordinal() < _FIRST_DAY:
-                    sheet.write_string(row, column, cell.isoformat())
-                elif not isinstance(cell, str):
-                    sheet.write(row, column, cell)
-                elif len(cell) <= CELL_CHARACTERS:
-                    sheet.write_string(row, column, cell)  # `write` would look for formulas
-                else:
-                    place = f"Row {row}, column {shown(names[column])}"
-                    detail = f"{place} is too long for a sheet's cell. Choose csv or parquet."
-                    raise LimitError("limit_exceeded", detail)
 
-        write(0, names)
-        for row, cells in enumerate(frame.iter_rows(), 1):
-            write(row, cells)
+def _write_row(sheet: Any, row: int, cells: Sequence[Any], names: list[str]) -> None:
+    for column, cell in enumerate(cells):
+        if isinstance(cell, date) and cell.toordinal() < _FIRST_DAY:
+            sheet.write_string(row, column, cell.isoformat())
+        elif not isinstance(cell, str):
+            sheet.write(row, column, cell)
+        elif len(cell) <= CELL_CHARACTERS:
+            sheet.write_string(row, column, cell)  # `write` would look for formulas
+        else:
+            place = f"Row {row}, column {shown(names[column])}"
+            detail = f"{place} is too long for a sheet's cell. Choose csv or parquet."
+            raise LimitError("limit_exceeded", detail)

@@ -71,8 +71,7 @@ def names_of_upload(session: Session, dataset: Dataset) -> set[str]:
 
 def rename_dataset(session: Session, dataset_id: str, name: str, by: str | None) -> Dataset:
     check_label("A dataset's name", name)
-    lock_files(session)  # so that it is not deleted meanwhile
-    dataset = get_dataset(session, dataset_id)
+    dataset = hold_dataset(session, dataset_id)
     if name != dataset.name:
         history.record(session, "renamed", by, subject=f"{dataset.name} to {name}")
         set_origin(dataset, origin_of(dataset))
@@ -83,6 +82,12 @@ def rename_dataset(session: Session, dataset_id: str, name: str, by: str | None)
 def lock_files(session: Session) -> None:
     """Hold until commit the lock under which stored files gain and lose their datasets."""
     session.execute(update(Revision).values(number=Revision.number))
+
+
+def hold_dataset(session: Session, dataset_id: str) -> Dataset:
+    """Wait for any deletion under way, and keep the dataset from being deleted until commit."""
+    lock_files(session)
+    return get_dataset(session, dataset_id)
 
 
 def digests_of(dataset: Dataset) -> set[str]:
@@ -98,8 +103,7 @@ def delete_dataset(
 
     Versions grown on it still predict.
     """
-    lock_files(session)
-    dataset = get_dataset(session, dataset_id)
+    dataset = hold_dataset(session, dataset_id)
     if not force and (uses := uses_of(session, dataset_id)).grown:
         raise ConflictError(
             "dataset_in_use",

@@ -1,5 +1,6 @@
 """Which stored files are in use, and removing those that are not."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple, TypedDict
@@ -7,11 +8,12 @@ from typing import NamedTuple, TypedDict
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from graftwood.errors import ConflictError
+from graftwood.errors import ConflictError, NotFoundError, UnavailableError
 from graftwood.registry.database import Database
 from graftwood.registry.datasets import lock_files
 from graftwood.registry.records import Dataset, Job
 from graftwood.registry.storage import Storage, StoredFile, name_of
+from graftwood.trees.monitor import Monitor
 
 FILES_AT_ONCE = 200
 JOBS_AT_ONCE = 200
@@ -36,9 +38,30 @@ class JobFile(NamedTuple):
         return _folder(storage, self.dataset)
 
 
-def store_file(storage: Storage, job: Job, path: Path) -> FileResult:
+def store_file(
+    storage: Storage, job: Job, path: Path, monitor: Monitor | None = None
+) -> FileResult:
     """Store a job's file. Cleanup removes it unless the job succeeds with this in its result."""
-    return {"sha256": _folder(storage, job.request.get("dataset")).put(path)}
+    return {"sha256": _folder(storage, job.request.get("dataset")).put(path, monitor)}
+
+
+def confirm_file(session: Session, storage: Storage, job: Job) -> None:
+    """Call in the transaction that ends a job. It raises if the job's file may not be kept.
+
+    Deleting a dataset and cleaning up take the same lock. So either they come later, and see this
+    job and its file, or they came first, and this sees what they did.
+    """
+    if (file := file_of(job)) is None:
+        return
+    lock_files(session)
+    folder = file.folder(storage)
+    if file.dataset is not None and session.get(Dataset, file.dataset) is None:
+        with suppress(UnavailableError):  # no job names the file, and cleanup will remove it
+            folder.clear()
+        detail = f"The dataset {file.dataset!r} was deleted while the job ran."
+        raise NotFoundError("dataset_not_found", detail)
+    if not folder.has(file.digest):
+        raise ConflictError("dataset_gone", "The job's file was removed before the job ended.")
 
 
 def file_of(job: Job) -> JobFile | None:

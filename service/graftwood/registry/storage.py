@@ -17,11 +17,12 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from graftwood.errors import ConflictError, GraftwoodError, InputError, UnavailableError
+from graftwood.registry import bucket
+from graftwood.trees.monitor import Monitor, StoppedError
 
 FILE = re.compile(r"(?:scores/(ds_[0-9a-f]+)/)?([0-9a-f]{2})/(\2[0-9a-f]{62})")
 PARTIAL = re.compile(r"(?:scores/ds_[0-9a-f]+/)?[0-9a-f]{16}\.partial")
-# By default the S3 client retries for a minute and more, while a request waits.
-S3_PATIENCE = {"connect_timeout": 3, "retries": {"total_max_attempts": 1}}
+CHUNK_BYTES = 2**20
 
 
 class StoredFile(NamedTuple):
@@ -40,24 +41,27 @@ class Storage:
     def __init__(self, url: str) -> None:
         # Other processes write here too, so no listing may be remembered.
         options: dict[str, Any] = {"skip_instance_cache": True, "use_listings_cache": False}
-        if url.startswith("s3://"):
-            options["config_kwargs"] = S3_PATIENCE
+        self._is_s3 = url.startswith("s3://")
+        if self._is_s3:
+            options["config_kwargs"] = bucket.S3_PATIENCE
         try:
             self._files, self._root = url_to_fs(url, **options)
         except (ImportError, ValueError) as error:
             raise InputError("invalid_setting", f"GRAFTWOOD_STORAGE_URL: {error}") from error
+        if self._is_s3:
+            self._files.retries = 1  # or s3fs would repeat botocore's tries five times over
         self._is_local = isinstance(self._files, LocalFileSystem)
 
-    def put(self, source: Path) -> str:
+    def put(self, source: Path, monitor: Monitor | None = None) -> str:
         """Store a file and return its digest. It appears whole or not at all."""
-        with self.staged(source) as publish:
+        with self.staged(source, monitor) as publish:
             return publish()
 
     @contextmanager
-    def staged(self, source: Path) -> Iterator[Callable[[], str]]:
+    def staged(self, source: Path, monitor: Monitor | None = None) -> Iterator[Callable[[], str]]:
         """Do the slow part of `put` now. The file is stored only if what this yields is called."""
-        with source.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        monitor = monitor or Monitor()
+        digest = _digest_of(source, monitor)
         target = Path(self._path(digest))
         partial = Path(self._root, f"{secrets.token_hex(8)}.partial")
 
@@ -67,7 +71,9 @@ class Storage:
                     target.parent.mkdir(exist_ok=True)
                     partial.replace(target)
                     sync(target.parent)
-                else:  # an object shows only once it is complete
+                elif self._is_s3:  # an object shows only once it is complete
+                    bucket.upload(self._files, source, self._path(digest), monitor)
+                else:
                     self._files.put_file(str(source), self._path(digest))
             return digest
 
@@ -75,7 +81,8 @@ class Storage:
             if self._is_local:
                 with _usable():
                     partial.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(source, partial)
+                    with partial.open("wb") as file:
+                        file.writelines(_chunks(source, monitor))
                     sync(partial)
             yield publish
         finally:
@@ -117,8 +124,17 @@ class Storage:
         return part
 
     def clear(self) -> None:
-        with _usable(), suppress(FileNotFoundError):
-            self._files.rm(self._root, recursive=True)
+        """Remove every file, one by one: s3fs's bulk delete passes over those that are denied."""
+        with _usable():
+            if self._is_local:  # fsspec skips a whole folder if a file vanishes while it is listed
+                paths = [str(path) for path in Path(self._root).rglob("*") if path.is_file()]
+            else:
+                paths = self._files.find(self._root)
+            for path in paths:
+                with suppress(FileNotFoundError):
+                    self._files.rm_file(path)
+        if self._is_local:  # a job may be writing here still, and removes its own file
+            shutil.rmtree(self._root, ignore_errors=True)
 
     def locate(self, name: str) -> tuple["Storage", str]:
         """The part of storage that holds the file with this name, and its digest."""
@@ -140,16 +156,32 @@ class Storage:
         return f"{self._root}/{name_of(digest)}"
 
 
+def _digest_of(source: Path, monitor: Monitor) -> str:
+    digest = hashlib.sha256()
+    for chunk in _chunks(source, monitor):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _chunks(source: Path, monitor: Monitor) -> Iterator[bytes]:
+    with source.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            monitor.report(0)
+            yield chunk
+
+
 @contextmanager
 def _usable() -> Iterator[None]:
     try:
         yield
-    except (GraftwoodError, MemoryError):
+    except (GraftwoodError, MemoryError, StoppedError):
         raise
     except Exception as error:  # each kind of storage has errors of its own
         reason = getattr(error, "strerror", None) or type(error).__name__
+        if isinstance(error, PermissionError):
+            reason = "Permission denied"
         raise UnavailableError(
-            "storage_unavailable", f"Dataset storage cannot be used: {reason}."
+            "storage_unavailable", f"Dataset storage cannot be used: {reason.rstrip('.')}."
         ) from error
 
 

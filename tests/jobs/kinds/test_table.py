@@ -71,17 +71,17 @@ def test_a_comparison_that_the_release_left_half_done_is_finished(backend, do, r
 def test_a_request_may_gain_an_option():
     @dataclass(frozen=True, kw_only=True)
     class Later(EvaluateRequest):
-        groups: list[str] | None = None
+        regions: list[str] | None = None
 
     def row(request):
         return Job(kind="evaluate", request=asdict(request))
 
     old = EvaluateRequest(version=1, dataset="ds_1")
     later = read_request(Later, row(old))
-    assert later == Later(version=1, dataset="ds_1", groups=None)
+    assert later == Later(version=1, dataset="ds_1", regions=None)
     assert read_request(EvaluateRequest, row(later)) == old
-    with pytest.raises(GraftwoodError, match=r"too old .* `groups`"):
-        read_request(EvaluateRequest, row(replace(later, groups=["region"])))
+    with pytest.raises(GraftwoodError, match=r"too old .* `regions`"):
+        read_request(EvaluateRequest, row(replace(later, regions=["north"])))
 
 
 def test_cleanup_keeps_the_file_of_a_new_kind(backend, dataset, monkeypatch, tmp_path):

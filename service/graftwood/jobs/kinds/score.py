@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.datasets import stored
-from graftwood.errors import InputError, LimitError, NotFoundError
+from graftwood.errors import InputError, LimitError, NotFoundError, UnavailableError
 from graftwood.ingest.requests.files import cells_to_predict
 from graftwood.jobs.kinds import checks
 from graftwood.jobs.kinds.kind import Body, Store
@@ -16,6 +16,7 @@ from graftwood.jobs.kinds.storing import VersionResult
 from graftwood.output.spreadsheet import SHEET_COLUMNS, SHEET_ROWS
 from graftwood.registry import versions
 from graftwood.registry.aliases import PRODUCTION, aliases_of
+from graftwood.registry.datasets import hold_dataset
 from graftwood.registry.files import FileResult, store_file
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Dataset, Job, Version
@@ -71,6 +72,7 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
     grid, options = stored.original_grid(backend, dataset)
     monitor.report(0.3)
     cells, warnings = cells_to_predict(grid, options, tree)
+    monitor.report(0.3)
     additions = Additions(request.reasons, bool(request.node), bool(request.segment))
     answers = score_columns(
         tree, cells, request.missing, additions, lambda done: monitor.report(0.3 + 0.3 * done)
@@ -78,8 +80,8 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
     monitor.report(0.6)
     with TemporaryDirectory(prefix="graftwood-scores-") as folder:
         path = Path(folder, "scores")
-        write_scores(grid, answers, options, request.format, path)
-        file = store_file(backend.storage, job, path)
+        write_scores(grid, answers, options, request.format, path, monitor.part(0.6, 0.95))
+        file = _store(backend, job, path, monitor)
     result: ScoreResult = {
         "model": job.model,
         "version": version.number,
@@ -93,6 +95,16 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
 
 def file_name(job: Job, request: ScoreRequest) -> str:
     return f"{job.model}-v{request.version}-scores.{request.format}"
+
+
+def _store(backend: Backend, job: Job, path: Path, monitor: Monitor) -> FileResult:
+    try:
+        return store_file(backend.storage, job, path, monitor)
+    except UnavailableError:
+        # Deleting the dataset takes the folder from under the write. If so, say that instead.
+        with backend.database.transaction() as session:
+            hold_dataset(session, job.request["dataset"])
+        raise
 
 
 def _chosen_version(session: Session, model: str, body: Body) -> Version:

@@ -27,7 +27,7 @@ _ROWS = (
         score.ScoreRequest,
         score.check,
         score.work,
-        ("graftwood.output.scores", "graftwood.trees.predictor"),
+        ("graftwood.output.scores",),
         score.file_name,
     ),
     Kind("compare", compare.CompareRequest, compare.check, compare.work, DRAFTS),
