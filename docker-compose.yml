@@ -79,6 +79,11 @@ services:
     stop_grace_period: 20s
     environment: *settings
     depends_on: *after-migration
+    healthcheck:
+      test: [CMD, graftwood, worker, --check]
+      interval: 30s
+      timeout: 15s
+      start_period: 60s
     deploy:
       replicas: 2
 

@@ -5,12 +5,13 @@ import secrets
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 
 from tests.support.conformance import FOLDER, check_case
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, Process
 from tests.support.machine import REPO, program, wait_until
 
 SECRETS = {name: secrets.token_hex(24) for name in ("POSTGRES_PASSWORD", "GRAFTWOOD_ADMIN_KEY")}
@@ -75,16 +76,19 @@ def test_the_files_own_commands_make_a_working_service(
 
         def is_healthy(name):
             _, executable, *arguments = services[name]["healthcheck"]["test"]
-            assert executable == "python"
-            command = [sys.executable, *(a.replace("8045", addresses["8045"]) for a in arguments)]
+            executable = {"python": sys.executable, "graftwood": deployment.executable}[executable]
+            command = [executable, *(a.replace("8045", addresses["8045"]) for a in arguments)]
             return subprocess.run(command, env=environment(name)).returncode == 0
 
         assert start("migrate").popen.wait(60) == 0
         assert not is_healthy("api")
+        assert not is_healthy("worker")
         api = start("api")
         workers = [start("worker") for _ in range(services["worker"]["deploy"]["replicas"])]
         api.wait_for(deployment.is_ready, "it was ready")
         wait_until(lambda: is_healthy("api"), "the API's health check")
+        wait_until(lambda: is_healthy("worker"), "the worker's health check", 120)
 
         check_case(deployment.client, FOLDER / "cases/synthetic-missing-default.json")
-        assert [process.stop() for process in (api, *workers)] == [0, 0, 0]
+        with ThreadPoolExecutor() as pool:
+            assert list(pool.map(Process.stop, (api, *workers))) == [0, 0, 0]

@@ -9,7 +9,8 @@ import click
 from celery.exceptions import SecurityWarning
 
 from graftwood.backend import Backend
-from graftwood.errors import GraftwoodError
+from graftwood.broker.tls import UntrustedBrokerError
+from graftwood.errors import GraftwoodError, UnavailableError
 from graftwood.jobs.compiling import prepare_kernels
 from graftwood.jobs.kinds.table import import_work
 from graftwood.logs import configure_logs
@@ -33,6 +34,8 @@ def main(concurrency: int) -> None:
         configure_logs(settings)
         backend = Backend(settings)
         check_migrated(backend.database)
+        if not settings.embedded:
+            _check_certificate(backend)
         backend.close()
     except GraftwoodError as error:
         raise click.ClickException(error.detail) from error
@@ -59,6 +62,16 @@ def main(concurrency: int) -> None:
     )
     worker.start()
     raise SystemExit(worker.exitcode)
+
+
+def _check_certificate(backend: Backend) -> None:
+    """Celery would try a refused certificate for ever, and never say what to do about it."""
+    try:
+        backend.broker.waiting()
+    except UntrustedBrokerError:
+        raise
+    except UnavailableError:
+        pass  # Celery waits for a broker that is down
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from graftwood.broker.client import TASK, celery_app
 from graftwood.jobs.runner import run_job
 from graftwood.settings import Settings
 from graftwood_worker import redis_qos
+from graftwood_worker.heartbeat import heartbeat_step
 
 # A job is failed and told to stop at its limit. This much later a forked child is killed.
 GRACE_SECONDS = 30
@@ -33,6 +34,7 @@ def create_app(settings: Settings) -> Any:
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_enable_remote_control=False,
     )
+    app.steps["consumer"].add(heartbeat_step(settings))
     # Shared memory, since the signal reaches the parent while jobs may run in forked children.
     stopping = multiprocessing.RawValue(ctypes.c_bool, False)
 

@@ -31,8 +31,11 @@ def compile_lock() -> Iterator[None]:
         yield
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("graftwood"))
+
+
 def _lock_file() -> Path:
     # Numba keeps the kernels of each installation apart, so each has its own lock.
     installation = hashlib.sha256(os.fsencode(__file__)).hexdigest()[:16]
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("graftwood")
-    return Path(root, f"compiling-{installation}.lock")
+    return cache_folder() / f"compiling-{installation}.lock"

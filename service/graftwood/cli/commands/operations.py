@@ -38,11 +38,17 @@ def example() -> None:
 
 @click.command()
 @click.option("--concurrency", type=click.IntRange(1), help="How many jobs to run at once.")
-def worker(concurrency: int | None) -> None:
+@click.option(
+    "--check", is_flag=True, help="Start none; exit with 0 if this host's worker is healthy."
+)
+def worker(concurrency: int | None, check: bool) -> None:
     """Run training and pruning jobs."""
-    from graftwood.cli.processes.worker import become_worker
+    from graftwood.cli.processes.worker import become_worker, check_worker
 
-    become_worker(concurrency)
+    if check:
+        check_worker()
+    else:
+        become_worker(concurrency)
 
 
 @click.command()
@@ -53,43 +59,6 @@ def migrate() -> None:
 
     with open_database(Settings.from_environment(), upgrade=True):
         click.echo("The database is up to date.")
-
-
-@click.group()
-def keys() -> None:
-    """Make, list and revoke API keys."""
-
-
-@keys.command("create")
-@click.argument("name")
-@click.option(
-    "--role",
-    type=click.Choice(["predict", "edit", "admin"]),
-    required=True,
-    help="Each role may do all that the one before may.",
-)
-def create_key(name: str, role: str) -> None:
-    """Make a key and print its secret, this once."""
-    from graftwood.cli.work.keys import create
-
-    create(name, role)
-
-
-@keys.command("list")
-def list_keys() -> None:
-    """Show every key, without its secret."""
-    from graftwood.cli.work.keys import show
-
-    show()
-
-
-@keys.command("revoke")
-@click.argument("key_id", metavar="ID")
-def revoke_key(key_id: str) -> None:
-    """Revoke the key with this id, for good."""
-    from graftwood.cli.work.keys import revoke
-
-    revoke(key_id)
 
 
 @click.command()
@@ -128,4 +97,4 @@ def cleanup(hours: int, dry_run: bool) -> None:
     cleanup(hours, dry_run)
 
 
-COMMANDS = (serve, example, worker, migrate, keys, backup, restore, cleanup)
+COMMANDS = (serve, example, worker, migrate, backup, restore, cleanup)
