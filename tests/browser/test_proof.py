@@ -1,6 +1,5 @@
 """The Proof tab, by keyboard."""
 
-
 import pytest
 from playwright.sync_api import expect
 

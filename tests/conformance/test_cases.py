@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -16,13 +17,19 @@ def test_synthetic_case(embedded, case):
 
 
 def test_every_case_with_the_public_data(service):
-    check = subprocess.run(
-        [sys.executable, shared("conformance/check.py"), service.url],
-        env={**os.environ, "GRAFTWOOD_KEY": service.key},
-        capture_output=True,
-        text=True,
-    )
-    assert check.stdout == "117 passed, 0 failed\n", check.stdout + check.stderr
+    def check(cases):
+        run = subprocess.run(
+            [sys.executable, shared("conformance/check.py"), service.url, *cases],
+            env={**os.environ, "GRAFTWOOD_KEY": service.key},
+            capture_output=True,
+            text=True,
+        )
+        assert run.stdout == f"{len(cases)} passed, 0 failed\n", run.stdout + run.stderr
+
+    cases = sorted(shared("conformance/cases").glob("*.json"))
+    assert len(cases) == 117
+    with ThreadPoolExecutor() as pool:  # One half uploads while the other waits for its job.
+        list(pool.map(check, (cases[::2], cases[1::2])))
 
 
 def test_errors_on_the_census_data(service):

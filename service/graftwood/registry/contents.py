@@ -60,6 +60,7 @@ class VersionOptions(CaseOptions):
     folds: NotRequired[int | None]
     test_dataset: NotRequired[str | None]
     edits: NotRequired[list[dict[str, Any]]]  # those that made it from its parent
+    refitted: NotRequired[bool]  # its dataset is read by the tree's features, not by its own types
 
 
 class Overlap(TypedDict):

@@ -1,7 +1,7 @@
 """Numbered versions of a model, which never change."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -18,14 +18,15 @@ from graftwood.registry.names import new_id
 from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Model, Version, VersionPart
 from graftwood.registry.revision import raise_revision
-from graftwood.trees.decision import decide, parse_decision
-from graftwood.trees.document.read import from_document
-from graftwood.trees.document.write import to_document
+from graftwood.trees.decision import parse_decision
+from graftwood.trees.document.pieces import read_head, read_pieces, write_pieces
+from graftwood.trees.document.write import describe_feature
 from graftwood.trees.tree import Tree
 
 # The two tree documents, the pruning record, the features and classes, and the rows grown on.
 Part = Literal["grown", "pruned", "pruning", "signature", "rows"]
 MAX_NUMBER = 2**31 - 1
+PIECE_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,28 @@ def pack(document: object) -> bytes:
     return zlib.compress(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY), level=1)
 
 
-def pack_signature(tree_document: Mapping[str, Any]) -> bytes:
-    return pack({key: tree_document[key] for key in ("target", "classes", "features")})
+def pack_parts(
+    grown: Tree | bytes, pruned: Tree, pruning: Mapping[str, Any], rows: SeenRows
+) -> dict[Part, bytes]:
+    """All that is stored beside a version. `grown` may be another version's part, as it is."""
+    features = [describe_feature(feature) for feature in pruned.features]
+    packed = _pack_tree(pruned)
+    if isinstance(grown, Tree):
+        grown = packed if grown is pruned else _pack_tree(grown)
+    return {
+        "grown": grown,
+        "pruned": packed,
+        "pruning": pack(pruning),
+        "signature": pack(
+            {"target": pruned.target, "classes": pruned.classes, "features": features}
+        ),
+        "rows": pack(rows),
+    }
+
+
+def _pack_tree(tree: Tree) -> bytes:
+    packer = zlib.compressobj(level=1)
+    return b"".join([*map(packer.compress, write_pieces(tree)), packer.flush()])
 
 
 def add_version(
@@ -134,31 +155,53 @@ def every_version(session: Session, model: str) -> list[Version]:
 
 def read_json(session: Session, version_id: str, part: Part) -> bytes:
     """A part as JSON text, ready to send."""
-    text = _unpack(session, version_id, part)
-    if part == "grown" and session.scalar(select(Version.parent).filter_by(id=version_id)):
-        # A prune job stores its parent's grown tree as it is, but may have another decision.
-        return _with_decision(text, read_document(session, version_id, "pruned").get("decision"))
-    return text
+    packed = read_packed(session, version_id, part)
+    if part == "grown" and _has_parent(session, version_id):
+        wanted = _decision(read_packed(session, version_id, "pruned"))
+        if wanted != _decision(packed):
+            return b"".join(write_pieces(_with_decision(unpack_tree(packed), wanted)))
+    return zlib.decompress(packed)
 
 
-def _unpack(session: Session, version_id: str, part: Part) -> bytes:
+def read_packed(session: Session, version_id: str, part: Part) -> bytes:
     query = select(VersionPart.content).filter_by(version_id=version_id, name=part)
     content = session.scalar(query)
     if content is None:
         raise _gone()
-    return zlib.decompress(content)
+    return content
 
 
-def _with_decision(tree_json: bytes, wanted: object) -> bytes:
-    """A tree document with this decision, and each node's class as that has it, if not its own."""
-    document = orjson.loads(tree_json)
-    if document.get("decision") == wanted:
-        return tree_json
-    tree = from_document(document)
+def unpack_tree(packed: bytes) -> Tree:
+    return read_pieces(_pieces(packed))
+
+
+def _pieces(packed: bytes) -> Iterator[bytes]:
+    """A part's text, in pieces that each take about a millisecond to parse."""
+    unpacker = zlib.decompressobj()
+    for start in range(0, len(packed), PIECE_BYTES):
+        waiting = packed[start : start + PIECE_BYTES]
+        while waiting:
+            yield unpacker.decompress(waiting, PIECE_BYTES)
+            waiting = unpacker.unconsumed_tail
+    yield unpacker.flush()
+    if not unpacker.eof:
+        raise zlib.error("A version's stored part is cut short.")
+
+
+def _decision(packed: bytes) -> object:
+    return read_head(_pieces(packed)).get("decision")
+
+
+def _with_decision(tree: Tree, wanted: object) -> Tree:
+    """The tree with this decision, and each node's class as that has it, if not its own.
+
+    A prune job stores its parent's grown tree as it is, but may have another decision.
+    """
     decision = parse_decision(wanted, tree.classes)
-    label = np.where(tree.has_own_class, tree.label, decide(tree.probabilities, decision))
-    tree = replace(tree, decision=decision, label=label)
-    return orjson.dumps(to_document(tree))
+    if decision == tree.decision:
+        return tree
+    label = np.where(tree.has_own_class, tree.label, tree.decided(decision))
+    return replace(tree, decision=decision, label=label)
 
 
 def model_of(session: Session, version_id: str) -> str:
@@ -182,4 +225,11 @@ def read_seen_rows(session: Session, version_id: str) -> SeenRows:
 
 
 def read_tree(session: Session, version_id: str, stage: Part = "pruned") -> Tree:
-    return from_document(read_document(session, version_id, stage))
+    tree = unpack_tree(read_packed(session, version_id, stage))
+    if stage == "grown" and _has_parent(session, version_id):
+        return _with_decision(tree, _decision(read_packed(session, version_id, "pruned")))
+    return tree
+
+
+def _has_parent(session: Session, version_id: str) -> bool:
+    return bool(session.scalar(select(Version.parent).filter_by(id=version_id)))

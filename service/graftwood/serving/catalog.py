@@ -10,13 +10,14 @@ from graftwood.registry.keys import Caller, digest
 from graftwood.registry.migration import check_migrated
 from graftwood.registry.revision import current_revision
 from graftwood.registry.snapshot import Snapshot, load_snapshot
-from graftwood.registry.versions import model_of, read_tree
+from graftwood.registry.versions import model_of, read_packed, unpack_tree
 from graftwood.serving.answers import Answerer
 from graftwood.serving.cache import Cache
 from graftwood.serving.mirror import Mirror
 from graftwood.serving.traffic.counter import TrafficCounter
 from graftwood.serving.traffic.recorder import Recorder
 from graftwood.settings import Settings
+from graftwood.trees.footprint import served_bytes
 
 UNREAD = Snapshot(-1, {}, {}, {})
 
@@ -27,7 +28,7 @@ class Catalog:
     def __init__(self, database: Database, settings: Settings, recorder: Recorder) -> None:
         self._recorder = recorder
         self._database, self._admin_key = database, settings.admin_key
-        self._answerers = Cache(self._compile, settings.cache_versions)
+        self._answerers = Cache[str, Answerer](settings.cache_versions, settings.cache_bytes)
         self._mirror = Mirror(self._read, UNREAD, settings.max_stale_seconds)
         self._mirror.start()
 
@@ -60,16 +61,18 @@ class Catalog:
             number, version_id = _resolve(self._mirror.known(), model, choice)
         except NotFoundError:
             number, version_id = _resolve(self._mirror.fresh(), model, choice)
-        return number, self._answerers.get(version_id)
+        return number, self._answerers.get(version_id, self._compile)
 
     def numbers(self, model: str) -> list[int]:
         return sorted(self._mirror.known().versions.get(model, ()))
 
-    def _compile(self, version_id: str) -> Answerer:
+    def _compile(self, version_id: str) -> tuple[Answerer, int]:
         with self._database.transaction() as session:
-            tree = read_tree(session, version_id)
+            packed = read_packed(session, version_id, "pruned")
             model = model_of(session, version_id)
-        return Answerer(tree, TrafficCounter(model, version_id, tree, self._recorder.active))
+        tree = unpack_tree(packed)  # which may take seconds, and needs no connection
+        counter = TrafficCounter(model, version_id, tree, self._recorder.active)
+        return Answerer(tree, counter), served_bytes(tree)
 
     def _read(self, last: Snapshot) -> Snapshot:
         if last is UNREAD:
@@ -97,7 +100,7 @@ class Catalog:
     def _preload(self, version_ids: set[str]) -> None:
         for version_id in version_ids:
             with contextlib.suppress(GraftwoodError):  # The first request will try again.
-                self._answerers.get(version_id)
+                self._answerers.get(version_id, self._compile)
 
 
 def _resolve(snapshot: Snapshot, model: str, choice: int | str) -> tuple[int, str]:

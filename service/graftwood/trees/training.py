@@ -12,6 +12,7 @@ from graftwood.trees.editing.nodes import own_classes
 from graftwood.trees.editing.wording import listed
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
+from graftwood.trees.evaluation.mistakes import training_errors
 from graftwood.trees.evaluation.report import TrainingMetrics
 from graftwood.trees.growing.grown import Grown, grow_for
 from graftwood.trees.inspection.rare_classes import never_predicted
@@ -100,8 +101,7 @@ class Learned:
     def metrics(self) -> TrainingMetrics:
         """The tree's size before and after pruning, and its errors on its own cases."""
         tree, table = self.pruned, self.source.grown_on
-        wrong = Predictor(tree).predict(table.cells).labels != table.labels
-        cases, errors = float(tree.weight[0]), float(table.case_weights()[wrong].sum())
+        cases, errors = float(tree.weight[0]), training_errors(tree, table)
         estimated = float(tree.weight[tree.is_leaf] @ self._bounds)
         return {
             "size": {"grown": self.source.tree.size(), "pruned": tree.size()},

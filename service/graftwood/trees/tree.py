@@ -7,7 +7,8 @@ from typing import Self, cast
 
 import numpy as np
 
-from graftwood.trees.decision import Decision, disagrees
+from graftwood.trees.blocks import blocks
+from graftwood.trees.decision import Decision, decide, disagrees
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF
 from graftwood.trees.table import Feature, Flags, Floats, Ints
@@ -78,7 +79,17 @@ class Tree:
     @cached_property
     def probabilities(self) -> Floats:
         """float64 (nodes, classes)."""
-        return self.counts / np.where(self.weight > 0, self.weight, 1.0)[:, None]
+        return self.probabilities_of(slice(None))
+
+    def probabilities_of(self, nodes: slice) -> Floats:
+        """Some rows of `probabilities`, without making and keeping them all."""
+        weight = self.weight[nodes]
+        return self.counts[nodes] / np.where(weight > 0, weight, 1.0)[:, None]
+
+    def decided(self, decision: Decision | None) -> Ints:
+        """The class that this decision has for each node."""
+        parts = blocks(*self.counts.shape)
+        return np.concatenate([decide(self.probabilities_of(nodes), decision) for nodes in parts])
 
     @cached_property
     def takes_missing(self) -> Flags:
@@ -88,7 +99,11 @@ class Tree:
     @cached_property
     def has_own_class(self) -> Flags:
         """The nodes whose class a person has set against their counts and the decision."""
-        return disagrees(self.probabilities, self.decision, self.label) & (self.weight > 0)
+        differs = [
+            disagrees(self.probabilities_of(nodes), self.decision, self.label[nodes])
+            for nodes in blocks(*self.counts.shape)
+        ]
+        return np.concatenate(differs) & (self.weight > 0)
 
     @cached_property
     def votes(self) -> Floats:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from graftwood.trees.blocks import blocks
 from graftwood.trees.decision import Costs, Decision, decide
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.options.recipe import ClassWeights, parse_class_weights
@@ -61,12 +62,15 @@ def true_counts(weighted: Floats, class_weights: Floats | None) -> Floats:
     if class_weights is None:
         return weighted
     counts = weighted / class_weights
-    whole = counts.round()  # nine cases should not come back as 8.999999999999998
-    return np.where(np.abs(counts - whole) <= TIE * whole, whole, counts)
+    for nodes in blocks(*counts.shape):
+        part = counts[nodes]
+        whole = part.round()  # nine cases should not come back as 8.999999999999998
+        np.copyto(part, whole, where=np.abs(part - whole) <= TIE * whole)
+    return counts
 
 
 def with_decision(tree: Tree, decision: Decision | None) -> Tree:
     """The tree with every node's class as the decision has it. None changes nothing."""
     if decision is None:
         return tree
-    return replace(tree, decision=decision, label=decide(tree.probabilities, decision))
+    return replace(tree, decision=decision, label=tree.decided(decision))

@@ -6,9 +6,9 @@ from graftwood.registry import versions
 from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees import training
-from graftwood.trees.document.write import to_document
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.measuring import learn_and_measure
 
@@ -45,24 +45,20 @@ def make_draft(
     learned, metrics, warnings, rows = learn_and_measure(
         found, monitor.part(LOADED, LEARNED), grown
     )
-    pruned = to_document(learned.pruned)
-    parts: dict[versions.Part, bytes] = {
-        "grown": _grown_part(backend, learned, parent if learned.source is grown else None),
-        "pruned": versions.pack(pruned),
-        "pruning": versions.pack(learned.pruning_record()),
-        "signature": versions.pack_signature(pruned),
-        "rows": versions.pack(rows),
-    }
+    unpruned = _grown_part(backend, learned, parent if learned.source is grown else None)
+    parts = versions.pack_parts(unpruned, learned.pruned, learned.pruning_record(), rows)
     number = parent.number if parent else None
     return versions.Draft(dataset, options, metrics, warnings, parts, number)
 
 
-def _grown_part(backend: Backend, learned: training.Learned, parent: Version | None) -> bytes:
+def _grown_part(
+    backend: Backend, learned: training.Learned, parent: Version | None
+) -> Tree | bytes:
     """The grown tree to store. `parent` is given if its tree is the one that was pruned.
 
     That is copied, and takes the child's decision when read.
     """
     if parent is None:
-        return versions.pack(to_document(learned.grown))
+        return learned.grown
     with backend.database.transaction() as session:
-        return versions.pack(versions.read_document(session, parent.id, "grown"))
+        return versions.read_packed(session, parent.id, "grown")

@@ -2,25 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NotRequired
+from typing import Any
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import versions
-from graftwood.registry.contents import VersionOptions
 from graftwood.registry.datasets import get_dataset
 from graftwood.registry.records import Dataset, Version
 from graftwood.trees.decision import parse_decision
 from graftwood.trees.editing.edits import Edit, parse_edits, refusal
 from graftwood.versions import cases
-
-
-class EditedOptions(VersionOptions):
-    """`refitted` says that the dataset is read by the tree's features, not by its own types."""
-
-    refitted: NotRequired[bool]
 
 
 @dataclass(frozen=True, kw_only=True)

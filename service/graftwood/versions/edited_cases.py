@@ -11,6 +11,7 @@ from graftwood.ingest.refitting import cases_to_refit
 from graftwood.registry import versions
 from graftwood.registry.contents import DatasetAssessment, SeenRows, VersionOptions
 from graftwood.registry.records import Version
+from graftwood.trees.footprint import table_bytes
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.training import Grown
@@ -37,6 +38,12 @@ class EditedCases:
     def table(self) -> Table:
         table = self.found.training.table
         return table if len(self.counted) == len(table) else table.take(self.counted)
+
+    @property
+    def nbytes(self) -> int:
+        found = self.found
+        tables = [each.table for each in (found.training, found.test, found.pruning) if each]
+        return sum(map(table_bytes, [*tables, *(self.earlier or ())]))
 
     def measure_test(self, tree: Tree) -> tuple[DatasetAssessment | None, list[str]]:
         return measure_test(tree, self.found, self.seen, self.earlier)

@@ -9,9 +9,9 @@ from graftwood.trees.editing.steering import stopping_warnings
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.evaluation.leaves import leaf_error_bounds
+from graftwood.trees.evaluation.mistakes import training_errors
 from graftwood.trees.exports.stopping import count_stopping
 from graftwood.trees.inspection.rare_classes import never_predicted
-from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 
@@ -27,8 +27,7 @@ def measure_edited(tree: Tree, table: Table | None) -> tuple[Metrics, list[str]]
         cases, errors = tree.weight[tree.is_leaf].sum(), tree.errors[tree.is_leaf].sum()
         warnings = [WITHOUT_ROWS]
     else:
-        wrong = Predictor(tree).predict(table.cells).labels != table.labels
-        cases, errors = tree.weight[0], table.case_weights()[wrong].sum()
+        cases, errors = tree.weight[0], training_errors(tree, table)
         warnings = stopping_warnings(tree, table)
     estimated = tree.weight[tree.is_leaf] @ leaf_error_bounds(tree)
     metrics: Metrics = {

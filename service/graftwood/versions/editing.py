@@ -1,9 +1,8 @@
 """Editing a stored version: a preview, or the draft of a child. This loads the kernels."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 from graftwood.backend import Backend
@@ -18,10 +17,11 @@ from graftwood.registry.contents import (
 )
 from graftwood.registry.records import Version
 from graftwood.trees.decision import parse_decision
-from graftwood.trees.document.write import to_document
 from graftwood.trees.editing.edits import Edit
+from graftwood.trees.editing.site import Recall, anew
 from graftwood.trees.editing.steering import decided_by, default_recipe, steer
 from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
+from graftwood.trees.footprint import tree_bytes
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.budget import MOST_COMPACT_LEAVES
@@ -31,12 +31,11 @@ from graftwood.trees.training import prune_again
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.assessing import assess
-from graftwood.versions.edit_request import EditedOptions, EditRequest, read_edit_request
+from graftwood.versions.edit_request import EditRequest, read_edit_request
 from graftwood.versions.edited_cases import EditedCases, edited_cases, restore_edited
 from graftwood.versions.edited_figures import add_row_figures, measure_edited
+from graftwood.versions.kept import kept, kept_with_rows
 
-KEPT_VERSIONS = 2
-KEPT_BYTES = 256 * 2**20  # of cells; the version in use is kept whatever its size
 LOADED, EDITED = 0.3, 0.8  # a job's progress
 
 
@@ -46,7 +45,7 @@ class _Opened:
 
     parent: Version
     tree: Tree
-    options: EditedOptions
+    options: VersionOptions
     rows: EditedCases | None
 
 
@@ -68,10 +67,9 @@ class Previewed:
             raise ConflictError("dataset_gone", "This needs rows. Refit the tree on a `dataset`.")
         return self.rows.table
 
-
-# By version id and datasets; the most recently used comes last.
-_kept: OrderedDict[tuple[object, ...], _Opened] = OrderedDict()
-_keeping, _loading = threading.Lock(), threading.Lock()
+    @property
+    def nbytes(self) -> int:
+        return _bytes_of(self.tree, self.rows)
 
 
 def preview(backend: Backend, model: str, number: int, body: Mapping[str, Any]) -> Previewed:
@@ -80,11 +78,18 @@ def preview(backend: Backend, model: str, number: int, body: Mapping[str, Any]) 
         parent = versions.get_version(session, model, number)
         request = read_edit_request(session, backend, parent, body)
     has_rows = _has_rows(backend, parent, request)
-    key = parent.id, request.dataset, request.test_dataset, has_rows
-    if (opened := _kept.get(key)) is None:
-        with _loading:  # one at a time, so that a burst reads the dataset once
-            opened = _keep(key, _kept.get(key) or _open(backend, parent, request, has_rows))
-    return _edit(backend, _keep(key, opened), request, Monitor())
+    key = "edited", parent.id, request.dataset, request.test_dataset, has_rows
+    load = partial(_open, backend, parent, request, has_rows)
+    opened = kept_with_rows(backend, key, load, lambda each: _bytes_of(each.tree, each.rows))
+
+    def recall(place: str, learn: Callable[[], Tree]) -> Tree:
+        return kept(backend, (*key, repr(request.decision), place), learn, tree_bytes)
+
+    return _edit(backend, opened, request, Monitor(), recall)
+
+
+def _bytes_of(tree: Tree, rows: EditedCases | None) -> int:
+    return tree_bytes(tree) + (rows.nbytes if rows else 0)
 
 
 def edited_draft(
@@ -95,14 +100,16 @@ def edited_draft(
     monitor.report(LOADED)
     made = _edit(backend, opened, request, monitor.part(LOADED, EDITED))
     tree, rows = made.tree, made.rows
-    options: EditedOptions = {**opened.options, "decision": request.decision, "edits": made.edits}
+    options: VersionOptions = {**opened.options, "decision": request.decision, "edits": made.edits}
     if made.recipe.growth.algorithm == "compact" and "growth" in options:  # it must have a budget
         leaves = max(tree.size()["leaves"], parent.options.get("max_leaves") or 1)
         options["max_leaves"] = min(leaves, MOST_COMPACT_LEAVES)
     if rows:
         add_row_figures(made.metrics, tree, tree, rows.found.training, len(rows.counted))
     record = {"decisions": [], "leaves": leaf_records(tree, leaf_error_bounds(tree))}
-    parts = _parts(tree, tree, record, rows.seen if rows else _seen_rows(backend, parent))
+    parts = versions.pack_parts(
+        tree, tree, record, rows.seen if rows else _seen_rows(backend, parent)
+    )
     dataset = request.dataset or parent.dataset
     return versions.Draft(dataset, options, made.metrics, made.warnings, parts, parent.number)
 
@@ -129,11 +136,13 @@ def pruned_draft(
     metrics["test"], cautions = rows.measure_test(learned.pruned)
     warnings = list(dict.fromkeys([*training.warnings, *learned.warnings, *warnings, *cautions]))
     assert grown.edited is not None
-    parts = _parts(grown.edited, learned.pruned, learned.pruning_record(), rows.seen)
+    parts = versions.pack_parts(grown.edited, learned.pruned, learned.pruning_record(), rows.seen)
     return versions.Draft(parent.dataset, options, metrics, warnings, parts, parent.number)
 
 
-def _edit(backend: Backend, opened: _Opened, request: EditRequest, monitor: Monitor) -> Previewed:
+def _edit(
+    backend: Backend, opened: _Opened, request: EditRequest, monitor: Monitor, recall: Recall = anew
+) -> Previewed:
     tree, rows, edits = opened.tree, opened.rows, request.edits
     recipe = parse_recipe({**opened.options, "decision": request.decision}, tree.classes)
     if request.decision != opened.parent.options["decision"]:
@@ -147,7 +156,8 @@ def _edit(backend: Backend, opened: _Opened, request: EditRequest, monitor: Moni
         warnings += _test_without_rows(backend, opened, tree, metrics)
         return Previewed(tree, metrics, warnings, edits, recipe, None)
     table = rows.table
-    tree, edits = steer(tree, edits, table, recipe, monitor, refit=request.dataset is not None)
+    refit = request.dataset is not None
+    tree, edits = steer(tree, edits, table, recipe, monitor, refit=refit, recall=recall)
     metrics, warnings = measure_edited(tree, table)
     metrics["test"], cautions = rows.measure_test(tree)
     warnings = [*rows.found.training.warnings, *warnings, *cautions]
@@ -182,7 +192,7 @@ def _has_rows(backend: Backend, parent: Version, request: EditRequest) -> bool:
 def _open(backend: Backend, parent: Version, request: EditRequest, has_rows: bool) -> _Opened:
     with backend.database.transaction() as session:
         tree = versions.read_tree(session, parent.id)
-    options = cast(EditedOptions, {**parent.options, "test_dataset": request.test_dataset})
+    options: VersionOptions = {**parent.options, "test_dataset": request.test_dataset}
     if has_rows and "growth" not in options:  # it was imported, and can now be pruned
         options = {**options, "ignore": [], **recipe_options(default_recipe(tree))}
     if "growth" in options:
@@ -198,30 +208,3 @@ def _open(backend: Backend, parent: Version, request: EditRequest, has_rows: boo
 def _seen_rows(backend: Backend, version: Version) -> SeenRows:
     with backend.database.transaction() as session:
         return versions.read_seen_rows(session, version.id)
-
-
-def _parts(
-    grown: Tree, pruned: Tree, record: Mapping[str, Any], seen: SeenRows
-) -> dict[versions.Part, bytes]:
-    document = to_document(pruned)
-    packed = versions.pack(document)
-    return {
-        "grown": packed if grown is pruned else versions.pack(to_document(grown)),
-        "pruned": packed,
-        "pruning": versions.pack(record),
-        "signature": versions.pack_signature(document),
-        "rows": versions.pack(seen),
-    }
-
-
-def _keep(key: tuple[object, ...], opened: _Opened) -> _Opened:
-    with _keeping:
-        _kept[key] = opened
-        _kept.move_to_end(key)
-        while len(_kept) > 1 and (len(_kept) > KEPT_VERSIONS or _kept_bytes() > KEPT_BYTES):
-            _kept.popitem(last=False)
-    return opened
-
-
-def _kept_bytes() -> int:
-    return sum(each.rows.found.training.table.cells.nbytes for each in _kept.values() if each.rows)

@@ -8,7 +8,6 @@ from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees.document.classes import class_warnings
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.document.write import to_document
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
@@ -39,9 +38,9 @@ def import_tree(
     }
     if count := saved_count(document, tree):
         metrics["stopping"] = {"grown": count, "pruned": count}
-    clean = to_document(tree)
-    parts = imported_parts(clean, clean, {"decisions": [], "leaves": leaves})
-    options: VersionOptions = {"target": tree.target, "weight": None, "decision": clean["decision"]}
+    decision = tree.decision.as_dict() if tree.decision else None
+    parts = imported_parts(tree, tree, {"decisions": [], "leaves": leaves})
+    options: VersionOptions = {"target": tree.target, "weight": None, "decision": decision}
     warnings = [WARNING, *class_warnings(document, tree)]
     draft = versions.Draft(None, options, metrics, warnings, parts)
     with backend.database.transaction() as session:
@@ -56,13 +55,7 @@ def check_size(backend: Backend, tree: Tree) -> None:
 
 
 def imported_parts(
-    grown: dict[str, Any], pruned: dict[str, Any], pruning: dict[str, Any]
+    grown: Tree, pruned: Tree, pruning: dict[str, Any]
 ) -> dict[versions.Part, bytes]:
-    """What is stored of two tree documents and a pruning record that came without their rows."""
-    return {
-        "grown": versions.pack(grown),
-        "pruned": versions.pack(pruned),
-        "pruning": versions.pack(pruning),
-        "signature": versions.pack_signature(pruned),
-        "rows": versions.pack(SeenRows(training=None, pruning=None)),
-    }
+    """What is stored of two trees and a pruning record that came without their rows."""
+    return versions.pack_parts(grown, pruned, pruning, SeenRows(training=None, pruning=None))

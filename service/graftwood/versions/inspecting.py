@@ -3,8 +3,6 @@
 Importing this loads the kernels, so the web layer does so only when it is first asked.
 """
 
-import threading
-from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
@@ -15,6 +13,7 @@ from graftwood.registry.records import Version
 from graftwood.trees import training
 from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.report import Sizes, TrainingErrors
+from graftwood.trees.footprint import table_bytes, tree_bytes
 from graftwood.trees.inspection import splits
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.pruning import path
@@ -23,9 +22,7 @@ from graftwood.versions import cases
 from graftwood.versions.drafts import restore
 from graftwood.versions.edit_request import is_edited
 from graftwood.versions.edited_cases import restore_edited
-
-KEPT_VERSIONS = 4
-KEPT_BYTES = 256 * 2**20  # of cells; the version in use is kept whatever its size
+from graftwood.versions.kept import kept_with_rows
 
 
 class Preview(TypedDict):
@@ -48,11 +45,6 @@ class _Opened:
 
     def recipe(self, **changes: object) -> Recipe:
         return parse_recipe({**self.version.options, **changes}, self.grown.tree.classes)
-
-
-# By version id, which is never used again; the most recently used comes last.
-_kept: OrderedDict[str, _Opened] = OrderedDict()
-_keeping, _loading = threading.Lock(), threading.Lock()
 
 
 def explain_split(
@@ -127,14 +119,15 @@ def _open(backend: Backend, model: str, number: int) -> _Opened:
     with backend.database.transaction() as session:
         version = versions.get_version(session, model, number)
         cases.require_training_data(session, backend, version)
-    opened = _kept.get(version.id)
-    if opened is None:
-        with _loading:  # one at a time, so that a slider's burst reads the dataset once
-            opened = _kept.get(version.id)
-            if opened is None:
-                opened = _Opened(version, _restore(backend, version))
-            return _keep(opened)
-    return _keep(opened)
+    key = "inspected", version.id
+    return _Opened(version, kept_with_rows(backend, key, lambda: _restore(backend, version), _size))
+
+
+def _size(grown: training.Grown) -> int:
+    """With the copies that pruning will make, if classes are weighted or rows were set aside."""
+    trees = 1 + (grown.tree.class_weights is not None) + (grown.edited is not None)
+    tables = 1 + (len(grown.cases) < len(grown.table))
+    return trees * tree_bytes(grown.tree) + tables * table_bytes(grown.table)
 
 
 def _restore(backend: Backend, version: Version) -> training.Grown:
@@ -142,15 +135,3 @@ def _restore(backend: Backend, version: Version) -> training.Grown:
         return restore(backend, version)[1]
     untested: VersionOptions = {**version.options, "test_dataset": None, "pruning_dataset": None}
     return restore_edited(backend, version, untested)[1]
-
-
-def _keep(opened: _Opened) -> _Opened:
-    with _keeping:
-        _kept[opened.version.id] = opened
-        _kept.move_to_end(opened.version.id)
-        while len(_kept) > 1 and (
-            len(_kept) > KEPT_VERSIONS
-            or sum(each.grown.table.cells.nbytes for each in _kept.values()) > KEPT_BYTES
-        ):
-            _kept.popitem(last=False)
-    return opened

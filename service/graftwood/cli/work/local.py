@@ -26,6 +26,7 @@ from graftwood.trees.options.comparison import FOLDS
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.tree import Tree
 from graftwood.versions.cases import VersionCases, cases_in
+from graftwood.versions.forecast import feature_columns, slow_warnings
 from graftwood.versions.measuring import learn_and_measure
 
 
@@ -39,7 +40,9 @@ def train(
     recipe = parse_recipe(request)  # a mistake should not wait for the file to be read
     data = type_columns(*source.read(), limits())
     warn(data.warnings)
-    target, _ = choose_columns(data.columns, request["target"], request["ignore"], limits(), weight)
+    chosen = choose_columns(data.columns, request["target"], request["ignore"], limits(), weight)
+    target = chosen.target
+    warn(slow_warnings(feature_columns(data.columns, chosen), [recipe.growth]))
     roles = ColumnRoles(target=target.name, ignore=request["ignore"], weight=weight)
     holdout = parse_holdout(request.get("holdout"), data.columns, target.name)
     groups = parse_groups(request.get("groups"), data.columns)

@@ -26,7 +26,9 @@ def train(
         request = request | {"dataset": upload(server, source)}
         if test:
             request["test_dataset"] = upload(server, source.companion(test))
-        job = wait_for(server, server.call("POST", path_of(model, "train"), json=request))
+        job = server.call("POST", path_of(model, "train"), json=request)
+        warn(job.get("warnings", []))  # a server of release 0.1.0 sends none
+        job = wait_for(server, job)
         version = path_of(model, "versions", job["result"]["version"])
         return read_untrusted(server.call("GET", f"{version}/tree")), server.call("GET", version)
 

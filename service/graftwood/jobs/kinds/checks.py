@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import Any
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.datasets.upload import columns_of, load_dataset
-from graftwood.errors import InputError, LimitError, NotFoundError
+from graftwood.errors import InputError, NotFoundError
 from graftwood.ingest.groups import parse_groups
 from graftwood.ingest.holdout import Holdout, hold_out, parse_holdout
 from graftwood.ingest.labelled import ChosenColumns, choose_columns, table_of
 from graftwood.ingest.requests.names import match_names
+from graftwood.ingest.typed import Column
 from graftwood.ingest.wording import shown, suggestion
 from graftwood.jobs.kinds.kind import Body, Request
 from graftwood.registry.aliases import check_movable
@@ -19,11 +21,13 @@ from graftwood.registry.contents import ColumnRoles
 from graftwood.registry.datasets import get_dataset
 from graftwood.registry.records import Dataset, Version
 from graftwood.registry.versions import read_document
-from graftwood.trees.growing.compact.bins import MOST_VALUES
 from graftwood.trees.options.comparison import FOLDS
 from graftwood.trees.options.recipe import Recipe, parse_recipe
-from graftwood.trees.table import Feature
 from graftwood.versions.cases import same_rows_refusal
+from graftwood.versions.forecast import check_compact, feature_columns
+
+WARNINGS = "warnings"
+"""The field of a stored request that holds what its checks warned of. It is no option."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class TrainingData:
     roles: ColumnRoles
     classes: tuple[str, ...] | None
     columns: list[str]  # the target and the features
-    features: tuple[Feature, ...]
+    target: Column
+    features: list[Column]
     rows: int  # less those of a holdout
     holdout: Holdout | None
     groups: list[str] | None
@@ -59,7 +64,7 @@ class Signature:
 
 def refuse_unknown(body: Body, record: type[Request], *others: str) -> None:
     """Refuse an option that is neither a field of the kind's request nor one of `others`."""
-    known = [*(field.name for field in fields(record)), *others]
+    known = [*(field.name for field in fields(record) if field.name != WARNINGS), *others]
     for name, value in body.items():
         if name not in known and value is not None:
             detail = f"`{name}` is not an option of this job, which takes {', '.join(known)}."
@@ -70,9 +75,8 @@ def training_data(session: Session, backend: Backend, body: Body) -> TrainingDat
     dataset = get_dataset(session, body["dataset"])
     ignore, weight = list(body.get("ignore") or ()), body.get("weight")
     limits = backend.settings.limits
-    target, features = choose_columns(
-        columns_of(dataset), body.get("target"), ignore, limits, weight
-    )
+    chosen = choose_columns(columns_of(dataset), body.get("target"), ignore, limits, weight)
+    target, features = chosen.target, feature_columns(columns_of(dataset), chosen)
     classes = target.values or None
     names_classes = any(body.get(key) for key in ("class_weights", "decision", "candidates"))
     if isinstance(growth := body.get("growth"), Mapping) and growth.get("monotonic"):
@@ -91,7 +95,7 @@ def training_data(session: Session, backend: Backend, body: Body) -> TrainingDat
     groups = parse_groups(body.get("groups"), columns_of(dataset))
     roles: ColumnRoles = {"target": target.name, "ignore": ignore, "weight": weight}
     columns = [target.name, *(feature.name for feature in features)]
-    return TrainingData(dataset, roles, classes, columns, features, rows, holdout, groups)
+    return TrainingData(dataset, roles, classes, columns, target, features, rows, holdout, groups)
 
 
 def _holdout(body: Body, dataset: Dataset, target: str) -> Holdout | None:
@@ -105,15 +109,13 @@ def check_recipe(recipe: Recipe, data: TrainingData) -> None:
     """Refuse a recipe that is sound in itself, but cannot be followed on this data."""
     if rule := recipe.growth.monotonic:
         rule.check({feature.name: feature.type for feature in data.features}, data.classes)
-    if recipe.growth.algorithm != "compact":
-        return
-    for feature in data.features:
-        if len(feature.values) > MOST_VALUES:
-            raise LimitError(
-                "limit_exceeded",
-                f"compact takes {MOST_VALUES:,} values in a category, and {shown(feature.name)} "
-                f"has {len(feature.values):,}. Put it in `ignore`, or use another algorithm.",
-            )
+    if recipe.growth.algorithm == "compact":
+        check_compact(data.features, len(data.classes) if data.classes else data.target.distinct)
+
+
+def as_asked(request: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored request's options alone."""
+    return {name: value for name, value in request.items() if name != WARNINGS}
 
 
 def signature(session: Session, version: Version) -> Signature:

@@ -27,6 +27,7 @@ from graftwood.trees.search.candidates import default_candidates
 from graftwood.trees.search.ranking import OPTIMISM, Ranking, rank
 from graftwood.trees.search.results import FoldResult, RankingReport
 from graftwood.versions import cases
+from graftwood.versions.forecast import slow_warnings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,7 @@ class CompareRequest:
     max_leaves: int | None = None
     holdout: Mapping[str, Any] | None = None
     groups: list[str] | None = None
+    warnings: list[str] | None = None
 
     @property
     def case_options(self) -> CaseOptions:
@@ -71,7 +73,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Compare
     checks.refuse_unknown(body, CompareRequest)
     data = checks.training_data(session, backend, body)
     shared = parse_recipe(body, data.classes)
-    candidates = None
+    candidates, recipes = None, [shared]  # the default grid has the default growth
     if body.get("candidates") is not None:
         recipes = comparison.parse_candidates(
             body["candidates"],
@@ -99,6 +101,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Compare
         metric=comparison.check_metric(metric, shared.decision),
         promote=checks.promote(body),
         max_leaves=shared.max_leaves,
+        warnings=slow_warnings(data.features, (each.growth for each in recipes)) or None,
     )
 
 

@@ -22,6 +22,7 @@ from graftwood.registry.contents import (
 from graftwood.registry.records import Job
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import ClassWeights, parse_recipe
+from graftwood.versions.forecast import slow_warnings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,7 @@ class TrainRequest:
     max_leaves: int | None = None
     holdout: Mapping[str, Any] | None = None
     groups: list[str] | None = None
+    warnings: list[str] | None = None
 
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> TrainRequest:
@@ -61,6 +63,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> TrainRe
         groups=data.groups,
         folds=checks.folds(body),
         promote=checks.promote(body),
+        warnings=slow_warnings(data.features, [recipe.growth]) or None,
     )
 
 

@@ -14,7 +14,7 @@ from graftwood.trees.document.write import FORMAT
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF, TESTS, THRESHOLD
 from graftwood.trees.reading.times import parse_duration, parse_time
-from graftwood.trees.table import Feature
+from graftwood.trees.table import Feature, Floats
 from graftwood.trees.tree import Tree, starts
 
 
@@ -27,19 +27,24 @@ def check_format(document: Mapping[str, Any]) -> None:
         )
 
 
-def from_document(document: Mapping[str, Any]) -> Tree:
-    """Read a document that Graftwood wrote. Keys that this release does not know are ignored."""
+def from_document(document: Mapping[str, Any], counts: Floats | None = None) -> Tree:
+    """Read a document that Graftwood wrote. Keys that this release does not know are ignored.
+
+    `counts` are those of the nodes, if they have been taken out of them.
+    """
     check_format(document)
     classes, nodes = tuple(document["classes"]), document["nodes"]
     features = features_of(document)
     labels = {name: label for label, name in enumerate(classes)}
     weights, estimate = document.get("class_weights"), document["estimate"]
+    if counts is None:
+        counts = np.array([node["counts"] for node in nodes], np.float64)
     return Tree(
         features=features,
         target=document["target"],
         classes=classes,
         label=np.array([labels[node["class"]] for node in nodes], np.int32),
-        counts=np.array([node["counts"] for node in nodes], np.float64),
+        counts=counts,
         grafted=np.array([node.get("grafted", False) for node in nodes], np.bool_),
         missing=document["missing"],
         estimate=Estimate(estimate["confidence"], estimate["bound"]),

@@ -1,6 +1,7 @@
 """Writing a tree as its document."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,15 @@ FORMAT = 2
 
 
 def to_document(tree: Tree) -> dict[str, Any]:
+    return _document(tree, tree.counts.tolist())
+
+
+def lean_document(tree: Tree) -> dict[str, Any]:
+    """The same, but each node's `counts` is a row of the array. For `OPT_SERIALIZE_NUMPY`."""
+    return _document(tree, np.ascontiguousarray(tree.counts))
+
+
+def _document(tree: Tree, counts: Iterable[object]) -> dict[str, Any]:
     document = {
         "format": 1,
         "target": tree.target,
@@ -24,7 +34,7 @@ def to_document(tree: Tree) -> dict[str, Any]:
         "estimate": {"confidence": tree.estimate.confidence, "bound": tree.estimate.bound},
         "decision": tree.decision.as_dict() if tree.decision else None,
         "features": [describe_feature(feature) for feature in tree.features],
-        "nodes": _nodes(tree),
+        "nodes": _nodes(tree, counts),
     }
     if tree.class_weights is not None:
         weights = tree.class_weights.tolist()
@@ -50,10 +60,10 @@ def _marked(tree: Tree) -> Flags:
     return tree.has_own_class if tree.decision else np.zeros(len(tree), np.bool_)
 
 
-def _nodes(tree: Tree) -> list[dict[str, Any]]:
+def _nodes(tree: Tree, counts: Iterable[object]) -> list[dict[str, Any]]:
     nodes: list[dict[str, Any]] = [
-        {"class": tree.classes[label], "counts": counts}
-        for label, counts in zip(tree.label.tolist(), tree.counts.tolist(), strict=True)
+        {"class": tree.classes[label], "counts": row}
+        for label, row in zip(tree.label.tolist(), counts, strict=True)
     ]
     child_start, child_list = tree.child_start.tolist(), tree.child_list.tolist()
     group_start, group_values = tree.group_start.tolist(), tree.group_values.tolist()

@@ -9,7 +9,7 @@ import numpy as np
 
 from graftwood.trees.decision import decide
 from graftwood.trees.kernels.constants import LEAF
-from graftwood.trees.table import Flags
+from graftwood.trees.table import Flags, Floats
 from graftwood.trees.tree import Tree, starts
 
 
@@ -27,7 +27,7 @@ class Node(NamedTuple):
     threshold: float = math.nan
     gain: float = math.nan
     label: int = 0
-    counts: Sequence[float] = ()
+    counts: Floats | tuple[()] = ()
     grafted: bool = False
     own_class: bool = False
     edited: bool = False
@@ -52,7 +52,10 @@ def nodes_of(tree: Tree) -> list[Node]:
     columns = (
         tree.depth.tolist(),
         [tuple(values[start[node] : start[node + 1]]) for node in ids],
-        *(array.tolist() for array in (*arrays, tree.counts, tree.grafted, own_classes(tree))),
+        *(array.tolist() for array in arrays),
+        tree.counts,
+        tree.grafted.tolist(),
+        own_classes(tree).tolist(),
         [node in tree.edited for node in ids],
         [tree.names.get(node) for node in ids],
     )
@@ -66,7 +69,7 @@ def tree_of(nodes: Sequence[Node], like: Tree) -> Tree:
     for index, node in enumerate(nodes):
         parent.append(last_at[node.depth - 1])
         last_at[node.depth] = index
-    nothing = [0.0] * len(like.classes)
+    nothing = np.zeros(len(like.classes))
     groups = [(), *(node.group for node in nodes[1:])]
     return replace(
         like,
@@ -76,7 +79,9 @@ def tree_of(nodes: Sequence[Node], like: Tree) -> Tree:
         threshold=np.array([node.threshold for node in nodes], np.float64),
         gain=np.array([node.gain for node in nodes], np.float64),
         label=np.array([node.label for node in nodes], np.int32),
-        counts=np.array([node.counts or nothing for node in nodes], np.float64),
+        counts=np.array(
+            [node.counts if len(node.counts) else nothing for node in nodes], np.float64
+        ),
         grafted=np.array([node.grafted for node in nodes], np.bool_),
         common=np.array([False, *(node.common for node in nodes[1:])], np.bool_),
         group_start=starts(np.array([len(group) for group in groups])),

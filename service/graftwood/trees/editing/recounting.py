@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from graftwood.trees.blocks import blocks
 from graftwood.trees.counting import count_rows
 from graftwood.trees.decision import decide, disagrees
 from graftwood.trees.editing.nodes import Node, tree_of
@@ -19,8 +20,8 @@ def recount(branch: list[Node], like: Tree, cases: Table, criterion: str) -> lis
     decided, gains = decide(tree.probabilities, tree.decision), _gains(weighted, criterion)
     is_wrong = disagrees(tree.probabilities, tree.decision, tree.label)
     nodes = []
-    for index, (node, counts) in enumerate(zip(branch, tree.counts.tolist(), strict=True)):
-        follows = not node.own_class and (is_wrong[index] or not node.counts)
+    for index, (node, counts) in enumerate(zip(branch, tree.counts, strict=True)):
+        follows = not node.own_class and (is_wrong[index] or not len(node.counts))
         label = int(decided[index]) if follows else node.label
         nodes.append(node._replace(counts=counts, label=label, gain=float(gains[index])))
     return nodes
@@ -37,6 +38,10 @@ def _gains(tree: Tree, criterion: str) -> Floats:
 
 def _impurity(counts: Floats, criterion: str) -> Floats:
     """Each node's impurity, times its weight."""
+    return np.concatenate([_of_block(counts[rows], criterion) for rows in blocks(*counts.shape)])
+
+
+def _of_block(counts: Floats, criterion: str) -> Floats:
     totals = counts.sum(axis=1, keepdims=True)
     shares = np.divide(counts, totals, out=np.ones_like(counts), where=counts > 0)
     impurity: Floats = (counts * (1 - shares if criterion == "gini" else -np.log2(shares))).sum(1)

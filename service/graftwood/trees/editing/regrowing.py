@@ -64,4 +64,5 @@ def _learn(site: Site, node: int, max_leaves: int | None) -> list[Node]:
         class_weights=class_weights,
         max_leaves=max_leaves,
     )
-    return in_place_of(old, nodes_of(train(cases, recipe, site.monitor).pruned))
+    learned = site.recall(f"{node} {max_leaves}", lambda: train(cases, recipe, site.monitor).pruned)
+    return in_place_of(old, nodes_of(learned))

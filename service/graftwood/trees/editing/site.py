@@ -1,5 +1,6 @@
 """The place in a tree where one edit is made."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,14 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
+
+Recall = Callable[[str, Callable[[], Tree]], Tree]
+"""Gives what a learner makes at the place that the text names, perhaps from an earlier call."""
+
+
+def anew(_place: str, learn: Callable[[], Tree]) -> Tree:
+    """The `Recall` that remembers nothing."""
+    return learn()
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +30,7 @@ class Site:
     table: Table
     recipe: Recipe
     monitor: Monitor
+    recall: Recall = anew
 
     @property
     def top(self) -> Node:

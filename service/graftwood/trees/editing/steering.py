@@ -9,12 +9,12 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.counting import cases_at
-from graftwood.trees.decision import Costs, Decision, decide
+from graftwood.trees.decision import Costs, Decision
 from graftwood.trees.editing.edits import MOST_EDITS, Edit, refusal
 from graftwood.trees.editing.nodes import Node, nodes_of, own_classes, tree_of
 from graftwood.trees.editing.operations import OPERATIONS
 from graftwood.trees.editing.recounting import recount
-from graftwood.trees.editing.site import Site
+from graftwood.trees.editing.site import Recall, Site, anew
 from graftwood.trees.editing.wording import listed
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
@@ -42,8 +42,12 @@ def steer(
     monitor: Monitor | None = None,
     *,
     refit: bool = False,
+    recall: Recall = anew,
 ) -> Steered:
-    """Apply parsed edits. The tree's counts are those of `table`, or with `refit` are made so."""
+    """Apply parsed edits. The tree's counts are those of `table`, or with `refit` are made so.
+
+    A `recall` that is used again must be for the same tree, table and recipe.
+    """
     monitor, rule = monitor or Monitor(), recipe.growth.monotonic
     tree = replace(tree, features=table.features)  # other rows may bring further values
     state = _State(tree, nodes_of(tree), table, recipe, monitor)
@@ -54,8 +58,9 @@ def steer(
     breach, blamed = breach_of(state.tree, rule), "`dataset`" if refit else "`decision`"
     for index, edit in enumerate(edits):
         monitor.report(index / len(edits))
+        part = monitor.part(index / len(edits), (index + 1) / len(edits))
         try:
-            state = state.after(edit, monitor.part(index / len(edits), (index + 1) / len(edits)))
+            state = state.after(edit, part, _recall_after(edits[:index], recall))
         except InputError as error:
             code = "empty_branch" if error.code == "empty_branch" else "invalid_edit"
             raise InputError(code, f"edits[{index}]: {error.detail}") from None
@@ -65,6 +70,11 @@ def steer(
     if breach:
         raise InputError("not_monotonic", f"{blamed}: {breach}")
     return Steered(state.tree, edits)
+
+
+def _recall_after(earlier: list[Edit], recall: Recall) -> Recall:
+    """The earlier edits settle which rows reach a node, so they are part of its place."""
+    return lambda place, learn: recall(f"{json.dumps(earlier, sort_keys=True)} {place}", learn)
 
 
 def default_recipe(tree: Tree) -> Recipe:
@@ -81,7 +91,7 @@ def decided_by(tree: Tree, decision: Decision | None) -> Tree:
         decision = Costs(tree.classes, dict(weights))
     if decision == tree.decision:
         return tree
-    label = np.where(own_classes(tree), tree.label, decide(tree.probabilities, decision))
+    label = np.where(own_classes(tree), tree.label, tree.decided(decision))
     return replace(tree, decision=decision, label=label)
 
 
@@ -124,11 +134,11 @@ class _State:
         nodes = recount(self.nodes, self.tree, cases, self.recipe.growth.criterion)
         return replace(self, tree=tree_of(nodes, self.tree), nodes=nodes)
 
-    def after(self, edit: Edit, monitor: Monitor) -> Self:
+    def after(self, edit: Edit, monitor: Monitor, recall: Recall = anew) -> Self:
         tree, node = self.tree, edit["node"]
         if node >= len(tree):
             raise refusal(f"The tree has no node {node}; its nodes are 0 to {len(tree) - 1}.")
-        site = Site(tree, self.nodes, node, self.table, self.recipe, monitor)
+        site = Site(tree, self.nodes, node, self.table, self.recipe, monitor, recall)
         branch = counted = OPERATIONS[edit["op"]](site, edit)
         if tree.missing != "most_common" or edit.get("missing_child") is not None:
             routes = tree.routes_missing or any(each.common for each in branch)
@@ -139,7 +149,7 @@ class _State:
         tree = tree_of(nodes, tree)
         for place, was in enumerate(branch):
             # One that other rows had left empty may yet be mended by a later edit.
-            was_empty = was.counts and sum(was.counts) <= LEAST_WEIGHT
+            was_empty = len(was.counts) and np.sum(was.counts) <= LEAST_WEIGHT
             if place and tree.weight[node + place] <= LEAST_WEIGHT and not was_empty:
                 detail = f"No training row would reach {_branch(tree, node + place)}."
                 raise InputError("empty_branch", f"{detail} {_remedy(tree, node, node + place)}")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from graftwood.trees.blocks import blocks
 from graftwood.trees.evaluation.report import Importance
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
@@ -16,12 +17,7 @@ def feature_importance(tree: Tree) -> list[Importance]:
     the counts, not from the recorded gains, which a graft leaves out of date. `usage` is the
     share of the training cases that meet a test of the feature.
     """
-    counts = tree.counts if tree.class_weights is None else tree.counts * tree.class_weights
-    weight = counts.sum(axis=1)
-    # Cases that stop at a test reach no child, and the test does nothing for them.
-    passed_on = np.zeros_like(counts)
-    np.add.at(passed_on, tree.parent[1:], counts[1:])
-    removed = _impurity(passed_on) - np.bincount(tree.parent[1:], _impurity(counts)[1:], len(tree))
+    weight, removed = _removed_impurity(tree)
     removed = np.where(tree.is_leaf | (removed < NOISE * weight), 0.0, removed)
     total = removed.sum() or 1.0
     rows: list[Importance] = []
@@ -39,8 +35,21 @@ def feature_importance(tree: Tree) -> list[Importance]:
     return sorted(rows, key=lambda row: -row["importance"])
 
 
-def _impurity(counts: Floats) -> Floats:
-    """Each node's Gini impurity, times its weight."""
-    weight = counts.sum(axis=1)
-    impurity: Floats = weight - np.square(counts).sum(axis=1) / np.where(weight > 0, weight, 1.0)
-    return impurity
+def _removed_impurity(tree: Tree) -> tuple[Floats, Floats]:
+    """Each node's weight, and the Gini impurity that its children lack, times that weight."""
+    own, passed = np.zeros((2, 2, len(tree)))
+    for classes in blocks(len(tree.classes), len(tree)):
+        counts = tree.counts[:, classes]
+        if tree.class_weights is not None:
+            counts = counts * tree.class_weights[classes]
+        # Cases that stop at a test reach no child, and the test does nothing for them.
+        passed_on = np.zeros(counts.shape)
+        np.add.at(passed_on, tree.parent[1:], counts[1:])
+        own += counts.sum(axis=1), np.square(counts).sum(axis=1)
+        passed += passed_on.sum(axis=1), np.square(passed_on).sum(axis=1)
+    below = np.bincount(tree.parent[1:], _impurity(*own)[1:], len(tree))
+    return own[0], _impurity(*passed) - below
+
+
+def _impurity(weight: Floats, squares: Floats) -> Floats:
+    return weight - squares / np.where(weight > 0, weight, 1.0)

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from graftwood.trees.decision import decide
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.folds import stratified_folds
 from graftwood.trees.growing.learners import LEARNERS, grow_trees, largest_within
@@ -48,7 +47,7 @@ class Grown:
     @classmethod
     def from_edited(cls, tree: Tree, table: Table, recipe: Recipe, cases: Ints) -> Self:
         """Make an edited tree ready to be pruned, which goes by counts and not by own classes."""
-        label = np.where(tree.has_own_class, decide(tree.probabilities), tree.label)
+        label = np.where(tree.has_own_class, tree.decided(None), tree.label)
         return replace(
             cls.from_stored(replace(tree, label=label), table, recipe, cases), edited=tree
         )

@@ -1,9 +1,8 @@
 """What a bundle holds. It names datasets and people, and has no id of either."""
 
-from typing import Any, Literal, NotRequired, TypedDict, cast
+from typing import Any, Literal, NotRequired, TypedDict
 
 from graftwood.registry.contents import Assessment, Metrics, VersionOptions
-from graftwood.versions.edit_request import EditedOptions
 from graftwood.versions.provenance import NamedDataset, Provenance
 
 FORMAT = 1
@@ -41,7 +40,7 @@ class Bundle(TypedDict):
     bundle: int
     origin: Provenance
     note: str
-    options: EditedOptions
+    options: VersionOptions
     metrics: Metrics
     warnings: list[str]
     evaluations: list[BundledEvaluation]
@@ -53,7 +52,7 @@ def is_bundle(document: object) -> bool:
     return isinstance(document, dict) and "bundle" in document and "nodes" not in document
 
 
-def without_ids(options: VersionOptions, metrics: Metrics) -> tuple[EditedOptions, Metrics]:
+def without_ids(options: VersionOptions, metrics: Metrics) -> tuple[VersionOptions, Metrics]:
     """Copies with nothing that points into one server's datasets."""
     options, metrics = options.copy(), metrics.copy()
     if "test_dataset" in options:
@@ -64,4 +63,4 @@ def without_ids(options: VersionOptions, metrics: Metrics) -> tuple[EditedOption
         metrics["test"] = {**test, "dataset": None}
     metrics.pop("advice", None)  # each is a request to train on that server
     metrics.pop("origin", None)
-    return cast(EditedOptions, options), metrics
+    return options, metrics

@@ -7,7 +7,6 @@ from graftwood.registry import aliases, versions
 from graftwood.registry.contents import Assessment, Metrics
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Evaluation, Version
-from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
 from graftwood.versions.bundles.contents import Bundle, BundledEvaluation
 from graftwood.versions.bundles.read import Opened, read_bundle
@@ -40,7 +39,7 @@ def import_bundle(
 def _draft(opened: Opened) -> versions.Draft:
     bundle, tree = opened.bundle, opened.pruned
     record = {**bundle["pruning"], "leaves": leaf_records(tree, leaf_error_bounds(tree))}
-    parts = imported_parts(to_document(opened.grown), to_document(tree), record)
+    parts = imported_parts(opened.grown, tree, record)
     warnings = list(dict.fromkeys([WARNING, *bundle["warnings"]]))
     return versions.Draft(None, bundle["options"], _metrics(bundle), warnings, parts)
 

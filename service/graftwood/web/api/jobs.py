@@ -4,6 +4,7 @@ from flask import Response, request, url_for
 
 from graftwood.errors import ConflictError
 from graftwood.jobs import ledger
+from graftwood.jobs.kinds.checks import as_asked
 from graftwood.jobs.kinds.kind import read_request
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.submit import submit
@@ -177,7 +178,7 @@ def retry_job(job_id: str) -> Response:
     if job.state not in ("failed", "cancelled"):
         detail = f"Only a failed or cancelled job can be retried. This one is {job.state}."
         raise ConflictError("job_not_retryable", detail)
-    return accept_job(job.kind, job.model, job.request)
+    return accept_job(job.kind, job.model, as_asked(job.request))
 
 
 def accept_job(kind: str, model: str, options: Arguments) -> Response:

@@ -43,14 +43,18 @@ def bin_table(table: Table, monitor: Monitor) -> Bins:
         known = cells if is_category else np.searchsorted(cuts[-1], cells)
         codes[:, index] = np.where(np.isnan(cells), gap, known)
         sizes.append(gap + 1)
-    if sum(sizes) * len(table.classes) > MOST_COUNTS:
-        detail = (
-            f"compact takes {MOST_COUNTS:,} candidate cuts times classes, and this table has "
-            f"{sum(sizes):,} times {len(table.classes):,}. Use fewer features or classes."
-        )
-        raise LimitError("limit_exceeded", detail)
+    check_counts(sum(sizes), len(table.classes))
     labels = np.require(table.labels, np.int32, ["C", "W"])
     return Bins(codes, starts(np.array(sizes, np.int64)), cuts, labels, exact(table.case_weights()))
+
+
+def check_counts(bins: int, classes: int) -> None:
+    if bins * classes > MOST_COUNTS:
+        detail = (
+            f"compact takes {MOST_COUNTS:,} candidate cuts times classes, and this table has "
+            f"{bins:,} times {classes:,}. Use fewer features or classes."
+        )
+        raise LimitError("limit_exceeded", detail)
 
 
 def _cuts(cells: Floats) -> Floats:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from marshmallow import Schema, fields, validate
+from marshmallow import Schema, fields, post_dump, validate
 
+from graftwood.jobs.kinds.checks import WARNINGS, as_asked
 from graftwood.jobs.ledger import STATES
 from graftwood.trees.options.budget import MAX_LEAVES
 from graftwood.trees.options.comparison import FOLDS, METRIC
@@ -136,6 +137,11 @@ class JobSchema(Schema):
     )
     error = fields.Nested(FailureSchema, allow_none=True)
     request = fields.Dict(metadata=about("What was asked, with every default filled in."))
+    warnings = fields.List(
+        fields.String(),
+        attribute=f"request.{WARNINGS}",
+        metadata=about("Why it may be slow, and what to ask for in its place.", example=[]),
+    )
     attempt = fields.Integer(metadata=about("How many times a worker has taken it."))
     cancel_requested = fields.Boolean()
     created_by = fields.String(
@@ -144,3 +150,7 @@ class JobSchema(Schema):
     created_at = fields.DateTime()
     started_at = fields.DateTime(allow_none=True)
     finished_at = fields.DateTime(allow_none=True)
+
+    @post_dump
+    def _set_warnings_apart(self, job: dict[str, Any], **_: object) -> dict[str, Any]:
+        return job | {"request": as_asked(job["request"]), "warnings": job.get("warnings") or []}

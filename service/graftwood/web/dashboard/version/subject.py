@@ -1,16 +1,18 @@
 """The version that a page is about, and its trees."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 from graftwood.backend import Backend
 from graftwood.registry import versions
 from graftwood.registry.records import Dataset, Version
+from graftwood.trees.footprint import tree_bytes
 from graftwood.trees.tree import Tree
+from graftwood.versions.kept import kept
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.outline import Outline
 
 MOST_LISTED = 100  # rows in a table of rules or of pruning decisions
+STEP_BYTES = 700  # a pruning decision in memory
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,14 @@ def find_version(name: str, number: int) -> Version:
 
 
 def outline_of(version: Version, stage: versions.Part) -> Outline:
-    return _outline(service().backend, version.id, stage)
+    backend, key = service().backend, ("outline", version.id, stage)
+    return kept(backend, key, lambda: _outline(backend, version.id, stage), outline_bytes)
 
 
-@lru_cache(8)
+def outline_bytes(outline: Outline) -> int:
+    return tree_bytes(outline.tree) + STEP_BYTES * sum(map(len, outline.decisions.values()))
+
+
 def _outline(backend: Backend, version_id: str, stage: versions.Part) -> Outline:
     with backend.database.transaction() as session:
         tree = versions.read_tree(session, version_id, stage)

@@ -1,0 +1,36 @@
+"""About how much memory a tree or a table takes once it is in use, for the caches to go by."""
+
+from collections.abc import Sequence
+
+from graftwood.trees.predictor import KEPT_PROBABILITIES
+from graftwood.trees.table import Feature, Table
+from graftwood.trees.tree import Tree
+
+NODE_BYTES = 400  # a node's place in each array, and its step in the one-row predictor
+VALUE_BYTES = 200  # a category's value or a branch's, with its place in the lookups
+FEATURE_BYTES = 1000
+CASE_BYTES = 40  # a label, a weight and the row's number, some of them twice
+ANSWER_BYTES, PROBABILITY_BYTES = 800, 70  # a leaf's ready answer, and each class in it
+
+
+def tree_bytes(tree: Tree) -> int:
+    """Its counts are held twice, since the probabilities are as large."""
+    by_node = 2 * tree.counts.nbytes + NODE_BYTES * len(tree)
+    return by_node + VALUE_BYTES * len(tree.group_values) + _feature_bytes(tree.features)
+
+
+def served_bytes(tree: Tree) -> int:
+    """With the answers that are kept for its leaves, and the votes if it has any of its own."""
+    votes = 0 if tree.votes is tree.probabilities else tree.votes.nbytes
+    answers = min(int(tree.is_leaf.sum()), KEPT_PROBABILITIES // len(tree.classes))
+    each = ANSWER_BYTES + PROBABILITY_BYTES * len(tree.classes)
+    return tree_bytes(tree) + votes + answers * each
+
+
+def table_bytes(table: Table) -> int:
+    return table.cells.nbytes + CASE_BYTES * len(table) + _feature_bytes(table.features)
+
+
+def _feature_bytes(features: Sequence[Feature]) -> int:
+    values = sum(VALUE_BYTES * len(each.values) + sum(map(len, each.values)) for each in features)
+    return FEATURE_BYTES * len(features) + values

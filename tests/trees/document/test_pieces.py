@@ -1,0 +1,53 @@
+import orjson
+import pytest
+
+from graftwood.trees import blocks
+from graftwood.trees.document import pieces
+from graftwood.trees.document.read import from_document
+from graftwood.trees.document.write import to_document
+from graftwood.trees.evaluation.importance import feature_importance
+
+# Names that look like the places where the text is cut.
+A, B, X = '},{"class":', ',"nodes":[{"class":', ',"nodes":[]'
+TEST = {"feature": X, "test": "value", "groups": [[A], [B]], "children": [1, 2], "gain": 0.5}
+DOCUMENT = {
+    "format": 2,
+    "target": "},{",
+    "classes": [A, B, "nodes"],
+    "missing": "blend",
+    "estimate": {"confidence": 0.25, "bound": "c45"},
+    "decision": {"costs": {"nodes": {A: 2.0}}},
+    "features": [{"name": X, "type": "categorical", "values": [A, B]}],
+    "nodes": [
+        {"class": B, "counts": [1 / 3, 1e21, 1e-7], **TEST},
+        {"class": A, "counts": [1 / 3, 0.0, 1e-7], "name": A},
+        {"class": A, "counts": [0.0, 1e21, 0.0], "own_class": True},
+    ],
+    "class_weights": {A: 1.0, B: 2.0, "nodes": 3.0},
+}
+TEXT = orjson.dumps(DOCUMENT)
+
+
+@pytest.mark.parametrize("counts", [1, 6, 1000])
+def test_the_pieces_are_the_document_byte_for_byte(counts, monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_COUNTS", counts)
+    assert b"".join(pieces.write_pieces(from_document(DOCUMENT))) == TEXT
+
+
+@pytest.mark.parametrize("text", [TEXT, orjson.dumps(DOCUMENT, option=orjson.OPT_INDENT_2)])
+def test_the_text_may_be_cut_anywhere(text):
+    for size in range(1, len(text) + 1):
+        cut = [text[start : start + size] for start in range(0, len(text), size)]
+        assert to_document(pieces.read_pieces(cut)) == DOCUMENT
+        assert pieces.read_head(cut)["decision"] == DOCUMENT["decision"]
+
+
+def test_working_in_blocks_changes_nothing(monkeypatch):
+    def figures():
+        tree = from_document(DOCUMENT)
+        return tree.has_own_class.tolist(), tree.decided(None).tolist(), feature_importance(tree)
+
+    whole = figures()
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 1)
+    assert figures() == whole
+    assert whole[:2] == ([False, False, True], [1, 0, 1])
