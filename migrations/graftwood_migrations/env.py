@@ -1,4 +1,4 @@
-"""Alembic's entry point. `graftwood.registry.migration` hands it a locked connection."""
+"""Alembic's entry point. `graftwood.registry.sql.migration` hands it a locked connection."""
 
 from alembic import context
 

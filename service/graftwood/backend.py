@@ -2,8 +2,8 @@
 
 from graftwood.broker.client import Broker
 from graftwood.ingest.process import Reader
-from graftwood.registry.database import Database
-from graftwood.registry.storage import Storage
+from graftwood.registry.files.storage import Storage
+from graftwood.registry.sql.database import Database
 from graftwood.settings import Settings
 
 

@@ -138,6 +138,16 @@ class Settings:
         GIB, _count, "How many bytes of loaded versions each server process keeps."
     )
     traffic_days: int = _setting(30, _count, "How long each version's traffic counts are kept.")
+    spool: Path | None = _setting(  # noqa: RUF009
+        None, _path, "Where a server keeps log entries until they are in the database."
+    )
+    max_spool_bytes: int = _setting(
+        4 * GIB, _count, "The most that the spool may hold before logged models refuse to answer."
+    )
+    webhooks_allow_private: bool = _setting(
+        False, _switch, "Whether webhooks may go to private, loopback and link-local addresses."
+    )
+    alert_seconds: float = _setting(60.0, _seconds, "How often models are checked for alerts.")
     log_format: str = _setting("text", _one_of("text", "json"), "Whether logs are text or JSON.")
     log_level: str = _setting(
         "info", _one_of("debug", "info", "warning", "error"), "The least level that is logged."

@@ -10,7 +10,7 @@ import pytest
 
 from graftwood.datasets import stored
 from graftwood.errors import UnavailableError
-from graftwood.registry.storage import Storage
+from graftwood.registry.files.storage import Storage
 from tests.jobs.helpers import open_backend, upload
 from tests.support.servers import SeaweedFS
 

@@ -12,9 +12,9 @@ from statistics import median
 import pytest
 from sqlalchemy import insert, select
 
-from graftwood.registry.database import Database
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Job, Version, VersionPart
+from graftwood.registry.sql.database import Database
 from graftwood.trees.document.write import to_document
 from tests.drills.ledger import SMALL
 from tests.drills.stack import Stack

@@ -8,9 +8,9 @@ from datetime import timedelta
 import pytest
 
 from graftwood.registry.backup import restore_backup, write_backup
-from graftwood.registry.database import Database
-from graftwood.registry.files import remove_unused
-from graftwood.registry.storage import Storage, name_of
+from graftwood.registry.files.in_use import remove_unused
+from graftwood.registry.files.storage import Storage, name_of
+from graftwood.registry.sql.database import Database
 from tests.drills.ledger import SMALL, Ledger
 from tests.drills.stack import Stack
 from tests.support.conformance import CASES, check_case

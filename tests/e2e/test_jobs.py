@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from graftwood.jobs.tasks import tasks_of
-from graftwood.registry.database import Database
+from graftwood.registry.sql.database import Database
 from tests.registry.helpers import run
 from tests.support.conformance import FOLDER
 

@@ -3,7 +3,7 @@ from contextlib import closing, contextmanager
 from graftwood.backend import Backend
 from graftwood.datasets.upload import upload_dataset
 from graftwood.jobs import ledger
-from graftwood.registry.migration import migrate
+from graftwood.registry.sql.migration import migrate
 from graftwood.settings import Settings
 from tests.registry.helpers import run
 

@@ -3,8 +3,8 @@ from contextlib import closing
 from sqlalchemy import text
 
 from graftwood.registry import history
-from graftwood.registry.database import Database
-from graftwood.registry.migration import migrate, upgrade
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.migration import migrate, upgrade
 
 BEFORE = [
     "INSERT INTO models (name, last_number, created_at) VALUES ('m', 1, 0)",

@@ -7,16 +7,16 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from graftwood.errors import ConflictError, UnavailableError
-from graftwood.registry.database import Database
-from graftwood.registry.migration import check_migrated, migrate
 from graftwood.registry.records import Record
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.migration import check_migrated, migrate
 from graftwood.settings import Settings
 from tests.support.machine import free_port
 
 MIGRATE_ON_CUE = """
 import sys
-from graftwood.registry.database import Database
-from graftwood.registry.migration import migrate
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.migration import migrate
 database = Database(sys.argv[1])
 print("ready", flush=True)
 sys.stdin.read()

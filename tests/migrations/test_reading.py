@@ -16,8 +16,8 @@ from graftwood.ingest.requests.rows import RowReader
 from graftwood.ingest.typed import Column
 from graftwood.registry import datasets, versions
 from graftwood.registry.backup import restore_backup
-from graftwood.registry.database import Database
-from graftwood.registry.storage import Storage
+from graftwood.registry.files.storage import Storage
+from graftwood.registry.sql.database import Database
 from tests.e2e.messy import messy_table
 
 

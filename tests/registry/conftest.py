@@ -3,8 +3,8 @@ from functools import partial
 
 import pytest
 
-from graftwood.registry.database import Database
-from graftwood.registry.migration import migrate
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.migration import migrate
 from tests.registry.helpers import run
 
 

@@ -14,7 +14,7 @@ from graftwood.backend import Backend
 from graftwood.datasets.stored import delete_dataset
 from graftwood.errors import ConflictError, InputError
 from graftwood.registry.backup import restore_backup, write_backup
-from graftwood.registry.files import remove_unused
+from graftwood.registry.files.in_use import remove_unused
 from graftwood.registry.records import Record
 from graftwood.settings import Settings
 from tests.jobs.helpers import open_backend, upload

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from graftwood.errors import ConflictError, InputError, UnavailableError
-from graftwood.registry.storage import Storage
+from graftwood.registry.files.storage import Storage
 from tests.registry.helpers import race
 
 CONTENT = b"a,b\n1,2\n"

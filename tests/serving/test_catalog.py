@@ -7,9 +7,9 @@ import pytest
 from sqlalchemy import event
 
 from graftwood.registry.aliases import set_alias
-from graftwood.registry.database import Database
 from graftwood.registry.keys import create_key, revoke_key
-from graftwood.registry.migration import migrate
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.migration import migrate
 from graftwood.registry.versions import Draft, add_version, pack
 from graftwood.settings import Settings
 from graftwood.web.app import create_app

@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from graftwood.registry.migration import migrate
+from graftwood.registry.sql.migration import migrate
 from graftwood.settings import Settings
 from graftwood.web.app import create_app
 

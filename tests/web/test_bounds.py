@@ -8,8 +8,8 @@ import pytest
 from sqlalchemy import event
 
 from graftwood.errors import BusyError
-from graftwood.registry.database import Database
-from graftwood.registry.migration import migrate
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.migration import migrate
 from graftwood.settings import Settings
 from graftwood.web import app as application
 from graftwood.web.bounds import kinds

@@ -5,9 +5,9 @@ from contextlib import closing
 import httpx
 import pytest
 
-from graftwood.registry.database import Database
 from graftwood.registry.keys import create_key
-from graftwood.registry.migration import migrate
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.migration import migrate
 from graftwood.settings import Settings
 from graftwood.web.app import create_app
 

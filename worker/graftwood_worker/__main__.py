@@ -14,7 +14,7 @@ from graftwood.errors import GraftwoodError, UnavailableError
 from graftwood.jobs.compiling import prepare_kernels
 from graftwood.jobs.kinds.table import import_work
 from graftwood.logs import configure_logs
-from graftwood.registry.migration import check_migrated
+from graftwood.registry.sql.migration import check_migrated
 from graftwood.settings import Settings
 from graftwood_worker.app import create_app
 

@@ -11,7 +11,7 @@ from kombu.transport import sqlalchemy as sqla
 from sqlalchemy import Engine
 from sqlalchemy.exc import IntegrityError, SADeprecationWarning
 
-from graftwood.registry.database import create_engine
+from graftwood.registry.sql.database import create_engine
 
 
 class Channel(sqla.Channel):  # type: ignore[misc]

@@ -5,7 +5,19 @@ from typing import Any
 
 import click
 
-from graftwood.cli.commands import edit, export, keys, models, operations, predict, train
+from graftwood.cli.commands import (
+    challengers,
+    edit,
+    export,
+    keys,
+    log,
+    models,
+    operations,
+    predict,
+    retrain,
+    train,
+    webhooks,
+)
 from graftwood.errors import GraftwoodError, UnavailableError
 
 
@@ -38,6 +50,8 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
 
-for _module in (operations, keys, train, edit, predict, export, models):
+_ON_TREES = (train, edit, predict, export)
+_IN_PRODUCTION = (models, retrain, log, challengers, webhooks)
+for _module in (operations, keys, *_ON_TREES, *_IN_PRODUCTION):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from graftwood.backend import Backend
 from graftwood.errors import GraftwoodError
-from graftwood.registry.files import remove_unused
+from graftwood.registry.files.in_use import remove_unused
 
 log = logging.getLogger(__name__)
 UNUSED_AGE = timedelta(hours=24)

@@ -12,10 +12,10 @@ from sqlalchemy import Update, case, func, select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError, NotFoundError
-from graftwood.registry.clock import Now
 from graftwood.registry.names import check_name, is_name
-from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Job, JobError
+from graftwood.registry.sql.clock import Now
+from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 
 STATES = ("queued", "running", "succeeded", "failed", "cancelled")
 MAX_ATTEMPTS = 3

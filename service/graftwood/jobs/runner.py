@@ -17,7 +17,7 @@ from graftwood.jobs.kinds.kind import Store, read_request
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.sweeper import advance
 from graftwood.logs import request_id
-from graftwood.registry.files import confirm_file
+from graftwood.registry.files.in_use import confirm_file
 from graftwood.registry.records import Job
 from graftwood.settings import variable
 from graftwood.trees.monitor import Monitor, StoppedError

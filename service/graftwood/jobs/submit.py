@@ -16,11 +16,11 @@ from graftwood.jobs.figures import count_jobs
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.sweeper import publish
 from graftwood.logs import request_id
-from graftwood.registry.clock import Now
-from graftwood.registry.database import insert
 from graftwood.registry.models import ensure_model
 from graftwood.registry.names import check_label, check_name, new_id
 from graftwood.registry.records import Job
+from graftwood.registry.sql.clock import Now
+from graftwood.registry.sql.database import insert
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from graftwood.backend import Backend
 from graftwood.errors import UnavailableError
 from graftwood.jobs import ledger, tasks
 from graftwood.jobs.cleaner import clean_until
-from graftwood.registry.clock import Now
 from graftwood.registry.records import Job
+from graftwood.registry.sql.clock import Now
 from graftwood.registry.traffic import forget_counts
 
 log = logging.getLogger(__name__)

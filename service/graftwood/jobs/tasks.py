@@ -13,8 +13,8 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from graftwood.jobs import ledger
-from graftwood.registry.clock import Now
 from graftwood.registry.records import Job
+from graftwood.registry.sql.clock import Now
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

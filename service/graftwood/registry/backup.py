@@ -21,11 +21,11 @@ from sqlalchemy.exc import DataError, IntegrityError
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError
-from graftwood.registry import migration
-from graftwood.registry.database import Database, reachable
-from graftwood.registry.files import files_in_use
+from graftwood.registry.files.in_use import files_in_use
+from graftwood.registry.files.storage import FILE, Storage, sync
 from graftwood.registry.records import Record
-from graftwood.registry.storage import FILE, Storage, sync
+from graftwood.registry.sql import migration
+from graftwood.registry.sql.database import Database, reachable
 
 FORMAT, MANIFEST = 1, "manifest.json"
 LEFT_OUT = ("alembic_version", "sign_ins")

@@ -11,8 +11,8 @@ from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import history
 from graftwood.registry.dataset_uses import uses_of
 from graftwood.registry.names import check_label, is_name
-from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Dataset, Revision
+from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError
 from graftwood.registry import history
-from graftwood.registry.clock import Now
 from graftwood.registry.models import lock_model
 from graftwood.registry.records import Alias, Job, Model, Version
 from graftwood.registry.revision import raise_revision
+from graftwood.registry.sql.clock import Now
 from graftwood.registry.versions import get_version
 
 

@@ -11,8 +11,8 @@ from sqlalchemy.orm.attributes import set_committed_value
 from graftwood.errors import NotFoundError
 from graftwood.registry.contents import UNKNOWN_OVERLAP, Assessment
 from graftwood.registry.names import is_name, new_id
-from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Evaluation, Job, Version
+from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 from graftwood.registry.versions import get_version
 
 Source = Literal["test", "evaluation", "cross_validation"]

@@ -4,8 +4,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from graftwood.registry.names import check_name, new_id
-from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Event
+from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 
 ALIAS_ACTIONS = ("promoted", "rolled_back", "alias_removed")
 

@@ -4,17 +4,18 @@ import hashlib
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import InputError, NotFoundError
 from graftwood.registry import history
-from graftwood.registry.clock import Now
 from graftwood.registry.names import check_label, is_name, new_id
-from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Key
 from graftwood.registry.revision import raise_revision
+from graftwood.registry.sql.clock import Now
+from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 
 ROLES = ("predict", "edit", "admin")  # each may do all that the one before may
 
@@ -27,6 +28,16 @@ class Caller:
     name: str
     role: str
     may_explain: bool = True
+    may_promote: bool = False
+    models: frozenset[str] | None = None  # None if it may use every model
+
+    @classmethod
+    def of(cls, key: Key) -> Self:
+        models = None if key.models is None else frozenset(key.models)
+        return cls(key.id, key.name, key.role, key.may_explain, key.may_promote, models)
+
+    def may_use(self, model: str) -> bool:
+        return self.models is None or model in self.models
 
     def has_role(self, role: str) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)

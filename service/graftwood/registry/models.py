@@ -4,12 +4,12 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import NotFoundError
-from graftwood.registry.clock import Now
-from graftwood.registry.database import insert
 from graftwood.registry.names import check_name, is_name
-from graftwood.registry.paging import PAGE_SIZE, Page, page
 from graftwood.registry.records import Model
 from graftwood.registry.revision import raise_revision
+from graftwood.registry.sql.clock import Now
+from graftwood.registry.sql.database import insert
+from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 
 
 def ensure_model(session: Session, name: str) -> None:

@@ -11,9 +11,9 @@ from typing import Literal
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from graftwood.registry.clock import Now
 from graftwood.registry.keys import Caller, digest
 from graftwood.registry.records import SignIn
+from graftwood.registry.sql.clock import Now
 
 Kind = Literal["link", "session"]
 LIFE_SECONDS = {"link": 10 * 60, "session": 12 * 3600}

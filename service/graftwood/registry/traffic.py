@@ -8,9 +8,9 @@ import orjson
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
-from graftwood.registry.clock import Now
-from graftwood.registry.database import insert
 from graftwood.registry.records import Total, Traffic, Version
+from graftwood.registry.sql.clock import Now
+from graftwood.registry.sql.database import insert
 
 Counts = dict[str, Counter[str]]
 """`totals`, `classes`, `missing` by feature, `ends` by node, `fallbacks` by "node reason", and

@@ -20,8 +20,8 @@ from graftwood.trees.pruning import path
 from graftwood.trees.table import Table
 from graftwood.versions import cases
 from graftwood.versions.drafts import restore
-from graftwood.versions.edit_request import is_edited
-from graftwood.versions.edited_cases import restore_edited
+from graftwood.versions.edits.cases import restore_edited
+from graftwood.versions.edits.request import is_edited
 from graftwood.versions.kept import kept_with_rows
 
 

@@ -9,8 +9,8 @@ from flask import Flask, g, request
 from graftwood.errors import BusyError
 from graftwood.registry import sign_ins
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.registry.database import Database
 from graftwood.registry.keys import Caller
+from graftwood.registry.sql.database import Database
 from graftwood.serving.answers import Answerer
 from graftwood.serving.catalog import Catalog
 from graftwood.web.problems import ForbiddenError, UnauthorizedError

@@ -24,6 +24,7 @@ from graftwood.web.api import (
     predictions,
     traffic,
 )
+from graftwood.web.api.live import challengers, log, webhooks
 from graftwood.web.api.protocols import invocations, open_inference
 from graftwood.web.bounds.bodies import BodyWatch
 from graftwood.web.bounds.kinds import Bulkheads
@@ -47,6 +48,9 @@ RESOURCES = (
     edits,
     exports,
     traffic,
+    log,
+    challengers,
+    webhooks,
     keys,
     history,
     invocations,

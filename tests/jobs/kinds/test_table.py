@@ -17,7 +17,7 @@ from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.registry.backup import restore_backup
 from graftwood.registry.contents import recipe_options
-from graftwood.registry.files import file_of, remove_unused, store_file
+from graftwood.registry.files.in_use import file_of, remove_unused, store_file
 from graftwood.registry.records import Job
 from graftwood.trees.options.recipe import parse_recipe
 from tests.jobs.helpers import look

@@ -11,8 +11,8 @@ from graftwood.cli.work.database import open_database
 from graftwood.errors import GraftwoodError
 from graftwood.jobs.compile_lock import is_compiling
 from graftwood.jobs.heartbeat import is_beating
-from graftwood.registry.database import Database
-from graftwood.registry.migration import check_migrated
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.migration import check_migrated
 from graftwood.settings import Settings
 
 

@@ -10,10 +10,10 @@ from graftwood.cli.terminal import note, warn
 from graftwood.cli.work.database import open_database
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry.backup import restore_backup, write_backup
-from graftwood.registry.database import Database
-from graftwood.registry.files import remove_unused
-from graftwood.registry.migration import schema_of
-from graftwood.registry.storage import Storage
+from graftwood.registry.files.in_use import remove_unused
+from graftwood.registry.files.storage import Storage
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.migration import schema_of
 from graftwood.settings import Settings
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from graftwood.registry.database import Database
-from graftwood.registry.migration import check_migrated, migrate
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.migration import check_migrated, migrate
 from graftwood.settings import Settings
 
 

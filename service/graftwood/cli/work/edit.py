@@ -47,7 +47,7 @@ def locally(
     from graftwood.trees.editing.steering import decided_by, default_recipe, steer
     from graftwood.versions.assessing import assess
     from graftwood.versions.cases import seen_rows
-    from graftwood.versions.edited_figures import add_row_figures, measure_edited
+    from graftwood.versions.edits.figures import add_row_figures, measure_edited
 
     tree, edits = load_tree(path), parse_edits(request["edits"])
     if "decision" in request:

@@ -12,7 +12,7 @@ from graftwood.registry import versions
 from graftwood.registry.records import Job
 from graftwood.trees.editing.edits import refusal
 from graftwood.trees.monitor import Monitor
-from graftwood.versions.edit_request import EditRequest, read_edit_request
+from graftwood.versions.edits.request import EditRequest, read_edit_request
 
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> EditRequest:
@@ -30,7 +30,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> EditReq
 
 
 def work(backend: Backend, job: Job, request: EditRequest, monitor: Monitor) -> Store:
-    from graftwood.versions.editing import edited_draft
+    from graftwood.versions.edits.editing import edited_draft
 
     with backend.database.transaction() as session:
         parent = versions.get_version(session, job.model, request.version)

@@ -32,7 +32,7 @@ class Kind(Generic[Request]):
     check: refuses a body or fills in its defaults, before it is queued. A task has none.
     work: runs on a worker, perhaps more than once, so it must write no row itself.
     imports: the modules that `work` imports late, so that submitting never loads the kernels.
-    file_name: what to call the job's file when it is downloaded. See `registry.files.FileResult`.
+    file_name: what to call the job's file when it is downloaded. See `FileResult`.
     """
 
     name: str

@@ -19,7 +19,7 @@ from graftwood.trees.editing.edits import EDITED_NEEDS_ALPHA
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.versions import cases
-from graftwood.versions.edit_request import is_edited, require_test_dataset
+from graftwood.versions.edits.request import is_edited, require_test_dataset
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +64,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> PruneRe
 
 def work(backend: Backend, job: Job, request: PruneRequest, monitor: Monitor) -> Store:
     from graftwood.versions.drafts import make_draft
-    from graftwood.versions.editing import pruned_draft
+    from graftwood.versions.edits.editing import pruned_draft
 
     with backend.database.transaction() as session:
         parent = versions.get_version(session, job.model, request.version)

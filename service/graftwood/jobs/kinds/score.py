@@ -17,7 +17,7 @@ from graftwood.output.spreadsheet import SHEET_COLUMNS, SHEET_ROWS
 from graftwood.registry import versions
 from graftwood.registry.aliases import PRODUCTION, aliases_of
 from graftwood.registry.datasets import hold_dataset
-from graftwood.registry.files import FileResult, store_file
+from graftwood.registry.files.in_use import FileResult, store_file
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Dataset, Job, Version
 from graftwood.trees.monitor import Monitor

@@ -5,10 +5,10 @@ from typing import Any
 
 from graftwood.jobs.kinds import compare, edit, evaluate, prune, score, train
 from graftwood.jobs.kinds.kind import Kind
-from graftwood.versions.edit_request import EditRequest
+from graftwood.versions.edits.request import EditRequest
 
 DRAFTS = ("graftwood.versions.drafts",)
-EDITING = ("graftwood.versions.editing",)
+EDITING = ("graftwood.versions.edits.editing",)
 
 # Stored jobs hold these names, so none may change.
 _ROWS = (

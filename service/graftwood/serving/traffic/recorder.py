@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 
 from graftwood.errors import UnavailableError
 from graftwood.registry import traffic
-from graftwood.registry.database import Database
+from graftwood.registry.sql.database import Database
 from graftwood.serving.traffic.counter import TrafficCounter
 
 FLUSH_SECONDS = 2.0

@@ -4,8 +4,8 @@ from typing import Any
 
 from graftwood.registry import aliases, history
 from graftwood.registry.models import get_model
-from graftwood.registry.paging import Page
 from graftwood.registry.records import Event
+from graftwood.registry.sql.paging import Page
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup

@@ -11,8 +11,8 @@ from graftwood.errors import NotFoundError
 from graftwood.ingest.options import ReadOptions
 from graftwood.registry import datasets
 from graftwood.registry.dataset_uses import Uses, uses_of
-from graftwood.registry.paging import Page
 from graftwood.registry.records import Dataset
+from graftwood.registry.sql.paging import Page
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import MULTIPART, Arguments, Body, BodyLimit, json_body, read_form
 from graftwood.web.api.blueprint import RouteGroup

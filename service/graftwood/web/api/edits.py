@@ -43,7 +43,8 @@ def edit(name: str, number: int, body: Arguments) -> Response:
 )
 def preview_edit(name: str, number: int, body: Arguments) -> Response:
     """The tree and figures that an edit would give, without storing them"""
-    from graftwood.versions import editing  # late, so that a server which only predicts stays light
+    # Late, so that a server which only predicts stays light.
+    from graftwood.versions.edits import editing
 
     made = editing.preview(service().backend, name, number, body)
     answer = {"metrics": made.metrics, "warnings": made.warnings, "edits": made.edits}

@@ -1,8 +1,8 @@
 """Who did what, and when."""
 
 from graftwood.registry import history
-from graftwood.registry.paging import Page
 from graftwood.registry.records import Event
+from graftwood.registry.sql.paging import Page
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments
 from graftwood.web.api.blueprint import RouteGroup

@@ -3,8 +3,8 @@
 from flask import Response
 
 from graftwood.registry import evaluations
-from graftwood.registry.paging import Page
 from graftwood.registry.records import Evaluation
+from graftwood.registry.sql.paging import Page
 from graftwood.versions import differences
 from graftwood.web.api.arguments import Arguments
 from graftwood.web.api.blueprint import RouteGroup

@@ -8,9 +8,9 @@ from graftwood.jobs.kinds.checks import as_asked
 from graftwood.jobs.kinds.kind import read_request
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.submit import submit
-from graftwood.registry.files import file_of
-from graftwood.registry.paging import Page
+from graftwood.registry.files.in_use import file_of
 from graftwood.registry.records import Job
+from graftwood.registry.sql.paging import Page
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup

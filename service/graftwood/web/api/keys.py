@@ -3,8 +3,8 @@
 from typing import Any
 
 from graftwood.registry import keys
-from graftwood.registry.paging import Page
 from graftwood.registry.records import Key
+from graftwood.registry.sql.paging import Page
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup

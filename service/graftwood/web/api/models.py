@@ -8,8 +8,8 @@ from graftwood.registry import deletion, models, versions
 from graftwood.registry.aliases import aliases_of
 from graftwood.registry.contents import shown_metrics
 from graftwood.registry.evaluations import HeldOut, best_report, best_reports
-from graftwood.registry.paging import Page
 from graftwood.registry.records import Model, Version
+from graftwood.registry.sql.paging import Page
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup

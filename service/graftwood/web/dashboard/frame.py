@@ -30,6 +30,7 @@ from graftwood.web.dashboard import (
     version,
     wording,
 )
+from graftwood.web.dashboard.live import log, webhooks
 from graftwood.web.problems import describe
 
 STATIC = Path(__file__).with_name("static")
@@ -44,7 +45,7 @@ HEADERS = {
 
 def register_dashboard(app: Flask) -> None:
     dashboard = Blueprint("dashboard", __name__, template_folder="templates")
-    for module in (signing_in, datasets, jobs, models, version, traffic, admin):
+    for module in (signing_in, datasets, jobs, models, version, traffic, log, webhooks, admin):
         dashboard.register_blueprint(module.pages)
     dashboard.after_request(_protect)
 

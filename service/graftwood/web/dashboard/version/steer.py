@@ -23,7 +23,7 @@ from graftwood.web.dashboard.version import nodes
 from graftwood.web.dashboard.version.subject import Subject, find_subject, find_version
 
 if TYPE_CHECKING:
-    from graftwood.versions.editing import Previewed
+    from graftwood.versions.edits.editing import Previewed
 
 
 class PendingSchema(Schema):
@@ -91,6 +91,6 @@ def _preview(version: Version, body: dict[str, Any]) -> "Previewed":
 @lru_cache(2)  # each edit is followed by several requests about the same tree
 def _kept(backend: Backend, version_id: str, model: str, number: int, body: bytes) -> "Previewed":
     """`version_id` is part of the key, since a deleted model's name may be used again."""
-    from graftwood.versions import editing
+    from graftwood.versions.edits import editing
 
     return editing.preview(backend, model, number, orjson.loads(body))

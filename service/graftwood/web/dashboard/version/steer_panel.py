@@ -19,7 +19,7 @@ from graftwood.trees.inspection.candidates import Band, bands, merit, rank_tests
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import weigh_cases
-from graftwood.versions.editing import Previewed
+from graftwood.versions.edits.editing import Previewed
 
 MOST_VALUES = 200  # that are pictured, and can be regrouped by hand
 

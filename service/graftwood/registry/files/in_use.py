@@ -9,10 +9,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, NotFoundError, UnavailableError
-from graftwood.registry.database import Database
 from graftwood.registry.datasets import lock_files
+from graftwood.registry.files.storage import Storage, StoredFile, name_of
 from graftwood.registry.records import Dataset, Job
-from graftwood.registry.storage import Storage, StoredFile, name_of
+from graftwood.registry.sql.database import Database
 from graftwood.trees.monitor import Monitor
 
 FILES_AT_ONCE = 200

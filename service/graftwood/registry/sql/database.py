@@ -36,7 +36,7 @@ class Database:
     def set_deadline(self, seconds: float) -> None:
         """Give up on a call when PostgreSQL is silent for this long. Call it before first use."""
         if self.engine.dialect.name == "postgresql":
-            from graftwood.registry.deadline import set_deadline  # psycopg is slow to import
+            from graftwood.registry.sql.deadline import set_deadline  # psycopg is slow to import
 
             set_deadline(self.engine, seconds)
 

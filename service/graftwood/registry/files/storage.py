@@ -17,7 +17,7 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from graftwood.errors import ConflictError, GraftwoodError, InputError, UnavailableError
-from graftwood.registry import bucket
+from graftwood.registry.files import bucket
 from graftwood.trees.monitor import Monitor, StoppedError
 
 FILE = re.compile(r"(?:scores/(ds_[0-9a-f]+)/)?([0-9a-f]{2})/(\2[0-9a-f]{62})")

@@ -9,7 +9,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, func, select
 
 from graftwood.errors import ConflictError, UnavailableError
-from graftwood.registry.database import Database, reachable
+from graftwood.registry.sql.database import Database, reachable
 
 ADVISORY_LOCK = int.from_bytes(b"graftwd")
 

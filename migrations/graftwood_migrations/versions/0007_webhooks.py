@@ -1,0 +1,8 @@
+"""Add webhooks, their deliveries, and alerts."""
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,5 @@
+"""TO FILL."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,30 @@
+"""The table of datasets."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+)
+from sqlalchemy.orm import Mapped, mapped_column
+
+from graftwood.registry.records.base import Record
+from graftwood.registry.sql.clock import Now
+
+
+class Dataset(Record):
+    """An uploaded table. The three digests name files in storage."""
+
+    __tablename__ = "datasets"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    rows: Mapped[int] = mapped_column(BigInteger)
+    columns: Mapped[list[Any]]
+    warnings: Mapped[list[Any]]
+    reading: Mapped[dict[str, Any]]
+    parquet_digest: Mapped[str]
+    original_digest: Mapped[str]
+    names_digest: Mapped[str | None]
+    created_by: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())

@@ -1,0 +1,1 @@
+"""The tables of the prediction log and its outcomes."""

@@ -1,0 +1,1 @@
+"""The tables of webhooks, their deliveries, and alerts."""

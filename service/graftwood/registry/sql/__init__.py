@@ -1,0 +1,1 @@
+"""Talking to SQLite and PostgreSQL alike: connections, the clock, pages and migrations."""

@@ -1,0 +1,5 @@
+"""TO FILL."""
+
+from flask import Blueprint
+
+pages = Blueprint("log", __name__)

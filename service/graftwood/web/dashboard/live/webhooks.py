@@ -1,0 +1,5 @@
+"""TO FILL."""
+
+from flask import Blueprint
+
+pages = Blueprint("webhooks", __name__)
