@@ -1,7 +1,8 @@
-"""Movable names for a model's versions."""
+"""Movable names for a model's versions, and the canaries that share their traffic."""
 
 from collections.abc import Collection, Sequence
 from types import EllipsisType
+from typing import NamedTuple
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -22,6 +23,13 @@ Expected = int | None | EllipsisType
 """Where an alias must point for a move to go ahead: a version, nowhere, or (`...`) anywhere."""
 
 
+class Canary(NamedTuple):
+    """A second version, which answers a `share` of the rows that ask for an alias."""
+
+    version: int
+    share: float
+
+
 def check_movable(alias: str) -> None:
     check_name("an alias", alias)
     if alias == LATEST:
@@ -37,17 +45,41 @@ def set_alias(
     number: int,
     by: str | None = None,
     expected: Expected = ...,
+    *,
+    reason: str | None = None,
+    canary: Canary | None = None,
 ) -> Version:
+    """Give a version all of an alias's traffic, but for the share of `canary`."""
     row, current = _lock(session, model, alias, expected)
     version = get_version(session, model, number)
     if row is None:
-        session.add(Alias(model=model, name=alias, version_id=version.id, earlier=[]))
-    elif current == number:
-        return version
-    else:
+        row = Alias(model=model, name=alias, version_id=version.id, earlier=[])
+        session.add(row)
+    elif current != number:
+        _change_canary(session, row, None, by)
         row.version_id, row.earlier = version.id, [*row.earlier, current][-MOST_ROLLBACKS:]
-    _moved(session, "promoted", by, model, alias, current, number)
+    if current != number:
+        _moved(session, "promoted", by, row, current, number, reason)
+    _change_canary(session, row, canary, by, reason)
     return version
+
+
+def set_canary(
+    session: Session,
+    model: str,
+    alias: str,
+    canary: Canary | None,
+    by: str | None = None,
+    expected: Expected = ...,
+    *,
+    reason: str | None = None,
+) -> Version:
+    """Start, change or (with None) end a canary. Returns the version where the alias stays."""
+    row, _ = _lock(session, model, alias, expected)
+    if row is None:
+        raise _not_found(model, alias)
+    _change_canary(session, row, canary, by, reason)
+    return session.get_one(Version, row.version_id)
 
 
 def promote_new(session: Session, version: Version, alias: str | None, if_first: bool) -> None:
@@ -59,19 +91,28 @@ def promote_new(session: Session, version: Version, alias: str | None, if_first:
 
 
 def roll_back(
-    session: Session, model: str, alias: str, by: str | None = None, expected: Expected = ...
+    session: Session,
+    model: str,
+    alias: str,
+    by: str | None = None,
+    expected: Expected = ...,
+    *,
+    reason: str | None = None,
 ) -> Version:
-    """Undo the last promotion. Doing so again undoes the one before."""
+    """End the canary or, if none runs, undo the last promotion. Each call goes a step back."""
     row, current = _lock(session, model, alias, expected)
     if row is None:
         raise _not_found(model, alias)
+    if canary_of(row):
+        _change_canary(session, row, None, by, reason)
+        return session.get_one(Version, row.version_id)
     earlier = way_back(session, row)
     if not earlier:
         detail = f"The alias {alias!r} has no earlier version to return to."
         raise ConflictError("nothing_to_roll_back", detail)
     version = get_version(session, model, earlier[-1])
     row.version_id, row.earlier = version.id, earlier[:-1]
-    _moved(session, "rolled_back", by, model, alias, current, version.number)
+    _moved(session, "rolled_back", by, row, current, version.number, reason)
     return version
 
 
@@ -93,8 +134,46 @@ def delete_alias(session: Session, model: str, alias: str, by: str | None = None
     row, current = _lock(session, model, alias, ...)
     if row is None:
         raise _not_found(model, alias)
+    _change_canary(session, row, None, by)
     session.delete(row)
-    _moved(session, "alias_removed", by, model, alias, current, None)
+    _moved(session, "alias_removed", by, row, current, None)
+
+
+def canary_of(row: Alias) -> Canary | None:
+    if row.canary_number is None or row.canary_share is None:
+        return None
+    return Canary(row.canary_number, row.canary_share)
+
+
+def canaries_of(session: Session, models: Collection[str]) -> dict[str, dict[str, Canary]]:
+    """model -> alias -> its canary, for the aliases that have one."""
+    found: dict[str, dict[str, Canary]] = {model: {} for model in models}
+    for row in session.scalars(select(Alias).where(Alias.model.in_(models)).order_by(Alias.name)):
+        if canary := canary_of(row):
+            found[row.model][row.name] = canary
+    return found
+
+
+def _change_canary(
+    session: Session, row: Alias, new: Canary | None, by: str | None, reason: str | None = None
+) -> None:
+    old = canary_of(row)
+    if new and get_version(session, row.model, new.version).id == row.version_id:
+        detail = (
+            f"Version {new.version} cannot be both the alias {row.name!r} and its canary. "
+            "To give it all the traffic, promote it with no `canary`."
+        )
+        raise InputError("invalid_canary", detail)
+    if new == old:
+        return
+    row.canary_number, row.canary_share = new or (None, None)
+    before = old.version if old else None
+    if new is None:
+        _moved(session, "canary_ended", by, row, before, None, reason)
+    else:
+        share = f"{new.share * 100:g}% of the traffic"
+        text = f"{share}: {reason}" if reason else share
+        _moved(session, "canary_set", by, row, before, new.version, text)
 
 
 def _lock(
@@ -116,12 +195,14 @@ def _moved(
     session: Session,
     action: str,
     by: str | None,
-    model: str,
-    alias: str,
+    row: Alias,
     old: int | None,
     new: int | None,
+    text: str | None = None,
 ) -> None:
-    history.record(session, action, by, model=model, version=new, previous=old, subject=alias)
+    history.record(
+        session, action, by, model=row.model, version=new, previous=old, subject=row.name, text=text
+    )
     raise_revision(session)
 
 

@@ -4,20 +4,14 @@ Poll `revision.current_revision`, and load a new snapshot when it differs from t
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from graftwood.registry.aliases import LATEST
+from graftwood.registry.aliases import LATEST, Canary
 from graftwood.registry.keys import ENVIRONMENT_ADMIN, Caller, digest
 from graftwood.registry.records import Alias, Key, Model, Version
 from graftwood.registry.revision import current_revision
-
-
-class Canary(NamedTuple):
-    version: int
-    share: float
 
 
 @dataclass(frozen=True)

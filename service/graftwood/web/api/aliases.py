@@ -1,4 +1,4 @@
-"""Moving and removing a model's aliases."""
+"""Moving and removing a model's aliases, and giving them canaries."""
 
 from typing import Any
 
@@ -27,17 +27,24 @@ ALIAS = "/models/<name>/aliases/<alias>"
     refuses=[409],
 )
 def set_alias(name: str, alias: str, body: Arguments) -> dict[str, Any]:
-    """Point an alias at a version
+    """Point an alias at a version, or share its traffic with a canary
 
-    Moving `production` needs the role `admin`. With `expected`, it fails if someone else has
-    moved the alias first.
+    Changing `production` needs the role `admin`, or a key with `may_promote`. With `expected`, it
+    fails if someone else has moved the alias first. A request with no `canary` ends one that runs.
     """
     check_may_move(alias)
+    by, expected, reason = caller().id, body.get("expected", ...), body.get("reason") or None
+    canary = aliases.Canary(**body["canary"]) if body.get("canary") else None
     with transaction() as session:
-        expected = body.get("expected", ...)
-        aliases.set_alias(session, name, alias, body["version"], caller().id, expected)
+        if "version" in body:
+            version = aliases.set_alias(
+                session, name, alias, body["version"], by, expected, reason=reason, canary=canary
+            )
+        else:
+            version = aliases.set_canary(session, name, alias, canary, by, expected, reason=reason)
     service().catalog.catch_up()
-    return {"model": name, "alias": alias, "version": body["version"]}
+    moved = {"model": name, "alias": alias, "version": version.number}
+    return {**moved, "canary": canary._asdict()} if canary else moved
 
 
 @routes.add(
@@ -49,13 +56,15 @@ def set_alias(name: str, alias: str, body: Arguments) -> dict[str, Any]:
     refuses=[409],
 )
 def roll_back(name: str, alias: str, body: Arguments) -> dict[str, Any]:
-    """Undo an alias's last promotion
+    """Undo an alias's last promotion, or end its canary
 
-    Doing so again undoes the one before. Moving `production` needs the role `admin`.
+    While a canary runs, this ends it and the alias stays. Doing so again goes another step back.
+    Changing `production` needs the role `admin`, or a key with `may_promote`.
     """
     check_may_move(alias)
+    by, expected, reason = caller().id, body.get("expected", ...), body.get("reason") or None
     with transaction() as session:
-        version = aliases.roll_back(session, name, alias, caller().id, body.get("expected", ...))
+        version = aliases.roll_back(session, name, alias, by, expected, reason=reason)
     service().catalog.catch_up()
     return {"model": name, "alias": alias, "version": version.number}
 

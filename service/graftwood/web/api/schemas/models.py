@@ -1,15 +1,38 @@
 """Models, versions and aliases."""
 
-from marshmallow import Schema, fields, validate
+from typing import Any
+
+from marshmallow import Schema, ValidationError, fields, validate, validates_schema
 
 from graftwood.web.api.schemas.common import Text, about, version_number
 from graftwood.web.api.schemas.datasets import RowsQuerySchema
+
+
+class Share(fields.Float):
+    """A JSON number, and no text that resembles one."""
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> float:
+        if isinstance(value, str):
+            raise ValidationError("Must be a number, such as 0.1 for a tenth.")
+        return super()._deserialize(value, *args, **kwargs)
+
+
+class CanarySchema(Schema):
+    version = version_number(required=True, strict=True)
+    share = Share(
+        required=True,
+        validate=validate.Range(0, 1, min_inclusive=False),
+        metadata=about("How much of the alias's traffic it answers: 0.1 is a tenth."),
+    )
 
 
 class ModelSchema(Schema):
     name = fields.String()
     aliases = fields.Dict(
         fields.String(), fields.Integer(), metadata=about("Each alias's version, with `latest`.")
+    )
+    canaries = fields.Dict(
+        fields.String(), fields.Nested(CanarySchema), metadata=about("By alias, those that run.")
     )
     created_at = fields.DateTime()
 
@@ -93,13 +116,29 @@ class RollbackRequestSchema(Schema):
         allow_none=True,
         metadata=about("Fail unless the alias now points here. Null means that it must be new."),
     )
+    reason = Text(
+        allow_none=True, validate=validate.Length(max=4000), metadata=about("Why, for the history.")
+    )
 
 
 class AliasRequestSchema(RollbackRequestSchema):
-    version = version_number(required=True, strict=True)
+    version = version_number(
+        strict=True, metadata=about("Where the alias is to point. Required, unless with `canary`.")
+    )
+    canary = fields.Nested(
+        CanarySchema,
+        allow_none=True,
+        metadata=about("A version to share the traffic. Null, or leaving it out, ends a canary."),
+    )
+
+    @validates_schema
+    def _has_something_to_set(self, body: dict[str, Any], **_: Any) -> None:
+        if "version" not in body and "canary" not in body:
+            raise ValidationError("Missing data for required field.", "version")
 
 
 class AliasSchema(Schema):
     model = fields.String()
     alias = fields.String()
     version = fields.Integer()
+    canary = fields.Nested(CanarySchema, metadata=about("Present only while one runs."))
