@@ -106,7 +106,7 @@ def test_versions_leave_memory_as_others_are_served_and_shown(deployment, size, 
     def use_each():
         for number in versions:
             client.predict("many", [{"x0": 0.5}], version=number, missing="stop")
-            client.call("GET", f"/models/many/versions/{number}/nodes/0/splits")
+            client.call("GET", f"/models/many/versions/{number}/nodes/0/split")
 
     _, grown, _ = capped(deployment, 2 * 64 * MIB + SPARE, use_each)
     record_property(f"{len(versions)} versions, caches of 64 MiB", f"{grown // MIB} MiB")
