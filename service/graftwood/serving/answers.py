@@ -28,8 +28,8 @@ class Answerer:
 
     def __init__(self, tree: Tree, counter: TrafficCounter | None = None) -> None:
         self.tree, self._counter = tree, counter
-        self._reader = RowReader(tree.features)
-        self.feature_names = self._reader.names
+        self.reader = RowReader(tree.features)
+        self.feature_names = self.reader.names
         self._predictor = Predictor(tree)
         self._at_leaf: dict[int, Answer] = {}
         self._texts: dict[object, LeafTexts] = {}
@@ -64,7 +64,7 @@ class Answerer:
                 rows, explain, missing, strict, on_error, reasons, explain_limit, most_bytes
             )
             return list(self.each_answer(results)), results.batch.warnings
-        cells, errors, warnings = self._reader.read(rows, strict, on_error)
+        cells, errors, warnings = self.reader.read(rows, strict, on_error)
         answers: list[Answer] = []
         decided, counter = [], self._counter
         for index, row in enumerate(rows):
@@ -101,7 +101,7 @@ class Answerer:
         most_bytes: int | None = None,
     ) -> Results:
         """As `answer`, but with no object for each row."""
-        batch = read_rows(self._reader, rows, strict, on_error)
+        batch = read_rows(self.reader, rows, strict, on_error)
         grounds = Grounds.asked(explain, explain_limit, reasons, most_bytes)
         return self._predict(batch, grounds, missing, on_error)
 
@@ -142,7 +142,7 @@ class Answerer:
         explain_limit: int | None = None,
         most_bytes: int | None = None,
     ) -> Results:
-        batch = read_columns(self._reader, columns, strict, on_error)
+        batch = read_columns(self.reader, columns, strict, on_error)
         grounds = Grounds.asked(explain, explain_limit, reasons, most_bytes)
         return self._predict(batch, grounds, missing, on_error)
 

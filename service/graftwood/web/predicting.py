@@ -49,7 +49,7 @@ def choice(query: Mapping[str, Any]) -> int | str:
 
 
 class PredictionHandler:
-    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+    def __init__(self, catalog: Catalog, settings: Settings, spool: Any = None) -> None:
         self._catalog, self._limits = catalog, Limits(columns=settings.max_columns)
         self.limit = BodyLimit(settings.max_predict_bytes, "set by GRAFTWOOD_MAX_PREDICT_BYTES")
         self._most_bytes = 2 * settings.max_predict_bytes  # of explanations and reasons

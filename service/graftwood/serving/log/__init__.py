@@ -1,0 +1,1 @@
+"""The prediction log's way from an answer to the database."""

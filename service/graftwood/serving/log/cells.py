@@ -1,0 +1,101 @@
+"""A row as read, in JSON that any version can read again to the same cells."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import orjson
+
+from graftwood.ingest.types.rules import Rule
+from graftwood.trees.dates import format_date
+from graftwood.trees.reading.categories import format_number
+from graftwood.trees.reading.record import SPACES
+from graftwood.trees.reading.times import HOUR, MINUTE, SECOND, format_duration, format_time
+from graftwood.trees.table import UNSEEN, Feature
+
+Sent = Callable[[str, int], Any]
+"""Finds what was sent for a feature in a row."""
+
+# Arrow can send a date or a duration that is past what the rules for text would take.
+_FAR_DATE = re.compile(r"(?:-\d{3,9}|0000|\d{5,9})-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}", re.ASCII)
+_LONG_DURATION = re.compile(r"(-?)(\d{10,14}):(\d\d):(\d\d)(?:\.(\d{3}))?", re.ASCII)
+
+
+class RowWriter:
+    """Writes one version's cells. It is made once, and threads may share it."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        spellings = {"date": _write_date, "time": format_time, "duration": format_duration}
+        self._names = [each.name for each in features]
+        self._categories = [(f.name, f.values) for f in features if f.type == "categorical"]
+        self._times = [(f.name, spellings[f.type]) for f in features if f.type in spellings]
+
+    def write(self, cells: Sequence[float], sent: Sent, index: int) -> bytes:
+        """The cells of row `index` as a JSON object, in which NaN becomes null."""
+        row: dict[str, Any] = dict(zip(self._names, cells, strict=False))
+        for name, values in self._categories:
+            cell = row[name]
+            if cell >= 0:
+                row[name] = values[int(cell)]
+            elif cell == UNSEEN:
+                row[name] = _unseen_text(sent(name, index))
+        for name, spell in self._times:
+            if (cell := row[name]) == cell:
+                row[name] = spell(cell)
+        # The copy drops the spare kilobytes that orjson leaves at the end of its bytes.
+        return bytes(memoryview(orjson.dumps(row)))
+
+
+def written_rules(features: Sequence[Feature], rules: Sequence[Rule]) -> dict[str, Rule]:
+    """By feature name, the rules that read written rows in place of these.
+
+    A number needs none, since no notation applies to it. It is still missing to a version that
+    has it as a missing token, as it would have been if that version had been asked.
+    """
+    written: dict[str, Rule] = {}
+    for feature, rule in zip(features, rules, strict=True):
+        if feature.type == "date":
+            written[feature.name] = partial(_read_date, rule)
+        elif feature.type == "duration":
+            written[feature.name] = partial(_read_duration, rule)
+        elif declared := set(feature.reading.missing).intersection(feature.values):
+            cells = {value: float(feature.values.index(value)) for value in declared}
+            written[feature.name] = partial(_read_declared, cells, rule)
+    return written
+
+
+def _unseen_text(value: object) -> str:
+    text = format_number(value) if isinstance(value, float) else str(value)
+    if isinstance(value, bool):
+        return text.lower()
+    return text.strip(SPACES).encode(errors="backslashreplace").decode()  # for lone surrogates
+
+
+def _write_date(milliseconds: float) -> str:
+    try:
+        return format_date(milliseconds)
+    except OverflowError:
+        # The nearest float to the largest timestamp is just past it.
+        most = np.iinfo(np.int64).max
+        return str(np.datetime64(max(-most, min(most, int(milliseconds))), "ms"))
+
+
+def _read_date(rule: Rule, value: object) -> float:
+    if isinstance(value, str) and _FAR_DATE.fullmatch(value):
+        return float(np.datetime64(value, "ms").astype(np.int64))
+    return rule(value)
+
+
+def _read_duration(rule: Rule, value: object) -> float:
+    if isinstance(value, str) and (match := _LONG_DURATION.fullmatch(value)):
+        hours, minutes, seconds, fraction = map(int, match.groups("0")[1:])
+        length = float(hours * HOUR + minutes * MINUTE + seconds * SECOND + fraction)
+        return -length if match[1] else length
+    return rule(value)
+
+
+def _read_declared(cells: dict[str, float], rule: Rule, value: object) -> float:
+    """A missing token that is also a value was written only if it was read as that value."""
+    return cells[value] if isinstance(value, str) and value in cells else rule(value)
