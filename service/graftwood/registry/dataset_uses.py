@@ -1,12 +1,13 @@
 """What depends on a dataset, so that nobody deletes one unawares."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Text, cast, or_, select
 from sqlalchemy.orm import Session
 
+from graftwood.registry.reach import within_reach
 from graftwood.registry.records import Evaluation, Job, Version
 
 DATASET_OPTIONS = ("dataset", "test_dataset", "pruning_dataset")
@@ -51,6 +52,7 @@ def uses_of(session: Session, dataset_id: str) -> Uses:
         .where(
             or_(Version.dataset == dataset_id, evaluated, _mentions(Version.options, dataset_id))
         )
+        .where(within_reach(Version.model))
         .order_by(Version.id)
     )
     grown, tested, pruned = [], [], []
@@ -62,7 +64,7 @@ def uses_of(session: Session, dataset_id: str) -> Uses:
             tested.append(name)
         if version.options.get("pruning_dataset") == dataset_id:
             pruned.append(name)
-    jobs = select(Job).order_by(Job.id)
+    jobs = select(Job).where(within_reach(Job.model)).order_by(Job.id)
     scored = Job.kind == "score", Job.state == "succeeded", _mentions(Job.request, dataset_id)
     scores = [
         job for job in session.scalars(jobs.where(*scored)) if job.request["dataset"] == dataset_id
@@ -79,6 +81,24 @@ def uses_of(session: Session, dataset_id: str) -> Uses:
 def datasets_of(job: Job) -> dict[str, str]:
     """The ids of the datasets that a job was given, by option."""
     return {option: job.request[option] for option in DATASET_OPTIONS if job.request.get(option)}
+
+
+def datasets_used_for(
+    session: Session, models: Collection[str], only: str | None = None
+) -> set[str]:
+    """The ids of the datasets that these models' jobs were given, or made of their logs.
+
+    `only` is an id to look for, which spares reading every job. The JSON is read here and not in
+    SQL, since PostgreSQL refuses to look inside a document that holds a NUL anywhere.
+    """
+    jobs = Job.model.in_(models), Job.parent.is_(None)
+    given = select(Job.request).where(*jobs)
+    made = select(Job.result).where(*jobs, Job.kind == "log_dataset", Job.state == "succeeded")
+    if only is not None:
+        given = given.where(_mentions(Job.request, only))
+        made = made.where(_mentions(Job.result, only))
+    documents = [*session.scalars(given), *session.scalars(made)]
+    return {each[option] for each in documents for option in DATASET_OPTIONS if each.get(option)}
 
 
 def _mentions(document: Any, dataset_id: str) -> ColumnElement[bool]:

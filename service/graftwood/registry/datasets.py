@@ -1,16 +1,20 @@
-"""Datasets' records. Their files are in storage, and only a dataset's name ever changes."""
+"""Datasets' records. Their files are in storage, and only a dataset's name ever changes.
+
+To a key that is limited to some models, a dataset beyond its reach does not exist.
+"""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from sqlalchemy import or_, select, update
+from sqlalchemy import Select, or_, select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import history
-from graftwood.registry.dataset_uses import uses_of
+from graftwood.registry.dataset_uses import datasets_used_for, uses_of
 from graftwood.registry.names import check_label, is_name
+from graftwood.registry.reach import reach
 from graftwood.registry.records import Dataset, Revision
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 
@@ -45,28 +49,43 @@ def reading_of(dataset: Dataset) -> dict[str, Any]:
 
 def get_dataset(session: Session, dataset_id: str) -> Dataset:
     dataset = session.get(Dataset, dataset_id) if is_name(dataset_id) else None
-    if dataset is None:
+    if dataset is None or not _is_visible(session, dataset):
         raise NotFoundError("dataset_not_found", f"No dataset has the id {dataset_id!r}.")
     return dataset
+
+
+def _is_visible(session: Session, dataset: Dataset) -> bool:
+    limit = reach.get()
+    if limit is None or dataset.created_by == limit.key_id:
+        return True
+    return dataset.id in datasets_used_for(session, limit.models, only=dataset.id)
+
+
+def _select_visible(session: Session) -> Select[tuple[Dataset]]:
+    limit = reach.get()
+    if limit is None:
+        return select(Dataset)
+    is_used = Dataset.id.in_(datasets_used_for(session, limit.models))
+    return select(Dataset).where(is_used | (Dataset.created_by == limit.key_id))
 
 
 def list_datasets(
     session: Session, cursor: str | None = None, limit: int = PAGE_SIZE
 ) -> Page[Dataset]:
     """A page of datasets, newest first."""
-    return page(session, select(Dataset), Dataset.id, cursor, limit)
+    return page(session, _select_visible(session), Dataset.id, cursor, limit)
 
 
 def find_datasets(session: Session, ids: Iterable[str]) -> dict[str, Dataset]:
     """Those that still exist, by id."""
-    found = session.scalars(select(Dataset).where(Dataset.id.in_(set(ids))))
+    found = session.scalars(_select_visible(session).where(Dataset.id.in_(set(ids))))
     return {dataset.id: dataset for dataset in found}
 
 
 def names_of_upload(session: Session, dataset: Dataset) -> set[str]:
     """The names of all the datasets that were read from the same bytes."""
     same = Dataset.original_digest == dataset.original_digest
-    return set(session.scalars(select(Dataset.name).where(same)))
+    return {each.name for each in session.scalars(_select_visible(session).where(same))}
 
 
 def rename_dataset(session: Session, dataset_id: str, name: str, by: str | None) -> Dataset:

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,13 +11,14 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import InputError, NotFoundError
 from graftwood.registry import history
-from graftwood.registry.names import check_label, is_name, new_id
+from graftwood.registry.names import check_label, check_name, is_name, new_id
 from graftwood.registry.records import Key
 from graftwood.registry.revision import raise_revision
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 
 ROLES = ("predict", "edit", "admin")  # each may do all that the one before may
+MOST_MODELS = 1000  # that one key can be limited to
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Caller:
     name: str
     role: str
     may_explain: bool = True
-    may_promote: bool = False
+    may_promote: bool = False  # without being an admin
     models: frozenset[str] | None = None  # None if it may use every model
 
     @classmethod
@@ -53,9 +54,16 @@ def digest(secret: str) -> str:
 
 
 def create_key(
-    session: Session, name: str, role: str, created_by: str | None = None, may_explain: bool = True
+    session: Session,
+    name: str,
+    role: str,
+    created_by: str | None = None,
+    may_explain: bool = True,
+    *,
+    may_promote: bool | None = None,
+    models: Collection[str] | None = None,
 ) -> tuple[Key, str]:
-    """Make a key, and return it with its secret."""
+    """Make a key, and return it with its secret. The `models` need not exist yet."""
     check_label("A key's name", name)
     if role not in ROLES:
         raise InputError("invalid_role", f"The role {role!r} is not one of {', '.join(ROLES)}.")
@@ -65,6 +73,10 @@ def create_key(
             f"`may_explain` can be turned off only for the role 'predict'. "
             f"The role {role!r} reads the trees and datasets themselves.",
         )
+    if may_promote is not None:
+        _check_may_promote(role, may_promote)
+    if models is not None:
+        _check_models(role, models)
     secret = f"gw_{secrets.token_urlsafe(32)}"
     key = Key(
         id=new_id("key"),
@@ -73,11 +85,36 @@ def create_key(
         digest=digest(secret),
         created_by=created_by,
         may_explain=may_explain,
+        may_promote=role == "edit" and bool(may_promote),
+        models=None if models is None else sorted(set(models)),
     )
     session.add(key)
     history.record(session, "key_created", created_by, subject=name)
     raise_revision(session)
     return key, secret
+
+
+def _check_may_promote(role: str, may_promote: bool) -> None:
+    if role == "predict" and may_promote:
+        detail = "`may_promote` needs the role 'edit'. The role 'predict' moves no alias."
+        raise InputError("invalid_option", detail)
+    if role == "admin" and not may_promote:
+        detail = "`may_promote` cannot be turned off for the role 'admin'. Use the role 'edit'."
+        raise InputError("invalid_option", detail)
+
+
+def _check_models(role: str, models: Collection[str]) -> None:
+    if role == "admin":
+        raise InputError(
+            "invalid_option",
+            "`models` cannot limit the role 'admin', which can make itself another key. "
+            "Use the role 'edit', with `may_promote` if it is to move production.",
+        )
+    if not 1 <= len(models) <= MOST_MODELS:
+        detail = f"`models` must name 1 to {MOST_MODELS:,} models. Leave it out to allow them all."
+        raise InputError("invalid_option", detail)
+    for model in models:
+        check_name("a model in `models`", model)
 
 
 def create_first_admin_key(session: Session) -> str | None:

@@ -5,6 +5,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import NotFoundError
 from graftwood.registry.names import check_name, is_name
+from graftwood.registry.reach import within_reach
 from graftwood.registry.records import Model
 from graftwood.registry.revision import raise_revision
 from graftwood.registry.sql.clock import Now
@@ -39,5 +40,5 @@ def lock_model(session: Session, name: str) -> None:
 
 def list_models(session: Session, cursor: str | None = None, limit: int = PAGE_SIZE) -> Page[Model]:
     """A page of models, by name."""
-    live = select(Model).filter_by(deleted_at=None)
+    live = select(Model).filter_by(deleted_at=None).where(within_reach(Model.name))
     return page(session, live, Model.name, cursor, limit, descending=False)

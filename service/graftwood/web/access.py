@@ -1,4 +1,8 @@
-"""Who is calling, and whether they may. A view that declares no role is for admins alone."""
+"""Who is calling, and whether they may. A view that declares no role is for admins alone.
+
+A key that is limited to some models is refused by every route that names none, unless the route
+is listed here.
+"""
 
 import hmac
 from collections.abc import Callable, Mapping
@@ -10,6 +14,8 @@ from graftwood.errors import BusyError
 from graftwood.registry import sign_ins
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.keys import Caller
+from graftwood.registry.reach import Reach, reach
+from graftwood.registry.records import Dataset
 from graftwood.registry.sql.database import Database
 from graftwood.serving.answers import Answerer
 from graftwood.serving.catalog import Catalog
@@ -19,8 +25,27 @@ from graftwood.web.throttle import Throttle
 SESSION_COOKIE = "graftwood_session"
 Access = Literal["open", "predict", "edit", "admin"]
 View = TypeVar("View", bound=Callable[..., Any])
+_MOST_NAMED = 5
 _EXPLAINING = ("explain", "explain_limit", "reasons")
 _WRONG_KEYS = Throttle()
+# These show nothing of any model, or only what `registry/reach.py` lets through.
+_OPEN_TO_LIMITED_KEYS = {
+    "Datasets.list_datasets",
+    "Datasets.upload",
+    "History.list_events",
+    "Jobs.list_jobs",
+    "Models.list_models",
+    "Open Inference.describe_server",
+    "dashboard.admin.list_events",
+    "dashboard.datasets.list_datasets",
+    "dashboard.jobs.list_jobs",
+    "dashboard.models.list_models",
+    "dashboard.signing_in.sign_out",
+    "dashboard.version.try_alone",
+    "dashboard.version.try_production",
+}
+# A dataset or a job that is out of reach is not found, when the view looks for it.
+_OWNED = {"dataset_id", "job_id"}
 
 
 def requires(role: Access) -> Callable[[View], View]:
@@ -43,6 +68,37 @@ def guard_routes(app: Flask, catalog: Catalog, database: Database) -> None:
         if role != "open":
             g.caller = identify(catalog, database)
             _check_role(g.caller, role, "This route")
+            if g.caller.models is not None:
+                _keep_within_reach(g.caller)
+
+    @app.teardown_request
+    def lift_limit(_: BaseException | None) -> None:
+        reach.set(None)  # the thread will serve other keys
+
+
+def _keep_within_reach(who: Caller) -> None:
+    assert who.models is not None
+    path = request.view_args or {}
+    if "/models/<name>" in str(request.url_rule):
+        check_may_use(who, path["name"])
+    elif not (path.keys() & _OWNED or request.endpoint in _OPEN_TO_LIMITED_KEYS):
+        detail = f"This route is about every model, but {_limit_of(who.models)}."
+        raise ForbiddenError("forbidden", detail)
+    for model in filter(None, map(str.strip, request.args.getlist("model"))):
+        check_may_use(who, model)
+    reach.set(Reach(who.id, who.models))
+
+
+def check_may_use(who: Caller, model: str) -> None:
+    """Refuse a model that the key is not for, in the same words whether or not it exists."""
+    if who.models is not None and model not in who.models:
+        detail = f"The model {model[:80]!r} is refused, since {_limit_of(who.models)}."
+        raise ForbiddenError("forbidden", detail)
+
+
+def _limit_of(models: frozenset[str]) -> str:
+    more = f" and {len(models) - _MOST_NAMED:,} more" if len(models) > _MOST_NAMED else ""
+    return f"the key is limited to {', '.join(map(repr, sorted(models)[:_MOST_NAMED]))}{more}"
 
 
 def identify(catalog: Catalog, database: Database) -> Caller:
@@ -80,9 +136,22 @@ def caller() -> Caller:
     return found
 
 
+def may_move(alias: str | None) -> bool:
+    """Whether a caller who may edit may also move this alias, or give it a canary."""
+    return alias != PRODUCTION or caller().may_promote or caller().has_role("admin")
+
+
 def check_may_move(alias: str | None) -> None:
-    if alias == PRODUCTION:
-        _check_role(caller(), "admin", f"Moving the alias {PRODUCTION!r}")
+    if not may_move(alias):
+        raise ForbiddenError(
+            "forbidden",
+            f"Moving the alias {PRODUCTION!r} needs the role 'admin', or a key made with "
+            f"`may_promote`, but the key has the role {caller().role!r} alone.",
+        )
+
+
+def may_rename(dataset: Dataset) -> bool:
+    return caller().models is None or dataset.created_by == caller().id
 
 
 def check_may_explain(who: Caller | None, options: Mapping[str, Any]) -> None:

@@ -21,11 +21,21 @@ def keys() -> None:
     is_flag=True,
     help="Keep a predict key from explanations, reasons and the values of categories.",
 )
-def create_key(name: str, role: str, no_explain: bool) -> None:
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="NAME",
+    help="Limit a predict or edit key to this model. Repeat it for more.",
+)
+@click.option("--may-promote", is_flag=True, default=None, help="Let an edit key move production.")
+def create_key(
+    name: str, role: str, no_explain: bool, models: tuple[str, ...], may_promote: bool | None
+) -> None:
     """Make a key and print its secret, this once."""
     from graftwood.cli.work.keys import create
 
-    create(name, role, may_explain=not no_explain)
+    create(name, role, may_explain=not no_explain, may_promote=may_promote, models=models or None)
 
 
 @keys.command("list")

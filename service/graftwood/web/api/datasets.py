@@ -13,7 +13,7 @@ from graftwood.registry import datasets
 from graftwood.registry.dataset_uses import Uses, uses_of
 from graftwood.registry.records import Dataset
 from graftwood.registry.sql.paging import Page
-from graftwood.web.access import caller
+from graftwood.web.access import caller, may_rename
 from graftwood.web.api.arguments import MULTIPART, Arguments, Body, BodyLimit, json_body, read_form
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.downloads import attachment
@@ -21,6 +21,7 @@ from graftwood.web.api.schemas import datasets as schemas
 from graftwood.web.api.schemas.common import PageQuerySchema, page_of
 from graftwood.web.api.schemas.datasets import DatasetSchema, UploadSchema
 from graftwood.web.context import service, transaction
+from graftwood.web.problems import ForbiddenError
 
 routes = RouteGroup("Datasets", "Uploaded tables. Only a dataset's name ever changes.")
 DATASET, MIB = "/datasets/<dataset_id>", 2**20
@@ -136,8 +137,14 @@ def read_again(dataset_id: str, body: Arguments) -> Dataset:
     returns=DatasetSchema,
 )
 def rename_dataset(dataset_id: str, body: Arguments) -> Dataset:
-    """Rename a dataset, which does not change how it is read"""
+    """Rename a dataset, which does not change how it is read
+
+    A key that is limited to some models renames only its own, since others may share the rest.
+    """
     with transaction() as session:
+        if not may_rename(datasets.get_dataset(session, dataset_id)):
+            detail = "A key that is limited to some models renames only the datasets that it made."
+            raise ForbiddenError("forbidden", detail)
         return datasets.rename_dataset(session, dataset_id, body["name"], caller().id)
 
 

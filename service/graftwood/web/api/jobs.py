@@ -45,7 +45,7 @@ routes = RouteGroup("Jobs", "Workers do the long work. Poll the job until it end
 def train(name: str, body: Arguments) -> Response:
     """Grow and prune a new version
 
-    Makes the model if it is new. Promoting to `production` needs the role `admin`.
+    Makes the model if it is new. Promoting to `production` needs the role `admin` or `may_promote`.
     """
     return accept_job("train", name, body)
 

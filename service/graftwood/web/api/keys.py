@@ -30,7 +30,13 @@ def create_key(body: Arguments) -> dict[str, Any]:
     """
     with transaction() as session:
         key, secret = keys.create_key(
-            session, body["name"], body["role"], caller().id, body.get("may_explain", True)
+            session,
+            body["name"],
+            body["role"],
+            caller().id,
+            body.get("may_explain", True),
+            may_promote=body.get("may_promote"),
+            models=body.get("models"),
         )
     service().catalog.catch_up()
     return {"key": secret} | {name: getattr(key, name) for name in KeySchema().fields}

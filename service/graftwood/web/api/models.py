@@ -1,11 +1,13 @@
 """Models, their versions, and each version's trees."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from flask import Response
+from sqlalchemy.orm import Session
 
 from graftwood.registry import deletion, models, versions
-from graftwood.registry.aliases import aliases_of
+from graftwood.registry.aliases import aliases_of, canaries_of
 from graftwood.registry.contents import shown_metrics
 from graftwood.registry.evaluations import HeldOut, best_report, best_reports
 from graftwood.registry.records import Model, Version
@@ -31,15 +33,14 @@ def list_models(query: Arguments) -> Page[Described]:
     """List models, by name"""
     with transaction() as session:
         page = models.list_models(session, **query)
-        aliases = aliases_of(session, [model.name for model in page.items])
-    return Page([_model(model, aliases[model.name]) for model in page.items], page.next)
+        return Page(_describe_models(session, page.items), page.next)
 
 
 @routes.add("GET", "/models/<name>", role="edit", returns=ModelSchema)
 def get_model(name: str) -> Described:
     """Read a model and its aliases"""
     with transaction() as session:
-        return _model(models.get_model(session, name), aliases_of(session, [name])[name])
+        return _describe_models(session, [models.get_model(session, name)])[0]
 
 
 @routes.add("DELETE", "/models/<name>", role="admin", status=204, refuses=[409])
@@ -126,8 +127,18 @@ def _stored(name: str, number: int, part: versions.Part) -> Response:
         return Response(versions.read_json(session, version.id, part), content_type=JSON)
 
 
-def _model(model: Model, aliases: dict[str, int]) -> Described:
-    return {"name": model.name, "aliases": aliases, "created_at": model.created_at}
+def _describe_models(session: Session, found: Sequence[Model]) -> list[Described]:
+    names = [model.name for model in found]
+    aliases, canaries = aliases_of(session, names), canaries_of(session, names)
+    return [
+        {
+            "name": model.name,
+            "aliases": aliases[model.name],
+            "canaries": {alias: each._asdict() for alias, each in canaries[model.name].items()},
+            "created_at": model.created_at,
+        }
+        for model in found
+    ]
 
 
 def describe_advice(version: Version) -> list[Described]:

@@ -12,12 +12,11 @@ from graftwood.ingest.labelled import ChosenColumns, choose_columns, table_of
 from graftwood.ingest.options import CHOICES, COLUMN_TYPES
 from graftwood.registry import datasets, models
 from graftwood.registry.dataset_uses import uses_of
-from graftwood.registry.records import Dataset
 from graftwood.trees.options.comparison import FOLDS
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import METHODS, PRUNING_OPTIONS
 from graftwood.trees.options.recipe import RECIPE_OPTIONS
-from graftwood.web.access import requires
+from graftwood.web.access import may_rename, requires
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
 
@@ -48,7 +47,7 @@ def show_dataset(dataset_id: str) -> str:
     dataset = stored.find(backend := service().backend, dataset_id)
     origin, (stem, _) = datasets.origin_of(dataset), _split_number(dataset.name)
     with transaction() as session:
-        parent = session.get(Dataset, origin.parent) if origin.parent else None
+        parents = datasets.find_datasets(session, [origin.parent]) if origin.parent else {}
         numbers = [_split_number(each)[1] for each in datasets.names_of_upload(session, dataset)]
         uses = uses_of(session, dataset.id)
         others = datasets.list_datasets(session).items
@@ -63,10 +62,11 @@ def show_dataset(dataset_id: str) -> str:
         model=_model_name(stem),
         target=default_target(columns_of(dataset)),
         origin=origin,
-        parent=parent,
+        parent=next(iter(parents.values()), None),
         stem=stem[:LONGEST_STEM],
         next_number=max(numbers, default=1) + 1,
         uses=uses,
+        may_rename=may_rename(dataset),
         types=COLUMN_TYPES,
         choices=CHOICES,
         growth=GROWTH_OPTIONS,

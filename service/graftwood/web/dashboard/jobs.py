@@ -8,13 +8,12 @@ from sqlalchemy.orm import Session
 from werkzeug import Response
 
 from graftwood.jobs import ledger
-from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.dataset_uses import datasets_of
 from graftwood.registry.datasets import find_datasets
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Job
 from graftwood.trees.editing.wording import describe_edit
-from graftwood.web.access import caller, requires
+from graftwood.web.access import may_move, requires
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.comparison import score_by_size
 
@@ -60,6 +59,6 @@ def _retry_obstacle(job: Job, datasets: Container[str]) -> str | None:
         return None
     if any(each not in datasets for each in datasets_of(job).values()):
         return "It cannot be tried again without its dataset."
-    if job.request.get("promote") == PRODUCTION and not caller().has_role("admin"):
+    if not may_move(job.request.get("promote")):
         return "Trying again needs an admin key, since it promotes to production."
     return None

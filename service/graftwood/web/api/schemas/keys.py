@@ -1,6 +1,8 @@
 """Keys."""
 
-from marshmallow import Schema, fields, validate
+from typing import Any
+
+from marshmallow import Schema, fields, post_dump, validate
 
 from graftwood.registry.keys import ROLES
 from graftwood.web.api.schemas.common import Flag, Text, about
@@ -16,6 +18,19 @@ class KeyRequestSchema(Schema):
             example=True,
         )
     )
+    may_promote = Flag(
+        metadata=about(
+            "If true, an `edit` key moves `production`, as an admin always may.", example=False
+        )
+    )
+    models = fields.List(
+        Text(),
+        allow_none=True,
+        metadata=about(
+            "The only models that a `predict` or `edit` key may use. By default, every model.",
+            example=None,
+        ),
+    )
 
 
 class KeySchema(KeyRequestSchema):
@@ -23,6 +38,10 @@ class KeySchema(KeyRequestSchema):
     created_by = fields.String(allow_none=True)
     created_at = fields.DateTime()
     revoked_at = fields.DateTime(allow_none=True)
+
+    @post_dump
+    def _admins_promote(self, key: dict[str, Any], **_: object) -> dict[str, Any]:
+        return key | {"may_promote": key["may_promote"] or key["role"] == "admin"}
 
 
 class NewKeySchema(KeySchema):
