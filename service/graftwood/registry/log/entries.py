@@ -1,0 +1,217 @@
+"""The entries of a log: one for each row that was answered."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, cast
+
+import orjson
+from sqlalchemy import Row, Select, Table, select, tuple_, update
+from sqlalchemy.orm import Session
+
+from graftwood.errors import InputError
+from graftwood.registry import history
+from graftwood.registry.log import removal
+from graftwood.registry.log.logs import find_log, keep_classes, lock_log, read_classes, unplanned
+from graftwood.registry.log.outcomes import JOINED, Candidate, find_outcomes, offer_entries
+from graftwood.registry.log.tallies import DAY_SECONDS, Answer, Changes
+from graftwood.registry.models import get_model
+from graftwood.registry.records.log import Log, LogEntry, LogOutcome
+from graftwood.registry.sql.bulk import insert_rows
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.paging import PAGE_SIZE, Page
+
+ENTRIES_AT_ONCE = 2000
+CURSOR = re.compile(r"([0-9]{1,12}\.[0-9]{1,20})-([0-9]{1,18})")
+Cell = str | float | bool | None
+
+
+class NewEntry(NamedTuple):
+    """An answer on its way to the log."""
+
+    id: str | None  # from `id_text`
+    time: float  # seconds since 1970
+    version: int
+    request_id: str | None
+    row: bytes  # a JSON object of the features as read
+    label: int  # the answer's place among the version's classes
+    probabilities: Sequence[float]  # a tuple or list, in the order of those classes
+    node: int | None  # None for a blend
+    missing: str | None  # the request's rule for missing values, if it named one
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An answer as it was given, and its outcome if one belongs to it."""
+
+    id: str | None
+    time: datetime
+    version: int
+    request_id: str | None
+    row: dict[str, Cell]
+    class_name: str
+    probabilities: dict[str, float]
+    node: int | None
+    missing: str | None
+    outcome: str | None
+
+
+def add_entries(session: Session, model: str, entries: Sequence[NewEntry]) -> int:
+    """Store entries, join the outcomes that belong to them, and return how many were stored.
+
+    Entries of a deleted model, and those whose id has been erased since, are dropped. The log
+    stays locked until commit.
+    """
+    if not entries or (log := lock_log(session, model)) is None:
+        return 0
+    if not (entries := _still_wanted(session, log, model, entries)):
+        return 0
+    numbered = update(Log).filter_by(key=log).values(last_number=Log.last_number + len(entries))
+    first = session.scalars(numbered.returning(Log.last_number)).one() - len(entries) + 1
+    changes = Changes()
+    for start in range(0, len(entries), ENTRIES_AT_ONCE):
+        _store(session, log, entries[start : start + ENTRIES_AT_ONCE], first + start, changes)
+    changes.write(session, log)
+    return len(entries)
+
+
+def _still_wanted(
+    session: Session, log: int, model: str, entries: Sequence[NewEntry]
+) -> Sequence[NewEntry]:
+    versions = {entry.version for entry in entries}
+    if gone := versions - keep_classes(session, log, model, versions).keys():
+        entries = [entry for entry in entries if entry.version not in gone]
+    if entries and (erased := removal.erased_since(session, log, min(e.time for e in entries))):
+        entries = [
+            entry
+            for entry in entries
+            if entry.id is None or entry.time > erased.get(removal.id_digest(entry.id), 0)
+        ]
+    return entries
+
+
+def _store(
+    session: Session, log: int, entries: Sequence[NewEntry], first: int, changes: Changes
+) -> None:
+    ids, times, versions, requests, rows, labels, floats, nodes, rules = zip(*entries, strict=True)
+    numbers = range(first, first + len(entries))
+    probabilities = [orjson.dumps(each).decode() for each in floats]
+    cells = ([log] * len(entries), times, numbers, ids, versions, requests, map(bytes.decode, rows))
+    stored = zip(*cells, labels, probabilities, nodes, rules, strict=True)
+    insert_rows(session.connection(), cast("Table", LogEntry.__table__), stored)
+
+    days = [time - time % DAY_SECONDS for time in times]
+    alike = Counter(zip(days, versions, nodes, labels, probabilities, strict=True))
+    for answer, count in alike.items():
+        changes.count(Answer(*answer), None, count)
+
+    if outcomes := find_outcomes(session, log, set(ids) - {None}):
+        answers = zip(times, versions, nodes, labels, probabilities, strict=True)
+        offered = [
+            (row_id, Candidate(number, Answer(*answer)))
+            for row_id, number, answer in zip(ids, numbers, answers, strict=True)
+            if row_id in outcomes
+        ]
+        offer_entries(session, log, outcomes, offered, changes)
+
+
+def find_entries(
+    session: Session,
+    model: str,
+    id: str | None = None,
+    cursor: str | None = None,
+    limit: int = PAGE_SIZE,
+) -> Page[Entry]:
+    """A page of the entries of one id, or of all entries, newest first."""
+    query = _with_outcomes().order_by(LogEntry.time.desc(), LogEntry.number.desc())
+    if cursor is not None:
+        if not (place := CURSOR.fullmatch(cursor)):
+            raise InputError("invalid_cursor", "The cursor is not the `next` of an earlier page.")
+        last = (float(place[1]), int(place[2]))
+        query = query.where(tuple_(LogEntry.time, LogEntry.number) < last)
+    if (log := find_log(session, model)) is None:
+        return Page([], None)
+    if id is not None:
+        query = query.where(LogEntry.id == id)
+    query = query.where(LogEntry.log == unplanned(log)).limit(limit + 1)
+    found = session.connection().execute(query).all()
+    following = None
+    if len(found) > limit:
+        following = f"{found[limit - 1].time!r}-{found[limit - 1].number}"
+    return Page(_entries(session, log, found[:limit]), following)
+
+
+def read_entries(
+    database: Database,
+    model: str,
+    *,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    only_with_outcome: bool = False,
+) -> Iterator[list[Entry]]:
+    """A model's entries from `since` to just before `until`, oldest first, in batches.
+
+    Each batch is read in a transaction of its own. Entries that arrive meanwhile are left out.
+    """
+    with database.transaction() as session:
+        if (log := find_log(session, model)) is None:
+            return
+        newest = session.scalars(select(Log.last_number).filter_by(key=log)).one()
+    query = _with_outcomes()
+    key, time, number = LogEntry.log, LogEntry.time, LogEntry.number
+    if only_with_outcome:
+        key, time, number = LogOutcome.log, LogOutcome.entry_time, LogOutcome.entry_number  # type: ignore[assignment]
+    query = query.where(key == unplanned(log), number <= newest).order_by(time, number)
+    if until is not None:
+        query = query.where(time < until.timestamp())
+    last = (since.timestamp() if since else 0.0, 0)
+    while True:
+        with database.transaction() as session:
+            following = query.where(tuple_(time, number) > last).limit(ENTRIES_AT_ONCE)
+            if not (found := session.connection().execute(following).all()):
+                return
+            batch = _entries(session, log, found)
+        yield batch
+        last = (found[-1].time, found[-1].number)
+
+
+def _with_outcomes() -> Select[*tuple[Any, ...]]:
+    return select(*LogEntry.__table__.columns, LogOutcome.class_name).outerjoin_from(
+        LogEntry, LogOutcome, JOINED
+    )
+
+
+def _entries(session: Session, log: int, found: Sequence[Row[*tuple[Any, ...]]]) -> list[Entry]:
+    classes = read_classes(session, log)
+    return [
+        Entry(
+            id=row_id,
+            time=datetime.fromtimestamp(time, UTC),
+            version=version,
+            request_id=request,
+            row=orjson.loads(row),
+            class_name=names[label],
+            probabilities=dict(zip(names, orjson.loads(shares), strict=True)),
+            node=node,
+            missing=rule,
+            outcome=outcome,
+        )
+        for _, time, _, row_id, version, request, row, label, shares, node, rule, outcome in found
+        if (names := classes.get(version))  # none if the model has just been deleted
+    ]
+
+
+def erase(session: Session, model: str, id: str, by: str | None = None) -> int:
+    """Erase an id's entries and outcome, and return how many entries there were.
+
+    Those still in a spool are dropped when they arrive. History does not keep the id.
+    """
+    get_model(session, model)
+    if (log := lock_log(session, model)) is None:
+        return 0
+    erased = removal.remove_id(session, log, id)
+    text = f"{erased:,} {'entry' if erased == 1 else 'entries'}"
+    history.record(session, "log_erased", by, model=model, text=text)
+    return erased

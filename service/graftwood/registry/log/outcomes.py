@@ -1,0 +1,168 @@
+"""What came of a prediction, and which entry that belongs to.
+
+An id has one outcome. It belongs to the id's latest entry that was made before the outcome was
+sent or, if there is none, to the first that is made afterwards. So it does not matter in what order
+entries reach the database.
+"""
+
+import time
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import and_, func, select
+from sqlalchemy.orm import Session, aliased
+
+from graftwood.errors import ConflictError
+from graftwood.registry.log.logs import lock_log, unplanned
+from graftwood.registry.log.tallies import COUNTED_BY, Answer, Changes
+from graftwood.registry.models import get_model
+from graftwood.registry.records.log import LogEntry, LogOutcome
+from graftwood.registry.sql.bulk import text_values
+from graftwood.registry.sql.database import insert
+
+IDS_AT_ONCE = 2000
+JOINED = and_(
+    LogOutcome.log == LogEntry.log,
+    LogOutcome.id == LogEntry.id,
+    LogOutcome.entry_time == LogEntry.time,
+    LogOutcome.entry_number == LogEntry.number,
+)
+"""That an outcome belongs to an entry."""
+
+
+class OutcomeCounts(NamedTuple):
+    matched: int
+    unmatched: int
+
+
+class Candidate(NamedTuple):
+    """An entry that an outcome may belong to."""
+
+    number: int
+    answer: Answer
+
+
+class Outcome(NamedTuple):
+    class_name: str
+    time: float
+    entry: Candidate | None
+
+
+def add_outcomes(session: Session, model: str, pairs: Iterable[tuple[str, str]]) -> OutcomeCounts:
+    """Record pairs of an id, from `id_text`, and a class. An id's last pair counts.
+
+    Returns how many of the pairs found an entry and how many wait for one. The log stays locked
+    until commit, so give a large number to several transactions.
+    """
+    get_model(session, model)
+    if (log := lock_log(session, model)) is None:
+        detail = f"The model {model!r} has no prediction log to join outcomes to. Turn it on first."
+        raise ConflictError("log_off", detail)
+    listed, matched, changes = list(pairs), 0, Changes()
+    for start in range(0, len(listed), IDS_AT_ONCE):
+        some = listed[start : start + IDS_AT_ONCE]
+        classes, now = dict(some), time.time()
+        latest = _latest_entries(session, log, classes)
+        new = {}
+        for row_id, class_name in classes.items():
+            entry = latest.get(row_id)
+            # The clock of the machine that answered may be ahead of this one's.
+            new[row_id] = Outcome(class_name, max(now, entry.answer.time) if entry else now, entry)
+        _replace(session, log, find_outcomes(session, log, classes), new, changes)
+        matched += sum(row_id in latest for row_id, _ in some)
+    changes.write(session, log)
+    return OutcomeCounts(matched, len(listed) - matched)
+
+
+def offer_entries(
+    session: Session,
+    log: int,
+    outcomes: dict[str, Outcome],
+    entries: Sequence[tuple[str, Candidate]],
+    changes: Changes,
+) -> None:
+    """Give each of these outcomes to a new entry of its id, if that has the better claim."""
+    moved: dict[str, Outcome] = {}
+    for row_id, entry in entries:
+        outcome = moved.get(row_id, outcomes[row_id])
+        if outcome.entry is None or _claim(entry, outcome) > _claim(outcome.entry, outcome):
+            moved[row_id] = outcome._replace(entry=entry)
+    _replace(session, log, outcomes, moved, changes)
+
+
+def _claim(entry: Candidate, outcome: Outcome) -> tuple[bool, float, int]:
+    made = entry.answer.time
+    return made <= outcome.time, -abs(made - outcome.time), entry.number
+
+
+def find_outcomes(session: Session, log: int, ids: Collection[str]) -> dict[str, Outcome]:
+    """The outcomes that these ids have."""
+    query = (
+        select(LogOutcome.id, LogOutcome.class_name, LogOutcome.time, LogEntry.number, *COUNTED_BY)
+        .outerjoin(LogEntry, JOINED)
+        .where(LogOutcome.log == unplanned(log))
+        .where(LogOutcome.id.in_(select(text_values(session, ids).c.value)))
+    )
+    return {
+        row_id: Outcome(name, sent, None if number is None else Candidate(number, Answer(*answer)))
+        for row_id, name, sent, number, *answer in session.connection().execute(query)
+    }
+
+
+def count_waiting(session: Session, log: int) -> int:
+    """How many of a log's outcomes have no entry."""
+    waiting = select(func.count()).where(LogOutcome.log == log, LogOutcome.entry_time.is_(None))
+    return session.scalars(waiting).one()
+
+
+def _latest_entries(session: Session, log: int, ids: Collection[str]) -> dict[str, Candidate]:
+    wanted, other = text_values(session, ids), aliased(LogEntry)
+    last = select(func.max(other.time)).where(
+        other.log == unplanned(log), other.id == wanted.c.value
+    )
+    query = (
+        select(LogEntry.id, LogEntry.number, *COUNTED_BY)
+        .select_from(wanted)
+        # An outer join, so that SQLite starts from the ids.
+        .outerjoin(
+            LogEntry,
+            and_(
+                LogEntry.log == unplanned(log),
+                LogEntry.id == wanted.c.value,
+                LogEntry.time == last.correlate(wanted).scalar_subquery(),
+            ),
+        )
+        .order_by(LogEntry.number)
+    )
+    return {
+        row_id: Candidate(number, Answer(*answer))
+        for row_id, number, *answer in session.connection().execute(query)
+        if row_id is not None
+    }
+
+
+def _replace(
+    session: Session, log: int, old: dict[str, Outcome], new: dict[str, Outcome], changes: Changes
+) -> None:
+    """Store the `new` outcomes, and count their entries under them rather than under the `old`."""
+    rows = []
+    for row_id, (class_name, sent, entry) in new.items():
+        if (before := old.get(row_id)) and before.entry:
+            changes.move(before.entry.answer, before.class_name, None)
+        if entry:
+            changes.move(entry.answer, None, class_name)
+        rows.append(
+            {
+                "log": log,
+                "id": row_id,
+                "class_name": class_name,
+                "time": sent,
+                "entry_time": entry.answer.time if entry else None,
+                "entry_number": entry.number if entry else None,
+            }
+        )
+    if rows:
+        added = insert(session, LogOutcome)
+        replaced = {name: added.excluded[name] for name in rows[0].keys() - {"log", "id"}}
+        stored = added.on_conflict_do_update(index_elements=["log", "id"], set_=replaced)
+        session.connection().execute(stored, rows)

@@ -1,0 +1,142 @@
+"""Counts of the entries that are alike, so that live performance never reads the entries."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date, timedelta
+from functools import cache
+from typing import NamedTuple
+
+import orjson
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
+
+from graftwood.registry.log.logs import find_log, read_classes
+from graftwood.registry.records.log import LogEntry, LogTally
+from graftwood.registry.sql.database import insert
+
+DAY_SECONDS = 86_400
+FIRST_DAY = date(1970, 1, 1)
+COUNTED_BY = (
+    LogEntry.time,
+    LogEntry.version,
+    LogEntry.node,
+    LogEntry.label,
+    LogEntry.probabilities,
+)
+"""The columns that make an `Answer`."""
+
+
+class Tally(NamedTuple):
+    """How many entries of one day (UTC) had the same answer and the same outcome.
+
+    `probabilities` follow `classes`, and are exact where a `node` decided. Blends have no node, and
+    hardly any two are equal: theirs are rounded, and left empty until there is an outcome.
+    """
+
+    version: int
+    day: date
+    node: int | None
+    class_name: str
+    classes: tuple[str, ...]
+    probabilities: tuple[float, ...]
+    outcome: str | None
+    rows: int
+
+
+class Answer(NamedTuple):
+    """What an entry is counted by, as its table has it."""
+
+    time: float
+    version: int
+    node: int | None
+    label: int
+    probabilities: str
+
+
+class Changes:
+    """What one transaction adds to a log's tallies and takes from them."""
+
+    def __init__(self) -> None:
+        self._rows: Counter[tuple[int, int, int | None, int, str, str | None]] = Counter()
+
+    def count(self, answer: Answer, outcome: str | None, rows: int) -> None:
+        time, version, node, label, probabilities = answer
+        if node is None:
+            probabilities = "[]" if outcome is None else _rounded(probabilities)
+        self._rows[int(time // DAY_SECONDS), version, node, label, probabilities, outcome] += rows
+
+    def move(self, answer: Answer, old: str | None, new: str | None) -> None:
+        """Count an entry under another outcome."""
+        self.count(answer, old, -1)
+        self.count(answer, new, 1)
+
+    def write(self, session: Session, log: int) -> None:
+        """Apply them, once, to a log that is locked."""
+        changed = [
+            {
+                "log": log,
+                "day": day,
+                "digest": _digest((version, node, label, probabilities, outcome)),
+                "version": version,
+                "node": node,
+                "label": label,
+                "probabilities": probabilities,
+                "outcome": outcome,
+                "rows": rows,
+            }
+            for (day, version, node, label, probabilities, outcome), rows in self._rows.items()
+            if rows
+        ]
+        if not changed:
+            return
+        new = insert(session, LogTally)
+        added = new.on_conflict_do_update(
+            index_elements=["log", "day", "digest"],
+            set_={"rows": LogTally.rows + new.excluded.rows},
+        )
+        session.connection().execute(added, changed)
+        if days := {key[0] for key, rows in self._rows.items() if rows < 0}:
+            emptied = delete(LogTally).filter_by(log=log, rows=0).where(LogTally.day.in_(days))
+            session.connection().execute(emptied)
+
+
+def _rounded(probabilities: str) -> str:
+    """To two decimals, or three near 0 and 1, where a rare class has all its probabilities."""
+    rounded = [round(each, 2 if 0.05 < each < 0.95 else 3) for each in orjson.loads(probabilities)]
+    return orjson.dumps(rounded).decode()
+
+
+def _digest(parts: Sequence[object]) -> bytes:
+    return hashlib.blake2b(orjson.dumps(parts), digest_size=16).digest()
+
+
+def read_tallies(session: Session, model: str, since: date | None = None) -> list[Tally]:
+    """A model's tallies from the day `since` on, the oldest first. None of them has 0 rows."""
+    if (log := find_log(session, model)) is None:
+        return []
+    query = (
+        select(LogTally.version, LogTally.day, LogTally.node, LogTally.label)
+        .add_columns(LogTally.probabilities, LogTally.outcome, LogTally.rows)
+        .filter_by(log=log)
+        .order_by(LogTally.day)
+    )
+    if since is not None:
+        query = query.where(LogTally.day >= since.toordinal() - FIRST_DAY.toordinal())
+    found = session.connection().execute(query).all()
+    classes = read_classes(session, log)  # second, so that it has every version that was found
+    as_date = cache(lambda day: FIRST_DAY + timedelta(day))
+    parsed = cache(lambda text: tuple(orjson.loads(text)))
+    return [
+        Tally(version, as_date(day), node, names[label], names, parsed(text), outcome, rows)
+        for version, day, node, label, text, outcome, rows in found
+        if (names := classes.get(version))
+    ]
+
+
+def count_entries(session: Session, log: int, version: int | None = None) -> int:
+    """How many entries a log has, or has of one version."""
+    total = select(func.sum(LogTally.rows)).filter_by(log=log)
+    if version is not None:
+        total = total.filter_by(version=version)
+    return int(session.scalar(total) or 0)
