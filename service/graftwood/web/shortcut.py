@@ -15,7 +15,7 @@ from flask import Flask
 from werkzeug.exceptions import ClientDisconnected
 from werkzeug.wrappers import Request
 
-from graftwood.web.access import authenticate
+from graftwood.web.access import authenticate, check_may_use
 from graftwood.web.api.arguments import Arguments, load_query
 from graftwood.web.api.schemas.predictions import PredictionQuerySchema
 from graftwood.web.bounds.bodies import BodyWatch
@@ -55,6 +55,8 @@ class Shortcut:
         began = perf_counter()
         try:
             caller = authenticate(self._catalog, environ)  # Every role may predict.
+            if caller.models is not None:
+                check_may_use(caller, path[1])
             query = _query(environ.get("QUERY_STRING", ""))
             content = _read(self._bodies, environ, int(length))
             bulkhead = self._bulkheads.for_prediction(path[1], len(content))
