@@ -1,0 +1,139 @@
+"""Looking up what was answered for an id, and why."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from graftwood.backend import Backend
+from graftwood.errors import InputError, NotFoundError
+from graftwood.registry import versions
+from graftwood.registry.log.entries import Cell, Entry, find_entries
+from graftwood.registry.log.ids import id_text
+from graftwood.registry.sql.paging import PAGE_SIZE, Page
+from graftwood.serving.answers import Answerer
+from graftwood.serving.log.rows import answer_logged
+from graftwood.serving.results import Answer
+from graftwood.trees.footprint import served_bytes
+from graftwood.versions.kept import kept
+
+REASONS = 5
+MOST_PATHS = 12
+"""Of a blend's paths, only the heaviest are given."""
+
+
+@dataclass(frozen=True)
+class ExplainedEntry:
+    """An entry of the log. What follows `outcome` is worked out again by the version that answered.
+
+    Those fields are as a prediction has them, and are empty if the version has been deleted.
+    """
+
+    id: str | None
+    time: datetime
+    version: int
+    request_id: str | None
+    row: dict[str, Cell]
+    label: str
+    probabilities: dict[str, float]
+    node: int | None
+    outcome: str | None
+    missing: list[str] = field(default_factory=list)
+    fallback: Answer | None = None
+    segment: str | None = None
+    path: list[Answer] | None = None
+    reasons: list[Answer] | None = None
+    explain: Answer | None = None
+
+    @property
+    def answer(self) -> Answer:
+        """In the shape that a prediction has."""
+        optional = {"segment": self.segment, "reasons": self.reasons, "explain": self.explain}
+        return {
+            "class": self.label,
+            "probabilities": self.probabilities,
+            "node": self.node,
+            "missing": self.missing,
+            "fallback": self.fallback,
+            **{name: value for name, value in optional.items() if value is not None},
+        }
+
+
+def look_up(
+    backend: Backend,
+    model: str,
+    id: str | None,
+    cursor: str | None = None,
+    limit: int = PAGE_SIZE,
+    reasons: int = REASONS,
+    explain: bool = True,
+) -> Page[ExplainedEntry]:
+    """A page of one id's entries, or of everyone's, newest first.
+
+    Without `explain` it gives only what is stored, and loads no tree.
+    """
+    wanted = None if id is None else checked_id(id)
+    with backend.database.transaction() as session:
+        page = find_entries(session, model, wanted, cursor, limit)
+    answers = _answer_again(backend, model, page.items, reasons) if explain else {}
+    items = [_explained(entry, answers.get(at)) for at, entry in enumerate(page.items)]
+    return Page(items, page.next)
+
+
+def checked_id(given: object) -> str:
+    """An id that someone asks about, as the log stores it."""
+    if (text := id_text(given)) is None:
+        raise InputError("invalid_id", "The id is empty.")
+    return text
+
+
+def _answer_again(
+    backend: Backend, model: str, entries: list[Entry], reasons: int
+) -> dict[int, Answer]:
+    """By an entry's place, its answer with grounds, if its version still exists."""
+    alike: dict[tuple[int, str | None], list[int]] = defaultdict(list)
+    for at, entry in enumerate(entries):
+        alike[entry.version, entry.missing].append(at)
+    found: dict[int, Answer] = {}
+    for (number, missing), places in alike.items():
+        try:
+            answerer = _answerer(backend, model, number)
+        except NotFoundError:
+            continue
+        rows = [entries[at].row for at in places]
+        answers, _ = answer_logged(
+            answerer, rows, missing, explain_limit=MOST_PATHS, reasons=reasons
+        )
+        found.update(zip(places, answers, strict=True))
+    return found
+
+
+def _answerer(backend: Backend, model: str, number: int) -> Answerer:
+    with backend.database.transaction() as session:
+        version_id = versions.get_version(session, model, number).id
+
+    def load() -> Answerer:
+        with backend.database.transaction() as session:
+            packed = versions.read_packed(session, version_id, "pruned")
+        return Answerer(versions.unpack_tree(packed))
+
+    return kept(backend, ("answerer", version_id), load, lambda each: served_bytes(each.tree))
+
+
+def _explained(entry: Entry, again: Answer | None) -> ExplainedEntry:
+    grounds: dict[str, Any] = {}
+    if again:
+        names = ("missing", "fallback", "segment", "reasons", "explain")
+        grounds = {name: again.get(name) for name in names} | {"path": again["explain"]["path"]}
+    return ExplainedEntry(
+        id=entry.id,
+        time=entry.time,
+        version=entry.version,
+        request_id=entry.request_id,
+        row=entry.row,
+        label=entry.class_name,
+        probabilities=entry.probabilities,
+        node=entry.node,
+        outcome=entry.outcome,
+        **grounds,
+    )
