@@ -6,6 +6,8 @@ from werkzeug.exceptions import HTTPException
 
 from graftwood.backend import Backend
 from graftwood.serving.catalog import Catalog
+from graftwood.serving.log.shipper import Shipper
+from graftwood.serving.log.spool import Spool
 from graftwood.serving.traffic.recorder import Recorder
 from graftwood.settings import Settings
 from graftwood.web.access import guard_routes
@@ -73,9 +75,12 @@ def create_app(settings: Settings) -> Flask:
     backend.database.set_deadline(settings.database_seconds)
     recorder = Recorder(backend.database)
     catalog = Catalog(backend.database, settings, recorder)
-    handler = PredictionHandler(catalog, settings)
+    spool = Spool(settings)
+    shipper = Shipper(backend.database, spool)
+    handler = PredictionHandler(catalog, settings, spool)
     bulkheads, bodies = Bulkheads(settings), BodyWatch(settings.body_seconds)
-    app.extensions["graftwood"] = parts = Service(backend, catalog, handler, recorder, bodies)
+    parts = Service(backend, catalog, handler, recorder, bodies, spool, shipper)
+    app.extensions["graftwood"] = parts
     observe_routes(app, recorder)
     bound_routes(app, bulkheads, bodies, lambda: guard_routes(app, catalog, backend.database))
     app.wsgi_app = Shortcut(app, parts, bulkheads)  # type: ignore[method-assign]

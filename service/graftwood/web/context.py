@@ -8,6 +8,8 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.serving.catalog import Catalog
+from graftwood.serving.log.shipper import Shipper
+from graftwood.serving.log.spool import Spool
 from graftwood.serving.traffic.recorder import Recorder
 from graftwood.web.bounds.bodies import BodyWatch
 from graftwood.web.predicting import PredictionHandler
@@ -20,9 +22,12 @@ class Service:
     predictions: PredictionHandler
     recorder: Recorder
     bodies: BodyWatch
+    spool: Spool
+    shipper: Shipper
 
     def close(self) -> None:
         self.bodies.close()
+        self.shipper.close()
         self.recorder.close()
         self.catalog.close()
         self.backend.close()

@@ -11,6 +11,7 @@ routes = RouteGroup("Health", "Probes that need no key.", prefix="")
 
 class HealthSchema(Schema):
     status = fields.String()
+    spool = fields.String(metadata={"description": "`full`, only while it takes no entries."})
 
 
 @routes.add("GET", "/healthz", role="open", returns=HealthSchema)
@@ -27,9 +28,15 @@ def check_readiness() -> dict[str, str]:
     outage does not take every server out of a load balancer at once. The status is then
     `degraded`, as it is when the database has not answered for two seconds.
 
+    It is also `degraded`, with `spool` saying `full`, while logged models refuse to answer for
+    want of room in the spool. Other models go on answering.
+
     It is `compiling` while a worker on this machine compiles the learner, which only
     jobs wait for.
     """
-    if not service().catalog.is_current():
+    is_current = service().catalog.is_current()
+    if service().spool.is_refusing:
+        return {"status": "degraded", "spool": "full"}
+    if not is_current:
         return {"status": "degraded"}
     return {"status": "compiling" if is_compiling() else "ok"}

@@ -1,0 +1,120 @@
+"""Storing a stretch of a stream: its entries, and a gap for whatever cannot be stored."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from sqlalchemy import exc, select
+from sqlalchemy.orm import Session
+
+from graftwood.errors import InputError
+from graftwood.registry.log import spools
+from graftwood.registry.log.entries import NewEntry, add_entries
+from graftwood.registry.log.logs import lock_log, read_classes
+from graftwood.registry.log.spools import Cause, Loss
+from graftwood.registry.records import Model, Version
+from graftwood.serving.log.lines import Line
+from graftwood.serving.log.streams import Stream
+
+BATCH_BYTES = 2**20
+# What an entry itself can cause. Any other failure may pass, so the entries wait for that.
+BAD_ENTRY = (exc.DataError, exc.IntegrityError, InputError, ValueError, TypeError, LookupError)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Batch:
+    """What lies between two positions of a stream."""
+
+    start: int
+    end: int
+    complete_at: float  # the time of the last entry up to `end`
+    lines: list[Line] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
+
+
+def read_batches(stream: Stream, start: int, end: int, complete_at: float) -> Iterator[Batch]:
+    batch = Batch(start, start, complete_at)
+    lost: Cause | None = None  # since the last good line
+    for piece, position in stream.read(start, end):
+        batch.end = position
+        if not isinstance(piece, Line):
+            lost = lost or piece
+            continue
+        if lost:
+            batch.losses.append(Loss(lost, batch.complete_at, piece.entries[0].time))
+            lost = None
+        batch.lines.append(piece)
+        batch.complete_at = piece.entries[-1].time
+        if position - batch.start >= BATCH_BYTES:
+            yield batch
+            batch = Batch(position, position, batch.complete_at)
+    if lost:
+        batch.losses.append(Loss(lost, batch.complete_at, time.time()))
+    if batch.end > batch.start:
+        yield batch
+
+
+def store_batch(session: Session, batch: Batch, models: list[str]) -> None:
+    """`models` are those that an unreadable part of the stream may have held entries of."""
+    for loss in batch.losses:
+        record_loss(session, sorted({*models, *(line.model for line in batch.lines)}), loss)
+    by_model = defaultdict[str, list[Line]](list)
+    for line in batch.lines:
+        by_model[line.model].append(line)
+    for model in sorted(by_model):  # Every shipper locks logs in this order, so none deadlock.
+        entries = _of_this_model(session, model, by_model[model])
+        _record_lost(session, model, "refused", _add(session, model, entries))
+
+
+def record_loss(session: Session, models: list[str], loss: Loss) -> None:
+    if models:
+        log.error("The log of %s has a gap. %s", ", ".join(models), spools.DETAILS[loss.cause])
+        spools.record_gap(session, models, loss)
+
+
+def _of_this_model(session: Session, model: str, lines: list[Line]) -> list[NewEntry]:
+    """The entries that belong to the model that now has this name.
+
+    Those of a deleted model go with it. Those of a version that a restore took away leave a gap,
+    since its number may by now mean another tree.
+    """
+    key = lock_log(session, model)  # first, so that nothing is deleted meanwhile
+    held = select(Version.id, Version.number).filter_by(model=model)
+    numbers = {version_id: number for version_id, number in session.execute(held)}
+    last = session.scalar(select(Model.last_number).filter_by(name=model)) or 0
+    deleted = set(range(1, last + 1)).difference(numbers.values())
+    remembered = deleted.intersection(read_classes(session, key)) if key else set()
+    kept, unknown = [], []
+    for line in lines:
+        known = [numbers.get(version_id) for version_id in line.version_ids] if key else []
+        for entry in line.entries:
+            if entry.version in known or entry.version in remembered:
+                kept.append(entry)
+            elif entry.version not in deleted:
+                unknown.append(entry)
+    _record_lost(session, model, "unknown_version", unknown)
+    return kept
+
+
+def _add(session: Session, model: str, entries: list[NewEntry]) -> list[NewEntry]:
+    """Store the entries, and return those that cannot be stored, found by halving."""
+    try:
+        with session.begin_nested():
+            add_entries(session, model, entries)
+    except BAD_ENTRY as error:
+        if len(entries) <= 1:
+            # Not its message, which may quote the row.
+            log.error("An entry of %s was refused with %s.", model, type(error).__name__)
+            return entries
+        half = len(entries) // 2
+        return _add(session, model, entries[:half]) + _add(session, model, entries[half:])
+    return []
+
+
+def _record_lost(session: Session, model: str, cause: Cause, entries: list[NewEntry]) -> None:
+    if times := [entry.time for entry in entries]:
+        record_loss(session, [model], Loss(cause, min(times), max(times), len(times)))

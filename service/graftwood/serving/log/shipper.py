@@ -1,0 +1,180 @@
+"""Moves entries from the spool to the database, from a thread, so that no request waits for it.
+
+The database holds each stream's position, and moves it in the transaction that stores the entries.
+The shipper remembers no position of its own. So after a kill, or a commit whose acknowledgement
+was lost, it goes on from wherever the database really is.
+"""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from itertools import islice
+
+from graftwood.errors import UnavailableError
+from graftwood.registry.log import spools
+from graftwood.registry.log.spools import Loss
+from graftwood.registry.records.spools import SpoolStream
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.migration import check_migrated
+from graftwood.serving.log.batches import read_batches, record_loss, store_batch
+from graftwood.serving.log.spool import Spool
+from graftwood.serving.log.streams import Stream, streams_in
+
+SHIP_SECONDS = 0.5
+REPORT_SECONDS = 5.0
+"""How often an idle process says that it lives. It is well within `spools.SILENT_SECONDS`."""
+STOP_SECONDS = 3.0
+"""How long a stopping process ships for. The server kills it after five."""
+COMPLAIN_SECONDS = 60.0
+BATCHES_A_TURN = 8
+"""So that one stream's backlog does not hold up the others."""
+
+log = logging.getLogger(__name__)
+
+
+class Shipper:
+    """Ships this process's stream, and those that dead processes left in the same spool."""
+
+    def __init__(self, database: Database, spool: Spool) -> None:
+        self._database, self._spool = database, spool
+        self._is_migrated = False
+        self._idle_at = 0  # There is nothing to do until the spool has been written past this.
+        self._reported_at = self._complained_at = -math.inf
+        self._shipping = threading.Lock()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="shipper", daemon=True)
+        self._thread.start()
+
+    def flush(self) -> None:
+        """Ship all that has been written so far, or raise."""
+        self._spool.seal()
+        while self._ship():
+            pass
+
+    def close(self) -> None:
+        """Stop the spool and ship the rest. What cannot be shipped waits for the next server."""
+        if not self._stopping.is_set():
+            self._spool.stop()
+            self._stopping.set()
+            self._thread.join(STOP_SECONDS)
+
+    def _run(self) -> None:
+        is_behind = False
+        while not self._stopping.wait(0 if is_behind else SHIP_SECONDS):
+            is_behind = False
+            with self._surviving():
+                is_behind = self._ship()
+        if (stream := self._spool.stream).is_locked:
+            with self._shipping, self._surviving():
+                while self._ship_rest(stream, self._spool.written):
+                    pass
+            stream.unlock()
+
+    def _ship(self) -> bool:
+        """Give each stream a turn, and say whether any has more."""
+        with self._shipping:
+            if not self._is_migrated:
+                check_migrated(self._database)
+                self._is_migrated = True
+            is_behind = self._ship_own()
+            for stream in streams_in(self._spool.folder):
+                if stream.name != self._spool.stream.name:
+                    is_behind |= self._adopt(stream)
+            return is_behind
+
+    def _ship_own(self) -> bool:
+        spool, stream = self._spool, self._spool.stream
+        is_due = time.monotonic() - self._reported_at >= REPORT_SECONDS
+        if self._stopping.is_set() or not (is_due or spool.written > self._idle_at):
+            return False
+        now = datetime.now(UTC)
+        with self._database.transaction() as session:
+            if is_due and spools.logged_models(session):
+                spool.prepare()  # so that the database knows of the stream before any outage
+            if not (stream.is_locked or spool.is_refusing):
+                self._reported_at = time.monotonic()
+                return False
+            written = spool.written
+            state = spools.report(
+                session,
+                stream.name,
+                stream.started,
+                written,
+                is_open=stream.is_locked,
+                is_refusing=spool.is_refusing,
+            )
+            if state.shipped == written:
+                state.complete_at = now
+        if is_due:
+            self._reported_at = time.monotonic()
+        if state.shipped >= spool.sealed:  # Sealing in an outage would only make many small files.
+            spool.seal()
+        if self._ship_turn(stream, state, end := spool.sealed):
+            return True
+        self._idle_at = end
+        return False
+
+    def _adopt(self, stream: Stream) -> bool:
+        try:
+            if not stream.try_lock():
+                return False
+            with self._database.transaction() as session:
+                # An empty database may be about to be restored, and would drop every entry.
+                if not spools.has_models(session):
+                    return False
+            return self._ship_rest(stream, stream.end())
+        except OSError as error:  # A stream that cannot be read must not hold up the others.
+            self._complain(error)
+            return False
+        finally:
+            stream.unlock()
+
+    def _ship_rest(self, stream: Stream, end: int) -> bool:
+        """Give a turn to a stream that has ended, and remove it once it is all shipped."""
+        with self._database.transaction() as session:
+            is_closed = spools.is_closed(session, stream.name, end)
+            state = None if is_closed else spools.report(session, stream.name, stream.started, end)
+        if state is not None:
+            # Its writer may have reported more than is left on the disk.
+            if self._ship_turn(stream, state, state.written):
+                return True
+            with self._database.transaction() as session:
+                complete_at = spools.close_stream(session, stream.name)
+                if booted := stream.cut_short_by():
+                    record_loss(session, state.models, Loss("power_cut", complete_at, booted))
+        stream.remove()
+        return False
+
+    def _ship_turn(self, stream: Stream, state: SpoolStream, end: int) -> bool:
+        """Ship some batches from the stream's position, and say whether `end` is still ahead."""
+        position = state.shipped
+        batches = read_batches(stream, position, end, state.complete_at.timestamp())
+        for batch in islice(batches, BATCHES_A_TURN):
+            with self._database.transaction() as session:
+                if not spools.advance(session, stream.name, position, batch.end, batch.complete_at):
+                    return True
+                store_batch(session, batch, state.models)
+            position = batch.end
+        stream.trim(position, end)
+        self._spool.measure()
+        return position < end
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Whatever it was, the thread must live to try again.
+            self._complain(error)
+
+    def _complain(self, error: Exception) -> None:
+        is_outage = isinstance(error, UnavailableError)
+        if is_outage and self._spool.written == self._idle_at:
+            return  # Nothing waits, and the mirror logs the outage.
+        if time.monotonic() - self._complained_at >= COMPLAIN_SECONDS:
+            self._complained_at = time.monotonic()
+            trace = None if is_outage else error
+            log.warning("Log entries are waiting in the spool. %s", error, exc_info=trace)
