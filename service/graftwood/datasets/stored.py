@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -71,9 +72,13 @@ def read_again(
         )
 
 
-def original_grid(backend: Backend, dataset: Dataset) -> tuple[Grid, ReadOptions]:
-    """The upload's cells before they were given types."""
+def original_grid(
+    backend: Backend, dataset: Dataset, text_column: str | None = None
+) -> tuple[Grid, ReadOptions]:
+    """The upload's cells before they were given types. `text_column` is never read as numbers."""
     options, limits = ReadOptions.stored(datasets.reading_of(dataset)), backend.settings.limits
+    if text_column is not None:
+        options = replace(options, types={**options.types, text_column: "ignored"})
     with _upload_of(backend, dataset) as (path, names):
         return read_grid(path, datasets.origin_of(dataset).file_name, names, options, limits)
 
