@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,7 +30,28 @@ class Assignment(click.ParamType[tuple[str, Any]]):
             return name, text
 
 
+def _holdout(_context: click.Context, _flag: object, text: str | None) -> dict[str, Any] | None:
+    """The request's `holdout`, from the flag's text."""
+    if text is None:
+        return None
+    column, is_from, start = text.rpartition(">=")
+    if is_from:
+        return {"column": column.strip(), "from": start.strip()}
+    with suppress(ValueError):
+        if 0 < (share := float(text.removeprefix("last:"))) < 1:
+            return {"last" if text.startswith("last:") else "fraction": share}
+    raise click.BadParameter(
+        "give a share between 0 and 1, as in 0.3 or last:0.3, or 'COLUMN>=VALUE' in quotes."
+    )
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+holdout = click.option(
+    "--holdout",
+    metavar="ROWS",
+    callback=_holdout,
+    help="Set rows aside to evaluate on: 0.3 at random, last:0.3, or 'opened>=2024-01-01'.",
+)
 names = click.option("--names", type=FILE, help="The names file of a C4.5 data file.")
 reading = click.option(
     "--read",

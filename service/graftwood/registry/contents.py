@@ -75,12 +75,14 @@ class Assessment(Report):
     """A report on a version, which says how far it can be trusted.
 
     `held_out` is true only when that is known. `overlap` is None if it is unknown, and absent
-    from cross-validation and from the reports of release 0.1.0.
+    from cross-validation and from the reports of release 0.1.0. `holdout` is there if only
+    that part of a dataset was measured.
     """
 
     held_out: bool
     optimistic: bool
     overlap: NotRequired[Overlap | None]
+    holdout: NotRequired[Mapping[str, Any]]
 
 
 class CrossValidationAssessment(Assessment, CrossValidationReport):
@@ -91,7 +93,6 @@ class DatasetAssessment(Assessment):
     """A report on a test dataset or, with `holdout` and no `dataset`, on rows set aside."""
 
     dataset: str | None
-    holdout: NotRequired[Mapping[str, Any]]
 
 
 class ComparisonSummary(TypedDict):

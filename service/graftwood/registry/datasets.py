@@ -61,7 +61,7 @@ def _is_visible(session: Session, dataset: Dataset) -> bool:
     return dataset.id in datasets_used_for(session, limit.models, only=dataset.id)
 
 
-def _select_visible(session: Session) -> Select[tuple[Dataset]]:
+def _select_visible(session: Session) -> Select[Dataset]:
     limit = reach.get()
     if limit is None:
         return select(Dataset)

@@ -35,7 +35,7 @@ class HeldOutSummary(TypedDict):
 class HeldOut:
     """A report on rows that a version did not learn from, and the id of their dataset.
 
-    holdout: how they were set aside, if they come from the version's own dataset.
+    holdout: how they were set aside, if they are only a part of a dataset.
     measured_elsewhere: the report came in a bundle, and was not checked here.
     drawn_from: equal for reports on the same rows, or None if those are not stored here.
     """
@@ -131,11 +131,14 @@ def held_out_reports(session: Session, versions: Collection[Version]) -> dict[st
     by_id = {version.id: version for version in versions}
     later = select(Evaluation).where(Evaluation.version_id.in_(found))
     for each in session.scalars(later.order_by(Evaluation.id.desc())):
-        report = _corrected(each, by_id[each.version_id]).metrics
+        version = by_id[each.version_id]
+        report = _corrected(each, version).metrics
+        holdout = report.get("holdout")
+        rows = _rows_of(version, each.dataset, holdout)
         found[each.version_id].append(
-            HeldOut(report, "evaluation", each.dataset, drawn_from=(each.dataset, None))
+            HeldOut(report, "evaluation", each.dataset, holdout, drawn_from=rows)
             if each.dataset  # one that came in a bundle has none
-            else HeldOut(report, "evaluation", None, measured_elsewhere=True)
+            else HeldOut(report, "evaluation", None, holdout, measured_elsewhere=True)
         )
     for version in versions:
         found[version.id] += _own_reports(version)
@@ -161,10 +164,16 @@ def _own_reports(version: Version) -> list[HeldOut]:
 
 
 def _own_rows(version: Version) -> tuple[object, ...]:
-    holdout = version.options.get("holdout")
+    return _rows_of(version, version.dataset, version.options.get("holdout"))
+
+
+def _rows_of(
+    version: Version, dataset: str | None, holdout: Mapping[str, Any] | None
+) -> tuple[object, ...]:
     if holdout and "fraction" in holdout:
-        return version.dataset, holdout, version.options["seed"], version.options["target"]
-    return version.dataset, holdout
+        seed = version.options.get("seed", 0)
+        return dataset, holdout["fraction"], seed, version.options["target"]
+    return dataset, holdout
 
 
 def _doubt(held_out: HeldOut) -> tuple[bool, bool, bool, int]:

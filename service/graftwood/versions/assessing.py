@@ -1,6 +1,7 @@
 """Evaluating a tree on a dataset, and saying whether the figures are held-out ones."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from graftwood.ingest.labelled import LabelledRows
 from graftwood.registry.contents import UNKNOWN_OVERLAP, Assessment, SeenRows
@@ -25,12 +26,8 @@ def assess(
     `learned` holds the cases that made the tree, or is None if they are unknown. What a random
     split of them shares with the rest, it shares by chance.
     """
-    report: Assessment = {
-        **evaluate(tree, test.table, groups or None),
-        "held_out": False,
-        "optimistic": True,
-        "overlap": None,
-    }
+    doubted = {"held_out": False, "optimistic": True, "overlap": None}
+    report = cast(Assessment, {**evaluate(tree, test.table, groups or None), **doubted})
     rows, shared = len(test.table), shared_cases(test.table, learned) if learned else None
     if shared:
         report["overlap"] = shared.as_overlap()

@@ -1,6 +1,5 @@
 """`graftwood train`: growing a tree in a file or, with --url, on a server."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,21 +35,6 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
     return command
 
 
-def _holdout(_context: click.Context, _flag: object, text: str | None) -> dict[str, Any] | None:
-    """The request's `holdout`, from the flag's text."""
-    if text is None:
-        return None
-    column, is_from, start = text.rpartition(">=")
-    if is_from:
-        return {"column": column.strip(), "from": start.strip()}
-    with suppress(ValueError):
-        if 0 < (share := float(text.removeprefix("last:"))) < 1:
-            return {"last" if text.startswith("last:") else "fraction": share}
-    raise click.BadParameter(
-        "give a share between 0 and 1, as in 0.3 or last:0.3, or 'COLUMN>=VALUE' in quotes."
-    )
-
-
 @click.command()
 @click.argument("file", type=flags.FILE)
 @flags.names
@@ -67,12 +51,7 @@ def _holdout(_context: click.Context, _flag: object, text: str | None) -> dict[s
     help="Any other option, such as pruning.grafting=false or class_weights=balanced.",
 )
 @click.option("--test", type=flags.FILE, help="Evaluate on this file.")
-@click.option(
-    "--holdout",
-    metavar="ROWS",
-    callback=_holdout,
-    help="Set rows aside to evaluate on: 0.3 at random, last:0.3, or 'opened>=2024-01-01'.",
-)
+@flags.holdout
 @click.option("--group", multiple=True, metavar="COLUMN", help="Break the evaluation down by it.")
 @click.option(
     "--folds", type=int, help="Cross-validate: 10 by default, or 0 with --test or --holdout."

@@ -56,10 +56,10 @@ def upload(server: Client, source: Source) -> str:
     return str(dataset["id"])
 
 
-def wait_for(server: Client, job: dict[str, Any]) -> dict[str, Any]:
+def wait_for(server: Client, job: dict[str, Any], label: str = "Training") -> dict[str, Any]:
     path, heard = f"/jobs/{job['id']}", time.monotonic()
     try:
-        with progress("Training") as report:
+        with progress(label) as report:
             while job["state"] in ("queued", "running"):
                 time.sleep(0.2)
                 try:

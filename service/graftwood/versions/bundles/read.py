@@ -41,7 +41,10 @@ def read_bundle(document: dict[str, Any]) -> Opened:
     wanted = f"at most {MOST_EVALUATIONS:,}"
     require(len(bundle["evaluations"]) <= MOST_EVALUATIONS, "bundle.evaluations", wanted)
     for at, each in enumerate(bundle["evaluations"]):
-        check_report(each["metrics"], pruned, f"bundle.evaluations[{at}].metrics")
+        place = f"bundle.evaluations[{at}].metrics"
+        check_report(each["metrics"], pruned, place)
+        if "holdout" in each["metrics"]:
+            check_holdout(each["metrics"]["holdout"], f"{place}.holdout")
     _check_pruning(bundle, grown, pruned)
     return Opened(bundle, grown, pruned)
 

@@ -117,6 +117,14 @@ class CompareRequestSchema(DataRequestSchema):
 
 class EvaluateRequestSchema(Schema):
     dataset = Text(required=True, metadata=about("A dataset with the features and the target."))
+    holdout = fields.Raw(
+        allow_none=True,
+        metadata=about(
+            "Measure only the rows that training on the dataset with this `holdout`, and with the "
+            "version's target, weight and seed, would set aside.",
+            example=None,
+        ),
+    )
     groups = fields.List(Text(), allow_none=True, metadata=GROUPS)
 
 

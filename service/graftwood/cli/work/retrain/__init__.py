@@ -1,0 +1,1 @@
+"""What `graftwood retrain` does."""
