@@ -97,7 +97,8 @@ class GradedTallies:
         outranked = negative.cumsum() - of_earlier_groups - negative / 2
         wins = np.bincount(owner, positive * outranked, groups)
         pairs = np.bincount(owner, positive, groups) * negatives
-        return np.divide(wins, pairs, out=np.full(groups, np.nan), where=pairs > 0)
+        areas: Floats = np.divide(wins, pairs, out=np.full(groups, np.nan), where=pairs > 0)
+        return areas
 
 
 def figures_of(rows: int, with_outcome: int, correct: int, auc: float | None) -> Figures:
