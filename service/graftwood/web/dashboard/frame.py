@@ -18,7 +18,7 @@ from flask import (
 from werkzeug import Response
 
 from graftwood.errors import GraftwoodError
-from graftwood.web.access import csrf_token, identify, requires
+from graftwood.web.access import csrf_token, identify, may_move, requires
 from graftwood.web.context import service
 from graftwood.web.dashboard import (
     admin,
@@ -30,7 +30,7 @@ from graftwood.web.dashboard import (
     version,
     wording,
 )
-from graftwood.web.dashboard.live import log, webhooks
+from graftwood.web.dashboard.live import challenger, log, performance, webhooks
 from graftwood.web.problems import describe
 
 STATIC = Path(__file__).with_name("static")
@@ -45,7 +45,8 @@ HEADERS = {
 
 def register_dashboard(app: Flask) -> None:
     dashboard = Blueprint("dashboard", __name__, template_folder="templates")
-    for module in (signing_in, datasets, jobs, models, version, traffic, log, webhooks, admin):
+    live = (traffic, log, performance, challenger, webhooks)
+    for module in (signing_in, datasets, jobs, models, version, *live, admin):
         dashboard.register_blueprint(module.pages)
     dashboard.after_request(_protect)
 
@@ -56,7 +57,9 @@ def register_dashboard(app: Flask) -> None:
 
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(wording.FILTERS)
-    app.jinja_env.globals.update(csrf_token=csrf_token, may=_may, url_with=_url_with, zip=zip)
+    app.jinja_env.globals.update(
+        csrf_token=csrf_token, may=_may, may_move=may_move, url_with=_url_with, zip=zip
+    )
     app.register_blueprint(dashboard)
 
 

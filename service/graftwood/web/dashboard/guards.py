@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
+from graftwood.ingest.wording import counted
 from graftwood.registry import aliases
-from graftwood.registry.aliases import PRODUCTION
+from graftwood.registry.aliases import PRODUCTION, Canary
+from graftwood.registry.log.logs import find_log
+from graftwood.registry.log.tallies import count_entries
 from graftwood.registry.records import Version
 
 
@@ -16,18 +19,31 @@ class Guards:
     aliases: each one's version, with `latest`.
     targets: the column that each alias's version predicts.
     way_back: the versions that rolling each alias back would return to, the next one last.
+    canaries: those that run, by alias.
     """
 
     model: str
     aliases: dict[str, int]
     targets: dict[str, str]
     way_back: dict[str, list[int]]
+    canaries: dict[str, Canary]
 
     def before_moving(self, alias: str, version: Version) -> str:
         now = self.aliases.get(alias)
         instead = f" in place of version {now}" if now else ""
         question = f"Serve version {version.number} in {alias}{instead}?"
+        ends = " Its canary ends." if alias in self.canaries else ""
+        return self._other_target(alias, version) + question + ends
+
+    def before_canary(self, alias: str, version: Version) -> str:
+        question = f"Let version {version.number} answer this share of the traffic of {alias}?"
+        running = self.canaries.get(alias)
+        if running and running.version != version.number:
+            question += f" It replaces version {running.version} as the canary."
         return self._other_target(alias, version) + question
+
+    def before_ending_canary(self, alias: str) -> str:
+        return f"End the canary? Version {self.aliases[alias]} then answers all of {alias} again."
 
     def before_rolling_back(self, alias: str, version: Version) -> str:
         now = self.aliases[alias]
@@ -43,8 +59,13 @@ class Guards:
             f"predicts “{self.targets[alias]}”. Callers would get answers to another question. "
         )
 
-    def before_deleting(self, version: Version) -> str:
+    def before_deleting(self, version: Version, logged: int) -> str:
         warnings = []
+        if logged:
+            warnings.append(
+                f"The log holds {counted(logged, 'answer')} of version {version.number}. "
+                "Without it, the log cannot show the path or reasons of any."
+            )
         for alias, earlier in self.way_back.items():
             if earlier[-1:] == [version.number]:
                 rest = [n for n in earlier if n not in (version.number, self.aliases[alias])]
@@ -64,8 +85,10 @@ class Guards:
         )
 
     def holding(self, version: Version) -> list[str]:
-        """The aliases that keep a version from being deleted."""
-        return [alias for alias in self.way_back if self.aliases[alias] == version.number]
+        """The aliases and canaries that keep a version from being deleted."""
+        named = [alias for alias in self.way_back if self.aliases[alias] == version.number]
+        tried = [alias for alias, each in self.canaries.items() if each.version == version.number]
+        return [*named, *(f"the canary of {alias}" for alias in tried)]
 
 
 def guards_for(session: Session, model: str) -> Guards:
@@ -77,4 +100,11 @@ def guards_for(session: Session, model: str) -> Guards:
         numbers | {alias: version.number for alias, version in at.items()},
         {alias: version.options["target"] for alias, version in at.items()},
         {row.name: aliases.way_back(session, row) for row in rows},
+        {row.name: canary for row in rows if (canary := aliases.canary_of(row))},
     )
+
+
+def logged_answers(session: Session, model: str, number: int | None = None) -> int:
+    """How many entries refer to a model, or to one version. Deleting it then needs `force`."""
+    log = find_log(session, model)
+    return 0 if log is None else count_entries(session, log, number)

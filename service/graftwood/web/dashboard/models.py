@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from flask import Blueprint, redirect, render_template, request, url_for
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 from werkzeug import Response
 
@@ -17,7 +16,7 @@ from graftwood.web.access import caller, requires
 from graftwood.web.api.arguments import load
 from graftwood.web.api.schemas.models import DiffQuerySchema
 from graftwood.web.context import service, transaction
-from graftwood.web.dashboard.guards import Guards, guards_for
+from graftwood.web.dashboard.guards import Guards, guards_for, logged_answers
 
 pages = Blueprint("models", __name__)
 MOST_ROWS_UNASKED = 50_000
@@ -60,6 +59,7 @@ def show_model(name: str) -> str:
                 alias: {number: guards.before_moving(alias, each) for number, each in every.items()}
                 for alias in guards.way_back
             },
+            logged=logged_answers(session, name),
             reports=reports,
             dataset_names=_dataset_names(session, (r.dataset for r in reports.values() if r)),
             events=events,
@@ -137,7 +137,7 @@ def _compare(
 
 def _datasets(session: Session, ids: Iterable[str | None]) -> Sequence[Dataset]:
     """Those that still exist."""
-    return session.scalars(select(Dataset).where(Dataset.id.in_(set(ids)))).all()
+    return list(datasets.find_datasets(session, filter(None, ids)).values())
 
 
 def _dataset_names(session: Session, ids: Iterable[str | None]) -> dict[str, str]:

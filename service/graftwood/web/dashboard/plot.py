@@ -1,7 +1,7 @@
 """Where a small chart's points and ticks go. The macro `plot` draws it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -27,6 +27,7 @@ class Axis:
     ticks: Sequence[float]
     is_percent: bool = False
     is_log: bool = False
+    labels: Mapping[int, str] | None = None  # by tick, for an axis of dates
 
     @classmethod
     def covering(cls, title: str, values: Sequence[float], is_percent: bool = False) -> Self:
@@ -44,6 +45,8 @@ class Axis:
         return (scale(value) - low) / (high - low)
 
     def label(self, tick: float) -> str:
+        if self.labels:
+            return self.labels[int(tick)]
         return f"{100 * tick:.4g}%" if self.is_percent else f"{tick:,.10g}"
 
 

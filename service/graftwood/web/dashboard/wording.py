@@ -29,6 +29,11 @@ def percent(share: float | None) -> str:
     return NONE if share is None else f"{share:.1%}"
 
 
+def portion(share: float) -> str:
+    """A share that someone chose, with no more digits than it has."""
+    return f"{100 * share:g}%"
+
+
 def count(cases: float | None) -> str:
     """A number of cases, which need not be whole, since missing values divide them."""
     if cases is None:
@@ -51,6 +56,15 @@ def value(given: object) -> str:
 
 def when(moment: datetime | None) -> str:
     return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else NONE
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def job_title(kind: str) -> str:
+    """The words that stand before a job's model."""
+    return "Make a dataset from the log of" if kind == "log_dataset" else kind.capitalize()
 
 
 def method(options: Mapping[str, Any]) -> str:
@@ -138,5 +152,9 @@ def holdout(split: Mapping[str, Any]) -> str:
 
 FILTERS: dict[str, Any] = {
     each.__name__: each
-    for each in (percent, count, counted, figure, value, when, method, held_out, holdout, source)
+    for group in (
+        (percent, portion, count, counted, figure, value, when, moment),
+        (job_title, method, held_out, holdout, source),
+    )
+    for each in group
 } | {"missing_side": missing_side, "pruner": PRUNERS.get, "learner": LEARNERS.get}

@@ -1,5 +1,45 @@
-"""TO FILL."""
+"""A model's log: its switch, its gaps, and the answers that it gave for one id."""
 
-from flask import Blueprint
+import numpy as np
+from flask import Blueprint, render_template, request
+
+from graftwood.registry.log import spools, switch
+from graftwood.versions.live.lookup import ExplainedEntry, look_up
+from graftwood.web.access import requires
+from graftwood.web.context import service, transaction
+from graftwood.web.dashboard.version.reasons import why_class
+from graftwood.web.dashboard.version.subject import find_version, outline_of
 
 pages = Blueprint("log", __name__)
+ENTRIES_A_PAGE = 20
+
+
+@pages.get("/models/<name>/log")
+@requires("edit")
+def show_log(name: str) -> str:
+    wanted, cursor = request.args.get("id", "").strip(), request.args.get("cursor")
+    with transaction() as session:
+        log, gaps = switch.state(session, name), spools.read_gaps(session, name)
+    page = look_up(
+        service().backend, name, wanted or None, cursor, ENTRIES_A_PAGE, explain=bool(wanted)
+    )
+    return render_template(
+        "live/log.html",
+        name=name,
+        log=log,
+        gaps=gaps,
+        wanted=wanted,
+        page=page,
+        is_later_page=bool(cursor),
+        whys=[_why(name, entry) for entry in page.items],
+    )
+
+
+def _why(model: str, entry: ExplainedEntry) -> str | None:
+    """What chose the answer, if it was not the likeliest class."""
+    shares = entry.probabilities
+    if entry.path is None or shares[entry.label] == max(shares.values()):
+        return None
+    tree = outline_of(find_version(model, entry.version), "pruned").tree
+    probabilities = np.array([shares[name] for name in tree.classes])
+    return why_class(tree, tree.classes.index(entry.label), probabilities)

@@ -5,9 +5,21 @@ import { ask, request } from "./requests.js";
 
 export { ask };
 
-export function confirmed(question) {
-  const dialog = document.getElementById("confirm");
-  dialog.querySelector("p").textContent = question;
+// A box whose text is kept in the form's hidden field `reason`, and so outlasts a refusal.
+function reasonBox(reason) {
+  const label = Object.assign(document.createElement("label"), { className: "field" });
+  const title = Object.assign(document.createElement("span"), { textContent: "Reason, for the history (optional)" });
+  const box = Object.assign(document.createElement("textarea"), { rows: 2, value: reason.value });
+  box.oninput = () => (reason.value = box.value.trim());
+  label.append(title, box);
+  return label;
+}
+
+export function confirmed(question, reason) {
+  const dialog = document.getElementById("confirm"), asked = dialog.querySelector("p");
+  asked.textContent = question;
+  dialog.querySelector(".field")?.remove();
+  if (reason) asked.after(reasonBox(reason));
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
@@ -101,7 +113,7 @@ function refuse(form, button, failure) {
 export async function submit(form, button) {
   if (form.ariaBusy) return;
   const question = button?.dataset.confirm ?? dataOf(form).confirm;
-  if (question && !(await confirmed(question))) return;
+  if (question && !(await confirmed(question, form.querySelector("[type=hidden][name=reason]")))) return;
   const label = button?.textContent;
   clearRefusal(form);
   form.ariaBusy = "true";

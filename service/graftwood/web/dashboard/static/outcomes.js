@@ -1,0 +1,26 @@
+// Sending outcomes loads the page again, for its figures. What the server said is carried over.
+import { submit } from "./forms.js";
+
+const form = document.querySelector("#outcomes form");
+form?.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const answer = await submit(form, event.submitter);
+  if (answer) sessionStorage.outcomes = JSON.stringify(answer);
+});
+
+const paragraph = (textContent, className = "") => Object.assign(document.createElement("p"), { textContent, className });
+const count = (number) => number.toLocaleString("en");
+
+function showReceipt({ matched, unmatched, warnings = [] }) {
+  const place = document.getElementById("received"), sent = matched + unmatched;
+  place.append(paragraph(`${count(matched)} of ${count(sent)} ${sent === 1 ? "outcome" : "outcomes"} matched a logged answer.`, "conclusion"));
+  if (unmatched) place.append(paragraph(`The other ${count(unmatched)} will be joined if an answer with that id arrives. If none should be waiting, check the id column.`));
+  place.append(...warnings.map((text) => paragraph(text, "notice")));
+  place.hidden = false;
+  history.scrollRestoration = "manual";
+  place.focus();
+  addEventListener("pagehide", () => (history.scrollRestoration = "auto"));
+}
+
+if (sessionStorage.outcomes) showReceipt(JSON.parse(sessionStorage.outcomes));
+sessionStorage.removeItem("outcomes");
