@@ -4,6 +4,7 @@ import io
 import json
 import random
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,6 +18,8 @@ from graftwood.ingest.requests.bodies import read_arrow
 from graftwood.ingest.wording import suggestion
 from graftwood.output.answers import write_arrow, write_csv
 from graftwood.serving.answers import Answerer
+from graftwood.serving.arrow_forms import arrow_stream
+from graftwood.serving.lineup import Contender, Lineup
 from graftwood.trees.document.read import from_document
 from graftwood.web import predicting
 from graftwood.web.predicting import ARROW_STREAM, CSV, JSON, PredictionHandler
@@ -45,9 +48,14 @@ def full_tree(depth):
 
 
 def handler_for(tree):
-    answerer = Answerer(tree)
-    catalog = SimpleNamespace(choose=lambda *_: (1, answerer))
-    return PredictionHandler(catalog, SimpleNamespace(max_columns=50, max_predict_bytes=2**20))
+    lineup = lineup_of(tree)
+    catalog = SimpleNamespace(line_up=lambda *_: lineup)
+    settings = SimpleNamespace(max_columns=50, max_predict_bytes=2**20)
+    return PredictionHandler(catalog, settings, spool=None)
+
+
+def lineup_of(tree):
+    return Lineup("m", Contender(1, "id", Answerer(tree)))
 
 
 def outcome(handler, kind, body, query=None):
@@ -119,7 +127,7 @@ def test_parts_and_shared_answers_are_those_of_rows_answered_alone(monkeypatch):
             outcome(handler, JSON, as_columns.encode()),
             outcome(handler, ARROW_STREAM, arrow, options),
         ]
-        table = handler.read_table(answerer, CSV, csv)
+        table = handler.read_table(lineup_of(tree), CSV, csv)
         whole_csv = write_csv(answerer.answer_columns(table, **options))
         with monkeypatch.context() as patch:
             patch.setattr("graftwood.serving.results.PART_CELLS", 100)
@@ -174,6 +182,6 @@ def test_a_filled_arrow_form_is_the_table_that_would_be_written():
         columns = {name: rng.choices(pool, k=rows) for name, pool in pools.items()}
         results = answerer.answer_columns(ListColumns(columns))
         assert not results.unusual().any()
-        filled = pl.read_ipc_stream(predicting._arrow(results, ARROW_STREAM))
+        filled = pl.read_ipc_stream(arrow_stream(results, partial(write_arrow, as_file=False)))
         written = pl.read_ipc_stream(write_arrow(results, False))
         assert (filled.schema, filled.rows()) == (written.schema, written.rows())

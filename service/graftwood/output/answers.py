@@ -12,6 +12,7 @@ import polars as pl
 
 from graftwood.output.reasons import reasons_as_json, reasons_as_lists
 from graftwood.output.spreadsheet import without_formulas
+from graftwood.serving.answered import Answered
 from graftwood.serving.results import Answer, Results
 from graftwood.trees.inspection.reasons import BatchReasons
 
@@ -35,8 +36,8 @@ def write_csv(results: Results) -> bytes:
 
 
 def csv_header(results: Results) -> bytes:
-    extras = (results.segments, results.reasons, results.explanations)
-    key = (results.tree.classes, results.reports_errors, *(each is None for each in extras))
+    extras = (results.reasons, results.explanations)
+    key = (results.tree.classes, results.layout, *(each is None for each in extras))
     if (header := _HEADERS.get(key)) is None:
         if len(_HEADERS) >= _KEPT_HEADERS:
             _HEADERS.clear()
@@ -58,7 +59,20 @@ def _csv_frame(results: Results) -> pl.DataFrame:
 
 
 def write_arrow(results: Results, as_file: bool) -> bytes:
-    frames, content = list(map(_arrow_frame, results.parts())), io.BytesIO()
+    return _write_frames(list(map(_arrow_frame, results.parts())), as_file)
+
+
+def write_divided_arrow(answered: Answered, as_file: bool) -> bytes:
+    """For rows that a canary may have divided."""
+    frames = (
+        pl.concat(_arrow_frame(portion.results) for portion in part.portions)[part.order()]
+        for part in answered.parts()
+    )
+    return _write_frames(list(frames), as_file)
+
+
+def _write_frames(frames: list[pl.DataFrame], as_file: bool) -> bytes:
+    content = io.BytesIO()
     frame = frames[0] if len(frames) == 1 else pl.concat(frames, rechunk=False)
     # The oldest layout has no string views, which many Arrow readers lack.
     write = frame.write_ipc if as_file else frame.write_ipc_stream
@@ -83,7 +97,7 @@ def _frame(
     reasons_column: Callable[[BatchReasons, list[int]], pl.Series],
 ) -> pl.DataFrame:
     classes, predictions = results.tree.classes, results.predictions
-    by_class = zip(classes, predictions.probabilities.T.copy(), strict=True)
+    by_class = results.probabilities().items()
     columns = [
         # Indexing, unlike `gather`, does not start Polars' query engine.
         _class_names(classes)[predictions.labels.view(np.uint32)],
@@ -97,6 +111,8 @@ def _frame(
         columns = [c.zip_with(answered, c.clear(len(c))) for c in columns]
     fallbacks = {row: f | {"value": _text(f["value"])} for row, f in results.fallbacks.items()}
     columns += [missing, *_flatten(results, "fallback", fallbacks, _FALLBACK)]
+    if results.version is not None:
+        columns.append(pl.Series("version", results.versions(), pl.Int32))
     if results.segments is not None:
         columns.append(pl.Series("segment", results.segments, pl.String))
     if results.reasons is not None:

@@ -1,6 +1,6 @@
 """A file of scores: the user's own columns, and the answers beside them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.output import spreadsheet
 from graftwood.output.reasons import distinct_lists, ranked_columns
 from graftwood.output.stoppable import stoppable_file
+from graftwood.serving.scored_files import FilePortion
 from graftwood.serving.segments import segments_by_node, whole_until
 from graftwood.trees.inspection.reasons import batch_reasons
 from graftwood.trees.monitor import Monitor
@@ -54,6 +55,21 @@ def score_columns(
         ranked = ranked_columns(distinct_lists(reasons), count)
         columns |= {name: each.gather(reasons.index_of_row) for name, each in ranked.items()}
     return columns
+
+
+def merge_scores(
+    portions: Sequence[FilePortion], scores: Sequence[dict[str, pl.Series]]
+) -> dict[str, pl.Series]:
+    """Each portion's `score_columns` as one table in the file's order, with a column `version`."""
+    by_class = [f"probability_{name}" for each in portions for name in each.tree.classes]
+    pieces: dict[str, list[pl.Series]] = {name: [] for name in ("class", *by_class, *scores[0])}
+    for portion, columns in zip(portions, scores, strict=True):
+        zeros = pl.Series(np.zeros(len(portion.rows)))  # for a class that only the other knows
+        for name, column in pieces.items():
+            column.append(columns.get(name, zeros))
+    pieces["version"] = [pl.Series(np.full(len(each.rows), each.version)) for each in portions]
+    order = np.concatenate([each.rows for each in portions]).argsort()
+    return {name: pl.concat(column).gather(order) for name, column in pieces.items()}
 
 
 def answer_columns(tree: Tree, answers: Predictions) -> dict[str, pl.Series]:

@@ -1,7 +1,7 @@
 """One version's answers to rows and to columns."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -9,10 +9,11 @@ import numpy as np
 import orjson
 
 from graftwood.ingest.requests.batches import Batch, SentColumns, read_columns, read_rows
-from graftwood.ingest.requests.rows import RowReader, sent_value
+from graftwood.ingest.requests.rows import Failure, RowReader, sent_value
 from graftwood.serving.encoding import LeafTexts
 from graftwood.serving.grounds import Grounds
 from graftwood.serving.kernel import FEWEST_ROWS, KERNEL
+from graftwood.serving.log.cells import RowWriter
 from graftwood.serving.results import Answer, Results, describe_error, describe_fallback
 from graftwood.serving.segments import segments_by_node, whole_until
 from graftwood.serving.traffic.counter import TrafficCounter
@@ -28,7 +29,7 @@ class Answerer:
 
     def __init__(self, tree: Tree, counter: TrafficCounter | None = None) -> None:
         self.tree, self._counter = tree, counter
-        self.reader = RowReader(tree.features)
+        self.reader, self.writer = RowReader(tree.features), RowWriter(tree.features)
         self.feature_names = self.reader.names
         self._predictor = Predictor(tree)
         self._at_leaf: dict[int, Answer] = {}
@@ -65,13 +66,23 @@ class Answerer:
             )
             return list(self.each_answer(results)), results.batch.warnings
         cells, errors, warnings = self.reader.read(rows, strict, on_error)
+        return self.predict_each(rows, cells, errors, missing)[0], warnings
+
+    def predict_each(
+        self,
+        rows: Sequence[Any],
+        cells: list[list[float]],
+        errors: Mapping[int, Failure],
+        missing: str | None,
+    ) -> tuple[list[Answer], dict[int, Prediction]]:
+        """For a few rows that `reader` has read. Only a row that did not fail has a prediction."""
         answers: list[Answer] = []
-        decided, counter = [], self._counter
+        predictions, decided, counter = {}, [], self._counter
         for index, row in enumerate(rows):
             if error := errors.get(index):
                 answers.append({"error": describe_error(error)})
                 continue
-            prediction = self._predictor.predict_row(cells[index], missing)
+            predictions[index] = prediction = self._predictor.predict_row(cells[index], missing)
             node = prediction.node
             if node is not None:
                 decided.append(node)
@@ -87,7 +98,7 @@ class Answerer:
             answers.append(answer)
         if counter:
             counter.count_request(decided)
-        return answers, warnings
+        return answers, predictions
 
     def answer_batch(
         self,
@@ -103,17 +114,17 @@ class Answerer:
         """As `answer`, but with no object for each row."""
         batch = read_rows(self.reader, rows, strict, on_error)
         grounds = Grounds.asked(explain, explain_limit, reasons, most_bytes)
-        return self._predict(batch, grounds, missing, on_error)
+        return self.predict(batch, grounds, missing, on_error)
 
     def each_answer(self, results: Results) -> Iterator[Answer]:
         for part in results.parts():
-            yield from _with_grounds(self._by_row(part), part)
+            yield from _with_additions(self._by_row(part), part)
 
     def encoded(
         self, results: Results, encode: Callable[[Results], list[bytes]], form: object
     ) -> Iterator[list[bytes]]:
         """The rows' bytes, a part at a time. Calls with one `form` must encode a leaf alike."""
-        if form not in self._texts:
+        if (form := (form, results.layout)) not in self._texts:
             self._texts[form] = LeafTexts(self.tree)
         return (self._texts[form].rows(part, encode) for part in results.parts())
 
@@ -144,11 +155,12 @@ class Answerer:
     ) -> Results:
         batch = read_columns(self.reader, columns, strict, on_error)
         grounds = Grounds.asked(explain, explain_limit, reasons, most_bytes)
-        return self._predict(batch, grounds, missing, on_error)
+        return self.predict(batch, grounds, missing, on_error)
 
-    def _predict(
+    def predict(
         self, batch: Batch, grounds: Grounds, missing: str | None, on_error: str
     ) -> Results:
+        """For a batch that `reader` has read."""
         predictor = self._predictor
         if batch.errors:  # Their answers are dropped, so spare them a blend of every leaf.
             batch.cells[:, list(batch.errors)] = UNSEEN
@@ -229,20 +241,12 @@ class Answerer:
         return answer if segment is None else answer | {"segment": segment}
 
 
-class RowAnswers:
-    """Each row's answer, as often as it is read, without all of them in memory."""
-
-    def __init__(self, answerer: Answerer, results: Results) -> None:
-        self._answerer, self._results = answerer, results
-
-    def __iter__(self) -> Iterator[Answer]:
-        return self._answerer.each_answer(self._results)
-
-
-def _with_grounds(answers: list[Answer], results: Results) -> list[Answer]:
-    """The answers with the reasons and explanations that were asked for."""
+def _with_additions(answers: list[Answer], results: Results) -> list[Answer]:
+    """The answers with the reasons and explanations that were asked for, and a canary's version."""
+    versions = None if results.version is None else results.versions()
     reasons = None if results.reasons is None else results.reasons_by_row()
-    for name, column in (("reasons", reasons), ("explain", results.explanations)):
+    additions = {"version": versions, "reasons": reasons, "explain": results.explanations}
+    for name, column in additions.items():
         if column is not None:
             pairs = zip(answers, column, strict=True)
             answers = [answer if more is None else answer | {name: more} for answer, more in pairs]

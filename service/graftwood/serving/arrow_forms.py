@@ -46,7 +46,7 @@ class _Form:
 
 def arrow_stream(results: Results, write: Callable[[Results], bytes]) -> bytes:
     """A stream of the same table as `write` gives."""
-    has_more = results.reports_errors or results.segments is not None
+    has_more = results.reports_errors or results.segments is not None or results.version is not None
     if has_more or not len(results) or not results.is_one_part or results.unusual().any():
         return write(results)
     key = results.tree.classes, len(results)

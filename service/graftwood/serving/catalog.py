@@ -13,6 +13,7 @@ from graftwood.registry.sql.migration import check_migrated
 from graftwood.registry.versions import model_of, read_packed, unpack_tree
 from graftwood.serving.answers import Answerer
 from graftwood.serving.cache import Cache
+from graftwood.serving.lineup import Contender, Lineup
 from graftwood.serving.mirror import Mirror
 from graftwood.serving.traffic.counter import TrafficCounter
 from graftwood.serving.traffic.recorder import Recorder
@@ -57,14 +58,33 @@ class Catalog:
 
     def choose(self, model: str, choice: int | str) -> tuple[int, Answerer]:
         """The version with that number or alias: its number, and what answers for it."""
-        try:
-            number, version_id = _resolve(self._mirror.known(), model, choice)
-        except NotFoundError:
-            number, version_id = _resolve(self._mirror.fresh(), model, choice)
+        _, number, version_id = self._find(model, choice)
         return number, self._answerers.get(version_id, self._compile)
+
+    def line_up(self, model: str, choice: int | str) -> Lineup:
+        """Who is to answer a request for that number or alias. Only an alias has a canary."""
+        snapshot, number, version_id = self._find(model, choice)
+        main = Contender(number, version_id, self._answerers.get(version_id, self._compile))
+        lineup = Lineup(model, main, snapshot.id_columns.get(model))
+        if isinstance(choice, str) and (canary := snapshot.canaries.get((model, choice))):
+            version_id = snapshot.versions[model][canary.version]
+            answerer = self._answerers.get(version_id, self._compile)
+            lineup.canary = Contender(canary.version, version_id, answerer)
+            lineup.share = canary.share
+        return lineup
+
+    def id_column(self, model: str) -> str | None:
+        """None unless the model's log is on."""
+        return self._mirror.known().id_columns.get(model)
 
     def numbers(self, model: str) -> list[int]:
         return sorted(self._mirror.known().versions.get(model, ()))
+
+    def _find(self, model: str, choice: int | str) -> tuple[Snapshot, int, str]:
+        try:
+            return _resolve(self._mirror.known(), model, choice)
+        except NotFoundError:
+            return _resolve(self._mirror.fresh(), model, choice)
 
     def _compile(self, version_id: str) -> tuple[Answerer, int]:
         with self._database.transaction() as session:
@@ -88,13 +108,13 @@ class Catalog:
         return now
 
     def _successors(self, last: Snapshot, now: Snapshot) -> set[str]:
-        """The versions that aliases have moved to, from versions that were in use."""
+        """The versions that have taken over an alias, or part of it, from one that was in use."""
         return {
             now.versions[model][number]
             for model, aliases in last.aliases.items()
             for alias, before in aliases.items()
             if last.versions[model][before] in self._answerers
-            and (number := now.aliases.get(model, {}).get(alias, before)) != before
+            for number in _answering(now, model, alias) - _answering(last, model, alias)
         }
 
     def _preload(self, version_ids: set[str]) -> None:
@@ -103,13 +123,20 @@ class Catalog:
                 self._answerers.get(version_id, self._compile)
 
 
-def _resolve(snapshot: Snapshot, model: str, choice: int | str) -> tuple[int, str]:
+def _answering(snapshot: Snapshot, model: str, alias: str) -> set[int]:
+    if (number := snapshot.aliases.get(model, {}).get(alias)) is None:
+        return set()
+    canary = snapshot.canaries.get((model, alias))
+    return {number, canary.version} if canary else {number}
+
+
+def _resolve(snapshot: Snapshot, model: str, choice: int | str) -> tuple[Snapshot, int, str]:
     versions = snapshot.versions.get(model)
     if versions is None:
         raise NotFoundError("model_not_found", f"No model is named {model!r}.")
     number = choice if isinstance(choice, int) else snapshot.aliases[model].get(choice, 0)
     if number in versions:
-        return number, versions[number]
+        return snapshot, number, versions[number]
     if not versions:
         detail = f"The model {model!r} has no version yet: no job for it has succeeded."
         raise NotFoundError("version_not_found", detail)

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import orjson
@@ -11,6 +11,17 @@ from graftwood.serving.results import Answer, Results
 from graftwood.trees.tree import Tree
 
 _KEPT_PROBABILITIES = 100_000
+
+
+class Columnar(Protocol):
+    """Answers that can be made into columns, a part at a time."""
+
+    @property
+    def is_one_part(self) -> bool: ...
+
+    def parts(self) -> Iterable["Columnar"]: ...
+
+    def by_column(self) -> Answer: ...
 
 
 class LeafTexts:
@@ -46,7 +57,7 @@ def json_rows(head: Answer, parts: Iterable[list[bytes]], warnings: list[str]) -
     return content.getvalue()
 
 
-def json_columns(head: Answer, results: Results) -> bytes:
+def json_columns(head: Answer, results: Columnar) -> bytes:
     """The object `head` with `columns`."""
     if results.is_one_part:
         return _dumps(head | {"columns": results.by_column()})

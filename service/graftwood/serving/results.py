@@ -1,6 +1,6 @@
 """A batch's predictions, and the parts of an answer that only some rows have."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from graftwood.ingest.requests.batches import Batch
 from graftwood.ingest.requests.rows import Failure
 from graftwood.trees.inspection.reasons import BatchReasons
 from graftwood.trees.predictor import REASONS, Predictions
-from graftwood.trees.table import Flags, Ints
+from graftwood.trees.table import Flags, Floats, Ints
 from graftwood.trees.tree import Tree
 
 Answer = dict[str, Any]
@@ -44,42 +44,51 @@ class Results:
     reports_errors: bool
     reasons: BatchReasons | None = None
     segments: list[str | None] | None = None  # by row, if the tree has names
+    # While a canary runs: the version that gave these, and the classes of both versions.
+    version: int | None = None
+    all_classes: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.predictions.labels)
 
     @property
-    def _part_rows(self) -> int:
+    def part_rows(self) -> int:
         return PART_CELLS // (len(self.tree.features) + len(self.tree.classes) + _CELLS_A_ROW) + 1
 
     @property
     def is_one_part(self) -> bool:
-        return len(self) <= self._part_rows
+        return len(self) <= self.part_rows
 
     def parts(self) -> Iterator["Results"]:
         """The rows in order, few enough at a time to make objects of. No rows make one part."""
         if self.is_one_part:
             yield self
             return
-        for start in range(0, len(self), self._part_rows):
-            yield self.take(np.arange(start, min(start + self._part_rows, len(self))))
+        for start in range(0, len(self), self.part_rows):
+            yield self.take(np.arange(start, min(start + self.part_rows, len(self))))
 
     def take(self, rows: Ints) -> "Results":
         """The results of these rows alone."""
-        batch, listed, reasons = self.batch, rows.tolist(), self.reasons
-        errors = {at: batch.errors[row] for at, row in enumerate(listed) if row in batch.errors}
+        listed, reasons = rows.tolist(), self.reasons
         if reasons is not None:
             used, index = np.unique(reasons.index_of_row[rows], return_inverse=True)
             reasons = BatchReasons([reasons.lists[at] for at in used.tolist()], index)
         return Results(
             self.tree,
-            Batch(batch.cells[:, rows], errors, [], lambda name, at: batch.value(name, listed[at])),
+            self.batch.take(rows),
             Predictions._make(column[rows] for column in self.predictions),
             self.explanations and [self.explanations[row] for row in listed],
             self.reports_errors,
             reasons,
             self.segments and [self.segments[row] for row in listed],
+            self.version,
+            self.all_classes,
         )
+
+    @property
+    def layout(self) -> Hashable:
+        """Results with the same layout have the same columns, unless they have grounds."""
+        return self.reports_errors, self.segments is None, self.version, self.all_classes
 
     def unusual(self) -> Flags:
         """The rows whose answer is more than that of a leaf."""
@@ -94,6 +103,19 @@ class Results:
     def classes(self) -> list[Any]:
         names: list[Any] = np.array(self.tree.classes, object)[self.predictions.labels].tolist()
         return names
+
+    def probabilities(self) -> dict[str, Floats]:
+        """A new column for each class. One that only the other version knows has zeros."""
+        own = dict(zip(self.tree.classes, self.predictions.probabilities.T.copy(), strict=True))
+        if self.all_classes is None:
+            return own
+        return {
+            name: own[name] if name in own else np.zeros(len(self)) for name in self.all_classes
+        }
+
+    def versions(self) -> list[int | None]:
+        """While a canary runs, a column of `version`, which is None where a row failed."""
+        return self.spread(dict.fromkeys(self.batch.errors), self.version)
 
     def missing(self) -> dict[int, list[str]]:
         found: dict[int, list[str]] = {}
@@ -130,23 +152,26 @@ class Results:
 
     def by_column(self) -> Answer:
         """For JSON, with NumPy arrays as lists. A failed row is null in all but `error`."""
-        classes, predictions = self.tree.classes, self.predictions
-        labels = self.classes()
+        predictions, labels = self.predictions, self.classes()
         nodes = predictions.nodes.tolist()
         for row in np.flatnonzero(predictions.nodes < 0).tolist():
             nodes[row] = None
         missing = self.spread(self.missing(), ())
-        probabilities = predictions.probabilities.T.copy()
+        probabilities = self.probabilities()
         for row in self.batch.errors:
             labels[row] = nodes[row] = missing[row] = None
-            probabilities[:, row] = np.nan
+        if failed := list(self.batch.errors):
+            for column in probabilities.values():
+                column[failed] = np.nan
         columns = {
             "class": labels,
-            "probabilities": dict(zip(classes, probabilities, strict=True)),
+            "probabilities": probabilities,
             "node": nodes,
             "missing": missing,
             "fallback": self.spread(self.fallbacks),
         }
+        if self.version is not None:
+            columns["version"] = self.versions()
         if self.segments is not None:
             columns["segment"] = self.segments
         if self.reasons is not None:

@@ -52,7 +52,7 @@ class Shortcut:
             and int(length) <= self._handler.limit.size
         ):
             return self._flask(environ, start_response)
-        began = perf_counter()
+        began, request_id = perf_counter(), id_of(environ)
         try:
             caller = authenticate(self._catalog, environ)  # Every role may predict.
             if caller.models is not None:
@@ -62,14 +62,16 @@ class Shortcut:
             bulkhead = self._bulkheads.for_prediction(path[1], len(content))
             bulkhead.enter()  # only now, so that a stalled body holds no place
             try:
-                answer, headers = self._handler.reply(path[1], query, media_type, content, caller)
+                answer, headers = self._handler.reply(
+                    path[1], query, media_type, content, caller, request_id
+                )
             finally:
                 bulkhead.leave()
         except Exception as error:
             with self._app.request_context(environ):
                 begin_request(began)
                 return self._app.process_response(render_problem(error))(environ, start_response)
-        headers += ("Content-Length", str(len(answer))), ("X-Request-Id", id_of(environ))
+        headers += ("Content-Length", str(len(answer))), ("X-Request-Id", request_id)
         self._recorder.count_request(ROUTE, "200", perf_counter() - began)
         start_response("200 OK", headers)
         return [answer]

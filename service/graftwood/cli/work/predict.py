@@ -1,4 +1,4 @@
-"""`graftwood predict`. The file is read here, so a server stores nothing and any key will do."""
+"""`graftwood predict`. The file is read here, so a server keeps no dataset and any key will do."""
 
 import io
 import json
@@ -16,9 +16,10 @@ from graftwood.cli.terminal import progress, warn
 from graftwood.cli.work.sources import Source, load_tree
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
-from graftwood.ingest.requests.files import cells_to_predict, read_by_model
+from graftwood.ingest.requests.files import cells_to_predict, read_by_model, read_whole_rows
 from graftwood.output.reasons import ranked_columns
 from graftwood.output.scores import Additions, score_columns, write_scores
+from graftwood.serving.log.sent_ids import grid_ids
 from graftwood.trees.conditions import show_threshold
 from graftwood.trees.document.read import features_of
 from graftwood.trees.table import Feature
@@ -59,11 +60,22 @@ def predict(
                 shutil.copyfileobj(file, sys.stdout.buffer)
 
 
-def _tested_columns(
-    grid: Grid, options: ReadOptions, features: Sequence[Feature], tested: list[str] | None
+def _columns_to_send(
+    grid: Grid,
+    options: ReadOptions,
+    features: Sequence[Feature],
+    tested: list[str] | None,
+    id_column: str | None,
 ) -> pl.DataFrame:
-    """A column for each feature, which is empty unless it is tested. An old server may not say."""
-    data = read_by_model(grid, options, [f for f in features if tested is None or f.name in tested])
+    """A column for each feature, which is empty unless it is tested. An old server may not say.
+
+    A model that is logged is sent all that the file has of them, and the ids.
+    """
+    needed = [each for each in features if tested is None or each.name in tested]
+    if id_column is None:
+        data = read_by_model(grid, options, needed)
+    else:
+        data = read_whole_rows(grid, options, features, needed)
     warn(data.warnings)
     columns, empty = data.frame.to_dict(), pl.Series([], dtype=pl.Null).clear(len(grid.columns[0]))
     for feature in features:
@@ -72,7 +84,10 @@ def _tested_columns(
                 ms if ms is None else show_threshold(feature, ms) for ms in columns[feature.name]
             )
             columns[feature.name] = pl.Series(list(cells), dtype=pl.String)
-    return pl.DataFrame([columns.get(each.name, empty).alias(each.name) for each in features])
+    sent = {each.name: columns.get(each.name, empty) for each in features}
+    if id_column is not None and id_column not in sent:
+        sent[id_column] = pl.Series(grid_ids(grid, id_column), dtype=pl.String)
+    return pl.DataFrame([column.alias(name) for name, column in sent.items()])
 
 
 def _ask(
@@ -85,7 +100,7 @@ def _ask(
 ) -> dict[str, pl.Series]:
     chosen = server.signature(choice)
     features = features_of(chosen)
-    frame = _tested_columns(grid, options, features, chosen.get("tested"))
+    frame = _columns_to_send(grid, options, features, chosen.get("tested"), chosen.get("id_column"))
     # By number, so that a promotion meanwhile cannot change the tree halfway through the file.
     query = {"version": chosen["version"]} | ({"missing": missing} if missing else {})
     if additions.reasons:

@@ -8,6 +8,7 @@ import contextlib
 import math
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
@@ -16,12 +17,12 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.ingest.requests.doubts import doubts
-from graftwood.ingest.requests.rows import Failure, RowReader, sent_value
+from graftwood.ingest.requests.rows import Failure, RowReader, sent_in
 from graftwood.ingest.types.rules import Rule
 from graftwood.ingest.wording import counted, shown
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.numbers import NumberRule
-from graftwood.trees.table import Feature, Floats
+from graftwood.trees.table import Feature, Floats, Ints
 
 BAD = math.inf
 """Marks a cell that its rule refuses. No good cell is infinite."""
@@ -47,6 +48,10 @@ class SentColumns(Protocol):
         """A value as JSON would hold it, or None if there is no such column."""
 
 
+Given = list[Any] | SentColumns
+"""What a request sent: rows, or columns."""
+
+
 class Batch(NamedTuple):
     """`cells` is float64 (features, rows) in C order. `value` finds what was sent for a cell."""
 
@@ -54,6 +59,12 @@ class Batch(NamedTuple):
     errors: dict[int, Failure]
     warnings: list[str]
     value: Callable[[str, int], Any]
+
+    def take(self, rows: Ints) -> "Batch":
+        """These rows alone, with no warnings."""
+        listed, value = rows.tolist(), self.value
+        errors = {at: self.errors[row] for at, row in enumerate(listed) if row in self.errors}
+        return Batch(self.cells.take(rows, 1), errors, [], lambda name, at: value(name, listed[at]))
 
 
 class ListColumns:
@@ -86,6 +97,12 @@ class ListColumns:
 
     def value(self, name: str, index: int) -> Any:
         return self._columns[name][index] if name in self._columns else None
+
+
+def read_given(reader: RowReader, given: Given, strict: bool, on_error: str) -> Batch:
+    if isinstance(given, list):
+        return read_rows(reader, given, strict, on_error)
+    return read_columns(reader, given, strict, on_error)
 
 
 def read_columns(reader: RowReader, columns: SentColumns, strict: bool, on_error: str) -> Batch:
@@ -131,7 +148,7 @@ def read_rows(reader: RowReader, rows: Sequence[Any], strict: bool, on_error: st
         return read_columns(reader, ListColumns(columns), strict, on_error)
     cells = np.empty((len(reader.names), len(rows)))
     _, errors, warnings = reader.read(rows, strict, on_error, into=cells)
-    return Batch(cells, errors, warnings, lambda name, index: sent_value(rows[index], name))
+    return Batch(cells, errors, warnings, partial(sent_in, rows))
 
 
 def _transposed(rows: Sequence[Any]) -> dict[str, Sequence[Any]] | None:

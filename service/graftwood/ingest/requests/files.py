@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.labelled import LabelledRows, feature_cells, labelled_table
 from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.requests.batches import Batch
 from graftwood.ingest.requests.doubts import doubts, may_differ
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.notation import Notation
@@ -19,6 +21,7 @@ from graftwood.ingest.types.convert import (
     Place,
     as_text,
     by_rule,
+    column_cells,
     numbers,
     telling_texts,
     unnamed,
@@ -40,6 +43,41 @@ def cells_to_predict(grid: Grid, options: ReadOptions, tree: Tree) -> tuple[Floa
     if tested:
         cells[np.unique(tree.feature[~tree.is_leaf])] = feature_cells(data, tested)
     return cells, list(data.warnings)
+
+
+def batch_to_predict(grid: Grid, options: ReadOptions, tree: Tree) -> Batch:
+    """As `cells_to_predict`, but with the file's untested features too, which a log keeps."""
+    data = read_whole_rows(grid, options, tree.features, tree.tested_features)
+    columns = data.frame.to_dict()
+    cells = np.full((len(tree.features), len(grid.columns[0])), np.nan)
+    if tested := tree.tested_features:
+        cells[np.unique(tree.feature[~tree.is_leaf])] = feature_cells(data, tested)
+    untested = columns.keys() - {feature.name for feature in tested}
+    for index, feature in enumerate(tree.features):
+        if feature.name in untested:
+            cells[index] = column_cells(columns[feature.name], feature)
+    texts = cache(lambda name: as_text(unnamed(columns[name])))
+    return Batch(cells, {}, list(data.warnings), lambda name, row: texts(name)[row])
+
+
+def read_whole_rows(
+    grid: Grid, options: ReadOptions, features: Sequence[Feature], tested: Sequence[Feature]
+) -> TypedFrame:
+    """As `read_by_model` for the `tested` features, with each other one that the file has.
+
+    Those decide nothing, so they refuse nothing: a cell of theirs that does not fit is missing.
+    """
+    data = read_by_model(grid, options, tested)
+    present = match_names((each.name for each in grid.columns), (each.name for each in features))
+    lenient = [
+        replace(each, reading=each.reading._replace(unreadable="missing"))
+        for each in features
+        if each.name in present
+    ]
+    # With the tested ones, which help to show how the file writes its numbers and dates.
+    whole = read_by_model(grid, options, lenient)
+    frame = pl.DataFrame(list((whole.frame.to_dict() | data.frame.to_dict()).values()))
+    return TypedFrame(frame, whole.columns, data.warnings, options)
 
 
 def labelled_by_model(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from graftwood.errors import InputError
 from graftwood.ingest.requests.doubts import doubts, may_differ
-from graftwood.ingest.requests.names import match_names
+from graftwood.ingest.requests.names import folded, match_names
 from graftwood.ingest.types.rules import Rule, bad_cell, rule_for
 from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.trees.reading.categories import CategoryRule
@@ -21,6 +21,10 @@ _NAMED_IN_WARNINGS = 10
 def sent_value(row: dict[str, Any], feature: str) -> Any:
     """What a row gave for a feature, however it spelled the name."""
     return row.get(feature if feature in row else match_names(row, [feature]).get(feature, feature))
+
+
+def sent_in(rows: Sequence[Any], feature: str, index: int) -> Any:
+    return sent_value(rows[index], feature)
 
 
 class Failure(NamedTuple):
@@ -47,12 +51,16 @@ class RowReader:
     def __init__(self, features: Sequence[Feature]) -> None:
         self.names = [feature.name for feature in features]
         self._blank: dict[str, Any] = dict.fromkeys(self.names)
-        self.features = features
+        self.features, self._folded = features, frozenset(map(folded, self.names))
         self._use([rule_for(feature) for feature in features])
         # A client sends the same extra names every time, and finding the nearest is slow.
         names = self.names
         self._suggestion = lru_cache(256)(lambda name: suggestion(name, names))
         self._last_spelling: tuple[tuple[str, ...], dict[str, str]] = ((), {})
+
+    def knows(self, name: str) -> bool:
+        """Whether a name may mean one of the features."""
+        return name in self._blank or folded(name) in self._folded
 
     def with_rules(self, rules: Mapping[str, Rule]) -> "RowReader":
         """A reader that has these rules, by feature name, in place of its own."""

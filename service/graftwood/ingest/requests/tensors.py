@@ -20,19 +20,25 @@ _NARROW = {"FP16": np.float16, "FP32": np.float32}
 
 
 def tensor_columns(
-    tensors: Sequence[Mapping[str, Any]], features: Sequence[Feature]
+    tensors: Sequence[Mapping[str, Any]], features: Sequence[Feature], id_column: str | None = None
 ) -> ListColumns:
-    """One tensor for each feature, or one of rows by features where all are numeric."""
+    """One tensor for each feature, or one of rows by features where all are numeric.
+
+    Either way, one more may hold the ids.
+    """
     if not tensors:
         raise _bad("The request has no inputs.")
-    names, (first, *others) = [feature.name for feature in features], tensors
+    names, columns = [feature.name for feature in features], {}
+    first, *others = sorted(tensors, key=lambda tensor: tensor["name"] == id_column)
+    others = [each for each in others if each["name"] != id_column or id_column in names]
     if not others and len(first["shape"]) == 2 and (len(names) == 1 or first["shape"][1] != 1):
         if any(feature.type != "numeric" for feature in features):
             if len(names) > 1:
                 raise _bad("Some features are not numeric, so send one input for each, by name.")
         elif first["shape"][1] == len(names):
             cells = _cells(first)
-            return ListColumns({name: cells[at :: len(names)] for at, name in enumerate(names)})
+            columns = {name: cells[at :: len(names)] for at, name in enumerate(names)}
+            tensors = [each for each in tensors if each is not first]
         else:
             wanted = counted(len(names), "feature")
             raise _bad(f"The input has the shape {first['shape']}, but the model has {wanted}.")
@@ -42,7 +48,7 @@ def tensor_columns(
             raise _bad(
                 f"The input {shown(tensor['name'])} must have the shape [rows] or [rows, 1]."
             )
-    return ListColumns({tensor["name"]: _cells(tensor) for tensor in tensors})
+    return ListColumns(columns | {tensor["name"]: _cells(tensor) for tensor in tensors})
 
 
 def split_columns(names: Any, rows: Any) -> ListColumns:

@@ -1,9 +1,13 @@
 """The score job: a stored dataset's predictions, as a file to download."""
 
+import time
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypedDict
 
+import polars as pl
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
@@ -15,12 +19,24 @@ from graftwood.jobs.kinds.kind import Body, Store
 from graftwood.jobs.kinds.storing import VersionResult
 from graftwood.output.spreadsheet import SHEET_COLUMNS, SHEET_ROWS
 from graftwood.registry import versions
-from graftwood.registry.aliases import PRODUCTION, aliases_of
+from graftwood.registry.aliases import PRODUCTION, Canary, aliases_of, canaries_of
 from graftwood.registry.datasets import hold_dataset
 from graftwood.registry.files.in_use import FileResult, store_file
+from graftwood.registry.log.entries import add_entries
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Dataset, Job, Version
+from graftwood.serving.log.sent_ids import grid_ids, id_name, no_id_warning
+from graftwood.serving.scored_files import FilePortion, divide_file
 from graftwood.trees.monitor import Monitor
+from graftwood.trees.table import Floats
+from graftwood.trees.tree import Tree
+
+ENTRIES_AT_ONCE = 20_000
+
+
+class StoredCanary(TypedDict):
+    version: int
+    share: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +49,7 @@ class ScoreRequest:
     reasons: int | None = None
     node: bool | None = None
     segment: bool | None = None
+    canary: StoredCanary | None = None
 
 
 class ScoreResult(VersionResult, FileResult):
@@ -43,9 +60,9 @@ class ScoreResult(VersionResult, FileResult):
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRequest:
     checks.refuse_unknown(body, ScoreRequest, "alias")
-    version = _chosen_version(session, model, body)
-    tree = versions.read_tree(session, version.id)
-    tested = [feature.name for feature in tree.tested_features]
+    version, canary = _chosen_versions(session, model, body)
+    trees = _read_trees(session, model, version.number, canary).values()
+    tested = list(dict.fromkeys(each.name for tree in trees for each in tree.tested_features))
     dataset = checks.dataset_with(session, body, "dataset", tested)
     form = body.get("format") or "csv"
     request = ScoreRequest(
@@ -56,27 +73,35 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRe
         reasons=body.get("reasons"),
         node=body.get("node") or None,
         segment=body.get("segment") or None,
+        canary=StoredCanary(version=canary.version, share=canary.share) if canary else None,
     )
     if form == "xlsx":
-        _check_fits_sheet(dataset, len(tree.classes), request)
+        _check_fits_sheet(dataset, len({name for tree in trees for name in tree.classes}), request)
     return request
 
 
 def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) -> Store:
-    from graftwood.output.scores import Additions, score_columns, write_scores
+    from graftwood.output.scores import write_scores
 
+    canary = Canary(**request.canary) if request.canary else None
     with backend.database.transaction() as session:
-        version = versions.get_version(session, job.model, request.version)
-        tree = versions.read_tree(session, version.id)
+        trees = _read_trees(session, job.model, request.version, canary)
+        id_column = get_model(session, job.model).log_id_column
     dataset = stored.find(backend, request.dataset)
-    grid, options = stored.original_grid(backend, dataset)
+    as_text = id_name((each["name"] for each in dataset.columns), id_column) if id_column else None
+    grid, options = stored.original_grid(backend, dataset, text_column=as_text)
     monitor.report(0.3)
-    cells, warnings = cells_to_predict(grid, options, tree)
-    monitor.report(0.3)
-    additions = Additions(request.reasons, bool(request.node), bool(request.segment))
-    answers = score_columns(
-        tree, cells, request.missing, additions, lambda done: monitor.report(0.3 + 0.3 * done)
-    )
+    portions: list[FilePortion] = []
+    if id_column is None and canary is None:
+        cells, warnings = cells_to_predict(grid, options, trees[request.version])
+        answers = _score(trees[request.version], cells, request, monitor.part(0.3, 0.6))
+    else:
+        ids = grid_ids(grid, id_column)
+        portions = divide_file(grid, options, job.model, trees, request.version, canary, ids)
+        warnings = list(dict.fromkeys(text for each in portions for text in each.batch.warnings))
+        if id_column and (lacking := ids.count(None)):
+            warnings.append(no_id_warning(lacking, id_column))
+        answers = _score_portions(portions, request, monitor.part(0.3, 0.6))
     monitor.report(0.6)
     with TemporaryDirectory(prefix="graftwood-scores-") as folder:
         path = Path(folder, "scores")
@@ -84,13 +109,59 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
         file = _store(backend, job, path, monitor)
     result: ScoreResult = {
         "model": job.model,
-        "version": version.number,
+        "version": request.version,
         "rows": len(answers["class"]),
         "fallbacks": answers["fallback_reason"].count(),
         "warnings": warnings,
         **file,
     }
-    return lambda _session: result
+
+    def store(session: Session) -> ScoreResult:
+        if id_column is not None:
+            _log(session, job, request, portions)
+        return result
+
+    return store
+
+
+def _score(
+    tree: Tree, cells: Floats, request: ScoreRequest, monitor: Monitor
+) -> dict[str, pl.Series]:
+    from graftwood.output.scores import Additions, score_columns
+
+    monitor.report(0)
+    additions = Additions(request.reasons, bool(request.node), bool(request.segment))
+    return score_columns(tree, cells, request.missing, additions, monitor.report)
+
+
+def _score_portions(
+    portions: list[FilePortion], request: ScoreRequest, monitor: Monitor
+) -> dict[str, pl.Series]:
+    from graftwood.output.scores import merge_scores
+
+    scores, count = [], len(portions)
+    for at, each in enumerate(portions):
+        part = monitor.part(at / count, (at + 1) / count)
+        scores.append(_score(each.tree, each.batch.cells, request, part))
+    return merge_scores(portions, scores) if request.canary else scores[0]
+
+
+def _log(session: Session, job: Job, request: ScoreRequest, portions: list[FilePortion]) -> None:
+    """In the transaction that ends the job, so a retry or a cancel adds no entry."""
+    now = time.time()
+    for portion in portions:
+        versions.get_version(session, job.model, portion.version)  # It may have been deleted.
+        entries = portion.entries(now, job.request_id, request.missing)
+        while some := list(islice(entries, ENTRIES_AT_ONCE)):
+            add_entries(session, job.model, some)
+
+
+def _read_trees(
+    session: Session, model: str, number: int, canary: Canary | None
+) -> dict[int, Tree]:
+    numbers = [number, canary.version] if canary else [number]
+    found = (versions.get_version(session, model, each) for each in numbers)
+    return {version.number: versions.read_tree(session, version.id) for version in found}
 
 
 def file_name(job: Job, request: ScoreRequest) -> str:
@@ -107,23 +178,25 @@ def _store(backend: Backend, job: Job, path: Path, monitor: Monitor) -> FileResu
         raise
 
 
-def _chosen_version(session: Session, model: str, body: Body) -> Version:
-    """Resolve an alias now, so that the job says which version it uses."""
+def _chosen_versions(session: Session, model: str, body: Body) -> tuple[Version, Canary | None]:
+    """Resolve an alias now, so that the job says which version and canary it uses."""
     number, alias = body.get("version"), body.get("alias")
     if number is not None and alias is not None:
         raise InputError("invalid_option", "Give `version` or `alias`, not both.")
     get_model(session, model)
     alias = alias or PRODUCTION
+    canary = None if number else canaries_of(session, [model])[model].get(alias)
     number = number or aliases_of(session, [model])[model].get(alias)
     if number is None:
         raise NotFoundError("alias_not_found", f"The model {model!r} has no alias {alias!r}.")
-    return versions.get_version(session, model, number)
+    return versions.get_version(session, model, number), canary
 
 
 def _check_fits_sheet(dataset: Dataset, classes: int, request: ScoreRequest) -> None:
     # Beside the probabilities go the class, and a fallback's reason and feature.
     width = len(dataset.columns) + classes + 3
     width += 3 * (request.reasons or 0) + bool(request.node) + bool(request.segment)
+    width += bool(request.canary)
     if dataset.rows > SHEET_ROWS or width > SHEET_COLUMNS:
         raise LimitError(
             "limit_exceeded",

@@ -2,6 +2,7 @@
 
 from flask import Response, request
 
+from graftwood.logs import request_id
 from graftwood.web.access import caller, visible_signature
 from graftwood.web.api.arguments import Arguments, Body, read_bytes
 from graftwood.web.api.blueprint import RouteGroup
@@ -39,7 +40,9 @@ def predict(name: str, query: Arguments, body: bytes) -> Response:
 
     Send JSON rows, JSON columns, CSV or Arrow. The answer has the same form.
     """
-    answer, headers = service().predictions.reply(name, query, request.mimetype, body, caller())
+    answer, headers = service().predictions.reply(
+        name, query, request.mimetype, body, caller(), request_id.get()
+    )
     return Response(answer, headers=headers)
 
 
@@ -56,4 +59,7 @@ def get_features(name: str, query: Arguments) -> Response:
     A key with `may_explain: false` is given no `values`.
     """
     number, answerer = service().catalog.choose(name, choice(query))
-    return json_response({"model": name, "version": number, **visible_signature(answerer)})
+    signature = {"model": name, "version": number, **visible_signature(answerer)}
+    if id_column := service().catalog.id_column(name):
+        signature["id_column"] = id_column
+    return json_response(signature)

@@ -7,9 +7,13 @@ from flask import Response, request
 from marshmallow import INCLUDE, Schema, fields, validate
 
 from graftwood.errors import InputError
-from graftwood.ingest.requests.batches import SentColumns
+from graftwood.ingest.requests.batches import Given
 from graftwood.ingest.wording import shown, suggestion
-from graftwood.serving.answers import Answerer
+from graftwood.logs import request_id
+from graftwood.serving.answered import Answered
+from graftwood.serving.lineup import Lineup
+from graftwood.serving.responder import are_few
+from graftwood.serving.results import Answer, Results
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.reading.categories import likeness
 from graftwood.web.access import caller, check_may_explain
@@ -60,6 +64,9 @@ class InvocationAnswerSchema(Schema):
     reasons = fields.List(
         fields.List(fields.Nested(ReasonSchema)), metadata=about("Only when asked for.")
     )
+    versions = fields.List(
+        fields.Integer(), metadata=about("The version that answered each row, while a canary runs.")
+    )
 
 
 def _read_content() -> bytes:
@@ -76,39 +83,48 @@ def _read_content() -> bytes:
 )
 def invoke(name: str, query: Arguments, body: bytes) -> Response:
     """Predict a class for each row, as MLflow does"""
-    number, answerer = service().catalog.choose(name, choice(query))
-    given, params = _read_body(body, answerer)
+    lineup = service().catalog.line_up(name, choice(query))
+    given, params = _read_body(body, lineup)
     is_typed, count = (_option(each, query, params) for each in ("typed_classes", "reasons"))
     check_may_explain(caller(), {"reasons": count})
-    classes, reasons, warnings = _predict(answerer, given, params.get("missing"), count)
-    if is_typed:
-        typed = _typed_classes(answerer.tree.classes)
-        classes = [typed[each] for each in classes]
-    response = json_response({"predictions": classes} | ({"reasons": reasons} if count else {}))
-    response.headers.extend(table_headers(name, number, [*_ignored(params), *warnings]))
-    return response
+
+    def respond(version: int, columns: Answer, warnings: list[str]) -> Response:
+        if is_typed:
+            known = (each for one in lineup.contenders for each in one.answerer.tree.classes)
+            typed = _typed_classes(list(dict.fromkeys(known)))
+            columns["predictions"] = [typed[each] for each in columns["predictions"]]
+        response = json_response(columns)
+        response.headers.extend(table_headers(name, version, [*_ignored(params), *warnings]))
+        return response
+
+    def render_few(_: str, version: int, answers: list[Answer], warnings: list[str]) -> Response:
+        columns = {"predictions": [answer["class"] for answer in answers]}
+        if lineup.canary:
+            columns["versions"] = [version] * len(answers)
+        return respond(version, columns, warnings)
+
+    def render(answered: Answered) -> Response:
+        columns = {"predictions": answered.column(Results.classes)}
+        if count:
+            columns["reasons"] = answered.column(Results.reasons_by_row)
+        if lineup.canary:
+            columns["versions"] = answered.column(Results.versions)
+        return respond(answered.version, columns, answered.warnings)
+
+    responder, missing = service().predictions.responder, params.get("missing")
+    if isinstance(given, list) and are_few(lineup, given) and not count:
+        return responder.answer_few(lineup, given, request_id.get(), render_few, missing)
+    return responder.answer(lineup, given, request_id.get(), render, missing, reasons=count)
 
 
-def _read_body(body: bytes, answerer: Answerer) -> tuple[SentColumns | list[Any], Arguments]:
+def _read_body(body: bytes, lineup: Lineup) -> tuple[Given, Arguments]:
     """The rows or columns, and the params."""
     if request.mimetype == CSV:
-        return service().predictions.read_table(answerer, CSV, body), {}
+        return service().predictions.read_table(lineup, CSV, body), {}
     forms = load(InvocationSchema(), parse_loose_json(body), "body")
     params = forms.pop("params", None) or {}
-    return rows_or_columns(forms, answerer.tree.features), params
-
-
-def _predict(
-    answerer: Answerer, given: SentColumns | list[Any], missing: str | None, count: int | None
-) -> tuple[Sequence[Any], Sequence[Any], list[str]]:
-    """A class for each row, `count` reasons for each if any are asked for, and warnings."""
-    handler = service().predictions
-    if isinstance(given, list):
-        answers, warnings = handler.answer_rows(answerer, given, missing=missing, reasons=count)
-        reasons = [answer["reasons"] for answer in answers] if count else []
-        return [answer["class"] for answer in answers], reasons, warnings
-    results = handler.answer_columns(answerer, given, missing=missing, reasons=count)
-    return results.classes(), results.reasons_by_row() if count else [], results.batch.warnings
+    features = (each.answerer.tree.features for each in lineup.contenders)
+    return rows_or_columns(forms, *features), params
 
 
 def _option(name: str, query: Arguments, params: Arguments) -> Any:

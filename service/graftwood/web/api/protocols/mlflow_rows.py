@@ -14,15 +14,16 @@ _NO_TIME = "NaT"  # what MLflow writes for a date that pandas holds as missing
 
 
 def rows_or_columns(
-    forms: Mapping[str, Any], features: Sequence[Feature]
+    forms: Mapping[str, Any], features: Sequence[Feature], of_canary: Sequence[Feature] = ()
 ) -> ListColumns | list[Any]:
-    """`forms` is the body without its `params`."""
+    """`forms` is the body without its `params`. Values with no names are the `features`."""
     if len(forms) != 1:
         detail = "Give one of dataframe_records, dataframe_split, instances and inputs."
         raise InputError("invalid_option", detail)
     [(form, given)] = forms.items()
     table = _read_form(form, given, [feature.name for feature in features])
-    times = {folded(each.name) for each in features if each.type not in ("numeric", "categorical")}
+    read = (*features, *of_canary)
+    times = {folded(each.name) for each in read if each.type not in ("numeric", "categorical")}
     return _without_nat(table, times) if times else table
 
 

@@ -1,8 +1,10 @@
 """The Open Inference Protocol (KServe V2) over REST, with JSON or binary tensors."""
 
+from functools import partial
 from importlib.metadata import version as installed_version
 from typing import Any
 
+import numpy as np
 import orjson
 from flask import Response, request
 from marshmallow import EXCLUDE, Schema, fields, validate
@@ -11,7 +13,8 @@ from graftwood.errors import InputError
 from graftwood.ingest.requests.tensors import DATATYPES, tensor_columns
 from graftwood.logs import request_id
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answered import Answered
+from graftwood.serving.lineup import Lineup
 from graftwood.serving.results import Results
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.web.access import caller, check_may_explain
@@ -34,7 +37,7 @@ routes = RouteGroup(
 )
 MODEL, VERSION = "/models/<name>", "/models/<name>/versions/<version>"
 OUTPUTS = ("class", "probabilities")
-ON_REQUEST = ("reasons", "segment")
+ON_REQUEST = ("reasons", "segment", "version")
 
 
 class InputTensorSchema(Schema):
@@ -122,7 +125,7 @@ def is_ready() -> Response:
 @routes.add("GET", f"{MODEL}/ready", **ANSWER)
 def is_model_ready(name: str, version: str = PRODUCTION) -> Response:
     """Whether a model can predict"""
-    _choose(name, version)
+    _line_up(name, version)
     return json_response({"name": name, "ready": True})
 
 
@@ -130,19 +133,26 @@ def is_model_ready(name: str, version: str = PRODUCTION) -> Response:
 @routes.add("GET", MODEL, **ANSWER)
 def describe_model(name: str, version: str = PRODUCTION) -> Response:
     """A model's inputs and outputs"""
-    tree = _choose(name, version)[1].tree
+    lineup = _line_up(name, version)
+    trees = [each.answerer.tree for each in lineup.contenders]
+    classes = tuple(dict.fromkeys(each for tree in trees for each in tree.classes))
+    features = {each.name: each for each in trees[0].features}
+    features |= {f.name: f for f in trees[-1].features if f.name not in features}
     inputs = [
         {"name": f.name, "datatype": "FP64" if f.type == "numeric" else "BYTES", "shape": [-1]}
-        for f in tree.features
+        for f in features.values()
     ]
+    parameters = {"classes": _listed(classes)}
+    if lineup.id_column is not None:  # Not an input, or a client might hold that it must be sent.
+        parameters["id_column"] = lineup.id_column
     return json_response(
         {
             "name": name,
             "versions": [str(number) for number in service().catalog.numbers(name)],
             "platform": "graftwood",
             "inputs": inputs,
-            "outputs": list(_outputs(-1, len(tree.classes)).values()),
-            "parameters": {"classes": _listed(tree.classes)},
+            "outputs": list(_outputs(-1, len(classes)).values()),
+            "parameters": parameters,
         }
     )
 
@@ -154,28 +164,37 @@ def infer(name: str, body: Arguments, version: str = PRODUCTION) -> Response:
 
     Send one input for each feature, or one 2-D input if all the features are numeric.
     """
-    number, answerer = _choose(name, version)
-    classes, options, wanted = answerer.tree.classes, body.get("parameters") or {}, _wanted(body)
+    lineup, options, wanted = _line_up(name, version), body.get("parameters") or {}, _wanted(body)
     check_may_explain(caller(), options)
-    columns = tensor_columns(body["inputs"], answerer.tree.features)
-    results = service().predictions.answer_columns(
-        answerer, columns, missing=options.get("missing"), reasons=options.get("reasons")
+    if lineup.canary and not body.get("outputs"):
+        wanted.append("version")
+    features = lineup.main.answerer.tree.features
+    return service().predictions.responder.answer(
+        lineup,
+        tensor_columns(body["inputs"], features, lineup.id_column),
+        request_id.get(),
+        partial(_render, name, body, wanted),
+        missing=options.get("missing"),
+        reasons=options.get("reasons"),
     )
-    outputs = _outputs(len(results), len(classes))
-    outputs["class"]["data"] = results.classes()
-    outputs["probabilities"]["data"] = results.predictions.probabilities.ravel().tolist()
-    outputs |= {each: _text_output(each, results) for each in ON_REQUEST if each in wanted}
-    parameters = {"classes": _listed(classes)}
-    if results.batch.warnings:
-        parameters["warnings"] = " ".join(results.batch.warnings)
+
+
+def _render(name: str, body: Arguments, wanted: list[str], answered: Answered) -> Response:
+    outputs = _outputs(len(answered), len(answered.classes))
+    outputs["class"]["data"] = answered.column(Results.classes)
+    outputs["probabilities"]["data"] = np.ravel(answered.column(_probabilities)).tolist()
+    outputs |= {each: _text_output(each, answered) for each in ON_REQUEST if each in wanted}
+    parameters = {"classes": _listed(answered.classes)}
+    if answered.warnings:
+        parameters["warnings"] = " ".join(answered.warnings)
     answer = {
         "model_name": name,
-        "model_version": str(number),
+        "model_version": str(answered.version),
         "id": body.get("id") or request_id.get(),
         "parameters": parameters,
         "outputs": [outputs[each] for each in wanted],
     }
-    binary = _binary_outputs(body)
+    binary = _binary_outputs(body, wanted)
     return binary_response(answer, binary) if binary else json_response(answer)
 
 
@@ -189,16 +208,23 @@ def _wanted(body: Arguments) -> list[str]:
     return named or [*OUTPUTS, *["reasons"] * has_reasons]
 
 
-def _text_output(name: str, results: Results) -> dict[str, Any]:
+def _probabilities(results: Results) -> Any:
+    return np.column_stack(list(results.probabilities().values()))
+
+
+def _text_output(name: str, answered: Answered) -> dict[str, Any]:
     """A tensor holds neither lists nor nulls: reasons are JSON, and no segment is empty text."""
     if name == "reasons":
-        data = [orjson.dumps(each).decode() for each in results.reasons_by_row()]
+        data = [orjson.dumps(each).decode() for each in answered.column(Results.reasons_by_row)]
+    elif name == "version":  # as text, like `model_version`
+        numbers = answered.column(lambda each: each.spread({}, each.version or answered.version))
+        data = list(map(str, numbers))
     else:
-        data = [each or "" for each in results.segments or results.spread({})]
-    return {"name": name, "datatype": "BYTES", "shape": [len(results)], "data": data}
+        data = [each or "" for each in answered.column(lambda r: r.segments or r.spread({}))]
+    return {"name": name, "datatype": "BYTES", "shape": [len(answered)], "data": data}
 
 
-def _binary_outputs(body: Arguments) -> list[str]:
+def _binary_outputs(body: Arguments, wanted: list[str]) -> list[str]:
     """The outputs to send as bytes: those that a binary request asks for in that form.
 
     Triton's client asks for bytes even when it sends JSON. Such callers compare the class with
@@ -209,14 +235,14 @@ def _binary_outputs(body: Arguments) -> list[str]:
     default = (body.get("parameters") or {}).get("binary_data_output")
     return [
         output["name"]
-        for output in body.get("outputs") or [{"name": name} for name in _wanted(body)]
+        for output in body.get("outputs") or [{"name": name} for name in wanted]
         if (output.get("parameters") or {}).get("binary_data", default) is True
     ]
 
 
-def _choose(name: str, version: str) -> tuple[int, Answerer]:
+def _line_up(name: str, version: str) -> Lineup:
     is_number = version.isascii() and version.isdecimal() and len(version) < 11
-    return service().catalog.choose(name, int(version) if is_number else version)
+    return service().catalog.line_up(name, int(version) if is_number else version)
 
 
 def _outputs(rows: int, classes: int) -> dict[str, dict[str, Any]]:

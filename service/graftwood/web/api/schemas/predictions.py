@@ -128,6 +128,7 @@ class PredictionSchema(Schema):
     node = fields.Integer(allow_none=True, metadata=about("The deciding node; null for a blend."))
     missing = fields.List(fields.String(), metadata=about("Tested features that had no value."))
     fallback = fields.Nested(FallbackSchema, allow_none=True)
+    version = fields.Integer(metadata=about("The version that answered, while a canary runs."))
     segment = fields.String(metadata=about("The nearest name on its path, if there is one."))
     reasons = fields.List(fields.Nested(ReasonSchema), metadata=about("Only when asked for."))
     explain = fields.Raw(metadata=about("Only when asked for."))
@@ -140,6 +141,9 @@ class PredictionColumnsSchema(Schema):
     node = fields.List(fields.Integer(allow_none=True))
     missing = fields.List(fields.List(fields.String(), allow_none=True))
     fallback = fields.List(fields.Nested(FallbackSchema, allow_none=True))
+    version = fields.List(
+        fields.Integer(allow_none=True), metadata=about("Only while a canary runs.")
+    )
     segment = fields.List(
         fields.String(allow_none=True), metadata=about("Only if the tree has named nodes.")
     )
@@ -155,7 +159,9 @@ class PredictionColumnsSchema(Schema):
 
 class PredictionsSchema(Schema):
     model = fields.String()
-    version = fields.Integer()
+    version = fields.Integer(
+        metadata=about("The version that answered. If a canary divided the rows, the alias's own.")
+    )
     warnings = fields.List(fields.String())
     predictions = fields.List(fields.Nested(PredictionSchema), metadata=about("For `rows`."))
     columns = fields.Nested(PredictionColumnsSchema, metadata=about("For `columns`."))
@@ -174,6 +180,7 @@ class SignatureSchema(Schema):
     classes = fields.List(fields.String())
     features = fields.List(fields.Nested(FeatureSchema))
     tested = fields.List(fields.String(), metadata=about("The features that the tree tests."))
+    id_column = fields.String(metadata=about("The name to send ids under, while the log is on."))
     reading = fields.Dict(
         allow_none=True, metadata=about("How its cells are read, if not plainly.")
     )

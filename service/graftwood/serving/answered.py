@@ -1,0 +1,111 @@
+"""A request's answers in the order of its rows, whether one version gave them or two."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graftwood.serving.answers import Answerer
+from graftwood.serving.lineup import Contender
+from graftwood.serving.results import Answer, Results
+from graftwood.trees.table import Ints
+
+
+class Portion(NamedTuple):
+    """The rows that one version answered. `rows` has their places, ascending; None is all."""
+
+    contender: Contender
+    results: Results
+    rows: Ints | None = None
+
+
+@dataclass(slots=True)
+class Answered:
+    """There is one portion, or there are two with the main version's first."""
+
+    portions: list[Portion]
+    warnings: list[str]
+
+    def __len__(self) -> int:
+        return sum(len(portion.results) for portion in self.portions)
+
+    @property
+    def version(self) -> int:
+        """The version that answered every row, or else the one that was asked for."""
+        return self.portions[0].contender.number
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Those that a table of the answers has a probability for."""
+        results = self.portions[0].results
+        return results.all_classes or results.tree.classes
+
+    @property
+    def is_one_part(self) -> bool:
+        return len(self) <= self.portions[0].results.part_rows
+
+    def parts(self) -> Iterator["Answered"]:
+        """The rows in order, few enough at a time to make objects of. No rows make one part."""
+        if self.is_one_part:
+            yield self
+            return
+        size = min(portion.results.part_rows for portion in self.portions)
+        for start in range(0, len(self), size):
+            portions = (_between(each, start, start + size) for each in self.portions)
+            yield Answered([each for each in portions if len(each.results)], [])
+
+    def order(self) -> Ints:
+        """For each row, its place among the portions' rows laid end to end."""
+        return np.concatenate([_places(portion) for portion in self.portions]).argsort()
+
+    def column(self, of: Callable[[Results], Sequence[Any]]) -> Sequence[Any]:
+        """One value for each row, from what `of` gives for each portion."""
+        column: Sequence[Any] = self._merged([of(each.results) for each in self.portions])
+        return column
+
+    def by_column(self) -> Answer:
+        """As `Results.by_column`."""
+        columns: Answer = self._merged([each.results.by_column() for each in self.portions])
+        return columns
+
+    def encoded(
+        self, encode: Callable[[Answerer, Results], Iterator[list[bytes]]]
+    ) -> Iterator[list[bytes]]:
+        """The rows' bytes, a part at a time, from a function that gives a portion's so."""
+        if len(self.portions) == 1:
+            [(contender, results, _)] = self.portions
+            return encode(contender.answerer, results)
+        return (part._encoded_whole(encode) for part in self.parts())
+
+    def _encoded_whole(
+        self, encode: Callable[[Answerer, Results], Iterator[list[bytes]]]
+    ) -> list[bytes]:
+        each = (encode(contender.answerer, results) for contender, results, _ in self.portions)
+        texts: list[bytes] = self._merged([list(chain.from_iterable(parts)) for parts in each])
+        return texts
+
+    def _merged(self, columns: list[Any]) -> Any:
+        return columns[0] if len(columns) == 1 else _interleaved(columns, self.order().tolist())
+
+
+def _interleaved(columns: list[Any], order: list[int]) -> Any:
+    """The portions' lists, arrays or mappings of them, as one."""
+    if isinstance(columns[0], dict):
+        return {name: _interleaved([each[name] for each in columns], order) for name in columns[0]}
+    if isinstance(columns[0], np.ndarray):
+        return np.concatenate(columns)[order]
+    return list(map(list(chain.from_iterable(columns)).__getitem__, order))
+
+
+def _places(portion: Portion) -> Ints:
+    return np.arange(len(portion.results)) if portion.rows is None else portion.rows
+
+
+def _between(portion: Portion, start: int, end: int) -> Portion:
+    contender, results, rows = portion
+    if rows is None:
+        return Portion(contender, results.take(np.arange(start, min(end, len(results)))))
+    own = np.arange(*np.searchsorted(rows, [start, end]))
+    return Portion(contender, results.take(own), rows[own] - start)

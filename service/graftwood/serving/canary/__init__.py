@@ -1,0 +1,1 @@
+"""Sending a share of an alias's rows to another version."""

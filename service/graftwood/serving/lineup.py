@@ -1,0 +1,32 @@
+"""The versions that may answer a request, and whether their answers are logged."""
+
+from dataclasses import dataclass
+
+from graftwood.serving.answers import Answerer
+
+
+@dataclass(slots=True)
+class Contender:
+    """A version that is ready to answer. Its number can come again after a restore; its id not."""
+
+    number: int
+    id: str
+    answerer: Answerer
+
+
+@dataclass(slots=True)
+class Lineup:
+    """`main` is the version that was asked for, and `canary` takes `share` of its rows.
+
+    `id_column` is None unless the model's log is on.
+    """
+
+    model: str
+    main: Contender
+    id_column: str | None = None
+    canary: Contender | None = None
+    share: float = 0.0
+
+    @property
+    def contenders(self) -> list[Contender]:
+        return [self.main, self.canary] if self.canary else [self.main]
