@@ -54,8 +54,12 @@ def _mixed(hashes: Hashes) -> Hashes:
 
 def shared_cases(measured: Table, learned: Sequence[Table]) -> Shared:
     """Compare cases with each of the tables that a version learned from."""
-    hashes = case_hashes(measured)
-    found = [_shared(hashes, case_hashes(table)) for table in learned]
+    return shared_hashes(case_hashes(measured), [case_hashes(table) for table in learned])
+
+
+def shared_hashes(hashes: Hashes, learned: Sequence[Hashes]) -> Shared:
+    """As `shared_cases`, given the cases' hashes."""
+    found = [_shared(hashes, each) for each in learned]
     new_to_all = math.prod(1 - each.expected / len(hashes) for each in found)
     return Shared(
         np.any([each.cases for each in found], axis=0),

@@ -7,6 +7,7 @@ import click
 from graftwood.cli import flags
 
 alias = click.option("--alias", default="production", show_default=True)
+reason = click.option("--reason", help="Why, for the history.")
 
 
 @click.command()
@@ -27,25 +28,59 @@ def models(model: str | None, url: str, as_json: bool) -> None:
 @click.argument("model")
 @click.argument("version", type=int)
 @alias
+@reason
 @flags.url
 @flags.as_json
-def promote(model: str, version: int, alias: str, url: str, as_json: bool) -> None:
-    """Point an alias at a version."""
-    from graftwood.cli.work.models import move_alias
+def promote(
+    model: str, version: int, alias: str, reason: str | None, url: str, as_json: bool
+) -> None:
+    """Point an alias at a version, and end its canary."""
+    from graftwood.cli.work.models import set_alias
 
-    move_alias(url, model, alias, version, as_json)
+    set_alias(url, model, alias, {"version": version}, reason, as_json)
 
 
 @click.command()
 @click.argument("model")
 @alias
+@reason
 @flags.url
 @flags.as_json
-def rollback(model: str, alias: str, url: str, as_json: bool) -> None:
-    """Undo an alias's last promotion."""
-    from graftwood.cli.work.models import move_alias
+def rollback(model: str, alias: str, reason: str | None, url: str, as_json: bool) -> None:
+    """End an alias's canary, or else undo its last promotion."""
+    from graftwood.cli.work.models import roll_back
 
-    move_alias(url, model, alias, None, as_json)
+    roll_back(url, model, alias, reason, as_json)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("version", type=int, required=False)
+@click.option("--share", type=float, help="How much of the traffic it answers: 0.1 is a tenth.")
+@click.option("--end", is_flag=True, help="Give the alias's own version all the traffic again.")
+@alias
+@reason
+@flags.url
+@flags.as_json
+def canary(
+    model: str,
+    version: int | None,
+    share: float | None,
+    end: bool,
+    alias: str,
+    reason: str | None,
+    url: str,
+    as_json: bool,
+) -> None:
+    """Send a share of an alias's traffic to another version."""
+    from graftwood.cli.work.models import set_alias
+
+    if (version is None, share is None) != (end, end):
+        raise click.UsageError("Give VERSION and --share, or --end alone.")
+    if share is not None and not 0 < share <= 1:
+        raise click.UsageError("--share must be above 0 and at most 1: 0.1 is a tenth.")
+    wanted = None if end else {"version": version, "share": share}
+    set_alias(url, model, alias, {"canary": wanted}, reason, as_json)
 
 
 @click.command("import")
@@ -61,4 +96,4 @@ def import_tree(tree: Path, model: str, promote: str | None, url: str, as_json: 
     import_tree(url, tree, model, promote, as_json)
 
 
-COMMANDS = (models, promote, rollback, import_tree)
+COMMANDS = (models, promote, rollback, canary, import_tree)

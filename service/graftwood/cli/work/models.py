@@ -1,11 +1,15 @@
 """Listing a server's models, moving their aliases, and importing trees and bundles."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import click
 
 from graftwood.cli.client import Client, path_of
 from graftwood.cli.terminal import show_json, show_table
+
+Json = Mapping[str, Any]
 
 
 def list_models(url: str, as_json: bool) -> None:
@@ -13,8 +17,15 @@ def list_models(url: str, as_json: bool) -> None:
         models = list(server.items("/models"))
     if as_json:
         return show_json(models)
-    rows = [(m["name"], ", ".join(f"{a}={n}" for a, n in m["aliases"].items())) for m in models]
-    return show_table([("MODEL", "ALIASES"), *rows])
+    return show_table([("MODEL", "ALIASES"), *((each["name"], _aliases(each)) for each in models)])
+
+
+def _aliases(model: Json) -> str:
+    canaries = model.get("canaries", {})
+    return ", ".join(
+        f"{alias}={number}" + (f" ({_traffic(canaries[alias])})" if alias in canaries else "")
+        for alias, number in model["aliases"].items()
+    )
 
 
 def list_versions(url: str, model: str, as_json: bool) -> None:
@@ -33,16 +44,41 @@ def list_versions(url: str, model: str, as_json: bool) -> None:
     return show_table(rows)
 
 
-def move_alias(url: str, model: str, alias: str, version: int | None, as_json: bool) -> None:
-    """Point an alias at a version or, with no `version`, roll it back."""
+def set_alias(
+    url: str, model: str, alias: str, change: Json, reason: str | None, as_json: bool
+) -> None:
+    """`change` holds the alias's new `version`, or its `canary`."""
     with Client(url) as server:
-        if version is None:
-            moved = server.call("POST", path_of(model, "aliases", alias, "rollback"))
-        else:
-            moved = server.call("PUT", path_of(model, "aliases", alias), json={"version": version})
+        path = path_of(model, "aliases", alias)
+        moved = server.call("PUT", path, json={**change, **_reason(reason)})
     if as_json:
         return show_json(moved)
+    if "version" in change:
+        return click.echo(f"{model}@{alias} is now version {moved['version']}.")
+    canary = moved.get("canary")
+    beside = f"and sends {_traffic(canary)}" if canary else "with no canary"
+    return click.echo(f"{model}@{alias} is version {moved['version']}, {beside}.")
+
+
+def roll_back(url: str, model: str, alias: str, reason: str | None, as_json: bool) -> None:
+    with Client(url) as server:
+        canary = server.call("GET", path_of(model)).get("canaries", {}).get(alias)
+        path = path_of(model, "aliases", alias, "rollback")
+        moved = server.call("POST", path, json=_reason(reason))
+    if as_json:
+        return show_json(moved)
+    if canary:
+        return click.echo(f"Ended the canary. {model}@{alias} stays version {moved['version']}.")
     return click.echo(f"{model}@{alias} is now version {moved['version']}.")
+
+
+def _reason(reason: str | None) -> Json:
+    """Left out when there is none, since a server of release 0.1.0 would refuse it."""
+    return {"reason": reason} if reason else {}
+
+
+def _traffic(canary: Json) -> str:
+    return f"{canary['share'] * 100:g}% to version {canary['version']}"
 
 
 def import_tree(url: str, tree: Path, model: str, promote: str | None, as_json: bool) -> None:

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from graftwood.jobs.kinds import compare, edit, evaluate, prune, score, train
+from graftwood.jobs.kinds import compare, edit, evaluate, log_dataset, prune, replay, score, train
 from graftwood.jobs.kinds.kind import Kind
 from graftwood.versions.edits.request import EditRequest
 
@@ -30,6 +30,8 @@ _ROWS = (
         ("graftwood.output.scores",),
         score.file_name,
     ),
+    Kind("replay", replay.ReplayRequest, replay.check, replay.work),
+    Kind("log_dataset", log_dataset.LogDatasetRequest, log_dataset.check, log_dataset.work),
     Kind("compare", compare.CompareRequest, compare.check, compare.work, DRAFTS),
     Kind("fold", compare.FoldRequest, None, compare.work_on_fold, ("graftwood.trees.search.fold",)),
 )

@@ -24,10 +24,15 @@ class PairedTest(TypedDict):
 def paired_test(from_right: NDArray[np.bool_], to_right: NDArray[np.bool_]) -> PairedTest:
     """McNemar's exact test, given whether each side got each row right. A row counts once."""
     only_from, only_to = int((from_right & ~to_right).sum()), int((to_right & ~from_right).sum())
+    return paired_counts(len(from_right), int((from_right & to_right).sum()), only_from, only_to)
+
+
+def paired_counts(rows: int, both_right: int, only_from: int, only_to: int) -> PairedTest:
+    """The same test, given how many rows each side got right."""
     p_value = mcnemar(only_from, only_to)
     return {
-        "rows": len(from_right),
-        "both_right": int((from_right & to_right).sum()),
+        "rows": rows,
+        "both_right": both_right,
         "only_from_right": only_from,
         "only_to_right": only_to,
         "better": None if only_from == only_to else "from" if only_from > only_to else "to",

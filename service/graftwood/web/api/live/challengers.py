@@ -1,5 +1,54 @@
 """Trying another version on logged rows, and training on them."""
 
+from flask import Response
+
+from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
+from graftwood.web.api.jobs import accept_job
+from graftwood.web.api.schemas.challengers import LogDatasetRequestSchema, ReplayRequestSchema
+from graftwood.web.api.schemas.jobs import JobSchema, SubmissionHeadersSchema
+from graftwood.web.context import service
 
 routes = RouteGroup("Challengers", "Trying another version on logged rows, and training on them.")
+
+
+@routes.add(
+    "POST",
+    "/models/<name>/replay",
+    role="edit",
+    headers=SubmissionHeadersSchema,
+    body=json_body(ReplayRequestSchema),
+    returns=JobSchema,
+    status=202,
+    refuses=[409],
+)
+def replay(name: str, body: Arguments) -> Response:
+    """Replay a version over the logged rows
+
+    The job's `result` says which answers would change and, where outcomes are known, which side
+    was right and whether that could be chance.
+    """
+    return _accept_after_shipping("replay", name, body)
+
+
+@routes.add(
+    "POST",
+    "/models/<name>/log/dataset",
+    role="edit",
+    headers=SubmissionHeadersSchema,
+    body=json_body(LogDatasetRequestSchema, optional=True),
+    returns=JobSchema,
+    status=202,
+    refuses=[409],
+)
+def make_log_dataset(name: str, body: Arguments) -> Response:
+    """Make a dataset of the logged rows that have an outcome
+
+    The job's `result` names it. It is a copy, which erasing and expiry do not reach.
+    """
+    return _accept_after_shipping("log_dataset", name, body)
+
+
+def _accept_after_shipping(kind: str, model: str, body: Arguments) -> Response:
+    service().shipper.flush()  # so that the job reads what this process has just answered
+    return accept_job(kind, model, body)

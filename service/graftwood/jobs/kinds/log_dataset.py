@@ -1,0 +1,109 @@
+"""The log_dataset job: the logged rows that have an outcome, as a dataset to train on."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypedDict
+
+from sqlalchemy.orm import Session
+
+from graftwood.backend import Backend
+from graftwood.errors import ConflictError, LimitError
+from graftwood.ingest.read import read_upload
+from graftwood.ingest.stored import dump
+from graftwood.ingest.typed import TypedFrame
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.kind import Body, Store
+from graftwood.jobs.kinds.spans import SpanRequest, check_span
+from graftwood.registry import history
+from graftwood.registry.datasets import Origin, digests_of, lock_files, set_origin
+from graftwood.registry.names import check_label, new_id
+from graftwood.registry.records import Dataset, Job
+from graftwood.trees.monitor import Monitor
+from graftwood.versions.challengers.log_table import LogTable, log_table
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogDatasetRequest(SpanRequest):
+    name: str | None = None  # by default, the model's and the day's
+
+
+class LogDatasetResult(TypedDict):
+    model: str
+    dataset: str
+    name: str
+    rows: int
+    target: str
+    id_column: str
+    time_column: str
+    warnings: list[str]
+
+
+def check(session: Session, backend: Backend, model: str, body: Body) -> LogDatasetRequest:
+    checks.refuse_unknown(body, LogDatasetRequest)
+    if (name := body.get("name")) is not None:
+        check_label("A dataset's name", name)
+    since, until = check_span(body)
+    request = LogDatasetRequest(name=name, since=since, until=until)
+    request.span(model, only_with_outcome=True).rows_by_version(session)
+    return request
+
+
+def work(backend: Backend, job: Job, request: LogDatasetRequest, monitor: Monitor) -> Store:
+    span = request.span(job.model, only_with_outcome=True)
+    file_name = f"{job.model}-log-{job.created_at:%Y-%m-%d}.parquet"
+    with TemporaryDirectory(prefix="graftwood-log-") as folder:
+        # Like an upload, it has an original, which is downloaded, scored and read again.
+        original, typed = Path(folder, "original"), Path(folder, "typed")
+        try:
+            table = log_table(backend, span, monitor.part(0, 0.8))
+            table.frame.write_parquet(original)
+            data = _read(backend, original, table)
+        except LimitError as error:
+            detail = f"{error.detail} Take less of the log, with `since` or `until`."
+            raise LimitError(error.code, detail) from None
+        with typed.open("wb") as file:
+            dump(data, file)
+        monitor.report(0.95)
+        original_digest, parquet_digest = (
+            backend.storage.put(path, monitor) for path in (original, typed)
+        )
+
+    def store(session: Session) -> LogDatasetResult:
+        dataset = Dataset(
+            id=new_id("ds"),
+            name=request.name or file_name,
+            rows=data.rows,
+            columns=[column.as_dict() for column in data.columns],
+            warnings=list(data.warnings),
+            reading=data.reading.as_dict(),
+            parquet_digest=parquet_digest,
+            original_digest=original_digest,
+            created_by=job.submitted_by,
+        )
+        set_origin(dataset, Origin(file_name))
+        lock_files(session)
+        if not all(map(backend.storage.has, digests_of(dataset))):
+            raise ConflictError("dataset_gone", "The job's file was removed before the job ended.")
+        session.add(dataset)
+        history.record(session, "uploaded", job.submitted_by, model=job.model, subject=dataset.name)
+        return {
+            "model": job.model,
+            "dataset": dataset.id,
+            "name": dataset.name,
+            "rows": dataset.rows,
+            "target": data.columns[-1].name,
+            "id_column": data.columns[0].name,
+            "time_column": data.columns[1].name,
+            "warnings": dataset.warnings,
+        }
+
+    return store
+
+
+def _read(backend: Backend, path: Path, table: LogTable) -> TypedFrame:
+    data = read_upload(path, path.name, None, table.options, backend.settings.limits)
+    # The cells are plain, but a version trained on them must still read what callers send.
+    readings = {feature.name: feature.reading for feature in table.features}
+    columns = [replace(c, reading=readings.get(c.name, c.reading)) for c in data.columns]
+    return replace(data, columns=tuple(columns), warnings=(*table.warnings, *data.warnings))
