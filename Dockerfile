@@ -9,7 +9,8 @@ ENV PATH=/opt/graftwood/bin:$PATH \
     GRAFTWOOD_HOME=/data \
     NUMBA_CACHE_DIR=/var/cache/graftwood
 RUN useradd --uid 10001 --create-home graftwood \
-    && install -d -o graftwood -g graftwood /data /var/cache/graftwood
+    && install -d -o graftwood -g graftwood /data /var/cache/graftwood \
+    && install -d -m 700 -o graftwood -g graftwood /data/spool
 USER 10001
 # The cache stays writable: on another kind of processor, Numba compiles the kernels again.
 RUN python -m graftwood.jobs.compiling

@@ -56,6 +56,10 @@ services:
     command: [graftwood, serve, --host, 0.0.0.0, --port, "8045"]
     restart: unless-stopped
     stop_grace_period: 20s
+    volumes:
+      - data:/data
+      # Log entries wait here for the database, so it must outlive the container.
+      - spool:/data/spool
     environment:
       <<: *settings
       GRAFTWOOD_ADMIN_KEY: ${GRAFTWOOD_ADMIN_KEY:?set it in .env}
@@ -90,3 +94,4 @@ services:
 volumes:
   data:
   postgres:
+  spool:

@@ -9,6 +9,6 @@ from graftwood.web.app import create_app
 settings = Settings.from_environment()
 configure_logs(settings)
 app = create_app(settings)
-# To write the last entries and counts. Unlike `atexit`, this also runs as a server's forked child ends.
+# To write the last entries and counts. Unlike `atexit`, these also run as a forked child ends.
 Finalize(None, app.extensions["graftwood"].shipper.close, exitpriority=1)
 Finalize(None, app.extensions["graftwood"].recorder.close, exitpriority=0)

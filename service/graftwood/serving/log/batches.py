@@ -84,7 +84,7 @@ def _of_this_model(session: Session, model: str, lines: list[Line]) -> list[NewE
     """
     key = lock_log(session, model)  # first, so that nothing is deleted meanwhile
     held = select(Version.id, Version.number).filter_by(model=model)
-    numbers = {version_id: number for version_id, number in session.execute(held)}
+    numbers = dict(session.execute(held).all())
     last = session.scalar(select(Model.last_number).filter_by(name=model)) or 0
     deleted = set(range(1, last + 1)).difference(numbers.values())
     remembered = deleted.intersection(read_classes(session, key)) if key else set()

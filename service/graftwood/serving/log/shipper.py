@@ -89,7 +89,8 @@ class Shipper:
     def _ship_own(self) -> bool:
         spool, stream = self._spool, self._spool.stream
         is_due = time.monotonic() - self._reported_at >= REPORT_SECONDS
-        if self._stopping.is_set() or not (is_due or spool.written > self._idle_at):
+        has_news = spool.written > self._idle_at or spool.is_refusing
+        if self._stopping.is_set() or not (is_due or has_news):
             return False
         now = datetime.now(UTC)
         with self._database.transaction() as session:
