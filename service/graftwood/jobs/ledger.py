@@ -13,9 +13,12 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError, NotFoundError
 from graftwood.registry.names import check_name, is_name
+from graftwood.registry.reach import is_within_reach, within_reach
 from graftwood.registry.records import Job, JobError
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
+from graftwood.registry.webhooks.deliveries import announce
+from graftwood.registry.webhooks.events import JobData
 
 STATES = ("queued", "running", "succeeded", "failed", "cancelled")
 MAX_ATTEMPTS = 3
@@ -37,7 +40,7 @@ class Claim:
 
 def get_job(session: Session, job_id: str) -> Job:
     job = session.get(Job, job_id, populate_existing=True) if is_name(job_id) else None
-    if job is None or job.parent is not None:
+    if job is None or job.parent is not None or not is_within_reach(job.model):
         raise NotFoundError("job_not_found", f"No job has the id {job_id!r}.")
     return job
 
@@ -51,7 +54,7 @@ def list_jobs(
     model: str | None = None,
 ) -> Page[Job]:
     """A page of jobs, newest first, without their tasks."""
-    query = select(Job).where(Job.parent.is_(None))
+    query = select(Job).where(Job.parent.is_(None), within_reach(Job.model))
     if state is not None:
         if state not in STATES:
             raise InputError("invalid_option", f"`state` must be one of {', '.join(STATES)}.")
@@ -65,7 +68,7 @@ def list_jobs(
 def cancel_job(session: Session, job_id: str) -> Job:
     """Cancel a job. A queued one ends now, a running one when its worker stops; none stores."""
     get_job(session, job_id)
-    session.execute(_cancel(Job.id == job_id))
+    _execute_ending(session, _cancel(Job.id == job_id))
     cancel_tasks(session, job_id)
     job = get_job(session, job_id)
     if not job.cancel_requested:
@@ -99,7 +102,8 @@ def renew(session: Session, claim: Claim, lease_seconds: float, progress: float)
 def succeed(session: Session, claim: Claim) -> Job | None:
     """End the job if it is still held and not cancelled; only then may a result be stored.
 
-    The row stays locked, so store the result and set `result` in this same transaction.
+    The row stays locked, so store the result, set `result` and call `announce_end` in this same
+    transaction.
     """
     end = _end(_held(claim).where(~Job.cancel_requested), "succeeded").values(progress=1.0)
     return session.scalar(end.returning(Job))
@@ -112,20 +116,21 @@ def divide(session: Session, claim: Claim, tasks: int) -> Job | None:
 
 
 def fail_divided(session: Session, job_id: str, error: JobError | None) -> None:
-    session.execute(_end(_update(Job.id == job_id, DIVIDED), "failed").values(error=error))
+    failure = _end(_update(Job.id == job_id, DIVIDED), "failed")
+    _execute_ending(session, failure.values(error=error))
     cancel_tasks(session, job_id)
 
 
 def fail(session: Session, claim: Claim, code: str, detail: str) -> None:
     failure = _end(_held(claim).where(~Job.cancel_requested), "failed")
-    session.execute(failure.values(error={"code": code, "detail": detail}))
+    _execute_ending(session, failure.values(error={"code": code, "detail": detail}))
     release(session, claim)  # a cancelled job ends as cancelled, whatever else went wrong
 
 
 def release(session: Session, claim: Claim) -> None:
     """Give up a job without blame: it is queued again, unless it was cancelled."""
     session.execute(_requeue(_held(claim).where(~Job.cancel_requested)))
-    session.execute(_end(_held(claim), "cancelled"))
+    _execute_ending(session, _end(_held(claim), "cancelled"))
 
 
 def expire_leases(session: Session) -> None:
@@ -136,17 +141,37 @@ def expire_leases(session: Session) -> None:
     if not ids:
         return
     expired = _update(Job.id.in_(ids), *lapsed)
-    session.execute(_end(expired.where(Job.cancel_requested), "cancelled"))
+    _execute_ending(session, _end(expired.where(Job.cancel_requested), "cancelled"))
     lost = expired.where(~Job.cancel_requested).values(lost_attempts=Job.lost_attempts + 1)
     last = Job.lost_attempts >= MAX_ATTEMPTS - 1
     detail = (
         f"The job's worker died or fell silent on each of {MAX_ATTEMPTS} attempts. "
         "It may have run out of memory."
     )
-    session.execute(
-        _end(lost.where(last), "failed").values(error={"code": "worker_lost", "detail": detail})
-    )
+    failure = _end(lost.where(last), "failed")
+    _execute_ending(session, failure.values(error={"code": "worker_lost", "detail": detail}))
     session.execute(_requeue(lost.where(~last)))
+
+
+def announce_end(session: Session, job: Job) -> None:
+    """Tell webhooks of a job that this transaction ended. Of tasks they hear nothing."""
+    if job.parent is None and job.finished_at is not None:
+        ending = JobData(
+            model=job.model,
+            job=job.id,
+            kind=job.kind,
+            state=job.state,
+            version=job.result.get("version") if job.result else None,
+            error=job.error["code"] if job.error else None,
+        )
+        announce(session, f"job.{job.state}", ending)
+
+
+def _execute_ending(session: Session, change: Update) -> None:
+    """Make a change that may end some jobs, and announce those that it does."""
+    changed = change.returning(Job).execution_options(populate_existing=True)
+    for job in session.scalars(changed).all():
+        announce_end(session, job)
 
 
 def _update(*conditions: Any) -> Update:

@@ -141,6 +141,7 @@ class Attempt:
         if job := ledger.succeed(session, self.claim):
             job.result = store(session)
             confirm_file(session, self.backend.storage, job)
+            ledger.announce_end(session, job)
         else:
             ledger.release(session, self.claim)
 

@@ -10,7 +10,10 @@ from sqlalchemy import or_, select, update
 from graftwood.backend import Backend
 from graftwood.errors import UnavailableError
 from graftwood.jobs import ledger, tasks
+from graftwood.jobs.alerts.checker import check_until
 from graftwood.jobs.cleaner import clean_until
+from graftwood.jobs.webhooks.courier import deliver_until
+from graftwood.jobs.webhooks.ledger import forget_deliveries
 from graftwood.registry.records import Job
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.traffic import forget_counts
@@ -24,25 +27,30 @@ FORGET_SECONDS = 3600
 class Sweeper(threading.Thread):
     """Sweeps about once a second from `start` until `stop`, through any outage.
 
-    It also cleans up files, on a thread of its own, so that slow storage holds up no job.
+    It also cleans up, delivers webhooks and checks for alerts, each on a thread of its own, so
+    that slow storage or a slow receiver holds up no job.
     """
 
     def __init__(self, backend: Backend) -> None:
         super().__init__(name="sweeper", daemon=True)
         self._backend = backend
         self._stopping = threading.Event()
-        self._cleaner = threading.Thread(
-            target=clean_until, args=(backend, self._stopping), name="cleaner", daemon=True
-        )
+        chores = {"cleaner": clean_until, "courier": deliver_until, "alerts": check_until}
+        self._chores = [
+            threading.Thread(target=chore, args=(backend, self._stopping), name=name, daemon=True)
+            for name, chore in chores.items()
+        ]
 
     def run(self) -> None:
-        self._cleaner.start()
+        for chore in self._chores:
+            chore.start()
         outage, forget_at = None, 0.0
         while not self._stopping.is_set():
             try:
                 if time.monotonic() > forget_at:
                     with self._backend.database.transaction() as session:
                         forget_counts(session, self._backend.settings.traffic_days)
+                        forget_deliveries(session)
                     forget_at = time.monotonic() + FORGET_SECONDS
                 sweep(self._backend)
                 outage = None
@@ -58,8 +66,9 @@ class Sweeper(threading.Thread):
         self._stopping.set()
         if self.is_alive():
             self.join(5)
-        if self._cleaner.is_alive():
-            self._cleaner.join(1)
+        for chore in self._chores:
+            if chore.is_alive():
+                chore.join(1)
 
 
 def sweep(backend: Backend) -> None:

@@ -4,10 +4,13 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from graftwood.registry.names import check_name, new_id
+from graftwood.registry.reach import events_within_reach
 from graftwood.registry.records import Event
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
+from graftwood.registry.webhooks.deliveries import announce
+from graftwood.registry.webhooks.events import AliasData
 
-ALIAS_ACTIONS = ("promoted", "rolled_back", "alias_removed")
+ALIAS_ACTIONS = ("promoted", "rolled_back", "alias_removed", "canary_set", "canary_ended")
 
 
 def record(
@@ -21,8 +24,20 @@ def record(
     subject: str | None = None,
     text: str | None = None,
 ) -> None:
+    """Add an event to the history. Webhooks are told of those about aliases."""
     facts = {"model": model, "version": version, "previous": previous, "subject": subject}
     session.add(Event(id=new_id("event"), action=action, actor=actor, text=text, **facts))
+    if action in ALIAS_ACTIONS and model and subject:
+        move = AliasData(
+            model=model,
+            alias=subject,
+            action=action,
+            version=version,
+            previous=previous,
+            reason=text,
+            actor=actor,
+        )
+        announce(session, "alias.moved", move)
 
 
 def list_events(
@@ -35,7 +50,7 @@ def list_events(
     with_keys: bool = False,
 ) -> Page[Event]:
     """A page of events, newest first. Those about keys are for admins, so must be asked for."""
-    query = select(Event)
+    query = select(Event).where(events_within_reach())
     if model is not None:
         check_name("a model", model)
         query = query.where(Event.model == model)

@@ -1,5 +1,103 @@
-"""TO FILL."""
+"""Commands for a server's webhooks and alerts."""
 
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from graftwood.cli import flags
+from graftwood.registry.webhooks.events import EVENTS
+
+webhook_id = click.argument("webhook_id", metavar="ID")
+
+
+@click.group()
+def webhooks() -> None:
+    """Have a server post its jobs' ends, promotions and alerts."""
+
+
+@webhooks.command("create")
+@click.argument("receiver")
+@click.option(
+    "--event",
+    "events",
+    type=click.Choice(list(EVENTS)),
+    multiple=True,
+    help="An event to post. Repeat it for more; leave it out for all.",
+)
+@click.option("--model", help="Post only this model's events.")
+@flags.url
+@flags.as_json
+def create_webhook(
+    receiver: str, events: tuple[str, ...], model: str | None, url: str, as_json: bool
+) -> None:
+    """Make a webhook to the URL RECEIVER and print its secret, this once."""
+    from graftwood.cli.work.webhooks import create
+
+    create(url, receiver, list(events or EVENTS), model, as_json)
+
+
+@webhooks.command("list")
+@flags.url
+@flags.as_json
+def list_webhooks(url: str, as_json: bool) -> None:
+    """Show every webhook, without its secret."""
+    from graftwood.cli.work.webhooks import show
+
+    show(url, as_json)
+
+
+@webhooks.command("test")
+@webhook_id
+@flags.url
+def send_test(webhook_id: str, url: str) -> None:
+    """Send a test message, and fail unless the receiver takes it at once."""
+    from graftwood.cli.work.webhooks import send_test
+
+    send_test(url, webhook_id)
+
+
+@webhooks.command("deliveries")
+@webhook_id
+@click.option(
+    "--state", type=click.Choice(["pending", "delivered", "failed"]), help="Show only these."
+)
+@flags.url
+@flags.as_json
+def list_deliveries(webhook_id: str, state: str | None, url: str, as_json: bool) -> None:
+    """Show a webhook's latest 100 deliveries, with their results."""
+    from graftwood.cli.work.webhooks import show_deliveries
+
+    show_deliveries(url, webhook_id, state, as_json)
+
+
+@webhooks.command("retry")
+@webhook_id
+@click.argument("delivery")
+@flags.url
+def retry_delivery(webhook_id: str, delivery: str, url: str) -> None:
+    """Send a delivery again, and fail unless the receiver takes it at once."""
+    from graftwood.cli.work.webhooks import retry
+
+    retry(url, webhook_id, delivery)
+
+
+@webhooks.command("delete")
+@webhook_id
+@flags.url
+def delete_webhook(webhook_id: str, url: str) -> None:
+    """Delete a webhook with its deliveries."""
+    from graftwood.cli.work.webhooks import delete
+
+    delete(url, webhook_id)
+
+
+@click.command()
+@click.argument("model", required=False)
+@flags.url
+@flags.as_json
+def alerts(model: str | None, url: str, as_json: bool) -> None:
+    """List the alerts that are firing, of every model or of MODEL."""
+    from graftwood.cli.work.webhooks import show_alerts
+
+    show_alerts(url, model, as_json)
+
+
+COMMANDS = (webhooks, alerts)

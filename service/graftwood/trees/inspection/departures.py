@@ -21,12 +21,13 @@ def arrivals(tree: Tree, ends: Mapping[str, int]) -> Ints:
 
 
 def departures(
-    tree: Tree, arrived: Ints, fell_back: Mapping[int, int] | None = None
+    tree: Tree, arrived: Ints, fell_back: Mapping[int, int] | None = None, strictness: float = 1.0
 ) -> list[dict[str, Any]]:
     """Branches whose share of their test's rows has shifted, those that affect most rows first.
 
     A test's rows took one of its branches, or are among those that `fell_back` there, by node.
     Blended rows are left out: they are shared as the training cases were, so they show no shift.
+    `strictness` multiplies each threshold.
     """
     parent, weight = tree.parent[1:], tree.weight[1:]
     tested = np.bincount(parent, arrived[1:], len(tree))
@@ -40,9 +41,8 @@ def departures(
     pooled = (arrived[1:] + weight) / (rows + cases)
     error = np.sqrt(np.maximum(pooled * (1 - pooled), 0) * (1 / np.maximum(rows, 1) + 1 / cases))
     shift = np.abs(live - trained)
-    found = np.flatnonzero(
-        (rows >= FEWEST_ROWS) & (shift >= np.maximum(LEAST_SHIFT, LEAST_STANDARD_ERRORS * error))
-    )
+    least_shift = np.maximum(LEAST_SHIFT, LEAST_STANDARD_ERRORS * error)
+    found = np.flatnonzero((rows >= FEWEST_ROWS * strictness) & (shift >= least_shift * strictness))
     return [
         {
             "node": at + 1,

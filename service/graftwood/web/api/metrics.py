@@ -8,9 +8,13 @@ from flask import Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from sqlalchemy.orm import Session
 
 from graftwood.jobs import figures
+from graftwood.registry.log import spools
 from graftwood.registry.traffic import read_counters
+from graftwood.registry.webhooks.alerts import list_alerts
+from graftwood.registry.webhooks.deliveries import count_deliveries
 from graftwood.serving.traffic.recorder import BUCKETS
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.context import service, transaction
@@ -25,7 +29,7 @@ COUNTERS = {
 
 @routes.add("GET", "/metrics", role="edit", also_returns={"text/plain": {"type": "string"}})
 def get_metrics() -> Response:
-    """Requests, latency, fallbacks, the queue and job times"""
+    """Requests, latency, fallbacks, the queue, job times, alerts and webhooks"""
     service().recorder.flush()
     return Response(generate_latest(DatabaseCollector()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
@@ -37,11 +41,13 @@ class DatabaseCollector(Collector):
         with transaction() as session:
             counters, durations = read_counters(session), figures.durations(session)
             jobs = {state: figures.count_jobs(session, state) for state in ("queued", "running")}
+            gauges = [_alerts(session), *_deliveries(session), *_spools(session)]
         yield from _totals(counters)
         yield _request_durations(counters)
         for state, number in jobs.items():
             yield GaugeMetricFamily(f"graftwood_jobs_{state}", f"Jobs {state} now.", value=number)
         yield _job_durations(durations)
+        yield from gauges
 
 
 def _totals(counters: Mapping[tuple[str, ...], int]) -> Iterator[Metric]:
@@ -73,6 +79,33 @@ def _job_durations(durations: Sequence[Any]) -> Metric:
         buckets = zip(_edges(figures.BUCKETS), (*within, number), strict=True)
         family.add_metric([kind, state], list(buckets), seconds)
     return family
+
+
+def _alerts(session: Session) -> Metric:
+    family = GaugeMetricFamily(
+        "graftwood_alert", "1 for each alert that is firing.", labels=["model", "version", "kind"]
+    )
+    for alert in list_alerts(session):
+        family.add_metric([alert.model, str(alert.version), alert.kind], 1)
+    return family
+
+
+def _deliveries(session: Session) -> Iterator[Metric]:
+    for state, about in (("pending", "still to be delivered"), ("failed", "that were given up")):
+        number = sum(count_deliveries(session, state).values())
+        yield GaugeMetricFamily(
+            f"graftwood_deliveries_{state}", f"Webhook messages {about}.", value=number
+        )
+
+
+def _spools(session: Session) -> Iterator[Metric]:
+    found = spools.read_figures(session)
+    for name, about, value in (
+        ("spool_bytes", "Bytes of entries not yet in the database.", found.waiting_bytes),
+        ("spool_refusing", "Server processes whose spool takes no entries.", found.refusing),
+        ("log_gaps", "Gaps in the prediction logs.", found.gaps),
+    ):
+        yield GaugeMetricFamily(f"graftwood_{name}", about, value=value)
 
 
 def _edges(buckets: Sequence[float]) -> list[str]:

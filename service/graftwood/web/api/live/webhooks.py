@@ -1,5 +1,127 @@
 """Being told of jobs, promotions and alerts."""
 
+from collections.abc import Sequence
+
+from graftwood.jobs.webhooks.addresses import check_url
+from graftwood.registry.records.webhooks import Alert, Delivery, Webhook
+from graftwood.registry.sql.paging import Page
+from graftwood.registry.webhooks import alerts, deliveries, subscriptions
+from graftwood.web.access import caller
+from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
+from graftwood.web.api.schemas.common import PageQuerySchema, page_of
+from graftwood.web.api.schemas.webhooks import (
+    AlertListSchema,
+    AlertQuerySchema,
+    DeliveryQuerySchema,
+    DeliverySchema,
+    NewWebhookSchema,
+    WebhookRequestSchema,
+    WebhookSchema,
+)
+from graftwood.web.context import service, transaction
 
 routes = RouteGroup("Webhooks", "Being told of jobs, promotions and alerts.")
+WEBHOOK = "/webhooks/<webhook_id>"
+
+
+@routes.add(
+    "POST",
+    "/webhooks",
+    role="admin",
+    body=json_body(WebhookRequestSchema),
+    returns=NewWebhookSchema,
+    status=201,
+    refuses=[409],
+)
+def create_webhook(body: Arguments) -> Webhook:
+    """Make a webhook
+
+    Its messages are signed as Standard Webhooks specifies. This is the one time that the secret
+    is shown.
+    """
+    check_url(body["url"], allow_private=service().backend.settings.webhooks_allow_private)
+    with transaction() as session:
+        return subscriptions.create_webhook(
+            session, body["url"], body["events"], body.get("model"), caller().id
+        )
+
+
+@routes.add("GET", "/webhooks", role="admin", query=PageQuerySchema, returns=page_of(WebhookSchema))
+def list_webhooks(query: Arguments) -> Page[Webhook]:
+    """List webhooks, newest first"""
+    with transaction() as session:
+        return subscriptions.list_webhooks(session, **query)
+
+
+@routes.add("GET", WEBHOOK, role="admin", returns=WebhookSchema)
+def get_webhook(webhook_id: str) -> Webhook:
+    """Read a webhook"""
+    with transaction() as session:
+        return subscriptions.get_webhook(session, webhook_id)
+
+
+@routes.add("DELETE", WEBHOOK, role="admin", status=204)
+def delete_webhook(webhook_id: str) -> None:
+    """Delete a webhook
+
+    Its deliveries go with it, and those that are pending are not sent.
+    """
+    with transaction() as session:
+        subscriptions.delete_webhook(session, webhook_id)
+
+
+@routes.add(
+    "POST", f"{WEBHOOK}/test", role="admin", returns=DeliverySchema, status=202, refuses=[409]
+)
+def send_test(webhook_id: str) -> Delivery:
+    """Send a test message
+
+    Its type is `webhook.test`. It is signed, tried again and listed like any other.
+    """
+    with transaction() as session:
+        return deliveries.send_test(session, webhook_id)
+
+
+@routes.add(
+    "GET",
+    f"{WEBHOOK}/deliveries",
+    role="admin",
+    query=DeliveryQuerySchema,
+    returns=page_of(DeliverySchema),
+)
+def list_deliveries(webhook_id: str, query: Arguments) -> Page[Delivery]:
+    """List a webhook's deliveries with their results, newest first"""
+    with transaction() as session:
+        return deliveries.list_deliveries(session, webhook_id, **query)
+
+
+@routes.add("GET", f"{WEBHOOK}/deliveries/<delivery_id>", role="admin", returns=DeliverySchema)
+def get_delivery(webhook_id: str, delivery_id: str) -> Delivery:
+    """Read a delivery"""
+    with transaction() as session:
+        return deliveries.get_delivery(session, webhook_id, delivery_id)
+
+
+@routes.add(
+    "POST",
+    f"{WEBHOOK}/deliveries/<delivery_id>/retry",
+    role="admin",
+    returns=DeliverySchema,
+    status=202,
+    refuses=[409],
+)
+def retry_delivery(webhook_id: str, delivery_id: str) -> Delivery:
+    """Send a delivery again, now
+
+    It keeps its id, whatever its state was.
+    """
+    with transaction() as session:
+        return deliveries.retry(session, webhook_id, delivery_id)
+
+
+@routes.add("GET", "/alerts", role="edit", query=AlertQuerySchema, returns=AlertListSchema)
+def list_alerts(query: Arguments) -> dict[str, Sequence[Alert]]:
+    """List the alerts that are firing, newest first"""
+    with transaction() as session:
+        return {"items": alerts.list_alerts(session, **query)}

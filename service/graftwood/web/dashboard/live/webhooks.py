@@ -1,5 +1,52 @@
-"""TO FILL."""
+"""Webhooks with their deliveries, and the alerts that the home page shows."""
 
-from flask import Blueprint
+from collections.abc import Sequence
+
+from flask import Blueprint, render_template, request
+
+from graftwood.registry.records.webhooks import Alert
+from graftwood.registry.webhooks import alerts, deliveries, subscriptions
+from graftwood.registry.webhooks.events import EVENTS
+from graftwood.web.access import requires
+from graftwood.web.context import transaction
 
 pages = Blueprint("webhooks", __name__)
+DELIVERIES_SHOWN = 50
+
+
+@pages.get("/webhooks")
+@requires("admin")
+def list_webhooks() -> str:
+    with transaction() as session:
+        return render_template(
+            "webhooks/list.html",
+            page=subscriptions.list_webhooks(session, request.args.get("cursor")),
+            pending=deliveries.count_deliveries(session, "pending"),
+            failed=deliveries.count_deliveries(session, "failed"),
+            events=EVENTS,
+        )
+
+
+@pages.get("/webhooks/<webhook_id>")
+@requires("admin")
+def show_webhook(webhook_id: str) -> str:
+    cursor, state = request.args.get("cursor"), request.args.get("state") or None
+    with transaction() as session:
+        webhook = subscriptions.get_webhook(session, webhook_id)
+        page = deliveries.list_deliveries(
+            session, webhook_id, cursor, DELIVERIES_SHOWN, state=state
+        )
+    return render_template(
+        "webhooks/deliveries.html",
+        webhook=webhook,
+        page=page,
+        states=deliveries.STATES,
+        state=state,
+    )
+
+
+@pages.app_template_global()
+def firing_alerts() -> Sequence[Alert]:
+    """The alerts of the models that the caller may see."""
+    with transaction() as session:
+        return alerts.list_alerts(session)

@@ -1,0 +1,1 @@
+"""Watching the versions in use for drift, fallbacks and falling accuracy."""

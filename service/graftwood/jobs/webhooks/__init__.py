@@ -1,0 +1,1 @@
+"""Sending deliveries to their receivers."""

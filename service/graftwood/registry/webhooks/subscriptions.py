@@ -1,0 +1,76 @@
+"""Making, listing and deleting webhooks."""
+
+from collections.abc import Collection
+
+from sqlalchemy import delete, func, select, update
+from sqlalchemy.orm import Session
+
+from graftwood.errors import ConflictError, InputError, NotFoundError
+from graftwood.registry.names import check_name, is_name, new_id
+from graftwood.registry.records.webhooks import Webhook
+from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
+from graftwood.registry.webhooks.events import EVENTS
+from graftwood.registry.webhooks.signing import new_secret
+
+# Each event reads them all, and each one with a delivery due takes a thread.
+MOST_WEBHOOKS = 100
+
+
+def create_webhook(
+    session: Session,
+    url: str,
+    events: Collection[str],
+    model: str | None = None,
+    by: str | None = None,
+) -> Webhook:
+    """The model need not exist yet, so that its first job can be heard of."""
+    unknown = [event for event in events if event not in EVENTS]
+    if unknown or not events:
+        fault = f"There is no event {unknown[0][:80]!r}" if unknown else "`events` is empty"
+        raise InputError("invalid_option", f"{fault}. Choose among {', '.join(EVENTS)}.")
+    if model is not None:
+        check_name("a model", model)
+    if session.scalars(select(func.count(Webhook.id))).one() >= MOST_WEBHOOKS:
+        detail = f"There are already {MOST_WEBHOOKS} webhooks, which is the most. Delete one first."
+        raise ConflictError("too_many_webhooks", detail)
+    webhook = Webhook(
+        id=new_id("hook"),
+        url=url,
+        events=[event for event in EVENTS if event in events],
+        model=model,
+        secret=new_secret(),
+        created_by=by,
+    )
+    session.add(webhook)
+    session.flush()
+    return webhook
+
+
+def get_webhook(session: Session, webhook_id: str) -> Webhook:
+    found = (
+        session.get(Webhook, webhook_id, populate_existing=True) if is_name(webhook_id) else None
+    )
+    if found is None:
+        raise NotFoundError("webhook_not_found", f"No webhook has the id {webhook_id!r}.")
+    return found
+
+
+def lock_webhook(session: Session, webhook_id: str) -> Webhook:
+    """Lock a webhook until commit. It is an update, since SQLite has no other way to lock."""
+    if is_name(webhook_id):
+        session.execute(update(Webhook).filter_by(id=webhook_id).values(url=Webhook.url))
+    return get_webhook(session, webhook_id)
+
+
+def list_webhooks(
+    session: Session, cursor: str | None = None, limit: int = PAGE_SIZE
+) -> Page[Webhook]:
+    """A page of webhooks, newest first."""
+    return page(session, select(Webhook), Webhook.id, cursor, limit)
+
+
+def delete_webhook(session: Session, webhook_id: str) -> Webhook:
+    """Its deliveries go with it, the pending ones too."""
+    webhook = lock_webhook(session, webhook_id)
+    session.execute(delete(Webhook).filter_by(id=webhook_id))
+    return webhook
