@@ -7,8 +7,6 @@ from sqlalchemy.orm import Session
 from graftwood.ingest.wording import counted
 from graftwood.registry import aliases
 from graftwood.registry.aliases import PRODUCTION, Canary
-from graftwood.registry.log.logs import find_log
-from graftwood.registry.log.tallies import count_entries
 from graftwood.registry.records import Version
 
 
@@ -102,9 +100,3 @@ def guards_for(session: Session, model: str) -> Guards:
         {row.name: aliases.way_back(session, row) for row in rows},
         {row.name: canary for row in rows if (canary := aliases.canary_of(row))},
     )
-
-
-def logged_answers(session: Session, model: str, number: int | None = None) -> int:
-    """How many entries refer to a model, or to one version. Deleting it then needs `force`."""
-    log = find_log(session, model)
-    return 0 if log is None else count_entries(session, log, number)

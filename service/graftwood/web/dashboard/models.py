@@ -10,13 +10,14 @@ from graftwood.errors import ConflictError, InputError, NotFoundError
 from graftwood.registry import aliases, datasets, history, models, versions
 from graftwood.registry.evaluations import best_reports, held_out_reports
 from graftwood.registry.keys import names_of
+from graftwood.registry.log import switch
 from graftwood.registry.records import Dataset, Version
 from graftwood.versions.differences import Differences, compare_versions
 from graftwood.web.access import caller, requires
 from graftwood.web.api.arguments import load
 from graftwood.web.api.schemas.models import DiffQuerySchema
 from graftwood.web.context import service, transaction
-from graftwood.web.dashboard.guards import Guards, guards_for, logged_answers
+from graftwood.web.dashboard.guards import Guards, guards_for
 
 pages = Blueprint("models", __name__)
 MOST_ROWS_UNASKED = 50_000
@@ -59,7 +60,7 @@ def show_model(name: str) -> str:
                 alias: {number: guards.before_moving(alias, each) for number, each in every.items()}
                 for alias in guards.way_back
             },
-            logged=logged_answers(session, name),
+            logged=switch.state(session, name).entries,
             reports=reports,
             dataset_names=_dataset_names(session, (r.dataset for r in reports.values() if r)),
             events=events,

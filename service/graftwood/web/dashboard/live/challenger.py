@@ -16,7 +16,7 @@ from graftwood.versions.live.figures import VersionFigures
 from graftwood.versions.live.performance import measure
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import load
-from graftwood.web.context import transaction
+from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.guards import guards_for
 from graftwood.web.dashboard.live.intervals import Standing, standing
 
@@ -42,6 +42,7 @@ class CanaryFigures:
 @requires("edit")
 def show_challenger(name: str) -> str:
     number = load(PageQuerySchema(), request.args.to_dict(), "query")["version"]
+    service().shipper.flush()
     with transaction() as session:
         log, guards = switch.state(session, name), guards_for(session, name)
         numbers = [each.number for each in versions.every_version(session, name)]

@@ -4,6 +4,7 @@ import numpy as np
 from flask import Blueprint, render_template, request
 
 from graftwood.registry.log import spools, switch
+from graftwood.registry.versions import every_version
 from graftwood.versions.live.lookup import ExplainedEntry, look_up
 from graftwood.web.access import requires
 from graftwood.web.context import service, transaction
@@ -18,8 +19,10 @@ ENTRIES_A_PAGE = 20
 @requires("edit")
 def show_log(name: str) -> str:
     wanted, cursor = request.args.get("id", "").strip(), request.args.get("cursor")
+    service().shipper.flush()
     with transaction() as session:
         log, gaps = switch.state(session, name), spools.read_gaps(session, name)
+        targets = {each.number: each.options["target"] for each in every_version(session, name)}
     page = look_up(
         service().backend, name, wanted or None, cursor, ENTRIES_A_PAGE, explain=bool(wanted)
     )
@@ -28,6 +31,7 @@ def show_log(name: str) -> str:
         name=name,
         log=log,
         gaps=gaps,
+        targets=targets,
         wanted=wanted,
         page=page,
         is_later_page=bool(cursor),

@@ -9,11 +9,12 @@ from graftwood.registry import datasets
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.evaluations import best_reports
 from graftwood.registry.log import spools, switch
+from graftwood.registry.webhooks.alerts import list_alerts
 from graftwood.versions.live.figures import LivePerformance, Period, VersionFigures
 from graftwood.versions.live.performance import measure
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import load
-from graftwood.web.context import transaction
+from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.guards import guards_for
 from graftwood.web.dashboard.live.charts import over_time
 from graftwood.web.dashboard.live.intervals import standing
@@ -35,8 +36,10 @@ class PageQuerySchema(Schema):
 def show_performance(name: str) -> str:
     given = {key: value for key, value in request.args.items() if value}
     query = load(PageQuerySchema(), given, "query")
+    service().shipper.flush()
     with transaction() as session:
         log, gaps = switch.state(session, name), spools.read_gaps(session, name)
+        alerts = list_alerts(session, name)
         live = measure(session, name, query["period"], query["since"])
         guards, stored = guards_for(session, name), datasets.list_datasets(session).items
     shown = _chosen(live, query["version"], guards.aliases.get(PRODUCTION))
@@ -47,6 +50,7 @@ def show_performance(name: str) -> str:
         name=name,
         log=log,
         gaps=gaps,
+        alerts=alerts,
         guards=guards,
         datasets=stored,
         live=live,
