@@ -85,6 +85,19 @@ def test_it_trains_the_same_tree_as_the_file_of_the_same_rows(loans, backend, do
 
 
 @on_sqlite
+def test_values_and_classes_keep_their_declared_order(backend):
+    loans = Logged(backend)
+    head = "@relation r\n@attribute size {small,Small,large}\n@attribute ok {yes,no}\n@data\n"
+    loans.train(head + "small,yes\nSmall,no\nlarge,no\n" * 3)
+    loans.answer(1, [{"customer": size, "size": size} for size in ("large", "Small", "small")])
+    loans.outcomes({"large": "no", "Small": "no", "small": "yes"})
+    result = loans.run("log_dataset")
+    assert cells_of(backend, result)["size"].to_list() == ["large", "Small", "small"]
+    new = loans.tree(loans.run("train", dataset=result["dataset"])["version"])
+    assert (new.features[0].values, new.classes) == (("small", "Small", "large"), ("yes", "no"))
+
+
+@on_sqlite
 def test_columns_that_are_empty_keep_their_types(loans, backend):
     loans.answer(1, [{"customer": "a", "amount": None}])
     loans.outcomes({"a": "1"})

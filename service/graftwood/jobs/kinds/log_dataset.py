@@ -1,6 +1,6 @@
 """The log_dataset job: the logged rows that have an outcome, as a dataset to train on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypedDict
@@ -11,7 +11,6 @@ from graftwood.backend import Backend
 from graftwood.errors import ConflictError, LimitError
 from graftwood.ingest.read import read_upload
 from graftwood.ingest.stored import dump
-from graftwood.ingest.typed import TypedFrame
 from graftwood.jobs.kinds import checks
 from graftwood.jobs.kinds.kind import Body, Store
 from graftwood.jobs.kinds.spans import SpanRequest, check_span
@@ -20,7 +19,7 @@ from graftwood.registry.datasets import Origin, digests_of, lock_files, set_orig
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset, Job
 from graftwood.trees.monitor import Monitor
-from graftwood.versions.challengers.log_table import LogTable, log_table
+from graftwood.versions.challengers.log_table import log_table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +57,11 @@ def work(backend: Backend, job: Job, request: LogDatasetRequest, monitor: Monito
         try:
             table = log_table(backend, span, monitor.part(0, 0.8))
             table.frame.write_parquet(original)
-            data = _read(backend, original, table)
+            read = read_upload(original, file_name, None, table.options, backend.settings.limits)
         except LimitError as error:
             detail = f"{error.detail} Take less of the log, with `since` or `until`."
             raise LimitError(error.code, detail) from None
+        data = table.like_versions(read)
         with typed.open("wb") as file:
             dump(data, file)
         monitor.report(0.95)
@@ -99,11 +99,3 @@ def work(backend: Backend, job: Job, request: LogDatasetRequest, monitor: Monito
         }
 
     return store
-
-
-def _read(backend: Backend, path: Path, table: LogTable) -> TypedFrame:
-    data = read_upload(path, path.name, None, table.options, backend.settings.limits)
-    # The cells are plain, but a version trained on them must still read what callers send.
-    readings = {feature.name: feature.reading for feature in table.features}
-    columns = [replace(c, reading=readings.get(c.name, c.reading)) for c in data.columns]
-    return replace(data, columns=tuple(columns), warnings=(*table.warnings, *data.warnings))

@@ -13,7 +13,8 @@ from graftwood.errors import ConflictError
 from graftwood.ingest.options import ColumnType, ReadOptions
 from graftwood.ingest.requests.batches import list_cells
 from graftwood.ingest.requests.names import folded, match_names
-from graftwood.ingest.types.convert import DATE
+from graftwood.ingest.typed import TypedFrame
+from graftwood.ingest.types.convert import DATE, unnamed
 from graftwood.ingest.types.rules import ORDERED_RULES
 from graftwood.ingest.wording import counted, shown
 from graftwood.registry import versions
@@ -35,16 +36,39 @@ class LogTable:
 
     frame: pl.DataFrame
     features: list[Feature]
+    target: Feature
     warnings: list[str]
 
     @property
     def options(self) -> ReadOptions:
         """How to read it, so that no type is guessed and only the features are learned from."""
         types: dict[str, ColumnType] = dict.fromkeys(self.frame.columns, "ignored")
-        types |= {feature.name: feature.type for feature in self.features}
-        types[self.frame.columns[-1]] = "categorical"
-        kept_apart = any(len(set(map(likeness, f.values))) < len(f.values) for f in self.features)
+        known = [*self.features, self.target]
+        types |= {feature.name: feature.type for feature in known}
+        kept_apart = any(len(set(map(likeness, f.values))) < len(f.values) for f in known)
         return ReadOptions(types=types, keep_spellings=kept_apart)
+
+    def like_versions(self, data: TypedFrame) -> TypedFrame:
+        """The table as it was read, with its versions' reading rules and order of values.
+
+        Its cells are plain, but a version trained on them must still read what callers send.
+        """
+        known = {feature.name: feature for feature in (*self.features, self.target)}
+        columns, typed = [], []
+        for column, cells in zip(data.columns, data.frame.get_columns(), strict=True):
+            like = known.get(column.name, Feature(column.name, "categorical"))
+            values = column.values
+            if set(values) <= set(like.values):
+                values = tuple(filter(set(values).__contains__, like.values))
+            columns.append(replace(column, values=values, reading=like.reading))
+            if values != column.values:
+                typed.append(
+                    unnamed(cells).cast(pl.String).cast(pl.Enum(values)).alias(column.name)
+                )
+            else:
+                typed.append(cells)
+        warnings = (*self.warnings, *data.warnings)
+        return TypedFrame(pl.DataFrame(typed), tuple(columns), warnings, data.reading)
 
 
 def log_table(backend: Backend, span: Span, monitor: Monitor) -> LogTable:
@@ -61,7 +85,9 @@ def log_table(backend: Backend, span: Span, monitor: Monitor) -> LogTable:
     return gatherer.table(id_column.strip(), target)
 
 
-def _signature(session: Session, model: str, answered: Iterable[int]) -> tuple[str, list[Feature]]:
+def _signature(
+    session: Session, model: str, answered: Iterable[int]
+) -> tuple[Feature, list[Feature]]:
     """The target, and every feature as the newest version to answer with it has it."""
     stored = {version.number: version for version in versions.every_version(session, model)}
     numbers = sorted(answered, reverse=True)
@@ -70,8 +96,8 @@ def _signature(session: Session, model: str, answered: Iterable[int]) -> tuple[s
     target, features = None, list[Feature]()
     for number in filter(stored.__contains__, numbers):
         tree = versions.read_tree(session, stored[number].id)
-        target = target or tree.target
-        taken = [target, *(feature.name for feature in features)]
+        target = target or Feature(tree.target, "categorical", tree.classes)
+        taken = [target.name, *(feature.name for feature in features)]
         known = match_names(taken, (feature.name for feature in tree.features))
         features += [feature for feature in tree.features if feature.name not in known]
     if target is None or not features:
@@ -135,10 +161,10 @@ class _Gatherer:
             [None if cell is None else spell(cell) for cell in column], dtype=pl.String
         )
 
-    def table(self, id_column: str, target: str) -> LogTable:
+    def table(self, id_column: str, target: Feature) -> LogTable:
         absent = {feature.name: self._rows_without(feature.name) for feature in self._features}
         features = [feature for feature in self._features if absent[feature.name] < self.rows]
-        names = [*(feature.name for feature in self._features), target]
+        names = [*(feature.name for feature in self._features), target.name]
         for name in reversed((id_column, "time", "version", "answer")):
             names.insert(0, _unused(name, names))
         columns = zip(names, pl.concat(self._parts).get_columns(), strict=True)
@@ -155,11 +181,11 @@ class _Gatherer:
         warnings += [
             f"Left out the logged feature {shown(name)}, since no stored version gives its type."
             for name in self._untyped
-            if folded(name) != folded(target)
+            if folded(name) != folded(target.name)
         ]
         if more := len(warnings[MOST_NAMED:]):
-            warnings[MOST_NAMED:] = [f"The same is true of {counted(more, 'other column')}."]
-        return LogTable(pl.DataFrame(kept), features, warnings)
+            warnings[MOST_NAMED:] = [f"Not shown: {counted(more, 'more warning')} like these."]
+        return LogTable(pl.DataFrame(kept), features, target, warnings)
 
     def _rows_without(self, name: str) -> int:
         lacking = (version for version, own in self._spellings.items() if name not in own)
