@@ -143,6 +143,16 @@ def test_threads_and_processes_sharing_a_spool_log_each_entry_once(host, monkeyp
 
 
 @on_sqlite
+def test_a_reader_need_not_wait_for_the_next_shipment(host, monkeypatch):
+    monkeypatch.setattr("graftwood.serving.log.shipper.SHIP_SECONDS", 3600)
+    monkeypatch.setattr("graftwood.serving.log.shipper.PATIENCE_SECONDS", 60)
+    shipper = host.shipper(spool := host.spool())
+    host.answer(spool, "a")
+    shipper.catch_up()
+    assert host.ids() == ["a"]
+
+
+@on_sqlite
 def test_a_clean_stop_ships_the_rest_and_leaves_nothing(host):
     spool = host.spool()
     shipper = host.shipper(spool)

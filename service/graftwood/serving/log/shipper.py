@@ -29,6 +29,8 @@ REPORT_SECONDS = 5.0
 """How often an idle process says that it lives. It is well within `spools.SILENT_SECONDS`."""
 STOP_SECONDS = 3.0
 """How long a stopping process ships for. The server kills it after five."""
+PATIENCE_SECONDS = 2.0
+"""How long a request that reads the log waits for the shipper."""
 COMPLAIN_SECONDS = 60.0
 BATCHES_A_TURN = 8
 """So that one stream's backlog does not hold up the others."""
@@ -45,7 +47,8 @@ class Shipper:
         self._idle_at = 0  # There is nothing to do until the spool has been written past this.
         self._reported_at = self._complained_at = -math.inf
         self._shipping = threading.Lock()
-        self._stopping = threading.Event()
+        self._shipped = threading.Condition()
+        self._wake, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="shipper", daemon=True)
         self._thread.start()
 
@@ -55,19 +58,30 @@ class Shipper:
         while self._ship():
             pass
 
+    def catch_up(self) -> None:
+        """Wait a moment for this process's entries, so that its latest answers can be read."""
+        if (written := self._spool.written) > self._idle_at:
+            self._wake.set()
+            with self._shipped:
+                self._shipped.wait_for(lambda: self._idle_at >= written, PATIENCE_SECONDS)
+
     def close(self) -> None:
         """Stop the spool and ship the rest. What cannot be shipped waits for the next server."""
         if not self._stopping.is_set():
             self._spool.stop()
             self._stopping.set()
+            self._wake.set()
             self._thread.join(STOP_SECONDS)
 
     def _run(self) -> None:
-        is_behind = False
-        while not self._stopping.wait(0 if is_behind else SHIP_SECONDS):
-            is_behind = False
+        self._wake.wait(SHIP_SECONDS)
+        while not self._stopping.is_set():
+            self._wake.clear()
             with self._surviving():
-                is_behind = self._ship()
+                if self._ship():
+                    continue
+            if not self._stopping.is_set():
+                self._wake.wait(SHIP_SECONDS)
         if (stream := self._spool.stream).is_locked:
             with self._shipping, self._surviving():
                 while self._ship_rest(stream, self._spool.written):
@@ -116,7 +130,9 @@ class Shipper:
             spool.seal()
         if self._ship_turn(stream, state, end := spool.sealed):
             return True
-        self._idle_at = end
+        with self._shipped:
+            self._idle_at = end
+            self._shipped.notify_all()
         return False
 
     def _adopt(self, stream: Stream) -> bool:
