@@ -50,5 +50,5 @@ def make_log_dataset(name: str, body: Arguments) -> Response:
 
 
 def _accept_after_shipping(kind: str, model: str, body: Arguments) -> Response:
-    service().shipper.flush()  # so that the job reads what this process has just answered
+    service().shipper.catch_up()  # so that the job reads what this process has just answered
     return accept_job(kind, model, body)

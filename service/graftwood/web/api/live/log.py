@@ -36,7 +36,7 @@ LOG = "/models/<name>/log"
 @routes.add("GET", LOG, role="edit", returns=LogSchema)
 def get_log(name: str) -> dict[str, Any]:
     """Read the state of a model's prediction log"""
-    service().shipper.flush()
+    service().shipper.catch_up()
     with transaction() as session:
         return _described(session, name)
 
@@ -69,7 +69,7 @@ def turn_log_off(name: str) -> None:
 @routes.add("GET", f"{LOG}/entries", role="edit", query=EntryQuerySchema, returns=EntryPageSchema)
 def list_entries(name: str, query: Arguments) -> Page[ExplainedEntry]:
     """Look up the answers given for an id, newest first"""
-    service().shipper.flush()
+    service().shipper.catch_up()
     return look_up(service().backend, name, query.pop("id", None), **query)
 
 
@@ -79,7 +79,7 @@ def list_entries(name: str, query: Arguments) -> Page[ExplainedEntry]:
 def erase_entries(name: str, query: Arguments) -> dict[str, int]:
     """Erase an id's entries and its outcome"""
     row_id = checked_id(query["id"])
-    service().shipper.flush()
+    service().shipper.catch_up()
     with transaction() as session:
         return {"erased": entries.erase(session, name, row_id, caller().id)}
 
@@ -103,7 +103,7 @@ def send_outcomes(name: str, body: Arguments) -> Recorded:
         sent = outcomes_in_dataset(backend, name, body["dataset"], *columns)
     else:
         sent = outcomes_in_json(body["outcomes"])
-    service().shipper.flush()
+    service().shipper.catch_up()
     return record_outcomes(backend, name, sent)
 
 
@@ -116,7 +116,7 @@ def send_outcomes(name: str, body: Arguments) -> Recorded:
 )
 def get_performance(name: str, query: Arguments) -> LivePerformance:
     """Read a model's live performance, by version and by period"""
-    service().shipper.flush()
+    service().shipper.catch_up()
     with transaction() as session:
         return measure(session, name, **query)
 

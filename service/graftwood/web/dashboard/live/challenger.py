@@ -42,7 +42,7 @@ class CanaryFigures:
 @requires("edit")
 def show_challenger(name: str) -> str:
     number = load(PageQuerySchema(), request.args.to_dict(), "query")["version"]
-    service().shipper.flush()
+    service().shipper.catch_up()
     with transaction() as session:
         log, guards = switch.state(session, name), guards_for(session, name)
         numbers = [each.number for each in versions.every_version(session, name)]

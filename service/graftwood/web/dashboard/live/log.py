@@ -19,7 +19,7 @@ ENTRIES_A_PAGE = 20
 @requires("edit")
 def show_log(name: str) -> str:
     wanted, cursor = request.args.get("id", "").strip(), request.args.get("cursor")
-    service().shipper.flush()
+    service().shipper.catch_up()
     with transaction() as session:
         log, gaps = switch.state(session, name), spools.read_gaps(session, name)
         targets = {each.number: each.options["target"] for each in every_version(session, name)}

@@ -36,7 +36,7 @@ class PageQuerySchema(Schema):
 def show_performance(name: str) -> str:
     given = {key: value for key, value in request.args.items() if value}
     query = load(PageQuerySchema(), given, "query")
-    service().shipper.flush()
+    service().shipper.catch_up()
     with transaction() as session:
         log, gaps = switch.state(session, name), spools.read_gaps(session, name)
         alerts = list_alerts(session, name)
