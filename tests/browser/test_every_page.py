@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from graftwood.cli.work.demo_table import demo_csv
 
 LONG_NOTE = "See https://wiki.example/" + "committee" * 40
+LONG_ID = "0123456789" * 20
 SERIOUS_FAULTS = """async (rules) => (await axe.run({rules, resultTypes: ["violations"]}))
     .violations
     .filter((fault) => ["serious", "critical"].includes(fault.impact))
@@ -39,9 +40,16 @@ def test_every_page_fits_and_has_no_serious_fault(sign_in, service, console):
     client.train("swept", dataset, folds=2)
     version = client.train("swept", dataset, folds=2, max_leaves=2)
     client.call("PUT", f"{version}/note", {"note": LONG_NOTE})
-    client.predict("swept", [{"credit_score": 700}])
+    client.call("PUT", "/models/swept/log", {"id_column": "loan"})
+    [answer] = client.predict("swept", [{"loan": LONG_ID, "credit_score": 700}])
+    outcomes = [{"id": LONG_ID, "class": answer["class"]}]
+    client.call("POST", "/models/swept/outcomes", {"outcomes": outcomes})
+    canary = {"canary": {"version": 2, "share": 0.125}, "reason": LONG_NOTE}
+    client.call("PUT", "/models/swept/aliases/production", canary)
+    client.wait(client.call("POST", "/models/swept/replay", {"version": 2}))
     page, seen, faults = sign_in(service), set(), []
     paths = [version, f"/datasets/{dataset['id']}", "/try?model=swept", "/sign-in"]
+    paths.append(f"/models/swept/log?id={LONG_ID}")
     for path in paths:
         is_other_model = re.match(r"/models/(?!swept\b)", path)
         if kind_of(path) in seen or is_other_model or path.startswith(("/api/", "/openapi")):
@@ -57,6 +65,7 @@ def test_every_page_fits_and_has_no_serious_fault(sign_in, service, console):
         paths += [re.sub(r"^(?=\?)", here, link).partition("#")[0] for link in links]
     assert not faults, "\n".join(faults)
     assert {"/models/swept", "/datasets", "/jobs", "/history", "/keys", "/docs"} <= seen
+    assert {f"/models/swept/{tab}" for tab in ("log?id", "performance", "challenger")} <= seen
 
 
 def tab_to(page, target):
