@@ -1,6 +1,7 @@
 """Taking the ids out of what a request sent, so that no version calls their column unknown."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from graftwood.errors import InputError
@@ -66,6 +67,7 @@ def id_name(names: Iterable[str], id_column: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+@lru_cache(256)  # A caller that sends no id does so every time.
 def no_id_warning(rows: int, id_column: str) -> str:
     return (
         f"{counted(rows, 'row')} had no {shown(id_column)}, the log's id column. "
