@@ -28,7 +28,7 @@ routes = RouteGroup("Edits", "Changing a version's tree by hand, as a new versio
 def edit(name: str, number: int, body: Arguments) -> Response:
     """Edit a version's tree or decision, or refit it, as a new version
 
-    Promoting to `production` needs the role `admin`.
+    Promoting to `production` needs the role `admin` or `may_promote`.
     """
     return accept_job("edit", name, {"version": number, **body})
 
