@@ -60,6 +60,13 @@ def test_a_key_of_each_role_is_made_listed_and_revoked(graftwood, database_url):
     assert revoked == {"predict": False, "edit": True, "admin": False}
 
 
+def test_a_key_is_limited_to_models_and_allowed_to_promote(graftwood):
+    limits = "--model", "loans", "--model", "churn", "--may-promote"
+    assert graftwood("keys", "create", "ci", "--role", "edit", *limits).exit_code == 0
+    assert "ci (only churn, loans; may promote)" in graftwood("keys", "list").stdout
+    assert "cannot limit" in graftwood("keys", "create", "x", "--role", "admin", *limits).stderr
+
+
 def test_a_shared_database_is_migrated_only_when_asked(graftwood):
     full = {"broker_url": f"redis://127.0.0.1:{free_port()}"}
     for command in (["keys", "list"], ["serve", "--port", str(free_port())]):

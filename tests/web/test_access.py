@@ -19,8 +19,14 @@ LEAST = {
     r"(GET|POST) /sign-in",
     "predict": r"\w+ /v2.*|POST /sign-out|GET /(models)?|\w+ (/models/7/versions/7)?/try|"
     r"\w+ /api/v1/models/7/(predict|invocations|features)",
-    "admin": r"DELETE .*|\w+ (/api/v1)?/keys|GET /datasets/7/deletion",
+    "admin": r"DELETE .*|\w+ (/api/v1)?/keys|GET /datasets/7/deletion|"
+    r"PUT /api/v1/models/7/log|\w+ (/api/v1)?/webhooks.*",
 }
+# What a limited key may call beside its own models' routes. test_limited_keys.py reads the answers.
+NOT_ABOUT_A_MODEL = (
+    r"\w+ (/api/v1)?/(datasets|jobs)(/7.*)?|GET (/api/v1)?/(models|history|alerts)|"
+    r"GET /(v2)?|\w+ /try|POST /sign-out"
+)
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +62,28 @@ def test_each_route_takes_its_role_and_those_above(service, admin, callers, rout
             else:
                 assert response.status_code == (403 if who in ROLES else 401), (method, path)
                 assert who in ROLES or response.headers["WWW-Authenticate"] == "Bearer"
+
+
+@pytest.mark.parametrize("role", ["predict", "edit"])
+@pytest.mark.parametrize("own", ["7", "another"])
+def test_each_route_holds_a_limited_key_to_its_models(service, admin, routes, role, own):
+    body = {"name": "limited", "role": role, "models": [own], "may_promote": role == "edit"}
+    key = admin.call("POST", "/keys", body)["key"]
+    headers = {"Accept": "application/json", "Authorization": f"Bearer {key}"}
+    with httpx.Client(base_url=service.url, headers=headers, trust_env=False) as client:
+        for method, path, least in routes:
+            if least == "open":
+                continue
+            is_own = own == "7" and "/models/7" in path
+            is_within = is_own or re.fullmatch(NOT_ABOUT_A_MODEL, f"{method} {path}")
+            response = client.request(method, path)
+            if is_within and ROLES.index(role) >= ROLES.index(least):
+                assert response.status_code not in (401, 403), (method, path)
+                assert response.status_code < 500, (method, path)
+                asked = client.request(method, path, params={"model": "parcels"})
+                assert asked.status_code == 403, (method, path)
+            else:
+                assert response.status_code == 403, (method, path)
 
 
 def test_wrong_keys_are_slowed_and_good_ones_from_that_address_are_not(service, admin, model):

@@ -36,6 +36,7 @@ _OPEN_TO_LIMITED_KEYS = {
     "Jobs.list_jobs",
     "Models.list_models",
     "Open Inference.describe_server",
+    "Webhooks.list_alerts",
     "dashboard.admin.list_events",
     "dashboard.datasets.list_datasets",
     "dashboard.jobs.list_jobs",
