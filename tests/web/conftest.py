@@ -70,3 +70,18 @@ def refused():
         return problem["code"]
 
     return check
+
+
+@pytest.fixture
+def unlogged(admin, model, new_name):
+    """The name of a test's own model, with the tree of the shared one."""
+    tree = admin.call("GET", f"{model}/versions/1/tree")
+    admin.call("POST", f"/models/{new_name}/versions", tree, params={"promote": "production"})
+    return new_name
+
+
+@pytest.fixture
+def logged(admin, unlogged):
+    """The same with its log on, and ids in the column `parcel`."""
+    admin.call("PUT", f"/models/{unlogged}/log", {"id_column": "parcel"})
+    return unlogged

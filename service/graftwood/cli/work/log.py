@@ -12,6 +12,7 @@ from graftwood.errors import NotFoundError
 from graftwood.ingest.wording import counted, shown
 
 Json = Mapping[str, Any]
+SHOWN_PATHS = 3
 FIGURES = ("ROWS", "WITH OUTCOME", "ACCURACY", "95% INTERVAL", "AUC")
 
 
@@ -84,6 +85,8 @@ def _entry_lines(entry: Json) -> list[tuple[str, str]]:
         lines["path"] = ["not known, since the version has been deleted"]
     else:
         lines["path"] = [step["text"] for step in entry["path"]]
+        if entry["node"] is None:
+            lines["blend"] = _blend(entry["explain"])
         lines["reasons"] = [
             f"{reason['text']} ({100 * reason['contribution']:+.1f} points)"
             for reason in entry["reasons"]
@@ -93,6 +96,18 @@ def _entry_lines(entry: Json) -> list[tuple[str, str]]:
         for title, texts in lines.items()
         for index, text in enumerate(texts)
     ]
+
+
+def _blend(explanation: Json) -> list[str]:
+    heaviest = explanation["nodes"][:SHOWN_PATHS]
+    lines = [
+        f"{part['share']:.1%} from node {part['node']}, which answers {part['class']}: "
+        + ", ".join(step["text"] for step in part["path"])
+        for part in heaviest
+    ]
+    if others := len(explanation["nodes"]) - len(heaviest) + explanation["left_out"]["nodes"]:
+        lines.append(f"the rest from {counted(others, 'other node')}")
+    return lines
 
 
 def erase(url: str, model: str, row_id: str, as_json: bool) -> None:

@@ -8,7 +8,7 @@ from graftwood.registry.log.switch import MAX_DAYS
 from graftwood.versions.live.figures import Period
 from graftwood.versions.live.lookup import REASONS
 from graftwood.web.api.schemas.common import PageQuerySchema, Text, about, page_of
-from graftwood.web.api.schemas.predictions import PredictionSchema, ReasonSchema, reason_count
+from graftwood.web.api.schemas.predictions import FallbackSchema, ReasonSchema, reason_count
 
 DEFAULT_DAYS = 90
 
@@ -49,27 +49,26 @@ class EntryQuerySchema(PageQuerySchema):
     reasons = reason_count("How many of the strongest reasons to give.", load_default=REASONS)
 
 
-class EntrySchema(PredictionSchema):
-    class Meta:
-        exclude = ("error",)
-
+class EntrySchema(Schema):
     id = fields.String(allow_none=True)
     time = fields.DateTime()
     version = fields.Integer()
     request_id = fields.String(allow_none=True)
     row = fields.Dict(metadata=about("The features as they were read. Null is missing."))
+    label = fields.String(data_key="class")
+    probabilities = fields.Dict(fields.String(), fields.Float())
+    node = fields.Integer(allow_none=True, metadata=about("The deciding node; null for a blend."))
     outcome = fields.String(allow_none=True)
+    missing = fields.List(fields.String(), metadata=about("Tested features that had no value."))
+    fallback = fields.Nested(FallbackSchema, allow_none=True)
     segment = fields.String(allow_none=True, metadata=about("The nearest name on its path."))
-    path = fields.Raw(
+    path = fields.List(
+        fields.Dict(),
         allow_none=True,
-        metadata=about(
-            "The tests passed. Like `reasons` and `explain`, null once the version is deleted.",
-            type="array",
-            items={"type": "object"},
-        ),
+        metadata=about("The tests passed. It and what follows are null if the version is deleted."),
     )
     reasons = fields.List(fields.Nested(ReasonSchema), allow_none=True)
-    explain = fields.Raw(allow_none=True, metadata=about("As in a prediction."))
+    explain = fields.Dict(allow_none=True, metadata=about("As in a prediction."))
 
 
 EntryPageSchema = page_of(EntrySchema)
