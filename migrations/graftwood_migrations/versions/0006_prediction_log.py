@@ -39,7 +39,7 @@ def upgrade() -> None:
         sa.Column("node", sa.Integer),
         sa.Column("missing", sa.Text),
         sa.PrimaryKeyConstraint("log", "time", "number", name="pk_log_entries"),
-        sa.Index("ix_log_entries_id", "log", "id", "time"),
+        sa.Index("ix_log_entries_id", "log", "id", "time", "number"),
     )
     op.create_table(
         "log_outcomes",
@@ -50,7 +50,7 @@ def upgrade() -> None:
         sa.Column("entry_time", sa.Double),
         sa.Column("entry_number", sa.BigInteger),
         sa.PrimaryKeyConstraint("log", "id", name="pk_log_outcomes"),
-        sa.Index("ix_log_outcomes_entry", "log", "entry_time", "entry_number"),
+        sa.Index("ix_log_outcomes_entry", "log", "entry_time", "entry_number", "time"),
     )
     op.create_table(
         "log_tallies",

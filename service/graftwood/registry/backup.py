@@ -9,6 +9,8 @@ import itertools
 import shutil
 from collections.abc import Iterator
 from importlib.metadata import version
+from io import BufferedReader
+from operator import itemgetter
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
@@ -25,13 +27,16 @@ from graftwood.registry.files.in_use import files_in_use
 from graftwood.registry.files.storage import FILE, Storage, sync
 from graftwood.registry.records import Record
 from graftwood.registry.sql import migration
+from graftwood.registry.sql.bulk import insert_rows
 from graftwood.registry.sql.database import Database, reachable
 
 FORMAT, MANIFEST = 1, "manifest.json"
 LEFT_OUT = ("alembic_version", "sign_ins")
 # These have rows even if nobody has stored anything.
-BOOKKEEPING = (*LEFT_OUT, "revision", "totals")
+BOOKKEEPING = (*LEFT_OUT, "revision", "totals", "spool_streams")
 ROWS_AT_ONCE = 100
+# These may have millions of rows, which are short.
+LONG_TABLES, LONG_ROWS_AT_ONCE = ("log_entries", "log_outcomes", "log_tallies"), 2000
 DAMAGE = (BadZipFile, ZlibError, KeyError, TypeError, ValueError, DataError, IntegrityError)
 
 
@@ -67,13 +72,21 @@ def _write_table(connection: Connection, table: Table, archive: ZipFile) -> int:
     # A task comes after its job, so that it can refer to it.
     later = [key.parent.is_not(None) for key in table.foreign_keys if key.column.table is table]
     query = select(table).order_by(*later, *table.primary_key)
-    written = 0
+    names, written = [str(column.name) for column in table.columns], 0
     with archive.open(f"tables/{table.name}.jsonl", "w", force_zip64=True) as member:
-        for row in connection.execute(query.execution_options(yield_per=ROWS_AT_ONCE)):
-            cells = {str(name): cell for name, cell in row._asdict().items()}
-            member.write(orjson.dumps(cells, lambda cell: base64.b64encode(cell).decode()) + b"\n")
-            written += 1
+        streamed = connection.execute(query.execution_options(yield_per=_batch_size(table)))
+        for batch in streamed.partitions():
+            member.write(b"".join(_line(dict(zip(names, row, strict=True))) for row in batch))
+            written += len(batch)
     return written
+
+
+def _line(cells: dict[str, Any]) -> bytes:
+    return orjson.dumps(cells, lambda cell: base64.b64encode(cell).decode()) + b"\n"
+
+
+def _batch_size(table: Table) -> int:
+    return LONG_ROWS_AT_ONCE if table.name in LONG_TABLES else ROWS_AT_ONCE
 
 
 def _write_file(storage: Storage, archive: ZipFile, name: str) -> bool:
@@ -139,14 +152,25 @@ def _read_table(connection: Connection, table: Table, archive: ZipFile, expected
     binary = [column.name for column in table.columns if isinstance(column.type, LargeBinary)]
     connection.execute(table.delete())  # what its migration put there
     with archive.open(f"tables/{table.name}.jsonl") as member:
-        rows: Iterator[dict[str, Any]] = map(orjson.loads, member)
-        while batch := list(itertools.islice(rows, ROWS_AT_ONCE)):
+        rows: Iterator[dict[str, Any]] = map(orjson.loads, BufferedReader(member))
+        while batch := list(itertools.islice(rows, _batch_size(table))):
             for row, name in itertools.product(batch, binary):
                 row[name] = base64.b64decode(row[name])
-            connection.execute(table.insert(), batch)
+            _insert(connection, table, batch)
             expected -= len(batch)
     if expected:
         raise BadZipFile(f"the table {table.name} is not whole")
+
+
+def _insert(connection: Connection, table: Table, batch: list[dict[str, Any]]) -> None:
+    if table.name not in LONG_TABLES:
+        connection.execute(table.insert(), batch)
+        return
+    documents = [column.name for column in table.columns if isinstance(column.type, JSON)]
+    for row, name in itertools.product(batch, documents):
+        if row[name] is not None:
+            row[name] = orjson.dumps(row[name]).decode()
+    insert_rows(connection, table, map(itemgetter(*table.columns.keys()), batch))
 
 
 def _tables(connection: Connection) -> list[Table]:

@@ -16,6 +16,7 @@ from graftwood.registry import history
 from graftwood.registry.log import removal
 from graftwood.registry.log.logs import find_log, keep_classes, lock_log, read_classes, unplanned
 from graftwood.registry.log.outcomes import JOINED, Candidate, find_outcomes, offer_entries
+from graftwood.registry.log.samples import forget_samples
 from graftwood.registry.log.tallies import DAY_SECONDS, Answer, Changes
 from graftwood.registry.models import get_model
 from graftwood.registry.records.log import Log, LogEntry, LogOutcome
@@ -24,6 +25,7 @@ from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.paging import PAGE_SIZE, Page
 
 ENTRIES_AT_ONCE = 2000
+BYTES_AT_ONCE = 2**21
 CURSOR = re.compile(r"([0-9]{1,12}\.[0-9]{1,20})-([0-9]{1,18})")
 Cell = str | float | bool | None
 
@@ -81,8 +83,13 @@ def _still_wanted(
     session: Session, log: int, model: str, entries: Sequence[NewEntry]
 ) -> Sequence[NewEntry]:
     versions = {entry.version for entry in entries}
-    if gone := versions - keep_classes(session, log, model, versions).keys():
-        entries = [entry for entry in entries if entry.version not in gone]
+    classes = keep_classes(session, log, model, versions)
+    if not versions <= classes.keys():
+        entries = [entry for entry in entries if entry.version in classes]
+    # One such entry would break every later reading of the log.
+    for version, label, size in {(e.version, e.label, len(e.probabilities)) for e in entries}:
+        if not 0 <= label < size == len(classes[version]):
+            raise ValueError(f"An entry's answer does not fit the classes of version {version}.")
     if entries and (erased := removal.erased_since(session, log, min(e.time for e in entries))):
         entries = [
             entry
@@ -166,15 +173,17 @@ def read_entries(
     query = query.where(key == unplanned(log), number <= newest).order_by(time, number)
     if until is not None:
         query = query.where(time < until.timestamp())
-    last = (since.timestamp() if since else 0.0, 0)
+    last, size = (since.timestamp() if since else 0.0, 0), PAGE_SIZE
     while True:
         with database.transaction() as session:
-            following = query.where(tuple_(time, number) > last).limit(ENTRIES_AT_ONCE)
+            following = query.where(tuple_(time, number) > last).limit(size)
             if not (found := session.connection().execute(following).all()):
                 return
             batch = _entries(session, log, found)
         yield batch
         last = (found[-1].time, found[-1].number)
+        width = sum(len(entry.row) for entry in found) // len(found)
+        size = min(ENTRIES_AT_ONCE, 1 + BYTES_AT_ONCE // width)
 
 
 def _with_outcomes() -> Select[*tuple[Any, ...]]:
@@ -212,6 +221,7 @@ def erase(session: Session, model: str, id: str, by: str | None = None) -> int:
     if (log := lock_log(session, model)) is None:
         return 0
     erased = removal.remove_id(session, log, id)
+    forget_samples(session, model, id)
     text = f"{erased:,} {'entry' if erased == 1 else 'entries'}"
     history.record(session, "log_erased", by, model=model, text=text)
     return erased

@@ -103,10 +103,12 @@ def find_outcomes(session: Session, log: int, ids: Collection[str]) -> dict[str,
         .where(LogOutcome.log == unplanned(log))
         .where(LogOutcome.id.in_(select(text_values(session, ids).c.value)))
     )
-    return {
-        row_id: Outcome(name, sent, None if number is None else Candidate(number, Answer(*answer)))
-        for row_id, name, sent, number, *answer in session.connection().execute(query)
-    }
+    outcomes = {}
+    for row in session.connection().execute(query):
+        row_id, class_name, sent, number = row[:4]
+        entry = None if number is None else Candidate(number, Answer.ending(row))
+        outcomes[row_id] = Outcome(class_name, sent, entry)
+    return outcomes
 
 
 def count_waiting(session: Session, log: int) -> int:
@@ -134,10 +136,9 @@ def _latest_entries(session: Session, log: int, ids: Collection[str]) -> dict[st
         )
         .order_by(LogEntry.number)
     )
+    found = session.connection().execute(query)
     return {
-        row_id: Candidate(number, Answer(*answer))
-        for row_id, number, *answer in session.connection().execute(query)
-        if row_id is not None
+        row.id: Candidate(row.number, Answer.ending(row)) for row in found if row.id is not None
     }
 
 

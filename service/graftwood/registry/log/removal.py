@@ -22,13 +22,13 @@ def remove_entries(session: Session, log: int, *which: ColumnElement[bool]) -> i
     entries = found.all()
     outcomes = find_outcomes(session, log, {entry.id for entry in entries} - {None})
     joined = []
-    for row_id, number, *answer in entries:
-        outcome = outcomes.get(row_id)
-        if outcome and outcome.entry and outcome.entry.number == number:
-            joined.append(row_id)
-            changes.count(Answer(*answer), outcome.class_name, -1)
+    for entry in entries:
+        outcome = outcomes.get(entry.id)
+        if outcome and outcome.entry and outcome.entry.number == entry.number:
+            joined.append(entry.id)
+            changes.count(Answer.ending(entry), outcome.class_name, -1)
         else:
-            changes.count(Answer(*answer), None, -1)
+            changes.count(Answer.ending(entry), None, -1)
     theirs = LogOutcome.id.in_(select(text_values(session, joined).c.value))
     connection.execute(delete(LogOutcome).where(LogOutcome.log == unplanned(log), theirs))
     connection.execute(delete(LogEntry).where(*chosen))

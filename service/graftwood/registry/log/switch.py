@@ -68,3 +68,9 @@ def state(session: Session, model: str) -> LogState:
         entries=0 if log is None else count_entries(session, log),
         waiting_outcomes=0 if log is None else count_waiting(session, log),
     )
+
+
+def entries_of(session: Session, model: str, version: int) -> int:
+    """How many entries a version has in its model's log."""
+    log = find_log(session, model)
+    return 0 if log is None else count_entries(session, log, version)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date, timedelta
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 from sqlalchemy import delete, func, select
@@ -52,6 +52,11 @@ class Answer(NamedTuple):
     node: int | None
     label: int
     probabilities: str
+
+    @classmethod
+    def ending(cls, row: Sequence[Any]) -> "Answer":
+        """From a row whose last columns are `COUNTED_BY`."""
+        return cls._make(row[-len(COUNTED_BY) :])
 
 
 class Changes:

@@ -38,7 +38,7 @@ class LogEntry(Record):
     """One answered row, which never changes. `log/entries.py` relies on the columns' order."""
 
     __tablename__ = "log_entries"
-    __table_args__ = (Index("ix_log_entries_id", "log", "id", "time"),)
+    __table_args__ = (Index("ix_log_entries_id", "log", "id", "time", "number"),)
 
     log: Mapped[int] = mapped_column(primary_key=True)
     time: Mapped[float] = mapped_column(primary_key=True)  # seconds since 1970
@@ -57,7 +57,7 @@ class LogOutcome(Record):
     """The real class of an id. It names its entry, or no entry while it waits for one."""
 
     __tablename__ = "log_outcomes"
-    __table_args__ = (Index("ix_log_outcomes_entry", "log", "entry_time", "entry_number"),)
+    __table_args__ = (Index("ix_log_outcomes_entry", "log", "entry_time", "entry_number", "time"),)
 
     log: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(ID, primary_key=True)

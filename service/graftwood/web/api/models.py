@@ -16,7 +16,12 @@ from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.common import PageQuerySchema, page_of
-from graftwood.web.api.schemas.models import ModelSchema, NoteSchema, VersionSchema
+from graftwood.web.api.schemas.models import (
+    ForceQuerySchema,
+    ModelSchema,
+    NoteSchema,
+    VersionSchema,
+)
 from graftwood.web.api.schemas.trees import PruningRecordSchema, StageQuerySchema, TreeSchema
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import JSON
@@ -43,14 +48,17 @@ def get_model(name: str) -> Described:
         return _describe_models(session, [models.get_model(session, name)])[0]
 
 
-@routes.add("DELETE", "/models/<name>", role="admin", status=204, refuses=[409])
-def delete_model(name: str) -> None:
+@routes.add(
+    "DELETE", "/models/<name>", role="admin", query=ForceQuerySchema, status=204, refuses=[409]
+)
+def delete_model(name: str, query: Arguments) -> None:
     """Delete a model and all its versions
 
-    Refused while it has an alias or an unfinished job.
+    Refused while it has an alias or an unfinished job, and without `force` if its prediction log
+    has entries. The log is deleted with it.
     """
     with transaction() as session:
-        deletion.delete_model(session, name, caller().id)
+        deletion.delete_model(session, name, caller().id, force=query["force"])
     service().catalog.catch_up()
 
 
@@ -76,14 +84,15 @@ def get_version(name: str, number: int) -> Described:
         )
 
 
-@routes.add("DELETE", VERSION, role="admin", status=204, refuses=[409])
-def delete_version(name: str, number: int) -> None:
+@routes.add("DELETE", VERSION, role="admin", query=ForceQuerySchema, status=204, refuses=[409])
+def delete_version(name: str, number: int, query: Arguments) -> None:
     """Delete a version
 
-    Refused while an alias points at it. Its number is never used again.
+    Refused while an alias points at it or has it as a canary, and without `force` if the
+    prediction log has entries of it. Its number is never used again.
     """
     with transaction() as session:
-        deletion.delete_version(session, name, number, caller().id)
+        deletion.delete_version(session, name, number, caller().id, force=query["force"])
     service().catalog.catch_up()
 
 

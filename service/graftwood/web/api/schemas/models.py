@@ -85,6 +85,12 @@ class NoteSchema(Schema):
     expected = Text(metadata=about("Fail unless this is the note now. Empty means none."))
 
 
+class ForceQuerySchema(Schema):
+    force = fields.Boolean(
+        load_default=False, metadata=about("Even if it has entries in the prediction log.")
+    )
+
+
 class DiffQuerySchema(RowsQuerySchema):
     old = version_number(required=True, data_key="from")
     new = version_number(required=True, data_key="to")
