@@ -94,6 +94,13 @@ def test_an_odd_address_is_answered_plainly(embedded, veteran, path, status, wor
     assert (response.status_code, words in response.text) == (status, True)
 
 
+@pytest.fixture(scope="module")
+def replay_macros():
+    templates = Environment(loader=PackageLoader("graftwood.web.dashboard"), autoescape=True)
+    templates.filters.update(FILTERS)
+    return templates.get_template("live/replay.html").module
+
+
 def pair(better, could_be_chance=False):
     return {"better": better, "could_be_chance": could_be_chance}
 
@@ -112,8 +119,18 @@ def pair(better, could_be_chance=False):
         ({"held_out": False, "paired_unseen": pair("to")}, "would have done better"),
     ],
 )
-def test_a_replay_claims_no_more_than_it_found(found, words):
-    templates = Environment(loader=PackageLoader("graftwood.web.dashboard"), autoescape=True)
-    templates.filters.update(FILTERS)
+def test_a_replay_claims_no_more_than_it_found(replay_macros, found, words):
     won = {"version": 2, "rows": 50, "changed": 20, "paired": pair("to"), "held_out": True}
-    assert words in templates.get_template("live/replay.html").module.verdict(won | found)
+    assert words in replay_macros.verdict(won | found)
+
+
+def test_beating_older_versions_is_not_called_beating_production(replay_macros):
+    lost = pair("from") | {"rows": 30, "from_accuracy": 0.9, "to_accuracy": 0.6}
+    old, current = {"version": 1, "paired": pair("to")}, {"version": 2, "paired": lost}
+
+    def said(*versions):
+        return replay_macros.against_production({"version": 3, "versions": versions}, 2)
+
+    assert "right on 90.0%, and version 3 would have been on 60.0%" in said(current, old)
+    assert "does not compare the two" in said(old)
+    assert not said(current).strip()

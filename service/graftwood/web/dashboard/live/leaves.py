@@ -21,6 +21,7 @@ class LiveLeaf(NamedTuple):
     rule: Sequence[Condition] = ()
     segment: str | None = None
     is_test: bool = False
+    cases: float | None = None  # in training, which its promise rests on
 
 
 def live_leaves(leaves: Sequence[LeafFigures], tree: Tree | None) -> list[LiveLeaf]:
@@ -36,8 +37,8 @@ def _describe(leaf: LeafFigures, tree: Tree | None) -> LiveLeaf:
     node, found = leaf.node, standing(leaf.interval, promise)
     if tree is None or node is None:
         return LiveLeaf(leaf, found)
-    rule = conditions(tree, node)
-    return LiveLeaf(leaf, found, rule, tree.names.get(node), not tree.is_leaf[node])
+    rule, is_test = conditions(tree, node), not tree.is_leaf[node]
+    return LiveLeaf(leaf, found, rule, tree.names.get(node), is_test, float(tree.weight[node]))
 
 
 def promised_against_real(leaves: Sequence[LiveLeaf]) -> Plot | None:

@@ -1,9 +1,12 @@
 // Sending outcomes loads the page again, for its figures. What the server said is carried over.
 import { submit } from "./forms.js";
+import { showRefusal } from "./messages.js";
 
 const form = document.querySelector("#outcomes form");
 form?.addEventListener("submit", async (event) => {
   event.preventDefault();
+  const { file, dataset } = form.elements;
+  if (!file.value && !dataset.value) return showRefusal(form, new Error("Choose a file or a dataset."));
   const answer = await submit(form, event.submitter);
   if (answer) sessionStorage.outcomes = JSON.stringify(answer);
 });
@@ -14,7 +17,7 @@ const count = (number) => number.toLocaleString("en");
 function showReceipt({ matched, unmatched, warnings = [] }) {
   const place = document.getElementById("received"), sent = matched + unmatched;
   place.append(paragraph(`${count(matched)} of ${count(sent)} ${sent === 1 ? "outcome" : "outcomes"} matched a logged answer.`, "conclusion"));
-  if (unmatched) place.append(paragraph(`The other ${count(unmatched)} will be joined if an answer with that id arrives. If none should be waiting, check the id column.`));
+  if (unmatched) place.append(paragraph("Any other waits for an answer with its id. If none should be waiting, check the id column."));
   place.append(...warnings.map((text) => paragraph(text, "notice")));
   place.hidden = false;
   history.scrollRestoration = "manual";
