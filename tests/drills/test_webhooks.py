@@ -73,6 +73,9 @@ def test_a_webhook_outlives_its_receiver_being_down_and_its_server_killed(tmp_pa
         assert receiver.url in deployment.run("webhooks", "list").stdout
         assert deployment.run("webhooks", "delete", webhook["id"]).returncode == 0
         assert client.get(f"{path}/deliveries").json()["code"] == "webhook_not_found"
+        history = client.call("GET", "/history")["items"]
+        actions = [event["action"] for event in history if event["subject"] == webhook["id"]]
+        assert actions == ["webhook_deleted", "webhook_created"]
 
 
 def test_loopback_is_refused_by_default(embedded, receiver):

@@ -11,6 +11,7 @@ from graftwood.registry.webhooks.deliveries import announce
 from graftwood.registry.webhooks.events import AliasData
 
 ALIAS_ACTIONS = ("promoted", "rolled_back", "alias_removed", "canary_set", "canary_ended")
+ADMIN_ACTIONS = ("key_created", "key_revoked", "webhook_created", "webhook_deleted")
 
 
 def record(
@@ -49,7 +50,7 @@ def list_events(
     alias: str | None = None,
     with_keys: bool = False,
 ) -> Page[Event]:
-    """A page of events, newest first. Those about keys are for admins, so must be asked for."""
+    """A page of events, newest first. Those about keys and webhooks are for admins alone."""
     query = select(Event).where(events_within_reach())
     if model is not None:
         check_name("a model", model)
@@ -58,5 +59,5 @@ def list_events(
         check_name("an alias", alias)
         query = query.where(Event.subject == alias, Event.action.in_(ALIAS_ACTIONS))
     if not with_keys:
-        query = query.where(Event.action.not_in(["key_created", "key_revoked"]))
+        query = query.where(Event.action.not_in(ADMIN_ACTIONS))
     return page(session, query, Event.id, cursor, limit)

@@ -69,8 +69,7 @@ def list_webhooks(
     return page(session, select(Webhook), Webhook.id, cursor, limit)
 
 
-def delete_webhook(session: Session, webhook_id: str) -> Webhook:
+def delete_webhook(session: Session, webhook_id: str) -> None:
     """Its deliveries go with it, the pending ones too."""
-    webhook = lock_webhook(session, webhook_id)
+    lock_webhook(session, webhook_id)
     session.execute(delete(Webhook).filter_by(id=webhook_id))
-    return webhook

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from graftwood.jobs.webhooks.addresses import check_url
+from graftwood.registry import history
 from graftwood.registry.records.webhooks import Alert, Delivery, Webhook
 from graftwood.registry.sql.paging import Page
 from graftwood.registry.webhooks import alerts, deliveries, subscriptions
@@ -42,9 +43,11 @@ def create_webhook(body: Arguments) -> Webhook:
     """
     check_url(body["url"], allow_private=service().backend.settings.webhooks_allow_private)
     with transaction() as session:
-        return subscriptions.create_webhook(
+        webhook = subscriptions.create_webhook(
             session, body["url"], body["events"], body.get("model"), caller().id
         )
+        history.record(session, "webhook_created", caller().id, subject=webhook.id)
+    return webhook
 
 
 @routes.add("GET", "/webhooks", role="admin", query=PageQuerySchema, returns=page_of(WebhookSchema))
@@ -69,6 +72,7 @@ def delete_webhook(webhook_id: str) -> None:
     """
     with transaction() as session:
         subscriptions.delete_webhook(session, webhook_id)
+        history.record(session, "webhook_deleted", caller().id, subject=webhook_id)
 
 
 @routes.add(
