@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from graftwood.backend import Backend
 from graftwood.jobs.runner import run_job
 from graftwood.registry.log import switch
 from graftwood.registry.log.entries import read_entries
@@ -66,9 +67,11 @@ class Reply(NamedTuple):
 
 @contextmanager
 def open_app(home, **settings):
-    app = create_app(Settings(home, admin_key="secret", **settings))
-    with closing(app.extensions["graftwood"]) as service:
-        migrate(service.backend.database)
+    settings = Settings(home, admin_key="secret", **settings)
+    with closing(Backend(settings)) as backend:
+        migrate(backend.database)
+    app = create_app(settings)
+    with closing(app.extensions["graftwood"]):
         yield app
 
 

@@ -99,7 +99,7 @@ def one_by_one(rows, **options):
 
 
 def by_column(columns, **options):
-    results = ANSWERER.answer_columns(columns, **options)
+    results = ANSWERER.answer_batch(columns, **options)
     table = orjson.loads(orjson.dumps(results.by_column(), option=orjson.OPT_SERIALIZE_NUMPY))
     chances, errors = table.pop("probabilities"), table.pop("error", [None] * len(results))
     rows = [
@@ -145,7 +145,7 @@ def test_csv_and_arrow_agree_with_single_rows(kernel):
 def test_a_table_holds_what_json_does():
     for rows, options in requests(60):
         options["on_error"] = "row"
-        results = ANSWERER.answer_columns(ListColumns(transposed(rows)), **options)
+        results = ANSWERER.answer_batch(ListColumns(transposed(rows)), **options)
         table = pl.read_ipc_stream(write_arrow(results, False))
         assert pl.read_ipc(write_arrow(results, True)).equals(table)
         assert pl.read_csv(write_csv(results)).shape == table.shape
@@ -202,7 +202,7 @@ def test_damaged_arrow_is_answered_or_refused(form, compression):
         damaged = bytearray(body)
         damaged[rng.randrange(len(body))] = rng.randrange(256)
         try:
-            write_arrow(ANSWERER.answer_columns(read_arrow(bytes(damaged), MOST)), False)
+            write_arrow(ANSWERER.answer_batch(read_arrow(bytes(damaged), MOST)), False)
         except GraftwoodError:
             refused += 1
     assert refused > 40
@@ -219,7 +219,7 @@ def test_a_small_body_may_not_unpack_past_the_limit(value):
 
 def test_csv_keeps_text_from_becoming_a_formula():
     columns = ListColumns({"kind": ["a", "a", " @SUM(A1)", "-2+3"], "^size$": [0, 1, 0, 0]})
-    rows = list(csv.DictReader(io.StringIO(write_csv(ANSWERER.answer_columns(columns)).decode())))
+    rows = list(csv.DictReader(io.StringIO(write_csv(ANSWERER.answer_batch(columns)).decode())))
     assert [row["class"] for row in rows] == ["'=1+1", "-1", "ok", "ok"]
     assert [row["fallback_value"] for row in rows] == ["", "", "' @SUM(A1)", "'-2+3"]
 

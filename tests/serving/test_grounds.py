@@ -34,7 +34,7 @@ def test_a_segment_is_the_nearest_name_in_every_form(tree):
         answers, _ = Answerer(tree).answer(ROWS * times)
         assert [each.get("segment") for each in answers] == SEGMENTS * times
         assert "segment" not in answers[0]
-    results = answerer.answer_columns(ListColumns(COLUMNS))
+    results = answerer.answer_batch(ListColumns(COLUMNS))
     assert results.by_column()["segment"] == SEGMENTS
     assert pl.read_ipc(io.BytesIO(write_arrow(results, True)))["segment"].to_list() == SEGMENTS
     cells = np.array(list(COLUMNS.values()), float)

@@ -128,7 +128,7 @@ def test_parts_and_shared_answers_are_those_of_rows_answered_alone(monkeypatch):
             outcome(handler, ARROW_STREAM, arrow, options),
         ]
         table = handler.read_table(lineup_of(tree), CSV, csv)
-        whole_csv = write_csv(answerer.answer_columns(table, **options))
+        whole_csv = write_csv(answerer.answer_batch(table, **options))
         with monkeypatch.context() as patch:
             patch.setattr("graftwood.serving.results.PART_CELLS", 100)
             assert outcome(handler, JSON, as_columns.encode()) == whole[0]
@@ -146,9 +146,9 @@ def test_parts_and_shared_answers_are_those_of_rows_answered_alone(monkeypatch):
 def test_like_blends_share_their_work_and_too_many_others_are_refused(option):
     answerer, options = Answerer(full_tree(8)), {option: 1, "most_bytes": 500_000}
     alike = ListColumns({"x7": [1] * 50, "k": ["1", "0.1"] * 25})
-    assert len(answerer.answer_columns(alike, **options)) == 50
+    assert len(answerer.answer_batch(alike, **options)) == 50
     with pytest.raises(LimitError, match="more than 976 leaves"):
-        answerer.answer_columns(ListColumns({"x7": list(range(50))}), **options)
+        answerer.answer_batch(ListColumns({"x7": list(range(50))}), **options)
 
 
 def test_the_nearest_of_thousands_of_names_is_found():
@@ -180,7 +180,7 @@ def test_a_filled_arrow_form_is_the_table_that_would_be_written():
     pools = {"kind": ["a", "3", "true"], "^size$": [0, 1], "day": ["2023-01-01", "2025-01-01"]}
     for rows in [1, 7, 300] * 5:
         columns = {name: rng.choices(pool, k=rows) for name, pool in pools.items()}
-        results = answerer.answer_columns(ListColumns(columns))
+        results = answerer.answer_batch(ListColumns(columns))
         assert not results.unusual().any()
         filled = pl.read_ipc_stream(arrow_stream(results, partial(write_arrow, as_file=False)))
         written = pl.read_ipc_stream(write_arrow(results, False))

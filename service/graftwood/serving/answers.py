@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import orjson
 
-from graftwood.ingest.requests.batches import Batch, SentColumns, read_columns, read_rows
+from graftwood.ingest.requests.batches import Batch, Given, read_given
 from graftwood.ingest.requests.rows import Failure, RowReader, sent_value
 from graftwood.serving.encoding import LeafTexts
 from graftwood.serving.grounds import Grounds
@@ -62,7 +62,7 @@ class Answerer:
         """An answer for each row, and warnings. Answers may be shared, so do not change them."""
         if explain or reasons or explain_limit or len(rows) >= FEWEST_ROWS:
             results = self.answer_batch(
-                rows, explain, missing, strict, on_error, reasons, explain_limit, most_bytes
+                list(rows), explain, missing, strict, on_error, reasons, explain_limit, most_bytes
             )
             return list(self.each_answer(results)), results.batch.warnings
         cells, errors, warnings = self.reader.read(rows, strict, on_error)
@@ -102,7 +102,7 @@ class Answerer:
 
     def answer_batch(
         self,
-        rows: Sequence[Any],
+        given: Given,
         explain: bool | None = None,
         missing: str | None = None,
         strict: bool = False,
@@ -111,8 +111,8 @@ class Answerer:
         explain_limit: int | None = None,
         most_bytes: int | None = None,
     ) -> Results:
-        """As `answer`, but with no object for each row."""
-        batch = read_rows(self.reader, rows, strict, on_error)
+        """As `answer`, but for columns too, and with no object for each row."""
+        batch = read_given(self.reader, given, strict, on_error)
         grounds = Grounds.asked(explain, explain_limit, reasons, most_bytes)
         return self.predict(batch, grounds, missing, on_error)
 
@@ -141,21 +141,6 @@ class Answerer:
         twin = copy.copy(self)
         twin._counter = None
         return twin
-
-    def answer_columns(
-        self,
-        columns: SentColumns,
-        explain: bool | None = None,
-        missing: str | None = None,
-        strict: bool = False,
-        on_error: str = "fail",
-        reasons: int | None = None,
-        explain_limit: int | None = None,
-        most_bytes: int | None = None,
-    ) -> Results:
-        batch = read_columns(self.reader, columns, strict, on_error)
-        grounds = Grounds.asked(explain, explain_limit, reasons, most_bytes)
-        return self.predict(batch, grounds, missing, on_error)
 
     def predict(
         self, batch: Batch, grounds: Grounds, missing: str | None, on_error: str

@@ -19,7 +19,7 @@ def results_logged(
     answerer: Answerer, rows: Sequence[Any], missing: str | None, **options: Any
 ) -> Results:
     """As `answer_logged`, but with no object for each row."""
-    return _for_logged_rows(answerer).answer_batch(rows, missing=missing, **options)
+    return _for_logged_rows(answerer).answer_batch(list(rows), missing=missing, **options)
 
 
 def _for_logged_rows(answerer: Answerer) -> Answerer:
