@@ -100,11 +100,12 @@ def running(command: list[str], folder: Path, ready: str, **variables: str) -> I
 
 
 @contextlib.contextmanager
-def graftwood(folder: Path, key: str) -> Iterator[str]:
+def graftwood(folder: Path, key: str, database_url: str = "") -> Iterator[str]:
     port = free_port()
     url, program = f"http://127.0.0.1:{port}", str(Path(sys.executable).with_name("graftwood"))
     command = [program, "serve", "--port", str(port), "--workers", "1"]
     settings = {"GRAFTWOOD_HOME": str(folder / "home"), "GRAFTWOOD_ADMIN_KEY": key}
+    settings["GRAFTWOOD_DATABASE_URL"] = database_url  # empty counts as unset
     with running(command, folder, f"{url}/readyz", **settings):
         yield f"{url}/api/v1"
 

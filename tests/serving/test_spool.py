@@ -59,11 +59,13 @@ class Host:
         with closing(self.shipper()) as shipper:
             shipper.flush()
 
-    def answer(self, spool, *ids, model="loans", version=1, **options):
+    def version_id(self, model="loans", version=1):
         query = select(Version.id).filter_by(model=model, number=version)
-        version_id = self.do(lambda session: session.scalars(query).one())
+        return self.do(lambda session: session.scalars(query).one())
+
+    def answer(self, spool, *ids, model="loans", version=1, **options):
         entries = [entry(id, time.time(), version, **options) for id in ids]
-        spool.append(model, entries, [version_id])
+        spool.append(model, entries, [self.version_id(model, version)])
         return entries
 
     def leave(self, *ids):
@@ -230,7 +232,7 @@ def test_every_cut_of_a_line_is_torn_and_every_changed_byte_is_damage(tmp_path):
     def pieces(content):
         stream.path(0).write_bytes(content)
         read = stream.read(0, len(content))
-        return [each.entries[0].id if isinstance(each, lines.Line) else each for each, _ in read]
+        return [each[2][0].id if isinstance(each, tuple) else each for each, _ in read]
 
     for cut in range(1, len(second)):
         assert pieces(first + second[:cut]) == ["a", None]
@@ -264,9 +266,8 @@ def test_damage_is_a_gap_between_the_entries_around_it(host, caplog):
 def test_an_entry_that_the_database_refuses_holds_up_no_other(host):
     spool = host.spool()
     [good] = host.answer(spool, "a")
-    [line] = [piece for piece, _ in spool.stream.read(0, spool.written)]
     more = [good._replace(id="b"), good._replace(id="c", label=None), good._replace(id="d")]
-    spool.append("loans", more, line.version_ids)
+    spool.append("loans", more, [host.version_id()])
     host.shipper(spool).flush()
     assert (host.ids(), host.gaps()) == (["a", "b", "d"], [("refused", 1)])
 
@@ -426,13 +427,12 @@ def test_a_full_spool_refuses_until_it_is_shipped(host, caplog):
 def test_a_write_that_fails_halfway_keeps_none_of_its_entries(host):
     spool = host.spool()
     [first] = host.answer(spool, "a")
-    [line] = [piece for piece, _ in spool.stream.read(0, spool.written)]
     large = first._replace(row=b'{"x": "%b"}' % (b"x" * 20_000))
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2**24, before[1]))
     try:
         with pytest.raises(UnavailableError, match="File too large"):
-            spool.append("loans", [large] * 1000, line.version_ids)
+            spool.append("loans", [large] * 1000, [host.version_id()])
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     host.answer(spool, "b")

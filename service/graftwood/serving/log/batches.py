@@ -15,7 +15,6 @@ from graftwood.registry.log.entries import NewEntry, add_entries
 from graftwood.registry.log.logs import lock_log, read_classes
 from graftwood.registry.log.spools import Cause, Loss
 from graftwood.registry.records import Model, Version
-from graftwood.serving.log.lines import Line
 from graftwood.serving.log.streams import Stream
 
 BATCH_BYTES = 2**20
@@ -25,6 +24,14 @@ BAD_ENTRY = (exc.DataError, exc.IntegrityError, InputError, ValueError, TypeErro
 log = logging.getLogger(__name__)
 
 
+Answered = dict[tuple[str, ...], list[NewEntry]]
+"""A model's entries, by the ids of the versions that answered their requests."""
+
+
+def _answered() -> Answered:
+    return defaultdict(list)
+
+
 @dataclass
 class Batch:
     """What lies between two positions of a stream."""
@@ -32,7 +39,7 @@ class Batch:
     start: int
     end: int
     complete_at: float  # the time of the last entry up to `end`
-    lines: list[Line] = field(default_factory=list)
+    entries: dict[str, Answered] = field(default_factory=lambda: defaultdict(_answered))  # by model
     losses: list[Loss] = field(default_factory=list)
 
 
@@ -41,14 +48,15 @@ def read_batches(stream: Stream, start: int, end: int, complete_at: float) -> It
     lost: Cause | None = None  # since the last good line
     for piece, position in stream.read(start, end):
         batch.end = position
-        if not isinstance(piece, Line):
+        if not isinstance(piece, tuple):
             lost = lost or piece
             continue
+        model, version_ids, entries = piece
         if lost:
-            batch.losses.append(Loss(lost, batch.complete_at, piece.entries[0].time))
+            batch.losses.append(Loss(lost, batch.complete_at, entries[0].time))
             lost = None
-        batch.lines.append(piece)
-        batch.complete_at = piece.entries[-1].time
+        batch.entries[model][tuple(version_ids)] += entries
+        batch.complete_at = entries[-1].time
         if position - batch.start >= BATCH_BYTES:
             yield batch
             batch = Batch(position, position, batch.complete_at)
@@ -61,12 +69,9 @@ def read_batches(stream: Stream, start: int, end: int, complete_at: float) -> It
 def store_batch(session: Session, batch: Batch, models: list[str]) -> None:
     """`models` are those that an unreadable part of the stream may have held entries of."""
     for loss in batch.losses:
-        record_loss(session, sorted({*models, *(line.model for line in batch.lines)}), loss)
-    by_model = defaultdict[str, list[Line]](list)
-    for line in batch.lines:
-        by_model[line.model].append(line)
-    for model in sorted(by_model):  # Every shipper locks logs in this order, so none deadlock.
-        entries = _of_this_model(session, model, by_model[model])
+        record_loss(session, sorted({*models, *batch.entries}), loss)
+    for model in sorted(batch.entries):  # All lock logs in this order, so none deadlock.
+        entries = _of_this_model(session, model, batch.entries[model])
         _record_lost(session, model, "refused", _add(session, model, entries))
 
 
@@ -76,7 +81,7 @@ def record_loss(session: Session, models: list[str], loss: Loss) -> None:
         spools.record_gap(session, models, loss)
 
 
-def _of_this_model(session: Session, model: str, lines: list[Line]) -> list[NewEntry]:
+def _of_this_model(session: Session, model: str, answered: Answered) -> list[NewEntry]:
     """The entries that belong to the model that now has this name.
 
     Those of a deleted model go with it. Those of a version that a restore took away leave a gap,
@@ -89,10 +94,10 @@ def _of_this_model(session: Session, model: str, lines: list[Line]) -> list[NewE
     deleted = set(range(1, last + 1)).difference(numbers.values())
     remembered = deleted.intersection(read_classes(session, key)) if key else set()
     kept, unknown = [], []
-    for line in lines:
-        known = [numbers.get(version_id) for version_id in line.version_ids] if key else []
-        for entry in line.entries:
-            if entry.version in known or entry.version in remembered:
+    for version_ids, entries in answered.items():
+        known = {*remembered, *map(numbers.get, version_ids)} if key else set()
+        for entry in entries:
+            if entry.version in known:
                 kept.append(entry)
             elif entry.version not in deleted:
                 unknown.append(entry)

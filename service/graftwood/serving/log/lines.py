@@ -5,7 +5,6 @@ A spool may outlive an upgrade, so later releases must go on reading these lines
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 from zlib import crc32
 
 import orjson
@@ -17,14 +16,10 @@ ENTRIES_A_LINE = 500
 
 _HEAD = re.compile(rb"([0-9a-f]{8}) [0-9a-f]{8} ")
 _HEAD_BYTES = 18
+_ROW = NewEntry._fields.index("row")
 
-
-class Line(NamedTuple):
-    """Entries of one model, with the ids of the versions that answered them."""
-
-    model: str
-    version_ids: list[str]
-    entries: list[NewEntry]
+Line = tuple[str, list[str], list[NewEntry]]
+"""A model, the ids of the versions that answered, and the entries."""
 
 
 def encode(model: str, version_ids: Sequence[str], entries: Sequence[NewEntry]) -> bytes:
@@ -46,11 +41,10 @@ def decode(text: bytes) -> Line | None:
     if text[:_HEAD_BYTES] != b"%08x %08x " % (len(body), crc32(body)) or not body:
         return None
     model, version_ids, cells = orjson.loads(body)
-    entries = [
-        NewEntry(id, time, version, request_id, row.encode(), label, probabilities, node, missing)
-        for id, time, version, request_id, row, label, probabilities, node, missing in cells
-    ]
-    return Line(model, version_ids, entries)
+    for place, entry in enumerate(cells):
+        entry[_ROW] = entry[_ROW].encode()
+        cells[place] = tuple.__new__(NewEntry, entry)  # in half the time of calling the class
+    return model, version_ids, cells
 
 
 def is_torn(text: bytes) -> bool:
