@@ -49,7 +49,7 @@ def breaks(old, new, place=""):
         yield from (f"{place}/{value}" for value in old if value not in new)
     elif old != new and not any(
         is_harmless(old, new, place)
-        for is_harmless in (is_wider_bound, is_lesser_role, is_typed_by_option)
+        for is_harmless in (is_wider_bound, is_lesser_role, is_typed_by_option, requires_less)
     ):
         yield place
 
@@ -62,6 +62,12 @@ def is_lesser_role(old, new, place):
 
 def is_typed_by_option(old, new, place):
     return place.endswith(TYPED_BY_OPTION) and isinstance(new, list) and old in new
+
+
+def requires_less(old, new, place):
+    """Whether a request may leave out a field that it had to give. An answer may not."""
+    in_request = re.search(r"/schemas/\w+Request/required$", place)
+    return bool(in_request) and set(() if new is ... else new) <= set(old)
 
 
 def is_wider_bound(old, new, place):
