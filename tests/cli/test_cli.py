@@ -40,7 +40,8 @@ def test_the_manual_has_every_command_and_flag():
             rows = [row for row in MANUAL.splitlines() if row.startswith(f"| `{prefix}{name}")]
             assert rows, name
             for option in command.params:
-                assert isinstance(option, click.Argument) or option.opts[0] in "".join(rows)
+                is_common = isinstance(option, click.Argument) or option.name in ("url", "as_json")
+                assert is_common or option.opts[0] in "".join(rows), (name, option)
 
     check(main, "")
 

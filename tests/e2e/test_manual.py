@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.machine import REPO, program
 
-PAGES = ["command-line", "exports", "protocols", "monitoring"]
+PAGES = ["command-line", "exports", "protocols", "monitoring", "log", "outcomes"]
 
 
 def blocks(page, languages):
