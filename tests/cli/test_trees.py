@@ -13,9 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from graftwood.cli import main
-from graftwood.cli.commands.export import export
 from graftwood.cli.work.demo_table import demo_csv
-from graftwood.trees.exports.formats import FORMATS
 from tests.support.deployment import GRAFTWOOD
 from tests.support.gaps import telling_gaps_csv
 from tests.support.machine import free_port
@@ -48,7 +46,6 @@ def test_a_tree_is_trained_saved_applied_and_exported(folder):
     assert {row["employment"] for row in fallen} == {"'=astronaut"}
     run("predict tree.json new.csv -o scores.parquet")
     assert pl.read_parquet("scores.parquet")["class"].to_list() == [row["class"] for row in rows]
-    assert tuple(FORMATS) == tuple(export.params[1].type.choices)
 
 
 def test_an_edit_voids_the_count_in_a_saved_tree(folder):

@@ -105,7 +105,8 @@ def test_versions_leave_memory_as_others_are_served_and_shown(deployment, size, 
 
     def use_each():
         for number in versions:
-            client.predict("many", [{"x0": 0.5}], version=number, missing="stop")
+            body = {"rows": [{"x0": 0.5}], "missing": "stop"}
+            client.call("POST", f"/models/many/predict?version={number}", body)
             client.call("GET", f"/models/many/versions/{number}/nodes/0/split")
 
     _, grown, _ = capped(deployment, 2 * 64 * MIB + SPARE, use_each)

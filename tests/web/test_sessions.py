@@ -5,6 +5,8 @@ import re
 import httpx
 import pytest
 
+from tests.support.deployment import Deployment
+
 
 @pytest.fixture
 def visitor(service):
@@ -54,12 +56,15 @@ def test_a_session_has_its_keys_role_and_ends_with_it(admin, visitor, model):
     assert visitor.get(model).status_code == 303
 
 
-def test_the_printed_link_works_once(service, visitor):
-    service.processes[0].wait_to_say("Ctrl-C")
-    link = re.search(r"\S+/sign-in\S+", service.processes[0].output)[0]
-    assert visitor.get(link).status_code == 303
-    assert visitor.get("/keys").status_code == 200
-    assert visitor.get(link).status_code == 401
+def test_the_printed_link_works_once(tmp_path, database_url):
+    # A server of its own, since a shared one may be older than its link lasts.
+    with Deployment(tmp_path, database_url=database_url) as deployment:
+        (serve := deployment.serve()).wait_to_say("Ctrl-C")
+        link = re.search(r"\S+/sign-in\S+", serve.output)[0]
+        with httpx.Client(base_url=deployment.url, trust_env=False) as visitor:
+            assert visitor.get(link).status_code == 303
+            assert visitor.get("/keys").status_code == 200
+            assert visitor.get(link).status_code == 401
 
 
 def test_pages_take_the_bearer_header_and_refuse_as_pages(service, callers, model):

@@ -49,7 +49,7 @@ def test_the_flags_follow_the_declarations():
     flags = {each.name: each for each in (*train.train.params, *export.export.params)}
     assert flags["prune"].help == PRUNING_OPTIONS["method"].description
     assert flags["algorithm"].metavar == f"[{'|'.join(GROWTH_OPTIONS['algorithm'].choices)}]"
-    assert set(flags["format"].type.choices) == set(FORMATS)
+    assert set(flags["format"].type.choices) == {*FORMATS, "report", "bundle"}
     assert set(train.SETTABLE) == {*parse_recipe({}).as_dict(), "weight"}
 
 

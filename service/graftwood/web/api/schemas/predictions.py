@@ -11,8 +11,9 @@ MOST_REASONS = 100
 
 
 def reason_count(description: str, **options: Any) -> fields.Integer:
+    # No example: the docs page would send it in the query, which a JSON body does not allow.
     return fields.Integer(
-        validate=validate.Range(1, MOST_REASONS), metadata=about(description, example=3), **options
+        validate=validate.Range(1, MOST_REASONS), metadata=about(description), **options
     )
 
 
