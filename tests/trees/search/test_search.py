@@ -9,7 +9,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from graftwood.errors import InputError
 from graftwood.trees.evaluation.validation import cross_validate, evaluate
-from graftwood.trees.options.comparison import METRICS, parse_candidates
+from graftwood.trees.options.comparison import parse_candidates
+from graftwood.trees.options.metrics import METRICS
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.search.candidates import default_candidates
 from graftwood.trees.search.search import search

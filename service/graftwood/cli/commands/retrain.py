@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from graftwood.cli import flags
-from graftwood.trees.options.comparison import METRICS
+from graftwood.trees.options.metrics import METRICS
 
 KEPT = 4
 """The exit code when the new version is worse. 1, 2 and 3 mean failures, as for every command."""

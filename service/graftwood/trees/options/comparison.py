@@ -7,9 +7,9 @@ from graftwood.errors import InputError
 from graftwood.trees.options.budget import MOST_COMPACT_LEAVES
 from graftwood.trees.options.declaration import Option
 from graftwood.trees.options.growth import parse_growth
+from graftwood.trees.options.metrics import METRICS
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 
-METRICS = ("error", "auc", "log_loss", "cost")
 METRIC = Option("string", "What candidates are ranked by.", METRICS, default="error")
 FOLDS = Option(
     "integer",
