@@ -11,7 +11,7 @@ import numpy as np
 
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.requests.batches import read_columns
-from graftwood.ingest.requests.csv_body import read_csv
+from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.ingest.requests.rows import RowReader
 from graftwood.ingest.typed import Column
 from graftwood.registry import datasets, versions

@@ -16,8 +16,8 @@ import pytest
 from graftwood.errors import GraftwoodError, InputError, LimitError
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.requests.batches import ListColumns
-from graftwood.ingest.requests.bodies import read_arrow
-from graftwood.ingest.requests.csv_body import read_csv
+from graftwood.ingest.requests.bodies.arrow import read_arrow
+from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.output.answers import write_arrow, write_csv
 from graftwood.serving import answers
 from graftwood.serving.kernel import Kernel

@@ -14,7 +14,7 @@ import pytest
 
 from graftwood.errors import GraftwoodError, LimitError
 from graftwood.ingest.requests.batches import ListColumns
-from graftwood.ingest.requests.bodies import read_arrow
+from graftwood.ingest.requests.bodies.arrow import read_arrow
 from graftwood.ingest.wording import suggestion
 from graftwood.output.answers import write_arrow, write_csv
 from graftwood.serving.answers import Answerer

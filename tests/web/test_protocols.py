@@ -15,7 +15,7 @@ import pytest
 import tritonclient.http as triton
 from tritonclient.utils import triton_to_np_dtype
 
-from graftwood.ingest.requests.tensors import DATATYPES
+from graftwood.ingest.requests.bodies.tensors import DATATYPES
 from graftwood.settings import Settings
 from tests.support.machine import REPO
 

@@ -11,8 +11,8 @@ import orjson
 from graftwood.errors import InputError
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.requests.batches import ListColumns, SentColumns
-from graftwood.ingest.requests.plain_rows import plain_rows
-from graftwood.ingest.requests.plain_tables import are_plain_features, plain_arrow, plain_csv
+from graftwood.ingest.requests.bodies.plain_rows import plain_rows
+from graftwood.ingest.requests.bodies.plain_tables import are_plain_features, plain_arrow, plain_csv
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.keys import Caller
 from graftwood.serving.answered import Answered
@@ -119,8 +119,8 @@ class PredictionHandler:
 
     def read_table(self, lineup: Lineup, kind: str, content: bytes) -> SentColumns:
         # Polars is slow to import.
-        from graftwood.ingest.requests.bodies import read_arrow
-        from graftwood.ingest.requests.csv_body import read_csv
+        from graftwood.ingest.requests.bodies.arrow import read_arrow
+        from graftwood.ingest.requests.bodies.csv import read_csv
 
         # By its lines, so that too many are refused before they are read.
         if kind == CSV and len(content) > self.responder.most_rows(lineup):

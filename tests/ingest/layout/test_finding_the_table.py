@@ -5,7 +5,7 @@ import pytest
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.read import read_grid, read_upload
-from graftwood.ingest.requests.csv_body import read_csv
+from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.trees.table import Feature
 
 FAULTS = Path(__file__).parents[2] / "faults"

@@ -9,7 +9,7 @@ from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.read import read_grid, read_upload
 from graftwood.ingest.requests.batches import ListColumns, read_columns
-from graftwood.ingest.requests.csv_body import read_csv
+from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.ingest.requests.files import read_by_model
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.rows import RowReader

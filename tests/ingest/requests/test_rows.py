@@ -9,7 +9,7 @@ import pytest
 from graftwood.errors import InputError
 from graftwood.ingest.labelled import feature_cells
 from graftwood.ingest.requests.batches import list_cells
-from graftwood.ingest.requests.bodies import FrameColumns
+from graftwood.ingest.requests.bodies.arrow import ArrowColumns
 from graftwood.ingest.requests.frames import frame_columns
 from graftwood.ingest.requests.rows import RowReader
 from graftwood.ingest.types.convert import column_cells
@@ -116,7 +116,7 @@ def test_scalar_and_bulk_conversion_agree_for_any_reading(decimal, as_in_file):
     for unit, missing in [(None, ()), ("$", ("-999", "gone", "1.200"))]:
         rule = NumberRule(Reading(missing, None, decimal, unit), as_in_file)
         texts = ["".join(rng.choices(parts, k=rng.randrange(5))) for _ in range(4000)]
-        bulk = FrameColumns([pl.Series("x", texts)]).cells("x", rule)
+        bulk = ArrowColumns([pl.Series("x", texts)]).cells("x", rule)
         np.testing.assert_array_equal(bulk, list_cells(texts, rule))
         assert np.isfinite(bulk).sum() > 300
 

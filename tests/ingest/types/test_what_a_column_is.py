@@ -11,7 +11,7 @@ from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.read import read_grid, read_upload
 from graftwood.ingest.requests.batches import read_columns
-from graftwood.ingest.requests.csv_body import read_csv
+from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.ingest.requests.files import cells_to_predict
 from graftwood.ingest.requests.rows import RowReader
 from graftwood.trees.as_written import as_written

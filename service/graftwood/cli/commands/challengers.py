@@ -22,7 +22,7 @@ def replay(
     model: str, version: int, since: str | None, until: str | None, url: str, as_json: bool
 ) -> None:
     """Show how a version would have answered the logged rows."""
-    from graftwood.cli.work.challengers import replay
+    from graftwood.cli.work.production.challengers import replay
 
     replay(url, model, {"version": version, "since": since, "until": until}, as_json)
 
@@ -38,7 +38,7 @@ def dataset(
     model: str, name: str | None, since: str | None, until: str | None, url: str, as_json: bool
 ) -> None:
     """Make a dataset of the logged rows that have an outcome."""
-    from graftwood.cli.work.challengers import make_dataset
+    from graftwood.cli.work.production.challengers import make_dataset
 
     make_dataset(url, model, {"name": name, "since": since, "until": until}, as_json)
 

@@ -24,7 +24,7 @@ def log() -> None:
 @flags.as_json
 def turn_on(model: str, id_column: str, days: int | None, url: str, as_json: bool) -> None:
     """Start logging a model's answers, or change how."""
-    from graftwood.cli.work.log import turn_on
+    from graftwood.cli.work.production.log import turn_on
 
     turn_on(url, model, id_column, days, as_json)
 
@@ -35,7 +35,7 @@ def turn_on(model: str, id_column: str, days: int | None, url: str, as_json: boo
 @flags.as_json
 def turn_off(model: str, url: str, as_json: bool) -> None:
     """Stop logging. Entries stay until they expire."""
-    from graftwood.cli.work.log import turn_off
+    from graftwood.cli.work.production.log import turn_off
 
     turn_off(url, model, as_json)
 
@@ -46,7 +46,7 @@ def turn_off(model: str, url: str, as_json: bool) -> None:
 @flags.as_json
 def status(model: str, url: str, as_json: bool) -> None:
     """Say whether the log is on, what it holds, and if it has gaps."""
-    from graftwood.cli.work.log import show_state
+    from graftwood.cli.work.production.log import show_state
 
     show_state(url, model, as_json)
 
@@ -65,7 +65,7 @@ def status(model: str, url: str, as_json: bool) -> None:
 @flags.as_json
 def show(model: str, row_id: str, limit: int, url: str, as_json: bool) -> None:
     """Show what was answered for an id and why, newest first."""
-    from graftwood.cli.work.log import show_entries
+    from graftwood.cli.work.production.log import show_entries
 
     show_entries(url, model, row_id, limit, as_json)
 
@@ -77,7 +77,7 @@ def show(model: str, row_id: str, limit: int, url: str, as_json: bool) -> None:
 @flags.as_json
 def erase(model: str, row_id: str, url: str, as_json: bool) -> None:
     """Erase an id's entries and its outcome, for good."""
-    from graftwood.cli.work.log import erase
+    from graftwood.cli.work.production.log import erase
 
     erase(url, model, row_id, as_json)
 
@@ -102,7 +102,7 @@ def outcomes(
     as_json: bool,
 ) -> None:
     """Send the outcomes in a file. Only its ids and classes leave the machine."""
-    from graftwood.cli.work.outcomes import send_outcomes
+    from graftwood.cli.work.production.outcomes import send_outcomes
     from graftwood.cli.work.sources import Source
 
     send_outcomes(url, model, Source.of(file, names, dict(reading)), id_column, target, as_json)
@@ -121,7 +121,7 @@ def performance(
     model: str, period: str, since: datetime | None, leaves: bool, url: str, as_json: bool
 ) -> None:
     """Show live accuracy and AUC, by version and over time."""
-    from graftwood.cli.work.log import show_performance
+    from graftwood.cli.work.production.log import show_performance
 
     show_performance(url, model, period, since.date() if since else None, leaves, as_json)
 

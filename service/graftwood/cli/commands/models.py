@@ -16,7 +16,7 @@ reason = click.option("--reason", help="Why, for the history.")
 @flags.as_json
 def models(model: str | None, url: str, as_json: bool) -> None:
     """List a server's models, or the versions of MODEL."""
-    from graftwood.cli.work import models
+    from graftwood.cli.work.production import models
 
     if model is None:
         models.list_models(url, as_json)
@@ -35,7 +35,7 @@ def promote(
     model: str, version: int, alias: str, reason: str | None, url: str, as_json: bool
 ) -> None:
     """Point an alias at a version, and end its canary."""
-    from graftwood.cli.work.models import set_alias
+    from graftwood.cli.work.production.models import set_alias
 
     set_alias(url, model, alias, {"version": version}, reason, as_json)
 
@@ -48,7 +48,7 @@ def promote(
 @flags.as_json
 def rollback(model: str, alias: str, reason: str | None, url: str, as_json: bool) -> None:
     """End an alias's canary, or else undo its last promotion."""
-    from graftwood.cli.work.models import roll_back
+    from graftwood.cli.work.production.models import roll_back
 
     roll_back(url, model, alias, reason, as_json)
 
@@ -73,7 +73,7 @@ def canary(
     as_json: bool,
 ) -> None:
     """Send a share of an alias's traffic to another version."""
-    from graftwood.cli.work.models import set_alias
+    from graftwood.cli.work.production.models import set_alias
 
     if (version is None, share is None) != (end, end):
         raise click.UsageError("Give VERSION and --share, or --end alone.")
@@ -91,7 +91,7 @@ def canary(
 @flags.as_json
 def import_tree(tree: Path, model: str, promote: str | None, url: str, as_json: bool) -> None:
     """Add a saved tree or a bundle to a server, as a new version of MODEL."""
-    from graftwood.cli.work.models import import_tree
+    from graftwood.cli.work.production.models import import_tree
 
     import_tree(url, tree, model, promote, as_json)
 

@@ -29,7 +29,7 @@ def create_webhook(
     receiver: str, events: tuple[str, ...], model: str | None, url: str, as_json: bool
 ) -> None:
     """Make a webhook to the URL RECEIVER and print its secret, this once."""
-    from graftwood.cli.work.webhooks import create
+    from graftwood.cli.work.production.webhooks import create
 
     create(url, receiver, list(events or EVENTS), model, as_json)
 
@@ -39,7 +39,7 @@ def create_webhook(
 @flags.as_json
 def list_webhooks(url: str, as_json: bool) -> None:
     """Show every webhook, without its secret."""
-    from graftwood.cli.work.webhooks import show
+    from graftwood.cli.work.production.webhooks import show
 
     show(url, as_json)
 
@@ -49,7 +49,7 @@ def list_webhooks(url: str, as_json: bool) -> None:
 @flags.url
 def send_test(webhook_id: str, url: str) -> None:
     """Send a test message, and fail unless the receiver takes it at once."""
-    from graftwood.cli.work.webhooks import send_test
+    from graftwood.cli.work.production.webhooks import send_test
 
     send_test(url, webhook_id)
 
@@ -63,7 +63,7 @@ def send_test(webhook_id: str, url: str) -> None:
 @flags.as_json
 def list_deliveries(webhook_id: str, state: str | None, url: str, as_json: bool) -> None:
     """Show a webhook's latest 100 deliveries, with their results."""
-    from graftwood.cli.work.webhooks import show_deliveries
+    from graftwood.cli.work.production.webhooks import show_deliveries
 
     show_deliveries(url, webhook_id, state, as_json)
 
@@ -74,7 +74,7 @@ def list_deliveries(webhook_id: str, state: str | None, url: str, as_json: bool)
 @flags.url
 def retry_delivery(webhook_id: str, delivery: str, url: str) -> None:
     """Send a delivery again, and fail unless the receiver takes it at once."""
-    from graftwood.cli.work.webhooks import retry
+    from graftwood.cli.work.production.webhooks import retry
 
     retry(url, webhook_id, delivery)
 
@@ -84,7 +84,7 @@ def retry_delivery(webhook_id: str, delivery: str, url: str) -> None:
 @flags.url
 def delete_webhook(webhook_id: str, url: str) -> None:
     """Delete a webhook with its deliveries."""
-    from graftwood.cli.work.webhooks import delete
+    from graftwood.cli.work.production.webhooks import delete
 
     delete(url, webhook_id)
 
@@ -95,7 +95,7 @@ def delete_webhook(webhook_id: str, url: str) -> None:
 @flags.as_json
 def alerts(model: str | None, url: str, as_json: bool) -> None:
     """List the alerts that are firing, of every model or of MODEL."""
-    from graftwood.cli.work.webhooks import show_alerts
+    from graftwood.cli.work.production.webhooks import show_alerts
 
     show_alerts(url, model, as_json)
 

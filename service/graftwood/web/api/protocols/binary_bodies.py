@@ -7,7 +7,7 @@ import orjson
 from flask import Response
 
 from graftwood.errors import LimitError
-from graftwood.ingest.requests.binary_tensors import pack_tensor, value_bytes
+from graftwood.ingest.requests.bodies.binary_tensors import pack_tensor, value_bytes
 from graftwood.ingest.wording import counted, shown
 from graftwood.web.api.arguments import BodyLimit
 from graftwood.web.problems import MalformedError

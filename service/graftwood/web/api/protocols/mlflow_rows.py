@@ -5,8 +5,8 @@ from typing import Any
 
 from graftwood.errors import InputError
 from graftwood.ingest.requests.batches import ListColumns
+from graftwood.ingest.requests.bodies.tensors import split_columns
 from graftwood.ingest.requests.names import folded
-from graftwood.ingest.requests.tensors import split_columns
 from graftwood.ingest.wording import counted
 from graftwood.trees.table import Feature
 

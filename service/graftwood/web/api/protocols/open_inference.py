@@ -10,7 +10,7 @@ from flask import Response, request
 from marshmallow import EXCLUDE, Schema, fields, validate
 
 from graftwood.errors import InputError
-from graftwood.ingest.requests.tensors import DATATYPES, tensor_columns
+from graftwood.ingest.requests.bodies.tensors import DATATYPES, tensor_columns
 from graftwood.logs import request_id
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.serving.answered import Answered

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from graftwood.ingest.requests.batches import packed
-from graftwood.ingest.requests.plain_tables import NumberColumns
+from graftwood.ingest.requests.bodies.plain_tables import NumberColumns
 
 _GAP = rb"[ \t\r\n]{0,40}+"
 _KEY = rb'~"([^"\\:{}\x00-\x1f]*+)"~:'

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError, LimitError
-from graftwood.ingest.requests.arrow_sizes import FILE_MAGIC, check_sizes
 from graftwood.ingest.requests.batches import list_cells, without_tokens
+from graftwood.ingest.requests.bodies.arrow_sizes import FILE_MAGIC, check_sizes
 from graftwood.ingest.types.convert import quick_numbers, telling_texts, unnamed, widened
 from graftwood.ingest.types.rules import Rule
 from graftwood.ingest.wording import shown
@@ -19,7 +19,7 @@ from graftwood.trees.reading.times import format_duration
 from graftwood.trees.table import Feature, Floats
 
 
-class FrameColumns:
+class ArrowColumns:
     """Columns that Polars holds. Each type is read as the JSON value that is like it."""
 
     def __init__(self, columns: Sequence[pl.Series], warnings: Sequence[str] = ()) -> None:
@@ -67,7 +67,7 @@ class FrameColumns:
         return self._values[name]
 
 
-def read_arrow(content: bytes, most_bytes: int) -> FrameColumns:
+def read_arrow(content: bytes, most_bytes: int) -> ArrowColumns:
     """Either form of Arrow IPC, which may unpack to `most_bytes`."""
     with _reading("The body is not Arrow IPC"):
         check_sizes(content, most_bytes)
@@ -80,7 +80,7 @@ def read_arrow(content: bytes, most_bytes: int) -> FrameColumns:
                     f"Column {shown(column.name)} unpacks to more than {most_bytes:,} bytes, "
                     "the limit set by GRAFTWOOD_MAX_PREDICT_BYTES.",
                 )
-    return FrameColumns(columns)
+    return ArrowColumns(columns)
 
 
 def _text_bytes(column: pl.Series) -> float:

@@ -15,7 +15,7 @@ from graftwood.ingest.formats.csv_records import read_delimited, records
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
-from graftwood.ingest.requests.bodies import FrameColumns
+from graftwood.ingest.requests.bodies.arrow import ArrowColumns
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.notation import Notation
 from graftwood.ingest.types.rules import Rule
@@ -25,7 +25,7 @@ from graftwood.trees.table import Feature
 _QUOTED_DECIMAL_COMMA = re.compile(r'"[^",\n]*[0-9],[0-9]')
 
 
-class CsvColumns(FrameColumns):
+class CsvColumns(ArrowColumns):
     def __init__(self, grid: Grid, separator: str, is_plain: bool) -> None:
         super().__init__(grid.columns, grid.warnings)
         self._grid, self._separator, self._is_plain = grid, separator, is_plain

@@ -12,8 +12,8 @@ import numpy as np
 import orjson
 
 from graftwood.ingest.limits import Limits
-from graftwood.ingest.requests.arrow_sizes import whole_columns
 from graftwood.ingest.requests.batches import list_cells, packed, without_tokens
+from graftwood.ingest.requests.bodies.arrow_sizes import whole_columns
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.types.rules import Rule
 from graftwood.trees.reading.numbers import NumberRule

@@ -10,7 +10,7 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.ingest.requests.batches import ListColumns
-from graftwood.ingest.requests.binary_tensors import unpack_tensor
+from graftwood.ingest.requests.bodies.binary_tensors import unpack_tensor
 from graftwood.ingest.wording import counted, shown
 from graftwood.trees.table import Feature
 
