@@ -93,7 +93,7 @@ def test_an_entry_comes_back_as_it_went_in(do):
         answer = (classes[1], shares, None, "blend", outcome)
         assert do(found, id) == [Entry(id, when, 1, new.request_id, row, *answer)]
     assert do(read_tallies, "loans") == [
-        Tally(1, NOON.date(), None, classes[1], tuple(classes), (0.33, 0.67), classes[1], 1)
+        Tally(1, NOON.date(), None, classes[1], tuple(classes), (0.333, 0.667), classes[1], 1)
     ]
     assert do(read_tallies, "loans", date(2026, 3, 3)) == []
     assert do(found, id, "other")[0].outcome is None

@@ -156,13 +156,15 @@ def test_a_store_of_the_first_release_takes_a_log(tmp_path):
         assert do(found, "a")[0].probabilities == dict(zip(classes, shares, strict=True))
 
 
-def test_sqlite_scans_no_log_to_do_a_little(tmp_path):
+def test_sqlite_scans_no_log_to_do_a_little(tmp_path, monkeypatch):
     """It has no statistics to plan by, so a query can easily take the wrong index."""
+    monkeypatch.setattr(expiry, "ROWS_AT_ONCE", 10)
     with open_backend(home=tmp_path) as backend:
         database, steps = backend.database, []
         do = partial(run, database)
         do(logged_model)
-        do(add_entries, "loans", [entry(f"c{n % 3000}", days_ago(1)) for n in range(6000)])
+        at_once = days_ago(1)  # as a score job's are
+        do(add_entries, "loans", [entry(f"c{n % 3000}", at_once) for n in range(6000)])
         do(add_entries, "loans", [entry("often", days_ago(2)) for _ in range(3000)])
         do(add_outcomes, "loans", [(f"c{n}", "bad") for n in range(6000)])
         do(add_entries, "loans", [entry("old", days_ago(40))])
@@ -184,6 +186,7 @@ def test_sqlite_scans_no_log_to_do_a_little(tmp_path):
             partial(read_some),
             partial(read_some, only_with_outcome=True),
             partial(expire, do),
+            partial(do, delete_model, "loans", force=True),
         ):
             steps.clear()
             action()

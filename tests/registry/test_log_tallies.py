@@ -21,7 +21,7 @@ def random_entry(rng, now):
     """From 40 days ago to 2 days on, and never near the present or the 30 days that are kept."""
     when = now + (rng.randrange(-40, 3) + 0.5) * DAY_SECONDS + rng.randrange(3)
     node = rng.choice([1, 2, None])
-    share = rng.choice([0.0123, 0.5012, 0.5034]) if node is None else node / 7
+    share = rng.choice([0.0123, 0.5001, 0.5004]) if node is None else node / 7
     return entry(rng.choice([*IDS, None]), when, rng.choice([1, 2]), node, (share, 1 - share))
 
 

@@ -9,7 +9,6 @@ import itertools
 import shutil
 from collections.abc import Iterator
 from importlib.metadata import version
-from io import BufferedReader
 from operator import itemgetter
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
@@ -152,7 +151,7 @@ def _read_table(connection: Connection, table: Table, archive: ZipFile, expected
     binary = [column.name for column in table.columns if isinstance(column.type, LargeBinary)]
     connection.execute(table.delete())  # what its migration put there
     with archive.open(f"tables/{table.name}.jsonl") as member:
-        rows: Iterator[dict[str, Any]] = map(orjson.loads, BufferedReader(member))
+        rows: Iterator[dict[str, Any]] = map(orjson.loads, member)
         while batch := list(itertools.islice(rows, _batch_size(table))):
             for row, name in itertools.product(batch, binary):
                 row[name] = base64.b64decode(row[name])

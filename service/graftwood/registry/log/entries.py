@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, cast
 
 import orjson
-from sqlalchemy import Row, Select, Table, select, tuple_, update
+from sqlalchemy import Row, Table, select, tuple_, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import InputError
@@ -27,6 +27,7 @@ from graftwood.registry.sql.paging import PAGE_SIZE, Page
 ENTRIES_AT_ONCE = 2000
 BYTES_AT_ONCE = 2**21
 CURSOR = re.compile(r"([0-9]{1,12}\.[0-9]{1,20})-([0-9]{1,18})")
+_COLUMNS = select(*LogEntry.__table__.columns, LogOutcome.class_name)
 Cell = str | float | bool | None
 
 
@@ -132,7 +133,8 @@ def find_entries(
     limit: int = PAGE_SIZE,
 ) -> Page[Entry]:
     """A page of the entries of one id, or of all entries, newest first."""
-    query = _with_outcomes().order_by(LogEntry.time.desc(), LogEntry.number.desc())
+    query = _COLUMNS.outerjoin_from(LogEntry, LogOutcome, JOINED)
+    query = query.order_by(LogEntry.time.desc(), LogEntry.number.desc())
     if cursor is not None:
         if not (place := CURSOR.fullmatch(cursor)):
             raise InputError("invalid_cursor", "The cursor is not the `next` of an earlier page.")
@@ -166,10 +168,13 @@ def read_entries(
         if (log := find_log(session, model)) is None:
             return
         newest = session.scalars(select(Log.last_number).filter_by(key=log)).one()
-    query = _with_outcomes()
-    key, time, number = LogEntry.log, LogEntry.time, LogEntry.number
+    # Outer joins, since PostgreSQL expects few rows of an inner one, and reads both tables whole.
     if only_with_outcome:
-        key, time, number = LogOutcome.log, LogOutcome.entry_time, LogOutcome.entry_number  # type: ignore[assignment]
+        query = _COLUMNS.outerjoin_from(LogOutcome, LogEntry, JOINED)
+        key, time, number = LogOutcome.__table__.c["log", "entry_time", "entry_number"]
+    else:
+        query = _COLUMNS.outerjoin_from(LogEntry, LogOutcome, JOINED)
+        key, time, number = LogEntry.__table__.c["log", "time", "number"]
     query = query.where(key == unplanned(log), number <= newest).order_by(time, number)
     if until is not None:
         query = query.where(time < until.timestamp())
@@ -184,12 +189,6 @@ def read_entries(
         last = (found[-1].time, found[-1].number)
         width = sum(len(entry.row) for entry in found) // len(found)
         size = min(ENTRIES_AT_ONCE, 1 + BYTES_AT_ONCE // width)
-
-
-def _with_outcomes() -> Select[*tuple[Any, ...]]:
-    return select(*LogEntry.__table__.columns, LogOutcome.class_name).outerjoin_from(
-        LogEntry, LogOutcome, JOINED
-    )
 
 
 def _entries(session: Session, log: int, found: Sequence[Row[*tuple[Any, ...]]]) -> list[Entry]:

@@ -2,9 +2,8 @@
 
 import threading
 import time
-from typing import Any
 
-from sqlalchemy import ColumnElement, delete, inspect, select, tuple_, update
+from sqlalchemy import ColumnElement, delete, select, tuple_, update
 from sqlalchemy.orm import Session
 
 from graftwood.registry.log.logs import lock_log, unplanned
@@ -65,35 +64,48 @@ def _expire_some(session: Session, log: int, model: str) -> tuple[int, int]:
     oldest = select(Now() - Model.log_days * DAY_SECONDS).where(Model.name == model)
     if (limit := session.scalar(oldest)) is None:
         return 0, 0
-    old_entries = (LogEntry.log == unplanned(log), LogEntry.time < limit)
-    waiting = (LogOutcome.entry_time.is_(None), LogOutcome.entry_number.is_(None))
-    old_outcomes = (LogOutcome.log == unplanned(log), *waiting, LogOutcome.time < limit)
-    old_erasures = (LogErasure.log == unplanned(log), LogErasure.time < limit)
     place = (LogEntry.time, LogEntry.number)
-    due = session.execute(select(*place).where(*old_entries).order_by(*place).limit(ROWS_AT_ONCE))
-    places = due.all()
+    old = select(*place).where(LogEntry.log == unplanned(log), LogEntry.time < limit)
+    places = session.execute(old.order_by(*place).limit(ROWS_AT_ONCE)).all()
+    # Each is ordered as its index is, or PostgreSQL may scan the table.
+    outcomes = (
+        select(LogOutcome.id)
+        .where(LogOutcome.log == unplanned(log), LogOutcome.time < limit)
+        .where(LogOutcome.entry_time.is_(None), LogOutcome.entry_number.is_(None))
+        .order_by(LogOutcome.entry_time, LogOutcome.entry_number, LogOutcome.time)
+    )
+    erasures = (
+        select(LogErasure.digest)
+        .where(LogErasure.log == unplanned(log), LogErasure.time < limit)
+        .order_by(LogErasure.time)
+    )
+    ids = session.scalars(outcomes.limit(ROWS_AT_ONCE)).all()
+    digests = session.scalars(erasures.limit(ROWS_AT_ONCE)).all()
     # Most rounds find nothing, and those take no lock.
-    if not (places or _has(session, *old_outcomes) or _has(session, *old_erasures)):
-        return 0, 0
-    if lock_log(session, model) != log:
+    if not (places or ids or digests) or lock_log(session, model) != log:
         return 0, 0
     entries = remove_entries(session, log, tuple_(*place) <= tuple(places[-1])) if places else 0
-    outcomes = _remove_some(session, LogOutcome, *old_outcomes)
-    return entries, outcomes + _remove_some(session, LogErasure, *old_erasures)
+    # Their times are checked again, since they may have been renewed before the lock was taken.
+    if ids:
+        waiting = (LogOutcome.id.in_(ids), LogOutcome.entry_number.is_(None))
+        _remove(session, LogOutcome, log, *waiting, LogOutcome.time < limit)
+    if digests:
+        _remove(session, LogErasure, log, LogErasure.digest.in_(digests), LogErasure.time < limit)
+    return entries, len(ids) + len(digests)
 
 
 def _remove_remains(session: Session, log: int) -> int:
-    if not (left := [part for part in PARTS if _has(session, part.log == log)]):
-        return 0
-    session.execute(update(Log).filter_by(key=log).values(last_number=Log.last_number))
-    return sum(_remove_some(session, part, part.log == log) for part in left)
+    """Remove one batch from each table of a deleted model's log, and count the rows."""
+    removed = 0
+    for part in PARTS:
+        _, *key = part.__table__.primary_key
+        first = select(*key).where(part.log == unplanned(log)).order_by(*key).limit(ROWS_AT_ONCE)
+        if keys := session.execute(first).all():
+            session.execute(update(Log).filter_by(key=log).values(last_number=Log.last_number))
+            _remove(session, part, log, tuple_(*key) <= tuple(keys[-1]))
+            removed += len(keys)
+    return removed
 
 
-def _has(session: Session, *which: ColumnElement[bool]) -> bool:
-    return session.scalar(select(1).where(*which).limit(1)) is not None
-
-
-def _remove_some(session: Session, part: Part, *which: ColumnElement[bool]) -> int:
-    key: tuple[ColumnElement[Any], ...] = inspect(part).primary_key
-    some = select(*key).where(*which).limit(ROWS_AT_ONCE).correlate(None)
-    return session.connection().execute(delete(part).where(tuple_(*key).in_(some))).rowcount
+def _remove(session: Session, part: Part, log: int, *which: ColumnElement[bool]) -> None:
+    session.connection().execute(delete(part).where(part.log == unplanned(log), *which))

@@ -7,9 +7,10 @@ entries reach the database.
 
 import time
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from sqlalchemy import and_, func, select
+import orjson
+from sqlalchemy import Table, and_, func, select
 from sqlalchemy.orm import Session, aliased
 
 from graftwood.errors import ConflictError
@@ -17,10 +18,13 @@ from graftwood.registry.log.logs import lock_log, unplanned
 from graftwood.registry.log.tallies import COUNTED_BY, Answer, Changes
 from graftwood.registry.models import get_model
 from graftwood.registry.records.log import LogEntry, LogOutcome
-from graftwood.registry.sql.bulk import text_values
-from graftwood.registry.sql.database import insert
+from graftwood.registry.sql.bulk import text_values, upsert_rows
 
 IDS_AT_ONCE = 2000
+REPLACE = (
+    "class_name = excluded.class_name, time = excluded.time, "
+    "entry_time = excluded.entry_time, entry_number = excluded.entry_number"
+)
 JOINED = and_(
     LogOutcome.log == LogEntry.log,
     LogOutcome.id == LogEntry.id,
@@ -119,27 +123,24 @@ def count_waiting(session: Session, log: int) -> int:
 
 def _latest_entries(session: Session, log: int, ids: Collection[str]) -> dict[str, Candidate]:
     wanted, other = text_values(session, ids), aliased(LogEntry)
-    last = select(func.max(other.time)).where(
-        other.log == unplanned(log), other.id == wanted.c.value
+    latest = (
+        select(other)
+        .where(other.log == unplanned(log), other.id == wanted.c.value)
+        .order_by(other.time.desc(), other.number.desc())
+        .limit(1)
+        .correlate(wanted)
     )
-    query = (
-        select(LogEntry.id, LogEntry.number, *COUNTED_BY)
-        .select_from(wanted)
-        # An outer join, so that SQLite starts from the ids.
-        .outerjoin(
-            LogEntry,
-            and_(
-                LogEntry.log == unplanned(log),
-                LogEntry.id == wanted.c.value,
-                LogEntry.time == last.correlate(wanted).scalar_subquery(),
-            ),
-        )
-        .order_by(LogEntry.number)
+    is_latest = and_(
+        LogEntry.log == unplanned(log),
+        LogEntry.time == latest.with_only_columns(other.time).scalar_subquery(),
+        LogEntry.number == latest.with_only_columns(other.number).scalar_subquery(),
+    )
+    # An outer join, so that the database starts from the ids.
+    query = select(LogEntry.id, LogEntry.number, *COUNTED_BY).outerjoin_from(
+        wanted, LogEntry, is_latest
     )
     found = session.connection().execute(query)
-    return {
-        row.id: Candidate(row.number, Answer.ending(row)) for row in found if row.id is not None
-    }
+    return {row.id: Candidate(row.number, Answer.ending(row)) for row in found if row.id}
 
 
 def _replace(
@@ -152,18 +153,6 @@ def _replace(
             changes.move(before.entry.answer, before.class_name, None)
         if entry:
             changes.move(entry.answer, None, class_name)
-        rows.append(
-            {
-                "log": log,
-                "id": row_id,
-                "class_name": class_name,
-                "time": sent,
-                "entry_time": entry.answer.time if entry else None,
-                "entry_number": entry.number if entry else None,
-            }
-        )
-    if rows:
-        added = insert(session, LogOutcome)
-        replaced = {name: added.excluded[name] for name in rows[0].keys() - {"log", "id"}}
-        stored = added.on_conflict_do_update(index_elements=["log", "id"], set_=replaced)
-        session.connection().execute(stored, rows)
+        place = (float(entry.answer.time), entry.number) if entry else (None, None)
+        rows.append((log, row_id, orjson.dumps(class_name).decode(), sent, *place))
+    upsert_rows(session.connection(), cast("Table", LogOutcome.__table__), rows, REPLACE)

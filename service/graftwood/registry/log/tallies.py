@@ -5,17 +5,18 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date, timedelta
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import orjson
-from sqlalchemy import delete, func, select
+from sqlalchemy import Table, delete, func, select
 from sqlalchemy.orm import Session
 
 from graftwood.registry.log.logs import find_log, read_classes
 from graftwood.registry.records.log import LogEntry, LogTally
-from graftwood.registry.sql.database import insert
+from graftwood.registry.sql.bulk import upsert_rows
 
 DAY_SECONDS = 86_400
+BLEND_DECIMALS = 3
 FIRST_DAY = date(1970, 1, 1)
 COUNTED_BY = (
     LogEntry.time,
@@ -78,37 +79,21 @@ class Changes:
 
     def write(self, session: Session, log: int) -> None:
         """Apply them, once, to a log that is locked."""
-        changed = [
-            {
-                "log": log,
-                "day": day,
-                "digest": _digest((version, node, label, probabilities, outcome)),
-                "version": version,
-                "node": node,
-                "label": label,
-                "probabilities": probabilities,
-                "outcome": outcome,
-                "rows": rows,
-            }
-            for (day, version, node, label, probabilities, outcome), rows in self._rows.items()
-            if rows
-        ]
-        if not changed:
-            return
-        new = insert(session, LogTally)
-        added = new.on_conflict_do_update(
-            index_elements=["log", "day", "digest"],
-            set_={"rows": LogTally.rows + new.excluded.rows},
-        )
-        session.connection().execute(added, changed)
+        changed = []
+        for (day, version, node, label, probabilities, outcome), rows in self._rows.items():
+            if rows:
+                named = None if outcome is None else orjson.dumps(outcome).decode()
+                alike = (version, node, label, probabilities, named)
+                changed.append((log, day, _digest(alike), *alike, rows))
+        added = '"rows" = log_tallies."rows" + excluded."rows"'
+        upsert_rows(session.connection(), cast("Table", LogTally.__table__), changed, added)
         if days := {key[0] for key, rows in self._rows.items() if rows < 0}:
             emptied = delete(LogTally).filter_by(log=log, rows=0).where(LogTally.day.in_(days))
             session.connection().execute(emptied)
 
 
 def _rounded(probabilities: str) -> str:
-    """To two decimals, or three near 0 and 1, where a rare class has all its probabilities."""
-    rounded = [round(each, 2 if 0.05 < each < 0.95 else 3) for each in orjson.loads(probabilities)]
+    rounded = [round(each, BLEND_DECIMALS) for each in orjson.loads(probabilities)]
     return orjson.dumps(rounded).decode()
 
 

@@ -1,6 +1,7 @@
 """The tables of the prediction log and its outcomes.
 
 They name a log by its key and have no foreign keys, whose checks would slow every entry.
+Entries, outcomes and tallies are written in bulk, by the order of their columns.
 """
 
 from sqlalchemy import JSON, BigInteger, Index, Text
@@ -35,7 +36,7 @@ class LogVersion(Record):
 
 
 class LogEntry(Record):
-    """One answered row, which never changes. `log/entries.py` relies on the columns' order."""
+    """One answered row, which never changes."""
 
     __tablename__ = "log_entries"
     __table_args__ = (Index("ix_log_entries_id", "log", "id", "time", "number"),)

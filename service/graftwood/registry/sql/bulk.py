@@ -4,7 +4,18 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import orjson
-from sqlalchemy import JSON, Connection, Table, TableValuedAlias, Text, cast, column, func, literal
+from sqlalchemy import (
+    JSON,
+    Column,
+    Connection,
+    Table,
+    TableValuedAlias,
+    Text,
+    cast,
+    column,
+    func,
+    literal,
+)
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
@@ -14,14 +25,11 @@ def insert_rows(connection: Connection, table: Table, rows: Iterable[Sequence[An
 
     Cells go to the driver as they are, past SQLAlchemy's types: JSON must already be text.
     """
-    quote = connection.dialect.identifier_preparer.quote
-    target = f"{quote(table.name)} ({', '.join(quote(each.name) for each in table.columns)})"
     if connection.dialect.name == "sqlite":
-        places = ", ".join("?" * len(table.columns))
-        if listed := list(map(tuple, rows)):
-            connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({places})", listed)
+        _execute_many(connection, table, list(map(tuple, rows)))
         return
-    statement, failure = f"COPY {target} FROM STDIN", connection.dialect.loaded_dbapi.Error
+    statement = f"COPY {_target(connection, table)} FROM STDIN"
+    failure = connection.dialect.loaded_dbapi.Error
     try:
         with connection.connection.cursor() as cursor, cursor.copy(statement) as copy:  # type: ignore[attr-defined]
             for row in rows:
@@ -29,6 +37,39 @@ def insert_rows(connection: Connection, table: Table, rows: Iterable[Sequence[An
     except failure as error:
         # As SQLAlchemy would raise it, so that an outage is known for one.
         raise DBAPIError.instance(statement, None, error, failure) from error
+
+
+def upsert_rows(
+    connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], assignments: str
+) -> None:
+    """As `insert_rows`, but where a row's key is taken, apply the SQL `assignments` instead."""
+    conflict = f"ON CONFLICT ({_names(connection, table.primary_key)}) DO UPDATE SET {assignments}"
+    if connection.dialect.name == "sqlite":
+        _execute_many(connection, table, rows, conflict)
+    elif rows:
+        # An array for each column, since PostgreSQL would plan a statement anew for every row.
+        types = (each.type.compile(connection.dialect) for each in table.columns)
+        arrays = ", ".join(f"%s::{each.partition(' COLLATE')[0]}[]" for each in types)
+        statement = f"INSERT INTO {_target(connection, table)} SELECT * FROM unnest({arrays})"
+        columns = tuple(map(list, zip(*rows, strict=True)))
+        connection.exec_driver_sql(f"{statement} {conflict}", columns)
+
+
+def _execute_many(
+    connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], conflict: str = ""
+) -> None:
+    if rows:
+        places = ", ".join("?" * len(table.columns))
+        statement = f"INSERT INTO {_target(connection, table)} VALUES ({places}) {conflict}"
+        connection.exec_driver_sql(statement, list(rows))
+
+
+def _target(connection: Connection, table: Table) -> str:
+    return f"{table.name} ({_names(connection, table.columns)})"
+
+
+def _names(connection: Connection, columns: Iterable[Column[Any]]) -> str:
+    return ", ".join(connection.dialect.identifier_preparer.quote(each.name) for each in columns)
 
 
 def text_values(session: Session, texts: Collection[str]) -> TableValuedAlias:
