@@ -10,11 +10,11 @@ from graftwood.ingest.read import read_upload
 from graftwood.trees.document.read import from_document
 from graftwood.trees.document.write import to_document
 from graftwood.trees.kernels.compiler import cache_folder
-from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.growth import parse_growth
 from graftwood.trees.options.pruning import parse_pruning
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
+from graftwood.trees.resources.monitor import Monitor, StoppedError
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.training import Grown, prune_again, train
 from tests.support.machine import shared

@@ -8,7 +8,7 @@ import polars as pl
 from graftwood.ingest.options import ColumnType
 from graftwood.ingest.typed import Column
 from graftwood.ingest.types.convert import unnamed
-from graftwood.trees.dates import format_date
+from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.times import format_duration, format_time
 
 COMMONEST = 10

@@ -12,9 +12,9 @@ from graftwood.ingest.labelled import LabelledRows, column_named, new_classes_wa
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import column_cells
 from graftwood.ingest.wording import counted, shown
-from graftwood.trees.dates import format_date
 from graftwood.trees.options.declaration import Option
 from graftwood.trees.reading.dates import DateRule
+from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import UNSEEN, Feature, Flags, Floats, Ints, Table
 

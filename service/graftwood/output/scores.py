@@ -15,9 +15,9 @@ from graftwood.output.stoppable import stoppable_file
 from graftwood.serving.scored_files import FilePortion
 from graftwood.serving.segments import segments_by_node, whole_until
 from graftwood.trees.inspection.reasons import batch_reasons
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.predictor import REASONS, Predictions, Predictor
 from graftwood.trees.reading.categories import EXACT_INTEGERS
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 

@@ -11,7 +11,7 @@ import polars as pl
 from graftwood.errors import LimitError
 from graftwood.ingest.wording import shown
 from graftwood.output.stoppable import stoppable_file
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.resources.monitor import Monitor
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 _CELLS_AT_ONCE = 1_000_000

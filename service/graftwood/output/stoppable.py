@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
-from graftwood.trees.monitor import Monitor, StoppedError
+from graftwood.trees.resources.monitor import Monitor, StoppedError
 
 
 class _File:

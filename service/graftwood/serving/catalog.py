@@ -18,7 +18,7 @@ from graftwood.serving.mirror import Mirror
 from graftwood.serving.traffic.counter import TrafficCounter
 from graftwood.serving.traffic.recorder import Recorder
 from graftwood.settings import Settings
-from graftwood.trees.footprint import served_bytes
+from graftwood.trees.resources.footprint import served_bytes
 
 UNREAD = Snapshot(-1, {}, {}, {})
 

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from graftwood.trees.as_written import as_written
-from graftwood.trees.dates import format_date, parse_date
 from graftwood.trees.kernels.constants import THRESHOLD
+from graftwood.trees.reading.iso_dates import format_date, parse_date
 from graftwood.trees.reading.times import DAY, HOUR, format_duration, format_time
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.as_written import as_written
 
 ABOVE_ALL = {
     "numeric": sys.float_info.max,

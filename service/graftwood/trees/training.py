@@ -11,12 +11,14 @@ from graftwood.trees.decision import Decision, parse_decision
 from graftwood.trees.editing.nodes import own_classes
 from graftwood.trees.editing.wording import listed
 from graftwood.trees.estimate import training_figures
-from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
-from graftwood.trees.evaluation.mistakes import training_errors
 from graftwood.trees.evaluation.report import TrainingMetrics
+from graftwood.trees.evaluation.training_errors import (
+    leaf_error_bounds,
+    leaf_records,
+    training_errors,
+)
 from graftwood.trees.growing.grown import Grown, grow_for
 from graftwood.trees.inspection.rare_classes import never_predicted
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.predictor import Predictor
@@ -25,6 +27,7 @@ from graftwood.trees.pruning.edited import prune_edited, sources_of
 from graftwood.trees.pruning.outcome import Outcome
 from graftwood.trees.pruning.problem import PruningProblem
 from graftwood.trees.pruning.pruners import PRUNERS
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Feature, Floats, Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_view, with_decision

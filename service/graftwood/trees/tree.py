@@ -7,10 +7,10 @@ from typing import Self, cast
 
 import numpy as np
 
-from graftwood.trees.blocks import blocks
 from graftwood.trees.decision import Decision, decide, disagrees
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF
+from graftwood.trees.resources.blocks import blocks
 from graftwood.trees.table import Feature, Flags, Floats, Ints
 
 

@@ -6,8 +6,8 @@ from graftwood.registry import versions
 from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees import training
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.measuring import learn_and_measure

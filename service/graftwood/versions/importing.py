@@ -10,7 +10,7 @@ from graftwood.trees.document.classes import class_warnings
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.importance import feature_importance
-from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
+from graftwood.trees.evaluation.training_errors import leaf_error_bounds, leaf_records
 from graftwood.trees.exports.stopping import saved_count
 from graftwood.trees.tree import Tree
 

@@ -13,10 +13,10 @@ from graftwood.registry.records import Version
 from graftwood.trees import training
 from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.report import Sizes, TrainingErrors
-from graftwood.trees.footprint import table_bytes, tree_bytes
 from graftwood.trees.inspection import splits
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.pruning import path
+from graftwood.trees.resources.footprint import table_bytes, tree_bytes
 from graftwood.trees.table import Table
 from graftwood.versions import cases
 from graftwood.versions.drafts import restore

@@ -14,8 +14,8 @@ from graftwood.trees import training
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.exports.stopping import count_stopping
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases

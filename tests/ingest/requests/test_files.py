@@ -13,7 +13,7 @@ from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.ingest.requests.files import read_by_model
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.rows import RowReader
-from graftwood.trees.dates import parse_date
+from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.reading.record import Reading
 from graftwood.trees.table import UNSEEN, Feature
 

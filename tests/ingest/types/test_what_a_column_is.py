@@ -14,13 +14,13 @@ from graftwood.ingest.requests.batches import read_columns
 from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.ingest.requests.files import cells_to_predict
 from graftwood.ingest.requests.rows import RowReader
-from graftwood.trees.as_written import as_written
 from graftwood.trees.conditions import condition_of
-from graftwood.trees.dates import parse_date
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.document.write import to_document
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.training import train
+from graftwood.trees.wording.as_written import as_written
 
 FAULTS = Path(__file__).parents[2] / "faults"
 MINUTE, HOUR = 60_000, 3_600_000

@@ -16,7 +16,7 @@ from graftwood.jobs.submit import submit
 from graftwood.registry import aliases, deletion, versions
 from graftwood.registry.log import entries
 from graftwood.serving.answers import Answerer
-from graftwood.trees.monitor import Monitor, StoppedError
+from graftwood.trees.resources.monitor import Monitor, StoppedError
 from graftwood.versions.challengers import learned_rows
 from tests.jobs.helpers import open_backend
 from tests.jobs.kinds.logged import DAY, START, Logged, as_csv

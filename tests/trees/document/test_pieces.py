@@ -1,11 +1,11 @@
 import orjson
 import pytest
 
-from graftwood.trees import blocks
 from graftwood.trees.document import pieces
 from graftwood.trees.document.read import from_document
 from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.importance import feature_importance
+from graftwood.trees.resources import blocks
 
 # Names that look like the places where the text is cut.
 A, B, X = '},{"class":', ',"nodes":[{"class":', ',"nodes":[]'

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pypmml
 from psycopg import sql
 
-from graftwood.trees.dates import parse_date
 from graftwood.trees.exports.formats import export
+from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.reading.times import parse_duration, parse_time
 
 TABLE = 'my "data"; --'

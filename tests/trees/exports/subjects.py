@@ -13,9 +13,9 @@ import numpy as np
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
 from graftwood.serving.answers import Answerer
-from graftwood.trees.dates import format_date
 from graftwood.trees.document.read import from_document
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.record import Reading
 from graftwood.trees.reading.times import format_duration, format_time
 from graftwood.trees.table import Feature, Table

@@ -6,8 +6,8 @@ from datetime import time, timedelta
 
 import pytest
 
-from graftwood.trees.dates import parse_date
 from graftwood.trees.exports.formats import export
+from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.reading.times import parse_duration
 from tests.support.machine import REPO, program
 from tests.trees.exports.consumers import run_python

@@ -17,9 +17,9 @@ from graftwood.trees.growing.compact.bins import bin_table
 from graftwood.trees.growing.compact.objective import Objective
 from graftwood.trees.growing.compact.search import Search
 from graftwood.trees.inspection.splits import explain_split
-from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
+from graftwood.trees.resources.monitor import Monitor, StoppedError
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.training import grow_for, train
 from tests.trees.tables import random_table

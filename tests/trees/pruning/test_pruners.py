@@ -12,10 +12,10 @@ from graftwood.errors import InputError
 from graftwood.trees.document.read import from_document
 from graftwood.trees.document.write import to_document
 from graftwood.trees.folds import stratified_folds
-from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.pruning.path import pruning_path
+from graftwood.trees.resources.monitor import Monitor, StoppedError
 from graftwood.trees.training import Grown, grow_for, prune_again, train
 from tests.trees.tables import random_table, table_from
 

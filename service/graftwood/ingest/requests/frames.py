@@ -22,8 +22,8 @@ from graftwood.ingest.types.rules import bad_cell, in_order, rule_for
 from graftwood.ingest.wording import shown
 from graftwood.trees.reading.categories import format_number
 from graftwood.trees.reading.record import MISSING_TEXT, SPACES
+from graftwood.trees.resources.threads import thread_count, thread_pool
 from graftwood.trees.table import Feature, FeatureType, Floats
-from graftwood.trees.threads import thread_count, thread_pool
 
 
 class Ordered(NamedTuple):

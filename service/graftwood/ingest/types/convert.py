@@ -12,8 +12,8 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.types.rules import Rule, bad_cell, rule_for
-from graftwood.trees.dates import format_date
 from graftwood.trees.reading.categories import format_number
+from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.numbers import NumberRule, number_pattern, thousands_pattern
 from graftwood.trees.reading.record import SPACES
 from graftwood.trees.table import Feature, Floats

@@ -16,8 +16,8 @@ from graftwood.ingest.types.attempt import (
 )
 from graftwood.ingest.types.convert import DATE, Place, try_rule
 from graftwood.ingest.wording import shown
-from graftwood.trees.dates import format_date
 from graftwood.trees.reading.dates import DATE_FORMS, EITHER_ORDER, MONTH_FORMS, SERIAL, DateRule
+from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.record import Reading
 
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?"

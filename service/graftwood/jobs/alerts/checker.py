@@ -21,7 +21,7 @@ from graftwood.registry.versions import read_tree
 from graftwood.registry.webhooks import alerts
 from graftwood.registry.webhooks.alerts import Finding
 from graftwood.serving.cache import Cache
-from graftwood.trees.footprint import tree_bytes
+from graftwood.trees.resources.footprint import tree_bytes
 from graftwood.trees.tree import Tree
 
 log = logging.getLogger(__name__)

@@ -20,9 +20,9 @@ from graftwood.registry.contents import (
     version_options,
 )
 from graftwood.registry.records import Job
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options import comparison
 from graftwood.trees.options.recipe import ClassWeights, Recipe, parse_recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.search.candidates import default_candidates
 from graftwood.trees.search.ranking import OPTIMISM, Ranking, rank
 from graftwood.trees.search.results import FoldResult, RankingReport

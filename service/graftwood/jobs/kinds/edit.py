@@ -11,7 +11,7 @@ from graftwood.jobs.kinds.storing import store_version
 from graftwood.registry import versions
 from graftwood.registry.records import Job
 from graftwood.trees.editing.edits import refusal
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.versions.edits.request import EditRequest, read_edit_request
 
 

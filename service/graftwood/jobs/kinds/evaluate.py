@@ -18,7 +18,7 @@ from graftwood.jobs.kinds.storing import VersionResult
 from graftwood.registry import versions
 from graftwood.registry.evaluations import add_evaluation
 from graftwood.registry.records import Dataset, Job, Version
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Ints
 from graftwood.versions import cases
 from graftwood.versions.learned import learned_cases

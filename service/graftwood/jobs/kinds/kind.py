@@ -10,7 +10,7 @@ from graftwood.backend import Backend
 from graftwood.errors import GraftwoodError
 from graftwood.jobs.tasks import Tasks
 from graftwood.registry.records import Job
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.resources.monitor import Monitor
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

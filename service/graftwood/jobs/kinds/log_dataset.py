@@ -18,7 +18,7 @@ from graftwood.registry import history
 from graftwood.registry.datasets import Origin, digests_of, lock_files, set_origin
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset, Job
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.versions.challengers.log_table import log_table
 
 

@@ -16,8 +16,8 @@ from graftwood.registry import versions
 from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Job, Version
 from graftwood.trees.editing.edits import EDITED_NEEDS_ALPHA
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.versions import cases
 from graftwood.versions.edits.request import is_edited, require_test_dataset
 

@@ -12,7 +12,7 @@ from graftwood.registry import versions
 from graftwood.registry.log.entries import find_entries
 from graftwood.registry.log.logs import lock_log
 from graftwood.registry.records import Job
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.versions.challengers.replay import Replay, replay
 
 

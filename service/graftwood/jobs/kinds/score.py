@@ -27,7 +27,7 @@ from graftwood.registry.models import get_model
 from graftwood.registry.records import Dataset, Job, Version
 from graftwood.serving.log.sent_ids import grid_ids, id_name, no_id_warning
 from graftwood.serving.scored_files import FilePortion, divide_file
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 

@@ -20,8 +20,8 @@ from graftwood.registry.contents import (
     version_options,
 )
 from graftwood.registry.records import Job
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import ClassWeights, parse_recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.versions.forecast import slow_warnings
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import wait
 from pathlib import Path
 from typing import Any
 
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.resources.monitor import Monitor
 
 # Two tries of five seconds, with at most one between them.
 S3_PATIENCE = {

@@ -18,7 +18,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from graftwood.errors import ConflictError, GraftwoodError, InputError, UnavailableError
 from graftwood.registry.files import bucket
-from graftwood.trees.monitor import Monitor, StoppedError
+from graftwood.trees.resources.monitor import Monitor, StoppedError
 
 FILE = re.compile(r"(?:scores/(ds_[0-9a-f]+)/)?([0-9a-f]{2})/(\2[0-9a-f]{62})")
 PARTIAL = re.compile(r"(?:scores/ds_[0-9a-f]+/)?[0-9a-f]{16}\.partial")

@@ -9,8 +9,8 @@ import numpy as np
 import orjson
 
 from graftwood.ingest.types.rules import Rule
-from graftwood.trees.dates import format_date
 from graftwood.trees.reading.categories import format_number
+from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.record import SPACES
 from graftwood.trees.reading.times import HOUR, MINUTE, SECOND, format_duration, format_time
 from graftwood.trees.table import UNSEEN, Feature

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.trees.dates import parse_date
 from graftwood.trees.decision import parse_decision
 from graftwood.trees.document.reading import with_reading
 from graftwood.trees.document.write import FORMAT
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF, TESTS, THRESHOLD
+from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.reading.times import parse_duration, parse_time
 from graftwood.trees.table import Feature, Floats
 from graftwood.trees.tree import Tree, starts

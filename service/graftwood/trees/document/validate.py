@@ -8,7 +8,6 @@ from typing import Any, NoReturn, get_args
 import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.trees.dates import format_date
 from graftwood.trees.decision import class_label, parse_decision
 from graftwood.trees.document.classes import apply_decision
 from graftwood.trees.document.read import check_format, from_document, parse_threshold
@@ -17,6 +16,7 @@ from graftwood.trees.kernels.constants import MISSING_RULES, TESTS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
 from graftwood.trees.options.recipe import CLASS_WEIGHT
 from graftwood.trees.reading.dates import DATE_ORDERS
+from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.numbers import MARKS, UNITS
 from graftwood.trees.reading.record import SPACES
 from graftwood.trees.table import FeatureType

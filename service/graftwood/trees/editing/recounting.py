@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from graftwood.trees.blocks import blocks
 from graftwood.trees.counting import count_rows
 from graftwood.trees.decision import decide, disagrees
 from graftwood.trees.editing.nodes import Node, tree_of
+from graftwood.trees.resources.blocks import blocks
 from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_counts

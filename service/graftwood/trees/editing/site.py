@@ -6,8 +6,8 @@ from functools import cached_property
 
 from graftwood.trees.counting import cases_at
 from graftwood.trees.editing.nodes import Node
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 

@@ -16,9 +16,9 @@ from graftwood.trees.editing.operations import OPERATIONS
 from graftwood.trees.editing.recounting import recount
 from graftwood.trees.editing.site import Recall, Site, anew
 from graftwood.trees.editing.wording import listed
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import weigh_cases

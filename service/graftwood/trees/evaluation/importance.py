@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from graftwood.trees.blocks import blocks
 from graftwood.trees.evaluation.report import Importance
+from graftwood.trees.resources.blocks import blocks
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 

@@ -10,7 +10,7 @@ from graftwood.trees.evaluation.graded import GradedCases
 from graftwood.trees.evaluation.groups import Grouping, break_down
 from graftwood.trees.evaluation.performance import measure_performance
 from graftwood.trees.evaluation.population import Population
-from graftwood.trees.evaluation.ranking import calibration, gains
+from graftwood.trees.evaluation.probabilities import calibration, gains
 from graftwood.trees.evaluation.report import (
     CrossValidationReport,
     FoldPerformance,
@@ -19,9 +19,9 @@ from graftwood.trees.evaluation.report import (
     SizePerformance,
 )
 from graftwood.trees.folds import stratified_folds
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.predictor import Predictor
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.training import prune_each_size, train
 from graftwood.trees.tree import Tree

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from graftwood.trees import dates as iso_dates
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.decision import Costs, Cutoff
 from graftwood.trees.exports import iso
 from graftwood.trees.predictor import lay_routes
-from graftwood.trees.reading import categories, dates, numbers, record, times
+from graftwood.trees.reading import categories, dates, iso_dates, numbers, record, times
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 

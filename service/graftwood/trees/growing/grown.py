@@ -9,8 +9,8 @@ import numpy as np
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.folds import stratified_folds
 from graftwood.trees.growing.learners import LEARNERS, grow_trees, largest_within
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import resolve_weights, true_view, weigh_cases, weighted_view

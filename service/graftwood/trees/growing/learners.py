@@ -10,9 +10,9 @@ from graftwood.trees.growing.compact import survey as compact_survey
 from graftwood.trees.growing.greedy import grow as greedy_grow
 from graftwood.trees.growing.greedy import survey as greedy_survey
 from graftwood.trees.growing.offers import Survey
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
 from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_view, weigh_cases

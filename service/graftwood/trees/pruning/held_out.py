@@ -12,8 +12,8 @@ from graftwood.trees.kernels.pruners.held_out import (
     count_errors,
     count_nested_errors,
 )
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.predictor import lay_routes
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import weigh_cases

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from graftwood.trees.evaluation.leaves import leaf_error_bounds
 from graftwood.trees.evaluation.report import SizePerformance
+from graftwood.trees.evaluation.training_errors import leaf_error_bounds
 from graftwood.trees.growing.grown import Grown
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.pruning import METHODS, Pruning
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.pruning.budget import BestSubtrees
 from graftwood.trees.pruning.sequence import sequence_of
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.training import prune_again, prune_each_size
 from graftwood.trees.tree import Tree

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graftwood.trees.growing.grown import Grown
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 

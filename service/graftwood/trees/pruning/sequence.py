@@ -9,8 +9,8 @@ from graftwood.trees.folds import stratified_folds
 from graftwood.trees.growing.grown import Grown
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.pruners.upward import weakest_links
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.pruning.held_out import errors_by_tree
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Floats, Ints
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import weighted_view

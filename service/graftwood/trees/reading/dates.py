@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 
-from graftwood.trees.dates import parse_date
+from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.reading.record import PLAIN, SPACES, Reading
 
 DATE_ORDERS = ("day_first", "month_first")

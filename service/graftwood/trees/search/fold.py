@@ -8,8 +8,8 @@ import numpy as np
 from graftwood.trees.decision import Costs
 from graftwood.trees.evaluation.graded import GradedCases
 from graftwood.trees.folds import stratified_folds
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.search.results import CandidateResult, FoldResult
 from graftwood.trees.table import Table
 from graftwood.trees.training import grow_for, prune_again

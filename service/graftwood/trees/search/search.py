@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.comparison import FOLDS, METRIC, default_folds
 from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.search.candidates import default_candidates
 from graftwood.trees.search.fold import measure_fold
 from graftwood.trees.search.ranking import Ranking, rank

@@ -7,7 +7,7 @@ from graftwood.registry import aliases, versions
 from graftwood.registry.contents import Assessment, Metrics
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Evaluation, Version
-from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
+from graftwood.trees.evaluation.training_errors import leaf_error_bounds, leaf_records
 from graftwood.versions.bundles.contents import Bundle, BundledEvaluation
 from graftwood.versions.bundles.read import Opened, read_bundle
 from graftwood.versions.importing import check_size, imported_parts

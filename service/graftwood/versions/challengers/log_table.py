@@ -21,10 +21,10 @@ from graftwood.registry import versions
 from graftwood.registry.log.entries import Cell, Entry
 from graftwood.registry.log.span import Span
 from graftwood.registry.models import get_model
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.reading.categories import format_number, likeness
 from graftwood.trees.reading.record import PLAIN
 from graftwood.trees.reading.times import format_duration, format_time
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Feature
 
 MOST_NAMED = 10

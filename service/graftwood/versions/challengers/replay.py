@@ -17,8 +17,8 @@ from graftwood.registry.log.entries import Entry
 from graftwood.registry.log.span import Span
 from graftwood.serving.answers import Answerer
 from graftwood.serving.log.rows import results_logged
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.reading.categories import CategoryRule
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
 from graftwood.versions.challengers.learned_rows import LearnedRows

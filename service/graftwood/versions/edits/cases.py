@@ -11,8 +11,8 @@ from graftwood.ingest.refitting import cases_to_refit
 from graftwood.registry import versions
 from graftwood.registry.contents import DatasetAssessment, SeenRows, VersionOptions
 from graftwood.registry.records import Version
-from graftwood.trees.footprint import table_bytes
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.resources.footprint import table_bytes
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.training import Grown
 from graftwood.trees.tree import Tree

@@ -20,12 +20,12 @@ from graftwood.trees.decision import parse_decision
 from graftwood.trees.editing.edits import Edit
 from graftwood.trees.editing.site import Recall, anew
 from graftwood.trees.editing.steering import decided_by, default_recipe, steer
-from graftwood.trees.evaluation.leaves import leaf_error_bounds, leaf_records
-from graftwood.trees.footprint import tree_bytes
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.evaluation.training_errors import leaf_error_bounds, leaf_records
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.budget import MOST_COMPACT_LEAVES
 from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.resources.footprint import tree_bytes
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.training import prune_again
 from graftwood.trees.tree import Tree

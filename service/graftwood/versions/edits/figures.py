@@ -8,8 +8,7 @@ from graftwood.registry.contents import Metrics
 from graftwood.trees.editing.steering import stopping_warnings
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.importance import feature_importance
-from graftwood.trees.evaluation.leaves import leaf_error_bounds
-from graftwood.trees.evaluation.mistakes import training_errors
+from graftwood.trees.evaluation.training_errors import leaf_error_bounds, training_errors
 from graftwood.trees.exports.stopping import count_stopping
 from graftwood.trees.inspection.rare_classes import never_predicted
 from graftwood.trees.table import Table

@@ -14,7 +14,7 @@ from graftwood.registry.sql.paging import PAGE_SIZE, Page
 from graftwood.serving.answers import Answerer
 from graftwood.serving.log.rows import answer_logged
 from graftwood.serving.results import Answer
-from graftwood.trees.footprint import served_bytes
+from graftwood.trees.resources.footprint import served_bytes
 from graftwood.versions.kept import kept
 
 REASONS = 5

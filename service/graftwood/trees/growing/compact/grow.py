@@ -12,8 +12,8 @@ from graftwood.trees.growing.compact.nodes import Splitter
 from graftwood.trees.growing.compact.objective import Objective
 from graftwood.trees.growing.compact.refine import Refiner
 from graftwood.trees.growing.compact.search import Search
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_view

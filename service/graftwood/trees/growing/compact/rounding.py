@@ -3,7 +3,7 @@
 import math
 from datetime import timedelta
 
-from graftwood.trees.dates import EPOCH, MILLISECOND
+from graftwood.trees.reading.iso_dates import EPOCH, MILLISECOND
 from graftwood.trees.reading.times import DAY, HOUR, MINUTE, SECOND
 
 MOST_DIGITS = 5

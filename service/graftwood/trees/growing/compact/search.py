@@ -11,7 +11,7 @@ from typing import NamedTuple
 from graftwood.trees.growing.compact.nodes import Node, Splitter, Test
 from graftwood.trees.growing.compact.objective import Objective
 from graftwood.trees.kernels.constants import TIE
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.resources.monitor import Monitor
 
 WIDTHS = (5, 3, 2)
 """How many features are tried at each depth. Further down, only the best is."""

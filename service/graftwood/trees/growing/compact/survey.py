@@ -10,8 +10,8 @@ from graftwood.trees.growing.compact.bins import Bins, bin_table
 from graftwood.trees.growing.compact.nodes import Splitter, Test
 from graftwood.trees.growing.offers import Offer, Survey, impurity
 from graftwood.trees.growing.thresholds import place_thresholds
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 
 NO_TEST = "It has no test that leaves min_rows on each side and keeps to any monotonic rule."

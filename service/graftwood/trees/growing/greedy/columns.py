@@ -10,8 +10,8 @@ from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.growing import state
 from graftwood.trees.kernels.growing.entries import DIGIT_MASK, DIGITS, sort_entries
 from graftwood.trees.kernels.growing.state import Arena, EncodedTable, Rules
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Flags, Ints, Table
 from graftwood.trees.tree import starts
 

@@ -4,10 +4,10 @@ from graftwood.trees.growing.greedy.assemble import assemble
 from graftwood.trees.growing.greedy.columns import encode_table, make_rules, sort_cases
 from graftwood.trees.growing.greedy.parallel import ParallelGrower
 from graftwood.trees.growing.greedy.subtree import Subtree
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
+from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.resources.threads import thread_count, thread_pool
 from graftwood.trees.table import Table
-from graftwood.trees.threads import thread_count, thread_pool
 from graftwood.trees.tree import Tree
 
 

@@ -5,7 +5,7 @@ import threading
 from graftwood.trees.growing.greedy.scratch import make_scratch
 from graftwood.trees.growing.greedy.subtree import Subtree
 from graftwood.trees.kernels.growing.state import EncodedTable, Rules
-from graftwood.trees.monitor import Monitor
+from graftwood.trees.resources.monitor import Monitor
 
 
 class ParallelGrower:

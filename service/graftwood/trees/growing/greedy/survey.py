@@ -20,10 +20,10 @@ from graftwood.trees.growing.thresholds import place_thresholds
 from graftwood.trees.kernels.constants import EPSILON, LEAF, TIE
 from graftwood.trees.kernels.growing import state
 from graftwood.trees.kernels.growing.state import Offers
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
+from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.resources.threads import SameThread
 from graftwood.trees.table import Flags, Table
-from graftwood.trees.threads import SameThread
 
 EXCLUSIONS = {
     state.ONE_VALUE: ("one_value", "It has fewer than two values."),

@@ -20,11 +20,11 @@ from graftwood.trees.kernels.ebp.state import (
     Runs,
     StepLog,
 )
-from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import directions_of, keeps_sides_apart
 from graftwood.trees.pruning.outcome import NodeCosts, Outcome, PruningSteps
 from graftwood.trees.pruning.problem import PruningProblem
 from graftwood.trees.pruning.whole_rows import with_every_route, with_routes_in_use
+from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree, gather_runs
 from graftwood.trees.weighting import true_view

@@ -11,10 +11,10 @@ from markupsafe import Markup
 from graftwood.registry import versions
 from graftwood.registry.aliases import aliases_of
 from graftwood.registry.records import Version
-from graftwood.trees.captions import decision_caption
-from graftwood.trees.exports.picture import COLOURS
+from graftwood.trees.exports.pictures.labels import COLOURS
 from graftwood.trees.exports.stopping import RULE_DOES
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.captions import decision_caption
 from graftwood.versions.provenance import origin_of, provenance_of
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.report.listing import branch_rows, focus_class, leaf_rows

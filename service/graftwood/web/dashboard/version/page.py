@@ -10,8 +10,8 @@ from sqlalchemy.orm import Session
 from graftwood.registry import evaluations
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Event, Version
-from graftwood.trees.captions import decision_caption
 from graftwood.trees.editing.wording import describe_edit
+from graftwood.trees.wording.captions import decision_caption
 from graftwood.web.access import requires
 from graftwood.web.api.models import describe_advice
 from graftwood.web.context import transaction

@@ -13,8 +13,8 @@ from marshmallow import Schema, fields
 from graftwood.backend import Backend
 from graftwood.registry import datasets
 from graftwood.registry.records import Version
-from graftwood.trees.captions import decision_caption
 from graftwood.trees.editing.wording import describe_edit
+from graftwood.trees.wording.captions import decision_caption
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.context import service, transaction

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from graftwood.backend import Backend
 from graftwood.registry import versions
 from graftwood.registry.records import Dataset, Version
-from graftwood.trees.footprint import tree_bytes
+from graftwood.trees.resources.footprint import tree_bytes
 from graftwood.trees.tree import Tree
 from graftwood.versions.kept import kept
 from graftwood.web.context import service, transaction

@@ -2,8 +2,7 @@
 
 from html import escape
 
-from graftwood.trees.captions import decision_caption
-from graftwood.trees.exports.picture import (
+from graftwood.trees.exports.pictures.labels import (
     CAPTION_CHARACTERS,
     branch_lines,
     colour,
@@ -12,6 +11,7 @@ from graftwood.trees.exports.picture import (
     wrapped,
 )
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.captions import decision_caption
 
 
 def write(tree: Tree) -> str:

@@ -7,9 +7,8 @@ from html import escape
 
 import numpy as np
 
-from graftwood.trees.captions import decision_caption
 from graftwood.trees.exports.common import plain
-from graftwood.trees.exports.picture import (
+from graftwood.trees.exports.pictures.labels import (
     CAPTION_CHARACTERS,
     branch_lines,
     colour,
@@ -19,6 +18,7 @@ from graftwood.trees.exports.picture import (
 )
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.captions import decision_caption
 
 LINE, GAP, SPACE, MARGIN, LETTER, PADDING = 15, 44, 12, 16, 8, 7
 

@@ -2,10 +2,10 @@
 
 import textwrap
 
-from graftwood.trees.captions import rates
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.exports.common import plain
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.captions import rates
 
 # As in the dashboard's figures.css. The first eight are Okabe and Ito's.
 COLOURS = (

@@ -1,12 +1,21 @@
-"""Each leaf's cases, errors and pessimistic error rate."""
+"""A tree's errors on the cases that grew it: in all, and each leaf's with its pessimistic rate."""
 
 from functools import cache
 
 import numpy as np
 
 from graftwood.trees.evaluation.report import LeafErrors
-from graftwood.trees.table import Floats
+from graftwood.trees.predictor import Predictor
+from graftwood.trees.resources.blocks import blocks
+from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
+
+
+def training_errors(tree: Tree, table: Table) -> float:
+    """The weight of the cases given another class. Only a block's probabilities are ever held."""
+    predictor, parts = Predictor(tree), blocks(len(table), len(tree.classes))
+    labels = np.concatenate([predictor.predict(table.cells[:, rows]).labels for rows in parts])
+    return float(table.case_weights()[labels != table.labels].sum())
 
 
 def leaf_error_bounds(tree: Tree) -> Floats:

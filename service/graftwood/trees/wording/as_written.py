@@ -2,8 +2,8 @@
 
 from decimal import Decimal
 
-from graftwood.trees.dates import EPOCH, MILLISECOND, format_date
 from graftwood.trees.reading.dates import MONTHS
+from graftwood.trees.reading.iso_dates import EPOCH, MILLISECOND, format_date
 from graftwood.trees.reading.record import Reading
 from graftwood.trees.reading.times import DAY, HOUR, MINUTE, format_duration, format_time
 from graftwood.trees.table import Feature

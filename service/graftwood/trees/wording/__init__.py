@@ -1,0 +1,1 @@
+"""Parts of a tree in words, for pages, exports and refusals."""
