@@ -64,6 +64,10 @@ def test_risky_moves_warn_and_a_stale_one_is_refused(page, embedded, rivals, con
     press(page, "Confirm")
     expect(page.locator("#set-alias .error")).to_contain_text("someone has moved it")
     assert "409" in console.pop()
+    press(page, "Remove")
+    press(page, "Confirm")
+    expect(page.locator("#aliases .error")).to_contain_text("someone has moved it")
+    assert "409" in console.pop()
     assert embedded.client.call("GET", MODEL)["aliases"]["production"] == 2
     embedded.client.call("POST", f"{MODEL}/aliases/production/rollback")
 

@@ -130,8 +130,10 @@ def list_aliases(session: Session, model: str) -> Sequence[Alias]:
     return session.scalars(select(Alias).filter_by(model=model).order_by(Alias.name)).all()
 
 
-def delete_alias(session: Session, model: str, alias: str, by: str | None = None) -> None:
-    row, current = _lock(session, model, alias, ...)
+def delete_alias(
+    session: Session, model: str, alias: str, by: str | None = None, expected: Expected = ...
+) -> None:
+    row, current = _lock(session, model, alias, expected)
     if row is None:
         raise _not_found(model, alias)
     _change_canary(session, row, None, by)

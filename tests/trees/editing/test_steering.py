@@ -18,6 +18,8 @@ from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.monotonic import Monotonic
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
+from graftwood.trees.reading.times import DAY, HOUR
+from graftwood.trees.table import Feature
 from graftwood.trees.training import Grown, prune_again, train
 from tests.trees.exports import consumers
 from tests.trees.exports.subjects import Subject
@@ -203,6 +205,33 @@ def by_job(*groups):
 def test_a_bad_edit_is_refused_by_its_index(loans, edits, words):
     with pytest.raises(InputError, match=words):
         loans(*edits)
+
+
+@pytest.mark.parametrize(
+    ("kind", "step", "third", "seventh", "unreadable"),
+    [
+        ("date", DAY, "1970-01-04", "1970-01-08", "1970-02-30"),
+        ("time", HOUR, "03:00:00", "07:00:00", "25:00:00"),
+        ("duration", 10 * HOUR, "30:00:00", "70:00:00", "a while"),
+    ],
+)
+def test_a_date_or_time_is_cut_at_a_threshold_in_text(kind, step, third, seventh, unreadable):
+    table = table_from({"at": [n * step for n in range(1, 11)]}, ["early"] * 7 + ["late"] * 3)
+    table, recipe = replace(table, features=(Feature("at", kind),)), parse_recipe({"max_leaves": 1})
+    leaf, split = train(table, recipe).pruned, {"op": "split", "node": 0, "feature": "at"}
+
+    def outcome(*edits):
+        steered = steer(leaf, parse_edits(list(edits)), table, recipe)
+        root, first, _ = to_document(steered.tree)["nodes"]
+        assert root["threshold"] == steered.edits[-1]["threshold"]
+        return root["threshold"], first["counts"]
+
+    assert outcome(split) == (seventh, [7, 0])
+    assert outcome(split | {"threshold": third}) == (third, [3, 0])
+    assert outcome(split, {"op": "retest", "node": 0, "threshold": third}) == (third, [3, 0])
+    for threshold in (3, unreadable):
+        with pytest.raises(InputError, match=r"edits\[0\]: 'at' needs a `threshold` that is"):
+            outcome(split | {"threshold": threshold})
 
 
 def test_a_class_set_by_hand_may_not_turn_the_answer_against_monotonic(loans):

@@ -12,7 +12,7 @@ from graftwood.trees.inspection.departures import arrivals, departures
 from graftwood.trees.inspection.difference import structural_changes
 
 
-def tree_with(**root):
+def tree_with(zero_one=(), **root):
     """It tests x, and then y where x is high. Missing values blend unless `root` routes them."""
     on_x = {"feature": "x", "test": "threshold", "threshold": 3, "children": [1, 2]}
     on_y = {"feature": "y", "test": "threshold", "threshold": 0, "children": [3, 4]}
@@ -24,7 +24,7 @@ def tree_with(**root):
         {"class": "b", "counts": [0, 20]},
     ]
     head = {"format": 2, "target": "t", "classes": ["a", "b"], "missing": "blend"}
-    head |= {"estimate": {"confidence": 0.25, "bound": "c45"}}
+    head |= {"estimate": {"confidence": 0.25, "bound": "c45"}, "zero_one": list(zero_one)}
     features = [{"name": name, "type": "numeric"} for name in "xy"]
     return from_document(head | {"features": features, "nodes": nodes})
 
@@ -57,6 +57,15 @@ def test_another_missing_child_is_a_change(root, test):
     assert (change["change"], change["from"]["test"]) == ("test_changed", test)
     assert change["to"]["test"] == "x ≤ 3; missing goes with x > 3"
     assert structural_changes(after, after)["changed"] == 0
+
+
+def test_a_change_words_a_zero_one_column_as_the_picture_does():
+    before, after = tree_with(["x"], threshold=0), tree_with(["x"], threshold=0, missing_child=1)
+    [change] = structural_changes(before, after)["changes"]
+    assert change["to"]["test"] == "x = 0; missing goes with x = 1"
+    after = tree_with(["x"], threshold=0)
+    after.label[1] = 1
+    assert structural_changes(before, after)["changes"][0]["path"] == ["x = 0"]
 
 
 def test_cases_that_stop_at_a_test_add_nothing_to_its_importance():

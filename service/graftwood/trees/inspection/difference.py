@@ -31,7 +31,8 @@ def structural_changes(before: Tree, after: Tree) -> dict[str, Any]:
     for cases, change, old, new in found[:MOST_CHANGES]:
         path = conditions(after, new or 0) if old is None else conditions(before, old)
         sides = {"from": _describe(before, old), "to": _describe(after, new)}
-        changes.append({"change": change, "path": list(map(str, path)), "cases": cases, **sides})
+        steps = [_worded(condition) for condition in path]
+        changes.append({"change": change, "path": steps, "cases": cases, **sides})
     tested_before, tested_after = _tested(before), _tested(after)
     return {
         "shared_nodes": shared,
@@ -74,14 +75,19 @@ def _tested(tree: Tree) -> set[str]:
     return {tree.features[index].name for index in set(tree.feature[~tree.is_leaf].tolist())}
 
 
+def _worded(condition: Condition) -> str:
+    """As a picture labels it, but with all of a category's values."""
+    return condition.label() if condition.values is None else str(condition)
+
+
 def _test(tree: Tree, node: int) -> str:
     first, gaps = condition_of(tree, node + 1).without_missing(), missing_branch(tree, node)
-    test = str(first) if first.values is None else first.feature.name
+    test = first.label() if first.values is None else first.feature.name
     if gaps is None:
         return test
     if gaps.is_no_value:
         return f"{first.feature.name} is known or is missing"
-    return f"{test}; missing goes with {gaps.without_missing()}"
+    return f"{test}; missing goes with {_worded(gaps.without_missing())}"
 
 
 def _describe(tree: Tree, node: int | None) -> dict[str, Any] | None:

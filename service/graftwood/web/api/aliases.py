@@ -11,7 +11,12 @@ from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.common import PageQuerySchema
 from graftwood.web.api.schemas.history import EventPageSchema
-from graftwood.web.api.schemas.models import AliasRequestSchema, AliasSchema, RollbackRequestSchema
+from graftwood.web.api.schemas.models import (
+    AliasRequestSchema,
+    AliasSchema,
+    ExpectedQuerySchema,
+    RollbackRequestSchema,
+)
 from graftwood.web.context import service, transaction
 
 routes = RouteGroup("Aliases", "Movable names for versions. `latest` is built in.")
@@ -77,9 +82,12 @@ def list_alias_moves(name: str, alias: str, query: Arguments) -> Page[Event]:
         return history.list_events(session, model=name, alias=alias, **query)
 
 
-@routes.add("DELETE", ALIAS, role="admin", status=204)
-def delete_alias(name: str, alias: str) -> None:
-    """Remove an alias"""
+@routes.add("DELETE", ALIAS, role="admin", query=ExpectedQuerySchema, status=204, refuses=[409])
+def delete_alias(name: str, alias: str, query: Arguments) -> None:
+    """Remove an alias
+
+    With `expected`, it fails if someone else has moved the alias first.
+    """
     with transaction() as session:
-        aliases.delete_alias(session, name, alias, caller().id)
+        aliases.delete_alias(session, name, alias, caller().id, query.get("expected", ...))
     service().catalog.catch_up()

@@ -143,6 +143,10 @@ class AliasRequestSchema(RollbackRequestSchema):
             raise ValidationError("Missing data for required field.", "version")
 
 
+class ExpectedQuerySchema(Schema):
+    expected = version_number(metadata=about("Fail unless the alias now points here."))
+
+
 class AliasSchema(Schema):
     model = fields.String()
     alias = fields.String()
