@@ -1,7 +1,6 @@
 """Many rows or values in one statement, each database's quickest way."""
 
 from collections.abc import Collection, Iterable, Sequence
-from itertools import chain
 from typing import Any
 
 import orjson
@@ -20,8 +19,6 @@ from sqlalchemy import (
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-ROWS_A_STATEMENT = 200
-
 
 def insert_rows(connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
     """Insert rows that have a cell for each of the table's columns, in order.
@@ -29,7 +26,7 @@ def insert_rows(connection: Connection, table: Table, rows: Iterable[Sequence[An
     Cells go to the driver as they are, past SQLAlchemy's types: JSON must already be text.
     """
     if connection.dialect.name == "sqlite":
-        _insert_values(connection, table, list(rows))
+        _execute_many(connection, table, list(map(tuple, rows)))
         return
     statement = f"COPY {_target(connection, table)} FROM STDIN"
     failure = connection.dialect.loaded_dbapi.Error
@@ -48,7 +45,7 @@ def upsert_rows(
     """As `insert_rows`, but where a row's key is taken, apply the SQL `assignments` instead."""
     conflict = f"ON CONFLICT ({_names(connection, table.primary_key)}) DO UPDATE SET {assignments}"
     if connection.dialect.name == "sqlite":
-        _insert_values(connection, table, rows, conflict)
+        _execute_many(connection, table, rows, conflict)
     elif rows:
         # An array for each column, since PostgreSQL would plan a statement anew for every row.
         types = (each.type.compile(connection.dialect) for each in table.columns)
@@ -58,15 +55,13 @@ def upsert_rows(
         connection.exec_driver_sql(f"{statement} {conflict}", columns)
 
 
-def _insert_values(
-    connection: Connection, table: Table, rows: Sequence[Sequence[Any]], conflict: str = ""
+def _execute_many(
+    connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], conflict: str = ""
 ) -> None:
-    """Many rows a statement, since the driver gives up the GIL and waits for it again at each."""
-    places, target = f"({', '.join('?' * len(table.columns))})", _target(connection, table)
-    for start in range(0, len(rows), ROWS_A_STATEMENT):
-        some = rows[start : start + ROWS_A_STATEMENT]
-        statement = f"INSERT INTO {target} VALUES {', '.join([places] * len(some))} {conflict}"
-        connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
+    if rows:
+        places = ", ".join("?" * len(table.columns))
+        statement = f"INSERT INTO {_target(connection, table)} VALUES ({places}) {conflict}"
+        connection.exec_driver_sql(statement, list(rows))
 
 
 def _target(connection: Connection, table: Table) -> str:
