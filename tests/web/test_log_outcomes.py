@@ -143,7 +143,7 @@ def test_a_dataset_says_what_it_left_out_and_where_it_is_wrong(admin, logged, re
 
 
 def test_a_large_dataset_is_stored_whole(admin, logged):
-    ask(admin, logged, "0.0", "4999.0")
+    ask(admin, logged, 0, "4999.0")
     table = "parcel,note,status\n" + "".join(f"{n}.0,{'x' * 120},late\n" for n in range(5000))
     sent = send_file(admin, logged, "large.csv", table.encode()).json()
     assert (sent["matched"], sent["unmatched"]) == (2, 4998)

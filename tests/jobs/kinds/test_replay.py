@@ -2,6 +2,7 @@
 
 import json
 import random
+import threading
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -14,7 +15,8 @@ from graftwood.jobs import ledger
 from graftwood.jobs.kinds import replay
 from graftwood.jobs.submit import submit
 from graftwood.registry import aliases, deletion, versions
-from graftwood.registry.log import entries
+from graftwood.registry.log import entries, switch
+from graftwood.registry.log.expiry import expire
 from graftwood.serving.answers import Answerer
 from graftwood.trees.resources.monitor import Monitor, StoppedError
 from graftwood.versions.challengers import learned_rows
@@ -170,6 +172,23 @@ def test_an_erased_id_leaves_the_samples(loans, backend, do):
     do(aliases.delete_alias, "loans", "production")
     do(deletion.delete_model, "loans", force=True)
     assert not any(move["ids"] for move in do(ledger.get_job, done.id).result["moves"])
+
+
+def test_an_expired_id_leaves_the_samples(loans, backend, do):
+    rows = customers(200, 1)
+    loans.answer(1, rows)
+    old, kept, *_ = loans.run("replay", version=2)["moves"][0]["ids"]
+    fresh = [row | {"customer": "fresh"} for row in rows if row["customer"] == kept]
+    loans.answer(1, fresh, day=15)
+    done = loans.attempt("replay", version=2)
+    late = loans.attempt("replay", version=2, since=time_of(14))
+    assert old in done.result["moves"][0]["ids"]
+
+    do(switch.turn_on, "loans", "customer", 10)
+    assert expire(backend.database, threading.Event()) == 200
+    left = {id for move in do(ledger.get_job, done.id).result["moves"] for id in move["ids"]}
+    assert left <= {"fresh"}
+    assert do(ledger.get_job, late.id).result["moves"][0]["ids"] == ["fresh"]
 
 
 def test_refusals_and_stopping(tmp_path):

@@ -220,7 +220,7 @@ def erase(session: Session, model: str, id: str, by: str | None = None) -> int:
     if (log := lock_log(session, model)) is None:
         return 0
     erased = removal.remove_id(session, log, id)
-    forget_samples(session, model, id)
+    forget_samples(session, model, {id})
     text = f"{erased:,} {'entry' if erased == 1 else 'entries'}"
     history.record(session, "log_erased", by, model=model, text=text)
     return erased

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.registry.log.logs import lock_log, unplanned
 from graftwood.registry.log.removal import remove_entries
+from graftwood.registry.log.samples import forget_samples
 from graftwood.registry.log.tallies import DAY_SECONDS
 from graftwood.registry.records import Model
 from graftwood.registry.records.log import (
@@ -84,14 +85,16 @@ def _expire_some(session: Session, log: int, model: str) -> tuple[int, int]:
     # Most rounds find nothing, and those take no lock.
     if not (places or ids or digests) or lock_log(session, model) != log:
         return 0, 0
-    entries = remove_entries(session, log, tuple_(*place) <= tuple(places[-1])) if places else 0
+    expired = remove_entries(session, log, tuple_(*place) <= tuple(places[-1])) if places else []
+    if expired:
+        forget_samples(session, model, set(expired))
     # Their times are checked again, since they may have been renewed before the lock was taken.
     if ids:
         waiting = (LogOutcome.id.in_(ids), LogOutcome.entry_number.is_(None))
         _remove(session, LogOutcome, log, *waiting, LogOutcome.time < limit)
     if digests:
         _remove(session, LogErasure, log, LogErasure.digest.in_(digests), LogErasure.time < limit)
-    return entries, len(ids) + len(digests)
+    return len(expired), len(ids) + len(digests)
 
 
 def _remove_remains(session: Session, log: int) -> int:

@@ -13,10 +13,12 @@ MAX_ID = 200
 EXACT_BELOW = 2**53
 """From here on, one float stands for several whole numbers."""
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]{0,15})\.0")
+"""How pandas and its like write a whole number in a column that has a gap."""
 
 
 def id_text(cell: object) -> str | None:
-    """A cell as an id, or None if it is empty. 7, 7.0 and " 7" are one id, and "007" is another.
+    """A cell as an id, or None if it is empty. 7, 7.0 and "7.0" are one id, and "007" is another.
 
     Raises InputError if it cannot be an id. The caller adds the place.
     """
@@ -25,6 +27,8 @@ def id_text(cell: object) -> str | None:
         raise _refusal(f"An id may have at most {MAX_ID} characters, and this has {len(text):,}.")
     if not text.isprintable() and UNSTORABLE.search(text):
         raise _refusal("An id cannot hold a NUL character or half of a surrogate pair.")
+    if WHOLE_FLOAT.fullmatch(text) and abs(float(text)) < EXACT_BELOW:
+        return text.removesuffix(".0")
     return text or None
 
 

@@ -14,8 +14,11 @@ from graftwood.registry.sql.bulk import text_values
 from graftwood.registry.sql.database import insert
 
 
-def remove_entries(session: Session, log: int, *which: ColumnElement[bool]) -> int:
-    """Delete entries from a locked log, with their outcomes and their part in the tallies."""
+def remove_entries(session: Session, log: int, *which: ColumnElement[bool]) -> list[str | None]:
+    """Delete entries from a locked log, with their outcomes and their part in the tallies.
+
+    Returns the id of each.
+    """
     connection, changes = session.connection(), Changes()
     chosen = (LogEntry.log == unplanned(log), *which)
     found = connection.execute(select(LogEntry.id, LogEntry.number, *COUNTED_BY).where(*chosen))
@@ -33,7 +36,7 @@ def remove_entries(session: Session, log: int, *which: ColumnElement[bool]) -> i
     connection.execute(delete(LogOutcome).where(LogOutcome.log == unplanned(log), theirs))
     connection.execute(delete(LogEntry).where(*chosen))
     changes.write(session, log)
-    return len(entries)
+    return [entry.id for entry in entries]
 
 
 def remove_id(session: Session, log: int, row_id: str) -> int:
@@ -45,7 +48,7 @@ def remove_id(session: Session, log: int, row_id: str) -> int:
     session.execute(
         noted.on_conflict_do_update(index_elements=["log", "digest"], set_={"time": now})
     )
-    return removed
+    return len(removed)
 
 
 def erased_since(session: Session, log: int, since: float) -> dict[bytes, float]:

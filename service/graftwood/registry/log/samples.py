@@ -1,4 +1,6 @@
-"""The ids that replay jobs give as samples in their results, which erasing must reach."""
+"""The ids that replay jobs give as samples in their results, which erasure and expiry reach."""
+
+from collections.abc import Container
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -6,12 +8,12 @@ from sqlalchemy.orm import Session
 from graftwood.registry.records import Job
 
 
-def forget_samples(session: Session, model: str, row_id: str | None = None) -> None:
-    """Take one id, or every id, out of a model's replays. Call it with the log locked."""
+def forget_samples(session: Session, model: str, ids: Container[str | None] | None = None) -> None:
+    """Take these ids, or every id, out of a model's replays. Call it with the log locked."""
     replays = select(Job).filter_by(model=model, kind="replay", state="succeeded")
     for job in session.scalars(replays):
         moves = [
-            move | {"ids": [each for each in move["ids"] if row_id not in (None, each)]}
+            move | {"ids": [each for each in move["ids"] if ids is not None and each not in ids]}
             for move in job.result["moves"]
         ]
         job.result = job.result | {"moves": moves}
