@@ -11,6 +11,7 @@ from decimal import Decimal
 import numpy as np
 import orjson
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from graftwood.errors import GraftwoodError, InputError, LimitError
@@ -18,6 +19,7 @@ from graftwood.ingest.limits import Limits
 from graftwood.ingest.requests.batches import ListColumns
 from graftwood.ingest.requests.bodies.arrow import read_arrow
 from graftwood.ingest.requests.bodies.csv import read_csv
+from graftwood.ingest.requests.bodies.plain_tables import plain_arrow
 from graftwood.output.answers import write_arrow, write_csv
 from graftwood.serving import answers
 from graftwood.serving.kernel import Kernel
@@ -184,6 +186,19 @@ def test_an_arrow_type_is_read_like_its_json(name, column, like):
     assert outcome(by_column, read_arrow(body, MOST), on_error="row") == outcome(
         by_column, ListColumns(others | {name: like}), on_error="row"
     )
+
+
+@pytest.mark.parametrize("form", [pa.ipc.new_stream, pa.ipc.new_file])
+def test_arrow_moments_may_be_half_an_hour_from_utc(form, capfd):
+    moments = pa.array([datetime(2024, 1, 1, 6, 30, tzinfo=UTC)], pa.timestamp("us", "+05:30"))
+    table, body = pa.table({"day": moments, "-03:30": [1.0]}), io.BytesIO()
+    with form(body, table.schema) as writer:
+        writer.write_table(table)
+    columns = read_arrow(body.getvalue(), MOST)
+    assert columns.names == ["day", "-03:30"]
+    assert datetime.fromisoformat(columns.value("day", 0)) == moments[0].as_py()
+    assert plain_arrow(body.getvalue(), MOST) is None
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("form", ["write_ipc", "write_ipc_stream"])

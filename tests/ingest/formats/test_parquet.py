@@ -33,9 +33,11 @@ def cells(tmp_path):
 
 
 @pytest.mark.parametrize("zone", ["+05:30", "-03:30", "Asia/Kolkata", "Mars/Olympus"])
-def test_a_moment_in_any_zone_is_read_in_utc(cells, zone):
+def test_a_moment_in_any_zone_is_read_in_utc(cells, zone, capfd):
     moments = pa.array([datetime(2024, 1, 1, 6, 30, tzinfo=UTC), None], pa.timestamp("us", zone))
     assert cells(parquet(moments)) == {"x": ["2024-01-01T06:30:00", None], "y": [1, 5]}
+    assert "2024-01-01" in cells(parquet(pa.ListArray.from_arrays([0, 1, 2], moments)))["x"][0]
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])

@@ -9,8 +9,9 @@ from typing import Any, Literal, cast
 import polars as pl
 
 from graftwood.errors import InputError, out_of_room
-from graftwood.ingest.formats.parquet.footer import HIDDEN_ARROW_KEY, Footer
-from graftwood.ingest.formats.parquet.notes import duration_units
+from graftwood.ingest.formats.arrow_schema import duration_units, time_zones
+from graftwood.ingest.formats.parquet.footer import ARROW_KEY, HIDDEN_ARROW_KEY, Footer
+from graftwood.ingest.formats.parquet.metadata import arrow_schema
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.wording import shown
 
@@ -48,6 +49,11 @@ def _scan(path: Path, schema: dict[str, Any] | None = None) -> pl.LazyFrame:
 def _opens(path: Path) -> bool:
     """Polars refuses some of Arrow's types, such as a moment in the zone +05:30."""
     try:
+        # A zone is tried by itself first, since in a file it makes Polars print a panic.
+        if encoded := pl.read_parquet_metadata(path).get(ARROW_KEY):
+            schema = arrow_schema(encoded)
+            for zone in time_zones(schema, len(schema.content)):
+                pl.Series(dtype=pl.Datetime("ms")).dt.replace_time_zone(zone)
         _scan(path).collect_schema()
     except POLARS_ERRORS:
         return False
@@ -72,7 +78,8 @@ def _load_plain_copy(footer: Footer, limits: Limits) -> Loaded:
         }
         columns = _collect(_scan(path, schema), limits)
         metadata = pl.read_parquet_metadata(path)
-    units = duration_units(metadata[HIDDEN_ARROW_KEY]) if HIDDEN_ARROW_KEY in metadata else {}
+    encoded = metadata.get(HIDDEN_ARROW_KEY)
+    units = duration_units(arrow_schema(encoded)) if encoded else {}
     for at, cells in enumerate(columns):
         if cells.name in footer.decimal_scales:
             columns[at] = _decimals(cells, footer.decimal_scales[cells.name])

@@ -1,5 +1,6 @@
-"""Columns that Polars holds, and an Arrow request body as such columns."""
+"""An Arrow request body as columns, which Polars holds."""
 
+import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -8,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError, LimitError
+from graftwood.ingest.formats.arrow_schema import without_odd_offsets
 from graftwood.ingest.requests.batches import list_cells, without_tokens
-from graftwood.ingest.requests.bodies.arrow_sizes import FILE_MAGIC, check_sizes
+from graftwood.ingest.requests.bodies.arrow_sizes import FILE_MAGIC, check_sizes, find_schema
 from graftwood.ingest.types.convert import quick_numbers, telling_texts, unnamed, widened
 from graftwood.ingest.types.rules import Rule
 from graftwood.ingest.wording import shown
@@ -72,7 +74,7 @@ def read_arrow(content: bytes, most_bytes: int) -> ArrowColumns:
     with _reading("The body is not Arrow IPC"):
         check_sizes(content, most_bytes)
         read = pl.read_ipc if content.startswith(FILE_MAGIC) else pl.read_ipc_stream
-        columns = read(content).get_columns()
+        columns = read(without_odd_offsets(*find_schema(content))).get_columns()
         for column in columns:  # String views may all point at the same long text.
             if column.dtype == pl.String and _text_bytes(column) > most_bytes:
                 raise LimitError(
@@ -98,6 +100,7 @@ def _reading(fault: str) -> Iterator[None]:
         OSError,
         OverflowError,
         ValueError,
+        struct.error,
     ) as error:
         cause = str(error).partition("\n")[0][:200].rstrip(".")
         raise InputError("invalid_arrow", f"{fault}: {cause}.") from None

@@ -10,42 +10,12 @@ from itertools import islice
 from operator import add
 
 from graftwood.errors import LimitError
+from graftwood.ingest.formats.flatbuffers import FlatTable, number_at
 
 FILE_MAGIC = b"ARROW1"
 _CONTINUATION = -1
 _SCHEMA, _DICTIONARY, _RECORDS = 1, 2, 3
 _END = struct.pack("<iI", _CONTINUATION, 0)
-
-
-class _Table:
-    """A FlatBuffers table, found through the offset that is stored at `pointer`."""
-
-    def __init__(self, content: bytes, pointer: int) -> None:
-        self.content = content
-        self._start = pointer + _number(content, "<I", pointer)
-        self._slots = self._start - _number(content, "<i", self._start)
-        self._size = _number(content, "<H", self._slots)
-
-    def place(self, slot: int) -> int:
-        """Where a field is, or 0 if it is absent."""
-        entry = 4 + 2 * slot
-        offset = _number(self.content, "<H", self._slots + entry) if entry < self._size else 0
-        return offset and self._start + offset
-
-    def number(self, slot: int, layout: str) -> int:
-        place = self.place(slot)
-        return place and _number(self.content, layout, place)
-
-    def table(self, slot: int) -> "_Table":
-        return _Table(self.content, self.place(slot))
-
-    def words(self, slot: int, each: int) -> tuple[int, ...]:
-        """A vector of structs, as `each` unsigned 64-bit numbers for every one."""
-        if not (place := self.place(slot)):
-            return ()
-        place += _number(self.content, "<I", place)
-        count = each * _number(self.content, "<I", place)
-        return struct.unpack_from(f"<{count}Q", self.content, place + 4)
 
 
 def check_sizes(content: bytes, most_bytes: int) -> None:
@@ -101,19 +71,28 @@ def buffer_starts(content: bytes) -> list[int]:
     return [body + start for start in records.table(2).words(2, 2)[::2]]
 
 
-def _unpacked_size(batch: _Table, body: int, body_size: int) -> int:
+def find_schema(content: bytes) -> tuple[FlatTable, int]:
+    """The schema of a stream or a file, and where its bytes stop. Damage raises struct.error."""
+    if content.startswith(FILE_MAGIC):
+        footer, end = _footer(content)
+        return footer.table(1), end
+    message, body = next(_stream(content))
+    return message.table(2), body
+
+
+def _unpacked_size(batch: FlatTable, body: int, body_size: int) -> int:
     buffers = batch.words(2, 2)
     spans = list(zip(buffers[::2], buffers[1::2], strict=True))
     if max(map(sum, spans), default=0) > body_size or sum(batch.words(4, 1)) > len(spans):
         raise ValueError("a buffer lies outside its message")
     size = sum(buffers[1::2])
     if batch.place(3):  # Compressed: each buffer starts with its full size.
-        size += sum(max(0, _number(batch.content, "<q", body + at)) for at, n in spans if n)
+        size += sum(max(0, number_at(batch.content, "<q", body + at)) for at, n in spans if n)
     # A column of nulls has no buffer, so each value counts for a byte at least.
     return max(size, batch.number(0, "<Q"), sum(batch.words(1, 2)[::2]))
 
 
-def _stream(content: bytes) -> Iterator[tuple[_Table, int]]:
+def _stream(content: bytes) -> Iterator[tuple[FlatTable, int]]:
     start = 0
     while start < len(content) and (found := _message(content, start)):
         yield found
@@ -124,9 +103,8 @@ def _stream(content: bytes) -> Iterator[tuple[_Table, int]]:
         raise ValueError("more bytes follow the end of its stream")
 
 
-def _file(content: bytes) -> Iterator[tuple[_Table, int]]:
-    end = len(content) - len(FILE_MAGIC) - 4
-    footer = _Table(content, end - _number(content, "<I", end))
+def _file(content: bytes) -> Iterator[tuple[FlatTable, int]]:
+    footer, end = _footer(content)
     blocks = footer.words(2, 3) + footer.words(3, 3)
     for start, head, size in zip(blocks[::3], blocks[1::3], blocks[2::3], strict=True):
         found = _message(content, start) if start < end else None
@@ -135,18 +113,18 @@ def _file(content: bytes) -> Iterator[tuple[_Table, int]]:
         yield found
 
 
-def _message(content: bytes, start: int) -> tuple[_Table, int] | None:
+def _footer(content: bytes) -> tuple[FlatTable, int]:
+    end = len(content) - len(FILE_MAGIC) - 4
+    return FlatTable(content, end - number_at(content, "<I", end)), end
+
+
+def _message(content: bytes, start: int) -> tuple[FlatTable, int] | None:
     """A message and where its body starts, or None at the mark that ends a stream."""
-    if _number(content, "<i", start) == _CONTINUATION:
+    if number_at(content, "<i", start) == _CONTINUATION:
         start += 4
-    if not (size := _number(content, "<I", start)):
+    if not (size := number_at(content, "<I", start)):
         return None
-    message, body = _Table(content, start + 4), start + 4 + size
+    message, body = FlatTable(content, start + 4), start + 4 + size
     if body + message.number(3, "<Q") > len(content):
         raise ValueError("it is cut short or damaged")
     return message, body
-
-
-def _number(content: bytes, layout: str, place: int) -> int:
-    number: int = struct.unpack_from(layout, content, place)[0]
-    return number

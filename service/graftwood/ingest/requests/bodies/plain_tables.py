@@ -4,6 +4,7 @@ It refuses nothing. On any doubt it gives None, and the full reader takes the bo
 """
 
 import re
+import struct
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,9 +12,10 @@ from typing import Any
 import numpy as np
 import orjson
 
+from graftwood.ingest.formats.arrow_schema import without_odd_offsets
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.requests.batches import list_cells, packed, without_tokens
-from graftwood.ingest.requests.bodies.arrow_sizes import whole_columns
+from graftwood.ingest.requests.bodies.arrow_sizes import find_schema, whole_columns
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.types.rules import Rule
 from graftwood.trees.reading.numbers import NumberRule
@@ -98,7 +100,13 @@ def _float_names(schema: bytes) -> tuple[str, ...]:
     import polars as pl  # It is slow to import, and JSON has no need of it.
 
     try:
-        types = pl.read_ipc_stream(schema).schema
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError):
+        types = pl.read_ipc_stream(without_odd_offsets(*find_schema(schema))).schema
+    except (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        OSError,
+        ValueError,
+        struct.error,
+    ):
         return ()
     return tuple(types) if all(kind == pl.Float64 for kind in types.values()) else ()

@@ -1,0 +1,60 @@
+"""What an Arrow schema says of time zones and durations, read before Polars can panic at it.
+
+The numbers of slots and types are those of Arrow's `Schema.fbs`.
+"""
+
+import re
+import struct
+from collections.abc import Iterator
+
+from graftwood.ingest.formats.flatbuffers import FlatTable
+
+_FIELDS = 1
+_NAME, _TYPE_ID, _TYPE, _CHILDREN = 0, 2, 3, 5
+_TIMESTAMP, _DURATION = 10, 18
+_UNIT, _ZONE = 0, 1
+_UNITS = ("s", "ms", "us", "ns")
+_ODD_OFFSET = re.compile(rb"[+-]\d\d:?(?!00)\d\d")
+_UTC = struct.pack("<I", 3) + b"UTC\0"  # a text as FlatBuffers stores it
+
+
+def duration_units(schema: FlatTable) -> dict[str, str]:
+    """The unit of each column of durations."""
+    return {
+        field.text(_NAME): _UNITS[field.table(_TYPE).number(_UNIT, "<H", _UNITS.index("ms"))]
+        for field in schema.tables(_FIELDS)
+        if field.number(_TYPE_ID, "B") == _DURATION
+    }
+
+
+def time_zones(schema: FlatTable, end: int) -> set[str]:
+    """Every zone that is named, at any depth. The schema's bytes stop at `end`."""
+    return {timestamp.text(_ZONE) for timestamp in _timestamps(schema, end)} - {""}
+
+
+def without_odd_offsets(schema: FlatTable, end: int) -> bytes:
+    """All of the content, with UTC for each zone such as +05:30. Polars takes only whole hours.
+
+    The moments stay the same, since Arrow counts them in UTC whatever their zone.
+    """
+    if not _ODD_OFFSET.search(schema.content, schema.start, end):
+        return schema.content
+    content = bytearray(schema.content)
+    for timestamp in _timestamps(schema, end):
+        start, size = timestamp.vector(_ZONE)
+        if _ODD_OFFSET.fullmatch(schema.content, start, start + size):
+            content[start - 4 : start + 4] = _UTC
+    return bytes(content)
+
+
+def _timestamps(schema: FlatTable, end: int) -> Iterator[FlatTable]:
+    # Damaged fields may share their children, but a sound one needs four bytes at least.
+    room = (end - schema.start) // 4
+    waiting = [schema.tables(_FIELDS)]
+    while waiting:
+        for field in waiting.pop():
+            if (room := room - 1) < 0:
+                raise struct.error("more fields than fit in the schema")
+            if field.number(_TYPE_ID, "B") == _TIMESTAMP:
+                yield field.table(_TYPE)
+            waiting.append(field.tables(_CHILDREN))
