@@ -45,11 +45,21 @@ def write_csv(
             part.write_csv(file, separator=separator, include_header=False)
 
 
+def check_fits_sheet(rows: int, columns: int) -> None:
+    if rows > SHEET_ROWS or columns > SHEET_COLUMNS:
+        raise LimitError(
+            "limit_exceeded",
+            f"A sheet holds {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns, and this needs "
+            f"{rows:,} and {columns:,}. Choose the `format` csv or parquet.",
+        )
+
+
 def write_xlsx(
     names: list[str], frame: pl.DataFrame, path: Path, monitor: Monitor | None = None
 ) -> None:
     import xlsxwriter
 
+    check_fits_sheet(frame.height, frame.width)  # XlsxWriter would drop the rest without a word
     monitor = monitor or Monitor()
     options = {"constant_memory": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
     # A folder of its own, since XlsxWriter leaves the rows in temporary files unless it finishes.

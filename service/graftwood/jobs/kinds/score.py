@@ -12,12 +12,12 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.datasets import stored
-from graftwood.errors import InputError, LimitError, NotFoundError, UnavailableError
+from graftwood.errors import InputError, NotFoundError, UnavailableError
 from graftwood.ingest.requests.files import cells_to_predict
 from graftwood.jobs.kinds import checks
 from graftwood.jobs.kinds.kind import Body, Store
 from graftwood.jobs.kinds.storing import VersionResult
-from graftwood.output.spreadsheet import SHEET_COLUMNS, SHEET_ROWS
+from graftwood.output.spreadsheet import check_fits_sheet
 from graftwood.registry import versions
 from graftwood.registry.aliases import PRODUCTION, Canary, aliases_of, canaries_of
 from graftwood.registry.datasets import hold_dataset
@@ -197,9 +197,4 @@ def _check_fits_sheet(dataset: Dataset, classes: int, request: ScoreRequest) -> 
     width = len(dataset.columns) + classes + 3
     width += 3 * (request.reasons or 0) + bool(request.node) + bool(request.segment)
     width += bool(request.canary)
-    if dataset.rows > SHEET_ROWS or width > SHEET_COLUMNS:
-        raise LimitError(
-            "limit_exceeded",
-            f"A sheet holds {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns, and this needs "
-            f"{dataset.rows:,} and {width:,}. Choose the `format` csv or parquet.",
-        )
+    check_fits_sheet(dataset.rows, width)
