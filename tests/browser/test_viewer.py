@@ -115,7 +115,7 @@ def test_many_classes_have_the_colours_of_the_exports_in_a_viewer_made_hidden(pa
 
     page.evaluate("""async () => {
         const script = document.querySelector("script[src*='version.js']");
-        const { Viewer } = await import(new URL("viewer.js", script.src));
+        const { Viewer } = await import(new URL("../viewer/viewer.js", script.src));
         const first = document.getElementById("pruned"), copy = first.cloneNode(true);
         first.replaceWith(Object.assign(copy, { hidden: true }));
         await new Viewer(copy).start();

@@ -10,7 +10,7 @@ from graftwood.cli.work.demo_table import demo_csv
 from graftwood.errors import InputError
 from graftwood.trees.exports.formats import FORMATS, VERSION_FORMATS
 from graftwood.versions.bundles.read import read_bundle
-from graftwood.web.dashboard.version.tabs import TABS
+from graftwood.web.dashboard.version.tabs.table import TABS
 
 SCRIPT = "\"'><script>alert(1)</script>\0"
 GONE = object()

@@ -16,7 +16,7 @@ def list_keys() -> str:
         page = keys.list_keys(session, request.args.get("cursor"))
         admins = keys.admin_key_ids(session)
     is_last = len(admins) == 1 and not service().backend.settings.admin_key
-    return render_template("keys.html", page=page, last_admin=admins[0] if is_last else None)
+    return render_template("admin/keys.html", page=page, last_admin=admins[0] if is_last else None)
 
 
 @pages.get("/history")
@@ -28,4 +28,4 @@ def list_events() -> str:
             session, cursor, model=model, with_keys=caller().has_role("admin")
         )
         names = keys.names_of(session, (event.actor for event in page.items))
-    return render_template("history.html", page=page, names=names, model=model)
+    return render_template("admin/history.html", page=page, names=names, model=model)

@@ -33,7 +33,7 @@ def list_datasets() -> str:
     with transaction() as session:
         page = datasets.list_datasets(session, request.args.get("cursor"), 50)
     return render_template(
-        "datasets.html",
+        "datasets/list.html",
         page=page,
         choices=CHOICES,
         types=COLUMN_TYPES,
@@ -53,7 +53,7 @@ def show_dataset(dataset_id: str) -> str:
         others = datasets.list_datasets(session).items
         names = [model.name for model in models.list_models(session).items]
     return render_template(
-        "dataset.html",
+        "datasets/page.html",
         dataset=dataset,
         columns=stored.profile_columns(backend, dataset),
         rows=stored.preview_rows(backend, dataset, 0, PREVIEW_ROWS),

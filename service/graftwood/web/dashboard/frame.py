@@ -50,7 +50,7 @@ def register_dashboard(app: Flask) -> None:
         dashboard.register_blueprint(module.pages)
     dashboard.after_request(_protect)
 
-    @dashboard.get("/static/<name>")
+    @dashboard.get("/static/<path:name>")
     @requires("open")
     def static_file(name: str) -> Response:
         return send_from_directory(STATIC, name)

@@ -27,7 +27,7 @@ def list_jobs() -> str:
     with transaction() as session:
         page = ledger.list_jobs(session, request.args.get("cursor"), 50, state=state)
         about = _about(session, page.items)
-    return render_template("jobs.html", page=page, states=ledger.STATES, state=state, **about)
+    return render_template("jobs/list.html", page=page, states=ledger.STATES, state=state, **about)
 
 
 @pages.get("/jobs/<job_id>")
@@ -38,7 +38,7 @@ def show_job(job_id: str) -> str | Response:
         about = _about(session, [job])
     if "open" in request.args and job.kind in ("train", "prune", "edit") and job.result:
         return redirect(f"/models/{job.model}/versions/{job.result['version']}")
-    return render_template("job.html", job=job, plot=score_by_size(job.result or {}), **about)
+    return render_template("jobs/page.html", job=job, plot=score_by_size(job.result or {}), **about)
 
 
 def _about(session: Session, jobs: Sequence[Job]) -> dict[str, Any]:

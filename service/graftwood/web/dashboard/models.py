@@ -38,7 +38,9 @@ def list_models() -> str | Response:
             if at
         }
         reports = best_reports(session, shown.values())
-    return render_template("models.html", page=page, aliases=named, shown=shown, reports=reports)
+    return render_template(
+        "models/list.html", page=page, aliases=named, shown=shown, reports=reports
+    )
 
 
 @pages.get("/models/<name>")
@@ -50,7 +52,7 @@ def show_model(name: str) -> str:
         every = {each.number: each for each in versions.every_version(session, name)}
         guards, reports = guards_for(session, name), best_reports(session, page.items)
         return render_template(
-            "model.html",
+            "models/page.html",
             name=name,
             page=page,
             every=every,
@@ -91,7 +93,7 @@ def show_diff(name: str) -> str | Response:
             named += [side.dataset, options.get("test_dataset"), options.get("pruning_dataset")]
         own = _datasets(session, named)
     return render_template(
-        "diff.html",
+        "models/diff.html",
         name=name,
         diff=diff,
         refusal=refusal,

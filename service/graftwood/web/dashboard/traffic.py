@@ -25,7 +25,7 @@ def show_traffic(name: str, number: int) -> str:
     commonest = sorted(report["classes"], key=report["classes"].get, reverse=True)[:MOST_CLASSES]
     classes = [(label, each) for label, each in enumerate(tree.classes) if each in commonest]
     return render_template(
-        "traffic.html",
+        "version/traffic_counts.html",
         url=f"/models/{name}/versions/{number}",
         report=report,
         classes=classes,

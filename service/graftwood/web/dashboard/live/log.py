@@ -8,8 +8,8 @@ from graftwood.registry.versions import every_version
 from graftwood.versions.live.lookup import ExplainedEntry, look_up
 from graftwood.web.access import requires
 from graftwood.web.context import service, transaction
-from graftwood.web.dashboard.version.reasons import why_class
 from graftwood.web.dashboard.version.subject import find_version, outline_of
+from graftwood.web.dashboard.version.why_class import why_class
 
 pages = Blueprint("log", __name__)
 ENTRIES_A_PAGE = 20

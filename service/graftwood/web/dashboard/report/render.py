@@ -19,7 +19,7 @@ from graftwood.versions.provenance import origin_of, provenance_of
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.report.listing import branch_rows, focus_class, leaf_rows
 from graftwood.web.dashboard.report.measurements import by_groups, matrix_parts, measurements_of
-from graftwood.web.dashboard.version.proof import proof_of
+from graftwood.web.dashboard.version.tabs.proof import proof_of
 
 TOLD_ELSEWHERE = (
     "target",
@@ -67,7 +67,7 @@ def render_report(version: Version, as_page: bool = False) -> str:
 
 
 def _styles() -> Markup:
-    sheet = files("graftwood.web.dashboard") / "static" / "report.css"
+    sheet = files("graftwood.web.dashboard") / "static" / "report" / "report.css"
     return Markup(sheet.read_text(encoding="utf-8"))
 
 

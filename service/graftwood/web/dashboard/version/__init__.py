@@ -1,10 +1,11 @@
-"""A version's page, and the pieces of it that load on demand. `tabs.py` lists its tabs."""
+"""A version's page, and the pieces of it that load on demand."""
 
 from flask import Blueprint
 
-from graftwood.web.dashboard.verdicts import verdict
-from graftwood.web.dashboard.version import nodes, page, printing, sizes, steer, trying
-from graftwood.web.dashboard.version.tabs import TABS
+from graftwood.web.dashboard.version import nodes, page, printing, trying
+from graftwood.web.dashboard.version.tabs import explore, steer
+from graftwood.web.dashboard.version.tabs.table import TABS
+from graftwood.web.dashboard.version.verdicts import verdict
 
 VERSION = "/models/<name>/versions/<int:number>"
 
@@ -16,7 +17,7 @@ for tab in TABS.values():
 pages.get(f"{VERSION}/print")(printing.show_report)
 pages.get(f"{VERSION}/nodes")(nodes.list_nodes)
 pages.get(f"{VERSION}/nodes/<int:node>")(nodes.show_node)
-pages.get(f"{VERSION}/slider")(sizes.show_slider)
+pages.get(f"{VERSION}/slider")(explore.show_slider)
 pages.post(f"{VERSION}/steer/effect")(steer.show_effect)
 pages.post(f"{VERSION}/steer/nodes")(steer.list_steered_nodes)
 pages.post(f"{VERSION}/steer/nodes/<int:node>")(steer.show_steered_node)

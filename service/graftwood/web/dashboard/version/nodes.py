@@ -15,9 +15,9 @@ from graftwood.web.access import requires
 from graftwood.web.api.arguments import read_query
 from graftwood.web.api.schemas.trees import StageQuerySchema
 from graftwood.web.context import service
-from graftwood.web.dashboard.outline import Outline
-from graftwood.web.dashboard.version.reasons import why_class
+from graftwood.web.dashboard.version.outline import Outline
 from graftwood.web.dashboard.version.subject import find_version, outline_of
+from graftwood.web.dashboard.version.why_class import why_class
 from graftwood.web.responses import json_response
 
 WHOLE_NODES, TOP_NODES, TOP_LEVELS, BRANCH_NODES = 32, 28, 5, 6

@@ -17,7 +17,7 @@ from graftwood.web.api.models import describe_advice
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.guards import guards_for
 from graftwood.web.dashboard.version.subject import Subject, find_subject
-from graftwood.web.dashboard.version.tabs import TABS, Tab
+from graftwood.web.dashboard.version.tabs.table import TABS, Tab
 
 
 @requires("edit")
@@ -60,4 +60,4 @@ def _was_made_by_editing(session: Session, version: Version) -> bool:
 
 def _section(tab: Tab, subject: Subject, common: dict[str, Any]) -> Markup:
     own = tab.context(subject) if tab.context else {}
-    return Markup(render_template(f"version/{tab.name}.html", **common, **own))
+    return Markup(render_template(f"version/tabs/{tab.name}.html", **common, **own))

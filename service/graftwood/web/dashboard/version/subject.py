@@ -9,7 +9,7 @@ from graftwood.trees.resources.footprint import tree_bytes
 from graftwood.trees.tree import Tree
 from graftwood.versions.kept import kept
 from graftwood.web.context import service, transaction
-from graftwood.web.dashboard.outline import Outline
+from graftwood.web.dashboard.version.outline import Outline
 
 MOST_LISTED = 100  # rows in a table of rules or of pruning decisions
 STEP_BYTES = 700  # a pruning decision in memory

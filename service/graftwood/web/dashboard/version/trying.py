@@ -12,7 +12,7 @@ from graftwood.serving.answers import Answerer
 from graftwood.web.access import caller, requires, visible_signature
 from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.context import service
-from graftwood.web.dashboard.version.reasons import why_class
+from graftwood.web.dashboard.version.why_class import why_class
 
 SHOWN_REASONS, SHOWN_PATHS = 5, 12
 
@@ -49,7 +49,7 @@ def try_alone() -> str:
             context = {"number": number, "features": visible_signature(answerer)["features"]}
         except GraftwoodError as error:
             context = {"error": error.detail}
-    return render_template("try.html", name=name, **context)
+    return render_template("version/try_alone.html", name=name, **context)
 
 
 def _answer(answerer: Answerer) -> dict[str, Any]:

@@ -1,0 +1,168 @@
+// Sends forms to the API. The page stays as it is on a refusal, so what was typed is kept.
+import { reachScrollers } from "./focus.js";
+import { clearRefusal, rewordMessages, showRefusal } from "./messages.js";
+import { ask, request } from "./requests.js";
+
+// A box whose text is kept in the form's hidden field `reason`, and so outlasts a refusal.
+function reasonBox(reason) {
+  const label = Object.assign(document.createElement("label"), { className: "field" });
+  const title = Object.assign(document.createElement("span"), { textContent: "Reason, for the history (optional)" });
+  const box = Object.assign(document.createElement("textarea"), { rows: 2, value: reason.value });
+  box.oninput = () => (reason.value = box.value.trim());
+  label.append(title, box);
+  return label;
+}
+
+export function confirmed(question, reason) {
+  const dialog = document.getElementById("confirm"), asked = dialog.querySelector("p");
+  asked.textContent = question;
+  dialog.querySelector(".field")?.remove();
+  if (reason) asked.after(reasonBox(reason));
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+}
+
+// A field named "dataset" hides the form's own property of that name.
+const dataOf = (form) => Reflect.get(HTMLElement.prototype, "dataset", form);
+
+function valueOf(field) {
+  if (field.validity.badInput) throw new Error(`${field.name} must be a number.`);
+  if (field.type === "number") return field.valueAsNumber;
+  if (field.dataset.type === "json") return JSON.parse(field.value);
+  if (field.dataset.type === "list") return field.value.split(",").map((each) => each.trim());
+  return field.type === "file" ? field.files[0] : field.value;
+}
+
+// A name such as growth.min_cases is a path in the body. `data-key` adds a step that may hold dots.
+// `data-member` joins the list that the field's value names.
+function bodyOf(form) {
+  const body = JSON.parse(dataOf(form).body ?? "{}");
+  for (const field of form.querySelectorAll("[name]:not(:disabled, [name=csrf_token], [data-type=path], [data-type=local])")) {
+    if (field.value === (field.dataset.was ?? "") || (field.type === "checkbox" && !field.checked)) continue;
+    const { key, member } = field.dataset, step = member === undefined ? key : field.value;
+    const steps = [...field.name.split("."), ...(step === undefined ? [] : [step])];
+    const last = steps.pop();
+    const holder = steps.reduce((at, step) => (at[step] ??= {}), body);
+    const listed = field.type === "checkbox" ? field.value : member;
+    const value = listed === undefined ? valueOf(field) : [...(holder[last] ?? []), listed];
+    Object.defineProperty(holder, last, { value, enumerable: true, configurable: true, writable: true }); // even __proto__
+  }
+  return body;
+}
+
+function multipart(body) {
+  const parts = new FormData();
+  for (const [name, value] of Object.entries(body)) parts.append(name, Array.isArray(value) ? JSON.stringify(value) : value);
+  return parts;
+}
+
+const filled = (template, find) => template.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(find(name)));
+
+async function send(form, button) {
+  const [method, path] = (button?.dataset.api ?? dataOf(form).api).split(" ");
+  const headers = { "X-CSRF-Token": form.elements.csrf_token.value };
+  const body = bodyOf(form);
+  if (dataOf(form).upload && body.file) {
+    const chosen = [...form.querySelectorAll("[data-reading]")].map((field) => [field.name, field.value]);
+    // The version reads the file by its own rules, so a column that has no type by itself is no fault.
+    const upload = multipart({ file: body.file, unreadable: "ignore", ...Object.fromEntries(chosen) });
+    const dataset = await ask("/api/v1/datasets", { method: "POST", headers, body: upload });
+    body[dataOf(form).upload] = dataset.id;
+    delete body.file;
+  }
+  const url = filled(path, (name) => form.elements[name].value.trim());
+  if (form.enctype === "multipart/form-data") return ask(url, { method, headers, body: multipart(body) });
+  return ask(url, { method, headers: { ...headers, "Content-Type": "application/json" }, body: JSON.stringify(body) });
+}
+
+// Whether the page is now on its way to another.
+function show(form, answer) {
+  const { into, show: field, then } = dataOf(form);
+  if (into) {
+    const place = document.getElementById(into);
+    // A fragment comes from our own templates, which escape what users wrote.
+    if (field) place.textContent = answer[field]; else place.innerHTML = answer;
+    place.parentElement.hidden = false;
+    markStale(place, false);
+    rewordMessages(place);
+    reachScrollers(place);
+    form.dispatchEvent(new CustomEvent("answered", { detail: answer }));
+  } else if (then) location.assign(filled(then, (name) => answer[name]));
+  else location.reload();
+  return !into;
+}
+
+// Says that what `place` shows was the answer to an earlier request.
+export function markStale(place, stale = true) {
+  place.classList.toggle("stale", stale && place.textContent.trim() !== "");
+}
+
+function refuse(form, button, failure) {
+  showRefusal(form, failure, () => {
+    button?.focus();
+    form.requestSubmit(button);
+  });
+  if (dataOf(form).into) markStale(document.getElementById(dataOf(form).into));
+  form.dispatchEvent(new CustomEvent("refused", { detail: failure }));
+}
+
+// Sends a form as its button would. Gives the answer, or undefined if it was refused or not sent.
+export async function submit(form, button) {
+  if (form.ariaBusy) return;
+  const question = button?.dataset.confirm ?? dataOf(form).confirm;
+  if (question && !(await confirmed(question, form.querySelector("[type=hidden][name=reason]")))) return;
+  const label = button?.textContent;
+  clearRefusal(form);
+  form.ariaBusy = "true";
+  const slow = setTimeout(() => button && (button.textContent = "Working…"), 400);
+  let leaving = false;
+  try {
+    const answer = await send(form, button);
+    leaving = show(form, answer);
+    return answer;
+  } catch (failure) {
+    refuse(form, button, failure);
+  } finally {
+    clearTimeout(slow);
+    if (button && button.textContent !== label) button.textContent = label;
+    if (!leaving) form.ariaBusy = null; // or a second click could land before the next page does
+  }
+}
+
+// A form that leads to a page or a download asks first, so that a refusal does not replace this page.
+async function follow(form, button) {
+  if (form.ariaBusy) return;
+  const url = new URL(form.getAttribute("action") ?? "", location.href);
+  url.search = new URLSearchParams(new FormData(form, button));
+  clearRefusal(form);
+  form.ariaBusy = "true";
+  try {
+    await (await request(url)).body?.cancel();
+    const isHere = url.pathname + url.search === location.pathname + location.search;
+    if (isHere) location.reload(); else location.assign(url);
+  } catch (failure) {
+    refuse(form, button, failure);
+  } finally {
+    form.ariaBusy = null;
+  }
+}
+
+document.addEventListener("submit", (event) => {
+  const form = event.target, isPlain = !dataOf(form).api;
+  if (event.defaultPrevented || (isPlain && (form.getAttribute("method") ?? "get") !== "get")) return;
+  event.preventDefault();
+  (isPlain ? follow : submit)(form, event.submitter);
+});
+
+// The second click of a double click, which may come after a quick answer to the first.
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("form[data-api] button");
+  if (event.detail > 1 && button?.type === "submit") event.preventDefault();
+});
+
+// Back may bring a page back just as it was left.
+addEventListener("pageshow", (event) => {
+  if (!event.persisted) return;
+  for (const form of document.querySelectorAll("form[aria-busy]")) form.ariaBusy = null;
+});

@@ -1,0 +1,38 @@
+// The types and reading options under the train form, and the new dataset that they make.
+import { submit } from "../common/forms.js";
+
+export const reading = document.getElementById("reading");
+const allTokens = document.getElementById("all-tokens"), name = reading.querySelector("[name=name]");
+let last; // the latest reading, so that the same changes never make two datasets
+
+function gather() {
+  const kept = [...reading.querySelectorAll("#tokens :checked")].map((box) => box.value);
+  const more = document.getElementById("more-tokens").value.split(",").map((each) => each.trim()).filter(Boolean);
+  allTokens.value = JSON.stringify([...new Set([...kept, ...more])]);
+  name.value = `${name.dataset.stem} (${name.dataset.number})`;
+}
+
+// The changes that were not applied, as text to compare; empty if there are none.
+export function changes() {
+  gather();
+  const fields = reading.querySelectorAll("[name]:not([name=csrf_token], [name=name], [data-type=local])");
+  const changed = [...fields].filter((field) => field.value !== (field.dataset.was ?? ""));
+  return changed.map((field) => JSON.stringify([field.name, field.dataset.key, field.value])).join();
+}
+
+// The id of a dataset that is read with the changes, or undefined if they were refused.
+export async function readAgain(button) {
+  const wanted = changes();
+  if (last?.wanted === wanted) return last.id;
+  const dataset = await submit(reading, button);
+  if (!dataset) return;
+  name.dataset.number++;
+  last = { wanted, id: dataset.id };
+  return dataset.id;
+}
+
+export const typeOf = (column) => [...reading.querySelectorAll("[name=types]")].find((each) => each.dataset.key === column).value;
+
+allTokens.dataset.was = JSON.stringify([...new Set(JSON.parse(allTokens.dataset.was))]); // as this script spells it
+reading.addEventListener("change", gather);
+gather();

@@ -1,0 +1,116 @@
+// The train form: only the fields that apply are shown and sent, and the file is first read again if need be.
+import { submit } from "../common/forms.js";
+import { showRefusal } from "../common/messages.js";
+import { ask } from "../common/requests.js";
+import { changes, readAgain, reading, typeOf } from "./reading.js";
+
+const form = document.getElementById("train"), fields = form.elements;
+const datasetId = JSON.parse(form.dataset.body).dataset;
+const monotonic = document.getElementById("monotonic"), button = form.querySelector("button.primary");
+
+function pruner() {
+  const { value, dataset } = fields["pruning.method"];
+  const learner = fields.want.value === "small" ? "compact" : fields.learner.value;
+  return value || (JSON.parse(dataset.usual)[learner] ?? dataset.otherwise);
+}
+
+// Offers each column where its type, as now chosen, suits.
+function fitColumns() {
+  const suits = (part, column) => part.closest("[data-types]").dataset.types.split(" ").includes(typeOf(column));
+  for (const option of form.querySelectorAll("[data-types] option:not([value=''])")) {
+    option.hidden = !suits(option, option.value) && !option.selected;
+  }
+  for (const box of form.querySelectorAll("[name=ignore]")) box.parentElement.hidden = typeOf(box.value) === "ignored";
+  const ignored = [...form.querySelectorAll("[name=ignore]:checked")];
+  const notFeatures = [fields.target, fields.weight, ...ignored].map((field) => field.value);
+  for (const field of form.querySelectorAll("[data-member]")) {
+    const column = field.dataset.member;
+    field.parentElement.hidden = notFeatures.includes(column) || ["ignored", "categorical"].includes(typeOf(column));
+  }
+}
+
+function fit() {
+  const want = fields.want.value, chosen = [want, fields.goal.value, fields.aside.value, pruner()];
+  for (const part of form.querySelectorAll("[data-when]")) {
+    part.hidden = !part.dataset.when.split(" ").every((any) => any.split("|").some((each) => chosen.includes(each)));
+  }
+  fitColumns();
+  document.getElementById("will-reread").hidden = !changes();
+  for (const field of form.querySelectorAll("[name]")) field.disabled = Boolean(field.closest("[hidden]"));
+  fields.max_leaves.placeholder = want === "small" ? fields.max_leaves.dataset.small : "no limit";
+  button.textContent = want === "best" ? "Find the best tree" : "Train";
+  button.dataset.api = `POST /api/v1/models/{model}/${want === "best" ? "compare" : "train"}`;
+}
+
+let listedFor;
+async function listClasses() {
+  const target = fields.target.value, select = fields["growth.monotonic.class"];
+  if (target === listedFor) return;
+  if (listedFor) select.length = 1;
+  listedFor = monotonic.open ? target : undefined;
+  if (!monotonic.open) return;
+  try {
+    const { classes } = await ask(`${monotonic.dataset.url}?${new URLSearchParams({ target })}`);
+    if (target !== listedFor) return;
+    const chosen = select.value;
+    select.length = 1;
+    select.append(...classes.map((name) => new Option(name, name, false, name === chosen)));
+  } catch (failure) {
+    showRefusal(form, failure, listClasses);
+    listedFor = undefined;
+  }
+}
+
+const typedFields = () => [...form.querySelectorAll("[name]:not([type=hidden])")];
+const isTick = (field) => ["checkbox", "radio"].includes(field.type);
+const keyOf = (field) => JSON.stringify([field.name, field.dataset.member, isTick(field) && field.value]);
+
+// What was typed goes along to the new dataset's page.
+function handOver(id) {
+  const values = typedFields().map((field) => [keyOf(field), isTick(field) ? field.checked : field.value]);
+  const open = [...form.querySelectorAll("details")].map((each) => each.open);
+  sessionStorage.setItem(`train ${id}`, JSON.stringify({ values, open }));
+}
+
+function takeOver() {
+  const saved = JSON.parse(sessionStorage.getItem(`train ${datasetId}`));
+  if (!saved) return;
+  const values = new Map(saved.values);
+  for (const field of typedFields().filter((each) => values.has(keyOf(each)))) {
+    const value = values.get(keyOf(field));
+    if (field.name === "growth.monotonic.class" && value) field.add(new Option(value, value));
+    if (isTick(field)) field.checked = value;
+    else if (!field.options || [...field.options].some((option) => option.value === value)) field.value = value;
+  }
+  form.querySelectorAll("details").forEach((each, at) => (each.open = saved.open[at]));
+}
+
+form.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  if (changes()) button.textContent = "Reading…";
+  const dataset = changes() ? await readAgain() : datasetId;
+  fit();
+  if (!dataset) return;
+  form.dataset.body = JSON.stringify({ dataset });
+  submit(form, button);
+});
+
+reading.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  if (!changes()) {
+    document.getElementById("reading-status").textContent = "Change a type or a reading option first.";
+    return;
+  }
+  const id = await readAgain(event.submitter);
+  if (!id) return;
+  handOver(id);
+  location.assign(`/datasets/${id}`);
+});
+
+reading.addEventListener("change", fit);
+form.addEventListener("change", fit);
+addEventListener("pageshow", fit); // Back restores the choices without a change
+fields.target.addEventListener("change", listClasses);
+monotonic.addEventListener("toggle", listClasses);
+takeOver();
+fit();

@@ -1,0 +1,1 @@
+"""What each tab of a version's page shows. `table.py` lists them."""
