@@ -8,9 +8,9 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.jobs import ledger, tasks
-from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.common import checks
+from graftwood.jobs.kinds.common.storing import VersionResult, mark_optimistic, store_version
 from graftwood.jobs.kinds.kind import Body, Store, read_request
-from graftwood.jobs.kinds.storing import VersionResult, mark_optimistic, store_version
 from graftwood.registry.contents import (
     CaseOptions,
     ColumnRoles,

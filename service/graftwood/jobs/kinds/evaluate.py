@@ -12,9 +12,9 @@ from graftwood.ingest.groups import parse_groups
 from graftwood.ingest.holdout import Holdout, hold_out, parse_holdout
 from graftwood.ingest.labelled import ChosenColumns, choose_columns, table_of
 from graftwood.ingest.requests.names import match_names
-from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.common import checks
+from graftwood.jobs.kinds.common.storing import VersionResult
 from graftwood.jobs.kinds.kind import Body, Store
-from graftwood.jobs.kinds.storing import VersionResult
 from graftwood.registry import versions
 from graftwood.registry.evaluations import add_evaluation
 from graftwood.registry.records import Dataset, Job, Version

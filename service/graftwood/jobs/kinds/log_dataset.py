@@ -11,9 +11,9 @@ from graftwood.backend import Backend
 from graftwood.errors import ConflictError, LimitError
 from graftwood.ingest.read import read_upload
 from graftwood.ingest.stored import dump
-from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.common import checks
+from graftwood.jobs.kinds.common.spans import SpanRequest, check_span
 from graftwood.jobs.kinds.kind import Body, Store
-from graftwood.jobs.kinds.spans import SpanRequest, check_span
 from graftwood.registry import history
 from graftwood.registry.datasets import Origin, digests_of, lock_files, set_origin
 from graftwood.registry.names import check_label, new_id

@@ -9,9 +9,9 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import InputError
-from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.common import checks
+from graftwood.jobs.kinds.common.storing import mark_optimistic, store_version
 from graftwood.jobs.kinds.kind import Body, Store
-from graftwood.jobs.kinds.storing import mark_optimistic, store_version
 from graftwood.registry import versions
 from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Job, Version

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.common import checks
+from graftwood.jobs.kinds.common.spans import SpanRequest, check_span
 from graftwood.jobs.kinds.kind import Body, Store
-from graftwood.jobs.kinds.spans import SpanRequest, check_span
 from graftwood.registry import versions
 from graftwood.registry.log.entries import find_entries
 from graftwood.registry.log.logs import lock_log

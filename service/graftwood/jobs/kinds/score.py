@@ -14,9 +14,9 @@ from graftwood.backend import Backend
 from graftwood.datasets import stored
 from graftwood.errors import InputError, NotFoundError, UnavailableError
 from graftwood.ingest.requests.files import cells_to_predict
-from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.common import checks
+from graftwood.jobs.kinds.common.storing import VersionResult
 from graftwood.jobs.kinds.kind import Body, Store
-from graftwood.jobs.kinds.storing import VersionResult
 from graftwood.output.spreadsheet import check_fits_sheet
 from graftwood.registry import versions
 from graftwood.registry.aliases import PRODUCTION, Canary, aliases_of, canaries_of

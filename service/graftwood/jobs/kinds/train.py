@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.common import checks
+from graftwood.jobs.kinds.common.storing import store_version
 from graftwood.jobs.kinds.kind import Body, Store
-from graftwood.jobs.kinds.storing import store_version
 from graftwood.registry.contents import (
     ColumnRoles,
     RecipeOptions,

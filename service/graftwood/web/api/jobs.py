@@ -4,7 +4,7 @@ from flask import Response, request, url_for
 
 from graftwood.errors import ConflictError
 from graftwood.jobs import ledger
-from graftwood.jobs.kinds.checks import as_asked
+from graftwood.jobs.kinds.common.checks import as_asked
 from graftwood.jobs.kinds.kind import read_request
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.submit import submit

@@ -5,7 +5,7 @@ from typing import Any
 
 from marshmallow import Schema, fields, post_dump, validate
 
-from graftwood.jobs.kinds.checks import WARNINGS, as_asked
+from graftwood.jobs.kinds.common.checks import WARNINGS, as_asked
 from graftwood.jobs.ledger import STATES
 from graftwood.trees.options.budget import MAX_LEAVES
 from graftwood.trees.options.comparison import FOLDS, METRIC
