@@ -8,7 +8,7 @@ import pytest
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.training import train
-from graftwood.versions import advice
+from graftwood.versions.training import advice
 from tests.support.gaps import telling_gaps_csv
 
 

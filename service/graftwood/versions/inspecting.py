@@ -19,10 +19,10 @@ from graftwood.trees.pruning import path
 from graftwood.trees.resources.footprint import table_bytes, tree_bytes
 from graftwood.trees.table import Table
 from graftwood.versions import cases
-from graftwood.versions.drafts import restore
 from graftwood.versions.edits.cases import restore_edited
 from graftwood.versions.edits.request import is_edited
 from graftwood.versions.kept import kept_with_rows
+from graftwood.versions.training.drafts import restore
 
 
 class Preview(TypedDict):

@@ -26,8 +26,8 @@ from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.tree import Tree
 from graftwood.versions.cases import VersionCases, cases_in
-from graftwood.versions.forecast import feature_columns, slow_warnings
-from graftwood.versions.measuring import learn_and_measure
+from graftwood.versions.training.forecast import feature_columns, slow_warnings
+from graftwood.versions.training.measuring import learn_and_measure
 
 
 def train(

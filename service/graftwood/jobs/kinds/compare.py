@@ -27,7 +27,7 @@ from graftwood.trees.search.candidates import default_candidates
 from graftwood.trees.search.ranking import OPTIMISM, Ranking, rank
 from graftwood.trees.search.results import FoldResult, RankingReport
 from graftwood.versions import cases
-from graftwood.versions.forecast import slow_warnings
+from graftwood.versions.training.forecast import slow_warnings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +157,7 @@ def _divide(backend: Backend, request: CompareRequest) -> tasks.Tasks:
 
 
 def _finish(backend: Backend, job: Job, request: CompareRequest, monitor: Monitor) -> Store:
-    from graftwood.versions.drafts import make_draft
+    from graftwood.versions.training.drafts import make_draft
 
     ranking = _rank_folds(backend, job, request.metric)
     folds, recipe = request.folds if ranking.folds else None, recipe_options(ranking.winner)

@@ -63,8 +63,8 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> PruneRe
 
 
 def work(backend: Backend, job: Job, request: PruneRequest, monitor: Monitor) -> Store:
-    from graftwood.versions.drafts import make_draft
     from graftwood.versions.edits.editing import pruned_draft
+    from graftwood.versions.training.drafts import make_draft
 
     with backend.database.transaction() as session:
         parent = versions.get_version(session, job.model, request.version)

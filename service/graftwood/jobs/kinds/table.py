@@ -7,7 +7,7 @@ from graftwood.jobs.kinds import compare, edit, evaluate, log_dataset, prune, re
 from graftwood.jobs.kinds.kind import Kind
 from graftwood.versions.edits.request import EditRequest
 
-DRAFTS = ("graftwood.versions.drafts",)
+DRAFTS = ("graftwood.versions.training.drafts",)
 EDITING = ("graftwood.versions.edits.editing",)
 
 # Stored jobs hold these names, so none may change.

@@ -22,7 +22,7 @@ from graftwood.registry.contents import (
 from graftwood.registry.records import Job
 from graftwood.trees.options.recipe import ClassWeights, parse_recipe
 from graftwood.trees.resources.monitor import Monitor
-from graftwood.versions.forecast import slow_warnings
+from graftwood.versions.training.forecast import slow_warnings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +68,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> TrainRe
 
 
 def work(backend: Backend, job: Job, request: TrainRequest, monitor: Monitor) -> Store:
-    from graftwood.versions.drafts import make_draft
+    from graftwood.versions.training.drafts import make_draft
 
     draft = make_draft(backend, request.dataset, _options(request), monitor)
     return partial(store_version, backend, job, draft, "trained", request.promote)

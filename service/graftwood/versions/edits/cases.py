@@ -19,7 +19,7 @@ from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.cases import VersionCases
 from graftwood.versions.learned import learned_cases
-from graftwood.versions.measuring import measure_test
+from graftwood.versions.training.measuring import measure_test
 
 
 @dataclass(frozen=True, eq=False)

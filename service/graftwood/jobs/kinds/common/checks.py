@@ -24,7 +24,7 @@ from graftwood.registry.versions import read_document
 from graftwood.trees.options.comparison import FOLDS
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.versions.cases import same_rows_refusal
-from graftwood.versions.forecast import check_compact, feature_columns
+from graftwood.versions.training.forecast import check_compact, feature_columns
 
 WARNINGS = "warnings"
 """The field of a stored request that holds what its checks warned of. It is no option."""

@@ -10,7 +10,7 @@ from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
-from graftwood.versions.measuring import learn_and_measure
+from graftwood.versions.training.measuring import learn_and_measure
 
 LOADED, LEARNED = 0.1, 0.9  # a job's progress
 

@@ -19,9 +19,9 @@ from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
-from graftwood.versions.advice import advise
 from graftwood.versions.assessing import assess
 from graftwood.versions.cases import VersionCases, same_rows_refusal
+from graftwood.versions.training.advice import advise
 
 ROUGH_FOLDS = (
     "Cross-validation repeats this version's options on its dataset alone, so its trees were not "
