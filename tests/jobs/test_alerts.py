@@ -16,7 +16,7 @@ from graftwood.jobs.alerts.recent import first_recent
 from graftwood.jobs.runner import run_job
 from graftwood.registry import aliases, versions
 from graftwood.registry.log import entries, outcomes, switch
-from graftwood.registry.traffic import add_counts
+from graftwood.registry.serving.traffic import add_counts
 from graftwood.registry.webhooks import alerts, deliveries, subscriptions
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor

@@ -16,7 +16,7 @@ from graftwood.registry.log.outcomes import add_outcomes
 from graftwood.registry.log.switch import LogState
 from graftwood.registry.log.tallies import Tally, read_tallies
 from graftwood.registry.records.log import LogEntry
-from graftwood.registry.snapshot import load_snapshot
+from graftwood.registry.serving.snapshot import load_snapshot
 from graftwood.registry.sql.bulk import insert_rows
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import migrate

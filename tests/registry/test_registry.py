@@ -7,8 +7,8 @@ from sqlalchemy import delete, select
 from graftwood.errors import InputError, NotFoundError
 from graftwood.registry import aliases, datasets, keys, models, versions
 from graftwood.registry.records import Key, Version
-from graftwood.registry.revision import current_revision
-from graftwood.registry.snapshot import load_snapshot
+from graftwood.registry.serving.revision import current_revision
+from graftwood.registry.serving.snapshot import load_snapshot
 from tests.registry.helpers import race
 
 TREE = {"classes": ["né\0", "b"], "nodes": [{"counts": [1.5, 2]}]}

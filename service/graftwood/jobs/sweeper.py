@@ -15,8 +15,8 @@ from graftwood.jobs.cleaner import clean_until
 from graftwood.jobs.webhooks.courier import deliver_until
 from graftwood.jobs.webhooks.ledger import forget_deliveries
 from graftwood.registry.records import Job
+from graftwood.registry.serving.traffic import forget_counts
 from graftwood.registry.sql.clock import Now
-from graftwood.registry.traffic import forget_counts
 
 log = logging.getLogger(__name__)
 BATCH = 500

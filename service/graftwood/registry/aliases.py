@@ -12,7 +12,7 @@ from graftwood.registry import history
 from graftwood.registry.models import lock_model
 from graftwood.registry.names import check_name
 from graftwood.registry.records import Alias, Version
-from graftwood.registry.revision import raise_revision
+from graftwood.registry.serving.revision import raise_revision
 from graftwood.registry.versions import get_version
 
 PRODUCTION = "production"

@@ -11,7 +11,7 @@ from graftwood.registry.log.samples import forget_samples
 from graftwood.registry.log.tallies import count_entries
 from graftwood.registry.models import lock_model
 from graftwood.registry.records import Alias, Job, Model, Version
-from graftwood.registry.revision import raise_revision
+from graftwood.registry.serving.revision import raise_revision
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.versions import get_version
 

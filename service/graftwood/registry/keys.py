@@ -13,7 +13,7 @@ from graftwood.errors import InputError, NotFoundError
 from graftwood.registry import history
 from graftwood.registry.names import check_label, check_name, is_name, new_id
 from graftwood.registry.records import Key
-from graftwood.registry.revision import raise_revision
+from graftwood.registry.serving.revision import raise_revision
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 

@@ -7,7 +7,7 @@ from graftwood.errors import NotFoundError
 from graftwood.registry.names import check_name, is_name
 from graftwood.registry.reach import within_reach
 from graftwood.registry.records import Model
-from graftwood.registry.revision import raise_revision
+from graftwood.registry.serving.revision import raise_revision
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import insert
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page

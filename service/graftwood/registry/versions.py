@@ -16,7 +16,7 @@ from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
 from graftwood.registry.models import ensure_model, get_model, lock_model
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Model, Version, VersionPart
-from graftwood.registry.revision import raise_revision
+from graftwood.registry.serving.revision import raise_revision
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 from graftwood.trees.decision import parse_decision
 from graftwood.trees.document.pieces import read_head, read_pieces, write_pieces

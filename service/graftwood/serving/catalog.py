@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from graftwood.errors import GraftwoodError, NotFoundError
 from graftwood.registry.keys import Caller, digest
-from graftwood.registry.revision import current_revision
-from graftwood.registry.snapshot import Snapshot, load_snapshot
+from graftwood.registry.serving.revision import current_revision
+from graftwood.registry.serving.snapshot import Snapshot, load_snapshot
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import check_migrated
 from graftwood.registry.versions import model_of, read_packed, unpack_tree

@@ -56,7 +56,7 @@ def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
 def _show_sign_in_link(backend: "Backend", url: str) -> None:
     """Print a link that signs in as an admin. Whoever starts a server can make such a key."""
     from graftwood.registry import sign_ins
-    from graftwood.registry.snapshot import load_snapshot
+    from graftwood.registry.serving.snapshot import load_snapshot
 
     with backend.database.transaction() as session:
         callers = load_snapshot(session, backend.settings.admin_key).callers

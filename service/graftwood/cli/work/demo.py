@@ -15,7 +15,7 @@ from graftwood.jobs.ledger import get_job, list_jobs
 from graftwood.jobs.submit import submit
 from graftwood.registry.aliases import PRODUCTION, aliases_of
 from graftwood.registry.keys import create_key, digest
-from graftwood.registry.snapshot import load_snapshot
+from graftwood.registry.serving.snapshot import load_snapshot
 
 MODEL = "synthetic-loans"
 UNFINISHED = ("queued", "running")

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from sqlalchemy.orm import Session
 
 from graftwood.jobs.alerts.recent import FEWEST_ROWS, first_recent
-from graftwood.registry import traffic
-from graftwood.registry.traffic import Counts
+from graftwood.registry.serving import traffic
+from graftwood.registry.serving.traffic import Counts
 from graftwood.registry.webhooks.alerts import Finding
 from graftwood.trees.inspection.departures import arrivals, departures
 from graftwood.trees.tree import Tree

@@ -13,7 +13,7 @@ from graftwood.registry.log.tallies import count_entries
 from graftwood.registry.models import get_model, lock_model
 from graftwood.registry.names import check_label
 from graftwood.registry.records.log import Log
-from graftwood.registry.revision import raise_revision
+from graftwood.registry.serving.revision import raise_revision
 
 MAX_DAYS = 36_500
 

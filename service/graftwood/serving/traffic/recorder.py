@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 
 from graftwood.errors import UnavailableError
-from graftwood.registry import traffic
+from graftwood.registry.serving import traffic
 from graftwood.registry.sql.database import Database
 from graftwood.serving.traffic.counter import TrafficCounter
 

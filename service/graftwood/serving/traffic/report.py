@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from graftwood.registry import traffic
+from graftwood.registry.serving import traffic
 from graftwood.trees.conditions import conditions
 from graftwood.trees.inspection.departures import arrivals, departures
 from graftwood.trees.tree import Tree

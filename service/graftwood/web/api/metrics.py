@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.jobs import figures
 from graftwood.registry.log import spools
-from graftwood.registry.traffic import read_counters
+from graftwood.registry.serving.traffic import read_counters
 from graftwood.registry.webhooks.alerts import list_alerts
 from graftwood.registry.webhooks.deliveries import count_deliveries
 from graftwood.serving.traffic.recorder import BUCKETS

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from graftwood.registry.aliases import LATEST, Canary
 from graftwood.registry.keys import ENVIRONMENT_ADMIN, Caller, digest
 from graftwood.registry.records import Alias, Key, Model, Version
-from graftwood.registry.revision import current_revision
+from graftwood.registry.serving.revision import current_revision
 
 
 @dataclass(frozen=True)
