@@ -13,6 +13,7 @@ import pickle
 import shutil
 import sqlite3
 import tempfile
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -23,14 +24,18 @@ import pandas as pd
 from graftwood.cli import main
 from graftwood.cli.work.demo_table import EXAMPLE, demo_csv
 from graftwood.estimator import AutoTreeClassifier, TreeClassifier
+from graftwood.registry.log.switch import MAX_DAYS
 from graftwood.settings import Settings, variable
 from tests.support.deployment import Deployment
+from tests.support.machine import wait_until
+from tests.support.receiver import Receiver
 
 FOLDER = Path(__file__).parent
 ROWS = [EXAMPLE, {"credit_score": 700, "employment": "astronaut"}, {"income": 30_000}]
 NAMES = b"late, prompt.\nweather: clear, storm.\nweight: continuous.\n"
 DATA = b"clear, 1, prompt\nstorm, ?, late\n" * 4
 DATED = b"sent,size,late\n" + b"2024-01-05,1,no\n2024-06-05,2,yes\n" * 4
+PRICED = b"price,opened,late\n" + b'$900.50,9:30 AM,no\n"$1,200",2:15 PM,yes\n' * 4
 
 
 def surface(client, url):
@@ -48,14 +53,44 @@ def surface(client, url):
     }
 
 
+def finish_job(client, model, path, body):
+    job = client.wait(client.call("POST", f"/models/{model}/{path}", body))
+    assert job["state"] == "succeeded", job
+    return job["id"]
+
+
+def fill_production(client, dataset):
+    """A small, steered tree with a log, outcomes, a canary and a webhook. Returns what to read."""
+    model, finish = "/models/screening", partial(finish_job, client, "screening")
+    small = {"growth": {"algorithm": "compact"}, "max_leaves": 6}
+    client.train("screening", dataset, holdout={"fraction": 0.3}, groups=["housing"], **small)
+    edits = [{"op": "prune", "node": 1}, {"op": "name", "node": 1, "text": "Below policy"}]
+    finish("versions/1/edit", {"edits": edits, "note": "As the committee asked."})
+    limited = {"name": "ci", "role": "edit", "models": ["screening"], "may_promote": True}
+    client.call("POST", "/keys", limited)
+    client.call("PUT", f"{model}/log", {"id_column": "customer", "days": MAX_DAYS})
+    canary = {"canary": {"version": 2, "share": 0.5}, "reason": "A trial."}
+    client.call("PUT", f"{model}/aliases/production", canary)
+    client.predict("screening", [row | {"customer": n} for n, row in enumerate(ROWS * 3)])
+    wait_until(lambda: client.call("GET", f"{model}/log")["entries"] == 9, "the entries")
+    outcomes = [{"id": n, "class": "defaulted"} for n in (0, 1, 2, 99)]
+    client.call("POST", f"{model}/outcomes", {"outcomes": outcomes})
+    client.call("DELETE", f"{model}/log/entries?id=8")
+    finish("replay", {"version": 2})
+    finish("log/dataset", {})
+    # For this model alone, so that nothing done to the store later makes a message.
+    with Receiver().start() as receiver:
+        asked = {"url": receiver.url, "events": ["alias.moved"], "model": "screening"}
+        deliveries = f"/webhooks/{client.call('POST', '/webhooks', asked)['id']}/deliveries"
+        client.call("PUT", f"{model}/aliases/staging", {"version": 2})
+        wait_until(lambda: client.call("GET", f"{deliveries}?state=delivered")["items"], "delivery")
+    parts = ("versions", "versions/2/tree", "log", "log/entries", "performance")
+    return [*(f"{model}/{part}" for part in parts), "/webhooks", deliveries]
+
+
 def fill(client):
     """Store one of everything, and return the requests whose answers must not change."""
-
-    def finish(path, body):
-        job = client.wait(client.call("POST", f"/models/loans/{path}", body))
-        assert job["state"] == "succeeded", job
-        return job["id"]
-
+    finish = partial(finish_job, client, "loans")
     loans, other = (client.upload(file=("loans.csv", demo_csv(seed))) for seed in (0, 1))
     parcels = client.upload(file=("parcels.data", DATA), names=("parcels.names", NAMES))
     first = client.train("loans", loans, folds=3, test_dataset=other["id"])
@@ -66,6 +101,7 @@ def fill(client):
     scores = finish("score", {"dataset": other["id"]})
     client.train("parcels", parcels)
     client.train("dated", client.upload(file=("dated.csv", DATED)))
+    client.train("priced", client.upload(file=("priced.csv", PRICED)))
     client.call("POST", "/models/copy/versions", client.call("GET", f"{first}/tree"))
     client.call("PUT", f"{first}/note", {"note": "The first."})
     client.delete(f"/keys/{client.call('POST', '/keys', {'name': 'old', 'role': 'edit'})['id']}")
@@ -74,10 +110,12 @@ def fill(client):
     reads += [f"{first}/{part}" for part in ("pruning", "tree?stage=grown", "evaluations")]
     reads += [f"{first}/nodes/0/split", "/models/loans/aliases/production/history"]
     reads += [f"/datasets/{parcels['id']}/{p}" for p in ("rows", "download", "download?part=names")]
-    for model in ("loans", "parcels", "dated", "copy"):
+    reads += fill_production(client, loans)
+    for model in ("loans", "parcels", "dated", "priced", "copy"):
         reads += [f"/models/{model}/versions", f"/models/{model}/versions/1/tree"]
     choices = ["loans/predict", "copy/predict", *(f"loans/predict?version={n}" for n in (1, 3))]
     asks = [(f"/models/{each}", {"rows": ROWS, "explain": True}) for each in choices]
+    asks.append(("/models/priced/predict", {"rows": [{"price": "$1,300"}], "reasons": 1}))
     return [*((path, None) for path in reads), *asks]
 
 
@@ -109,6 +147,7 @@ def fitted_estimators():
         TreeClassifier(),
         TreeClassifier(algorithm="cart", class_weights="balanced"),
         TreeClassifier(decision={"class": "yes", "cutoff": 0.3}),
+        TreeClassifier(algorithm="compact", max_leaves=4, min_rows=2),
         AutoTreeClassifier(folds=2),
     ):
         estimator.fit(frame, classes)
@@ -125,7 +164,10 @@ def record():
     (release := FOLDER / version("graftwood")).mkdir()
     pickled = pickle.dumps(list(fitted_estimators()))
     (FOLDER / "estimators" / f"{release.name}.pickle").write_bytes(pickled)
-    with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder)) as deployment:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Deployment(Path(folder), webhooks_allow_private=True) as deployment,
+    ):
         serve, client, home = deployment.serve(), deployment.client, Path(folder, "home")
         key = client.call("POST", "/keys", {"name": "kept", "role": "admin"})["key"]
         answers = [(path, body, answer(client, path, body)) for path, body in fill(client)]
