@@ -100,3 +100,13 @@ def test_refusals_name_their_cause(graftwood, tmp_path):
         assert result.exit_code == (3 if cause == "Connection refused" else 1)
         assert cause in result.stderr
         assert "hunter2" not in result.output
+
+
+def test_the_help_explains_every_flag_and_cuts_no_summary_short():
+    commands = [main]
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        assert not command.get_short_help_str(62).endswith("..."), command.name
+        options = [each for each in command.params if isinstance(each, click.Option)]
+        assert [each.name for each in options if not each.help] == [], command.name
+    assert len(commands) > len(main.commands) + 1

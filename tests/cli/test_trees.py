@@ -135,3 +135,10 @@ def test_a_bar_shows_on_a_terminal_and_nowhere_else():
     os.close(ours), os.close(theirs)
     assert b"100%" in shown
     assert json.loads(output)["metrics"]["cross_validation"]["folds"] == 10
+
+
+@pytest.mark.parametrize(("given", "merges"), [("no", True), ("False", True), ("yes", False)])
+def test_keep_spellings_is_yes_or_no(folder, given, merges):
+    (folder / "mixed.csv").write_bytes(demo_csv().replace(b"permanent", b"Permanent", 3))
+    result = run(f"train mixed.csv --folds 0 --read keep_spellings={given}")
+    assert ("merged 1 spelling" in result.stderr) == merges

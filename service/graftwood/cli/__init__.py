@@ -45,6 +45,9 @@ class _Commands(click.Group):
 def main() -> None:
     """Turn a table into a small decision tree, and serve it.
 
+    To try it on a file, run `graftwood train FILE`. For a server with a dashboard and a model
+    to look at, run `graftwood serve --demo`. `graftwood COMMAND --help` says more.
+
     Settings come from GRAFTWOOD_* environment variables. None is needed to start.
     """
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")

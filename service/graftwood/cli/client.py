@@ -1,7 +1,7 @@
 """A running server, as the command line calls it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -11,6 +11,8 @@ import httpx
 from graftwood.cli.terminal import printable
 from graftwood.errors import GraftwoodError, InputError, UnavailableError
 
+Json = Mapping[str, Any]
+"""An object that is sent to the API, or that it answers."""
 TRY_LATER = (429, 502, 503, 504)
 
 
@@ -33,6 +35,7 @@ class Client(httpx.Client):
             raise InputError("invalid_option", f"--url: {error}.") from None
 
     def ask(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """The response, if it is a success."""
         where = self.base_url.netloc.decode()
         try:
             response = self.request(method, path, **options)
@@ -47,6 +50,7 @@ class Client(httpx.Client):
         raise kind("refused", detail)
 
     def call(self, method: str, path: str, **options: Any) -> Any:
+        """The JSON of a successful response."""
         try:
             return self.ask(method, path, **options).json()
         except ValueError:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.options.declaration import Option
 
 Assignments = tuple[tuple[str, Any], ...]
@@ -24,8 +25,12 @@ class Assignment(click.ParamType[tuple[str, Any]]):
         name, equals, text = value.partition("=")
         if not equals:
             self.fail(f"{value!r} has no '='.", param, ctx)
+        if name == "sheet":  # a sheet may be called 2024
+            return name, text
+        if name == "keep_spellings" and text != "null":  # as text, `no` would count as true
+            return name, click.BOOL.convert(text, param, ctx)
         try:
-            return name, text if name == "sheet" else json.loads(text)
+            return name, json.loads(text)
         except ValueError:
             return name, text
 
@@ -45,6 +50,7 @@ def _holdout(_context: click.Context, _flag: object, text: str | None) -> dict[s
     )
 
 
+alias = click.option("--alias", default="production", show_default=True, help="The alias to move.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 holdout = click.option(
     "--holdout",
@@ -58,11 +64,15 @@ reading = click.option(
     "reading",
     type=Assignment(),
     multiple=True,
-    help="A reading option, such as separator=';' or missing='[\"-999\"]'.",
+    help="How to read FILE, where a guess is wrong: such as separator=';', sheet=2, "
+    "date_order=day_first or missing='[\"-999\"]'. Repeat it for more.",
 )
-optional_url = click.option("--url", help="Work on this server, with the key in GRAFTWOOD_KEY.")
+optional_url = click.option(
+    "--url", metavar="URL", help="Work on this server, with the key in GRAFTWOOD_KEY."
+)
 url = click.option(
     "--url",
+    metavar="URL",
     envvar="GRAFTWOOD_URL",
     default="http://127.0.0.1:8045",
     show_default=True,
@@ -82,6 +92,15 @@ def declared(flag: str, option: Option) -> Callable[[Command], Command]:
         type={"integer": int, "number": float, "string": str}[option.type],
         metavar=f"[{'|'.join(option.choices)}]" if option.choices else None,
         help=option.description,
+    )
+
+
+def missing(default: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--missing",
+        type=click.Choice(MISSING_RULES),
+        help="At a test for which a row has no value: blend every branch, stop there, or follow "
+        f"the most common branch. {default}",
     )
 
 

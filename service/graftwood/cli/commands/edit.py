@@ -22,13 +22,18 @@ from graftwood.cli import flags
     metavar="JSON",
     help='An edit, such as \'{"op": "prune", "node": 3}\'. These follow any --edits.',
 )
-@click.option("--decision", metavar="JSON", help="{class, cutoff}, {costs}, or null for none.")
+@click.option(
+    "--decision",
+    metavar="JSON",
+    help='How rates become a class: such as \'{"class": "bad", "cutoff": 0.2}\' or '
+    '\'{"costs": {"bad": 5}}\'. With null, the likeliest class is answered.',
+)
 @click.option("--weight", metavar="COLUMN", help="Without --url: FILE's column of row weights.")
 @click.option("--test", type=flags.FILE, help="Evaluate on this file.")
 @flags.output("Save the edited tree.")
 @flags.as_json
 @flags.optional_url
-@click.option("--note", help="With --url: why.")
+@click.option("--note", help="With --url: why it was edited, for the history.")
 @click.option("--promote", metavar="ALIAS", help="With --url: point this alias at the version.")
 def edit(
     tree: str,
@@ -45,10 +50,13 @@ def edit(
     url: str | None,
     **stored: str | None,
 ) -> None:
-    """Change a tree by hand, count FILE's rows in it, and print it.
+    """Change a tree by hand, and count FILE's rows in it.
 
     TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS. A server has the
     version's own rows, so it needs FILE only to refit the tree on others.
+
+    An edit's op is split, retest, merge, prune, graft, grow, set_class or name. Nodes are
+    numbered in pre-order from 0, the root; `export --format json` lists them in that order.
     """
     if (url and weight) or (not url and any(stored.values())):
         raise click.UsageError("--note and --promote need --url, and --weight goes without it.")

@@ -7,7 +7,6 @@ import click
 
 from graftwood.cli import flags
 from graftwood.cli.terminal import warn
-from graftwood.trees.kernels.constants import MISSING_RULES
 
 TREE_FORMATS = ("text", "rules", "json", "svg", "dot", "sql", "python", "pmml", "onnx")
 FORMATS = (*TREE_FORMATS, "report", "bundle")
@@ -20,13 +19,16 @@ FORMATS = (*TREE_FORMATS, "report", "bundle")
     default="text",
     show_default=True,
     type=click.Choice(FORMATS),
+    help="A report is one HTML file for readers, and a bundle is for `import` on another server.",
 )
 @click.option("--table", help="For sql: the table to read. By default, data.")
 @click.option("--schema", help="For sql: the table's schema.")
 @click.option(
-    "--dialect", type=click.Choice(["sqlite", "postgresql", "duckdb"]), help="Default sqlite."
+    "--dialect",
+    type=click.Choice(["sqlite", "postgresql", "duckdb"]),
+    help="For sql: the database. By default, sqlite.",
 )
-@click.option("--missing", type=click.Choice(MISSING_RULES), help="For sql. By default, stop.")
+@flags.missing("Only for sql. By default, stop.")
 @flags.output("Write to this file instead of printing.")
 @flags.optional_url
 def export(tree: str, output: Path | None, url: str | None, **given: str | None) -> None:

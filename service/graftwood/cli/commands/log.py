@@ -13,7 +13,7 @@ row_id = click.argument("row_id", metavar="ID")
 
 @click.group()
 def log() -> None:
-    """Remember what a model answered, and learn what came of it."""
+    """Log a model's answers, and measure them by their outcomes."""
 
 
 @log.command("on")
@@ -101,7 +101,10 @@ def outcomes(
     url: str,
     as_json: bool,
 ) -> None:
-    """Send the outcomes in a file. Only its ids and classes leave the machine."""
+    """Send a file of outcomes: the true class for each id.
+
+    Only its ids and classes leave the machine.
+    """
     from graftwood.cli.work.production.outcomes import send_outcomes
     from graftwood.cli.work.sources import Source
 
@@ -111,9 +114,18 @@ def outcomes(
 @log.command()
 @model
 @click.option(
-    "--period", type=click.Choice(["day", "week", "month"]), default="week", show_default=True
+    "--period",
+    type=click.Choice(["day", "week", "month"]),
+    default="week",
+    show_default=True,
+    help="Give figures for each such period.",
 )
-@click.option("--since", type=click.DateTime(["%Y-%m-%d"]), help="The first day to count, in UTC.")
+@click.option(
+    "--since",
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="YYYY-MM-DD",
+    help="The first day to count, in UTC.",
+)
 @click.option("--leaves", is_flag=True, help="Add each leaf's promised and real rate.")
 @flags.url
 @flags.as_json

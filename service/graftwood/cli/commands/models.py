@@ -6,7 +6,6 @@ import click
 
 from graftwood.cli import flags
 
-alias = click.option("--alias", default="production", show_default=True)
 reason = click.option("--reason", help="Why, for the history.")
 
 
@@ -27,14 +26,17 @@ def models(model: str | None, url: str, as_json: bool) -> None:
 @click.command()
 @click.argument("model")
 @click.argument("version", type=int)
-@alias
+@flags.alias
 @reason
 @flags.url
 @flags.as_json
 def promote(
     model: str, version: int, alias: str, reason: str | None, url: str, as_json: bool
 ) -> None:
-    """Point an alias at a version, and end its canary."""
+    """Point an alias, such as production, at a version.
+
+    Callers of the alias are then answered by that version, and any canary ends.
+    """
     from graftwood.cli.work.production.models import set_alias
 
     set_alias(url, model, alias, {"version": version}, reason, as_json)
@@ -42,7 +44,7 @@ def promote(
 
 @click.command()
 @click.argument("model")
-@alias
+@flags.alias
 @reason
 @flags.url
 @flags.as_json
@@ -58,7 +60,7 @@ def rollback(model: str, alias: str, reason: str | None, url: str, as_json: bool
 @click.argument("version", type=int, required=False)
 @click.option("--share", type=float, help="How much of the traffic it answers: 0.1 is a tenth.")
 @click.option("--end", is_flag=True, help="Give the alias's own version all the traffic again.")
-@alias
+@flags.alias
 @reason
 @flags.url
 @flags.as_json
@@ -75,7 +77,9 @@ def canary(
     """Send a share of an alias's traffic to another version."""
     from graftwood.cli.work.production.models import set_alias
 
-    if (version is None, share is None) != (end, end):
+    starts = version is not None and share is not None and not end
+    ends = end and version is None and share is None
+    if not (starts or ends):
         raise click.UsageError("Give VERSION and --share, or --end alone.")
     if share is not None and not 0 < share <= 1:
         raise click.UsageError("--share must be above 0 and at most 1: 0.1 is a tenth.")
@@ -90,7 +94,10 @@ def canary(
 @flags.url
 @flags.as_json
 def import_tree(tree: Path, model: str, promote: str | None, url: str, as_json: bool) -> None:
-    """Add a saved tree or a bundle to a server, as a new version of MODEL."""
+    """Add a saved tree or a bundle to a server.
+
+    It becomes the next version of MODEL.
+    """
     from graftwood.cli.work.production.models import import_tree
 
     import_tree(url, tree, model, promote, as_json)

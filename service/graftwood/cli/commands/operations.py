@@ -9,7 +9,14 @@ from graftwood.cli import flags
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", default=8045, show_default=True, type=click.IntRange(1, 65535))
+@click.option(
+    "--port",
+    default=8045,
+    show_default=True,
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help="The port to listen on.",
+)
 @click.option(
     "--workers",
     default=1,
@@ -19,7 +26,7 @@ from graftwood.cli import flags
 )
 @click.option("--demo", is_flag=True, help="Train a model on synthetic loans; show how to call it.")
 def serve(host: str, port: int, workers: int, demo: bool) -> None:
-    """Run the API.
+    """Run the API and the dashboard.
 
     Unless GRAFTWOOD_BROKER_URL is set, this also migrates the database and runs a worker.
     """
@@ -42,7 +49,7 @@ def example() -> None:
     "--check", is_flag=True, help="Start none; exit with 0 if this host's worker is healthy."
 )
 def worker(concurrency: int | None, check: bool) -> None:
-    """Run training and pruning jobs."""
+    """Run the server's jobs, such as training and scoring."""
     from graftwood.cli.processes.worker import become_worker, check_worker
 
     if check:

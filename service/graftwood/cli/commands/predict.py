@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from graftwood.cli import flags
-from graftwood.trees.kernels.constants import MISSING_RULES
 
 
 @click.command()
@@ -13,15 +12,17 @@ from graftwood.trees.kernels.constants import MISSING_RULES
 @click.argument("file", type=flags.FILE)
 @flags.names
 @flags.reading
-@click.option("--missing", type=click.Choice(MISSING_RULES))
+@flags.missing("By default, as the tree says.")
 @click.option(
     "--reasons",
     type=click.IntRange(1, 100),
     metavar="N",
     help="Add each row's N strongest reasons.",
 )
-@click.option("--node", is_flag=True, help="Add the node that decided.")
-@click.option("--segment", is_flag=True, help="Add the name of the row's segment.")
+@click.option("--node", is_flag=True, help="Add the number of the node that decided.")
+@click.option(
+    "--segment", is_flag=True, help="Add the name that an edit gave to the row's segment."
+)
 @flags.output("Write a .csv, .xlsx or .parquet file instead of printing CSV.")
 @flags.as_json
 @flags.optional_url

@@ -34,7 +34,7 @@ MOST_REASON = 500  # leaves room for the figures that follow it
     default=0.0,
     help="How much worse still counts as no worse: 0.01 is one point of error. By default, 0.",
 )
-@click.option("--alias", default="production", show_default=True, help="The alias to move.")
+@flags.alias
 @click.option("--reason", default="", help="Kept in the history, before the figures.")
 @click.option("--no-promote", is_flag=True, help="Train and measure, but move nothing.")
 @flags.url
@@ -51,9 +51,11 @@ def retrain(
     as_json: bool,
     **rule: Any,
 ) -> None:
-    """Train MODEL again, and promote the new version if it is no worse.
+    """Train MODEL again, and promote it if it is no worse.
 
-    It is trained as the version in production was, and both are measured on the same test rows.
+    The new version learns from FILE as the one at --alias did, and both are measured on the same
+    rows, which --test or --holdout gives.
+
     The exit code is 0 if it is no worse, 4 if it is worse, and 1, 2 or 3 if that is not known.
     """
     if bool(file) == bool(dataset):

@@ -40,7 +40,9 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
 @flags.names
 @flags.reading
 @click.option("--target", help="The column to predict. By default, the last.")
-@click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave a column out.")
+@click.option(
+    "--ignore", multiple=True, metavar="COLUMN", help="Leave a column out. Repeat it for more."
+)
 @flags.declared("--max-leaves", MAX_LEAVES)
 @_shorthand_flags
 @click.option(
@@ -52,9 +54,16 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
 )
 @click.option("--test", type=flags.FILE, help="Evaluate on this file.")
 @flags.holdout
-@click.option("--group", multiple=True, metavar="COLUMN", help="Break the evaluation down by it.")
 @click.option(
-    "--folds", type=int, help="Cross-validate: 10 by default, or 0 with --test or --holdout."
+    "--group",
+    multiple=True,
+    metavar="COLUMN",
+    help="Break the evaluation down by this column's values. Repeat it for more.",
+)
+@click.option(
+    "--folds",
+    type=int,
+    help="Cross-validate in this many folds: 10 by default, or 0 with --test or --holdout.",
 )
 @flags.output("Save the tree, for `predict`, `export` and `import`.")
 @flags.as_json
@@ -77,7 +86,11 @@ def train(
     promote: str | None,
     **given: Any,
 ) -> None:
-    """Grow and prune a tree, and print it with its evaluation."""
+    """Grow and prune a tree, and print it with its evaluation.
+
+    FILE is a table: CSV, a workbook, Parquet, JSON, ARFF or C4.5 data. No server is needed.
+    For a small tree, try `--algorithm compact`.
+    """
     if bool(url) != bool(model) or (promote and not url):
         raise click.UsageError("--url and --model go together, and --promote needs both.")
     if test and holdout:

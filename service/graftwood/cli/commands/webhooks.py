@@ -10,7 +10,7 @@ webhook_id = click.argument("webhook_id", metavar="ID")
 
 @click.group()
 def webhooks() -> None:
-    """Have a server post its jobs' ends, promotions and alerts."""
+    """Tell other programs of ended jobs, promotions and alerts."""
 
 
 @webhooks.command("create")
@@ -28,7 +28,10 @@ def webhooks() -> None:
 def create_webhook(
     receiver: str, events: tuple[str, ...], model: str | None, url: str, as_json: bool
 ) -> None:
-    """Make a webhook to the URL RECEIVER and print its secret, this once."""
+    """Make a webhook and print its secret, this once.
+
+    RECEIVER is the URL that the server posts to.
+    """
     from graftwood.cli.work.production.webhooks import create
 
     create(url, receiver, list(events or EVENTS), model, as_json)
@@ -48,7 +51,7 @@ def list_webhooks(url: str, as_json: bool) -> None:
 @webhook_id
 @flags.url
 def send_test(webhook_id: str, url: str) -> None:
-    """Send a test message, and fail unless the receiver takes it at once."""
+    """Send a test message. This fails unless the receiver takes it at once."""
     from graftwood.cli.work.production.webhooks import send_test
 
     send_test(url, webhook_id)
@@ -73,7 +76,7 @@ def list_deliveries(webhook_id: str, state: str | None, url: str, as_json: bool)
 @click.argument("delivery")
 @flags.url
 def retry_delivery(webhook_id: str, delivery: str, url: str) -> None:
-    """Send a delivery again, and fail unless the receiver takes it at once."""
+    """Send a delivery again. This fails unless the receiver takes it at once."""
     from graftwood.cli.work.production.webhooks import retry
 
     retry(url, webhook_id, delivery)
@@ -94,7 +97,7 @@ def delete_webhook(webhook_id: str, url: str) -> None:
 @flags.url
 @flags.as_json
 def alerts(model: str | None, url: str, as_json: bool) -> None:
-    """List the alerts that are firing, of every model or of MODEL."""
+    """List the alerts that are firing, of all models or MODEL."""
     from graftwood.cli.work.production.webhooks import show_alerts
 
     show_alerts(url, model, as_json)

@@ -30,7 +30,7 @@ class Supervisor:
         self._worker = Child(python_module("graftwood_worker"), background=True)
 
     def watch_signals(self) -> None:
-        """Make a signal end `run_until`, where until now it would interrupt whatever is running."""
+        """Make a signal end `run_until`, and not interrupt whatever is running."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._on_signal)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it

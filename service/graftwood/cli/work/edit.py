@@ -31,7 +31,7 @@ def on_server(
         files = {"dataset": source, "test_dataset": test}
         request = request | {name: upload(server, each) for name, each in files.items() if each}
         path = path_of(parent["model"], "versions", parent["version"], "edit")
-        job = wait_for(server, server.call("POST", path, json=request))
+        job = wait_for(server, server.call("POST", path, json=request), "Editing")
         version = path_of(parent["model"], "versions", job["result"]["version"])
         return read_untrusted(server.call("GET", f"{version}/tree")), server.call("GET", version)
 

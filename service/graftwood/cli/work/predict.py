@@ -37,6 +37,7 @@ def predict(
     output: Path | None,
     as_json: bool,
 ) -> None:
+    """`choice` is a saved tree's path or, with a `url`, a model's name and perhaps a version."""
     tree = None if url else load_tree(Path(choice))
     grid, options = source.read()
     warn(grid.warnings)
@@ -98,6 +99,7 @@ def _ask(
     missing: str | None,
     additions: Additions,
 ) -> dict[str, pl.Series]:
+    """The server's answers to the grid's rows, which are sent some at a time."""
     chosen = server.signature(choice)
     features = features_of(chosen)
     frame = _columns_to_send(grid, options, features, chosen.get("tested"), chosen.get("id_column"))
@@ -106,9 +108,8 @@ def _ask(
     if additions.reasons:
         query["reasons"] = additions.reasons
     path, parts, warnings = path_of(chosen["model"], "predict"), [], dict[str, None]()
-    rows = max(
-        1, CELLS_AT_ONCE // (len(features) + len(chosen["classes"]) + (additions.reasons or 0))
-    )
+    cells_a_row = len(features) + len(chosen["classes"]) + (additions.reasons or 0)
+    rows = max(1, CELLS_AT_ONCE // cells_a_row)
     with progress("Predicting") as report:
         for start in range(0, max(1, frame.height), rows):
             body = io.BytesIO()
@@ -129,7 +130,10 @@ def _score_columns(
     columns = {"segment": pl.Series(dtype=pl.String).clear(answer.height)} | answer.to_dict()
     names = ["class", *(f"probability_{name}" for name in classes)]
     names += ["fallback_reason", "fallback_feature"]
-    names += ["node"] * additions.node + ["segment"] * additions.segment
+    if additions.node:
+        names.append("node")
+    if additions.segment:
+        names.append("segment")
     scores = {name: columns[name] for name in names}
     if additions.reasons:
         scores |= ranked_columns(columns["reasons"], additions.reasons)

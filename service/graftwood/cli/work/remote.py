@@ -1,4 +1,4 @@
-"""`graftwood train` and `graftwood export` on a server."""
+"""Work that a server does: `train` and `export`, and the uploads and jobs that commands share."""
 
 import time
 from contextlib import ExitStack, suppress
@@ -43,6 +43,7 @@ def export(url: str, choice: str, options: dict[str, str]) -> tuple[bytes, list[
 
 
 def upload(server: Client, source: Source) -> str:
+    """Store a file as a dataset, and give its id."""
     form = {
         name: value if isinstance(value, str) else orjson.dumps(value).decode()
         for name, value in source.options.as_dict().items()
@@ -57,6 +58,7 @@ def upload(server: Client, source: Source) -> str:
 
 
 def wait_for(server: Client, job: dict[str, Any], label: str = "Training") -> dict[str, Any]:
+    """The job once it has succeeded. Ctrl-C cancels it, and a short outage is waited out."""
     path, heard = f"/jobs/{job['id']}", time.monotonic()
     try:
         with progress(label) as report:

@@ -20,6 +20,8 @@ from graftwood.trees.tree import Tree
 
 @dataclass(frozen=True)
 class Source:
+    """A table's file, and how to read it. `names` is a C4.5 names file."""
+
     path: Path
     names: Path | None
     options: ReadOptions

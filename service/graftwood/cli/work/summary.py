@@ -1,4 +1,4 @@
-"""What `graftwood train` prints: the tree, then how well it does."""
+"""What `graftwood train` and `edit` print: the tree, then how well it does."""
 
 from pathlib import Path
 from typing import Any

@@ -1,16 +1,13 @@
 """Replaying a version over a server's log, and making a dataset of that log."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import click
 
-from graftwood.cli.client import Client, path_of
+from graftwood.cli.client import Client, Json, path_of
 from graftwood.cli.terminal import printable, show_json, show_table, warn
 from graftwood.cli.work.remote import wait_for
 from graftwood.ingest.wording import counted
-
-Json = Mapping[str, Any]
 
 
 def replay(url: str, model: str, request: Json, as_json: bool) -> None:

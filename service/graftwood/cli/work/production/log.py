@@ -1,17 +1,14 @@
 """Turning a server's prediction log on and off, looking ids up, and showing live performance."""
 
-from collections.abc import Mapping
 from datetime import date
-from typing import Any
 
 import click
 
-from graftwood.cli.client import Client, path_of
+from graftwood.cli.client import Client, Json, path_of
 from graftwood.cli.terminal import note, printable, show_json, show_table, warn
 from graftwood.errors import NotFoundError
 from graftwood.ingest.wording import counted, shown
 
-Json = Mapping[str, Any]
 SHOWN_PATHS = 3
 FIGURES = ("ROWS", "WITH OUTCOME", "ACCURACY", "95% INTERVAL", "AUC")
 
@@ -58,12 +55,13 @@ def show_entries(url: str, model: str, row_id: str, limit: int, as_json: bool) -
         page = server.call("GET", path_of(model, "log", "entries"), params=query)
     if as_json:
         show_json(page["items"])
-    elif not page["items"]:
+    elif page["items"]:
+        for index, entry in enumerate(page["items"]):
+            if index:
+                click.echo()
+            show_table(_entry_lines(entry))
+    else:
         raise NotFoundError("no_entries", f"The log of {model} has no entry for {shown(row_id)}.")
-    for index, entry in enumerate([] if as_json else page["items"]):
-        if index:
-            click.echo()
-        show_table(_entry_lines(entry))
     if page["next"]:
         note("There are earlier entries. A higher --limit shows more.")
 

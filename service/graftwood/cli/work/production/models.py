@@ -1,15 +1,11 @@
 """Listing a server's models, moving their aliases, and importing trees and bundles."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import click
 
-from graftwood.cli.client import Client, path_of
+from graftwood.cli.client import Client, Json, path_of
 from graftwood.cli.terminal import show_json, show_table
-
-Json = Mapping[str, Any]
 
 
 def list_models(url: str, as_json: bool) -> None:
@@ -35,8 +31,8 @@ def list_versions(url: str, model: str, as_json: bool) -> None:
         return show_json(versions)
     rows = [("VERSION", "CREATED", "LEAVES", "HELD-OUT ERROR", "ALIASES")]
     for each in versions:
-        fair = each.get("held_out")
-        error = f"{fair['error_rate']:.1%}" if fair and not fair["optimistic"] else "-"
+        held_out = each.get("held_out")
+        error = f"{held_out['error_rate']:.1%}" if held_out and not held_out["optimistic"] else "-"
         if error != "-" and "origin" in each["metrics"]:
             error += " (imported)"
         leaves, aliases = each["size"]["pruned"]["leaves"], ", ".join(each["aliases"])
