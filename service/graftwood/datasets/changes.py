@@ -17,7 +17,7 @@ LABELS = {
 
 
 def changes_between(old: Dataset, new: Dataset, asked: ReadOptions) -> list[str]:
-    """A guess that was merely filled in, and not `asked` for, is no change."""
+    """A phrase for each change. A guess that was filled in, and not `asked` for, is none."""
     before, after = (ReadOptions.stored(reading_of(each)) for each in (old, new))
     changes = [
         f"{label}: {_worded(getattr(after, option))}"

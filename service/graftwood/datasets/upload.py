@@ -11,7 +11,7 @@ import polars as pl
 from graftwood.backend import Backend
 from graftwood.datasets.changes import changes_between
 from graftwood.ingest.options import ReadOptions
-from graftwood.ingest.stored import Order, load
+from graftwood.ingest.stored import ReadRequest, load
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.registry import history
 from graftwood.registry.datasets import Origin, lock_files, set_origin
@@ -30,15 +30,16 @@ def upload_dataset(
     created_by: str | None = None,
     parent: Dataset | None = None,
 ) -> Dataset:
-    """`file_name` is the user's name for the file, and the dataset's unless `name` is given.
+    """Read a file and store it as a dataset.
 
+    `file_name` is the user's name for the file, and the dataset's unless `name` is given.
     `parent` is the dataset whose upload this is, if it is being read again.
     """
     options = options or ReadOptions()
     name = name or file_name or "dataset"
     check_label("A dataset's name", name)
     with tempfile.NamedTemporaryFile() as file, ExitStack() as stack, ThreadPoolExecutor(1) as pool:
-        order = Order(
+        request = ReadRequest(
             path=str(path),
             file_name=file_name,
             names_path=str(names_path) if names_path else None,
@@ -52,7 +53,7 @@ def upload_dataset(
             for each in (path, names_path)
             if each
         ]
-        description = backend.reader.read(order)
+        description = backend.reader.read(request)
         parquet_file = stack.enter_context(backend.storage.staged(Path(file.name)))
         paths = [Path(file.name), path, *([names_path] if names_path else [])]
         digests = [parquet_file(), *(each.result()() for each in staging)]

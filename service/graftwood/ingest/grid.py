@@ -26,8 +26,9 @@ class Declaration:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """`columns` are series with distinct names, and `lines` each row's place in the file, if known.
+    """A table's cells, as its file has them.
 
+    `columns` are series with distinct names, and `lines` each row's place in the file, if known.
     A column is String, or typed by its format or a fast path: Float64 (finite or null), Boolean
     or Datetime("ms") in UTC. One that `types` makes categorical or ignored is never Float64.
     With `declarations`, the reader has already trimmed the cells and made the missing ones null.

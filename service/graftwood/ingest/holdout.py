@@ -138,14 +138,14 @@ def _at_random(labels: Ints, fraction: float, seed: int) -> Flags:
     by_remainder = np.argsort(quotas - counts * fraction, kind="stable")
     short = max(round(len(labels) * fraction) - int(quotas.sum()), 0)
     quotas[by_remainder[(quotas < room)[by_remainder]][:short]] += 1
-    order = np.lexsort((_lots(len(labels), seed), labels))
+    order = np.lexsort((_random_keys(len(labels), seed), labels))
     place_in_class = np.arange(len(labels)) - (np.cumsum(counts) - counts)[labels[order]]
     held = np.zeros(len(labels), np.bool_)
     held[order] = place_in_class < quotas[labels[order]]
     return held
 
 
-def _lots(cases: int, seed: int) -> Ints:
+def _random_keys(cases: int, seed: int) -> Ints:
     # A stored version is split again whenever its rows are needed. NumPy promises a bit
     # generator's raw stream for good, but not what its shuffles make of it.
     return np.asarray(np.random.PCG64(seed).random_raw(cases)).view(np.int64)

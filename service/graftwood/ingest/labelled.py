@@ -28,7 +28,7 @@ class ChosenColumns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
-    """`rows` holds each case's index in the dataset."""
+    """A dataset's cases, and the rows left out. `rows` holds each case's index in the dataset."""
 
     table: Table
     rows: Ints
@@ -50,7 +50,7 @@ def choose_columns(
     limits: Limits | None = None,
     weight: str | None = None,
 ) -> ChosenColumns:
-    """Needs no cells, so that a request can be refused before it becomes a job."""
+    """The target and the features. It needs no cells, so a request can be refused before a job."""
     named = {column.name: column for column in columns}
     is_default = target is None
     target = columns[-1].name if target is None else _spelled(target, named)
@@ -128,8 +128,9 @@ def training_table(
     limits: Limits | None = None,
     weight: str | None = None,
 ) -> LabelledRows:
-    chosen, features = choose_columns(dataset.columns, target, ignore, limits, weight)
-    return table_of(dataset, ChosenColumns(chosen, features), limits, weight)
+    """Cases to learn from, with the dataset's own features and classes."""
+    choice = choose_columns(dataset.columns, target, ignore, limits, weight)
+    return table_of(dataset, choice, limits, weight)
 
 
 def table_of(
@@ -138,6 +139,7 @@ def table_of(
     limits: Limits | None = None,
     weight: str | None = None,
 ) -> LabelledRows:
+    """As `training_table`, for columns that are already chosen."""
     chosen, features = choice
     weight = weight and _spelled(weight, dataset.frame.columns)
     column = unnamed(dataset.frame.get_column(chosen.name))

@@ -17,7 +17,7 @@ from graftwood import errors
 from graftwood.priority import give_way
 
 if TYPE_CHECKING:
-    from graftwood.ingest.stored import Description, Order
+    from graftwood.ingest.stored import Description, ReadRequest
 
 # A smaller file is read in a fraction of the time that it takes to start a process.
 LARGE_BYTES = 1 << 19
@@ -28,7 +28,7 @@ OUT_OF_MEMORY = (-signal.SIGKILL, -signal.SIGABRT)
 
 
 class Reader:
-    """Keeps one process warm between uploads. Threads may share a Reader."""
+    """Turns uploads into Parquet files, with a process kept warm. Threads may share a Reader."""
 
     def __init__(self) -> None:
         self._spare: subprocess.Popen[bytes] | None = None
@@ -40,16 +40,16 @@ class Reader:
             with self._lock:
                 self._spare = self._spare or _start()
 
-    def read(self, order: "Order") -> "Description":
-        paths = [Path(path) for path in (order["path"], order["names_path"]) if path]
+    def read(self, request: "ReadRequest") -> "Description":
+        paths = [Path(path) for path in (request["path"], request["names_path"]) if path]
         size = sum(path.stat().st_size for path in paths)
         if size < LARGE_BYTES and not any(map(_is_packed, paths)):
             from graftwood.ingest.stored import write_parquet
 
-            return write_parquet(order)
+            return write_parquet(request)
         process, answer = self._take_spare() or _start(), None
         try:
-            answer = _ask(process, order)
+            answer = _ask(process, request)
         finally:
             if answer is None or size >= HUGE_BYTES or not self._keep(process):
                 _end(process)
@@ -82,12 +82,12 @@ def _is_packed(path: Path) -> bool:
         return file.read(4).startswith((b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"))
 
 
-def _ask(process: subprocess.Popen[bytes], order: "Order") -> dict[str, Any]:
-    """An order and its answer are each one line of JSON."""
+def _ask(process: subprocess.Popen[bytes], request: "ReadRequest") -> dict[str, Any]:
+    """A request and its answer are each one line of JSON."""
     assert process.stdin is not None
     assert process.stdout is not None
     with suppress(BrokenPipeError):  # its exit code says why
-        process.stdin.write(json.dumps(order).encode() + b"\n")
+        process.stdin.write(json.dumps(request).encode() + b"\n")
         process.stdin.flush()
     if (line := process.stdout.readline()).endswith(b"\n"):
         return dict(json.loads(line))

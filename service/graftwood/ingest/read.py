@@ -83,7 +83,7 @@ def _read_clean(
     if form != "csv" or codecs.lookup(encoding).name != "utf-8":
         return None
     options = _settle(replace(options, encoding=encoding), form, None)
-    return read_clean_csv(path, head, options, limits, _is_bare(file_name))
+    return read_clean_csv(path, head, options, limits, _often_headerless(file_name))
 
 
 def _read_text(
@@ -100,7 +100,7 @@ def _read_text(
     if form == "arff":
         return read_arff(text, limits), settled
     if form == "csv":
-        return read_csv(text, settled, limits, _is_bare(file_name))
+        return read_csv(text, settled, limits, _often_headerless(file_name))
     return (read_json if form == "json" else read_json_lines)(text, settled, limits), settled
 
 
@@ -130,7 +130,7 @@ def _guess_format(text: str, file_name: str) -> Format:
     return "c45" if suffix == ".names" else "csv"
 
 
-def _is_bare(file_name: str) -> bool:
+def _often_headerless(file_name: str) -> bool:
     """Whether it is named as the UCI repository names its tables, which have no header."""
     return _suffix(file_name) in (".data", ".test")
 

@@ -12,7 +12,7 @@ from graftwood.ingest.read import read_upload
 from graftwood.ingest.typed import Column, TypedFrame
 
 
-class Order(TypedDict):
+class ReadRequest(TypedDict):
     """What to read, and where the Parquet file goes. It is JSON, so it can cross processes."""
 
     path: str
@@ -24,21 +24,23 @@ class Order(TypedDict):
 
 
 class Description(TypedDict):
+    """What reading found: the fields of the dataset's record."""
+
     rows: int
     columns: list[dict[str, Any]]
     warnings: list[str]
     reading: dict[str, Any]
 
 
-def write_parquet(order: Order) -> Description:
+def write_parquet(request: ReadRequest) -> Description:
     data = read_upload(
-        Path(order["path"]),
-        order["file_name"],
-        Path(order["names_path"]) if order["names_path"] else None,
-        ReadOptions(**order["options"]),
-        Limits(**order["limits"]),
+        Path(request["path"]),
+        request["file_name"],
+        Path(request["names_path"]) if request["names_path"] else None,
+        ReadOptions(**request["options"]),
+        Limits(**request["limits"]),
     )
-    with Path(order["parquet_path"]).open("wb") as file:
+    with Path(request["parquet_path"]).open("wb") as file:
         dump(data, file)
     return {
         "rows": data.rows,

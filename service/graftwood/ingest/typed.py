@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Column:
-    """A dataset's column. `missing` counts cells, and
-    `values` are a category's, in the order that breaks ties.
+    """A dataset's column. `missing` counts cells; `values` are a category's, in tie-break order.
 
     `distinct` counts the different known cells. Above the limit on classes it is a lower bound:
     that is enough to refuse the column as a target, and counting on would slow every upload.
@@ -44,8 +43,8 @@ class TypedFrame:
     """Every row and column of an upload, in the file's order.
 
     In `frame` a numeric column is Float64, a categorical one an Enum of its `values`, a date
-    Datetime("ms") in UTC and an ignored one its text. A missing cell is null.
-    `reading` holds the options with every guess filled in.
+    Datetime("ms") in UTC, a time or a duration Float64 milliseconds, and an ignored one its text.
+    A missing cell is null. `reading` holds the options with every guess filled in.
     """
 
     frame: "pl.DataFrame"

@@ -31,7 +31,7 @@ _RECORD = re.compile(rb'(?:"[^"]*+"|[^"\n]++)*+\n')  # A quoted cell may hold li
 
 
 def write_csv(results: Results) -> bytes:
-    """The plain way, which `csv_header` and `csv_lines` give in pieces."""
+    """The whole CSV answer, which `csv_header` and `csv_lines` give in pieces."""
     return _csv_frame(results).write_csv(quote_style="non_numeric").encode()
 
 
@@ -156,10 +156,12 @@ def _nulls(name: str, kind: Any, rows: int) -> pl.Series:
     return pl.Series(name, dtype=kind).clear(rows)
 
 
-@lru_cache(16)
 def _empty_lists(rows: int) -> pl.Series:
     return pl.Series("missing", [[]], pl.List(pl.String)).new_from_index(0, rows)
 
 
+_kept_empty_lists = lru_cache(16)(_empty_lists)
+
+
 def _nothing_missing(rows: int) -> pl.Series:
-    return (_empty_lists if rows <= _KEPT_BLANK_ROWS else _empty_lists.__wrapped__)(rows)
+    return _kept_empty_lists(rows) if rows <= _KEPT_BLANK_ROWS else _empty_lists(rows)

@@ -73,15 +73,15 @@ def merge_scores(
 
 
 def answer_columns(tree: Tree, answers: Predictions) -> dict[str, pl.Series]:
-    stands = pl.Series(answers.fallback_nodes < 0)
+    no_fallback = pl.Series(answers.fallback_nodes < 0)
     names = pl.Series([feature.name for feature in tree.features])
     tested = np.maximum(tree.feature[answers.fallback_nodes], 0)
     by_class = zip(tree.classes, answers.probabilities.T, strict=True)
     return {
         "class": pl.Series(tree.classes).gather(answers.labels),
         **{f"probability_{name}": pl.Series(column) for name, column in by_class},
-        "fallback_reason": pl.Series(REASONS).gather(answers.reasons).set(stands, None),
-        "fallback_feature": names.gather(tested).set(stands, None),
+        "fallback_reason": pl.Series(REASONS).gather(answers.reasons).set(no_fallback, None),
+        "fallback_feature": names.gather(tested).set(no_fallback, None),
     }
 
 
@@ -93,6 +93,7 @@ def write_scores(
     path: Path,
     monitor: Monitor | None = None,
 ) -> None:
+    """Write the grid and its answers as `form`: csv, xlsx or parquet."""
     monitor = monitor or Monitor()
     own, prefix = [column.name for column in grid.columns], ""
     while {name.casefold() for name in own} & {f"{prefix}{name}".casefold() for name in answers}:
@@ -119,6 +120,7 @@ def write_scores(
 
 
 def _as_written(cells: pl.Series, form: str) -> pl.Series:
+    """A user's column in the type that shows it as they wrote it: 3 and not 3.0, say."""
     if cells.dtype == pl.String and form != "csv" and cells.count():
         is_numeric = (cells.str.contains(_SHEET_NUMBER) | (cells == "")).all()
         cells = cells.cast(pl.Float64, strict=False) if is_numeric else cells

@@ -16,16 +16,14 @@ from graftwood.ingest.formats.csv_records import records
 from graftwood.ingest.grid import Grid, may_be_numbers, place, places, wrong_width
 from graftwood.ingest.layout.body import lay_out
 from graftwood.ingest.layout.header import (
-    SAMPLE_ROWS,
     Header,
-    Row,
     find_header,
     is_mostly_figures,
     name_columns,
     no_names_warning,
-    trimmed,
 )
 from graftwood.ingest.layout.notes import MOST_NOTES
+from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, trimmed
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 
@@ -52,11 +50,11 @@ class _Start(NamedTuple):
 
 
 def read_clean_csv(
-    path: Path, head: str, options: ReadOptions, limits: Limits, is_bare: bool = False
+    path: Path, head: str, options: ReadOptions, limits: Limits, often_headerless: bool = False
 ) -> tuple[Grid, ReadOptions] | None:
     """Straight from a large UTF-8 file that starts with `head`, if it proves to be regular."""
     try:
-        start = _read_start(head, options, limits, is_bare)
+        start = _read_start(head, options, limits, often_headerless)
     except InputError:
         return None  # The fault may lie in where the head was cut.
     grid = None if start.tidied else _read_fast(path, start, True, limits)
@@ -64,16 +62,16 @@ def read_clean_csv(
 
 
 def read_csv(
-    text: str, options: ReadOptions, limits: Limits, is_bare: bool = False
+    text: str, options: ReadOptions, limits: Limits, often_headerless: bool = False
 ) -> tuple[Grid, ReadOptions]:
-    """`is_bare` says that files of this kind seldom have a header."""
-    start = _read_start(text, options, limits, is_bare)
+    """The table in any text. `often_headerless` says that such files seldom name their columns."""
+    start = _read_start(text, options, limits, often_headerless)
     text = start.tidied or text
     grid = _read_fast(text.encode(), start, len(text) >= LARGE_BYTES, limits)
     return grid or _read_carefully(text, start, limits), start.options
 
 
-def _read_start(text: str, options: ReadOptions, limits: Limits, is_bare: bool) -> _Start:
+def _read_start(text: str, options: ReadOptions, limits: Limits, often_headerless: bool) -> _Start:
     named = _SEP_LINE.match(text)
     if named:
         text = "\n" + text[named.end() :]
@@ -83,7 +81,12 @@ def _read_start(text: str, options: ReadOptions, limits: Limits, is_bare: bool) 
     rows = list(islice(filled_rows(tidied, separator), SAMPLE_ROWS + min(above, limits.rows)))
     limits.check("columns", max((row.extent for row in rows), default=0))
     header = find_header(rows, options.header, "line", options.edition)
-    if is_bare and options.header is None and header.rows and is_mostly_figures(header.rows[0]):
+    if (
+        often_headerless
+        and options.header is None
+        and header.rows
+        and is_mostly_figures(header.rows[0])
+    ):
         header = find_header(rows, "none", "line", options.edition)
         header.warnings.append(no_names_warning(rows[header.skipped].line, "line"))
     header.warnings[:0] = repairs
@@ -153,6 +156,7 @@ def _read_carefully(text: str, start: _Start, limits: Limits) -> Grid:
                     trailing.append(line)
                 cells[:] = (cells + [""] * width)[:width]
             lines.append(line)
+        # Some of these rows may yet be left out, so the exact count is checked later.
         limits.check("rows", len(lines) - max(100, limits.rows // 100))
         frames.append(pl.DataFrame([cells for _, cells in batch], schema, orient="row"))
     grid = lay_out(

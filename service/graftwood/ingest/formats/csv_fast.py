@@ -75,9 +75,8 @@ def _survey(
             block = block.rstrip(b"\r\n") + b"\n"
         # The line end in front gives every cell a byte before it.
         octets = np.frombuffer(b"\n" + block, np.uint8)
-        if b"\0" in block or (
-            b"\r" in block and ((octets[:-1] == _CR) > (octets[1:] == _LF)).any()
-        ):
+        has_lone_cr = b"\r" in block and ((octets[:-1] == _CR) & (octets[1:] != _LF)).any()
+        if has_lone_cr or b"\0" in block:
             return None
         breaks, edges = octets == _LF, octets == separator
         edges |= breaks
@@ -90,6 +89,7 @@ def _survey(
         places = np.flatnonzero(edges)
         if len(places) - 1 != lines * width or not breaks[places[::width]].all():
             return None
+        # A zero and another digit, at the start of a cell.
         starts = (octets[1:-1] == _ZERO) & (octets[2:] - _ZERO < 10)
         starts &= edges[:-2] | (octets[:-2] < _COMMA)  # or a space, a quote or a plus
         if starts.any():

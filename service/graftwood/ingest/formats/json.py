@@ -10,7 +10,8 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid, may_be_numbers, place, split_lines
-from graftwood.ingest.layout.header import name_columns, trimmed
+from graftwood.ingest.layout.header import name_columns
+from graftwood.ingest.layout.rows import trimmed
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.wording import shown

@@ -18,7 +18,10 @@ _MOST_FOOTNOTES = 20
 def lay_out(
     columns: list[pl.Series], lines: pl.Series, header: Header, unit: str, edition: int = EDITION
 ) -> Grid:
-    """`columns` are text or Float64, one for each of the header's cells, and may have any name."""
+    """The grid of the rows that are data, under the header's names.
+
+    `columns` are text or Float64, one for each of the header's cells, and may have any name.
+    """
     warnings, dropped = list(header.warnings), list(header.dropped)
     kept = [at for at, cells in enumerate(columns) if header.cells[at] or not _is_blank(cells)]
     if unused := sorted(set(range(1, len(columns) + 1)) - {at + 1 for at in kept}):

@@ -8,23 +8,19 @@ from typing import NamedTuple
 from graftwood.errors import InputError
 from graftwood.ingest.grid import places
 from graftwood.ingest.layout.rows import (
-    SAMPLE_ROWS,
     Row,
     Sample,
     count_recurring,
     figure_columns,
     is_figure,
     is_word,
-    trimmed,
     with_plain_figures,
 )
 from graftwood.ingest.layout.subheader import completes, count_subheaders, count_units, joined_names
 from graftwood.ingest.options import EDITION
 from graftwood.ingest.wording import shown
 
-__all__ = ["SAMPLE_ROWS", "Header", "Row", "find_header", "name_columns", "trimmed"]
-
-_MOST_NOTES = 50
+_MOST_ROWS_ABOVE = 50
 
 
 class Header(NamedTuple):
@@ -44,6 +40,7 @@ class Header(NamedTuple):
 def find_header(
     rows: list[Row], asked: int | str | None, unit: str, edition: int = EDITION
 ) -> Header:
+    """The header among a file's first rows. `asked` is the option `header`; `unit` names a line."""
     if not rows:
         raise InputError("empty_file", "The file has no rows of data.")
     if edition == 1:
@@ -125,11 +122,11 @@ def _find_start(rows: list[Row]) -> int:
 
 def _names_after_break(rows: list[Row], start: int) -> int | None:
     """A fuller or later row of names, which a break parts from notes that passed for a header."""
-    data = Sample(rows[max(start + 1, min(len(rows) // 2, _MOST_NOTES)) :])
+    data = Sample(rows[max(start + 1, min(len(rows) // 2, _MOST_ROWS_ABOVE)) :])
     if not data.rows:
         return None
     full = max(row.filled for row in data.rows)
-    for index in range(start + 1, min(len(rows) - 1, _MOST_NOTES)):
+    for index in range(start + 1, min(len(rows) - 1, _MOST_ROWS_ABOVE)):
         above, row = rows[index - 1], rows[index]
         if 2 * above.filled > full and any(map(is_figure, above.cells)) and data.fitting(above):
             break
@@ -153,7 +150,7 @@ def _count_notes(rows: list[Row]) -> int:
     usual = max(widths, key=lambda width: (widths[width] * min(width, 3), width))
     full = max(row.filled for row in rows if len(row.cells) == usual)
     widest = 0
-    for index, (above, row) in enumerate(pairwise(rows[:_MOST_NOTES]), 1):
+    for index, (above, row) in enumerate(pairwise(rows[:_MOST_ROWS_ABOVE]), 1):
         widest = max(widest, above.filled)
         if widest >= full:
             break

@@ -53,7 +53,10 @@ Given = list[Any] | SentColumns
 
 
 class Batch(NamedTuple):
-    """`cells` is float64 (features, rows) in C order. `value` finds what was sent for a cell."""
+    """A request's rows as a tree's cells, with the rows that failed, by index.
+
+    `cells` is float64 (features, rows) in C order. `value` finds what was sent for a cell.
+    """
 
     cells: Floats
     errors: dict[int, Failure]

@@ -14,7 +14,7 @@ from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.types.convert import unnamed
 from graftwood.ingest.types.dates import own_order
-from graftwood.ingest.types.numbers import file_mark, own_mark, undressed
+from graftwood.ingest.types.numbers import bare_numbers, file_mark, own_mark
 from graftwood.ingest.types.rules import Rule, rule_for
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
@@ -51,7 +51,7 @@ class Notation:
 
     def _number_rule(self, feature: Feature, text: pl.Series) -> NumberRule:
         trained = feature.reading
-        bare, own = undressed(text)
+        bare, own = bare_numbers(text)
         reading = trained._replace(unit=trained.unit or own.unit).with_styles(*own.styles)
         mark = own_mark(bare)
         if mark is None and self._is_like_training:

@@ -35,7 +35,7 @@ class Failure(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """`cells` has an entry for each row; `errors` holds the failed ones' causes, by index.
+    """A few rows as lists of cells. `errors` holds the failed ones' causes, by index.
 
     A failed row's cells are all missing, so that the whole batch can be predicted at once.
     """
@@ -99,7 +99,7 @@ class RowReader:
         on_error: str = "fail",
         into: Floats | None = None,
     ) -> Rows:
-        """Raises the first bad row's InputError, unless `on_error` is "row".
+        """The rows' cells. Raises the first bad row's InputError, unless `on_error` is "row".
 
         Given `into`, which is (features, rows), the cells go there and not into lists.
         """
@@ -138,7 +138,7 @@ class RowReader:
     def read_row(
         self, row: Any, number: int, strict: bool, unknown: dict[str, None]
     ) -> list[float]:
-        """`number` counts from 1. Names that are not features are added to `unknown`."""
+        """One row's cells. `number` counts from 1. Names of no feature are added to `unknown`."""
         if not isinstance(row, dict):
             raise InputError("invalid_row", f"Row {number} must be an object of names and values.")
         # One merge puts the features in order, fills in absent ones and leaves unknown names last.

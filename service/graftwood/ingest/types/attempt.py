@@ -41,8 +41,9 @@ class Typed:
 
 
 class Attempt(NamedTuple):
-    """`rule` says why a stray is refused. Unless `is_sure`, a stray makes the column text.
+    """A column read as one type. A stray is a cell that does not fit it.
 
+    `rule` says why a stray is refused. Unless `is_sure`, a stray makes the column text.
     `read` marks the cells that were understood, if they are not just those with a value.
     """
 

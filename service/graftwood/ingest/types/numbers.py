@@ -41,14 +41,14 @@ class NumberReader:
         if not plain_numbers(text.head(SAMPLE_ROWS)).count():
             return None
         parsed = plain_numbers(text)
-        is_whole = parsed.null_count() == text.null_count()
-        return parsed if is_whole and (asked or not _code(text, parsed)) else None
+        all_parsed = parsed.null_count() == text.null_count()
+        return parsed if all_parsed and (asked or not _code(text, parsed)) else None
 
     def attempt(self, known: pl.Series, asked: bool, notes: list[str]) -> Attempt | None:
         """The column as numbers, if it is asked to be or half of it is."""
         if not asked and not known.str.contains(r"^\W*[0-9]").any():
             return None
-        bare, reading = undressed(known)
+        bare, reading = bare_numbers(known)
         points, commas = (parse_numbers(bare, mark) for mark in MARKS)
         best = points.fill_null(commas)
         if not asked and best.count() < known.count() / 2:
@@ -107,7 +107,7 @@ def without_unit(text: pl.Series) -> tuple[pl.Series, str | None]:
     return (text.str.replace(_UNIT, ""), units[0]) if len(units) == 1 else (text, None)
 
 
-def undressed(text: pl.Series) -> tuple[pl.Series, Reading]:
+def bare_numbers(text: pl.Series) -> tuple[pl.Series, Reading]:
     """The text without its unit, brackets and letters of scale, and which of these it had."""
     bare, unit = without_unit(text)
     reading = Reading(unit=unit)

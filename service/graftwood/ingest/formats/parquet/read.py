@@ -8,7 +8,8 @@ from graftwood.ingest.formats.clock import time_text
 from graftwood.ingest.formats.parquet.load import POLARS_ERRORS, load_columns
 from graftwood.ingest.formats.parquet.metadata import index_columns
 from graftwood.ingest.grid import Grid, may_be_numbers
-from graftwood.ingest.layout.header import name_columns, trimmed
+from graftwood.ingest.layout.header import name_columns
+from graftwood.ingest.layout.rows import trimmed
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.types.convert import Place, widened

@@ -15,7 +15,8 @@ from graftwood.ingest.formats.workbook.xls import survey_xls
 from graftwood.ingest.formats.workbook.xlsx import survey_xlsx
 from graftwood.ingest.grid import LINE_END, Grid
 from graftwood.ingest.layout.body import lay_out
-from graftwood.ingest.layout.header import SAMPLE_ROWS, Row, find_header, trimmed
+from graftwood.ingest.layout.header import find_header
+from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, trimmed
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.wording import counted, shown

@@ -40,8 +40,9 @@ class Tally:
 
 @dataclass
 class Sheet:
-    """`errors` are cells such as #DIV/0!, and `uncalculated` formulas with no stored result.
+    """A sheet's size, and the cells in it that need care.
 
+    `errors` are cells such as #DIV/0!, and `uncalculated` formulas with no stored result.
     `zeros` are the formulas whose result is 0. `elapsed` lists, by column, the rows that are
     formatted as durations. `overrides` holds, by column and row, what fastexcel misreads:
     a time in milliseconds, or None for an error.
