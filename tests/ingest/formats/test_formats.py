@@ -90,6 +90,12 @@ def test_bombs(refusal):
     assert "unpacked bytes" in refusal(far_corner)
 
 
+@pytest.mark.parametrize("symbol", "\u2713\u20b9\u2212\xd7")
+def test_utf_8_is_never_taken_for_another_encoding(read, symbol):
+    dataset = read("v,k,y\n" + f"{symbol},p,a\n" * 24)
+    assert (dataset.reading.encoding, dataset.frame["v"][0]) == ("utf-8", symbol)
+
+
 def test_named_encodings(read, refusal):
     content = "город,n\nМосква,1\n".encode("cp1251")  # noqa: RUF001
     assert read(content, encoding="cp1251").frame.row(0) == ("Москва", 1)

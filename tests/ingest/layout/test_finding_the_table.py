@@ -133,6 +133,18 @@ def test_data_files(grid, refusal):
     assert "needs its names file" in refusal("1,a\n", "a.data", format="c45")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "city,age;;;\nLa Paz,31;;;\nLima,40;;;\nOslo,9;;;\n",
+        "city;age,,,\nLa Paz;31,,,\nLima;40,,,\nOslo;9,,,\n",
+        '"city" "age"\n"La Paz" 31\n"Lima" 40\n"Oslo" 9\n',
+    ],
+)
+def test_neither_padding_nor_quotes_hide_the_separator(grid, text):
+    assert cells(grid(text)) == {"city": ["La Paz", "Lima", "Oslo"], "age": ["31", "40", "9"]}
+
+
 def test_single_quotes_may_hold_separators_and_apostrophes(grid):
     found = cells(grid("a,b\n'x, y','O'Brien'\n'it''s','5\" \\'disk'\n'',\"'kept'\"\n"))
     assert found == {"a": ["x, y", "it's", ""], "b": ["O'Brien", "5\" 'disk", "'kept'"]}

@@ -143,6 +143,7 @@ def test_long_whole_numbers_are_codes(read):
     ("name", "kind"),
     [
         *((name, "ignored") for name in ("EmployeeNumber", "customer_no", "Order No.", "ID_loan")),
+        *((name, "ignored") for name in ("CUSTID", "CLIENTNUM", "userid")),
         *((name, "numeric") for name in ("number of visits", "paid", "casino", "income")),
     ],
 )

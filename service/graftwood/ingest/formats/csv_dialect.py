@@ -24,16 +24,18 @@ def filled_rows(text: str, separator: str) -> Iterator[Row]:
 def guess_separator(text: str) -> str:
     """The one of `SEPARATORS` that gives the most rows of one width."""
 
-    def fit(separator: str) -> tuple[int, bool, int]:
+    def fit(separator: str) -> tuple[int, bool, bool, int]:
         rows = _sample(text, separator)
         width, count = _usual_width(rows)
         if not count or (len(rows[0].cells) == 1 and 2 * count < len(rows)):
-            return 0, separator == ",", 0
+            return 0, separator == ",", False, 0
         # In `1,5;2,5` the comma fits as well as the semicolon, but only ever parts digits.
         filled = (row.cells[: row.extent] for row in rows)
         pairs = (pair for cells in filled for pair in pairwise(cells))
         decimal = separator == "," and all(a[-1:].isdigit() and b[:1].isdigit() for a, b in pairs)
-        return count, not decimal, width
+        # In `a,b;;;` so does the semicolon, but it only pads the line.
+        divides = any(row.extent > 1 for row in rows)
+        return count, not decimal, divides, width
 
     return max(SEPARATORS, key=fit)
 
@@ -132,6 +134,8 @@ def _are_columns(spaced: list[Row]) -> bool:
 def _is_divided(rows: list[Row], separator: str) -> bool:
     """Whether the separator parts the rows. A tab may be just one more space among figures."""
     _, count = _usual_width(rows)
+    if not count:
+        return False
     if separator == "\t":
         starts = [row.cells[0].split() for row in rows]
         if all(len(words) > 2 and all(map(is_figure, words[:3])) for words in starts):

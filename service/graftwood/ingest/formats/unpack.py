@@ -41,10 +41,12 @@ def decode(content: bytes, encoding: str | None, subject: str = "The file") -> t
             raise InputError("unreadable_file", detail) from None
         except (LookupError, UnicodeError):
             raise InputError("invalid_option", f"`encoding`: {encoding} is not for text.") from None
+    elif not (where := _first_odd_byte(content)):
+        # The guesser takes UTF-8 for Windows-1252 where a symbol such as a tick is common.
+        text, encoding = content.decode(), "utf-8"
     else:
-        match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        match = from_bytes(content, cp_isolation=["utf_16", "cp1252"]).best()
         if match is None:
-            where = _first_odd_byte(content)
             detail = f"{subject} is not text in UTF-8, UTF-16 or Windows-1252{where}. {advice}"
             raise InputError("unreadable_file", detail)
         text, encoding = str(match), match.encoding.replace("_", "-")

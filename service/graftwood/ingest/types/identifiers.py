@@ -12,6 +12,11 @@ _NEARLY_ALL = 0.9
 _MANY_VALUES, _FEWEST_ROWS_A_VALUE = 20, 2
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 _LAST_WORDS = frozenset(("id", "index", "row", "number", "num", "no", "nr", "key", "code", "#"))
+_RUN_TOGETHER = re.compile(
+    r"(?:account|acct|case|client|cust|customer|emp|employee|loan|member|order|patient|record|row"
+    r"|student|user)(?:id|no|num|number)"
+)
+"""As in CUSTID. The ending alone is no sign: it would take `unpaid` and `casino` too."""
 _SAMPLE_ROWS = 100
 
 
@@ -37,12 +42,18 @@ def number_identifier(numbers: pl.Series, name: str) -> str | None:
         return None
     if _counts_rows(numbers.head(_SAMPLE_ROWS)) and _counts_rows(numbers):
         return "it numbers the rows, so it is ignored as an identifier"
-    words = [word.lower() for word in _WORD.findall(name)]
-    if words and (words[-1] in _LAST_WORDS or words[0] == "id"):
+    if _names_an_identifier(name):
         known = numbers.drop_nulls()
         if (known == known.floor()).all() and known.n_unique() >= _NEARLY_ALL * len(known):
             return "by its name and its distinct values it is an identifier, so it is ignored"
     return None
+
+
+def _names_an_identifier(name: str) -> bool:
+    words = [word.lower() for word in _WORD.findall(name)]
+    if not words:
+        return False
+    return words[0] == "id" or words[-1] in _LAST_WORDS or bool(_RUN_TOGETHER.fullmatch(words[-1]))
 
 
 def _counts_rows(numbers: pl.Series) -> bool:
