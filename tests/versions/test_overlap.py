@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from graftwood.trees.table import Feature, Table
-from graftwood.versions.overlap import _binomial_tail, shared_cases
+from graftwood.versions.held_out.overlap import _binomial_tail, shared_cases
 
 
 def table(rows):

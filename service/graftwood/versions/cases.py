@@ -23,7 +23,7 @@ from graftwood.registry.records import Dataset, Version
 from graftwood.trees.evaluation.groups import Grouping
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
-from graftwood.versions.overlap import case_hashes
+from graftwood.versions.held_out.overlap import case_hashes
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ from graftwood.registry.records import Version
 from graftwood.trees.inspection.difference import structural_changes
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.tree import Tree
-from graftwood.versions.pairing import Pairing, Side, pair
+from graftwood.versions.held_out.pairing import Pairing, Side, pair
 
 # Written as calls, since `from` is a keyword.
 Pair = TypedDict("Pair", {"name": str, "from": object, "to": object})

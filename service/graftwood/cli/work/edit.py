@@ -45,9 +45,9 @@ def locally(
 ) -> Edited:
     # Late, so that working on a server loads no kernels.
     from graftwood.trees.editing.steering import decided_by, default_recipe, steer
-    from graftwood.versions.assessing import assess
     from graftwood.versions.cases import seen_rows
     from graftwood.versions.edits.figures import add_row_figures, measure_edited
+    from graftwood.versions.held_out.assessing import assess
 
     tree, edits = load_tree(path), parse_edits(request["edits"])
     if "decision" in request:

@@ -21,7 +21,7 @@ from graftwood.registry.records import Dataset, Job, Version
 from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Ints
 from graftwood.versions import cases
-from graftwood.versions.learned import learned_cases
+from graftwood.versions.held_out.learned import learned_cases
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Evaluat
 
 
 def work(backend: Backend, job: Job, request: EvaluateRequest, monitor: Monitor) -> Store:
-    from graftwood.versions.assessing import assess
+    from graftwood.versions.held_out.assessing import assess
 
     with backend.database.transaction() as session:
         version = versions.get_version(session, job.model, request.version)

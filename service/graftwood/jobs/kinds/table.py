@@ -20,7 +20,7 @@ _ROWS = (
         evaluate.EvaluateRequest,
         evaluate.check,
         evaluate.work,
-        ("graftwood.versions.assessing",),
+        ("graftwood.versions.held_out.assessing",),
     ),
     Kind(
         "score",

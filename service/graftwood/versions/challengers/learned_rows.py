@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graftwood.trees.table import Flags, Table
-from graftwood.versions.overlap import Hashes, case_hashes, shared_hashes
+from graftwood.versions.held_out.overlap import Hashes, case_hashes, shared_hashes
 
 MOST_JUDGED = 500_000
 """Of more cases than this, an even sample decides whether chance explains the shared ones."""

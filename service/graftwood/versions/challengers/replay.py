@@ -23,7 +23,7 @@ from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
 from graftwood.versions.challengers.learned_rows import LearnedRows
 from graftwood.versions.challengers.verdicts import AgainstVersion, Move, Paired, Verdict, Verdicts
-from graftwood.versions.learned import learned_cases
+from graftwood.versions.held_out.learned import learned_cases
 
 MOST_NAMED = 10
 

@@ -18,7 +18,7 @@ from graftwood.trees.training import Grown
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.cases import VersionCases
-from graftwood.versions.learned import learned_cases
+from graftwood.versions.held_out.learned import learned_cases
 from graftwood.versions.training.measuring import measure_test
 
 

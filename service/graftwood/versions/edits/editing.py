@@ -30,10 +30,10 @@ from graftwood.trees.table import Table
 from graftwood.trees.training import prune_again
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
-from graftwood.versions.assessing import assess
 from graftwood.versions.edits.cases import EditedCases, edited_cases, restore_edited
 from graftwood.versions.edits.figures import add_row_figures, measure_edited
 from graftwood.versions.edits.request import EditRequest, read_edit_request
+from graftwood.versions.held_out.assessing import assess
 from graftwood.versions.kept import kept, kept_with_rows
 
 LOADED, EDITED = 0.3, 0.8  # a job's progress

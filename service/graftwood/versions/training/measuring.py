@@ -19,8 +19,8 @@ from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
-from graftwood.versions.assessing import assess
 from graftwood.versions.cases import VersionCases, same_rows_refusal
+from graftwood.versions.held_out.assessing import assess
 from graftwood.versions.training.advice import advise
 
 ROUGH_FOLDS = (

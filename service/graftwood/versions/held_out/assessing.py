@@ -10,7 +10,7 @@ from graftwood.trees.evaluation.validation import evaluate
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
-from graftwood.versions.overlap import shared_cases
+from graftwood.versions.held_out.overlap import shared_cases
 
 
 def assess(

@@ -18,8 +18,8 @@ from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.versions.cases import use_of
-from graftwood.versions.learned import learned_cases
-from graftwood.versions.overlap import Shared, shared_cases
+from graftwood.versions.held_out.learned import learned_cases
+from graftwood.versions.held_out.overlap import Shared, shared_cases
 
 
 class Side(NamedTuple):

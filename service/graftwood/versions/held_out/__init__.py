@@ -1,0 +1,1 @@
+"""Measuring a version on other rows, and knowing whether they are new to it."""
