@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.web.test_evaluation import prune, run, send
+from tests.web.api.test_evaluation import prune, run, send
 
 DEEP = {"growth": {"algorithm": "cart"}, "pruning": {"method": "none"}, "ignore": ["opened", "sex"]}
 
