@@ -17,7 +17,7 @@ from graftwood.settings import Settings
 from graftwood.web.app import create_app
 from graftwood.web.predicting import ARROW_FILE, ARROW_STREAM, CSV
 from tests.registry.helpers import run
-from tests.serving.test_batches import DOCUMENT
+from tests.serving.answering.test_batches import DOCUMENT
 
 KIND, SIZE, DAY = DOCUMENT["features"]
 UNTESTED = [

@@ -23,7 +23,7 @@ from graftwood.serving.lineup import Contender, Lineup
 from graftwood.trees.document.read import from_document
 from graftwood.web import predicting
 from graftwood.web.predicting import ARROW_STREAM, CSV, JSON, PredictionHandler
-from tests.serving.test_batches import DOCUMENT, POOLS, TREE
+from tests.serving.answering.test_batches import DOCUMENT, POOLS, TREE
 
 GOOD = ["0", "-0", "1", "-2.5", "0.1", "1e-3", "-1E+2", "0.30000000000000004", "9" * 25]
 ODD = ["", "007", "+1", ".5", "1.", "1e999", "true", "null", '"1"', "[1]", "1,2", "1 2", "-", "1\r"]
