@@ -17,7 +17,7 @@ from graftwood.registry.sql.migration import migrate
 from graftwood.versions.live import performance
 from graftwood.versions.live.performance import measure
 from tests.registry.helpers import run
-from tests.registry.logs import add_version, entry, logged_model
+from tests.registry.log.helpers import add_version, entry, logged_model
 
 # The second version has another class, and its classes are in another order.
 CLASSES = {1: ["bad", "good"], 2: ["good", "late", "bad"]}

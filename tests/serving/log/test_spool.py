@@ -28,7 +28,7 @@ from graftwood.serving.log.streams import Stream, streams_in
 from graftwood.settings import Settings
 from graftwood.trees.document.write import to_document
 from graftwood.web.app import create_app
-from tests.registry.logs import add_version, entry, found, logged_model
+from tests.registry.log.helpers import add_version, entry, found, logged_model
 from tests.support.machine import wait_until
 from tests.trees.exports.subjects import bush
 

@@ -21,7 +21,7 @@ from graftwood.registry.sql.bulk import insert_rows
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import migrate
 from tests.registry.helpers import run
-from tests.registry.logs import add_version, entry, found, logged_model
+from tests.registry.log.helpers import add_version, entry, found, logged_model
 
 NOON = datetime(2026, 3, 2, 12, tzinfo=UTC)
 THEN = NOON.timestamp()

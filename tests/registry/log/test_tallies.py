@@ -12,7 +12,7 @@ from graftwood.registry.log.expiry import expire
 from graftwood.registry.log.outcomes import add_outcomes
 from graftwood.registry.log.tallies import DAY_SECONDS, read_tallies
 from tests.registry.helpers import race
-from tests.registry.logs import CLASSES, add_version, entry, found, logged_model
+from tests.registry.log.helpers import CLASSES, add_version, entry, found, logged_model
 
 IDS = [f"c{n}" for n in range(25)]
 

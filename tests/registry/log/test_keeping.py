@@ -25,7 +25,7 @@ from graftwood.registry.versions import get_version, read_tree
 from graftwood.settings import Settings
 from tests.jobs.helpers import open_backend
 from tests.registry.helpers import run
-from tests.registry.logs import add_version, entry, found, logged_model
+from tests.registry.log.helpers import add_version, entry, found, logged_model
 from tests.releases.record import FOLDER
 from tests.support.machine import wait_until
 
