@@ -9,6 +9,8 @@ from pathlib import Path
 from tests.support.machine import REPO, program
 
 PAGES = ["command-line", "exports", "protocols", "monitoring", "log", "outcomes"]
+# The first example of each runs after the tutorial. That takes a while, so only with --thorough.
+TASK_PAGES = "small-trees rare-classes evaluation proof steering predicting versions challengers"
 
 
 def blocks(page, languages):
@@ -19,7 +21,11 @@ def blocks(page, languages):
 
 
 def run_examples(page, deployment, folder):
-    """What the page's examples print."""
+    return run_blocks(blocks(page, "sh|python"), deployment, folder)
+
+
+def run_blocks(examples, deployment, folder):
+    """What the examples print."""
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "GRAFTWOOD_URL": deployment.url,
@@ -29,7 +35,7 @@ def run_examples(page, deployment, folder):
     runners = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
     return "".join(
         subprocess.check_output([*runners[language], code], cwd=folder, env=environment, text=True)
-        for language, code in blocks(page, "sh|python")
+        for language, code in examples
     )
 
 
@@ -40,13 +46,17 @@ def test_the_examples_run(embedded, tmp_path):
         run_examples(page, embedded, tmp_path)
 
 
-def test_the_tutorial_gives_what_it_shows(embedded, tmp_path):
+def test_the_tutorial_gives_what_it_shows(embedded, tmp_path, size):
     program("curl")
     printed = run_examples("tutorial", embedded, tmp_path)
     for _, shown in blocks("tutorial", "text"):
         assert shown.strip() in printed
     assert "Below policy" in (tmp_path / "lending.html").read_text()
     run_examples("handing-over", embedded, tmp_path)
+
+    api = blocks("api", "sh")[0][1].splitlines()[0].replace("curl", "curl --fail")
+    for page in size([], TASK_PAGES.split()):
+        run_blocks([("sh", f"{api}\n{blocks(page, 'sh')[0][1]}")], embedded, tmp_path)
 
 
 def test_every_link_between_pages_leads_somewhere():
