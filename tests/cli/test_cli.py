@@ -11,7 +11,7 @@ from graftwood.registry.keys import ROLES
 from graftwood.settings import variable
 from tests.support.machine import REPO, free_port
 
-MANUAL = "".join((REPO / f"docs/{page}.md").read_text() for page in ("running", "command-line"))
+MANUAL = (REPO / "docs/command-line.md").read_text()
 
 
 @pytest.fixture
