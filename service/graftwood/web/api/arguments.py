@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 from flask import request
 from marshmallow import Schema, ValidationError
+from marshmallow.exceptions import SCHEMA
 from werkzeug.datastructures import CombinedMultiDict, MultiDict
 from werkzeug.exceptions import RequestEntityTooLarge
 
@@ -162,5 +163,12 @@ def _faults(messages: Any, path: str) -> Iterator[str]:
         yield from (f"{path}: {message}" if path else message for message in messages)
         return
     for key, inner in messages.items():
-        step = f"[{key}]" if isinstance(key, int) else "" if key == "_schema" else key
-        yield from _faults(inner, path + step)
+        yield from _faults(inner, _extended(path, key))
+
+
+def _extended(path: str, key: str | int) -> str:
+    if key == SCHEMA:  # the fault is in the object as a whole
+        return path
+    if isinstance(key, int):
+        return f"{path}[{key}]"
+    return f"{path}.{key}" if path else key
