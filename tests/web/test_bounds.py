@@ -61,6 +61,9 @@ def test_a_full_bound_refuses_its_own_kind_alone(tmp_path, monkeypatch, kind, re
         assert (busy.json["code"], busy.headers["Retry-After"]) == ("server_busy", "5")
         page = client.get("/jobs", headers=KEY)
         assert ("Retry-After" in page.headers) == (kind == "database")
+        for tab in ("log", "performance", "challenger"):
+            page = client.get(f"/models/none/{tab}", headers=KEY)
+            assert page.status_code == (429 if kind == "heavy" else 404)
         assert client.get("/readyz").status_code == 200
         assert client.get("/api/v1/jobs").status_code == 401
 

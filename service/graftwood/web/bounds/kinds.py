@@ -28,9 +28,12 @@ HEAVY = {
     "Log.list_entries",
     "Log.send_outcomes",
     "Models.get_tree",
+    "dashboard.challenger",
     "dashboard.datasets.list_classes",
     "dashboard.datasets.show_dataset",
+    "dashboard.log",
     "dashboard.models.show_diff",
+    "dashboard.performance",
     "dashboard.version",
 }
 
