@@ -1,13 +1,13 @@
 """Figures and options as the pages word them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
 import orjson
 
 from graftwood.ingest.wording import counted
-from graftwood.registry.contents import Assessment, Metrics
+from graftwood.registry.contents import Assessment
 from graftwood.trees.options.growth import ALGORITHMS, Growth
 from graftwood.trees.options.pruning import METHODS
 
@@ -54,11 +54,13 @@ def value(given: object) -> str:
     return given if isinstance(given, str) else orjson.dumps(given).decode().removesuffix(".0")
 
 
-def when(moment: datetime | None) -> str:
-    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else NONE
+def when(time: datetime | None) -> str:
+    """A time, to the minute."""
+    return f"{time:%Y-%m-%d %H:%M} UTC" if time else NONE
 
 
 def moment(time: datetime) -> str:
+    """A time, to the second."""
     return f"{time:%Y-%m-%d %H:%M:%S} UTC"
 
 
@@ -120,10 +122,10 @@ def missing_side(offer: Mapping[str, Any]) -> str:
     return "in a branch of their own"
 
 
-def held_out(metrics: Metrics) -> Assessment | None:
-    """The fairest report that a version has."""
-    reports = (metrics["test"], metrics["cross_validation"])
-    return next((report for report in reports if report and report["held_out"]), None)
+def step_text(step: Mapping[str, Any]) -> str:
+    """A test that a row passed. A `<=` in a name or in a value stays as it is."""
+    text: str = step["text"]
+    return " ≤ ".join(text.rsplit(" <= ", 1)) if step["operator"] == "<=" else text
 
 
 def source(report: Assessment) -> str:
@@ -150,11 +152,20 @@ def holdout(split: Mapping[str, Any]) -> str:
     return f"a random {100 * split['fraction']:g}% of the rows"
 
 
-FILTERS: dict[str, Any] = {
-    each.__name__: each
-    for group in (
-        (percent, portion, count, counted, figure, value, when, moment),
-        (job_title, method, held_out, holdout, source),
-    )
-    for each in group
-} | {"missing_side": missing_side, "pruner": PRUNERS.get, "learner": LEARNERS.get}
+FILTERS: dict[str, Callable[..., str | None]] = {
+    "count": count,
+    "counted": counted,
+    "figure": figure,
+    "holdout": holdout,
+    "job_title": job_title,
+    "method": method,
+    "missing_side": missing_side,
+    "moment": moment,
+    "percent": percent,
+    "portion": portion,
+    "pruner": PRUNERS.get,
+    "source": source,
+    "step_text": step_text,
+    "value": value,
+    "when": when,
+}
