@@ -1,11 +1,13 @@
 """Every page and tab, wide and narrow, and the way through them by keyboard, on both forms."""
 
 import re
+from urllib.parse import urlsplit
 
 from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
 from graftwood.cli.work.demo_table import demo_csv
+from graftwood.web.dashboard.frame import STATIC
 
 LONG_NOTE = "See https://wiki.example/" + "committee" * 40
 LONG_ID = "0123456789" * 20
@@ -34,7 +36,7 @@ def faults_on(page):
         yield from (f"at {width}, {fault}" for fault in page.evaluate(SERIOUS_FAULTS, rules))
 
 
-def test_every_page_fits_and_has_no_serious_fault(sign_in, service, console):
+def test_every_page_loads_its_files_fits_and_has_no_serious_fault(sign_in, service, console):
     client = service.client
     dataset = client.upload(file=("swept.csv", b"\n".join(demo_csv().splitlines()[:60])))
     client.train("swept", dataset, folds=2)
@@ -47,7 +49,8 @@ def test_every_page_fits_and_has_no_serious_fault(sign_in, service, console):
     canary = {"canary": {"version": 2, "share": 0.125}, "reason": LONG_NOTE}
     client.call("PUT", "/models/swept/aliases/production", canary)
     client.wait(client.call("POST", "/models/swept/replay", {"version": 2}))
-    page, seen, faults = sign_in(service), set(), []
+    page, seen, faults, asked = sign_in(service), set(), [], set()
+    page.on("request", lambda request: asked.add(urlsplit(request.url).path))
     paths = [version, f"/datasets/{dataset['id']}", "/try?model=swept", "/sign-in"]
     paths.append(f"/models/swept/log?id={LONG_ID}")
     for path in paths:
@@ -66,6 +69,8 @@ def test_every_page_fits_and_has_no_serious_fault(sign_in, service, console):
     assert not faults, "\n".join(faults)
     assert {"/models/swept", "/datasets", "/jobs", "/history", "/keys", "/docs"} <= seen
     assert {f"/models/swept/{tab}" for tab in ("log?id", "performance", "challenger")} <= seen
+    files = {f"/static/{file.relative_to(STATIC).as_posix()}" for file in STATIC.rglob("*.*")}
+    assert {path for path in asked if path.startswith("/static/")} == files
 
 
 def tab_to(page, target):

@@ -68,7 +68,7 @@ def guard_routes(app: Flask, catalog: Catalog, database: Database) -> None:
         role = getattr(app.view_functions[rule.endpoint], "role", "admin")
         if role != "open":
             g.caller = identify(catalog, database)
-            _check_role(g.caller, role, "This route")
+            _check_role(g.caller, role)
             if g.caller.models is not None:
                 _keep_within_reach(g.caller)
 
@@ -199,7 +199,7 @@ def check_key(catalog: Catalog, secret: str, environ: Mapping[str, Any]) -> Call
     raise UnauthorizedError("invalid_key", "The key is not known, or has been revoked.")
 
 
-def _check_role(who: Caller, role: str, action: str) -> None:
+def _check_role(who: Caller, role: str) -> None:
     if not who.has_role(role):
-        detail = f"{action} needs the role {role!r}, but the key has the role {who.role!r}."
+        detail = f"This route needs the role {role!r}, but the key has the role {who.role!r}."
         raise ForbiddenError("forbidden", detail)

@@ -15,13 +15,14 @@ from graftwood.serving.traffic.recorder import Recorder
 
 log = logging.getLogger(__name__)
 _GIVEN = re.compile(r"[A-Za-z0-9._:=-]{1,128}")
-_IDS = map(f"req_{secrets.token_hex(6)}{{:x}}".format, itertools.count())
+# One random prefix and a counter make ids that are unique, and cheaper than random ones.
+_PREFIX, _NUMBERS = f"req_{secrets.token_hex(6)}", itertools.count()
 
 
 def id_of(environ: Mapping[str, Any]) -> str:
-    """The caller's own, if it is safe in a header and a log."""
+    """A request's id: the caller's own, if it is safe in a header and a log."""
     given: str | None = environ.get("HTTP_X_REQUEST_ID")
-    return given if given and _GIVEN.fullmatch(given) else next(_IDS)
+    return given if given and _GIVEN.fullmatch(given) else f"{_PREFIX}{next(_NUMBERS):x}"
 
 
 def begin_request(began: float | None = None) -> None:

@@ -48,6 +48,7 @@ _ENVELOPE = PredictionRequestSchema()
 
 
 def choice(query: Mapping[str, Any]) -> int | str:
+    """The version's number, or the alias, that a query asks for."""
     chosen: int | str = query.get("version") or query.get("alias", PRODUCTION)
     return chosen
 
@@ -158,10 +159,10 @@ def _json_columns(model: str, answered: Answered) -> bytes:
 
 
 def _table(model: str, kind: str, answered: Answered) -> Reply:
-    return _csv(answered) if kind == CSV else _arrow(answered, kind), [
-        ("Content-Type", f"{CSV}; charset=utf-8" if kind == CSV else kind),
-        *table_headers(model, answered.version, answered.warnings),
-    ]
+    headers = table_headers(model, answered.version, answered.warnings)
+    if kind == CSV:
+        return _csv(answered), [("Content-Type", f"{CSV}; charset=utf-8"), *headers]
+    return _arrow(answered, kind), [("Content-Type", kind), *headers]
 
 
 def _arrow(answered: Answered, kind: str) -> bytes:

@@ -10,8 +10,6 @@ from marshmallow import Schema, fields, validate
 
 from graftwood.errors import InputError
 from graftwood.registry import versions
-from graftwood.registry.aliases import aliases_of
-from graftwood.registry.evaluations import best_report
 from graftwood.trees.exports.formats import (
     FORMATS,
     STOPPING,
@@ -124,6 +122,4 @@ def import_version(name: str, query: Arguments, body: Any) -> Described:
     version = add(service().backend, name, body, promote, caller().id)
     service().catalog.catch_up()
     with transaction() as session:
-        return describe_version(
-            version, aliases_of(session, [name])[name], best_report(session, version)
-        )
+        return describe_version(session, version)

@@ -69,19 +69,14 @@ def list_versions(name: str, query: Arguments) -> Page[Described]:
         page = versions.list_versions(session, name, **query)
         aliases = aliases_of(session, [name])[name]
         reports = best_reports(session, page.items)
-    return Page(
-        [describe_version(each, aliases, reports[each.id]) for each in page.items], page.next
-    )
+    return Page([_describe(each, aliases, reports[each.id]) for each in page.items], page.next)
 
 
 @routes.add("GET", VERSION, role="edit", returns=VersionSchema)
 def get_version(name: str, number: int) -> Described:
     """Read a version's options, lineage, size and metrics"""
     with transaction() as session:
-        version = versions.get_version(session, name, number)
-        return describe_version(
-            version, aliases_of(session, [name])[name], best_report(session, version)
-        )
+        return describe_version(session, versions.get_version(session, name, number))
 
 
 @routes.add("DELETE", VERSION, role="admin", query=ForceQuerySchema, status=204, refuses=[409])
@@ -113,9 +108,7 @@ def set_note(name: str, number: int, body: Arguments) -> Described:
         version = versions.set_note(
             session, name, number, body["note"], caller().id, body.get("expected")
         )
-        return describe_version(
-            version, aliases_of(session, [name])[name], best_report(session, version)
-        )
+        return describe_version(session, version)
 
 
 @routes.add("GET", f"{VERSION}/tree", role="edit", query=StageQuerySchema, returns=TreeSchema)
@@ -159,9 +152,12 @@ def describe_advice(version: Version) -> list[Described]:
     ]
 
 
-def describe_version(
-    version: Version, aliases: dict[str, int], held_out: HeldOut | None = None
-) -> Described:
+def describe_version(session: Session, version: Version) -> Described:
+    aliases = aliases_of(session, [version.model])[version.model]
+    return _describe(version, aliases, best_report(session, version))
+
+
+def _describe(version: Version, aliases: dict[str, int], held_out: HeldOut | None) -> Described:
     return {
         "model": version.model,
         "version": version.number,

@@ -60,5 +60,5 @@ def _retry_obstacle(job: Job, datasets: Container[str]) -> str | None:
     if any(each not in datasets for each in datasets_of(job).values()):
         return "It cannot be tried again without its dataset."
     if not may_move(job.request.get("promote")):
-        return "Trying again needs an admin key, since it promotes to production."
+        return "Trying again needs an admin key, or one that may promote, since it promotes."
     return None

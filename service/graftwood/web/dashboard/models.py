@@ -107,8 +107,11 @@ def show_diff(name: str) -> str | Response:
 
 
 def _usual_pair(numbers: list[int], guards: Guards) -> dict[str, str]:
-    """Production against the newest other version; without production, the two newest."""
-    old = guards.aliases.get(aliases.PRODUCTION) or numbers[:2][-1]
+    """Production against the newest other version; without production, the two newest.
+
+    `numbers` has the newest first.
+    """
+    old = guards.aliases.get(aliases.PRODUCTION) or min(numbers[:2])
     new = next((number for number in numbers if number != old), old)
     return {"from": str(old), "to": str(new)}
 

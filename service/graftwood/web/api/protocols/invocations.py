@@ -22,7 +22,12 @@ from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.protocols.compression import read_unpacked
 from graftwood.web.api.protocols.mlflow_rows import rows_or_columns
 from graftwood.web.api.schemas.common import Flag, about
-from graftwood.web.api.schemas.predictions import ChoiceQuerySchema, ReasonSchema, reason_count
+from graftwood.web.api.schemas.predictions import (
+    ChoiceQuerySchema,
+    ReasonSchema,
+    query_flag,
+    reason_count,
+)
 from graftwood.web.context import service
 from graftwood.web.predicting import CSV, choice, table_headers
 from graftwood.web.responses import JSON, json_response
@@ -41,9 +46,7 @@ ParamsSchema = Schema.from_dict(_PARAMS, name="NoParamsSchema")
 
 
 class InvocationQuerySchema(ChoiceQuerySchema):
-    typed_classes = fields.Boolean(
-        truthy={"true", "True"}, falsy={"false", "False"}, metadata=about(_TYPED)
-    )
+    typed_classes = query_flag(_TYPED)
     reasons = reason_count(_REASONS)
 
 

@@ -205,7 +205,8 @@ def _wanted(body: Arguments) -> list[str]:
     if "reasons" in named and not has_reasons:
         detail = "The output `reasons` needs the parameter `reasons`, which says how many to give."
         raise InputError("invalid_option", detail)
-    return named or [*OUTPUTS, *["reasons"] * has_reasons]
+    usual = [*OUTPUTS, "reasons"] if has_reasons else list(OUTPUTS)
+    return named or usual
 
 
 def _probabilities(results: Results) -> Any:

@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from marshmallow import Schema, ValidationError, fields, validate, validates_schema
 
+from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.table import FeatureType
 from graftwood.web.api.schemas.common import LARGEST_INTEGER, Flag, Text, about, version_number
 
@@ -33,21 +34,21 @@ class ChoiceQuerySchema(Schema):
             raise ValidationError("Give version or alias, not both.")
 
 
-def _query_flag(description: str) -> fields.Boolean:
+def query_flag(description: str) -> fields.Boolean:
     return fields.Boolean(
         truthy={"true", "True"}, falsy={"false", "False"}, metadata=about(description)
     )
 
 
 class PredictionQuerySchema(ChoiceQuerySchema):
-    explain = _query_flag("For CSV and Arrow: add the tests passed and the deciding nodes.")
+    explain = query_flag("For CSV and Arrow: add the tests passed and the deciding nodes.")
     explain_limit = _explain_limit("For CSV and Arrow: explain only this many heaviest paths.")
     reasons = reason_count("For CSV and Arrow: add this many of the strongest reasons.")
     missing = fields.String(
-        validate=validate.OneOf(["blend", "stop", "most_common"]),
+        validate=validate.OneOf(MISSING_RULES),
         metadata=about("For CSV and Arrow: what to do at a test with no value."),
     )
-    strict = _query_flag("For CSV and Arrow: refuse any absent or unknown name.")
+    strict = query_flag("For CSV and Arrow: refuse any absent or unknown name.")
     on_error = fields.String(
         validate=validate.OneOf(["fail", "row"]),
         metadata=about("For CSV and Arrow: with `row`, a bad row gets an error in its place."),
@@ -89,7 +90,7 @@ class PredictionRequestSchema(Schema):
     reasons = reason_count("Add this many of the strongest reasons.", strict=True, allow_none=True)
     missing = fields.String(
         allow_none=True,
-        validate=validate.OneOf(["blend", "stop", "most_common"]),
+        validate=validate.OneOf(MISSING_RULES),
         metadata=about("What to do at a test with no value. By default, as the version was grown."),
     )
     strict = Flag(metadata=about("Refuse any absent or unknown name.", example=False))

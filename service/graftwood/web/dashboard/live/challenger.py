@@ -24,7 +24,7 @@ pages = Blueprint("challenger", __name__)
 SHARES = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0)
 
 
-class PageQuerySchema(Schema):
+class ChallengerQuerySchema(Schema):
     version = fields.Integer(load_default=None)
 
 
@@ -41,7 +41,7 @@ class CanaryFigures:
 @pages.get("/models/<name>/challenger")
 @requires("edit")
 def show_challenger(name: str) -> str:
-    number = load(PageQuerySchema(), request.args.to_dict(), "query")["version"]
+    number = load(ChallengerQuerySchema(), request.args.to_dict(), "query")["version"]
     service().shipper.catch_up()
     with transaction() as session:
         log, guards = switch.state(session, name), guards_for(session, name)

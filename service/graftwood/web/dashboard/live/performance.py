@@ -25,7 +25,7 @@ pages = Blueprint("performance", __name__)
 MOST_PERIOD_LINES = 400
 
 
-class PageQuerySchema(Schema):
+class ShownQuerySchema(Schema):
     version = fields.Integer(load_default=None)
     period = fields.String(load_default="week", validate=validate.OneOf(get_args(Period)))
     since = fields.Date(load_default=None)
@@ -35,7 +35,7 @@ class PageQuerySchema(Schema):
 @requires("edit")
 def show_performance(name: str) -> str:
     given = {key: value for key, value in request.args.items() if value}
-    query = load(PageQuerySchema(), given, "query")
+    query = load(ShownQuerySchema(), given, "query")
     service().shipper.catch_up()
     with transaction() as session:
         log, gaps = switch.state(session, name), spools.read_gaps(session, name)

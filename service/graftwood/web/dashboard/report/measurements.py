@@ -15,7 +15,9 @@ from graftwood.web.dashboard.wording import count
 MATRIX_DIGITS, PADDING_DIGITS = 82, 1.5
 
 
-class Measurement(NamedTuple):
+class NamedMeasurement(NamedTuple):
+    """A report, with the words for how it was measured and the name of its dataset."""
+
     report: Assessment
     way: str
     dataset: NamedDataset | None
@@ -23,25 +25,25 @@ class Measurement(NamedTuple):
 
 def measurements_of(
     session: Session, version: Version, provenance: Provenance
-) -> list[Measurement]:
-    """The most trustworthy comes first."""
+) -> list[NamedMeasurement]:
+    """A version's reports. The most trustworthy comes first."""
     datasets, found = provenance["datasets"], []
     if test := version.metrics["test"]:
         is_holdout = bool(version.options.get("holdout"))
         way, dataset = (
             ("Holdout", datasets["training"]) if is_holdout else ("Test", datasets["test"])
         )
-        found.append(Measurement(test, way, dataset))
+        found.append(NamedMeasurement(test, way, dataset))
     for each in evaluations_of(session, version):
-        found.append(Measurement(each.metrics, "Evaluation", evaluated_on(session, each)))
+        found.append(NamedMeasurement(each.metrics, "Evaluation", evaluated_on(session, each)))
     if folds := version.metrics["cross_validation"]:
         way = f"{folds['folds']}-fold cross-validation"
-        found.append(Measurement(folds, way, datasets["training"]))
+        found.append(NamedMeasurement(folds, way, datasets["training"]))
     best = best_report(session, version)
     return sorted(found, key=lambda each: best is None or each.report != best.report)
 
 
-def by_groups(measurements: list[Measurement]) -> list[Measurement]:
+def by_groups(measurements: list[NamedMeasurement]) -> list[NamedMeasurement]:
     """The measurements that are the first to break outcomes down by some column."""
     found, seen = [], set[str]()
     for each in measurements:

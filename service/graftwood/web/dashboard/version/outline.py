@@ -98,12 +98,7 @@ class Outline:
         """A node for the viewer. The root brings the `legend` of the whole tree."""
         tree, counts = self.tree, self.tree.counts[node]
         largest = np.sort(np.argsort(-counts, kind="stable")[:MIXED_CLASSES]).tolist()
-        legend = (
-            {}
-            if node
-            else {"legend": {"classes": tree.classes, "decision": decision_caption(tree)}}
-        )
-        return {
+        described: dict[str, Any] = {
             "id": node,
             "parent": int(tree.parent[node]),
             "branch": condition_of(tree, node).label() if node else "",
@@ -116,8 +111,10 @@ class Outline:
             "below": int(tree.end[node]) - node - 1,
             "fate": self.fates[node] if self.fates else "raised" if tree.grafted[node] else "",
             **evidence(tree, node),
-            **legend,
         }
+        if node == 0:
+            described["legend"] = {"classes": tree.classes, "decision": decision_caption(tree)}
+        return described
 
 
 def _by_node(decisions: Iterable[PruningStep], key: str) -> dict[int, list[PruningStep]]:

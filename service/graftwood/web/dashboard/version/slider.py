@@ -41,13 +41,14 @@ def slider_of(version: Version, path: Mapping[str, Any]) -> Slider:
 def _by_pruning(path: Mapping[str, Any], leaves: int, own: float | None) -> Slider:
     steps, parameter = path["steps"], path["parameter"]
     start = min(steps, key=lambda step: (step[parameter] != own, abs(step["leaves"] - leaves)))
-    dots, training = (
-        [
+
+    def points(rate: str) -> list[Point]:
+        return [
             Point(s["leaves"], s[rate], f"{parameter} {s[parameter]:.3g}: {percent(s[rate])}")
             for s in steps
         ]
-        for rate in ("estimated_error_rate", "training_error_rate")
-    )
+
+    dots, training = points("estimated_error_rate"), points("training_error_rate")
     stops = [
         {
             "text": f"{step[parameter]:.3g} gives {_leaves(step)}",

@@ -1,1 +1,2 @@
+// The report's Print button.
 document.getElementById("print").addEventListener("click", () => print());

@@ -1,4 +1,4 @@
-"""The slider that prunes a version again, which its tab loads on demand."""
+"""The tab that prunes a version again: the slider, which it loads on demand."""
 
 from flask import render_template
 
@@ -13,10 +13,8 @@ from graftwood.web.dashboard.version.subject import find_version
 def show_slider(name: str, number: int) -> str:
     from graftwood.versions import inspecting
 
-    version, path = (
-        find_version(name, number),
-        inspecting.pruning_path(service().backend, name, number),
-    )
+    version = find_version(name, number)
+    path = inspecting.pruning_path(service().backend, name, number)
     slider, test_is_gone = slider_of(version, path), _test_is_gone(version)
     if test_is_gone:  # A prune job would otherwise inherit it, and be refused.
         for stop in slider.stops:

@@ -25,7 +25,7 @@ QUARTERS = (0, 0.25, 0.5, 0.75, 1)
 DIAGONAL = Line([Point(0, 0), Point(1, 1)], "faint")
 
 
-class LeafRow(NamedTuple):
+class LeafProof(NamedTuple):
     """A leaf's share of the cases and its rate of one class, in a report and in training."""
 
     node: int | None
@@ -53,7 +53,7 @@ class Proof:
     report: Report
     label: int
     figures: ClassPerformance
-    leaves: list[LeafRow]
+    leaves: list[LeafProof]
     plots: dict[str, Plot]
 
 
@@ -82,17 +82,17 @@ def proof_of(tree: Tree, report: Report, label: int | None = None) -> Proof | No
     )
 
 
-def leaf_rows(tree: Tree, report: Report, label: int) -> list[LeafRow]:
+def leaf_rows(tree: Tree, report: Report, label: int) -> list[LeafProof]:
     """The report's leaves, those with the most of the class in training first."""
     leaves, total = report.get("leaves") or [], float(tree.weight[0])
     shares = ending_weight(tree) / (total or 1.0)
     rest = 1 - sum(shares[leaf["node"]] for leaf in leaves if leaf["node"] is not None)
 
-    def row(leaf: LeafPerformance) -> LeafRow:
+    def row(leaf: LeafPerformance) -> LeafProof:
         node = leaf["node"]
         rate, interval = leaf_rate(leaf, label)
         is_known = node is not None and tree.weight[node] > 0 and label < len(tree.classes)
-        return LeafRow(
+        return LeafProof(
             node=node,
             rule=[] if node is None else conditions(tree, node),
             rows=leaf["rows"],

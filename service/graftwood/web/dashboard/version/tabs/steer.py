@@ -85,12 +85,12 @@ def _read_body() -> dict[str, Any]:
 
 
 def _preview(version: Version, body: dict[str, Any]) -> "Previewed":
-    return _kept(service().backend, version.id, version.model, version.number, orjson.dumps(body))
+    return _kept(service().backend, version.model, version.number, orjson.dumps(body))
 
 
 @lru_cache(2)  # each edit is followed by several requests about the same tree
-def _kept(backend: Backend, version_id: str, model: str, number: int, body: bytes) -> "Previewed":
-    """`version_id` is part of the key, since a deleted model's name may be used again."""
+def _kept(backend: Backend, model: str, number: int, body: bytes) -> "Previewed":
+    """The preview of some edits. `body` is their JSON, so that it can be a key."""
     from graftwood.versions.edits import editing
 
     return editing.preview(backend, model, number, orjson.loads(body))
