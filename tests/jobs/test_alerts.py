@@ -108,9 +108,9 @@ def test_accuracy_falls_with_outcomes_that_come_late_and_recovers(do, version, c
     do(switch.turn_on, "sizes", "id", 365)
     ids, classes = map(str, count()), do(versions.read_tree, version.id).classes
 
-    def answer(days_ago, right, wrong):
+    def answer(days_ago, right, wrong, spell=str):
         made = time.time() - days_ago * 86400
-        pairs = [(next(ids), classes[at >= right]) for at in range(right + wrong)]
+        pairs = [(next(ids), spell(classes[at >= right])) for at in range(right + wrong)]
         new = [entries.NewEntry(id, made, 1, None, b"{}", 0, (1, 0), 1, None) for id, _ in pairs]
         do(entries.add_entries, "sizes", new)
         do(outcomes.add_outcomes, "sizes", pairs)
@@ -124,6 +124,8 @@ def test_accuracy_falls_with_outcomes_that_come_late_and_recovers(do, version, c
     answer(80, right=100, wrong=100)
     assert "100.0% on its training rows" in check()["accuracy"].detail
     answer(70, right=196, wrong=4)
+    assert check() == {}
+    answer(60, right=196, wrong=4, spell=str.upper)  # as a later version may spell its classes
     assert check() == {}
 
 

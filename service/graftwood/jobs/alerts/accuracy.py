@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 
 import orjson
 from sqlalchemy import Text, cast, func, select
@@ -11,6 +12,7 @@ from sqlalchemy.orm import Session
 from graftwood.jobs.alerts.recent import FEWEST_ROWS, first_recent
 from graftwood.registry.evaluations import best_report
 from graftwood.registry.log.logs import find_log, read_classes
+from graftwood.registry.log.outcomes import as_spelled_in
 from graftwood.registry.records import Version
 from graftwood.registry.records.log import LogTally
 from graftwood.registry.webhooks.alerts import Finding
@@ -54,8 +56,9 @@ def read_days(session: Session, version: Version) -> dict[int, Sample]:
     classes = read_classes(session, log).get(version.number)
     days: dict[int, Sample] = {}
     if classes:
+        spelled = cache(partial(as_spelled_in, classes))
         for day, label, outcome, rows in found:
-            is_right = classes[label] == orjson.loads(outcome)
+            is_right = classes[label] == spelled(orjson.loads(outcome))
             sample = Sample(int(rows), int(rows) if is_right else 0)
             days[day] = days.get(day, Sample()) + sample
     return days

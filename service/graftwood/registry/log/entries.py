@@ -17,7 +17,7 @@ from graftwood.registry.log import removal
 from graftwood.registry.log.logs import find_log, keep_classes, lock_log, read_classes, unplanned
 from graftwood.registry.log.outcomes import JOINED, Candidate, find_outcomes, offer_entries
 from graftwood.registry.log.samples import forget_samples
-from graftwood.registry.log.tallies import DAY_SECONDS, Answer, Changes
+from graftwood.registry.log.tallies import DAY_SECONDS, Changes, CountedAnswer
 from graftwood.registry.models import get_model
 from graftwood.registry.records.log import Log, LogEntry, LogOutcome
 from graftwood.registry.sql.bulk import insert_rows
@@ -113,12 +113,12 @@ def _store(
     days = [time - time % DAY_SECONDS for time in times]
     alike = Counter(zip(days, versions, nodes, labels, probabilities, strict=True))
     for answer, count in alike.items():
-        changes.count(Answer(*answer), None, count)
+        changes.count(CountedAnswer(*answer), None, count)
 
     if outcomes := find_outcomes(session, log, set(ids) - {None}):
         answers = zip(times, versions, nodes, labels, probabilities, strict=True)
         offered = [
-            (row_id, Candidate(number, Answer(*answer)))
+            (row_id, Candidate(number, CountedAnswer(*answer)))
             for row_id, number, answer in zip(ids, numbers, answers, strict=True)
             if row_id in outcomes
         ]

@@ -15,10 +15,11 @@ from sqlalchemy.orm import Session, aliased
 
 from graftwood.errors import ConflictError
 from graftwood.registry.log.logs import lock_log, unplanned
-from graftwood.registry.log.tallies import COUNTED_BY, Answer, Changes
+from graftwood.registry.log.tallies import COUNTED_BY, Changes, CountedAnswer
 from graftwood.registry.models import get_model
 from graftwood.registry.records.log import LogEntry, LogOutcome
 from graftwood.registry.sql.bulk import text_values, upsert_rows
+from graftwood.trees.reading.categories import CategoryRule
 
 IDS_AT_ONCE = 2000
 REPLACE = (
@@ -43,13 +44,24 @@ class Candidate(NamedTuple):
     """An entry that an outcome may belong to."""
 
     number: int
-    answer: Answer
+    answer: CountedAnswer
 
 
 class Outcome(NamedTuple):
     class_name: str
     time: float
     entry: Candidate | None
+
+
+def as_spelled_in(classes: Sequence[str], outcome: str) -> str:
+    """An outcome as a version with these classes spells it, or unchanged if it has no such class.
+
+    An outcome is stored as one version spells it, and another may write `Yes` for `yes`.
+    """
+    if outcome in classes:
+        return outcome
+    place = CategoryRule(classes)(outcome)
+    return classes[int(place)] if place >= 0 else outcome
 
 
 def add_outcomes(session: Session, model: str, pairs: Iterable[tuple[str, str]]) -> OutcomeCounts:
@@ -95,6 +107,7 @@ def offer_entries(
 
 
 def _claim(entry: Candidate, outcome: Outcome) -> tuple[bool, float, int]:
+    """Ranks entries: one made before the outcome, then the nearest, then the last to arrive."""
     made = entry.answer.time
     return made <= outcome.time, -abs(made - outcome.time), entry.number
 
@@ -110,7 +123,7 @@ def find_outcomes(session: Session, log: int, ids: Collection[str]) -> dict[str,
     outcomes = {}
     for row in session.connection().execute(query):
         row_id, class_name, sent, number = row[:4]
-        entry = None if number is None else Candidate(number, Answer.ending(row))
+        entry = None if number is None else Candidate(number, CountedAnswer.from_row(row))
         outcomes[row_id] = Outcome(class_name, sent, entry)
     return outcomes
 
@@ -140,7 +153,7 @@ def _latest_entries(session: Session, log: int, ids: Collection[str]) -> dict[st
         wanted, LogEntry, is_latest
     )
     found = session.connection().execute(query)
-    return {row.id: Candidate(row.number, Answer.ending(row)) for row in found if row.id}
+    return {row.id: Candidate(row.number, CountedAnswer.from_row(row)) for row in found if row.id}
 
 
 def _replace(

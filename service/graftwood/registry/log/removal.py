@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.registry.log.logs import unplanned
 from graftwood.registry.log.outcomes import find_outcomes
-from graftwood.registry.log.tallies import COUNTED_BY, Answer, Changes
+from graftwood.registry.log.tallies import COUNTED_BY, Changes, CountedAnswer
 from graftwood.registry.records.log import LogEntry, LogErasure, LogOutcome
 from graftwood.registry.sql.bulk import text_values
 from graftwood.registry.sql.database import insert
@@ -29,9 +29,9 @@ def remove_entries(session: Session, log: int, *which: ColumnElement[bool]) -> l
         outcome = outcomes.get(entry.id)
         if outcome and outcome.entry and outcome.entry.number == entry.number:
             joined.append(entry.id)
-            changes.count(Answer.ending(entry), outcome.class_name, -1)
+            changes.count(CountedAnswer.from_row(entry), outcome.class_name, -1)
         else:
-            changes.count(Answer.ending(entry), None, -1)
+            changes.count(CountedAnswer.from_row(entry), None, -1)
     theirs = LogOutcome.id.in_(select(text_values(session, joined).c.value))
     connection.execute(delete(LogOutcome).where(LogOutcome.log == unplanned(log), theirs))
     connection.execute(delete(LogEntry).where(*chosen))

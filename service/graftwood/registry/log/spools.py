@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, cast
 from sqlalchemy import Select, delete, func, select, update
 from sqlalchemy.orm import Session
 
+from graftwood.registry.log.tallies import DAY_SECONDS
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Model
 from graftwood.registry.records.spools import LogGap, SpoolStream
@@ -16,7 +17,6 @@ from graftwood.registry.sql.database import insert
 
 SILENT_SECONDS = 30
 """An open stream that nobody has reported on for this long may have been lost with its disk."""
-DAY_SECONDS = 86_400
 MOST_GAPS = 100
 
 Cause = Literal["silent", "missing", "damaged", "power_cut", "unknown_version", "refused"]

@@ -25,7 +25,7 @@ COUNTED_BY = (
     LogEntry.label,
     LogEntry.probabilities,
 )
-"""The columns that make an `Answer`."""
+"""The columns that make a `CountedAnswer`."""
 
 
 class Tally(NamedTuple):
@@ -45,7 +45,7 @@ class Tally(NamedTuple):
     rows: int
 
 
-class Answer(NamedTuple):
+class CountedAnswer(NamedTuple):
     """What an entry is counted by, as its table has it."""
 
     time: float
@@ -55,7 +55,7 @@ class Answer(NamedTuple):
     probabilities: str
 
     @classmethod
-    def ending(cls, row: Sequence[Any]) -> "Answer":
+    def from_row(cls, row: Sequence[Any]) -> "CountedAnswer":
         """From a row whose last columns are `COUNTED_BY`."""
         return cls._make(row[-len(COUNTED_BY) :])
 
@@ -66,13 +66,13 @@ class Changes:
     def __init__(self) -> None:
         self._rows: Counter[tuple[int, int, int | None, int, str, str | None]] = Counter()
 
-    def count(self, answer: Answer, outcome: str | None, rows: int) -> None:
+    def count(self, answer: CountedAnswer, outcome: str | None, rows: int) -> None:
         time, version, node, label, probabilities = answer
         if node is None:
             probabilities = "[]" if outcome is None else _rounded(probabilities)
         self._rows[int(time // DAY_SECONDS), version, node, label, probabilities, outcome] += rows
 
-    def move(self, answer: Answer, old: str | None, new: str | None) -> None:
+    def move(self, answer: CountedAnswer, old: str | None, new: str | None) -> None:
         """Count an entry under another outcome."""
         self.count(answer, old, -1)
         self.count(answer, new, 1)

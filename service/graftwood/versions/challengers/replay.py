@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TypedDict
 
 import numpy as np
@@ -14,6 +14,7 @@ from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.wording import counted, shown
 from graftwood.registry import versions
 from graftwood.registry.log.entries import Entry
+from graftwood.registry.log.outcomes import as_spelled_in
 from graftwood.registry.log.span import Span
 from graftwood.serving.answers import Answerer
 from graftwood.serving.log.rows import results_logged
@@ -86,9 +87,10 @@ class Replayer:
         self._model, self._number, self._tree, self._learned = model, number, tree, learned
         self._answerer = Answerer(tree)
         self._place_of_class = cache(CategoryRule(tree.classes))
+        self._spelled = cache(partial(as_spelled_in, tree.classes))  # so Yes to yes is no change
         self._verdicts = Verdicts()
         self._absent: Counter[str] = Counter()  # rows, by feature
-        self._strange: Counter[str] = Counter()  # outcomes that are none of the version's classes
+        self._unknown_outcomes: Counter[str] = Counter()  # that are none of the version's classes
         self._unreadable = 0
         self._why_unreadable = ""
 
@@ -114,7 +116,9 @@ class Replayer:
         readable = [at for at in range(len(entries)) if at not in errors]
         outcomes = {at: known for at in readable if (known := entries[at].outcome) is not None}
         learned = self._learned_among(results.batch.cells, outcomes)
-        self._strange.update(each for each in outcomes.values() if not self._is_class(each))
+        self._unknown_outcomes.update(
+            each for each in outcomes.values() if not self._is_class(each)
+        )
         answers = results.classes()
         for at in readable:
             entry = entries[at]
@@ -126,10 +130,6 @@ class Replayer:
 
     def _is_class(self, name: str) -> bool:
         return self._place_of_class(name) >= 0
-
-    def _spelled(self, name: str) -> str:
-        """A class as this version spells it, so that Yes to yes is no change."""
-        return self._tree.classes[int(self._place_of_class(name))] if self._is_class(name) else name
 
     def _learned_among(self, cells: Floats, outcomes: Mapping[int, str]) -> set[int]:
         if self._learned is None or not outcomes:
@@ -211,11 +211,11 @@ class Replayer:
             for each in result["versions"]
             if not match_names([other := targets.get(each["version"], target)], [target])
         ]
-        if self._strange:
-            outcomes = counted(self._strange.total(), "outcome")
+        if self._unknown_outcomes:
+            outcomes = counted(self._unknown_outcomes.total(), "outcome")
             warnings.append(
                 f"{version} lacks the class of {outcomes}, such as "
-                f"{shown(self._strange.most_common(1)[0][0])}, and is counted wrong on those rows."
+                f"{shown(self._unknown_outcomes.most_common(1)[0][0])}, and is counted wrong on those rows."
             )
         if result["held_out"] is False:
             warnings.append(

@@ -7,9 +7,9 @@ from typing import Self, TypeVar
 
 import numpy as np
 
+from graftwood.registry.log.outcomes import as_spelled_in
 from graftwood.registry.log.tallies import Tally
 from graftwood.trees.evaluation.performance import wilson_interval
-from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.table import Flags, Floats, Ints
 from graftwood.versions.live.figures import Figures
 
@@ -38,7 +38,7 @@ class GradedTallies:
         graded = [tally for tally in tallies if tally.outcome is not None]
         # Hashing a version's classes for every tally would be slow where they are many.
         classes_of = {tally.version: tally.classes for tally in graded}
-        spelled = cache(lambda version, outcome: _as_spelled_in(classes_of[version], outcome))
+        spelled = cache(lambda version, outcome: as_spelled_in(classes_of[version], outcome))
         outcomes = [spelled(tally.version, tally.outcome) for tally in graded]
         classes = sorted(set(outcomes).union(*classes_of.values()))
         label = {name: place for place, name in enumerate(classes)}
@@ -114,11 +114,3 @@ def numbered(keys: Sequence[Key]) -> tuple[list[Key], Ints]:
     places: dict[Key, int] = {}
     found = [places.setdefault(key, len(places)) for key in keys]
     return list(places), np.array(found, np.int64)
-
-
-def _as_spelled_in(classes: Sequence[str], outcome: str) -> str:
-    """An outcome is stored as one version spells it, and another may write `Yes` for `yes`."""
-    if outcome in classes:
-        return outcome
-    place = CategoryRule(classes)(outcome)
-    return classes[int(place)] if place >= 0 else outcome
