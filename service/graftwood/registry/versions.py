@@ -137,6 +137,21 @@ def get_version(session: Session, model: str, number: int) -> Version:
     return version
 
 
+def parent_of(session: Session, version: Version) -> Version | None:
+    """The version that this one was pruned or edited from, if that is still stored."""
+    if version.parent is None:
+        return None
+    return session.scalar(select(Version).filter_by(model=version.model, number=version.parent))
+
+
+def with_ancestors(session: Session, version: Version) -> list[Version]:
+    """The version, then its parent and so on, as far back as they are still stored."""
+    line = [version]
+    while parent := parent_of(session, line[-1]):
+        line.append(parent)
+    return line
+
+
 def list_versions(
     session: Session, model: str, cursor: str | None = None, limit: int = PAGE_SIZE
 ) -> Page[Version]:

@@ -17,7 +17,7 @@ MOST_EVALUATIONS = 1000
 
 
 class NamedDataset(TypedDict):
-    """Both are None if the dataset has been deleted."""
+    """A dataset as people know it. Both fields are None if it has been deleted."""
 
     name: str | None
     rows: int | None
@@ -48,7 +48,7 @@ class Step(Act):
 
 
 class Provenance(TypedDict):
-    """`lineage` and `history` start with the oldest."""
+    """A version's past. `lineage` and `history` start with the oldest."""
 
     model: str
     version: int
@@ -65,7 +65,7 @@ def origin_of(version: Version) -> Provenance | None:
 
 def provenance_of(session: Session, version: Version) -> Provenance:
     """A version's past on this server, after any that it or an ancestor brought along."""
-    family = _family(session, version)
+    family = versions.with_ancestors(session, version)[::-1]  # the oldest first
     brought, origin = origin_of(family[0]), origin_of(version)
     lineage = [_step(session, each) for each in family]
     return {
@@ -119,27 +119,13 @@ def _excluded(session: Session, version: Version) -> list[str]:
     return list(dict.fromkeys([*options.get("ignore", []), *others]))
 
 
-def _family(session: Session, version: Version) -> list[Version]:
-    """The ancestors as far back as they are still here, and then the version."""
-    family = [version]
-    while parent := _parent(session, family[-1]):
-        family.append(parent)
-    return family[::-1]
-
-
-def _parent(session: Session, version: Version) -> Version | None:
-    if version.parent is None:
-        return None
-    return session.scalar(select(Version).filter_by(model=version.model, number=version.parent))
-
-
 def _step(session: Session, version: Version) -> Step:
     event = session.scalar(
         select(Event).filter_by(model=version.model, version=version.number).order_by(Event.id)
     )
     what = (event.action if event else "made").capitalize()
     if version.parent is not None:
-        is_gone = _parent(session, version) is None
+        is_gone = versions.parent_of(session, version) is None
         what += f" from version {version.parent}{', since deleted' if is_gone else ''}"
     if dataset := name_dataset(session, version.dataset):
         what += f", on {dataset['name'] or 'a dataset that has been deleted'}"
@@ -152,7 +138,7 @@ def _step(session: Session, version: Version) -> Step:
 
 
 def _history(session: Session, version: Version) -> list[Act]:
-    """Each note on a version, and each move of an alias to it or away from it."""
+    """Each note on a version, and each move of an alias or a canary to it or away from it."""
     events = session.scalars(
         select(Event)
         .where(Event.model == version.model, Event.action.in_([*ALIAS_ACTIONS, "noted"]))
@@ -169,6 +155,13 @@ def _sentence(event: Event) -> str:
             return f"Promoted version {event.version} to {event.subject}{before}"
         case "rolled_back":
             return f"Rolled {event.subject} back from version {event.previous} to {event.version}"
+        case "canary_set" if event.version == event.previous:
+            return f"Changed the share of version {event.version}, the canary of {event.subject}"
+        case "canary_set":
+            before = f", in place of version {event.previous}" if event.previous else ""
+            return f"Made version {event.version} the canary of {event.subject}{before}"
+        case "canary_ended":
+            return f"Ended the canary of {event.subject}, version {event.previous}"
         case "alias_removed":
             return f"Removed the alias {event.subject}"
     return "Cleared the note" if event.text == "" else "Wrote a note"

@@ -1,9 +1,11 @@
 """The cases that made a stored version, read again from its datasets."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from graftwood.backend import Backend
-from graftwood.errors import GraftwoodError, NotFoundError
+from graftwood.errors import GraftwoodError
 from graftwood.registry import versions
 from graftwood.registry.records import Version
 from graftwood.trees.table import Table
@@ -18,7 +20,7 @@ def learned_cases(backend: Backend, version: Version, tree: Tree) -> list[Table]
     """
     tables: dict[tuple[str, str], Table] = {}
     try:
-        for each in _lineage(backend, version):
+        for each in _shaping_versions(backend, version):
             if each.dataset is None:
                 return None
             sources = [(each.dataset, each.options.get("holdout"))]
@@ -32,20 +34,17 @@ def learned_cases(backend: Backend, version: Version, tree: Tree) -> list[Table]
     return list(tables.values())
 
 
-def _lineage(backend: Backend, version: Version) -> list[Version]:
+def _shaping_versions(backend: Backend, version: Version) -> list[Version]:
     """The version, then those of its ancestors that shaped it and are still stored."""
-    line, shapers = [version], [version]
     with backend.database.transaction() as session:
-        while line[-1].parent is not None:
-            try:
-                parent = versions.get_version(session, version.model, line[-1].parent)
-            except NotFoundError:
-                break
-            # Pruning again starts from the grown tree, and so undoes the parent's own pruning.
-            if parent.dataset != line[-1].dataset or line[-1].options.get("edits"):
-                shapers.append(parent)
-            line.append(parent)
-    return shapers
+        line = versions.with_ancestors(session, version)
+    # Pruning again starts from the grown tree, and so undoes the parent's own pruning.
+    ancestors = (
+        parent
+        for child, parent in pairwise(line)
+        if parent.dataset != child.dataset or child.options.get("edits")
+    )
+    return [version, *ancestors]
 
 
 def _read(backend: Backend, version: Version, dataset: str, is_split: bool, tree: Tree) -> Table:

@@ -74,6 +74,12 @@ def test_a_canary_is_started_changed_and_rolled_back(admin, path, alias):
         ("canary_ended", 3, None, "Complaints"),
         ("rolled_back", 2, 1, "Too simple"),
     ]
+    history = admin.call("GET", f"{path}/versions/3/export?format=bundle")["origin"]["history"]
+    assert [(act["what"], act["text"]) for act in history] == [
+        ("Made version 3 the canary of production", "25% of the traffic: Try it"),
+        ("Changed the share of version 3, the canary of production", "50% of the traffic"),
+        ("Ended the canary of production, version 3", "Complaints"),
+    ]
 
 
 def test_every_promotion_ends_a_canary(admin, parcels, trees, path, alias):
