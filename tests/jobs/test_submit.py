@@ -9,9 +9,11 @@ import pytest
 from graftwood.datasets.upload import load_dataset
 from graftwood.errors import ConflictError, GraftwoodError, LimitError, UnavailableError
 from graftwood.jobs import ledger
+from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.jobs.sweeper import sweep
 from graftwood.registry import datasets, models
+from graftwood.registry.dataset_uses import uses_of
 from tests.jobs.helpers import SIZES, look, open_backend, upload
 from tests.registry.helpers import race
 from tests.support.machine import wait_until
@@ -97,3 +99,11 @@ def test_a_broker_that_never_answers_does_not_hold_a_submission(tmp_path):
 def test_submitting_does_not_load_the_kernels():
     code = "import sys, graftwood.jobs.submit; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_waiting_edit_uses_the_dataset_of_its_version(backend, do, dataset, queue):
+    run_job(backend, queue().id)
+    edit = {"version": 1, "edits": [{"op": "prune", "node": 0}]}
+    job = submit(backend, "edit", "sizes", edit)
+    submit(backend, "edit", "sizes", edit | {"dataset": upload(backend).id})
+    assert [each.id for each in do(uses_of, dataset.id).unfinished] == [job.id]

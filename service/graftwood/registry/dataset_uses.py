@@ -72,10 +72,16 @@ def uses_of(session: Session, dataset_id: str) -> Uses:
     unfinished = [
         job
         for job in session.scalars(jobs.where(Job.state.in_(("queued", "running"))))
-        if dataset_id in datasets_of(job).values()
-        or (job.kind == "prune" and (job.model, job.request["version"]) in grown)
+        if dataset_id in datasets_of(job).values() or _reads_rows_of(job) in grown
     ]
     return Uses(grown, tested, pruned, scores, unfinished)
+
+
+def _reads_rows_of(job: Job) -> VersionName | None:
+    """The version whose training rows a job reads again, if it does."""
+    if job.kind == "prune" or (job.kind == "edit" and job.request["dataset"] is None):
+        return VersionName(job.model, job.request["version"])
+    return None
 
 
 def datasets_of(job: Job) -> dict[str, str]:
