@@ -8,7 +8,10 @@ from graftwood.settings import Settings
 
 
 class Backend:
-    """Nothing connects until it is used. Threads may share one; forked processes may not."""
+    """The settings, database, storage, broker and file reader that a use case works with.
+
+    Nothing connects until it is used. Threads may share one; forked processes may not.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

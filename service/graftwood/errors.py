@@ -5,7 +5,7 @@ import os
 
 
 class GraftwoodError(Exception):
-    """`code` is stable for programs; `detail` names the cause and the place for people."""
+    """A refusal. `code` is stable for programs; `detail` names the cause and place for people."""
 
     def __init__(self, code: str, detail: str) -> None:
         super().__init__(code, detail)

@@ -85,7 +85,7 @@ def sqlite_url(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Settings:
-    """`database_url` and `storage_url` are filled in from `home` when they are left empty."""
+    """A process's settings. An empty `database_url` or `storage_url` is filled in from `home`."""
 
     home: Path = _setting(  # noqa: RUF009
         platformdirs.user_data_path("graftwood", appauthor=False),

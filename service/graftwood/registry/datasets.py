@@ -34,7 +34,7 @@ class Origin:
 
 
 def origin_of(dataset: Dataset) -> Origin:
-    """An upload that was never renamed records none."""
+    """Where a dataset came from. An upload that was never renamed stores no origin."""
     return Origin(**dataset.reading.get("origin", {"file_name": dataset.name}))
 
 

@@ -19,7 +19,7 @@ from graftwood.registry.versions import get_version
 def delete_version(
     session: Session, model: str, number: int, by: str | None = None, *, force: bool = False
 ) -> None:
-    """`force` deletes a version that the log refers to. Its entries stay."""
+    """Delete a version. One that the log refers to needs `force`, and its entries stay."""
     lock_model(session, model)
     version = get_version(session, model, number)
     aliases = select(Alias.name).filter_by(model=model).order_by(Alias.name)

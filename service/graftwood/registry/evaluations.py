@@ -177,6 +177,7 @@ def _rows_of(
 
 
 def _doubt(held_out: HeldOut) -> tuple[bool, bool, bool, int]:
+    """Sorts the most trustworthy report first."""
     # Cross-validation measures trees like this one; a dataset measures the tree itself.
     is_indirect = held_out.source == "cross_validation"
     return held_out.measured_elsewhere, held_out.optimistic, is_indirect, -held_out.report["rows"]

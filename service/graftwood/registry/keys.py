@@ -37,9 +37,6 @@ class Caller:
         models = None if key.models is None else frozenset(key.models)
         return cls(key.id, key.name, key.role, key.may_explain, key.may_promote, models)
 
-    def may_use(self, model: str) -> bool:
-        return self.models is None or model in self.models
-
     def has_role(self, role: str) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
 

@@ -20,7 +20,7 @@ LIFE_SECONDS = {"link": 10 * 60, "session": 12 * 3600}
 
 
 def begin(session: Session, kind: Kind, key_id: str, key_digest: str) -> str:
-    """Return the token."""
+    """Start a sign-in for a key, and return its token."""
     session.execute(delete(SignIn).where(SignIn.expires_at < Now()))
     token = secrets.token_urlsafe(32)
     proof = {"digest": digest(token), "seal": seal(token, key_digest)}

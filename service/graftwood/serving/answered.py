@@ -23,7 +23,7 @@ class Portion(NamedTuple):
 
 @dataclass(slots=True)
 class Answered:
-    """There is one portion, or there are two with the main version's first."""
+    """All of a request's answers: one portion, or two with the main version's first."""
 
     portions: list[Portion]
     warnings: list[str]
@@ -96,7 +96,8 @@ def _interleaved(columns: list[Any], order: list[int]) -> Any:
         return {name: _interleaved([each[name] for each in columns], order) for name in columns[0]}
     if isinstance(columns[0], np.ndarray):
         return np.concatenate(columns)[order]
-    return list(map(list(chain.from_iterable(columns)).__getitem__, order))
+    end_to_end = list(chain.from_iterable(columns))
+    return [end_to_end[place] for place in order]
 
 
 def _places(portion: Portion) -> Ints:

@@ -75,7 +75,7 @@ class Answerer:
         errors: Mapping[int, Failure],
         missing: str | None,
     ) -> tuple[list[Answer], dict[int, Prediction]]:
-        """For a few rows that `reader` has read. Only a row that did not fail has a prediction."""
+        """Answer a few rows that `reader` has read. A row that failed has no prediction."""
         answers: list[Answer] = []
         predictions, decided, counter = {}, [], self._counter
         for index, row in enumerate(rows):
@@ -137,7 +137,7 @@ class Answerer:
         return self._predictor.predict_row(cells, "stop").node
 
     def uncounted(self) -> "Answerer":
-        """For a case that someone is only trying out."""
+        """A copy whose answers do not count as traffic, for trying a case out."""
         twin = copy.copy(self)
         twin._counter = None
         return twin
@@ -145,7 +145,7 @@ class Answerer:
     def predict(
         self, batch: Batch, grounds: Grounds, missing: str | None, on_error: str
     ) -> Results:
-        """For a batch that `reader` has read."""
+        """Answer a batch that `reader` has read, and count it as traffic."""
         predictor = self._predictor
         if batch.errors:  # Their answers are dropped, so spare them a blend of every leaf.
             batch.cells[:, list(batch.errors)] = UNSEEN

@@ -17,7 +17,7 @@ _FORMS: dict[tuple[tuple[str, ...], int], "_Form"] = {}
 
 
 class _Form:
-    """It is written with the longest class in every row, so any others have room."""
+    """A blank stream to fill. It has the longest class in every row, so any others have room."""
 
     def __init__(self, results: Results, write: Callable[[Results], bytes]) -> None:
         names = [name.encode() for name in results.tree.classes]

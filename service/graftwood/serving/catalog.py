@@ -24,7 +24,10 @@ UNREAD = Snapshot(-1, {}, {}, {})
 
 
 class Catalog:
-    """What is not found in memory is looked for again in a fresh read: a miss is never cached."""
+    """Finds a key's caller, and the versions that answer for a model, in a mirror of the database.
+
+    What is not found there is looked for again in a fresh read: a miss is never cached.
+    """
 
     def __init__(self, database: Database, settings: Settings, recorder: Recorder) -> None:
         self._recorder = recorder

@@ -17,7 +17,10 @@ BYTES_A_NODE = 512
 
 @dataclass
 class Grounds:
-    """`most_bytes` bounds the JSON of both together, which can be far larger than the request."""
+    """Makes a request's explanations and reasons, and counts what they cost.
+
+    `most_bytes` bounds the JSON of both together, which can be far larger than the request.
+    """
 
     explain: bool
     explain_limit: int | None
@@ -30,7 +33,7 @@ class Grounds:
     def asked(
         cls, explain: bool | None, limit: int | None, reasons: int | None, most_bytes: int | None
     ) -> "Grounds":
-        """A limit asks for an explanation, unless `explain` says no."""
+        """From a request's options. A limit asks for an explanation, unless `explain` says no."""
         return cls(bool(limit) if explain is None else explain, limit, reasons, most_bytes)
 
     def explanations(

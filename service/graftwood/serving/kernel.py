@@ -17,7 +17,10 @@ log = logging.getLogger(__name__)
 
 
 class Kernel:
-    """The first large request starts the load. Until it ends, rows are predicted one by one."""
+    """Predicts with the compiled kernel once it is loaded, and row by row until then.
+
+    The first large request starts the load.
+    """
 
     def __init__(self) -> None:
         self.loaded = threading.Event()

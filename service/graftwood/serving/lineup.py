@@ -16,7 +16,7 @@ class Contender:
 
 @dataclass(slots=True)
 class Lineup:
-    """`main` is the version that was asked for, and `canary` takes `share` of its rows.
+    """Who answers a request: `main` was asked for, and `canary` takes `share` of its rows.
 
     `id_column` is None unless the model's log is on.
     """

@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 
 
 class Mirror(Generic[State]):
-    """`read` is given the last state, so that it can return it if nothing has changed.
+    """Holds the latest state that `read` gave, and calls it again several times a second.
+
+    `read` is given the last state, so that it can return it if nothing has changed.
 
     Only the thread calls `read`. So reads land in order, a burst of misses shares one, and a
     database that hangs holds no request for longer than `PATIENCE_SECONDS`.

@@ -33,7 +33,10 @@ def are_few(lineup: Lineup, rows: Sequence[Any]) -> bool:
 
 
 class Responder:
-    """The rows that it is given are its own to change. Threads may share it."""
+    """Answers requests, and spools their entries. Threads may share it.
+
+    It may change the rows that it is given, by taking their ids out.
+    """
 
     def __init__(self, spool: Spool, max_predict_bytes: int) -> None:
         self._spool, self._size = spool, max_predict_bytes
@@ -86,15 +89,16 @@ class Responder:
         explain_limit: int | None = None,
         reasons: int | None = None,
     ) -> Rendered:
-        """For any rows or columns."""
+        """Answer any number of rows or columns, and return what `render` makes of the answers."""
         main, canary, id_column = lineup.main, lineup.canary, lineup.id_column
         height = len(given) if isinstance(given, list) else given.height
         self.check_rows(lineup, height)
         ids: list[str | None] = []
-        if id_column is not None and isinstance(given, list):
-            ids = take_row_ids(lineup, id_column, given)
-        elif id_column is not None and not isinstance(given, list):
-            ids, given = take_column_ids(lineup, id_column, given)
+        if id_column is not None:
+            if isinstance(given, list):
+                ids = take_row_ids(lineup, id_column, given)
+            else:
+                ids, given = take_column_ids(lineup, id_column, given)
         grounds = Grounds.asked(explain, explain_limit, reasons, 2 * self._size)
         if canary:
             ids = ids or [None] * height
@@ -116,7 +120,7 @@ class Responder:
         return rendered
 
     def most_rows(self, lineup: Lineup) -> int:
-        """A few bytes can name a row, but it takes a cell for every feature and class."""
+        """How many rows a request may have. Even an empty one takes a cell a feature and class."""
         width = lineup.main.answerer.width + (lineup.canary.answerer.width if lineup.canary else 0)
         return max(1, self._size // (2 * width))
 
@@ -131,8 +135,9 @@ class Responder:
     def _entries(
         self, answered: Answered, ids: list[str | None], request_id: str | None, missing: str | None
     ) -> list[NewEntry]:
-        """An id's rows are all in one portion, so the last that was sent stays the latest.
+        """The request's entries for the log, or a refusal if they would take too much memory.
 
+        An id's rows are all in one portion, so the last that was sent stays the latest.
         Every entry spells out every feature, so they can be far larger than the request.
         """
         now, entries, room = time.time(), [], 4 * self._size

@@ -35,7 +35,10 @@ def describe_error(error: Failure) -> Answer:
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """The methods give entries by row index, for the rows that have one. Failed rows have none."""
+    """One version's answers to a batch, as arrays, from which every format is written.
+
+    `missing`, `fallbacks` and `errors` are by row index, and hold only the rows that have one.
+    """
 
     tree: Tree
     batch: Batch
@@ -184,7 +187,7 @@ class Results:
 
 
 class _Fallbacks(Mapping[int, Answer]):
-    """Each is made when it is asked for, since every row may have one."""
+    """The rows' fallbacks. Each is made when it is asked for, since every row may have one."""
 
     def __init__(self, results: Results) -> None:
         self._tree, self._batch, self._found = results.tree, results.batch, results.predictions

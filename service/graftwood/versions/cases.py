@@ -142,7 +142,7 @@ def use_of(table: Table, seen: SeenRows) -> str | None:
     return {seen["pruning"]: "pruning", seen["training"]: "training"}.get(fingerprint(table))
 
 
-def seen_rows(labelled: LabelledRows, cases: Ints, holdout: Table | None) -> SeenRows:
+def seen_rows(labelled: LabelledRows, cases: Ints, pruning: Table | None) -> SeenRows:
     """Which rows a version was grown on, and the fingerprints of all that it learned from."""
     used = np.zeros(labelled.dataset_rows, np.bool_)
     used[labelled.rows[cases]] = True
@@ -150,7 +150,7 @@ def seen_rows(labelled: LabelledRows, cases: Ints, holdout: Table | None) -> See
         "rows": len(used),
         "used": base64.b64encode(np.packbits(used).tobytes()).decode(),
         "training": fingerprint(labelled.table),
-        "pruning": None if holdout is None else fingerprint(holdout),
+        "pruning": None if pruning is None else fingerprint(pruning),
     }
 
 

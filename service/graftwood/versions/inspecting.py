@@ -73,7 +73,9 @@ def pruning_path(
     if method == "size" or (method is None and opened.grown.has_sizes):
         report = opened.version.metrics["cross_validation"]
         validated = report.get("by_size", []) if report else []
-        return path.size_path(opened.grown, recipe, validated, _holdout(backend, opened, recipe))
+        return path.size_path(
+            opened.grown, recipe, validated, _pruning_table(backend, opened, recipe)
+        )
     if method not in (None, recipe.pruning.method):
         recipe = opened.recipe(pruning={"method": method})
     return path.pruning_path(opened.grown, recipe)
@@ -94,7 +96,9 @@ def preview(
         pruning = {"method": "ccp"} | setting
     budget = {} if max_leaves is None else {"max_leaves": max_leaves}
     recipe = opened.recipe(pruning=pruning, **budget)
-    learned = training.prune_again(opened.grown, recipe, holdout=_holdout(backend, opened, recipe))
+    learned = training.prune_again(
+        opened.grown, recipe, holdout=_pruning_table(backend, opened, recipe)
+    )
     metrics = learned.metrics()
     return {
         "pruning": recipe.pruning.as_dict(),
@@ -106,7 +110,7 @@ def preview(
     }
 
 
-def _holdout(backend: Backend, opened: _Opened, recipe: Recipe) -> Table | None:
+def _pruning_table(backend: Backend, opened: _Opened, recipe: Recipe) -> Table | None:
     """The cases of the version's `pruning_dataset`, if this recipe prunes by them too."""
     options = opened.version.options
     dataset = options.get("pruning_dataset") if recipe.pruning.method == "rep" else None

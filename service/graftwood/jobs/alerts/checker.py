@@ -45,7 +45,7 @@ def check_until(backend: Backend, stopping: threading.Event) -> None:
 
 
 class Checker:
-    """All that it remembers is the trees, so a restart fires nothing again."""
+    """Checks every version in use. It remembers only trees, so a restart fires nothing again."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

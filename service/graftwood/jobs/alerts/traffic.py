@@ -41,7 +41,7 @@ def find_drift(tree: Tree, hours: Hours, strictness: float) -> Finding | None:
     if rows < FEWEST_ROWS * strictness:
         return None
     arrived = arrivals(tree, counts["ends"])
-    for found in departures(tree, arrived, _fallbacks_by_node(counts), strictness):
+    for found in departures(tree, arrived, traffic.fallbacks_by_node(counts), strictness):
         node, share, trained = found["node"], found["share"], found["training_share"]
         test = int(tree.parent[node])
         if abs(share - trained) * arrived[test] >= LEAST_SHARE_MOVED * strictness * rows:
@@ -55,7 +55,7 @@ def find_drift(tree: Tree, hours: Hours, strictness: float) -> Finding | None:
 
 def find_fallbacks(tree: Tree, hours: Hours, strictness: float) -> Finding | None:
     counts = _recent(hours, FALLBACK_HOURS)
-    rows, fell_back = _rows(counts), _fallbacks_by_node(counts)
+    rows, fell_back = _rows(counts), traffic.fallbacks_by_node(counts)
     if rows < FEWEST_ROWS * strictness:
         return None
     share = fell_back.total() / rows
@@ -82,13 +82,6 @@ def _recent(hours: Hours, least_hours: int) -> Counts:
 
 def _rows(counts: Counts) -> int:
     return counts["totals"].get("rows", 0) if "totals" in counts else 0
-
-
-def _fallbacks_by_node(counts: Counts) -> Counter[int]:
-    fell_back = Counter[int]()
-    for key, rows in counts["fallbacks"].items():
-        fell_back[int(key.split(" ")[0])] += rows
-    return fell_back
 
 
 def _feature(tree: Tree, test: int) -> str:

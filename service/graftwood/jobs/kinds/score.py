@@ -106,7 +106,7 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
     with TemporaryDirectory(prefix="graftwood-scores-") as folder:
         path = Path(folder, "scores")
         write_scores(grid, answers, options, request.format, path, monitor.part(0.6, 0.95))
-        file = _store(backend, job, path, monitor)
+        file = _store_scores(backend, job, path, monitor)
     result: ScoreResult = {
         "model": job.model,
         "version": request.version,
@@ -168,7 +168,7 @@ def file_name(job: Job, request: ScoreRequest) -> str:
     return f"{job.model}-v{request.version}-scores.{request.format}"
 
 
-def _store(backend: Backend, job: Job, path: Path, monitor: Monitor) -> FileResult:
+def _store_scores(backend: Backend, job: Job, path: Path, monitor: Monitor) -> FileResult:
     try:
         return store_file(backend.storage, job, path, monitor)
     except UnavailableError:

@@ -30,7 +30,7 @@ class Destination:
 
 
 def parse_url(url: str) -> Destination:
-    """No refusal repeats the URL, since it may hold a token."""
+    """Check a URL and take it apart. No refusal repeats it, since it may hold a token."""
     if len(url) > MOST_CHARACTERS:
         raise _invalid(f"is longer than {MOST_CHARACTERS} characters")
     if not re.fullmatch("[!-~]*", url):

@@ -20,7 +20,7 @@ MAX_DAYS = 36_500
 
 @dataclass(frozen=True)
 class LogState:
-    """`days` and `entries` stay when the log is turned off."""
+    """Whether a log is on, and what it holds. `days` and `entries` stay when it is turned off."""
 
     on: bool
     id_column: str | None

@@ -13,8 +13,11 @@ from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import insert
 
 Counts = dict[str, Counter[str]]
-"""`totals`, `classes`, `missing` by feature, `ends` by node, `fallbacks` by "node reason", and
-`values` by "node reason value"."""
+"""A version's traffic, as a counter under each of these names.
+
+totals: "requests" and "rows". classes, missing, ends: rows by class, by feature and by node.
+fallbacks: rows by "node reason". values: rows by "node reason value".
+"""
 MOST_VALUES = 200
 
 
@@ -23,6 +26,14 @@ def merge(into: Counts, more: Mapping[str, Mapping[str, int]]) -> Counts:
         into.setdefault(name, Counter()).update(counts)
     into["values"] = Counter(dict(into.get("values", Counter()).most_common(MOST_VALUES)))
     return into
+
+
+def fallbacks_by_node(counts: Counts) -> Counter[int]:
+    """The rows that fell back at each node, for whatever reason."""
+    fell_back = Counter[int]()
+    for key, rows in counts["fallbacks"].items():
+        fell_back[int(key.split(" ")[0])] += rows
+    return fell_back
 
 
 def add_counts(session: Session, version_id: str, hour: int, counts: Counts) -> None:
@@ -52,6 +63,7 @@ def forget_counts(session: Session, days: int) -> None:
 
 
 def add_counters(session: Session, counters: Mapping[tuple[str, ...], int]) -> None:
+    """Add to the totals for Prometheus. A key is a name, and then its labels."""
     rows = [
         {"name": orjson.dumps(key).decode(), "value": counters[key]} for key in sorted(counters)
     ]

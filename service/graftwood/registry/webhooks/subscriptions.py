@@ -23,7 +23,7 @@ def create_webhook(
     model: str | None = None,
     by: str | None = None,
 ) -> Webhook:
-    """The model need not exist yet, so that its first job can be heard of."""
+    """Make a webhook. Its model need not exist yet, so that its first job can be heard of."""
     unknown = [event for event in events if event not in EVENTS]
     if unknown or not events:
         fault = f"There is no event {unknown[0][:80]!r}" if unknown else "`events` is empty"

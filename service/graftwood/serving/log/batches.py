@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -24,12 +23,8 @@ BAD_ENTRY = (exc.DataError, exc.IntegrityError, InputError, ValueError, TypeErro
 log = logging.getLogger(__name__)
 
 
-Answered = dict[tuple[str, ...], list[NewEntry]]
+EntriesByVersions = dict[tuple[str, ...], list[NewEntry]]
 """A model's entries, by the ids of the versions that answered their requests."""
-
-
-def _answered() -> Answered:
-    return defaultdict(list)
 
 
 @dataclass
@@ -39,7 +34,7 @@ class Batch:
     start: int
     end: int
     complete_at: float  # the time of the last entry up to `end`
-    entries: dict[str, Answered] = field(default_factory=lambda: defaultdict(_answered))  # by model
+    entries: dict[str, EntriesByVersions] = field(default_factory=dict)  # by model
     losses: list[Loss] = field(default_factory=list)
 
 
@@ -55,7 +50,7 @@ def read_batches(stream: Stream, start: int, end: int, complete_at: float) -> It
         if lost:
             batch.losses.append(Loss(lost, batch.complete_at, entries[0].time))
             lost = None
-        batch.entries[model][tuple(version_ids)] += entries
+        batch.entries.setdefault(model, {}).setdefault(tuple(version_ids), []).extend(entries)
         batch.complete_at = entries[-1].time
         if position - batch.start >= BATCH_BYTES:
             yield batch
@@ -67,7 +62,7 @@ def read_batches(stream: Stream, start: int, end: int, complete_at: float) -> It
 
 
 def store_batch(session: Session, batch: Batch, models: list[str]) -> None:
-    """`models` are those that an unreadable part of the stream may have held entries of."""
+    """Store a batch's entries and gaps. A gap is recorded for each of `models` as well."""
     for loss in batch.losses:
         record_loss(session, sorted({*models, *batch.entries}), loss)
     for model in sorted(batch.entries):  # All lock logs in this order, so none deadlock.
@@ -81,7 +76,7 @@ def record_loss(session: Session, models: list[str], loss: Loss) -> None:
         spools.record_gap(session, models, loss)
 
 
-def _of_this_model(session: Session, model: str, answered: Answered) -> list[NewEntry]:
+def _of_this_model(session: Session, model: str, shipped: EntriesByVersions) -> list[NewEntry]:
     """The entries that belong to the model that now has this name.
 
     Those of a deleted model go with it. Those of a version that a restore took away leave a gap,
@@ -94,7 +89,7 @@ def _of_this_model(session: Session, model: str, answered: Answered) -> list[New
     deleted = set(range(1, last + 1)).difference(numbers.values())
     remembered = deleted.intersection(read_classes(session, key)) if key else set()
     kept, unknown = [], []
-    for version_ids, entries in answered.items():
+    for version_ids, entries in shipped.items():
         known = {*remembered, *map(numbers.get, version_ids)} if key else set()
         for entry in entries:
             if entry.version in known:

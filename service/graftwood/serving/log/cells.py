@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class RowWriter:
             elif cell == UNSEEN:
                 row[name] = _unseen_text(sent(name, index))
         for name, spell in self._times:
-            if (cell := row[name]) == cell:
+            if not isnan(cell := row[name]):
                 row[name] = spell(cell)
         # The copy drops the spare kilobytes that orjson leaves at the end of its bytes.
         return bytes(memoryview(orjson.dumps(row)))

@@ -145,7 +145,7 @@ class Spool:
             log.error("Logged models refuse to answer. The spool %s %s.", self.folder, reason)
 
     def _run(self) -> None:
-        """Apart from the shipper's thread, since this matters most while the database hangs."""
+        """Flush to the disk each second. Not on the shipper's thread, which an outage can hold."""
         synced = 0
         while not self._stopping.wait(SYNC_SECONDS):
             self.measure()

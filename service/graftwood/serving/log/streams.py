@@ -30,6 +30,8 @@ class Segment(NamedTuple):
 
 
 class Stream:
+    """One stream's folder, and the lock on it if this process holds that."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, folder.name
         self.started = float(self.name.partition("-")[0])

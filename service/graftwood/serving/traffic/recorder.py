@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class Recorder:
-    """What cannot be written is kept, at a bounded size, until it can be."""
+    """Gathers the versions' counts and the routes' times, and writes them every few seconds.
+
+    What cannot be written is kept, at a bounded size, until it can be.
+    """
 
     def __init__(self, database: Database) -> None:
         self.active: set[TrafficCounter] = set()

@@ -23,9 +23,7 @@ def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) ->
         start = datetime.fromtimestamp(hour * 3600, UTC).isoformat()
         series.append({"hour": start, **_summary(stored)})
     arrived = arrivals(tree, total["ends"])
-    fell_back = Counter[int]()
-    for key, rows in total["fallbacks"].items():
-        fell_back[int(key.split(" ")[0])] += rows
+    fell_back = traffic.fallbacks_by_node(total)
 
     def path(node: int) -> list[str]:
         return list(map(str, conditions(tree, node)))

@@ -12,7 +12,7 @@ MOST_JUDGED = 500_000
 
 
 class LearnedRows:
-    """`tables` are what the version learned from, and `expected` at most how many cases follow."""
+    """Knows a version's training cases, `tables`. At most `expected` cases are asked about."""
 
     def __init__(self, tables: Sequence[Table], expected: int) -> None:
         self._learned = [case_hashes(table) for table in tables]

@@ -51,11 +51,11 @@ class AgainstVersion(TypedDict):
     paired: Paired | None
 
 
-Counts = list[tuple[Verdict, int]]
+VerdictCounts = list[tuple[Verdict, int]]
 
 
 class Verdicts:
-    """Takes memory by the number of versions and classes, and not of entries."""
+    """A replay's verdicts, counted. Its memory grows with versions and classes, not entries."""
 
     def __init__(self) -> None:
         self._counts: Counter[Verdict] = Counter()
@@ -88,7 +88,7 @@ class Verdicts:
 
     def moves(self) -> list[Move]:
         """The commonest changes of class, the one with most rows first."""
-        groups: defaultdict[tuple[str, str], Counts] = defaultdict(list)
+        groups: defaultdict[tuple[str, str], VerdictCounts] = defaultdict(list)
         for verdict, rows in self._counts.items():
             if verdict.from_class != verdict.to_class:
                 groups[verdict.from_class, verdict.to_class].append((verdict, rows))
@@ -108,7 +108,7 @@ class Verdicts:
 
     def by_version(self) -> list[AgainstVersion]:
         """Newest first."""
-        groups: defaultdict[int, Counts] = defaultdict(list)
+        groups: defaultdict[int, VerdictCounts] = defaultdict(list)
         for verdict, rows in self._counts.items():
             groups[verdict.version].append((verdict, rows))
         return [

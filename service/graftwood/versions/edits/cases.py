@@ -24,8 +24,9 @@ from graftwood.versions.training.measuring import measure_test
 
 @dataclass(frozen=True, eq=False)
 class EditedCases:
-    """`counted` are the training cases in the tree's counts, which leave out any that rep kept.
+    """The cases that an edited tree is counted on and tested with.
 
+    `counted` are the training cases in the tree's counts, which leave out any that rep kept.
     `earlier` holds the other cases that shaped the tree, or is None if they are unknown.
     """
 

@@ -120,16 +120,16 @@ def pruned_draft(
     """A child of an edited version, whose edited tree is pruned."""
     rows, grown = restore_edited(backend, parent, options)
     training = rows.found.training
-    holdout = rows.found.pruning.table if rows.found.pruning else None
-    if holdout is not None and cases.fingerprint(holdout) == rows.seen["training"]:
+    pruning_table = rows.found.pruning.table if rows.found.pruning else None
+    if pruning_table is not None and cases.fingerprint(pruning_table) == rows.seen["training"]:
         raise cases.same_rows_refusal()
     monitor.report(LOADED)
     recipe = parse_recipe(options, grown.tree.classes)
-    learned = prune_again(grown, recipe, monitor.part(LOADED, EDITED), holdout)
+    learned = prune_again(grown, recipe, monitor.part(LOADED, EDITED), pruning_table)
     if breach := breach_of(learned.pruned, recipe.growth.monotonic):
         raise InputError("not_monotonic", f"`pruning`: {breach}")
-    if holdout is not None:
-        rows = replace(rows, seen=cases.seen_rows(training, rows.counted, holdout))
+    if pruning_table is not None:
+        rows = replace(rows, seen=cases.seen_rows(training, rows.counted, pruning_table))
     metrics, warnings = measure_edited(learned.pruned, rows.table)
     metrics["size"]["grown"] = grown.tree.size()
     add_row_figures(metrics, learned.grown, learned.pruned, training, len(rows.counted))

@@ -18,7 +18,7 @@ from graftwood.versions import cases
 
 @dataclass(frozen=True, kw_only=True)
 class EditRequest:
-    """`dataset` is None unless the tree is to be refitted."""
+    """An edit job's options. `dataset` is None unless the tree is to be refitted."""
 
     version: int
     edits: list[Edit]

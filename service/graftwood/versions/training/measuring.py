@@ -47,16 +47,16 @@ def learn_and_measure(
     labelled, pruning, options = found.training, found.pruning, found.options
     table, folds = labelled.table, options["folds"]
     recipe = parse_recipe(options, table.classes)
-    holdout = pruning.table if pruning else None
-    if holdout is not None and cases.fingerprint(holdout) == cases.fingerprint(table):
+    pruning_table = pruning.table if pruning else None
+    if pruning_table is not None and cases.fingerprint(pruning_table) == cases.fingerprint(table):
         raise same_rows_refusal()
 
     middle = 1 / (1 + (folds or 0))
     if grown is None:
-        learned = training.train(table, recipe, monitor.part(0, middle), holdout)
+        learned = training.train(table, recipe, monitor.part(0, middle), pruning_table)
     else:
-        learned = training.prune_again(grown, recipe, monitor.part(0, middle), holdout)
-    rows = cases.seen_rows(labelled, learned.cases, holdout)
+        learned = training.prune_again(grown, recipe, monitor.part(0, middle), pruning_table)
+    rows = cases.seen_rows(labelled, learned.cases, pruning_table)
     warnings = [*labelled.warnings, *learned.warnings]
     if pruning:
         warnings += [f"`pruning_dataset`: {warning}" for warning in pruning.warnings]
@@ -82,7 +82,7 @@ def learn_and_measure(
         metrics["cross_validation"] = cast(
             CrossValidationAssessment, {**report, "held_out": True, "optimistic": False}
         )
-        if holdout is not None or (len(learned.cases) < len(table) and not recipe.sets_aside):
+        if pruning_table is not None or (len(learned.cases) < len(table) and not recipe.sets_aside):
             warnings.append(ROUGH_FOLDS)
     metrics["test"], cautions = measure_test(learned.pruned, found, rows)
     warnings += cautions
