@@ -12,8 +12,8 @@ from sqlalchemy import Update, case, func, select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError, NotFoundError
+from graftwood.registry.access.reach import is_within_reach, within_reach
 from graftwood.registry.names import check_name, is_name
-from graftwood.registry.reach import is_within_reach, within_reach
 from graftwood.registry.records import Job, JobError
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page

@@ -12,9 +12,9 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import history
+from graftwood.registry.access.reach import reach
 from graftwood.registry.dataset_uses import datasets_used_for, uses_of
 from graftwood.registry.names import check_label, is_name
-from graftwood.registry.reach import reach
 from graftwood.registry.records import Dataset, Revision
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 

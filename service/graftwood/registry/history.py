@@ -3,8 +3,8 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from graftwood.registry.access.reach import events_within_reach
 from graftwood.registry.names import check_name, new_id
-from graftwood.registry.reach import events_within_reach
 from graftwood.registry.records import Event
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 from graftwood.registry.webhooks.deliveries import announce

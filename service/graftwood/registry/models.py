@@ -4,8 +4,8 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import NotFoundError
+from graftwood.registry.access.reach import within_reach
 from graftwood.registry.names import check_name, is_name
-from graftwood.registry.reach import within_reach
 from graftwood.registry.records import Model
 from graftwood.registry.serving.revision import raise_revision
 from graftwood.registry.sql.clock import Now

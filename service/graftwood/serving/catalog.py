@@ -5,7 +5,7 @@ import threading
 from collections.abc import Mapping
 
 from graftwood.errors import GraftwoodError, NotFoundError
-from graftwood.registry.keys import Caller, digest
+from graftwood.registry.access.keys import Caller, digest
 from graftwood.registry.serving.revision import current_revision
 from graftwood.registry.serving.snapshot import Snapshot, load_snapshot
 from graftwood.registry.sql.database import Database

@@ -7,9 +7,9 @@ from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from graftwood.registry import versions
+from graftwood.registry.access.keys import names_of
 from graftwood.registry.evaluations import list_evaluations
 from graftwood.registry.history import ALIAS_ACTIONS
-from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Evaluation, Event, Version
 from graftwood.trees.editing.wording import describe_edit
 

@@ -11,10 +11,10 @@ from typing import Any, Literal, TypeVar
 from flask import Flask, g, request
 
 from graftwood.errors import BusyError
-from graftwood.registry import sign_ins
+from graftwood.registry.access import sign_ins
+from graftwood.registry.access.keys import Caller
+from graftwood.registry.access.reach import Reach, reach
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.registry.keys import Caller
-from graftwood.registry.reach import Reach, reach
 from graftwood.registry.records import Dataset
 from graftwood.registry.sql.database import Database
 from graftwood.serving.answers import Answerer
@@ -28,7 +28,7 @@ View = TypeVar("View", bound=Callable[..., Any])
 _MOST_NAMED = 5
 _EXPLAINING = ("explain", "explain_limit", "reasons")
 _WRONG_KEYS = Throttle()
-# These show nothing of any model, or only what `registry/reach.py` lets through.
+# These show nothing of any model, or only what `registry/access/reach.py` lets through.
 _OPEN_TO_LIMITED_KEYS = {
     "Datasets.list_datasets",
     "Datasets.upload",

@@ -13,8 +13,8 @@ from graftwood.ingest.limits import Limits
 from graftwood.ingest.requests.batches import ListColumns, SentColumns
 from graftwood.ingest.requests.bodies.plain_rows import plain_rows
 from graftwood.ingest.requests.bodies.plain_tables import are_plain_features, plain_arrow, plain_csv
+from graftwood.registry.access.keys import Caller
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.registry.keys import Caller
 from graftwood.serving.answered import Answered
 from graftwood.serving.arrow_forms import arrow_stream
 from graftwood.serving.catalog import Catalog

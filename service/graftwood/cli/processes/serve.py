@@ -55,7 +55,7 @@ def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
 
 def _show_sign_in_link(backend: "Backend", url: str) -> None:
     """Print a link that signs in as an admin. Whoever starts a server can make such a key."""
-    from graftwood.registry import sign_ins
+    from graftwood.registry.access import sign_ins
     from graftwood.registry.serving.snapshot import load_snapshot
 
     with backend.database.transaction() as session:
@@ -72,7 +72,7 @@ def _show_sign_in_link(backend: "Backend", url: str) -> None:
 
 def _prepare_database(settings: Settings) -> None:
     from graftwood.cli.work.database import open_database
-    from graftwood.registry.keys import create_first_admin_key
+    from graftwood.registry.access.keys import create_first_admin_key
 
     with open_database(settings) as database:
         if settings.admin_key is not None:

@@ -13,8 +13,8 @@ from graftwood.datasets.upload import upload_dataset
 from graftwood.errors import ConflictError
 from graftwood.jobs.ledger import get_job, list_jobs
 from graftwood.jobs.submit import submit
+from graftwood.registry.access.keys import create_key, digest
 from graftwood.registry.aliases import PRODUCTION, aliases_of
-from graftwood.registry.keys import create_key, digest
 from graftwood.registry.serving.snapshot import load_snapshot
 
 MODEL = "synthetic-loans"

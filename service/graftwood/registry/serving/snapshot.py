@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from graftwood.registry.access.keys import ENVIRONMENT_ADMIN, Caller, digest
 from graftwood.registry.aliases import LATEST, Canary
-from graftwood.registry.keys import ENVIRONMENT_ADMIN, Caller, digest
 from graftwood.registry.records import Alias, Key, Model, Version
 from graftwood.registry.serving.revision import current_revision
 

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
+from graftwood.registry.access.reach import within_reach
 from graftwood.registry.names import check_name, new_id
-from graftwood.registry.reach import within_reach
 from graftwood.registry.records.webhooks import Alert
 from graftwood.registry.sql.database import insert
 from graftwood.registry.webhooks.deliveries import announce

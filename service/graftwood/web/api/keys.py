@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graftwood.registry import keys
+from graftwood.registry.access import keys
 from graftwood.registry.records import Key
 from graftwood.registry.sql.paging import Page
 from graftwood.web.access import caller

@@ -7,8 +7,8 @@ from flask import Blueprint, make_response, redirect, render_template, request, 
 from werkzeug import Response
 
 from graftwood.errors import GraftwoodError
-from graftwood.registry import sign_ins
-from graftwood.registry.keys import digest
+from graftwood.registry.access import sign_ins
+from graftwood.registry.access.keys import digest
 from graftwood.web.access import SESSION_COOKIE, check_csrf, check_key, requires
 from graftwood.web.context import service, transaction
 from graftwood.web.problems import describe

@@ -4,7 +4,7 @@ from typing import Any
 
 from marshmallow import Schema, fields, post_dump, validate
 
-from graftwood.registry.keys import ROLES
+from graftwood.registry.access.keys import ROLES
 from graftwood.web.api.schemas.common import Flag, Text, about
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from graftwood.registry import evaluations
-from graftwood.registry.keys import names_of
+from graftwood.registry.access.keys import names_of
 from graftwood.registry.records import Dataset, Event, Version
 from graftwood.trees.editing.wording import describe_edit
 from graftwood.trees.wording.captions import decision_caption

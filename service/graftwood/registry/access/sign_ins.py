@@ -11,7 +11,7 @@ from typing import Literal
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from graftwood.registry.keys import Caller, digest
+from graftwood.registry.access.keys import Caller, digest
 from graftwood.registry.records import SignIn
 from graftwood.registry.sql.clock import Now
 
