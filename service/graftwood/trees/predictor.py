@@ -15,13 +15,18 @@ from graftwood.trees.tree import Tree, starts
 
 __all__ = ["MISSING_RULES", "REASONS", "Fallback", "Prediction", "Predictions", "Predictor"]
 
-STEPS = 4
+CELLS_A_ROW = 4
 """A row is about as much work as this many cells are in growing."""
 KEPT_PROBABILITIES = 100_000
 """Leaves' answers are kept until they hold this many numbers. The rest are made when asked for."""
 
+_Step = tuple[int, float, int, dict[float, int] | None]
+"""A test's feature, threshold, second child, and for a category its child by value."""
+
 
 class Fallback(NamedTuple):
+    """The test at which a row could go no further, and why: one of `REASONS`."""
+
     node: int
     feature: int
     reason: str
@@ -59,10 +64,10 @@ class Predictor:
         self._most_answers = KEPT_PROBABILITIES // len(tree.classes)
 
     @cached_property
-    def _steps(self) -> list[tuple[int, float, int, dict[float, int] | None] | None]:
-        """By node: its feature, threshold, second child and branch by value; None at a leaf."""
+    def _steps(self) -> list[_Step | None]:
+        """Each node's test in plain Python, which is quickest for one row. None at a leaf."""
         tree, routes = self.tree, self.routes
-        steps: list[tuple[int, float, int, dict[float, int] | None] | None] = [None] * len(tree)
+        steps: list[_Step | None] = [None] * len(tree)
         start, values, children = routes.start.tolist(), routes.values, routes.children
         pairs = list(zip(values.astype(float).tolist(), children.tolist(), strict=True))
         tests = np.flatnonzero(~tree.is_leaf)
@@ -77,7 +82,7 @@ class Predictor:
         node = self.descend(cells, 0)
         if self._steps[node] is None:
             return self._answers.get(node) or self._leaf_answer(node)
-        return self._work_around(cells, node, missing or self.tree.missing)
+        return self._answer_from_test(cells, node, missing or self.tree.missing)
 
     def descend(self, cells: Sequence[float], node: int) -> int:
         """Go down to a leaf, or to a test where the cell is missing or has no branch."""
@@ -107,7 +112,8 @@ class Predictor:
         probabilities = tuple(self.tree.probabilities[node].tolist())
         return Prediction(int(self.tree.label[node]), probabilities, node, (), None, ((node, 1.0),))
 
-    def _work_around(self, cells: Sequence[float], start: int, rule: str) -> Prediction:
+    def _answer_from_test(self, cells: Sequence[float], start: int, rule: str) -> Prediction:
+        """Answer a row that `descend` left at the test `start`, by the `missing` rule."""
         tree, routes = self.tree, self.routes
         pending, shares, missing = [(start, 1.0)], [], set()
         fallback, fallback_share = None, -1.0
@@ -136,9 +142,9 @@ class Predictor:
             return self._answer(shares[0][0])._replace(missing=lacking, fallback=fallback)
         nodes, weights = zip(*shares, strict=True)
         blend = _blend(weights, tree.probabilities[list(nodes)])
-        votes = (
-            blend if tree.votes is tree.probabilities else _blend(weights, tree.votes[list(nodes)])
-        )
+        votes = blend
+        if tree.votes is not tree.probabilities:
+            votes = _blend(weights, tree.votes[list(nodes)])
         label = int(decide(votes[None], tree.decision)[0])
         return Prediction(label, tuple(blend.tolist()), None, lacking, fallback, tuple(shares))
 
@@ -153,6 +159,10 @@ class Predictor:
             answers.labels[blends] = decide(votes, tree.decision)
         return answers
 
+    def nodes_with(self, thresholds: Floats, cells: Floats) -> Ints:
+        """The `nodes` that `predict` would give, had the tree these in place of its `threshold`."""
+        return self._run_kernel(self.routes._replace(threshold=thresholds), cells, None).nodes
+
     def _run_kernel(self, routes: Routes, cells: Floats, missing: str | None) -> Predictions:
         from graftwood.trees.kernels.predict import predict_rows  # Numba is slow to import
 
@@ -165,7 +175,7 @@ class Predictor:
             parts = (column[start:end] for column in answers)
             predict_rows(routes, cells[:, start:end], rule, *pending, *parts)
 
-        if (threads := thread_count(rows * STEPS)) == 1:
+        if (threads := thread_count(rows * CELLS_A_ROW)) == 1:
             answer(0, rows)
         else:
             edges = np.linspace(0, rows, threads + 1, dtype=int).tolist()
@@ -208,6 +218,7 @@ def _blend(weights: Sequence[float], rows: Floats) -> Floats:
 
 
 def lay_routes(tree: Tree) -> Routes:
+    """The arrays by which the kernels and the exports send rows down a tree."""
     size, parent = len(tree), tree.parent[1:]
     children = np.repeat(np.arange(size, dtype=np.int32), np.diff(tree.group_start))
     order = np.lexsort((tree.group_values, tree.parent[children]))
@@ -215,6 +226,7 @@ def lay_routes(tree: Tree) -> Routes:
     share = np.ones(size)
     share[1:] = tree.weight[1:] / np.where(total > 0, total, 1.0)[parent]
 
+    # A missing value's child is the one recorded, or else the first of the heaviest.
     heaviest = np.zeros(size)
     np.maximum.at(heaviest, parent, tree.weight[1:])
     common = np.full(size, size, np.int32)

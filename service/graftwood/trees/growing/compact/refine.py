@@ -31,11 +31,10 @@ class Refiner:
     def __init__(self, tree: Tree, table: Table, splitter: Splitter, objective: Objective) -> None:
         self.tree, self._table, self._objective = tree, table, objective
         self._bins, self._rules = splitter.bins, splitter.rules
-        self._ends = Predictor(tree).predict(table.cells).nodes
+        self._predictor = Predictor(tree)  # laid out once, since only the thresholds change
+        self._ends = self._predictor.predict(table.cells).nodes
         self._leaf_of = np.where(tree.is_leaf, np.cumsum(tree.is_leaf) - 1, -1)
-        self._counts: Floats = self._tally(np.arange(len(table)), self._ends, np.zeros(1, int), 1)[
-            0
-        ]
+        self._counts = self._tally(np.arange(len(table)), self._ends)
         tests = np.flatnonzero(tree.test == THRESHOLD).tolist()
         self._tests = [node for node in tests if not condition_of(tree, node + 1).is_any_value]
 
@@ -54,12 +53,11 @@ class Refiner:
             place = int(np.searchsorted(edges, now))
             _, cells = self._rows_at(node)
             values = np.unique(cells[(cells > edges[place - 1]) & (cells < edges[place + 1])])
-            values = np.union1d(values[:: len(values) * self._counts.size // MOST_CELLS + 1], now)
+            stride = len(values) * self._counts.size // MOST_CELLS + 1
+            values = np.union1d(values[::stride], now)
             costs = self._costs(node, values)
-            if (
-                costs.min()
-                < costs[np.searchsorted(values, now)] - self._objective.price * NEXT_TO_NOTHING
-            ):
+            cost_now = costs[np.searchsorted(values, now)]
+            if costs.min() < cost_now - self._objective.price * NEXT_TO_NOTHING:
                 self._move(node, values[np.argmax(costs <= costs.min() * (1 + TIE))])
 
     def place(self, growth: Growth) -> Tree:
@@ -71,10 +69,8 @@ class Refiner:
                 sides = low.max(keepdims=True), high.min(keepdims=True)
                 feature = int(self.tree.feature[node])
                 threshold = float(place_thresholds(self._table, feature, *sides, growth)[0])
-                if (
-                    growth.thresholds == "midpoint"
-                    and self.tree.features[feature].type == "numeric"
-                ):
+                is_numeric = self.tree.features[feature].type == "numeric"
+                if growth.thresholds == "midpoint" and is_numeric:
                     threshold = shortened(threshold, low.max(), high.min())
                 self._move(node, threshold)
             if growth.round:
@@ -82,6 +78,7 @@ class Refiner:
         return self.tree
 
     def _round(self, node: int) -> None:
+        """Move a threshold to the roundest value near it that costs next to nothing."""
         now = float(self.tree.threshold[node])
         rounder = round_values(self.tree.features[self.tree.feature[node]].type, now)
         values = np.union1d(rounder, now)
@@ -96,10 +93,10 @@ class Refiner:
         rows, cells = self._rows_at(node)
         within = (cells > thresholds[0]) & (cells <= thresholds[-1])
         rows, first_left = rows[within], np.searchsorted(thresholds, cells[within])
-        size, nowhere = len(thresholds), np.zeros(1, int)
         if_left, if_right = (self._reach(node, side, rows) for side in (np.inf, -np.inf))
-        lefts, rights = (self._tally(rows, ends, first_left, size) for ends in (if_left, if_right))
-        others = self._counts - self._tally(rows, self._ends[rows], nowhere, 1)[0]
+        lefts = self._tally_groups(rows, if_left, first_left, len(thresholds))
+        rights = self._tally_groups(rows, if_right, first_left, len(thresholds))
+        others = self._counts - self._tally(rows, self._ends[rows])
         counts = others + rights.sum(axis=0) + (lefts - rights).cumsum(axis=0)
         # A row that would stop short of a leaf is in no count, and that rules the threshold out.
         allowed = counts[..., -1].sum(axis=1) == len(self._table)
@@ -112,33 +109,40 @@ class Refiner:
 
     def _move(self, node: int, threshold: float) -> None:
         now, (rows, cells) = self.tree.threshold[node], self._rows_at(node)
-        rows, nowhere = rows[(cells <= now) != (cells <= threshold)], np.zeros(1, int)
+        rows = rows[(cells <= now) != (cells <= threshold)]
         if len(rows):
             ends = self._reach(node, threshold, rows)
-            self._counts += self._tally(rows, ends, nowhere, 1)[0]
-            self._counts -= self._tally(rows, self._ends[rows], nowhere, 1)[0]
+            self._counts += self._tally(rows, ends)
+            self._counts -= self._tally(rows, self._ends[rows])
             self._ends[rows] = ends
-        self.tree = self._with_threshold(node, threshold)
+        self.tree = replace(self.tree, threshold=self._thresholds_with(node, threshold))
 
     def _rows_at(self, node: int) -> tuple[Ints, Floats]:
+        """The rows that reach a test, and their cells of its feature."""
         rows = np.flatnonzero((self._ends >= node) & (self._ends < self.tree.end[node]))
         return rows, self._table.cells[self.tree.feature[node]][rows]
 
     def _reach(self, node: int, threshold: float, rows: Ints) -> Ints:
         """Where these rows would end, if the node had this threshold."""
-        predictor = Predictor(self._with_threshold(node, threshold))
-        return predictor.predict(self._table.cells.take(rows, axis=1)).nodes
+        cells = self._table.cells.take(rows, axis=1)
+        return self._predictor.nodes_with(self._thresholds_with(node, threshold), cells)
 
-    def _with_threshold(self, node: int, threshold: float) -> Tree:
+    def _thresholds_with(self, node: int, threshold: float) -> Floats:
         thresholds = self.tree.threshold.copy()
         thresholds[node] = threshold
-        return replace(self.tree, threshold=thresholds)
+        return thresholds
 
-    def _tally(self, rows: Ints, ends: Ints, groups: Ints, size: int) -> Floats:
-        """float64 (groups, leaves, classes + 1): the weight of each class, and then the rows."""
+    def _tally(self, rows: Ints, ends: Ints) -> Floats:
+        """Count rows by where they end. float64 (leaves, classes + 1): the weights, then rows."""
+        counts: Floats = self._tally_groups(rows, ends, np.zeros(len(rows), int), 1)[0]
+        return counts
+
+    def _tally_groups(self, rows: Ints, ends: Ints, groups: Ints, size: int) -> Floats:
+        """A `_tally` for each of `size` groups, given each row's group."""
         shape = size, int(self._leaf_of.max()) + 1, len(self._table.classes) + 1
         leaves = self._leaf_of[ends]
         start = ((groups * shape[1] + leaves) * shape[2])[leaves >= 0]
         rows, cells = rows[leaves >= 0], int(np.prod(shape))
         counts = np.bincount(start + self._bins.labels[rows], self._bins.weights[rows], cells)
-        return (counts + np.bincount(start + shape[2] - 1, minlength=cells)).reshape(shape) + 0.0
+        row_counts = np.bincount(start + shape[2] - 1, minlength=cells)
+        return (counts + row_counts).astype(float).reshape(shape)
