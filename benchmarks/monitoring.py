@@ -32,6 +32,7 @@ REQUESTS = ("1 row, Graftwood", "1,000 rows, JSON columns", "1,000 rows, Arrow")
 def timer(
     app: Callable[..., object], request: serving.Contestant, key: str
 ) -> Callable[..., float]:
+    """A function that sends the request to the app so many times, and gives the mean seconds."""
     headers = {"Authorization": f"Bearer {key}", "Content-Type": request.content_type}
     environ = create_environ(PATH, method="POST", headers=headers, data=request.body)
 
@@ -71,7 +72,10 @@ def main() -> None:
         for name in REQUESTS:
             ours, theirs = (timer(app.wsgi_app, requests[name], key) for app in (counting, blind))
             serving.warm_up(requests[name], key)
-            ours(20), theirs(20), time.sleep(3), peers.wait_for_quiet()
+            for side in (ours, theirs):
+                side(20)
+            time.sleep(3)  # a large request sets a kernel loading
+            peers.wait_for_quiet()
             rate = median(serving.measure(requests[name], key, 1, folder).rate for _ in range(5))
             times = max(1, int(TURN_SECONDS / theirs(20)))
             added = median(ours(times) - theirs(times) for _ in range(TURNS))

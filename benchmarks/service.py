@@ -62,8 +62,8 @@ def serve(folder: Path, **variables: str) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     server = Server(port, secrets.token_urlsafe(32), time.perf_counter())
-    variables |= {k: v for k, v in os.environ.items() if k not in variables}
-    variables = {k: v for k, v in variables.items() if not k.startswith("GRAFTWOOD_")}
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("GRAFTWOOD_")}
+    variables = inherited | variables
     variables |= {"GRAFTWOOD_HOME": str(folder / "home"), "GRAFTWOOD_ADMIN_KEY": server.key}
     command = [str(GRAFTWOOD), "serve", "--port", str(port)]
     with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL) as process:

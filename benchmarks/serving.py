@@ -138,10 +138,8 @@ def main() -> None:
     if not shutil.which("wrk") or peers.SERVER_CORE == peers.CLIENT_CORE:
         raise SystemExit("This benchmark needs wrk and two cores.")
     with contextlib.ExitStack() as stack:
-        folder, admin = (
-            Path(stack.enter_context(tempfile.TemporaryDirectory())),
-            secrets.token_hex(),
-        )
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        admin = secrets.token_hex()
         table = folder / "numeric.csv"
         workloads.write_csv(workloads.numeric(TRAINING_ROWS), str(table))
         api = stack.enter_context(peers.graftwood(folder, admin))

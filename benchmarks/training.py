@@ -128,10 +128,11 @@ def scale() -> None:
     tables["10,000 values"] = (shaped, ROWS, 20, 2, 10_000)
     tables["the same, 0.5% gaps"] = (shaped, ROWS, 20, 2, 10_000, 0.005)
     before = 0.0
-    for title, recipe in tables.items():
+    for title, (make, *arguments) in tables.items():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            took, peak, size, nodes = process.submit(measure, *recipe).result()
-        growth, before = f"{took / before:.1f}" if recipe[-1] == 10 * ROWS else "", took
+            took, peak, size, nodes = process.submit(measure, make, *arguments).result()
+        growth = f"{took / before:.1f}" if arguments[-1] == 10 * ROWS else ""
+        before = took
         print(f"{title:22}{took:6.2f}{growth:>15}{peak >> 20:10}{peak / size:17.1f}{nodes:13,}")
 
 
@@ -139,10 +140,8 @@ def predict() -> None:
     table = workload("numeric", ROWS)
     tree = train(table, DEFAULTS).pruned
     leaves, rows = tree.size()["leaves"], np.ascontiguousarray(table.cells.T, np.float32)
-    peer, predictor = (
-        scikit_learn_tree(max_leaf_nodes=leaves).fit(rows, table.labels),
-        Predictor(tree),
-    )
+    peer = scikit_learn_tree(max_leaf_nodes=leaves).fit(rows, table.labels)
+    predictor = Predictor(tree)
     new = workload("numeric", ROWS + 1).cells[:, :ROWS]
     for size in (1_000, ROWS):
         cells, runs = new[:, :size].copy(), 10 + 200_000 // size
@@ -181,7 +180,9 @@ def frames() -> None:
 
 
 if __name__ == "__main__":
-    warm_up()
     parts = {part.__name__: part for part in (peers, scale, predict, frames, j48)}
+    if not set(sys.argv[1:]) <= set(parts):
+        sys.exit(__doc__)
+    warm_up()
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -39,14 +39,15 @@ class Condition:
     @property
     def is_any_value(self) -> bool:
         """Whether every known value of an ordered feature meets it."""
-        return self.above is None and self.up_to is not None and self._is_open(self.up_to)
+        return self.above is None and self.up_to is not None and self._is_above_all(self.up_to)
 
     @property
     def is_no_value(self) -> bool:
         """Whether no known value meets it, so that only a missing one can."""
         if self.above is None:
             return self.values == ()
-        return self._is_open(self.above) or (self.up_to is not None and self.up_to <= self.above)
+        is_empty = self.up_to is not None and self.up_to <= self.above
+        return is_empty or self._is_above_all(self.above)
 
     def without_missing(self) -> "Condition":
         """What it asks of a known value."""
@@ -55,9 +56,9 @@ class Condition:
     def bounds(self) -> list[tuple[str, float]]:
         """Each sign, > or <=, with its threshold. One that excludes no value is left out."""
         both = ((">", self.above), ("<=", self.up_to))
-        return [(sign, x) for sign, x in both if x is not None and not self._is_open(x)]
+        return [(sign, x) for sign, x in both if x is not None and not self._is_above_all(x)]
 
-    def _is_open(self, threshold: float) -> bool:
+    def _is_above_all(self, threshold: float) -> bool:
         return threshold >= ABOVE_ALL[self.feature.type]
 
     def bound(self, threshold: float) -> str:
@@ -80,16 +81,19 @@ class Condition:
         """The condition as a picture shows it: with its feature, and a 0/1 column as `= 0`."""
         values, gaps = self.values or (), " or missing" if self.or_missing else ""
         if len(values) > MOST_LABELLED_VALUES:
-            listed, more = (
-                ", ".join(values[:MOST_LABELLED_VALUES]),
-                len(values) - MOST_LABELLED_VALUES,
-            )
+            listed = ", ".join(values[:MOST_LABELLED_VALUES])
+            more = len(values) - MOST_LABELLED_VALUES
             return f"{self.feature.name} in {{{listed}, and {more:,} more}}{gaps}"
-        if self.feature.zero_one:
-            met = [number for number in (0, 1) if self._admits(number)]
-            if len(met) == 1:
-                return f"{self.feature.name} = {self.bound(met[0])}{gaps}"
-        return f"{self.feature.name} {self.test()}"
+        if (digit := self.zero_or_one()) is not None:
+            return f"{self.feature.name} = {self.bound(digit)}{gaps}"
+        return str(self)
+
+    def zero_or_one(self) -> int | None:
+        """For a 0/1 column, which of the two meets it, if just one does."""
+        if not self.feature.zero_one:
+            return None
+        met = [number for number in (0, 1) if self._admits(number)]
+        return met[0] if len(met) == 1 else None
 
     def _admits(self, number: float) -> bool:
         return all(number > x if sign == ">" else number <= x for sign, x in self.bounds())
@@ -121,7 +125,7 @@ def conditions(tree: Tree, node: int) -> list[Condition]:
     """What leads to a node from the root: one for each feature, in the order first tested."""
     merged: dict[str, Condition] = {}
     for child in tree.path(node)[1:]:
-        merged = _with(merged, condition_of(tree, child))
+        merged = _narrowed(merged, condition_of(tree, child))
     return list(merged.values())
 
 
@@ -131,7 +135,7 @@ def all_conditions(tree: Tree) -> Iterator[list[Condition]]:
     yield []
     for node in range(1, len(tree)):
         del by_depth[tree.depth[node] :]
-        by_depth.append(_with(by_depth[-1], condition_of(tree, node)))
+        by_depth.append(_narrowed(by_depth[-1], condition_of(tree, node)))
         yield list(by_depth[-1].values())
 
 
@@ -140,7 +144,8 @@ def _among(feature: Feature, codes: list[int], or_missing: bool) -> Condition:
     return Condition(feature, values=values, codes=tuple(codes), or_missing=or_missing)
 
 
-def _with(merged: dict[str, Condition], step: Condition) -> dict[str, Condition]:
+def _narrowed(merged: dict[str, Condition], step: Condition) -> dict[str, Condition]:
+    """The conditions by feature, with one more branch's added."""
     earlier = merged.get(step.feature.name)
     return merged | {step.feature.name: both(earlier, step) if earlier else step}
 

@@ -25,9 +25,10 @@ class Cutoff:
     cutoff: float
 
     def merits(self, probabilities: Floats) -> Floats:
+        """float64 (rows, classes), highest for the class to answer."""
         merits = probabilities.copy()
         reached = probabilities[:, self.label] >= self.cutoff - TIE
-        merits[:, self.label] = np.where(reached, 2.0, -1.0)
+        merits[:, self.label] = np.where(reached, 2.0, -1.0)  # above or below any probability
         return merits
 
     def as_dict(self) -> dict[str, Any]:
@@ -58,6 +59,7 @@ class Costs:
         return matrix
 
     def merits(self, probabilities: Floats) -> Floats:
+        """The expected costs, negated, and scaled so that `TIE` suits any unit."""
         return -(probabilities @ self.matrix) / (self.matrix.max() or 1.0)
 
     def as_dict(self) -> dict[str, Any]:
@@ -82,6 +84,7 @@ def disagrees(probabilities: Floats, decision: Decision | None, labels: Ints) ->
 
 
 def parse_decision(given: object, classes: Sequence[str]) -> Decision | None:
+    """Check a `decision` as a user gave it, against these classes."""
     classes = tuple(classes)
     if given is None:
         return None
@@ -115,8 +118,9 @@ def by_class(place: str, given: object, classes: Sequence[str]) -> Mapping[str, 
 
 
 def class_label(place: str, name: object, classes: Sequence[str]) -> int:
+    """A class's index, or a refusal that calls the name's source `place`."""
     if isinstance(name, str) and name in classes:
         return classes.index(name)
-    listed = ", ".join(map(repr, classes[:10])) + ", ..." * (len(classes) > 10)
+    listed = ", ".join(map(repr, classes[:10])) + (", ..." if len(classes) > 10 else "")
     detail = f"{place} names {name!r:.100}, which is not a class. The classes are {listed}."
     raise InputError("invalid_option", detail)

@@ -16,6 +16,8 @@ DEVIATES = (4.0, 3.09, 2.58, 2.33, 1.65, 1.28, 0.84, 0.25, 0)
 
 @dataclass(frozen=True)
 class Estimate:
+    """How a leaf's errors on new cases are estimated from those on its own."""
+
     confidence: float = 0.25
     bound: str = "c45"
 

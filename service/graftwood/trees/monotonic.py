@@ -82,10 +82,8 @@ def _in_words(tree: Tree, label: int, name: str, sign: int, low: int, high: int)
     if sign * (rates[low] - rates[high]) > TIE:
         what, before, after = "its rate", f"{rates[low]:.1%}", f"{rates[high]:.1%}"
     else:
-        what, before, after = (
-            "the answer",
-            *(repr(tree.classes[tree.label[n]]) for n in (low, high)),
-        )
+        what = "the answer"
+        before, after = (repr(tree.classes[tree.label[leaf]]) for leaf in (low, high))
     return (
         f"By the `monotonic` rule, {tree.classes[label]!r} may not {way} as {name!r} rises, but "
         f"{what} would go from {before} at node {low} to {after} at node {high}. Change or `prune` "

@@ -9,7 +9,6 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.trees.decision import Decision, parse_decision
 from graftwood.trees.editing.nodes import own_classes
-from graftwood.trees.editing.wording import listed
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.report import TrainingMetrics
 from graftwood.trees.evaluation.training_errors import (
@@ -31,6 +30,7 @@ from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Feature, Floats, Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_view, with_decision
+from graftwood.trees.wording.lists import listed
 
 __all__ = ["Grown", "Learned", "grow_for", "prune_again", "train", "warm_up"]
 

@@ -127,6 +127,7 @@ class Tree:
 
     @cached_property
     def child_list(self) -> Ints:
+        """int32 (nodes - 1,): every node but the root, grouped by parent."""
         return (np.argsort(self.parent[1:], kind="stable") + 1).astype(np.int32)
 
     @cached_property
@@ -163,8 +164,10 @@ class Tree:
     def tests_above(self, marked: Flags) -> Ints:
         """For each node, how many of its ancestors are marked."""
         nodes, bins = np.flatnonzero(marked), len(self) + 1
-        steps = np.bincount(nodes + 1, minlength=bins) - np.bincount(self.end[nodes], None, bins)
-        return np.cumsum(steps[:-1])
+        # A running count, which rises just after each marked node and falls where its subtree ends.
+        rises = np.bincount(nodes + 1, minlength=bins)
+        falls = np.bincount(self.end[nodes], minlength=bins)
+        return np.cumsum((rises - falls)[:-1])
 
     def cut(self, pruned: Flags) -> tuple[Self, Ints]:
         """The tree with these nodes made leaves, and each node's id in it (-1 if it is gone)."""

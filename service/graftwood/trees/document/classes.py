@@ -13,6 +13,7 @@ import numpy as np
 from graftwood.trees.decision import Cutoff, decide, disagrees
 from graftwood.trees.table import Flags
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.lists import listed
 
 MOST_LISTED = 10
 
@@ -61,5 +62,4 @@ def _follows_a_cutoff(tree: Tree, among: Flags) -> bool:
 
 def _nodes(which: Flags) -> str:
     nodes = np.flatnonzero(which).tolist()
-    more = f" and {len(nodes) - MOST_LISTED:,} more" if len(nodes) > MOST_LISTED else ""
-    return f"node{'s' if len(nodes) > 1 else ''} {', '.join(map(str, nodes[:MOST_LISTED]))}{more}"
+    return f"{'nodes' if len(nodes) > 1 else 'node'} {listed(nodes, MOST_LISTED)}"

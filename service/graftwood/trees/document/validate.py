@@ -12,7 +12,7 @@ from graftwood.trees.decision import class_label, parse_decision
 from graftwood.trees.document.classes import apply_decision
 from graftwood.trees.document.read import check_format, from_document, parse_threshold
 from graftwood.trees.document.reading import OF_THE_FILE
-from graftwood.trees.kernels.constants import MISSING_RULES, TESTS
+from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
 from graftwood.trees.options.recipe import CLASS_WEIGHT
 from graftwood.trees.reading.dates import DATE_ORDERS
@@ -145,10 +145,12 @@ def _nodes(nodes: Any, classes: list[str], features: Features) -> None:
 
 
 def _test(place: str, node: dict[str, Any], features: Features) -> list[int]:
+    """Check a node's test, and return its children."""
     name, children = node.get("feature"), node.get("children")
     _require(isinstance(name, str) and name in features, f"{place}.feature", "one of the features")
     kind, values = features[node["feature"]]
-    _one_of(f"{place}.test", node.get("test"), TESTS[2:] if kind == "categorical" else TESTS[1:2])
+    tests = ("value", "subset") if kind == "categorical" else ("threshold",)
+    _one_of(f"{place}.test", node.get("test"), tests)
     if not isinstance(children, list) or {type(child) for child in children} != {int}:
         _refuse(f"{place}.children must be a list of nodes' numbers.")
     _require(_is_number(node.get("gain", 0)), f"{place}.gain", "a number")
@@ -175,13 +177,16 @@ def _is_number(value: Any, least: float = -float_info.max, most: float = float_i
 
 
 def is_threshold(value: Any, kind: str) -> bool:
+    """Whether a document may give this as the threshold of a feature of this type."""
     if kind == "numeric":
         return _is_number(value)
     try:
         threshold = parse_threshold(kind, value)
-        return kind != "date" or bool(format_date(threshold))
+        if kind == "date":
+            format_date(threshold)  # overflows if its zone put it outside the calendar
     except (TypeError, ValueError, OverflowError):
         return False
+    return True
 
 
 def _texts(place: str, given: Any) -> list[str]:

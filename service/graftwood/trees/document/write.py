@@ -17,11 +17,12 @@ FORMAT = 2
 
 
 def to_document(tree: Tree) -> dict[str, Any]:
+    """The tree as JSON values, in the lowest `format` that holds it."""
     return _document(tree, tree.counts.tolist())
 
 
 def lean_document(tree: Tree) -> dict[str, Any]:
-    """The same, but each node's `counts` is a row of the array. For `OPT_SERIALIZE_NUMPY`."""
+    """The document with each node's `counts` left as an array, for `OPT_SERIALIZE_NUMPY`."""
     return _document(tree, np.ascontiguousarray(tree.counts))
 
 

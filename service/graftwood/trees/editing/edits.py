@@ -19,6 +19,8 @@ EDITED_NEEDS_ALPHA = (
 
 
 class Keys(NamedTuple):
+    """What an `op` takes, beside `node`."""
+
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
 
@@ -54,9 +56,9 @@ def _parse(place: str, edit: object) -> Edit:
     if not isinstance(op := edit.get("op"), str) or op not in KEYS:
         raise refusal(f"{place}.op must be one of {', '.join(KEYS)}.")
     required, optional = ("node", *KEYS[op].required), KEYS[op].optional
-    for key in edit.keys() - {"op", *required, *optional}:
+    if unknown := [key for key in edit if key not in ("op", *required, *optional)]:
         takes = ", ".join((*required, *optional))
-        raise refusal(f"{place} has no key {key!r:.100}: {op} takes {takes}.")
+        raise refusal(f"{place} has no key {unknown[0]!r:.100}: {op} takes {takes}.")
     for key in (*required, *optional):
         is_valid, wanted = VALUES[key]
         may_lack = key in optional or (key in MAY_BE_NULL and key in edit)
@@ -98,7 +100,7 @@ def _are_children(value: object) -> bool:
 
 
 def _is_budget(value: Any) -> bool:
-    return type(value) is int and 1 <= value <= (MAX_LEAVES.most or value)
+    return type(value) is int and 1 <= value <= MAX_LEAVES.most
 
 
 VALUES: dict[str, tuple[Callable[[Any], bool], str]] = {

@@ -8,8 +8,8 @@ from graftwood.trees.editing.nodes import Node, in_place_of
 from graftwood.trees.editing.regrowing import grow
 from graftwood.trees.editing.site import Site
 from graftwood.trees.editing.splitting import categorical_test, retest, split
-from graftwood.trees.editing.wording import listed
 from graftwood.trees.kernels.constants import THRESHOLD
+from graftwood.trees.wording.lists import listed
 
 
 def merge(site: Site, edit: Edit) -> list[Node]:
@@ -57,9 +57,9 @@ def name(site: Site, edit: Edit) -> list[Node]:
 
 
 def _require_children(site: Site, nodes: list[int]) -> None:
-    for node in sorted(set(nodes).difference(site.children)):
+    if others := set(nodes).difference(site.children):
         has = f"whose children are {listed(site.children)}" if site.children else "a leaf"
-        raise refusal(f"Node {node} is not a child of node {site.node}, {has}.")
+        raise refusal(f"Node {min(others)} is not a child of node {site.node}, {has}.")
 
 
 OPERATIONS: dict[str, Callable[[Site, Edit], list[Node]]] = {

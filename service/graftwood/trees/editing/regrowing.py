@@ -23,6 +23,7 @@ def grow(site: Site, edit: Edit) -> list[Node]:
     edit["max_leaves"] = budget
     span = range(site.node, tree.end[site.node])
     by_hand = [node for node in span if node in tree.edited] if site.children else []
+    # `kept` nodes stay as they are. Each `free` one hangs from them, and is grown anew.
     kept = {above for node in by_hand for above in tree.path(node)}
     reached = [node for node in span if node == site.node or tree.parent[node] in kept]
     free = [node for node in reached if node not in kept and tree.weight[node] > 0]
@@ -30,7 +31,8 @@ def grow(site: Site, edit: Edit) -> list[Node]:
     if budget is not None and budget < fixed + len(free):
         detail = f"The hand-made nodes below node {site.node} need {fixed + len(free)} leaves."
         raise refusal(f"{detail} Raise max_leaves, or `prune` the node first.")
-    grown, spare = {}, None if budget is None else budget - fixed - len(free)
+    grown = {}
+    spare = None if budget is None else budget - fixed - len(free)
     free.sort(key=lambda node: tree.weight[node])  # what the light ones leave goes to the heavy
     for place, node in enumerate(free):
         share = tree.weight[node] / tree.weight[free[place:]].sum()

@@ -11,12 +11,12 @@ from graftwood.trees.document.validate import THRESHOLDS, is_threshold
 from graftwood.trees.editing.edits import Edit, refusal
 from graftwood.trees.editing.nodes import Node
 from graftwood.trees.editing.site import Site
-from graftwood.trees.editing.wording import listed
 from graftwood.trees.growing.learners import LEARNERS
 from graftwood.trees.growing.offers import Offer
 from graftwood.trees.kernels.constants import SUBSET, THRESHOLD, VALUE
 from graftwood.trees.options.growth import Growth, parse_growth
 from graftwood.trees.table import Feature, Floats
+from graftwood.trees.wording.lists import listed
 
 Groups = list[tuple[int, ...]]
 LENIENT = parse_growth({"algorithm": "cart"})

@@ -15,13 +15,13 @@ from graftwood.trees.editing.nodes import Node, nodes_of, own_classes, tree_of
 from graftwood.trees.editing.operations import OPERATIONS
 from graftwood.trees.editing.recounting import recount
 from graftwood.trees.editing.site import Recall, Site, anew
-from graftwood.trees.editing.wording import listed
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import weigh_cases
+from graftwood.trees.wording.lists import listed
 
 LEAST_WEIGHT = 1e-30  # a tree document holds no node that is lighter
 MOST_NAMED = 3

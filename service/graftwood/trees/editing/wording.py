@@ -1,12 +1,12 @@
 """Edits in words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, get_args
 
 from graftwood.trees.conditions import ABOVE_ALL, show_threshold
 from graftwood.trees.table import Feature, FeatureType
+from graftwood.trees.wording.lists import listed
 
-MOST_LISTED = 8
 KNOWN_OR_NOT = {
     show_threshold(Feature("", kind), ABOVE_ALL[kind])
     for kind in get_args(FeatureType)
@@ -41,12 +41,6 @@ def describe_edit(edit: Mapping[str, Any]) -> str:
         case "name":
             return f"Named {node} “{edit['text']}”." if edit["text"] else f"Unnamed {node}."
     return f"Applied {edit['op']} to {node}."  # a later release made it
-
-
-def listed(items: Sequence[object]) -> str:
-    """The first few, and how many more there are."""
-    more = f" and {len(items) - MOST_LISTED:,} more" if len(items) > MOST_LISTED else ""
-    return ", ".join(map(str, items[:MOST_LISTED])) + more
 
 
 def _test(edit: Mapping[str, Any], preposition: str) -> str:

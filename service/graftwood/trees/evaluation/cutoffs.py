@@ -67,10 +67,13 @@ class CutoffTables:
         first_reached = np.searchsorted(TIE - cutoffs, -graded.probabilities[:, label])
 
         def reached(values: Floats) -> Floats:
+            """For each cutoff, the sum over the cases whose probability reaches it."""
             return np.bincount(first_reached, values, len(cutoffs) + 1).cumsum()[:-1]
 
         def not_reached(values: Floats) -> Floats:
-            return np.bincount(first_reached, values, len(cutoffs) + 1)[:0:-1].cumsum()[::-1]
+            """For each cutoff, the sum over the others, who reach only a later one or none."""
+            later = np.bincount(first_reached, values, len(cutoffs) + 1)[1:]
+            return np.flip(np.flip(later).cumsum())
 
         weights, positive = graded.weights, graded.weights * (graded.actual == label)
         otherwise = np.where(first == label, second, first)

@@ -37,7 +37,8 @@ def feature_importance(tree: Tree) -> list[Importance]:
 
 def _removed_impurity(tree: Tree) -> tuple[Floats, Floats]:
     """Each node's weight, and the Gini impurity that its children lack, times that weight."""
-    own, passed = np.zeros((2, 2, len(tree)))
+    # Each holds two sums over the classes, by node: of the weights, and of their squares.
+    own, passed = np.zeros((2, len(tree))), np.zeros((2, len(tree)))
     for classes in blocks(len(tree.classes), len(tree)):
         counts = tree.counts[:, classes]
         if tree.class_weights is not None:

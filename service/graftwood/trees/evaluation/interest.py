@@ -6,6 +6,7 @@ from graftwood.trees.tree import Tree
 
 
 def detailed_classes(report: Report) -> list[int]:
+    """The classes for which a report has gains, calibration and cutoffs."""
     return [label for label, each in enumerate(report["per_class"]) if each.get("calibration")]
 
 

@@ -46,6 +46,7 @@ def measure_performance(
 
 
 def wilson_interval(share: float, cases: float) -> list[float]:
+    """Wilson's interval, at `LEVEL`, for a share that was seen among so many cases."""
     spread = NormalDist().inv_cdf((1 + LEVEL) / 2) ** 2 / cases
     half = math.sqrt(spread * max(share * (1 - share), 0.0) + spread**2 / 4)
     low, high = ((share + spread / 2 + side) / (1 + spread) for side in (-half, half))

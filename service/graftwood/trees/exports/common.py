@@ -32,6 +32,7 @@ def plain(text: str) -> str:
 
 
 def tally(tree: Tree, node: int) -> str:
+    """A node's figures in words, such as "12 cases, 1 error"."""
     cases, errors = (f"{x[node]:,.1f}".removesuffix(".0") for x in (tree.weight, tree.errors))
     return (
         f"{cases} case{'' if cases == '1' else 's'}, {errors} error{'' if errors == '1' else 's'}"

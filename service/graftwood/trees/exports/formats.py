@@ -11,6 +11,8 @@ from graftwood.trees.tree import Tree
 
 
 class ExportFormat(NamedTuple):
+    """A way to write a tree. `writer` is `module:function` in this folder, loaded when used."""
+
     writer: str
     suffix: str
     media_type: str

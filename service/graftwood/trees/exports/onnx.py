@@ -96,10 +96,9 @@ def _one_level(tree: Tree, cells: str, b: _Builder) -> pb.Graph:
     features = b.do("Unsqueeze", of_node(np.maximum(tree.feature, 0)), axis)
     cell = b.do("Squeeze", b.do("GatherElements", cells, features, axis=0), axis)
 
-    stride, groups = (
-        max(len(feature.values) for feature in tree.features) + 1,
-        np.diff(routes.start),
-    )
+    # One key for each pair of a node and a value, so that one table holds every category's branch.
+    stride = max(len(feature.values) for feature in tree.features) + 1
+    groups = np.diff(routes.start)
     keys = np.repeat(np.arange(len(tree)), groups) * stride + routes.values + 1
     is_known = b.do("Equal", cell, cell)
     is_code = b.do("And", is_known, of_node(groups > 0))

@@ -22,7 +22,7 @@ class Learner(NamedTuple):
     """A way of growing trees.
 
     grow(table, recipe, class_weights, monitor): unpruned trees with true counts, the smallest
-        first. A learner that `searches` gives one for each size worth having, and any other one.
+        first. A learner that `searches` gives a tree of each size worth having. Others give one.
     survey(cases, table, growth): what each feature offers the `cases` that reach a node of a tree
         grown on `table`. Both have any class weights multiplied in.
     """

@@ -3,6 +3,7 @@
 import numpy as np
 
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.lists import listed
 
 MOST_NAMED = 5
 
@@ -14,12 +15,11 @@ def never_predicted(tree: Tree) -> list[str]:
     if not len(lost):
         return []
     lost = lost[np.argsort(-tree.counts[0, lost], kind="stable")]
-    named = ", ".join(
+    shares = [
         f"{tree.classes[label]!r} ({100 * tree.probabilities[0, label]:.3g}% of the cases)"
-        for label in lost[:MOST_NAMED]
-    )
-    if len(lost) > MOST_NAMED:
-        named += f" and {len(lost) - MOST_NAMED:,} more"
+        for label in lost
+    ]
+    named = listed(shares, MOST_NAMED)
     if len(lost) == 1:
         subject, them = f"class {named} is", "it"
     else:

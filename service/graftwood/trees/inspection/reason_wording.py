@@ -1,13 +1,20 @@
 """Reasons in words, for the person whom an answer is about."""
 
-from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
-from graftwood.trees.conditions import MOST_LABELLED_VALUES, Condition, condition_of, conditions
+from graftwood.trees.conditions import (
+    MOST_LABELLED_VALUES,
+    Condition,
+    both,
+    condition_of,
+    conditions,
+)
 from graftwood.trees.decision import Cutoff, decide
 from graftwood.trees.predictor import Prediction
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.lists import listed
 
 _AMOUNTS = {">": "more than", "<=": "at most"}
 _MOMENTS = {">": "after", "<=": "no later than"}
@@ -28,7 +35,8 @@ def describe_feature(
             return f"{name} is missing, so its branches were blended"
         return f"{name} is missing, so the commonest branch was taken"
     if branches:
-        met = _in_words(_merged([condition_of(tree, child) for child in branches]))
+        merged = reduce(both, (condition_of(tree, child) for child in branches))
+        met = _in_words(merged.without_missing())
         return f"{met}, but a later test has no branch for its value, so {stop}" if stopped else met
     fallback = prediction.fallback
     if fallback and (fallback.feature, fallback.reason) == (feature, "unseen_value"):
@@ -61,34 +69,19 @@ def describe_rule(tree: Tree, prediction: Prediction, is_supported: bool) -> str
     )
 
 
-def _merged(met: list[Condition]) -> Condition:
-    """All that is known of a value that met each of these conditions."""
-    feature = met[0].feature
-    if met[0].values is not None:
-        codes = set(met[0].codes).intersection(*(each.codes for each in met[1:]))
-        return Condition(feature, values=tuple(feature.values[code] for code in sorted(codes)))
-    above = max((each.above for each in met if each.above is not None), default=None)
-    up_to = min((each.up_to for each in met if each.up_to is not None), default=None)
-    return Condition(feature, above, up_to)
-
-
 def _in_words(condition: Condition) -> str:
     name = condition.feature.name
     if condition.is_no_value:
         return f"{name} is missing"
-    known = _known_value(replace(condition, or_missing=False))
-    return f"{name} is {known}" + " or missing" * condition.or_missing
+    text = f"{name} is {_known_value(condition)}"
+    return f"{text} or missing" if condition.or_missing else text
 
 
 def _known_value(condition: Condition) -> str:
-    feature, values = condition.feature, condition.values
-    if values is not None:
-        listed, more = ", ".join(values[:MOST_LABELLED_VALUES]), len(values) - MOST_LABELLED_VALUES
-        return "one of " * (len(values) > 1) + listed + f" and {more:,} more" * (more > 0)
-    bounds = condition.bounds()
-    if feature.zero_one:
-        met = [n for n in (0, 1) if all((n > x) == (sign == ">") for sign, x in bounds)]
-        if len(met) == 1:
-            return condition.bound(met[0])
-    words = _MOMENTS if feature.type in ("date", "time") else _AMOUNTS
-    return " and ".join(f"{words[sign]} {condition.bound(x)}" for sign, x in bounds) or "known"
+    if (values := condition.values) is not None:
+        return values[0] if len(values) == 1 else f"one of {listed(values, MOST_LABELLED_VALUES)}"
+    if (digit := condition.zero_or_one()) is not None:
+        return condition.bound(digit)
+    words = _MOMENTS if condition.feature.type in ("date", "time") else _AMOUNTS
+    bounds = (f"{words[sign]} {condition.bound(x)}" for sign, x in condition.bounds())
+    return " and ".join(bounds) or "known"

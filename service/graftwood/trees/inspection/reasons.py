@@ -68,6 +68,7 @@ def _moves(tree: Tree, prediction: Prediction) -> tuple[dict[int, float], dict[i
         reach[parent] += reach[node]
         moved[feature] += reach[node] * (chance(node) - chance(parent))
         branches[feature].append(node)
+    # `or` makes 0.0 of -0.0.
     return {feature: round(move, DECIMALS) or 0.0 for feature, move in moved.items()}, branches
 
 
@@ -120,14 +121,14 @@ def ways_through(tree: Tree, cells: Floats, predictions: Predictions) -> Ints:
         parts = (ways[rows, None], predictions.reasons[rows, None])
         gaps = np.packbits(predictions.missing[rows], axis=1)
         keys = np.hstack([*(part.view(np.uint8) for part in parts), gaps])
-        ways[rows] = ways.max() + 1 + _kinds(keys)
+        ways[rows] = ways.max() + 1 + _number_rows(keys)
     if len(rows := np.flatnonzero(is_blend)):
         tested = np.unique(tree.feature[~tree.is_leaf])
-        ways[rows] = -1 - _kinds(cells.T[np.ix_(rows, tested)])
+        ways[rows] = -1 - _number_rows(cells.T[np.ix_(rows, tested)])
     return ways
 
 
-def _kinds(rows: NDArray[Any]) -> Ints:
+def _number_rows(rows: NDArray[Any]) -> Ints:
     """A number for each row, equal among rows of the same bytes."""
     keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
     return np.unique(keys, return_inverse=True)[1]

@@ -42,8 +42,8 @@ def parse_monotonic(_place: str, given: Any) -> Monotonic:
     increasing, decreasing = _names(given, "increasing"), _names(given, "decreasing")
     if not increasing and not decreasing:
         _refuse(" must list a feature as increasing or decreasing")
-    for name in set(increasing) & set(decreasing):
-        _refuse(f" lists {name!r:.100} as both increasing and decreasing")
+    if both := set(increasing) & set(decreasing):
+        _refuse(f" lists {min(both)!r:.100} as both increasing and decreasing")
     return Monotonic(given["class"], increasing, decreasing)
 
 

@@ -106,7 +106,7 @@ def _with_cuts(outcome: Outcome, cuts: Flags) -> Outcome:
         action=np.append(steps.action, np.full(len(nodes), PRUNE)),
         cases=np.append(steps.cases, tree.weight[nodes]),
         keep=np.append(steps.keep, (keep / costs.unit)[nodes]),
-        leaf=np.append(steps.leaf, (costs.as_leaf / costs.unit)[nodes] + 0.0),
+        leaf=np.append(steps.leaf, (costs.as_leaf / costs.unit)[nodes] + 0.0),  # never -0.0
         graft=np.append(steps.graft, np.full(len(nodes), np.nan)),
         more={name: np.append(figures, figures[last]) for name, figures in steps.more.items()},
         for_budget=len(nodes),

@@ -18,6 +18,7 @@ from graftwood.trees.tree import Tree
 
 
 def prune_edited(method: str, problem: PruningProblem) -> Outcome:
+    """Prune as the method would, but with no graft and no cross-validation."""
     if method == "ccp" and problem.options["alpha"] is None:
         raise InputError("invalid_option", EDITED_NEEDS_ALPHA)
     return _by_errors(problem) if method == "ebp" else PRUNERS[method](problem)

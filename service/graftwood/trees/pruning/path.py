@@ -60,7 +60,8 @@ def size_path(
 
     Budgets that give one tree are one step: the recipe's own if it is among them, else the least.
     """
-    trees, budget_of = _trees_by_budget(grown, recipe, holdout), {}
+    trees = _trees_by_budget(grown, recipe, holdout)
+    budget_of = {}
     for budget, tree in trees.items():
         tests = tree.feature.tobytes(), tree.threshold.tobytes(), tree.group_values.tobytes()
         if tests not in budget_of or budget == recipe.max_leaves:
@@ -115,8 +116,8 @@ def _by_alpha(grown: Grown, recipe: Recipe) -> list[dict[str, Any]]:
         for row in sequence.as_rows(estimated_error_rate=sequence.error_rates)
     ]
     over = int((sequence.leaves > recipe.max_leaves).sum()) if recipe.max_leaves else 0
-    cut = [_within_budget(grown, recipe, s) for s in steps[: over : over // ALPHAS_OVER_BUDGET + 1]]
-    return cut + steps[over:]
+    stride = over // ALPHAS_OVER_BUDGET + 1
+    return [_within_budget(grown, recipe, step) for step in steps[:over:stride]] + steps[over:]
 
 
 def _within_budget(grown: Grown, recipe: Recipe, step: dict[str, Any]) -> dict[str, Any]:

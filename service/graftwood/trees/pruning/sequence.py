@@ -98,10 +98,8 @@ def _validate(grown: Grown, alphas: Floats, monitor: Monitor) -> Validation:
     """Grow a tree without each fold, and count its errors on that fold at every alpha."""
     table = grown.grown_on
     folds = min(FOLDS, len(table))
-    fold_of, sums = (
-        stratified_folds(table.labels, folds, grown.recipe.seed),
-        np.zeros((2, len(alphas))),
-    )
+    fold_of = stratified_folds(table.labels, folds, grown.recipe.seed)
+    sums = np.zeros((2, len(alphas)))
     for fold in range(folds):
         part = monitor.part(fold / folds, (fold + 1) / folds)
         tree = grown.without_fold(fold, np.flatnonzero(fold_of != fold), part.part(0, 0.9))

@@ -16,9 +16,9 @@ def assemble(plan: Plan, table: Table, bins: Bins) -> Tree:
     parent, test, feature, threshold, takes_missing, groups = [], [], [], [], [], []
     waiting: list[tuple[Plan, int, bool, list[int]]] = [(plan, -1, False, [])]
     while waiting:
-        plan, above, has_gaps, group = waiting.pop()
+        plan, above, gets_missing, group = waiting.pop()
         parent.append(above)
-        takes_missing.append(has_gaps)
+        takes_missing.append(gets_missing)
         groups.append(group)
         feature.append(plan.test.feature if plan.test else -1)
         if plan.test is None:

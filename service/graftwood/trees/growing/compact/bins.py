@@ -31,6 +31,7 @@ class Bins(NamedTuple):
 
 
 def bin_table(table: Table, monitor: Monitor) -> Bins:
+    """Bin every feature, or refuse a table that is too large for the search."""
     codes, cuts, sizes = np.empty(table.cells.shape[::-1], np.uint16), [], []
     for index, (feature, cells) in enumerate(zip(table.features, table.cells, strict=True)):
         monitor.report(index / len(table.features))
@@ -39,13 +40,14 @@ def bin_table(table: Table, monitor: Monitor) -> Bins:
             raise LimitError("limit_exceeded", detail)
         is_category = feature.type == "categorical"
         cuts.append(np.empty(0) if is_category else _cuts(cells))
-        gap = len(feature.values) if is_category else len(cuts[-1]) + 1
+        missing_bin = len(feature.values) if is_category else len(cuts[-1]) + 1
         known = cells if is_category else np.searchsorted(cuts[-1], cells)
-        codes[:, index] = np.where(np.isnan(cells), gap, known)
-        sizes.append(gap + 1)
+        codes[:, index] = np.where(np.isnan(cells), missing_bin, known)
+        sizes.append(missing_bin + 1)
     check_counts(sum(sizes), len(table.classes))
     labels = np.require(table.labels, np.int32, ["C", "W"])
-    return Bins(codes, starts(np.array(sizes, np.int64)), cuts, labels, exact(table.case_weights()))
+    weights = _exactly_summable(table.case_weights())
+    return Bins(codes, starts(np.array(sizes, np.int64)), cuts, labels, weights)
 
 
 def check_counts(bins: int, classes: int) -> None:
@@ -72,7 +74,7 @@ def _cuts(cells: Floats) -> Floats:
     return values.take(places.astype(np.intp))
 
 
-def exact(weights: Floats) -> Floats:
+def _exactly_summable(weights: Floats) -> Floats:
     """The weights on a grid so fine that no sum of them is rounded, in whatever order."""
     unit = 2.0 ** (np.ceil(np.log2(weights.max() * len(weights))) - 52)
     on_grid: Floats = np.maximum(np.rint(weights / unit), 1.0) * unit

@@ -72,12 +72,12 @@ def _worth_their_leaves(
 
 def _further_classes(refiner: Refiner) -> int:
     """The classes past two at each of a tree's tests, in all."""
-    tree, present = refiner.tree, np.zeros((len(refiner.tree) + 1, refiner.leaf_counts.shape[1]))
+    tree = refiner.tree
+    present = np.zeros((len(tree) + 1, len(tree.classes)))
     present[1:][tree.is_leaf] = refiner.leaf_counts > 0
     before, tests = present.cumsum(axis=0), np.flatnonzero(~tree.is_leaf)
-    return int(
-        np.maximum(np.count_nonzero(before[tree.end[tests]] - before[tests], axis=1) - 2, 0).sum()
-    )
+    classes = np.count_nonzero(before[tree.end[tests]] - before[tests], axis=1)
+    return int(np.maximum(classes - 2, 0).sum())
 
 
 def _counted(tree: Tree, table: Table, class_weights: Floats | None) -> Tree:

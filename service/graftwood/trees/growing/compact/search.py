@@ -36,7 +36,7 @@ class Search:
     def run(self, budget: int, monitor: Monitor) -> list[Plan]:
         """The best tree found with one leaf, two, and so on, for as many sizes as there are."""
         root = self.splitter.root()
-        self._least_gain = max(self._last_greedy_gain(root, budget), self.objective.noise) / 2
+        self._least_gain = max(self._least_greedy_gain(root, budget), self.objective.noise) / 2
         return self._solve(root, budget, monitor)
 
     def tests_to_try(self, node: Node) -> list[Test]:
@@ -59,21 +59,21 @@ class Search:
             _combine(best, test, lefts, rights, budget)
         return best
 
-    def _last_greedy_gain(self, root: Node, budget: int) -> float:
+    def _least_greedy_gain(self, root: Node, budget: int) -> float:
         """The least gain in a tree grown best test first. A far smaller one is not worth a leaf."""
         waiting: list[tuple[float, int, Node, Test]] = []
         nodes, turns, least = [root], itertools.count(), float("inf")
         for _ in range(budget - 1):
             for node in nodes:
-                for test in (
-                    self.splitter.best_tests(node, 1) if node.depth < self.max_depth else ()
-                ):
+                if node.depth >= self.max_depth:
+                    continue
+                for test in self.splitter.best_tests(node, 1):
                     gain = float(self.objective.log_loss(node.counts)) - test.loss
                     heapq.heappush(waiting, (-gain, next(turns), node, test))
             if not waiting:
                 return 0.0
-            loss, _, node, test = heapq.heappop(waiting)
-            nodes, least = list(self.splitter.divide(node, test)), min(least, -loss)
+            negated_gain, _, node, test = heapq.heappop(waiting)
+            nodes, least = list(self.splitter.divide(node, test)), min(least, -negated_gain)
         return least
 
 
