@@ -213,9 +213,10 @@ class Replayer:
         ]
         if self._unknown_outcomes:
             outcomes = counted(self._unknown_outcomes.total(), "outcome")
+            [(commonest, _)] = self._unknown_outcomes.most_common(1)
             warnings.append(
-                f"{version} lacks the class of {outcomes}, such as "
-                f"{shown(self._unknown_outcomes.most_common(1)[0][0])}, and is counted wrong on those rows."
+                f"{version} lacks the class of {outcomes}, such as {shown(commonest)}, "
+                "and is counted wrong on those rows."
             )
         if result["held_out"] is False:
             warnings.append(
