@@ -1,5 +1,6 @@
 // What ordinary pages do: messages, focus, the theme, live jobs and the drop zone.
 import { keepFocus, reachScrollers } from "./focus.js";
+import "./forms.js"; // It sends every form of the page.
 import { rewordMessages } from "./messages.js";
 import { ask } from "./requests.js";
 
