@@ -17,7 +17,7 @@ from graftwood.serving.log.cells import RowWriter
 from graftwood.serving.results import Answer, Results, describe_error, describe_fallback
 from graftwood.serving.segments import segments_by_node, whole_until
 from graftwood.serving.traffic.counter import TrafficCounter
-from graftwood.trees.document.reading import reading_document
+from graftwood.trees.document.feature_readings import reading_document
 from graftwood.trees.document.write import describe_feature
 from graftwood.trees.predictor import Prediction, Predictor
 from graftwood.trees.table import UNSEEN

@@ -8,7 +8,7 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.trees.decision import parse_decision
-from graftwood.trees.document.reading import with_reading
+from graftwood.trees.document.feature_readings import with_reading
 from graftwood.trees.document.write import FORMAT
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF, TESTS, THRESHOLD

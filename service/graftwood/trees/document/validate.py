@@ -10,8 +10,8 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.trees.decision import class_label, parse_decision
 from graftwood.trees.document.classes import apply_decision
+from graftwood.trees.document.feature_readings import OF_THE_FILE
 from graftwood.trees.document.read import check_format, from_document, parse_threshold
-from graftwood.trees.document.reading import OF_THE_FILE
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
 from graftwood.trees.options.recipe import CLASS_WEIGHT

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graftwood.trees.conditions import show_threshold
-from graftwood.trees.document.reading import reading_document
+from graftwood.trees.document.feature_readings import reading_document
 from graftwood.trees.kernels.constants import TESTS, THRESHOLD
 from graftwood.trees.table import Feature, Flags
 from graftwood.trees.tree import Tree
