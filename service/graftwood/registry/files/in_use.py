@@ -46,7 +46,7 @@ def store_file(
 
 
 def confirm_file(session: Session, storage: Storage, job: Job) -> None:
-    """Call in the transaction that ends a job. It raises if the job's file may not be kept.
+    """Raise if a job's file may not be kept. Call it in the transaction that ends the job.
 
     Deleting a dataset and cleaning up take the same lock. So either they come later, and see this
     job and its file, or they came first, and this sees what they did.

@@ -38,6 +38,8 @@ def name_of(digest: str, scored_from: str | None = None) -> str:
 
 
 class Storage:
+    """The files under one URL. A failure to reach them is raised as UnavailableError."""
+
     def __init__(self, url: str) -> None:
         # Other processes write here too, so no listing may be remembered.
         options: dict[str, Any] = {"skip_instance_cache": True, "use_listings_cache": False}
@@ -186,6 +188,7 @@ def _usable() -> Iterator[None]:
 
 
 def sync(path: Path) -> None:
+    """Flush a file, or a folder's list of names, to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -39,6 +39,8 @@ class SignIn(Record):
 
 
 class Event(Record):
+    """One line of the history. docs/versions.md says what each action's fields hold."""
+
     __tablename__ = "events"
     __table_args__ = (Index(None, "model", "id"),)
 

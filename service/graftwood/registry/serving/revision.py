@@ -7,12 +7,12 @@ from graftwood.registry.records import Revision
 
 
 def current_revision(session: Session) -> int:
-    """One row by its key: cheap enough to ask for many times a second."""
+    """The counter's value, which is cheap enough to ask for many times a second."""
     return session.scalars(select(Revision.number)).one()
 
 
 def raise_revision(session: Session) -> None:
-    """Call in each transaction that changes a model, version, alias or key.
+    """Raise the counter, as each transaction must that changes a model, version, alias or key.
 
     It locks the counter until commit. To avoid deadlock, lock a job, then its model, then this.
     """

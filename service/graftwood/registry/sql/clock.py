@@ -12,6 +12,8 @@ from sqlalchemy.sql.functions import FunctionElement
 
 
 class Instant(TypeDecorator[datetime]):
+    """The type of a column that holds a time."""
+
     impl = Double
     cache_ok = True
 
@@ -23,6 +25,8 @@ class Instant(TypeDecorator[datetime]):
 
 
 class Now(FunctionElement[float]):
+    """The present, as a SQL expression."""
+
     type = Double()
     inherit_cache = True
 

@@ -27,7 +27,7 @@ class ImpatientConnection(psycopg.Connection[Any]):
 
 
 def set_deadline(engine: Engine, seconds: float) -> None:
-    """Applies to the connections that are made from now on."""
+    """Give the deadline to each connection that the engine makes after this call."""
     rest_until = 0.0
 
     @event.listens_for(engine, "do_connect")

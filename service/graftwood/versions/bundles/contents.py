@@ -35,7 +35,7 @@ class Trees(TypedDict):
 
 
 class Bundle(TypedDict):
-    """`evaluations` start with the oldest. `pruning` is the pruning record."""
+    """A whole bundle. `evaluations` start with the oldest. `pruning` is the pruning record."""
 
     bundle: int
     origin: Provenance

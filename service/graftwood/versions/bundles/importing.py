@@ -57,7 +57,7 @@ def _metrics(bundle: Bundle) -> Metrics:
 
 
 def _evaluation(given: BundledEvaluation, version: Version) -> Evaluation:
-    """It has no dataset here, and its own id stands for the job that it lacks."""
+    """A bundled evaluation's row. It has no dataset here, and its own id stands for its job."""
     return Evaluation(
         id=(own := new_id("eval")),
         version_id=version.id,

@@ -85,8 +85,8 @@ def _options(options: VersionOptions, tree: Tree) -> VersionOptions:
     return {**options, **recipe}
 
 
-Edit = TypedDict(
-    "Edit",
+BundledEdit = TypedDict(
+    "BundledEdit",
     {
         "op": str,
         "node": int,
@@ -100,7 +100,7 @@ Edit = TypedDict(
         "text": NotRequired[str | None],
     },
 )
-NEEDS = {
+NEEDED_BY_OP = {
     "split": "feature",
     "merge": "children",
     "graft": "child",
@@ -110,9 +110,9 @@ NEEDS = {
 
 
 def _check_edit(edit: dict[str, Any], place: str) -> None:
-    """An edit from a bundle is only ever put in words, and never applied."""
-    conform(edit, Edit, place)
-    if needed := NEEDS.get(edit["op"]):
+    """Check just enough to put an edit in words, since one from a bundle is never applied."""
+    conform(edit, BundledEdit, place)
+    if needed := NEEDED_BY_OP.get(edit["op"]):
         require(needed in edit, f"{place}.{needed}", "given")
 
 

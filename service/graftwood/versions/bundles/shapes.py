@@ -10,7 +10,8 @@ from typing import Any, Literal, NoReturn, Union, get_args, get_origin, get_type
 
 from graftwood.errors import InputError
 
-MOST, MOST_WHOLE, MOST_LEVELS = 1e30, 2**63 - 1, 8
+LARGEST, LARGEST_WHOLE = 1e30, 2**63 - 1
+MOST_LEVELS = 8  # of nesting, in JSON that has no stated shape
 ROUNDING = 1e-6
 SHARES = [
     "accuracy",
@@ -39,9 +40,9 @@ SHARES = [
 ]
 RANGES = {
     **dict.fromkeys(SHARES, (0.0, 1.0)),
-    **dict.fromkeys(("kappa", "score", "keep", "leaf", "graft"), (-MOST, MOST)),
+    **dict.fromkeys(("kappa", "score", "keep", "leaf", "graft"), (-LARGEST, LARGEST)),
 }
-"""By a field's name. Any other number lies from 0 to `MOST`."""
+"""By a field's name. Any other number lies from 0 to `LARGEST`."""
 KINDS = {str: "text", bool: "true or false", int: "a whole number", float: "a number"}
 
 
@@ -107,9 +108,9 @@ def _either(given: Any, shapes: tuple[Any, ...], place: str, field: str) -> Any:
 def _scalar(given: Any, kind: type, place: str, field: str = "") -> Any:
     require(type(given) is kind or (kind is float and type(given) is int), place, KINDS[kind])
     if kind is int:
-        require(0 <= given <= MOST_WHOLE, place, f"from 0 to {MOST_WHOLE:,}")
+        require(0 <= given <= LARGEST_WHOLE, place, f"from 0 to {LARGEST_WHOLE:,}")
     elif kind is float:
-        least, most = RANGES.get(field, (0.0, MOST))
+        least, most = RANGES.get(field, (0.0, LARGEST))
         require(least - ROUNDING <= given <= most + ROUNDING, place, f"from {least:g} to {most:g}")
     return given
 
