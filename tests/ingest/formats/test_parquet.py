@@ -47,6 +47,12 @@ def test_durations_are_seconds_whatever_is_beside_them(cells, unit):
         assert cells(parquet(lengths, other))["x"] == [129_600, None]
 
 
+def test_durations_are_a_duration_feature_when_asked(cells, read):
+    content = parquet(pa.array([timedelta(hours=36), None], pa.duration("ns")))
+    assert cells(content, types={"x": "duration"})["x"] == ["36:00:00", None]
+    assert read(content, types={"x": "duration"}).columns[0].type == "duration"
+
+
 def test_wide_decimals(cells, read, refusal):
     kind, long = pa.decimal256(50, 2), "-" + "1" * 45 + ".5"
     content = parquet(pa.array([Decimal("1.25"), Decimal(-100)], kind))

@@ -176,4 +176,5 @@ def test_an_unlikely_default_target_gets_suggestions(read):
 def test_serial_numbers_alone_are_dates_only_when_asked(read):
     text = "start date,y\n45364,a\n45365,b\n"
     assert "spreadsheet's dates" in read(text).warnings[0]
+    assert "spreadsheet's dates" in read(text.replace("start date", "opened")).warnings[0]
     assert str(read(text, types={"start date": "date"}).frame[0, 0]) == "2024-03-13 00:00:00"

@@ -54,7 +54,7 @@ def try_dates(
 
 def may_be_serials(numbers: pl.Series, name: str) -> bool:
     """Whether a column is named for dates, and holds day numbers from the years 1954 to 2064."""
-    is_named = re.search(r"(?i)date|day|(?:^|[\W_])(?:on|at|dob)$", name)
+    is_named = re.search(r"(?i)date|day|ed$|(?:^|[\W_])(?:on|at|dob)$", name)
     return bool(is_named and numbers.count() and numbers.is_between(20_000, 60_000).all())
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from graftwood.ingest.formats.clock import time_text
+from graftwood.ingest.formats.clock import duration_text, time_text
 from graftwood.ingest.formats.parquet.load import POLARS_ERRORS, load_columns
 from graftwood.ingest.formats.parquet.metadata import index_columns
 from graftwood.ingest.grid import Grid, may_be_numbers
@@ -45,6 +45,8 @@ def _column(
 ) -> pl.Series | None:
     if options.edition > 1 and cells.dtype == pl.Time:
         return time_text(cells.to_physical() // 1_000_000)
+    if cells.dtype == pl.Duration and options.types.get(name) == "duration":
+        return duration_text(cells.dt.total_milliseconds())
     try:
         plain = _plain(cells, may_be_numbers(name, options))
     except POLARS_ERRORS:
