@@ -11,7 +11,10 @@ BOUNDS = ("c45", "exact", "wilson")
 
 
 def estimate(weight: float, errors: float, bound: int, confidence: float, z: float) -> float:
-    """The errors expected of a leaf of `weight` that misclassifies `errors`."""
+    """The errors expected of a leaf of `weight` that misclassifies `errors`.
+
+    `bound` indexes `BOUNDS`, and `z` is the normal deviate of `confidence`.
+    """
     if weight <= 0.0:
         return 0.0
     if bound == EXACT:

@@ -6,10 +6,9 @@ import numpy as np
 
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline
-from graftwood.trees.kernels.constants import TIE
 
-WHOLE = 4096
-WHOLE_BITS = np.arange(WHOLE) * np.log2(np.maximum(np.arange(WHOLE), 1))
+TABLE_SIZE = 4096
+BITS_TABLE = np.arange(TABLE_SIZE) * np.log2(np.maximum(np.arange(TABLE_SIZE), 1))
 
 
 @inline
@@ -17,8 +16,8 @@ def bits(weight: float) -> float:
     """weight * log2(weight). Most weights are small whole numbers, which a table holds."""
     if weight <= 0.0:
         return 0.0
-    if weight < WHOLE and weight == int(weight):
-        return float(WHOLE_BITS[int(weight) & (WHOLE - 1)])
+    if weight < TABLE_SIZE and weight == int(weight):
+        return float(BITS_TABLE[int(weight) & (TABLE_SIZE - 1)])
     return weight * math.log2(weight)
 
 
@@ -55,39 +54,3 @@ def impurity_of_parts(part: Array, whole: Array, gini: bool) -> float:
         left, left_terms = left + part[label], left_terms + term(part[label], gini)
         right, right_terms = right + rest, right_terms + term(rest, gini)
     return from_terms(left, left_terms, gini) + from_terms(right, right_terms, gini)
-
-
-@inline
-def total(counts: Array) -> float:
-    weight = 0.0
-    for label in range(len(counts)):
-        weight += counts[label]
-    return weight
-
-
-@inline
-def heaviest(weights: Array, first: int) -> int:
-    """The index of the greatest weight. Among equals, `first` wins, and then the earliest."""
-    for index in range(len(weights)):
-        if weights[index] > weights[first] + TIE:
-            first = index
-    return first
-
-
-@inline
-def clear(counts: Array) -> None:
-    for index in range(len(counts)):
-        counts[index] = 0
-
-
-@inline
-def copy(source: Array, destination: Array) -> None:
-    """Copy to the start of `destination`. Numba's slice assignment may allocate; kernels cannot."""
-    for index in range(len(source)):
-        destination[index] = source[index]
-
-
-@inline
-def add(source: Array, destination: Array, factor: float) -> None:
-    for index in range(len(source)):
-        destination[index] += factor * source[index]

@@ -58,9 +58,10 @@ def descend_together(routes: Routes, cells: Array, first: int, nodes: Array, mov
     count = len(nodes) if routes.feature[0] >= 0 else 0
     for row in range(len(nodes)):
         nodes[row], moving[row] = 0, row
-    for feature in range(len(cells) if len(cells) <= FEW_FEATURES else 0):
-        for row in range(first + BATCH, min(first + 2 * BATCH, cells.shape[1]), 8):
-            prefetch(cells[feature][row:])  # the next batch's cells, a cache line at a time
+    if len(cells) <= FEW_FEATURES:
+        for feature in range(len(cells)):
+            for row in range(first + BATCH, min(first + 2 * BATCH, cells.shape[1]), 8):
+                prefetch(cells[feature][row:])  # the next batch's cells, a cache line at a time
     while count:
         going = 0
         for index in range(count):
@@ -82,7 +83,7 @@ def descend_together(routes: Routes, cells: Array, first: int, nodes: Array, mov
 
 
 @step
-def spread(
+def push_children(
     routes: Routes, node: int, share: float, pending: Array, shares: Array, size: int
 ) -> int:
     """Put a test's children on the stack, the first on top, and return the stack's size."""
@@ -111,7 +112,7 @@ def predict_rows(
     reasons: Array,
     missing: Array,
 ) -> None:
-    """Fill the last six arrays, by row. The label of a blend is left to the caller.
+    """Answer each row, in the last six arrays. The label of a blend is left to the caller.
 
     cells: float64 (features, rows). pending, shares: int32 and float64 (nodes,), a scratch stack.
     """
@@ -141,7 +142,7 @@ def predict_rows(
                         size += 1
                         continue
                     if rule == BLEND:
-                        size = spread(routes, node, share, pending, shares, size)
+                        size = push_children(routes, node, share, pending, shares, size)
                         continue
                 if share > fallback_share + TIE:
                     known = NO_BRANCH if cell >= 0 else UNSEEN_VALUE

@@ -21,6 +21,8 @@ class Rules(NamedTuple):
 
 
 class Scratch(NamedTuple):
+    """Room to put one feature's bins in order, and to sum those on the left of a cut."""
+
     order: Array  # int32, as long as the widest feature
     keys: Array  # float64, likewise
     left: Array  # float64 (classes + 1,)
@@ -73,12 +75,13 @@ def best_tests(
     right side alone. `lowest` and `highest` bound the rate of the monotonic class.
     """
     order, keys, left = scratch
-    last = histogram.shape[1] - 1
+    last = histogram.shape[1] - 1  # this column counts rows, and the others weigh classes
     for feature in range(len(losses)):
-        start, gap = rules.starts[feature], rules.starts[feature + 1] - 1
+        start, missing_bin = rules.starts[feature], rules.starts[feature + 1] - 1
         losses[feature], size = math.inf, 0
-        for code in range(gap - start):
-            order[size], size = code, size + (histogram[start + code, last] > 0.0)
+        for code in range(missing_bin - start):
+            order[size] = code  # the next one overwrites it, unless some row is in this bin
+            size += histogram[start + code, last] > 0.0
         for ordering in range(len(orderings) if rules.is_category[feature] else 1):
             if rules.is_category[feature]:
                 for place in range(size):
@@ -88,9 +91,9 @@ def best_tests(
                     keys[order[place]] = counts[orderings[ordering]] / weight
                 sort_by(order[:size], keys)
             best_cut = best_side = -1
-            for gap_is_left in range(2 if histogram[gap, last] > 0.0 else 1):
+            for missing_is_left in range(2 if histogram[missing_bin, last] > 0.0 else 1):
                 for column in range(last + 1):
-                    left[column] = histogram[gap, column] * gap_is_left
+                    left[column] = histogram[missing_bin, column] * missing_is_left
                 for cut in range(size):
                     for column in range(last + 1):
                         left[column] += histogram[start + order[cut], column]
@@ -102,8 +105,8 @@ def best_tests(
                     if label < 0 or keeps_order(left, totals, label, direction, lowest, highest):
                         loss = loss_of_sides(left, totals, rules.class_weights)
                         if loss + TIE * abs(loss) < losses[feature]:
-                            losses[feature], best_cut, best_side = loss, cut, gap_is_left
+                            losses[feature], best_cut, best_side = loss, cut, missing_is_left
             if best_cut >= 0:
                 for place in range(size):
                     goes_left[start + order[place]] = place <= best_cut
-                goes_left[gap] = best_side
+                goes_left[missing_bin] = best_side

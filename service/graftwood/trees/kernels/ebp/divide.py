@@ -5,8 +5,9 @@ from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, step
 from graftwood.trees.kernels.constants import POSITIVE, SUBSET, THRESHOLD
 from graftwood.trees.kernels.ebp.state import FULL, Branches, Inputs, Links, Runs
-from graftwood.trees.kernels.impurity import copy, heaviest, total
+from graftwood.trees.kernels.vectors import copy, heaviest, total
 
+# These are plain Python, so the kernels can call them only once Numba knows of them.
 for plain in (
     bounds.estimate,
     bounds.extra_errors,

@@ -25,7 +25,7 @@ from graftwood.trees.kernels.ebp.state import (
     StepLog,
 )
 from graftwood.trees.kernels.ebp.trial import graft_trial
-from graftwood.trees.kernels.impurity import add, clear, heaviest, total
+from graftwood.trees.kernels.vectors import add, clear, heaviest, total
 
 MARGIN = 0.1 + TIE
 """The smaller tree wins unless it is expected to make more than a tenth of an error more."""

@@ -12,7 +12,7 @@ from graftwood.trees.kernels.ebp.divide import (
     take_run,
 )
 from graftwood.trees.kernels.ebp.state import FULL, Branches, Figures, Inputs, Links, Runs
-from graftwood.trees.kernels.impurity import add, clear
+from graftwood.trees.kernels.vectors import add, clear
 
 
 @step

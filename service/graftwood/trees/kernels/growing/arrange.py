@@ -3,7 +3,7 @@
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import kernel
 from graftwood.trees.kernels.constants import EPSILON, TIE
-from graftwood.trees.kernels.impurity import heaviest, total
+from graftwood.trees.kernels.vectors import heaviest, total
 
 
 @kernel

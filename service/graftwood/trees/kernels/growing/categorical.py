@@ -18,7 +18,8 @@ from graftwood.trees.kernels.growing.state import (
 from graftwood.trees.kernels.growing.subsets import best_subsets
 from graftwood.trees.kernels.growing.tally import fill_commonest, tally_feature
 from graftwood.trees.kernels.growing.two_subsets import best_two_subsets
-from graftwood.trees.kernels.impurity import bits, impurity, total
+from graftwood.trees.kernels.impurity import bits, impurity
+from graftwood.trees.kernels.vectors import total
 
 
 @inline
@@ -63,14 +64,14 @@ def value_test_gain(
     rows: int, weight: float, rules: Rules, tally: Tally
 ) -> tuple[int, float, float]:
     """The status, gain and split of one branch for each value."""
-    big = 0
+    large_branches = 0
     for row in range(rows):
         tally.group_of[row] = row
-        big += tally.weights[row] >= rules.min_cases - TIE
-    if big < 2 and not rules.thorough:
+        large_branches += tally.weights[row] >= rules.min_cases - TIE
+    if large_branches < 2 and not rules.thorough:
         return SMALL_BRANCHES, 0.0, 0.0
     gain, split = impurity(tally.known, False), bits(weight) - bits(total(tally.unknown))
     for row in range(rows):
         gain -= impurity(tally.counts[row], False)
         split -= bits(tally.weights[row])
-    return CANDIDATE if big >= 2 else SMALL_BRANCHES, gain / weight, split / weight
+    return CANDIDATE if large_branches >= 2 else SMALL_BRANCHES, gain / weight, split / weight

@@ -22,7 +22,7 @@ from graftwood.trees.kernels.growing.state import (
     Tally,
 )
 from graftwood.trees.kernels.growing.tally import fill_histogram
-from graftwood.trees.kernels.impurity import total
+from graftwood.trees.kernels.vectors import total
 
 
 @step

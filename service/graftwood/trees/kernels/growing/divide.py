@@ -4,14 +4,14 @@ from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, step
 from graftwood.trees.kernels.constants import EPSILON, THRESHOLD, TIE
 from graftwood.trees.kernels.growing.state import CASE_MASK, Division, EncodedTable, Nodes, Rules
-from graftwood.trees.kernels.impurity import add, clear, heaviest, total
+from graftwood.trees.kernels.vectors import add, clear, heaviest, total
 
 
 @step
 def mark_branches(
     node: int, columns: EncodedTable, cases: Array, weights: Array, nodes: Nodes, division: Division
 ) -> int:
-    """Fill `branches`, `sizes` and `shares`, and return the number of unknown cases."""
+    """Find each case's branch, and each branch's size and share. Return how many are unknown."""
     first, count, low = nodes.first_child[node], nodes.child_count[node], nodes.low[node]
     column, is_threshold = columns.cells[nodes.feature[node]], nodes.test[node] == THRESHOLD
     for branch in range(count):
@@ -47,14 +47,14 @@ def weigh_children(
     counts: float64 (children, classes), all zero. unknown: float64 (classes,), scratch.
     """
     clear(unknown)
-    own = division.cases
+    label_of = division.cases  # borrowed as scratch
     for index in range(len(cases)):
-        own[index] = labels[cases[index] & CASE_MASK]
+        label_of[index] = labels[cases[index] & CASE_MASK]
     for index in range(len(cases)):
         if division.branches[index] < 0:
-            unknown[own[index]] += weights[index]
+            unknown[label_of[index]] += weights[index]
         else:
-            counts[division.branches[index], own[index] & CASE_MASK] += weights[index]
+            counts[division.branches[index], label_of[index] & CASE_MASK] += weights[index]
     for branch in range(len(counts)):
         add(unknown, counts[branch], division.shares[branch])
 

@@ -9,9 +9,9 @@ from graftwood.trees.kernels.growing.state import (
     RANK_SHIFT,
     UNKNOWN_ENTRY,
 )
-from graftwood.trees.kernels.impurity import clear
 from graftwood.trees.kernels.prefetch import prefetch
 from graftwood.trees.kernels.sorting import sort_by
+from graftwood.trees.kernels.vectors import clear
 
 DIGITS, DIGIT_BITS = 3, 11
 DIGIT_MASK, UNKNOWN_KEY = 2**DIGIT_BITS - 1, 2 ** (DIGITS * DIGIT_BITS) - 1
@@ -33,8 +33,9 @@ def differ(entry: int, other: int) -> bool:
 def sort_entries(
     column: Array, patterns: Array, labels: Array, entries: Array, buffer: Array, places: Array
 ) -> None:
-    """A radix sort on the values' leading bits, and a comparison sort where those are equal.
+    """Fill `entries` with a feature's cases, in order of their values.
 
+    It is a radix sort on the values' leading bits, and a comparison sort where those are equal.
     column: float64 (cases,); patterns: the same memory as int64.
     entries, buffer: int64 (cases,). places: int64 (DIGITS, DIGIT_MASK + 1), scratch.
     """
@@ -51,11 +52,8 @@ def sort_entries(
     rank, last = 0, entries[0]
     for index in range(len(buffer)):
         prefetch(labels[buffer[min(index + 32, len(buffer) - 1)] & CASE_MASK :])
-        case, rank, last = (
-            buffer[index] & CASE_MASK,
-            rank + (entries[index] != last),
-            entries[index],
-        )
+        rank += entries[index] != last
+        case, last = buffer[index] & CASE_MASK, entries[index]
         place = UNKNOWN_ENTRY if buffer[index] >> CASE_BITS == UNKNOWN_KEY else rank << RANK_SHIFT
         entries[index] = place | case << CLASS_BITS | labels[case]
 
@@ -105,6 +103,7 @@ def make_keys(column: Array, patterns: Array, keys: Array) -> None:
 
 @step
 def sort_by_digit(source: Array, destination: Array, shift: int, places: Array) -> None:
+    """One pass of the radix sort: a stable counting sort on the digit at `shift`."""
     clear(places)
     for index in range(len(source)):
         places[source[index] >> shift & DIGIT_MASK] += 1

@@ -32,7 +32,7 @@ from graftwood.trees.kernels.growing.state import (
     Scan,
     Tally,
 )
-from graftwood.trees.kernels.impurity import total
+from graftwood.trees.kernels.vectors import total
 
 BATCH_FACTOR = 3
 """Every child gets the unknown cases. So that a wide test cannot fill the memory with copies,
@@ -71,7 +71,7 @@ def grow_slice(
         waiting = stack[used[WAITING]]
         node, start, end, branch = waiting[NODE], waiting[START], waiting[END], waiting[NEXT_BRANCH]
         cases, weights = arena.cases[start:end], arena.weights[start:end]
-        budget -= len(cases) + 16
+        budget -= len(cases) + 16  # a node has a cost of its own, however few its cases
         if branch == FRESH and not find_test(
             node, start, end, columns, rules, arena, nodes, used, scan, tally, groups, offers
         ):
@@ -181,10 +181,6 @@ def hand_down(
 @step
 def push(stack: Array, used: Array, node: int, start: int, end: int, next_branch: int) -> None:
     waiting = stack[used[WAITING]]
-    waiting[NODE], waiting[START], waiting[END], waiting[NEXT_BRANCH] = (
-        node,
-        start,
-        end,
-        next_branch,
-    )
+    waiting[NODE], waiting[NEXT_BRANCH] = node, next_branch
+    waiting[START], waiting[END] = start, end
     used[WAITING] += 1

@@ -20,7 +20,8 @@ from graftwood.trees.kernels.growing.state import (
     Rules,
     Scan,
 )
-from graftwood.trees.kernels.impurity import bits, copy
+from graftwood.trees.kernels.impurity import bits
+from graftwood.trees.kernels.vectors import copy
 
 
 @step
@@ -55,6 +56,7 @@ def numeric_offer(
     if size == 0 or known < 2 * least - TIE:
         return FEW_KNOWN
 
+    # C4.5 wants a tenth of a class's even share on each hand, but no more than 25 cases.
     side = 0.1 * known / len(counts)
     side = min(side, 25.0) if rules.c45 and side > least + TIE else least
     first, last = cut_range(entries, scan.weight_of, unweighted, side)
@@ -64,6 +66,7 @@ def numeric_offer(
     if least > side:
         first, last = cut_range(entries, scan.weight_of, unweighted, least)
 
+    # C4.5 charges a test the bits that it takes to name its cut.
     cost, gini = math.log2(cuts) if rules.c45 else 0.0, rules.criterion == GINI
     floor = -weight if gini or rules.thorough else cost
     cut, gain, left = best_cut(

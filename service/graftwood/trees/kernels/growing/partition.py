@@ -6,7 +6,7 @@ from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import step
 from graftwood.trees.kernels.growing.entries import case_of
 from graftwood.trees.kernels.growing.state import CASE_MASK, CLASS_BITS, Arena, Division
-from graftwood.trees.kernels.impurity import copy
+from graftwood.trees.kernels.vectors import copy
 
 
 @step

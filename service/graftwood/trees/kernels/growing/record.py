@@ -6,7 +6,7 @@ from graftwood.trees.kernels.constants import LEAF, THRESHOLD
 from graftwood.trees.kernels.growing.entries import case_of
 from graftwood.trees.kernels.growing.numeric import known_size, lower_median
 from graftwood.trees.kernels.growing.state import NODES, VALUES, Nodes, Tally
-from graftwood.trees.kernels.impurity import clear, heaviest
+from graftwood.trees.kernels.vectors import clear, heaviest
 
 
 @step

@@ -20,15 +20,8 @@ from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, step
 from graftwood.trees.kernels.growing.entries import case_of, differ
 from graftwood.trees.kernels.growing.state import CLASS_MASK, LEAST_BLOCK, Scan
-from graftwood.trees.kernels.impurity import (
-    clear,
-    copy,
-    from_terms,
-    impurity,
-    impurity_of_parts,
-    term,
-    total,
-)
+from graftwood.trees.kernels.impurity import from_terms, impurity, impurity_of_parts, term
+from graftwood.trees.kernels.vectors import clear, copy, total
 
 FEW_CLASSES = 8
 STEEP = 1e30
@@ -64,12 +57,14 @@ def best_cut(
     for block in range(blocks):
         bounds[block] = spread_bound(edges[block], edges[block + 1], weight, scan)
         if bounds[block] >= bar:
-            base = base if base == base else impurity(known, gini)
+            if base != base:  # worked out only once some block needs it
+                base = impurity(known, gini)
             end = min(first - 1 + (block + 1) * size, last)
             if blocks > 2 and differ(entries[end - 1], entries[end]):
                 gain = base - impurity_of_parts(edges[block + 1], known, gini)
                 bar = max(bar, gain - 3 * tie)
 
+    # `reach` is the most that the cut in hand can gain, by running sums or else by the slopes.
     best, best_gain, best_left, left, slopes = -1, bar, 0.0, scan.left, scan.slopes
     running = len(known) > FEW_CLASSES
     sloped = not (running or gini) and size > LEAST_BLOCK
@@ -84,9 +79,10 @@ def best_cut(
             reach = base - impurity_of_parts(left, known, gini)
             if reach + find_slopes(left, edges[block + 1], weight, known, slopes) < best_gain:
                 continue
-        for label in range(len(known) if running else 0):
-            left_terms += term(left[label], gini)
-            right_terms += term(known[label] - left[label], gini)
+        if running:
+            for label in range(len(known)):
+                left_terms += term(left[label], gini)
+                right_terms += term(known[label] - left[label], gini)
         for index in range(start, end):
             entry = entries[index]
             label, part = entry & CLASS_MASK, 1.0 if unweighted else scan.weight_of[case_of(entry)]

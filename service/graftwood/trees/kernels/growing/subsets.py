@@ -14,7 +14,11 @@ from graftwood.trees.kernels.growing.state import (
     Rules,
     Tally,
 )
-from graftwood.trees.kernels.impurity import add, bits, copy, heaviest, impurity, total
+from graftwood.trees.kernels.impurity import bits, impurity
+from graftwood.trees.kernels.vectors import add, copy, heaviest, total
+
+LEAST_IMPROVEMENT = 1e-5
+"""A merge must raise the gain ratio by more than this."""
 
 
 class Sums(NamedTuple):
@@ -51,29 +55,29 @@ def best_subsets(
     half_gain = current.gain / 2
 
     while size > 2 and not stop[0]:
-        large_groups = count_big(size, rules, groups)
+        large_groups = count_large(size, rules, groups)
         first, second, merged = best_pair(
             size, large_groups, half_gain, sums, weight, rules, groups
         )
         must_improve = rules.criterion == GAIN_RATIO and large_groups >= 2
-        if first < 0 or (must_improve and merged.worth <= current.worth + 1e-5):
+        if first < 0 or (must_improve and merged.worth <= current.worth + LEAST_IMPROVEMENT):
             break
         size, current = merge(first, second, size, groups, group_of), merged
         sums = sum_groups(size, base, unknown, groups)
 
     status = CANDIDATE if current.worth > TIE else NO_GAIN
-    if count_big(size, rules, groups) < 2:
+    if count_large(size, rules, groups) < 2:
         status = SMALL_BRANCHES
     return status, merit(sums, weight, rules).gain, current.split
 
 
 @step
-def group_each_value(rows: int, rest: float, tally: Tally, groups: Groups) -> int:
-    """Make a group of each value that weighs more than `rest`, and return their number."""
+def group_each_value(rows: int, least: float, tally: Tally, groups: Groups) -> int:
+    """Make a group of each value that weighs more than `least`, and return their number."""
     size = 0
     for row in range(rows):
         tally.group_of[row] = -1
-        if tally.weights[row] > rest + TIE:
+        if tally.weights[row] > least + TIE:
             copy(tally.counts[row], groups.counts[size])
             tally.group_of[row], groups.weights[size] = size, tally.weights[row]
             groups.info[size] = impurity(tally.counts[row], False)
@@ -145,6 +149,7 @@ def sums_if_merged(first: int, second: int, sums: Sums, groups: Groups) -> Sums:
 
 @step
 def sum_groups(size: int, base: float, unknown: float, groups: Groups) -> Sums:
+    """The sums of the first `size` groups. `base` is the impurity of all the known cases."""
     info, weight, terms, sizeable = base, unknown, bits(unknown), 0
     for group in range(size):
         info -= groups.info[group]
@@ -156,6 +161,7 @@ def sum_groups(size: int, base: float, unknown: float, groups: Groups) -> Sums:
 
 @inline
 def merit(sums: Sums, weight: float, rules: Rules) -> Merit:
+    """A grouping's figures. With fewer than two sizeable groups it is worth less than nothing."""
     gain, split = sums.info / weight, (bits(sums.weight) - sums.bits) / weight
     if sums.sizeable < 2:
         return Merit(-EPSILON, split, -EPSILON)
@@ -165,7 +171,7 @@ def merit(sums: Sums, weight: float, rules: Rules) -> Merit:
 
 
 @inline
-def count_big(size: int, rules: Rules, groups: Groups) -> int:
+def count_large(size: int, rules: Rules, groups: Groups) -> int:
     """How many groups weigh `min_cases` or more."""
     large_groups = 0
     for group in range(size):

@@ -3,9 +3,9 @@
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, step
 from graftwood.trees.kernels.growing.state import CASE_MASK, CLASS_MASK, EncodedTable, Tally
-from graftwood.trees.kernels.impurity import add, clear, copy, heaviest, total
 from graftwood.trees.kernels.prefetch import prefetch
 from graftwood.trees.kernels.sorting import sort_by
+from graftwood.trees.kernels.vectors import add, clear, copy, heaviest, total
 
 
 @step

@@ -4,16 +4,9 @@ from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, step
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.growing.state import CANDIDATE, SMALL_BRANCHES, Groups, Rules, Tally
-from graftwood.trees.kernels.impurity import (
-    add,
-    bits,
-    clear,
-    copy,
-    impurity,
-    impurity_of_parts,
-    total,
-)
+from graftwood.trees.kernels.impurity import bits, impurity, impurity_of_parts
 from graftwood.trees.kernels.sorting import sort_by
+from graftwood.trees.kernels.vectors import add, clear, copy, total
 
 MOST_TO_ENUMERATE = 10
 
@@ -27,7 +20,7 @@ def best_two_subsets(
         gain = try_every_pair(rows, TIE * weight, rules, tally, groups.counts[0])
     else:
         gain = try_ordered_cuts(rows, TIE * weight, rules, tally, groups)
-    if gain < -0.5:
+    if gain < -0.5:  # it is -1 if no two subsets are allowed
         return SMALL_BRANCHES, 0.0, 0.0
     left, with_first = 0.0, tally.group_of[0]
     for row in range(rows):
@@ -86,6 +79,7 @@ def try_ordered_cuts(rows: int, tie: float, rules: Rules, tally: Tally, groups: 
             gain = gain_of(part, tally.known, base, rules)
             if gain > best + tie:
                 best, best_size = gain, size
-        for place in range(rows if best_size else 0):
-            tally.group_of[order[place]] = place < best_size
+        if best_size:
+            for place in range(rows):
+                tally.group_of[order[place]] = place < best_size
     return best

@@ -61,8 +61,11 @@ def follow(routes: Routes, cases: HeldOutCases, case: int, trail: Trail) -> int:
 
 @kernel
 def count_errors(routes: Routes, cases: HeldOutCases, trail: Trail, totals: Array) -> None:
-    """Add to `totals`, float64 (3, nodes), the weight that reaches each node, the part that is
-    not of its class, and the part of that which goes no further."""
+    """Count each node's errors on the cases.
+
+    totals: float64 (3, nodes); gets the weight that reaches each node, the part that is not of its
+        class, and the part of that which goes no further.
+    """
     for case in range(len(cases.labels)):
         if cases.stop[0]:
             return

@@ -19,7 +19,7 @@ def raise_highest(parent: Array, figures: Array) -> None:
 
 
 @step
-def merge(first: int, second: int, keys: Array, left: Array, right: Array) -> int:
+def merge_heaps(first: int, second: int, keys: Array, left: Array, right: Array) -> int:
     """Join two skew heaps, the highest key on top, and return the top. -1 is the empty heap."""
     if first < 0 or second < 0:
         return max(first, second)
@@ -54,13 +54,13 @@ def weakest_links(parent: Array, errors: Array, price: Array, sums: Array, links
             while top >= 0 and price[top] * added[node] >= saved[node]:
                 saved[node] += saved[top]
                 added[node] += added[top]
-                top = merge(int(left[top]), int(right[top]), price, left, right)
+                top = merge_heaps(int(left[top]), int(right[top]), price, left, right)
             price[node] = max(saved[node] / added[node], 0.0)
-            top = merge(top, node, price, left, right)
+            top = merge_heaps(top, node, price, left, right)
         if node:
             above = parent[node]
             saved[above] -= errors[node]
             added[above] += 1
-            heap[above] = merge(int(heap[above]), top, price, left, right)
+            heap[above] = merge_heaps(int(heap[above]), top, price, left, right)
     for node in range(1, len(parent)):
         price[node] = min(price[node], price[parent[node]])
