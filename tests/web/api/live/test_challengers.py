@@ -105,7 +105,7 @@ def test_every_promotion_ends_a_canary(admin, parcels, trees, path, alias):
 def test_a_refused_change_changes_nothing(admin, callers, path, alias, refused):
     admin.call("PUT", alias, {"canary": CANARY})
     for share in (0, -0.1, 1.5, "0.5", True, None):
-        refused(admin.put(alias, json={"canary": CANARY | {"share": share}}), 422, "share")
+        refused(admin.put(alias, json={"canary": CANARY | {"share": share}}), 422, "canary.share:")
     refused(admin.put(alias, json={"reason": "No version"}), 422, "version")
     refused(admin.put(alias, json={"canary": 3}), 422, "canary")
     for reason in ("x" * 4001, "a\0b", 7):
