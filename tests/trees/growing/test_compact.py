@@ -251,3 +251,9 @@ def test_it_can_be_stopped():
     monitor.stop()
     with pytest.raises(StoppedError):
         train(random_table(0, rows=300), recipe(), monitor)
+
+
+def test_too_few_rows_for_two_leaves_are_named_as_the_cause():
+    table = numbers([range(14)], np.arange(14) // 7)
+    assert "14 rows are too few for two leaves of 10" in train(table, recipe()).warnings[0]
+    assert train(table, recipe(min_rows=7)).warnings == []
