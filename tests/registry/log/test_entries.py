@@ -35,7 +35,7 @@ def test_an_id_is_the_same_whatever_its_type():
     sevens = [7, 7.0, "7", " 7\t", "7.0 ", np.int64(7), np.float64(7), Decimal("7.00")]
     assert {id_text(cell) for cell in sevens} == {"7"}
     assert {id_text(cell) for cell in (1.5, "1.5", Decimal("1.50"))} == {"1.5"}
-    assert {id_text(cell) for cell in (None, "", "  ", float("nan"))} == {None}
+    assert {id_text(cell) for cell in (None, "", "  ", "?", float("nan"))} == {None}
     day = "2026-03-02"
     assert {id_text(cell) for cell in (date(2026, 3, 2), datetime.fromisoformat(day))} == {day}
     assert [id_text(cell) for cell in ("007", 2**63 + 1, -0.0)] == ["007", str(2**63 + 1), "0"]

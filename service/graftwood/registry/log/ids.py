@@ -8,6 +8,7 @@ from numbers import Integral
 from uuid import UUID
 
 from graftwood.errors import InputError
+from graftwood.trees.reading.record import MISSING_TEXT
 
 MAX_ID = 200
 EXACT_BELOW = 2**53
@@ -18,7 +19,7 @@ WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]{0,15})\.0")
 
 
 def id_text(cell: object) -> str | None:
-    """A cell as an id, or None if it is empty. 7, 7.0 and "7.0" are one id, and "007" is another.
+    """A cell as an id, or None if missing. 7, 7.0 and "7.0" are one id, and "007" is another.
 
     Raises InputError if it cannot be an id. The caller adds the place.
     """
@@ -29,7 +30,7 @@ def id_text(cell: object) -> str | None:
         raise _refusal("An id cannot hold a NUL character or half of a surrogate pair.")
     if WHOLE_FLOAT.fullmatch(text) and abs(float(text)) < EXACT_BELOW:
         return text.removesuffix(".0")
-    return text or None
+    return None if text in MISSING_TEXT else text
 
 
 def _written(cell: object) -> str:
