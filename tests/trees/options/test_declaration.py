@@ -19,7 +19,7 @@ from graftwood.web.api.schemas.jobs import TrainRequestSchema
 def test_the_help_names_the_owners_and_the_defaults():
     assert PRUNING_OPTIONS["confidence"].description.endswith("Only for ebp. Default 0.25.")
     assert GROWTH_OPTIONS["thresholds"].description.endswith(
-        "Default observed; midpoint for cart; midpoint for compact."
+        "Default observed; midpoint for cart and compact."
     )
 
 

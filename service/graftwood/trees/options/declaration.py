@@ -5,7 +5,7 @@ This module, `growth` and `pruning` import no NumPy, so that `graftwood --help` 
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from numbers import Real
@@ -42,10 +42,12 @@ class Option:
         """The help, with whom the option is for and what it defaults to."""
         sentences = [self.help]
         if self.owners:
-            sentences.append(f"Only for {' or '.join(self.owners)}.")
+            sentences.append(f"Only for {_listed(self.owners)}.")
         defaults = [] if self.default is None else [_written(self.default)]
-        others = (pair for pair in self.default_for.items() if self.belongs_to(pair[0]))
-        defaults += [f"{_written(value)} for {owner}" for owner, value in others]
+        owners_of: dict[str, list[str]] = {}
+        for owner in filter(self.belongs_to, self.default_for):
+            owners_of.setdefault(_written(self.default_for[owner]), []).append(owner)
+        defaults += [f"{value} for {_listed(owners)}" for value, owners in owners_of.items()]
         if defaults:
             sentences.append(f"Default {'; '.join(defaults)}.")
         return " ".join(sentences)
@@ -94,6 +96,11 @@ class Option:
         if self.exclusive:
             return bool(self.least < number < self.most)
         return bool(self.least <= number <= self.most)
+
+
+def _listed(names: Sequence[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _written(value: Any) -> str:
