@@ -3,8 +3,10 @@
 from playwright.sync_api import expect
 
 from graftwood.cli.work.demo_table import demo_csv
+from graftwood.trees.document.write import to_document
 from tests.browser.test_every_page import enter, faults_on, tab_to
 from tests.browser.test_journey import ATTACK, open_tab, press, retype, upload
+from tests.trees.inspection.test_missing_child import tree_with
 
 # Each colour has its own share of "yes", and so has each year.
 COLOURS = "colour,day,y\n" + "".join(
@@ -97,6 +99,8 @@ def test_from_upload_to_report(page, embedded, console):
     for text in ("Policy asks for income first", "Split node 0 on income at 40000", ATTACK):
         expect(page.locator("body")).to_contain_text(text)
 
+    page.goto("/models/steered/diff")
+    expect(page.locator("#verdict")).to_contain_text("rows of steered.csv in the holdout")
     page.goto("/history")
     expect(page.locator("main")).to_contain_text("edited steered version 1 into version 2")
     page.goto("/models/steered/versions/1/steer")
@@ -137,6 +141,8 @@ def test_every_other_edit_and_the_decision(page, embedded):
     press(page, "Set the class")
     expect_edits(page, 8)
     expect(page.locator("#steered .title")).to_have_text("yes")
+    expect(page.locator("#steered-node .legend")).to_contain_text("yes: 60")
+    expect(page.locator("#effect .notice")).to_contain_text("with balanced class weights")
 
     press(page, "Discard all")
     press(page, "Confirm")
@@ -166,3 +172,13 @@ def test_an_imported_version_is_refitted_before_it_is_edited(page, embedded):
     save(page, "True counts")
     page.wait_for_url("/models/brought/versions/2")
     expect(page.locator(".heading")).to_contain_text("counted on later.csv")
+
+
+def test_a_rule_and_a_path_read_as_the_picture_does(page, embedded):
+    tree = tree_with(["y"], missing_child=1)
+    embedded.client.call("POST", "/models/worded/versions", to_document(tree))
+    page.goto("/models/worded/versions/1/rules")
+    expect(page.locator("#rules")).to_contain_text("(x > 3 or missing) and y = 0")
+    open_tab(page, "Tree")
+    page.locator("[data-key=y]").press_sequentially("1\n")
+    expect(page.locator("#answer")).to_contain_text("x is missing, which goes with x > 3 → y = 1")

@@ -93,7 +93,7 @@ def compare_versions(
         grid, reading = stored.original_grid(backend, stored.find(backend, dataset))
         differences["rows"] = _rows(grid, reading, trees, dataset, cursor, limit)
         try:
-            differences["paired"] = pair(backend, sides[0], sides[1], grid, reading)
+            differences["paired"] = pair(backend, sides[0], sides[1], dataset, grid, reading)
         except InputError as error:  # rows without labels can still change class
             differences["why_unpaired"] = error.detail
     return differences

@@ -46,6 +46,23 @@ def test_a_comparison_says_what_each_figure_was_measured_on(admin, parcels, new_
     assert "has no column" in unlabelled["why_unpaired"]
 
 
+def test_versions_with_a_holdout_are_paired_on_it(admin, parcels, new_name):
+    def diff(to):
+        query = {"from": 1, "to": to, "dataset": parcels["id"]}
+        return admin.call("GET", f"/models/{new_name}/diff", params=query)
+
+    admin.train(new_name, parcels, holdout={"fraction": 0.4})
+    admin.train(new_name, parcels, holdout={"fraction": 0.4}, max_leaves=1)
+    paired, report = diff(2)["paired"], diff(2)["held_out"]["to"]
+    assert (paired["holdout"], paired["held_out"]) == (True, {"from": True, "to": True})
+    assert paired["rows"] == report["rows"] < len(ROWS)
+    assert (paired["both_right"] + paired["only_to_right"]) / paired["rows"] == report["accuracy"]
+
+    admin.train(new_name, parcels)
+    paired = diff(3)["paired"]
+    assert paired["training_rows"]["to"] == paired["rows"] == report["rows"]
+
+
 def test_a_second_note_does_not_destroy_the_first(admin, parcels, new_name):
     path = f"{admin.train(new_name, parcels)}/note"
     admin.call("PUT", path, {"note": "first", "expected": ""})

@@ -26,7 +26,7 @@ def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) ->
     fell_back = traffic.fallbacks_by_node(total)
 
     def path(node: int) -> list[str]:
-        return list(map(str, conditions(tree, node)))
+        return [condition.label() for condition in conditions(tree, node)]
 
     def place(key: str, rows: int) -> dict[str, Any]:
         node, reason, *value = key.split(" ", 2)

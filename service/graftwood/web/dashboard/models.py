@@ -120,13 +120,13 @@ def _test_dataset(session: Session, sides: list[Version]) -> str | None:
     """A dataset that either version was tested on, if it is small enough to read unasked."""
     reports = held_out_reports(session, sides)
     tests = [
-        each.dataset
+        each.dataset or side.dataset  # A holdout's report names no dataset.
         for side in sides
         for each in reports[side.id]
         if each.source != "cross_validation"
     ]
     small = {each.id for each in _datasets(session, tests) if each.rows <= MOST_ROWS_UNASKED}
-    unseen = small - {side.dataset for side in sides}
+    unseen = small - {side.dataset for side in sides if not side.options.get("holdout")}
     return next((each for each in tests if each in unseen), None)
 
 

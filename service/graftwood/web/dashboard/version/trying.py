@@ -1,5 +1,6 @@
 """Trying a case, on one version or on whichever is in production."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from marshmallow import Schema, fields
 from graftwood.errors import GraftwoodError
 from graftwood.registry import aliases
 from graftwood.serving.answers import Answerer
+from graftwood.trees.conditions import condition_of
+from graftwood.trees.tree import Tree
 from graftwood.web.access import caller, requires, visible_signature
 from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.context import service
@@ -62,4 +65,17 @@ def _answer(answerer: Answerer) -> dict[str, Any]:
     )
     label = answerer.tree.classes.index(answer["class"])
     probabilities = np.array(list(answer["probabilities"].values()))
-    return {"answer": answer, "reason": why_class(answerer.tree, label, probabilities)}
+    return {
+        "answer": answer,
+        "reason": why_class(answerer.tree, label, probabilities),
+        "path": [_worded(answerer.tree, step) for step in answer["explain"]["path"]],
+    }
+
+
+def _worded(tree: Tree, step: Mapping[str, Any]) -> str:
+    """A step of an explanation, as the picture labels its branch."""
+    condition = condition_of(tree, step["child"])
+    if step["missing"] and condition.or_missing and not condition.is_no_value:
+        known = condition.without_missing().label()
+        return f"{condition.feature.name} is missing, which goes with {known}"
+    return condition.label()

@@ -16,6 +16,14 @@ const PHRASES = [
   [/, sent as `/, ", chosen as `"],
 ];
 
+// Advice whose quotes hold an option's value, and not what a user wrote.
+const ADVICE = [
+  [/train with the algorithm "compact" and max_leaves (\d+)/, "train a small tree of at most $1 leaves"],
+  [/For a small one, train a small/, "Train a small"],
+  [/use the algorithm "compact"/, "train a small tree"],
+  [/train with class_weights "balanced"/, "train with balanced class weights"],
+];
+
 // For each option: what the message must say, the value to set, and the button's words.
 const REMEDIES = {
   unreadable: [[/`unreadable` to missing/, "missing", "Read them as missing"]],
@@ -56,7 +64,7 @@ function labelOf(option, field) {
 
 // The reworded text, and the field (or undefined) of each option that it names.
 function reword(text, scope) {
-  const pieces = text.split(QUOTED), fields = new Map();
+  const pieces = ADVICE.reduce((now, advice) => now.replace(...advice), text).split(QUOTED), fields = new Map();
   const quoted = pieces.filter((_, at) => at % 2).map((piece) => piece.slice(1, -1));
   const inWords = (piece) => PHRASES.reduce((now, phrase) => now.replace(...phrase), piece).replace(OPTION, (word, marked) => {
     const option = marked ?? word, field = fieldFor(option, scope, quoted);

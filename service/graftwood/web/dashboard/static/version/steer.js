@@ -1,6 +1,6 @@
 // The Steer tab. A step is kept only once the server has previewed it, and until its version is made.
 import { confirmed } from "../common/forms.js";
-import { clearRefusal, showRefusal } from "../common/messages.js";
+import { clearRefusal, rewordMessages, showRefusal } from "../common/messages.js";
 import { ask } from "../common/requests.js";
 import { Viewer } from "../viewer/viewer.js";
 import { bodyOf, stepOf } from "./steer-steps.js";
@@ -52,6 +52,7 @@ async function attempt(form, work) {
 // Shows the tree after these steps, at a node. If they are refused, all stays as it was.
 async function show(steps, node = 0) {
   effect.innerHTML = hasRows(steps) ? await post(`${url}/steer/effect`, bodyOf(steps)) : ""; // our templates escape users' text
+  rewordMessages(effect);
   keep({ steps });
   for (const part of tab.querySelectorAll(".drawn, .with-rows, #steered-node")) part.hidden = !hasRows(steps);
   if (!hasRows(steps)) return;
