@@ -9,7 +9,7 @@ import orjson
 from graftwood.errors import GraftwoodError
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.document.write import to_document
 from graftwood.trees.evaluation.importance import feature_importance

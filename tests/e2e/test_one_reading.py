@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from graftwood.cli import main
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from graftwood.trees.document.read import from_document
 from tests.e2e.messy import messy_table
 

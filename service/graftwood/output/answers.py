@@ -12,8 +12,8 @@ import polars as pl
 
 from graftwood.output.reasons import reasons_as_json, reasons_as_lists
 from graftwood.output.spreadsheet import without_formulas
-from graftwood.serving.answered import Answered
-from graftwood.serving.results import Answer, Results
+from graftwood.serving.answering.results import Answer, Results
+from graftwood.serving.portions import Answered
 from graftwood.trees.inspection.reasons import BatchReasons
 
 _FALLBACK = {

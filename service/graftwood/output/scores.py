@@ -12,8 +12,8 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.output import spreadsheet
 from graftwood.output.reasons import distinct_lists, ranked_columns
 from graftwood.output.stoppable import stoppable_file
+from graftwood.serving.answering.segments import segments_by_node, whole_until
 from graftwood.serving.scored_files import FilePortion
-from graftwood.serving.segments import segments_by_node, whole_until
 from graftwood.trees.inspection.reasons import batch_reasons
 from graftwood.trees.predictor import REASONS, Predictions, Predictor
 from graftwood.trees.reading.categories import EXACT_INTEGERS

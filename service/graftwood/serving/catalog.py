@@ -11,7 +11,7 @@ from graftwood.registry.serving.snapshot import Snapshot, load_snapshot
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import check_migrated
 from graftwood.registry.versions import model_of, read_packed, unpack_tree
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from graftwood.serving.cache import Cache
 from graftwood.serving.lineup import Contender, Lineup
 from graftwood.serving.mirror import Mirror

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 
 
 @dataclass(slots=True)

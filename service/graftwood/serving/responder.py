@@ -11,15 +11,15 @@ from typing import Any, TypeVar
 from graftwood.errors import LimitError
 from graftwood.ingest.requests.batches import Given, read_given
 from graftwood.registry.log.entries import NewEntry
-from graftwood.serving.answered import Answered, Portion
+from graftwood.serving.answering.grounds import Grounds
+from graftwood.serving.answering.kernel import FEWEST_ROWS
+from graftwood.serving.answering.results import Answer
 from graftwood.serving.canary.dividing import answer_divided, assign_row
-from graftwood.serving.grounds import Grounds
-from graftwood.serving.kernel import FEWEST_ROWS
 from graftwood.serving.lineup import Lineup
 from graftwood.serving.log.entries import batch_entries, row_entries
 from graftwood.serving.log.sent_ids import no_id_warning, take_column_ids, take_row_ids
 from graftwood.serving.log.spool import Spool
-from graftwood.serving.results import Answer
+from graftwood.serving.portions import Answered, Portion
 
 Rendered = TypeVar("Rendered")
 LIMIT_NAME = "set by GRAFTWOOD_MAX_PREDICT_BYTES"

@@ -17,7 +17,7 @@ from graftwood.registry.access.reach import Reach, reach
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.records import Dataset
 from graftwood.registry.sql.database import Database
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from graftwood.serving.catalog import Catalog
 from graftwood.web.problems import ForbiddenError, UnauthorizedError
 from graftwood.web.throttle import Throttle

@@ -15,14 +15,14 @@ from graftwood.ingest.requests.bodies.plain_rows import plain_rows
 from graftwood.ingest.requests.bodies.plain_tables import are_plain_features, plain_arrow, plain_csv
 from graftwood.registry.access.keys import Caller
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.serving.answered import Answered
-from graftwood.serving.arrow_forms import arrow_stream
+from graftwood.serving.answering.arrow_forms import arrow_stream
+from graftwood.serving.answering.encoding import json_columns, json_rows
+from graftwood.serving.answering.results import Answer
 from graftwood.serving.catalog import Catalog
-from graftwood.serving.encoding import json_columns, json_rows
 from graftwood.serving.lineup import Lineup
 from graftwood.serving.log.spool import Spool
+from graftwood.serving.portions import Answered
 from graftwood.serving.responder import LIMIT_NAME, Responder, are_few
-from graftwood.serving.results import Answer
 from graftwood.settings import Settings
 from graftwood.web.access import check_may_explain
 from graftwood.web.api.arguments import Arguments, BodyLimit, load, parse_json

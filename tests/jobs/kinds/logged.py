@@ -6,7 +6,7 @@ from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.registry import versions
 from graftwood.registry.log import entries, outcomes, switch
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from graftwood.serving.log.cells import RowWriter
 from tests.jobs.helpers import look, upload
 

@@ -12,7 +12,7 @@ from graftwood.errors import GraftwoodError
 from graftwood.jobs.kinds import log_dataset
 from graftwood.registry import aliases, datasets, deletion, versions
 from graftwood.registry.log import entries
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from graftwood.trees.resources.monitor import Monitor
 from graftwood.versions.cases import training_cases
 from tests.jobs.kinds.logged import DAY, START, Logged, as_csv

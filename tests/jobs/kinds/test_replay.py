@@ -17,7 +17,7 @@ from graftwood.jobs.submit import submit
 from graftwood.registry import aliases, deletion, versions
 from graftwood.registry.log import entries, switch
 from graftwood.registry.log.expiry import expire
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from graftwood.trees.resources.monitor import Monitor, StoppedError
 from graftwood.versions.challengers import learned_rows
 from tests.jobs.helpers import open_backend

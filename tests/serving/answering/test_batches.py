@@ -22,7 +22,8 @@ from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.ingest.requests.bodies.plain_tables import plain_arrow
 from graftwood.output.answers import write_arrow, write_csv
 from graftwood.serving import answers
-from graftwood.serving.kernel import Kernel
+from graftwood.serving.answering import answerer as answers
+from graftwood.serving.answering.kernel import Kernel
 from graftwood.trees.document.read import from_document
 from graftwood.trees.predictor import Predictor
 
@@ -67,7 +68,7 @@ def kernel(request, monkeypatch):
         kernel.predict(Predictor(TREE), np.zeros((3, 100)), None)
         assert kernel.loaded.wait(120)
     else:
-        monkeypatch.setattr("graftwood.serving.kernel.FEWEST_ROWS", 10**9)
+        monkeypatch.setattr("graftwood.serving.answering.kernel.FEWEST_ROWS", 10**9)
     monkeypatch.setattr(answers, "KERNEL", kernel)
 
 

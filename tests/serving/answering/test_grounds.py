@@ -9,7 +9,7 @@ from graftwood.errors import LimitError
 from graftwood.ingest.requests.batches import ListColumns
 from graftwood.output.answers import write_arrow
 from graftwood.output.scores import Additions, score_columns
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from tests.trees.tables import table_from
 from tests.trees.test_training import learn
 

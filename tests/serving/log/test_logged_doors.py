@@ -13,7 +13,7 @@ from graftwood.cli.work.predict import _columns_to_send
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.rows import RowReader
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from graftwood.serving.log.cells import RowWriter, written_rules
 from graftwood.serving.log.rows import answer_logged
 from graftwood.trees.document.read import from_document

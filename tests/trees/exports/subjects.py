@@ -12,7 +12,7 @@ import numpy as np
 
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from graftwood.trees.document.read import from_document
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.reading.iso_dates import format_date

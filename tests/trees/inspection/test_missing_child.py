@@ -2,8 +2,8 @@
 
 import pytest
 
-from graftwood.serving.answers import Answerer
-from graftwood.serving.kernel import FEWEST_ROWS
+from graftwood.serving.answering.answerer import Answerer
+from graftwood.serving.answering.kernel import FEWEST_ROWS
 from graftwood.serving.traffic.counter import TrafficCounter
 from graftwood.trees.conditions import ABOVE_ALL
 from graftwood.trees.document.read import from_document

@@ -11,10 +11,10 @@ from graftwood.errors import InputError
 from graftwood.ingest.requests.batches import Batch, Given, read_columns, read_rows
 from graftwood.ingest.requests.hiding import columns_without, rows_without
 from graftwood.ingest.requests.rows import sent_in
-from graftwood.serving.answered import Portion
+from graftwood.serving.answering.grounds import Grounds
 from graftwood.serving.canary.lots import canary_rows, falls_to_canary
-from graftwood.serving.grounds import Grounds
 from graftwood.serving.lineup import Contender, Lineup
+from graftwood.serving.portions import Portion
 
 
 def assign_row(

@@ -9,8 +9,8 @@ import numpy as np
 from graftwood.ingest.requests.batches import Batch
 from graftwood.ingest.requests.rows import sent_in
 from graftwood.registry.log.entries import NewEntry
+from graftwood.serving.answering.results import PART_CELLS
 from graftwood.serving.log.cells import RowWriter
-from graftwood.serving.results import PART_CELLS
 from graftwood.trees.predictor import Prediction, Predictions
 
 Stamp = tuple[float, int, str | None, str | None]

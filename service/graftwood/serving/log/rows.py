@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
+from graftwood.serving.answering.results import Answer, Results
 from graftwood.serving.log.cells import written_rules
-from graftwood.serving.results import Answer, Results
 
 
 def answer_logged(

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from graftwood.registry.serving.traffic import Counts
-from graftwood.serving.results import Answer, Results
+from graftwood.serving.answering.results import Answer, Results
 from graftwood.trees.table import Ints
 from graftwood.trees.tree import Tree
 

@@ -16,7 +16,7 @@ from graftwood.registry import versions
 from graftwood.registry.log.entries import Entry
 from graftwood.registry.log.outcomes import as_spelled_in
 from graftwood.registry.log.span import Span
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from graftwood.serving.log.rows import results_logged
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.resources.monitor import Monitor

@@ -11,9 +11,9 @@ from graftwood.registry import versions
 from graftwood.registry.log.entries import Cell, Entry, find_entries
 from graftwood.registry.log.ids import id_text
 from graftwood.registry.sql.paging import PAGE_SIZE, Page
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
+from graftwood.serving.answering.results import Answer
 from graftwood.serving.log.rows import answer_logged
-from graftwood.serving.results import Answer
 from graftwood.trees.resources.footprint import served_bytes
 from graftwood.versions.kept import kept
 

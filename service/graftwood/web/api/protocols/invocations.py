@@ -10,10 +10,10 @@ from graftwood.errors import InputError
 from graftwood.ingest.requests.batches import Given
 from graftwood.ingest.wording import shown, suggestion
 from graftwood.logs import request_id
-from graftwood.serving.answered import Answered
+from graftwood.serving.answering.results import Answer, Results
 from graftwood.serving.lineup import Lineup
+from graftwood.serving.portions import Answered
 from graftwood.serving.responder import are_few
-from graftwood.serving.results import Answer, Results
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.reading.categories import likeness
 from graftwood.web.access import caller, check_may_explain

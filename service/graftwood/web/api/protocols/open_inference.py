@@ -13,9 +13,9 @@ from graftwood.errors import InputError
 from graftwood.ingest.requests.bodies.tensors import DATATYPES, tensor_columns
 from graftwood.logs import request_id
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.serving.answered import Answered
+from graftwood.serving.answering.results import Results
 from graftwood.serving.lineup import Lineup
-from graftwood.serving.results import Results
+from graftwood.serving.portions import Answered
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.web.access import caller, check_may_explain
 from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json

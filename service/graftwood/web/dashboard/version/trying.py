@@ -9,7 +9,7 @@ from marshmallow import Schema, fields
 
 from graftwood.errors import GraftwoodError
 from graftwood.registry import aliases
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.tree import Tree
 from graftwood.web.access import caller, requires, visible_signature

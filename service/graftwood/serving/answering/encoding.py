@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import orjson
 
-from graftwood.serving.results import Answer, Results
+from graftwood.serving.answering.results import Answer, Results
 from graftwood.trees.tree import Tree
 
 _KEPT_PROBABILITIES = 100_000

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from graftwood.ingest.requests.bodies.arrow_sizes import buffer_starts
-from graftwood.serving.results import Results
+from graftwood.serving.answering.results import Results
 
 _KEPT_FORMS, _CLASS_CHARACTERS = 16, 64
 _FORMS: dict[tuple[tuple[str, ...], int], "_Form"] = {}

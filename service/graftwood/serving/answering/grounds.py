@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from graftwood.errors import LimitError
 from graftwood.ingest.requests.batches import Batch
-from graftwood.serving.results import Answer
+from graftwood.serving.answering.results import Answer
 from graftwood.trees.inspection.explanation import Explainer
 from graftwood.trees.inspection.reasons import BatchReasons, batch_reasons, ways_through
 from graftwood.trees.predictor import Prediction, Predictions, Predictor

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graftwood.serving.answers import Answerer
+from graftwood.serving.answering.answerer import Answerer
+from graftwood.serving.answering.results import Answer, Results
 from graftwood.serving.lineup import Contender
-from graftwood.serving.results import Answer, Results
 from graftwood.trees.table import Ints
 
 

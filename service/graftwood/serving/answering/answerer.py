@@ -10,12 +10,12 @@ import orjson
 
 from graftwood.ingest.requests.batches import Batch, Given, read_given
 from graftwood.ingest.requests.rows import Failure, RowReader, sent_value
-from graftwood.serving.encoding import LeafTexts
-from graftwood.serving.grounds import Grounds
-from graftwood.serving.kernel import FEWEST_ROWS, KERNEL
+from graftwood.serving.answering.encoding import LeafTexts
+from graftwood.serving.answering.grounds import Grounds
+from graftwood.serving.answering.kernel import FEWEST_ROWS, KERNEL
+from graftwood.serving.answering.results import Answer, Results, describe_error, describe_fallback
+from graftwood.serving.answering.segments import segments_by_node, whole_until
 from graftwood.serving.log.cells import RowWriter
-from graftwood.serving.results import Answer, Results, describe_error, describe_fallback
-from graftwood.serving.segments import segments_by_node, whole_until
 from graftwood.serving.traffic.counter import TrafficCounter
 from graftwood.trees.document.feature_readings import reading_document
 from graftwood.trees.document.write import describe_feature

@@ -1,0 +1,1 @@
+"""One version's answers: predicting, adding grounds and segments, and encoding them."""
