@@ -1,4 +1,4 @@
-"""A request's answers in the order of its rows, whether one version gave them or two."""
+"""Each version's portion of a request's answers, and merging them into the order of its rows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -21,8 +21,7 @@ from graftwood.ingest.requests.bodies.arrow import read_arrow
 from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.ingest.requests.bodies.plain_tables import plain_arrow
 from graftwood.output.answers import write_arrow, write_csv
-from graftwood.serving import answers
-from graftwood.serving.answering import answerer as answers
+from graftwood.serving.answering import answerer as answerer_module
 from graftwood.serving.answering.kernel import Kernel
 from graftwood.trees.document.read import from_document
 from graftwood.trees.predictor import Predictor
@@ -51,7 +50,7 @@ DOCUMENT = {
     ],
 }  # fmt: skip
 TREE = from_document(DOCUMENT)
-ANSWERER = answers.Answerer(TREE)
+ANSWERER = answerer_module.Answerer(TREE)
 POOLS = {
     "kind": ["a", "3", "true", "rare", 3, 3.0, True, None, " a", "new", "?", ["a"]],
     "^size$": [0.1, 0.2, -5, 0, 1, None, True, "0.05", " 7 ", "NA", "big", "1e999", 10**30],
@@ -69,7 +68,7 @@ def kernel(request, monkeypatch):
         assert kernel.loaded.wait(120)
     else:
         monkeypatch.setattr("graftwood.serving.answering.kernel.FEWEST_ROWS", 10**9)
-    monkeypatch.setattr(answers, "KERNEL", kernel)
+    monkeypatch.setattr(answerer_module, "KERNEL", kernel)
 
 
 def requests(count):
@@ -97,8 +96,8 @@ def outcome(answer, *arguments, **options):
 
 def one_by_one(rows, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(answers, "FEWEST_ROWS", 10**9)
-        return answers.Answerer(TREE).answer(rows, **options)
+        patch.setattr(answerer_module, "FEWEST_ROWS", 10**9)
+        return answerer_module.Answerer(TREE).answer(rows, **options)
 
 
 def by_column(columns, **options):
