@@ -31,6 +31,7 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/small_trees.py speed
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/serving.py
+	$(BIN)/python benchmarks/logged_serving.py
 	$(BIN)/python benchmarks/monitoring.py
 
 # The README's picture. It needs Chromium on the PATH.
