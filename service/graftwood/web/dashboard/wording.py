@@ -8,8 +8,10 @@ import orjson
 
 from graftwood.ingest.wording import counted
 from graftwood.registry.contents import Assessment
+from graftwood.trees.conditions import condition_of
 from graftwood.trees.options.growth import ALGORITHMS, Growth
 from graftwood.trees.options.pruning import METHODS
+from graftwood.trees.tree import Tree
 
 NONE = "\N{EN DASH}"
 LEARNERS = {"c45": "C4.5", "id3": "ID3", "cart": "CART", "compact": "Compact tree"}
@@ -122,10 +124,13 @@ def missing_side(offer: Mapping[str, Any]) -> str:
     return "in a branch of their own"
 
 
-def step_text(step: Mapping[str, Any]) -> str:
-    """A test that a row passed. A `<=` in a name or in a value stays as it is."""
-    text: str = step["text"]
-    return " ≤ ".join(text.rsplit(" <= ", 1)) if step["operator"] == "<=" else text
+def step_label(step: Mapping[str, Any], tree: Tree) -> str:
+    """A step of an explanation, as the picture labels its branch."""
+    condition = condition_of(tree, step["child"])
+    if step["missing"] and condition.or_missing and not condition.is_no_value:
+        known = condition.without_missing().label()
+        return f"{condition.feature.name} is missing, which goes with {known}"
+    return condition.label()
 
 
 def source(report: Assessment) -> str:
@@ -165,7 +170,7 @@ FILTERS: dict[str, Callable[..., str | None]] = {
     "portion": portion,
     "pruner": PRUNERS.get,
     "source": source,
-    "step_text": step_text,
+    "step_label": step_label,
     "value": value,
     "when": when,
 }

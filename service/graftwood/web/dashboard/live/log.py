@@ -5,6 +5,7 @@ from flask import Blueprint, render_template, request
 
 from graftwood.registry.log import spools, switch
 from graftwood.registry.versions import every_version
+from graftwood.trees.tree import Tree
 from graftwood.versions.live.lookup import ExplainedEntry, look_up
 from graftwood.web.access import requires
 from graftwood.web.context import service, transaction
@@ -26,6 +27,8 @@ def show_log(name: str) -> str:
     page = look_up(
         service().backend, name, wanted or None, cursor, ENTRIES_A_PAGE, explain=bool(wanted)
     )
+    explained = {entry.version for entry in page.items if entry.path is not None}
+    trees = {number: outline_of(find_version(name, number), "pruned").tree for number in explained}
     return render_template(
         "live/log.html",
         name=name,
@@ -35,15 +38,15 @@ def show_log(name: str) -> str:
         wanted=wanted,
         page=page,
         is_later_page=bool(cursor),
-        whys=[_why(name, entry) for entry in page.items],
+        trees=trees,
+        whys=[_why(trees.get(entry.version), entry) for entry in page.items],
     )
 
 
-def _why(model: str, entry: ExplainedEntry) -> str | None:
+def _why(tree: Tree | None, entry: ExplainedEntry) -> str | None:
     """What chose the answer, if it was not the likeliest class."""
     shares = entry.probabilities
-    if entry.path is None or shares[entry.label] == max(shares.values()):
+    if tree is None or shares[entry.label] == max(shares.values()):
         return None
-    tree = outline_of(find_version(model, entry.version), "pruned").tree
     probabilities = np.array([shares[name] for name in tree.classes])
     return why_class(tree, tree.classes.index(entry.label), probabilities)

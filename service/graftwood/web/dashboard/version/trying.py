@@ -1,6 +1,5 @@
 """Trying a case, on one version or on whichever is in production."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,11 @@ from marshmallow import Schema, fields
 from graftwood.errors import GraftwoodError
 from graftwood.registry import aliases
 from graftwood.serving.answering.answerer import Answerer
-from graftwood.trees.conditions import condition_of
-from graftwood.trees.tree import Tree
 from graftwood.web.access import caller, requires, visible_signature
 from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.context import service
 from graftwood.web.dashboard.version.why_class import why_class
+from graftwood.web.dashboard.wording import step_label
 
 SHOWN_REASONS, SHOWN_PATHS = 5, 12
 
@@ -68,14 +66,5 @@ def _answer(answerer: Answerer) -> dict[str, Any]:
     return {
         "answer": answer,
         "reason": why_class(answerer.tree, label, probabilities),
-        "path": [_worded(answerer.tree, step) for step in answer["explain"]["path"]],
+        "path": [step_label(step, answerer.tree) for step in answer["explain"]["path"]],
     }
-
-
-def _worded(tree: Tree, step: Mapping[str, Any]) -> str:
-    """A step of an explanation, as the picture labels its branch."""
-    condition = condition_of(tree, step["child"])
-    if step["missing"] and condition.or_missing and not condition.is_no_value:
-        known = condition.without_missing().label()
-        return f"{condition.feature.name} is missing, which goes with {known}"
-    return condition.label()
