@@ -99,3 +99,14 @@ def test_a_full_disk_is_called_so(tmp_path, database_url):
         assert (answer.status_code, answer.json["code"]) == (503, "storage_unavailable")
         assert "disk is full" in answer.json["detail"]
         assert client.get("/api/v1/datasets", headers=KEY).json["items"] == []
+
+
+@pytest.mark.parametrize("route", ["predict", "train"])
+def test_a_refusal_that_leaves_the_body_unread_says_that_it_closes(embedded, route):
+    path, client = f"/models/absent/{route}", embedded.client
+    unread = client.post(path, json={}, headers={"Authorization": "Basic x"})
+    assert (unread.status_code, unread.headers["Connection"]) == (401, "close")
+    for content in (b"{}", iter([b"{}"])):  # with a length, and in chunks
+        read = client.post(path, content=content, headers={"Content-Type": "application/json"})
+        assert read.status_code == 422
+        assert "Connection" not in read.headers

@@ -20,6 +20,7 @@ from graftwood.web.api.arguments import Arguments, load_query
 from graftwood.web.api.schemas.predictions import PredictionQuerySchema
 from graftwood.web.bounds.bodies import BodyWatch
 from graftwood.web.bounds.kinds import Bulkheads
+from graftwood.web.bounds.turns import say_closing
 from graftwood.web.context import Service
 from graftwood.web.observing import begin_request, id_of, log
 from graftwood.web.predicting import MEDIA_TYPES
@@ -52,7 +53,7 @@ class Shortcut:
             and int(length) <= self._handler.limit.size
         ):
             return self._flask(environ, start_response)
-        began, request_id = perf_counter(), id_of(environ)
+        began, request_id, content = perf_counter(), id_of(environ), None
         try:
             caller = authenticate(self._catalog, environ)  # Every role may predict.
             if caller.models is not None:
@@ -70,7 +71,10 @@ class Shortcut:
         except Exception as error:
             with self._app.request_context(environ):
                 begin_request(began)
-                return self._app.process_response(render_problem(error))(environ, start_response)
+                refusal = self._app.process_response(render_problem(error))
+                if content is None:
+                    say_closing(refusal)
+                return refusal(environ, start_response)
         headers += ("Content-Length", str(len(answer))), ("X-Request-Id", request_id)
         self._recorder.count_request(ROUTE, "200", perf_counter() - began)
         start_response("200 OK", headers)

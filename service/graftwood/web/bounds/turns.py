@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import IO
 
 from flask import Flask, g, request
+from werkzeug import Response
 
 from graftwood.web.access import SESSION_COOKIE
 from graftwood.web.bounds.bodies import BodyWatch, PiecewiseBody
@@ -17,7 +18,7 @@ class Turn:
     def __init__(self, bulkheads: Bulkheads, watch: BodyWatch, stream: IO[bytes]) -> None:
         self._bulkheads, self._watch, self._stream = bulkheads, watch, stream
         self._held: Bulkhead | None = None
-        self._received = 0
+        self._received, self._has_ended = 0, False
 
     def take(self) -> None:
         """Wait for a place among the route's kind of work."""
@@ -37,8 +38,23 @@ class Turn:
         self.move_to(None)
         piece = self._watch.read(self._stream, size)
         self._received += len(piece)
+        self._has_ended = not piece
         self.move_to(held)
         return piece
+
+    def has_unread_body(self) -> bool:
+        if request.content_length is not None:
+            return self._received < request.content_length
+        return "Transfer-Encoding" in request.headers and not self._has_ended
+
+
+def say_closing(response: Response) -> Response:
+    """For an answer that leaves the body unread, after which granian may hang up.
+
+    A caller that was not told would lose its next request on that connection.
+    """
+    response.headers["Connection"] = "close"
+    return response
 
 
 def take_turn() -> None:
@@ -67,6 +83,10 @@ def bound_routes(
         g.turn.move_to(None)
         if not getattr(app.view_functions.get(request.endpoint or ""), "takes_own_turn", False):
             g.turn.take()
+
+    @app.after_request
+    def warn_of_closing(response: Response) -> Response:
+        return say_closing(response) if "turn" in g and g.turn.has_unread_body() else response
 
     @app.teardown_request
     def end(_: BaseException | None) -> None:
