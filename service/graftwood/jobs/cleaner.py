@@ -11,7 +11,7 @@ from graftwood.backend import Backend
 from graftwood.errors import GraftwoodError
 from graftwood.registry.files.in_use import remove_unused
 from graftwood.registry.log.expiry import expire
-from graftwood.registry.log.spools import forget_gaps
+from graftwood.registry.log.shipping import forget_gaps
 
 log = logging.getLogger(__name__)
 UNUSED_AGE = timedelta(hours=24)

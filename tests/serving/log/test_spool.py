@@ -15,13 +15,13 @@ from graftwood.registry.aliases import delete_alias
 from graftwood.registry.backup import restore_backup, write_backup
 from graftwood.registry.deletion import delete_model, delete_version
 from graftwood.registry.files.storage import Storage
-from graftwood.registry.log import spools, switch
+from graftwood.registry.log import shipping, switch
 from graftwood.registry.log.entries import erase
 from graftwood.registry.records import Alias, Version
-from graftwood.registry.records.spools import LogGap, SpoolStream
+from graftwood.registry.records.shipping import LogGap, SpoolStream
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import migrate
-from graftwood.serving.log import batches, lines
+from graftwood.serving.log import lines, shipments
 from graftwood.serving.log.shipper import Shipper
 from graftwood.serving.log.spool import Spool
 from graftwood.serving.log.streams import Stream, streams_in
@@ -79,7 +79,7 @@ class Host:
         return [each.id for each in reversed(self.do(found, model=model))]
 
     def gaps(self, model="loans"):
-        return [(gap.cause, gap.entries) for gap in self.do(spools.read_gaps, model)]
+        return [(gap.cause, gap.entries) for gap in self.do(shipping.read_gaps, model)]
 
     def change(self, statement):
         self.do(lambda session: session.execute(statement))
@@ -119,7 +119,7 @@ def test_entries_arrive_by_themselves_and_leave_the_spool(host):
 
 
 def test_threads_and_processes_sharing_a_spool_log_each_entry_once(host, monkeypatch):
-    monkeypatch.setattr(batches, "BATCH_BYTES", 5000)
+    monkeypatch.setattr(shipments, "SHIPMENT_BYTES", 5000)
     host.leave(*(f"dead-{n}" for n in range(100)))
     live = [host.spool(), host.spool()]
     shippers = [host.shipper(spool) for spool in live]
@@ -193,7 +193,7 @@ def test_a_server_with_no_log_on_writes_nothing(host):
 @pytest.mark.parametrize("commits", [True, False])
 def test_a_commit_that_is_not_acknowledged_neither_loses_nor_doubles(host, monkeypatch, commits):
     """Every second transaction that stores entries fails, just before or after its commit."""
-    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
+    monkeypatch.setattr(shipments, "SHIPMENT_BYTES", 1)
     host.leave(*"abc")
     real, stored = host.database.transaction, []
 
@@ -220,8 +220,8 @@ def test_a_commit_that_is_not_acknowledged_neither_loses_nor_doubles(host, monke
 
 
 def test_a_position_moves_only_from_where_it_is(host):
-    host.do(spools.report, "stream", 0, 100)
-    assert [host.do(spools.advance, "stream", 0, 100, 0) for _ in range(2)] == [True, False]
+    host.do(shipping.report, "stream", 0, 100)
+    assert [host.do(shipping.advance, "stream", 0, 100, 0) for _ in range(2)] == [True, False]
 
 
 def test_every_cut_of_a_line_is_torn_and_every_changed_byte_is_damage(tmp_path):
@@ -257,7 +257,7 @@ def test_damage_is_a_gap_between_the_entries_around_it(host, caplog):
     path = host.leave("a", "spoilt", "c").path(0)
     path.write_bytes(path.read_bytes().replace(b"spoilt", b"spoiLt"))
     host.ship()
-    [gap], (after, before) = host.do(spools.read_gaps, "loans"), host.do(found)
+    [gap], (after, before) = host.do(shipping.read_gaps, "loans"), host.do(found)
     assert (gap.cause, gap.since, gap.until) == ("damaged", before.time, after.time)
     assert (host.ids(), host.gaps("unlogged")) == (["a", "c"], [])
     assert "The log of loans has a gap" in caplog.text
@@ -306,14 +306,14 @@ def test_a_spool_removed_under_a_server_is_a_gap_and_is_made_again(host):
 
 def test_a_spool_that_is_away_is_a_gap_until_it_is_back(host, tmp_path):
     stream = host.leave("a")
-    host.do(spools.report, stream.name, stream.started, 0)  # as its writer had, before an outage
+    host.do(shipping.report, stream.name, stream.started, 0)  # as its writer had, before an outage
     host.folder.rename(tmp_path / "away")
     assert host.gaps() == []
-    host.change(update(SpoolStream).values(seen_at=text(f"seen_at - {spools.SILENT_SECONDS}")))
+    host.change(update(SpoolStream).values(seen_at=text(f"seen_at - {shipping.SILENT_SECONDS}")))
     host.change(text("UPDATE models SET created_at = created_at - 3600"))
     host.do(logged_model, "later")
     assert (host.gaps(), host.gaps("later")) == ([("silent", None)], [])
-    assert host.do(spools.read_figures).gaps == 1
+    assert host.do(shipping.read_figures).gaps == 1
     (tmp_path / "away").rename(host.folder)
     host.ship()
     assert (host.ids(), host.gaps()) == (["a"], [])
@@ -334,9 +334,11 @@ def test_a_stream_from_before_the_machine_started_may_be_short(host, stopped, ga
 def test_gaps_expire_with_the_entries_around_them(host):
     now = time.time()
     for days in (29, 31):
-        host.do(spools.record_gap, ["loans"], spools.Loss("refused", 0, now - days * 86400, days))
+        host.do(
+            shipping.record_gap, ["loans"], shipping.Loss("refused", 0, now - days * 86400, days)
+        )
     assert host.gaps() == [("refused", 29)]
-    host.do(spools.forget_gaps)
+    host.do(shipping.forget_gaps)
     assert host.do(lambda session: session.scalars(select(LogGap.entries)).all()) == [29]
 
 
@@ -344,7 +346,7 @@ def test_gaps_expire_with_the_entries_around_them(host):
 @pytest.mark.parametrize("made_again", [False, True])
 def test_a_deleted_models_entries_go_with_it(host, made_again):
     host.do(logged_model, "other")
-    host.do(spools.record_gap, ["loans"], spools.Loss("damaged", 0, time.time()))
+    host.do(shipping.record_gap, ["loans"], shipping.Loss("damaged", 0, time.time()))
     spool = host.spool()
     host.answer(spool, "old")
     host.answer(spool, "bystander", model="other")
@@ -354,7 +356,7 @@ def test_a_deleted_models_entries_go_with_it(host, made_again):
         host.answer(spool, "new", version=2)
     host.shipper(spool).flush()
     assert host.ids("other") == ["bystander"]
-    assert host.do(spools.read_figures).gaps == 0
+    assert host.do(shipping.read_figures).gaps == 0
     if made_again:
         assert host.ids() == ["new"]
 
@@ -416,7 +418,7 @@ def test_a_full_spool_refuses_until_it_is_shipped(host, caplog):
     assert (refusal.value.code, spool.is_refusing) == ("spool_full", True)
     assert "Logged models refuse to answer" in caplog.text
     host.shipper(spool).flush()
-    assert host.do(spools.read_figures).refusing == 1
+    assert host.do(shipping.read_figures).refusing == 1
     host.answer(spool, "f")
     assert not spool.is_refusing
     with pytest.raises(LimitError):  # which no wait would mend

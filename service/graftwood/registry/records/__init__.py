@@ -1,6 +1,6 @@
 """The database's tables. A change here needs a migration; a test compares the two."""
 
-from graftwood.registry.records import log, spools, webhooks
+from graftwood.registry.records import log, shipping, webhooks
 from graftwood.registry.records.access import Event, Key, SignIn
 from graftwood.registry.records.base import JobError, Record
 from graftwood.registry.records.datasets import Dataset
@@ -32,6 +32,6 @@ __all__ = [
     "Version",
     "VersionPart",
     "log",
-    "spools",
+    "shipping",
     "webhooks",
 ]

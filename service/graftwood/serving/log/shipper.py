@@ -15,24 +15,24 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from graftwood.errors import UnavailableError
-from graftwood.registry.log import spools
-from graftwood.registry.log.spools import Loss
-from graftwood.registry.records.spools import SpoolStream
+from graftwood.registry.log import shipping
+from graftwood.registry.log.shipping import Loss
+from graftwood.registry.records.shipping import SpoolStream
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import check_migrated
-from graftwood.serving.log.batches import read_batches, record_loss, store_batch
+from graftwood.serving.log.shipments import read_shipments, record_loss, store_shipment
 from graftwood.serving.log.spool import Spool
 from graftwood.serving.log.streams import Stream, streams_in
 
 SHIP_SECONDS = 0.5
 REPORT_SECONDS = 5.0
-"""How often an idle process says that it lives. It is well within `spools.SILENT_SECONDS`."""
+"""How often an idle process says that it lives. It is well within `shipping.SILENT_SECONDS`."""
 STOP_SECONDS = 3.0
 """How long a stopping process ships for. The server kills it after five."""
 PATIENCE_SECONDS = 2.0
 """How long a request that reads the log waits for the shipper."""
 COMPLAIN_SECONDS = 60.0
-BATCHES_A_TURN = 8
+SHIPMENTS_A_TURN = 8
 """So that one stream's backlog does not hold up the others."""
 
 log = logging.getLogger(__name__)
@@ -108,13 +108,13 @@ class Shipper:
             return False
         now = datetime.now(UTC)
         with self._database.transaction() as session:
-            if is_due and spools.logged_models(session):
+            if is_due and shipping.logged_models(session):
                 spool.prepare()  # so that the database knows of the stream before any outage
             if not (stream.is_locked or spool.is_refusing):
                 self._reported_at = time.monotonic()
                 return False
             written = spool.written
-            state = spools.report(
+            state = shipping.report(
                 session,
                 stream.name,
                 stream.started,
@@ -141,7 +141,7 @@ class Shipper:
                 return False
             with self._database.transaction() as session:
                 # An empty database may be about to be restored, and would drop every entry.
-                if not spools.has_models(session):
+                if not shipping.has_models(session):
                     return False
             return self._ship_rest(stream, stream.end())
         except OSError as error:  # A stream that cannot be read must not hold up the others.
@@ -153,29 +153,33 @@ class Shipper:
     def _ship_rest(self, stream: Stream, end: int) -> bool:
         """Give a turn to a stream that has ended, and remove it once it is all shipped."""
         with self._database.transaction() as session:
-            is_closed = spools.is_closed(session, stream.name, end)
-            state = None if is_closed else spools.report(session, stream.name, stream.started, end)
+            is_closed = shipping.is_closed(session, stream.name, end)
+            state = (
+                None if is_closed else shipping.report(session, stream.name, stream.started, end)
+            )
         if state is not None:
             # Its writer may have reported more than is left on the disk.
             if self._ship_turn(stream, state, state.written):
                 return True
             with self._database.transaction() as session:
-                complete_at = spools.close_stream(session, stream.name)
+                complete_at = shipping.close_stream(session, stream.name)
                 if booted := stream.cut_short_by():
                     record_loss(session, state.models, Loss("power_cut", complete_at, booted))
         stream.remove()
         return False
 
     def _ship_turn(self, stream: Stream, state: SpoolStream, end: int) -> bool:
-        """Ship some batches from the stream's position, and say whether `end` is still ahead."""
+        """Ship some shipments from the stream's position, and say whether `end` is still ahead."""
         position = state.shipped
-        batches = read_batches(stream, position, end, state.complete_at.timestamp())
-        for batch in islice(batches, BATCHES_A_TURN):
+        shipments = read_shipments(stream, position, end, state.complete_at.timestamp())
+        for shipment in islice(shipments, SHIPMENTS_A_TURN):
             with self._database.transaction() as session:
-                if not spools.advance(session, stream.name, position, batch.end, batch.complete_at):
+                if not shipping.advance(
+                    session, stream.name, position, shipment.end, shipment.complete_at
+                ):
                     return True
-                store_batch(session, batch, state.models)
-            position = batch.end
+                store_shipment(session, shipment, state.models)
+            position = shipment.end
         stream.trim(position, end)
         self._spool.measure()
         return position < end

@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from graftwood.registry.log.spools import Cause
+from graftwood.registry.log.shipping import Cause
 from graftwood.serving.log.lines import Line, decode, is_torn
 
 _STREAM = re.compile(r"\d+-[0-9a-f]{16}")

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy.orm import Session
 
 from graftwood.jobs import figures
-from graftwood.registry.log import spools
+from graftwood.registry.log import shipping
 from graftwood.registry.serving.traffic import read_counters
 from graftwood.registry.webhooks.alerts import list_alerts
 from graftwood.registry.webhooks.deliveries import count_deliveries
@@ -99,7 +99,7 @@ def _deliveries(session: Session) -> Iterator[Metric]:
 
 
 def _spools(session: Session) -> Iterator[Metric]:
-    found = spools.read_figures(session)
+    found = shipping.read_figures(session)
     for name, about, value in (
         ("spool_bytes", "Bytes of entries not yet in the database.", found.waiting_bytes),
         ("spool_refusing", "Server processes whose spool takes no entries.", found.refusing),

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from graftwood.registry.log import entries, spools, switch
+from graftwood.registry.log import entries, shipping, switch
 from graftwood.registry.sql.paging import Page
 from graftwood.versions.live.figures import LivePerformance
 from graftwood.versions.live.lookup import ExplainedEntry, checked_id, look_up
@@ -123,4 +123,4 @@ def get_performance(name: str, query: Arguments) -> LivePerformance:
 
 def _described(session: Session, name: str) -> dict[str, Any]:
     state = switch.state(session, name)
-    return {"model": name, **vars(state), "gaps": spools.read_gaps(session, name)}
+    return {"model": name, **vars(state), "gaps": shipping.read_gaps(session, name)}

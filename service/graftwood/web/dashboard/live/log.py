@@ -3,7 +3,7 @@
 import numpy as np
 from flask import Blueprint, render_template, request
 
-from graftwood.registry.log import spools, switch
+from graftwood.registry.log import shipping, switch
 from graftwood.registry.versions import every_version
 from graftwood.trees.tree import Tree
 from graftwood.versions.live.lookup import ExplainedEntry, look_up
@@ -22,7 +22,7 @@ def show_log(name: str) -> str:
     wanted, cursor = request.args.get("id", "").strip(), request.args.get("cursor")
     service().shipper.catch_up()
     with transaction() as session:
-        log, gaps = switch.state(session, name), spools.read_gaps(session, name)
+        log, gaps = switch.state(session, name), shipping.read_gaps(session, name)
         targets = {each.number: each.options["target"] for each in every_version(session, name)}
     page = look_up(
         service().backend, name, wanted or None, cursor, ENTRIES_A_PAGE, explain=bool(wanted)

@@ -8,7 +8,7 @@ from marshmallow import Schema, fields, validate
 from graftwood.registry import datasets
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.evaluations import best_reports
-from graftwood.registry.log import spools, switch
+from graftwood.registry.log import shipping, switch
 from graftwood.registry.webhooks.alerts import list_alerts
 from graftwood.versions.live.figures import LivePerformance, Period, VersionFigures
 from graftwood.versions.live.performance import measure
@@ -38,7 +38,7 @@ def show_performance(name: str) -> str:
     query = load(ShownQuerySchema(), given, "query")
     service().shipper.catch_up()
     with transaction() as session:
-        log, gaps = switch.state(session, name), spools.read_gaps(session, name)
+        log, gaps = switch.state(session, name), shipping.read_gaps(session, name)
         alerts = list_alerts(session, name)
         live = measure(session, name, query["period"], query["since"])
         guards, stored = guards_for(session, name), datasets.list_datasets(session).items

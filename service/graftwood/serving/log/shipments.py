@@ -9,14 +9,14 @@ from sqlalchemy import exc, select
 from sqlalchemy.orm import Session
 
 from graftwood.errors import InputError
-from graftwood.registry.log import spools
+from graftwood.registry.log import shipping
 from graftwood.registry.log.entries import NewEntry, add_entries
 from graftwood.registry.log.logs import lock_log, read_classes
-from graftwood.registry.log.spools import Cause, Loss
+from graftwood.registry.log.shipping import Cause, Loss
 from graftwood.registry.records import Model, Version
 from graftwood.serving.log.streams import Stream
 
-BATCH_BYTES = 2**20
+SHIPMENT_BYTES = 2**20
 # What an entry itself can cause. Any other failure may pass, so the entries wait for that.
 BAD_ENTRY = (exc.DataError, exc.IntegrityError, InputError, ValueError, TypeError, LookupError)
 
@@ -28,7 +28,7 @@ EntriesByVersions = dict[tuple[str, ...], list[NewEntry]]
 
 
 @dataclass
-class Batch:
+class Shipment:
     """What lies between two positions of a stream."""
 
     start: int
@@ -38,42 +38,42 @@ class Batch:
     losses: list[Loss] = field(default_factory=list)
 
 
-def read_batches(stream: Stream, start: int, end: int, complete_at: float) -> Iterator[Batch]:
-    batch = Batch(start, start, complete_at)
+def read_shipments(stream: Stream, start: int, end: int, complete_at: float) -> Iterator[Shipment]:
+    shipment = Shipment(start, start, complete_at)
     lost: Cause | None = None  # since the last good line
     for piece, position in stream.read(start, end):
-        batch.end = position
+        shipment.end = position
         if not isinstance(piece, tuple):
             lost = lost or piece
             continue
         model, version_ids, entries = piece
         if lost:
-            batch.losses.append(Loss(lost, batch.complete_at, entries[0].time))
+            shipment.losses.append(Loss(lost, shipment.complete_at, entries[0].time))
             lost = None
-        batch.entries.setdefault(model, {}).setdefault(tuple(version_ids), []).extend(entries)
-        batch.complete_at = entries[-1].time
-        if position - batch.start >= BATCH_BYTES:
-            yield batch
-            batch = Batch(position, position, batch.complete_at)
+        shipment.entries.setdefault(model, {}).setdefault(tuple(version_ids), []).extend(entries)
+        shipment.complete_at = entries[-1].time
+        if position - shipment.start >= SHIPMENT_BYTES:
+            yield shipment
+            shipment = Shipment(position, position, shipment.complete_at)
     if lost:
-        batch.losses.append(Loss(lost, batch.complete_at, time.time()))
-    if batch.end > batch.start:
-        yield batch
+        shipment.losses.append(Loss(lost, shipment.complete_at, time.time()))
+    if shipment.end > shipment.start:
+        yield shipment
 
 
-def store_batch(session: Session, batch: Batch, models: list[str]) -> None:
-    """Store a batch's entries and gaps. A gap is recorded for each of `models` as well."""
-    for loss in batch.losses:
-        record_loss(session, sorted({*models, *batch.entries}), loss)
-    for model in sorted(batch.entries):  # All lock logs in this order, so none deadlock.
-        entries = _of_this_model(session, model, batch.entries[model])
+def store_shipment(session: Session, shipment: Shipment, models: list[str]) -> None:
+    """Store a shipment's entries and gaps. A gap is recorded for each of `models` as well."""
+    for loss in shipment.losses:
+        record_loss(session, sorted({*models, *shipment.entries}), loss)
+    for model in sorted(shipment.entries):  # All lock logs in this order, so none deadlock.
+        entries = _of_this_model(session, model, shipment.entries[model])
         _record_lost(session, model, "refused", _add(session, model, entries))
 
 
 def record_loss(session: Session, models: list[str], loss: Loss) -> None:
     if models:
-        log.error("The log of %s has a gap. %s", ", ".join(models), spools.DETAILS[loss.cause])
-        spools.record_gap(session, models, loss)
+        log.error("The log of %s has a gap. %s", ", ".join(models), shipping.DETAILS[loss.cause])
+        shipping.record_gap(session, models, loss)
 
 
 def _of_this_model(session: Session, model: str, shipped: EntriesByVersions) -> list[NewEntry]:

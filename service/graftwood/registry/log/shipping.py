@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from graftwood.registry.log.tallies import DAY_SECONDS
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Model
-from graftwood.registry.records.spools import LogGap, SpoolStream
+from graftwood.registry.records.shipping import LogGap, SpoolStream
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import insert
 
