@@ -182,7 +182,7 @@ def test_a_frozen_database(deployment, postgres, bystander, seconds):
             assert answer.headers["Retry-After"]
         assert status() == "degraded"
     wait_until(lambda: status() == "ok", "the database to be used again")
-    assert client.get("/jobs").is_success
+    wait_until(lambda: client.get("/jobs").is_success, "the rest after a timeout to end", 10)
     assert client.predict("unloaded", [{"x": 9}])
 
 

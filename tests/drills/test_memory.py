@@ -103,6 +103,8 @@ def test_versions_leave_memory_as_others_are_served_and_shown(deployment, size, 
     for _ in versions:
         client.train("many", dataset)
 
+    client.call("GET", "/models/small/versions/1/nodes/0/split")  # which loads the learner
+
     def use_each():
         for number in versions:
             body = {"rows": [{"x0": 0.5}], "missing": "stop"}

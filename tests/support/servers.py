@@ -192,11 +192,11 @@ class SeaweedFS(Server):
         self.account = {"env": os.environ | self.variables}  # it takes the same key as its own
 
     def answers(self):
-        """It answers before it can store, so store something."""
+        """It answers before it can store, and holds its second write while it makes volumes."""
         with contextlib.suppress(BotoCoreError, ClientError), self.client() as client:
             if not client.list_buckets()["Buckets"]:
                 client.create_bucket(Bucket="graftwood")
-            return client.put_object(Bucket="graftwood", Key="ready", Body=b"yes")
+            return [client.put_object(Bucket="graftwood", Key=key, Body=b"yes") for key in "ab"]
         return False
 
     def client(self):

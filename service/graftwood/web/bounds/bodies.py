@@ -14,6 +14,8 @@ PIECE_BYTES = 2**16
 """So much must arrive within the deadline. A large body may take long, but may not trickle."""
 MOST_AWAITED = 256
 """Each awaited body holds a thread. Past this many, those that have stalled longest are dropped."""
+GRACE_SECONDS = 1.0
+"""No body is dropped for that sooner: in a flood, a prompt caller's thread may be slow to run."""
 CHECK_SECONDS = 0.1
 
 
@@ -54,12 +56,12 @@ class BodyWatch:
                     del frames  # they hold the bodies of requests
 
     def _stalled(self) -> list[int]:
-        since, due = self._since.copy(), time.monotonic() - self._seconds
+        since, now = self._since.copy(), time.monotonic()
         newest_first = sorted(since, key=since.__getitem__, reverse=True)
         return [
             thread
             for place, thread in enumerate(newest_first)
-            if place >= MOST_AWAITED or since[thread] < due
+            if now - since[thread] > (self._seconds if place < MOST_AWAITED else GRACE_SECONDS)
         ]
 
 
