@@ -16,7 +16,7 @@ from graftwood.registry.log.shipping import Cause, Loss
 from graftwood.registry.records import Model, Version
 from graftwood.serving.log.streams import Stream
 
-SHIPMENT_BYTES = 2**20
+SHIPMENT_BYTES = 2**22  # A commit rewrites much of the index of ids, so fewer commits are cheaper.
 # What an entry itself can cause. Any other failure may pass, so the entries wait for that.
 BAD_ENTRY = (exc.DataError, exc.IntegrityError, InputError, ValueError, TypeError, LookupError)
 
