@@ -4,7 +4,7 @@
                                    [--database-url URL]
 
 The entries are two versions' real answers, spread evenly over the days. Their ids are random, and
-four in five have an outcome. docs/log.md gives the method.
+four in five have an outcome. docs/performance.md gives the method.
 """
 
 import argparse
