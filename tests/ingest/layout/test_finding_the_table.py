@@ -25,7 +25,7 @@ def grid(tmp_path):
     def grid(text, name="table.csv", **options):
         (path := tmp_path / "upload").write_text(text)
         first, settled = read_grid(path, name, None, ReadOptions(**options), Limits())
-        again, _ = read_grid(path, "x", None, ReadOptions.stored(settled.as_dict()), Limits())
+        again, _ = read_grid(path, "x", None, settled, Limits())
         assert cells(again) == cells(first)
         return first
 
@@ -176,22 +176,6 @@ def test_a_table_of_sentences_is_no_letter(grid):
     assert (
         len(grid("text, label\nit was very good indeed, up\nwe did not like it, down\n").lines) == 2
     )
-
-
-@pytest.mark.parametrize(
-    ("name", "separator", "header", "first", "last", "rows"),
-    [
-        ("survey-subheader.csv", ",", 1, "RespondentID", "Do you own a car?", 15),
-        ("orange-header.tab", "\t", 1, "deck", "saved", 14),
-        ("section-title.csv", ",", 2, "day", "state", 13),
-        ("trailing-commas.csv", ";", 1, "day", ",,,", 10),
-        ("single-quotes.csv", ",", 1, "'hair colour'", "result", 6),
-    ],
-)
-def test_a_dataset_of_the_release_is_read_as_it_was(name, separator, header, first, last, rows):
-    options = ReadOptions.stored({"format": "csv", "separator": separator, "header": header})
-    found, _ = read_grid(FAULTS / name, name, None, options, Limits())
-    assert (found.columns[0].name, found.columns[-1].name, len(found.lines)) == (first, last, rows)
 
 
 @pytest.mark.parametrize("body", [b"city   age\n Lima  31\n", b"'city';'age'\n'Lima';'31'\n"])

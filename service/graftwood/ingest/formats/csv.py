@@ -76,18 +76,18 @@ def _read_start(text: str, options: ReadOptions, limits: Limits, often_headerles
     if named:
         text = "\n" + text[named.end() :]
     separator = options.separator or (named[1] if named else upload_separator(text))
-    tidied, repairs = tidy(text, separator) if options.edition > 1 else (text, [])
+    tidied, repairs = tidy(text, separator)
     above = options.header if isinstance(options.header, int) else 0
     rows = list(islice(filled_rows(tidied, separator), SAMPLE_ROWS + min(above, limits.rows)))
     limits.check("columns", max((row.extent for row in rows), default=0))
-    header = find_header(rows, options.header, "line", options.edition)
+    header = find_header(rows, options.header, "line")
     if (
         often_headerless
         and options.header is None
         and header.rows
         and is_mostly_figures(header.rows[0])
     ):
-        header = find_header(rows, "none", "line", options.edition)
+        header = find_header(rows, "none", "line")
         header.warnings.append(no_names_warning(rows[header.skipped].line, "line"))
     header.warnings[:0] = repairs
     limits.check("columns", len(header.cells) - 1)  # one may be a trailing separator's
@@ -108,7 +108,7 @@ def _read_fast(source: Path | bytes, start: _Start, typed: bool, limits: Limits)
     if columns is None:
         return None
     lines = pl.int_range(first, first + len(columns[0]), eager=True)
-    return lay_out(columns, lines, start.header, "line", start.options.edition)
+    return lay_out(columns, lines, start.header, "line")
 
 
 def _numeric_columns(start: _Start) -> list[int]:
@@ -159,13 +159,7 @@ def _read_carefully(text: str, start: _Start, limits: Limits) -> Grid:
         # Some of these rows may yet be left out, so the exact count is checked later.
         limits.check("rows", len(lines) - max(100, limits.rows // 100))
         frames.append(pl.DataFrame([cells for _, cells in batch], schema, orient="row"))
-    grid = lay_out(
-        pl.concat(frames).get_columns(),
-        pl.Series(lines),
-        start.header,
-        "line",
-        start.options.edition,
-    )
+    grid = lay_out(pl.concat(frames).get_columns(), pl.Series(lines), start.header, "line")
     for line in sorted(ragged.keys() - set(grid.dropped)):
         raise ragged[line]
     if trailing:

@@ -8,16 +8,13 @@ import polars as pl
 from graftwood.ingest.grid import Grid, places
 from graftwood.ingest.layout.header import Header, name_columns
 from graftwood.ingest.layout.notes import MOST_NOTES, TOTAL, Body
-from graftwood.ingest.options import EDITION
 from graftwood.ingest.wording import shown
 from graftwood.trees.reading.record import SPACES
 
 _MOST_FOOTNOTES = 20
 
 
-def lay_out(
-    columns: list[pl.Series], lines: pl.Series, header: Header, unit: str, edition: int = EDITION
-) -> Grid:
+def lay_out(columns: list[pl.Series], lines: pl.Series, header: Header, unit: str) -> Grid:
     """The grid of the rows that are data, under the header's names.
 
     `columns` are text or Float64, one for each of the header's cells, and may have any name.
@@ -40,7 +37,7 @@ def lay_out(
             columns, lines = [cells.filter(keep) for cells in columns], lines.filter(keep)
 
     written = [[row.cell(at) for at in kept] for row in header.rows]
-    finds_sections = edition > 1 and len(columns) > 1
+    finds_sections = len(columns) > 1
     if columns:
         empty = _rows_like(columns, [""] * len(columns))
         if finds_sections and written:
@@ -102,7 +99,7 @@ def _filled(columns: list[pl.Series], index: int) -> list[str | float]:
 
 
 def _footnotes(columns: list[pl.Series], empty: pl.Series) -> int:
-    """How many of the last rows are lone phrases after an empty row: notes in any edition."""
+    """How many of the last rows are lone phrases after an empty row."""
     found = notes = 0
     if len(columns) > 2 and len(empty):
         for index in reversed(range(len(columns[0]))[-_MOST_FOOTNOTES:]):

@@ -16,8 +16,7 @@ from graftwood.ingest.layout.rows import (
     is_word,
     with_plain_figures,
 )
-from graftwood.ingest.layout.subheader import completes, count_subheaders, count_units, joined_names
-from graftwood.ingest.options import EDITION
+from graftwood.ingest.layout.subheader import completes, count_subheaders, joined_names
 from graftwood.ingest.wording import shown
 
 _MOST_ROWS_ABOVE = 50
@@ -37,18 +36,13 @@ class Header(NamedTuple):
     rows: Sequence[Row] = ()
 
 
-def find_header(
-    rows: list[Row], asked: int | str | None, unit: str, edition: int = EDITION
-) -> Header:
+def find_header(rows: list[Row], asked: int | str | None, unit: str) -> Header:
     """The header among a file's first rows. `asked` is the option `header`; `unit` names a line."""
     if not rows:
         raise InputError("empty_file", "The file has no rows of data.")
-    if edition == 1:
-        judged, find_start, count_below = rows, _count_notes, count_units
-    else:
-        judged, find_start, count_below = with_plain_figures(rows), _find_start, count_subheaders
+    judged = with_plain_figures(rows)
     if asked is None or asked in ("none", 0):
-        index = find_start(judged)
+        index = _find_start(judged)
         is_data = _is_data(judged[index:])
         if asked is not None and not is_data:
             index, is_data = 0, True
@@ -70,14 +64,14 @@ def find_header(
             "The first row is mostly numbers, but is taken as the columns' names. "
             "If it is data, set `header` to none."
         )
-    below = rows[index + 1 : index + 1 + count_below(judged[index:])]
+    below = rows[index + 1 : index + 1 + count_subheaders(judged[index:])]
     for row in below:
         dropped.append(row.line)
         cells = shown(", ".join(filter(None, row.cells)))
         warnings.append(
             f"Taken as part of the header, like a row of units: {unit} {row.line}, {cells}."
         )
-    names = joined_names(first, below[0]) if below and edition > 1 else first.cells
+    names = joined_names(first, below[0]) if below else first.cells
     return Header(first.line, names, index + 1 + len(below), dropped, warnings, [first, *below])
 
 

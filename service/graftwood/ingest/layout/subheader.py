@@ -4,14 +4,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from graftwood.ingest.layout.rows import (
-    Row,
-    Sample,
-    count_recurring,
-    figure_columns,
-    is_figure,
-    is_word,
-)
+from graftwood.ingest.layout.rows import Row, Sample, is_word
 
 _MOST_SUBHEADERS = 4
 _BRACKETED = re.compile(r"\(.*\)|\[.*\]")
@@ -37,18 +30,6 @@ def count_subheaders(rows: list[Row]) -> int:
             break
         count += 1
     return count
-
-
-def count_units(rows: list[Row]) -> int:
-    """Edition 1's `count_subheaders`, which knows one row of units and no more."""
-    columns = figure_columns(rows[2:])
-    if not columns or any(map(is_figure, rows[1].cells)):
-        return 0
-    first = rows[1].cells
-    if all(map(_BRACKETED.fullmatch, filter(None, first))):
-        return 1
-    words = {cell for index, cell in enumerate(first) if index in columns and is_word(cell)}
-    return int(len(words) > 1 and not count_recurring(first, rows[2:]))
 
 
 def completes(names: Row, row: Row) -> bool:

@@ -33,21 +33,19 @@ def read_workbook(path: Path, options: ReadOptions, limits: Limits) -> tuple[Gri
     if not rows:
         advice = f" Its formulas have no results. {_CALCULATE}" if sheet.uncalculated.count else ""
         raise InputError("empty_file", f"Sheet {shown(sheet.name)} is empty.{advice}")
-    header = find_header(rows, options.header, _UNIT, options.edition)
+    header = find_header(rows, options.header, _UNIT)
     if len(rows) <= header.skipped:
         raise InputError("empty_file", f"Sheet {shown(sheet.name)} has no rows of data.")
     top = rows[header.skipped].line - 1
     warnings += _missing_cells(sheet)
-    if options.edition > 1:
-        merged = [area for area in sheet.merged if area.top >= top and area.left in columns]
-        columns = _fill_down(columns, merged)
-        warnings += _merged_cells(merged) + _formula_results(sheet)
+    merged = [area for area in sheet.merged if area.top >= top and area.left in columns]
+    columns = _fill_down(columns, merged)
+    warnings += _merged_cells(merged) + _formula_results(sheet)
     body = [cells.slice(top) for cells in columns.values()]
     lines = pl.int_range(len(body[0]), eager=True) + top + 1
-    grid = lay_out(body, lines, header, _UNIT, options.edition)
+    grid = lay_out(body, lines, header, _UNIT)
     grid.warnings[:0] = warnings
-    if options.edition > 1:
-        _unify_line_breaks(grid)
+    _unify_line_breaks(grid)
     return grid, replace(options, sheet=sheet.name, header=header.line or "none")
 
 
