@@ -60,7 +60,7 @@ def test_the_tutorial_gives_what_it_shows(embedded, tmp_path, size):
 
 
 def test_every_link_between_pages_leads_somewhere():
-    for page in [REPO / "README.md", *REPO.glob("docs/*.md")]:
+    for page in [*REPO.glob("*.md"), *REPO.glob("docs/*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             other = page.parent / target if target else page
             assert other.exists(), (page.name, target)
