@@ -40,6 +40,22 @@ def test_by_auc_a_rare_class_is_ranked_as_well_as_by_scikit_learns_balanced_tree
     assert min(leads) > -0.01  # about the standard error of an AUC with 540 bad rows
 
 
+@pytest.mark.parametrize(
+    ("options", "metric"),
+    [
+        ({"decision": {"costs": {"bad": 30}}}, "cost"),
+        ({"decision": {"class": "bad", "cutoff": 0.05}}, "auc"),
+        ({"class_weights": "balanced"}, "auc"),
+    ],
+)
+def test_with_no_metric_the_winner_finds_the_class_that_the_options_favour(options, metric):
+    training, test = rare_class_tables(1)
+    ranking = search(training, folds=3, max_leaves=12, **options)
+    report = evaluate(train(training, ranking.winner).pruned, test)
+    assert (ranking.metric, ranking.warnings) == (metric, ())
+    assert report["per_class"][1]["recall"] > 0.3
+
+
 def test_by_cost_the_winner_costs_less_than_the_default_tree():
     training, test = rare_class_tables(2)
     decision = {"costs": {"bad": 30}}

@@ -86,7 +86,6 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Compare
         for recipe in recipes:
             checks.check_recipe(recipe, data)
         candidates = [_as_candidate(recipe) for recipe in recipes]
-    metric = "error" if body.get("metric") is None else body["metric"]
     return CompareRequest(
         dataset=data.dataset.id,
         **data.roles,
@@ -98,7 +97,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Compare
         holdout=data.holdout,
         groups=data.groups,
         folds=checks.folds(body) or comparison.default_folds(data.rows),
-        metric=comparison.check_metric(metric, shared.decision),
+        metric=comparison.check_metric(body.get("metric"), shared.decision, shared.class_weights),
         promote=checks.promote(body),
         max_leaves=shared.max_leaves,
         warnings=slow_warnings(data.features, (each.growth for each in recipes)) or None,

@@ -10,7 +10,12 @@ from graftwood.trees.options.growth import parse_growth
 from graftwood.trees.options.metrics import METRICS
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 
-METRIC = Option("string", "What candidates are ranked by.", METRICS, default="error")
+METRIC = Option(
+    "string",
+    "What candidates are ranked by. The default is error; or cost if `decision` has costs; or else "
+    "auc if there is a cutoff or there are `class_weights`.",
+    METRICS,
+)
 FOLDS = Option(
     "integer",
     "Cross-validate in this many folds, to measure a tree on rows that it has not seen.",
@@ -27,10 +32,14 @@ def default_folds(rows: int) -> int:
     return 5 if rows >= MANY_ROWS else 10
 
 
-def check_metric(metric: object, decision: object = None) -> str:
-    """The metric's name, checked. `cost` needs costs in `decision`, as the user gave it."""
+def check_metric(metric: object, decision: object = None, class_weights: object = None) -> str:
+    """The metric that was asked for, or else the one that suits the user's other options."""
+    has_costs = isinstance(decision, Mapping) and "costs" in decision
+    if metric is None:
+        # Error counts all mistakes alike, so it would pick the tree that misses the favoured class.
+        return "cost" if has_costs else "auc" if decision or class_weights else "error"
     name: str = METRIC.check("metric", metric)
-    if name == "cost" and not (isinstance(decision, Mapping) and "costs" in decision):
+    if name == "cost" and not has_costs:
         detail = 'The metric cost needs a decision of the form {"costs": {ACTUAL: COST}}.'
         raise InputError("invalid_option", detail)
     return name

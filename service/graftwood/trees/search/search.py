@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from graftwood.trees.options.comparison import FOLDS, METRIC, default_folds
+from graftwood.trees.options.comparison import FOLDS, check_metric, default_folds
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.search.candidates import default_candidates
@@ -13,7 +13,7 @@ from graftwood.trees.table import Table
 
 def search(
     table: Table,
-    metric: str = "error",
+    metric: str | None = None,
     folds: int | None = None,
     seed: int = 0,
     candidates: Sequence[Recipe] | None = None,
@@ -26,7 +26,7 @@ def search(
 
     `class_weights`, `decision` and `max_leaves` go to the default candidates.
     """
-    monitor, metric = monitor or Monitor(), METRIC.check("metric", metric)
+    monitor, metric = monitor or Monitor(), check_metric(metric, decision, class_weights)
     count = default_folds(len(table)) if folds is None else FOLDS.check("folds", folds)
     recipes = candidates or default_candidates(
         table, metric, seed, class_weights, decision, max_leaves
