@@ -33,6 +33,7 @@ class Tree:
         `counts` are true counts all the same.
     names: what a person has called a node's segment, by node.
     edited: the nodes whose test, or lack of one, or class a person has chosen.
+    class_set: the nodes whose class a person has set, even if the counts would give it too.
     """
 
     features: tuple[Feature, ...]
@@ -56,6 +57,7 @@ class Tree:
     routes_missing: bool = False
     names: Mapping[int, str] = field(default_factory=dict)
     edited: frozenset[int] = frozenset()
+    class_set: frozenset[int] = frozenset()
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update({"names": {}} | state)  # release 0.1.0 pickled trees without names
@@ -189,6 +191,7 @@ class Tree:
             group_values=self.group_values[np.repeat(stays, sizes)],
             names={int(ids[node]): name for node, name in self.names.items() if stays[node]},
             edited=frozenset(int(ids[node]) for node in self.edited if stays[node]),
+            class_set=frozenset(int(ids[node]) for node in self.class_set if stays[node]),
         )
         return tree, ids
 

@@ -42,6 +42,7 @@ def own_classes(tree: Tree) -> Flags:
     own, edited = tree.has_own_class.copy(), sorted(tree.edited)
     differs = tree.label[edited] != decide(tree.probabilities[edited], tree.decision)
     own[edited] |= differs & tree.is_leaf[edited]
+    own[sorted(tree.class_set)] = True
     return own
 
 
@@ -88,6 +89,7 @@ def tree_of(nodes: Sequence[Node], like: Tree) -> Tree:
         group_values=np.array([value for group in groups for value in group], np.int32),
         names={index: node.name for index, node in enumerate(nodes) if node.name},
         edited=frozenset(index for index, node in enumerate(nodes) if node.edited),
+        class_set=frozenset(index for index, node in enumerate(nodes) if node.own_class),
     )
 
 
