@@ -33,6 +33,7 @@ class Grid:
     or Datetime("ms") in UTC. One that `types` makes categorical or ignored is never Float64.
     With `declarations`, the reader has already trimmed the cells and made the missing ones null.
     `unit` is what `lines` count. `dropped` are the lines that were left out as not being data.
+    `unplaced` says which rows were left out although they may be data, and what to do about it.
     """
 
     columns: list[pl.Series]
@@ -41,6 +42,12 @@ class Grid:
     warnings: list[str] = field(default_factory=list)
     unit: str = "line"
     dropped: Sequence[int] = ()
+    unplaced: str | None = None
+
+    def require_every_row(self) -> None:
+        """For work that owes an answer to each row of the file, as scoring does."""
+        if self.unplaced:
+            raise InputError("unplaced_rows", self.unplaced)
 
     def place(self, index: int) -> str:
         return place(index, None if self.lines is None else self.lines[index], self.unit)
