@@ -134,16 +134,6 @@ def test_times_durations_merged_cells_and_errors(cells, read, book):
     assert read(BOOKS[book]).reading.format == book.split()[0]
 
 
-def test_the_first_edition_reads_as_the_release_did(cells):
-    columns, warnings = cells(BOOKS["xlsx"], edition=1)
-    assert columns == SHIFTS | {
-        "region": ["north", None, "south"],
-        "start": ["1899-12-31", "12:00:00", "18:00:00"],
-        "length": ["1900-01-01 12:00:00", "1900-04-09", "1899-12-30 18:00:00"],
-    }
-    assert "merged" not in warnings
-
-
 @pytest.mark.parametrize(
     ("style", "values", "expected"),
     [

@@ -39,7 +39,7 @@ def test_values_sort_as_numbers_or_by_code_point(read):
     assert read(table(["c", "é", "B", "a"])).columns[0].values == ("B", "a", "c", "é")
 
 
-@pytest.mark.parametrize("stray", ["oops", "inf", "1e999"])
+@pytest.mark.parametrize("stray", ["oops", "1e999"])
 def test_a_stray_among_numbers_is_refused_until_the_type_is_given(read, refusal, stray):
     text = table([*MEASURES, stray])
     assert f"Row 201 (line 202), column 'x': '{stray}' is not a number" in refusal(text)

@@ -114,5 +114,5 @@ def test_a_broken_tree_is_refused_by_place(admin, document, new_name, refused, c
 
 
 def test_a_tree_from_a_newer_release_is_refused(admin, document, new_name, refused):
-    response = admin.post(f"/models/{new_name}/versions", json=document | {"format": 3})
+    response = admin.post(f"/models/{new_name}/versions", json=document | {"format": 4})
     assert refused(response, 422, "Upgrade") == "newer_format"

@@ -97,6 +97,7 @@ def labelled_by_model(
 
 def read_by_model(grid: Grid, options: ReadOptions, features: Sequence[Feature]) -> TypedFrame:
     """These features' columns alone, under their names. A category stays as the file spells it."""
+    grid.require_every_row()
     given = {column.name: column for column in grid.columns}
     matches = match_names(given, (feature.name for feature in features))
     for feature in features:

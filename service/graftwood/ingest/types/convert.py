@@ -44,8 +44,9 @@ def column_cells(column: pl.Series, feature: Feature) -> Floats:
     """float64 (rows,): a column of text, or a dataset's typed column, as the feature's cells."""
     column, place = unnamed(column), Place(feature.name)
     if feature.type == "numeric":
+        rule = NumberRule(feature.reading, zero_one=feature.zero_one)
         ready = column.dtype == pl.Float64 and not column.is_infinite().any()
-        cells = column if ready else numbers(as_text(column), place, NumberRule(feature.reading))
+        cells = column if ready else numbers(as_text(column), place, rule)
     elif column.dtype == _stored_type(feature):
         cells = column.to_physical()
     else:
@@ -101,7 +102,8 @@ def quick_numbers(cells: pl.Series, rule: NumberRule) -> pl.Series:
             is_token = cells.str.strip_chars(SPACES).is_in(reading.missing)
             cells = cells.set(is_token.fill_null(False), None)
         if rule.as_in_file and reading.decimal:
-            bare = cells.str.replace(reading.unit or "", "", literal=True)
+            unit = "" if "fractions" in reading.styles else reading.unit
+            bare = cells.str.replace(unit or "", "", literal=True)
             parsed = parse_numbers(bare.str.strip_chars(SPACES), reading.decimal)
         else:
             parsed = plain_numbers(cells)

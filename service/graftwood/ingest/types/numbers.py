@@ -1,5 +1,6 @@
 """A column of numbers, and how it writes them: its decimal mark, its unit and its styles."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ from graftwood.trees.reading.record import SPACES, Reading
 SAMPLE_ROWS = 100
 _TELLING_COLUMNS = 100
 """How many columns are asked for the file's decimal mark."""
-_UNIT = rf"\s*[{UNITS}]\s*"
+_UNIT = rf"\s*(?:{'|'.join(map(re.escape, sorted(UNITS, key=len, reverse=True)))})\s*"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class NumberReader:
 
     def attempt(self, known: pl.Series, asked: bool, notes: list[str]) -> Attempt | None:
         """The column as numbers, if it is asked to be or half of it is."""
-        if not asked and not known.str.contains(r"^\W*[0-9]").any():
+        if not asked and not known.str.contains(rf"^\W*(?:{_UNIT})?\W*[0-9]").any():
             return None
         bare, reading = bare_numbers(known)
         points, commas = (parse_numbers(bare, mark) for mark in MARKS)

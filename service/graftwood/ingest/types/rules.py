@@ -25,6 +25,8 @@ ORDERED_RULES: dict[str, Callable[[Reading], Rule]] = {
 def rule_for(feature: Feature) -> Rule:
     if feature.type == "categorical":
         return CategoryRule(feature.values, feature.reading)
+    if feature.type == "numeric":
+        return NumberRule(feature.reading, zero_one=feature.zero_one)
     return ORDERED_RULES[feature.type](feature.reading)
 
 

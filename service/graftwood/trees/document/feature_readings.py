@@ -20,6 +20,16 @@ def reading_document(features: Sequence[Feature]) -> dict[str, Any] | None:
     return {"missing": list(shared.missing), "separator": shared.separator, "features": own}
 
 
+def needs_format_3(reading: Reading) -> bool:
+    """Whether a release that knows only format 2 would refuse this reading, or misread by it."""
+    return (
+        reading.first_year is not None
+        or reading.date_order == "year_first"
+        or reading.unit not in (None, *"$€£¥%")
+        or not {"fractions", "codes"}.isdisjoint(reading.styles)
+    )
+
+
 def with_reading(
     features: Sequence[Feature], document: Mapping[str, Any] | None
 ) -> tuple[Feature, ...]:

@@ -53,6 +53,7 @@ def from_document(document: Mapping[str, Any], counts: Floats | None = None) -> 
         routes_missing=any("missing_child" in node for node in nodes),
         names={index: node["name"] for index, node in enumerate(nodes) if "name" in node},
         edited=frozenset(index for index, node in enumerate(nodes) if node.get("edited")),
+        class_set=frozenset(index for index, node in enumerate(nodes) if node.get("own_class")),
         **_read_tests(nodes, features),
     )
 

@@ -25,8 +25,8 @@ from graftwood.trees.tree import Tree
 MOST_CASES = 1e30
 LONGEST_NAME = 100
 READING_CHOICES: dict[str, dict[str, Collection[str]]] = {
-    "numeric": {"decimal": MARKS, "unit": tuple(UNITS), "styles": ("brackets", "scaled")},
-    "date": {"date_order": DATE_ORDERS, "styles": ("months", "serials")},
+    "numeric": {"decimal": MARKS, "unit": UNITS, "styles": ("brackets", "scaled", "fractions")},
+    "date": {"date_order": DATE_ORDERS, "first_year": (), "styles": ("months", "serials")},
     "time": {"styles": ("am_pm",)},
     "duration": {"styles": ("minutes",)},
 }
@@ -92,11 +92,16 @@ def _reading(given: Any, features: Features) -> None:
 
 
 def _own_reading(place: str, given: Any, kind: str) -> None:
-    choices = {} if kind == "categorical" else READING_CHOICES[kind] | {"unreadable": ("missing",)}
+    choices: dict[str, Collection[str]] = {"styles": ("codes",)}
+    if kind != "categorical":
+        own = READING_CHOICES[kind]
+        choices = own | {"styles": (*own["styles"], "missing_words"), "unreadable": ("missing",)}
     for key, value in _known_keys(place, given, choices).items():
         if key == "styles":
             for style in _texts(f"{place}.styles", value):
-                _one_of(f"{place}.styles", style, (*choices[key], "missing_words"))
+                _one_of(f"{place}.styles", style, choices[key])
+        elif key == "first_year":
+            _require(type(value) is int and 0 < value <= 9900, f"{place}.{key}", "a year")
         elif value is not None:
             _one_of(f"{place}.{key}", value, choices[key])
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from graftwood.trees.conditions import show_threshold
-from graftwood.trees.document.feature_readings import reading_document
+from graftwood.trees.document.feature_readings import needs_format_3, reading_document
 from graftwood.trees.kernels.constants import TESTS, THRESHOLD
 from graftwood.trees.table import Feature, Flags
 from graftwood.trees.tree import Tree
 
-FORMAT = 2
+FORMAT = 3
 """The newest that this release reads. It rises when ignoring a new key would change an answer."""
 
 
@@ -48,6 +48,8 @@ def _document(tree: Tree, counts: Iterable[object]) -> dict[str, Any]:
     has_times = any(feature.type in ("time", "duration") for feature in tree.features)
     if reading or has_times or tree.takes_missing.any() or _marked(tree).any():
         document["format"] = 2
+    if any(needs_format_3(feature.reading) for feature in tree.features):
+        document["format"] = 3
     return document
 
 
@@ -92,7 +94,7 @@ def _nodes(tree: Tree, counts: Iterable[object]) -> list[dict[str, Any]]:
         parent[key] = parent["children"].index(child)
     for index in np.flatnonzero(tree.grafted).tolist():
         nodes[index]["grafted"] = True
-    for index in np.flatnonzero(_marked(tree)).tolist():
+    for index in tree.class_set.union(np.flatnonzero(_marked(tree)).tolist()):
         nodes[index]["own_class"] = True
     for index, name in tree.names.items():
         nodes[index]["name"] = name

@@ -14,6 +14,14 @@ from graftwood.trees.table import UNSEEN
 CODE = r"^0[0-9]+$"
 EXACT_INTEGERS = 2**53
 """Past this, different whole numbers round to one float."""
+BOOLEANS = (
+    ("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), (1.0, 0.0), ("on", "off"),
+    (".true.", ".false."), ("wahr", "falsch"), ("ja", "nein"), ("j", "n"), ("vrai", "faux"),
+    ("oui", "non"), ("verdadero", "falso"), ("verdadeiro", "falso"), ("vero", "falso"),
+    ("sí", "no"), ("sì", "no"), ("si", "no"), ("sim", "não"), ("waar", "onwaar"), ("ja", "nee"),
+    ("ja", "nej"), ("ja", "nei"), ("tak", "nie"), ("ano", "ne"), ("да", "нет"), ("是", "否"),
+)  # fmt: skip
+"""The usual pairs for true and false, as `likeness` gives them."""
 
 
 def format_number(number: float) -> str:
@@ -33,18 +41,23 @@ def likeness(text: str) -> Hashable:
 
 
 class CategoryRule:
-    """Finds a value's index: by its exact spelling, or else by the only value that is like it."""
+    """Finds a value's index: by its exact spelling, or else by the only value that is like it.
+
+    `alike` has the cell for each `likeness`. In the style `codes`, 410.10 is not like 410.1.
+    """
 
     def __init__(self, values: Sequence[str], reading: Reading = PLAIN) -> None:
         self.exact = {value: float(index) for index, value in enumerate(values)}
         self.exact.update(dict.fromkeys(reading.missing, math.nan))
-        self._alike: dict[Hashable, float] = {}
+        self.alike: dict[Hashable, float] = {}
         for value in values:
             key = likeness(value)
-            self._alike[key] = UNSEEN if key in self._alike else self.exact[value]
+            if "codes" not in reading.styles or not isinstance(key, float):
+                self.alike[key] = UNSEEN if key in self.alike else self.exact[value]
+        self.alike = {**_other_booleans(self.alike), **self.alike}
         for key in map(likeness, reading.missing):
             if isinstance(key, float):  # -999.0 is the token -999
-                self._alike.setdefault(key, math.nan)
+                self.alike.setdefault(key, math.nan)
 
     def __call__(self, value: object) -> float:
         if value is None:
@@ -61,4 +74,23 @@ class CategoryRule:
         text = value if value in self.exact else value.strip(SPACES)
         if text in self.exact:
             return self.exact[text]
-        return math.nan if text in MISSING_TEXT else self._alike.get(likeness(text), UNSEEN)
+        return math.nan if text in MISSING_TEXT else self.alike.get(likeness(text), UNSEEN)
+
+
+def _other_booleans(alike: dict[Hashable, float]) -> dict[Hashable, float]:
+    """The cells for other ways to say true and false, if a category's values say them.
+
+    Half a pair is no sign beside other values: the F of M and F is not false. And where a pair
+    has company, as in yes, no and maybe, only true and false themselves are sure to mean it.
+    """
+    alone = [pair for pair in BOOLEANS if alike.keys() <= set(pair)]
+    among = [pair for pair in BOOLEANS if alike.keys() >= set(pair)]
+    if not alone and len(among) != 1:
+        return {}
+    own = (alone or among)[0]
+    return {
+        word: alike[value]
+        for pair in (BOOLEANS if alone else BOOLEANS[:1])
+        for word, value in ((pair[0], own[0]), (pair[1], own[1]))
+        if value in alike
+    }

@@ -8,20 +8,26 @@ import re
 from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.reading.record import PLAIN, SPACES, Reading
 
-DATE_ORDERS = ("day_first", "month_first")
+DATE_ORDERS = ("day_first", "month_first", "year_first")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?P<name>{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<year>\d{4}|\d\d)"
-_CLOCK = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
-_TIME = rf"(?:[T ,]+{_CLOCK} ?(?P<half>[ap]m)?)?"
-EITHER_ORDER = r"(?P<one>\d\d?)[/.-](?P<two>\d\d?)(?:[/.-](?P<year>\d{4})|/(?P<short>\d\d))"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
+_CLOCK = r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:\.\d+)?))?"
+_ZONE = r"(?: ?(?:GMT|UTC|Z))?(?: ?(?P<sign>[+-])(?P<east>[01]?\d)(?::?(?P<more>[0-5]\d))?)?"
+_TIME = rf"(?:(?:[T ,]+|:| at ){_CLOCK}[ \u202f]?(?P<half>[ap]m)?{_ZONE})?"
+_BETWEEN = r"(?:[/-]|\. ?)"
+EITHER_ORDER = rf"(?P<one>\d\d?){_BETWEEN}(?P<two>\d\d?){_BETWEEN}{_YEAR}"
 DATE_FORMS = [
-    re.compile(form + _TIME, re.IGNORECASE | re.ASCII)
+    re.compile(_WEEKDAY + form + _TIME, re.IGNORECASE | re.ASCII)
     for form in (
         EITHER_ORDER,
-        r"(?P<year>\d{4})[/.-](?P<month>\d\d?)[/.-](?P<day>\d\d?)",
+        rf"(?P<year>\d{{4}}){_BETWEEN}(?P<month>\d\d?){_BETWEEN}(?P<day>\d\d?)\.?",
+        r"(?P<year>\d{4}) ?[年년] ?(?P<month>\d\d?) ?[月월] ?(?P<day>\d\d?) ?[日일]",
+        rf"(?P<day>\d\d?)(?P<name>{'|'.join(MONTHS)}){_YEAR}",
+        rf"(?P<year>\d{{4}})[ /-]{_MONTH}[ /-]{_DAY}",
         rf"{_DAY}[ /-]{_MONTH},?[ /-]{_YEAR}",
-        rf"{_MONTH} {_DAY},? {_YEAR}",
+        rf"{_MONTH}[ /-]{_DAY},?[ /-]{_YEAR}",
     )
 ]
 MONTH_FORMS = [
@@ -29,6 +35,7 @@ MONTH_FORMS = [
     for form in (
         rf"{_MONTH},?[ /-]'?{_YEAR}",
         rf"(?P<year>\d{{4}})[ /-]{_MONTH}",
+        r"(?P<year>\d{4}) ?[年년] ?(?P<month>\d\d?) ?[月월]",
         r"(?P<year>[12]\d{3})[/-](?P<month>0[1-9]|1[0-2])",
         r"(?P<month>0?[1-9]|1[0-2])/(?P<year>[12]\d{3})",
     )
@@ -37,7 +44,8 @@ MONTH_FORMS = [
 SERIAL = re.compile(r"[1-7]\d{4}(?:\.\d+)?", re.ASCII)
 """The style `serials`: a spreadsheet's count of days, from the year 1927 to 2119."""
 _SERIAL_OF_1970 = 25_569
-_PIVOT = 69  # as POSIX reads a year of two digits
+FIRST_YEAR = 1969
+"""Years of two digits start here, as in POSIX, unless a reading has its own `first_year`."""
 _NOT_A_DATE = "is not a date, such as 2024-03-31"
 
 
@@ -63,21 +71,25 @@ class DateRule:
         except (ValueError, OverflowError):
             forms = DATE_FORMS + MONTH_FORMS if "months" in styles else DATE_FORMS
         try:
-            return _written_date(text, forms, self.reading.date_order)
+            return _written_date(text, forms, self.reading)
         except ValueError as fault:
             return self.reading.unreadable_text(str(fault))
 
 
-def _written_date(text: str, forms: list[re.Pattern[str]], order: str | None) -> float:
+def _written_date(text: str, forms: list[re.Pattern[str]], reading: Reading) -> float:
     match = next(filter(None, (form.fullmatch(text) for form in forms)), None)
     if match is None:
         raise ValueError(_NOT_A_DATE)
     parts = {name: part for name, part in match.groupdict().items() if part}
+    order, first_year = reading.date_order, reading.first_year or FIRST_YEAR
+    if order == "year_first" and len(parts["year"]) == 4:
+        order = None
+    elif order == "year_first" and "one" in parts:
+        parts.update(year=parts["one"].zfill(2), month=parts["two"], day=parts["year"])
     day, month = _day_and_month(parts, order)
-    written_year = parts.get("year") or parts["short"]
-    year, hour = int(written_year), int(parts.get("hour", 0))
-    if len(written_year) == 2:
-        year += 1900 if year >= _PIVOT else 2000
+    year, hour = int(parts["year"]), int(parts.get("hour", 0))
+    if len(parts["year"]) == 2:
+        year = first_year + (year - first_year) % 100
     if "half" in parts:
         hour = hour % 12 + (12 if parts["half"].lower() == "pm" else 0)
     try:
@@ -85,6 +97,8 @@ def _written_date(text: str, forms: list[re.Pattern[str]], order: str | None) ->
     except ValueError:
         how = f", read {order.replace('_', ' ')}" if order and "one" in parts else ""
         raise ValueError(f"is not a date that exists{how}") from None
+    ahead = 60_000 * (60 * int(parts.get("east", 0)) + int(parts.get("more", 0)))
+    minute += ahead if parts.get("sign") == "-" else -ahead
     return minute + round(1000 * float(parts.get("second", 0)))
 
 

@@ -8,7 +8,15 @@ import re
 from graftwood.trees.reading.record import PLAIN, SPACES, Reading
 
 MARKS = (".", ",")
-UNITS = "$€£¥%"
+UNITS = (
+    "%", "$", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "₫", "₱", "₦", "₴", "฿", "円", "元", "원",
+    "US$", "A$", "AU$", "C$", "CA$", "HK$", "MX$", "NZ$", "R$", "S$", "kr", "kr.", "zł", "Kč", "Ft",
+    "AED", "ARS", "AUD", "BGN", "BRL", "CAD", "CHF", "CLP", "CNY", "COP", "CZK", "DKK", "EGP",
+    "EUR", "GBP", "HKD", "HUF", "IDR", "ILS", "INR", "ISK", "JPY", "KES", "KRW", "MXN", "MYR",
+    "NGN", "NOK", "NZD", "PHP", "PKR", "PLN", "RON", "RUB", "SAR", "SEK", "SGD", "THB", "TRY",
+    "TWD", "UAH", "USD", "VND", "ZAR",
+)  # fmt: skip
+"""The percent sign and the currencies. One of them may stand before or after a column's numbers."""
 PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 NEGATIVE = r"^\(\s*([^()]*?)\s*\)$|^([^-]*[0-9])-$"
 """The style `brackets`: accountants write -7.30 as (7.30) or 7.30-."""
@@ -44,21 +52,33 @@ def marked_number(text: str, mark: str) -> float | None:
     return plain_number(thousands.sub("", text).replace(",", "."))
 
 
+def shifted(number: float, places: int) -> float:
+    """The number with its decimal point moved right. Multiplying would make 0.07 miss 7."""
+    digits, _, exponent = repr(number).partition("e")
+    return float(f"{digits}e{int(exponent or 0) + places}") if math.isfinite(number) else number
+
+
 class NumberRule:
     """Reads a numeric feature. A number is that number, unless it is a missing token.
 
     Text such as 1.200 may mean one thing plainly and another in the training file. It has the
-    plain meaning unless `as_in_file` is set.
+    plain meaning unless `as_in_file` is set. 19% is 19, or 0.19 in the style `fractions`. A feature
+    that is `zero_one` takes false and true for 0 and 1.
     """
 
-    def __init__(self, reading: Reading = PLAIN, as_in_file: bool = False) -> None:
+    def __init__(
+        self, reading: Reading = PLAIN, as_in_file: bool = False, zero_one: bool = False
+    ) -> None:
         self.reading, self.as_in_file = reading, as_in_file
+        self._booleans = {"false": 0.0, "true": 1.0} if zero_one else {}
         tokens = (self.in_file(token) for token in reading.missing)
         self.missing_numbers = sorted({n for n in tokens if n is not None and math.isfinite(n)})
 
     def __call__(self, value: object) -> float:
         if value is None:
             return math.nan
+        if self._booleans and isinstance(value, (bool, str)):
+            value = self._booleans.get(str(value).strip(SPACES).lower(), value)
         if isinstance(value, str):
             text = value.strip(SPACES)
             if self.reading.is_missing(text):
@@ -74,6 +94,8 @@ class NumberRule:
         except OverflowError:
             number = math.inf
         if math.isinf(number):
+            if self.reading.is_missing(str(value)):
+                return math.nan
             return self.reading.unreadable_text("is not a finite number")
         return math.nan if number in self.missing_numbers else number
 
@@ -88,4 +110,6 @@ class NumberRule:
         for letters, exponent in SCALES.items() if "scaled" in self.reading.styles else ():
             bare = re.sub(rf"([0-9]) ?{letters}$", rf"\g<1>{exponent}", bare)
         number = marked_number(bare, mark) if mark else None
-        return plain_number(bare) if number is None else number
+        number = plain_number(bare) if number is None else number
+        is_fraction = "fractions" in self.reading.styles and "%" in text
+        return shifted(number, -2) if number and is_fraction else number

@@ -15,8 +15,14 @@ MISSING_WORDS = frozenset((
     "refused", "declined", "prefer not to say", "no answer", "no response", "no data", "withheld",
     "undisclosed", "not available", "not applicable", "not reported", "not recorded", "not stated",
     "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!",
+    "inf", "-inf", "+inf", "infinity", "-infinity", "+infinity", "\\n", "._",
+    *(f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"),
 ))  # fmt: skip
-"""These plainly mean missing too, in a column that has the style `missing_words`."""
+"""These plainly mean missing too, in a column that has the style `missing_words`.
+
+The last are a ratio with nothing to divide by, a database dump's null, and the missing values of
+SAS and Stata.
+"""
 
 
 class Reading(NamedTuple):
@@ -25,6 +31,7 @@ class Reading(NamedTuple):
     `missing` (further missing tokens) and `separator` are the file's, and so the same for every
     feature. A `decimal` of None means that only plain numbers were seen. `styles` name further ways
     of writing that the column had. With `unreadable` as "missing", so is any text that fits none.
+    `first_year` starts the hundred years in which a year of two digits lies.
     """
 
     missing: tuple[str, ...] = ()
@@ -34,6 +41,7 @@ class Reading(NamedTuple):
     date_order: str | None = None
     styles: tuple[str, ...] = ()
     unreadable: str | None = None
+    first_year: int | None = None
 
     def with_styles(self, *styles: str) -> Reading:
         return self._replace(styles=tuple(sorted({*self.styles, *styles})))

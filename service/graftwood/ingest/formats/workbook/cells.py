@@ -1,5 +1,8 @@
 """A sheet's cells as text."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import fastexcel
 import polars as pl
 
@@ -15,12 +18,11 @@ _MOMENT = r"^\d{4}-\d\d-\d\d \d\d:"
 _EARLY = 61 * DAY
 
 
-def load_cells(content: bytes, sheet: Sheet, edition: int) -> Columns:
+@contextmanager
+def opened(content: bytes) -> Iterator[fastexcel.ExcelReader]:
+    """The workbook, which is refused as damaged if fastexcel fails to read from it."""
     try:
-        book = fastexcel.read_excel(content)
-        texts, numbers = _load(book, sheet, "string"), _load(book, sheet, "float")
-        has_moments = any(text.str.contains(_MOMENT).any() for text in texts.values())
-        serials = _load(book, sheet, "duration") if has_moments and edition > 1 else {}
+        yield fastexcel.read_excel(content)
     # Damaged bytes can make it panic, with an error that has no class to import.
     except BaseException as error:
         is_panic = type(error).__name__ == "PanicException"
@@ -28,13 +30,18 @@ def load_cells(content: bytes, sheet: Sheet, edition: int) -> Columns:
             raise
         cause = str(error).partition("\n")[0][:200]
         raise InputError("malformed_file", f"The workbook is damaged: {cause}.") from None
+
+
+def load_cells(content: bytes, sheet: Sheet, _unused: int = 0) -> Columns:
+    with opened(content) as book:
+        texts, numbers = _load(book, sheet, "string"), _load(book, sheet, "float")
+        has_moments = any(text.str.contains(_MOMENT).any() for text in texts.values())
+        serials = _load(book, sheet, "duration") if has_moments else {}
     columns = {}
     for at, text in texts.items():
         text = _with_exact_numbers(text, numbers[at])
         text = text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
-        if edition == 1:
-            text = text.str.replace(r"^1899-12-31 ", "")
-        elif overrides := sheet.overrides.get(at):
+        if overrides := sheet.overrides.get(at):
             text = _with_overrides(text, overrides)
         elif serials:
             text = _with_times(text, serials[at].dt.total_milliseconds(), sheet.elapsed.get(at, []))

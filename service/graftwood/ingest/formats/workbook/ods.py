@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, iterparse
 from graftwood.errors import InputError
 from graftwood.ingest.formats.workbook.archive import open_archive
 from graftwood.ingest.formats.workbook.sheet import (
+    DAYS_BEFORE_1904,
     Area,
     Sheet,
     check_together,
@@ -43,12 +44,12 @@ def survey_ods(path: Path, asked: str | None, limits: Limits) -> tuple[Sheet, li
 
 def _measure(content: IO[bytes], limits: Limits) -> list[Sheet]:
     sheets: list[Sheet] = []
-    hidden, row, spaces = set(), 0, 0
+    hidden, row, spaces, offset = set(), 0, 0, 0
     for event, element in iterparse(content, ("start", "end")):
         if event == "start":
             if element.tag == f"{_TABLE}table":
                 visible = element.get(f"{_TABLE}style-name", "") not in hidden
-                sheets.append(Sheet(element.get(f"{_TABLE}name", ""), visible))
+                sheets.append(Sheet(element.get(f"{_TABLE}name", ""), visible, day_offset=offset))
                 row = 0
         elif element.tag == f"{_TABLE}table-row":
             rows = range(row, row + _count(element, "rows-repeated"))
@@ -57,6 +58,8 @@ def _measure(content: IO[bytes], limits: Limits) -> list[Sheet]:
             element.clear()
         elif element.tag == f"{_TABLE}table":
             check_together(sheets, limits)
+        elif element.tag == f"{_TABLE}null-date":
+            offset = DAYS_BEFORE_1904 * element.get(f"{_TABLE}date-value", "").startswith("1904")
         elif element.tag == f"{_TEXT}s":  # a run of spaces, of any length
             spaces += abs(int(element.get(f"{_TEXT}c", 1)))
             limits.check("unpacked_bytes", spaces)
@@ -91,6 +94,8 @@ def _measure_cell(sheet: Sheet, cell: Element, rows: range, columns: range, limi
         sheet.errors.add(count, reference(top, left))
     elif kind is None and not len(cell):
         sheet.uncalculated.add(count, reference(top, left))
+    if kind == "percentage":
+        sheet.percents.update(columns)
     if is_error or kind == "time":
         value = None if is_error else _milliseconds(cell.attrib[f"{_OFFICE}time-value"])
         for column in columns:

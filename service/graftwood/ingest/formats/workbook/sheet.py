@@ -14,8 +14,9 @@ from graftwood.errors import InputError
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.wording import shown
 
-ELAPSED_FORMAT = 46
-"""The number of Excel's built-in format [h]:mm:ss."""
+BUILT_IN_FORMATS = {9: "0%", 10: "0.00%", 46: "[h]:mm:ss"}
+"""Those of Excel's own number formats that change what a cell means, by their numbers."""
+DAYS_BEFORE_1904 = 1462
 _BYTES_PER_CELL = 32
 _MOST_LISTED = 10
 
@@ -45,7 +46,9 @@ class Sheet:
     `errors` are cells such as #DIV/0!, and `uncalculated` formulas with no stored result.
     `zeros` are the formulas whose result is 0. `elapsed` lists, by column, the rows that are
     formatted as durations. `overrides` holds, by column and row, what fastexcel misreads:
-    a time in milliseconds, or None for an error.
+    a time in milliseconds, or None for an error. `percents` are the columns that show a number as
+    a percentage. `day_offset` is how far the workbook's day numbers fall short of the usual ones.
+    `others` name the other visible sheets that have cells, if no sheet was asked for.
     """
 
     name: str
@@ -60,6 +63,9 @@ class Sheet:
     merged: list[Area] = field(default_factory=list)
     elapsed: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
     overrides: dict[int, dict[int, int | None]] = field(default_factory=lambda: defaultdict(dict))
+    percents: set[int] = field(default_factory=set)
+    day_offset: int = 0
+    others: list[str] = field(default_factory=list)
 
     def reach(self, height: int, width: int, limits: Limits) -> None:
         """Grow to at least this size, or refuse it."""
@@ -89,14 +95,23 @@ def choose_sheet(
         subject = "The workbook" if asked is None else f"Sheet {shown(asked)}"
         raise InputError("empty_file", f"{subject} is empty.")
     others = [sheet for sheet in wanted if sheet is not chosen]
+    chosen.others = [sheet.name for sheet in others if sheet.cells]
     warning = f"Sheet {shown(chosen.name)} was read. `sheet` chooses another: {_listed(others)}."
     return chosen, [warning] if others else []
 
 
-def is_elapsed(number_format: str) -> bool:
-    """Whether a format such as [h]:mm counts on past a day."""
-    bare = re.sub(r'"[^"]*"|\\.', "", number_format)
-    return bool(re.search(r"\[(?:h+|m+|s+)\]", bare, re.IGNORECASE))
+class Styles(NamedTuple):
+    """The numbers of the cell styles that show a duration, such as [h]:mm, or a percentage."""
+
+    elapsed: set[int]
+    percent: set[int]
+
+    @classmethod
+    def of(cls, number_formats: Sequence[str]) -> "Styles":
+        # A sign that is quoted or escaped is only shown, and scales nothing.
+        bare = [re.sub(r'"[^"]*"|[\\_*].', "", each).lower() for each in number_formats]
+        elapsed = {at for at, each in enumerate(bare) if re.search(r"\[(?:h+|m+|s+)\]", each)}
+        return cls(elapsed, {at for at, each in enumerate(bare) if "%" in each})
 
 
 def reference(row: int, column: int) -> str:

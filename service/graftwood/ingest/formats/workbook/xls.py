@@ -7,13 +7,14 @@ from pathlib import Path
 from graftwood.errors import InputError
 from graftwood.ingest.formats.workbook.compound import CompoundFile
 from graftwood.ingest.formats.workbook.sheet import (
-    ELAPSED_FORMAT,
+    BUILT_IN_FORMATS,
+    DAYS_BEFORE_1904,
     Area,
     Sheet,
+    Styles,
     check_together,
     choose_sheet,
     damaged,
-    is_elapsed,
     locked,
     reference,
 )
@@ -21,7 +22,8 @@ from graftwood.ingest.limits import Limits
 
 _END, _PASSWORD, _SHEET, _STYLE, _FORMAT, _MERGED = 0x0A, 0x2F, 0x85, 0xE0, 0x41E, 0xE5
 _FORMULA, _NUMBERS, _BOOLEAN_OR_ERROR = 0x06, 0xBD, 0x205
-_CELLS = {_FORMULA, _NUMBERS, _BOOLEAN_OR_ERROR, 0xD6, 0xFD, 0x203, 0x204, 0x27E}
+_NUMERIC, _DATES_FROM_1904 = {_FORMULA, _NUMBERS, 0x203, 0x27E}, 0x22
+_CELLS = {*_NUMERIC, _BOOLEAN_OR_ERROR, 0xD6, 0xFD, 0x204}
 _EXCEL_97 = b"\x00\x06"
 
 
@@ -62,9 +64,9 @@ def _records(stream: bytes, at: int) -> Iterator[tuple[int, bytes]]:
         at += 4 + size
 
 
-def _list_sheets(stream: bytes) -> tuple[dict[int, Sheet], set[int]]:
-    """The sheets by where they start, and the numbers of the styles that show a duration."""
-    sheets, styles, elapsed = {}, [], {ELAPSED_FORMAT}
+def _list_sheets(stream: bytes) -> tuple[dict[int, Sheet], Styles]:
+    """The sheets by where they start, and the workbook's styles."""
+    sheets, styles, formats, is_1904 = {}, [], dict(BUILT_IN_FORMATS), False
     has_unicode = stream[4:6] == _EXCEL_97
     for kind, data in _records(stream, 0):
         if kind == _PASSWORD:
@@ -76,9 +78,12 @@ def _list_sheets(stream: bytes) -> tuple[dict[int, Sheet], set[int]]:
             styles.append(struct.unpack_from("<H", data, 2)[0])
         elif kind == _FORMAT:
             number, length = struct.unpack_from("<HH" if has_unicode else "<HB", data)
-            if is_elapsed(_text(data[4 if has_unicode else 3 :], length, has_unicode)):
-                elapsed.add(number)
-    return sheets, {style for style, number in enumerate(styles) if number in elapsed}
+            formats[number] = _text(data[4 if has_unicode else 3 :], length, has_unicode)
+        elif kind == _DATES_FROM_1904:
+            is_1904 = bool(data[0])
+    for sheet in sheets.values():
+        sheet.day_offset = DAYS_BEFORE_1904 * is_1904
+    return sheets, Styles.of([formats.get(number, "") for number in styles])
 
 
 def _text(data: bytes, length: int, has_unicode: bool) -> str:
@@ -90,7 +95,7 @@ def _text(data: bytes, length: int, has_unicode: bool) -> str:
 
 
 def _measure(
-    sheet: Sheet, records: Iterator[tuple[int, bytes]], elapsed_styles: set[int], limits: Limits
+    sheet: Sheet, records: Iterator[tuple[int, bytes]], known: Styles, limits: Limits
 ) -> None:
     for kind, data in records:
         if kind == _MERGED:
@@ -103,8 +108,10 @@ def _measure(
             sheet.cells += len(styles)
             sheet.reach(row + 1, left + len(styles), limits)
             for column, style in enumerate(styles, left):
-                if style in elapsed_styles:
+                if style in known.elapsed:
                     sheet.elapsed[column].append(row)
+                elif style in known.percent and kind in _NUMERIC:
+                    sheet.percents.add(column)
             if _is_error(kind, data):
                 sheet.errors.add(1, reference(row, left))
 

@@ -12,12 +12,13 @@ import polars as pl
 from graftwood.errors import InputError
 from graftwood.ingest.formats.workbook.archive import open_archive
 from graftwood.ingest.formats.workbook.sheet import (
-    ELAPSED_FORMAT,
+    BUILT_IN_FORMATS,
+    DAYS_BEFORE_1904,
     Area,
     Sheet,
+    Styles,
     Tally,
     choose_sheet,
-    is_elapsed,
 )
 from graftwood.ingest.limits import Limits
 
@@ -36,7 +37,7 @@ def survey_xlsx(path: Path, asked: str | None, limits: Limits) -> tuple[Sheet, l
     """The chosen sheet, warnings, and the workbook for fastexcel to read."""
     with open_archive(path, "xlsx", limits) as archive:
         sheets, parts = _list_sheets(archive)
-        styles = _elapsed_styles(archive)
+        styles = _styles(archive)
 
         def measure(sheet: Sheet) -> None:
             for block in _blocks(archive, parts[sheet.name]):
@@ -56,27 +57,26 @@ def _list_sheets(archive: ZipFile) -> tuple[list[Sheet], dict[str, str]]:
     relations = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     targets = {relation.get("Id"): relation.attrib["Target"] for relation in relations}
+    is_1904 = any(each.get("date1904") in ("1", "true") for each in book.iterfind("{*}workbookPr"))
     sheets, parts = [], {}
     for sheet in book.iterfind("{*}sheets/{*}sheet"):
         key = next((value for name, value in sheet.items() if name.endswith("}id")), "")
         parts[sheet.attrib["name"]] = "xl/" + re.sub("^/?xl/", "", targets[key])
         sheets.append(Sheet(sheet.attrib["name"], sheet.get("state", "visible") == "visible"))
+        sheets[-1].day_offset = DAYS_BEFORE_1904 * is_1904
     return sheets, parts
 
 
-def _elapsed_styles(archive: ZipFile) -> list[str]:
-    """The numbers of the styles that show a duration."""
+def _styles(archive: ZipFile) -> Styles:
     try:
         styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
     except (KeyError, SyntaxError):  # the cells can be read without them
-        return []
-    formats = {str(ELAPSED_FORMAT)} | {
-        each.get("numFmtId")
-        for each in styles.iterfind("{*}numFmts/{*}numFmt")
-        if is_elapsed(each.get("formatCode", ""))
-    }
-    numbered = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
-    return [str(number) for number, style in numbered if style.get("numFmtId") in formats]
+        return Styles.of([])
+    formats = {str(number): code for number, code in BUILT_IN_FORMATS.items()}
+    for each in styles.iterfind("{*}numFmts/{*}numFmt"):
+        formats[each.get("numFmtId", "")] = each.get("formatCode", "")
+    used = (style.get("numFmtId", "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
+    return Styles.of([formats.get(number, "") for number in used])
 
 
 def _blocks(archive: ZipFile, part: str) -> Iterator[bytes]:
@@ -92,7 +92,7 @@ def _blocks(archive: ZipFile, part: str) -> Iterator[bytes]:
     yield rest
 
 
-def _measure(sheet: Sheet, xml: pl.Series, elapsed_styles: list[str], limits: Limits) -> None:
+def _measure(sheet: Sheet, xml: pl.Series, styles: Styles, limits: Limits) -> None:
     cells = xml.str.extract_all(_CELL)[0]
     rows, columns = _positions(cells.str.extract(_REFERENCE))
     if len(rows):
@@ -100,13 +100,21 @@ def _measure(sheet: Sheet, xml: pl.Series, elapsed_styles: list[str], limits: Li
     sheet.cells += len(cells)
     _tally(sheet.errors, cells.filter(_attribute(cells, "t") == "e"))
     _measure_formulas(sheet, cells.filter(cells.str.contains(r">\s*<")))
-    if elapsed_styles:
-        elapsed = cells.filter(_attribute(cells, "s").is_in(elapsed_styles))
-        for row, column in zip(*_positions(elapsed.str.extract(_REFERENCE)), strict=True):
+    if styles.elapsed:
+        for row, column in zip(*_numbers_styled(cells, styles.elapsed), strict=True):
             sheet.elapsed[column].append(row)
+    if styles.percent:
+        sheet.percents.update(_numbers_styled(cells, styles.percent)[1].unique())
     areas = xml.str.extract_all(_MERGED)[0]
     starts, ends = (_positions(areas.str.extract(end)) for end in (r"(\w+):\w+$", r"(\w+)$"))
     sheet.merged += map(Area, *starts, *ends)
+
+
+def _numbers_styled(cells: pl.Series, styles: set[int]) -> tuple[pl.Series, pl.Series]:
+    """The rows and columns of the numbers that have one of these styles."""
+    styled = cells.filter(_attribute(cells, "s").is_in(list(map(str, styles))))
+    numbers = styled.filter(_attribute(styled, "t").fill_null("n").is_in(["n", "d"]))
+    return _positions(numbers.str.extract(_REFERENCE))
 
 
 def _measure_formulas(sheet: Sheet, formulas: pl.Series) -> None:
