@@ -32,6 +32,7 @@ def large(folder, last_line="", **limits):
         "options": {"types": {"kind": "ignored"}},
         "limits": vars(Limits(**limits)),
         "parquet_path": str(folder / "parquet"),
+        "cells_path": str(folder / "cells"),
     }
 
 

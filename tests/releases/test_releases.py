@@ -21,13 +21,16 @@ NARROWING = {"required", "enum", "pattern", "minimum", "maximum", "minLength", "
 ROLES = ["open", "predict", "edit", "admin"]
 # Answers that have another type only when the request asks for it by an option.
 TYPED_BY_OPTION = ("/schemas/InvocationAnswer/properties/predictions/items/type",)
+# Fields that answers have lost, as the changelog says.
+REMOVED = ("/reading/edition",)
 
 
 def changes(old, new, place=""):
     """Where an answer has lost or changed something. It may gain fields."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old:
-            yield from changes(old[key], new.get(key, ...), f"{place}/{key}")
+            if not f"{place}/{key}".endswith(REMOVED):
+                yield from changes(old[key], new.get(key, ...), f"{place}/{key}")
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from changes(*pair, f"{place}/{index}")

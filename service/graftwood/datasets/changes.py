@@ -18,7 +18,7 @@ LABELS = {
 
 def changes_between(old: Dataset, new: Dataset, asked: ReadOptions) -> list[str]:
     """A phrase for each change. A guess that was filled in, and not `asked` for, is none."""
-    before, after = (ReadOptions.stored(reading_of(each)) for each in (old, new))
+    before, after = (ReadOptions(**reading_of(each)) for each in (old, new))
     changes = [
         f"{label}: {_worded(getattr(after, option))}"
         for option, label in LABELS.items()

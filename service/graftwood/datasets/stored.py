@@ -1,21 +1,22 @@
 """What can be done with a stored dataset: look at it, read it again, or delete it."""
 
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path, PurePath
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
 from graftwood.backend import Backend
+from graftwood.datasets.migration import NO_LIMITS, store_cells
 from graftwood.datasets.profile import as_json, profile
-from graftwood.datasets.upload import columns_of, load_dataset, upload_dataset
+from graftwood.datasets.upload import columns_of, load_dataset, upload_dataset, upload_of
+from graftwood.errors import ConflictError
+from graftwood.ingest.formats.unpack import read_text
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
-from graftwood.ingest.read import read_grid
+from graftwood.ingest.stored import load_grid
+from graftwood.ingest.types.convert import as_text, plain_numbers, unnamed
 from graftwood.registry import datasets
 from graftwood.registry.records import Dataset
 
@@ -50,7 +51,6 @@ def read_again(
 ) -> Dataset:
     """A new dataset from the same upload. An option that is null is guessed afresh."""
     options, changes = datasets.reading_of(dataset), dict(changes)
-    options.pop("edition", None)  # a new dataset gets today's rules
     name = changes.pop("name", None) or dataset.name
     for option, outdated in OUTDATES.items():
         if changes.get(option, options[option]) != dataset.reading[option]:
@@ -59,7 +59,7 @@ def read_again(
         changes["types"] = (options["types"] or {}) | changes["types"]
     settled = ReadOptions(**{k: v for k, v in (options | changes).items() if v is not None})
     file_name = datasets.origin_of(dataset).file_name
-    with _upload_of(backend, dataset) as (path, names):
+    with upload_of(backend.storage, dataset) as (path, names):
         return upload_dataset(
             backend,
             path,
@@ -75,12 +75,51 @@ def read_again(
 def original_grid(
     backend: Backend, dataset: Dataset, text_column: str | None = None
 ) -> tuple[Grid, ReadOptions]:
-    """The upload's cells before they were given types. `text_column` is never read as numbers."""
-    options, limits = ReadOptions.stored(datasets.reading_of(dataset)), backend.settings.limits
-    if text_column is not None:
-        options = replace(options, types={**options.types, text_column: "ignored"})
-    with _upload_of(backend, dataset) as (path, names):
-        return read_grid(path, datasets.origin_of(dataset).file_name, names, options, limits)
+    """The cells that were found at upload, before they were given types, and how they were read.
+
+    `text_column`, such as an id, is given as text even if it holds numbers.
+    """
+    storage = backend.storage
+    digest = dataset.cells_digest or store_cells(backend.database, storage, dataset)
+    with storage.open(digest) as file:
+        grid = load_grid(file, lambda: storage.open(dataset.parquet_digest))
+    options = ReadOptions(**datasets.reading_of(dataset))
+    for at, cells in enumerate(grid.columns):
+        if cells.name == text_column and cells.dtype == pl.Float64:
+            grid.columns[at] = _spellings(backend, dataset, grid, at, options).alias(cells.name)
+    return grid, options
+
+
+def _spellings(
+    backend: Backend, dataset: Dataset, grid: Grid, at: int, options: ReadOptions
+) -> pl.Series:
+    """A column of numbers as it was written, since an id of 1.10 is not one of 1.1.
+
+    A large CSV file with a row on each line has its plain numbers stored as numbers, which is far
+    quicker than keeping their text too. The grid's lines say where in the upload that text is.
+    """
+    numbers = unnamed(grid.columns[at])
+    if options.separator and grid.lines is not None:
+        lines = pl.Series(grid.lines)
+        with suppress(ConflictError), upload_of(backend.storage, dataset) as (path, _):
+            source: Path | bytes = path
+            if options.encoding != "utf-8":
+                text = read_text(path, options.encoding, "The file", NO_LIMITS)[0]
+                source = text.encode()
+            rows = pl.scan_csv(
+                source,
+                has_header=False,
+                separator=options.separator,
+                skip_lines=lines[0] - 1,
+                infer_schema=False,
+                truncate_ragged_lines=True,
+            )
+            # It is further right if columns before it were left out.
+            for name in rows.collect_schema().names()[at:]:
+                written = rows.select(name).collect().to_series().gather(lines - lines[0])
+                if plain_numbers(written).equals(numbers):
+                    return written
+    return as_text(numbers)
 
 
 def download_name(dataset: Dataset) -> str:
@@ -97,16 +136,3 @@ def delete_dataset(backend: Backend, dataset_id: str, force: bool, by: str | Non
         backend.storage.scores_of(dataset_id).clear()  # first: if it fails, the dataset is whole
         for digest in digests:
             backend.storage.remove(digest)
-
-
-@contextmanager
-def _upload_of(backend: Backend, dataset: Dataset) -> Iterator[tuple[Path, Path | None]]:
-    with TemporaryDirectory(prefix="graftwood-original-") as folder:
-
-        def fetch(digest: str) -> Path:
-            with backend.storage.open(digest) as source, Path(folder, digest).open("wb") as copy:
-                shutil.copyfileobj(source, copy)
-            return Path(folder, digest)
-
-        names = fetch(dataset.names_digest) if dataset.names_digest else None
-        yield fetch(dataset.original_digest), names

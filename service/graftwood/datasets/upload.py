@@ -1,10 +1,11 @@
 """Taking in a user's file: read it, store its files, and only then record the dataset."""
 
-import tempfile
-from collections.abc import Container
+import shutil
+from collections.abc import Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import polars as pl
 
@@ -15,6 +16,7 @@ from graftwood.ingest.stored import ReadRequest, load
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.registry import history
 from graftwood.registry.datasets import Origin, lock_files, set_origin
+from graftwood.registry.files.storage import Storage
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset
 
@@ -38,14 +40,16 @@ def upload_dataset(
     options = options or ReadOptions()
     name = name or file_name or "dataset"
     check_label("A dataset's name", name)
-    with tempfile.NamedTemporaryFile() as file, ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+    with TemporaryDirectory() as folder, ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+        made = [Path(folder, "typed"), Path(folder, "cells")]
         request = ReadRequest(
             path=str(path),
             file_name=file_name,
             names_path=str(names_path) if names_path else None,
             options=options.as_dict(),
             limits=vars(backend.settings.limits),
-            parquet_path=file.name,
+            parquet_path=str(made[0]),
+            cells_path=str(made[1]),
         )
         # The upload is hashed and copied while it is read, but is stored only if that succeeds.
         staging = [
@@ -54,16 +58,17 @@ def upload_dataset(
             if each
         ]
         description = backend.reader.read(request)
-        parquet_file = stack.enter_context(backend.storage.staged(Path(file.name)))
-        paths = [Path(file.name), path, *([names_path] if names_path else [])]
-        digests = [parquet_file(), *(each.result()() for each in staging)]
+        staged = [stack.enter_context(backend.storage.staged(each)) for each in made]
+        paths = [*made, path, *([names_path] if names_path else [])]
+        digests = [publish() for publish in (*staged, *(each.result() for each in staging))]
         dataset = Dataset(
             id=new_id("ds"),
             name=name,
             **description,
             parquet_digest=digests[0],
-            original_digest=digests[1],
-            names_digest=digests[2] if names_path else None,
+            cells_digest=digests[1],
+            original_digest=digests[2],
+            names_digest=digests[3] if names_path else None,
             created_by=created_by,
         )
         if parent:
@@ -77,6 +82,20 @@ def upload_dataset(
             session.add(dataset)
             history.record(session, "uploaded", created_by, subject=name)
     return dataset
+
+
+@contextmanager
+def upload_of(storage: Storage, dataset: Dataset) -> Iterator[tuple[Path, Path | None]]:
+    """Copies of the file that was uploaded, and of its names file if it has one."""
+    with TemporaryDirectory(prefix="graftwood-original-") as folder:
+
+        def fetch(digest: str) -> Path:
+            with storage.open(digest) as source, Path(folder, digest).open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+            return Path(folder, digest)
+
+        names = fetch(dataset.names_digest) if dataset.names_digest else None
+        yield fetch(dataset.original_digest), names
 
 
 def columns_of(dataset: Dataset) -> list[Column]:

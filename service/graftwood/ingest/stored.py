@@ -1,19 +1,30 @@
-"""An upload to its Parquet file and the description that is stored beside it."""
+"""An upload to the files and the description that are stored for it.
 
-from collections.abc import Sequence
+There are two Parquet files. One is the typed table, to train on. The other is the grid of cells as
+the upload had them, which a tree reads by its own rules, to score or test them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import IO, Any, TypedDict
 
+import orjson
 import polars as pl
 
+from graftwood.ingest.grid import Declaration, Grid
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
-from graftwood.ingest.read import read_upload
+from graftwood.ingest.read import read_grid
 from graftwood.ingest.typed import Column, TypedFrame
+from graftwood.ingest.types.columns import type_columns
+from graftwood.ingest.types.convert import unnamed
+
+_ABOUT, _LINES = "graftwood.grid", "lines"
 
 
 class ReadRequest(TypedDict):
-    """What to read, and where the Parquet file goes. It is JSON, so it can cross processes."""
+    """What to read, and where the two files go. It is JSON, so it can cross processes."""
 
     path: str
     file_name: str
@@ -21,6 +32,7 @@ class ReadRequest(TypedDict):
     options: dict[str, Any]
     limits: dict[str, int]
     parquet_path: str
+    cells_path: str
 
 
 class Description(TypedDict):
@@ -33,15 +45,19 @@ class Description(TypedDict):
 
 
 def write_parquet(request: ReadRequest) -> Description:
-    data = read_upload(
+    limits = Limits(**request["limits"])
+    grid, options = read_grid(
         Path(request["path"]),
         request["file_name"],
         Path(request["names_path"]) if request["names_path"] else None,
         ReadOptions(**request["options"]),
-        Limits(**request["limits"]),
+        limits,
     )
+    data = type_columns(grid, options, limits)
     with Path(request["parquet_path"]).open("wb") as file:
         dump(data, file)
+    with Path(request["cells_path"]).open("wb") as file:
+        dump_grid(grid, data.frame.get_columns(), file)
     return {
         "rows": data.rows,
         "columns": [column.as_dict() for column in data.columns],
@@ -63,3 +79,44 @@ def load(file: IO[bytes], columns: Sequence[Column]) -> TypedFrame:
         for cells, column in zip(frame.get_columns(), columns, strict=True)
     ]
     return TypedFrame(pl.DataFrame(typed), tuple(columns))
+
+
+def dump_grid(grid: Grid, typed: Sequence[pl.Series], file: IO[bytes]) -> None:
+    """Write a grid, less the columns that the `typed` table holds unchanged.
+
+    In a large clean file that is nearly all of them. The others are named by their positions, and
+    the grid's remaining fields are JSON in the file's metadata.
+    """
+    own = {
+        str(at): cells
+        for at, cells in enumerate(grid.columns)
+        if not (typed and _as_cells(typed[at]).equals(unnamed(cells), check_dtypes=True))
+    }
+    if grid.lines is not None:
+        own[_LINES] = pl.Series(grid.lines, dtype=pl.Int64)
+    about = {field.name: getattr(grid, field.name) for field in fields(grid)}
+    about |= {"columns": [cells.name for cells in grid.columns], "lines": None}
+    metadata = {_ABOUT: orjson.dumps(about).decode()}
+    pl.DataFrame(own).write_parquet(file, compression="lz4", statistics=False, metadata=metadata)
+
+
+def load_grid(file: IO[bytes], open_typed: Callable[[], IO[bytes]]) -> Grid:
+    """What `dump_grid` was given. The typed table's file is opened if it holds some columns."""
+    content = file.read()
+    about = orjson.loads(pl.read_parquet_metadata(content)[_ABOUT])
+    found, names = pl.read_parquet(content).to_dict(), about["columns"]
+    if shared := [at for at in range(len(names)) if str(at) not in found]:
+        with open_typed() as typed:
+            columns = pl.read_parquet(typed).get_columns()
+        found |= {str(at): _as_cells(columns[at]) for at in shared}
+    about["columns"] = [found[str(at)].alias(name) for at, name in enumerate(names)]
+    about["lines"] = found.get(_LINES)
+    about["declarations"] = about["declarations"] and [
+        Declaration(each["name"], each["type"], each["values"] and tuple(each["values"]))
+        for each in about["declarations"]
+    ]
+    return Grid(**about)
+
+
+def _as_cells(typed: pl.Series) -> pl.Series:
+    return unnamed(typed).cast(pl.String) if typed.dtype == pl.Enum else unnamed(typed)

@@ -18,6 +18,13 @@ from graftwood.registry.names import check_label, is_name
 from graftwood.registry.records import Dataset, Revision
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 
+DIGESTS = (
+    Dataset.parquet_digest,
+    Dataset.original_digest,
+    Dataset.names_digest,
+    Dataset.cells_digest,
+)
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -88,6 +95,11 @@ def names_of_upload(session: Session, dataset: Dataset) -> set[str]:
     return {each.name for each in session.scalars(_select_visible(session).where(same))}
 
 
+def without_cells(session: Session) -> list[Dataset]:
+    """The datasets of earlier releases whose cells are yet to be stored."""
+    return list(session.scalars(select(Dataset).filter_by(cells_digest=None).order_by(Dataset.id)))
+
+
 def rename_dataset(session: Session, dataset_id: str, name: str, by: str | None) -> Dataset:
     check_label("A dataset's name", name)
     dataset = hold_dataset(session, dataset_id)
@@ -110,9 +122,7 @@ def hold_dataset(session: Session, dataset_id: str) -> Dataset:
 
 
 def digests_of(dataset: Dataset) -> set[str]:
-    return set(
-        filter(None, (dataset.parquet_digest, dataset.original_digest, dataset.names_digest))
-    )
+    return {digest for place in DIGESTS if (digest := getattr(dataset, place.key))}
 
 
 def delete_dataset(
@@ -132,6 +142,5 @@ def delete_dataset(
     session.delete(dataset)
     history.record(session, "dataset_deleted", by, subject=dataset.name)
     digests = digests_of(dataset)
-    places = Dataset.parquet_digest, Dataset.original_digest, Dataset.names_digest
-    sharing = select(*places).where(or_(*(place.in_(digests) for place in places)))
+    sharing = select(*DIGESTS).where(or_(*(place.in_(digests) for place in DIGESTS)))
     return digests.difference(*session.execute(sharing.where(Dataset.id != dataset_id)))

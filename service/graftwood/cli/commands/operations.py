@@ -60,7 +60,7 @@ def worker(concurrency: int | None, check: bool) -> None:
 
 @click.command()
 def migrate() -> None:
-    """Bring the database to this release's schema."""
+    """Bring the database and the stored datasets to this release's form."""
     from graftwood.cli.work.database import open_database
     from graftwood.settings import Settings
 

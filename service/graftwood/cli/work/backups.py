@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from graftwood.cli.terminal import note, warn
-from graftwood.cli.work.database import open_database
+from graftwood.cli.work.database import migrate_datasets, open_database
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry.backup import restore_backup, write_backup
 from graftwood.registry.files.in_use import remove_unused
@@ -39,6 +39,7 @@ def restore(path: Path) -> None:
     settings = Settings.from_environment()
     with closing(Database(settings.database_url)) as database:
         restore_backup(database, Storage(settings.storage_url), path)
+        migrate_datasets(database, settings)
     note(f"Restored {path}.")
 
 

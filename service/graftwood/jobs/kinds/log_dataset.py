@@ -9,8 +9,9 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import ConflictError, LimitError
-from graftwood.ingest.read import read_upload
-from graftwood.ingest.stored import dump
+from graftwood.ingest.read import read_grid
+from graftwood.ingest.stored import dump, dump_grid
+from graftwood.ingest.types.columns import type_columns
 from graftwood.jobs.kinds.common import checks
 from graftwood.jobs.kinds.common.spans import SpanRequest, check_span
 from graftwood.jobs.kinds.kind import Body, Store
@@ -52,21 +53,25 @@ def work(backend: Backend, job: Job, request: LogDatasetRequest, monitor: Monito
     span = request.span(job.model, only_with_outcome=True)
     file_name = f"{job.model}-log-{job.created_at:%Y-%m-%d}.parquet"
     with TemporaryDirectory(prefix="graftwood-log-") as folder:
-        # Like an upload, it has an original, which is downloaded, scored and read again.
-        original, typed = Path(folder, "original"), Path(folder, "typed")
+        # Like an upload, it has an original, which is downloaded and read again.
+        original, typed, cells = (Path(folder, name) for name in ("original", "typed", "cells"))
+        limits = backend.settings.limits
         try:
             table = log_table(backend, span, monitor.part(0, 0.8))
             table.frame.write_parquet(original)
-            read = read_upload(original, file_name, None, table.options, backend.settings.limits)
+            grid, options = read_grid(original, file_name, None, table.options, limits)
+            read = type_columns(grid, options, limits)
         except LimitError as error:
             detail = f"{error.detail} Take less of the log, with `since` or `until`."
             raise LimitError(error.code, detail) from None
         data = table.like_versions(read)
         with typed.open("wb") as file:
             dump(data, file)
+        with cells.open("wb") as file:
+            dump_grid(grid, data.frame.get_columns(), file)
         monitor.report(0.95)
-        original_digest, parquet_digest = (
-            backend.storage.put(path, monitor) for path in (original, typed)
+        original_digest, parquet_digest, cells_digest = (
+            backend.storage.put(path, monitor) for path in (original, typed, cells)
         )
 
     def store(session: Session) -> LogDatasetResult:
@@ -79,6 +84,7 @@ def work(backend: Backend, job: Job, request: LogDatasetRequest, monitor: Monito
             reading=data.reading.as_dict(),
             parquet_digest=parquet_digest,
             original_digest=original_digest,
+            cells_digest=cells_digest,
             created_by=job.submitted_by,
         )
         set_origin(dataset, Origin(file_name))

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from sqlalchemy import select
+from sqlalchemy import inspect, select
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, NotFoundError, UnavailableError
-from graftwood.registry.datasets import lock_files
+from graftwood.registry.datasets import DIGESTS, lock_files
 from graftwood.registry.files.storage import Storage, StoredFile, name_of
 from graftwood.registry.records import Dataset, Job
 from graftwood.registry.sql.database import Database
@@ -76,7 +76,9 @@ def _folder(storage: Storage, dataset: str | None) -> Storage:
 
 def files_in_use(session: Session) -> set[str]:
     """The names in storage of the datasets' files and the jobs' files."""
-    digests = select(Dataset.parquet_digest, Dataset.original_digest, Dataset.names_digest)
+    # A backup is also made of an earlier schema, which lacks some of these columns.
+    present = {each["name"] for each in inspect(session.connection()).get_columns("datasets")}
+    digests = select(*(place for place in DIGESTS if place.key in present))
     names = {name_of(digest) for row in session.execute(digests) for digest in row if digest}
     datasets = set(session.scalars(select(Dataset.id)))
     # Not picked in SQL: PostgreSQL refuses to look inside JSON that holds a user's NUL.

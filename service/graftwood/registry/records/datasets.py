@@ -13,7 +13,11 @@ from graftwood.registry.sql.clock import Now
 
 
 class Dataset(Record):
-    """An uploaded table. The three digests name files in storage."""
+    """An uploaded table. The digests name files in storage.
+
+    They are the typed table, the upload, its C4.5 names file, and the cells as the upload had them.
+    An earlier release's dataset lacks the last until it is migrated.
+    """
 
     __tablename__ = "datasets"
 
@@ -26,5 +30,6 @@ class Dataset(Record):
     parquet_digest: Mapped[str]
     original_digest: Mapped[str]
     names_digest: Mapped[str | None]
+    cells_digest: Mapped[str | None]
     created_by: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=Now())

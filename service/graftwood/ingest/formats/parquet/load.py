@@ -25,10 +25,8 @@ Loaded = tuple[list[pl.Series], dict[str, str]]
 """The columns, and the file's metadata."""
 
 
-def load_columns(path: Path, limits: Limits, edition: int) -> Loaded:
+def load_columns(path: Path, limits: Limits) -> Loaded:
     try:
-        if edition == 1:
-            return _collect(_scan(path), limits), {}
         footer = Footer(path)
         if footer.int96 or footer.decimal_scales or not _opens(path):
             return _load_plain_copy(footer, limits)

@@ -21,7 +21,7 @@ _CALENDAR = (-62_135_596_800_000, 253_402_300_799_999)
 
 
 def read_parquet(path: Path, options: ReadOptions, limits: Limits) -> Grid:
-    loaded, metadata = load_columns(path, limits, options.edition)
+    loaded, metadata = load_columns(path, limits)
     given = [cells.name for cells in loaded]
     names, warnings = name_columns(trimmed(given), range(len(given)))
     index = set(index_columns(metadata))
@@ -43,7 +43,7 @@ def read_parquet(path: Path, options: ReadOptions, limits: Limits) -> Grid:
 def _column(
     cells: pl.Series, name: str, options: ReadOptions, warnings: list[str]
 ) -> pl.Series | None:
-    if options.edition > 1 and cells.dtype == pl.Time:
+    if cells.dtype == pl.Time:
         return time_text(cells.to_physical() // 1_000_000)
     if cells.dtype == pl.Duration and options.types.get(name) == "duration":
         return duration_text(cells.dt.total_milliseconds())
@@ -54,7 +54,7 @@ def _column(
         return None
     if cells.dtype.is_nested():
         warnings.append(f"Column {shown(name)} holds lists or objects, read as JSON text.")
-    if options.edition > 1 and plain.dtype == pl.Datetime:
+    if plain.dtype == pl.Datetime:
         return _within_calendar(plain, name, options, warnings)
     return plain
 

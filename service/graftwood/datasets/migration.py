@@ -1,0 +1,168 @@
+"""Storing the cells of a dataset from release 0.1.0 or 0.2.0, which kept only its typed table.
+
+That table is the record of what the dataset holds, and today's readers may find something else in
+the upload. So the upload is asked only for what typing lost: spellings such as $1,200, and each
+row's line. A column is taken from it if it reads as the stored one, and from the table otherwise.
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from graftwood.datasets.upload import columns_of, upload_of
+from graftwood.errors import ConflictError, InputError, LimitError
+from graftwood.ingest.formats.clock import duration_text, time_text
+from graftwood.ingest.grid import Grid
+from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.read import read_grid
+from graftwood.ingest.stored import dump_grid, load
+from graftwood.ingest.typed import Column, TypedFrame
+from graftwood.ingest.types.convert import DATE, as_text, quick_numbers, try_rule, unnamed
+from graftwood.ingest.types.rules import rule_for
+from graftwood.ingest.wording import shown
+from graftwood.registry import datasets
+from graftwood.registry.files.storage import Storage
+from graftwood.registry.records import Dataset
+from graftwood.registry.sql.database import Database
+from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.reading.record import MISSING_TEXT, SPACES
+from graftwood.trees.table import Feature
+
+# What is stored met the limits of its day, which may have been lowered since.
+NO_LIMITS = Limits(**dict.fromkeys(vars(Limits()), sys.maxsize // 2))
+
+
+def store_cells(database: Database, storage: Storage, dataset: Dataset) -> str:
+    """Give a dataset its file of cells, and return the digest. One of its two files may be lost."""
+    options = ReadOptions(**datasets.reading_of(dataset))
+    grid, typed = _read_upload(storage, dataset, options), []
+    try:
+        with storage.open(dataset.parquet_digest) as file:
+            table = load(file, columns_of(dataset))
+    except (ConflictError, pl.exceptions.PolarsError):
+        shape = [(column.name, dataset.rows) for column in columns_of(dataset)]
+        if grid is None or [(cells.name, len(cells)) for cells in grid.columns] != shape:
+            raise ConflictError(
+                "dataset_gone",
+                f"The dataset's file {dataset.parquet_digest} is damaged or is not in storage. "
+                "Check GRAFTWOOD_STORAGE_URL.",
+            ) from None
+    else:
+        grid, typed = _as_stored(table, grid or Grid([]), options), table.frame.get_columns()
+    typing_notes = tuple(f"Column {shown(cells.name)}: " for cells in grid.columns)
+    repairs = [text for text in dataset.warnings if not text.startswith(typing_notes)]
+    with TemporaryDirectory(prefix="graftwood-cells-") as folder:
+        with (path := Path(folder, "cells")).open("wb") as file:
+            dump_grid(Grid(grid.columns, grid.lines, warnings=repairs, unit=grid.unit), typed, file)
+        with storage.staged(path) as publish, database.transaction() as session:
+            held = datasets.hold_dataset(session, dataset.id)
+            held.cells_digest = digest = held.cells_digest or publish()
+    return digest
+
+
+def _read_upload(storage: Storage, dataset: Dataset, options: ReadOptions) -> Grid | None:
+    """What today's readers find, unless the upload is lost or they refuse it."""
+    file_name = datasets.origin_of(dataset).file_name
+    try:
+        with upload_of(storage, dataset) as (path, names):
+            return read_grid(path, file_name, names, options, NO_LIMITS)[0]
+    except (ConflictError, InputError, LimitError):
+        return None
+
+
+def _as_stored(table: TypedFrame, found: Grid, options: ReadOptions) -> Grid:
+    """The table's rows, names and values, spelled as in `found` wherever that agrees with them."""
+    stored = table.frame.to_dict()
+    written = {cells.name: unnamed(cells) for cells in found.columns}
+    if len(written) == len(stored) and written.keys() != stored.keys():
+        written = dict(zip(stored, written.values(), strict=True))
+    values, expected = {}, {}
+    for column in table.columns:
+        if (name := column.name) in written:
+            expected[name] = _comparable(unnamed(stored[name]), column)
+            values[name] = _read_as(written[name], column, expected[name], options)
+    rows = _matching_rows(values, expected)
+    agreeing = {
+        name: written[name].gather(rows)
+        for name in values
+        if rows is not None and values[name].gather(rows).equals(expected[name])
+    }
+    columns = [
+        (agreeing[c.name] if c.name in agreeing else _cells(stored[c.name], c)).alias(c.name)
+        for c in table.columns
+    ]
+    if rows is None or not agreeing or found.lines is None:
+        return Grid(columns)
+    return Grid(columns, pl.Series(found.lines).gather(rows), unit=found.unit)
+
+
+def _matching_rows(
+    values: dict[str, pl.Series], expected: dict[str, pl.Series]
+) -> pl.Series | None:
+    """Where each stored row is among those found, which may include some that were left out."""
+    if not values:
+        return None
+    found, wanted = (len(next(iter(side.values()))) for side in (values, expected))
+    if found == wanted:
+        return pl.int_range(found, eager=True)
+    keys = [
+        name
+        for name, cells in values.items()
+        if expected[name].drop_nulls().is_in(cells.implode()).all()
+    ]
+    if found < wanted or not keys:
+        return None
+    given, sought = (
+        pl.DataFrame({str(at): side[name] for at, name in enumerate(keys)}).iter_rows()
+        for side in (values, expected)
+    )
+    ahead = enumerate(given)
+    rows = pl.Series([next((at for at, row in ahead if row == each), None) for each in sought])
+    return None if rows.has_nulls() else rows
+
+
+def _comparable(typed: pl.Series, column: Column) -> pl.Series:
+    """A typed column as `_read_as` gives it: numbers, or trimmed text if it is ignored."""
+    if column.type == "ignored":
+        return _trimmed(typed, column)
+    return typed.to_physical().cast(pl.Float64)
+
+
+def _read_as(
+    cells: pl.Series, column: Column, expected: pl.Series, options: ReadOptions
+) -> pl.Series:
+    """Cells by the rule that the column recorded, and not by what would be guessed today."""
+    if column.type == "ignored":
+        text = _trimmed(as_text(cells), column)
+        if expected.is_in(text.implode()).all():
+            return text
+        # An identifier may have been read as a number first, and stored as that is spelled.
+        reading = column.reading._replace(decimal=options.decimal)
+        numbers = quick_numbers(text, NumberRule(reading, as_in_file=True))
+        return as_text(numbers).fill_null(text)
+    if column.type == "numeric":
+        rule = NumberRule(column.reading, as_in_file=True)
+        cells = cells if cells.dtype == pl.Float64 else as_text(cells)
+        numbers = quick_numbers(cells, rule)
+        return numbers.fill_null(try_rule(as_text(cells.set(numbers.is_not_null(), None)), rule))
+    if column.type == "date" and cells.dtype == DATE:
+        return _comparable(cells, column)
+    feature = Feature(column.name, column.type, column.values, column.reading)
+    return try_rule(as_text(cells), rule_for(feature))
+
+
+def _trimmed(text: pl.Series, column: Column) -> pl.Series:
+    text = text.str.strip_chars(SPACES)
+    return text.set(text.is_in([*MISSING_TEXT, *column.reading.missing]).fill_null(False), None)
+
+
+def _cells(typed: pl.Series, column: Column) -> pl.Series:
+    """A typed column as cells that every tree reads as the same values."""
+    typed = unnamed(typed)
+    if column.type in ("time", "duration"):
+        spell = time_text if column.type == "time" else duration_text
+        return spell(typed.round().cast(pl.Int64))
+    return typed.cast(pl.String) if column.type == "categorical" else typed
