@@ -62,7 +62,7 @@ def test_a_table_is_answered_in_kind(post, refused, kind, write, read):
         ("text/csv", b"weather\n\xff", "", 400, "UTF-8"),
         ("text/csv", b"", "", 422, "empty"),
         ("text/csv", b"weather,weight\nclear\n", "", 422, "short"),
-        ("text/csv", b"weight,weight\n1,2\n", "", 422, "Two columns"),
+        ("text/csv", b"weight,weather\n1,clear\n\nMore\nweight,x\n2,y\n", "", 422, "lines 4, 5"),
         ("text/csv", b"weight\n1\n", "?strict=maybe", 422, "strict"),
         ("text/csv", b"weight\n1\n", "?on_eror=row", 422, "on_error"),
         ("application/json", b'{"rows": []}', "?strict=true", 422, "in the body"),

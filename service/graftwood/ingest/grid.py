@@ -34,6 +34,8 @@ class Grid:
     With `declarations`, the reader has already trimmed the cells and made the missing ones null.
     `unit` is what `lines` count. `dropped` are the lines that were left out as not being data.
     `unplaced` says which rows were left out although they may be data, and what to do about it.
+    `percents` name the columns that a workbook shows as percentages, where 0.19 is 19%.
+    `day_offset` is to be added to a day number, in a workbook that counts from 1904.
     """
 
     columns: list[pl.Series]
@@ -43,6 +45,8 @@ class Grid:
     unit: str = "line"
     dropped: Sequence[int] = ()
     unplaced: str | None = None
+    percents: Sequence[str] = ()
+    day_offset: int = 0
 
     def require_every_row(self) -> None:
         """For work that owes an answer to each row of the file, as scoring does."""

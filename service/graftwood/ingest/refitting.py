@@ -23,6 +23,7 @@ def cases_to_refit(
 
     A new class is refused, since it would change what the model may answer.
     """
+    grid = replace(grid, unplaced=None)  # As in training, the dataset's warning is enough.
     labelled = labelled_by_model(grid, options, tree, weight)
     if new := labelled.table.classes[len(tree.classes) :]:
         raise InputError(

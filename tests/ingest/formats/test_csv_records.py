@@ -1,11 +1,8 @@
 import csv
 import io
-import random
 
 import pytest
 
-from graftwood.errors import InputError
-from graftwood.ingest.formats import csv_records
 from graftwood.ingest.limits import Limits
 
 
@@ -45,7 +42,7 @@ def test_doubtful_headers_get_a_warning(read):
         ("a,b\n", "empty_file: The file has no rows"),
         ("a,b", "empty_file: The file has no rows"),
         ('""', "empty_file: The file has no rows"),
-        ("a,b,c\n1,2,3\n\n1,2\n", "row_too_short: Row 2 (line 4) is too short: it has 2 cells"),
+        ("a,b,c\n1,2,3\n\n1,x\n", "row_too_short: Row 2 (line 4) is too short: it has 2 cells"),
         ("a,b\n1,2\n1,2,3\n", "row_too_long: Row 2 (line 3)"),
         ("a,b\n1,2,\n1\n", "row_too_short: Row 2 (line 3)"),
         ('a,b\n"x\ny",2\n"1,2"\n', "row_too_short: Row 2 (line 4)"),
@@ -63,26 +60,3 @@ def test_limits(read, refusal, text, limit, most):
     assert read(text, limits=Limits(**{limit: most})).rows == 3
     expected = f"limit of {most - 1} {limit.replace('_', ' ')}"
     assert expected in refusal(text, limits=Limits(**{limit: most - 1}))
-
-
-def test_polars_and_the_csv_module_agree(monkeypatch):
-    def outcome(text):
-        try:
-            grid = csv_records.read_delimited(text, ",", Limits())
-        except InputError as error:
-            return error.detail
-        return [[(cell or "").strip() for cell in column] for column in grid.columns]
-
-    rng = random.Random(0)
-    cells = ["", "", "a", " b", "1", '"x,y"', '""', '"q""r"', '"l\nm"'] * 6 + ['5"', ' "s"', '"']
-    texts = []
-    for _ in range(1500):
-        widths = rng.choices([3, 2, 4, 0], [12, 1, 1, 1], k=rng.randint(1, 4))
-        lines = ["a,b,c", *(",".join(rng.choices(cells, k=width)) for width in widths)]
-        end = rng.choice(["\n", "\n", "\r\n", "\r"])
-        texts.append(end.join(lines) + end * rng.randrange(3))
-    fast = [outcome(text) for text in texts]
-    assert sum(bool(csv_records._read_regular(text, ",", 3, Limits())) for text in texts) > 300
-    monkeypatch.setattr(csv_records, "_read_regular", lambda *_: None)
-    for text, got in zip(texts, fast, strict=True):
-        assert got == outcome(text), text

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from graftwood.datasets.profile import as_json, profile
+from graftwood.datasets.profile import as_json
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.read import read_grid
@@ -77,12 +77,6 @@ def test_a_date_beyond_the_calendar_is_refused_or_missing(read, refusal):
     assert "1 date outside the years 1 to 9999" in dataset.warnings[0]
 
 
-def test_a_date_beyond_the_calendar_that_the_release_stored_is_shown(read):
-    dataset = read(parquet(FAR), edition=1)
-    assert as_json(dataset.frame["x"]) == ["1970-01-01", "5881580-07-11"]
-    assert profile(dataset.columns[0], dataset.frame["x"])["max"] == "5881580-07-11"
-
-
 def test_times_of_day(cells):
     assert cells(parquet([time(0), time(1, 2, 3, 500_000)]))["x"] == ["00:00:00", "01:02:03.500"]
 
@@ -92,14 +86,7 @@ def test_a_pandas_index_is_left_out(read):
     dataset = read(frame.to_parquet())
     assert dataset.frame.columns == ["x", "key", "class"]
     assert "pandas index: column '__index_level_0__'" in dataset.warnings[0]
-    assert read(frame.to_parquet(), edition=1).frame.columns[-1] == "__index_level_0__"
     keyed = frame.set_index("key", append=True).to_parquet()
     assert read(keyed).frame.columns == ["x", "class"]
     assert read(keyed, types={"key": "ignored"}).frame.columns == ["key", "x", "class"]
     assert not read(frame[["x", "class"]].reset_index(drop=True).to_parquet()).warnings
-
-
-def test_the_first_edition_reads_as_the_release_did(cells):
-    old = parquet(ENDS, use_deprecated_int96_timestamps=True, store_schema=False)
-    assert cells(old, edition=1)["x"] == ["2262-04-11T23:47:16.854"] * 2
-    assert cells(parquet([time(0), time(1, 2, 3, 500_000)]), edition=1)["x"][1] == "01:02:03"

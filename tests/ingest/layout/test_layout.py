@@ -135,8 +135,8 @@ def test_a_late_odd_cell_keeps_its_text(large, cell):
     assert large(f"1,{cell},b\n".encode())[1][-1] == cell.strip('"')
 
 
-@pytest.mark.parametrize("tail", [b"1,2\n", b"1,2\n1,2,b,c\n", b"1,2\n1,2,b,\n", b"1,2\n1,2,b,"])
-def test_a_late_short_row_is_not_padded(large, tail):
+@pytest.mark.parametrize("tail", [b"1,b\n", b"1,b\n1,2,b,c\n", b"1,b\n1,2,b,\n", b"1,b\n1,2,b,"])
+def test_a_late_short_row_that_does_not_fit_is_refused(large, tail):
     with pytest.raises(InputError, match=r"Row 50001 \(line 50002\) is too short"):
         large(tail)
 

@@ -1,7 +1,8 @@
-"""An uploaded CSV or TSV file, with whatever a person or a spreadsheet put around its table."""
+"""A CSV file or request body, with whatever a person or a spreadsheet put around its table."""
 
 import re
 from array import array
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -13,7 +14,7 @@ from graftwood.errors import InputError
 from graftwood.ingest.formats.csv_dialect import filled_rows, tidy, upload_separator
 from graftwood.ingest.formats.csv_fast import read_regular
 from graftwood.ingest.formats.csv_records import records
-from graftwood.ingest.grid import Grid, may_be_numbers, place, places, wrong_width
+from graftwood.ingest.grid import LINE_END, Grid, may_be_numbers, place, places, wrong_width
 from graftwood.ingest.layout.body import lay_out
 from graftwood.ingest.layout.header import (
     Header,
@@ -21,9 +22,10 @@ from graftwood.ingest.layout.header import (
     is_mostly_figures,
     name_columns,
     no_names_warning,
+    starts_with_data,
 )
 from graftwood.ingest.layout.notes import MOST_NOTES
-from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, trimmed
+from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, Shapes, trimmed
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 
@@ -47,6 +49,18 @@ class _Start(NamedTuple):
     header: Header
     rows: list[Row]
     tidied: str | None
+    keeps_empty: bool
+
+
+class Sent(NamedTuple):
+    """What a request's body has to go by, and an upload has not: the model that it is sent to.
+
+    `count_features` says how many of its features a row names. With `keeps_quotes`, single quotes
+    are part of its names or values.
+    """
+
+    count_features: Callable[[list[str]], int]
+    keeps_quotes: bool
 
 
 def read_clean_csv(
@@ -71,16 +85,42 @@ def read_csv(
     return grid or _read_carefully(text, start, limits), start.options
 
 
-def _read_start(text: str, options: ReadOptions, limits: Limits, often_headerless: bool) -> _Start:
+def read_body(text: str, separator: str | None, limits: Limits, sent: Sent) -> tuple[Grid, str]:
+    """The table in a request's body, as text, and its separator. It may have no rows.
+
+    Answers are matched to rows by their order, so a row of empty cells keeps its place.
+    """
+    start = _read_start(text, ReadOptions(separator=separator), limits, sent=sent)
+    text = start.tidied or text
+    if len(start.header.cells) == 1 and start.header.line:
+        return _read_one_column(text, start), start.separator
+    grid = _read_fast(text.encode(), start, False, limits) or _read_carefully(text, start, limits)
+    limits.check("columns", len(grid.columns))
+    return grid, start.separator
+
+
+def _read_start(
+    text: str,
+    options: ReadOptions,
+    limits: Limits,
+    often_headerless: bool = False,
+    sent: Sent | None = None,
+) -> _Start:
     named = _SEP_LINE.match(text)
     if named:
         text = "\n" + text[named.end() :]
     separator = options.separator or (named[1] if named else upload_separator(text))
-    tidied, repairs = tidy(text, separator)
+    tidied, repairs = tidy(text, separator, bool(sent and sent.keeps_quotes))
     above = options.header if isinstance(options.header, int) else 0
     rows = list(islice(filled_rows(tidied, separator), SAMPLE_ROWS + min(above, limits.rows)))
     limits.check("columns", max((row.extent for row in rows), default=0))
+    if options.header != "none" and _have_row_names(rows, tidied, separator):
+        rows[0].cells.insert(0, "")
+        repairs.append("Each row has a cell more than the header, so its first is its name.")
     header = find_header(rows, options.header, "line")
+    if sent and header.line != rows[0].line:
+        if sent.count_features(rows[0].cells) >= sent.count_features(_names(header)):
+            header = find_header(rows, rows[0].line, "line")
     if (
         often_headerless
         and options.header is None
@@ -95,32 +135,61 @@ def _read_start(text: str, options: ReadOptions, limits: Limits, often_headerles
         header.dropped.insert(0, 1)
         header.warnings.insert(0, "Left out as naming the separator: line 1.")
     options = replace(options, separator=separator, header=header.line or "none")
-    return _Start(options, separator, header, rows[header.skipped :], tidied if repairs else None)
+    rows = rows[header.skipped :]
+    return _Start(options, separator, header, rows, tidied if repairs else None, bool(sent))
+
+
+def _names(header: Header) -> list[str]:
+    return name_columns(header.cells, range(len(header.cells)))[0]
+
+
+def _have_row_names(rows: list[Row], text: str, separator: str) -> bool:
+    """Whether each row starts with a name of its own that the header has no cell for, as in R."""
+    if len(rows) < 2 or (width := len(rows[0].cells)) < 2 or rows[1].line > rows[0].line + 1:
+        return False
+    data = rows[1:]
+    if any(len(row.cells) != width + 1 for row in data) or not any(row.cells[-1] for row in data):
+        return False
+    # Between commas, the cell too many is more often the rest of a number or of a phrase.
+    is_quoted = re.match(r'\s*"[^\r\n]*[\r\n]+"', text)
+    return (
+        bool(is_quoted or (separator != "," and len(data) > 2))
+        and len({row.cells[0] for row in data} - {""}) == len(data)
+        and (starts_with_data(data) or starts_with_data([Row(0, row.cells[1:]) for row in data]))
+    )
 
 
 def _read_fast(source: Path | bytes, start: _Start, typed: bool, limits: Limits) -> Grid | None:
     width = len(start.header.cells)
     if start.separator == " " or not start.rows or len(start.rows[0].cells) != width:
         return None
-    first = start.rows[0].line
+    if (first := start.rows[0].line) != _first_line(start):
+        return None
     numeric = _numeric_columns(start) if typed else []
     columns = read_regular(source, first - 1, start.separator, width, numeric, limits)
     if columns is None:
         return None
     lines = pl.int_range(first, first + len(columns[0]), eager=True)
-    return lay_out(columns, lines, start.header, "line")
+    return lay_out(columns, lines, start.header, "line", start.keeps_empty)
+
+
+def _first_line(start: _Start) -> int:
+    """Where the data starts, which for a body may be at a row of empty cells."""
+    if start.keeps_empty and start.header.rows:
+        last = start.header.rows[-1]
+        return last.line + 1 + len(LINE_END.findall(",".join(last.cells)))
+    return start.rows[0].line
 
 
 def _numeric_columns(start: _Start) -> list[int]:
     """Those that begin with plain numbers, in a file where a point can only be a decimal mark."""
     if start.separator not in ",\t" or start.options.decimal == ",":
         return []
-    names, _ = name_columns(start.header.cells, range(len(start.header.cells)))
     # Between commas, only a quoted decimal comma elsewhere casts doubt on 1.200.
     cells = [cell for row in start.rows for cell in row.cells]
     may_use_commas = start.separator != "," or any(map(_DECIMAL_COMMA.search, cells))
     numeric = []
-    for at, name in enumerate(names):
+    for at, name in enumerate(_names(start.header)):
         cells = [cell for row in start.rows for cell in row.cells[at : at + 1] if cell]
         doubtful = may_use_commas and any(map(_MAYBE_THOUSANDS.fullmatch, cells))
         doubtful = doubtful and all("." not in c or _MAYBE_THOUSANDS.fullmatch(c) for c in cells)
@@ -130,37 +199,73 @@ def _numeric_columns(start: _Start) -> list[int]:
     return numeric
 
 
+def _read_one_column(text: str, start: _Start) -> Grid:
+    """In a body of one column, a blank line is a missing value, and any other line is a row."""
+    header, cells = start.header.rows[0], list[str]()
+    for line, found in records(text, start.separator, blank_lines=True):
+        if line > header.line:
+            if len(found) > 1:
+                raise wrong_width(place(len(cells), line), len(found), 1)
+            cells.append("".join(found))
+    return Grid([pl.Series(header.cells[0], cells, pl.String)])
+
+
 def _read_carefully(text: str, start: _Start, limits: Limits) -> Grid:
-    if not start.rows:
+    if not start.rows and not start.keeps_empty:
         raise InputError("empty_file", "The file has no rows of data.")
-    width, first = len(start.header.cells), start.rows[0].line
+    width, first = len(start.header.cells), _first_line(start)
     needed = min(width, max(row.extent for row in [Row(0, start.header.cells), *start.rows]))
     body = records(text.rstrip("\r\n"), start.separator, blank_lines=True)
     body = (record for record in body if record[0] >= first)
     schema = {str(at): pl.String for at in range(width)}
-    frames, lines, trailing = [], array("q"), []
+    frames, lines, trailing = [pl.DataFrame(schema=schema)], array("q"), []
     ragged: dict[int, InputError] = {}
-    empty = 0
+    short: dict[int, tuple[int, list[str]]] = {}
+    whole: list[Row] = []
+    blank: list[int] = []
     while batch := list(islice(body, _BATCH_CELLS // width + 1)):
         for line, cells in batch:
-            if (found := len(cells)) != width:
-                if not any(trimmed(cells)):
-                    empty += 1
-                elif found < needed or any(trimmed(cells[width:])):
-                    fault = wrong_width(place(len(lines) - empty, line), found, width)
-                    # Such a row is forgiven only if it proves to be no part of the table.
-                    ragged[line] = fault
-                    if not any(trimmed(cells[:width])) or len(ragged) > MOST_NOTES:
-                        raise next(iter(ragged.values()))
-                elif found > width:
-                    trailing.append(line)
+            found = len(cells)
+            if found != width and not any(trimmed(cells)):
+                blank.append(line)
+            elif found < needed:
+                short[line] = len(lines) - len(blank), trimmed(cells)
+            elif found > width and any(trimmed(cells[width:])):
+                # Such a row is forgiven only if it proves to be no part of the table.
+                ragged[line] = wrong_width(place(len(lines) - len(blank), line), found, width)
+                if not any(trimmed(cells[:width])) or len(ragged) > MOST_NOTES:
+                    raise next(iter(ragged.values()))
+            elif found > width:
+                trailing.append(line)
+            if needed <= found <= width and len(whole) < SAMPLE_ROWS:
+                whole.append(Row(line, trimmed(cells)))
+            if found != width:
                 cells[:] = (cells + [""] * width)[:width]
             lines.append(line)
         # Some of these rows may yet be left out, so the exact count is checked later.
         limits.check("rows", len(lines) - max(100, limits.rows // 100))
         frames.append(pl.DataFrame([cells for _, cells in batch], schema, orient="row"))
-    grid = lay_out(pl.concat(frames).get_columns(), pl.Series(lines), start.header, "line")
-    for line in sorted(ragged.keys() - set(grid.dropped)):
+    columns = pl.concat(frames).get_columns()
+    grid = lay_out(
+        columns, pl.Series(lines, dtype=pl.Int64), start.header, "line", start.keeps_empty
+    )
+    dropped = set(grid.dropped)
+    if not dropped.issuperset(blank):  # A blank line is no row of empty cells.
+        is_row = ~(kept := pl.Series(grid.lines)).is_in(blank)
+        columns = [cells.filter(is_row) for cells in grid.columns]
+        grid = replace(grid, columns=columns, lines=kept.filter(is_row))
+    padded = [line for line in short if line not in dropped]
+    if padded:
+        # Runs of spaces hide which cell is absent. A lone last row may have been cut off.
+        is_cut = padded == [lines[-1]] and not text.endswith(("\n", "\r"))
+        shapes = Shapes([row for row in whole if row.line not in dropped], width)
+        for line in padded:
+            index, cells = short[line]
+            if is_cut or start.separator == " " or not shapes.fit(cells):
+                ragged[line] = wrong_width(place(index, line), len(cells), width)
+                break
+        grid.warnings.append(f"The absent last cells are read as missing: {places(padded)}.")
+    for line in sorted(ragged.keys() - dropped):
         raise ragged[line]
     if trailing:
         grid.warnings.append(f"Separators after the last column are ignored: {places(trailing)}.")

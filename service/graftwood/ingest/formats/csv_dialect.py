@@ -51,12 +51,13 @@ def upload_separator(text: str) -> str:
     return separator
 
 
-def tidy(text: str, separator: str) -> tuple[str, list[str]]:
+def tidy(text: str, separator: str, keeps_quotes: bool) -> tuple[str, list[str]]:
     """The text with ordinary quotes and line ends, and a warning for each repair."""
     warnings = ["Runs of spaces are taken to divide the columns."] if separator == " " else []
     if (stripped := _strip_strays(text, separator)) != text:
         warnings.append("Stray separators at the ends of the lines are ignored.")
-    if (requoted := requote(stripped, separator)) != stripped:
+    requoted = stripped if keeps_quotes else requote(stripped, separator)
+    if requoted != stripped:
         warnings.append("Single quotes around cells are taken off.")
     return requoted, warnings
 

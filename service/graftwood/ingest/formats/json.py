@@ -1,17 +1,17 @@
-"""An uploaded list of JSON objects, or JSON Lines. Each object is a row."""
+"""An uploaded JSON table: a list of objects, JSON Lines, or one of the layouts that pandas writes."""
 
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.grid import Grid, may_be_numbers, place, split_lines
-from graftwood.ingest.layout.header import name_columns
-from graftwood.ingest.layout.rows import trimmed
+from graftwood.ingest.grid import Grid, may_be_numbers, place, split_lines, wrong_width
+from graftwood.ingest.layout.header import name_columns, starts_with_data
+from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, is_figure, trimmed
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.wording import shown
@@ -22,9 +22,16 @@ _BYTES_PER_CELL = 8
 
 def read_json(text: str, options: ReadOptions, limits: Limits) -> Grid:
     rows, warnings = _parse(text, None), []
-    if isinstance(rows, dict) and len(keys := list(_lists_of_rows(rows))) == 1:
-        rows = rows[keys[0]]
-        warnings.append(f"The rows are those under {shown(keys[0])}; all else is left out.")
+    if isinstance(rows, list) and rows and all(isinstance(row, list) for row in rows):
+        return _from_lists(None, rows, None, options, limits)
+    if isinstance(rows, dict):
+        if key := _key_of_lists(rows):
+            return _from_lists(rows["columns"], rows[key], rows.get("index"), options, limits)
+        if _holds_columns(rows):
+            return _from_columns(rows, options, limits)
+        if len(keys := list(_lists_of_rows(rows))) == 1:
+            warnings.append(f"The rows are those under {shown(keys[0])}; all else is left out.")
+            rows = _without_numbering(rows[keys[0]], rows.get("schema"))
     if not isinstance(rows, list):
         detail = 'The JSON must be a list of objects, one for each row: [{"age": 31}, {"age": 47}].'
         raise InputError("malformed_file", detail)
@@ -46,7 +53,86 @@ def is_json_lines(text: str) -> bool:
         first = line.startswith("{") and json.loads(line)
     except (ValueError, RecursionError):
         return False
-    return isinstance(first, dict) and bool(rest.strip() or not any(_lists_of_rows(first)))
+    if not isinstance(first, dict):
+        return False
+    return bool(rest.strip()) or not (
+        any(_lists_of_rows(first)) or _key_of_lists(first) or _holds_columns(first)
+    )
+
+
+def _without_numbering(rows: list[Any], schema: object) -> list[Any]:
+    """With a schema, pandas writes a frame's unnamed index as one more column."""
+    if isinstance(schema, dict) and schema.get("primaryKey") == ["index"]:
+        for row in rows:
+            if isinstance(row, dict) and isinstance(row.get("index"), int):
+                del row["index"]
+    return rows
+
+
+def _key_of_lists(document: dict[str, Any]) -> str | None:
+    """Where the rows are, if they are lists and their names stand apart under `columns`."""
+    if isinstance(document.get("columns"), list):
+        for key, rows in document.items():
+            is_table = isinstance(rows, list) and rows and all(isinstance(r, list) for r in rows)
+            if is_table and key not in ("columns", "index"):
+                return key
+    return None
+
+
+def _holds_columns(document: dict[str, Any]) -> bool:
+    """Whether it holds only lists of one length, or only objects that share keys."""
+    parts = list(document.values())
+    if parts and all(isinstance(part, dict) for part in parts):
+        return all(not part.keys().isdisjoint(parts[0]) for part in parts)
+    lengths = {len(part) if isinstance(part, list) else 0 for part in parts}
+    return len(lengths) == 1 and lengths != {0} and not any(_lists_of_rows(document))
+
+
+def _from_columns(document: dict[str, Any], options: ReadOptions, limits: Limits) -> Grid:
+    """A list for each column, or an object for each column or for each row."""
+    outer, parts = list(document), list(document.values())
+    if isinstance(parts[0], list):
+        return _from_lists(outer, list(zip(*parts, strict=True)), None, options, limits)
+    inner = list({key: None for part in parts for key in part})
+    limits.check("unpacked_bytes", len(outer) * len(inner) * _BYTES_PER_CELL)
+    across = [[part.get(key) for key in inner] for part in parts]
+    down = list(zip(*across, strict=True))
+
+    def likeness(columns: Sequence[Sequence[Any]], index: list[str]) -> tuple[bool, bool, int]:
+        """A column has one type, while rows are often numbered and are mostly the more numerous."""
+        kinds = ({isinstance(v, str) for v in column if v is not None} for column in columns)
+        return all(len(each) < 2 for each in kinds), all(map(is_figure, index)), len(index)
+
+    if likeness(across, inner) >= likeness(down, outer):
+        return _from_lists(outer, down, inner, options, limits)
+    return _from_lists(inner, across, outer, options, limits)
+
+
+def _from_lists(
+    names: list[Any] | None,
+    rows: Sequence[Sequence[Any]],
+    index: object,
+    options: ReadOptions,
+    limits: Limits,
+) -> Grid:
+    """Without `names`, the first row may hold them. An `index` is kept unless it is of numbers."""
+    limits.check("rows", len(rows) - (names is None))
+    if names is None:
+        first = [Row(0, trimmed(list(map(_spell, row)))) for row in rows[:SAMPLE_ROWS]]
+        if all(isinstance(cell, str) for cell in rows[0]) and not starts_with_data(first):
+            names, rows = list(rows[0]), rows[1:]
+        else:
+            names = [None] * len(rows[0])
+    limits.check("columns", len(names))
+    for at, row in enumerate(rows):
+        if len(row) != len(names):
+            raise wrong_width(place(at, None), len(row), len(names))
+    keys = [_spell(name.get("name") if isinstance(name, dict) else name) for name in names]
+    columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) or [()] * len(keys)
+    if isinstance(index, list) and len(index) == len(rows):
+        if not all(str(label).isdecimal() for label in index):
+            keys, columns = [None, *keys], [index, *columns]
+    return _typed_grid(keys, columns, None, [], options)
 
 
 def _lists_of_rows(document: dict[str, Any]) -> Iterator[str]:
@@ -98,10 +184,20 @@ def _grid(
         keys |= row
     limits.check("columns", len(keys))
     limits.check("unpacked_bytes", len(rows) * len(keys) * _BYTES_PER_CELL)
-    names, renamed = name_columns(trimmed(list(keys)), range(len(keys)))
+    values = ([row.get(key) for row in rows] for key in keys)
+    return _typed_grid(list(keys), values, lines, warnings, options)
+
+
+def _typed_grid(
+    keys: Sequence[str | None],
+    cells_by_column: Iterable[Sequence[Any]],
+    lines: pl.Series | None,
+    warnings: list[str],
+    options: ReadOptions,
+) -> Grid:
+    names, renamed = name_columns(trimmed(keys), range(len(keys)))
     columns = []
-    for key, name in zip(keys, names, strict=True):
-        values = [row.get(key) for row in rows]
+    for name, values in zip(names, cells_by_column, strict=True):
         kinds = set(map(type, values)) - {type(None)}
         if kinds & {list, dict}:
             warnings.append(f"Column {shown(name)} holds lists or objects, read as JSON text.")

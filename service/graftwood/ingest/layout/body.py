@@ -2,24 +2,30 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 import polars as pl
 
 from graftwood.ingest.grid import Grid, places
 from graftwood.ingest.layout.header import Header, name_columns
-from graftwood.ingest.layout.notes import MOST_NOTES, TOTAL, Body
+from graftwood.ingest.layout.notes import MOST_NOTES, TOTAL, Body, folded, is_worded_as_note
+from graftwood.ingest.layout.rows import is_code, trimmed
 from graftwood.ingest.wording import shown
 from graftwood.trees.reading.record import SPACES
 
 _MOST_FOOTNOTES = 20
 
 
-def lay_out(columns: list[pl.Series], lines: pl.Series, header: Header, unit: str) -> Grid:
+def lay_out(
+    columns: list[pl.Series], lines: pl.Series, header: Header, unit: str, keeps_empty: bool = False
+) -> Grid:
     """The grid of the rows that are data, under the header's names.
 
     `columns` are text or Float64, one for each of the header's cells, and may have any name.
+    With `keeps_empty`, a row of empty cells is data, unless the table has sections or notes.
     """
     warnings, dropped = list(header.warnings), list(header.dropped)
+    doubtful, height = list(header.doubtful), len(lines)
     kept = [at for at, cells in enumerate(columns) if header.cells[at] or not _is_blank(cells)]
     if unused := sorted(set(range(1, len(columns) + 1)) - {at + 1 for at in kept}):
         warnings.append(f"Left out for having no name and no values: {places(unused, 'column')}.")
@@ -37,27 +43,35 @@ def lay_out(columns: list[pl.Series], lines: pl.Series, header: Header, unit: st
             columns, lines = [cells.filter(keep) for cells in columns], lines.filter(keep)
 
     written = [[row.cell(at) for at in kept] for row in header.rows]
-    finds_sections = len(columns) > 1
-    if columns:
-        empty = _rows_like(columns, [""] * len(columns))
-        if finds_sections and written:
-            start = Body(columns).other_table(empty.head(MOST_NOTES), written[0])
-            if start is not None:
-                leave_out(range(start, len(lines)), "another table, with its own title and header")
-                empty = empty.filter(empty < start)
-        notes = _footnotes(columns, empty)
-        if finds_sections:
-            first = len(lines) - Body(columns).count_notes()
-            notes = max(notes, len(lines) - first - int((empty >= first).sum()))
-        leave_out(empty, "empty")
-        leave_out(range(len(lines) - notes, len(lines)), "notes below the table")
+    blank = [""] * len(columns)
+    empty = _rows_like(columns, blank) if columns else lines.clear()
     if written and len(columns) > 1:
-        repeats = _rows_like(columns, written[0]).to_list()
-        heads = (
-            Body(columns).section_heads(repeats, written[1:]) if finds_sections and repeats else []
-        )
-        what = "the title and header of a further section" if heads else "a repeated header"
-        leave_out(sorted({*repeats, *heads}), what)
+        named = _rows_with_a_name(columns, written[0])
+        starts = sorted([*empty.head(MOST_NOTES), *named.head(MOST_NOTES)])
+        if starts and (start := Body(columns).other_table(starts, written[0])) is not None:
+            doubtful += lines.slice(start).to_list()
+            leave_out(range(start, len(lines)), "another table, with a header of its own")
+        if repeats := _repeated_headers(columns, named.filter(named < len(lines)), written[0]):
+            columns = _in_first_order(columns, repeats, folded(written[0]))
+            heads = Body(columns).section_heads(repeats, written[1:])
+            what = "the title and header of a further section" if heads else "a repeated header"
+            leave_out(sorted({*repeats, *heads}), what)
+        empty = _rows_like(columns, blank) if len(lines) < height else empty
+    notes = _footnotes(columns, empty)
+    if len(columns) > 1:
+        first = len(lines) - Body(columns).count_notes()
+        notes = max(notes, len(lines) - first - int((empty >= first).sum()))
+    if notes or len(lines) < height or not keeps_empty:
+        leave_out(empty, "empty")
+    while 0 < notes < len(lines):  # The first notes may be sparse rows of data.
+        text = str(_filled(columns, -notes)[0])
+        touches = lines[-notes] == lines[-notes - 1] + 1
+        if not (touches and is_code(text)):
+            if is_code(text) or (touches and not is_worded_as_note(text)):
+                doubtful.append(lines[-notes])
+            break
+        notes -= 1
+    leave_out(range(len(lines) - notes, len(lines)), "notes below the table")
     if len(columns) > 1 and len(lines) > 1 and (label := _total_label(columns)):
         if _is_total(columns, label):
             leave_out([len(lines) - 1], "a row of totals", f", starting {shown(label)}")
@@ -66,8 +80,52 @@ def lay_out(columns: list[pl.Series], lines: pl.Series, header: Header, unit: st
                 f"{unit.capitalize()} {lines[-1]} starts with {shown(label)}, but holds no "
                 "column's sum and is kept as data."
             )
-    named = [cells.alias(name) for cells, name in zip(columns, names, strict=True)]
-    return Grid(named, lines, warnings=warnings, unit=unit, dropped=sorted(dropped))
+    columns = [cells.alias(name) for cells, name in zip(columns, names, strict=True)]
+    unplaced = None
+    if doubtful:
+        unplaced = (
+            f"The file may have rows of data that have no place in its table: "
+            f"{places(sorted(doubtful), unit)}. Give them the table's columns, or take them out."
+        )
+        warnings.append(unplaced)
+    return Grid(columns, lines, None, warnings, unit, sorted(dropped), unplaced)
+
+
+def _rows_with_a_name(columns: list[pl.Series], names: list[str]) -> pl.Series:
+    """Those that may be a further header: their first named cell is the name of some column."""
+    named = [cells for cells, name in zip(columns, names, strict=True) if name]
+    if not named or named[0].dtype != pl.String:
+        return pl.Series(dtype=pl.UInt32)
+    cells = named[0].str.strip_chars(SPACES).str.to_lowercase()
+    return cells.is_in(list(filter(None, folded(names)))).arg_true()
+
+
+def _repeated_headers(
+    columns: list[pl.Series], rows: pl.Series, names: list[str]
+) -> dict[int, list[str]]:
+    """Each of these rows that holds all the names, in any order and letter case, with its own."""
+    if rows.is_empty():
+        return {}
+    wanted = sorted(folded(names))
+    found = zip(*(cells.gather(rows).cast(pl.String) for cells in columns), strict=True)
+    headers = {index: folded(trimmed(cells)) for index, cells in zip(rows, found, strict=True)}
+    return {index: own for index, own in headers.items() if sorted(own) == wanted}
+
+
+def _in_first_order(
+    columns: list[pl.Series], headers: dict[int, list[str]], names: list[str]
+) -> list[pl.Series]:
+    """The columns, with each further section's cells under the names that it gives them."""
+    if all(own == names for own in headers.values()):
+        return columns
+    sections = []
+    for start, end in pairwise([0, *headers, len(columns[0])]):
+        own = headers.get(start, names)
+        sources = sorted(range(len(own)), key=own.__getitem__)
+        targets = sorted(range(len(names)), key=names.__getitem__)
+        order = [source for _, source in sorted(zip(targets, sources, strict=True))]
+        sections.append([columns[at].slice(start, end - start).cast(pl.String) for at in order])
+    return [pl.concat(parts) for parts in zip(*sections, strict=True)]
 
 
 def _matches(cells: pl.Series, text: str) -> pl.Series:

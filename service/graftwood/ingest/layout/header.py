@@ -16,7 +16,14 @@ from graftwood.ingest.layout.rows import (
     is_word,
     with_plain_figures,
 )
-from graftwood.ingest.layout.subheader import completes, count_subheaders, joined_names
+from graftwood.ingest.layout.subheader import (
+    MOST_SUBHEADERS,
+    are_levels,
+    completes,
+    count_subheaders,
+    is_plainly_header,
+    joined_names,
+)
 from graftwood.ingest.wording import shown
 
 _MOST_ROWS_ABOVE = 50
@@ -26,6 +33,7 @@ class Header(NamedTuple):
     """`line` is None if no row names the columns. `skipped` rows of the sample precede the data.
 
     `cells` are the columns' names, and `rows` the header's rows as they are written.
+    `doubtful` are those of the `dropped` lines that may be data.
     """
 
     line: int | None
@@ -34,6 +42,7 @@ class Header(NamedTuple):
     dropped: list[int]
     warnings: list[str]
     rows: Sequence[Row] = ()
+    doubtful: Sequence[int] = ()
 
 
 def find_header(rows: list[Row], asked: int | str | None, unit: str) -> Header:
@@ -71,8 +80,17 @@ def find_header(rows: list[Row], asked: int | str | None, unit: str) -> Header:
         warnings.append(
             f"Taken as part of the header, like a row of units: {unit} {row.line}, {cells}."
         )
-    names = joined_names(first, below[0]) if below else first.cells
-    return Header(first.line, names, index + 1 + len(below), dropped, warnings, [first, *below])
+    skipped, doubtful = index + 1 + len(below), []
+    if len(below) == 1 and not is_plainly_header(below[0], first, Sample(judged[skipped:])):
+        doubtful.append(below[0].line)
+    if asked is None:
+        doubtful += _earlier_table(rows[:index], first)
+    names = joined_names([first, *below]) if below else first.cells
+    return Header(first.line, names, skipped, dropped, warnings, [first, *below], doubtful)
+
+
+def starts_with_data(rows: list[Row]) -> bool:
+    return _is_data(with_plain_figures(rows))
 
 
 def no_names_warning(line: int, unit: str) -> str:
@@ -111,7 +129,21 @@ def _find_start(rows: list[Row]) -> int:
         # A survey's questions fill fewer cells than their parts, as notes would.
         if names.filled > 1 and completes(names, parts) and count_subheaders(rows[top:]):
             return top
+    for top in range(max(0, index - MOST_SUBHEADERS), index):
+        if are_levels(rows[top : index + 1]) and top + count_subheaders(rows[top:]) >= index:
+            return top
     return _names_after_break(rows, index) or index
+
+
+def _earlier_table(above: list[Row], names: Row) -> list[int]:
+    """The lines of a narrower table that passed for notes, known by its having the same names."""
+    known = {name.lower() for name in names.cells if name}
+    for at, row in enumerate(above):
+        if sum(cell.lower() in known for cell in row.cells) > 1:
+            rest = [each for each in above[at + 1 :] if each.filled > 1]
+            if len(rest) > MOST_SUBHEADERS or any(any(map(is_figure, r.cells)) for r in rest):
+                return [each.line for each in rest]
+    return []
 
 
 def _names_after_break(rows: list[Row], start: int) -> int | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 
 import polars as pl
 
@@ -9,6 +10,7 @@ from graftwood.ingest.layout.rows import (
     SAMPLE_ROWS,
     Row,
     Sample,
+    is_code,
     is_word,
     trimmed,
     with_plain_figures,
@@ -62,26 +64,40 @@ class Body:
         data = _sample(row for row in self._rows(0, SAMPLE_ROWS) if row.filled > 1)
         found = []
         for index in repeats:
-            for row in reversed(self._rows(index - _MOST_TITLES, index)):
-                if not _is_title(row, data):
-                    break
-                found.append(row.line)
+            found += self._titles(index, data)
             below = self._rows(index + 1, index + 1 + len(subheaders))
             found += [row.line for row in below if row.cells in subheaders]
         return found
 
-    def other_table(self, gaps: Iterable[int], names: list[str]) -> int | None:
-        """Where another table starts: after an empty row, with a title and names of its own."""
-        for gap in gaps:
-            rows = self._rows(gap + 1, gap + 2 + _MOST_TITLES)
+    def other_table(self, starts: Iterable[int], names: list[str]) -> int | None:
+        """Where a table with other columns begins, if one does at or just below one of `starts`."""
+        known = folded(names)
+        for start in starts:
+            rows = self._rows(start, start + 2 + _MOST_TITLES)
             header = next((row for row in rows if row.filled > 1), None)
-            if header is None or header == rows[0] or header.cells == names:
+            if header is None or not all(map(is_word, filter(None, header.cells))):
                 continue
-            data = _sample(self._rows(gap - SAMPLE_ROWS, gap))
-            is_header = all(map(is_word, filter(None, header.cells))) and data.labels(header)
-            if is_header and not data.fitting(header) and _is_title(rows[0], data):
-                return rows[0].line
+            own = folded(header.cells)
+            data = _sample(row for row in self._rows(start - SAMPLE_ROWS, start) if row.filled > 1)
+            if sorted(own) == sorted(known) or not data.rows or data.fitting(header):
+                continue
+            titles = self._titles(header.line, data)
+            # Any one of these signs may be a rare row's.
+            if len(set(own) & set(known) - {""}) + bool(titles) + bool(data.labels(header)) > 1:
+                return min(titles, default=header.line)
         return None
+
+    def _titles(self, header: int, data: Sample) -> list[int]:
+        """The lone cells above a further header, less the sparse rows that end the table before."""
+        above = self._rows(header - _MOST_TITLES - 1, header)
+        titles = list(takewhile(lambda row: _is_title(row, data), reversed(above)))[::-1]
+        if not titles or len(titles) == len(above):
+            return [row.line for row in titles]
+        end = above[-len(titles) - 1].line
+        has_gap = header - end - 1 > len(titles)
+        while titles and titles[0].line == end + 1 and (has_gap or is_code(max(titles[0].cells))):
+            end = titles.pop(0).line
+        return [row.line for row in titles]
 
     def _rows(self, start: int, end: int) -> list[Row]:
         """Those that are not empty. A row's `line` is its index here."""
@@ -99,6 +115,14 @@ class Body:
         if _is_labelled(row) and not data.fits(0, row.cells[0]):
             return row.filled < self._frame.width or bool(_SOURCE.match(row.cells[0]))
         return self._is_sparse(row) and any(map(is_word, row.cells)) and not data.fitting(row)
+
+
+def folded(names: list[str]) -> list[str]:
+    return [name.lower() for name in names]
+
+
+def is_worded_as_note(text: str) -> bool:
+    return bool(_NOTE.fullmatch(text)) or len(text.split()) > 2 or text.startswith("(")
 
 
 def _sample(rows: Iterable[Row]) -> Sample:

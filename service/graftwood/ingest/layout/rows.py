@@ -25,6 +25,8 @@ _NO_FIGURE = re.compile(
     r"|[-\u2013\u2014.…:*?_x]+|#.+[!?]|[<>≤≥~]=? ?[0-9.,]+|[-+]?inf(?:inity)?",
     re.IGNORECASE,
 )
+# Such as `NEW-1` or `A17`, but not the unit `cm3`.
+_CODE = re.compile(r"(?![^A-Z]*[a-z][23]$)(?=.*[0-9])[\w#][\w#/.-]*")
 
 
 class Row(NamedTuple):
@@ -78,6 +80,38 @@ class Sample:
         return bool(words) and 2 * len(set(words)) <= len(words)
 
 
+class Shapes:
+    """What whole rows hold in each column, to tell which cells a short row lacks."""
+
+    def __init__(self, rows: list[Row], width: int) -> None:
+        self._values = [{row.cell(at) for row in rows} - {""} for at in range(width)]
+        self._figures = figure_columns(rows)
+        self._words = {at for at, cells in enumerate(self._values) if all(map(is_word, cells))}
+        self._digits = [set(map(_digits, cells)) for cells in self._values]
+
+    def fit(self, cells: list[str]) -> bool:
+        """Whether only the last are absent: no cell is strange here, or more at home further on."""
+        if not any(self._values) or (len(cells) == 1 and not self._is_usual(0, cells[0])):
+            return False
+        absent = len(self._values) - len(cells)
+        return all(self._fits(at, cell, absent) for at, cell in enumerate(cells))
+
+    def _fits(self, at: int, cell: str, absent: int) -> bool:
+        if cell.lower() in MISSING_NUMBER or not cell or self._is_usual(at, cell):
+            return True
+        if self._values[at] and at in (self._words if is_figure(cell) else self._figures):
+            return False
+        return not any(self._is_usual(later, cell) for later in range(at + 1, at + 1 + absent))
+
+    def _is_usual(self, at: int, cell: str) -> bool:
+        return cell in self._values[at] or (is_figure(cell) and _digits(cell) in self._digits[at])
+
+
+def _digits(figure: str) -> str:
+    """The figure's size and punctuation: `00.0` for 31.25."""
+    return re.sub(r"(?<=[.,])0+", "0", re.sub(r"[0-9]", "0", figure.lstrip("-")))
+
+
 def trimmed(cells: Sequence[str | None]) -> list[str]:
     return [(cell or "").strip(SPACES) for cell in cells]
 
@@ -88,6 +122,11 @@ def is_figure(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     return not is_figure(cell) and cell.lower() not in MISSING_NUMBER
+
+
+def is_code(cell: str) -> bool:
+    """Whether it names a row, as no title, note or unit would."""
+    return bool(_CODE.fullmatch(cell))
 
 
 def figure_columns(rows: list[Row]) -> set[int]:

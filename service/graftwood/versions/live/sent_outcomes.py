@@ -64,6 +64,7 @@ def _class_text(value: object) -> str:
 
 def outcomes_in_grid(grid: Grid, options: ReadOptions, id_column: str, target: str) -> SentOutcomes:
     """A file's outcomes. A row with no class has none yet, and is left out with a warning."""
+    grid.require_every_row()
     columns = {column.name: column for column in grid.columns}
     id_column = column_for("id_column", id_column, columns)
     target = column_for("target", target, columns)

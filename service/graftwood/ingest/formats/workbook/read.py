@@ -4,18 +4,20 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+import fastexcel
 import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.formats.workbook.cells import Columns, load_cells
+from graftwood.ingest.formats.workbook.cells import Columns, load_cells, opened
 from graftwood.ingest.formats.workbook.ods import survey_ods
 from graftwood.ingest.formats.workbook.sheet import Area, Sheet, reference
 from graftwood.ingest.formats.workbook.xls import survey_xls
 from graftwood.ingest.formats.workbook.xlsx import survey_xlsx
 from graftwood.ingest.grid import LINE_END, Grid
 from graftwood.ingest.layout.body import lay_out
-from graftwood.ingest.layout.header import find_header
+from graftwood.ingest.layout.header import Header, find_header, name_columns, starts_with_data
+from graftwood.ingest.layout.notes import folded
 from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, trimmed
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
@@ -23,12 +25,13 @@ from graftwood.ingest.wording import counted, shown
 
 _UNIT = "sheet row"
 _SURVEYS = {"xlsx": survey_xlsx, "xls": survey_xls, "ods": survey_ods}
+_ROWS_TO_RECOGNISE = 30
 _CALCULATE = "Open the workbook in a spreadsheet program, recalculate it and save it."
 
 
 def read_workbook(path: Path, options: ReadOptions, limits: Limits) -> tuple[Grid, ReadOptions]:
     sheet, warnings, content = _SURVEYS[options.format or "xlsx"](path, options.sheet, limits)
-    columns = load_cells(content, sheet, options.edition)
+    columns = load_cells(content, sheet)
     rows = _first_rows(columns, options, limits)
     if not rows:
         advice = f" Its formulas have no results. {_CALCULATE}" if sheet.uncalculated.count else ""
@@ -45,8 +48,43 @@ def read_workbook(path: Path, options: ReadOptions, limits: Limits) -> tuple[Gri
     lines = pl.int_range(len(body[0]), eager=True) + top + 1
     grid = lay_out(body, lines, header, _UNIT)
     grid.warnings[:0] = warnings
-    _unify_line_breaks(grid)
-    return grid, replace(options, sheet=sheet.name, header=header.line or "none")
+    names, _ = name_columns(header.cells, range(len(columns)))
+    percents = [name for at, name in zip(columns, names, strict=True) if at in sheet.percents]
+    grid = replace(grid, percents=percents, day_offset=sheet.day_offset)
+    options = replace(options, header=header.line or "none")
+    if alike := _sheets_alike(content, sheet, header):
+        # They may be further months, or a copy of the same rows. So `sheet` stays unsettled.
+        unplaced = (
+            f"Only sheet {shown(sheet.name)} was read, but there are rows like its own in "
+            f"{', '.join(map(shown, alike))}. Choose one with `sheet`, or put all rows in one."
+        )
+        grid = replace(grid, unplaced=unplaced, warnings=[*grid.warnings, unplaced])
+    else:
+        options = replace(options, sheet=sheet.name)
+    return _with_plain_line_breaks(grid), options
+
+
+def _sheets_alike(content: bytes, sheet: Sheet, header: Header) -> list[str]:
+    """The other sheets that have half of these columns' names, or go on without a header."""
+    if not sheet.others:
+        return []
+    names, alike = set(folded(header.rows[0].cells if header.rows else [])) - {""}, []
+    with opened(content) as book:
+        for name in sheet.others:
+            try:
+                start = book.load_sheet(
+                    name, header_row=None, n_rows=_ROWS_TO_RECOGNISE, dtypes="string"
+                )
+                rows = [Row(0, trimmed(cells)) for cells in start.to_polars().rows()]
+            except fastexcel.FastExcelError:  # Such as at #SPILL!. Nothing rules the sheet out.
+                alike.append(name)
+                continue
+            rows = [row for row in rows if row.filled]
+            shared = max((len(names & set(folded(row.cells))) for row in rows[:-1]), default=0)
+            is_as_wide = bool(rows) and rows[0].extent == len(header.cells) > 1
+            if 0 < len(names) <= 2 * shared or (is_as_wide and starts_with_data(rows)):
+                alike.append(name)
+    return alike
 
 
 def _first_rows(columns: Columns, options: ReadOptions, limits: Limits) -> list[Row]:
@@ -60,14 +98,16 @@ def _first_rows(columns: Columns, options: ReadOptions, limits: Limits) -> list[
     return [row for row in rows if any(row.cells)]
 
 
-def _unify_line_breaks(grid: Grid) -> None:
+def _with_plain_line_breaks(grid: Grid) -> Grid:
     """Nobody can see or type the carriage return in a name."""
-    taken = {cells.name for cells in grid.columns}
+    taken, renamed = {cells.name for cells in grid.columns}, {}
     for at, cells in enumerate(grid.columns):
         if (name := LINE_END.sub("\n", cells.name)) not in taken:
             taken.add(name)
+            renamed[cells.name] = name
             grid.columns[at] = cells.alias(name)
             grid.warnings.append(f"Column {shown(cells.name)} is called {shown(name)}.")
+    return replace(grid, percents=[renamed.get(name, name) for name in grid.percents])
 
 
 def _fill_down(columns: Columns, merged: list[Area]) -> Columns:

@@ -1,17 +1,13 @@
-"""A CSV request body as columns. It is taken just as it stands, so each row gets an answer."""
+"""A CSV request body as columns. Its table is found as an upload's is."""
 
-import csv
-import io
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-
-import polars as pl
 
 from graftwood.errors import InputError
+from graftwood.ingest.formats.csv import Sent, read_body
 from graftwood.ingest.formats.csv_dialect import SEPARATORS, guess_separator, requote
-from graftwood.ingest.formats.csv_records import read_delimited, records
+from graftwood.ingest.formats.csv_records import records
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
@@ -23,6 +19,7 @@ from graftwood.trees.reading.numbers import UNITS
 from graftwood.trees.table import Feature
 
 _QUOTED_DECIMAL_COMMA = re.compile(r'"[^",\n]*[0-9],[0-9]')
+_NO_PLAIN_NUMBER = r"[^-+.0-9eE]|-$|^\."
 
 
 class CsvColumns(ArrowColumns):
@@ -32,12 +29,15 @@ class CsvColumns(ArrowColumns):
 
     def own_rules(self, features: Mapping[str, Feature]) -> Mapping[str, Rule]:
         notation = Notation(self._grid, ReadOptions(separator=self._separator), features)
-        return {name: notation.rule(name) for name in features if self._needs_rule(features[name])}
+        return {
+            name: notation.rule(name) for name in features if self._needs_rule(name, features[name])
+        }
 
-    def _needs_rule(self, feature: Feature) -> bool:
+    def _needs_rule(self, name: str, feature: Feature) -> bool:
         """Finding a column's notation takes longer than reading it, so a plain one is spared."""
         if feature.type == "numeric":
-            return not self._is_plain or feature.reading.decimal == ","
+            is_plain = self._is_plain and feature.reading.decimal != ","
+            return not is_plain or bool(self._columns[name].str.contains(_NO_PLAIN_NUMBER).any())
         return feature.type == "date" and feature.reading.date_order is None
 
 
@@ -49,32 +49,26 @@ def read_csv(content: bytes, features: Sequence[Feature], limits: Limits) -> Csv
         raise InputError("unreadable_file", detail) from None
     if not text or text.isspace():
         raise InputError("empty_file", "The body is empty. It needs a row of names.")
-    separator = _choose_separator(text, features)
-    requoted = requote(text, separator)
-    if requoted != text and not _knows_quotes(features):
-        text = requoted
-    grid = read_delimited(text, separator, limits)
-    if len(grid.columns) == 1:
-        # Here a blank line is a missing value. To skip it would shift every later answer.
-        rows = csv.reader(io.StringIO(text.lstrip(), newline=""), skipinitialspace=True)
-        cells = [",".join(row) for row in rows][1:]
-        grid = replace(grid, columns=[pl.Series(grid.columns[0].name, cells, pl.String)])
+    names = [feature.name for feature in features]
+    sent = Sent(lambda row: len(match_names(row, names)), _knows_quotes(features))
+    grid, separator = read_body(text, _choose_separator(text, features), limits, sent)
+    grid.require_every_row()
     return CsvColumns(grid, separator, _is_plain(text, separator))
 
 
-def _choose_separator(text: str, features: Sequence[Feature]) -> str:
-    """The separator under which the header names most features; among equals, training's."""
+def _choose_separator(text: str, features: Sequence[Feature]) -> str | None:
+    """The one under which the first row names most features, if any; among equals, training's."""
     names, named = [feature.name for feature in features], dict.fromkeys(SEPARATORS, 0)
     for separator in SEPARATORS:
         with suppress(InputError):  # its quotes do not suit this separator
             _, header = next(records(text, separator), (1, []))
             spellings = {tuple(header), tuple(name.strip("' ") for name in header)}
             named[separator] = max(len(match_names(each, names)) for each in spellings)
-    if max(named.values()) == 0 and _count_spaced_names(text, names) >= min(2, len(names)) > 0:
-        return " "
+    if max(named.values()) == 0:
+        return " " if _count_spaced_names(text, names) >= min(2, len(names)) > 0 else None
     best = [separator for separator in SEPARATORS if named[separator] == max(named.values())]
     trained = features[0].reading.separator if features else None
-    if len(best) > 1 and trained in best and named[trained]:
+    if len(best) > 1 and trained in best:
         return trained
     return best[0] if len(best) == 1 else guess_separator(text)
 
