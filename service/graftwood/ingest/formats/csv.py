@@ -62,6 +62,11 @@ class Sent(NamedTuple):
     count_features: Callable[[list[str]], int]
     keeps_quotes: bool
 
+    def prefers(self, first: Row, guessed: Header) -> bool:
+        """Whether the first row is the header after all, since it names as many features."""
+        count = self.count_features
+        return guessed.line != first.line and count(first.cells) >= count(_names(guessed))
+
 
 def read_clean_csv(
     path: Path, head: str, options: ReadOptions, limits: Limits, often_headerless: bool = False
@@ -118,9 +123,8 @@ def _read_start(
         rows[0].cells.insert(0, "")
         repairs.append("Each row has a cell more than the header, so its first is its name.")
     header = find_header(rows, options.header, "line")
-    if sent and header.line != rows[0].line:
-        if sent.count_features(rows[0].cells) >= sent.count_features(_names(header)):
-            header = find_header(rows, rows[0].line, "line")
+    if sent and sent.prefers(rows[0], header):
+        header = find_header(rows, rows[0].line, "line")
     if (
         often_headerless
         and options.header is None

@@ -1,4 +1,4 @@
-"""An uploaded JSON table: a list of objects, JSON Lines, or one of the layouts that pandas writes."""
+"""An uploaded JSON table: a list of objects, JSON Lines, or a layout that pandas writes."""
 
 import json
 import math
@@ -129,9 +129,9 @@ def _from_lists(
             raise wrong_width(place(at, None), len(row), len(names))
     keys = [_spell(name.get("name") if isinstance(name, dict) else name) for name in names]
     columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) or [()] * len(keys)
-    if isinstance(index, list) and len(index) == len(rows):
-        if not all(str(label).isdecimal() for label in index):
-            keys, columns = [None, *keys], [index, *columns]
+    labels = index if isinstance(index, list) and len(index) == len(rows) else []
+    if not all(str(label).isdecimal() for label in labels):
+        keys, columns = [None, *keys], [labels, *columns]
     return _typed_grid(keys, columns, None, [], options)
 
 
