@@ -1,18 +1,33 @@
 """A file's text, unpacked and decoded."""
 
+import codecs
 import gzip
+import re
 import zlib
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from graftwood.errors import InputError
 from graftwood.ingest.formats.signatures import binary_format
 from graftwood.ingest.grid import LINE_END
 from graftwood.ingest.limits import Limits
+from graftwood.ingest.wording import shown
 
 _GZIP = b"\x1f\x8b"
 _BLOCK_BYTES = 1 << 20
+# Unicode, and what spreadsheets commonly write. A table has few words to judge by, so each rarer
+# candidate, such as a DOS, Mac or Baltic code page, would claim some Windows-1252 files.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "koi8-r"),
+    *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
+    "iso8859-10",  # Nordic. chardet turns a near miss here into Windows-1252, which helps that.
+)
+_ADVICE = "If it is text in another encoding, name that in `encoding`."
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
+_BETWEEN_WORDS = re.compile(r'[ \t\r\n,;|"]')
+_LONGEST_WORD = 30
 
 
 def is_gzip(start: bytes) -> bool:
@@ -32,37 +47,47 @@ def read_text(path: Path, encoding: str | None, subject: str, limits: Limits) ->
 
 
 def decode(content: bytes, encoding: str | None, subject: str = "The file") -> tuple[str, str]:
-    advice = "If it is text in another encoding, name that in `encoding`."
-    if encoding:
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError as error:
-            detail = f"{subject} is not {encoding} text, from {_place(error, encoding)}. {advice}"
-            raise InputError("unreadable_file", detail) from None
-        except (LookupError, UnicodeError):
-            raise InputError("invalid_option", f"`encoding`: {encoding} is not for text.") from None
-    elif not (where := _first_odd_byte(content)):
-        # The guesser takes UTF-8 for Windows-1252 where a symbol such as a tick is common.
-        text, encoding = content.decode(), "utf-8"
-    else:
-        match = from_bytes(content, cp_isolation=["utf_16", "cp1252"]).best()
-        if match is None:
-            detail = f"{subject} is not text in UTF-8, UTF-16 or Windows-1252{where}. {advice}"
-            raise InputError("unreadable_file", detail)
-        text, encoding = str(match), match.encoding.replace("_", "-")
+    """The text, and the name of its encoding, which is detected unless it is given."""
+    encoding = encoding or _detect(content, subject)
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        detail = f"{subject} is not {encoding} text, from {_place(error, encoding)}. {_ADVICE}"
+        raise InputError("unreadable_file", detail) from None
+    except (LookupError, UnicodeError):
+        raise InputError("invalid_option", f"`encoding`: {encoding} is not for text.") from None
     if (nul := text.find("\0")) >= 0:
         line = 1 + sum(1 for _ in LINE_END.finditer(text, 0, nul))
-        detail = f"{subject} is not text: line {line} holds a NUL character. {advice}"
+        detail = f"{subject} is not text: line {line} holds a NUL character. {_ADVICE}"
         raise InputError("unreadable_file", detail)
     return text.removeprefix("\ufeff"), encoding
 
 
-def _first_odd_byte(content: bytes) -> str:
-    try:
-        content.decode()
-    except UnicodeDecodeError as error:
-        return f": it stops being UTF-8 at {_place(error, 'utf-8')}"
-    return ""
+def encoding_warnings(text: str, encoding: str) -> list[str]:
+    """Only Unicode can be told for certain, so any other encoding is shown for checking."""
+    if codecs.lookup(encoding).name.startswith("utf") or not (found := _BEYOND_ASCII.search(text)):
+        return []
+    at = found.start()
+    before, after = text[max(at - _LONGEST_WORD, 0) : at], text[at : at + _LONGEST_WORD]
+    word = _BETWEEN_WORDS.split(before)[-1] + _BETWEEN_WORDS.split(after)[0]
+    return [
+        f"The text is not Unicode, and is read as {encoding}, which gives {shown(word)}. "
+        "If that is misspelled, save it as UTF-8, or upload it with the right `encoding`."
+    ]
+
+
+def _detect(content: bytes, subject: str) -> str:
+    encoding = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,  # the only accent may be in the last row
+        include_encodings=_ENCODINGS,
+        no_match_encoding=None,
+        compat_names=False,
+        prefer_superset=False,
+    )["encoding"]
+    if encoding is None:
+        raise InputError("unreadable_file", f"{subject} does not look like text. {_ADVICE}")
+    return "utf-8" if encoding in ("ascii", "utf-8-sig") else encoding
 
 
 def _place(error: UnicodeDecodeError, encoding: str) -> str:

@@ -43,7 +43,7 @@ def _choice(option: str) -> fields.String:
 class ReadingSchema(Schema):
     name = _text("By default, the file's name.")
     format = _choice("format")
-    encoding = _text("Needed for any but UTF-8, UTF-16 and Windows-1252.")
+    encoding = _text("Such as cp1251. By default it is detected.")
     separator = _text("A comma, a tab, a semicolon, a bar, or a space for runs of spaces.")
     decimal = _choice("decimal")
     header = Header(allow_none=True, metadata=about("The header's line, or none.", example=""))
