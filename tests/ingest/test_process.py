@@ -59,7 +59,7 @@ def test_a_waiting_process_gives_way_reads_as_this_one_would_and_stays(reader, t
 
 def test_refusals_keep_their_kind_and_their_place(reader, tmp_path):
     with pytest.raises(InputError, match=f"line {ROWS + 2}") as refusal:
-        reader.read(large(tmp_path, "1,2\n"))
+        reader.read(large(tmp_path, "1,2"))
     assert refusal.value.code == "row_too_short"
     with pytest.raises(LimitError, match="2 columns"):
         reader.read(large(tmp_path, columns=2))
