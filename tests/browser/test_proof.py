@@ -44,11 +44,11 @@ def test_groups_are_measured_and_a_priced_cutoff_is_saved(page, embedded):
     expect(page.locator(".groups tr", has_text=ATTACK)).to_contain_text("100.0%")
     assert page.evaluate(SIDEWAYS) <= 0
 
-    expect(page.locator("#cheapest")).to_contain_text("is 0.9000")
+    expect(page.locator("#cheapest")).to_contain_text("is 0.9,")
     retype(page.get_by_label("Cost of a false alarm"), "1")
     retype(page.get_by_label("Cost of a miss"), "5")
-    expect(page.locator("#cheapest")).to_contain_text("is 0.3000, at 0.350 a case")
-    page.get_by_label("0.9000").press("ArrowDown")
+    expect(page.locator("#cheapest")).to_contain_text("is 0.3, at 0.350 a case")
+    page.get_by_label("0.9", exact=True).press("ArrowDown")
     retype(page.get_by_label("Why this cutoff"), "A miss costs five times as much.")
     page.keyboard.press("Enter")
     page.wait_for_url("/models/proved/versions/2")

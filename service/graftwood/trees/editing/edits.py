@@ -108,7 +108,7 @@ VALUES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "child": (_is_index, "a node's id"),
     "children": (_are_children, "a list of two or more nodes' ids, none repeated"),
     "feature": (_is_text, "a feature's name"),
-    "threshold": (_is_threshold, "a finite number, or a date, time or duration as text"),
+    "threshold": (_is_threshold, "a finite number, or an amount, date, time or duration as text"),
     "groups": (_are_groups, "two or more lists of values, each value as text"),
     "missing_child": (_is_index, "a place among the branches, from 0"),
     "max_leaves": (_is_budget, f"a whole number from 1 to {MAX_LEAVES.most:,}"),

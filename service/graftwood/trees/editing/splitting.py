@@ -1,6 +1,7 @@
 """The edits that write a test: `split` and `retest`."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from graftwood.trees.growing.learners import LEARNERS
 from graftwood.trees.growing.offers import Offer
 from graftwood.trees.kernels.constants import SUBSET, THRESHOLD, VALUE
 from graftwood.trees.options.growth import Growth, parse_growth
+from graftwood.trees.reading.dates import DateRule
+from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import Feature, Floats
 from graftwood.trees.wording.lists import listed
 
@@ -83,9 +86,16 @@ def _with_test(site: Site, position: int, edit: Edit, kept: list[list[Node]]) ->
 
 
 def _threshold(feature: Feature, edit: Edit) -> float:
-    if not is_threshold(edit.get("threshold"), feature.type):
+    """A threshold as a tree document has it, or as pictures print it, such as $1.5K or Jan-2020."""
+    given, threshold = edit.get("threshold"), math.nan
+    if is_threshold(given, feature.type):
+        threshold = parse_threshold(feature.type, given)
+    elif isinstance(given, str) and feature.type in ("numeric", "date"):
+        rule = NumberRule if feature.type == "numeric" else DateRule
+        with suppress(ValueError):
+            threshold = rule(feature.reading._replace(missing=()))(given)
+    if math.isnan(threshold):
         raise refusal(f"{feature.name!r} needs a `threshold` that is {THRESHOLDS[feature.type]}.")
-    threshold = parse_threshold(feature.type, edit["threshold"])
     edit["threshold"] = show_threshold(feature, threshold)
     return threshold
 

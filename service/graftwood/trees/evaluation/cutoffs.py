@@ -14,6 +14,7 @@ from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Floats, Ints
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.decimals import shortest
 
 ALL_CUTOFFS, FEWEST_CUTOFFS, MOST_CUTOFFS = 200, 8, 40
 """The classes share `ALL_CUTOFFS` rows, within these bounds for each."""
@@ -48,7 +49,7 @@ class CutoffTables:
         ]
 
     def _listed(self, label: int) -> Floats:
-        """The probabilities above zero; if they are many, some spread by volume and recall."""
+        """A cutoff for each probability above zero; if many, some spread by volume and recall."""
         graded = self._graded
         most = min(max(ALL_CUTOFFS // len(self._costs), FEWEST_CUTOFFS), MOST_CUTOFFS)
         negated, level = np.unique(-graded.probabilities[:, label], return_inverse=True)
@@ -59,7 +60,8 @@ class CutoffTables:
             found = np.bincount(level, graded.weights * (graded.actual == label)).cumsum()
             along = (volume / volume[-1] + found / (found[-1] or 1.0))[kept]
             kept = kept[np.unique(np.searchsorted(along, np.linspace(along[0], along[-1], most)))]
-        return levels[kept]
+        next_lower = np.append(levels[1:], 0.0)
+        return np.array([_cutoff_between(levels[at], next_lower[at]) for at in kept])
 
     def _by_probability(self, label: int, cutoffs: Floats) -> Floats:
         """float64 (cutoffs, 4): the cases found, falsely found and missed, and the whole cost."""
@@ -99,3 +101,8 @@ class CutoffTables:
         costs = self._costs[graded.actual, answered]
         parts = chosen & positive, chosen & ~positive, ~chosen & positive, costs
         return [float((graded.weights * part).sum()) for part in parts]
+
+
+def _cutoff_between(reaching: float, below: float) -> float:
+    """The shortest decimal that one probability reaches and the next lower one does not."""
+    return shortest(reaching, lambda cutoff: below < cutoff - TIE <= reaching - TIE / 2)

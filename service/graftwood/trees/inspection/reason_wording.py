@@ -14,6 +14,7 @@ from graftwood.trees.conditions import (
 from graftwood.trees.decision import Cutoff, decide
 from graftwood.trees.predictor import Prediction
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.decimals import percent_beside, whole_percent
 from graftwood.trees.wording.lists import listed
 
 _AMOUNTS = {">": "more than", "<=": "at most"}
@@ -64,8 +65,8 @@ def describe_rule(tree: Tree, prediction: Prediction, is_supported: bool) -> str
     verb = "reaches" if decision.label == label else "is below"
     return (
         f"The probability of “{tree.classes[decision.label]}”, "
-        f"{100 * prediction.probabilities[decision.label]:.4g}%, "
-        f"{verb} the cutoff of {100 * decision.cutoff:.4g}%"
+        f"{percent_beside(prediction.probabilities[decision.label], decision.cutoff, 2)}, "
+        f"{verb} the cutoff of {whole_percent(decision.cutoff)}"
     )
 
 

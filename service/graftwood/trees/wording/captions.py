@@ -2,6 +2,7 @@
 
 from graftwood.trees.decision import Costs, Cutoff
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.decimals import in_full, whole_percent
 
 MOST_COSTS = 12
 
@@ -28,20 +29,21 @@ def decision_caption(tree: Tree) -> str:
     if isinstance(decision, Cutoff):
         return (
             f"Cutoff: the answer is {tree.classes[decision.label]} when its share is "
-            f"{100 * decision.cutoff:.6g}% or more."
+            f"{whole_percent(decision.cutoff)} or more."
         )
-    costs = _costs(decision)
+    costs = _costs(decision, are_typed=tree.class_weights is None)
     if len(costs) > MOST_COSTS:
         costs[MOST_COSTS:] = [f"{len(costs) - MOST_COSTS:,} more costs are set"]
     listed = "; ".join([*costs, "any other mistake costs 1"])
     return f"Costs: the answer is the class with the least expected cost, where {listed}."
 
 
-def _costs(decision: Costs) -> list[str]:
-    costs = []
+def _costs(decision: Costs, are_typed: bool) -> list[str]:
+    """Costs that class weights imply are long fractions, which nobody types in."""
+    costs, shown = [], in_full if are_typed else "{:g}".format
     for actual, row in decision.costs.items():
         if isinstance(row, (int, float)):
-            costs.append(f"missing {actual} costs {row:g}")
+            costs.append(f"missing {actual} costs {shown(row)}")
         else:
-            costs += [f"answering {name} for {actual} costs {c:g}" for name, c in row.items()]
+            costs += [f"answering {name} for {actual} costs {shown(c)}" for name, c in row.items()]
     return costs

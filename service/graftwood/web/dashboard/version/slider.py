@@ -1,10 +1,13 @@
 """The slider that goes through a version's smaller and larger trees: its stops and its plot."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from graftwood.registry.records import Version
+from graftwood.trees.kernels.constants import TIE
+from graftwood.trees.wording.decimals import in_full, shortest
 from graftwood.web.dashboard.plot import Line, Plot, Point
 from graftwood.web.dashboard.wording import figure, percent
 
@@ -35,27 +38,38 @@ def slider_of(version: Version, path: Mapping[str, Any]) -> Slider:
     leaves = version.metrics["size"]["pruned"]["leaves"]
     if path["method"] == "size":
         return _by_size(path, leaves, version.options["growth"].get("objective") == "log_loss")
-    return _by_pruning(path, leaves, version.options["pruning"].get(path["parameter"]))
+    settings = [step[path["parameter"]] for step in path["steps"]]
+    if path["parameter"] == "alpha" and not version.options.get("max_leaves"):  # none is skipped
+        settings = list(map(_short_alpha, settings, [*settings[1:], math.inf]))
+    own = version.options["pruning"].get(path["parameter"])
+    return _by_pruning(path, list(map(in_full, settings)), leaves, own)
 
 
-def _by_pruning(path: Mapping[str, Any], leaves: int, own: float | None) -> Slider:
+def _short_alpha(alpha: float, next_alpha: float) -> float:
+    """The shortest decimal that gives the same tree, since it may be typed in."""
+    return shortest(alpha, lambda each: alpha <= each < next_alpha - TIE) if alpha else alpha
+
+
+def _by_pruning(
+    path: Mapping[str, Any], settings: list[str], leaves: int, own: float | None
+) -> Slider:
     steps, parameter = path["steps"], path["parameter"]
     start = min(steps, key=lambda step: (step[parameter] != own, abs(step["leaves"] - leaves)))
 
     def points(rate: str) -> list[Point]:
         return [
-            Point(s["leaves"], s[rate], f"{parameter} {s[parameter]:.3g}: {percent(s[rate])}")
-            for s in steps
+            Point(s["leaves"], s[rate], f"{parameter} {setting}: {percent(s[rate])}")
+            for s, setting in zip(steps, settings, strict=True)
         ]
 
     dots, training = points("estimated_error_rate"), points("training_error_rate")
     stops = [
         {
-            "text": f"{step[parameter]:.3g} gives {_leaves(step)}",
+            "text": f"{setting} gives {_leaves(step)}",
             "view": {parameter: step[parameter]},
             "request": {"pruning": step["pruning"]},
         }
-        for step in steps
+        for step, setting in zip(steps, settings, strict=True)
     ]
     plot = Plot.by_size(dots, "Error", [Line(training, "faint"), Line(dots, "main")])
     lines = [("main", "pessimistic estimate"), ("faint", "training error")]

@@ -6,6 +6,7 @@ from graftwood.trees.decision import Cutoff, disagrees
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording.decimals import percent_beside, whole_percent
 from graftwood.web.dashboard.wording import figure, percent
 
 
@@ -19,10 +20,12 @@ def why_class(tree: Tree, label: int, probabilities: Floats) -> str | None:
     if decision is None or disagrees(probabilities[None], decision, np.array([label]))[0]:
         return f"{opening} the tree is set to answer {answer} here."
     if isinstance(decision, Cutoff):
-        cutoff = f"this version's cutoff of {100 * decision.cutoff:g}%"
+        cutoff = f"this version's cutoff of {whole_percent(decision.cutoff)}"
         if decision.label == label:
-            return f"{opening} {answer}, at {percent(probabilities[label])}, reaches {cutoff}."
-        return f"{opening} that falls short of {cutoff}."
+            share = percent_beside(probabilities[label], decision.cutoff, 1)
+            return f"{opening} {answer}, at {share}, reaches {cutoff}."
+        share = percent_beside(probabilities[likeliest], decision.cutoff, 1)
+        return f"{other} is likelier, at {share}, but that falls short of {cutoff}."
     costs = probabilities @ decision.matrix
     return (
         f"{opening} by this version's costs, answering {answer} is expected to cost "

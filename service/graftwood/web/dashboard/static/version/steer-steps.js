@@ -14,8 +14,8 @@ function groupsOf(fields, missing) {
 function testOf(form) {
   const { threshold, missing } = form.elements;
   if (!threshold) return missing ? groupsOf(all(form, "[data-value]"), missing) : {};
-  const typed = threshold.type === "number" ? threshold.valueAsNumber : threshold.value.trim();
-  return { threshold: threshold.value.trim() ? typed : undefined, missing_child: missing.value ? missing.value - 1 : null };
+  // As text, since the server reads an amount or a date as the picture prints it.
+  return { threshold: threshold.value.trim() || undefined, missing_child: missing.value ? missing.value - 1 : null };
 }
 
 const EDITS = {
