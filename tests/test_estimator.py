@@ -7,22 +7,35 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.datasets import load_iris
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from graftwood.estimator import AutoTreeClassifier, TreeClassifier
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.options.comparison import FOLDS, METRIC
-from graftwood.trees.options.growth import GROWTH_OPTIONS
+from graftwood.trees.options.growth import ALGORITHMS, GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
 from graftwood.trees.options.recipe import RECIPE_OPTIONS
 from tests.support.machine import REPO
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("estimator", [TreeClassifier(), AutoTreeClassifier(folds=2)], ids=str)
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        *(TreeClassifier(algorithm=name) for name in ALGORITHMS),
+        TreeClassifier(algorithm="cart", alpha=0.01),
+        AutoTreeClassifier(folds=2),
+    ],
+    ids=str,
+)
 def test_scikit_learns_checks(estimator):
-    results = check_estimator(estimator, on_fail=None)
+    expected = {}
+    if getattr(estimator, "algorithm", None) == "cart" and estimator.alpha is None:
+        why = "The folds that choose alpha keep a weighted row whole, but part repeated rows."
+        expected["check_sample_weight_equivalence_on_dense_data"] = why
+    results = check_estimator(estimator, on_fail=None, expected_failed_checks=expected)
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
@@ -134,16 +147,51 @@ def test_the_document_imports_whatever_the_columns_are_called(columns, target, w
     assert model.predict(frame).tolist() == [0] * 4 + [1] * 4
 
 
-def test_weights_are_cases_unless_they_are_too_few_for_any_test(loans):
+def test_weights_are_cases_only_if_they_are_whole(loans):
     frame, y = pl.DataFrame(loans[0]), loans[1]
 
     def fit(weight):
         return TreeClassifier().fit(frame, y, np.full(len(y), weight))
 
-    assert fit(1 / len(y)).to_document() == fit(1).to_document()
-    for weight in (0.5, 3):
-        cases = read_untrusted(fit(weight).to_document()).weight[0]
-        assert cases == pytest.approx(weight * len(y))
+    for weight in (1e-30, 1 / len(y), 0.02, 0.5, 2.5, 1e30):
+        assert fit(weight).to_document() == fit(1).to_document()
+    for weight in (3, 0.1 * 3 * 10):
+        assert read_untrusted(fit(weight).to_document()).weight[0] == pytest.approx(3 * len(y))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_weights_that_are_not_counts_give_one_tree_at_any_scale(loans, algorithm):
+    frame, y = pl.DataFrame(loans[0]), loans[1]
+    weights = np.random.default_rng(0).lognormal(size=len(y))
+    first, *others = (
+        TreeClassifier(algorithm=algorithm).fit(frame, y, weights * scale)
+        for scale in (1, 1e-9, 1.9 / weights.sum(), 2.1 / weights.sum(), 0.3, 1234.5)
+    )
+    assert first.get_n_leaves() > 1
+    for other in others:
+        assert other.get_n_leaves() == first.get_n_leaves()
+        assert other.predict_proba(frame) == pytest.approx(first.predict_proba(frame))
+
+
+@pytest.mark.parametrize("class_weights", [None, "balanced"])
+@pytest.mark.parametrize("objective", ["log_loss", "error"])
+def test_the_compact_learner_takes_whole_weights_as_repeated_rows(objective, class_weights):
+    rng = np.random.default_rng(0)
+    X, repeats = rng.normal(size=(300, 3)), rng.integers(0, 9, 300)
+    y = X[:, 0] + X[:, 1] ** 2 + rng.normal(size=300) > 1.5
+    model = TreeClassifier(algorithm="compact", objective=objective, class_weights=class_weights)
+    repeated = model.fit(X.repeat(repeats, axis=0), y.repeat(repeats)).predict_proba(X)
+    assert model.fit(X, y, repeats).predict_proba(X) == pytest.approx(repeated)
+    assert model.get_n_leaves() > 2
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_one_over_the_size_of_the_class_is_a_fair_weight(algorithm):
+    X, y = load_iris(return_X_y=True)
+    plain, shares = TreeClassifier(algorithm=algorithm).fit(X, y), 1 / np.bincount(y)
+    by_row = TreeClassifier(algorithm=algorithm).fit(X, y, shares[y])
+    by_class = TreeClassifier(algorithm=algorithm, class_weights=dict(enumerate(shares))).fit(X, y)
+    assert by_row.score(X, y) == by_class.score(X, y) == plain.score(X, y) > 0.9
 
 
 def test_boosting_beats_one_small_tree():

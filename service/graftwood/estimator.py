@@ -36,10 +36,9 @@ from graftwood.trees.search.search import search
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.training import train
 from graftwood.trees.tree import Tree
+from graftwood.trees.weighting import as_cases
 
 __all__ = ["AutoTreeClassifier", "TreeClassifier"]
-
-_FEWEST_CASES_TO_SPLIT = 2
 
 
 class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
@@ -112,7 +111,7 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
             features, cells, str(target or "y"), classes, labels.astype(np.int32), weights
         )
         if weights is not None:
-            table = table.take(np.flatnonzero(weights))
+            table = as_cases(table.take(np.flatnonzero(weights)))
         recipe = self._recipe(table)
         learned = train(table, recipe)
         self.options_, self.warnings_ = recipe.as_dict(), learned.warnings
@@ -204,8 +203,8 @@ class TreeClassifier(_Classifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow and prune the tree.
 
-        A weight is a number of cases. Weights that sum to less than 2, as boosting's do, are taken
-        as shares instead, and scaled to a mean of 1 over the rows that have any.
+        Whole-number weights count as repeated rows. Any others are scaled to a mean of 1 over the
+        rows that have any, so they give the same tree at any scale.
         """
         return self._fit(X, y, sample_weight)
 
@@ -223,15 +222,16 @@ class TreeClassifier(_Classifier):
 class AutoTreeClassifier(_Classifier):
     """The tree whose settings do best in cross-validation; among near-equals, the smallest.
 
-    `metric` is error, auc, log_loss or cost (which takes its costs from `decision`). No
-    candidate has more than `max_leaves`. After fitting, `options_` holds the winner's settings,
-    `ranking_` every candidate's score, and `by_size_` those that beat every smaller one.
+    `metric` is error, auc, log_loss or cost (which takes its costs from `decision`). By
+    default it suits the other options. No candidate has more than `max_leaves`. After fitting,
+    `options_` holds the winner's settings, `ranking_` every candidate's score, and `by_size_`
+    those that beat every smaller one.
     """
 
     def __init__(
         self,
         *,
-        metric: str = "error",
+        metric: str | None = None,
         folds: int | None = None,
         class_weights: str | Mapping[Any, float] | None = None,
         decision: Mapping[str, Any] | None = None,
@@ -307,7 +307,6 @@ def _spelled(option: Any) -> Any:
 
 
 def _weights(given: Any, rows: int) -> Floats | None:
-    """The number of cases that each row stands for."""
     if given is None:
         return None
     weights: Floats = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
@@ -317,8 +316,4 @@ def _weights(given: Any, rows: int) -> Floats | None:
     if (weights < 0).any() or not weights.any():
         detail = "No sample_weight may be negative, and at least one weight must be above zero."
         raise InputError("invalid_option", detail)
-    if weights.sum() < _FEWEST_CASES_TO_SPLIT:
-        # Dividing by the largest first makes equal shares exactly 1.
-        relative: Floats = weights / weights.max()
-        return relative * float(np.count_nonzero(weights) / relative.sum())
     return weights

@@ -148,3 +148,71 @@ def test_a_key_that_may_not_promote_is_told_so(model, train, get, embedded, monk
 )
 def test_a_wrong_flag_is_named(flags, words):
     assert words in run(f"retrain loans {flags}", 2).stderr
+
+
+def test_edits_and_a_cutoff_are_kept_over_a_chain_of_versions(model, train, get, embedded):
+    def finish(path, body):
+        job = embedded.client.wait(embedded.client.call("POST", f"/models/{model}{path}", body))
+        assert job["state"] == "succeeded", job
+
+    def retrain(flags):
+        verdict = json.loads(run(f"retrain {model} {flags} --tolerance 1 --json").stdout)
+        assert verdict["promoted"]
+        path = f"/versions/{verdict['new']['version']}"
+        return verdict["new"], get(path), get(f"{path}/tree")
+
+    train("all.csv --set pruning.confidence=0.1")
+    cutoff = {"class": "defaulted", "cutoff": 0.4}
+    edits = [
+        {"op": "split", "node": 0, "feature": "credit_score", "threshold": 700},
+        {"op": "set_class", "node": 2, "class": "defaulted"},
+        {"op": "name", "node": 2, "text": "Policy"},
+        {"op": "grow", "node": 1},
+    ]
+    finish("/versions/1/edit", {"edits": edits, "decision": cutoff})
+    finish("/versions/2/prune", {"pruning": {"method": "none"}, "promote": "production"})
+    for seed, flags in enumerate(["--test test.csv", "--holdout last:0.3", "--holdout 0.3"], 2):
+        Path("next.csv").write_bytes(demo_csv(seed))
+        new, version, tree = retrain(f"next.csv {flags}")
+        root, policy = tree["nodes"][0], tree["nodes"][-1]
+        assert (root["threshold"], policy["class"], policy["name"]) == (700, "defaulted", "Policy")
+        assert (tree["decision"], new["held_out"], new["leaves"] > 2) == (cutoff, True, True)
+        assert version["options"]["learned_with"]["pruning"]["confidence"] == 0.1
+        rows = len(LOANS) if seed == 2 else round(0.7 * len(LOANS))
+        assert sum(root["counts"]) == version["metrics"]["rows"] == rows
+
+    finish("/versions/6/edit", {"edits": [{"op": "name", "node": 1, "text": "Rest"}]})
+    finish("/versions/7/prune", {"pruning": {"method": "none"}, "promote": "production"})
+    assert (
+        get("/versions/8")["metrics"]["test"]["confusion"]
+        == (version["metrics"]["test"]["confusion"])
+    )
+    bundle = get("/versions/8/export?format=bundle")
+    embedded.client.call("POST", f"/models/{model}/versions?promote=production", bundle)
+    _, _, tree = retrain("all.csv --test test.csv")
+    assert [node["name"] for node in tree["nodes"] if "name" in node] == ["Rest", "Policy"]
+
+    at = HEADER.split(",").index("credit_score")
+    write("low.csv", [loan for loan in LOANS if (loan.split(",")[at] or "9") < "7"])
+    told = run(f"retrain {model} low.csv --test test.csv --tolerance 1", 1).stderr
+    assert "the name “Policy” and the class “defaulted” set by hand" in told
+    assert get()["aliases"] == {"production": 10, "latest": 10}
+
+
+def test_a_cutoff_alone_does_not_turn_pruning_off(model, train, get, embedded):
+    train("all.csv --set pruning.confidence=0.1")
+    body = {"decision": {"class": "defaulted", "cutoff": 0.4}, "promote": "production"}
+    embedded.client.wait(embedded.client.call("POST", f"/models/{model}/versions/1/edit", body))
+    run(f"retrain {model} all.csv --test test.csv")
+    first, third = get("/versions/1"), get("/versions/3")
+    assert (third["size"], third["options"]["decision"]) == (first["size"], body["decision"])
+
+
+def test_tests_that_both_versions_share_do_not_void_a_win(model, train, get, embedded):
+    train("all.csv")
+    body = {"edits": [{"op": "name", "node": 1, "text": "Low"}], "promote": "production"}
+    embedded.client.wait(embedded.client.call("POST", f"/models/{model}/versions/1/edit", body))
+    won = json.loads(run(f"retrain {model} all.csv --holdout 0.3 --tolerance 1 --json").stdout)
+    assert (won["promoted"], won["new"]["held_out"]) == (True, False)
+    told = run(f"retrain {model} test.csv --test test.csv --tolerance 1", 1).stderr
+    assert "Version 4 learned from these test rows" in told

@@ -44,8 +44,16 @@ class CaseOptions(ColumnRoles):
     """Which cases of a dataset a version learns from, and how its reports divide them."""
 
     seed: NotRequired[int]
+    scales_weights: NotRequired[bool]  # weights that are not whole numbers get a mean of 1
     holdout: NotRequired[Mapping[str, Any] | None]
     groups: NotRequired[list[str] | None]
+
+
+class LearnedWith(TypedDict):
+    """How an edited tree's learned parts were cut to size, which retraining repeats."""
+
+    pruning: dict[str, Any]
+    max_leaves: int | None
 
 
 class VersionOptions(CaseOptions):
@@ -61,6 +69,8 @@ class VersionOptions(CaseOptions):
     test_dataset: NotRequired[str | None]
     edits: NotRequired[list[dict[str, Any]]]  # those that made it from its parent
     refitted: NotRequired[bool]  # its dataset is read by the tree's features, not by its own types
+    learned_with: NotRequired[LearnedWith]
+    retrained_from: NotRequired[int]  # the version whose edits it, or an ancestor, was grown around
 
 
 class Overlap(TypedDict):
@@ -83,6 +93,7 @@ class Assessment(Report):
     optimistic: bool
     overlap: NotRequired[Overlap | None]
     holdout: NotRequired[Mapping[str, Any]]
+    held_out_from_regrowth: NotRequired[bool]  # only tests kept in retraining may have seen them
 
 
 class CrossValidationAssessment(Assessment, CrossValidationReport):
@@ -153,6 +164,8 @@ def case_options(
 ) -> CaseOptions:
     """`holdout` and `groups` are left out unless they were asked for."""
     options = cast(CaseOptions, {**roles, "seed": seed})
+    if roles["weight"] is not None:
+        options["scales_weights"] = True
     if holdout:
         options["holdout"] = holdout
     if groups:

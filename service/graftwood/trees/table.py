@@ -40,6 +40,7 @@ class Table:
         a category is its index. Only test data may hold `UNSEEN`.
     labels: int32 (cases,), indexes into `classes`.
     weights: float64 (cases,), each above zero, or None where every case weighs 1.
+    weights_are_rows: whether each weight counts repeats of its row, even for `min_rows`.
     """
 
     features: tuple[Feature, ...]
@@ -48,9 +49,14 @@ class Table:
     classes: tuple[str, ...]
     labels: Ints
     weights: Floats | None = None
+    weights_are_rows: bool = False
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def row_count(self) -> int:
+        """The rows that the cases stand for."""
+        return round(self.case_weights().sum()) if self.weights_are_rows else len(self)
 
     def case_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights

@@ -78,10 +78,10 @@ class Learned:
             rows = "row" if len(self.cases) == len(self.source.table) else "row not set aside"
             only = self.pruned.classes[present[0]]
             return [f"Every {rows} has the class {only!r}, so the tree is a single leaf."]
-        growth = self.source.recipe.growth
-        if growth.algorithm == "compact" and len(self.cases) < 2 * growth.min_rows:
+        growth, count = self.source.recipe.growth, self.source.grown_on.row_count()
+        if growth.algorithm == "compact" and count < 2 * growth.min_rows:
             return [
-                f"{len(self.cases):,} rows are too few for two leaves of {growth.min_rows:,}, so "
+                f"{count:,} rows are too few for two leaves of {growth.min_rows:,}, so "
                 "the tree is a single leaf. Lower `min_rows`."
             ]
         return never_predicted(self.pruned)

@@ -1,4 +1,4 @@
-"""Class weights shape a tree; its counts stay true. This module goes between the two views."""
+"""What rows and classes weigh. Class weights shape a tree, but its counts stay true."""
 
 from dataclasses import replace
 
@@ -12,10 +12,37 @@ from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
 
 
-def resolve_weights(given: ClassWeights, table: Table) -> Floats | None:
+def as_cases(table: Table) -> Table:
+    """The table with its weights as numbers of cases, which is what the learners' limits are in.
+
+    Whole numbers count repeated rows. Any others say only which rows matter more, so they are
+    scaled to a mean of 1.
+    """
+    if table.weights is None:
+        return table
+    if _are_counts(table.weights):
+        return replace(table, weights=table.weights.round(), weights_are_rows=True)
+    relative = table.weights / table.weights.max()  # first, so that equal weights become exactly 1
+    return replace(table, weights=_evened(relative / relative.mean()))
+
+
+def _are_counts(weights: Floats) -> bool:
+    is_whole = np.abs(weights - weights.round()) <= TIE
+    return bool((is_whole & (weights > 0.5) & (weights < 2**53)).all())  # all larger are whole
+
+
+def _evened(weights: Floats) -> Floats:
+    """Without the last bits, which differ with the scale that the weights came in."""
+    fractions, exponents = np.frexp(weights)
+    evened: Floats = np.ldexp(np.round(fractions * 2**40), exponents - 40)
+    return evened
+
+
+def resolve_weights(given: ClassWeights, table: Table, as_given: bool = False) -> Floats | None:
     """The weight of each of the table's classes, from the option `class_weights`.
 
-    float64 (classes,). A class that is not listed, or has no case to balance, weighs 1.
+    float64 (classes,). A class that is not listed, or has no case to balance, weighs 1. Unless they
+    are whole numbers, or wanted `as_given`, they are scaled so that the lightest class weighs 1.
     """
     given = parse_class_weights(given, table.classes)
     if given is None:
@@ -25,7 +52,8 @@ def resolve_weights(given: ClassWeights, table: Table) -> Floats | None:
         even = totals.sum() / np.count_nonzero(totals)
         weights: Floats = even / np.where(totals > 0, totals, even)
         return weights
-    return np.array([given.get(name, 1.0) for name in table.classes])
+    weights = np.array([given.get(name, 1.0) for name in table.classes])
+    return weights if as_given or _are_counts(weights) else weights / weights.min()
 
 
 def weigh_cases(table: Table, class_weights: Floats | None) -> Table:
@@ -36,7 +64,8 @@ def weigh_cases(table: Table, class_weights: Floats | None) -> Table:
     if class_weights is None:
         return table
     padded = np.append(class_weights, np.ones(len(table.classes) - len(class_weights)))
-    return replace(table, weights=table.case_weights() * padded[table.labels])
+    weights = table.case_weights() * padded[table.labels]
+    return replace(table, weights=weights, weights_are_rows=False)
 
 
 def weighted_view(tree: Tree) -> Tree:

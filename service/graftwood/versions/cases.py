@@ -23,6 +23,7 @@ from graftwood.registry.records import Dataset, Version
 from graftwood.trees.evaluation.groups import Grouping
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
+from graftwood.trees.weighting import as_cases
 from graftwood.versions.held_out.overlap import case_hashes
 
 
@@ -76,7 +77,7 @@ def version_cases(backend: Backend, dataset_id: str, options: VersionOptions) ->
         groups = stored_groups(backend, tested_on, options.get("groups"), test)
         found = replace(found, test=test, test_groups=groups)
     pruning = other_cases(backend, "pruning_dataset", options.get("pruning_dataset"), weight, table)
-    return replace(found, pruning=pruning)
+    return replace(found, pruning=pruning and to_learn_from(pruning, options))
 
 
 def cases_in(data: TypedFrame, options: VersionOptions, limits: Limits) -> VersionCases:
@@ -98,7 +99,15 @@ def _split(
     ignore = options.get("ignore", ())
     whole = training_table(data, options["target"], ignore, limits, options["weight"])
     holdout = options.get("holdout")
-    return hold_out(data, whole, holdout, options["seed"]) if holdout else (whole, None)
+    training, test = hold_out(data, whole, holdout, options["seed"]) if holdout else (whole, None)
+    return to_learn_from(training, options), test
+
+
+def to_learn_from(labelled: LabelledRows, options: CaseOptions) -> LabelledRows:
+    """The cases with the weights that a version's learner sees. Test rows keep the file's own."""
+    if not options.get("scales_weights"):
+        return labelled
+    return replace(labelled, table=as_cases(labelled.table))
 
 
 def stored_groups(

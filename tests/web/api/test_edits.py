@@ -43,6 +43,7 @@ def test_an_edit_is_previewed_stored_served_and_pruned(admin, parcels, new_name,
     assert version["metrics"]["training"] == preview["metrics"]["training"]
     assert version["metrics"]["cross_validation"] is None
     heavy = {"class": "on time", "counts": [8, 2], "name": "Heavy", "edited": True}
+    heavy["own_class"] = True
     assert tree["nodes"][4] == heavy
     rows = {"rows": [{"weather": "storm", "weight": 70}]}
     [answer] = admin.call("POST", f"/models/{new_name}/predict?version=2", rows)["predictions"]
@@ -57,7 +58,7 @@ def test_an_edit_is_previewed_stored_served_and_pruned(admin, parcels, new_name,
     )
     for stage in ("pruned", "grown"):
         nodes = admin.call("GET", f"{pruned}/tree?stage={stage}")["nodes"]
-        assert nodes[4] == heavy | {"own_class": True}
+        assert nodes[4] == heavy
     for body in ({"pruning": {"method": "ccp"}}, {"pruning": {}, "folds": 2}):
         refused(admin.post(f"{edited}/prune", json=body), 422, "edit")
 

@@ -18,6 +18,7 @@ from graftwood.trees.decision import parse_decision
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.editing.edits import parse_edits
 from graftwood.trees.tree import Tree
+from graftwood.trees.weighting import as_cases
 
 Edited = tuple[Tree, dict[str, Any]]
 
@@ -55,7 +56,7 @@ def locally(
     if source is None:
         return tree, _version(request, *measure_edited(tree, None))
     labelled = cases_to_refit(*source.read(), tree, weight)
-    table = labelled.table
+    table = as_cases(labelled.table)
     prepare_kernels(note)
     tree, edits = steer(tree, edits, table, default_recipe(tree), refit=True)
     metrics, warnings = measure_edited(tree, table)

@@ -9,10 +9,11 @@ from graftwood.versions.edits.request import EditRequest
 
 DRAFTS = ("graftwood.versions.training.drafts",)
 EDITING = ("graftwood.versions.edits.editing",)
+RETRAINING = (*DRAFTS, "graftwood.versions.edits.retraining")
 
 # Stored jobs hold these names, so none may change.
 _ROWS = (
-    Kind("train", train.TrainRequest, train.check, train.work, DRAFTS),
+    Kind("train", train.TrainRequest, train.check, train.work, RETRAINING),
     Kind("prune", prune.PruneRequest, prune.check, prune.work, (*DRAFTS, *EDITING)),
     Kind("edit", EditRequest, edit.check, edit.work, EDITING),
     Kind(

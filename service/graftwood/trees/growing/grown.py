@@ -105,7 +105,7 @@ def grow_for(
     table: Table, recipe: Recipe, monitor: Monitor | None = None, *, all_cases: bool = False
 ) -> Grown:
     """Grow on every case, or on two thirds if the recipe's pruner needs the rest."""
-    weights = resolve_weights(recipe.class_weights, table)
+    weights = resolve_weights(recipe.class_weights, table, recipe.settled_weights)
     cases, part = np.arange(len(table)), table
     if recipe.sets_aside and not all_cases:
         cases = np.flatnonzero(stratified_folds(table.labels, 3, recipe.seed) < 2)

@@ -90,7 +90,7 @@ class Growth:
     min_rows: int = declared(
         Option(
             "integer",
-            "The rows that every leaf must have, whatever they weigh.",
+            "The rows that every leaf must have. A whole-number weight counts as repeats.",
             least=1,
             default=10,
             owners=("compact",),

@@ -22,6 +22,7 @@ class Recipe:
     """The checked options of one training.
 
     `class_weights` and `decision` are JSON, whose class names are resolved in training.
+    `settled_weights` says that the class weights are an existing tree's, and not to be scaled.
     """
 
     growth: Growth
@@ -30,6 +31,7 @@ class Recipe:
     decision: Mapping[str, Any] | None = None
     seed: int = declared(SEED)
     max_leaves: int | None = declared(MAX_LEAVES)
+    settled_weights: bool = False
 
     @property
     def search_budget(self) -> int:

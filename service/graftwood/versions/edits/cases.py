@@ -7,13 +7,14 @@ import numpy as np
 from graftwood.backend import Backend
 from graftwood.datasets.stored import find, original_grid
 from graftwood.errors import InputError
+from graftwood.ingest.labelled import LabelledRows
 from graftwood.ingest.refitting import cases_to_refit
 from graftwood.registry import versions
 from graftwood.registry.contents import DatasetAssessment, SeenRows, VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.resources.footprint import table_bytes
-from graftwood.trees.table import Ints, Table
+from graftwood.trees.table import Flags, Ints, Table
 from graftwood.trees.training import Grown
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
@@ -93,6 +94,10 @@ def _read_by_tree(
         training = cases_to_refit(*original_grid(backend, find(backend, dataset)), tree, weight)
     except InputError as error:
         raise InputError(error.code, f"`dataset`: {error.detail}") from error
+    aside = None
+    if options.get("holdout"):  # a retrained version's
+        is_kept = np.isin(training.rows, cases.training_cases(backend, dataset, options).rows)
+        training, aside = _part(training, is_kept), _part(training, ~is_kept)
     test, pruning = (
         cases.other_cases(backend, option, other, weight, training.table)
         for option, other in (
@@ -100,8 +105,15 @@ def _read_by_tree(
             ("pruning_dataset", options.get("pruning_dataset")),
         )
     )
-    found = VersionCases(options, training, test, pruning)
-    if not (tested_on and test):
+    pruning = pruning and cases.to_learn_from(pruning, options)
+    test = test or (aside and replace(aside, warnings=[]))
+    found = VersionCases(options, cases.to_learn_from(training, options), test, pruning)
+    if test is None:
         return found
-    groups = cases.stored_groups(backend, tested_on, options.get("groups"), test)
+    groups = cases.stored_groups(backend, tested_on or dataset, options.get("groups"), test)
     return replace(found, test_groups=groups)
+
+
+def _part(whole: LabelledRows, chosen: Flags) -> LabelledRows:
+    table, others = whole.table.take(np.flatnonzero(chosen)), int((~chosen).sum())
+    return replace(whole, table=table, rows=whole.rows[chosen], rows_set_aside=others)

@@ -10,6 +10,7 @@ from graftwood.errors import ConflictError, InputError
 from graftwood.registry import versions
 from graftwood.registry.contents import (
     DatasetAssessment,
+    LearnedWith,
     Metrics,
     SeenRows,
     VersionOptions,
@@ -32,7 +33,7 @@ from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.edits.cases import EditedCases, edited_cases, restore_edited
 from graftwood.versions.edits.figures import add_row_figures, measure_edited
-from graftwood.versions.edits.request import EditRequest, read_edit_request
+from graftwood.versions.edits.request import EditRequest, learned_with, read_edit_request
 from graftwood.versions.held_out.assessing import assess
 from graftwood.versions.kept import kept, kept_with_rows
 
@@ -99,19 +100,34 @@ def edited_draft(
     opened = _open(backend, parent, request, _has_rows(backend, parent, request))
     monitor.report(LOADED)
     made = _edit(backend, opened, request, monitor.part(LOADED, EDITED))
-    tree, rows = made.tree, made.rows
     options: VersionOptions = {**opened.options, "decision": request.decision, "edits": made.edits}
-    if made.recipe.growth.algorithm == "compact" and "growth" in options:  # it must have a budget
+    dataset = request.dataset or parent.dataset
+    return draft_of_edited(
+        backend, parent, dataset, options, made.tree, made.rows, made.metrics, made.warnings
+    )
+
+
+def draft_of_edited(
+    backend: Backend,
+    parent: Version,
+    dataset: str | None,
+    options: VersionOptions,
+    tree: Tree,
+    rows: EditedCases | None,
+    metrics: Metrics,
+    warnings: list[str],
+) -> versions.Draft:
+    """Pack a tree that no pruner made, as both the grown and the pruned one."""
+    if options.get("growth", {}).get("algorithm") == "compact":  # it must have a budget
         leaves = max(tree.size()["leaves"], parent.options.get("max_leaves") or 1)
         options["max_leaves"] = min(leaves, MOST_COMPACT_LEAVES)
     if rows:
-        add_row_figures(made.metrics, tree, tree, rows.found.training, len(rows.counted))
+        add_row_figures(metrics, tree, tree, rows.found.training, len(rows.counted))
     record = {"decisions": [], "leaves": leaf_records(tree, leaf_error_bounds(tree))}
     parts = versions.pack_parts(
         tree, tree, record, rows.seen if rows else _seen_rows(backend, parent)
     )
-    dataset = request.dataset or parent.dataset
-    return versions.Draft(dataset, options, made.metrics, made.warnings, parts, parent.number)
+    return versions.Draft(dataset, options, metrics, warnings, parts, parent.number)
 
 
 def pruned_draft(
@@ -191,18 +207,24 @@ def _has_rows(backend: Backend, parent: Version, request: EditRequest) -> bool:
 
 def _open(backend: Backend, parent: Version, request: EditRequest, has_rows: bool) -> _Opened:
     with backend.database.transaction() as session:
-        tree = versions.read_tree(session, parent.id)
+        tree, learned = versions.read_tree(session, parent.id), learned_with(session, parent)
     options: VersionOptions = {**parent.options, "test_dataset": request.test_dataset}
     if has_rows and "growth" not in options:  # it was imported, and can now be pruned
         options = {**options, "ignore": [], **recipe_options(default_recipe(tree))}
     if "growth" in options:
-        options["pruning"], options["max_leaves"] = {"method": "none"}, None
-        options["pruning_dataset"] = options["folds"] = None
+        own: LearnedWith = {"pruning": options["pruning"], "max_leaves": None}
+        options = {**unpruned(options), "learned_with": learned or own}
     if request.dataset:
         options["refitted"] = True
         options.pop("holdout", None)
     rows = edited_cases(backend, parent, tree, request.dataset, options) if has_rows else None
     return _Opened(parent, tree, options, rows)
+
+
+def unpruned(options: VersionOptions) -> VersionOptions:
+    """The options of a version whose tree stands as it was edited."""
+    none = {"method": "none"}
+    return {**options, "pruning": none, "max_leaves": None, "pruning_dataset": None, "folds": None}
 
 
 def _seen_rows(backend: Backend, version: Version) -> SeenRows:

@@ -9,10 +9,12 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import versions
+from graftwood.registry.contents import LearnedWith
 from graftwood.registry.datasets import get_dataset
 from graftwood.registry.records import Dataset, Version
 from graftwood.trees.decision import parse_decision
 from graftwood.trees.editing.edits import Edit, parse_edits, refusal
+from graftwood.trees.options.recipe import parse_recipe
 from graftwood.versions import cases
 
 
@@ -32,6 +34,26 @@ class EditRequest:
 def is_edited(version: Version) -> bool:
     """Whether its grown tree came from an edit job, so that no learner could grow it again."""
     return "edits" in version.options
+
+
+def learned_with(session: Session, version: Version) -> LearnedWith | None:
+    """The pruning and the budget last chosen for a version, which an edit turns off in its child.
+
+    None if the tree was imported without its options.
+    """
+    if "growth" not in version.options:
+        return None
+    pruning, budget = parse_recipe({"growth": version.options["growth"]}).pruning.as_dict(), None
+    for each in versions.with_ancestors(session, version):
+        options = each.options
+        budget = budget or options.get("max_leaves")
+        if "pruning" in options and not (
+            is_edited(each) and options["pruning"]["method"] == "none"
+        ):
+            return {"pruning": options["pruning"], "max_leaves": budget}
+        if earlier := options.get("learned_with"):
+            return {**earlier, "max_leaves": budget or earlier["max_leaves"]}
+    return {"pruning": pruning, "max_leaves": budget}
 
 
 def read_edit_request(

@@ -38,13 +38,19 @@ def _shaping_versions(backend: Backend, version: Version) -> list[Version]:
     """The version, then those of its ancestors that shaped it and are still stored."""
     with backend.database.transaction() as session:
         line = versions.with_ancestors(session, version)
+    return [version, *(parent for child, parent in pairwise(line) if _shaped(parent, child))]
+
+
+def _shaped(parent: Version, child: Version) -> bool:
+    """Whether the parent's rows chose something in the child that the child's own did not."""
+    if _is_retrained(child):
+        return not _is_retrained(parent)  # it keeps nothing that the last retraining grew
     # Pruning again starts from the grown tree, and so undoes the parent's own pruning.
-    ancestors = (
-        parent
-        for child, parent in pairwise(line)
-        if parent.dataset != child.dataset or child.options.get("edits")
-    )
-    return [version, *ancestors]
+    return parent.dataset != child.dataset or bool(child.options.get("edits"))
+
+
+def _is_retrained(version: Version) -> bool:
+    return version.parent is not None and version.options.get("retrained_from") == version.parent
 
 
 def _read(backend: Backend, version: Version, dataset: str, is_split: bool, tree: Tree) -> Table:

@@ -1,6 +1,7 @@
 """A tree and its figures from cases in memory, alike for a job and for the command line."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 from graftwood.ingest.wording import shown
@@ -13,8 +14,7 @@ from graftwood.registry.contents import (
 from graftwood.trees import training
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.evaluation.validation import cross_validate
-from graftwood.trees.exports.stopping import count_stopping
-from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
@@ -71,14 +71,12 @@ def learn_and_measure(
         "importance": feature_importance(learned.pruned),
         "cross_validation": None,
         "test": None,
-        "stopping": {
-            "grown": count_stopping(learned.grown, table),
-            "pruned": count_stopping(learned.pruned, table),
-        },
     }
     if folds:
         groups = found.training_groups or None
-        report = cross_validate(table, recipe, folds, monitor.part(middle, 1), groups)
+        report = cross_validate(
+            table, _as_grown(recipe, learned.grown), folds, monitor.part(middle, 1), groups
+        )
         metrics["cross_validation"] = cast(
             CrossValidationAssessment, {**report, "held_out": True, "optimistic": False}
         )
@@ -92,6 +90,14 @@ def learn_and_measure(
         metrics["advice"] = advice
         warnings += [each["detail"] for each in advice]
     return Measured(learned, metrics, warnings, rows)
+
+
+def _as_grown(recipe: Recipe, grown: Tree) -> Recipe:
+    """The folds weigh classes as the tree did, whichever release grew it."""
+    if grown.class_weights is None or isinstance(recipe.class_weights, str):
+        return recipe
+    weights = dict(zip(grown.classes, grown.class_weights.tolist(), strict=True))
+    return replace(recipe, class_weights=weights, settled_weights=True)
 
 
 def measure_test(

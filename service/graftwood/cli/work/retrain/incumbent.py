@@ -10,18 +10,6 @@ from graftwood.cli.terminal import warn
 from graftwood.errors import GraftwoodError, InputError, UnavailableError
 from graftwood.ingest.wording import shown
 
-REPEATED = (
-    "target",
-    "weight",
-    "growth",
-    "pruning",
-    "class_weights",
-    "decision",
-    "seed",
-    "max_leaves",
-    "pruning_dataset",
-    "folds",
-)
 MEANINGS = ("missing", "keep_spellings", "unreadable")
 """Reading options that say what cells mean, in any kind of file."""
 NOTATION = ("decimal", "date_order")
@@ -72,8 +60,6 @@ class Incumbent:
         name, found = f"Version {self.number}", []
         if "growth" not in self.options:
             found.append(f"{name} came without its options, so the defaults are used.")
-        if "edits" in self.options:
-            found.append(f"{name} was edited by hand. The new tree is grown without those edits.")
         if self.dataset is None:
             found.append(f"{name}'s dataset is not stored, so give any reading options by --read.")
         return found
@@ -92,7 +78,7 @@ class Incumbent:
         return {**inherited, **given, "types": types | asked if isinstance(asked, dict) else asked}
 
     def train_request(self, dataset: Mapping[str, Any]) -> dict[str, Any]:
-        """Its options, on its features alone, so that callers need send nothing more."""
+        """Its options and edits, on its features alone, so that callers need send nothing more."""
         types = {column["name"]: column["type"] for column in dataset["columns"]}
         needed = [*self.types, *filter(None, (self.options["target"], self.options["weight"]))]
         self._check_columns(types, needed)
@@ -100,9 +86,9 @@ class Incumbent:
         before = {each["name"] for each in self.dataset["columns"]} if self.dataset else set()
         if new := [name for name in others if name not in before and types[name] != "ignored"]:
             warn([f"Left out, as no feature of version {self.number}: {_listed(new)}."])
-        request = {name: self.options[name] for name in REPEATED if name in self.options}
+        request = {"retrain": self.number, "dataset": dataset["id"]}
         groups = [name for name in self.options.get("groups") or () if name in types]
-        return request | {"dataset": dataset["id"], "ignore": others, "groups": groups or None}
+        return request | {"ignore": others, "groups": groups or None}
 
     def _check_columns(self, types: Mapping[str, str], needed: list[str]) -> None:
         if absent := [name for name in needed if name not in types]:

@@ -44,7 +44,7 @@ def retrain(url: str, model: str, rows: Rows, rule: Rule) -> Verdict:
         after = version["metrics"]["test"]
         new = measured(version, after, metric)
         check_same_rows(old, new, before["rows"], after["rows"])
-        verdict = judge(model, rule, metric, after["rows"], old, new)
+        verdict = judge(model, rule, metric, after, old, new)
         if not verdict.no_worse or rule.no_promote:
             return verdict
         _promote(server, verdict, rule.reason)

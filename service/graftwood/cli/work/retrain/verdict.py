@@ -75,7 +75,11 @@ def check_same_rows(old: Measured, new: Measured, before: int, after: int) -> No
         )
 
 
-def judge(model: str, rule: Rule, metric: str, rows: int, old: Measured, new: Measured) -> Verdict:
+def judge(
+    model: str, rule: Rule, metric: str, report: Assessment, old: Measured, new: Measured
+) -> Verdict:
+    """`report` is the new version's."""
+    rows = report["rows"]
     before, after = old.figures[metric], new.figures[metric]
     assert before is not None
     assert after is not None
@@ -83,7 +87,9 @@ def judge(model: str, rule: Rule, metric: str, rows: int, old: Measured, new: Me
     no_worse = loss <= rule.tolerance or math.isclose(loss, rule.tolerance, abs_tol=1e-12)
     winner = new if no_worse else old
     # Rows that a version learned from flatter it, so a loss on them stands but a win does not.
-    if winner.held_out is False:
+    # Tests that both versions share flatter both.
+    is_shared = no_worse and report.get("held_out_from_regrowth")
+    if winner.held_out is False and not is_shared:
         raise InputError(
             "not_held_out",
             f"Version {winner.version} learned from these test rows, so its figures on them prove "

@@ -28,18 +28,20 @@ class Bins(NamedTuple):
     cuts: list[Floats]
     labels: Ints
     weights: Floats
+    weights_are_rows: bool
 
 
 def bin_table(table: Table, monitor: Monitor) -> Bins:
     """Bin every feature, or refuse a table that is too large for the search."""
     codes, cuts, sizes = np.empty(table.cells.shape[::-1], np.uint16), [], []
+    repeats = table.case_weights() if table.weights_are_rows else None
     for index, (feature, cells) in enumerate(zip(table.features, table.cells, strict=True)):
         monitor.report(index / len(table.features))
         if len(feature.values) > MOST_VALUES:
             detail = f"compact takes {MOST_VALUES:,} values in a category: ignore {feature.name!r}."
             raise LimitError("limit_exceeded", detail)
         is_category = feature.type == "categorical"
-        cuts.append(np.empty(0) if is_category else _cuts(cells))
+        cuts.append(np.empty(0) if is_category else _cuts(cells, repeats))
         missing_bin = len(feature.values) if is_category else len(cuts[-1]) + 1
         known = cells if is_category else np.searchsorted(cuts[-1], cells)
         codes[:, index] = np.where(np.isnan(cells), missing_bin, known)
@@ -47,7 +49,8 @@ def bin_table(table: Table, monitor: Monitor) -> Bins:
     check_counts(sum(sizes), len(table.classes))
     labels = np.require(table.labels, np.int32, ["C", "W"])
     weights = _exactly_summable(table.case_weights())
-    return Bins(codes, starts(np.array(sizes, np.int64)), cuts, labels, weights)
+    first_bins = starts(np.array(sizes, np.int64))
+    return Bins(codes, first_bins, cuts, labels, weights, table.weights_are_rows)
 
 
 def check_counts(bins: int, classes: int) -> None:
@@ -59,11 +62,14 @@ def check_counts(bins: int, classes: int) -> None:
         raise LimitError("limit_exceeded", detail)
 
 
-def _cuts(cells: Floats) -> Floats:
+def _cuts(cells: Floats, repeats: Floats | None) -> Floats:
     """Every value but the largest if they are few, and else those at the quantiles."""
-    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    known = ~np.isnan(cells)
+    values, counts = np.unique(cells[known], return_counts=True)
     if len(values) <= MOST_CUTS + 1:
         return values[:-1]
+    if repeats is not None:
+        counts = np.bincount(np.searchsorted(values, cells[known]), repeats[known])
     # A value that fills many quantiles, as 0 often does, would leave the rest with too few cuts.
     share = counts.sum() / MOST_CUTS
     for _ in range(4):

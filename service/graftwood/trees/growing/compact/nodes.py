@@ -65,7 +65,8 @@ class Splitter:
     def root(self) -> Node:
         bins, rows = self.bins, np.arange(len(self.bins.labels), dtype=np.int32)
         counts = np.bincount(bins.labels, bins.weights, self._columns - 1)
-        return Node(rows, self._histogram(rows), np.append(counts, len(rows)))
+        size = counts.sum() if bins.weights_are_rows else len(rows)
+        return Node(rows, self._histogram(rows), np.append(counts, size))
 
     def best_tests(self, node: Node, most: int) -> list[Test]:
         """The best test of each of the `most` best features, the best first."""
@@ -115,4 +116,6 @@ class Splitter:
         bins = self.bins
         histogram = np.zeros((bins.starts[-1], self._columns))
         tally(bins.codes, bins.starts, bins.labels, bins.weights, rows, histogram)
+        if bins.weights_are_rows:
+            histogram[:, -1] = histogram[:, :-1].sum(axis=1)
         return histogram

@@ -71,5 +71,8 @@ def _mistakes(class_weights: Floats, decision: Decision | None) -> Floats:
 
 def _one_row(bins: Bins, by_class: Floats) -> float:
     """What a row counts for in chance variation. With uneven weights, each class has its part."""
+    if bins.weights_are_rows:
+        totals = np.bincount(bins.labels, bins.weights, len(by_class)) * by_class
+        return float(totals @ by_class / totals.sum()) if totals.any() else 1.0
     weights = np.sort(bins.weights * by_class[bins.labels])  # sorted, so that order plays no part
     return float(np.square(weights).sum() / weights.sum()) if weights.any() else 1.0

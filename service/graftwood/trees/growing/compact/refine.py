@@ -99,7 +99,7 @@ class Refiner:
         others = self._counts - self._tally(rows, self._ends[rows])
         counts = others + rights.sum(axis=0) + (lefts - rights).cumsum(axis=0)
         # A row that would stop short of a leaf is in no count, and that rules the threshold out.
-        allowed = counts[..., -1].sum(axis=1) == len(self._table)
+        allowed = counts[..., -1].sum(axis=1) == self._table.row_count()
         allowed &= counts[..., -1].min(axis=1) >= self._rules.min_rows
         counts = counts[..., :-1]
         if (label := self._rules.monotonic_label) >= 0:
@@ -144,5 +144,6 @@ class Refiner:
         start = ((groups * shape[1] + leaves) * shape[2])[leaves >= 0]
         rows, cells = rows[leaves >= 0], int(np.prod(shape))
         counts = np.bincount(start + self._bins.labels[rows], self._bins.weights[rows], cells)
-        row_counts = np.bincount(start + shape[2] - 1, minlength=cells)
+        repeats = self._bins.weights[rows] if self._bins.weights_are_rows else None
+        row_counts = np.bincount(start + shape[2] - 1, repeats, cells)
         return (counts + row_counts).astype(float).reshape(shape)

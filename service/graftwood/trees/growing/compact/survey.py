@@ -20,7 +20,7 @@ NO_TEST = "It has no test that leaves min_rows on each side and keeps to any mon
 def survey(cases: Table, table: Table, growth: Growth) -> Survey:
     if np.count_nonzero(cases.class_totals()) < 2:
         return Survey(unsplittable="one_class")
-    if len(cases) < 2 * growth.min_rows:
+    if cases.row_count() < 2 * growth.min_rows:
         return Survey(unsplittable="few_rows")
     bins = bin_table(cases, Monitor())
     splitter = Splitter(bins, cases, growth, np.ones(len(cases.classes)))

@@ -95,6 +95,14 @@ class TrainRequestSchema(DataRequestSchema):
     growth = _options(GROWTH_OPTIONS, {"min_cases": 2}, allow_none=True)
     pruning = _options(PRUNING_OPTIONS, {"confidence": 0.25}, allow_none=True)
     pruning_dataset = Text(allow_none=True, metadata=PRUNING_DATASET)
+    retrain = fields.Integer(
+        strict=True,
+        allow_none=True,
+        metadata=about(
+            "A version to train again: its options are repeated, and its edits by hand are kept.",
+            example=None,
+        ),
+    )
 
 
 class PruneRequestSchema(VersionRequestSchema):

@@ -12,7 +12,6 @@ from graftwood.registry import versions
 from graftwood.registry.aliases import aliases_of
 from graftwood.registry.records import Version
 from graftwood.trees.exports.pictures.labels import COLOURS
-from graftwood.trees.exports.stopping import RULE_DOES
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording.captions import decision_caption
 from graftwood.versions.provenance import origin_of, provenance_of
@@ -21,11 +20,17 @@ from graftwood.web.dashboard.report.listing import branch_rows, focus_class, lea
 from graftwood.web.dashboard.report.measurements import by_groups, matrix_parts, measurements_of
 from graftwood.web.dashboard.version.tabs.proof import proof_of
 
+RULE_DOES = {
+    "stop": "gets the class of that test",
+    "blend": "blends the branches",
+    "most_common": "takes the commonest branch",
+}
 TOLD_ELSEWHERE = (
     "target",
     "ignore",
     "weight",
     "edits",
+    "retrained_from",
     "test_dataset",
     "pruning_dataset",
     "decision",

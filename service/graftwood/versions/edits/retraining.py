@@ -1,0 +1,83 @@
+"""Training a version again on new rows, and keeping its edits. This loads the kernels."""
+
+from dataclasses import replace
+
+from graftwood.backend import Backend
+from graftwood.errors import InputError
+from graftwood.registry import versions
+from graftwood.registry.contents import VersionOptions, recipe_options
+from graftwood.registry.records import Version
+from graftwood.trees.editing.keeping import hand_made, regrow
+from graftwood.trees.editing.steering import default_recipe
+from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.tree import Tree
+from graftwood.versions import cases
+from graftwood.versions.edits.cases import edited_cases
+from graftwood.versions.edits.editing import EDITED, LOADED, draft_of_edited, unpruned
+from graftwood.versions.edits.figures import measure_edited
+from graftwood.versions.held_out.overlap import shared_cases
+from graftwood.versions.training.drafts import make_draft
+
+
+def retrained_draft(
+    backend: Backend, parent: Version, dataset: str, options: VersionOptions, monitor: Monitor
+) -> versions.Draft:
+    """Train by `options`. If `parent` has hand-made nodes, the result is a child that has them too.
+
+    That reads the dataset as the parent's tree does, so that its kept tests mean what they did.
+    """
+    tree = _tree_of(backend, parent)
+    if not hand_made(tree):
+        return make_draft(backend, dataset, options, monitor)
+    if "growth" not in parent.options:
+        options = {
+            **options,
+            **recipe_options(default_recipe(tree)),
+            "decision": options["decision"],
+        }
+    own: VersionOptions = {
+        **unpruned(options),
+        "edits": [],
+        "refitted": True,
+        "retrained_from": parent.number,
+        "learned_with": {"pruning": options["pruning"], "max_leaves": options["max_leaves"]},
+    }
+    extra = cases.other_cases(backend, "dataset", dataset, options["weight"], tree)
+    assert extra is not None
+    with_classes = replace(tree, classes=extra.table.classes)  # the rows may bring further ones
+    rows = edited_cases(backend, parent, with_classes, dataset, own)
+    monitor.report(LOADED)
+    recipe = parse_recipe(options, rows.table.classes)
+    try:
+        grown = regrow(tree, rows.table, recipe, monitor.part(LOADED, EDITED))
+    except InputError as error:
+        raise InputError(error.code, f"Version {parent.number}: {error.detail}") from error
+    metrics, warnings = measure_edited(grown, rows.table)
+    metrics["test"], cautions = rows.measure_test(grown)
+    if (test := metrics["test"]) and rows.found.test and not test["held_out"]:
+        is_random = "fraction" in (options.get("holdout") or ())
+        shared = shared_cases(rows.found.test.table, [rows.table])
+        test["held_out_from_regrowth"] = is_random or not shared.beyond_chance
+    warnings = [*rows.found.training.warnings, *warnings, *cautions]
+    return draft_of_edited(backend, parent, dataset, own, grown, rows, metrics, warnings)
+
+
+def _tree_of(backend: Backend, version: Version) -> Tree:
+    """A version's tree, with each class that was set by hand marked as such.
+
+    Release 0.2.0 stored no mark where the counts gave that class anyway. There, every hand-made
+    leaf that has a class which some edit set is taken to be one.
+    """
+    with backend.database.transaction() as session:
+        tree, unmarked = versions.read_tree(session, version.id), set()
+        for each in versions.with_ancestors(session, version):
+            edits = each.options.get("edits", [])
+            classes = {edit["class"] for edit in edits if edit["op"] == "set_class"}
+            if classes and "learned_with" not in each.options:
+                unmarked |= classes
+            if "retrained_from" in each.options:
+                break
+    leaves = (node for node in tree.edited if tree.is_leaf[node])
+    set_by_hand = {node for node in leaves if tree.classes[tree.label[node]] in unmarked}
+    return replace(tree, class_set=tree.class_set | set_by_hand)
