@@ -315,11 +315,12 @@ def invoke(admin, model):
         ),
         ("parcels", "one row example", ["late"]),
         ("parcels", "arrays of no dimension", ["late"]),
-        ("lettered", "array", ["0", "1"]),
-        ("lettered", "frame from an array", ["0", "1"]),
-        ("lettered", "frame from an array example", ["0", "1"]),
-        ("numbered", "frame from an array", ["False", "True"]),
-        ("numbered", "numbered columns swapped", ["False", "True"]),
+        ("lettered", "array", [0, 1]),
+        ("lettered", "frame from an array", [0, 1]),
+        ("lettered", "frame from an array example", [0, 1]),
+        ("numbered", "frame from an array", [False, True]),
+        ("numbered", "numbered columns swapped", [False, True]),
+        ("shifted", "array", ["-1", "0.5"]),
         ("posted", "NaT in a frame", ["007", "007", "8"]),
         ("posted", "NaT in records example", ["007", "007", "8"]),
         ("posted", "NaT in arrays", ["007", "007", "8"]),
@@ -329,7 +330,7 @@ def invoke(admin, model):
 )
 def test_what_mlflows_builders_send(invoke, name, body, classes):
     response = invoke(name, body)
-    assert response.json() == {"predictions": classes}
+    assert repr(response.json()) == repr({"predictions": classes})  # since False == 0
     assert response.headers["Graftwood-Warnings"] == "[]"
 
 
@@ -363,6 +364,10 @@ def test_params_set_the_missing_rule_and_others_are_warned_of(admin, invoke):
 )
 def test_classes_in_their_own_type(invoke, name, body, written):
     assert invoke(name, body, typed_classes="true").text == f'{{"predictions":{written}}}'
+
+
+def test_classes_as_text_on_request(invoke):
+    assert invoke("lettered", "array", typed_classes="false").text == '{"predictions":["0","1"]}'
 
 
 def test_typed_classes_as_a_param(invoke):

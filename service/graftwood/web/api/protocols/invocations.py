@@ -1,5 +1,6 @@
 """MLflow's scoring requests, so that its callers need change only their URL and key."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,7 +34,11 @@ from graftwood.web.predicting import CSV, choice, table_headers
 from graftwood.web.responses import JSON, json_response
 
 routes = RouteGroup("MLflow", "For callers of an MLflow scoring server.")
-_TYPED = "Answer with numbers or booleans, not text, if all the model's classes are such."
+_TYPED = (
+    "By default, classes are integers or booleans if all the model's are such. "
+    "True makes numbers of fractions too, and false keeps every class as text."
+)
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]*)(\.0)?")  # pandas writes 1.0 in a column that has gaps
 _REASONS = "Add `reasons`, with this many of the strongest for each row."
 _NAMED_IN_WARNINGS = 10
 _PARAMS: dict[str, fields.Field[Any]] = {
@@ -60,9 +65,7 @@ class InvocationSchema(Schema):
 
 class InvocationAnswerSchema(Schema):
     predictions = fields.List(
-        fields.Raw(
-            metadata=about("Text, unless `typed_classes`.", type=["string", "number", "boolean"])
-        )
+        fields.Raw(metadata=about("See `typed_classes`.", type=["string", "number", "boolean"]))
     )
     reasons = fields.List(
         fields.List(fields.Nested(ReasonSchema)), metadata=about("Only when asked for.")
@@ -92,9 +95,9 @@ def invoke(name: str, query: Arguments, body: bytes) -> Response:
     check_may_explain(caller(), {"reasons": count})
 
     def respond(version: int, columns: Answer, warnings: list[str]) -> Response:
-        if is_typed:
+        if is_typed is not False:
             known = (each for one in lineup.contenders for each in one.answerer.tree.classes)
-            typed = _typed_classes(list(dict.fromkeys(known)))
+            typed = _typed_classes(list(dict.fromkeys(known)), any_number=bool(is_typed))
             columns["predictions"] = [typed[each] for each in columns["predictions"]]
         response = json_response(columns)
         response.headers.extend(table_headers(name, version, [*_ignored(params), *warnings]))
@@ -138,14 +141,17 @@ def _option(name: str, query: Arguments, params: Arguments) -> Any:
     return next(iter(wishes), None)
 
 
-def _typed_classes(classes: Sequence[str]) -> Mapping[str, str | float | bool]:
-    """Each class in the type that all of them share. No two may become one, as 1 and 1.0 would."""
+def _typed_classes(classes: Sequence[str], any_number: bool) -> Mapping[str, str | float | bool]:
+    """Each class in the type that all of them share. No two may become one, as 1 and 1.0 would.
+
+    Without `any_number`, only plain integers count as numbers, so that 1.10 keeps its spelling.
+    """
     values = {name: likeness(name) for name in classes}
     if len(set(values.values())) == len(classes):
         if set(values.values()) <= {"true", "false"}:
             return {name: value == "true" for name, value in values.items()}
         numbers = {name: value for name, value in values.items() if isinstance(value, float)}
-        if len(numbers) == len(classes):
+        if len(numbers) == len(classes) and (any_number or all(map(_INTEGER.fullmatch, classes))):
             return {name: int(x) if x.is_integer() else x for name, x in numbers.items()}
     return {name: name for name in classes}
 
