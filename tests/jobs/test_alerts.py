@@ -160,7 +160,7 @@ def test_a_large_tree_shows_drift_only_when_the_rows_have_moved():
     def drift(rows, shift):
         nodes = Predictor(tree).predict(random.normal(shift, size=(6, rows))).nodes
         hour = {"totals": Counter(rows=rows), "ends": Counter(map(str, nodes))}
-        return traffic.find_drift(tree, {HOUR: hour}, 1.0)
+        return traffic.find_drift(tree, {HOUR: hour}, None, 1.0)
 
     assert not any(drift(rows, 0) for rows in (100, 1000, 20_000) for _ in range(10))
     assert all(drift(1000, 0.5) for _ in range(10))

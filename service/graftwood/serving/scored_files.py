@@ -1,4 +1,4 @@
-"""A file that is scored as the other doors answer: with the canary, and for the log."""
+"""A file that is scored as the other doors answer: with the canary, for the log, and as traffic."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,12 +8,17 @@ import numpy as np
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.batches import Batch
-from graftwood.ingest.requests.files import batch_to_predict
+from graftwood.ingest.requests.files import batch_to_predict, cells_to_predict
+from graftwood.ingest.requests.names import match_names
 from graftwood.registry.aliases import Canary
 from graftwood.registry.log.entries import NewEntry
+from graftwood.registry.serving.traffic import Counts
+from graftwood.serving.answering.results import Results
+from graftwood.serving.answering.segments import whole_until
 from graftwood.serving.canary.lots import canary_rows
 from graftwood.serving.log.cells import RowWriter
 from graftwood.serving.log.entries import batch_entries
+from graftwood.serving.traffic.counter import TrafficCounter
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Ints
 from graftwood.trees.tree import Tree
@@ -35,6 +40,26 @@ class FilePortion:
         predictions = Predictor(self.tree).predict(self.batch.cells, missing)
         stamp, writer = (time, self.version, request_id, missing), RowWriter(self.tree.features)
         return batch_entries(stamp, writer, self.ids, self.batch, predictions)
+
+    def traffic(self, model: str, version_id: str, missing: str | None) -> Counts:
+        """What these rows would add to the version's traffic as one request."""
+        predictor, cells = Predictor(self.tree), self.batch.cells
+        predictions = predictor.predict(cells, missing)
+        blends = np.flatnonzero(predictions.nodes < 0)
+        divided_at = whole_until(predictions, cells, predictor.predict)[blends]
+        counter = TrafficCounter(model, version_id, self.tree, set())
+        results = Results(self.tree, self.batch, predictions, None, reports_errors=False)
+        counter.count_batch(results, blends, divided_at)
+        return counter.take()
+
+
+def whole_file(grid: Grid, options: ReadOptions, tree: Tree, version: int) -> FilePortion:
+    """Every row, for a model with no log and no canary. Only the tested features are read."""
+    cells, warnings = cells_to_predict(grid, options, tree)
+    columns = {column.name: column for column in grid.columns}
+    names = match_names(columns, (feature.name for feature in tree.tested_features))
+    batch = Batch(cells, {}, warnings, lambda name, row: columns[names[name]][row])
+    return FilePortion(version, tree, np.arange(cells.shape[1]), batch, [])
 
 
 def divide_file(

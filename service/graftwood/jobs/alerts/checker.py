@@ -77,13 +77,16 @@ class Checker:
         checks: dict[str, Check] = {}
         with self._database.transaction() as session:
             hours = traffic.read_hours(session, version_id)
-            version = session.get(Version, version_id)
-            if version and (days := accuracy.read_days(session, version)):
+            if (version := session.get(Version, version_id)) is None:
+                return checks
+            if days := accuracy.read_days(session, version):
                 promise = accuracy.read_promise(session, version)
                 checks["accuracy"] = partial(accuracy.find_fall, days, promise)
         if hours:
             tree = self._trees.get(version_id, self._load_tree)
-            checks["drift"] = partial(traffic.find_drift, tree, hours)
+            with self._database.transaction() as session:
+                usual = traffic.read_usual_gaps(session, version, tree)
+            checks["drift"] = partial(traffic.find_drift, tree, hours, usual)
             checks["fallbacks"] = partial(traffic.find_fallbacks, tree, hours)
         return checks
 

@@ -13,7 +13,6 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.datasets import stored
 from graftwood.errors import InputError, NotFoundError, UnavailableError
-from graftwood.ingest.requests.files import cells_to_predict
 from graftwood.jobs.kinds.common import checks
 from graftwood.jobs.kinds.common.storing import VersionResult
 from graftwood.jobs.kinds.kind import Body, Store
@@ -25,10 +24,10 @@ from graftwood.registry.files.in_use import FileResult, store_file
 from graftwood.registry.log.entries import add_entries
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Dataset, Job, Version
+from graftwood.registry.serving.traffic import add_counts
 from graftwood.serving.log.sent_ids import grid_ids, id_name, no_id_warning
-from graftwood.serving.scored_files import FilePortion, divide_file
+from graftwood.serving.scored_files import FilePortion, divide_file, whole_file
 from graftwood.trees.resources.monitor import Monitor
-from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 
 ENTRIES_AT_ONCE = 20_000
@@ -87,21 +86,26 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
     with backend.database.transaction() as session:
         trees = _read_trees(session, job.model, request.version, canary)
         id_column = get_model(session, job.model).log_id_column
+        watched = _in_production(session, job.model)
     dataset = stored.find(backend, request.dataset)
     as_text = id_name((each["name"] for each in dataset.columns), id_column) if id_column else None
     grid, options = stored.original_grid(backend, dataset, text_column=as_text)
     monitor.report(0.3)
-    portions: list[FilePortion] = []
+    warnings = list(grid.warnings)
     if id_column is None and canary is None:
-        cells, warnings = cells_to_predict(grid, options, trees[request.version])
-        answers = _score(trees[request.version], cells, request, monitor.part(0.3, 0.6))
+        portions = [whole_file(grid, options, trees[request.version], request.version)]
     else:
         ids = grid_ids(grid, id_column)
         portions = divide_file(grid, options, job.model, trees, request.version, canary, ids)
-        warnings = list(dict.fromkeys(text for each in portions for text in each.batch.warnings))
         if id_column and (lacking := ids.count(None)):
             warnings.append(no_id_warning(lacking, id_column))
-        answers = _score_portions(portions, request, monitor.part(0.3, 0.6))
+    warnings += dict.fromkeys(text for each in portions for text in each.batch.warnings)
+    answers = _score(portions, request, monitor.part(0.3, 0.6))
+    traffic = {
+        version_id: each.traffic(job.model, version_id, request.missing)
+        for each in portions
+        if len(each.rows) and (version_id := watched.get(each.version))
+    }
     monitor.report(0.6)
     with TemporaryDirectory(prefix="graftwood-scores-") as folder:
         path = Path(folder, "scores")
@@ -117,37 +121,40 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
     }
 
     def store(session: Session) -> ScoreResult:
+        # In the transaction that ends the job, so a failure, a retry or a cancel adds no row.
         if id_column is not None:
             _log(session, job, request, portions)
+        for version_id, counts in sorted(traffic.items()):
+            add_counts(session, version_id, int(time.time()) // 3600, counts)
         return result
 
     return store
 
 
+def _in_production(session: Session, model: str) -> dict[int, str]:
+    """The ids, by number, of production's version and its canary."""
+    number = aliases_of(session, [model])[model].get(PRODUCTION)
+    canary = canaries_of(session, [model])[model].get(PRODUCTION)
+    numbers = filter(None, (number, canary and canary.version))
+    return {each: versions.get_version(session, model, each).id for each in numbers}
+
+
 def _score(
-    tree: Tree, cells: Floats, request: ScoreRequest, monitor: Monitor
-) -> dict[str, pl.Series]:
-    from graftwood.output.scores import Additions, score_columns
-
-    monitor.report(0)
-    additions = Additions(request.reasons, bool(request.node), bool(request.segment))
-    return score_columns(tree, cells, request.missing, additions, monitor.report)
-
-
-def _score_portions(
     portions: list[FilePortion], request: ScoreRequest, monitor: Monitor
 ) -> dict[str, pl.Series]:
-    from graftwood.output.scores import merge_scores
+    from graftwood.output.scores import Additions, merge_scores, score_columns
 
+    additions = Additions(request.reasons, bool(request.node), bool(request.segment))
     scores, count = [], len(portions)
     for at, each in enumerate(portions):
-        part = monitor.part(at / count, (at + 1) / count)
-        scores.append(_score(each.tree, each.batch.cells, request, part))
+        report = monitor.part(at / count, (at + 1) / count).report
+        report(0)
+        cells = each.batch.cells
+        scores.append(score_columns(each.tree, cells, request.missing, additions, report))
     return merge_scores(portions, scores) if request.canary else scores[0]
 
 
 def _log(session: Session, job: Job, request: ScoreRequest, portions: list[FilePortion]) -> None:
-    """In the transaction that ends the job, so a retry or a cancel adds no entry."""
     now = time.time()
     for portion in portions:
         versions.get_version(session, job.model, portion.version)  # It may have been deleted.

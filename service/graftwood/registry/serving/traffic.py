@@ -16,6 +16,7 @@ Counts = dict[str, Counter[str]]
 """A version's traffic, as a counter under each of these names.
 
 totals: "requests" and "rows". classes, missing, ends: rows by class, by feature and by node.
+gaps: rows by the tested feature that they lacked, even if their own path did not test it.
 fallbacks: rows by "node reason". values: rows by "node reason value".
 """
 MOST_VALUES = 200

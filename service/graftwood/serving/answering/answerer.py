@@ -97,7 +97,7 @@ class Answerer:
                 answer = self._at_leaf[node] = self._describe(prediction, row, cells[index])
             answers.append(answer)
         if counter:
-            counter.count_request(decided)
+            counter.count_request(decided, [cells[index] for index in predictions])
         return answers, predictions
 
     def answer_batch(

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,6 +26,8 @@ class TrafficCounter:
         self.model, self.version_id, self._active = model, version_id, active
         # Not the whole tree, which must be free to leave the cache before the counts are taken.
         self._classes, self._labels = tree.classes, tree.label
+        tested = np.unique(tree.feature[~tree.is_leaf]).tolist()
+        self._tested = [(at, tree.features[at].name) for at in tested]
         self._lock = threading.Lock()
         self._reset()
 
@@ -33,11 +36,14 @@ class TrafficCounter:
         self._decided_in_bulk: Ints | None = None
         self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
-    def count_request(self, decided: list[int]) -> None:
-        """`decided` has the node of each row that one node decided."""
+    def count_request(self, decided: list[int], rows: Sequence[Sequence[float]] = ()) -> None:
+        """`decided` has the node of each row that one node decided, and `rows` the cells of all."""
+        gaps = [name for row in rows for at, name in self._tested if row[at] != row[at]]
         with self._lock:
             self._requests += 1
             self._decided += decided
+            if gaps:
+                self._counts["gaps"].update(gaps)
         self._active.add(self)
 
     def count_unusual(self, answer: Answer, divided_at: int | None) -> None:
@@ -56,7 +62,10 @@ class TrafficCounter:
         nodes, fallbacks = predictions.nodes, results.fallbacks
         if results.batch.errors or len(blends):
             nodes = np.delete(nodes, [*results.batch.errors, *blends.tolist()])
+        cells = results.batch.cells
+        empty = {name: int(np.count_nonzero(np.isnan(cells[at]))) for at, name in self._tested}
         with self._lock:
+            self._counts["gaps"].update({name: rows for name, rows in empty.items() if rows})
             if self._decided_in_bulk is None:
                 self._decided_in_bulk = np.zeros(len(tree), np.int64)
             np.add.at(self._decided_in_bulk, nodes, 1)

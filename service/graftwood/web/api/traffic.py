@@ -12,7 +12,7 @@ from graftwood.web.api.models import VERSION
 from graftwood.web.api.schemas.common import about
 from graftwood.web.context import service, transaction
 
-routes = RouteGroup("Traffic", "Counts of the predictions that a version has made over HTTP.")
+routes = RouteGroup("Traffic", "Counts of the predictions that a version has made.")
 
 
 class TrafficQuerySchema(Schema):
