@@ -125,14 +125,17 @@ def test_a_challenger_from_a_replay_to_production(page, embedded, history):
     follow(page, "Challenger")
     enter(page, "button", "Replay version 2")
     expect(page.locator("#challenger")).to_contain_text("Version 2 would have done better")
-    expect(page.locator("#replay")).to_contain_text(f"would change {changed} of 600 logged")
+    expect(page.locator("#replay")).to_contain_text(f"would change {changed} of version 1's 600")
 
     confirm(page, "Start the canary")
     type_in(page, "Share for version 2", "50")
     confirm(page, "Change the share", "No complaints so far")
     assert client.call("GET", model)["canaries"] == {"production": {"version": 2, "share": 0.5}}
     answers = client.predict("contest", [application(n, f"M{n}") for n in range(100)])
+    outcomes = [{"id": f"M{n}", "class": LOANS[n][TARGET]} for n in range(100)]
+    client.call("POST", f"{model}/outcomes", {"outcomes": outcomes})
     page.reload()
+    expect(page.locator("#canary")).to_contain_text("over the same time, version 2 was right on")
     canary = page.locator("#canary tr", has_text="canary").locator("[data-label=Answers]")
     expect(canary).to_have_text(str(sum(each["version"] == 2 for each in answers)))
     assert list(faults_on(page)) == []
@@ -147,7 +150,7 @@ def test_a_challenger_from_a_replay_to_production(page, embedded, history):
 
     follow(page, "Challenger")
     enter(page, "button", "Make a dataset")
-    expect(page.locator("main")).to_contain_text("600 logged rows with an outcome")
+    expect(page.locator("main")).to_contain_text("700 logged rows with an outcome")
     follow(page, "Open the dataset")
     assert "/datasets/" in page.url
 

@@ -108,10 +108,14 @@ def pair(better, could_be_chance=False):
 @pytest.mark.parametrize(
     ("found", "words"),
     [
-        ({"changed": 0}, "the same answer to all 50 rows"),
+        ({"changed": 0}, "agrees with the logged answers on all 50 rows"),
         ({"paired": None}, "no outcome says yet"),
         ({"paired": pair(None, True)}, "exactly as often"),
-        ({"paired": pair("from", True)}, "is behind, but that could be chance"),
+        ({"paired": pair("from", True)}, "behind the logged answers, but that could be chance"),
+        ({"against": 1}, "would have done better than version 1"),
+        ({"against": 2, "changed": 0}, "compared with itself"),
+        ({"paired": None, "outcomes_left_out": 9}, "cannot compare"),
+        ({"against": 1, "against_held_out": False, "paired": pair("from")}, "does not show"),
         ({"paired": pair("from")}, "would have done worse"),
         ({"held_out": None}, "it may have learned from these rows"),
         ({"held_out": False}, "does not show it to be better"),
@@ -122,15 +126,3 @@ def pair(better, could_be_chance=False):
 def test_a_replay_claims_no_more_than_it_found(replay_macros, found, words):
     won = {"version": 2, "rows": 50, "changed": 20, "paired": pair("to"), "held_out": True}
     assert words in replay_macros.verdict(won | found)
-
-
-def test_beating_older_versions_is_not_called_beating_production(replay_macros):
-    lost = pair("from") | {"rows": 30, "from_accuracy": 0.9, "to_accuracy": 0.6}
-    old, current = {"version": 1, "paired": pair("to")}, {"version": 2, "paired": lost}
-
-    def said(*versions):
-        return replay_macros.against_production({"version": 3, "versions": versions}, 2)
-
-    assert "right on 90.0%, and version 3 would have been on 60.0%" in said(current, old)
-    assert "does not compare the two" in said(old)
-    assert not said(current).strip()

@@ -59,7 +59,8 @@ def test_it_agrees_with_asking_the_version_about_each_row(loans, monkeypatch):
     rows, old, new = customers(400, 1), [], []
     for day, (number, missing) in enumerate([(1, None), (1, "stop"), (2, None), (1, None)]):
         part = rows[100 * day : 100 * day + 100]
-        old += loans.answer(number, part, day, missing)
+        loans.answer(number, part, day, missing)
+        old += [each["class"] for each in Answerer(loans.tree(1)).answer(part, missing=missing)[0]]
         new += [each["class"] for each in Answerer(loans.tree(2)).answer(part, missing=missing)[0]]
     loans.outcomes(truth(rows[50:]))
 
@@ -91,7 +92,8 @@ def test_it_agrees_with_asking_the_version_about_each_row(loans, monkeypatch):
         "to_accuracy": (right[True, True] + wins) / 350,
     }
     by_version = [(each["version"], each["rows"], each["changed"]) for each in result["versions"]]
-    assert by_version == [(2, 100, 0), (1, 300, moves.total())]
+    logged_by_first = sum(old[at] != new[at] for at in range(400) if at // 100 != 2)
+    assert by_version == [(2, 100, 0), (1, 300, logged_by_first)]
     assert (result["held_out"], result["training_rows"], result["warnings"]) == (True, 0, [])
 
     part = loans.run("replay", version=1, since=time_of(1), until=time_of(2))
@@ -110,6 +112,36 @@ def test_rows_that_the_version_learned_from_are_flagged(loans, monkeypatch, most
     assert (result["held_out"], result["training_rows"]) == (False, 120)
     assert result["paired_unseen"]["rows"] == 200
     assert "120 of the 320" in result["warnings"][0]
+
+
+@on_sqlite
+def test_beating_an_older_version_is_not_beating_production(loans, do):
+    middling = loans.train(as_csv(customers(40, 5), *COLUMNS), max_leaves=3)
+    rows = customers(900, 1)
+    loans.answer(1, rows[:800])
+    loans.answer(middling, rows[800:], day=1)
+    loans.outcomes(truth(rows))
+    do(aliases.set_alias, "loans", "production", 2)
+    result = loans.run("replay", version=middling)
+    answers = Answerer(loans.tree(2)).answer(rows)[0]
+    right = sum(each["class"] == row["repaid"] for each, row in zip(answers, rows, strict=True))
+    assert (result["against"], result["paired"]["better"]) == (2, "from")
+    assert result["paired"]["from_accuracy"] == right / 900
+    assert loans.run("replay", version=middling, against=1)["paired"]["better"] == "to"
+
+    do(aliases.delete_alias, "loans", "production")
+    logged = loans.run("replay", version=middling)
+    assert (logged["against"], logged["changed"]) == (None, result["versions"][1]["changed"])
+
+
+@on_sqlite
+def test_rows_that_production_learned_from_are_left_out_too(loans):
+    challenger = loans.train(as_csv(customers(300, 5), *COLUMNS))
+    loans.answer(1, rows := [*customers(300, 0)[:120], *customers(200, 1)])
+    loans.outcomes(truth(rows))
+    result = loans.run("replay", version=challenger)
+    assert (result["held_out"], result["against_held_out"]) == (True, False)
+    assert result["paired_unseen"]["rows"] == 200
 
 
 @on_sqlite
@@ -136,7 +168,7 @@ def test_a_version_with_other_features_classes_and_target(loans):
     result = loans.run("replay", version=loans.train(as_csv(other, "DEBT", "age", "paid")))
     assert result["absent_features"] == ["age"]
     assert [(move["from"], move["to"]) for move in result["moves"]] == [("no", "YES")]
-    assert result["paired"]["to_accuracy"] == list(truth(rows).values()).count("yes") / 60
+    assert (result["paired"], result["outcomes_left_out"]) == (None, 60)
     assert result["held_out"] is None
     told = " ".join(result["warnings"])
     for words in ("lacks 'age' in 60 rows. Version 3 tests it", "predicts 'paid'", "such as 'no'"):

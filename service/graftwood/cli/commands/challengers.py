@@ -14,17 +14,27 @@ until = click.option("--until", metavar="TIME", help="Only entries before this t
 @click.command()
 @click.argument("model")
 @click.argument("version", type=int)
+@click.option(
+    "--against", type=int, metavar="VERSION", help="Compare with this version, not production's."
+)
 @since
 @until
 @flags.url
 @flags.as_json
 def replay(
-    model: str, version: int, since: str | None, until: str | None, url: str, as_json: bool
+    model: str,
+    version: int,
+    against: int | None,
+    since: str | None,
+    until: str | None,
+    url: str,
+    as_json: bool,
 ) -> None:
-    """Show how a version would have answered the logged rows."""
+    """Compare a version with production's on the logged rows."""
     from graftwood.cli.work.production.challengers import replay
 
-    replay(url, model, {"version": version, "since": since, "until": until}, as_json)
+    request = {"version": version, "since": since, "until": until}
+    replay(url, model, request | ({"against": against} if against else {}), as_json)
 
 
 @log.command()

@@ -9,6 +9,7 @@ from graftwood.jobs.kinds.common import checks
 from graftwood.jobs.kinds.common.spans import SpanRequest, check_span
 from graftwood.jobs.kinds.kind import Body, Store
 from graftwood.registry import versions
+from graftwood.registry.aliases import PRODUCTION, aliases_of
 from graftwood.registry.log.entries import find_entries
 from graftwood.registry.log.logs import lock_log
 from graftwood.registry.records import Job
@@ -19,19 +20,22 @@ from graftwood.versions.challengers.replay import Replay, replay
 @dataclass(frozen=True, kw_only=True)
 class ReplayRequest(SpanRequest):
     version: int
+    against: int | None = None
 
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> ReplayRequest:
     checks.refuse_unknown(body, ReplayRequest)
     version = versions.get_version(session, model, body["version"])
     since, until = check_span(body)
-    request = ReplayRequest(version=version.number, since=since, until=until)
+    if against := body.get("against") or aliases_of(session, [model])[model].get(PRODUCTION):
+        versions.get_version(session, model, against)
+    request = ReplayRequest(version=version.number, against=against, since=since, until=until)
     request.span(model).rows_by_version(session)
     return request
 
 
 def work(backend: Backend, job: Job, request: ReplayRequest, monitor: Monitor) -> Store:
-    result = replay(backend, request.span(job.model), request.version, monitor)
+    result = replay(backend, request.span(job.model), request.version, request.against, monitor)
 
     def store(session: Session) -> Replay:
         # An id may have been erased since it was read. A later erasure will find this result.

@@ -1,17 +1,26 @@
-"""The part of a log that a job reads."""
+"""The part of a log that a job reads, or that a canary is judged on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import func, select
+import orjson
+from sqlalchemy import Text, cast, func, select
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError
 from graftwood.registry.log.entries import Entry, read_entries
-from graftwood.registry.log.logs import find_log
-from graftwood.registry.log.tallies import DAY_SECONDS
-from graftwood.registry.records.log import LogTally
+from graftwood.registry.log.logs import find_log, unplanned
+from graftwood.registry.log.outcomes import JOINED
+from graftwood.registry.log.tallies import (
+    COUNTED_BY,
+    DAY_SECONDS,
+    Changes,
+    CountedAnswer,
+    Tally,
+    read_tallies,
+)
+from graftwood.registry.records.log import LogEntry, LogOutcome, LogTally
 from graftwood.registry.sql.database import Database
 
 
@@ -59,7 +68,46 @@ class Span:
         if is_empty:
             raise self._empty()
 
+    def tallies(self, session: Session) -> list[Tally]:
+        """Tallies of exactly these times: whole days' as stored, and the ends' from the entries."""
+        if (log := find_log(session, self.model)) is None:
+            return []
+        since = self.since or datetime.fromtimestamp(0, UTC)
+        first = _midnight(since) + timedelta(1)
+        if self.until is None:
+            whole = read_tallies(session, self.model, first.date())
+            return [*_count_entries(session, log, since, first), *whole]
+        if self.until <= first:
+            return _count_entries(session, log, since, self.until)
+        last = _midnight(self.until)
+        return [
+            *_count_entries(session, log, since, first),
+            *read_tallies(session, self.model, first.date(), last.date()),
+            *_count_entries(session, log, last, self.until),
+        ]
+
     def _empty(self) -> ConflictError:
         what = "entry with an outcome" if self.only_with_outcome else "entry"
         when = " in the time asked for" if self.since or self.until else ""
         return ConflictError("log_empty", f"The log of {self.model!r} has no {what}{when}.")
+
+
+def _midnight(time: datetime) -> datetime:
+    return time.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+def _count_entries(session: Session, log: int, since: datetime, until: datetime) -> list[Tally]:
+    """The tallies of a part of one day."""
+    alike = *COUNTED_BY[1:], cast(LogOutcome.class_name, Text)  # JSON cannot be grouped
+    query = (
+        select(*alike, func.count())
+        .outerjoin_from(LogEntry, LogOutcome, JOINED)
+        .where(LogEntry.log == unplanned(log))
+        .where(LogEntry.time >= since.timestamp(), LogEntry.time < until.timestamp())
+        .group_by(*alike)
+    )
+    counts = Changes()
+    for *answer, outcome, rows in session.connection().execute(query):
+        counted = CountedAnswer.from_row([since.timestamp(), *answer])
+        counts.count(counted, outcome and orjson.loads(outcome), rows)
+    return counts.tallies(session, log)

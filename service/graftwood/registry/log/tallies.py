@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -77,6 +77,11 @@ class Changes:
         self.count(answer, old, -1)
         self.count(answer, new, 1)
 
+    def tallies(self, session: Session, log: int) -> list[Tally]:
+        """These counts alone, as `read_tallies` would give them."""
+        counted = [(version, day, *rest, n) for (day, version, *rest), n in self._rows.items()]
+        return _tallies(session, log, counted)
+
     def write(self, session: Session, log: int) -> None:
         """Apply them, once, to a log that is locked."""
         changed = []
@@ -101,8 +106,10 @@ def _digest(parts: Sequence[object]) -> bytes:
     return hashlib.blake2b(orjson.dumps(parts), digest_size=16).digest()
 
 
-def read_tallies(session: Session, model: str, since: date | None = None) -> list[Tally]:
-    """A model's tallies from the day `since` on, the oldest first. None of them has 0 rows."""
+def read_tallies(
+    session: Session, model: str, since: date | None = None, until: date | None = None
+) -> list[Tally]:
+    """A model's tallies from the day `since` to before `until`, the oldest first. None is empty."""
     if (log := find_log(session, model)) is None:
         return []
     query = (
@@ -113,7 +120,12 @@ def read_tallies(session: Session, model: str, since: date | None = None) -> lis
     )
     if since is not None:
         query = query.where(LogTally.day >= since.toordinal() - FIRST_DAY.toordinal())
-    found = session.connection().execute(query).all()
+    if until is not None:
+        query = query.where(LogTally.day < until.toordinal() - FIRST_DAY.toordinal())
+    return _tallies(session, log, session.connection().execute(query).all())
+
+
+def _tallies(session: Session, log: int, found: Iterable[Sequence[Any]]) -> list[Tally]:
     classes = read_classes(session, log)  # second, so that it has every version that was found
     as_date = cache(lambda day: FIRST_DAY + timedelta(day))
     parsed = cache(lambda text: tuple(orjson.loads(text)))

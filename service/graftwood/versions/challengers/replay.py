@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 from functools import cache, partial
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from sqlalchemy.orm import Session
@@ -21,7 +21,6 @@ from graftwood.serving.log.rows import results_logged
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Floats, Table
-from graftwood.trees.tree import Tree
 from graftwood.versions.challengers.learned_rows import LearnedRows
 from graftwood.versions.challengers.verdicts import AgainstVersion, Move, Paired, Verdict, Verdicts
 from graftwood.versions.held_out.learned import learned_cases
@@ -30,16 +29,23 @@ MOST_NAMED = 10
 
 
 class Replay(TypedDict):
-    """The result of a replay job. "From" is the logged answer, and "to" the replayed one.
+    """The result of a replay job. "To" is the answer of `version`, and "from" that of `against`.
 
+    against: None if "from" is the logged answer. The results of 0.2.0 lack this field and the two
+        after it, and all compare with the logged answers.
+    against_held_out: as `held_out`, for that version.
+    outcomes_left_out: those of rows that lack a feature which either version tests.
     rows: those that were replayed, which leaves out `rows_unreadable`.
-    training_rows: how many with an outcome equal one that the version learned from, if known.
+    training_rows: how many with an outcome equal one that `version` learned from, if known.
     held_out: whether chance explains those, if known.
-    paired_unseen: `paired` without those rows, given only when `held_out` is false.
+    paired_unseen: `paired` without a version's training rows, if either is not held out.
     """
 
     model: str
     version: int
+    against: int | None
+    against_held_out: bool | None
+    outcomes_left_out: int
     rows: int
     rows_with_outcome: int
     rows_unreadable: int
@@ -54,16 +60,16 @@ class Replay(TypedDict):
     warnings: list[str]
 
 
-def replay(backend: Backend, span: Span, number: int, monitor: Monitor) -> Replay:
-    """Answer the entries again with version `number`. Nothing is logged or counted as traffic."""
+def replay(
+    backend: Backend, span: Span, number: int, against: int | None, monitor: Monitor
+) -> Replay:
+    """Answer the entries again with both versions. Nothing is logged or counted as traffic."""
     with backend.database.transaction() as session:
-        version = versions.get_version(session, span.model, number)
-        tree = versions.read_tree(session, version.id)
         logged = span.rows_by_version(session)
-        targets = _targets(session, span.model, logged)
+        targets = _targets(session, span.model, {*logged, against})
     expected, done = sum(logged.values()), 0
-    tables = learned_cases(backend, version, tree)
-    replayer = Replayer(span.model, number, tree, LearnedRows(tables, expected) if tables else None)
+    load = partial(ReplayedVersion, backend, span.model, expected)
+    replayer = Replayer(span.model, load(number), load(against) if against else None)
     for batch in span.batches(backend.database):
         monitor.report(done / expected)
         replayer.add(batch)
@@ -71,7 +77,7 @@ def replay(backend: Backend, span: Span, number: int, monitor: Monitor) -> Repla
     return replayer.result(targets)
 
 
-def _targets(session: Session, model: str, numbers: Container[int]) -> dict[int, str]:
+def _targets(session: Session, model: str, numbers: Container[int | None]) -> dict[int, str]:
     """What each of these versions predicts, if it is still stored."""
     return {
         each.number: versions.read_document(session, each.id, "signature")["target"]
@@ -80,65 +86,80 @@ def _targets(session: Session, model: str, numbers: Container[int]) -> dict[int,
     }
 
 
-class Replayer:
-    """One replay under way. `learned` is None if the version's training rows are not stored."""
+class Answers(NamedTuple):
+    """One side's answers to some entries, by their places. An unreadable entry has none."""
 
-    def __init__(self, model: str, number: int, tree: Tree, learned: LearnedRows | None) -> None:
-        self._model, self._number, self._tree, self._learned = model, number, tree, learned
-        self._answerer = Answerer(tree)
-        self._place_of_class = cache(CategoryRule(tree.classes))
-        self._spelled = cache(partial(as_spelled_in, tree.classes))  # so Yes to yes is no change
-        self._verdicts = Verdicts()
-        self._absent: Counter[str] = Counter()  # rows, by feature
-        self._unknown_outcomes: Counter[str] = Counter()  # that are none of the version's classes
-        self._unreadable = 0
-        self._why_unreadable = ""
+    classes: dict[int, str]
+    learned: Container[int] = ()
+    lacks_tested: bool = False
 
-    def add(self, entries: Sequence[Entry]) -> None:
-        alike: defaultdict[tuple[int, str | None], list[Entry]] = defaultdict(list)
-        for entry in entries:
-            alike[entry.version, entry.missing].append(entry)
-        for group in alike.values():
-            self._add_alike(group)
 
-    def _add_alike(self, entries: list[Entry]) -> None:
+class ReplayedVersion:
+    """A version that answers logged rows, and remembers what it could not read or had learned."""
+
+    def __init__(self, backend: Backend, model: str, expected: int, number: int) -> None:
+        with backend.database.transaction() as session:
+            version = versions.get_version(session, model, number)
+            self.number, self.tree = number, versions.read_tree(session, version.id)
+        tables = learned_cases(backend, version, self.tree)
+        self.learned = LearnedRows(tables, expected) if tables else None
+        self.place_of_class = cache(CategoryRule(self.tree.classes))
+        self.absent: Counter[str] = Counter()  # rows, by feature
+        self.unreadable, self.why_unreadable = 0, ""
+        self._tested = {feature.name for feature in self.tree.tested_features}
+        self._answerer = Answerer(self.tree)
+
+    def answer(self, entries: Sequence[Entry]) -> Answers:
         """These have the same features, and asked for the same rule for missing values."""
         rows = [entry.row for entry in entries]
         results = results_logged(self._answerer, rows, entries[0].missing, on_error="row")
         given = match_names(rows[0], self._answerer.feature_names)
-        errors = results.batch.errors
-        if errors:
-            self._unreadable += len(errors)
-            self._why_unreadable = self._why_unreadable or self._fault(entries[min(errors)], given)
-        if len(errors) < len(rows):
-            absent = (name for name in self._answerer.feature_names if name not in given)
-            self._absent.update(dict.fromkeys(absent, len(rows) - len(errors)))
-        readable = [at for at in range(len(entries)) if at not in errors]
-        outcomes = {at: known for at in readable if (known := entries[at].outcome) is not None}
+        if errors := results.batch.errors:
+            self.unreadable += len(errors)
+            self.why_unreadable = self.why_unreadable or self._fault(entries[min(errors)], given)
+        classes = {at: name for at, name in enumerate(results.classes()) if at not in errors}
+        absent = [name for name in self._answerer.feature_names if name not in given]
+        if classes:
+            self.absent.update(dict.fromkeys(absent, len(classes)))
+        outcomes = {at: known for at in classes if (known := entries[at].outcome) is not None}
         learned = self._learned_among(results.batch.cells, outcomes)
-        self._unknown_outcomes.update(
-            each for each in outcomes.values() if not self._is_class(each)
-        )
-        answers = results.classes()
-        for at in readable:
-            entry = entries[at]
-            old, new = self._spelled(entry.class_name), answers[at]
-            outcome = self._spelled(outcomes[at]) if at in outcomes else None
-            right = (old == outcome, new == outcome)
-            verdict = Verdict(entry.version, old, new, at in outcomes, *right, at in learned)
-            self._verdicts.add(verdict, entry.id)
+        return Answers(classes, learned, not self._tested.isdisjoint(absent))
 
-    def _is_class(self, name: str) -> bool:
-        return self._place_of_class(name) >= 0
+    def is_held_out(self) -> bool | None:
+        """Whether the rows with an outcome are new to it, if known. There must have been one."""
+        if self.learned is None:
+            return None
+        if self.learned.are_beyond_chance():
+            return False
+        # A row that lacks a feature equals no learned one, even if it is the same case.
+        return None if self.absent else True
+
+    def warnings(self) -> list[str]:
+        version, warnings = f"version {self.number}", []
+        if self.unreadable:
+            rows = counted(self.unreadable, "row")
+            warnings.append(f"Left out {rows} that {version} cannot read: {self.why_unreadable}.")
+        absent = sorted(self.absent, key=lambda name: name not in self._tested)
+        for name in absent[:MOST_NAMED]:
+            effect = (
+                "tests it, so those rows cannot show which is right more often. A canary can"
+                if name in self._tested
+                else "does not test it, so no answer depends on it"
+            )
+            rows = counted(self.absent[name], "row")
+            warnings.append(f"The log lacks {shown(name)} in {rows}. {version.title()} {effect}.")
+        if more := len(absent[MOST_NAMED:]):
+            warnings.append(f"The log also lacks {counted(more, 'other feature')}.")
+        return warnings
 
     def _learned_among(self, cells: Floats, outcomes: Mapping[int, str]) -> set[int]:
-        if self._learned is None or not outcomes:
+        if self.learned is None or not outcomes:
             return set()
-        tree, rows = self._tree, np.array(list(outcomes))
-        places = [self._place_of_class(each) for each in outcomes.values()]
+        tree, rows = self.tree, np.array(list(outcomes))
+        places = [self.place_of_class(each) for each in outcomes.values()]
         labels = np.array([at if at >= 0 else len(tree.classes) for at in places], np.int32)
         cases = Table(tree.features, cells[:, rows], tree.target, tree.classes, labels)
-        return set(rows[self._learned.among(cases)].tolist())
+        return set(rows[self.learned.among(cases)].tolist())
 
     def _fault(self, entry: Entry, given: Mapping[str, str]) -> str:
         """Why an entry cannot be read. It quotes no cell, since a job outlives an erasure."""
@@ -153,63 +174,88 @@ class Replayer:
                 )
         return f"version {entry.version} logged none of its features"
 
+
+class Replayer:
+    """One replay under way. With no version `against`, it compares with the logged answers."""
+
+    def __init__(self, model: str, tried: ReplayedVersion, against: ReplayedVersion | None) -> None:
+        self._model, self._tried, self._against = model, tried, against
+        self._spelled = cache(partial(as_spelled_in, tried.tree.classes))  # Yes to yes is no change
+        self._verdicts, self._against_log = Verdicts(), Verdicts()
+        self._unknown_outcomes: Counter[str] = Counter()  # that are none of the version's classes
+        self._entries = self._outcomes = 0
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        self._entries += len(entries)
+        alike: defaultdict[tuple[int, str | None], list[Entry]] = defaultdict(list)
+        for entry in entries:
+            alike[entry.version, entry.missing].append(entry)
+        for group in alike.values():
+            self._add_alike(group)
+
+    def _add_alike(self, entries: list[Entry]) -> None:
+        logged = Answers({at: entry.class_name for at, entry in enumerate(entries)})
+        new = self._tried.answer(entries)
+        old = self._against.answer(entries) if self._against else logged
+        for at in filter(old.classes.__contains__, new.classes):
+            entry = entries[at]
+            self._verdicts.add(self._verdict(entry, at, old, new), entry.id)
+            self._against_log.add(self._verdict(entry, at, logged, new), None)
+            if entry.outcome is not None:
+                self._outcomes += 1
+                if not self._tried.place_of_class(entry.outcome) >= 0:
+                    self._unknown_outcomes[entry.outcome] += 1
+
+    def _verdict(self, entry: Entry, at: int, old: Answers, new: Answers) -> Verdict:
+        before, after = self._spelled(old.classes[at]), new.classes[at]
+        # A version that is denied a feature which it tests would lose unfairly.
+        is_fair = not (old.lacks_tested or new.lacks_tested)
+        outcome = self._spelled(entry.outcome) if is_fair and entry.outcome is not None else None
+        right = outcome is not None, before == outcome, after == outcome
+        return Verdict(entry.version, before, after, *right, at in old.learned, at in new.learned)
+
     def result(self, targets: Mapping[int, str]) -> Replay:
-        """`targets` are those of the versions that answered, by number."""
-        verdicts, paired = self._verdicts, self._verdicts.paired()
+        """`targets` are those of the other versions, by number."""
+        tried, against, verdicts = self._tried, self._against, self._verdicts
         if not verdicts.rows:
-            detail = f"Version {self._number} can read no logged row: {self._why_unreadable}."
+            worst = against if against and against.unreadable > tried.unreadable else tried
+            detail = f"Version {worst.number} can read no logged row: {worst.why_unreadable}."
             raise InputError("log_unreadable", detail)
-        training_rows = held_out = None
-        if paired and self._learned:
-            is_flattered = self._learned.are_beyond_chance()
-            # A row that lacks a feature equals no learned one, even if it is the same case.
-            if is_flattered or not self._absent:
-                training_rows, held_out = verdicts.learned, not is_flattered
+        paired = verdicts.paired()
+        held_out = tried.is_held_out() if paired else None
+        against_held_out = against.is_held_out() if paired and against else None
+        flattered = against_held_out is False, held_out is False
         result: Replay = {
             "model": self._model,
-            "version": self._number,
+            "version": tried.number,
+            "against": against.number if against else None,
+            "against_held_out": against_held_out,
+            "outcomes_left_out": self._outcomes - (paired["rows"] if paired else 0),
             "rows": verdicts.rows,
-            "rows_with_outcome": paired["rows"] if paired else 0,
-            "rows_unreadable": self._unreadable,
+            "rows_with_outcome": self._outcomes,
+            "rows_unreadable": self._entries - verdicts.rows,
             "changed": verdicts.changed,
             "moves": verdicts.moves(),
             "paired": paired,
-            "training_rows": training_rows,
+            "training_rows": None if held_out is None else verdicts.learned,
             "held_out": held_out,
-            "paired_unseen": verdicts.paired_unseen() if held_out is False else None,
-            "versions": verdicts.by_version(),
-            "absent_features": list(self._absent),
+            "paired_unseen": verdicts.paired_unseen(*flattered) if any(flattered) else None,
+            "versions": self._against_log.by_version(),
+            "absent_features": list(tried.absent),
             "warnings": [],
         }
-        result["warnings"] = [*self._input_warnings(), *self._outcome_warnings(result, targets)]
+        warnings = [*tried.warnings(), *(against.warnings() if against else ())]
+        warnings += self._outcome_warnings(result, targets)
+        result["warnings"] = list(dict.fromkeys(warnings))
         return result
 
-    def _input_warnings(self) -> list[str]:
-        version, warnings = f"version {self._number}", []
-        if self._unreadable:
-            rows = counted(self._unreadable, "row")
-            warnings.append(f"Left out {rows} that {version} cannot read: {self._why_unreadable}.")
-        tested = {feature.name for feature in self._tree.tested_features}
-        absent = sorted(self._absent, key=lambda name: name not in tested)
-        for name in absent[:MOST_NAMED]:
-            effect = (
-                "tests it, so it may answer otherwise when callers send it"
-                if name in tested
-                else "does not test it, so no answer depends on it"
-            )
-            rows = counted(self._absent[name], "row")
-            warnings.append(f"The log lacks {shown(name)} in {rows}. {version.title()} {effect}.")
-        if more := len(absent[MOST_NAMED:]):
-            warnings.append(f"The log also lacks {counted(more, 'other feature')}.")
-        return warnings
-
     def _outcome_warnings(self, result: Replay, targets: Mapping[int, str]) -> list[str]:
-        version, target = f"Version {self._number}", self._tree.target
+        number, target = self._tried.number, self._tried.tree.target
+        version = f"Version {number}"
         warnings = [
-            f"{version} predicts {shown(target)}, but version {each['version']} predicted "
-            f"{shown(other)}."
-            for each in result["versions"]
-            if not match_names([other := targets.get(each["version"], target)], [target])
+            f"{version} predicts {shown(target)}, but version {each} predicted {shown(other)}."
+            for each, other in targets.items()
+            if not match_names([other], [target])
         ]
         if self._unknown_outcomes:
             outcomes = counted(self._unknown_outcomes.total(), "outcome")
@@ -225,8 +271,14 @@ class Replayer:
                 "For a fair test, replay from a time after its training rows."
             )
         elif result["paired"] and result["held_out"] is None:
-            why = "the log lacks features" if self._learned else "its training rows are not stored"
+            is_stored = self._tried.learned is not None
+            why = "the log lacks features" if is_stored else "its training rows are not stored"
             warnings.append(
-                f"Whether version {self._number} learned from these rows is unknown, since {why}."
+                f"Whether version {number} learned from these rows is unknown, since {why}."
+            )
+        if result["against_held_out"] is False and result["against"] != number:
+            warnings.append(
+                f"Version {result['against']} learned from some of the rows with an outcome, "
+                "which flatters it."
             )
         return warnings

@@ -1,4 +1,4 @@
-"""Counting where a replayed version answers otherwise than the log, and which was right."""
+"""Counting where a replayed version answers otherwise than another, and which was right."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -11,15 +11,16 @@ MOST_SAMPLES = 5
 
 
 class Verdict(NamedTuple):
-    """What one entry is counted by. "From" is the logged answer, and "to" the replayed one."""
+    """What one entry is counted by. "To" is the replayed answer, and "from" its rival."""
 
-    version: int  # that gave the logged answer
+    version: int  # that logged the entry
     from_class: str
     to_class: str
     has_outcome: bool
     from_right: bool
     to_right: bool
-    was_learned: bool
+    from_learned: bool
+    to_learned: bool
 
 
 class Paired(PairedTest):
@@ -43,7 +44,7 @@ Move = TypedDict(
 
 
 class AgainstVersion(TypedDict):
-    """The replay, on the rows that one version answered."""
+    """The replay, against the answers that one version logged."""
 
     version: int
     rows: int
@@ -78,13 +79,18 @@ class Verdicts:
 
     @property
     def learned(self) -> int:
-        return sum(rows for verdict, rows in self._counts.items() if verdict.was_learned)
+        return sum(rows for verdict, rows in self._counts.items() if verdict.to_learned)
 
     def paired(self) -> Paired | None:
         return _paired(self._counts.items())
 
-    def paired_unseen(self) -> Paired | None:
-        return _paired(each for each in self._counts.items() if not each[0].was_learned)
+    def paired_unseen(self, by_from: bool, by_to: bool) -> Paired | None:
+        """Without the rows that these sides learned from."""
+        return _paired(
+            (verdict, rows)
+            for verdict, rows in self._counts.items()
+            if not ((by_from and verdict.from_learned) or (by_to and verdict.to_learned))
+        )
 
     def moves(self) -> list[Move]:
         """The commonest changes of class, the one with most rows first."""

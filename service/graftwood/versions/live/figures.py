@@ -1,10 +1,12 @@
 """What live performance reports. A figure that has no outcome to stand on is None."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from typing import Literal
 
 Period = Literal["day", "week", "month"]
+Standing = Literal["below", "above"] | None
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,31 @@ class VersionFigures(Figures):
 
 
 @dataclass(frozen=True)
+class CanarySpan:
+    """Both versions' answers while the canary had one share. The present span has no `until`."""
+
+    since: datetime
+    until: datetime | None
+    canary: Figures
+    production: Figures
+
+
+@dataclass(frozen=True)
+class CanaryFigures:
+    """A canary against production's version, over its `spans`, the latest first.
+
+    The accuracies weigh the spans alike for both versions. `standing` is the canary's.
+    """
+
+    version: int
+    against: int
+    spans: list[CanarySpan]
+    accuracy: float | None = None
+    against_accuracy: float | None = None
+    standing: Standing = None
+
+
+@dataclass(frozen=True)
 class LivePerformance(Figures):
     """A model's whole log, then its versions, newest first, and its periods, oldest first."""
 
@@ -66,3 +93,13 @@ class LivePerformance(Figures):
     since: date | None
     versions: list[VersionFigures]
     periods: list[PeriodFigures]
+    canary: CanaryFigures | None
+
+
+def standing(interval: Sequence[float] | None, other: Sequence[float] | None) -> Standing:
+    """Where `interval` lies against `other`. None if they overlap, or if either is unknown."""
+    if interval is None or other is None:
+        return None
+    if interval[1] < other[0]:
+        return "below"
+    return "above" if interval[0] > other[1] else None

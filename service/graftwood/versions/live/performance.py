@@ -13,6 +13,7 @@ from graftwood.registry.log.tallies import Tally, read_tallies
 from graftwood.registry.records import Version
 from graftwood.trees.evaluation.performance import wilson_interval
 from graftwood.trees.evaluation.population import MOST_LEAVES
+from graftwood.versions.live.canary import measure_canary
 from graftwood.versions.live.figures import (
     LeafFigures,
     LivePerformance,
@@ -26,7 +27,7 @@ from graftwood.versions.live.graded import GradedTallies, numbered
 def measure(
     session: Session, model: str, period: Period = "week", since: date | None = None
 ) -> LivePerformance:
-    """The figures of the answers given from the day `since` on. It reads tallies, not entries."""
+    """The figures of the answers given from the day `since` on. A canary's have its own span."""
     tallies = read_tallies(session, model, since)
     existing = set(session.scalars(select(Version.number).filter_by(model=model)))
     graded = GradedTallies.of(tallies)
@@ -64,6 +65,7 @@ def measure(
             PeriodFigures(**vars(figures), start=day)
             for day, figures in zip(starts, graded.figures(start, len(starts)), strict=True)
         ],
+        canary=measure_canary(session, model),
     )
 
 

@@ -133,9 +133,11 @@ def test_a_challenger_goes_from_replay_to_production(admin, callers, path, comma
         refused(callers["predict"].post(f"{path}/{route}", json={"version": 3}), 403)
 
     printed = command(f"replay {name} 3 --since 2020-01-01")
-    assert "would change 6 of 10 logged answers" in printed
-    assert "right on 100.0%, and the logged answers on 40.0%" in printed
+    assert "otherwise than version 2 on 6 of 10 logged rows" in printed
+    assert "right on 100.0%, and version 2 on 40.0%" in printed
     assert "unlikely to be chance (p = 0.031)" in printed
+    assert "than version 1 on 0 of 10" in command(f"replay {name} 3 --against 1")
+    assert "version 9" in command(f"replay {name} 3 --against 9", 1)
     assert "`until` must be like" in command(f"replay {name} 3 --until soon", 1)
     assert admin.call("GET", f"{path}/log")["entries"] == 10
 
@@ -150,6 +152,13 @@ def test_a_challenger_goes_from_replay_to_production(admin, callers, path, comma
     assert "stays version 2" in command(f"rollback {name}")
     command(f"canary {name} 3 --share 1")
     assert admin.call("POST", f"{path}/predict", {"rows": rows[:1]})["version"] == 3
+    assert "until both have outcomes" in command(f"log performance {name}")
+    command(f"canary {name} 3 --share 0.5")
+    admin.predict(name, [rows[0] | {"parcel": at} for at in range(100, 200)])
+    known = [{"id": at, "class": "on time"} for at in range(100, 200)]
+    admin.call("POST", f"{path}/outcomes", {"outcomes": known})
+    printed = command(f"log performance {name}")
+    assert "right on 100.0%, and version 2 on 0.0%. It is clearly more accurate." in printed
     assert "with no canary" in command(f"canary {name} --end")
     assert "is now version 3" in command(f"promote {name} 3 --reason 'Won its replay'")
     assert moves(admin, f"{path}/aliases/production")[-1] == ("promoted", 2, 3, "Won its replay")

@@ -16,12 +16,20 @@ def replay(url: str, model: str, request: Json, as_json: bool) -> None:
         return show_json(result)
     warn(result["warnings"])
     version, rows, changed = result["version"], result["rows"], result["changed"]
+    other = f"version {result['against']}" if result.get("against") else "the log"
     click.echo(
-        f"Version {version} would change {changed:,} of {counted(rows, 'logged answer')} "
-        f"({changed / rows:.1%})."
+        f"Version {version} answers otherwise than {other} on {changed:,} of "
+        f"{counted(rows, 'logged row')} ({changed / rows:.1%})."
     )
     if result["moves"]:
-        head = ("FROM", "TO", "ROWS", "WITH OUTCOME", "LOG RIGHT", f"VERSION {version} RIGHT")
+        head = (
+            "FROM",
+            "TO",
+            "ROWS",
+            "WITH OUTCOME",
+            f"{other.upper()} RIGHT",
+            f"VERSION {version} RIGHT",
+        )
         counts = ("rows", "rows_with_outcome", "from_right", "to_right")
         lines = [
             (move["from"], move["to"], *(f"{move[n]:,}" for n in counts), ", ".join(move["ids"]))
@@ -30,19 +38,22 @@ def replay(url: str, model: str, request: Json, as_json: bool) -> None:
         click.echo()
         show_table([(*head, "SUCH AS"), *lines])
     click.echo()
-    if result["paired"] is None:
-        return click.echo("No row has an outcome yet, so which is right is unknown.")
-    click.echo(_verdict(result["paired"], version, "with an outcome"))
-    if result["paired_unseen"]:
-        click.echo(_verdict(result["paired_unseen"], version, "that it did not learn from"))
-    return None
+    return click.echo(_verdict(result, other))
 
 
-def _verdict(paired: Json, version: int, which: str) -> str:
+def _verdict(result: Json, other: str) -> str:
+    if (paired := result["paired_unseen"] or result["paired"]) is None:
+        if result["rows_with_outcome"]:
+            return "The rows with an outcome lack a tested feature, so which is right is unknown."
+        return "No row has an outcome yet, so which is right is unknown."
+    which = "with an outcome, less training rows" if result["paired_unseen"] else "with an outcome"
     figures = (
-        f"On {counted(paired['rows'], 'row')} {which}, version {version} is right on "
-        f"{paired['to_accuracy']:.1%}, and the logged answers on {paired['from_accuracy']:.1%}."
+        f"On {counted(paired['rows'], 'row')} {which}, version {result['version']} is right on "
+        f"{paired['to_accuracy']:.1%}, and {other} on {paired['from_accuracy']:.1%}."
     )
+    held_out = result.get("held_out" if paired["better"] == "to" else "against_held_out")
+    if paired["better"] and held_out is False and not result["paired_unseen"]:
+        return f"{figures} The one ahead learned from these rows, so that shows nothing."
     if paired["better"] is None:
         return f"{figures} Neither is better."
     chance = "could be chance" if paired["could_be_chance"] else "is unlikely to be chance"

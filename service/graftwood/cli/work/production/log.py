@@ -131,10 +131,24 @@ def show_performance(
     click.echo()
     periods = [(each["start"], *_figures(each)) for each in report["periods"]]
     show_table([(period.upper(), *FIGURES), *periods])
+    if report.get("canary"):
+        click.echo(f"\n{_canary_verdict(report['canary'])}")
     if leaves:
         click.echo()
         _show_leaves(report["versions"])
     return None
+
+
+def _canary_verdict(canary: Json) -> str:
+    if canary["accuracy"] is None:
+        return "The canary cannot be compared with production until both have outcomes."
+    verdicts = {"above": "It is clearly more accurate.", "below": "It is clearly less accurate."}
+    return (
+        f"Since it began, the canary, version {canary['version']}, is right on "
+        f"{canary['accuracy']:.1%}, and version {canary['against']} on "
+        f"{canary['against_accuracy']:.1%}. "
+        + verdicts.get(canary["standing"], "Neither is clearly more accurate.")
+    )
 
 
 def _figures(figures: Json) -> tuple[str, ...]:

@@ -25,8 +25,8 @@ routes = RouteGroup("Challengers", "Trying another version on logged rows, and t
 def replay(name: str, body: Arguments) -> Response:
     """Replay a version over the logged rows
 
-    The job's `result` says which answers would change and, where outcomes are known, which side
-    was right and whether that could be chance.
+    The job's `result` says where it answers otherwise than production's version does on the same
+    rows and, where outcomes are known, which was right and whether that could be chance.
     """
     return _accept_after_shipping("replay", name, body)
 

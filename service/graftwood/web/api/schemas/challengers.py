@@ -15,6 +15,11 @@ class SpanSchema(Schema):
 
 class ReplayRequestSchema(SpanSchema):
     version = version_number(required=True, strict=True, metadata=about("The version to try."))
+    against = version_number(
+        allow_none=True,
+        strict=True,
+        metadata=about("The version to compare with. By default, production's.", example=None),
+    )
 
 
 class LogDatasetRequestSchema(SpanSchema):

@@ -156,9 +156,34 @@ class LiveVersionSchema(LiveFiguresSchema):
     leaves_left_out = fields.Integer(metadata=about("The least busy, if they are many."))
 
 
+class CanarySpanSchema(Schema):
+    since = fields.DateTime()
+    until = fields.DateTime(allow_none=True)
+    canary = fields.Nested(LiveFiguresSchema)
+    production = fields.Nested(LiveFiguresSchema)
+
+
+class CanaryFiguresSchema(Schema):
+    version = fields.Integer()
+    against = fields.Integer(metadata=about("Production's version."))
+    spans = fields.List(
+        fields.Nested(CanarySpanSchema), metadata=about("One for each share, the latest first.")
+    )
+    accuracy = fields.Float(allow_none=True, metadata=about("Null until both have outcomes."))
+    against_accuracy = fields.Float(allow_none=True)
+    standing = fields.String(
+        allow_none=True, metadata=about("`above` or `below`, if the canary clearly is.")
+    )
+
+
 class LivePerformanceSchema(LiveFiguresSchema):
     model = fields.String()
     period = fields.String()
     since = fields.Date(allow_none=True)
     versions = fields.List(fields.Nested(LiveVersionSchema), metadata=about("Newest first."))
     periods = fields.List(fields.Nested(LivePeriodSchema), metadata=about("Oldest first."))
+    canary = fields.Nested(
+        CanaryFiguresSchema,
+        allow_none=True,
+        metadata=about("Production's canary against production, since the canary began."),
+    )

@@ -10,14 +10,13 @@ from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.evaluations import best_reports
 from graftwood.registry.log import shipping, switch
 from graftwood.registry.webhooks.alerts import list_alerts
-from graftwood.versions.live.figures import LivePerformance, Period, VersionFigures
+from graftwood.versions.live.figures import LivePerformance, Period, VersionFigures, standing
 from graftwood.versions.live.performance import measure
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import load
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.guards import guards_for
 from graftwood.web.dashboard.live.charts import over_time
-from graftwood.web.dashboard.live.intervals import standing
 from graftwood.web.dashboard.live.leaves import FEWEST_PLOTTED, live_leaves, promised_against_real
 from graftwood.web.dashboard.version.subject import find_version, outline_of
 
