@@ -1,8 +1,9 @@
 """How a file is to be read. Cheap to import."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn, Self, get_args
+from typing import Any, Literal, NoReturn, get_args
 
 from graftwood.errors import InputError
 from graftwood.trees.reading.dates import DATE_ORDERS
@@ -21,9 +22,8 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "unreadable": ("refuse", "missing", "ignore"),
 }
 MOST_LINES_ABOVE = 10_000
+_CODE_WORDS = ("version", "ver", "release", "build", "code", "icd", "diagnosis", "diag", "dx")
 WORKBOOKS = ("xlsx", "xls", "ods")
-EDITION = 2
-"""Of the rules that find a file's cells. A stored upload is read again by those of its own time."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,6 @@ class ReadOptions:
     keep_spellings: bool = False
     types: Mapping[str, ColumnType] = field(default_factory=dict)
     unreadable: str | None = None
-    edition: int = EDITION
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -70,19 +69,20 @@ class ReadOptions:
         ):
             _refuse("types", f"map column names to {', '.join(COLUMN_TYPES)}")
 
-    @classmethod
-    def stored(cls, reading: Mapping[str, Any]) -> Self:
-        """The options of a stored dataset. Release 0.1.0 did not record its edition."""
-        return cls(**{"edition": 1, **reading})
-
     @property
     def tokens(self) -> tuple[str, ...]:
         """The further missing tokens, trimmed as cells are."""
         return tuple(dict.fromkeys(token.strip(SPACES) for token in self.missing))
 
     def as_dict(self) -> dict[str, Any]:
-        """JSON from which `stored` makes the same options."""
+        """JSON whose keys and values make the same options again."""
         return {**vars(self), "missing": list(self.missing), "types": dict(self.types)}
+
+
+def names_a_code(name: str) -> bool:
+    """Whether a column's name says that its cells are labels, even if they look like numbers."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
+    return bool(words) and words[-1].lower() in _CODE_WORDS
 
 
 def _refuse(option: str, wanted: str) -> NoReturn:

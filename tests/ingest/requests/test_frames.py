@@ -102,14 +102,14 @@ def test_text_with_no_value_is_a_numeric_column():
         assert frame_features(frame_columns(frame), ["x"]) == (Feature("x", "numeric"),)
 
 
-@pytest.mark.parametrize("tested", [None, ()])
-def test_the_first_bad_row_is_refused_even_if_no_node_tests_its_column(tested):
+def test_the_first_bad_row_is_refused_unless_no_node_tests_its_column():
     cells, numeric = ["1", None, "z", "b", "z"], [Feature("x", "numeric")]
     for frame in (*text_frames(cells), of_pandas(cells, pd.CategoricalDtype([*"ab1z"]))):
         with pytest.raises(InputError, match=r"Row 3, column .x.: .z. "):
-            frame_cells(frame_columns(frame), numeric, tested)
+            frame_cells(frame_columns(frame), numeric)
+        assert frame_cells(frame_columns(frame), numeric, ()).shape == (1, 5)
     with pytest.raises(InputError, match=r"Row 2.*not a finite number"):
-        frame_cells(frame_columns(of_pandas([1, np.inf], float)), numeric, tested)
+        frame_cells(frame_columns(of_pandas([1, np.inf], float)), numeric)
 
 
 def test_leaving_out_untested_columns_changes_no_answer():

@@ -78,7 +78,7 @@ def test_a_row_with_no_id_is_logged_with_a_warning(model, door):
 @pytest.mark.parametrize("door", [Model.rows, Model.columns, Model.csv, Model.arrow])
 @pytest.mark.parametrize("times", [1, 10])
 def test_a_failed_row_is_no_entry_and_the_id_is_no_unknown_name(model, door, times):
-    rows = [ROW | {"age": "old", " WHO": "bad"}, ROW | {"age": "3", " WHO": "good"}] * times
+    rows = [ROW | {"day": "old", " WHO": "bad"}, ROW | {" WHO": "good"}] * times
     assert door(model, rows, on_error="row", strict=True).warnings == []
     assert model.predict(rows=rows).status_code == 422
     assert [entry.id for entry in model.entries()] == ["good"] * times
@@ -204,9 +204,16 @@ def test_a_score_job_needs_no_untested_feature_to_be_readable(model):
     needed = {"kind": "a", "^size$": 1, "day": None}
     model.score([needed | {"age": "old"}, needed | {"age": "4"}])
     assert [(each.row["age"], each.row["note"]) for each in model.entries()] == [
-        (None, None),
+        ("old", None),
         (4, None),
     ]
+
+
+@pytest.mark.parametrize("door", [Model.rows, Model.columns, Model.csv, Model.arrow])
+@pytest.mark.parametrize("times", [1, 10])
+def test_an_unreadable_cell_of_an_untested_feature_is_logged_as_sent(model, door, times):
+    door(model, [ROW | {"age": "old"}, ROW | {"age": "3"}] * times)
+    assert [entry.row["age"] for entry in model.entries()] == ["old", 3] * times
 
 
 def test_the_command_sends_a_logged_model_its_ids_and_untested_features(model):

@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +18,8 @@ from graftwood.cli.work.sources import Source, load_tree
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import cells_to_predict, read_by_model, read_whole_rows
+from graftwood.ingest.requests.names import match_names
+from graftwood.ingest.types.convert import as_text, unnamed
 from graftwood.output.reasons import ranked_columns
 from graftwood.output.scores import Additions, score_columns, write_scores
 from graftwood.serving.log.sent_ids import grid_ids
@@ -85,6 +88,13 @@ def _columns_to_send(
                 ms if ms is None else show_threshold(feature, ms) for ms in columns[feature.name]
             )
             columns[feature.name] = pl.Series(list(cells), dtype=pl.String)
+    given = {column.name: column for column in grid.columns}
+    for name, own in match_names(given, columns).items():
+        # An untested cell that could not be read goes as it was written, for the log to keep.
+        if columns[name].null_count() > given[own].null_count() and name not in (tested or columns):
+            written = as_text(unnamed(given[own]))
+            written = written.set(written.is_in(options.tokens).fill_null(False), None)
+            columns[name] = as_text(unnamed(columns[name])).fill_null(written)
     sent = {each.name: columns.get(each.name, empty) for each in features}
     if id_column is not None and id_column not in sent:
         sent[id_column] = pl.Series(grid_ids(grid, id_column), dtype=pl.String)
@@ -101,7 +111,12 @@ def _ask(
 ) -> dict[str, pl.Series]:
     """The server's answers to the grid's rows, which are sent some at a time."""
     chosen = server.signature(choice)
-    features = features_of(chosen)
+    features = [
+        replace(each, reading=each.reading.with_styles("fractions"))
+        if each.name in chosen.get("fractions", ())
+        else each
+        for each in features_of(chosen)
+    ]
     frame = _columns_to_send(grid, options, features, chosen.get("tested"), chosen.get("id_column"))
     # By number, so that a promotion meanwhile cannot change the tree halfway through the file.
     query = {"version": chosen["version"]} | ({"missing": missing} if missing else {})

@@ -29,7 +29,7 @@ class Source:
     @classmethod
     def of(cls, path: Path, names: Path | None, reading: dict[str, Any]) -> Self:
         """A C4.5 data file finds its names file beside it, as it does in C4.5."""
-        known = [field.name for field in fields(ReadOptions) if field.name != "edition"]
+        known = [field.name for field in fields(ReadOptions)]
         for name in reading.keys() - known:
             raise InputError("unknown_option", f"--read takes {', '.join(known)}, not {name!r}.")
         beside = path.with_suffix(".names")

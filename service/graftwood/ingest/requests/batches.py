@@ -17,7 +17,7 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.ingest.requests.doubts import doubts
-from graftwood.ingest.requests.rows import Failure, RowReader, sent_in
+from graftwood.ingest.requests.rows import UNREAD, Failure, RowReader, sent_in
 from graftwood.ingest.types.rules import Rule
 from graftwood.ingest.wording import counted, shown
 from graftwood.trees.reading.categories import CategoryRule
@@ -129,7 +129,11 @@ def read_columns(reader: RowReader, columns: SentColumns, strict: bool, on_error
         for index, (name, rule) in enumerate(zip(reader.names, reader.rules, strict=True)):
             cells[index] = columns.cells(given[name], rule) if name in given else math.nan
         bad = np.isinf(cells)
-        bad_rows = np.flatnonzero(bad.any(axis=0)).tolist() if bad.any() else []
+        bad_rows = []
+        if bad.any():
+            is_tested = np.array([name not in reader.untested for name in reader.names])
+            bad_rows = np.flatnonzero(bad[is_tested].any(axis=0)).tolist()
+            cells[bad] = UNREAD
         read_again = [name for name in reader.names if name in given]
     errors = {}
     for index in bad_rows:

@@ -27,7 +27,9 @@ def may_differ(feature: Feature, rule: Rule) -> bool:
 def doubts(feature: Feature, rule: Rule, values: Iterable[object]) -> list[str]:
     """A warning about the first of these values that it does read otherwise, if any."""
     is_numeric = feature.type == "numeric"
-    trained = NumberRule(feature.reading, as_in_file=True) if is_numeric else rule_for(feature)
+    trained = (
+        NumberRule(feature.reading, True, feature.zero_one) if is_numeric else rule_for(feature)
+    )
     for value in values:
         if isinstance(value, str) and (cell := _meaning(feature, rule, value)):
             other = _meaning(feature, trained, value)

@@ -15,6 +15,7 @@ from graftwood.ingest.requests.batches import Batch
 from graftwood.ingest.requests.doubts import doubts, may_differ
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.notation import Notation
+from graftwood.ingest.requests.rows import UNREAD, features_to_read
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import (
     DATE,
@@ -23,9 +24,11 @@ from graftwood.ingest.types.convert import (
     by_rule,
     column_cells,
     numbers,
+    shift,
     telling_texts,
     unnamed,
 )
+from graftwood.ingest.types.dates import usual_serials
 from graftwood.ingest.types.rules import Rule, rule_for
 from graftwood.ingest.wording import shown, suggestion
 from graftwood.trees.reading.dates import DateRule
@@ -37,7 +40,7 @@ from graftwood.trees.tree import Tree
 
 def cells_to_predict(grid: Grid, options: ReadOptions, tree: Tree) -> tuple[Floats, list[str]]:
     """float64 (features, rows), and warnings. A feature that no node tests is left missing."""
-    tested = tree.tested_features
+    tested = _tested(tree)
     data = read_by_model(grid, options, tested)
     cells = np.full((len(tree.features), len(grid.columns[0])), np.nan)
     if tested:
@@ -47,17 +50,32 @@ def cells_to_predict(grid: Grid, options: ReadOptions, tree: Tree) -> tuple[Floa
 
 def batch_to_predict(grid: Grid, options: ReadOptions, tree: Tree) -> Batch:
     """As `cells_to_predict`, but with the file's untested features too, which a log keeps."""
-    data = read_whole_rows(grid, options, tree.features, tree.tested_features)
+    data = read_whole_rows(grid, options, tree.features, _tested(tree))
     columns = data.frame.to_dict()
     cells = np.full((len(tree.features), len(grid.columns[0])), np.nan)
     if tested := tree.tested_features:
         cells[np.unique(tree.feature[~tree.is_leaf])] = feature_cells(data, tested)
     untested = columns.keys() - {feature.name for feature in tested}
+    given = {column.name: column for column in grid.columns}
+    sent = {name: given[own] for name, own in match_names(given, columns).items()}
     for index, feature in enumerate(tree.features):
         if feature.name in untested:
             cells[index] = column_cells(columns[feature.name], feature)
-    texts = cache(lambda name: as_text(unnamed(columns[name])))
+            if feature.type != "categorical":
+                cells[
+                    index, np.isnan(cells[index]) & sent[feature.name].is_not_null().to_numpy()
+                ] = UNREAD
+    texts = cache(lambda name: as_text(unnamed(sent[name])))
     return Batch(cells, {}, list(data.warnings), lambda name, row: texts(name)[row])
+
+
+def _tested(tree: Tree) -> list[Feature]:
+    features = features_to_read(tree)
+    return [features[index] for index in np.unique(tree.feature[~tree.is_leaf])]
+
+
+def _lenient(feature: Feature) -> Feature:
+    return replace(feature, reading=feature.reading._replace(unreadable="missing"))
 
 
 def read_whole_rows(
@@ -69,11 +87,7 @@ def read_whole_rows(
     """
     data = read_by_model(grid, options, tested)
     present = match_names((each.name for each in grid.columns), (each.name for each in features))
-    lenient = [
-        replace(each, reading=each.reading._replace(unreadable="missing"))
-        for each in features
-        if each.name in present
-    ]
+    lenient = [_lenient(each) for each in features if each.name in present]
     # With the tested ones, which help to show how the file writes its numbers and dates.
     whole = read_by_model(grid, options, lenient)
     frame = pl.DataFrame(list((whole.frame.to_dict() | data.frame.to_dict()).values()))
@@ -86,7 +100,11 @@ def labelled_by_model(
     """Cases to test or prune with, in the features and classes of `like`."""
     reading = like.features[0].reading if like.features else PLAIN
     reading = Reading(reading.missing, reading.separator)
-    wanted = [*like.features, Feature(like.target, "categorical", reading=reading)]
+    features = list(like.features)
+    if isinstance(like, Tree):
+        tested = {feature.name: feature for feature in _tested(like)}
+        features = [tested.get(each.name) or _lenient(each) for each in features]
+    wanted = [*features, Feature(like.target, "categorical", reading=reading)]
     if weight is not None and match_names((column.name for column in grid.columns), [weight]):
         wanted.append(Feature(weight, "numeric", reading=reading))
     data = read_by_model(grid, options, wanted)
@@ -113,9 +131,18 @@ def read_by_model(grid: Grid, options: ReadOptions, features: Sequence[Feature])
             cells = _without_tokens(cells, feature.reading)
         else:
             rule = notation.rule(name) if cells.dtype == pl.String else rule_for(feature)
-            if cells.dtype == pl.String and may_differ(feature, rule):
+            is_percent = feature.type == "numeric" and name in grid.percents
+            if cells.dtype == pl.String and not is_percent and may_differ(feature, rule):
                 warnings += doubts(feature, rule, telling_texts(cells))
+            if cells.dtype == pl.String and feature.type == "date":
+                cells = usual_serials(cells, grid.day_offset)
             cells = _ordered(cells, rule, Place(feature.name, grid.place))
+            if (
+                is_percent
+                and feature.reading.unit == "%"
+                and "fractions" not in feature.reading.styles
+            ):
+                cells = shift(cells, 2)
         columns.append(cells.alias(feature.name))
     described = tuple(Column(feature.name, feature.type) for feature in features)
     return TypedFrame(pl.DataFrame(columns), described, tuple(warnings), options)

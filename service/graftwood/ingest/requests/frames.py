@@ -77,13 +77,13 @@ def frame_cells(
 ) -> Floats:
     """float64 (features, rows), by the features' types and not the frame's own.
 
-    Every column is checked, but a feature that is not among the `tested` may be left as zeros.
+    A feature that is not among the `tested` is not read, and is left as zeros.
     """
     cells = np.zeros((len(features), columns[0].rows))
     names = {feature.name for feature in (features if tested is None else tested)}
-    needed = [feature.name in names for feature in features]
+    needed = [each for each in zip(cells, columns, features, strict=True) if each[2].name in names]
     with thread_pool(thread_count(cells.size)) as pool:
-        list(pool.map(_fill, cells, columns, features, needed))
+        list(pool.map(lambda each: _fill(*each), needed))
     return cells
 
 
@@ -106,17 +106,15 @@ def _feature(name: str, column: FrameColumn) -> Feature:
     return Feature(name, column.type, values)
 
 
-def _fill(row: Floats, column: FrameColumn, feature: Feature, needed: bool) -> None:
+def _fill(row: Floats, column: FrameColumn, feature: Feature) -> None:
     if feature.type == "categorical" and column.type in ("categorical", "numeric"):
-        if needed:  # a category refuses no text and no number, so there is nothing to check
-            _by_rule(_distinct(column), feature, row)
+        _by_rule(_distinct(column), feature, row)
     elif isinstance(column, Categories):
         _by_rule(column.distinct(), feature, row)
         _check_finite(row, feature)
     elif column.type == feature.type or np.isnan(column.cells).all():
         _check_finite(column.cells, feature)
-        if needed:
-            row[:] = column.cells
+        row[:] = column.cells
     else:
         detail = f"Column {shown(feature.name)} is {column.type}, but was {feature.type}."
         raise InputError("invalid_cell", detail)

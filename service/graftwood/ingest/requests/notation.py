@@ -4,6 +4,7 @@ A table like the training file is read as that was. Any other is read by what it
 and, where they show nothing, as JSON text would be.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -13,13 +14,23 @@ import polars as pl
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.types.convert import unnamed
-from graftwood.ingest.types.dates import own_order
-from graftwood.ingest.types.numbers import bare_numbers, file_mark, own_mark
+from graftwood.ingest.types.dates import may_start_with_year, own_order
+from graftwood.ingest.types.numbers import bare_numbers, file_mark, likely_mark, own_mark
 from graftwood.ingest.types.rules import Rule, rule_for
-from graftwood.trees.reading.dates import DateRule
+from graftwood.trees.reading.dates import EITHER_ORDER, DateRule
 from graftwood.trees.reading.numbers import NumberRule
-from graftwood.trees.reading.record import MISSING_WORDS, SPACES
+from graftwood.trees.reading.record import MISSING_WORDS, SPACES, Reading
 from graftwood.trees.table import Feature
+
+
+class _UnsureOfYear(DateRule):
+    """Reads a column in which 22/01/28 may be of the year 2022."""
+
+    def __call__(self, value: object) -> float:
+        if isinstance(value, str) and re.match(EITHER_ORDER, value.strip(SPACES)):
+            fault = "may start with the year. Write it as in 2024-03-31, or set `date_order`"
+            return self.reading.unreadable_text(fault)
+        return super().__call__(value)
 
 
 class Notation:
@@ -39,27 +50,34 @@ class Notation:
         if self._options.unreadable == "missing":
             feature = replace(feature, reading=feature.reading._replace(unreadable="missing"))
         if feature.type == "numeric":
-            return self._number_rule(feature, text)
+            if name in self._grid.percents:
+                reading = feature.reading._replace(unit="%").with_styles("fractions")
+                feature = replace(feature, reading=reading)
+            return NumberRule(*self._number_notation(feature, text), feature.zero_one)
         return self._date_rule(feature, text) if feature.type == "date" else rule_for(feature)
 
     def _date_rule(self, feature: Feature, text: pl.Series) -> DateRule:
         order, trained = self._options.date_order, feature.reading.date_order
+        if not (order or trained) and may_start_with_year(text):
+            return _UnsureOfYear(feature.reading)
         # An upload names one order, but the training file's columns may have had both.
         if order is None or order in {reading.date_order for reading in self._trained}:
             order = trained or order or own_order(text)
         return DateRule(feature.reading._replace(date_order=order))
 
-    def _number_rule(self, feature: Feature, text: pl.Series) -> NumberRule:
+    def _number_notation(self, feature: Feature, text: pl.Series) -> tuple[Reading, bool]:
+        """The column's reading, and whether it holds even for text that is a plain number."""
         trained = feature.reading
         bare, own = bare_numbers(text)
         reading = trained._replace(unit=trained.unit or own.unit).with_styles(*own.styles)
         mark = own_mark(bare)
-        if mark is None and self._is_like_training:
-            return NumberRule(reading, as_in_file=True)
         has_commas = bool(bare.str.contains(",", literal=True).any())
+        if mark is None and self._is_like_training and (trained.decimal or not has_commas):
+            return reading, True
         if mark is None and (self._options.separator or has_commas):
-            mark = self._file_mark or (trained.decimal if has_commas else None)
-        return NumberRule(reading._replace(decimal=mark or trained.decimal), as_in_file=bool(mark))
+            usual = trained.decimal or likely_mark(self._options, reading.unit)
+            mark = self._file_mark or (usual if has_commas else None)
+        return reading._replace(decimal=mark or trained.decimal), bool(mark)
 
     @cached_property
     def _has_same_separator(self) -> bool:

@@ -2,8 +2,9 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from graftwood.errors import InputError
@@ -14,8 +15,29 @@ from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import Feature, Floats
+from graftwood.trees.tree import Tree
 
 _NAMED_IN_WARNINGS = 10
+UNREAD = -math.nan
+"""The cell of an untested feature whose value cannot be read.
+
+It is missing to all but the log, which knows it by its sign and keeps what was sent.
+"""
+
+
+def features_to_read(tree: Tree) -> list[Feature]:
+    """The tree's features, with the scale of a table's 19% for those trained without the sign.
+
+    Plain numbers do not say whether 19% would be 19 or 0.19 among them, but their thresholds do.
+    """
+    tested, past_one = tree.feature[~tree.is_leaf], tree.feature[abs(tree.threshold) >= 1]
+    small = set(tested.tolist()) - set(past_one.tolist())
+    return [
+        replace(each, reading=each.reading.with_styles("fractions"))
+        if index in small and each.type == "numeric" and not each.reading.unit
+        else each
+        for index, each in enumerate(tree.features)
+    ]
 
 
 def sent_value(row: dict[str, Any], feature: str) -> Any:
@@ -25,6 +47,13 @@ def sent_value(row: dict[str, Any], feature: str) -> Any:
 
 def sent_in(rows: Sequence[Any], feature: str, index: int) -> Any:
     return sent_value(rows[index], feature)
+
+
+def _or_unread(rule: Rule, value: object) -> float:
+    try:
+        return rule(value)
+    except ValueError:
+        return UNREAD
 
 
 class Failure(NamedTuple):
@@ -46,10 +75,14 @@ class Rows(NamedTuple):
 
 
 class RowReader:
-    """Reads rows by a version's features. It is made once, and threads may share it."""
+    """Reads rows by a version's features. It is made once, and threads may share it.
 
-    def __init__(self, features: Sequence[Feature]) -> None:
+    Only the `tested` features, by default all, can refuse a cell.
+    """
+
+    def __init__(self, features: Sequence[Feature], tested: Collection[str] | None = None) -> None:
         self.names = [feature.name for feature in features]
+        self.untested = frozenset(() if tested is None else set(self.names) - set(tested))
         self._blank: dict[str, Any] = dict.fromkeys(self.names)
         self.features, self._folded = features, frozenset(map(folded, self.names))
         self._use([rule_for(feature) for feature in features])
@@ -72,6 +105,10 @@ class RowReader:
 
     def _use(self, rules: list[Rule]) -> None:
         self.rules = rules
+        self._read = [
+            partial(_or_unread, rule) if name in self.untested else rule
+            for name, rule in zip(self.names, rules, strict=True)
+        ]
         # Most cells need no call of a rule: a number stands for itself, and a category is known.
         self._numeric: list[int] = []
         self._lookups: list[tuple[int, dict[str, float]]] = []
@@ -163,13 +200,13 @@ class RowReader:
                 elif type(value) is int and value.bit_length() < 64:
                     cells[i] = value + 0.0
                     continue
-                cells[i] = self.rules[i](value)
+                cells[i] = self._read[i](value)
             for i, lookup in self._lookups:
                 value = cells[i]
                 if type(value) is str and value in lookup:
                     cells[i] = lookup[value]
                 else:
-                    cells[i] = self.rules[i](value)
+                    cells[i] = self._read[i](value)
         except ValueError as reason:
             raise bad_cell(f"Row {number}", self.names[i], value, reason) from None
         return cells

@@ -30,6 +30,7 @@ class Typed:
     """A column's type and cells. `notes` are repairs and doubts.
 
     `decimal` and `date_order` are set if some cell needed them; `reading` is for new cells.
+    `tokens` are the cells, such as NA, that were taken for missing without being asked.
     """
 
     type: ColumnType
@@ -38,6 +39,7 @@ class Typed:
     decimal: str | None = None
     date_order: str | None = None
     reading: Reading = PLAIN
+    tokens: Sequence[str] = ()
 
 
 class Attempt(NamedTuple):

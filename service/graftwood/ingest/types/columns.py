@@ -1,5 +1,6 @@
 """A grid to typed columns: as the user asks, as the file declares, or else by the cells."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -21,12 +22,14 @@ from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.reading.record import PLAIN, Reading
 
+_NULLS = ("NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+
 
 def type_columns(grid: Grid, options: ReadOptions, limits: Limits) -> TypedFrame:
     _check_shape(grid, options)
     mark = None if grid.declarations else file_mark(grid.columns)
 
-    def describe(index: int) -> tuple[Column, Typed]:
+    def describe(index: int, options: ReadOptions = options) -> tuple[Column, Typed]:
         typed = _type_or_ignore(grid, index, options, mark)
         dtype = typed.cells.dtype
         values = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
@@ -40,9 +43,15 @@ def type_columns(grid: Grid, options: ReadOptions, limits: Limits) -> TypedFrame
     if strays := [fault for each in futures if isinstance(fault := each.exception(), StraysError)]:
         raise StraysError.together(strays)
     described = [future.result() for future in futures]
+    nulls = () if grid.declarations else _null_tokens(described)
+    with_nulls = replace(options, missing=[*options.missing, *nulls])
+    for index, (column, _) in enumerate(described):
+        if found := [token for token in nulls if token in column.values]:
+            described[index] = describe(index, with_nulls)
+            described[index][1].notes.append(f"{shown(found[0])} is read as missing")
     frame = pl.DataFrame([typed.cells.alias(column.name) for column, typed in described])
     notes = [f"Column {shown(c.name)}: {note}." for c, typed in described for note in typed.notes]
-    columns = _with_file_reading([column for column, _ in described], options)
+    columns = _with_file_reading([column for column, _ in described], with_nulls)
     options = _with_guesses(options, [typed for _, typed in described])
     return TypedFrame(frame, columns, (*grid.warnings, *notes), options)
 
@@ -53,12 +62,40 @@ def _type_or_ignore(grid: Grid, index: int, options: ReadOptions, mark: str | No
     try:
         if grid.declarations:
             return _as_declared(cells, asked, grid.declarations[index], options, place)
-        return Guesser(options, mark, place, len(grid.columns) > 2).read(cells, asked)
+        is_nameless = name == "column_1" and options.header != "none"
+        guesser = Guesser(
+            options,
+            mark,
+            place,
+            may_ignore=len(grid.columns) > 2,
+            name="" if is_nameless else name,
+            are_fractions=name in grid.percents,
+            day_offset=grid.day_offset,
+        )
+        return guesser.read(cells, asked)
     except InputError as error:
         if options.unreadable != "ignore":
             raise
         note = f"it cannot be given a type, and is ignored. {error.detail.removesuffix('.')}"
         return Typed("ignored", as_text(cells), [note])
+
+
+def _null_tokens(described: list[tuple[Column, Typed]]) -> list[str]:
+    """How the file's writer spelled a missing category, if its numbers or dates show that.
+
+    R writes NA in every column, and a database NULL. But among codes such as DE, NA is Namibia.
+    """
+    used = {"\\N"}.union(*(typed.tokens for _, typed in described))
+    tokens = []
+    for token in filter(used.__contains__, _NULLS):
+        having = [column.values for column, _ in described if token in column.values]
+        are_codes = token == "NA" and any(
+            len(values) > 1 and all(re.fullmatch("[A-Z]{2}", value) for value in values)
+            for values in having
+        )
+        if having and not are_codes:
+            tokens.append(token)
+    return tokens
 
 
 def _with_file_reading(columns: list[Column], options: ReadOptions) -> tuple[Column, ...]:

@@ -14,7 +14,7 @@ from graftwood.errors import InputError
 from graftwood.ingest.types.rules import Rule, bad_cell, rule_for
 from graftwood.trees.reading.categories import format_number
 from graftwood.trees.reading.iso_dates import format_date
-from graftwood.trees.reading.numbers import NumberRule, number_pattern, thousands_pattern
+from graftwood.trees.reading.numbers import NumberRule, number_pattern, shifted, thousands_pattern
 from graftwood.trees.reading.record import SPACES
 from graftwood.trees.table import Feature, Floats
 
@@ -119,6 +119,14 @@ def numbers(cells: pl.Series, place: Place, rule: NumberRule) -> pl.Series:
         rest = cells.set(parsed.is_not_null(), None)
         parsed = parsed.fill_null(by_rule(rest, rule, place))
     return parsed
+
+
+def shift(numbers: pl.Series, places: int) -> pl.Series:
+    """The numbers with their decimal points moved right."""
+    distinct = numbers.drop_nulls().unique()
+    return _replace(
+        numbers, distinct, pl.Series([shifted(n, places) for n in distinct], dtype=pl.Float64)
+    )
 
 
 def telling_texts(text: pl.Series) -> pl.Series:

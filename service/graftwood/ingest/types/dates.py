@@ -1,6 +1,7 @@
 """A column of dates, and whether the day or the month comes first in it."""
 
 import re
+from datetime import UTC, datetime
 
 import polars as pl
 
@@ -14,9 +15,18 @@ from graftwood.ingest.types.attempt import (
     has_many_values,
     may_hold,
 )
-from graftwood.ingest.types.convert import DATE, Place, try_rule
+from graftwood.ingest.types.convert import DATE, Place, plain_numbers, try_rule
 from graftwood.ingest.wording import shown
-from graftwood.trees.reading.dates import DATE_FORMS, EITHER_ORDER, MONTH_FORMS, SERIAL, DateRule
+from graftwood.trees.reading.dates import (
+    DATE_FORMS,
+    DATE_ORDERS,
+    EITHER_ORDER,
+    FIRST_YEAR,
+    MONTH_FORMS,
+    MONTHS,
+    SERIAL,
+    DateRule,
+)
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.record import Reading
 
@@ -26,15 +36,19 @@ _MONTH = any_of(MONTH_FORMS)
 _ISO_MONTH = r"^\d{4}[/-]\d\d$"
 _FEWEST_AMONG_SERIALS = 0.05
 """With a smaller share of dates, five-digit numbers are likelier to be amounts."""
+_FEWEST_VALID = 0.9
+_CLEAR_YEARS = 15
+"""New rows may lie this far outside the years of the training rows."""
 
 
 def try_dates(
-    known: pl.Series, asked: str | None, order: str | None, place: Place
+    known: pl.Series, asked: str | None, order: str | None, place: Place, day_offset: int
 ) -> Attempt | None:
     """The column as dates, if it is asked to be or mostly is."""
     if asked not in (None, "date") or not (asked or may_hold(known, _DAY, _MONTH)):
         return None
     days, months, serials = (count_like(known, form) for form in (_DAY, _MONTH, SERIAL.pattern))
+    days -= 0 if asked else _count_lookalikes(known)
     if known.str.contains(_ISO_MONTH).sum() > months:
         months = 0  # 2011-12 beside 2012-13 is a season
     serials = serials if asked or days >= _FEWEST_AMONG_SERIALS * known.count() else 0
@@ -42,13 +56,18 @@ def try_dates(
         return None
     order = _settle_order(known, order, place)
     styles = [style for style, count in (("months", months), ("serials", serials)) if count]
-    rule = DateRule(Reading(date_order=order).with_styles(*styles))
-    cells = try_rule(known, rule).cast(pl.Int64).cast(DATE)
+    reading = Reading(date_order=order).with_styles(*styles)
+    rule = DateRule(_with_century(known, reading, place.column))
+    cells = try_rule(usual_serials(known, day_offset), rule).cast(pl.Int64).cast(DATE)
     typed = Typed("date", cells, date_order=order, reading=rule.reading)
     for form, count in ((_MONTH, months), (SERIAL.pattern, serials)):
         if count:
-            text = known.filter(known.str.contains(f"(?i)^(?:{form})$"))[0]
-            typed.notes.append(f"cells such as {shown(text)} are read as {format_date(rule(text))}")
+            found = known.str.contains(f"(?i)^(?:{form})$") & cells.is_not_null()
+            for at in found.arg_true().head(1):
+                read = format_date(cells.to_physical()[at])
+                typed.notes.append(f"cells such as {shown(known[at])} are read as {read}")
+    if start := rule.reading.first_year:
+        typed.notes.append(f"a year of two digits is read as one from {start} to {start + 99}")
     return Attempt(typed, rule, is_sure=bool(asked or days) or has_many_values(cells))
 
 
@@ -58,30 +77,116 @@ def may_be_serials(numbers: pl.Series, name: str) -> bool:
     return bool(is_named and numbers.count() and numbers.is_between(20_000, 60_000).all())
 
 
+def usual_serials(text: pl.Series, day_offset: int) -> pl.Series:
+    """The cells with a workbook's own day numbers counted as most spreadsheets count them."""
+    if not day_offset:
+        return text
+    is_serial = text.str.contains(f"^{SERIAL.pattern}$").fill_null(False)
+    return (plain_numbers(text) + day_offset).cast(pl.String).zip_with(is_serial, text)
+
+
 def own_order(text: pl.Series) -> str | None:
-    """The order that most of the numbers above 12 show. A cell of the other is refused by row."""
-    day_first, month_first = ((part > 12).sum() for part in _first_two(text))
+    """The order that most of the numbers above 12 show. A cell of another is refused by row."""
+    one, two, last = _parts(text)
+    if _fits_year_first(one, two, last) and (one.is_between(1, 31).not_().any()):
+        return "year_first"
+    day_first, month_first = (one > 12).sum(), (two > 12).sum()
     if not day_first and not month_first:
         return None
     return "day_first" if day_first >= month_first else "month_first"
 
 
+def may_start_with_year(text: pl.Series) -> bool:
+    """Whether the dates are like 22/01/28, with a first number that varies less than the last."""
+    one, two, last = _parts(text)
+    may_be_years = (
+        _fits_year_first(one, two, last) and one.is_between(1, _this_year() % 100 + 1).all()
+    )
+    return may_be_years and one.n_unique() < last.n_unique()
+
+
 def _settle_order(text: pl.Series, asked: str | None, place: Place) -> str | None:
-    one, two = _first_two(text)
+    one, two, last = _parts(text)
+    if asked == "year_first":
+        if (last < 100).any():
+            return asked
+        asked = None
     if not (one != two).any():
         return None
+    if not asked and may_start_with_year(text):
+        raise _ambiguous(text, one.is_not_null(), place, "the year", "year_first, day_first")
     if order := asked or own_order(text):
         return order
-    at = (one != two).arg_true()[0]
-    raise InputError(
+    raise _ambiguous(text, one != two, place, "the day or the month", "day_first")
+
+
+def _ambiguous(
+    text: pl.Series, doubtful: pl.Series, place: Place, start: str, orders: str
+) -> InputError:
+    at = doubtful.arg_true()[0]
+    return InputError(
         "ambiguous_date",
         f"{place.row(at)}, column {shown(place.column)}: nothing in the column says whether "
-        f"{shown(text[at])} starts with the day or the month. "
-        "Set `date_order` to day_first or month_first.",
+        f"{shown(text[at])} starts with {start}. Set `date_order` to {orders} or month_first.",
     )
 
 
-def _first_two(text: pl.Series) -> list[pl.Series]:
-    """The two numbers that may each be the day or the month."""
-    parts = (text.str.extract(f"^{EITHER_ORDER}", group) for group in (1, 2))
-    return [part.cast(pl.Int8, strict=False) for part in parts]
+def _parts(text: pl.Series) -> list[pl.Series]:
+    """The three numbers of each date that may be in any order."""
+    parts = text.str.extract_groups(rf"^(?:[A-Za-z]+\.?,? )?{EITHER_ORDER}").struct.unnest()
+    return [part.cast(pl.Int16, strict=False) for part in parts]
+
+
+def _fits_year_first(one: pl.Series, two: pl.Series, last: pl.Series) -> bool:
+    return bool(one.count() and two.is_between(1, 12).all() and last.is_between(1, 31).all())
+
+
+def _count_lookalikes(text: pl.Series) -> int:
+    """How many cells such as 1.4.10 or 20-45-67 there are, if they are versions or codes."""
+    short = text.filter(text.str.contains(r"^\d\d?[.-]\d\d?[.-]\d\d$"))
+    if short.is_empty():
+        return 0
+    fitting = max(try_rule(short, DateRule(Reading(date_order=o))).count() for o in DATE_ORDERS)
+    is_padded = (short.str.len_bytes() == len("01.02.24")).all()
+    varies_as_days = max(part.n_unique() for part in _parts(short)[:2]) > len(MONTHS)
+    return (
+        0 if fitting >= _FEWEST_VALID * len(short) and (is_padded or varies_as_days) else len(short)
+    )
+
+
+def _with_century(text: pl.Series, reading: Reading, name: str) -> Reading:
+    """The reading with a cut of the century that keeps years of two digits in order."""
+    short = text.filter(~text.str.contains(r"^\d{4}|[^\d.+-]\d{4}|[.-]\d{4}(?:$|[ T,])"))
+    years = try_rule(short, DateRule(reading)).cast(pl.Int64).cast(DATE).dt.year().drop_nulls()
+    if years.is_empty():
+        return reading
+    return reading._replace(first_year=_first_year(*_likeliest_years(set(years.unique()), name)))
+
+
+def _likeliest_years(years: set[int], name: str) -> tuple[int, int]:
+    """The first and last of years known only by two digits: close together, and near today."""
+    now, is_birth = _this_year(), re.search(r"(?i)birth|born|dob", name)
+
+    def span(first: int) -> tuple[int, int]:
+        return first, max(first + (year - first) % 100 for year in years)
+
+    def cost(ends: tuple[int, int]) -> int:
+        first, last = ends
+        ahead = (last - now) * (1000 if is_birth else 2)
+        return 2 * (last - first) + max(ahead, now - last)
+
+    return min((span(start + year % 100) for year in years for start in (1900, 2000)), key=cost)
+
+
+def _first_year(first: int, last: int) -> int | None:
+    """Where to cut the century for dates of these years, or None if the usual cut is well clear."""
+    if (
+        last - first > 99
+        or FIRST_YEAR + _CLEAR_YEARS <= first <= last < FIRST_YEAR + 100 - _CLEAR_YEARS
+    ):
+        return None
+    return first - (99 - last + first) // 2
+
+
+def _this_year() -> int:
+    return datetime.now(UTC).year

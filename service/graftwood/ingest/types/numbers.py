@@ -14,6 +14,7 @@ from graftwood.ingest.types.convert import (
     parse_numbers,
     plain_numbers,
     quick_numbers,
+    shift,
     unnamed,
 )
 from graftwood.ingest.wording import shown
@@ -21,7 +22,7 @@ from graftwood.trees.reading.categories import CODE, EXACT_INTEGERS
 from graftwood.trees.reading.numbers import MARKS, NEGATIVE, SCALES, UNITS, NumberRule
 from graftwood.trees.reading.record import SPACES, Reading
 
-SAMPLE_ROWS = 100
+SAMPLE_ROWS, _SPELLING_ROWS = 100, 10_000
 _TELLING_COLUMNS = 100
 """How many columns are asked for the file's decimal mark."""
 _UNIT = rf"\s*(?:{'|'.join(map(re.escape, sorted(UNITS, key=len, reverse=True)))})\s*"
@@ -29,15 +30,19 @@ _UNIT = rf"\s*(?:{'|'.join(map(re.escape, sorted(UNITS, key=len, reverse=True)))
 
 @dataclass(frozen=True)
 class NumberReader:
-    """Reads one column as numbers. `mark` is the decimal mark of the file's other columns."""
+    """Reads one column as numbers. `mark` is the decimal mark of the file's other columns.
+
+    `are_fractions` says that a workbook shows the column as percentages, and so 19% is 0.19.
+    """
 
     options: ReadOptions
     mark: str | None
     place: Place
+    are_fractions: bool
 
     def plain(self, text: pl.Series, asked: bool) -> pl.Series | None:
         """The quick way, for a column of nothing but plain numbers."""
-        if self.options.missing or not self._plain_wins:
+        if self.options.missing or self.are_fractions or not self._plain_wins:
             return None
         if not plain_numbers(text.head(SAMPLE_ROWS)).count():
             return None
@@ -58,7 +63,7 @@ class NumberReader:
             notes.append(f"it holds codes such as {shown(code)}, and is read as text")
             return None
         mark = self.options.decimal if self.options.format == "csv" else None
-        otherwise = self.options.decimal or self.mark
+        otherwise = self.options.decimal or self.mark or likely_mark(self.options, reading.unit)
         mark = mark or settle_mark(bare, otherwise, self._plain_wins, self.place)
         cells, reading = points if mark == "." else commas, reading._replace(decimal=mark)
         is_sure = asked or best.count() == known.count()
@@ -77,7 +82,7 @@ class NumberReader:
     ) -> Typed:
         cells = quick_numbers(cells, NumberRule(reading._replace(missing=self.options.tokens)))
         typed = Typed("numeric", cells)
-        if reading.unit:
+        if reading.unit and not self.are_fractions:
             note = f"the sign {reading.unit} is dropped, and its numbers are kept as written"
             typed.notes.append(note)
         if bare.str.contains("[.,]").any():
@@ -88,6 +93,11 @@ class NumberReader:
             typed.notes.append(f"numbers such as {shown(known[at])} are read as {cells[at]:.15g}")
         knows_mark = reading.decimal == "," or unusual.any() or (reading.unit and typed.decimal)
         typed.reading = reading if knows_mark else reading._replace(decimal=None)
+        if self.are_fractions:
+            typed.reading = typed.reading._replace(unit="%").with_styles("fractions")
+            written = known.str.contains("%", literal=True).fill_null(False).arg_true()
+            cells.scatter(written, shift(cells.gather(written), -2))
+            typed.notes.append("its percentages are kept as the workbook has them, so 19% is 0.19")
         return typed
 
     @property
@@ -159,6 +169,19 @@ def file_mark(columns: Sequence[pl.Series]) -> str | None:
         if (mark := own_mark(text)) and parse_numbers(text, mark).count() == text.count():
             marks.add(mark)
     return marks.pop() if len(marks) == 1 else None
+
+
+def likely_mark(options: ReadOptions, unit: str | None) -> str | None:
+    """Those who write a decimal comma part their cells otherwise, and seldom count in $ or £."""
+    return "." if options.separator == "," or unit in ("$", "£") else None
+
+
+def two_spellings(text: pl.Series) -> list[str]:
+    """Two spellings of one fraction, such as 3.1 and 3.10, if the first rows have any."""
+    distinct = text.head(_SPELLING_ROWS).drop_nulls().unique().sort()
+    padded = distinct.filter(distinct.str.contains(r"^[0-9]+\.[0-9]*[1-9]0+$"))
+    twins = padded.filter(padded.str.strip_chars_end("0").is_in(distinct.implode()))
+    return [twins[0].rstrip("0"), twins[0]] if len(twins) else []
 
 
 def settle_mark(text: pl.Series, otherwise: str | None, plain_wins: bool, place: Place) -> str:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import isnan
+from math import copysign, isnan
 from typing import Any
 
 import numpy as np
 import orjson
 
-from graftwood.ingest.types.rules import Rule
+from graftwood.ingest.types.rules import Rule, rule_for
 from graftwood.trees.reading.categories import format_number
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.record import SPACES
@@ -30,6 +30,7 @@ class RowWriter:
     def __init__(self, features: Sequence[Feature]) -> None:
         spellings = {"date": _write_date, "time": format_time, "duration": format_duration}
         self._names = [each.name for each in features]
+        self._rules = [rule_for(each) for each in features]
         self._categories = [(f.name, f.values) for f in features if f.type == "categorical"]
         self._times = [(f.name, spellings[f.type]) for f in features if f.type in spellings]
 
@@ -45,8 +46,23 @@ class RowWriter:
         for name, spell in self._times:
             if not isnan(cell := row[name]):
                 row[name] = spell(cell)
+        text = orjson.dumps(row)
+        if b"null" in text and (unread := self._unread(cells, sent, index)):
+            text = orjson.dumps(row | unread)
         # The copy drops the spare kilobytes that orjson leaves at the end of its bytes.
-        return bytes(memoryview(orjson.dumps(row)))
+        return bytes(memoryview(text))
+
+    def _unread(self, cells: Sequence[float], sent: Sent, index: int) -> dict[str, str]:
+        """What was sent for the cells that are `UNREAD`, as text."""
+        unread = {}
+        for name, rule, cell in zip(self._names, self._rules, cells, strict=False):
+            if cell != cell and copysign(1, cell) < 0:
+                value = sent(name, index)
+                try:
+                    rule(value)
+                except ValueError:
+                    unread[name] = _unseen_text(value)
+        return unread
 
 
 def written_rules(features: Sequence[Feature], rules: Sequence[Rule]) -> dict[str, Rule]:

@@ -32,7 +32,7 @@ def opened(content: bytes) -> Iterator[fastexcel.ExcelReader]:
         raise InputError("malformed_file", f"The workbook is damaged: {cause}.") from None
 
 
-def load_cells(content: bytes, sheet: Sheet, _unused: int = 0) -> Columns:
+def load_cells(content: bytes, sheet: Sheet) -> Columns:
     with opened(content) as book:
         texts, numbers = _load(book, sheet, "string"), _load(book, sheet, "float")
         has_moments = any(text.str.contains(_MOMENT).any() for text in texts.values())

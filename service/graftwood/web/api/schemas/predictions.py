@@ -182,6 +182,7 @@ class SignatureSchema(Schema):
     classes = fields.List(fields.String())
     features = fields.List(fields.Nested(FeatureSchema))
     tested = fields.List(fields.String(), metadata=about("The features that the tree tests."))
+    fractions = fields.List(fields.String(), metadata=about("Those for which 19% is 0.19."))
     id_column = fields.String(metadata=about("The name to send ids under, while the log is on."))
     reading = fields.Dict(
         allow_none=True, metadata=about("How its cells are read, if not plainly.")

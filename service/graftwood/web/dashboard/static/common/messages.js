@@ -28,7 +28,7 @@ const ADVICE = [
 const REMEDIES = {
   unreadable: [[/`unreadable` to missing/, "missing", "Read them as missing"]],
   decimal: [[/Set `decimal`/, ".", "Use a decimal point"], [/Set `decimal`/, ",", "Use a decimal comma"]],
-  date_order: [[/Set `date_order`/, "day_first", "Read the day first"], [/Set `date_order`/, "month_first", "Read the month first"]],
+  date_order: [[/`date_order` to year_first/, "year_first", "Read the year first"], [/Set `date_order`/, "day_first", "Read the day first"], [/Set `date_order`/, "month_first", "Read the month first"]],
   keep_spellings: [[/Set `keep_spellings`/, "true", "Keep them apart"]],
   header: [[/`header` to none/, "none", "Read it as data"], [/`header` to (\d+)/, "$1", "Use it as the header"]],
   format: [[/`format` (to )?csv/, "csv", "Use CSV"]],
