@@ -59,7 +59,7 @@ def test_a_table_is_answered_in_kind(post, refused, kind, write, read):
         (STREAM, b"weather,weight\n", "", 400, "Arrow"),
         (STREAM, b"", "", 400, "Arrow"),
         (FILE, b"ARROW1", "", 400, "Arrow"),
-        ("text/csv", b"weather\n\xff", "", 400, "UTF-8"),
+        ("text/csv", b"weather\nclear\0\n", "", 400, "not text"),
         ("text/csv", b"", "", 422, "empty"),
         ("text/csv", b"weather,weight\nclear\n", "", 422, "short"),
         ("text/csv", b"weight,weather\n1,clear\n\nMore\nweight,x\n2,y\n", "", 422, "lines 4, 5"),

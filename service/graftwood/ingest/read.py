@@ -12,7 +12,7 @@ from graftwood.ingest.formats.csv import LARGE_BYTES, read_clean_csv, read_csv
 from graftwood.ingest.formats.json import is_json_lines, read_json, read_json_lines
 from graftwood.ingest.formats.parquet import read_parquet
 from graftwood.ingest.formats.signatures import binary_format
-from graftwood.ingest.formats.unpack import decode, is_gzip, read_text
+from graftwood.ingest.formats.unpack import decode, encoding_warnings, is_gzip, read_text
 from graftwood.ingest.formats.workbook import read_workbook
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.limits import Limits
@@ -92,16 +92,21 @@ def _read_text(
     text, encoding = read_text(path, options.encoding, "The file", limits)
     form = options.format or ("c45" if names_path else _guess_format(text, file_name))
     settled = _settle(replace(options, encoding=encoding), form, names_path)
+    warnings = encoding_warnings(text, encoding)
     if names_path:
         names, other = read_text(names_path, options.encoding, "The names file", limits)
+        warnings = warnings or encoding_warnings(names, other)
         # One name cannot stand for two encodings when the files are read again.
         settled = settled if other == encoding else replace(settled, encoding=None)
-        return read_c45(text, names, limits), settled
-    if form == "arff":
-        return read_arff(text, limits), settled
-    if form == "csv":
-        return read_csv(text, settled, limits, _often_headerless(file_name))
-    return (read_json if form == "json" else read_json_lines)(text, settled, limits), settled
+        grid = read_c45(text, names, limits)
+    elif form == "arff":
+        grid = read_arff(text, limits)
+    elif form == "csv":
+        grid, settled = read_csv(text, settled, limits, _often_headerless(file_name))
+    else:
+        grid = (read_json if form == "json" else read_json_lines)(text, settled, limits)
+    grid.warnings[:0] = warnings
+    return grid, settled
 
 
 def _settle(options: ReadOptions, form: Format, names_path: Path | None) -> ReadOptions:

@@ -60,7 +60,7 @@ def test_repaired_columns_get_their_types():
 
 
 def test_an_odd_byte_is_placed(refusal):
-    message = refusal((FAULTS / "one-odd-byte.csv").read_bytes())
+    message = refusal((FAULTS / "one-odd-byte.csv").read_bytes(), encoding="utf-8")
     assert "line 8" in message
     assert "`encoding`" in message
 

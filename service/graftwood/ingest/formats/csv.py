@@ -25,7 +25,7 @@ from graftwood.ingest.layout.header import (
     starts_with_data,
 )
 from graftwood.ingest.layout.notes import MOST_NOTES
-from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, Shapes, trimmed
+from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, Shapes, is_figure, trimmed
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
 
@@ -61,6 +61,14 @@ class Sent(NamedTuple):
 
     count_features: Callable[[list[str]], int]
     keeps_quotes: bool
+
+    def is_plain(self, rows: list[Row]) -> bool:
+        """Whether the features' names are followed at once by figures, so no search is needed."""
+        if len(rows) < 2 or not self.count_features(rows[0].cells):
+            return False
+        columns = zip(*(row.cells for row in rows[1:]), strict=False)
+        is_even = all(len(row.cells) == rows[0].filled for row in rows)
+        return is_even and any(all(map(is_figure, cells)) for cells in columns)
 
     def prefers(self, first: Row, guessed: Header) -> bool:
         """Whether the first row is the header after all, since it names as many features."""
@@ -117,7 +125,13 @@ def _read_start(
     separator = options.separator or (named[1] if named else upload_separator(text))
     tidied, repairs = tidy(text, separator, bool(sent and sent.keeps_quotes))
     above = options.header if isinstance(options.header, int) else 0
-    rows = list(islice(filled_rows(tidied, separator), SAMPLE_ROWS + min(above, limits.rows)))
+    found = filled_rows(tidied, separator)
+    rows = list(islice(found, 3))
+    if sent and not (named or repairs) and sent.is_plain(rows):
+        limits.check("columns", len(rows[0].cells))
+        header = Header(rows[0].line, rows[0].cells, 1, [], [], rows[:1])
+        return _Start(options, separator, header, rows[1:], None, True)
+    rows += islice(found, SAMPLE_ROWS + min(above, limits.rows) - len(rows))
     limits.check("columns", max((row.extent for row in rows), default=0))
     if options.header != "none" and _have_row_names(rows, tidied, separator):
         rows[0].cells.insert(0, "")

@@ -14,6 +14,7 @@ from graftwood.ingest.wording import shown
 from graftwood.trees.reading.record import SPACES
 
 _MOST_FOOTNOTES = 20
+_TRIMMED = pl.first().str.strip_chars(SPACES)
 
 
 def lay_out(
@@ -96,8 +97,8 @@ def _rows_with_a_name(columns: list[pl.Series], names: list[str]) -> pl.Series:
     named = [cells for cells, name in zip(columns, names, strict=True) if name]
     if not named or named[0].dtype != pl.String:
         return pl.Series(dtype=pl.UInt32)
-    cells = named[0].str.strip_chars(SPACES).str.to_lowercase()
-    return cells.is_in(list(filter(None, folded(names)))).arg_true()
+    is_name = _TRIMMED.str.to_lowercase().is_in(list(filter(None, folded(names))))
+    return named[0].to_frame().select(is_name.arg_true()).to_series()
 
 
 def _repeated_headers(
@@ -130,7 +131,7 @@ def _in_first_order(
 
 def _matches(cells: pl.Series, text: str) -> pl.Series:
     if cells.dtype == pl.String:
-        return cells.str.strip_chars(SPACES).fill_null("") == text
+        return cells.to_frame().select(_TRIMMED.fill_null("") == text).to_series()
     return cells.is_null() & (not text)
 
 

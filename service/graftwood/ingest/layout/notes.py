@@ -102,7 +102,8 @@ class Body:
     def _rows(self, start: int, end: int) -> list[Row]:
         """Those that are not empty. A row's `line` is its index here."""
         start = max(start, 0)
-        part = self._frame.slice(start, max(end - start, 0)).cast(pl.String)
+        part = self._frame.slice(start, max(end - start, 0))
+        part = part.cast(pl.String) if pl.Float64 in part.dtypes else part
         rows = (Row(index, trimmed(cells)) for index, cells in enumerate(part.rows(), start))
         return [row for row in rows if row.filled]
 

@@ -4,10 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+import numpy as np
+import polars as pl
+
 from graftwood.errors import InputError
 from graftwood.ingest.formats.csv import Sent, read_body
 from graftwood.ingest.formats.csv_dialect import SEPARATORS, guess_separator, requote
 from graftwood.ingest.formats.csv_records import records
+from graftwood.ingest.formats.unpack import decode, encoding_warnings
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
@@ -15,7 +19,6 @@ from graftwood.ingest.requests.bodies.arrow import ArrowColumns
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.notation import Notation
 from graftwood.ingest.types.rules import Rule
-from graftwood.trees.reading.numbers import UNITS
 from graftwood.trees.table import Feature
 
 _QUOTED_DECIMAL_COMMA = re.compile(r'"[^",\n]*[0-9],[0-9]')
@@ -23,37 +26,47 @@ _NO_PLAIN_NUMBER = r"[^-+.0-9eE]|-$|^\."
 
 
 class CsvColumns(ArrowColumns):
-    def __init__(self, grid: Grid, separator: str, is_plain: bool) -> None:
+    def __init__(self, grid: Grid, separator: str, has_commas: bool) -> None:
+        """`has_commas` says whether any cell may have a decimal comma."""
         super().__init__(grid.columns, grid.warnings)
-        self._grid, self._separator, self._is_plain = grid, separator, is_plain
+        self._grid, self._separator, self._has_commas = grid, separator, has_commas
 
     def own_rules(self, features: Mapping[str, Feature]) -> Mapping[str, Rule]:
+        """Finding a column's notation takes longer than reading it, so a plain one is spared."""
         notation = Notation(self._grid, ReadOptions(separator=self._separator), features)
+        plain = self._plain_numbers(features)
         return {
-            name: notation.rule(name) for name in features if self._needs_rule(name, features[name])
+            name: notation.rule(name)
+            for name, each in features.items()
+            if (each.type == "numeric" and name not in plain)
+            or (each.type == "date" and each.reading.date_order is None)
         }
 
-    def _needs_rule(self, name: str, feature: Feature) -> bool:
-        """Finding a column's notation takes longer than reading it, so a plain one is spared."""
-        if feature.type == "numeric":
-            is_plain = self._is_plain and feature.reading.decimal != ","
-            return not is_plain or bool(self._columns[name].str.contains(_NO_PLAIN_NUMBER).any())
-        return feature.type == "date" and feature.reading.date_order is None
+    def _plain_numbers(self, features: Mapping[str, Feature]) -> set[str]:
+        names = [
+            name
+            for name, each in features.items()
+            if each.type == "numeric" and each.reading.decimal != ","
+        ]
+        if self._has_commas or not names:
+            return set()
+        # As one series, since each call to Polars costs as much as thousands of cells.
+        cells = pl.concat([self._columns[name] for name in names])
+        odd = cells.str.contains(_NO_PLAIN_NUMBER).arg_true().to_numpy() // max(self.height, 1)
+        return set(names) - {names[at] for at in np.unique(odd)}
 
 
 def read_csv(content: bytes, features: Sequence[Feature], limits: Limits) -> CsvColumns:
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        detail = f"The body is not UTF-8 text, from byte {error.start + 1:,}."
-        raise InputError("unreadable_file", detail) from None
+    text, encoding = decode(content, None, "The body")
     if not text or text.isspace():
         raise InputError("empty_file", "The body is empty. It needs a row of names.")
     names = [feature.name for feature in features]
     sent = Sent(lambda row: len(match_names(row, names)), _knows_quotes(features))
     grid, separator = read_body(text, _choose_separator(text, features), limits, sent)
     grid.require_every_row()
-    return CsvColumns(grid, separator, _is_plain(text, separator))
+    grid.warnings[:0] = encoding_warnings(text, encoding)
+    has_commas = _QUOTED_DECIMAL_COMMA.search(text) if separator == "," else "," in text
+    return CsvColumns(grid, separator, bool(has_commas))
 
 
 def _choose_separator(text: str, features: Sequence[Feature]) -> str | None:
@@ -82,9 +95,3 @@ def _count_spaced_names(text: str, names: list[str]) -> int:
 def _knows_quotes(features: Sequence[Feature]) -> bool:
     """Whether the tree was trained with single quotes as part of its names or values."""
     return any(text.startswith("'") for each in features for text in (each.name, *each.values))
-
-
-def _is_plain(text: str, separator: str) -> bool:
-    """Whether no cell has a decimal comma or a unit."""
-    has_commas = _QUOTED_DECIMAL_COMMA.search(text) if separator == "," else "," in text
-    return not has_commas and not any(unit in text for unit in UNITS)
