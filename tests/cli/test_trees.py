@@ -48,13 +48,14 @@ def test_a_tree_is_trained_saved_applied_and_exported(folder):
     assert pl.read_parquet("scores.parquet")["class"].to_list() == [row["class"] for row in rows]
 
 
-def test_an_edit_voids_the_count_in_a_saved_tree(folder):
+def test_a_saved_tree_exports_with_its_own_rule_unless_another_is_asked_for(folder):
     run("train loans.csv --folds 0 -o tree.json")
-    assert "training rows get another class." in run("export tree.json --format sql").stderr
-    assert run("export tree.json --format sql --missing blend --dialect duckdb").stderr == ""
-    document = json.loads((folder / "tree.json").read_text()) | {"missing": "most_common"}
-    (folder / "tree.json").write_text(json.dumps(document))
-    assert "is unknown" in run("export tree.json --format sql").stderr
+    usual = run("export tree.json --format sql --outputs probabilities --prefix new_")
+    assert usual.stderr == ""
+    assert "blends the branches" in usual.stdout
+    assert 'AS "new_probability_' in usual.stdout
+    assert "THEN blended" in run("export tree.json --format rules").stdout
+    assert "THEN blended" not in run("export tree.json --format rules --missing stop").stdout
 
 
 def test_a_server_gives_the_same_results(embedded, monkeypatch):
@@ -71,12 +72,7 @@ def test_a_server_gives_the_same_results(embedded, monkeypatch):
     for command in ("predict {} new.csv --missing stop", "export {} --format sql --table t"):
         assert run(command.format("tree.json")).stdout == run(command.format(f"cli@1 {url}")).stdout
 
-    [told] = {run(f"export {tree} --format pmml").stderr for tree in ("tree.json", f"cli@1 {url}")}
-    counted = here["metrics"]["stopping"]["pruned"]
-    assert f"{counted['changed']:,} of {counted['rows']:,} training rows get" in told
-
     assert run("import tree.json cli").stdout == "Imported as cli@2.\n"
-    assert run(f"export cli@2 {url} --format rules").stderr == told
     assert run("promote cli 2").stdout == "cli@production is now version 2.\n"
     assert "production=2" in next(x for x in run("models").stdout.splitlines() if "cli " in x)
     assert json.loads(run("rollback cli --json").stdout)["version"] == 1

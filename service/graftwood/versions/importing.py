@@ -11,7 +11,6 @@ from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.evaluation.training_errors import leaf_error_bounds, leaf_records
-from graftwood.trees.exports.stopping import saved_count
 from graftwood.trees.tree import Tree
 
 WARNING = (
@@ -36,8 +35,6 @@ def import_tree(
         "cross_validation": None,
         "test": None,
     }
-    if count := saved_count(document, tree):
-        metrics["stopping"] = {"grown": count, "pruned": count}
     decision = tree.decision.as_dict() if tree.decision else None
     parts = imported_parts(tree, tree, {"decisions": [], "leaves": leaves})
     options: VersionOptions = {"target": tree.target, "weight": None, "decision": decision}

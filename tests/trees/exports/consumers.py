@@ -1,4 +1,6 @@
-"""Each runnable export, run by the program that it is for. All return a class for each row."""
+"""Each runnable export, run by the program that it is for. All return a class for each row,
+or None where the export gives no answer. With `outputs`, a row's probabilities follow its class.
+"""
 
 import json
 import math
@@ -33,17 +35,20 @@ CONDITION = re.compile(rf"({TEXT}) (=|<=|>|IN) ({TEXT}|\[(?:{TEXT}|, )*\]|\S+)")
 PRESENCE = re.compile(rf"({TEXT}) IS (MISSING|KNOWN)")
 ONE = rf"{TEXT} (?:IS [A-Z]+|(?:=|<=|>|IN) (?:{TEXT}|\[(?:{TEXT}|, )*\]|\S+))"
 TERM = re.compile(rf"\(({ONE}(?: AND {ONE})?) OR ({TEXT}) IS MISSING\)|({ONE})")
-RULE = re.compile(rf"(?:IF (.*) THEN|OTHERWISE) ({TEXT})  # node \d+: [\d.,]+ cases?, \S+ errors?")
+RULE = re.compile(
+    rf"(?:IF (.*) THEN|OTHERWISE) ({TEXT}|blended)  # node \d+: [\d.,]+ cases?, \S+ errors?"
+)
 
 
-def run_python(tree, rows):
+def run_python(tree, rows, **options):
     module = {}
-    exec(export(tree, "python"), module)
+    exec(export(tree, "python", **options), module)
     return [module["predict"](row) for row in rows]
 
 
-def run_rules(tree, rows):
-    listed = re.search("^# These mean missing: (.*)[.]$", export(tree, "rules").decode(), re.M)
+def run_rules(tree, rows, **options):
+    rules = export(tree, "rules", **options).decode()
+    listed = re.search("^# These mean missing: (.*)[.]$", rules, re.M)
     tokens = json.loads(f"[{listed[1]}]") if listed else []
     rows = [
         {k: None if str(v).removesuffix(".0") in tokens else v for k, v in r.items()} for r in rows
@@ -62,13 +67,15 @@ def run_rules(tree, rows):
             held = held[np.array([_holds(x, sign, given) for x in columns[name][held]], bool)]
         return held
 
-    for line in export(tree, "rules").decode().splitlines():
+    for line in rules.splitlines():
         if line and not line.startswith("#"):
             (conditions, answer), held = RULE.fullmatch(line).groups(), waiting
             for either, name, only in TERM.findall(conditions or ""):
                 gaps = meeting(f"{name} IS MISSING", held) if either else held[:0]
                 held = np.union1d(meeting(either or only, held), gaps)
-            answers[held], waiting = json.loads(answer), np.setdiff1d(waiting, held, True)
+            answers[held] = None if answer == "blended" else json.loads(answer)
+            waiting = np.setdiff1d(waiting, held, True)
+    assert not len(waiting)
     return answers.tolist()
 
 
@@ -117,20 +124,22 @@ def _create(tree, types, usual=COLUMN_TYPES):
 def _predictions(database, tree, dialect, options):
     result = database.execute(export(tree, "sql", table=TABLE, dialect=dialect, **options).decode())
     names = [column[0] for column in result.description]
+    if "outputs" in options:
+        return [row[len(tree.features) :] for row in result.fetchall()]
     assert names[len(tree.features) :] == ["prediction"]
     return [row[-1] for row in result.fetchall()]
 
 
-def run_pmml(tree, rows):
-    model = pypmml.Model.fromString(export(tree, "pmml").decode())
+def run_pmml(tree, rows, **options):
+    model = pypmml.Model.fromString(export(tree, "pmml", **options).decode())
     data = list(zip(*(_cells(feature, rows, None) for feature in tree.features), strict=True))
     request = {"columns": [feature.name for feature in tree.features], "data": data}
     answer = json.loads(model.predict(json.dumps(request)))
     return [row[answer["columns"].index(f"predicted_{tree.target}")] for row in answer["data"]]
 
 
-def run_onnx(tree, rows):
-    onnx.checker.check_model(content := export(tree, "onnx"), full_check=True)
+def run_onnx(tree, rows, outputs=None, **options):
+    onnx.checker.check_model(content := export(tree, "onnx", **options), full_check=True)
     inputs = {
         f.name: np.array(_cells(f, rows, ""), object)
         if f.type == "categorical"
@@ -138,8 +147,9 @@ def run_onnx(tree, rows):
         for f in tree.features
     }
     classes, probabilities = onnxruntime.InferenceSession(content).run(None, inputs)
-    assert np.allclose(probabilities.sum(axis=1), 1)
-    return classes.tolist()
+    if outputs:
+        return [(name, *row) for name, row in zip(classes, probabilities.tolist(), strict=True)]
+    return [name or None for name in classes.tolist()]
 
 
 def _cells(feature, rows, missing):

@@ -47,6 +47,18 @@ class Subject(NamedTuple):
         """What the service answers."""
         return [each["class"] for each in Answerer(self.tree).answer(self.rows, missing=missing)[0]]
 
+    def unblended(self):
+        """The same, but with no answer for a row that the service blends."""
+        answers = Answerer(self.tree).answer(self.rows)[0]
+        return [None if each["node"] is None else each["class"] for each in answers]
+
+    def check(self, found, missing=None):
+        """That each row found holds the service's class and then its probabilities."""
+        answers = Answerer(self.tree).answer(self.rows, missing=missing)[0]
+        assert [row[0] for row in found] == [each["class"] for each in answers]
+        expected = [[each["probabilities"][name] for name in self.tree.classes] for each in answers]
+        np.testing.assert_allclose([row[1:] for row in found], expected, rtol=0, atol=1e-12)
+
 
 @cache
 def subject(name):

@@ -43,6 +43,8 @@ def test_a_listing_has_a_line_for_each_branch_whatever_the_names():
 def test_a_rule_merges_its_tests_of_one_feature():
     rules = export(chain(5), "rules").decode()
     assert 'IF "x" > 2 AND "x" <= 3 THEN "1"  # node 7: 1 case, 0 errors\n' in rules
+    assert rules.endswith('IF "x" IS MISSING THEN blended  # node 0: 2 cases, 1 error\n')
+    rules = export(chain(5), "rules", missing="stop").decode()
     assert rules.endswith('OTHERWISE "0"  # node 0: 2 cases, 1 error\n')
 
 

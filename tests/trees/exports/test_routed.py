@@ -5,14 +5,13 @@ from dataclasses import replace
 import pytest
 
 from graftwood.trees.conditions import condition_of
-from graftwood.trees.exports.formats import export, export_warnings
-from graftwood.trees.exports.stopping import count_stopping
+from graftwood.trees.exports.formats import export
 from tests.trees.exports import consumers
-from tests.trees.exports.subjects import MADE, NAMES, Subject, subject
+from tests.trees.exports.subjects import NAMES, Subject, subject
 
 
 def header(tree, **options):
-    return export(tree, "sql", **options).decode().partition("SELECT")[0].replace("\n--", "")
+    return export(tree, "sql", **options).decode()[:500].replace("\n--", "")
 
 
 def test_the_subjects_route_gaps_and_part_them_from_known_values_in_every_type():
@@ -44,15 +43,13 @@ def test_empty_text_and_a_question_mark_are_routed_as_missing(run):
 
 
 @pytest.mark.parametrize("rule", ["stop", "blend", "most_common"])
-def test_nothing_warns_of_stopping_where_every_test_routes(rule):
+def test_no_rule_applies_where_every_test_routes(rule):
     tree = replace(subject("compact-gaps").tree, missing=rule)
-    assert export_warnings(tree, "sql") == []
+    assert b"RECURSIVE" not in export(tree, "sql")
     assert "takes the branch that its test names for it. A value with no branch" in header(tree)
-    assert count_stopping(tree, MADE["compact-gaps"]()[0]) == {"rows": 600, "changed": 0}
 
 
 def test_a_tree_that_routes_in_part_says_what_its_other_tests_do():
     tree = subject("routed-in-part").tree
-    assert "At a test that names none it gets the class of that test" in header(tree)
-    assert "where the service blends the branches" in header(tree)
-    assert "At a test that names none it blends" in header(tree, missing="blend")
+    assert "At a test that names none it blends" in header(tree)
+    assert "At a test that names none it gets the class" in header(tree, missing="stop")

@@ -1,20 +1,19 @@
 """SQL on columns of their natural types, and with each rule for missing values."""
 
 import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import duckdb
 import numpy as np
 import psycopg
 import pytest
 
-from graftwood.errors import InputError
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
 from graftwood.trees.exports.formats import export
-from graftwood.trees.exports.sql import blending
-from graftwood.trees.exports.stopping import count_stopping
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.reading.record import Reading
 from graftwood.trees.table import Feature, Table
@@ -71,9 +70,9 @@ def test_a_column_is_read_as_the_service_reads_it(run, feature, type, low, high,
     tree, rows = tree_on(feature), [{"x": x} for x in (*low, *high, *neither, None)]
     asked, types = Subject(tree, rows), {"x": type}
     expected = ["low"] * len(low) + ["high"] * len(high) + ["none"] * (len(neither) + 1)
-    assert run(tree, rows, types) == asked.classes("stop") == expected
+    assert run(tree, rows, types, missing="stop") == asked.classes("stop") == expected
     # Only a blend tells a missing value from one with no branch.
-    assert run(tree, rows, types, missing="blend") == asked.classes("blend")
+    assert run(tree, rows, types) == asked.classes()
 
 
 @pytest.mark.parametrize(
@@ -83,16 +82,15 @@ def test_a_boolean_column_stands_for_the_pair_that_it_was_imported_from(run, fea
     assert run(tree_on(feature), [{"x": False}, {"x": True}], {"x": "boolean"}) == ["low", "high"]
 
 
-@pytest.mark.parametrize("reading", [Reading(), Reading(unit="$", unreadable="missing")])
-def test_text_that_is_no_number_is_an_error_and_never_zero(run, reading):
+def test_text_that_is_no_number_is_an_error_and_never_zero(run):
     with pytest.raises((sqlite3.Error, psycopg.Error, duckdb.Error), match=r"number in x: [$]12"):
-        run(tree_on(Feature("x", "numeric", (), reading)), [{"x": "$12"}], {"x": "text"})
+        run(tree_on(Feature("x", "numeric")), [{"x": "$12"}], {"x": "text"})
 
 
 @pytest.mark.parametrize("name", ["subsets", "cutoff", "costs", "odd-names", "one-leaf"])
-def test_a_blend_gives_the_services_class(run, name):
+def test_a_blend_gives_the_services_class_and_probabilities(run, name):
     asked = subject(name)
-    assert run(*asked, missing="blend") == asked.classes("blend")
+    asked.check(run(*asked, outputs="probabilities"))
 
 
 def test_a_class_set_by_hand_counts_wholly_in_a_blend(run):
@@ -107,27 +105,64 @@ def test_a_missing_value_may_take_the_commonest_branch(run):
     assert run(*asked, missing="most_common") == asked.classes() != asked.classes("stop")
 
 
-def test_the_deepest_tree_that_may_blend_runs(run):
-    asked = Subject(chain(blending.MOST_LEVELS), [{"x": None}, {"x": 49.0}])
-    assert run(*asked, missing="blend") == asked.classes()
+@pytest.mark.parametrize("tree", [chain(1200), bush(11)], ids=["deep", "wide"])
+def test_a_large_tree_blends(run, tree):
+    asked = Subject(tree, [{"x": None}, {"x": 49.0}])
+    asked.check(run(*asked, outputs="probabilities"))
 
 
-def test_a_larger_tree_does_not_blend():
-    for tree in (chain(blending.MOST_LEVELS + 1), bush(9)):
-        with pytest.raises(InputError, match="up to 1,000 nodes"):
-            export(tree, "sql", missing="blend")
+def test_more_classes_blend_than_a_function_takes_arguments(run):
+    labels = np.repeat(np.arange(130, dtype=np.int32), [3] * 129 + [4])
+    table = Table(
+        (Feature("x", "numeric"),), labels[None] * 1.0, "y", tuple(map(str, range(130))), labels
+    )
+    tree = train(table, parse_recipe({})).pruned
+    assert run(tree, [{"x": None}, {"x": 7.0}]) == ["129", "7"]
 
 
-def test_on_hmeq_a_blend_is_exact_and_the_header_counts_what_stopping_changes(run):
+def test_on_hmeq_the_default_query_gives_the_services_answers(run):
     path = shared("data/business/hmeq.csv.gz")
-    table = training_table(read_upload(path, path.name), "BAD").table
-    asked = grown(table, {})
-    usual = asked.classes()
-    assert run(*asked, missing="blend") == usual
-    changed = np.not_equal(run(*asked), usual)[: len(table)].sum()
-    header = export(asked.tree, "sql", count_stopping(asked.tree, table)).decode()
-    assert changed > 100
-    assert f" {changed:,} of 5,960 training rows get" in header.replace("\n--", "")
+    asked = grown(training_table(read_upload(path, path.name), "BAD").table, {})
+    asked.check(run(*asked, outputs="probabilities"))
+    assert np.not_equal(asked.classes(), asked.classes("stop")).sum() > 100
+
+
+def added_columns(tree, columns, **options):
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f"CREATE TABLE data ({columns})")
+        result = database.execute(export(tree, "sql", **options).decode())
+        return [column[0] for column in result.description][columns.count(",") + 1 :]
+
+
+def test_the_answer_has_a_name_of_its_own():
+    path = Path(__file__).parents[2] / "faults/sql-prediction-column.csv"
+    tree = train(training_table(read_upload(path, path.name)).table, parse_recipe({})).pruned
+    assert added_columns(tree, "prediction, plan") == ["predicted_prediction"]
+    tree = replace(tree_on(Feature("PREDICTION", "numeric")), classes=("a", "A", "b" * 70))
+    assert added_columns(tree, "PREDICTION", outputs="probabilities")[:3] == [
+        "predicted_prediction",
+        "predicted_probability_a",
+        "predicted_probability_A_2",
+    ]
+    tree = tree_on(Feature("x", "numeric"))
+    others = ["Prediction", "predicted_prediction"]
+    names = added_columns(tree, f"x, {', '.join(others)}", other_columns=others)
+    assert names == ["predicted_prediction_2"]
+    assert added_columns(tree, "x, prediction", prefix="new_") == ["new_prediction"]
+
+
+def test_a_column_that_the_export_could_not_know_of_is_never_doubled(postgres_server):
+    tree = tree_on(Feature("x", "numeric"))
+    connections = {
+        "sqlite": sqlite3.connect(":memory:"),
+        "postgresql": postgres_server.connect(),
+        "duckdb": duckdb.connect(),
+    }
+    for dialect, connection in connections.items():
+        with closing(connection):
+            connection.execute("CREATE TEMPORARY TABLE data (x real, prediction real)")
+            with pytest.raises((sqlite3.Error, psycopg.Error, duckdb.Error), match="mbiguous"):
+                connection.execute(export(tree, "sql", dialect=dialect).decode())
 
 
 @pytest.mark.parametrize("rule", ["blend", "most_common"])

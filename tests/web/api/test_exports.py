@@ -1,13 +1,9 @@
-import gzip
-import json
-from zipfile import ZipFile
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from graftwood.trees.exports.formats import FORMATS, STOPPING
-from tests.support.client import Client
-from tests.support.deployment import Deployment
-from tests.support.machine import REPO
+from graftwood.trees.exports.formats import FORMATS
 
 ROWS = [{"weather": "storm"}, {"weather": "fog", "weight": 3}, {"weight": 45}]
 # The root tests a and answers no, but with b = q a blend of its branches answers yes.
@@ -40,47 +36,39 @@ def test_sqls_options_go_with_sql_alone(admin, model, refused):
     refused(admin.get(path, params={"format": "dot", "table": "t"}), 422, "table", "sql")
 
 
-def test_an_export_that_stops_counts_the_rows_that_it_changes(service, admin, new_name):
-    dataset = admin.upload(file=("gaps.csv", GAPS.encode()))
-    admin.train(new_name, dataset)
+def test_with_no_options_the_sql_gives_the_services_class(admin, new_name):
+    admin.train(new_name, admin.upload(file=("gaps.csv", GAPS.encode())))
     rows = [{"a": a or None, "b": b} for a, b, _ in (x.split(",") for x in GAPS.split()[1:])]
-    usual, stopped = (admin.predict(new_name, rows, missing=rule) for rule in ("blend", "stop"))
-    assert sum(x["class"] != y["class"] for x, y in zip(usual, stopped, strict=True)) == 3
-    assert admin.delete(f"/datasets/{dataset['id']}?force=true").status_code == 204
-
-    path, words = f"/models/{new_name}/versions/1", "3 of 63 training rows get another class."
-    for form in STOPPING:
-        response = admin.get(f"{path}/export", params={"format": form})
-        assert json.loads(response.headers["Graftwood-Warnings"])[0].endswith(words)
-        assert words.encode() in response.content.replace(b"\n--", b"")
-    assert words in admin.get(f"{service.url}{path}/use").text
-    for query in ("format=python", "format=sql&missing=blend&dialect=duckdb"):
-        assert admin.get(f"{path}/export?{query}").headers["Graftwood-Warnings"] == "[]"
+    found = []
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE data (a, b)")
+        database.executemany("INSERT INTO data VALUES (:a, :b)", rows)
+        for options in ({}, {"missing": "stop"}):
+            path = f"/models/{new_name}/versions/1/export"
+            query = admin.get(path, params={"format": "sql", **options}).text
+            found.append([row[-1] for row in database.execute(query)])
+            assert found[-1] == [x["class"] for x in admin.predict(new_name, rows, **options)]
+    assert found[0] != found[1]
 
 
-def test_a_version_from_before_the_count_is_counted_from_its_dataset(tmp_path):
-    release, path = REPO / "tests/releases/0.1.0", "/models/loans/versions"
-    with ZipFile(release / "home.zip") as archive:
-        archive.extractall(tmp_path / "home")
-    key = json.loads(gzip.decompress((release / "answers.json.gz").read_bytes()))["key"]
-    with Deployment(tmp_path) as deployment, Client(deployment.url, key) as client:
-        deployment.serve()
-
-        def warning(number):
-            return client.get(f"{path}/{number}/export?format=sql").headers["Graftwood-Warnings"]
-
-        client.wait(client.call("POST", f"{path}/1/prune", {"pruning": {}}))  # the same tree, as 4
-        assert "training rows get another class." in warning(1)
-        assert warning(1) == warning(4)
-        dataset = client.call("GET", f"{path}/2")["dataset"]
-        assert client.delete(f"/datasets/{dataset}?force=true").status_code == 204
-        assert "is unknown" in warning(2)
+def test_the_sqls_answer_is_named_apart_from_a_column_that_is_no_feature(admin, new_name):
+    content = GAPS.replace("\n", ",old\n").replace("y,old", "y,Prediction", 1)
+    dataset = admin.upload(file=("gaps.csv", content.encode()))
+    admin.train(new_name, dataset, target="y", ignore=["Prediction"])
+    query = admin.get(f"/models/{new_name}/versions/1/export?format=sql").text
+    assert 'AS "predicted_prediction"' in query
 
 
-def test_without_its_rows_the_count_is_unknown(admin, document, new_name):
-    admin.call("POST", f"/models/{new_name}/versions", document)
-    response = admin.get(f"/models/{new_name}/versions/1/export?format=sql")
-    assert "is unknown" in response.headers["Graftwood-Warnings"]
+def test_a_bundle_that_counts_changed_rows_still_imports(admin, model, new_name):
+    bundle = admin.call("GET", f"{model}/versions/1/export?format=bundle")
+    count = {"rows": 63, "changed": 3}
+    bundle["metrics"]["stopping"] = {"grown": count, "pruned": count}
+    assert "stopping" not in admin.call("POST", f"/models/{new_name}/versions", bundle)["metrics"]
+
+
+def test_a_saved_tree_that_counts_changed_rows_still_imports(admin, document, new_name):
+    saved = document | {"stopping": {"rows": 63, "changed": 3, "checksum": "0123456789abcdef"}}
+    assert "stopping" not in admin.call("POST", f"/models/{new_name}/versions", saved)["metrics"]
 
 
 def test_an_imported_tree_answers_alike(service, admin, document, parcels, new_name, refused):

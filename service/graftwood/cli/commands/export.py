@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from graftwood.cli import flags
-from graftwood.cli.terminal import warn
 
 TREE_FORMATS = ("text", "rules", "json", "svg", "dot", "sql", "python", "pmml", "onnx")
 FORMATS = (*TREE_FORMATS, "report", "bundle")
@@ -28,7 +27,13 @@ FORMATS = (*TREE_FORMATS, "report", "bundle")
     type=click.Choice(["sqlite", "postgresql", "duckdb"]),
     help="For sql: the database. By default, sqlite.",
 )
-@flags.missing("Only for sql. By default, stop.")
+@click.option(
+    "--outputs",
+    type=click.Choice(["probabilities"]),
+    help="For sql: add a column with each class's probability.",
+)
+@click.option("--prefix", help="For sql: text to put before the name of each added column.")
+@flags.missing("For rules, sql, python, pmml and onnx. By default, as the tree does.")
 @flags.output("Write to this file instead of printing.")
 @flags.optional_url
 def export(tree: str, output: Path | None, url: str | None, **given: str | None) -> None:
@@ -43,13 +48,12 @@ def export(tree: str, output: Path | None, url: str | None, **given: str | None)
     if url:
         from graftwood.cli.work import remote
 
-        content, warnings = remote.export(url, tree, options)
+        content = remote.export(url, tree, options)
     else:
         from graftwood.cli.work.export import export_saved
 
-        content, warnings = export_saved(Path(tree), options)
+        content = export_saved(Path(tree), options)
         flags.refuse_overwrite(output, Path(tree))
-    warn(warnings)
     if output:
         output.write_bytes(content)
     else:

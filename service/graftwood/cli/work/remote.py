@@ -33,13 +33,12 @@ def train(
         return read_untrusted(server.call("GET", f"{version}/tree")), server.call("GET", version)
 
 
-def export(url: str, choice: str, options: dict[str, str]) -> tuple[bytes, list[str]]:
-    """The file, and its warnings."""
+def export(url: str, choice: str, options: dict[str, str]) -> bytes:
     with Client(url) as server:
         chosen = server.signature(choice)
         path = path_of(chosen["model"], "versions", chosen["version"], "export")
         answer = server.ask("GET", path, params=options)
-    return answer.content, orjson.loads(answer.headers.get("Graftwood-Warnings", "[]"))
+    return answer.content
 
 
 def upload(server: Client, source: Source) -> str:
@@ -47,7 +46,7 @@ def upload(server: Client, source: Source) -> str:
     form = {
         name: value if isinstance(value, str) else orjson.dumps(value).decode()
         for name, value in source.options.as_dict().items()
-        if value and name != "edition"
+        if value
     }
     with ExitStack() as stack:
         parts = {"file": source.path, "names": source.names}

@@ -24,9 +24,7 @@ MOST_CLASSES = 20
 
 def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_json: bool) -> None:
     if output:
-        output.write_bytes(
-            text.document(tree, version["metrics"].get("stopping", {}).get("pruned"))
-        )
+        output.write_bytes(text.document(tree))
     warn(version["warnings"])
     if as_json:
         show_json(version | {"tree": to_document(tree)})

@@ -2,16 +2,21 @@
 
 import json
 import re
+from typing import NamedTuple
 
 from graftwood.errors import InputError
 from graftwood.trees.conditions import Condition
 from graftwood.trees.kernels.constants import THRESHOLD
-from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.predictor import lay_routes
+from graftwood.trees.reading.categories import CategoryRule
+from graftwood.trees.reading.numbers import PLAIN_NUMBER, NumberRule
 from graftwood.trees.reading.record import MISSING_TEXT
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
-EXACT_NOTE = "Categories must match exactly."
+SPELLING_NOTE = (
+    "A category must match exactly. Text that may be another spelling of one gets no answer."
+)
 DATE_NOTE = (
     "A date is a number of milliseconds since 1970 in UTC, a time is milliseconds since midnight, "
     "and a duration is milliseconds."
@@ -47,11 +52,92 @@ def comparison(condition: Condition) -> tuple[str, float]:
     return ">", condition.above
 
 
+def is_routed(tree: Tree, node: int) -> bool:
+    """Whether this test has a `missing_child`, so that no `missing` rule applies to it."""
+    return bool(tree.takes_missing[tree.children(node)].any())
+
+
+def can_blend(tree: Tree) -> bool:
+    """Whether some row could get a blend of several nodes."""
+    return tree.missing == "blend" and bool(tree.takes_missing.sum() < (~tree.is_leaf).sum())
+
+
 def can_stop(tree: Tree, node: int) -> bool:
-    """Whether a row may find no branch at this test. A threshold that routes gaps takes all."""
-    if tree.test[node] != THRESHOLD:
-        return True
-    return not (tree.takes_missing[node + 1] or tree.takes_missing[tree.end[node + 1]])
+    """Whether a row may end at this test: with a category that has no branch, or by `stop`."""
+    return tree.test[node] != THRESHOLD or (tree.missing == "stop" and not is_routed(tree, node))
+
+
+def missing_note(tree: Tree, blend: str = "blends the branches") -> str:
+    """What an export does with a missing value. `blend` is what it does where the tree blends."""
+    usual = blend if tree.missing == "blend" else "gets the class of the test where it stops"
+    routed = "takes the branch that its test names for it"
+    if tree.takes_missing.sum() == (~tree.is_leaf).sum():
+        usual = routed
+    elif tree.takes_missing.any():
+        usual = f"{routed}. At a test that names none it {usual}"
+    return (
+        f"A missing value {usual}. A value with no branch gets the class of the test where it "
+        "stops."
+    )
+
+
+class Edge(NamedTuple):
+    """One way on from a test, for a format that walks the tree as a table.
+
+    A cell takes it if it lies `above` one bound and `up_to` the other, where None is no bound. A
+    category's cell is its index, or -1 if it is unseen. A missing cell sends `gap_share` of its
+    row along it, unless that is None. It leads to the node `to`, where the row `ends` or goes on.
+    """
+
+    above: float | None
+    up_to: float | None
+    gap_share: float | None
+    to: int
+    ends: bool
+
+
+def edges_by_test(tree: Tree) -> dict[int, list[Edge]]:
+    """The edges of each test. Every known cell takes exactly one of them."""
+    routes, table = lay_routes(tree), {}
+    for node in (node for node in range(len(tree)) if not tree.is_leaf[node]):
+        children = tree.children(node).tolist()
+        gaps: dict[int, float] = {node: 1.0}
+        if routes.routed[node]:
+            gaps = {int(routes.common[node]): 1.0}
+        elif tree.missing == "blend":
+            gaps = dict(zip(children, routes.share[children].tolist(), strict=True))
+        bounds, targets = [float(tree.threshold[node])], children
+        if tree.test[node] != THRESHOLD:
+            # Each run of values that lead the same way. One with no branch stays at the test.
+            branch = {code: child for child in children for code in tree.group(child).tolist()}
+            codes = sorted({code + step for code in branch for step in (0, 1)})
+            starts = [code for code in codes if branch.get(code) != branch.get(code - 1)]
+            bounds = [code - 1.0 for code in starts]
+            targets = [node, *(branch.get(code, node) for code in starts)]
+        spans = list(zip([None, *bounds], [*bounds, None], targets, strict=True))
+        spans += [(0.0, 0.0, to) for to in gaps if to not in targets]  # for a missing cell alone
+        table[node] = [
+            Edge(above, up_to, gaps.pop(to, None), to, to == node or bool(tree.is_leaf[to]))
+            for above, up_to, to in spans
+        ]
+    return table
+
+
+def other_spellings(feature: Feature) -> str:
+    """A pattern for all lower-case text that the service might match to a category or a gap.
+
+    Text that does not fit it is surely unseen. It suits both Java's and RE2's expressions.
+    """
+    keys = [*CategoryRule(feature.values, feature.reading).alike]
+    words = {key for key in keys if isinstance(key, str)}
+    words |= {text.lower() for text in (*feature.values, *missing_values(feature))}
+    # Beyond ASCII, the service also folds ligatures and the like, which no pattern here can do.
+    forms = [
+        re.sub(r"[][\\.^$|?*+(){}]", r"\\\g<0>", word) for word in sorted(words) if word.isascii()
+    ]
+    if any(isinstance(key, float) for key in keys):
+        forms.append(PLAIN_NUMBER.pattern)
+    return rf"\s*({'|'.join(forms)})\s*|[\s\S]*[^\s -~][\s\S]*"
 
 
 def missing_numbers(feature: Feature) -> list[float]:

@@ -2,11 +2,13 @@
 
 import pkgutil
 from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from graftwood.errors import InputError
-from graftwood.trees.evaluation.report import StoppingCount
-from graftwood.trees.exports.stopping import missing_note, stopping_warning
+from graftwood.trees.predictor import lay_routes
 from graftwood.trees.tree import Tree
 
 
@@ -43,34 +45,34 @@ VERSION_FORMATS = {
     ),
 }
 """The formats that hold more than the tree, so that only a server can write them."""
-STOPPING = ("rules", "sql", "pmml", "onnx")
-"""The formats that stop at a missing value. Their writers take a `note` that says so."""
+OPTIONS = {
+    "missing": ("rules", "sql", "python", "pmml", "onnx"),
+    **dict.fromkeys(("table", "schema", "dialect", "outputs", "prefix"), ("sql",)),
+}
+"""The formats that take each option."""
 
 
-def export(tree: Tree, format: str, count: StoppingCount | None = None, **options: str) -> bytes:
-    """A tree as a file. `count` is what stopping changes, if known; `options` are those of sql."""
+def export(tree: Tree, format: str, other_columns: Collection[str] = (), **options: str) -> bytes:
+    """A tree as a file. `other_columns` are those of its training table that are no features."""
     check_options(format, options)
     write = pkgutil.resolve_name(f"{__package__}.{FORMATS[format].writer}")
-    content: str | bytes
-    if format in STOPPING:
-        warnings = export_warnings(tree, format, count, **options)
-        note = " ".join([missing_note(tree, options.get("missing", "stop")), *warnings])
-        content = write(tree, note, **options)
-    else:
-        content = write(tree)
+    if format in OPTIONS["missing"]:
+        tree = _under_rule(tree, options.pop("missing", tree.missing))
+    content: str | bytes = write(tree, other_columns, **options) if format == "sql" else write(tree)
     return content.encode() if isinstance(content, str) else content
 
 
 def check_options(format: str, options: Collection[str]) -> None:
-    if options and format != "sql":
-        detail = f"`{next(iter(options))}` belongs to the format sql, not to {format}."
-        raise InputError("invalid_option", detail)
+    for option in options:
+        if format not in OPTIONS[option]:
+            detail = f"`{option}` belongs to {', '.join(OPTIONS[option])}, not to {format}."
+            raise InputError("invalid_option", detail)
 
 
-def export_warnings(
-    tree: Tree, format: str, count: StoppingCount | None = None, **options: str
-) -> list[str]:
-    """What whoever takes this export should be told."""
-    stops = format in STOPPING and options.get("missing", "stop") == "stop"
-    warning = stopping_warning(tree, count)
-    return [warning] if stops and warning else []
+def _under_rule(tree: Tree, missing: str) -> Tree:
+    """The tree with this rule. `most_common` becomes a `missing_child` at every test."""
+    if missing != "most_common":
+        return replace(tree, missing=missing)
+    common = np.zeros(len(tree), np.bool_)
+    common[lay_routes(tree).common[~tree.is_leaf]] = True
+    return replace(tree, missing=missing, common=common, routes_missing=True)

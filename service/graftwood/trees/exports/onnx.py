@@ -1,22 +1,34 @@
-"""A tree as an ONNX model: a loop that moves every row down one level at a time.
+"""A tree as an ONNX model: a loop in which every part of every row tries one edge at a time.
 
-ONNX's own tree operators have only two-way tests, and cannot stop at one to fall back.
+ONNX's own tree operators have only two-way tests, and can neither blend nor stop at a test.
 """
 
-from itertools import count
+from itertools import accumulate, count
 from typing import Any
 
 import numpy as np
 
 from graftwood.errors import InputError
+from graftwood.trees.decision import Costs, Cutoff
 from graftwood.trees.exports import protobuf as pb
-from graftwood.trees.exports.common import DATE_NOTE, EXACT_NOTE, missing_numbers, missing_values
-from graftwood.trees.predictor import lay_routes
+from graftwood.trees.exports.common import (
+    DATE_NOTE,
+    SPELLING_NOTE,
+    Edge,
+    edges_by_test,
+    missing_note,
+    missing_numbers,
+    missing_values,
+    other_spellings,
+)
+from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
 ENCODER = "ai.onnx.ml.LabelEncoder"
-GAP = -1  # the code of a missing category
+UNSEEN, GAP = -1, -2  # the codes of a category that is not among the values, and of a missing one
+PARTS = {"row": pb.INT64, "place": pb.INT64, "share": pb.FLOAT64, "blended": pb.FLOAT64}
+"""What is kept of a part of a row. Its place is an edge to try or, once it has ended, a node."""
 
 
 class _Builder:
@@ -34,14 +46,17 @@ class _Builder:
         self.tensors.append(pb.tensor(name := self.name(), values))
         return name
 
-    def do(self, op: str, *inputs: str, output: str = "", **attributes: Any) -> str:
-        self.operations.append(
-            pb.operation(op, inputs, name := output or self.name(), **attributes)
-        )
-        return name
+    def do(self, op: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
+        """An input is the name of a value, or else a constant."""
+        return self.do_many(op, inputs, [output or self.name()], **attributes)[0]
+
+    def do_many(self, op: str, inputs: Any, outputs: list[str], **attributes: Any) -> list[str]:
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        self.operations.append(pb.operation(op, names, outputs, **attributes))
+        return outputs
 
 
-def write(tree: Tree, note: str) -> bytes:
+def write(tree: Tree) -> bytes:
     if not tree.features:
         raise InputError("not_exportable", "An ONNX model needs an input, and this has no feature.")
     taken, inner, outer = {feature.name for feature in tree.features}, "_", ""
@@ -50,73 +65,138 @@ def write(tree: Tree, note: str) -> bytes:
     while taken & {f"{outer}class", f"{outer}probabilities"}:
         outer += "predicted_"
 
-    main, inputs, rows = _Builder(inner), [], []
+    b, inputs, columns = _Builder(inner), [], []
     for feature in tree.features:
-        is_text, row = feature.type == "categorical", feature.name
-        inputs.append(pb.port(row, pb.TEXT if is_text else pb.FLOAT64, "rows"))
-        if is_text:
-            row = _codes(feature, row, main)
-        for number in [float(GAP)] if is_text else missing_numbers(feature):
-            is_token = main.do("Equal", row, main.constant(number))
-            row = main.do("Where", is_token, main.constant(np.nan), row)
-        rows.append(main.do("Unsqueeze", row, main.constant([0])))
-    cells = main.do("Concat", *rows, axis=0)
-    roots = main.do("Expand", main.constant(0), main.do("Shape", tree.features[0].name))
-    levels = main.constant(max(1, int(tree.depth.max())))
-    body = _one_level(tree, cells, _Builder(f"{inner}level_"))
-    ends = main.do("Loop", levels, main.constant(True), roots, body=body)
-
-    label = main.do("Gather", main.constant(tree.label), ends)
-    main.do("Gather", main.constant(tree.classes), label, output=f"{outer}class")
-    main.do("Gather", main.constant(tree.probabilities), ends, output=f"{outer}probabilities")
+        is_text = feature.type == "categorical"
+        inputs.append(pb.port(feature.name, pb.TEXT if is_text else pb.FLOAT64, "rows"))
+        columns += [_cells(feature, b)] if feature in tree.tested_features else []
+    size = b.do("Shape", tree.features[0].name)
+    rows = b.do("Range", 0, b.do("Squeeze", size), 1)
+    ends = [rows, *(b.do("Expand", first, size) for first in (0, 1.0, 0.0))]
+    if columns:
+        body = _one_edge(tree, b.do("Concat", *columns, axis=0), size, _Builder(f"{inner}edge_"))
+        none = [np.zeros(0, int if kind == pb.INT64 else float) for kind in PARTS.values()]
+        results = [b.name() for _ in range(2 * len(PARTS))]
+        ends = b.do_many("Loop", ["", True, *ends, *none], results, body=body)[len(PARTS) :]
+    _answer(tree, ends, size, outer, b)
     outputs = [
         pb.port(f"{outer}class", pb.TEXT, "rows"),
         pb.port(f"{outer}probabilities", pb.FLOAT64, "rows", len(tree.classes)),
     ]
-    about = f"A missing number is NaN, and missing text is empty. {note} {EXACT_NOTE} {DATE_NOTE}"
-    return pb.model(pb.graph("tree", inputs, main.operations, outputs, main.tensors), about)
+    notes = missing_note(tree), SPELLING_NOTE, "No answer is an empty class.", DATE_NOTE
+    about = f"A missing number is NaN, and missing text is empty. {' '.join(notes)}"
+    # Only a category needs the newer set of operators, for its regular expression.
+    opset = 20 if any(each.type == "categorical" for each in tree.tested_features) else 17
+    return pb.model(pb.graph("tree", inputs, b.operations, outputs, b.tensors), about, opset)
 
 
-def _codes(feature: Feature, texts: str, b: _Builder) -> str:
-    """A category's values are numbered from 1, so that 0 is any other text."""
-    codes = {value: code for code, value in enumerate(feature.values, 1)}
-    codes |= dict.fromkeys(missing_values(feature), GAP)
-    table: dict[str, Any] = {"keys_strings": [*codes], "values_int64s": [*codes.values()]}
-    return b.do("Cast", b.do(ENCODER, texts, **table, default_int64=0), to=pb.FLOAT64)
+def _cells(feature: Feature, b: _Builder) -> str:
+    """A feature's cells as `Edge` has them: NaN if missing, and infinite if they cannot be read."""
+    cells, tokens = feature.name, missing_numbers(feature)
+    tokens = tokens + [x for x in (np.inf, -np.inf) if feature.reading.is_missing(str(x))]
+    if feature.type == "categorical":
+        codes = {value: code for code, value in enumerate(feature.values)}
+        codes |= dict.fromkeys(missing_values(feature), GAP)
+        table: dict[str, Any] = {"keys_strings": [*codes], "values_int64s": [*codes.values()]}
+        found = b.do(ENCODER, cells, **table, default_int64=UNSEEN)
+        is_alike = b.do("RegexFullMatch", cells, pattern=f"(?i){other_spellings(feature)}")
+        is_doubtful = b.do("And", b.do("Equal", found, UNSEEN), is_alike)
+        cells = b.do("Where", is_doubtful, np.inf, b.do("Cast", found, to=pb.FLOAT64))
+        tokens = [float(GAP)]
+    for token in tokens:
+        cells = b.do("Where", b.do("Equal", cells, token), np.nan, cells)
+    return cells
 
 
-def _one_level(tree: Tree, cells: str, b: _Builder) -> pb.Graph:
-    """A row at a leaf, or with nowhere to go, stays where it is."""
-    routes, (turn, going, node) = lay_routes(tree), (b.name() for _ in range(3))
+def _one_edge(tree: Tree, cells: str, size: str, b: _Builder) -> pb.Graph:
+    """The loop's body. A part takes its edge, or tries the test's next; with a gap it does both."""
+    tests = edges_by_test(tree)
+    edges = [edge for each in tests.values() for edge in each]
+    sizes = [len(each) for each in tests.values()]
+    first = dict(zip(tests, accumulate(sizes, initial=0), strict=False))
+    turn, going = b.name(), b.name()
+    row, place, share, blended = moving = [b.name() for _ in PARTS]
+    ended = [b.name() for _ in PARTS]
 
-    def of_node(values: Any) -> str:
-        return b.do("Gather", b.constant(values), node)
+    def of_test(values: Any) -> str:
+        return b.do("Gather", np.repeat(values, sizes), place)
 
-    axis = b.constant([0])
-    features = b.do("Unsqueeze", of_node(np.maximum(tree.feature, 0)), axis)
-    cell = b.do("Squeeze", b.do("GatherElements", cells, features, axis=0), axis)
+    def of_edge(field: str) -> str:
+        column = np.array(
+            [getattr(edge, field) for edge in edges], bool if field == "ends" else float
+        )
+        return b.do("Gather", column, place)  # None is NaN, which no cell is above or below
 
-    # One key for each pair of a node and a value, so that one table holds every category's branch.
-    stride = max(len(feature.values) for feature in tree.features) + 1
-    groups = np.diff(routes.start)
-    keys = np.repeat(np.arange(len(tree)), groups) * stride + routes.values + 1
-    is_known = b.do("Equal", cell, cell)
-    is_code = b.do("And", is_known, of_node(groups > 0))
-    code = b.do("Cast", b.do("Where", is_code, cell, b.constant(0.0)), to=pb.INT64)
-    key = b.do("Add", b.do("Mul", node, b.constant(stride)), code)
-    branches: dict[str, Any] = {
-        "keys_int64s": [-1, *keys.tolist()],
-        "values_int64s": [0, *routes.children.tolist()],
-    }
-    # Children come after their parent, so the larger of the two is the child, if there is one.
-    moved = b.do("Max", node, b.do(ENCODER, key, **branches, default_int64=0))
+    column = of_test(np.unique(tree.feature[[*tests]], return_inverse=True)[1])
+    cell = b.do("Gather", cells, b.do("Add", b.do("Mul", column, size), row))
+    is_gap, gap_share = b.do("IsNaN", cell), of_edge("gap_share")
+    is_below = b.do("LessOrEqual", cell, of_edge("above"))
+    is_outside = b.do("Or", is_below, b.do("Greater", cell, of_edge("up_to")))
+    takes = b.do("Not", b.do("Or", is_outside, b.do("And", is_gap, b.do("IsNaN", gap_share))))
+    is_last = np.isin(np.arange(1, len(edges) + 1), np.cumsum(sizes))
+    tries_next = b.do("And", b.do("Or", is_outside, is_gap), b.do("Gather", ~is_last, place))
 
-    threshold = of_node(routes.threshold)  # NaN unless it is a threshold test
-    moved = b.do("Where", b.do("Greater", cell, threshold), of_node(routes.sides[1::2]), moved)
-    first = b.do("Add", node, b.constant(1))
-    moved = b.do("Where", b.do("LessOrEqual", cell, threshold), first, moved)
-    if_missing = np.where(routes.routed, routes.common, np.arange(len(tree)))
-    moved = b.do("Where", is_known, moved, of_node(if_missing))
-    inputs = [pb.port(turn, pb.INT64), pb.port(going, pb.BOOL), pb.port(node, pb.INT64, "rows")]
-    outputs = [pb.port(b.do("Identity", going), pb.BOOL), pb.port(moved, pb.INT64, "rows")]
-    return pb.graph("level", inputs, b.operations, outputs, b.tensors)
+    # An infinite cell less itself is NaN, which spreads to its row's answer.
+    factor = b.do("Where", is_gap, gap_share, b.do("Add", b.do("Sub", cell, cell), 1.0))
+    divides = of_test([_divides(each) for each in tests.values()])
+    places = [edge.to if edge.ends else first[edge.to] for edge in edges]
+    taken = [row, b.do("Gather", places, place), b.do("Mul", share, factor)]
+    taken.append(b.do("Where", b.do("And", is_gap, divides), 1.0, blended))
+    ends = b.do("And", takes, of_edge("ends"))
+    goes_on = b.do("Xor", takes, ends)
+
+    def only(parts: list[str], chosen: str) -> list[str]:
+        indexes = b.do("Squeeze", b.do("NonZero", chosen), [0])
+        return [b.do("Gather", part, indexes) for part in parts]
+
+    waiting = only([row, b.do("Add", place, 1), share, blended], tries_next)
+    pairs = zip([*waiting, *ended], [*only(taken, goes_on), *only(taken, ends)], strict=True)
+    results = [b.do("Concat", *pair, axis=0) for pair in pairs]
+    more = b.do("Greater", b.do("Size", results[0]), 0)
+
+    def ports(names: list[str]) -> list[bytes]:
+        kinds = zip(names, 2 * [*PARTS.values()], strict=True)
+        return [pb.port(name, kind, f"{name}_size") for name, kind in kinds]
+
+    inputs = [pb.port(turn, pb.INT64), pb.port(going, pb.BOOL), *ports([*moving, *ended])]
+    outputs = [pb.port(more, pb.BOOL), *ports(results)]
+    return pb.graph("edge", inputs, b.operations, outputs, b.tensors)
+
+
+def _divides(edges: list[Edge]) -> bool:
+    """Whether a missing value takes more than one of a test's edges."""
+    return sum(edge.gap_share is not None for edge in edges) > 1
+
+
+def _answer(tree: Tree, ends: list[str], size: str, prefix: str, b: _Builder) -> None:
+    """Add up each row's parts, and decide a blend's class as `decide` does."""
+    row, node, share, blended = ends
+    classes, decision = len(tree.classes), tree.decision
+
+    def total(weights: str, by_node: Any, output: str = "") -> str:
+        terms = b.do("Mul", b.do("Unsqueeze", weights, [1]), b.do("Gather", by_node, node))
+        rows = b.do("Expand", b.do("Unsqueeze", row, [1]), b.do("Shape", terms))
+        zeros = b.do("Expand", 0.0, b.do("Concat", size, [classes], axis=0))
+        return b.do("ScatterElements", zeros, rows, terms, reduction="add", output=output)
+
+    probabilities = total(share, tree.probabilities, f"{prefix}probabilities")
+    merits = total(
+        share, decision.merits(tree.votes) if isinstance(decision, Costs) else tree.votes
+    )
+    if isinstance(decision, Cutoff):
+        reached = b.do("Where", b.do("GreaterOrEqual", merits, decision.cutoff - TIE), 2.0, -1.0)
+        merits = b.do("Where", np.arange(classes) == decision.label, reached, merits)
+    best = b.do("GatherElements", merits, b.do("ArgMax", merits, axis=1), axis=1)
+    is_best = b.do("Cast", b.do("GreaterOrEqual", merits, b.do("Sub", best, TIE)), to=pb.FLOAT64)
+    label = b.do("ArgMax", is_best, axis=1, keepdims=0)
+    # A row that stayed whole has its node's class.
+    own = b.do("Gather", tree.label, node)
+    label = b.do(
+        "ScatterElements",
+        label,
+        row,
+        b.do("Where", b.do("Cast", blended, to=pb.BOOL), b.do("Gather", label, row), own),
+    )
+    is_doubtful = b.do("IsNaN", b.do("Gather", probabilities, 0, axis=1))
+    label = b.do("Where", is_doubtful, classes, label)
+    b.do("Gather", (*tree.classes, ""), label, output=f"{prefix}class")

@@ -1,6 +1,7 @@
 """A tree as a PMML 4.4 TreeModel.
 
-PMML's ways of blending missing values give other answers than ours, so it uses `lastPrediction`.
+PMML's ways of blending give other answers than ours, so a row to be blended gets no answer. Nor
+does any row that finds no branch, so each test where a row may stop has a last branch for that.
 """
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -8,34 +9,39 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from graftwood.trees.conditions import Condition, condition_of
 from graftwood.trees.exports.common import (
     DATE_NOTE,
-    EXACT_NOTE,
     NOT_XML,
+    SPELLING_NOTE,
+    can_stop,
     check_characters,
     comparison,
+    missing_note,
     missing_numbers,
     missing_values,
+    other_spellings,
     too_deep,
 )
+from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
 DEEPEST = 250  # libxml2 stops at 256 levels of elements
 OPERATORS = {"<=": "lessOrEqual", ">": "greaterThan"}
 
 
-def write(tree: Tree, note: str) -> bytes:
+def write(tree: Tree) -> bytes:
     check_characters(tree, "pmml", NOT_XML)
     if tree.depth.max() > DEEPEST:
         raise too_deep(tree, "pmml", f"{DEEPEST}")
     root = Element("PMML", xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
-    header = SubElement(root, "Header", description=f"{note} {EXACT_NOTE} {DATE_NOTE}")
+    note = missing_note(tree, "gets no answer, since PMML cannot blend as the service does")
+    header = SubElement(root, "Header", description=f"{note} {SPELLING_NOTE} {DATE_NOTE}")
     SubElement(header, "Application", name="Graftwood")
     fields = SubElement(root, "DataDictionary", numberOfFields=str(len(tree.features) + 1))
     model = SubElement(
         root,
         "TreeModel",
         functionName="classification",
-        missingValueStrategy="lastPrediction",
-        noTrueChildStrategy="returnLastPrediction",
+        missingValueStrategy="nullPrediction",
+        noTrueChildStrategy="returnNullPrediction",
     )
     schema = SubElement(model, "MiningSchema")
     for feature in tree.features:
@@ -53,33 +59,71 @@ def write(tree: Tree, note: str) -> bytes:
         SubElement(target, "Value", value=name)
     SubElement(schema, "MiningField", name=tree.target, usageType="target")
 
+    unseen: dict[int, str] = {}
+    derived = SubElement(model, "LocalTransformations")
+    for index, feature in enumerate(tree.features):
+        if feature.type == "categorical" and feature in tree.tested_features:
+            name = f"unseen_{index}"
+            while name == tree.target or any(name == each.name for each in tree.features):
+                name = f"_{name}"
+            derived.append(_surely_unseen(feature, name))
+            unseen[index] = name
+
     elements: list[Element] = []
     routed = set(tree.parent[tree.takes_missing].tolist())
-    for node, counts in enumerate(tree.counts.tolist()):
-        above = elements[tree.parent[node]] if node else model
-        score, weight = tree.classes[tree.label[node]], repr(float(tree.weight[node]))
-        element = SubElement(above, "Node", id=str(node), score=score, recordCount=weight)
-        is_routed = tree.parent[node] in routed
-        element.append(_predicate(condition_of(tree, node), is_routed) if node else Element("True"))
-        for name, count in zip(tree.classes, counts, strict=True):
-            SubElement(element, "ScoreDistribution", value=name, recordCount=repr(count))
-        elements.append(element)
+    for node in range(len(tree)):
+        answers_gap = tree.parent[node] in routed or tree.missing != "blend"
+        test = _predicate(condition_of(tree, node), answers_gap) if node else Element("True")
+        elements.append(_node(tree, node, str(node), test))
+        (elements[tree.parent[node]] if node else model).append(elements[-1])
+    for node, tested in enumerate(tree.feature.tolist()):
+        if not tree.is_leaf[node] and can_stop(tree, node):
+            stops = [_presence(unseen[tested], "isNotMissing")] if tested in unseen else []
+            if tree.missing == "stop":
+                stops.insert(0, _presence(tree.features[tested].name, "isMissing"))
+            elements[node].append(_node(tree, node, f"{node}.stop", _compound("or", stops)))
     indent(root, " ")
     content: bytes = tostring(root, "utf-8", xml_declaration=True)
     return content + b"\n"
 
 
-def _predicate(condition: Condition, is_routed: bool) -> Element:
-    """At a test with a `missing_child` it is never unknown, which would stop the row there."""
+def _node(tree: Tree, node: int, id: str, predicate: Element) -> Element:
+    score, weight = tree.classes[tree.label[node]], repr(float(tree.weight[node]))
+    element = Element("Node", id=id, score=score, recordCount=weight)
+    element.append(predicate)
+    for name, count in zip(tree.classes, tree.counts[node].tolist(), strict=True):
+        SubElement(element, "ScoreDistribution", value=name, recordCount=repr(count))
+    return element
+
+
+def _surely_unseen(feature: Feature, name: str) -> Element:
+    """A field that repeats the cell, unless that may be another spelling of a value or a gap."""
+
+    def apply(function: str, *arguments: Element) -> Element:
+        call = Element("Apply", function=function)
+        call.extend(arguments)
+        return call
+
+    cell = Element("FieldRef", field=feature.name)
+    # The default of what is always missing, since pypmml reads only the end of a long Constant.
+    pattern = apply("if", apply("isMissing", cell), cell)
+    pattern.set("defaultValue", f"^({other_spellings(feature)})$")
+    known = apply("if", apply("not", apply("matches", apply("lowercase", cell), pattern)), cell)
+    field = Element("DerivedField", name=name, optype="categorical", dataType="string")
+    field.append(apply("if", apply("isNotMissing", cell), known))
+    return field
+
+
+def _predicate(condition: Condition, answers_gap: bool) -> Element:
+    """With `answers_gap` it is never unknown, so a missing value takes its branch or stops."""
     name = condition.feature.name
-    missing = Element("SimplePredicate", field=name, operator="isMissing")
-    known = Element("SimplePredicate", field=name, operator="isNotMissing")
+    missing, known = _presence(name, "isMissing"), _presence(name, "isNotMissing")
     if condition.is_no_value:
         return missing if condition.or_missing else Element("False")
     test = known if condition.is_any_value else _value_test(condition)
     if condition.or_missing:
         return _compound("or", [missing, test])
-    return _compound("and", [known, test]) if is_routed and test is not known else test
+    return _compound("and", [known, test]) if answers_gap and test is not known else test
 
 
 def _value_test(condition: Condition) -> Element:
@@ -92,10 +136,16 @@ def _value_test(condition: Condition) -> Element:
         return simple(OPERATORS[sign], repr(threshold))
     tests = [simple("equal", value) for value in condition.values]
     # Not a set predicate: readers disagree on how the values in its array are quoted.
-    return tests[0] if len(tests) == 1 else _compound("or", tests)
+    return _compound("or", tests)
+
+
+def _presence(field: str, operator: str) -> Element:
+    return Element("SimplePredicate", field=field, operator=operator)
 
 
 def _compound(operator: str, parts: list[Element]) -> Element:
+    if len(parts) == 1:
+        return parts[0]
     compound = Element("CompoundPredicate", booleanOperator=operator)
     compound.extend(parts)
     return compound

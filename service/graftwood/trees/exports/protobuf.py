@@ -48,10 +48,10 @@ def port(name: str, kind: int, *shape: int | str) -> bytes:
     return message((1, name), (2, message((1, message((1, kind), (2, message((1, sizes))))))))
 
 
-def operation(op: str, inputs: Sequence[str], output: str, **attributes: Any) -> bytes:
+def operation(op: str, inputs: Sequence[str], outputs: list[str], **attributes: Any) -> bytes:
     domain, _, op = op.rpartition(".")
     described = [_attribute(name, value) for name, value in attributes.items()]
-    return message((1, inputs), (2, output), (4, op), (5, described), (7, domain))
+    return message((1, inputs), (2, outputs), (4, op), (5, described), (7, domain))
 
 
 def _attribute(name: str, value: Any) -> bytes:
@@ -59,6 +59,8 @@ def _attribute(name: str, value: Any) -> bytes:
         field, kind = 3, 2
     elif isinstance(value, Graph):
         field, kind = 6, 5
+    elif isinstance(value, str):
+        field, kind = 4, 3
     else:
         field, kind = (9, 8) if isinstance(value[0], str) else (8, 7)
     return message((1, name), (field, value), (20, kind))
@@ -74,6 +76,8 @@ def graph(
     return Graph(message((1, operations), (2, name), (5, tensors), (11, inputs), (12, outputs)))
 
 
-def model(body: Graph, about: str) -> bytes:
-    opsets = [message((1, ""), (2, 17)), message((1, "ai.onnx.ml"), (2, 2))]
-    return message((1, 8), (2, "Graftwood"), (6, about), (7, body), (8, opsets))
+def model(body: Graph, about: str, opset: int) -> bytes:
+    opsets = [message((1, ""), (2, opset)), message((1, "ai.onnx.ml"), (2, 2))]
+    return message(
+        (1, 9 if opset > 18 else 8), (2, "Graftwood"), (6, about), (7, body), (8, opsets)
+    )

@@ -64,7 +64,7 @@ def _rule(feature: Feature) -> str:
     reading = f"Reading({', '.join(f'{name}={value!a}' for name, value in fields if value)})"
     if feature.type == "categorical":
         return f"CategoryRule(VALUES[{feature.name!a}], {reading})"
-    return f"{RULES[feature.type]}({reading})"
+    return f"{RULES[feature.type]}({reading}{', zero_one=True' if feature.zero_one else ''})"
 
 
 def _nodes(tree: Tree) -> str:
@@ -79,8 +79,7 @@ def _nodes(tree: Tree) -> str:
         branches = {child: condition_of(tree, child) for child in children}
         by_value = {value: child for child, to in branches.items() for value in to.values or ()}
         first = branches[children[0]]
-        has_gap_child = tree.missing == "most_common" or routes.routed[index]
-        gap_child = int(routes.common[index]) if has_gap_child else None
+        gap_child = int(routes.common[index]) if routes.routed[index] else None
         test = None if first.is_any_value else by_value or first.up_to
         return (*facts, (first.feature.name, test, children, gap_child))
 

@@ -4,18 +4,25 @@ import orjson
 
 from graftwood.trees.conditions import Condition, all_conditions, show_threshold
 from graftwood.trees.document.write import to_document
-from graftwood.trees.evaluation.report import StoppingCount
-from graftwood.trees.exports.common import EXACT_NOTE, can_stop, plain, quoted, tally, too_deep
-from graftwood.trees.exports.stopping import with_count
+from graftwood.trees.exports.common import (
+    can_stop,
+    is_routed,
+    missing_note,
+    plain,
+    quoted,
+    tally,
+    too_deep,
+)
 from graftwood.trees.inspection.explanation import branch
 from graftwood.trees.tree import Tree
 
 MOST_STEPS = 30_000_000
 """Each line repeats or indents its path, so the size of a listing is the sum of the depths."""
+BLENDED = "is blended: the service mixes several leaves, so no rule gives the class"
 
 
-def document(tree: Tree, count: StoppingCount | None = None) -> bytes:
-    return orjson.dumps(with_count(to_document(tree), count), option=orjson.OPT_APPEND_NEWLINE)
+def document(tree: Tree) -> bytes:
+    return orjson.dumps(to_document(tree), option=orjson.OPT_APPEND_NEWLINE)
 
 
 def listing(tree: Tree) -> str:
@@ -38,7 +45,7 @@ def listing(tree: Tree) -> str:
     return "\n".join(lines) + "\n"
 
 
-def rules(tree: Tree, note: str) -> str:
+def rules(tree: Tree) -> str:
     _check_size(tree, "rules")
     leaves, fallbacks = list[str](), list[str]()
     for node, path in enumerate(all_conditions(tree)):
@@ -47,17 +54,32 @@ def rules(tree: Tree, note: str) -> str:
         rule = f"{start} {answer}  # node {node}: {tally(tree, node)}{segments}"
         if tree.is_leaf[node]:
             leaves.append(rule)
-        elif can_stop(tree, node):
+            continue
+        if can_stop(tree, node):
             fallbacks.append(rule)
+        if tree.missing == "blend" and not is_routed(tree, node):
+            fallbacks += _blended(tree, node, path)
     tokens = tree.features[0].reading.missing if tree.features else ()
     lines = [
         f"# Rules for {quoted(tree.target)}. The first that holds gives the class.",
-        f"# {note} {EXACT_NOTE}",
+        f"# {missing_note(tree, BLENDED)}",
+        "# A category matches whatever its letter case, its outer spaces, or how a number or a "
+        "boolean is written.",
         *([f"# These mean missing: {', '.join(map(quoted, tokens))}."] if tokens else []),
         *leaves,
         *(["", "# Fallbacks", *reversed(fallbacks)] if fallbacks else []),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _blended(tree: Tree, node: int, path: list[Condition]) -> list[str]:
+    """The rule for rows that lack this test's value, unless the path lets none of them reach it."""
+    feature = tree.features[tree.feature[node]]
+    if any(each.feature == feature and not each.or_missing for each in path):
+        return []
+    tests = [_test(each) for each in path if each.feature != feature]
+    tests.append(f"{quoted(feature.name)} IS MISSING")
+    return [f"IF {' AND '.join(tests)} THEN blended  # node {node}: {tally(tree, node)}"]
 
 
 def _segments(tree: Tree, node: int) -> str:

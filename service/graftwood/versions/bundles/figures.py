@@ -13,10 +13,6 @@ def check_metrics(metrics: Metrics, grown: Tree, pruned: Tree) -> None:
     place = "bundle.metrics"
     sizes = {"grown": grown.size(), "pruned": pruned.size()}
     require(metrics["size"] == sizes, f"{place}.size", "the size of each tree")
-    if "stopping" in metrics:
-        require(
-            metrics["stopping"].keys() == sizes.keys(), f"{place}.stopping", "a count for each tree"
-        )
     features = {feature.name for feature in pruned.features}
     for at, each in enumerate(metrics["importance"]):
         require(

@@ -11,14 +11,10 @@ from graftwood.registry.contents import Assessment
 from graftwood.registry.records import Evaluation, Version
 from graftwood.versions.bundles.contents import FORMAT, Bundle, BundledEvaluation, without_ids
 from graftwood.versions.provenance import evaluated_on, evaluations_of, provenance_of
-from graftwood.versions.stopping import stopping_count
 
 
 def write_bundle(backend: Backend, version: Version) -> bytes:
     options, metrics = without_ids(version.options, version.metrics)
-    grown, pruned = (stopping_count(backend, version, stage) for stage in ("grown", "pruned"))
-    if grown and pruned:  # release 0.1.0 did not record them, and they need the rows
-        metrics["stopping"] = {"grown": grown, "pruned": pruned}
     with backend.database.transaction() as session:
         later = reversed(evaluations_of(session, version))
         bundle: Bundle = {

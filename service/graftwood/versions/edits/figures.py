@@ -9,7 +9,6 @@ from graftwood.trees.editing.steering import stopping_warnings
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.importance import feature_importance
 from graftwood.trees.evaluation.training_errors import leaf_error_bounds, training_errors
-from graftwood.trees.exports.stopping import count_stopping
 from graftwood.trees.inspection.rare_classes import never_predicted
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
@@ -43,11 +42,6 @@ def add_row_figures(
     metrics: Metrics, grown: Tree, pruned: Tree, labelled: LabelledRows, counted: int
 ) -> None:
     """Add what a stored version says of its rows, and a preview need not wait for."""
-    stopping = count_stopping(pruned, labelled.table)
     metrics["rows"], metrics["rows_grown_on"] = len(labelled.table), counted
     metrics["rows_without_target"] = labelled.rows_without_target
     metrics["rows_without_weight"] = labelled.rows_without_weight
-    metrics["stopping"] = {
-        "grown": stopping if grown is pruned else count_stopping(grown, labelled.table),
-        "pruned": stopping,
-    }

@@ -1,7 +1,6 @@
 """Taking a tree out in another tool's form, and bringing one in."""
 
 import io
-import json
 import re
 from typing import Any
 
@@ -10,21 +9,14 @@ from marshmallow import Schema, fields, validate
 
 from graftwood.errors import InputError
 from graftwood.registry import versions
-from graftwood.trees.exports.formats import (
-    FORMATS,
-    STOPPING,
-    VERSION_FORMATS,
-    check_options,
-    export,
-    export_warnings,
-)
+from graftwood.trees.exports.formats import FORMATS, VERSION_FORMATS, check_options, export
 from graftwood.trees.exports.sql.dialects import DIALECTS
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.versions.bundles.contents import is_bundle
 from graftwood.versions.bundles.importing import import_bundle
 from graftwood.versions.bundles.write import write_bundle
 from graftwood.versions.importing import import_tree
-from graftwood.versions.stopping import stopping_count
+from graftwood.versions.provenance import provenance_of
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, Body, read_json
 from graftwood.web.api.blueprint import RouteGroup
@@ -47,9 +39,16 @@ class ExportQuerySchema(StageQuerySchema):
     dialect = fields.String(
         validate=validate.OneOf(DIALECTS), metadata=about("sql: default sqlite.")
     )
+    outputs = fields.String(
+        validate=validate.OneOf(["probabilities"]),
+        metadata=about("sql: add a column with each class's probability."),
+    )
+    prefix = Text(metadata=about("sql: text to put before the name of each added column."))
     missing = fields.String(
         validate=validate.OneOf(MISSING_RULES),
-        metadata=about("sql: what a missing value does. By default, stop."),
+        metadata=about(
+            "rules, sql, python, pmml, onnx: what a missing value does. By default, as in the tree."
+        ),
     )
 
 
@@ -70,17 +69,14 @@ def export_version(name: str, number: int, query: Arguments) -> Response:
         return _export_whole(name, number, **query)
     with transaction() as session:
         version = versions.get_version(session, name, number)
-        tree = versions.read_tree(session, version.id, stage := query.pop("stage"))
-    is_counted = query["format"] in STOPPING
-    count = stopping_count(service().backend, version, stage) if is_counted else None
+        tree = versions.read_tree(session, version.id, query.pop("stage"))
+        excluded = provenance_of(session, version)["excluded"] if query["format"] == "sql" else []
     form = FORMATS[query["format"]]
     file_name = f"{name}-v{number}.{form.suffix}"
     if query["format"] == "python":  # so that it can be imported as it is
         file_name = re.sub(r"\W|^(?=\d)", "_", f"{name}-v{number}") + ".py"
-    content = export(tree, count=count, **query)
-    response = attachment(io.BytesIO(content), file_name, form.media_type)
-    response.headers["Graftwood-Warnings"] = json.dumps(export_warnings(tree, count=count, **query))
-    return response
+    content = export(tree, other_columns=excluded, **query)
+    return attachment(io.BytesIO(content), file_name, form.media_type)
 
 
 def _export_whole(name: str, number: int, format: str, stage: str, **options: str) -> Response:
@@ -94,9 +90,7 @@ def _export_whole(name: str, number: int, format: str, stage: str, **options: st
     else:
         content = write_bundle(service().backend, version)
     form = VERSION_FORMATS[format]
-    response = attachment(io.BytesIO(content), f"{name}-v{number}.{form.suffix}", form.media_type)
-    response.headers["Graftwood-Warnings"] = "[]"
-    return response
+    return attachment(io.BytesIO(content), f"{name}-v{number}.{form.suffix}", form.media_type)
 
 
 def _read_tree() -> Any:

@@ -1,85 +1,72 @@
-"""Blending in SQL: each node's share of a row, the votes that the shares add up to, and a class."""
+"""Blending in SQL. A row with a gap walks a table of the tree's edges, in a recursive query.
 
-from collections.abc import Iterable
+A table has no limit on depth or columns to meet, and a row visits only the edges below its gaps.
+"""
+
+import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.trees.decision import Costs, Cutoff
+from graftwood.trees.exports.common import edges_by_test
 from graftwood.trees.exports.sql.branches import Branches
-from graftwood.trees.exports.sql.dialects import Dialect, Step, case
-from graftwood.trees.kernels.constants import THRESHOLD, TIE
-from graftwood.trees.tree import Tree
+from graftwood.trees.exports.sql.dialects import EDGE_COLUMNS, Blend, Rows, case, look_up
+from graftwood.trees.kernels.constants import TIE
 
-# Cells, shares, votes and merits are all columns, of which PostgreSQL takes 1,664.
-MOST_NODES, MOST_LEVELS, MOST_CLASSES = 1000, 50, 50
-TERMS = 50  # in one pair of brackets, since a long sum counts as a deep expression
+MOST_CLASSES = 500  # each has up to two columns, of which PostgreSQL takes 1,664
+MOST_ARGUMENTS = 100  # of one function, in SQLite
 
 
-def can_blend(tree: Tree) -> bool:
-    is_small = len(tree) <= MOST_NODES and int(tree.depth.max()) <= MOST_LEVELS
-    return is_small and len(tree.classes) <= MOST_CLASSES
-
-
-def blend(branches: Branches) -> tuple[list[Step], str]:
-    """The steps that follow the reading of the cells, and the answer."""
-    tree, sql = branches.tree, branches.sql
-    if not can_blend(tree):
+def blend(branches: Branches, names: list[str]) -> Blend:
+    """`names` are those of the class and, if they are wanted, of the probabilities."""
+    tree, sql, decision = branches.tree, branches.sql, branches.tree.decision
+    if len(tree.classes) > MOST_CLASSES:
         raise InputError(
             "tree_too_large",
-            f"SQL can blend a tree of up to {MOST_NODES:,} nodes, {MOST_LEVELS} levels and "
-            f"{MOST_CLASSES} classes. This one has {len(tree):,}, {tree.depth.max():,} and "
-            f"{len(tree.classes):,}. Prune it harder, or export it as python.",
+            f"SQL can blend up to {MOST_CLASSES} classes, and this tree has {len(tree.classes):,}. "
+            "Export it as python or onnx, or with `missing` as stop or most_common.",
         )
-    ends = [node for node in range(len(tree)) if tree.test[node] != THRESHOLD]
-    shares = {f"_share{node}": _share(branches, node) for node in ends}
-    votes = {
-        f"_vote{label}": _weighted_sum(sql, zip(shares, column, strict=True))
-        for label, column in enumerate(tree.votes[ends].T.tolist())
+    # Expected costs add up as probabilities do, so the edges can hold them ready.
+    figures = decision.merits(tree.votes) if isinstance(decision, Costs) else tree.votes
+    if names[1:]:
+        figures = np.hstack([figures, tree.probabilities])
+    carried = [f"figure{at}" for at in range(figures.shape[1])]
+    sums = [f"_sum{at}" for at in range(len(carried))]
+
+    tested = {feature.name: at for at, feature in enumerate(tree.tested_features)}
+    rows: Rows = {
+        node: [
+            [node, tested[tree.features[tree.feature[node]].name], *edge[:3]]
+            + ([None, *figures[edge.to].tolist()] if edge.ends else [edge.to] + [0] * len(carried))
+            for edge in edges
+        ]
+        for node, edges in edges_by_test(tree).items()
     }
-    merits = {f"_merit{label}": merit for label, merit in enumerate(_merits(tree, sql, [*votes]))}
-    best = f"{sql.greatest}({', '.join(merits)}, -2) - {sql.number(TIE)}"
-    classes = zip(merits, map(sql.text, tree.classes), strict=True)
-    answer = case(((f"{merit} >= {best}", name) for merit, name in classes), "NULL")
-    steps = [{"_unblended": branches.answer(indent="    ")}, shares, votes, merits]
-    return steps, f"COALESCE(_unblended, {answer})"
+    cells = {}
+    for at, feature in enumerate(tree.tested_features):
+        cell = branches.cells[feature.name]
+        codes = {sql.text(value): str(code) for code, value in enumerate(feature.values)}
+        unseen = f"CASE WHEN {cell} IS NOT NULL THEN -1 END"
+        is_text = feature.type == "categorical"
+        cells[f"_x{at}"] = look_up(cell, codes, unseen) if is_text else cell
+
+    answers = [_class(branches, sums[: len(tree.classes)]), *sums[len(tree.classes) :]]
+    return Blend(
+        edges=sql.edge_table([*EDGE_COLUMNS, *carried], rows),
+        cells=cells,
+        sums={total: f"sum(share * {name})" for total, name in zip(sums, carried, strict=True)},
+        answers=dict(zip(names, answers, strict=True)),
+        carried=carried,
+    )
 
 
-def _share(branches: Branches, node: int) -> str:
-    """How much of a row ends at a leaf, or at a test that has no branch for its value."""
-    tree, sql = branches.tree, branches.sql
-    factors = [_part(branches, child) for child in tree.path(node)[1:]]
-    if not tree.is_leaf[node]:
-        goes_on = ", ".join(
-            sql.text(tree.features[tree.feature[node]].values[code])
-            for child in tree.children(node).tolist()
-            for code in tree.group(child).tolist()
-        )
-        factors.append(f"CASE WHEN {branches.cell_at(node)} NOT IN ({goes_on}) THEN 1 ELSE 0 END")
-    product = "\n      * ".join(factors)
-    return f"CASE WHEN _unblended IS NULL THEN CAST({product} AS DOUBLE PRECISION) END"
-
-
-def _part(branches: Branches, child: int) -> str:
-    """How much of what reaches a test goes on to this child."""
-    parent, whole = branches.tree.parent[child], f"CASE WHEN {branches.leads_to(child)} THEN 1"
-    if branches.routes.routed[parent]:
-        return f"{whole} ELSE 0 END"
-    share = branches.sql.number(branches.routes.share[child])
-    return f"{whole} WHEN {branches.cell_at(parent)} IS NULL THEN {share} ELSE 0 END"
-
-
-def _merits(tree: Tree, sql: Dialect, votes: list[str]) -> list[str]:
-    """As the decision's `merits`: the first class with the greatest is the answer."""
-    decision, merits = tree.decision, list(votes)
+def _class(branches: Branches, merits: list[str]) -> str:
+    """As `decide` has it: the first class with the greatest merit."""
+    sql, decision = branches.sql, branches.tree.decision
     if isinstance(decision, Cutoff):
-        reached = f"{votes[decision.label]} >= {sql.number(decision.cutoff - TIE)}"
+        reached = f"{merits[decision.label]} >= {sql.number(decision.cutoff - TIE)}"
         merits[decision.label] = f"CASE WHEN {reached} THEN 2 ELSE -1 END"
-    elif isinstance(decision, Costs):
-        gains = -decision.matrix.T / (decision.matrix.max() or 1.0)
-        merits = [_weighted_sum(sql, zip(votes, row, strict=True)) for row in gains.tolist()]
-    return merits
-
-
-def _weighted_sum(sql: Dialect, weights: Iterable[tuple[str, float]]) -> str:
-    terms = [f"{name} * {sql.number(weight)}" for name, weight in weights if weight]
-    groups = (" + ".join(terms[start : start + TERMS]) for start in range(0, len(terms), TERMS))
-    return "\n      + ".join(f"({group})" for group in groups) or "0"
+    groups = (merits[at : at + MOST_ARGUMENTS] for at in range(0, len(merits), MOST_ARGUMENTS))
+    greatest = ", ".join(f"{sql.greatest}({', '.join(group)}, -2)" for group in groups)
+    best = f"{sql.greatest}({greatest}, -2) - {sql.number(TIE)}"
+    classes = zip(merits, map(sql.text, branches.tree.classes), strict=True)
+    return case(((f"{merit} >= {best}", name) for merit, name in classes), "NULL")

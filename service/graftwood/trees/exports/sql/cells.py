@@ -1,28 +1,28 @@
 """Reading a column in SQL as the service reads a cell, whatever type the column has."""
 
 import math
-from collections import Counter
 
 from graftwood.trees.exports.common import missing_numbers
-from graftwood.trees.exports.sql.dialects import Dialect, case, identifier
-from graftwood.trees.reading.categories import likeness
+from graftwood.trees.exports.sql.dialects import Dialect, case, identifier, look_up
+from graftwood.trees.exports.sql.written import matched, written_clock, written_date, written_number
+from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.record import MISSING_NUMBER, MISSING_TEXT, MISSING_WORDS
-from graftwood.trees.table import Feature
+from graftwood.trees.table import UNSEEN, Feature
 
-# What a database's import turns into a boolean column.
-BOOLEAN_SPELLINGS = (("true", "false"), (1.0, 0.0), ("yes", "no"), ("t", "f"), ("y", "n"))
+TEXT_TYPES = ("text", "varchar", "character varying", "character")
 FLOAT_TYPES = ("real", "float", "double", "double precision", "numeric")
 
 
-def cell(feature: Feature, sql: Dialect) -> str:
+def cell(feature: Feature, table: str, sql: Dialect) -> str:
     """The feature's cell in the table `t`: a category's text or a number, and NULL if missing."""
     # Without the alias, SQLite would take the name of an absent column for text.
     column = f"t.{identifier(feature.name)}"
-    read = _category if feature.type == "categorical" else _ordered
-    return read(feature, column, sql)
+    if feature.type == "categorical":
+        return _category(feature, column, sql)
+    return _ordered(feature, column, table, sql)
 
 
-def _ordered(feature: Feature, column: str, sql: Dialect) -> str:
+def _ordered(feature: Feature, column: str, table: str, sql: Dialect) -> str:
     """Text that is neither a value nor a way to say missing is an error, as in the service."""
     text = sql.trimmed(column)
     has_words = "missing_words" in feature.reading.styles
@@ -30,25 +30,45 @@ def _ordered(feature: Feature, column: str, sql: Dialect) -> str:
     branches = [(f"{column} IS NULL OR lower({text}) IN {sql.texts(words)}", "NULL")]
     if feature.reading.missing:
         branches.append((f"{text} IN {sql.texts(feature.reading.missing)}", "NULL"))
-    refusal = _unreadable(feature, column, sql)
-    if feature.type != "numeric":
-        return case(branches, f"COALESCE({sql.milliseconds(column, feature.type)}, {refusal})")
-    number = sql.as_number(column)
+    if feature.type == "numeric":
+        return case(branches, _number(feature, column, table, sql))
+    refusal = sql.refusal(column, f"Not a {feature.type} in {feature.name}: ")
+    if feature.reading.unreadable == "missing":
+        # Text with a digit may be in a form that only the service reads, so it is never dropped.
+        digits = (f"CAST({column} AS TEXT) LIKE '%{digit}%'" for digit in range(10))
+        refusal = f"CASE WHEN {' OR '.join(digits)} THEN {refusal} END"
+    if feature.type == "date":
+        written = written_date(text, feature.reading, sql)
+    else:
+        written = written_clock(text, feature.type, sql)
+    own = sql.milliseconds(column, feature.type)
+    return case(branches, f"COALESCE({own}, {written}, {refusal})")
+
+
+def _number(feature: Feature, column: str, table: str, sql: Dialect) -> str:
+    reading, text, is_plain = feature.reading, sql.trimmed(column), sql.is_number(column)
+    if reading.decimal == ",":
+        # The text 1.200 is 1200, as in training, unless the column shows a decimal point elsewhere.
+        has_point = f"{text} LIKE '%.%' AND ({text} NOT LIKE '%_.___' OR {text} LIKE '0%')"
+        shows_point = f"EXISTS (SELECT 1 FROM {table} AS t WHERE {is_plain} AND {has_point})"
+        is_text = f"{sql.type_of(column)} IN {sql.texts(TEXT_TYPES)}"
+        is_plain += f" AND (NOT {is_text} OR {shows_point})"
+    branches = [(is_plain, sql.as_number(column))]
+    for truth in (True, False):
+        is_word = f" OR lower({text}) = '{str(truth).lower()}'" if feature.zero_one else ""
+        branches.append((sql.is_boolean(column, truth) + is_word, str(int(truth))))
+    rest = "NULL"
+    if reading.unreadable != "missing":
+        rest = sql.refusal(column, f"Not a number in {feature.name}: ")
+    if reading.decimal or reading.unit or {*reading.styles} - {"missing_words"}:
+        rest = f"COALESCE({written_number(text, reading, sql)}, {rest})"
+    else:
+        signed = f"replace({text}, '\u2212', '-')"
+        branches.append((sql.is_number(signed), sql.as_number(signed)))
+    number = case(branches, rest)
     for token in missing_numbers(feature):
         number = f"NULLIF({number}, {sql.number(token)})"
-    branches.append((sql.is_number(column), number))
-    branches += [(sql.is_boolean(column, truth), str(int(truth))) for truth in (True, False)]
-    return case(branches, refusal)
-
-
-def _unreadable(feature: Feature, column: str, sql: Dialect) -> str:
-    kind = "number" if feature.type == "numeric" else feature.type
-    refusal = sql.refusal(column, f"Not a {kind} in {feature.name}: ")
-    if feature.reading.unreadable != "missing":
-        return refusal
-    # Text with a digit, such as $7.3M, may be a value to the service, so it is never just dropped.
-    digits = (f"CAST({column} AS TEXT) LIKE '%{digit}%'" for digit in range(10))
-    return f"CASE WHEN {' OR '.join(digits)} THEN {refusal} END"
+    return number
 
 
 def _category(feature: Feature, column: str, sql: Dialect) -> str:
@@ -61,37 +81,20 @@ def _category(feature: Feature, column: str, sql: Dialect) -> str:
         branches.append((f"{whole} IN {sql.texts(values)}", whole))
     if gaps:
         branches.append((f"{text} IN {sql.texts(gaps)}", "NULL"))
-    alike = _alike(feature, sql)
-    branches += _booleans(alike, column, sql)
+    alike = {
+        key: "NULL" if math.isnan(code) else sql.text(feature.values[int(code)])
+        for key, code in CategoryRule(feature.values, feature.reading).alike.items()
+        if code != UNSEEN
+    }
+    # SQLite holds a boolean as 1 or 0, which may be a value itself.
+    branches += [
+        (sql.is_boolean(column, word == "true"), alike[word])
+        for word, number in (("true", 1.0), ("false", 0.0))
+        if word in alike and number not in alike
+    ]
     if numbers := {sql.number(key): to for key, to in alike.items() if isinstance(key, float)}:
         is_code = f"{text} LIKE '0_%' AND ltrim({text}, '0123456789') = ''"
         is_number = f"{sql.is_number(column)} AND NOT ({is_code})"
-        branches.append((is_number, _look_up(sql.as_number(column), numbers, text)))
-    words = {sql.text(key): to for key, to in alike.items() if isinstance(key, str)}
-    return case(branches, _look_up(f"lower({text})", words, text))
-
-
-def _alike(feature: Feature, sql: Dialect) -> dict[object, str]:
-    """The cell for each likeness that only one value has."""
-    tokens, counts = feature.reading.missing, Counter(map(likeness, feature.values))
-    alike: dict[object, str] = {
-        key: "NULL"
-        for key in map(likeness, tokens)
-        if isinstance(key, float) and math.isfinite(key) and key not in counts
-    }
-    for value in feature.values:
-        if counts[key := likeness(value)] == 1:
-            alike[key] = "NULL" if value in tokens else sql.text(value)
-    return alike
-
-
-def _booleans(alike: dict[object, str], column: str, sql: Dialect) -> list[tuple[str, str]]:
-    for true, false in BOOLEAN_SPELLINGS:
-        if true in alike and false in alike:
-            return [(sql.is_boolean(column, key == true), alike[key]) for key in (true, false)]
-    return []
-
-
-def _look_up(key: str, results: dict[str, str], otherwise: str) -> str:
-    pairs = "".join(f" WHEN {known} THEN {result}" for known, result in results.items())
-    return f"CASE {key}{pairs} ELSE {otherwise} END" if pairs else otherwise
+        branches.append((is_number, look_up(sql.as_number(column), numbers, text)))
+    words = {key: to for key, to in alike.items() if isinstance(key, str)}
+    return case(branches, matched(text, words, sql) if words else text)
