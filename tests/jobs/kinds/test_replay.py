@@ -178,7 +178,7 @@ def test_a_version_with_other_features_classes_and_target(loans):
 @on_sqlite
 def test_unreadable_rows_are_left_out_and_not_quoted(loans):
     rows = customers(60, 1)
-    numbered = [row | {"job": at % 7} for at, row in enumerate(rows)]
+    numbered = [row | {"job": at % 7 + 10 * (row["repaid"] == "no")} for at, row in enumerate(rows)]
     challenger = loans.train(as_csv(numbered, *COLUMNS))
     loans.answer(1, [row | {"job": "astronaut"} for row in rows[:10]])
     failed = loans.attempt("replay", version=challenger)

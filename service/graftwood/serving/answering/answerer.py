@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from graftwood.ingest.requests.batches import Batch, Given, read_given
-from graftwood.ingest.requests.rows import Failure, RowReader, sent_value
+from graftwood.ingest.requests.rows import Failure, RowReader, features_to_read, sent_value
 from graftwood.serving.answering.encoding import LeafTexts
 from graftwood.serving.answering.grounds import Grounds
 from graftwood.serving.answering.kernel import FEWEST_ROWS, KERNEL
@@ -29,7 +29,9 @@ class Answerer:
 
     def __init__(self, tree: Tree, counter: TrafficCounter | None = None) -> None:
         self.tree, self._counter = tree, counter
-        self.reader, self.writer = RowReader(tree.features), RowWriter(tree.features)
+        tested = [feature.name for feature in tree.tested_features]
+        self.reader = RowReader(features_to_read(tree), tested)
+        self.writer = RowWriter(tree.features)
         self.feature_names = self.reader.names
         self._predictor = Predictor(tree)
         self._at_leaf: dict[int, Answer] = {}
@@ -45,6 +47,7 @@ class Answerer:
             "classes": self.tree.classes,
             "features": features,
             "tested": [feature.name for feature in self.tree.tested_features],
+            "fractions": [f.name for f in self.reader.features if "fractions" in f.reading.styles],
             "reading": reading_document(self.tree.features),
         }
 

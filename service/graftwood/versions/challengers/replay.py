@@ -165,6 +165,8 @@ class ReplayedVersion:
         """Why an entry cannot be read. It quotes no cell, since a job outlives an erasure."""
         reader = self._answerer.reader
         for feature, rule in zip(reader.features, reader.rules, strict=True):
+            if feature.name not in self._tested:
+                continue
             try:
                 rule(entry.row[given[feature.name]] if feature.name in given else None)
             except ValueError:
