@@ -14,6 +14,7 @@ import polars as pl
 from graftwood.datasets.upload import columns_of, upload_of
 from graftwood.errors import ConflictError, InputError, LimitError
 from graftwood.ingest.formats.clock import duration_text, time_text
+from graftwood.ingest.formats.parquet.load import POLARS_ERRORS
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.limits import Limits
 from graftwood.ingest.options import ReadOptions
@@ -42,7 +43,7 @@ def store_cells(database: Database, storage: Storage, dataset: Dataset) -> str:
     try:
         with storage.open(dataset.parquet_digest) as file:
             table = load(file, columns_of(dataset))
-    except (ConflictError, pl.exceptions.PolarsError):
+    except (ConflictError, *POLARS_ERRORS):
         shape = [(column.name, dataset.rows) for column in columns_of(dataset)]
         if grid is None or [(cells.name, len(cells)) for cells in grid.columns] != shape:
             raise ConflictError(
@@ -69,7 +70,7 @@ def _read_upload(storage: Storage, dataset: Dataset, options: ReadOptions) -> Gr
     try:
         with upload_of(storage, dataset) as (path, names):
             return read_grid(path, file_name, names, options, NO_LIMITS)[0]
-    except (ConflictError, InputError, LimitError):
+    except (ConflictError, InputError, LimitError, *POLARS_ERRORS):
         return None
 
 

@@ -97,11 +97,15 @@ def _spellings(
 
     A large CSV file with a row on each line has its plain numbers stored as numbers, which is far
     quicker than keeping their text too. The grid's lines say where in the upload that text is.
+    Numbers from any other source, or from an upload that is lost, get their shortest spelling.
     """
     numbers = unnamed(grid.columns[at])
     if options.separator and grid.lines is not None:
         lines = pl.Series(grid.lines)
-        with suppress(ConflictError), upload_of(backend.storage, dataset) as (path, _):
+        with (
+            suppress(ConflictError, pl.exceptions.PolarsError),
+            upload_of(backend.storage, dataset) as (path, _),
+        ):
             source: Path | bytes = path
             if options.encoding != "utf-8":
                 text = read_text(path, options.encoding, "The file", NO_LIMITS)[0]
