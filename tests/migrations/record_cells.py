@@ -95,11 +95,12 @@ with TemporaryDirectory() as home:
         model, body = name.replace(".", "-"), {"dataset": dataset.id}
         try:
             result_of(backend, "train", model, body | {"pruning": {"method": "none"}})
-            digest = result_of(backend, "score", model, body | {"version": 1})["sha256"]
+            scored = result_of(backend, "score", model, body | {"version": 1})
         except GraftwoodError:
             continue
-        scores = next(Path(home).rglob(digest))
-        found |= {"model": model, "scores": scores.read_text()}
+        if scored:
+            scores = next(Path(home).rglob(scored["sha256"]))
+            found |= {"model": model, "scores": scores.read_text()}
     archive = Path(__file__).with_name(f"cells-{release}.zip")
     write_backup(backend.database, backend.storage, archive)
     backend.close()

@@ -35,6 +35,8 @@ from graftwood.trees.table import Feature
 # What is stored met the limits of its day, which may have been lowered since.
 NO_LIMITS = Limits(**dict.fromkeys(vars(Limits()), sys.maxsize // 2))
 
+Columns = dict[str, pl.Series]
+
 
 def store_cells(database: Database, storage: Storage, dataset: Dataset) -> str:
     """Give a dataset its file of cells, and return the digest. One of its two files may be lost."""
@@ -85,44 +87,48 @@ def _as_stored(table: TypedFrame, found: Grid, options: ReadOptions) -> Grid:
         if (name := column.name) in written:
             expected[name] = _comparable(unnamed(stored[name]), column)
             values[name] = _read_as(written[name], column, expected[name], options)
-    rows = _matching_rows(values, expected)
-    agreeing = {
-        name: written[name].gather(rows)
-        for name in values
-        if rows is not None and values[name].gather(rows).equals(expected[name])
-    }
-    columns = [
-        (agreeing[c.name] if c.name in agreeing else _cells(stored[c.name], c)).alias(c.name)
-        for c in table.columns
-    ]
-    if rows is None or not agreeing or found.lines is None:
+    rows = _matching_rows(values, expected, table.rows)
+    columns, agrees = [], False
+    for column in table.columns:
+        name, cells = column.name, _cells(stored[column.name], column)
+        if name in values and rows.count():
+            # A row that was not found, such as a note once taken for data, keeps its stored text.
+            is_text = cells.dtype == written[name].dtype == pl.String
+            kept = rows.is_null() & is_text
+            if values[name].gather(rows).filter(~kept).equals(expected[name].filter(~kept)):
+                spelled, agrees = written[name].gather(rows), True
+                cells = cells.zip_with(kept, spelled) if is_text else spelled
+        columns.append(cells.alias(name))
+    if not agrees or rows.has_nulls() or found.lines is None:
         return Grid(columns)
     return Grid(columns, pl.Series(found.lines).gather(rows), unit=found.unit)
 
 
-def _matching_rows(
-    values: dict[str, pl.Series], expected: dict[str, pl.Series]
-) -> pl.Series | None:
-    """Where each stored row is among those found, which may include some that were left out."""
-    if not values:
+def _matching_rows(values: Columns, expected: Columns, count: int) -> pl.Series:
+    """Where each of the `count` stored rows is among those found, or null."""
+    found = max(map(len, values.values()), default=0)
+    every = pl.int_range(count, eager=True)
+    if found == count:
+        return every
+    nowhere = every.clear(count)
+    places = _within(expected, values) if found > count else _within(values, expected)
+    if places is None:
+        return nowhere
+    return places if found > count else nowhere.scatter(places, every.head(found))
+
+
+def _within(part: Columns, whole: Columns) -> pl.Series | None:
+    """Where the rows of `part` are in `whole`, if they are all there and in order."""
+    keys = [name for name in part if part[name].drop_nulls().is_in(whole[name].implode()).all()]
+    if not keys:
         return None
-    found, wanted = (len(next(iter(side.values()))) for side in (values, expected))
-    if found == wanted:
-        return pl.int_range(found, eager=True)
-    keys = [
-        name
-        for name, cells in values.items()
-        if expected[name].drop_nulls().is_in(cells.implode()).all()
-    ]
-    if found < wanted or not keys:
-        return None
-    given, sought = (
+    sought, given = (
         pl.DataFrame({str(at): side[name] for at, name in enumerate(keys)}).iter_rows()
-        for side in (values, expected)
+        for side in (part, whole)
     )
     ahead = enumerate(given)
-    rows = pl.Series([next((at for at, row in ahead if row == each), None) for each in sought])
-    return None if rows.has_nulls() else rows
+    places = [next((at for at, row in ahead if row == each), None) for each in sought]
+    return None if None in places else pl.Series(places, dtype=pl.Int64)
 
 
 def _comparable(typed: pl.Series, column: Column) -> pl.Series:
