@@ -144,11 +144,10 @@ def _read_as(
     """Cells by the rule that the column recorded, and not by what would be guessed today."""
     if column.type == "ignored":
         text = _trimmed(as_text(cells), column)
-        if expected.is_in(text.implode()).all():
-            return text
+        other = text.set(text.is_in(expected.implode()).fill_null(False), None)
         # An identifier may have been read as a number first, and stored as that is spelled.
         reading = column.reading._replace(decimal=options.decimal)
-        numbers = quick_numbers(text, NumberRule(reading, as_in_file=True))
+        numbers = quick_numbers(other, NumberRule(reading, as_in_file=True))
         return as_text(numbers).fill_null(text)
     if column.type == "numeric":
         rule = NumberRule(column.reading, as_in_file=True)
