@@ -25,6 +25,7 @@ def test_a_file_from_a_regional_windows(read, name, encoding, column, value):
     assert column in dataset.frame.columns
     assert any(value in each.values for each in dataset.columns)
     assert dataset.reading.encoding == encoding
+    assert f"read as {encoding}, which gives {column!r}" in dataset.warnings[0]
 
 
 @pytest.mark.parametrize(
