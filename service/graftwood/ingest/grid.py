@@ -8,7 +8,7 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ColumnType, ReadOptions
+from graftwood.ingest.options import ColumnType, ReadOptions, names_a_code
 from graftwood.ingest.wording import counted
 
 LINE_END = re.compile(r"\r\n?|\n")
@@ -70,7 +70,8 @@ def places(numbers: Sequence[int], unit: str = "line") -> str:
 
 def may_be_numbers(name: str, options: ReadOptions) -> bool:
     """Whether a reader may give this column as Float64, or the options need its text."""
-    return options.types.get(name, "numeric") == "numeric" and not options.missing
+    is_numeric = options.types.get(name, "numeric") == "numeric"
+    return is_numeric and not options.missing and not names_a_code(name)
 
 
 def wrong_width(where: str, found: int, width: int) -> InputError:

@@ -26,7 +26,7 @@ _MOST_TITLES = 5
 _SOURCE = re.compile(r"(?:foot)?notes?:|(?:data )?sources?:", re.IGNORECASE)
 _NOTE = re.compile(
     r"[^\W\d][\w ]{0,30}:(?: .*|$)|(?:[*†©#]+|\(\w\)|\[\w+\]) ?\w.*|(?:\S+ ){4,}\S+"
-    r"|(?:foot)?notes?|sources?",
+    r"|(?:foot)?notes?|sources?|```",
     re.IGNORECASE | re.DOTALL,
 )
 
