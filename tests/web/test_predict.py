@@ -118,5 +118,6 @@ def test_a_caller_can_learn_what_to_send(callers, model):
             {"name": "weight", "type": "numeric"},
         ],
         "tested": ["weather", "weight"],
+        "fractions": [],
         "reading": None,
     }

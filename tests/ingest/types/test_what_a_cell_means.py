@@ -180,6 +180,7 @@ def test_the_year_may_come_first(read, refusal, grow, scored):
     assert "`date_order` to year_first" in refusal(content)
     assert read(content, date_order="year_first").frame[0, 0] == moment("2022-01-28")
     assert read(table("98/01/28", "99/12/01")).frame[0, 0] == moment("1998-01-28")
+    assert "Row 9" in refusal(table(*(f"{day}/01/24" for day in range(24, 33))))
     tree = grow(content, date_order="year_first")
     assert to_document(tree)["format"] == 3
     assert asked(tree, "ordered", "22/01/28", "23/08/13") == ["no", "yes"]

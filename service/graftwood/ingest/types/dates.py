@@ -88,7 +88,8 @@ def usual_serials(text: pl.Series, day_offset: int) -> pl.Series:
 def own_order(text: pl.Series) -> str | None:
     """The order that most of the numbers above 12 show. A cell of another is refused by row."""
     one, two, last = _parts(text)
-    if _fits_year_first(one, two, last) and (one.is_between(1, 31).not_().any()):
+    # One slip, such as 32/01/24, does not turn a column round.
+    if _fits_year_first(one, two, last) and one.is_between(1, 31).sum() < STRAY_SHARE * one.count():
         return "year_first"
     day_first, month_first = (one > 12).sum(), (two > 12).sum()
     if not day_first and not month_first:
