@@ -23,7 +23,7 @@ from tests.support.servers import Redis
 def test_an_upload_keeps_its_bytes_once_and_its_cells(backend, do, dataset):
     again = upload(backend)
     assert [each.id for each in do(datasets.list_datasets).items] == [again.id, dataset.id]
-    assert len(list(backend.settings.home.glob("files/*/*"))) == 2
+    assert len(list(backend.settings.home.glob("files/*/*"))) == 3  # the upload, table and cells
     with backend.storage.open(dataset.original_digest) as file:
         assert file.read() == SIZES.encode()
     assert load_dataset(backend, dataset).frame.row(21) == (42.0, "blue", "large")
