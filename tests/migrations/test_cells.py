@@ -29,6 +29,7 @@ from graftwood.registry.files.in_use import files_in_use
 from graftwood.settings import Settings
 from tests.jobs.helpers import look
 from tests.registry.helpers import run
+from tests.support.servers import SeaweedFS
 
 RELEASES = pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 
@@ -198,3 +199,14 @@ def test_a_date_beyond_the_calendar_is_kept_and_shown(backend, recorded):
     dates = grid_of(backend, was).columns[0]
     assert as_json(dates)[:2] == ["1970-01-01", "5881580-07-11"]
     assert profile(columns_of(find(backend, was["id"]))[0], dates)["max"] == "5881580-07-11"
+
+
+def test_datasets_in_a_bucket_are_migrated(tmp_path, recorded, monkeypatch):
+    with SeaweedFS() as bucket:
+        for name, value in bucket.variables.items():
+            monkeypatch.setenv(name, value)
+        with closing(Backend(Settings(home=tmp_path, storage_url=bucket.URL))) as backend:
+            restore_backup(backend.database, backend.storage, archive_of("0.2.0"))
+            migrate_datasets(backend.database, backend.settings)
+            assert not waiting(backend)
+            assert cells_of(grid_of(backend, was := recorded["spelled.csv"])) == was["cells"]
