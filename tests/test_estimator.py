@@ -75,14 +75,13 @@ def test_every_kind_of_frame_gives_the_same_tree(loans):
         assert (TreeClassifier().fit(array, y).predict(array) == fitted[0].predict(frames[0])).all()
 
 
-def test_an_unseen_value_falls_back_and_a_word_among_numbers_is_refused():
+def test_an_unseen_value_falls_back_and_an_untested_column_refuses_nothing():
     frame = pd.DataFrame({"colour": ["red"] * 6 + ["blue"] * 4, "size": 1.0})
     model = TreeClassifier().fit(frame, ["a"] * 6 + ["b"] * 4)
     new = pd.DataFrame({"colour": ["BLUE", "green"], "size": [1, 1]})
     assert model.predict_proba(new).tolist() == [[0, 1], [0.6, 0.4]]
     assert (model.get_n_leaves(), model.feature_importances_.tolist()) == (2, [1, 0])
-    with pytest.raises(ValueError, match="Row 2, column 'size': 'big' is not a number"):
-        model.predict(new.assign(size=["1", "big"]))
+    assert model.predict(new.assign(size=["1", "big"])).tolist() == ["b", "a"]
 
 
 def test_dates_are_cut_at_a_date():

@@ -77,7 +77,7 @@ def test_an_answer_gives_its_reason_follows_production_and_goes_stale(page, embe
     page.goto(path)
     predict(page, "0")
     answer = page.locator("#answer")
-    expect(answer).to_contain_text("“yes”, at 40.0%, reaches this version's cutoff of 30%")
+    expect(answer).to_contain_text("“yes”, at 40%, reaches this version's cutoff of 30%")
     expect(page.locator("#pruned .node.lit")).to_have_count(2)
     predict(page, "lots")
     expect(page.locator("#answer.stale")).to_be_visible()

@@ -76,6 +76,7 @@ def months(rng):
         ("numeric", Reading(decimal=".", unit="$", styles=("brackets", "scaled")), amounts),
         ("numeric", Reading(decimal=",", unit="€", styles=("scaled",)), cents),
         ("numeric", Reading(decimal=".", unit="%", styles=("brackets",)), cents),
+        ("numeric", Reading(decimal=".", unit="%", styles=("brackets", "fractions")), cents),
         ("date", Reading(date_order="day_first"), milliseconds(-9000 * DAY, 20_000 * DAY)),
         ("date", Reading(styles=("months",)), months),
         ("time", Reading(), milliseconds(0, DAY)),

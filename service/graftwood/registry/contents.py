@@ -10,7 +10,6 @@ from graftwood.trees.evaluation.report import (
     CrossValidationReport,
     Importance,
     Report,
-    StoppingCount,
     TrainingMetrics,
 )
 from graftwood.trees.options.recipe import ClassWeights, Recipe
@@ -136,7 +135,6 @@ class Metrics(TrainingMetrics):
     cross_validation: CrossValidationAssessment | None
     test: DatasetAssessment | None
     comparison: NotRequired[ComparisonSummary]
-    stopping: NotRequired[dict[str, StoppingCount]]  # by stage
     origin: NotRequired[Mapping[str, Any]]  # where it was measured, if it came in a bundle
     advice: NotRequired[list[Advice]]  # sent beside the metrics, not among them
 

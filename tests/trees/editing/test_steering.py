@@ -143,12 +143,12 @@ def test_counts_equal_a_naive_filter_after_any_edits_and_after_pruning_them():
 def test_every_export_of_an_edited_tree_answers_as_the_service_does(seed):
     tree, _, table, _ = steered_at_random(seed)
     rows = rows_of(table)
-    answers, stopped = (Subject(tree, rows).classes(rule) for rule in (None, "stop"))
+    answers = Subject(tree, rows).classes()
     assert Subject(read_untrusted(to_document(tree)), rows).classes() == answers
     assert consumers.run_python(tree, rows) == answers
-    expected = stopped if tree.missing == "blend" else answers  # these exports do not blend
-    for run in (consumers.run_sqlite, consumers.run_pmml, consumers.run_onnx):
-        assert run(tree, rows) == expected, run.__name__
+    for run in (consumers.run_sqlite, consumers.run_onnx):
+        assert run(tree, rows) == answers, run.__name__
+    assert consumers.run_pmml(tree, rows) == Subject(tree, rows).unblended()
 
 
 def test_a_breach_of_monotonic_is_found_exactly_when_two_rows_show_one():

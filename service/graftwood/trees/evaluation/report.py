@@ -182,13 +182,6 @@ class TrainingMetrics(TypedDict):
     training: TrainingErrors
 
 
-class StoppingCount(TypedDict):
-    """Of some `rows`, how many are `changed` to another class by stopping at a missing value."""
-
-    rows: int
-    changed: int
-
-
 class Importance(TypedDict):
     feature: str
     importance: float

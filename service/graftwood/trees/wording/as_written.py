@@ -20,7 +20,7 @@ def as_written(feature: Feature, value: float) -> str:
         return _time(value, "am_pm" in styles)
     if feature.type == "duration":
         return _in_minutes(value) if "minutes" in styles else format_duration(value)
-    if "brackets" in styles or "scaled" in styles:
+    if ("brackets" in styles or "scaled" in styles) and "fractions" not in styles:
         return _money(value, feature.reading)
     return str(float(value)).removesuffix(".0")
 
