@@ -18,6 +18,7 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.bodies.arrow import ArrowColumns
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.notation import Notation
+from graftwood.ingest.types.convert import unnamed
 from graftwood.ingest.types.rules import Rule
 from graftwood.trees.table import Feature
 
@@ -51,7 +52,7 @@ class CsvColumns(ArrowColumns):
         if self._has_commas or not names:
             return set()
         # As one series, since each call to Polars costs as much as thousands of cells.
-        cells = pl.concat([self._columns[name] for name in names])
+        cells = unnamed(pl.concat([self._columns[name] for name in names]))
         odd = cells.str.contains(_NO_PLAIN_NUMBER).arg_true().to_numpy() // max(self.height, 1)
         return set(names) - {names[at] for at in np.unique(odd)}
 
