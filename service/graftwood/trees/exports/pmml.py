@@ -79,8 +79,12 @@ def write(tree: Tree) -> bytes:
     for node, tested in enumerate(tree.feature.tolist()):
         if not tree.is_leaf[node] and can_stop(tree, node):
             stops = [_presence(unseen[tested], "isNotMissing")] if tested in unseen else []
+            feature = tree.features[tested]
+            goes_on = {code for child in tree.children(node) for code in tree.group(child).tolist()}
+            if rest := tuple(x for code, x in enumerate(feature.values) if code not in goes_on):
+                stops.append(_value_test(Condition(feature, values=rest)))
             if tree.missing == "stop":
-                stops.insert(0, _presence(tree.features[tested].name, "isMissing"))
+                stops.insert(0, _presence(feature.name, "isMissing"))
             elements[node].append(_node(tree, node, f"{node}.stop", _compound("or", stops)))
     indent(root, " ")
     content: bytes = tostring(root, "utf-8", xml_declaration=True)

@@ -233,10 +233,10 @@ class PostgreSQL(Dialect):
         """The planner prices every branch of a CASE, and so would spend minutes compiling this one.
 
         It guesses that each `one` has 1,000 rows, so the first of their product seems to cost
-        next to nothing. A step with no FROM would be priced in full all the same.
+        next to nothing. What reads the outer `t` directly would be priced in full all the same.
         """
         one = "generate_series(1, (SELECT 1))"
-        step = f"(SELECT\n{_named(cells)}\n  FROM generate_series(1, 1) AS once OFFSET 0) AS step"
+        step = f"(SELECT\n{_named(cells)}\n  FROM (SELECT t.* OFFSET 0) AS t OFFSET 0) AS step"
         row = f"(SELECT {answer} AS answer\n  FROM {step} OFFSET 0) AS answered"
         return f"(SELECT answer FROM {row},\n  {one} AS one, {one} AS another LIMIT 1)"
 
