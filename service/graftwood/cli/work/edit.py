@@ -60,7 +60,7 @@ def locally(
     prepare_kernels(note)
     tree, edits = steer(tree, edits, table, default_recipe(tree), refit=True)
     metrics, warnings = measure_edited(tree, table)
-    add_row_figures(metrics, tree, tree, labelled, len(table))
+    add_row_figures(metrics, labelled, len(table))
     if test:
         try:
             tested = labelled_by_model(*test.read(), tree, weight)

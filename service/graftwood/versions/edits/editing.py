@@ -122,7 +122,7 @@ def draft_of_edited(
         leaves = max(tree.size()["leaves"], parent.options.get("max_leaves") or 1)
         options["max_leaves"] = min(leaves, MOST_COMPACT_LEAVES)
     if rows:
-        add_row_figures(metrics, tree, tree, rows.found.training, len(rows.counted))
+        add_row_figures(metrics, rows.found.training, len(rows.counted))
     record = {"decisions": [], "leaves": leaf_records(tree, leaf_error_bounds(tree))}
     parts = versions.pack_parts(
         tree, tree, record, rows.seen if rows else _seen_rows(backend, parent)
@@ -148,7 +148,7 @@ def pruned_draft(
         rows = replace(rows, seen=cases.seen_rows(training, rows.counted, pruning_table))
     metrics, warnings = measure_edited(learned.pruned, rows.table)
     metrics["size"]["grown"] = grown.tree.size()
-    add_row_figures(metrics, learned.grown, learned.pruned, training, len(rows.counted))
+    add_row_figures(metrics, training, len(rows.counted))
     metrics["test"], cautions = rows.measure_test(learned.pruned)
     warnings = list(dict.fromkeys([*training.warnings, *learned.warnings, *warnings, *cautions]))
     assert grown.edited is not None

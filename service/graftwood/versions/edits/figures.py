@@ -38,9 +38,7 @@ def measure_edited(tree: Tree, table: Table | None) -> tuple[Metrics, list[str]]
     return metrics, [*warnings, *never_predicted(tree)]
 
 
-def add_row_figures(
-    metrics: Metrics, grown: Tree, pruned: Tree, labelled: LabelledRows, counted: int
-) -> None:
+def add_row_figures(metrics: Metrics, labelled: LabelledRows, counted: int) -> None:
     """Add what a stored version says of its rows, and a preview need not wait for."""
     metrics["rows"], metrics["rows_grown_on"] = len(labelled.table), counted
     metrics["rows_without_target"] = labelled.rows_without_target
