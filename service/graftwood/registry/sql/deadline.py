@@ -1,7 +1,10 @@
 """A deadline on PostgreSQL's answers, kept by the client, since a frozen server keeps none."""
 
+import math
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -10,23 +13,78 @@ from sqlalchemy import Engine, event
 REST_SECONDS = 1.0
 """After an attempt to connect times out, others fail at once for this long."""
 
+# A pooler makes up the process ids that it tells its clients, so there ours cannot be looked up.
+IS_WORKING = """
+SELECT pg_backend_pid() <> %(asker)s OR EXISTS (
+    SELECT FROM pg_stat_activity WHERE pid = %(pid)s AND wait_event_type IS DISTINCT FROM 'Client'
+)"""
+END_TRANSACTION = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE pid = %(pid)s AND usename = session_user AND xact_start < now() - %(seconds)s * interval '1 s'
+"""
+
+
+class NoAnswerError(psycopg.OperationalError):
+    """The deadline has passed, and the connection is closed."""
+
 
 class ImpatientConnection(psycopg.Connection[Any]):
     """Closes itself when the server has been silent for `seconds` in the middle of a call."""
 
-    seconds = float("inf")
+    seconds = math.inf
+    connect_again: Callable[[], "ImpatientConnection"] | None = None
+    """If set, the server is first asked on a second connection whether the call is just long."""
 
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
         """Every call to the server passes through here."""
         try:
-            return super().wait(_within(self.seconds, gen), *arguments, **options)
+            return super().wait(self._within_deadline(gen), *arguments, **options)
         except TimeoutError:
             self.pgconn.finish()
             detail = f"PostgreSQL did not answer within {self.seconds:g} seconds."
-            raise psycopg.OperationalError(detail) from None
+            raise NoAnswerError(detail) from None
+
+    def _within_deadline(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """psycopg resumes a call's steps when its socket is ready, and with 0 at intervals."""
+        heard_at = time.monotonic()
+        try:
+            wanted = next(steps)
+            while True:
+                ready = yield wanted
+                if ready:
+                    heard_at = time.monotonic()
+                elif time.monotonic() - heard_at > self.seconds:
+                    # The answer may have come while the server was being asked.
+                    if not (self._is_server_working() or (ready := (yield wanted))):
+                        raise TimeoutError
+                    heard_at = time.monotonic()
+                wanted = steps.send(ready)
+        except StopIteration as end:
+            return end.value
+
+    def _is_server_working(self) -> bool:
+        """Whether this call is still running there. If not, the locks that it left are freed."""
+        if self.connect_again is None:
+            return False
+        try:
+            with closing(self.connect_again()) as asker:
+                asker.seconds = self.seconds
+                values = {
+                    "asker": asker.info.backend_pid,
+                    "pid": self.info.backend_pid,
+                    "seconds": self.seconds,
+                }
+                if asker.execute(IS_WORKING, values).fetchone() == (True,):
+                    return True
+                asker.execute(END_TRANSACTION, values)
+                return False
+        except (NoAnswerError, psycopg.errors.ConnectionTimeout):
+            return False
+        except psycopg.OperationalError:  # A refusal, as of one connection too many, tells nothing.
+            return True
 
 
-def set_deadline(engine: Engine, seconds: float) -> None:
+def set_deadline(engine: Engine, seconds: float, *, allow_long_statements: bool = False) -> None:
     """Give the deadline to each connection that the engine makes after this call."""
     rest_until = 0.0
 
@@ -42,19 +100,7 @@ def set_deadline(engine: Engine, seconds: float) -> None:
             rest_until = time.monotonic() + REST_SECONDS
             raise
         connection.seconds = seconds
+        if allow_long_statements:
+            options = options | {"connect_timeout": math.ceil(seconds)}
+            connection.connect_again = partial(ImpatientConnection.connect, *arguments, **options)
         return connection
-
-
-def _within(seconds: float, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    """psycopg resumes a call's steps when its socket is ready, and with 0 at intervals if not."""
-    heard_at = time.monotonic()
-    try:
-        wanted = next(steps)
-        while True:
-            if ready := (yield wanted):
-                heard_at = time.monotonic()
-            elif time.monotonic() - heard_at > seconds:
-                raise TimeoutError
-            wanted = steps.send(ready)
-    except StopIteration as end:
-        return end.value
