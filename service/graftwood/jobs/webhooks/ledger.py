@@ -26,7 +26,11 @@ MOST_RETRY_AFTER = HOUR
 MOST_RESULTS = 50
 KEEP_DAYS = 30
 
-DUE = (Delivery.state == "pending") & (Delivery.due_at <= Now())
+SENDING = select(Webhook.id).where(
+    Webhook.paused_at.is_(None),
+    Webhook.throttled_until.is_(None) | (Webhook.throttled_until <= Now()),
+)
+DUE = (Delivery.state == "pending") & (Delivery.due_at <= Now()) & Delivery.webhook_id.in_(SENDING)
 
 
 @dataclass(frozen=True)

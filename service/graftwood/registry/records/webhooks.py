@@ -23,6 +23,8 @@ class Webhook(Record):
     created_by: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=Now())
     disabled_at: Mapped[datetime | None]  # when its receiver answered 410 Gone
+    paused_at: Mapped[datetime | None]  # while it is set, deliveries are added but not sent
+    throttled_until: Mapped[datetime | None]  # its receiver asked to be left alone until then
 
 
 class AttemptResult(TypedDict):
