@@ -2,7 +2,7 @@
 
 from graftwood.broker.client import Broker
 from graftwood.ingest.process import Reader
-from graftwood.registry.files.storage import Storage
+from graftwood.registry.installation import open_storage
 from graftwood.registry.sql.database import Database
 from graftwood.settings import Settings
 
@@ -16,7 +16,7 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(settings.database_url)
-        self.storage = Storage(settings.storage_url)
+        self.storage = open_storage(self.database, settings)
         self.broker = Broker(settings)
         self.reader = Reader()
 

@@ -43,6 +43,7 @@ def contents(backend):
         rows = {
             name: sorted(map(repr, connection.execute(select(table))))
             for name, table in Record.metadata.tables.items()
+            if name != "installation"
         }
     return rows, sorted(file[:2] for file in backend.storage.files())
 
@@ -96,6 +97,7 @@ def test_a_bad_archive_restores_nothing(blank, tmp_path, member, change, refusal
     with pytest.raises((InputError, ConflictError), match=refusal):
         restore_backup(blank.database, blank.storage, tmp_path / "bad.zip")
     assert inspect(blank.database.engine).get_table_names() == []
+    assert not [path for path in (tmp_path / "blank").glob("files/**/*") if path.is_file()]
 
 
 def test_only_old_unused_files_of_ours_are_removed(backend, tmp_path):

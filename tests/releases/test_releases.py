@@ -139,7 +139,10 @@ def check_store(deployment, release):
         traffic = client.call("GET", "/models/loans/versions/3/traffic?hours=100000")
         assert traffic["rows"] == 3
         for path, body, was in expected["answers"]:
-            assert not list(changes(was, answer(client, path, body), path))
+            now = answer(client, path, body)
+            if path == "/history":  # the upgrade adds its own events
+                now["items"] = [e for e in now["items"] if e["action"] != "answers_changed"]
+            assert not list(changes(was, now, path))
         job = client.call("POST", "/models/loans/versions/1/prune", {"pruning": {}})
         assert client.wait(job)["result"] == {"model": "loans", "version": 4}
         trees = [client.call("GET", f"/models/loans/versions/{n}/tree") for n in (1, 4)]

@@ -10,6 +10,7 @@ from datetime import timedelta
 from graftwood.backend import Backend
 from graftwood.errors import GraftwoodError
 from graftwood.registry.files.in_use import remove_unused
+from graftwood.registry.installation import claim
 from graftwood.registry.log.expiry import expire
 from graftwood.registry.log.shipping import forget_gaps
 
@@ -36,6 +37,7 @@ def clean_until(backend: Backend, stopping: threading.Event) -> None:
 
 
 def _remove_files(backend: Backend) -> None:
+    claim(backend.database, backend.storage.guarded(None))  # the database may have been replaced
     if files := remove_unused(backend.database, backend.storage, UNUSED_AGE, dry_run=False):
         size = sum(file.size for file in files)
         log.info("Unused files removed: %d (%d bytes).", len(files), size)

@@ -8,31 +8,39 @@ import base64
 import itertools
 import shutil
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
 from importlib.metadata import version
 from operator import itemgetter
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from zlib import error as ZlibError
 
 import orjson
-from sqlalchemy import JSON, Connection, LargeBinary, MetaData, Table, select
+from sqlalchemy import JSON, Connection, LargeBinary, MetaData, Table, select, update
 from sqlalchemy.exc import DataError, IntegrityError
 from sqlalchemy.orm import Session
 
-from graftwood.errors import ConflictError, InputError
+from graftwood.errors import ConflictError, InputError, UnavailableError
 from graftwood.registry.files.in_use import files_in_use
-from graftwood.registry.files.storage import FILE, Storage, sync
+from graftwood.registry.files.marks import MARK, SpoolFolder, sync
+from graftwood.registry.files.storage import FILE, Storage
+from graftwood.registry.installation import Store, describe, owner_of, read_installation
+from graftwood.registry.names import new_id
 from graftwood.registry.records import Record
+from graftwood.registry.records.shipping import Installation
+from graftwood.registry.records.webhooks import Webhook
 from graftwood.registry.sql import migration
 from graftwood.registry.sql.bulk import insert_rows
+from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import Database, reachable
 
 FORMAT, MANIFEST = 1, "manifest.json"
 LEFT_OUT = ("alembic_version", "sign_ins")
 # These have rows even if nobody has stored anything.
-BOOKKEEPING = (*LEFT_OUT, "revision", "totals", "spool_streams")
+BOOKKEEPING = (*LEFT_OUT, "revision", "totals", "spool_streams", "installation")
 ROWS_AT_ONCE = 100
 # These may have millions of rows, which are short.
 LONG_TABLES, LONG_ROWS_AT_ONCE = ("log_entries", "log_outcomes", "log_tallies"), 2000
@@ -58,12 +66,12 @@ def write_backup(database: Database, storage: Storage, path: Path) -> list[str]:
 
 def _write_rows(database: Database, archive: ZipFile) -> list[str]:
     with database.snapshot() as connection, Session(connection) as session:
-        schema, rows = migration.schema_of(connection), {}
+        schema, made_at, rows = migration.schema_of(connection), datetime.now(UTC), {}
         for table in _tables(connection):
             if table.name not in LEFT_OUT:
                 rows[str(table.name)] = _write_table(connection, table, archive)
         about = {"format": FORMAT, "release": version("graftwood"), "schema": schema, "rows": rows}
-        archive.writestr(MANIFEST, orjson.dumps(about))
+        archive.writestr(MANIFEST, orjson.dumps(about | {"made_at": made_at}))
         return sorted(files_in_use(session))
 
 
@@ -99,10 +107,31 @@ def _write_file(storage: Storage, archive: ZipFile, name: str) -> bool:
     return True
 
 
-def restore_backup(database: Database, storage: Storage, path: Path) -> None:
-    """Load an archive into a database that holds nothing. If it fails, that is as it was."""
-    try:
-        with ZipFile(path) as archive, reachable(), database.engine.begin() as connection:
+class Restored(NamedTuple):
+    """What an operator should know of a restore."""
+
+    made_at: datetime  # without a time zone if the archive has none
+    paused_webhooks: int
+    taken_from: list[str]  # the owners of the storage and the spool, if they were taken over
+
+
+def restore_backup(
+    database: Database,
+    storage: Storage,
+    path: Path,
+    spool: SpoolFolder | None = None,
+    *,
+    take_over: bool = False,
+) -> Restored:
+    """Load an archive into a database that holds nothing. If it fails, that is as it was.
+
+    The result is a new installation. With `take_over` it inherits from the one that was backed up,
+    and from whichever has the storage and the spool.
+    """
+    storage = storage.guarded(None)
+    stores: list[Store] = [storage, *([spool] if spool else [])]
+    with ExitStack() as undo:
+        with _opened(path) as archive, reachable(), database.engine.begin() as connection:
             about = orjson.loads(archive.read(MANIFEST))
             if about["format"] > FORMAT or not migration.is_known(about["schema"]):
                 detail = (
@@ -110,19 +139,78 @@ def restore_backup(database: Database, storage: Storage, path: Path) -> None:
                 )
                 raise ConflictError("backup_too_new", detail)
             migration.lock_schema(connection)
+            with Session(connection) as session:
+                # `graftwood migrate` may have made this database, and marked the stores for it.
+                ours = empty.id if (empty := read_installation(session)) else new_id("inst")
             _drop_empty_tables(connection)
+            owners = {store: owner_of(store) for store in stores}
+            others = {store: owner for store, owner in owners.items() if owner and owner != ours}
+            if others and not take_over:
+                raise _in_use(others)
+
             migration.upgrade(connection, about["schema"])
-            for member in archive.namelist():
-                if FILE.fullmatch(name := member.removeprefix("files/")):
-                    _read_file(storage, archive, name)
             for table in _tables(connection):
                 if table.name not in LEFT_OUT:
                     _read_table(connection, table, archive, about["rows"][table.name])
             migration.upgrade(connection)
+            original = connection.execute(select(Installation)).one()
+            inherited = {original.id, *original.predecessors, *others.values()} - {ours}
+            predecessors = sorted(inherited) if take_over else []
+            connection.execute(update(Installation).values(id=ours, predecessors=predecessors))
+            paused = _pause_webhooks(connection)
+
+            if owners[storage] is None:
+                if (owner := storage.write_mark(ours)) != ours:
+                    raise _in_use({storage: owner})
+                undo.callback(_empty, storage)
+            for member in archive.namelist():
+                if FILE.fullmatch(name := member.removeprefix("files/")):
+                    _read_file(storage, archive, name)
+            made_at = _made_at(archive, about)
+        undo.pop_all()
+    # Only now, so that a restore that fails leaves the original its storage and its spool.
+    for store in others:
+        store.write_mark(ours, replace=True)
+    return Restored(made_at, paused, sorted(set(others.values())))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ZipFile]:
+    try:
+        with ZipFile(path) as archive:
+            yield archive
     except DAMAGE as error:
         cause = str(error).partition("\n")[0]
         detail = f"{str(path)!r} is damaged, or is not a backup of Graftwood: {cause}"
         raise InputError("invalid_backup", detail) from error
+
+
+def _in_use(owners: dict[Store, str]) -> ConflictError:
+    found = " ".join(f"{describe(store, owner)}." for store, owner in owners.items())
+    return ConflictError(
+        "storage_foreign" if isinstance(next(iter(owners)), Storage) else "spool_foreign",
+        f"{found} Nothing was restored. For a copy, set GRAFTWOOD_HOME, and GRAFTWOOD_STORAGE_URL "
+        "and GRAFTWOOD_SPOOL if you use them, to new places. To replace the original for good, "
+        "stop it and add --take-over.",
+    )
+
+
+def _empty(storage: Storage) -> None:
+    """Free a storage again that a failed restore had begun to fill."""
+    with suppress(UnavailableError):
+        for name in (*(file.name for file in storage.files()), MARK):
+            storage.remove_named(name)
+
+
+def _pause_webhooks(connection: Connection) -> int:
+    """They may have been deleted since, and their receivers take a copy for the original."""
+    return connection.execute(update(Webhook).values(paused_at=Now())).rowcount
+
+
+def _made_at(archive: ZipFile, about: dict[str, Any]) -> datetime:
+    if "made_at" in about:
+        return datetime.fromisoformat(about["made_at"])
+    return datetime(*archive.getinfo(MANIFEST).date_time)  # noqa: DTZ001 (a zip has no zone)
 
 
 def _drop_empty_tables(connection: Connection) -> None:

@@ -1,10 +1,13 @@
 """Putting the application together."""
 
+from contextlib import suppress
+
 from flask import Flask
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from graftwood.backend import Backend
+from graftwood.errors import GraftwoodError
 from graftwood.serving.catalog import Catalog
 from graftwood.serving.log.shipper import Shipper
 from graftwood.serving.log.spool import Spool
@@ -76,6 +79,8 @@ def create_app(settings: Settings) -> Flask:
     recorder = Recorder(backend.database)
     catalog = Catalog(backend.database, settings, recorder)
     spool = Spool(settings)
+    with suppress(GraftwoodError):  # The shipper tries again, and says what is wrong.
+        spool.claim(backend.database)
     shipper = Shipper(backend.database, spool)
     handler = PredictionHandler(catalog, settings, spool)
     bulkheads, bodies = Bulkheads(settings), BodyWatch(settings.body_seconds)

@@ -1,17 +1,22 @@
 """`graftwood backup`, `restore` and `cleanup`."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
 import click
+from sqlalchemy import select
 
-from graftwood.cli.terminal import note, warn
+from graftwood.cli.terminal import note, show_table, warn
 from graftwood.cli.work.database import migrate_datasets, open_database
 from graftwood.errors import ConflictError, NotFoundError
-from graftwood.registry.backup import restore_backup, write_backup
+from graftwood.registry.backup import Restored, restore_backup, write_backup
 from graftwood.registry.files.in_use import remove_unused
+from graftwood.registry.files.marks import SpoolFolder
 from graftwood.registry.files.storage import Storage
+from graftwood.registry.installation import UNMARKED, claim_stores, open_storage
+from graftwood.registry.records import Key
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import schema_of
 from graftwood.settings import Settings
@@ -27,7 +32,8 @@ def backup(path: Path) -> None:
             if schema_of(connection) is None:
                 detail = "The database is empty. Check GRAFTWOOD_HOME and GRAFTWOOD_DATABASE_URL."
                 raise NotFoundError("database_empty", detail)
-        absent = write_backup(database, Storage(settings.storage_url), path)
+        warn(claim_stores(database, settings))
+        absent = write_backup(database, open_storage(database, settings), path)
     note(f"Wrote {path}, {path.stat().st_size:,} bytes.")
     if absent:
         warn(f"{name} is not in storage." for name in absent)
@@ -35,18 +41,47 @@ def backup(path: Path) -> None:
         raise ConflictError("dataset_gone", detail)
 
 
-def restore(path: Path) -> None:
+def restore(path: Path, *, take_over: bool = False) -> None:
     settings = Settings.from_environment()
     with closing(Database(settings.database_url)) as database:
-        restore_backup(database, Storage(settings.storage_url), path)
+        storage, spool = Storage(settings.storage_url), SpoolFolder(settings)
+        restored = restore_backup(database, storage, path, spool, take_over=take_over)
+        _report(path, restored)
+        with database.transaction() as session:
+            in_force = select(Key).filter_by(revoked_at=None).order_by(Key.id)
+            _show_keys(session.scalars(in_force).all())
         migrate_datasets(database, settings)
-    note(f"Restored {path}.")
+
+
+def _report(path: Path, restored: Restored) -> None:
+    zone = restored.made_at.tzname() or "by the clock of the machine that made it"
+    note(f"Restored {path}, a backup of {restored.made_at:%Y-%m-%d %H:%M} {zone}.")
+    for owner in restored.taken_from:
+        if owner == UNMARKED:
+            note("Took over from an earlier release. It cannot tell, so never start it again.")
+        else:
+            note(f"Took over from the installation {owner}.")
+    if restored.paused_webhooks:
+        note(
+            f"Webhooks paused: {restored.paused_webhooks:,}. An admin resumes those that are "
+            "still wanted with `graftwood webhooks resume ID`."
+        )
+
+
+def _show_keys(keys: Sequence[Key]) -> None:
+    if not keys:
+        note("No stored key is in force.")
+        return
+    note("These keys are in force, even if they were revoked after the backup was made.")
+    note("Revoke one with `graftwood keys revoke ID`.")
+    rows = [(key.id, key.role, f"{key.created_at:%Y-%m-%d}", key.name) for key in keys]
+    show_table([("ID", "ROLE", "CREATED", "NAME"), *rows])
 
 
 def cleanup(hours: int, dry_run: bool) -> None:
     settings = Settings.from_environment()
     with open_database(settings) as database:
-        storage, age = Storage(settings.storage_url), timedelta(hours=hours)
+        storage, age = open_storage(database, settings), timedelta(hours=hours)
         files = remove_unused(database, storage, age, dry_run=dry_run)
     for file in files:
         click.echo(file.name)

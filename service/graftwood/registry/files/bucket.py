@@ -35,3 +35,9 @@ def upload(bucket: Any, source: Path, path: str, monitor: Monitor) -> None:
         sending.result()
     finally:
         sending.cancel()
+
+
+def is_missing(error: Exception) -> bool:
+    """Whether the bucket itself is not there, which s3fs reports as it does a missing file."""
+    response = getattr(error.__cause__, "response", None) or {}
+    return bool(response.get("Error", {}).get("Code") == "NoSuchBucket")

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import os
 import re
 import secrets
 import shutil
@@ -18,6 +17,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from graftwood.errors import ConflictError, GraftwoodError, InputError, UnavailableError
 from graftwood.registry.files import bucket
+from graftwood.registry.files.marks import MARK, mark_folder, parse_mark, sync
 from graftwood.trees.resources.monitor import Monitor, StoppedError
 
 FILE = re.compile(r"(?:scores/(ds_[0-9a-f]+)/)?([0-9a-f]{2})/(\2[0-9a-f]{62})")
@@ -53,6 +53,32 @@ class Storage:
         if self._is_s3:
             self._files.retries = 1  # or s3fs would repeat botocore's tries five times over
         self._is_local = isinstance(self._files, LocalFileSystem)
+        self._guard: Callable[[], None] | None = None
+
+    def guarded(self, guard: Callable[[], None] | None) -> "Storage":
+        """The same files, with a check before each use that raises if they may not be touched."""
+        twin = copy.copy(self)
+        twin._guard = guard
+        return twin
+
+    def read_mark(self) -> str | None:
+        """The installation that has marked this storage as its own."""
+        with self._usable():
+            try:
+                return parse_mark(self._files.cat_file(f"{self._root}/{MARK}"))
+            except FileNotFoundError as error:
+                if bucket.is_missing(error):
+                    raise
+                return None
+
+    def write_mark(self, installation: str, *, replace: bool = False) -> str:
+        """Returns the owner, which is another if that won a race for it."""
+        with self._usable():
+            if self._is_local:
+                mark_folder(Path(self._root), installation, replace=replace)
+            else:  # The last writer wins, and the other is refused at its next use.
+                self._files.pipe_file(f"{self._root}/{MARK}", f"{installation}\n".encode())
+        return self.read_mark() or installation
 
     def put(self, source: Path, monitor: Monitor | None = None) -> str:
         """Store a file and return its digest. It appears whole or not at all."""
@@ -68,7 +94,7 @@ class Storage:
         partial = Path(self._root, f"{secrets.token_hex(8)}.partial")
 
         def publish() -> str:
-            with _usable():
+            with self._usable():
                 if self._is_local:
                     target.parent.mkdir(exist_ok=True)
                     partial.replace(target)
@@ -81,8 +107,8 @@ class Storage:
 
         try:
             if self._is_local:
-                with _usable():
-                    partial.parent.mkdir(parents=True, exist_ok=True)
+                with self._usable():
+                    partial.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                     with partial.open("wb") as file:
                         file.writelines(_chunks(source, monitor))
                     sync(partial)
@@ -93,12 +119,12 @@ class Storage:
                     partial.unlink()
 
     def has(self, digest: str) -> bool:
-        with _usable():
+        with self._usable():
             return bool(self._files.exists(self._path(digest)))
 
     def open(self, digest: str) -> BinaryIO:
         """Open a file. A remote one is fetched whole, so that an outage shows here, not later."""
-        with _usable():
+        with self._usable():
             try:
                 if self._is_local:
                     return Path(self._path(digest)).open("rb")
@@ -116,7 +142,7 @@ class Storage:
         self.remove_named(name_of(digest))
 
     def remove_named(self, name: str) -> None:
-        with _usable(), suppress(FileNotFoundError):
+        with self._usable(), suppress(FileNotFoundError):
             self._files.rm_file(f"{self._root}/{name}")
 
     def scores_of(self, dataset_id: str) -> "Storage":
@@ -127,7 +153,7 @@ class Storage:
 
     def clear(self) -> None:
         """Remove every file, one by one: s3fs's bulk delete passes over those that are denied."""
-        with _usable():
+        with self._usable():
             if self._is_local:  # fsspec skips a whole folder if a file vanishes while it is listed
                 paths = [str(path) for path in Path(self._root).rglob("*") if path.is_file()]
             else:
@@ -146,13 +172,33 @@ class Storage:
 
     def files(self) -> Iterator[StoredFile]:
         """List the files that are named as Graftwood names them, since a folder may be shared."""
-        with _usable():
+        with self._usable():
             for path, about in self._files.find(self._root, detail=True).items():
                 name = path.removeprefix(f"{self._root}/")
                 if FILE.fullmatch(name) or PARTIAL.fullmatch(name):
                     with suppress(FileNotFoundError):
                         modified = about.get("LastModified") or self._files.modified(path)
                         yield StoredFile(name, about["size"], modified)
+
+    @contextmanager
+    def _usable(self) -> Iterator[None]:
+        if self._guard:
+            self._guard()
+        try:
+            yield
+        except (GraftwoodError, MemoryError, StoppedError):
+            raise
+        except Exception as error:  # each kind of storage has errors of its own
+            reason = getattr(error, "strerror", None) or type(error).__name__
+            if isinstance(error, PermissionError):
+                reason = "Permission denied"
+            elif bucket.is_missing(error):
+                name = self._root.partition("/")[0]
+                reason = f"The bucket {name!r} does not exist. Make it, or check "
+                reason += "GRAFTWOOD_STORAGE_URL and AWS_ENDPOINT_URL"
+            raise UnavailableError(
+                "storage_unavailable", f"Dataset storage cannot be used: {reason.rstrip('.')}."
+            ) from error
 
     def _path(self, digest: str) -> str:
         return f"{self._root}/{name_of(digest)}"
@@ -170,27 +216,3 @@ def _chunks(source: Path, monitor: Monitor) -> Iterator[bytes]:
         while chunk := file.read(CHUNK_BYTES):
             monitor.report(0)
             yield chunk
-
-
-@contextmanager
-def _usable() -> Iterator[None]:
-    try:
-        yield
-    except (GraftwoodError, MemoryError, StoppedError):
-        raise
-    except Exception as error:  # each kind of storage has errors of its own
-        reason = getattr(error, "strerror", None) or type(error).__name__
-        if isinstance(error, PermissionError):
-            reason = "Permission denied"
-        raise UnavailableError(
-            "storage_unavailable", f"Dataset storage cannot be used: {reason.rstrip('.')}."
-        ) from error
-
-
-def sync(path: Path) -> None:
-    """Flush a file, or a folder's list of names, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

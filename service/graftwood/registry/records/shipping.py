@@ -1,4 +1,4 @@
-"""The tables of what servers have shipped from their spools, and of what never arrived."""
+"""The tables of whose spools are ours, what was shipped from them, and what never arrived."""
 
 from datetime import datetime
 
@@ -6,6 +6,15 @@ from sqlalchemy import BigInteger
 from sqlalchemy.orm import Mapped, mapped_column
 
 from graftwood.registry.records.base import Record
+
+
+class Installation(Record):
+    """The one row that says which storage and which spools are this database's."""
+
+    __tablename__ = "installation"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    predecessors: Mapped[list[str]]  # the owners whose storage and spools it inherits
 
 
 class SpoolStream(Record):

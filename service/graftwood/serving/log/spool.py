@@ -9,8 +9,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from graftwood.errors import LimitError, UnavailableError
-from graftwood.registry.files.storage import sync
+from graftwood.registry import installation
+from graftwood.registry.files.marks import UNMARKED_STREAM, SpoolFolder, sync
+from graftwood.registry.installation import UNMARKED, ForeignStoreError
 from graftwood.registry.log.entries import NewEntry
+from graftwood.registry.records.shipping import Installation
+from graftwood.registry.sql.database import Database
 from graftwood.serving.log.lines import encode
 from graftwood.serving.log.streams import Stream, streams_in
 from graftwood.settings import MIB, Settings
@@ -24,14 +28,17 @@ log = logging.getLogger(__name__)
 
 
 class Spool:
-    """One process's way to write to the spool. It makes no file until a model is logged.
+    """One process's way to write to the spool. It makes no stream until a model is logged.
 
     An entry outlives the process once `append` returns. A thread flushes it to the disk, so that
     no request waits for that.
     """
 
     def __init__(self, settings: Settings) -> None:
-        self.folder = settings.spool or settings.home / "spool"
+        self._store = SpoolFolder(settings)
+        self._owner: Installation | None = None  # once it is known to be ours
+        self._foreign: ForeignStoreError | None = None  # once it is known not to be
+        self.folder = self._store.path
         self.stream = Stream.new(self.folder)
         self.written = 0  # the position after the last line
         self.sealed = 0  # where the open segment starts; those before it will not change
@@ -64,6 +71,7 @@ class Spool:
                 f"{self._most:,}, the limit set by GRAFTWOOD_MAX_SPOOL_BYTES.",
             )
         with self._writing:
+            self.check_owner()
             if self._held + len(content) > self._most:
                 raise self._refusal(model, "has reached GRAFTWOOD_MAX_SPOOL_BYTES")
             try:
@@ -73,9 +81,40 @@ class Spool:
             self._held += len(content)
             self._refused_at = -math.inf
 
+    def claim(self, database: Database) -> None:
+        """Raise if the spool is another installation's. Call it before shipping anything."""
+        self.check_owner()
+        if self._owner and not streams_in(self.folder):
+            return  # An idle server need not ask the database.
+        try:
+            self._owner = installation.claim(database, self._store)
+        except ForeignStoreError as error:
+            self._give_up(error)
+            raise
+        except OSError:  # It says why when it is written, and shipping may free a full disk.
+            pass
+
+    def check_owner(self) -> None:
+        """Raise if the spool has been found to be another installation's."""
+        if self._foreign:
+            raise ForeignStoreError(self._foreign.code, self._foreign.detail)
+
+    def other_streams(self) -> list[Stream]:
+        """Those of this installation's other processes, living or dead."""
+        if self._owner is None:
+            return []
+        inherits = UNMARKED in self._owner.predecessors
+        return [
+            stream
+            for stream in streams_in(self.folder)
+            if stream.name != self.stream.name
+            and (inherits or not UNMARKED_STREAM.fullmatch(stream.name))
+        ]
+
     def prepare(self) -> None:
         """Make the stream's folder ahead of its first entry, to learn early if that fails."""
         with self._writing:
+            self.check_owner()
             try:
                 self.stream.make()
             except OSError as error:
@@ -100,6 +139,25 @@ class Spool:
             self._stopping.set()
             self._seal()
         self._thread.join()
+        self._end_stream()
+
+    def _give_up(self, error: ForeignStoreError) -> None:
+        """Take no more entries, and leave those that were taken for the spool's owner to ship."""
+        with self._writing:
+            if self._foreign is None:
+                self._foreign = error
+                log.error("Logged models refuse to answer. %s", error)
+                self._seal()
+                self._end_stream()
+                self.stream.unlock()
+
+    def _notice_take_over(self) -> None:
+        """Without the database, since its loss is what leads to a take-over."""
+        with suppress(OSError):
+            if self._owner and (mark := self._store.read_mark()) and mark != self._owner.id:
+                self._give_up(installation.refusal(self._store, mark, self._owner.id))
+
+    def _end_stream(self) -> None:
         if self.stream.is_locked:
             with suppress(OSError):  # Without the mark, a restart of the machine shows as a gap.
                 self._sync(0)
@@ -148,6 +206,7 @@ class Spool:
         """Flush to the disk each second. Not on the shipper's thread, which an outage can hold."""
         synced = 0
         while not self._stopping.wait(SYNC_SECONDS):
+            self._notice_take_over()
             self.measure()
             if (written := self.written) > synced:
                 try:

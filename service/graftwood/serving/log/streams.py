@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 from graftwood.registry.log.shipping import Cause
 from graftwood.serving.log.lines import Line, decode, is_torn
 
-_STREAM = re.compile(r"\d+-[0-9a-f]{16}")
+_STREAM = re.compile(r"\d+-(?:[0-9a-f]{16}|[0-9a-f]{24})")
 _SEGMENT = re.compile(r"(\d{16})\.entries")
 _STOPPED = "stopped"
 
@@ -40,7 +40,7 @@ class Stream:
     @classmethod
     def new(cls, spool: Path) -> Self:
         """A stream that has a name, but no folder until `make`."""
-        return cls(spool / f"{int(time.time())}-{secrets.token_hex(8)}")
+        return cls(spool / f"{int(time.time())}-{secrets.token_hex(12)}")
 
     @property
     def is_locked(self) -> bool:
