@@ -94,6 +94,8 @@ class Mirror(Generic[State]):
             if not self._failure:
                 log.warning("Keys and aliases are not being refreshed. %s", error)
             self._failure = error
+            if isinstance(error, GraftwoodError) and error.code == "database_too_new":
+                self._read_at = -math.inf  # a key may have limits that this release cannot see
         else:
             if self._failure:
                 log.warning("Keys and aliases are being refreshed again.")

@@ -138,10 +138,13 @@ def _step(session: Session, version: Version) -> Step:
 
 
 def _history(session: Session, version: Version) -> list[Act]:
-    """Each note on a version, and each move of an alias or a canary to it or away from it."""
+    """A version's notes, changes to its answers, and moves of an alias or canary to or from it."""
     events = session.scalars(
         select(Event)
-        .where(Event.model == version.model, Event.action.in_([*ALIAS_ACTIONS, "noted"]))
+        .where(
+            Event.model == version.model,
+            Event.action.in_([*ALIAS_ACTIONS, "noted", "answers_changed"]),
+        )
         .where(or_(Event.version == version.number, Event.previous == version.number))
         .order_by(Event.id)
     )
@@ -164,6 +167,8 @@ def _sentence(event: Event) -> str:
             return f"Ended the canary of {event.subject}, version {event.previous}"
         case "alias_removed":
             return f"Removed the alias {event.subject}"
+        case "answers_changed":
+            return "An upgrade changed its answers"
     return "Cleared the note" if event.text == "" else "Wrote a note"
 
 

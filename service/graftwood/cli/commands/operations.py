@@ -59,13 +59,19 @@ def worker(concurrency: int | None, check: bool) -> None:
 
 
 @click.command()
-def migrate() -> None:
-    """Bring the database and the stored datasets to this release's form."""
-    from graftwood.cli.work.database import open_database
-    from graftwood.settings import Settings
+@click.option("--dry-run", is_flag=True, help="Only say what would change.")
+@click.option("--force", is_flag=True, help="Go on though older processes seem to be running.")
+def migrate(dry_run: bool, force: bool) -> None:
+    """Bring the database and the stored datasets to this release's form.
 
-    with open_database(Settings.from_environment(), upgrade=True):
-        click.echo("The database is up to date.")
+    It names each version whose answers change, and refuses while an older release is running.
+    """
+    from graftwood.cli.work.database import preview_migration, run_migration
+
+    if dry_run:
+        preview_migration()
+    else:
+        run_migration(force=force)
 
 
 @click.command()

@@ -4,11 +4,16 @@ Both run as READ COMMITTED: Python's SQLite driver begins a transaction only at 
 Races are therefore settled by conditional updates and unique constraints, never by a prior read.
 """
 
+import math
+import os
+import socket
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import orjson
 import sqlalchemy
@@ -16,7 +21,8 @@ from sqlalchemy import Connection, Engine, event, exc
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from graftwood.errors import InputError, UnavailableError
+import graftwood_migrations
+from graftwood.errors import ConflictError, InputError, UnavailableError
 from graftwood.registry.records import Record
 
 SQLITE_PATIENCE_SECONDS = 30
@@ -26,24 +32,44 @@ POSTGRESQL_DISK_FULL = "53100"
 # The second is SQLite's failure to grow the index of its log, which it meets first on a full disk.
 SQLITE_DISK_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 
+MIGRATIONS = sorted(Path(graftwood_migrations.__file__).parent.glob("versions/[0-9]*.py"))
+SCHEMAS = [path.name[:4] for path in MIGRATIONS]
+"""Those that this release knows. The last is its own."""
+SCHEMA_CHECK_SECONDS = 1.0
+CONNECTION_NAME = f"graftwood schema {SCHEMAS[-1]}"
+"""How this release's connections to PostgreSQL start their `application_name`."""
+
 
 class Database:
     """The source of transactions. It connects on first use; make one in each process."""
 
     def __init__(self, url: str) -> None:
         self.engine = create_engine(url)
+        self._checked_at = -math.inf
 
-    def set_deadline(self, seconds: float) -> None:
-        """Give up on a call when PostgreSQL is silent for this long. Call it before first use."""
+    def set_deadline(self, seconds: float, *, allow_long_statements: bool = False) -> None:
+        """Give up on a call when PostgreSQL is silent for this long. Call it before first use.
+
+        With `allow_long_statements`, a call goes on while PostgreSQL says that it is working on it.
+        """
         if self.engine.dialect.name == "postgresql":
             from graftwood.registry.sql.deadline import set_deadline  # psycopg is slow to import
 
-            set_deadline(self.engine, seconds)
+            set_deadline(self.engine, seconds, allow_long_statements=allow_long_statements)
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:
-        """A session that commits unless the block raises. Its records stay readable after."""
+        """A session that commits unless the block raises. Its records stay readable after.
+
+        Once a newer release has migrated the database there are none, as in an outage.
+        """
         with reachable(), Session(self.engine, expire_on_commit=False) as session, session.begin():
+            if (now := time.monotonic()) - self._checked_at > SCHEMA_CHECK_SECONDS:
+                try:
+                    schema_of(session.connection())
+                except ConflictError as error:
+                    raise UnavailableError(error.code, error.detail) from None
+                self._checked_at = now
             yield session
 
     @contextmanager
@@ -58,6 +84,21 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def schema_of(connection: Connection) -> str | None:
+    """The database's revision, if it has been migrated at all. A newer one is refused."""
+    if not sqlalchemy.inspect(connection).has_table("alembic_version"):
+        return None
+    schema: str | None = connection.scalar(
+        sqlalchemy.text("SELECT version_num FROM alembic_version")
+    )
+    if schema is not None and schema not in SCHEMAS:
+        raise ConflictError(
+            "database_too_new",
+            f"The database has schema {schema}, from a newer release: upgrade Graftwood.",
+        )
+    return schema
 
 
 @contextmanager
@@ -96,21 +137,73 @@ def create_engine(text: str) -> Engine:
         "json_deserializer": orjson.loads,
         "hide_parameters": True,
     }
+    _show_schema()
     if url.get_backend_name() != "sqlite":
-        url = url.set(drivername="postgresql+psycopg", query={**POSTGRESQL_TIMEOUTS, **url.query})
+        name = f"{CONNECTION_NAME}, process {os.getpid()} on {socket.gethostname()}"
+        query = {**POSTGRESQL_TIMEOUTS, "application_name": name, **url.query}
+        url = url.set(drivername="postgresql+psycopg", query=query | {"client_encoding": "utf8"})
         # Behind a pooler, the next transaction may be on a connection that has prepared nothing.
         unprepared = {"prepare_threshold": None}
-        return sqlalchemy.create_engine(
+        engine = sqlalchemy.create_engine(
             url, connect_args=unprepared, pool_pre_ping=True, pool_timeout=10, **options
         )
+        event.listen(engine, "connect", _check_encoding, insert=True)
+        event.listen(engine, "begin", _read_floats_exactly)
+        return engine
     if not url.database or url.database == ":memory:":
         raise InputError("invalid_setting", "GRAFTWOOD_DATABASE_URL must name a SQLite file.")
-    Path(url.database).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _create_private(Path(url.database).resolve())
     engine = sqlalchemy.create_engine(
         url, connect_args={"timeout": SQLITE_PATIENCE_SECONDS}, **options
     )
     event.listen(engine, "connect", _configure_sqlite)
     return engine
+
+
+@cache
+def _show_schema() -> None:
+    """Hold the newest migration's file open, by which `migrate` tells us from older processes."""
+    os.open(MIGRATIONS[-1], os.O_RDONLY)
+
+
+def _check_encoding(connection: Any, _: object) -> None:
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        connection.close()
+        raise ConflictError(
+            "database_not_utf8",
+            f"The database's encoding is {encoding}, and Graftwood needs UTF-8. Make one with "
+            "`createdb --encoding UTF8 --locale C --template template0 NAME`, copy any data to it "
+            "with `pg_dump OLD | psql NAME`, and name it in GRAFTWOOD_DATABASE_URL.",
+        )
+
+
+def _read_floats_exactly(connection: Connection) -> None:
+    """Some hosts round floats to 15 digits, so a time would not equal itself once it was read.
+
+    It is set for each transaction, since a pooler keeps no setting between them.
+    """
+    connection.exec_driver_sql("SET LOCAL extra_float_digits = 3")
+
+
+def _create_private(database: Path) -> None:
+    """SQLite would let everyone read a new file. It gives the -wal and -shm that file's mode."""
+    database.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Only if it is new: closing a file drops every lock that this process has on it.
+    with suppress(FileExistsError):
+        database.touch(0o600, exist_ok=False)
+    make_private(*sqlite_files(database))
+
+
+def sqlite_files(database: Path) -> list[Path]:
+    return [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm")]
+
+
+def make_private(*paths: Path) -> None:
+    """Close files or folders to all but their owner, if they exist and are ours to change."""
+    for path in paths:
+        with suppress(OSError):
+            if (mode := path.stat().st_mode) & 0o077:
+                path.chmod(mode & 0o700)
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -26,7 +26,8 @@ def check_readiness() -> dict[str, str]:
 
     It stays ready for as long as it may serve its last known keys and aliases, so that a database
     outage does not take every server out of a load balancer at once. The status is then
-    `degraded`, as it is when the database has not answered for two seconds.
+    `degraded`, as it is when the database has not answered for two seconds. It is not ready once a
+    newer release has migrated the database.
 
     It is also `degraded`, with `spool` saying `full`, while logged models refuse to answer for
     want of room in the spool. Other models go on answering.
