@@ -85,11 +85,16 @@ def backup(file: Path) -> None:
 
 @click.command()
 @click.argument("file", type=flags.FILE)
-def restore(file: Path) -> None:
-    """Load an archive into a database that holds nothing."""
+@click.option(
+    "--take-over",
+    is_flag=True,
+    help="Replace the original: take its storage and spool, which it can then no longer use.",
+)
+def restore(file: Path, take_over: bool) -> None:
+    """Load an archive into a database that holds nothing, as a new installation."""
     from graftwood.cli.work.backups import restore
 
-    restore(file)
+    restore(file, take_over=take_over)
 
 
 @click.command()

@@ -10,21 +10,25 @@ from graftwood.cli.work.older_processes import older_processes
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry.changed_answers import Change, find_changes
 from graftwood.registry.datasets import without_cells
+from graftwood.registry.installation import claim_stores, open_storage
 from graftwood.registry.sql.database import SCHEMAS, Database, make_private, schema_of, sqlite_files
 from graftwood.registry.sql.migration import check_migrated, migrate
 from graftwood.settings import Settings
 
 
 @contextmanager
-def open_database(settings: Settings) -> Iterator[Database]:
+def open_database(settings: Settings, *, uses_stores: bool = True) -> Iterator[Database]:
     """Embedded, it is migrated as a matter of course; one that others share, only when asked."""
     with connect(settings) as database:
         if settings.embedded:
             _refuse_older_processes(database, settings)
             warn(map(str, migrate(database)))
-            migrate_datasets(database, settings)
         else:
             check_migrated(database)
+        if uses_stores:
+            warn(claim_stores(database, settings))
+            if settings.embedded:
+                migrate_datasets(database, settings)
         yield database
 
 
@@ -44,6 +48,7 @@ def run_migration(*, force: bool) -> None:
         if not force:
             _refuse_older_processes(database, settings)
         _show(migrate(database))
+        warn(claim_stores(database, settings))
         migrate_datasets(database, settings)
     click.echo("The database is up to date.")
 
@@ -90,12 +95,10 @@ def migrate_datasets(database: Database, settings: Settings) -> None:
         waiting = without_cells(session)
     if not waiting:
         return
-    # These are slow to import, and most commands have no other need of them.
-    from graftwood.datasets.migration import store_cells
-    from graftwood.registry.files.storage import Storage
+    from graftwood.datasets.migration import store_cells  # slow to import
 
     note(f"Datasets to migrate: {len(waiting):,}.")
-    storage = Storage(settings.storage_url)
+    storage = open_storage(database, settings)
     for dataset in waiting:
         try:
             store_cells(database, storage, dataset)

@@ -20,6 +20,7 @@ def check_health() -> dict[str, str]:
     return {"status": "ok"}
 
 
+@routes.add("GET", "/ping", role="open", returns=HealthSchema, refuses=[503], operation="ping")
 @routes.add("GET", "/readyz", role="open", returns=HealthSchema, refuses=[503])
 def check_readiness() -> dict[str, str]:
     """Whether the process can serve
@@ -35,6 +36,7 @@ def check_readiness() -> dict[str, str]:
     It is `compiling` while a worker on this machine compiles the learner, which only
     jobs wait for.
     """
+    service().spool.check_owner()
     is_current = service().catalog.is_current()
     if service().spool.is_refusing:
         return {"status": "degraded", "spool": "full"}
