@@ -24,6 +24,7 @@ from sqlalchemy.exc import DataError, IntegrityError
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError, UnavailableError
+from graftwood.registry.changed_answers import Change
 from graftwood.registry.files.in_use import files_in_use
 from graftwood.registry.files.marks import MARK, SpoolFolder, sync
 from graftwood.registry.files.storage import FILE, Storage
@@ -113,6 +114,7 @@ class Restored(NamedTuple):
     made_at: datetime  # without a time zone if the archive has none
     paused_webhooks: int
     taken_from: list[str]  # the owners of the storage and the spool, if they were taken over
+    changes: list[Change]  # the versions that answer otherwise in this release
 
 
 def restore_backup(
@@ -152,7 +154,7 @@ def restore_backup(
             for table in _tables(connection):
                 if table.name not in LEFT_OUT:
                     _read_table(connection, table, archive, about["rows"][table.name])
-            migration.upgrade(connection)
+            changes = migration.upgrade(connection)
             original = connection.execute(select(Installation)).one()
             inherited = {original.id, *original.predecessors, *others.values()} - {ours}
             predecessors = sorted(inherited) if take_over else []
@@ -171,7 +173,7 @@ def restore_backup(
     # Only now, so that a restore that fails leaves the original its storage and its spool.
     for store in others:
         store.write_mark(ours, replace=True)
-    return Restored(made_at, paused, sorted(set(others.values())))
+    return Restored(made_at, paused, sorted(set(others.values())), changes)
 
 
 @contextmanager

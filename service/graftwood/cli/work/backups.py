@@ -1,7 +1,6 @@
 """`graftwood backup`, `restore` and `cleanup`."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import click
 from sqlalchemy import select
 
 from graftwood.cli.terminal import note, show_table, warn
-from graftwood.cli.work.database import migrate_datasets, open_database
+from graftwood.cli.work.database import connect, migrate_datasets, open_database
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry.backup import Restored, restore_backup, write_backup
 from graftwood.registry.files.in_use import remove_unused
@@ -17,7 +16,6 @@ from graftwood.registry.files.marks import SpoolFolder
 from graftwood.registry.files.storage import Storage
 from graftwood.registry.installation import UNMARKED, claim_stores, open_storage
 from graftwood.registry.records import Key
-from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import schema_of
 from graftwood.settings import Settings
 
@@ -27,7 +25,7 @@ def backup(path: Path) -> None:
     if path.exists():
         raise ConflictError("file_exists", f"{str(path)!r} exists. Name a new file.")
     settings = Settings.from_environment()
-    with closing(Database(settings.database_url)) as database:
+    with connect(settings) as database:
         with database.snapshot() as connection:
             if schema_of(connection) is None:
                 detail = "The database is empty. Check GRAFTWOOD_HOME and GRAFTWOOD_DATABASE_URL."
@@ -43,7 +41,7 @@ def backup(path: Path) -> None:
 
 def restore(path: Path, *, take_over: bool = False) -> None:
     settings = Settings.from_environment()
-    with closing(Database(settings.database_url)) as database:
+    with connect(settings) as database:
         storage, spool = Storage(settings.storage_url), SpoolFolder(settings)
         restored = restore_backup(database, storage, path, spool, take_over=take_over)
         _report(path, restored)
@@ -56,6 +54,7 @@ def restore(path: Path, *, take_over: bool = False) -> None:
 def _report(path: Path, restored: Restored) -> None:
     zone = restored.made_at.tzname() or "by the clock of the machine that made it"
     note(f"Restored {path}, a backup of {restored.made_at:%Y-%m-%d %H:%M} {zone}.")
+    warn(map(str, restored.changes))
     for owner in restored.taken_from:
         if owner == UNMARKED:
             note("Took over from an earlier release. It cannot tell, so never start it again.")
