@@ -3,12 +3,17 @@
 x-graftwood: &graftwood
   build: .
   init: true
+  env_file: .env
   volumes:
     - data:/data
 
+# These win over .env.
 x-settings: &settings
+  GRAFTWOOD_HOME: /data
   GRAFTWOOD_DATABASE_URL: postgresql+psycopg://graftwood@postgres:5432/graftwood
   GRAFTWOOD_BROKER_URL: redis://redis:6379/0
+  # Only the API is given it.
+  GRAFTWOOD_ADMIN_KEY: ""
   # Outside the URL, the password needs no escaping.
   PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
 
@@ -21,6 +26,8 @@ x-after-migration: &after-migration
 services:
   postgres:
     image: postgres:15
+    # Parallel queries share memory, and fail when Docker's default of 64 MB runs out.
+    shm_size: 1gb
     restart: unless-stopped
     environment:
       POSTGRES_USER: graftwood
@@ -55,7 +62,7 @@ services:
     <<: *graftwood
     command: [graftwood, serve, --host, 0.0.0.0, --port, "8045"]
     restart: unless-stopped
-    stop_grace_period: 20s
+    stop_grace_period: 30s
     volumes:
       - data:/data
       # Log entries wait here for the database, so it must outlive the container.

@@ -19,8 +19,8 @@ SECRETS = {name: secrets.token_hex(24) for name in ("POSTGRES_PASSWORD", "GRAFTW
 
 @pytest.fixture(scope="module")
 def compose_config(tmp_path_factory):
-    no_variables = tmp_path_factory.mktemp("compose") / "empty.env"
-    no_variables.touch()
+    folder = tmp_path_factory.mktemp("compose")
+    shutil.copy(REPO / "docker-compose.yml", folder)
     has_plugin = (
         shutil.which("docker")
         and subprocess.run(["docker", "compose", "version"], capture_output=True).returncode == 0
@@ -29,9 +29,10 @@ def compose_config(tmp_path_factory):
     outside = {name: value for name, value in os.environ.items() if name not in SECRETS}
 
     def config(variables):
-        command = [*compose, "--env-file", no_variables, "config"]
+        lines = [f"{name}={value}\n" for name, value in variables.items()]
+        (folder / ".env").write_text("".join(lines))
         return subprocess.run(
-            command, cwd=REPO, env=outside | variables, capture_output=True, text=True
+            [*compose, "config"], cwd=folder, env=outside, capture_output=True, text=True
         )
 
     return config
@@ -44,6 +45,18 @@ def test_no_secret_has_a_default(compose_config, secret):
     assert secret in result.stderr
 
 
+def test_settings_in_the_env_file_reach_the_containers(compose_config):
+    settings = {"GRAFTWOOD_MAX_ROWS": "5", "AWS_DEFAULT_REGION": "eu-west-1"}
+    result = compose_config(SECRETS | settings | {"GRAFTWOOD_HOME": "/no/volume"})
+    services = yaml.safe_load(result.stdout)["services"]
+    for name in ("migrate", "api", "worker"):
+        environment = services[name]["environment"]
+        assert settings.items() <= environment.items()
+        assert environment["GRAFTWOOD_HOME"] == "/data"
+        assert bool(environment["GRAFTWOOD_ADMIN_KEY"]) == (name == "api")
+    assert str(services["postgres"]["shm_size"]) in ("1gb", str(2**30))
+
+
 def test_the_files_own_commands_make_a_working_service(
     compose_config, postgres_server, redis_server, tmp_path
 ):
@@ -53,8 +66,9 @@ def test_the_files_own_commands_make_a_working_service(
 
     with Deployment(tmp_path, admin_key=SECRETS["GRAFTWOOD_ADMIN_KEY"]) as deployment:
         database = postgres_server.new_database()
-        # All that differs from the containers: where things listen.
+        # All that differs from the containers: where things listen, and where they are kept.
         addresses = {
+            "/data": str(tmp_path / "home"),
             "0.0.0.0": "127.0.0.1",
             "8045": str(deployment.port),
             "postgresql+psycopg://graftwood@postgres:5432/graftwood": database,
