@@ -1,17 +1,21 @@
 """Whatever one caller or the database does, a bystander's predictions go on, and quickly."""
 
+import io
 import resource
 import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from werkzeug.exceptions import RequestTimeout
 
-from graftwood.web.bounds.bodies import MOST_AWAITED, PIECE_BYTES
+from graftwood.web.bounds.bodies import MOST_AWAITED, PIECE_BYTES, BodyWatch
 from tests.drills.ledger import SMALL
+from tests.drills.stack import paused
 from tests.support.client import Client
 from tests.support.deployment import Deployment
 from tests.support.machine import wait_until
@@ -124,6 +128,35 @@ def test_more_stalled_bodies_than_threads(deployment, connect):
     answer = deployment.client.post("/models/small/predict", json={"rows": [{"x": 9}]}, timeout=20)
     assert answer.is_success
     assert is_dropped(stalled[0])
+
+
+def test_a_body_that_has_come_is_not_dropped_while_others_are(monkeypatch):
+    hanging_up = threading.Event()
+
+    def hang_up_slowly(_):
+        hanging_up.set()
+        time.sleep(2)
+
+    monkeypatch.setattr("graftwood.web.bounds.bodies._hang_up", hang_up_slowly)
+    stalled = SimpleNamespace(read=lambda _: hanging_up.wait())
+    with closing(BodyWatch(1)) as watch, ThreadPoolExecutor(1) as pool:
+        dropped = pool.submit(watch.read, stalled, 1)
+        hanging_up.wait()
+        began = time.monotonic()
+        assert watch.read(io.BytesIO(b"prompt"), 10) == b"prompt"
+        assert time.monotonic() - began < 1  # or it too would be past the deadline
+        assert isinstance(dropped.exception(), RequestTimeout)
+
+
+def test_a_caller_is_not_blamed_for_a_server_that_was_held_up(deployment, connect, seconds):
+    end = b'{"rows": [{"x": 9}]}'
+    callers = [begin_body(connect(), deployment.key, *BODIES[0], 1 + len(end)) for _ in range(30)]
+    time.sleep(0.5)
+    with paused(deployment.processes[0].family()):
+        for caller in callers:
+            caller.sendall(end)
+        time.sleep(seconds)
+    assert [caller.recv(12) for caller in callers] == [b"HTTP/1.1 200"] * len(callers)
 
 
 def test_a_body_that_keeps_coming_may_outlast_the_deadline(deployment, connect, seconds):

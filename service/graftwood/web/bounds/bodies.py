@@ -24,7 +24,8 @@ class BodyWatch:
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._since: dict[int, float] = {}  # by the thread that waits
+        self._reads: dict[tuple[float, int], bool] = {}  # by their start and their thread
+        self._held_up = 0.0
         self._lock, self._stopped = threading.Lock(), threading.Event()
         threading.Thread(target=self._run, name="bodies", daemon=True).start()
 
@@ -33,35 +34,43 @@ class BodyWatch:
 
     def read(self, stream: IO[bytes], size: int) -> bytes:
         """The next piece of a body, of at most `size` bytes."""
-        thread = threading.get_ident()
-        self._since[thread] = time.monotonic()
+        read = self._now(), threading.get_ident()
+        self._reads[read] = True
         try:
             piece = stream.read(min(size, PIECE_BYTES))
         finally:
-            with self._lock:
-                was_dropped = self._since.pop(thread, None) is None
+            # Before the lock, or the wait for that would count as the caller's stalling.
+            if was_dropped := not self._reads.pop(read, False):
+                with self._lock:  # so as not to be hung up on in another caller's request
+                    pass
         if was_dropped:
             raise RequestTimeout("The body stopped arriving.")
         return piece
 
+    def _now(self) -> float:
+        """A clock that stands still while this process cannot run, which is no caller's fault."""
+        return time.monotonic() - self._held_up
+
     def _run(self) -> None:
+        checked_at = time.monotonic()
         while not self._stopped.wait(CHECK_SECONDS):
-            # While the lock is held, no waiting thread can move on to another caller's request.
-            with self._lock:
-                if stalled := self._stalled():
+            now = time.monotonic()
+            self._held_up += max(0.0, now - checked_at - 2 * CHECK_SECONDS)
+            checked_at = now
+            if stalled := self._stalled():
+                with self._lock:
                     frames = sys._current_frames()
-                    for thread in stalled:
-                        del self._since[thread]
-                        _hang_up(frames.get(thread))
+                    for since, thread in stalled:
+                        if self._reads.pop((since, thread), False):
+                            _hang_up(frames.get(thread))
                     del frames  # they hold the bodies of requests
 
-    def _stalled(self) -> list[int]:
-        since, now = self._since.copy(), time.monotonic()
-        newest_first = sorted(since, key=since.__getitem__, reverse=True)
+    def _stalled(self) -> list[tuple[float, int]]:
+        now, newest_first = self._now(), sorted(self._reads.copy(), reverse=True)
         return [
-            thread
-            for place, thread in enumerate(newest_first)
-            if now - since[thread] > (self._seconds if place < MOST_AWAITED else GRACE_SECONDS)
+            (since, thread)
+            for place, (since, thread) in enumerate(newest_first)
+            if now - since > (self._seconds if place < MOST_AWAITED else GRACE_SECONDS)
         ]
 
 
