@@ -12,6 +12,7 @@ import polars as pl
 from tests.support.machine import wait_until
 
 SMALL = "small.csv", b"x,y\n" + b"1,low\n9,high\n" * 4
+UNFINISHED = "queued", "running"
 MODELS = (f"drill-{number}" for number in itertools.count())
 
 
@@ -63,18 +64,25 @@ class Ledger:
     def audit(self):
         """Wait for the end. Each job has exactly one version or a reason; count them by outcome."""
 
-        def listed(path):
-            return self.insist("GET", path, params={"limit": 1000}).json()["items"]
-
         def ended():
-            found = self.insist("GET", "/jobs", params={"model": self.model, "limit": 1000})
-            jobs = found.json()["items"]
+            if any(self._list("/jobs", model=self.model, state=each) for each in UNFINISHED):
+                return None
+            jobs = self._list("/jobs", model=self.model)
             return all(job["finished_at"] for job in jobs) and jobs
 
         jobs = wait_until(ended, "every job to end", 200)
         assert sorted(job["id"] for job in jobs) == sorted(self.jobs)
-        versions = listed(f"/models/{self.model}/versions")
+        versions = self._list(f"/models/{self.model}/versions")
         made = {job["id"]: job["result"]["version"] for job in jobs if job["state"] == "succeeded"}
         assert sorted((each["job"], each["version"]) for each in versions) == sorted(made.items())
         assert sorted(made.values()) == list(range(1, len(made) + 1))
         return Counter(job["error"]["code"] if job["error"] else job["state"] for job in jobs)
+
+    def _list(self, path, **query):
+        items, query = [], query | {"limit": 1000}
+        while True:
+            page = self.insist("GET", path, params=query).json()
+            items += page["items"]
+            if not page["next"]:
+                return items
+            query["cursor"] = page["next"]

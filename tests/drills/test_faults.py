@@ -6,6 +6,7 @@ import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -222,23 +223,38 @@ def test_a_random_mix_of_faults(stack, ledger, size, record_property):
         lambda: stack.replace(rng.choice(stack.workers)),
         restart_the_api,
     ]
+    long_jobs = [
+        partial(ledger.submit, 3, "compare", candidates=[{}, {"growth": {"max_depth": 2}}]),
+        partial(ledger.submit, 5),
+        partial(ledger.submit, 15),
+    ]
+
+    def wait_for_room():
+        """So that the workers keep pace, and the faults are spread over their work as well."""
+        while stack.sql("SELECT count(*) FROM jobs WHERE state = 'queued'")[0][0] > 100:
+            time.sleep(0.25)
+
+    began = time.monotonic()
     ledger.client.wait(ledger.submit())
-    jobs, plan = size(24, 200), size(faults[:6], faults * 5)
+    jobs, plan = size(24, 10_000), size(faults[:6], faults * 5)
     rng.shuffle(plan)
     for turn, fault in enumerate(plan, 1):
-        while len(ledger.jobs) < jobs * turn // len(plan):
-            if rng.random() < 0.1:
-                ledger.submit(3, "compare", candidates=[{}, {"growth": {"max_depth": 2}}])
-            else:
-                ledger.submit(rng.choice([None, 5, 15]))
+        wait_for_room()
+        for submit in rng.sample(long_jobs, 2):
+            submit()
         file = "kept.csv", SMALL[1] + b"%d,low\n" % turn
         uploads.append((ledger.insist("POST", "/datasets", files={"file": file}).json(), file[1]))
         promoted = ledger.insist("GET", f"/models/{ledger.model}").json()["aliases"]["latest"]
         ledger.insist("PUT", f"/models/{ledger.model}/aliases/t{turn}", json={"version": promoted})
-        fault()
+        short_jobs = jobs * turn // len(plan) - len(ledger.jobs)
+        with ThreadPoolExecutor(2) as callers:  # who go on submitting through the fault
+            submissions = [callers.submit(ledger.submit) for _ in range(short_jobs)]
+            time.sleep(rng.uniform(0, size(0.2, 1.5)))
+            fault()
+        for submission in submissions:
+            submission.result()
         aliases = ledger.insist("GET", f"/models/{ledger.model}").json()["aliases"]
         assert aliases[f"t{turn}"] == promoted
-        time.sleep(rng.uniform(0, size(0.2, 1.5)))
 
     outcomes = ledger.audit()
     assert outcomes.total() == jobs
@@ -249,4 +265,8 @@ def test_a_random_mix_of_faults(stack, ledger, size, record_property):
     [[again]] = stack.sql(
         "SELECT count(*) FROM jobs WHERE model = %s AND lost_attempts > 0", ledger.model
     )
-    record_property(f"{jobs} jobs under {len(plan)} faults", f"{dict(outcomes)}; {again} ran again")
+    record_property(
+        f"{jobs:,} jobs under {len(plan)} faults",
+        f"none lost or doubled in {time.monotonic() - began:.0f} s: "
+        f"{dict(outcomes)}; {again} ran again",
+    )
