@@ -32,7 +32,7 @@ def stack(tmp_path_factory, postgres_server, redis_server, bucket):
         stack.launch(workers=0)
         add_machine(stack)
         yield stack
-        assert not [path for path in folder.glob("*/**/*") if path.is_file()]
+        assert {path.name for path in folder.glob("*/**/*") if path.is_file()} <= {"installation"}
 
 
 def add_machine(stack):

@@ -39,7 +39,10 @@ def test_no_fault_and_no_mismatch(tmp_path, size, record_property):
             command += ["run", f"{deployment.url}/openapi.json", "--seed=1", "--no-shrink"]
             command += [f"--checks={','.join(CHECKS)}", "--suppress-health-check=all"]
             # A made-up URL may be somebody's, and the server would look it up and post to it.
-            command += ["--exclude-operation-id=create_webhook"]
+            command += [
+                "--exclude-operation-id=create_webhook",
+                "--exclude-operation-id=edit_webhook",
+            ]
             command += [f"--header=Authorization: Bearer {deployment.key}", *options]
             environment = deployment.environment | {"no_proxy": "127.0.0.1"}
             done = subprocess.run(

@@ -62,7 +62,7 @@ def test_a_dead_worker_is_replaced_and_no_child_survives_sigkill(tmp_path):
         tether = next(p for p in serve.descendants() if "graftwood_worker" in p.cmdline())
         worker = tether.children(recursive=True)
 
-        api = next(p for p in serve.descendants() if "granian" in p.cmdline())
+        api = next(p for p in serve.descendants() if "graftwood.web.wsgi:app" in p.cmdline())
         assert worker[0].nice() == min(api.nice() + NICENESS, 19)
         assert os.getsid(worker[0].pid) == os.getsid(api.pid)  # or priority counts for nothing
 

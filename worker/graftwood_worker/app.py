@@ -14,9 +14,12 @@ from graftwood.jobs.runner import run_job
 from graftwood.settings import Settings
 from graftwood_worker import redis_qos
 from graftwood_worker.heartbeat import heartbeat_step
+from graftwood_worker.schema import schema_step
 
 # A job is failed and told to stop at its limit. This much later a forked child is killed.
 GRACE_SECONDS = 30
+# Without these, a worker whose connection dies in silence would wait on it for ever.
+REDIS_DEADLINES = {"socket_timeout": 5, "socket_connect_timeout": 5, "health_check_interval": 5}
 
 log = logging.getLogger("graftwood.worker")
 
@@ -29,12 +32,14 @@ def create_app(settings: Settings) -> Any:
         task_acks_late=True,
         worker_prefetch_multiplier=1,
         task_time_limit=settings.max_job_seconds + GRACE_SECONDS,
+        broker_transport_options={} if settings.embedded else REDIS_DEADLINES,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_enable_remote_control=False,
     )
     app.steps["consumer"].add(heartbeat_step(settings))
+    app.steps["consumer"].add(schema_step(settings))
     # Shared memory, since the signal reaches the parent while jobs may run in forked children.
     stopping = multiprocessing.RawValue(ctypes.c_bool, False)
 
@@ -43,7 +48,9 @@ def create_app(settings: Settings) -> Any:
 
     @cache
     def backend() -> Backend:  # made after the fork, so that each child has its own connections
-        return Backend(settings)
+        backend = Backend(settings)
+        backend.database.set_deadline(settings.database_seconds, allow_long_statements=True)
+        return backend
 
     def run(job_id: str) -> None:
         run_job(backend(), job_id, lambda: stopping.value)

@@ -78,7 +78,7 @@ def test_a_clean_stop_ships_the_rest_and_leaves_nothing(host):
     shipper = host.shipper(spool)
     host.answer(spool, "a", "b")
     shipper.close()
-    wait_until(lambda: not list(host.folder.iterdir()), "an empty spool")
+    wait_until(lambda: not streams_in(host.folder), "an empty spool")
     assert host.ids() == ["a", "b"]
     host.change(update(SpoolStream).values(seen_at=text("seen_at - 3600")))
     assert host.gaps() == []
@@ -100,10 +100,10 @@ def test_files_are_private_and_a_living_process_keeps_its_own(host):
 
 
 @on_sqlite
-def test_a_server_with_no_log_on_writes_nothing(host):
+def test_a_server_with_no_log_on_writes_no_stream(host):
     host.do(switch.turn_off, "loans")
     host.ship()
-    assert not host.folder.exists()
+    assert {path.name for path in host.folder.glob("*")} <= {"installation"}
     assert host.do(lambda session: session.scalars(select(SpoolStream)).all()) == []
 
 
@@ -201,9 +201,28 @@ def test_a_backup_restored_beside_its_spool(host, tmp_path, monkeypatch):
 
     with closing(Database(f"sqlite:///{tmp_path / 'restored.db'}")) as host.database:
         migrate(host.database)
-        host.ship()  # A server that starts before the restore leaves the spool alone.
-        restore_backup(host.database, storage, tmp_path / "backup.zip")
+        with pytest.raises(UnavailableError, match="another installation"):
+            host.ship()  # A server that starts before the restore leaves the spool alone.
+        restore_backup(host.database, storage, tmp_path / "backup.zip", take_over=True)
         host.do(add_version, "loans")  # another version 2
         host.ship()
         assert host.ids() == ["in the backup", "still in the spool"]
         assert host.gaps() == [("unknown_version", 1), ("missing", None)]
+
+
+@on_sqlite
+def test_a_stop_ships_a_slow_backlog_and_what_dead_processes_left(host, monkeypatch):
+    def store_slowly(*arguments):
+        time.sleep(0.5)
+        shipments.store_shipment(*arguments)
+
+    monkeypatch.setattr("graftwood.serving.log.shipper.SHIP_SECONDS", 3600)
+    monkeypatch.setattr("graftwood.serving.log.shipper.store_shipment", store_slowly)
+    monkeypatch.setattr(shipments, "SHIPMENT_BYTES", 1)
+    host.leave("dead")
+    shipper = host.shipper(spool := host.spool())
+    for id in "abcdefg":
+        host.answer(spool, id)
+    shipper.close()
+    assert sorted(host.ids()) == sorted([*"abcdefg", "dead"])
+    assert not list(streams_in(host.folder))

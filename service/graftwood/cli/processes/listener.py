@@ -11,13 +11,9 @@ from http.client import HTTPConnection, HTTPException
 from graftwood.cli.processes.children import python_module
 from graftwood.errors import ConflictError, InputError
 
-# A request holds a thread while it waits for its body or its turn, and `web.bounds` limits both.
-# Granian starts threads only as they are needed.
-THREADS = 1024
 MOST_CONNECTIONS = 16_384
 SPARE_FILES = 1024
 """Open files kept back from connections, for uploads, storage and the database."""
-REQUEST_GRACE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -42,21 +38,8 @@ class Listener:
         return False
 
     def server_command(self, workers: int) -> list[str]:
-        return python_module(
-            "granian",
-            "graftwood.web.wsgi:app",
-            "--interface=wsgi",
-            f"--host={self.address}",
-            f"--port={self.port}",
-            f"--workers={workers}",
-            f"--blocking-threads={THREADS}",
-            # Granian counts idle connections against this, and accepts none past it.
-            f"--backpressure={_most_connections()}",
-            f"--workers-kill-timeout={REQUEST_GRACE_SECONDS}",
-            "--respawn-failed-workers",
-            "--no-ws",
-            "--log-level=error",
-        )
+        arguments = "graftwood.web.wsgi:app", self.address, str(self.port), str(workers)
+        return python_module("graftwood.cli.processes.http_server", *arguments)
 
 
 def allow_many_connections() -> None:
@@ -70,7 +53,7 @@ def allow_many_connections() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def _most_connections() -> int:
+def most_connections() -> int:
     files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     if files == resource.RLIM_INFINITY:
         return MOST_CONNECTIONS

@@ -27,6 +27,7 @@ def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
         from graftwood.jobs.sweeper import Sweeper
 
         backend = Backend(settings)
+        backend.database.set_deadline(settings.database_seconds, allow_long_statements=True)
         stack.callback(backend.close)
         _prepare_database(settings)
         supervisor.watch_signals()

@@ -14,13 +14,16 @@ import threading
 
 from graftwood.priority import give_way
 
-GRACE_SECONDS = 10
+GRACE_SECONDS = 28
+"""Just over what the HTTP server allows itself for stopping."""
+BACKGROUND_GRACE_SECONDS = 10
 
 
 def main(command: list[str]) -> int:
+    grace = GRACE_SECONDS
     if command[0] == "--background":
         give_way()
-        command = command[1:]
+        command, grace = command[1:], BACKGROUND_GRACE_SECONDS
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # or `stty tostop` would halt a child that logs
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     released = threading.Event()
@@ -30,7 +33,7 @@ def main(command: list[str]) -> int:
         released.set()
         child.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(GRACE_SECONDS)
+            child.wait(grace)
         os.killpg(os.getpid(), signal.SIGKILL)  # also whatever the command left behind
 
     watcher = threading.Thread(target=stop_on_release, daemon=True)

@@ -27,8 +27,8 @@ from graftwood.serving.log.streams import Stream, streams_in
 SHIP_SECONDS = 0.5
 REPORT_SECONDS = 5.0
 """How often an idle process says that it lives. It is well within `shipping.SILENT_SECONDS`."""
-STOP_SECONDS = 3.0
-"""How long a stopping process ships for. The server kills it after five."""
+STOP_SECONDS = 20.0
+"""The longest that a stopping process ships for. The server kills it soon after."""
 PATIENCE_SECONDS = 2.0
 """How long a request that reads the log waits for the shipper."""
 COMPLAIN_SECONDS = 60.0
@@ -84,9 +84,13 @@ class Shipper:
                 self._wake.wait(SHIP_SECONDS)
         if (stream := self._spool.stream).is_locked:
             with self._shipping, self._surviving():
+                self._spool.claim(self._database)
                 while self._ship_rest(stream, self._spool.written):
                     pass
             stream.unlock()
+        with self._surviving():  # The machine may be going for good, with dead processes' streams.
+            while streams_in(self._spool.folder) and self._ship():
+                pass
 
     def _ship(self) -> bool:
         """Give each stream a turn, and say whether any has more."""
@@ -94,10 +98,10 @@ class Shipper:
             if not self._is_migrated:
                 check_migrated(self._database)
                 self._is_migrated = True
+            self._spool.claim(self._database)
             is_behind = self._ship_own()
-            for stream in streams_in(self._spool.folder):
-                if stream.name != self._spool.stream.name:
-                    is_behind |= self._adopt(stream)
+            for stream in self._spool.other_streams():
+                is_behind |= self._adopt(stream)
             return is_behind
 
     def _ship_own(self) -> bool:
