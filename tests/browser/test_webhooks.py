@@ -1,4 +1,4 @@
-"""An admin makes a webhook, tests it, and is shown an alert."""
+"""An admin makes a webhook, pauses, edits and tests it, and is shown an alert."""
 
 from playwright.sync_api import expect
 
@@ -26,9 +26,24 @@ def test_from_a_new_webhook_to_an_alert(sign_in, tmp_path):
         assert list(faults_on(page)) == []
 
         enter(page, "link", f"{receiver.url}?a=<b>")
-        with page.expect_navigation(url="/webhooks/*"):
-            enter(page, "button", "Send a test")
+        page.wait_for_url("/webhooks/*")
+        for button in ("Pause", "Send a test"):
+            with page.expect_navigation():
+                enter(page, "button", button)
+        expect(page.locator(".notice")).to_contain_text("paused since")
+        page.locator("#edit summary").press("Enter")
+        page.get_by_label("Address").fill(f"{receiver.url}/moved")
+        page.get_by_label("A job failed").press("Space")
+        assert list(faults_on(page)) == []
+        with page.expect_navigation():
+            enter(page, "button", "Save")
+        [webhook] = client.call("GET", "/webhooks")["items"]
+        assert (webhook["state"], webhook["model"], receiver.posts) == ("paused", None, [])
+        assert {"job.failed", "job.succeeded"}.isdisjoint(webhook["events"])
+        with page.expect_navigation():
+            enter(page, "button", "Resume")
         [post] = receiver.wait_for("webhook.test")
+        assert post.path == "/hook/moved"
         assert is_genuine(secret, post.headers, post.body)
         client.train("post", client.upload(file=("parcels.csv", PARCELS.encode())))
         client.predict("post", [{"weather": "fog", "weight": 10}] * 100)

@@ -11,7 +11,16 @@ from graftwood.registry.webhooks.deliveries import announce
 from graftwood.registry.webhooks.events import AliasData
 
 ALIAS_ACTIONS = ("promoted", "rolled_back", "alias_removed", "canary_set", "canary_ended")
-ADMIN_ACTIONS = ("key_created", "key_revoked", "webhook_created", "webhook_deleted")
+ADMIN_ACTIONS = (
+    "key_created",
+    "key_limited",
+    "key_revoked",
+    "webhook_created",
+    "webhook_edited",
+    "webhook_paused",
+    "webhook_resumed",
+    "webhook_deleted",
+)
 
 
 def record(

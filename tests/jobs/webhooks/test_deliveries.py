@@ -20,7 +20,7 @@ from graftwood.jobs.webhooks import ledger
 from graftwood.jobs.webhooks.courier import deliver_next, deliver_until
 from graftwood.registry import aliases
 from graftwood.registry.backup import restore_backup, write_backup
-from graftwood.registry.records.webhooks import Delivery
+from graftwood.registry.records.webhooks import Delivery, Webhook
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.webhooks import deliveries, subscriptions
 from graftwood.registry.webhooks.events import EVENTS
@@ -186,12 +186,53 @@ def test_a_receiver_may_ask_for_a_pause_or_for_no_more(backend, do, receiver, we
     look = partial(do, deliveries.get_delivery, webhook.id)
     deliver_next(backend, webhook.id)
     assert 3000 < (look(first.id).due_at - datetime.now(UTC)).total_seconds() < 4000
+    assert not deliver_next(backend, webhook.id)
+    assert (len(receiver.posts), do(ledger.webhooks_due)) == (1, [])
+    do(deliveries.retry, webhook.id, first.id)
     deliver_next(backend, webhook.id)
     assert [look(each.id).state for each in (first, second)] == ["failed", "failed"]
     do(jobs.cancel_job, queue().id)
     assert len(told(do, webhook)) == 2
     with pytest.raises(ConflictError, match="410"):
         do(deliveries.send_test, webhook.id)
+    do(subscriptions.edit_webhook, webhook.id, {"url": f"{receiver.url}/moved"})
+    do(deliveries.retry, webhook.id, second.id)
+    assert deliver_next(backend, webhook.id)
+
+
+def test_a_bare_429_slows_its_whole_webhook_and_no_other(backend, do, receiver, webhook):
+    other = do(subscriptions.create_webhook, receiver.url, EVENTS)
+    sent = [do(deliveries.send_test, each.id).id for each in (webhook, webhook, other)]
+    set_all(do, results=[{"time": "", "seconds": 0, "status": 429, "error": "Slow."}] * 5)
+    receiver.answers.append(429)
+    deliver_next(backend, webhook.id)
+    assert do(subscriptions.get_webhook, webhook.id).state == "throttled"
+    assert do(ledger.webhooks_due) == [other.id]
+    do(lambda session: session.execute(update(Webhook).values(throttled_until=Now())))
+    assert deliver_next(backend, webhook.id)
+    assert [each.headers["webhook-id"] for each in receiver.posts] == sent[:2]
+
+
+def test_a_paused_webhook_posts_nothing_and_loses_nothing(backend, do, receiver, webhook, queue):
+    do(subscriptions.edit_webhook, webhook.id, {"paused": True})
+    do(jobs.cancel_job, queue().id)
+    do(deliveries.send_test, webhook.id)
+    assert (do(ledger.webhooks_due), deliver_next(backend, webhook.id)) == ([], False)
+    set_all(do, created_at=Now() - 400 * 86400)
+    do(ledger.forget_deliveries)
+    do(subscriptions.edit_webhook, webhook.id, {"paused": False})
+    while deliver_next(backend, webhook.id):
+        pass
+    assert [each.payload["type"] for each in receiver.posts] == ["job.cancelled", "webhook.test"]
+
+
+def test_a_late_410_from_the_old_address_does_not_disable_the_new(backend, do, receiver, webhook):
+    do(deliveries.send_test, webhook.id)
+    claim = do(ledger.claim, webhook.id, 30)
+    do(subscriptions.edit_webhook, webhook.id, {"url": f"{receiver.url}/moved"})
+    gone = {"time": "", "seconds": 0, "status": 410, "error": "Gone."}
+    assert do(ledger.settle, claim, gone) == "pending"
+    assert do(subscriptions.get_webhook, webhook.id).state == "on"
 
 
 def test_a_stalled_receiver_holds_up_no_other(backend, do, receiver, webhook):
@@ -222,6 +263,8 @@ def test_a_backup_keeps_the_secret_and_the_rule_holds_at_delivery(backend, do, r
         settings = Settings(home / str(allowed), webhooks_allow_private=allowed)
         with closing(Backend(settings)) as restored:
             restore_backup(restored.database, restored.storage, home / "backup.zip")
+            with restored.database.transaction() as session:
+                subscriptions.edit_webhook(session, webhook.id, {"paused": False})
             assert deliver_next(restored, webhook.id) == allowed
     [post] = receiver.posts
     assert is_genuine(webhook.secret, post.headers, post.body)

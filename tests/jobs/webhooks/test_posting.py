@@ -99,8 +99,43 @@ def test_an_answer_that_trickles_is_cut_off(receiver):
 def test_an_answers_body_is_never_read_and_its_headers_are_bounded(receiver):
     receiver.answers.append(endlessly(b"HTTP/1.1 200 OK\r\n\r\n", b"body"))
     assert send(receiver.url) == Reply(200, None)
-    receiver.answers.append(endlessly(b"HTTP/1.1 200 OK\r\n", b"A: b\r\n" * 50))
+    receiver.answers.append(endlessly(b"HTTP/1.1 200 OK\r\n", b"A: b\r\n" * 5000))
     assert "too large" in send(receiver.url).error
+
+
+def test_interim_answers_are_passed_over_but_do_not_put_off_the_deadline(receiver):
+    interim = b"HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"
+    receiver.answers.append(lambda to: to.wfile.write(interim + b"HTTP/1.1 200 OK\r\n\r\n"))
+    assert send(receiver.url) == Reply(200, None)
+    receiver.answers.append(endlessly(b"", interim))
+    assert "within 0.3 seconds" in send(receiver.url, seconds=0.3).error
+
+
+@pytest.mark.parametrize(
+    ("date", "seconds"),
+    [
+        ("Sun, 06 Nov 1994 08:51:00 GMT", 120),
+        ("Sunday, 06-Nov-94 08:51:00 GMT", 120),
+        ("Sun Nov  6 08:51:00 1994", 120),
+        ("Sun, 06 Nov 1994 08:00:00 GMT", 0),
+        (f"Sun, 06 Nov {10**20} 08:00:00 GMT", 0),
+    ],
+)
+def test_retry_after_may_be_a_date_by_the_receivers_clock(receiver, date, seconds):
+    head = f"HTTP/1.1 429 Slow\r\nDate: Sun, 06 Nov 1994 08:49:00 GMT\r\nRetry-After: {date}"
+    receiver.answers.append(lambda to: to.wfile.write(f"{head}\r\n\r\n".encode()))
+    assert send(receiver.url).retry_after == seconds
+
+
+def test_the_next_address_is_tried_and_the_path_is_sent_as_given(receiver, monkeypatch, caplog):
+    # The receiver holds the port on one address, and this socket refuses on another.
+    with socket.socket() as deaf, caplog.at_level("DEBUG"):
+        deaf.bind(("127.0.0.2", receiver.port))
+        monkeypatch.setattr(posting, "allowed_addresses", lambda *_, **__: addresses)
+        addresses = ["127.0.0.2", "127.0.0.1"]
+        assert send(f"http://hooks.example:{receiver.port}/a/../b?token={{x}}").status == 204
+    assert [each.path for each in receiver.posts] == ["/a/../b?token={x}"]
+    assert "token" not in caplog.text
 
 
 def test_each_failure_says_what_happened(receiver):

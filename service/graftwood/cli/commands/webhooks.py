@@ -47,6 +47,65 @@ def list_webhooks(url: str, as_json: bool) -> None:
     show(url, as_json)
 
 
+@webhooks.command("edit")
+@webhook_id
+@click.option("--receiver", help="The URL to post to.")
+@click.option(
+    "--event",
+    "events",
+    type=click.Choice(list(EVENTS)),
+    multiple=True,
+    help="An event to post, in place of those that it has. Repeat it for more.",
+)
+@click.option("--model", help="Post only this model's events.")
+@click.option("--every-model", is_flag=True, help="Post the events of every model.")
+@flags.url
+@flags.as_json
+def edit_webhook(
+    webhook_id: str,
+    receiver: str | None,
+    events: tuple[str, ...],
+    model: str | None,
+    every_model: bool,
+    url: str,
+    as_json: bool,
+) -> None:
+    """Change a webhook. It keeps its secret and its deliveries."""
+    from graftwood.cli.work.production.webhooks import edit
+
+    given = {"url": receiver, "events": events or None, "model": model}
+    changes: dict[str, object] = {name: each for name, each in given.items() if each is not None}
+    if every_model:
+        if model is not None:
+            raise click.UsageError("Give --model or --every-model, not both.")
+        changes["model"] = None
+    if not changes:
+        raise click.UsageError("Give --receiver, --event, --model or --every-model.")
+    edit(url, webhook_id, changes, as_json)
+
+
+@webhooks.command("pause")
+@webhook_id
+@flags.url
+@flags.as_json
+def pause_webhook(webhook_id: str, url: str, as_json: bool) -> None:
+    """Keep a webhook's messages, and send none until it is resumed."""
+    from graftwood.cli.work.production.webhooks import edit
+
+    edit(url, webhook_id, {"paused": True}, as_json)
+
+
+@webhooks.command("resume")
+@webhook_id
+@flags.url
+@flags.as_json
+def resume_webhook(webhook_id: str, url: str, as_json: bool) -> None:
+    """Send a paused webhook's messages, starting with those that it kept."""
+    from graftwood.cli.work.production.webhooks import edit
+
+    edit(url, webhook_id, {"paused": False}, as_json)
+
+
 @webhooks.command("test")
 @webhook_id
 @flags.url

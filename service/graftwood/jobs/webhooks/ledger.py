@@ -73,23 +73,28 @@ def claim(session: Session, webhook_id: str, lease_seconds: float) -> Claim | No
 
 
 def settle(
-    session: Session, claim: Claim, result: AttemptResult, retry_after: int = 0
+    session: Session, claim: Claim, result: AttemptResult, retry_after: float = 0
 ) -> str | None:
     """Record an attempt, and return the delivery's state, or None if the claim was void."""
-    is_gone = result["status"] == HTTPStatus.GONE
-    if is_gone:  # first, since whoever changes both locks the webhook before its deliveries
-        enabled = update(Webhook).filter_by(id=claim.webhook_id, disabled_at=None)
-        session.execute(enabled.values(disabled_at=Now()))
+    failures = len(claim.earlier)
+    wait = max(WAITS[min(failures, len(WAITS) - 1)], min(retry_after, MOST_RETRY_AFTER))
+    wait *= random.uniform(1, 1 + JITTER)
+    # Whoever changes both locks the webhook before its deliveries. A receiver speaks only for its
+    # own address, which an admin may have changed during the attempt.
+    webhook = update(Webhook).filter_by(id=claim.webhook_id, url=claim.url, disabled_at=None)
+    is_gone = False
+    if result["status"] == HTTPStatus.GONE:
+        is_gone = bool(session.scalar(webhook.values(disabled_at=Now()).returning(Webhook.id)))
+    elif result["status"] == HTTPStatus.TOO_MANY_REQUESTS or retry_after:
+        session.execute(webhook.values(throttled_until=Now() + min(wait, MOST_RETRY_AFTER)))
     held = update(Delivery).filter_by(id=claim.delivery_id, attempt=claim.attempt, state="pending")
     held = held.values(results=[*claim.earlier, result][-MOST_RESULTS:])
-    failures = len(claim.earlier)
     if result["error"] is None:
         held = held.values(state="delivered", due_at=None, finished_at=Now())
     elif is_gone or failures >= len(WAITS):
         held = held.values(state="failed", due_at=None, finished_at=Now())
     else:
-        wait = max(WAITS[failures], min(retry_after, MOST_RETRY_AFTER))
-        held = held.values(due_at=Now() + wait * random.uniform(1, 1 + JITTER))
+        held = held.values(due_at=Now() + wait)
     state = session.scalar(held.returning(Delivery.state))
     if is_gone:
         _fail_pending(session, claim.webhook_id)

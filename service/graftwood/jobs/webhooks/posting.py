@@ -1,17 +1,22 @@
 """One POST to a receiver, bounded in time, to an address that was checked.
 
-`http.client` is used because it follows no redirect, knows no proxy, and takes a ready socket.
+It uses httpx's transport without a client, which would log the URL and any token in it. A
+transport follows no redirect and knows no proxy.
 """
 
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from datetime import UTC, datetime
+from functools import cache, partial
+from typing import Any
+
+import httpx
+from werkzeug.http import parse_date
 
 from graftwood.errors import InputError
 from graftwood.jobs.webhooks.addresses import Destination, allowed_addresses, parse_url
@@ -26,7 +31,7 @@ class Reply:
 
     status: int | None
     error: str | None
-    retry_after: int = 0  # the seconds for which the receiver asked to be left alone
+    retry_after: float = 0  # the seconds for which the receiver asked to be left alone
 
 
 def post(
@@ -42,36 +47,68 @@ def post(
     try:
         destination = parse_url(url)
         addresses = allowed_addresses(destination, allow_private=allow_private)
-        with _connect(addresses, destination.port, deadline) as plain, _cut_off(plain, deadline):
-            return _exchange(plain, destination, headers, body)
+        exchange = partial(_exchange, destination, headers, body, deadline)
+        for index, address in enumerate(addresses[:-1]):
+            with suppress(httpx.ConnectError, httpx.ConnectTimeout):  # nothing was sent
+                return exchange(address, _left(deadline) / (len(addresses) - index))
+        return exchange(addresses[-1], _left(deadline))
     except InputError as error:
         return Reply(None, error.detail)
-    except (OSError, HTTPException) as error:
-        if isinstance(error, TimeoutError) or time.monotonic() >= deadline:
+    except (OSError, httpx.TransportError, httpx.InvalidURL) as error:
+        if isinstance(error, httpx.TimeoutException) or time.monotonic() >= deadline:
             return Reply(None, f"The receiver did not answer within {seconds:g} seconds.")
         return Reply(None, _describe(error))
 
 
-def _connect(addresses: Sequence[str], port: int, deadline: float) -> socket.socket:
-    """Try each address in turn, with a share of the time that is left."""
-    for index, address in enumerate(addresses[:-1]):
-        with suppress(OSError):
-            share = _left(deadline) / (len(addresses) - index)
-            return socket.create_connection((address, port), share)
-    return socket.create_connection((addresses[-1], port), _left(deadline))
+def _exchange(
+    destination: Destination,
+    headers: Mapping[str, str],
+    body: bytes,
+    deadline: float,
+    address: str,
+    connect_seconds: float,
+) -> Reply:
+    """Connect to `address`. The host's name goes only into `Host` and the TLS handshake."""
+    scheme = "https" if destination.is_secure else "http"
+    named = httpx.URL(scheme=scheme, host=destination.host, port=destination.port)
+    with httpx.HTTPTransport(verify=_tls()) as transport, ExitStack() as stack:
+
+        def trace(event: str, info: Mapping[str, Any]) -> None:
+            if event == "connection.connect_tcp.complete":
+                connection = info["return_value"].get_extra_info("socket")
+                stack.enter_context(_cut_off(connection, deadline))
+
+        request = httpx.Request(
+            "POST",
+            named.copy_with(host=address),
+            headers={"Host": named.netloc.decode(), **HEADERS, **headers},
+            content=body,
+            extensions={
+                "target": destination.target.encode(),  # as it was given, not normalised
+                "sni_hostname": destination.host.rstrip("."),
+                "timeout": {"connect": connect_seconds},
+                "trace": trace,
+            },
+        )
+        response = transport.handle_request(request)
+        response.close()
+    if response.is_success:
+        return Reply(response.status_code, None)
+    note = ", and redirects are not followed" if response.is_redirect else ""
+    error = f"The receiver answered {response.status_code}{note}."
+    return Reply(response.status_code, error, _retry_after(response.headers))
 
 
 @contextmanager
 def _cut_off(connection: socket.socket, deadline: float) -> Iterator[None]:
     """End a connection at the deadline. A timeout would start afresh with each byte that came."""
-    connection.settimeout(_left(deadline))
     with connection.dup() as handle:  # TLS takes the original over
 
         def cut() -> None:
             with suppress(OSError):
                 handle.shutdown(socket.SHUT_RDWR)
 
-        timer = threading.Timer(_left(deadline), cut)
+        timer = threading.Timer(deadline - time.monotonic(), cut)
         timer.daemon = True
         timer.start()
         try:
@@ -81,25 +118,16 @@ def _cut_off(connection: socket.socket, deadline: float) -> Iterator[None]:
             timer.join()
 
 
-def _exchange(
-    plain: socket.socket, destination: Destination, headers: Mapping[str, str], body: bytes
-) -> Reply:
-    connection: HTTPConnection
-    if destination.is_secure:
-        connection = HTTPSConnection(destination.host, destination.port, context=_tls())
-        connection.sock = _tls().wrap_socket(plain, server_hostname=destination.host.rstrip("."))
-    else:
-        connection = HTTPConnection(destination.host, destination.port)
-        connection.sock = plain
-    with closing(connection):
-        connection.request("POST", destination.target, body, {**HEADERS, **headers})
-        with connection.getresponse() as response:
-            status, wait = response.status, response.getheader("Retry-After", "").strip()
-    if 200 <= status < 300:
-        return Reply(status, None)
-    note = ", and redirects are not followed" if 300 <= status < 400 else ""
-    retry_after = int(wait) if wait.isdecimal() and len(wait) < 10 else 0
-    return Reply(status, f"The receiver answered {status}{note}.", retry_after)
+def _retry_after(headers: httpx.Headers) -> float:
+    """`Retry-After` in seconds. A date is held against the receiver's clock, if it gives that."""
+    wait = headers.get("Retry-After", "")
+    if wait.isdecimal():
+        return float(wait)
+    try:
+        now = parse_date(headers.get("Date")) or datetime.now(UTC)
+        return max(((parse_date(wait) or now) - now).total_seconds(), 0)
+    except OverflowError:  # a year of twenty digits
+        return 0
 
 
 @cache
@@ -113,13 +141,16 @@ def _left(deadline: float) -> float:
     return seconds
 
 
-def _describe(error: OSError | HTTPException) -> str:
-    if isinstance(error, socket.gaierror):
+def _describe(error: BaseException) -> str:
+    cause = error
+    while not isinstance(cause, OSError) and (inner := cause.__cause__ or cause.__context__):
+        cause = inner
+    if isinstance(cause, socket.gaierror) or isinstance(error, httpx.InvalidURL):
         return "The host's name was not found."
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"The receiver's certificate was refused: {error.verify_message.rstrip('.')}."
-    if isinstance(error, ssl.SSLError):
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return f"The receiver's certificate was refused: {cause.verify_message.rstrip('.')}."
+    if isinstance(cause, ssl.SSLError):
         return "No TLS connection could be made."
-    if isinstance(error, OSError):
-        return f"The connection failed: {error.strerror or 'it was closed without an answer'}."
-    return "The receiver's answer was not HTTP, or its headers were too large."
+    if isinstance(cause, OSError):
+        return f"The connection failed: {cause.strerror or 'it was closed'}."
+    return "The receiver closed without an answer, or its answer was not HTTP or was too large."

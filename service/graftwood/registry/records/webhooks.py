@@ -1,6 +1,6 @@
 """The tables of webhooks, their deliveries, and alerts."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TypedDict
 
 from sqlalchemy import JSON, BigInteger, ForeignKey, Index
@@ -25,6 +25,15 @@ class Webhook(Record):
     disabled_at: Mapped[datetime | None]  # when its receiver answered 410 Gone
     paused_at: Mapped[datetime | None]  # while it is set, deliveries are added but not sent
     throttled_until: Mapped[datetime | None]  # its receiver asked to be left alone until then
+
+    @property
+    def state(self) -> str:
+        if self.disabled_at:
+            return "disabled"
+        if self.paused_at:
+            return "paused"
+        is_throttled = self.throttled_until and self.throttled_until > datetime.now(UTC)
+        return "throttled" if is_throttled else "on"
 
 
 class AttemptResult(TypedDict):

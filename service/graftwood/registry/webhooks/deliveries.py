@@ -45,6 +45,7 @@ def retry(session: Session, webhook_id: str, delivery_id: str) -> Delivery:
     """Make a delivery due now, whatever its state. An attempt that is under way is fenced off."""
     _lock_enabled(session, webhook_id)
     get_delivery(session, webhook_id, delivery_id)
+    session.execute(update(Webhook).filter_by(id=webhook_id).values(throttled_until=None))
     again = update(Delivery).filter_by(id=delivery_id)
     session.execute(
         again.values(state="pending", attempt=Delivery.attempt + 1, due_at=Now(), finished_at=None)
@@ -87,7 +88,7 @@ def count_deliveries(session: Session, state: str) -> dict[str, int]:
 
 def _lock_enabled(session: Session, webhook_id: str) -> None:
     if lock_webhook(session, webhook_id).disabled_at is not None:
-        detail = "The webhook is disabled, since its receiver answered 410 Gone. Make another."
+        detail = "The webhook is disabled, since its receiver answered 410 Gone. Edit its URL."
         raise ConflictError("webhook_disabled", detail)
 
 

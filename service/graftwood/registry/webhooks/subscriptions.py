@@ -1,6 +1,7 @@
-"""Making, listing and deleting webhooks."""
+"""Making, editing, listing and deleting webhooks."""
 
 from collections.abc import Collection
+from typing import TypedDict
 
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
@@ -8,12 +9,20 @@ from sqlalchemy.orm import Session
 from graftwood.errors import ConflictError, InputError, NotFoundError
 from graftwood.registry.names import check_name, is_name, new_id
 from graftwood.registry.records.webhooks import Webhook
+from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 from graftwood.registry.webhooks.events import EVENTS
 from graftwood.registry.webhooks.signing import new_secret
 
 # Each event reads them all, and each one with a delivery due takes a thread.
 MOST_WEBHOOKS = 100
+
+
+class WebhookChanges(TypedDict, total=False):
+    url: str
+    events: list[str]
+    model: str | None
+    paused: bool
 
 
 def create_webhook(
@@ -24,10 +33,7 @@ def create_webhook(
     by: str | None = None,
 ) -> Webhook:
     """Make a webhook. Its model need not exist yet, so that its first job can be heard of."""
-    unknown = [event for event in events if event not in EVENTS]
-    if unknown or not events:
-        fault = f"There is no event {unknown[0][:80]!r}" if unknown else "`events` is empty"
-        raise InputError("invalid_option", f"{fault}. Choose among {', '.join(EVENTS)}.")
+    chosen = _known_events(events)
     if model is not None:
         check_name("a model", model)
     if session.scalars(select(func.count(Webhook.id))).one() >= MOST_WEBHOOKS:
@@ -36,7 +42,7 @@ def create_webhook(
     webhook = Webhook(
         id=new_id("hook"),
         url=url,
-        events=[event for event in EVENTS if event in events],
+        events=chosen,
         model=model,
         secret=new_secret(),
         created_by=by,
@@ -44,6 +50,27 @@ def create_webhook(
     session.add(webhook)
     session.flush()
     return webhook
+
+
+def edit_webhook(session: Session, webhook_id: str, changes: WebhookChanges) -> list[str]:
+    """Change a webhook, and name the fields that differ. Its secret and its deliveries stay."""
+    webhook = lock_webhook(session, webhook_id)
+    wanted = {**changes}
+    if "events" in changes:
+        wanted["events"] = _known_events(changes["events"])
+    if (model := changes.get("model")) is not None:
+        check_name("a model", model)
+    paused = wanted.pop("paused", None)
+    values = {name: value for name, value in wanted.items() if value != getattr(webhook, name)}
+    changed = list(values)
+    if "url" in values:  # what the last receiver asked for does not bind the next
+        values |= {"disabled_at": None, "throttled_until": None}
+    if paused is not None and paused != (webhook.paused_at is not None):
+        values["paused_at"] = Now() if paused else None
+        changed.append("paused")
+    if values:
+        session.execute(update(Webhook).filter_by(id=webhook_id).values(values))
+    return changed
 
 
 def get_webhook(session: Session, webhook_id: str) -> Webhook:
@@ -73,3 +100,11 @@ def delete_webhook(session: Session, webhook_id: str) -> None:
     """Its deliveries go with it, the pending ones too."""
     lock_webhook(session, webhook_id)
     session.execute(delete(Webhook).filter_by(id=webhook_id))
+
+
+def _known_events(events: Collection[str]) -> list[str]:
+    unknown = [event for event in events if event not in EVENTS]
+    if unknown or not events:
+        fault = f"There is no event {unknown[0][:80]!r}" if unknown else "`events` is empty"
+        raise InputError("invalid_option", f"{fault}. Choose among {', '.join(EVENTS)}.")
+    return [event for event in EVENTS if event in events]

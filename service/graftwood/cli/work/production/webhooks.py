@@ -1,6 +1,7 @@
 """`graftwood webhooks` and `graftwood alerts`."""
 
 import time
+from typing import Any
 from urllib.parse import quote
 
 import click
@@ -26,14 +27,21 @@ def create(url: str, receiver: str, events: list[str], model: str | None, as_jso
 def show(url: str, as_json: bool) -> None:
     with Client(url) as server:
         webhooks = list(server.items("/webhooks"))
-    if as_json:
-        return show_json(webhooks)
-    rows = [("ID", "STATE", "MODEL", "URL", "EVENTS")]
-    for each in webhooks:
-        state = "disabled" if each["disabled_at"] else "on"
-        events = " ".join(each["events"])
-        rows.append((each["id"], state, each["model"] or "-", each["url"], events))
-    return show_table(rows)
+    return show_json(webhooks) if as_json else _tabulate(webhooks)
+
+
+def edit(url: str, webhook_id: str, changes: dict[str, object], as_json: bool) -> None:
+    with Client(url) as server:
+        webhook = server.call("PATCH", _path(webhook_id), json=changes)
+    return show_json(webhook) if as_json else _tabulate([webhook])
+
+
+def _tabulate(webhooks: list[dict[str, Any]]) -> None:
+    rows = [
+        (each["id"], each["state"], each["model"] or "-", each["url"], " ".join(each["events"]))
+        for each in webhooks
+    ]
+    show_table([("ID", "STATE", "MODEL", "URL", "EVENTS"), *rows])
 
 
 def show_deliveries(url: str, webhook_id: str, state: str | None, as_json: bool) -> None:
@@ -81,6 +89,9 @@ def _send(url: str, webhook_id: str, path: str) -> None:
     with Client(url) as server:
         delivery = server.call("POST", path)
         earlier = delivery["attempts"]
+        if server.call("GET", _path(webhook_id))["paused"]:
+            detail = f"The webhook is paused, so {delivery['id']} waits until it is resumed."
+            raise GraftwoodError("not_delivered", detail)
         while delivery["attempts"] == earlier:
             if time.monotonic() > deadline:
                 detail = f"{delivery['id']} has not been tried within {PATIENCE_SECONDS} seconds."

@@ -17,6 +17,7 @@ from graftwood.web.api.schemas.webhooks import (
     DeliveryQuerySchema,
     DeliverySchema,
     NewWebhookSchema,
+    WebhookChangesSchema,
     WebhookRequestSchema,
     WebhookSchema,
 )
@@ -61,6 +62,30 @@ def list_webhooks(query: Arguments) -> Page[Webhook]:
 def get_webhook(webhook_id: str) -> Webhook:
     """Read a webhook"""
     with transaction() as session:
+        return subscriptions.get_webhook(session, webhook_id)
+
+
+@routes.add(
+    "PATCH", WEBHOOK, role="admin", body=json_body(WebhookChangesSchema), returns=WebhookSchema
+)
+def edit_webhook(webhook_id: str, body: subscriptions.WebhookChanges) -> Webhook:
+    """Edit, pause or resume a webhook
+
+    What is left out stays as it is, and so does the secret.
+    """
+    with transaction() as session:
+        url = subscriptions.get_webhook(session, webhook_id).url
+    if body.get("url", url) != url:
+        check_url(body["url"], allow_private=service().backend.settings.webhooks_allow_private)
+    with transaction() as session:
+        changed = subscriptions.edit_webhook(session, webhook_id, body)
+        # The history gets the fields' names alone, since a URL may hold a token.
+        if edited := [name for name in changed if name != "paused"]:
+            text = f"Changed: {', '.join(edited)}."
+            history.record(session, "webhook_edited", caller().id, subject=webhook_id, text=text)
+        if "paused" in changed:
+            action = "webhook_paused" if body["paused"] else "webhook_resumed"
+            history.record(session, action, caller().id, subject=webhook_id)
         return subscriptions.get_webhook(session, webhook_id)
 
 

@@ -6,7 +6,7 @@ from marshmallow import Schema, fields, validate
 from graftwood.registry.webhooks.alerts import KINDS
 from graftwood.registry.webhooks.deliveries import STATES
 from graftwood.registry.webhooks.events import EVENTS
-from graftwood.web.api.schemas.common import PageQuerySchema, Text, about
+from graftwood.web.api.schemas.common import Flag, PageQuerySchema, Text, about
 
 
 class WebhookRequestSchema(Schema):
@@ -25,8 +25,22 @@ class WebhookRequestSchema(Schema):
     )
 
 
+class WebhookChangesSchema(WebhookRequestSchema):
+    url = Text(metadata=about("Pending messages go there too. It enables a disabled webhook."))
+    events = fields.List(
+        fields.String(validate=validate.OneOf(EVENTS)), validate=validate.Length(min=1)
+    )
+    paused = Flag(metadata=about("While it is paused, its messages are kept and not sent."))
+
+
 class WebhookSchema(WebhookRequestSchema):
     id = fields.String()
+    state = fields.String(validate=validate.OneOf(["on", "paused", "throttled", "disabled"]))
+    paused = fields.Function(lambda each: each.paused_at is not None, metadata={"type": "boolean"})
+    paused_at = fields.DateTime(allow_none=True)
+    throttled_until = fields.DateTime(
+        allow_none=True, metadata=about("The end of the last wait that its receiver asked for.")
+    )
     created_by = fields.String(allow_none=True)
     created_at = fields.DateTime()
     disabled_at = fields.DateTime(

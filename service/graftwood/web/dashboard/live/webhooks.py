@@ -42,6 +42,7 @@ def show_webhook(webhook_id: str) -> str:
         page=page,
         states=deliveries.STATES,
         state=state,
+        events=EVENTS,
     )
 
 
