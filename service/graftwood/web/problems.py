@@ -54,6 +54,16 @@ STATUSES = {
     BusyError: 429,
     UnavailableError: 503,
 }
+# MLflow's clients tell failures apart by these names.
+MLFLOW_CODES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "RESOURCE_DOES_NOT_EXIST",
+    409: "RESOURCE_CONFLICT",
+    429: "REQUEST_LIMIT_EXCEEDED",
+    500: "INTERNAL_ERROR",
+    503: "TEMPORARILY_UNAVAILABLE",
+}
 
 
 def render_problem(error: Exception) -> Response:
@@ -65,6 +75,8 @@ def render_problem(error: Exception) -> Response:
         "code": code,
         "detail": detail,
     }
+    if request.blueprint == "MLflow":
+        document |= {"error_code": MLFLOW_CODES.get(status, "BAD_REQUEST"), "message": detail}
     if f"{request.path}/".startswith("/v2/"):  # that protocol has its own shape
         response = json_response({"error": detail}, 400 if status == 422 else status)
     else:

@@ -145,7 +145,7 @@ def test_a_bad_tensor_is_refused_in_the_protocols_shape(service, admin, model, c
 def test_health_needs_no_key_but_a_models_readiness_does(client, key, model):
     assert (client.is_server_live(), client.is_server_ready()) == (True, True)
     assert not client.is_model_ready("parcels")
-    assert client.get_server_metadata(key)["extensions"] == ["binary_tensor_data"]
+    assert client.get_server_metadata(key)["extensions"] == ["binary_tensor_data", "classification"]
 
 
 def binary(name, datatype, values):

@@ -1,9 +1,10 @@
-"""The schema in a Parquet file's footer, for the types that Polars refuses or misreads.
+"""A Parquet file's footer: the types that Polars refuses or misreads, and the sizes of its pages.
 
 The footer is in Thrift's compact protocol. Damage raises LookupError, RecursionError or ValueError.
 """
 
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,12 @@ _SCHEMA = 2
 _TYPE, _NAME, _CHILDREN, _CONVERTED_TYPE, _SCALE, _PRECISION, _LOGICAL_TYPE = 1, 4, 5, 6, 7, 8, 10
 _INT96 = 3
 _MOST_DIGITS = 38
+_TYPE_LENGTH, _ROW_GROUPS = 2, 4
+# The fields that lead from a row group to its pages, and those of a page's header
+_COLUMNS, _META_DATA, _CHUNK_BYTES, _DATA_OFFSET, _DICTIONARY_OFFSET = 1, 3, 7, 9, 11
+_UNPACKED, _PACKED, _VALUES = 2, 3, 1
+_ENCODING_IN = {5: 2, 7: 2, 8: 4}  # by the field that describes a data, dictionary or V2 page
+_DELTA_BYTE_ARRAY = 7
 
 
 class Field(NamedTuple):
@@ -76,6 +83,30 @@ class Footer:
         return b"".join(fields) + b"\0"
 
 
+def page_sizes(content: bytes) -> Iterator[int]:
+    """The most bytes that each page of a whole file may take once read, without reading any."""
+    length = int.from_bytes(content[-8:-4], "little")
+    footer = _Thrift(content, len(content) - 8 - length).struct(last=_ROW_GROUPS)
+    value_bytes = max(8, *(_number(each, _TYPE_LENGTH) for each in footer[_SCHEMA].value))
+    for group in footer[_ROW_GROUPS].value:
+        for column in group[_COLUMNS].value:
+            chunk = column[_META_DATA].value
+            at = _number(chunk, _DICTIONARY_OFFSET) or _number(chunk, _DATA_OFFSET)
+            end = at + _number(chunk, _CHUNK_BYTES)
+            while at < end:
+                header = _Thrift(content, at).struct()
+                [kind] = header.keys() & _ENCODING_IN.keys()
+                page = header[kind].value
+                size, values = _number(header, _UNPACKED), _number(page, _VALUES)
+                if min(size, values, _number(header, _PACKED)) < 0:
+                    raise ValueError("no page has a negative size")
+                if _number(page, _ENCODING_IN[kind]) == _DELTA_BYTE_ARRAY:
+                    size *= values  # each text may repeat all of the one before
+                header_end = max(field.end for field in header.values()) + 1
+                yield header_end - at + max(size, values * value_bytes)
+                at = header_end + _number(header, _PACKED)
+
+
 def _number(element: Struct, field: int) -> int:
     return int(element[field].value) if field in element else 0
 
@@ -85,8 +116,8 @@ def _varint(number: int) -> bytes:
 
 
 class _Thrift:
-    def __init__(self, content: bytes) -> None:
-        self._content, self._at = content, 0
+    def __init__(self, content: bytes, start: int = 0) -> None:
+        self._content, self._at = content, start
 
     def struct(self, last: int | None = None) -> Struct:
         """Stops after the field `last`, if there is one."""

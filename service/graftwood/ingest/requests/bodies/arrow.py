@@ -75,14 +75,23 @@ def read_arrow(content: bytes, most_bytes: int) -> ArrowColumns:
         check_sizes(content, most_bytes)
         read = pl.read_ipc if content.startswith(FILE_MAGIC) else pl.read_ipc_stream
         columns = read(without_odd_offsets(*find_schema(content))).get_columns()
-        for column in columns:  # String views may all point at the same long text.
-            if column.dtype == pl.String and _text_bytes(column) > most_bytes:
-                raise LimitError(
-                    "body_too_large",
-                    f"Column {shown(column.name)} unpacks to more than {most_bytes:,} bytes, "
-                    "the limit set by GRAFTWOOD_MAX_PREDICT_BYTES.",
-                )
+        check_texts(columns, most_bytes)
     return ArrowColumns(columns)
+
+
+def check_texts(columns: Iterable[pl.Series], most_bytes: int) -> None:
+    """String views may all point at the same long text."""
+    for column in columns:
+        if column.dtype == pl.String and _text_bytes(column) > most_bytes:
+            raise too_large(f"Column {shown(column.name)}", most_bytes)
+
+
+def too_large(subject: str, most_bytes: int) -> LimitError:
+    return LimitError(
+        "body_too_large",
+        f"{subject} unpacks to more than {most_bytes:,} bytes, "
+        "the limit set by GRAFTWOOD_MAX_PREDICT_BYTES.",
+    )
 
 
 def _text_bytes(column: pl.Series) -> float:

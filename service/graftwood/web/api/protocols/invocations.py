@@ -20,6 +20,8 @@ from graftwood.trees.reading.categories import likeness
 from graftwood.web.access import caller, check_may_explain
 from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json
 from graftwood.web.api.blueprint import RouteGroup
+from graftwood.web.api.health import HealthSchema
+from graftwood.web.api.predictions import BINARY
 from graftwood.web.api.protocols.compression import read_unpacked
 from graftwood.web.api.protocols.mlflow_rows import rows_or_columns
 from graftwood.web.api.schemas.common import Flag, about
@@ -31,9 +33,11 @@ from graftwood.web.api.schemas.predictions import (
 )
 from graftwood.web.context import service
 from graftwood.web.predicting import CSV, choice, table_headers
+from graftwood.web.problems import MalformedError
 from graftwood.web.responses import JSON, json_response
 
 routes = RouteGroup("MLflow", "For callers of an MLflow scoring server.")
+PARQUET = "application/vnd.apache.parquet"
 _TYPED = (
     "By default, classes are integers or booleans if all the model's are such. "
     "True makes numbers of fractions too, and false keeps every class as text."
@@ -76,7 +80,19 @@ class InvocationAnswerSchema(Schema):
 
 
 def _read_content() -> bytes:
-    return read_unpacked(service().predictions.limit, JSON, CSV)
+    return read_unpacked(service().predictions.limit, JSON, CSV, PARQUET)
+
+
+# These need a key, or a stranger could learn the names of models and have them loaded.
+PROBE: dict[str, Any] = {"role": "predict", "query": ChoiceQuerySchema, "returns": HealthSchema}
+
+
+@routes.add("GET", "/models/<name>/health", operation="check_model_health", **PROBE)
+@routes.add("GET", "/models/<name>/ping", **PROBE)
+def ping_model(name: str, query: Arguments) -> dict[str, str]:
+    """Whether a model can predict"""
+    service().catalog.line_up(name, choice(query))
+    return {"status": "ok"}
 
 
 @routes.add(
@@ -84,7 +100,7 @@ def _read_content() -> bytes:
     "/models/<name>/invocations",
     role="predict",
     query=InvocationQuerySchema,
-    body=Body({JSON: InvocationSchema, CSV: {"type": "string"}}, _read_content),
+    body=Body({JSON: InvocationSchema, CSV: {"type": "string"}, PARQUET: BINARY}, _read_content),
     returns=InvocationAnswerSchema,
 )
 def invoke(name: str, query: Arguments, body: bytes) -> Response:
@@ -127,10 +143,24 @@ def _read_body(body: bytes, lineup: Lineup) -> tuple[Given, Arguments]:
     """The rows or columns, and the params."""
     if request.mimetype == CSV:
         return service().predictions.read_table(lineup, CSV, body), {}
+    if request.mimetype == PARQUET:
+        return _read_parquet(body), {}
     forms = load(InvocationSchema(), parse_loose_json(body), "body")
     params = forms.pop("params", None) or {}
     features = (each.answerer.tree.features for each in lineup.contenders)
     return rows_or_columns(forms, *features), params
+
+
+def _read_parquet(body: bytes) -> Given:
+    from graftwood.ingest.requests.bodies.parquet import read_parquet  # Polars is slow to import
+
+    settings = service().backend.settings
+    try:
+        return read_parquet(body, settings.max_predict_bytes, settings.max_columns)
+    except InputError as error:
+        if error.code == "malformed_file":
+            raise MalformedError("invalid_parquet", error.detail) from None
+        raise
 
 
 def _option(name: str, query: Arguments, params: Arguments) -> Any:

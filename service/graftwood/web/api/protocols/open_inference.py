@@ -17,6 +17,7 @@ from graftwood.serving.answering.results import Results
 from graftwood.serving.lineup import Lineup
 from graftwood.serving.portions import Answered
 from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.trees.table import Floats
 from graftwood.web.access import caller, check_may_explain
 from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json
 from graftwood.web.api.blueprint import RouteGroup
@@ -104,7 +105,7 @@ INFERENCE: dict[str, Any] = ANSWER | {
 def describe_server() -> Response:
     """The server's name and release"""
     about = {"name": "graftwood", "version": installed_version("graftwood")}
-    return json_response(about | {"extensions": ["binary_tensor_data"]})
+    return json_response(about | {"extensions": ["binary_tensor_data", "classification"]})
 
 
 @routes.add("GET", "/health/live", **PROBE)
@@ -168,21 +169,28 @@ def infer(name: str, body: Arguments, version: str = PRODUCTION) -> Response:
     check_may_explain(caller(), options)
     if lineup.canary and not body.get("outputs"):
         wanted.append("version")
-    features = lineup.main.answerer.tree.features
+    features, top = lineup.main.answerer.tree.features, _class_count(body)
     return service().predictions.responder.answer(
         lineup,
         tensor_columns(body["inputs"], features, lineup.id_column),
         request_id.get(),
-        partial(_render, name, body, wanted),
+        partial(_render, name, body, wanted, top),
         missing=options.get("missing"),
         reasons=options.get("reasons"),
     )
 
 
-def _render(name: str, body: Arguments, wanted: list[str], answered: Answered) -> Response:
+def _render(
+    name: str, body: Arguments, wanted: list[str], top: int, answered: Answered
+) -> Response:
     outputs = _outputs(len(answered), len(answered.classes))
     outputs["class"]["data"] = answered.column(Results.classes)
-    outputs["probabilities"]["data"] = np.ravel(answered.column(_probabilities)).tolist()
+    probabilities = np.reshape(answered.column(_probabilities), outputs["probabilities"]["shape"])
+    outputs["probabilities"] |= (
+        _top_classes(probabilities, answered.classes, top)
+        if top
+        else {"data": probabilities.ravel().tolist()}
+    )
     outputs |= {each: _text_output(each, answered) for each in ON_REQUEST if each in wanted}
     parameters = {"classes": _listed(answered.classes)}
     if answered.warnings:
@@ -207,6 +215,33 @@ def _wanted(body: Arguments) -> list[str]:
         raise InputError("invalid_option", detail)
     usual = [*OUTPUTS, "reasons"] if has_reasons else list(OUTPUTS)
     return named or usual
+
+
+def _class_count(body: Arguments) -> int:
+    """How many classes Triton's classification extension asks for, or 0."""
+    most = 0
+    for output in body.get("outputs") or ():
+        count = (output.get("parameters") or {}).get("classification", 0)
+        if type(count) is not int or count < 0:
+            detail = "The parameter `classification` must be a whole number of classes."
+            raise InputError("invalid_option", detail)
+        if count and output["name"] != "probabilities":
+            raise InputError(
+                "invalid_option",
+                f"The output `{output['name']}` is text, and cannot be ranked. Give "
+                "`classification`, which is a client's `class_count`, to `probabilities`.",
+            )
+        most = max(most, count)
+    return most
+
+
+def _top_classes(probabilities: Floats, classes: tuple[str, ...], count: int) -> dict[str, Any]:
+    """Each row's likeliest classes, as `probability:index:class`."""
+    order = np.argsort(-probabilities, kind="stable")[:, : min(count, len(classes))]
+    values = np.take_along_axis(probabilities, order, axis=1)
+    pairs = zip(values.ravel().tolist(), order.ravel().tolist(), strict=True)
+    data = [f"{value:f}:{index}:{classes[index]}" for value, index in pairs]
+    return {"datatype": "BYTES", "shape": list(order.shape), "data": data}
 
 
 def _probabilities(results: Results) -> Any:
