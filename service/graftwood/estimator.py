@@ -83,9 +83,9 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         return self._predictor.tree.size()["depth"]
 
     def to_document(self) -> dict[str, Any]:
-        """The pruned tree, as the JSON that the service stores and shows."""
+        """The pruned tree, as the JSON that the service exports and imports."""
         check_is_fitted(self)
-        tree = self._predictor.tree
+        tree = self._predictor.tree.without_untested_values()
         # A document's target may not share its name with a feature.
         target = _unused(tree.target, [feature.name for feature in tree.features])
         return to_document(tree) | {"target": target}

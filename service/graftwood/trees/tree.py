@@ -122,6 +122,16 @@ class Tree:
         """The features that some node tests, in their order."""
         return tuple(self.features[at] for at in np.unique(self.feature[~self.is_leaf]).tolist())
 
+    def without_untested_values(self, *others: "Tree") -> Self:
+        """The tree as it may be handed out, which gives the same answers.
+
+        A category that neither it nor `others` test lists no values, since they may be people's
+        names or addresses.
+        """
+        tested = {each.name for tree in (self, *others) for each in tree.tested_features}
+        features = (f if f.name in tested else replace(f, values=()) for f in self.features)
+        return replace(self, features=tuple(features))
+
     @cached_property
     def child_start(self) -> Ints:
         """int64 (nodes + 1,): where each node's children start in `child_list`."""

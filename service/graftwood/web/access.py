@@ -166,11 +166,16 @@ def check_may_explain(who: Caller | None, options: Mapping[str, Any]) -> None:
 
 
 def visible_signature(answerer: Answerer) -> dict[str, Any]:
-    """A version's signature, without its categories' values if the caller may not see them."""
+    """A version's signature, with only those values of its categories that the caller may see."""
     signature = answerer.signature()
-    if caller().may_explain:
-        return signature
-    features = [{"name": each["name"], "type": each["type"]} for each in signature["features"]]
+    features, tested = signature["features"], set(signature["tested"])
+    if not caller().may_explain:
+        features = [{"name": each["name"], "type": each["type"]} for each in features]
+    elif not caller().has_role("edit"):  # which may read the datasets themselves
+        features = [
+            each | {"values": []} if "values" in each and each["name"] not in tested else each
+            for each in features
+        ]
     return signature | {"features": features}
 
 

@@ -13,11 +13,10 @@ from graftwood.datasets.upload import upload_dataset
 from graftwood.errors import ConflictError
 from graftwood.jobs.ledger import get_job, list_jobs
 from graftwood.jobs.submit import submit
-from graftwood.registry.access.keys import create_key, digest
+from graftwood.registry.access.keys import DEMO_KEY_FILE, DEMO_MODEL, create_key, digest
 from graftwood.registry.aliases import PRODUCTION, aliases_of
 from graftwood.registry.serving.snapshot import load_snapshot
 
-MODEL = "synthetic-loans"
 UNFINISHED = ("queued", "running")
 
 
@@ -28,9 +27,9 @@ class Demo:
         self._backend = backend
         self._job_id: str | None = None
         with backend.database.transaction() as session:
-            if PRODUCTION in aliases_of(session, [MODEL])[MODEL]:
+            if PRODUCTION in aliases_of(session, [DEMO_MODEL])[DEMO_MODEL]:
                 return
-            jobs = list_jobs(session, model=MODEL).items
+            jobs = list_jobs(session, model=DEMO_MODEL).items
         click.echo("Training the demo model.")
         self._job_id = next((job.id for job in jobs if job.state in UNFINISHED), None)
         self._job_id = self._job_id or self._submit()
@@ -46,11 +45,11 @@ class Demo:
         return job.state == "succeeded"
 
     def show_how_to_call(self, url: str) -> None:
-        command = ["curl", "-sS", f"{url}/api/v1/models/{MODEL}/predict"]
+        command = ["curl", "-sS", f"{url}/api/v1/models/{DEMO_MODEL}/predict"]
         command += ["-H", f"Authorization: Bearer {self._key()}"]
         command += ["-H", "Content-Type: application/json"]
         command += ["-d", json.dumps({"rows": [demo_table.EXAMPLE], "explain": True})]
-        click.echo(f"\nThe model {MODEL} learned from made-up loans. Ask it about one:\n")
+        click.echo(f"\nThe model {DEMO_MODEL} learned from made-up loans. Ask it about one:\n")
         click.echo(f"  {shlex.join(command)}\n")
 
     def _submit(self) -> str:
@@ -59,15 +58,15 @@ class Demo:
             file.write_bytes(demo_table.demo_csv())
             dataset = upload_dataset(self._backend, file, file.name)
         request = {"dataset": dataset.id, "folds": 10, "promote": PRODUCTION}
-        return submit(self._backend, "train", MODEL, request).id
+        return submit(self._backend, "train", DEMO_MODEL, request).id
 
     def _key(self) -> str:
-        """A key that can only predict, kept in the clear so that the line outlives a restart."""
-        file = self._backend.settings.home / "demo.key"
+        """A key for the demo alone, kept in the clear so that the line outlives a restart."""
+        file = self._backend.settings.home / DEMO_KEY_FILE
         with self._backend.database.transaction() as session:
             if file.exists() and digest(file.read_text()) in load_snapshot(session).callers:
                 return file.read_text()
-            _, secret = create_key(session, "demo", "predict")
+            _, secret = create_key(session, "demo", "predict", models=[DEMO_MODEL])
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         file.touch(mode=0o600)
         file.write_text(secret)

@@ -23,6 +23,7 @@ MOST_CLASSES = 20
 
 
 def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_json: bool) -> None:
+    tree = tree.without_untested_values()
     if output:
         output.write_bytes(text.document(tree))
     warn(version["warnings"])

@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from sqlalchemy import select, update
@@ -15,10 +16,13 @@ from graftwood.registry.names import check_label, check_name, is_name, new_id
 from graftwood.registry.records import Key
 from graftwood.registry.serving.revision import raise_revision
 from graftwood.registry.sql.clock import Now
+from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 
 ROLES = ("predict", "edit", "admin")  # each may do all that the one before may
 MOST_MODELS = 1000  # that one key can be limited to
+DEMO_MODEL = "synthetic-loans"
+DEMO_KEY_FILE = "demo.key"  # in the data folder
 
 
 @dataclass(frozen=True)
@@ -120,6 +124,21 @@ def create_first_admin_key(session: Session) -> str | None:
     if admin_key_ids(session):
         return None
     return create_key(session, "first admin", "admin")[1]
+
+
+def limit_demo_key(database: Database, home: Path) -> None:
+    """Limit the demo's key to the demo's model, as releases before 0.3.0 did not.
+
+    It is known by its secret, since anyone may have called another key `demo`.
+    """
+    if not (file := home / DEMO_KEY_FILE).exists():
+        return
+    with database.transaction() as session:
+        key = session.scalar(select(Key).filter_by(digest=digest(file.read_text()), role="predict"))
+        if key and key.models is None:
+            key.models = [DEMO_MODEL]
+            history.record(session, "key_limited", None, subject=key.name)
+            raise_revision(session)
 
 
 def admin_key_ids(session: Session) -> list[str]:

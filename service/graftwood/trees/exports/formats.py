@@ -56,6 +56,7 @@ def export(tree: Tree, format: str, other_columns: Collection[str] = (), **optio
     """A tree as a file. `other_columns` are those of its training table that are no features."""
     check_options(format, options)
     write = pkgutil.resolve_name(f"{__package__}.{FORMATS[format].writer}")
+    tree = tree.without_untested_values()
     if format in OPTIONS["missing"]:
         tree = _under_rule(tree, options.pop("missing", tree.missing))
     content: str | bytes = write(tree, other_columns, **options) if format == "sql" else write(tree)

@@ -9,6 +9,7 @@ from graftwood.backend import Backend
 from graftwood.registry import versions
 from graftwood.registry.contents import Assessment
 from graftwood.registry.records import Evaluation, Version
+from graftwood.trees.document.write import to_document
 from graftwood.versions.bundles.contents import FORMAT, Bundle, BundledEvaluation, without_ids
 from graftwood.versions.provenance import evaluated_on, evaluations_of, provenance_of
 
@@ -16,6 +17,10 @@ from graftwood.versions.provenance import evaluated_on, evaluations_of, provenan
 def write_bundle(backend: Backend, version: Version) -> bytes:
     options, metrics = without_ids(version.options, version.metrics)
     with backend.database.transaction() as session:
+        grown, pruned = (
+            versions.read_tree(session, version.id, each) for each in ("grown", "pruned")
+        )
+        grown, pruned = grown.without_untested_values(pruned), pruned.without_untested_values(grown)
         later = reversed(evaluations_of(session, version))
         bundle: Bundle = {
             "bundle": FORMAT,
@@ -26,10 +31,7 @@ def write_bundle(backend: Backend, version: Version) -> bytes:
             "warnings": version.warnings,
             "evaluations": [_evaluation(session, each) for each in later],
             "pruning": versions.read_document(session, version.id, "pruning"),
-            "trees": {
-                "grown": versions.read_document(session, version.id, "grown"),
-                "pruned": versions.read_document(session, version.id, "pruned"),
-            },
+            "trees": {"grown": to_document(grown), "pruned": to_document(pruned)},
         }
     return orjson.dumps(bundle, option=orjson.OPT_APPEND_NEWLINE)
 

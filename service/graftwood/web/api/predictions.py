@@ -56,7 +56,8 @@ def predict(name: str, query: Arguments, body: bytes) -> Response:
 def get_features(name: str, query: Arguments) -> Response:
     """Read a model's features and classes
 
-    A key with `may_explain: false` is given no `values`.
+    For a `predict` key, `values` is empty unless the tree tests the feature. A key with
+    `may_explain: false` is given none.
     """
     number, answerer = service().catalog.choose(name, choice(query))
     signature = {"model": name, "version": number, **visible_signature(answerer)}
