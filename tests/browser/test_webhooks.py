@@ -63,3 +63,4 @@ def test_from_a_new_webhook_to_an_alert(sign_in, tmp_path):
         assert list(faults_on(page)) == []
         enter(page, "link", "post version 1")
         expect(page.get_by_role("heading", name="Where rows fell back")).to_be_visible()
+        page.close()  # before its server stops

@@ -122,7 +122,7 @@ class Tree:
         """The features that some node tests, in their order."""
         return tuple(self.features[at] for at in np.unique(self.feature[~self.is_leaf]).tolist())
 
-    def without_untested_values(self, *others: "Tree") -> Self:
+    def without_untested_values(self, *others: Self) -> Self:
         """The tree as it may be handed out, which gives the same answers.
 
         A category that neither it nor `others` test lists no values, since they may be people's

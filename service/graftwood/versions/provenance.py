@@ -1,5 +1,6 @@
 """Where a version came from and who approved it, in names that mean something on any server."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, TypedDict, cast
 
@@ -12,6 +13,7 @@ from graftwood.registry.evaluations import list_evaluations
 from graftwood.registry.history import ALIAS_ACTIONS
 from graftwood.registry.records import Dataset, Evaluation, Event, Version
 from graftwood.trees.editing.wording import describe_edit
+from graftwood.trees.tree import Tree
 
 MOST_EVALUATIONS = 1000
 
@@ -63,11 +65,14 @@ def origin_of(version: Version) -> Provenance | None:
     return cast(Provenance | None, version.metrics.get("origin"))
 
 
-def provenance_of(session: Session, version: Version) -> Provenance:
-    """A version's past on this server, after any that it or an ancestor brought along."""
+def provenance_of(session: Session, version: Version, *trees: Tree) -> Provenance:
+    """A version's past on this server, after any that it or an ancestor brought along.
+
+    Its edits quote only values of the categories that `trees` test.
+    """
     family = versions.with_ancestors(session, version)[::-1]  # the oldest first
     brought, origin = origin_of(family[0]), origin_of(version)
-    lineage = [_step(session, each) for each in family]
+    lineage = [_step(session, each, trees) for each in family]
     return {
         "model": origin["model"] if origin else version.model,
         "version": origin["version"] if origin else version.number,
@@ -76,6 +81,17 @@ def provenance_of(session: Session, version: Version) -> Provenance:
         "lineage": [*(brought["lineage"] if brought else []), *lineage],
         "history": [*(origin["history"] if origin else []), *_history(session, version)],
     }
+
+
+def without_untested_groups(
+    edits: list[dict[str, Any]], trees: Sequence[Tree]
+) -> list[dict[str, Any]]:
+    """Edits as they may leave with these trees. An undone edit may name others' values."""
+    shown = {value for tree in trees for each in tree.tested_features for value in each.values}
+    return [
+        edit if all(map(shown.issuperset, edit.get("groups") or ())) else edit | {"groups": None}
+        for edit in edits
+    ]
 
 
 def name_dataset(session: Session, dataset_id: str | None) -> NamedDataset | None:
@@ -119,7 +135,7 @@ def _excluded(session: Session, version: Version) -> list[str]:
     return list(dict.fromkeys([*options.get("ignore", []), *others]))
 
 
-def _step(session: Session, version: Version) -> Step:
+def _step(session: Session, version: Version, trees: Sequence[Tree]) -> Step:
     event = session.scalar(
         select(Event).filter_by(model=version.model, version=version.number).order_by(Event.id)
     )
@@ -134,7 +150,7 @@ def _step(session: Session, version: Version) -> Step:
     edits = version.options.get("edits", []) if is_edit else []
     reason = (event.text if event else None) or (version.note if edits else "")
     made = _act(session, version, version.created_at, version.created_by, what, reason)
-    return {**made, "edits": list(map(describe_edit, edits))}
+    return {**made, "edits": list(map(describe_edit, without_untested_groups(edits, trees)))}
 
 
 def _history(session: Session, version: Version) -> list[Act]:

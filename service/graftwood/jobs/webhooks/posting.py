@@ -11,12 +11,11 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from email.utils import mktime_tz, parsedate_tz
 from functools import cache, partial
 from typing import Any
 
 import httpx
-from werkzeug.http import parse_date
 
 from graftwood.errors import InputError
 from graftwood.jobs.webhooks.addresses import Destination, allowed_addresses, parse_url
@@ -123,11 +122,15 @@ def _retry_after(headers: httpx.Headers) -> float:
     wait = headers.get("Retry-After", "")
     if wait.isdecimal():
         return float(wait)
-    try:
-        now = parse_date(headers.get("Date")) or datetime.now(UTC)
-        return max(((parse_date(wait) or now) - now).total_seconds(), 0)
-    except OverflowError:  # a year of twenty digits
-        return 0
+    now = _moment(headers.get("Date", "")) or time.time()
+    return max((_moment(wait) or now) - now, 0)
+
+
+def _moment(date: str) -> float | None:
+    with suppress(OverflowError, ValueError):
+        if parts := parsedate_tz(date):
+            return float(mktime_tz(parts))
+    return None
 
 
 @cache

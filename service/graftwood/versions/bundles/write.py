@@ -11,7 +11,12 @@ from graftwood.registry.contents import Assessment
 from graftwood.registry.records import Evaluation, Version
 from graftwood.trees.document.write import to_document
 from graftwood.versions.bundles.contents import FORMAT, Bundle, BundledEvaluation, without_ids
-from graftwood.versions.provenance import evaluated_on, evaluations_of, provenance_of
+from graftwood.versions.provenance import (
+    evaluated_on,
+    evaluations_of,
+    provenance_of,
+    without_untested_groups,
+)
 
 
 def write_bundle(backend: Backend, version: Version) -> bytes:
@@ -21,10 +26,12 @@ def write_bundle(backend: Backend, version: Version) -> bytes:
             versions.read_tree(session, version.id, each) for each in ("grown", "pruned")
         )
         grown, pruned = grown.without_untested_values(pruned), pruned.without_untested_values(grown)
+        if "edits" in options:
+            options["edits"] = without_untested_groups(options["edits"], [grown, pruned])
         later = reversed(evaluations_of(session, version))
         bundle: Bundle = {
             "bundle": FORMAT,
-            "origin": provenance_of(session, version),
+            "origin": provenance_of(session, version, grown, pruned),
             "note": version.note,
             "options": options,
             "metrics": metrics,

@@ -44,7 +44,7 @@ def render_report(version: Version, as_page: bool = False) -> str:
     """
     with transaction() as session:
         tree = versions.read_tree(session, version.id)
-        provenance = provenance_of(session, version)
+        provenance = provenance_of(session, version, tree)
         measurements = measurements_of(session, version, provenance)
         aliases = aliases_of(session, [version.model])[version.model]
     main = measurements[0] if measurements else None
