@@ -63,5 +63,6 @@ def revoke(key_id: str) -> None:
 
 @contextmanager
 def _transaction() -> Iterator[Session]:
-    with open_database(Settings.from_environment()) as database, database.transaction() as session:
+    opened = open_database(Settings.from_environment(), uses_stores=False)
+    with opened as database, database.transaction() as session:
         yield session

@@ -99,6 +99,11 @@ class Spool:
         if self._foreign:
             raise ForeignStoreError(self._foreign.code, self._foreign.detail)
 
+    def confirm_owner(self) -> None:
+        """Read the mark afresh. Call it before deleting what was shipped, which may take long."""
+        self._notice_take_over()
+        self.check_owner()
+
     def other_streams(self) -> list[Stream]:
         """Those of this installation's other processes, living or dead."""
         if self._owner is None:
