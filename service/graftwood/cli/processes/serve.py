@@ -73,9 +73,10 @@ def _show_sign_in_link(backend: "Backend", url: str) -> None:
 
 def _prepare_database(settings: Settings) -> None:
     from graftwood.cli.work.database import open_database
-    from graftwood.registry.access.keys import create_first_admin_key
+    from graftwood.registry.access.keys import create_first_admin_key, limit_demo_key
 
     with open_database(settings) as database:
+        limit_demo_key(database, settings.home)
         if settings.admin_key is not None:
             return
         with database.transaction() as session:

@@ -169,6 +169,7 @@ class Shipper:
                 complete_at = shipping.close_stream(session, stream.name)
                 if booted := stream.cut_short_by():
                     record_loss(session, state.models, Loss("power_cut", complete_at, booted))
+        self._spool.confirm_owner()
         stream.remove()
         return False
 
@@ -184,6 +185,7 @@ class Shipper:
                     return True
                 store_shipment(session, shipment, state.models)
             position = shipment.end
+        self._spool.confirm_owner()
         stream.trim(position, end)
         self._spool.measure()
         return position < end
