@@ -50,7 +50,7 @@ def find_changes(connection: Connection) -> list[Change]:
         except (zlib.error, ValueError):
             continue  # a damaged version gives no answers, and must not stop the upgrade
         sentences = list(_since_0_1(connection, tree, dataset)) if schema == SCHEMA_OF_0_1 else []
-        if sentences := [*sentences, *_since_0_2(tree)]:
+        if sentences := [*sentences, *_since_0_2(tree, schema)]:
             changes.append(Change(model, number, " ".join(sentences)))
     return changes
 
@@ -78,7 +78,7 @@ def _since_0_1(connection: Connection, tree: "Tree", dataset_id: str | None) -> 
         yield f"It reads {_listed(names)} by its training file's decimal mark, unit or date order."
 
 
-def _since_0_2(tree: "Tree") -> Iterator[str]:
+def _since_0_2(tree: "Tree", schema: str) -> Iterator[str]:
     """The rules for cells are the release's, so they change though the stored tree does not."""
     from graftwood.ingest.requests.rows import features_to_read
     from graftwood.trees.reading.categories import CategoryRule, likeness
@@ -96,7 +96,7 @@ def _since_0_2(tree: "Tree") -> Iterator[str]:
             lenient.append(feature.name)
     if booleans:
         yield f"Other words for true and false match the values of {_listed(booleans)}."
-    if fractions:
+    if fractions and schema != SCHEMA_OF_0_1:  # which refused the sign
         yield f"In a table, 19% is 0.19 and not 19 in {_listed(fractions)}."
     if lenient:
         yield f"More spellings are read, and not taken for missing, in {_listed(lenient)}."

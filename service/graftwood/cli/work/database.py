@@ -26,8 +26,8 @@ def open_database(settings: Settings, *, uses_stores: bool = True) -> Iterator[D
         else:
             check_migrated(database)
         if uses_stores:
-            warn(claim_stores(database, settings))
-            if settings.embedded:
+            warn(outages := claim_stores(database, settings))
+            if settings.embedded and not outages:  # predictions need no storage
                 migrate_datasets(database, settings)
         yield database
 

@@ -8,11 +8,12 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from textwrap import shorten
 
 import psutil
 from sqlalchemy import Connection, inspect, select, text
 
-from graftwood.jobs.heartbeat import is_beating
+from graftwood.jobs.heartbeat import heartbeat_file
 from graftwood.registry.records import Job
 from graftwood.registry.records.shipping import SpoolStream
 from graftwood.registry.sql.clock import Now
@@ -25,10 +26,8 @@ from graftwood.registry.sql.database import (
 )
 from graftwood.settings import Settings
 
-WATCH_SECONDS = 1.0
-"""A worker renews its lease several times in this, and a killed process is gone by then."""
-STREAM_SECONDS = 10
-"""A server that logs reports on its stream twice in this."""
+WATCH_SECONDS = 10
+"""A live process renews its lease, its stream or its heartbeat at least twice in this."""
 
 # Most other programs, such as psql and pg_dump, name their connections.
 CONNECTIONS = text("""
@@ -42,49 +41,51 @@ CONNECTIONS = text("""
 
 
 def older_processes(database: Database, settings: Settings) -> list[str]:
-    """A phrase for each that is seen to be alive. There are none if there is nothing to migrate."""
-    with database.snapshot() as connection:
-        if not _is_older(connection):
-            return []
-        leases = _leases(connection)
-        if not leases and not any(_seen(connection, settings)):
-            return []
-    time.sleep(WATCH_SECONDS)
-    with database.snapshot() as connection:
-        if not _is_older(connection):  # another process has migrated it
-            return []
-        renewed = [
-            f"the worker {worker}, running a job" for worker, _ in _leases(connection) - leases
-        ]
-        return sorted({*renewed, *_seen(connection, settings)})
+    """A phrase for each that is seen to be alive. There are none if there is nothing to migrate.
+
+    A killed process leaves its last heartbeat behind, so one counts only when it is renewed.
+    """
+    earlier: dict[str, object] | None = None
+    for _ in range(WATCH_SECONDS):
+        with database.snapshot() as connection:
+            if schema_of(connection) not in SCHEMAS[:-1]:
+                break
+            running = set(_connected(connection, settings))
+            beats = dict(_heartbeats(connection, settings))
+        if earlier is not None:  # by now, one that was just stopped has gone
+            running |= {name for name, beat in beats.items() if beat != earlier.get(name)}
+            if running:
+                return sorted(running)
+        if not running and not beats:
+            break
+        earlier = beats
+        time.sleep(1)
+    return []
 
 
-def _is_older(connection: Connection) -> bool:
-    return schema_of(connection) in SCHEMAS[:-1]
+def _heartbeats(connection: Connection, settings: Settings) -> Iterator[tuple[str, object]]:
+    leases = select(Job.id, Job.worker, Job.lease_expires_at).where(Job.lease_expires_at > Now())
+    for job_id, worker, expires_at in connection.execute(leases):
+        yield f"the worker {worker}, running {job_id}", expires_at
+    if inspect(connection).has_table(SpoolStream.__tablename__):
+        recent = SpoolStream.is_open & (SpoolStream.seen_at > Now() - WATCH_SECONDS)
+        streams = select(SpoolStream.name, SpoolStream.seen_at).where(recent)
+        for name, seen_at in connection.execute(streams):
+            yield f"the server that writes the spool's stream {name}", seen_at
+    with suppress(OSError):
+        if (touched_at := heartbeat_file(settings).stat().st_mtime) > time.time() - WATCH_SECONDS:
+            yield "a worker on this machine", touched_at
 
 
-def _leases(connection: Connection) -> set[tuple[object, ...]]:
-    held = select(Job.worker, Job.lease_expires_at).where(Job.lease_expires_at > Now())
-    return set(map(tuple, connection.execute(held)))
-
-
-def _seen(connection: Connection, settings: Settings) -> Iterator[str]:
+def _connected(connection: Connection, settings: Settings) -> Iterator[str]:
     files = [settings.home / "broker.db"] if settings.embedded else []
     if connection.dialect.name == "sqlite":
         files.append(Path(str(connection.engine.url.database)))
     else:
         for pid, name, address in connection.execute(CONNECTIONS, {"ours": CONNECTION_NAME}):
-            yield (
-                name or f"a connection from {address or 'its own machine'} (PostgreSQL's pid {pid})"
-            )
+            yield name or f"a connection from {address or 'a local socket'} (PostgreSQL pid {pid})"
     if files:
         yield from _holding(files)
-    if not settings.embedded and is_beating(settings):
-        yield f"a worker on this machine, alive within {settings.lease_seconds:g} seconds"
-    if inspect(connection).has_table(SpoolStream.__tablename__):
-        recent = SpoolStream.seen_at > Now() - STREAM_SECONDS
-        for name in connection.scalars(select(SpoolStream.name).where(SpoolStream.is_open, recent)):
-            yield f"the server of the spool stream {name}, alive within {STREAM_SECONDS} seconds"
 
 
 def _holding(files: list[Path]) -> Iterator[str]:
@@ -96,4 +97,4 @@ def _holding(files: list[Path]) -> Iterator[str]:
                 continue
             held = {Path(file.path) for file in process.open_files()}
             if held & wanted and MIGRATIONS[-1].name not in {file.name for file in held}:
-                yield f"process {process.pid} ({' '.join(process.cmdline()[1:])[:80]})"
+                yield f"process {process.pid} ({shorten(' '.join(process.cmdline()[1:]), 100)})"
