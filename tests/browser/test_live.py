@@ -102,7 +102,7 @@ def test_a_customer_from_a_prediction_to_its_outcome(page, embedded, history):
     follow(page, "Log")
     look_up(page, AWKWARD_ID)
     confirm(page, "Erase this id")
-    expect(entry.locator("h2")).to_contain_text("The log has no answer for")
+    expect(page.locator("#receipt h2")).to_have_text(f"“{AWKWARD_ID}” is erased")
     follow(page, "Latest answers")
     page.get_by_text("Change it, or turn it off").press("Enter")
     confirm(page, "Turn the log off")

@@ -140,3 +140,10 @@ def delete_dataset(backend: Backend, dataset_id: str, force: bool, by: str | Non
         backend.storage.scores_of(dataset_id).clear()  # first: if it fails, the dataset is whole
         for digest in digests:
             backend.storage.remove(digest)
+
+
+def withdraw(backend: Backend, dataset: Dataset) -> None:
+    """Undo the upload of a request that was refused, so that not even the history has it."""
+    with backend.database.transaction() as session:
+        for digest in datasets.withdraw_dataset(session, dataset):
+            backend.storage.remove(digest)

@@ -11,11 +11,12 @@ import polars as pl
 
 from graftwood.backend import Backend
 from graftwood.datasets.changes import changes_between
+from graftwood.errors import ConflictError
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.stored import ReadRequest, load
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.registry import history
-from graftwood.registry.datasets import Origin, lock_files, set_origin
+from graftwood.registry.datasets import Origin, lock_files, set_origin, unused_digests
 from graftwood.registry.files.storage import Storage
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset
@@ -76,6 +77,12 @@ def upload_dataset(
             set_origin(dataset, Origin(file_name, parent.id, changes))
         with backend.database.transaction() as session:
             lock_files(session)
+            current = parent and session.get(Dataset, parent.id)
+            if current and current.original_digest != dataset.original_digest:
+                for digest in unused_digests(session, set(digests)):
+                    backend.storage.remove(digest)
+                detail = "An id was erased from the dataset while it was being read. Try again."
+                raise ConflictError("rows_differ", detail)
             for source, digest in zip(paths, digests, strict=True):
                 if not backend.storage.has(digest):  # its twin was deleted a moment ago
                     backend.storage.put(source)

@@ -77,6 +77,12 @@ def uses_of(session: Session, dataset_id: str) -> Uses:
     return Uses(grown, tested, pruned, scores, unfinished)
 
 
+def jobs_given(session: Session, dataset_id: str) -> list[Job]:
+    """Every job whose `dataset` this was, whatever the caller may reach."""
+    jobs = select(Job).where(_mentions(Job.request, dataset_id)).order_by(Job.id)
+    return [job for job in session.scalars(jobs) if job.request.get("dataset") == dataset_id]
+
+
 def _reads_rows_of(job: Job) -> VersionName | None:
     """The version whose training rows a job reads again, if it does."""
     if job.kind == "prune" or (job.kind == "edit" and job.request["dataset"] is None):

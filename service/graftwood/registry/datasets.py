@@ -1,4 +1,4 @@
-"""Datasets' records. Their files are in storage, and only a dataset's name ever changes.
+"""Datasets' records. Their files are in storage, and change only when an id is erased.
 
 To a key that is limited to some models, a dataset beyond its reach does not exist.
 """
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from sqlalchemy import Select, or_, select, update
+from sqlalchemy import Select, delete, func, or_, select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, NotFoundError
@@ -15,7 +15,8 @@ from graftwood.registry import history
 from graftwood.registry.access.reach import reach
 from graftwood.registry.dataset_uses import datasets_used_for, uses_of
 from graftwood.registry.names import check_label, is_name
-from graftwood.registry.records import Dataset, Revision
+from graftwood.registry.records import Dataset, Event, Revision
+from graftwood.registry.records.datasets import OutcomeDataset
 from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
 
 DIGESTS = (
@@ -141,6 +142,23 @@ def delete_dataset(
         )
     session.delete(dataset)
     history.record(session, "dataset_deleted", by, subject=dataset.name)
-    digests = digests_of(dataset)
+    session.flush()
+    return unused_digests(session, digests_of(dataset))
+
+
+def withdraw_dataset(session: Session, dataset: Dataset) -> set[str]:
+    """Delete a new dataset's record and its line of the history, and return the unused digests."""
+    lock_files(session)
+    session.execute(delete(Dataset).filter_by(id=dataset.id))
+    session.execute(delete(OutcomeDataset).filter_by(dataset=dataset.id))
+    uploaded = select(func.max(Event.id)).filter_by(
+        action="uploaded", actor=dataset.created_by, subject=dataset.name
+    )
+    session.execute(delete(Event).where(Event.id == session.scalar(uploaded)))
+    return unused_digests(session, digests_of(dataset))
+
+
+def unused_digests(session: Session, digests: set[str]) -> set[str]:
+    """Those that no dataset has. Call it with the files locked."""
     sharing = select(*DIGESTS).where(or_(*(place.in_(digests) for place in DIGESTS)))
-    return digests.difference(*session.execute(sharing.where(Dataset.id != dataset_id)))
+    return digests.difference(*session.execute(sharing))

@@ -18,8 +18,10 @@ from graftwood.ingest.limits import Limits
 from graftwood.ingest.requests.files import labelled_by_model
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.typed import TypedFrame
+from graftwood.ingest.wording import counted
 from graftwood.registry.contents import CaseOptions, SeenRows, VersionOptions
 from graftwood.registry.records import Dataset, Version
+from graftwood.registry.versions import read_seen_rows
 from graftwood.trees.evaluation.groups import Grouping
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
@@ -59,6 +61,20 @@ def require_training_data(session: Session, backend: Backend, version: Version) 
             "dataset_gone",
             f"This needs the rows of version {version.number}, but {version.dataset}, the dataset "
             "that it was grown on, is gone.",
+        )
+    require_same_rows(session, version)
+
+
+def require_same_rows(session: Session, version: Version) -> None:
+    """Refuse a version whose dataset has lost rows, since its holdout too would now be others."""
+    dataset = session.get(Dataset, dataset_of(version))
+    lost = read_seen_rows(session, version.id).get("rows", 0) - dataset.rows if dataset else 0
+    if lost > 0:
+        raise ConflictError(
+            "rows_differ",
+            f"This needs the rows of version {version.number}, but an erasure has since taken "
+            f"{counted(lost, 'row')} out of {version.dataset}, the dataset that it was grown on. "
+            "It still predicts. Train again on that dataset for a version without them.",
         )
 
 

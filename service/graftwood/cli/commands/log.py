@@ -76,7 +76,7 @@ def show(model: str, row_id: str, limit: int, url: str, as_json: bool) -> None:
 @flags.url
 @flags.as_json
 def erase(model: str, row_id: str, url: str, as_json: bool) -> None:
-    """Erase an id's entries and its outcome, for good."""
+    """Erase an id from the log and its copies, for good."""
     from graftwood.cli.work.production.log import erase
 
     erase(url, model, row_id, as_json)

@@ -3,15 +3,21 @@
 import hashlib
 import time
 
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import ColumnElement, Double, delete, exists, select, tuple_, type_coerce
 from sqlalchemy.orm import Session
 
 from graftwood.registry.log.logs import unplanned
 from graftwood.registry.log.outcomes import find_outcomes
-from graftwood.registry.log.tallies import COUNTED_BY, Changes, CountedAnswer
-from graftwood.registry.records.log import LogEntry, LogErasure, LogOutcome
+from graftwood.registry.log.tallies import COUNTED_BY, DAY_SECONDS, Changes, CountedAnswer
+from graftwood.registry.records import Job, Model
+from graftwood.registry.records.log import Log, LogEntry, LogErasure, LogOutcome
+from graftwood.registry.records.shipping import SpoolStream
 from graftwood.registry.sql.bulk import text_values
+from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import insert
+
+MARGIN_SECONDS = 10
+"""For clocks that differ, and for an answer that is spooled a moment after it was timed."""
 
 
 def remove_entries(session: Session, log: int, *which: ColumnElement[bool]) -> list[str | None]:
@@ -55,6 +61,35 @@ def erased_since(session: Session, log: int, since: float) -> dict[bytes, float]
     """When each id was last erased, by `id_digest`."""
     recent = select(LogErasure.digest, LogErasure.time).filter_by(log=log)
     return dict(session.connection().execute(recent.where(LogErasure.time >= since)).all())
+
+
+def forget_erasures(session: Session) -> None:
+    """Drop each record of an erasure that no spool or score job can still bring an entry for.
+
+    A short id can be guessed from its hash. A spool that is lost for good holds a record only
+    until its entries would have expired.
+    """
+    passed = LogErasure.time + MARGIN_SECONDS
+    unshipped = exists().where(
+        SpoolStream.is_open, type_coerce(SpoolStream.complete_at, Double) < passed
+    )
+    scoring = exists().where(
+        Job.state == "running",
+        Job.kind == "score",
+        Job.model == Log.model,
+        type_coerce(Job.started_at, Double) < passed,
+    )
+    is_expired = LogErasure.time < Now() - Model.log_days * float(DAY_SECONDS)
+    done = (
+        select(LogErasure.log, LogErasure.digest)
+        .join(Log, Log.key == LogErasure.log)
+        .join(Model, Model.name == Log.model)
+        .where(is_expired | ((passed < Now()) & ~unshipped & ~scoring))
+    )
+    if session.execute(done.limit(1)).first():  # Most rounds find none, and take no lock.
+        key = tuple_(LogErasure.log, LogErasure.digest)
+        # The time is checked again, since the id may be erased anew while this waits for its row.
+        session.execute(delete(LogErasure).where(key.in_(done.correlate(None)), passed < Now()))
 
 
 def id_digest(row_id: str) -> bytes:

@@ -155,7 +155,7 @@ def _current_gaps() -> Select[LogGap]:
         select(LogGap)
         .join(Model, Model.name == LogGap.model)
         .where(Model.deleted_at.is_(None), LogGap.created_at >= Model.created_at)
-        .where(LogGap.until > Now() - Model.log_days * DAY_SECONDS)
+        .where(LogGap.until > Now() - Model.log_days * float(DAY_SECONDS))
     )
 
 
@@ -166,7 +166,7 @@ def _silent(session: Session) -> list[tuple[str, datetime]]:
         .join(SpoolStream, SpoolStream.seen_at >= Model.created_at)
         .where(Model.deleted_at.is_(None), SpoolStream.is_open)
         .where(SpoolStream.seen_at < Now() - SILENT_SECONDS)
-        .where(SpoolStream.seen_at > Now() - Model.log_days * DAY_SECONDS)
+        .where(SpoolStream.seen_at > Now() - Model.log_days * float(DAY_SECONDS))
     )
     return [(name, since) for name, models, since in session.execute(silent) if name in models]
 

@@ -33,3 +33,24 @@ class Dataset(Record):
     cells_digest: Mapped[str | None]
     created_by: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=Now())
+
+
+class OutcomeDataset(Record):
+    """A dataset that was sent to a log as outcomes, so that erasing an id can find it.
+
+    The row outlives the dataset, whose upload may have been read again as another.
+    """
+
+    __tablename__ = "outcome_datasets"
+
+    log: Mapped[int] = mapped_column(primary_key=True)
+    dataset: Mapped[str] = mapped_column(primary_key=True)
+    id_column: Mapped[bytes] = mapped_column(primary_key=True)  # UTF-8, since it may hold a NUL
+
+
+class ErasedFile(Record):
+    """A file in storage that an erasure has replaced, and has yet to remove."""
+
+    __tablename__ = "erased_files"
+
+    name: Mapped[str] = mapped_column(primary_key=True)

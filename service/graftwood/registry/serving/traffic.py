@@ -19,7 +19,7 @@ totals: "requests" and "rows". classes, missing, ends: rows by class, by feature
 gaps: rows by the tested feature that they lacked, even if their own path did not test it.
 fallbacks: rows by "node reason". values: rows by "node reason value".
 """
-MOST_VALUES = 200
+MOST_VALUES, VALUE_CHARACTERS = 200, 100
 
 
 def merge(into: Counts, more: Mapping[str, Mapping[str, int]]) -> Counts:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graftwood.registry.serving.traffic import Counts
+from graftwood.registry.serving.traffic import VALUE_CHARACTERS, Counts
 from graftwood.serving.answering.results import Answer, Results
 from graftwood.trees.table import Ints
 from graftwood.trees.tree import Tree
 
-MOST_VALUES, VALUE_CHARACTERS = 1000, 100
+MOST_VALUES = 1000
 
 
 class TrafficCounter:

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 
 from graftwood.errors import UnavailableError
+from graftwood.registry.log.erasure import was_erased_from
 from graftwood.registry.serving import traffic
 from graftwood.registry.sql.database import Database
 from graftwood.serving.traffic.counter import TrafficCounter
@@ -33,6 +34,7 @@ class Recorder:
         self._requests = defaultdict[tuple[str, str], list[float]](lambda: [0] * (len(BUCKETS) + 2))
         self._unwritten: dict[tuple[str, int], traffic.Counts] = {}
         self._counters = Counter[tuple[str, ...]]()
+        self._counted_since = time.time()
         self._stopping = threading.Event()
         threading.Thread(target=self._run, name="recorder", daemon=True).start()
 
@@ -44,13 +46,19 @@ class Recorder:
 
     def flush(self) -> None:
         with self._flushing:
+            began = time.time()
             self._gather()
             if self._unwritten or self._counters:
                 with self._database.transaction() as session:
                     traffic.add_counters(session, self._counters)
                     for (version_id, hour), counts in sorted(self._unwritten.items()):
+                        # Nothing says whose a value is, so any of them may be an erased id's.
+                        since = self._counted_since
+                        if counts["values"] and was_erased_from(session, version_id, since):
+                            counts["values"].clear()
                         traffic.add_counts(session, version_id, hour, counts)
                 self._unwritten, self._counters = {}, Counter()
+            self._counted_since = began
 
     def close(self) -> None:
         if not self._stopping.is_set():

@@ -58,5 +58,7 @@ def _read(backend: Backend, version: Version, dataset: str, is_split: bool, tree
     assert labelled is not None
     if not is_split:
         return labelled.table
+    with backend.database.transaction() as session:
+        cases.require_same_rows(session, version)
     kept = cases.training_cases(backend, dataset, version.options).rows
     return labelled.table.take(np.flatnonzero(np.isin(labelled.rows, kept)))

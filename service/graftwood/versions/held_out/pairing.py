@@ -18,7 +18,7 @@ from graftwood.trees.evaluation.paired import PairedTest, paired_test
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
-from graftwood.versions.cases import training_cases, use_of
+from graftwood.versions.cases import require_same_rows, training_cases, use_of
 from graftwood.versions.held_out.learned import learned_cases
 from graftwood.versions.held_out.overlap import Shared, shared_cases
 
@@ -85,6 +85,8 @@ def pair(
 def _grade(backend: Backend, side: Side, dataset: str, grid: Grid, options: ReadOptions) -> _Graded:
     labelled = labelled_by_model(grid, options, side.tree, side.version.options["weight"])
     if has_holdout_in(side.version, dataset):
+        with backend.database.transaction() as session:
+            require_same_rows(session, side.version)
         training = training_cases(backend, dataset, side.version.options)
         aside = np.flatnonzero(~np.isin(labelled.rows, training.rows))
         labelled = replace(labelled, table=labelled.table.take(aside), rows=labelled.rows[aside])

@@ -1,8 +1,12 @@
 """Uploading tables, and reading what was made of them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from flask import Response, request
+from marshmallow import Schema
 from werkzeug.datastructures import FileStorage
 
 from graftwood.datasets import stored
@@ -14,7 +18,15 @@ from graftwood.registry.dataset_uses import Uses, uses_of
 from graftwood.registry.records import Dataset
 from graftwood.registry.sql.paging import Page
 from graftwood.web.access import caller, may_rename
-from graftwood.web.api.arguments import MULTIPART, Arguments, Body, BodyLimit, json_body, read_form
+from graftwood.web.api.arguments import (
+    MULTIPART,
+    Arguments,
+    Body,
+    BodyLimit,
+    json_body,
+    load,
+    read_form,
+)
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.downloads import attachment
 from graftwood.web.api.schemas import datasets as schemas
@@ -23,16 +35,46 @@ from graftwood.web.api.schemas.datasets import DatasetSchema, UploadSchema
 from graftwood.web.context import service, transaction
 from graftwood.web.problems import ForbiddenError
 
-routes = RouteGroup("Datasets", "Uploaded tables. Only a dataset's name ever changes.")
+routes = RouteGroup("Datasets", "Uploaded tables. Their rows change only when an id is erased.")
 DATASET, MIB = "/datasets/<dataset_id>", 2**20
 
 
-def _read_upload() -> Arguments:
+def _read_upload(schema: type[UploadSchema] = UploadSchema) -> Arguments:
     # The reader holds the file itself to the exact limit; this stops a flood before it is saved.
     size = service().backend.settings.max_upload_bytes + MIB
     limit = BodyLimit(size, "set by GRAFTWOOD_MAX_UPLOAD_BYTES with 1 MiB more for the form")
     service().backend.reader.expect(request.content_length)
-    return read_form(UploadSchema(), limit)
+    return read_form(schema(), limit)
+
+
+def json_or_file(schema: type[Schema]) -> Body:
+    """The body of a route that takes a `dataset`, or a form with a file in its place."""
+    plain = json_body(schema)
+
+    def read() -> Any:
+        if request.mimetype != MULTIPART:
+            return plain.read()
+        form = _read_upload(schemas.UploadWithRequestSchema)
+        options = form.pop("request", {})
+        if isinstance(options, dict):  # The dataset has no id until the file is stored.
+            options = options | {"dataset": "file"}
+        return load(schema(), options, "request") | {"upload": form}
+
+    return Body({**plain.schemas, MULTIPART: schemas.UploadWithRequestSchema}, read)
+
+
+@contextmanager
+def as_dataset(body: Arguments) -> Iterator[Arguments]:
+    """What `json_or_file` read, with its file as a dataset that is kept unless the block raises."""
+    if (form := body.pop("upload", None)) is None:
+        yield body
+        return
+    dataset = upload(form)
+    try:
+        yield body | {"dataset": dataset.id}
+    except Exception:
+        stored.withdraw(service().backend, dataset)
+        raise
 
 
 @routes.add(

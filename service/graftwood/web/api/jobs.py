@@ -14,6 +14,7 @@ from graftwood.registry.sql.paging import Page
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
+from graftwood.web.api.datasets import as_dataset, json_or_file
 from graftwood.web.api.downloads import MEDIA_TYPES, attachment
 from graftwood.web.api.schemas.common import page_of
 from graftwood.web.api.schemas.jobs import (
@@ -107,14 +108,15 @@ def compare(name: str, body: Arguments) -> Response:
     "/models/<name>/score",
     role="edit",
     headers=SubmissionHeadersSchema,
-    body=json_body(ScoreRequestSchema),
+    body=json_or_file(ScoreRequestSchema),
     returns=JobSchema,
     status=202,
     refuses=[409],
 )
 def score(name: str, body: Arguments) -> Response:
-    """Score a stored dataset into a file"""
-    return accept_job("score", name, body)
+    """Score a stored dataset, or a file that is sent, into a file"""
+    with as_dataset(body) as given:
+        return accept_job("score", name, given)
 
 
 @routes.add("GET", "/jobs/<job_id>/download", role="edit", refuses=[409])

@@ -88,8 +88,8 @@ def test_erasing_an_id_leaves_nothing_of_it(admin, logged):
         "POST", f"/models/{logged}/outcomes", {"outcomes": [{"id": secret, "class": "late"}]}
     )
     path = f"/models/{logged}/log/entries"
-    assert admin.call("DELETE", path, params={"id": secret}) == {"erased": 2}
-    assert admin.call("DELETE", path, params={"id": secret}) == {"erased": 0}
+    assert admin.call("DELETE", path, params={"id": secret}) == {"erased": 2, "copies": []}
+    assert admin.call("DELETE", path, params={"id": secret}) == {"erased": 0, "copies": []}
     assert [entry["id"] for entry in entries(admin, logged)] == ["b"]
     report = admin.call("GET", f"/models/{logged}/performance")
     assert (report["rows"], report["rows_with_outcome"]) == (1, 0)

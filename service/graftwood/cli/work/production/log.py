@@ -113,7 +113,16 @@ def erase(url: str, model: str, row_id: str, as_json: bool) -> None:
         answer = server.call("DELETE", path_of(model, "log", "entries"), params={"id": row_id})
     if as_json:
         return show_json(answer)
-    return click.echo(f"Erased {_entries(answer['erased'])} of {printable(row_id)}.")
+    erased, copies = answer["erased"], answer["copies"]
+    if not erased and not copies:
+        return click.echo(
+            f"Nothing was erased: neither the log of {model} nor its copies hold "
+            f"{printable(row_id)}. An id must match exactly."
+        )
+    click.echo(f"Erased {_entries(erased)} of {printable(row_id)}{', and:' if copies else '.'}")
+    for copy in copies:
+        click.echo(f"  {printable(copy['detail'])}")
+    return None
 
 
 def show_performance(

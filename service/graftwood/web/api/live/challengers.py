@@ -44,7 +44,7 @@ def replay(name: str, body: Arguments) -> Response:
 def make_log_dataset(name: str, body: Arguments) -> Response:
     """Make a dataset of the logged rows that have an outcome
 
-    The job's `result` names it. It is a copy, which erasing and expiry do not reach.
+    The job's `result` names it. Erasing an id reaches it, but expiry does not.
     """
     return _accept_after_shipping("log_dataset", name, body)
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from graftwood.registry.log import entries, shipping, switch
+from graftwood.jobs.erasure import Receipt, erase
+from graftwood.registry.log import shipping, switch
 from graftwood.registry.sql.paging import Page
 from graftwood.versions.live.figures import LivePerformance
 from graftwood.versions.live.lookup import ExplainedEntry, checked_id, look_up
@@ -14,6 +15,7 @@ from graftwood.versions.live.sent_outcomes import outcomes_in_json
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
+from graftwood.web.api.datasets import as_dataset, json_or_file
 from graftwood.web.api.schemas.log import (
     DEFAULT_DAYS,
     EntryPageSchema,
@@ -76,19 +78,24 @@ def list_entries(name: str, query: Arguments) -> Page[ExplainedEntry]:
 @routes.add(
     "DELETE", f"{LOG}/entries", role="admin", query=ErasureQuerySchema, returns=ErasureSchema
 )
-def erase_entries(name: str, query: Arguments) -> dict[str, int]:
-    """Erase an id's entries and its outcome"""
+def erase_entries(name: str, query: Arguments) -> Receipt:
+    """Erase an id from the log, and from the copies that were made or taken in for it
+
+    The copies are datasets made from the log, outcome files, scored files and their scores,
+    replays' samples, and rare values in the traffic. An interrupted erasure can be repeated.
+    """
+
     row_id = checked_id(query["id"])
     service().shipper.catch_up()
-    with transaction() as session:
-        return {"erased": entries.erase(session, name, row_id, caller().id)}
+    service().recorder.flush()
+    return erase(service().backend, name, row_id, caller().id)
 
 
 @routes.add(
     "POST",
     "/models/<name>/outcomes",
     role="edit",
-    body=json_body(OutcomesRequestSchema),
+    body=json_or_file(OutcomesRequestSchema),
     returns=RecordedOutcomesSchema,
     refuses=[409],
 )
@@ -98,13 +105,14 @@ def send_outcomes(name: str, body: Arguments) -> Recorded:
     An outcome belongs to the latest entry of its id, and replaces any that the id had.
     """
     backend = service().backend
-    if "dataset" in body:
-        columns = body.get("id_column"), body.get("target")
-        sent = outcomes_in_dataset(backend, name, body["dataset"], *columns)
-    else:
-        sent = outcomes_in_json(body["outcomes"])
-    service().shipper.catch_up()
-    return record_outcomes(backend, name, sent)
+    with as_dataset(body) as given:
+        if "dataset" in given:
+            columns = given.get("id_column"), given.get("target")
+            sent = outcomes_in_dataset(backend, name, given["dataset"], *columns)
+        else:
+            sent = outcomes_in_json(given["outcomes"])
+        service().shipper.catch_up()
+        return record_outcomes(backend, name, sent)
 
 
 @routes.add(

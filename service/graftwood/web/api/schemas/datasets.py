@@ -69,6 +69,10 @@ class UploadSchema(ReadingSchema):
         return {name: part for name, part in parts.items() if not _is_blank(part)}
 
 
+class UploadWithRequestSchema(UploadSchema):
+    request = JsonText(metadata=about("The JSON body, without `dataset`.", example=""))
+
+
 def _is_blank(part: str | FileStorage) -> bool:
     if isinstance(part, str):
         return not part

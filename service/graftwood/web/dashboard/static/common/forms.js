@@ -63,15 +63,14 @@ async function send(form, button) {
   const [method, path] = (button?.dataset.api ?? dataOf(form).api).split(" ");
   const headers = { "X-CSRF-Token": form.elements.csrf_token.value };
   const body = bodyOf(form);
+  const url = filled(path, (name) => form.elements[name].value.trim());
   if (dataOf(form).upload && body.file) {
+    const { file, ...options } = body;
     const chosen = [...form.querySelectorAll("[data-reading]")].map((field) => [field.name, field.value]);
     // The version reads the file by its own rules, so a column that has no type by itself is no fault.
-    const upload = multipart({ file: body.file, unreadable: "ignore", ...Object.fromEntries(chosen) });
-    const dataset = await ask("/api/v1/datasets", { method: "POST", headers, body: upload });
-    body[dataOf(form).upload] = dataset.id;
-    delete body.file;
+    const parts = { file, unreadable: "ignore", ...Object.fromEntries(chosen), request: JSON.stringify(options) };
+    return ask(url, { method, headers, body: multipart(parts) });
   }
-  const url = filled(path, (name) => form.elements[name].value.trim());
   if (form.enctype === "multipart/form-data") return ask(url, { method, headers, body: multipart(body) });
   return ask(url, { method, headers: { ...headers, "Content-Type": "application/json" }, body: JSON.stringify(body) });
 }
