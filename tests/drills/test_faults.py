@@ -229,17 +229,16 @@ def test_a_random_mix_of_faults(stack, ledger, size, record_property):
         partial(ledger.submit, 15),
     ]
 
-    def wait_for_room():
-        """So that the workers keep pace, and the faults are spread over their work as well."""
-        while stack.sql("SELECT count(*) FROM jobs WHERE state = 'queued'")[0][0] > 100:
-            time.sleep(0.25)
+    def has_room():
+        time.sleep(0.2)
+        return stack.sql("SELECT count(*) FROM jobs WHERE state = 'queued'")[0][0] <= 100
 
     began = time.monotonic()
     ledger.client.wait(ledger.submit())
     jobs, plan = size(24, 10_000), size(faults[:6], faults * 5)
     rng.shuffle(plan)
     for turn, fault in enumerate(plan, 1):
-        wait_for_room()
+        wait_until(has_room, "the workers to keep pace, so that the faults meet their work", 200)
         for submit in rng.sample(long_jobs, 2):
             submit()
         file = "kept.csv", SMALL[1] + b"%d,low\n" % turn

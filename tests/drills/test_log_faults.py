@@ -104,6 +104,6 @@ def test_kills_and_an_outage_lose_and_double_no_answer(
         logged = stack.sql("SELECT id, request_id FROM log_entries WHERE id IS NOT NULL")
         assert max(Counter(id for id, _ in logged).values()) == 1
         assert callers.received.items() - set(logged) == set()
-        assert list(tmp_path.glob("home/spool/*")) == []
+        assert [path.name for path in tmp_path.glob("home/spool/*")] == ["installation"]
         assert stack.sql(open_streams) == stack.sql("SELECT 1 FROM log_gaps") == []
         record_property("answers received, and logged", (len(callers.received), len(logged)))

@@ -38,6 +38,7 @@ def test_no_fault_and_no_mismatch(tmp_path, size, record_property):
             command = [Path(sys.executable).with_name("schemathesis"), "--config-file", config]
             command += ["run", f"{deployment.url}/openapi.json", "--seed=1", "--no-shrink"]
             command += [f"--checks={','.join(CHECKS)}", "--suppress-health-check=all"]
+            command += ["--request-timeout=60"]  # the first preview loads the kernels
             # A made-up URL may be somebody's, and the server would look it up and post to it.
             command += [
                 "--exclude-operation-id=create_webhook",

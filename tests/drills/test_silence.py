@@ -5,8 +5,9 @@ import select
 import socket
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, suppress
+from http.client import HTTPResponse
 
 import pytest
 from sqlalchemy import text
@@ -63,6 +64,69 @@ class Firewall:
                 target.sendall(data)
             if source in self._remembered:
                 target.shutdown(socket.SHUT_WR)
+
+
+class Crowd:
+    """A connection that has been used, and then 1,000 that send nothing."""
+
+    def __init__(self, deployment, stack):
+        self._deployment, self._stack = deployment, stack
+        self.used = self.connect()
+        self.predict(self.used)
+        self.idle_seconds = stack.enter_context(ThreadPoolExecutor(1)).submit(self._time_idling)
+        stack.callback(deployment.processes[0].kill)  # which ends that wait
+        self.silent = [self.connect() for _ in range(1000)]
+
+    def _time_idling(self):
+        began = time.monotonic()
+        self.used.settimeout(None)
+        self.used.recv(1)
+        return time.monotonic() - began
+
+    def connect(self):
+        address = "127.0.0.1", self._deployment.port
+        return self._stack.enter_context(socket.create_connection(address, 30))
+
+    def predict(self, connection):
+        connection.sendall(
+            "POST /api/v1/models/small/predict HTTP/1.1\r\nHost: drill\r\n"
+            f"Authorization: Bearer {self._deployment.key}\r\nContent-Type: application/json\r\n"
+            'Content-Length: 20\r\n\r\n{"rows": [{"x": 1}]}'.encode()
+        )
+        with closing(HTTPResponse(connection)) as answer:
+            answer.begin()
+            assert answer.status == 200
+            assert b"predictions" in answer.read()
+
+
+def count_closed(connections):
+    poll = select.poll()
+    for each in connections:
+        poll.register(each, select.POLLIN)
+    return len(poll.poll(0))
+
+
+@pytest.fixture(scope="module")
+def crowd(tmp_path_factory):
+    """Around a server that may open 1,024 files. It idles while the tests between its two run."""
+    with Deployment(tmp_path_factory.mktemp("crowd")) as deployment, ExitStack() as stack:
+        soft, hard = limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        command = [program("prlimit"), "--nofile=1024", GRAFTWOOD, "serve"]
+        command += ["--port", str(deployment.port)]
+        serve = Process(command, deployment.environment, deployment.folder / "serve.log")
+        deployment.processes.append(serve)
+        serve.wait_for(deployment.is_ready, "it was ready")
+        deployment.client.call("POST", "/models/small/versions", to_document(bush(3)))
+        yield Crowd(deployment, stack)
+
+
+def test_connections_that_send_nothing_make_room_for_predictions(crowd):
+    crowd.predict(crowd.connect())
+    assert count_closed(crowd.silent)
+    assert not count_closed([crowd.used])
+    crowd.silent.append(crowd.connect())
 
 
 def test_a_worker_takes_jobs_again_after_its_connections_die(
@@ -146,45 +210,10 @@ def test_a_workers_dead_connection_is_given_up(postgres_server, passes_new):
             wait_until(is_free, "the lost transaction's lock")
 
 
-def test_connections_that_send_nothing_make_room_for_predictions(tmp_path, size):
-    def closed(connections):
-        poll = select.poll()
-        for each in connections:
-            poll.register(each, select.POLLIN)
-        return len(poll.poll(0))
-
-    with Deployment(tmp_path) as deployment, ExitStack() as stack:
-        soft, hard = limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
-        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
-        command = [program("prlimit"), "--nofile=1024", GRAFTWOOD, "serve"]
-        command += ["--port", str(deployment.port)]
-        serve = Process(command, deployment.environment, tmp_path / "serve.log")
-        deployment.processes.append(serve)
-        serve.wait_for(deployment.is_ready, "it was ready")
-        deployment.client.call("POST", "/models/small/versions", to_document(bush(3)))
-
-        def connect():
-            return stack.enter_context(socket.create_connection(("127.0.0.1", deployment.port), 30))
-
-        def predict(connection):
-            connection.sendall(
-                "POST /api/v1/models/small/predict HTTP/1.1\r\nHost: drill\r\n"
-                f"Authorization: Bearer {deployment.key}\r\nContent-Type: application/json\r\n"
-                'Content-Length: 20\r\n\r\n{"rows": [{"x": 1}]}'.encode()
-            )
-            answer = b""
-            while not answer.rstrip().endswith(b"}"):
-                answer += (piece := connection.recv(10_000))
-                assert piece
-            assert answer.startswith(b"HTTP/1.1 200")
-
-        predict(kept := connect())
-        silent = [connect() for _ in range(1000)]
-        predict(connect())
-        assert closed(silent)
-        predict(kept)
-        if size(False, True):
-            time.sleep(62)
-            predict(kept)
-            wait_until(lambda: closed(silent) == len(silent), "their deadline", IDLE_SECONDS)
+def test_an_idle_connection_outlasts_a_load_balancers(crowd, size):
+    wait([crowd.idle_seconds], size(0, 2 * IDLE_SECONDS))
+    if size(crowd.idle_seconds.done(), True):
+        assert crowd.idle_seconds.result(0) > 65
+        wait_until(lambda: count_closed(crowd.silent) == len(crowd.silent), "their deadline")
+    else:
+        assert not count_closed([crowd.used])

@@ -42,6 +42,8 @@ def test_the_demo_works_as_pasted_and_a_restart_keeps_everything(tmp_path):
         assert paste_curl_line(second) == paste_curl_line(first) == answer
         assert key not in second.output
         with Client(deployment.url, key) as client:
+            [demo] = [k for k in client.call("GET", "/keys")["items"] if k["name"] == "demo"]
+            assert demo["models"] == [answer["model"]]
             model = f"/models/{answer['model']}"
             assert len(client.call("GET", f"{model}/versions")["items"]) == 1
             nodes = client.call("GET", f"{model}/versions/1/tree")["nodes"]
