@@ -126,7 +126,7 @@ class Settings:
         30.0, _seconds, "How long a request's body may stall before it is refused."
     )
     database_seconds: float = _setting(
-        30.0, _seconds, "How long a server waits for one answer from PostgreSQL."
+        30.0, _seconds, "How long a server or a worker waits in silence for PostgreSQL."
     )
     concurrent_uploads: int = _setting(
         2, _count, "How many uploads each server process reads at once."
