@@ -2,14 +2,21 @@
 
 import signal
 
+from graftwood.trees.document.write import to_document
 from tests.drills.ledger import SMALL
 from tests.support.deployment import Deployment
 from tests.support.machine import wait_until
+from tests.trees.exports.subjects import bush
 
 
 def deployment(folder, **settings):
     folder.mkdir()
     return Deployment(folder, admin_key="secret", **settings)
+
+
+def add_model(server):
+    tree = to_document(bush(3))
+    server.client.call("POST", "/models/sizes/versions", tree, params={"promote": "production"})
 
 
 def predict(server, id):
@@ -21,16 +28,20 @@ def logged(server):
     return sorted(entry["id"] for entry in entries)
 
 
-def test_a_spool_is_shipped_once_by_its_heir_and_never_by_a_copy(tmp_path, postgres_server):
+def test_a_spool_is_shipped_once_by_its_heir_and_never_by_a_copy(
+    tmp_path, postgres_server, redis_server
+):
     home, archive = tmp_path / "home", str(tmp_path / "backup.zip")
     lost, new = postgres_server.new_database(), postgres_server.new_database()
+    shared = {"home": home, "broker_url": redis_server.new_database()}
     with (
-        deployment(tmp_path / "original", home=home, database_url=lost) as original,
+        deployment(tmp_path / "original", database_url=lost, **shared) as original,
         deployment(tmp_path / "copy", spool=home / "spool") as copy,
-        deployment(tmp_path / "heir", home=home, database_url=new) as heir,
+        deployment(tmp_path / "heir", database_url=new, **shared) as heir,
     ):
+        assert original.run("migrate").returncode == 0
         server = original.serve()
-        original.client.train("sizes", original.client.upload(file=SMALL))
+        add_model(original)
         original.client.call("PUT", "/models/sizes/log", {"id_column": "id"})
         assert predict(original, "backed up").is_success
         wait_until(lambda: logged(original) == ["backed up"], "the first entry")
@@ -61,15 +72,18 @@ def test_a_spool_is_shipped_once_by_its_heir_and_never_by_a_copy(tmp_path, postg
         assert heir.client.call("GET", "/models/sizes/log")["gaps"] == []
 
 
-def test_a_server_starts_and_predicts_while_its_storage_is_down(tmp_path):
-    with Deployment(tmp_path, storage_url=tmp_path / "storage") as service:
+def test_a_server_starts_and_predicts_while_its_storage_is_down(tmp_path, redis_server):
+    urls = {"storage_url": tmp_path / "storage", "broker_url": redis_server.new_database()}
+    with Deployment(tmp_path, **urls) as service:
+        assert service.run("migrate").returncode == 0
         server = service.serve()
-        service.client.train("sizes", dataset := service.client.upload(file=SMALL))
+        add_model(service)
+        dataset = service.client.upload(file=SMALL)
         server.kill()
         (tmp_path / "storage").rename(tmp_path / "away")
         (tmp_path / "storage").touch()
         service.serve().wait_to_say("Dataset storage cannot be used")
-        assert service.client.predict("sizes", [{"x": 9}])[0]["class"] == "high"
+        assert predict(service, "a").is_success
         assert service.client.get(f"/datasets/{dataset['id']}/rows").status_code == 503
         (tmp_path / "storage").unlink()
         (tmp_path / "away").rename(tmp_path / "storage")
