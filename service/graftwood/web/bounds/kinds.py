@@ -14,6 +14,7 @@ SMALL_BYTES = 2**14
 # By endpoint, or by the group that an endpoint is in. Any other route is a database route.
 UNBOUNDED = {"Health", "docs", "dashboard.static_file"}
 UPLOADS = {"Datasets.upload", "Datasets.read_again"}
+TAKE_FILES = {"Jobs.score", "Log.send_outcomes"}  # uploads, if they are sent a form
 PREDICTIONS = {"Predictions", "MLflow", "Open Inference"}
 HEAVY = {
     "Datasets.get_profile",
@@ -24,6 +25,7 @@ HEAVY = {
     "Inspection.explain_split",
     "Inspection.get_pruning_path",
     "Inspection.preview_pruning",
+    "Log.erase_entries",
     "Log.get_performance",
     "Log.list_entries",
     "Log.send_outcomes",
@@ -66,7 +68,7 @@ class Bulkheads:
         if names & PREDICTIONS:
             model = (request.view_args or {}).get("name")
             return self.for_prediction(model, size) if model else None
-        if names & UPLOADS:
+        if names & UPLOADS or (request.mimetype == "multipart/form-data" and names & TAKE_FILES):
             return self.uploads
         return self.heavy if names & HEAVY else self.database
 
