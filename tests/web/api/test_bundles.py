@@ -67,7 +67,7 @@ def test_a_version_arrives_whole_and_marked(admin, version, bundle, new_name):
     assert test.pop("origin") == {"dataset": {"name": "first.csv", "rows": 400}}
     assert test == before["metrics"]["test"]
     assert "measured elsewhere" in after["warnings"][0]
-    for part in ("tree", "tree?stage=grown", "pruning"):
+    for part in ("export?format=json", "export?format=json&stage=grown", "pruning"):
         assert admin.call("GET", f"{path}/{part}") == admin.call("GET", f"{version}/{part}")
     [evaluation] = admin.call("GET", f"{path}/evaluations")["items"]
     assert evaluation["metrics"]["origin"]["dataset"]["name"] == "later.csv"
