@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.browser.test_every_page import faults_on
+from tests.browser.test_journey import open_tab
 from tests.browser.test_live import act, confirm, enter, look_up
 
 ANN = "<b>C-004217</b>"
@@ -25,6 +26,7 @@ def test_files_are_kept_only_if_taken_and_an_erasure_has_a_receipt(page, embedde
         return files, client.call("GET", "/datasets"), client.call("GET", "/history")
 
     page.goto(version)
+    open_tab(page, "Use it")
     before = stored()
     choose(page, "wrong.csv", f"customer,age\n{ANN},31\nC-2,40\n")
     enter(page, "button", "Score")

@@ -28,7 +28,7 @@ from graftwood.registry import versions
 from graftwood.registry.log import shipping, switch
 from graftwood.registry.log.entries import find_entries
 from graftwood.registry.log.expiry import expire
-from graftwood.registry.records import Job, Record, Traffic
+from graftwood.registry.records import Evaluation, Job, Record, Traffic
 from graftwood.registry.records.datasets import OutcomeDataset
 from graftwood.registry.records.log import LogErasure
 from graftwood.registry.sql.migration import migrate, upgrade
@@ -220,7 +220,7 @@ def test_a_dataset_of_the_one_person_is_deleted(backend, loans):
 
 
 @on_sqlite
-def test_a_version_grown_on_her_row_serves_and_says_what_it_lacks(backend, loans):
+def test_a_version_grown_on_her_row_serves_and_says_what_it_lacks(backend, loans, do):
     loans.answer(1, EVERYONE)
     loans.outcomes({row["customer"]: row["repaid"] for row in EVERYONE})
     made = loans.run("log_dataset")["dataset"]
@@ -235,6 +235,9 @@ def test_a_version_grown_on_her_row_serves_and_says_what_it_lacks(backend, loans
     with pytest.raises(ConflictError, match="an erasure has since taken 1 row"):
         loans.run("prune", version=2, pruning={"method": "none"})
     inspecting.pruning_path(backend, "loans", loans.run("train", dataset=made)["version"])
+    # Drawn again from fewer rows, its holdout would hold some that it learned from.
+    loans.run("evaluate", version=2, dataset=made, holdout=holdout)
+    assert do(lambda session: session.scalar(select(Evaluation.metrics)))["held_out"] is False
 
 
 @pytest.mark.parametrize("step", ["_rewrite", "_adopt", "_remove_erased_files"])

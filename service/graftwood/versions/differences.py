@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.datasets import stored
 from graftwood.datasets.profile import as_json
-from graftwood.errors import InputError
+from graftwood.errors import ConflictError, InputError
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import cells_to_predict
@@ -94,7 +94,7 @@ def compare_versions(
         differences["rows"] = _rows(grid, reading, trees, dataset, cursor, limit)
         try:
             differences["paired"] = pair(backend, sides[0], sides[1], dataset, grid, reading)
-        except InputError as error:  # rows without labels can still change class
+        except (InputError, ConflictError) as error:  # rows without labels can still change class
             differences["why_unpaired"] = error.detail
     return differences
 

@@ -180,6 +180,7 @@ def test_the_commands_follow_an_id_from_its_answer_to_its_erasure(
     assert "blend 50.0% from node" in log("show", "gap")
     assert "all 2 1 100.0% 20.7% to 100.0% -" in log("performance", "--leaves", "--period", "day")
     assert log("erase", "007") == "Erased 1 entry of 007."
+    assert log("erase", "007").startswith("Nothing was erased")
     assert "no entry for '007'" in log("show", "007", code=1)
     assert log("show", "007", "--json") == "[]"
     assert "is off. It holds 1 entry" in log("off")
