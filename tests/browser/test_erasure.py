@@ -15,7 +15,7 @@ def choose(page, name, text):
     page.get_by_label("A new file").set_input_files(file)
 
 
-def test_files_are_kept_only_if_taken_and_an_erasure_has_a_receipt(page, embedded):
+def test_files_are_kept_only_if_taken_and_an_erasure_has_a_receipt(page, embedded, console):
     client, model = embedded.client, "/models/forgetful"
     version = client.train("forgetful", client.upload(file=("jobs.csv", TRAINING.encode())))
     client.call("PUT", f"{model}/log", {"id_column": "customer"})
@@ -58,3 +58,5 @@ def test_files_are_kept_only_if_taken_and_an_erasure_has_a_receipt(page, embedde
     for words in ("1 answer", "dataset may.csv", "scores of may.csv", "repaid.csv", "traffic"):
         expect(receipt).to_contain_text(words)
     assert list(faults_on(page)) == []
+    assert ["422" in message for message in console] == [True, True]
+    console.clear()
