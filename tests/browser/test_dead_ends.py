@@ -33,7 +33,7 @@ def choose(page, name, content):
 
 
 def test_a_refusal_opens_its_field_and_offers_the_remedy(page):
-    rows = "".join(f"{n},0{n % 9 + 1}/03/2024,c{n % 2}\n" for n in range(30))
+    rows = "".join(f"{n % 12},0{n % 9 + 1}/03/2024,c{n % 2}\n" for n in range(30))
     choose(page, "remedies.csv", f"`types` <b>,day,y\n{rows}oops,01/02/2024,c0\n")
     press(page, "Upload")
     error = page.get_by_role("alert")

@@ -106,7 +106,7 @@ def test_from_upload_to_rollback(page, embedded):
     open_tab(page, "Use it")
     with page.expect_download() as download:
         press(page, "Download SQL")
-    assert 'FROM "data" AS t;' in download.value.path().read_text()
+    assert 'FROM "data" AS t' in download.value.path().read_text()
 
     page.goto("/models/journey")
     press(page, "Roll back to version 1")
