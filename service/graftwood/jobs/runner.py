@@ -39,6 +39,9 @@ def run_job(backend: Backend, job_id: str, stopping: Callable[[], bool] = lambda
     finally:
         request_id.reset(cause)
     _advance(backend, job.parent or job.id)
+    if (kind := KINDS.get(job.kind)) and kind.tidy:
+        with suppress(UnavailableError):
+            kind.tidy(backend, job, stopping)
 
 
 def _advance(backend: Backend, job_id: str | None) -> None:
@@ -93,7 +96,7 @@ class Attempt:
             else:
                 self._end(partial(self._succeed, outcome))
         except StoppedError:
-            pass  # the watcher stopped it, and ends it
+            pass  # the watcher stopped it and ends it, or the job is already another's
         except GraftwoodError as error:
             if error.code == "database_unavailable":
                 log.warning("Job %s lost the database; its lease will lapse.", self.job.id)

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 
 from graftwood.errors import GraftwoodError, NotFoundError
 from graftwood.registry.access.keys import Caller, digest
+from graftwood.registry.aliases import PRODUCTION
+from graftwood.registry.records.log import Origin
 from graftwood.registry.serving.revision import current_revision
 from graftwood.registry.serving.snapshot import Snapshot, load_snapshot
 from graftwood.registry.sql.database import Database
@@ -69,11 +71,21 @@ class Catalog:
         snapshot, number, version_id = self._find(model, choice)
         main = Contender(number, version_id, self._answerers.get(version_id, self._compile))
         lineup = Lineup(model, main, snapshot.id_columns.get(model))
+        if choice != PRODUCTION:
+            lineup.origin = Origin.PINNED_REQUEST.value
         if isinstance(choice, str) and (canary := snapshot.canaries.get((model, choice))):
             version_id = snapshot.versions[model][canary.version]
             answerer = self._answerers.get(version_id, self._compile)
             lineup.canary = Contender(canary.version, version_id, answerer)
             lineup.share = canary.share
+        return lineup
+
+    def line_up_for_file(self, model: str, choice: int | str, log: bool | None) -> Lineup:
+        """As `line_up`, for rows of a file. They are logged as a score job's would be."""
+        lineup = self.line_up(model, choice)
+        production = self._mirror.known().aliases.get(model, {}).get(PRODUCTION)
+        origin = Origin.of_score(choice == PRODUCTION, lineup.main.number == production)
+        lineup.origin, lineup.is_logged = origin.value, log or origin != Origin.WHAT_IF
         return lineup
 
     def id_column(self, model: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from graftwood.registry.records.log import Origin
 from graftwood.serving.answering.answerer import Answerer
 
 
@@ -18,7 +19,7 @@ class Contender:
 class Lineup:
     """Who answers a request: `main` was asked for, and `canary` takes `share` of its rows.
 
-    `id_column` is None unless the model's log is on.
+    `id_column` is None unless the model's log is on. `origin` is that of its entries.
     """
 
     model: str
@@ -26,6 +27,8 @@ class Lineup:
     id_column: str | None = None
     canary: Contender | None = None
     share: float = 0.0
+    is_logged: bool = True  # if the log is on
+    origin: int = Origin.REQUEST.value
 
     @property
     def contenders(self) -> list[Contender]:

@@ -66,9 +66,9 @@ class Responder:
         answers, predictions = answerer.predict_each(rows, cells, errors, missing)
         if canary and not errors:
             answers = [answers[0] | {"version": number}]
-        if id_column is None or ids is None:
+        if id_column is None or ids is None or not lineup.is_logged:
             return render(lineup.model, number, answers, warnings)
-        stamp = time.time(), number, request_id, missing
+        stamp = time.time(), number, request_id, missing, lineup.origin
         entries = row_entries(stamp, answerer.writer, ids, rows, cells, predictions)
         if None in ids:
             warnings += _no_id_warnings(entries, id_column)
@@ -111,9 +111,9 @@ class Responder:
             batch = read_given(main.answerer.reader, given, strict, on_error)
             results = main.answerer.predict(batch, grounds, missing, on_error)
             answered = Answered([Portion(main, results)], batch.warnings)
-        if id_column is None:
+        if id_column is None or not lineup.is_logged:
             return render(answered)
-        entries = self._entries(answered, ids, request_id, missing)
+        entries = self._entries(answered, ids, request_id, missing, lineup.origin)
         answered.warnings += _no_id_warnings(entries, id_column)
         rendered = render(answered)
         self._spool.append(lineup.model, entries, [one.contender.id for one in answered.portions])
@@ -133,7 +133,12 @@ class Responder:
             )
 
     def _entries(
-        self, answered: Answered, ids: list[str | None], request_id: str | None, missing: str | None
+        self,
+        answered: Answered,
+        ids: list[str | None],
+        request_id: str | None,
+        missing: str | None,
+        origin: int,
     ) -> list[NewEntry]:
         """The request's entries for the log, or a refusal if they would take too much memory.
 
@@ -143,7 +148,8 @@ class Responder:
         now, entries, room = time.time(), [], 4 * self._size
         for contender, results, rows in answered.portions:
             own = ids if rows is None else [ids[row] for row in rows.tolist()]
-            stamp, writer = (now, contender.number, request_id, missing), contender.answerer.writer
+            stamp = now, contender.number, request_id, missing, origin
+            writer = contender.answerer.writer
             beside = ENTRY_BYTES + CLASS_BYTES * len(results.tree.classes)
             for entry in batch_entries(stamp, writer, own, results.batch, results.predictions):
                 entries.append(entry)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
@@ -12,16 +13,19 @@ from graftwood.ingest.requests.files import batch_to_predict, cells_to_predict
 from graftwood.ingest.requests.names import match_names
 from graftwood.registry.aliases import Canary
 from graftwood.registry.log.entries import NewEntry
+from graftwood.registry.records.log import Origin
 from graftwood.registry.serving.traffic import Counts
 from graftwood.serving.answering.results import Results
 from graftwood.serving.answering.segments import whole_until
 from graftwood.serving.canary.lots import canary_rows
-from graftwood.serving.log.cells import RowWriter
+from graftwood.serving.log.cells import RowWriter, json_numbers
 from graftwood.serving.log.entries import batch_entries
 from graftwood.serving.traffic.counter import TrafficCounter
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Ints
 from graftwood.trees.tree import Tree
+
+FRAME_CELLS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +39,34 @@ class FilePortion:
     ids: list[str | None]
 
     def entries(
-        self, time: float, request_id: str | None, missing: str | None
+        self, time: float, request_id: str | None, missing: str | None, origin: Origin
     ) -> Iterator[NewEntry]:
         predictions = Predictor(self.tree).predict(self.batch.cells, missing)
-        stamp, writer = (time, self.version, request_id, missing), RowWriter(self.tree.features)
+        stamp = time, self.version, request_id, missing, origin.value
+        writer = RowWriter(self.tree.features)
         return batch_entries(stamp, writer, self.ids, self.batch, predictions)
+
+    def entry_frames(self, missing: str | None) -> Iterator[pl.DataFrame]:
+        """The same entries for a `Load`, made a column at a time.
+
+        They come in order of id, in which the log's index takes them soonest. An id's own rows
+        keep their order, so that its last stays the latest.
+        """
+        predictor, writer = Predictor(self.tree), RowWriter(self.tree.features)
+        ids = pl.DataFrame({"id": pl.Series(self.ids, dtype=pl.String)}).with_row_index()
+        size = 1 + FRAME_CELLS // (len(self.tree.features) + len(self.tree.classes))
+        for part in ids.sort("id", maintain_order=True).iter_slices(size):
+            batch = self.batch.take(part["index"].to_numpy().astype(np.int64))
+            found = predictor.predict(batch.cells, missing)
+            shares = [pl.lit(json_numbers(each)) for each in found.probabilities.T]
+            yield part.select(
+                "id",
+                version=self.version,
+                row=writer.write_all(batch.cells, batch.value),
+                label=pl.Series(found.labels),
+                probabilities=pl.format("[{}]", pl.concat_str(shares, separator=",")),
+                node=pl.Series(found.nodes).set(pl.Series(found.nodes < 0), None),
+            )
 
     def traffic(self, model: str, version_id: str, missing: str | None) -> Counts:
         """What these rows would add to the version's traffic as one request."""

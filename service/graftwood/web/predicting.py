@@ -72,7 +72,7 @@ class PredictionHandler:
         if media_type != JSON:
             if options:
                 check_may_explain(caller, options)
-            lineup = self._catalog.line_up(model, choice(query))
+            lineup = self._line_up(model, query)
             columns = self.read_table(lineup, media_type, content)
             render = partial(_table, model, media_type)
             return self.responder.answer(lineup, columns, request_id, render, **options)
@@ -84,12 +84,17 @@ class PredictionHandler:
         body = body or self._reply_json(model, query, content, caller, request_id)
         return body, [("Content-Type", JSON)]
 
+    def _line_up(self, model: str, query: Mapping[str, Any]) -> Lineup:
+        if query.get("source") == "score":
+            return self._catalog.line_up_for_file(model, choice(query), query.get("log"))
+        return self._catalog.line_up(model, choice(query))
+
     def _reply_plain_rows(
         self, model: str, query: Mapping[str, Any], content: bytes, request_id: str | None
     ) -> bytes | None:
         if not (columns := plain_rows(content)):
             return None
-        lineup = self._catalog.line_up(model, choice(query))
+        lineup = self._line_up(model, query)
         features = lineup.main.answerer.tree.features
         if not (_takes_floats(lineup) and are_plain_features(columns.names, features)):
             return None
@@ -106,7 +111,7 @@ class PredictionHandler:
         options = _read_envelope(content)
         if len(options) > 1:
             check_may_explain(caller, options)
-        lineup, responder = self._catalog.line_up(model, choice(query)), self.responder
+        lineup, responder = self._line_up(model, query), self.responder
         if (rows := options.pop("rows", None)) is None:
             columns, render = ListColumns(options.pop("columns")), partial(_json_columns, model)
             return responder.answer(lineup, columns, request_id, render, **options)

@@ -60,7 +60,7 @@ def test_old_entries_expire_even_when_the_log_is_off(do, monkeypatch):
     assert [expire(do), expire(do)] == [10, 0]
     assert [(each.id, each.outcome) for each in do(found)] == [("c1", "bad")]
     assert do(switch.state, "loans") == LogState(False, None, 30, 1, 1)
-    assert do(rows_stored) == [11, 2, 2, 0, 2]
+    assert do(rows_stored) == [11, 2, 2, 0, 2, 0]
 
 
 def test_the_cleaner_expires_entries(tmp_path):
@@ -113,7 +113,7 @@ def test_a_deleted_model_leaves_no_log_to_the_next_of_its_name(do, monkeypatch):
     assert do(add_entries, "loans", new) == 1
     assert [(each.id, each.outcome) for each in do(found)] == [("c11", None)]
     expire(do)
-    assert do(rows_stored) == [1, 0, 1, 0, 1]
+    assert do(rows_stored) == [1, 0, 1, 0, 1, 0]
 
 
 def test_a_log_is_restored_into_either_database_and_goes_on(database_url, tmp_path):

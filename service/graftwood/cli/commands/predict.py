@@ -23,6 +23,11 @@ from graftwood.cli import flags
 @click.option(
     "--segment", is_flag=True, help="Add the name that an edit gave to the row's segment."
 )
+@click.option(
+    "--log",
+    is_flag=True,
+    help="With --url, log the answers even if the version is not production's.",
+)
 @flags.output("Write a .csv, .xlsx or .parquet file instead of printing CSV.")
 @flags.as_json
 @flags.optional_url
@@ -35,6 +40,7 @@ def predict(
     reasons: int | None,
     node: bool,
     segment: bool,
+    log: bool,
     output: Path | None,
     as_json: bool,
     url: str | None,
@@ -45,6 +51,8 @@ def predict(
     """
     if output and (as_json or output.suffix.lower() not in (".csv", ".xlsx", ".parquet")):
         raise click.UsageError("--output must end in .csv, .xlsx or .parquet, with no --json.")
+    if log and not url:
+        raise click.UsageError("--log needs --url, since only a server has a log.")
     flags.refuse_overwrite(output, file, names)
 
     from graftwood.cli.work.predict import predict
@@ -52,7 +60,7 @@ def predict(
     from graftwood.output.scores import Additions
 
     source = Source.of(file, names, dict(reading))
-    predict(url, tree, source, missing, Additions(reasons, node, segment), output, as_json)
+    predict(url, tree, source, missing, Additions(reasons, node, segment), output, as_json, log)
 
 
 COMMANDS = (predict,)

@@ -39,6 +39,7 @@ def predict(
     additions: Additions,
     output: Path | None,
     as_json: bool,
+    log: bool,
 ) -> None:
     """`choice` is a saved tree's path or, with a `url`, a model's name and perhaps a version."""
     tree = None if url else load_tree(Path(choice))
@@ -50,7 +51,7 @@ def predict(
         answers = score_columns(tree, cells, missing, additions)
     else:
         with Client(url or "") as server:
-            answers = _ask(server, choice, grid, options, missing, additions)
+            answers = _ask(server, choice, grid, options, missing, additions, log)
 
     if as_json:
         click.echo(pl.DataFrame(answers).write_json())
@@ -108,6 +109,7 @@ def _ask(
     options: ReadOptions,
     missing: str | None,
     additions: Additions,
+    log: bool,
 ) -> dict[str, pl.Series]:
     """The server's answers to the grid's rows, which are sent some at a time."""
     chosen = server.signature(choice)
@@ -120,6 +122,10 @@ def _ask(
     frame = _columns_to_send(grid, options, features, chosen.get("tested"), chosen.get("id_column"))
     # By number, so that a promotion meanwhile cannot change the tree halfway through the file.
     query = {"version": chosen["version"]} | ({"missing": missing} if missing else {})
+    if chosen.get("id_column") is not None:
+        query |= {"source": "score", "log": "true"} if log else {"source": "score"}
+    elif log:
+        warn([f"The log of {chosen['model']!r} is off, so nothing is logged."])
     if additions.reasons:
         query["reasons"] = additions.reasons
     path, parts, warnings = path_of(chosen["model"], "predict"), [], dict[str, None]()

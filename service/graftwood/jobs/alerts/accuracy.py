@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.jobs.alerts.recent import FEWEST_ROWS, first_recent
 from graftwood.registry.evaluations import best_report
-from graftwood.registry.log.logs import find_log, read_classes
+from graftwood.registry.log.logs import find_log, is_shown, read_classes
 from graftwood.registry.log.outcomes import as_spelled_in
 from graftwood.registry.records import Version
 from graftwood.registry.records.log import LogTally
@@ -52,7 +52,8 @@ def read_days(session: Session, version: Version) -> dict[int, Sample]:
         return {}
     columns = LogTally.day, LogTally.label, cast(LogTally.outcome, Text)  # JSON cannot be grouped
     tallies = select(*columns, func.sum(LogTally.rows)).filter_by(log=log, version=version.number)
-    found = session.execute(tallies.where(LogTally.outcome.is_not(None)).group_by(*columns)).all()
+    known = tallies.where(LogTally.outcome.is_not(None), is_shown(LogTally, log))
+    found = session.execute(known.group_by(*columns)).all()
     classes = read_classes(session, log).get(version.number)
     days: dict[int, Sample] = {}
     if classes:

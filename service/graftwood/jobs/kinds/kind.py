@@ -30,9 +30,11 @@ class Kind(Generic[Request]):
     request: the dataclass that a job's row holds as JSON. Give a new field a default, which the
         rows that are already stored will take.
     check: refuses a body or fills in its defaults, before it is queued. A task has none.
-    work: runs on a worker, perhaps more than once, so it must write no row itself.
+    work: runs on a worker, perhaps more than once, so it must write no row that anyone reads.
     imports: the modules that `work` imports late, so that submitting never loads the kernels.
     file_name: what to call the job's file when it is downloaded. See `FileResult`.
+    tidy: runs after each attempt, however it ended, until its last argument returns true. A worker
+        may die first, so the cleaner must do the same work.
     """
 
     name: str
@@ -41,6 +43,7 @@ class Kind(Generic[Request]):
     work: Callable[[Backend, Job, Request, Monitor], Store | Tasks]
     imports: tuple[str, ...] = ()
     file_name: Callable[[Job, Request], str] | None = None
+    tidy: Callable[[Backend, Job, Callable[[], bool]], None] | None = None
 
 
 def read_request(record: type[Request], job: Job) -> Request:

@@ -1,8 +1,8 @@
 """The score job: a stored dataset's predictions, as a file to download."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypedDict
@@ -21,16 +21,20 @@ from graftwood.registry import versions
 from graftwood.registry.aliases import PRODUCTION, Canary, aliases_of, canaries_of
 from graftwood.registry.datasets import hold_dataset
 from graftwood.registry.files.in_use import FileResult, store_file
-from graftwood.registry.log.entries import add_entries
+from graftwood.registry.log.entries import ENTRIES_AT_ONCE, NewEntry, add_entries
+from graftwood.registry.log.loads import Load, finish_loads
+from graftwood.registry.log.logs import lock_log
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Dataset, Job, Version
+from graftwood.registry.records.log import Origin
 from graftwood.registry.serving.traffic import add_counts
 from graftwood.serving.log.sent_ids import grid_ids, id_name, no_id_warning
 from graftwood.serving.scored_files import FilePortion, divide_file, whole_file
 from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.tree import Tree
 
-ENTRIES_AT_ONCE = 20_000
+CELLS_AT_ONCE = 100_000
+"""A file with more cells than this, or more rows than `ENTRIES_AT_ONCE`, is logged as a `Load`."""
 
 
 class StoredCanary(TypedDict):
@@ -44,16 +48,18 @@ class ScoreRequest:
     dataset: str
     format: str
     missing: str | None
-    # None, not false, so that a worker of an earlier release still takes a plain job.
     reasons: int | None = None
     node: bool | None = None
     segment: bool | None = None
     canary: StoredCanary | None = None
+    log: bool | None = None
+    origin: int | None = None  # an `Origin`. It is None in a job that 0.2.0 queued.
 
 
 class ScoreResult(VersionResult, FileResult):
     rows: int
     fallbacks: int
+    logged: bool
     warnings: list[str]
 
 
@@ -64,6 +70,9 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRe
     tested = list(dict.fromkeys(each.name for tree in trees for each in tree.tested_features))
     dataset = checks.dataset_with(session, body, "dataset", tested)
     form = body.get("format") or "csv"
+    production = aliases_of(session, [model])[model].get(PRODUCTION)
+    asked = body.get("version") or body.get("alias") or PRODUCTION
+    origin = Origin.of_score(asked == PRODUCTION, version.number == production)
     request = ScoreRequest(
         version=version.number,
         dataset=dataset.id,
@@ -73,6 +82,8 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRe
         node=body.get("node") or None,
         segment=body.get("segment") or None,
         canary=StoredCanary(version=canary.version, share=canary.share) if canary else None,
+        log=body.get("log"),
+        origin=origin.value,
     )
     if form == "xlsx":
         _check_fits_sheet(dataset, len({name for tree in trees for name in tree.classes}), request)
@@ -82,22 +93,28 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRe
 def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) -> Store:
     from graftwood.output.scores import write_scores
 
+    began = time.time()  # before the rows are read, so that any later erasure applies to them
     canary = Canary(**request.canary) if request.canary else None
     with backend.database.transaction() as session:
         trees = _read_trees(session, job.model, request.version, canary)
         id_column = get_model(session, job.model).log_id_column
         watched = _in_production(session, job.model)
+    by_default = Origin.SCORE if request.version in watched else Origin.WHAT_IF
+    origin = by_default if request.origin is None else Origin(request.origin)
+    is_wanted = origin != Origin.WHAT_IF if request.log is None else request.log
+    is_logged = is_wanted and id_column is not None
     dataset = stored.find(backend, request.dataset)
     as_text = id_name((each["name"] for each in dataset.columns), id_column) if id_column else None
+    whole, monitor = monitor, monitor.part(0, 0.4 if is_logged else 1)
     grid, options = stored.original_grid(backend, dataset, text_column=as_text)
     monitor.report(0.3)
     warnings = list(grid.warnings)
-    if id_column is None and canary is None:
+    if not is_logged and canary is None:
         portions = [whole_file(grid, options, trees[request.version], request.version)]
     else:
         ids = grid_ids(grid, id_column)
         portions = divide_file(grid, options, job.model, trees, request.version, canary, ids)
-        if id_column and (lacking := ids.count(None)):
+        if is_logged and id_column and (lacking := ids.count(None)):
             warnings.append(no_id_warning(lacking, id_column))
     warnings += dict.fromkeys(text for each in portions for text in each.batch.warnings)
     answers = _score(portions, request, monitor.part(0.3, 0.6))
@@ -111,19 +128,25 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
         path = Path(folder, "scores")
         write_scores(grid, answers, options, request.format, path, monitor.part(0.6, 0.95))
         file = _store_scores(backend, job, path, monitor)
+    add_to_log = None
+    if is_logged:
+        add_to_log = _prepare_log(
+            backend, job, request, portions, began, origin, whole.part(0.4, 1)
+        )
     result: ScoreResult = {
         "model": job.model,
         "version": request.version,
         "rows": len(answers["class"]),
         "fallbacks": answers["fallback_reason"].count(),
+        "logged": is_logged,
         "warnings": warnings,
         **file,
     }
 
     def store(session: Session) -> ScoreResult:
         # In the transaction that ends the job, so a failure, a retry or a cancel adds no row.
-        if id_column is not None:
-            _log(session, job, request, portions)
+        if add_to_log:
+            add_to_log(session)
         for version_id, counts in sorted(traffic.items()):
             add_counts(session, version_id, int(time.time()) // 3600, counts)
         return result
@@ -154,13 +177,47 @@ def _score(
     return merge_scores(portions, scores) if request.canary else scores[0]
 
 
-def _log(session: Session, job: Job, request: ScoreRequest, portions: list[FilePortion]) -> None:
-    now = time.time()
-    for portion in portions:
-        versions.get_version(session, job.model, portion.version)  # It may have been deleted.
-        entries = portion.entries(now, job.request_id, request.missing)
-        while some := list(islice(entries, ENTRIES_AT_ONCE)):
-            add_entries(session, job.model, some)
+def _prepare_log(
+    backend: Backend,
+    job: Job,
+    request: ScoreRequest,
+    portions: list[FilePortion],
+    began: float,
+    origin: Origin,
+    monitor: Monitor,
+) -> Callable[[Session], None]:
+    """Do the slow part of logging, and return the quick part, which makes the entries count."""
+    numbers, missing = [each.version for each in portions], request.missing
+    rows, cells = (
+        sum(len(each.rows) for each in portions),
+        sum(p.batch.cells.size for p in portions),
+    )
+    load, entries = None, list[NewEntry]()
+    if rows <= ENTRIES_AT_ONCE and cells <= CELLS_AT_ONCE:
+        for portion in portions:
+            entries += portion.entries(began, job.request_id, missing, origin)
+    else:
+        with backend.database.transaction() as session:
+            load = Load.begin(session, job, began, numbers)
+        frames = (frame for each in portions for frame in each.entry_frames(missing))
+        load.add(
+            backend.database, frames, origin, missing, lambda done: monitor.report(done / rows)
+        )
+
+    def add_to_log(session: Session) -> None:
+        lock_log(session, job.model)
+        for number in numbers:
+            versions.get_version(session, job.model, number)  # It may have been deleted.
+        if load:
+            load.show(session)
+        else:
+            add_entries(session, job.model, entries)
+
+    return add_to_log
+
+
+def tidy(backend: Backend, job: Job, stopping: Callable[[], bool]) -> None:
+    finish_loads(backend.database, job.model, stopping)
 
 
 def _read_trees(

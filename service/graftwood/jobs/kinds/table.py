@@ -30,6 +30,7 @@ _ROWS = (
         score.work,
         ("graftwood.output.scores",),
         score.file_name,
+        score.tidy,
     ),
     Kind("replay", replay.ReplayRequest, replay.check, replay.work),
     Kind("log_dataset", log_dataset.LogDatasetRequest, log_dataset.check, log_dataset.work),

@@ -2,24 +2,33 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, cast
 
 import orjson
-from sqlalchemy import Row, Table, select, tuple_, update
+from sqlalchemy import Row, Table, or_, select, tuple_
 from sqlalchemy.orm import Session
 
 from graftwood.errors import InputError
 from graftwood.registry import history
 from graftwood.registry.log import removal
-from graftwood.registry.log.logs import find_log, keep_classes, lock_log, read_classes, unplanned
+from graftwood.registry.log.logs import (
+    find_log,
+    hidden_loads,
+    is_shown,
+    keep_classes,
+    lock_log,
+    read_classes,
+    take_numbers,
+    unplanned,
+)
 from graftwood.registry.log.outcomes import JOINED, Candidate, find_outcomes, offer_entries
 from graftwood.registry.log.samples import forget_samples
 from graftwood.registry.log.tallies import DAY_SECONDS, Changes, CountedAnswer
 from graftwood.registry.models import get_model
-from graftwood.registry.records.log import Log, LogEntry, LogOutcome
+from graftwood.registry.records.log import Log, LogEntry, LogOutcome, Origin, Source
 from graftwood.registry.sql.bulk import insert_rows
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.paging import PAGE_SIZE, Page
@@ -27,7 +36,10 @@ from graftwood.registry.sql.paging import PAGE_SIZE, Page
 ENTRIES_AT_ONCE = 2000
 BYTES_AT_ONCE = 2**21
 CURSOR = re.compile(r"([0-9]{1,12}\.[0-9]{1,20})-([0-9]{1,18})")
-_COLUMNS = select(*LogEntry.__table__.columns, LogOutcome.class_name)
+_COLUMNS = select(
+    *(each for each in LogEntry.__table__.c if each.name not in ("log", "load")),
+    LogOutcome.class_name,
+)
 Cell = str | float | bool | None
 
 
@@ -43,6 +55,7 @@ class NewEntry(NamedTuple):
     probabilities: Sequence[float]  # a tuple or list, in the order of those classes
     node: int | None  # None for a blend
     missing: str | None  # the request's rule for missing values, if it named one
+    origin: int = Origin.REQUEST.value
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +72,7 @@ class Entry:
     node: int | None
     missing: str | None
     outcome: str | None
+    source: Source = "request"
 
 
 def add_entries(session: Session, model: str, entries: Sequence[NewEntry]) -> int:
@@ -71,9 +85,7 @@ def add_entries(session: Session, model: str, entries: Sequence[NewEntry]) -> in
         return 0
     if not (entries := _still_wanted(session, log, model, entries)):
         return 0
-    numbered = update(Log).filter_by(key=log).values(last_number=Log.last_number + len(entries))
-    first = session.scalars(numbered.returning(Log.last_number)).one() - len(entries) + 1
-    changes = Changes()
+    first, changes = take_numbers(session, log, len(entries)), Changes()
     for start in range(0, len(entries), ENTRIES_AT_ONCE):
         _store(session, log, entries[start : start + ENTRIES_AT_ONCE], first + start, changes)
     changes.write(session, log)
@@ -100,23 +112,32 @@ def _still_wanted(
     return entries
 
 
+def erased_ids(session: Session, log: int, ids: Iterable[str | None], since: float) -> set[str]:
+    """Those of these ids that have been erased since a time."""
+    if not (erased := removal.erased_since(session, log, since)):
+        return set()
+    return {each for each in ids if each is not None and removal.id_digest(each) in erased}
+
+
 def _store(
     session: Session, log: int, entries: Sequence[NewEntry], first: int, changes: Changes
 ) -> None:
-    ids, times, versions, requests, rows, labels, floats, nodes, rules = zip(*entries, strict=True)
-    numbers = range(first, first + len(entries))
+    ids, times, versions, requests, rows, labels, floats, nodes, rules, origins = zip(
+        *entries, strict=True
+    )
+    numbers, loads = range(first, first + len(entries)), [None] * len(entries)
     probabilities = [orjson.dumps(each).decode() for each in floats]
     cells = ([log] * len(entries), times, numbers, ids, versions, requests, map(bytes.decode, rows))
-    stored = zip(*cells, labels, probabilities, nodes, rules, strict=True)
+    stored = zip(*cells, labels, probabilities, nodes, rules, origins, loads, strict=True)
     insert_rows(session.connection(), cast("Table", LogEntry.__table__), stored)
 
     days = [time - time % DAY_SECONDS for time in times]
-    alike = Counter(zip(days, versions, nodes, labels, probabilities, strict=True))
+    alike = Counter(zip(days, versions, nodes, labels, probabilities, origins, loads, strict=True))
     for answer, count in alike.items():
         changes.count(CountedAnswer(*answer), None, count)
 
     if outcomes := find_outcomes(session, log, set(ids) - {None}):
-        answers = zip(times, versions, nodes, labels, probabilities, strict=True)
+        answers = zip(times, versions, nodes, labels, probabilities, origins, loads, strict=True)
         offered = [
             (row_id, Candidate(number, CountedAnswer(*answer)))
             for row_id, number, answer in zip(ids, numbers, answers, strict=True)
@@ -144,7 +165,7 @@ def find_entries(
         return Page([], None)
     if id is not None:
         query = query.where(LogEntry.id == id)
-    query = query.where(LogEntry.log == unplanned(log)).limit(limit + 1)
+    query = query.where(LogEntry.log == unplanned(log), is_shown(LogEntry, log)).limit(limit + 1)
     found = session.connection().execute(query).all()
     following = None
     if len(found) > limit:
@@ -168,6 +189,8 @@ def read_entries(
         if (log := find_log(session, model)) is None:
             return
         newest = session.scalars(select(Log.last_number).filter_by(key=log)).one()
+        # Read once, or a job that succeeds meanwhile would be read in part.
+        hidden = session.scalars(hidden_loads(log)).all()
     # Outer joins, since PostgreSQL expects few rows of an inner one, and reads both tables whole.
     if only_with_outcome:
         query = _COLUMNS.outerjoin_from(LogOutcome, LogEntry, JOINED)
@@ -176,6 +199,8 @@ def read_entries(
         query = _COLUMNS.outerjoin_from(LogEntry, LogOutcome, JOINED)
         key, time, number = LogEntry.__table__.c["log", "time", "number"]
     query = query.where(key == unplanned(log), number <= newest).order_by(time, number)
+    if hidden:
+        query = query.where(or_(LogEntry.load.is_(None), LogEntry.load.not_in(hidden)))
     if until is not None:
         query = query.where(time < until.timestamp())
     last, size = (since.timestamp() if since else 0.0, 0), PAGE_SIZE
@@ -205,8 +230,9 @@ def _entries(session: Session, log: int, found: Sequence[Row[*tuple[Any, ...]]])
             node=node,
             missing=rule,
             outcome=outcome,
+            source=Origin(how).source,
         )
-        for _, time, _, row_id, version, request, row, label, shares, node, rule, outcome in found
+        for time, _, row_id, version, request, row, label, shares, node, rule, how, outcome in found
         if (names := classes.get(version))  # none if the model has just been deleted
     ]
 

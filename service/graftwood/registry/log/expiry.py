@@ -6,49 +6,59 @@ import time
 from sqlalchemy import ColumnElement, delete, select, tuple_, update
 from sqlalchemy.orm import Session
 
-from graftwood.registry.log.logs import lock_log, unplanned
-from graftwood.registry.log.removal import remove_entries
+from graftwood.registry.log.loads import finish_loads
+from graftwood.registry.log.logs import KEPT_SINCE, lock_log, unplanned
+from graftwood.registry.log.removal import forget_erasures, remove_entries
 from graftwood.registry.log.samples import forget_samples
-from graftwood.registry.log.tallies import DAY_SECONDS
 from graftwood.registry.records import Model
 from graftwood.registry.records.log import (
     Log,
     LogEntry,
     LogErasure,
+    LogLoad,
     LogOutcome,
     LogTally,
     LogVersion,
 )
-from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import Database
 
 ROWS_AT_ONCE = 2000
-PARTS = (LogEntry, LogOutcome, LogTally, LogErasure, LogVersion)
-Part = type[LogEntry | LogOutcome | LogTally | LogErasure | LogVersion]
+PARTS = (LogEntry, LogOutcome, LogTally, LogErasure, LogVersion, LogLoad)
+Part = type[LogEntry | LogOutcome | LogTally | LogErasure | LogVersion | LogLoad]
 
 
 def expire(database: Database, stopping: threading.Event) -> int:
-    """Remove all that is older than its log's `days`, and what deleted models left behind.
+    """Remove all that is older than its log's `days`, and what deleted models and jobs left.
 
     Returns how many entries expired. The logs take turns, and several processes may run this.
+    A log that fails is left for the next time, and its error is raised once the rest are done.
     """
     with database.transaction() as session:
+        forget_erasures(session)
         every = select(Log.key, Log.model).order_by(Log.key)
         unfinished = [(log, model) for log, model in session.execute(every)]
-    expired = 0
+    expired, failures = 0, []
     while unfinished and not stopping.is_set():
         log, model = unfinished.pop(0)
         began = time.monotonic()
-        with database.transaction() as session:
-            if model is None:
-                entries, others = 0, _remove_remains(session, log)
-            else:
-                entries, others = _expire_some(session, log, model)
+        try:
+            with database.transaction() as session:
+                if model is None:
+                    entries, others = 0, _remove_remains(session, log)
+                else:
+                    entries, others = _expire_some(session, log, model)
+            if model is not None:
+                finish_loads(database, model, stopping.is_set)
+        except Exception as error:  # One log's failure must not keep the others' entries.
+            failures.append(error)
+            continue
         expired += entries
         if entries + others >= ROWS_AT_ONCE:
             unfinished.append((log, model))
             # SQLite's writers poll for their turn, so they need gaps to find.
             stopping.wait(time.monotonic() - began)
+    if failures:
+        raise failures[0]
     return expired
 
 
@@ -62,7 +72,7 @@ def drop_log(session: Session, model: str) -> None:
 
 def _expire_some(session: Session, log: int, model: str) -> tuple[int, int]:
     """Remove one batch. Returns the number of entries, and of other rows."""
-    oldest = select(Now() - Model.log_days * DAY_SECONDS).where(Model.name == model)
+    oldest = select(KEPT_SINCE).where(Model.name == model)
     if (limit := session.scalar(oldest)) is None:
         return 0, 0
     place = (LogEntry.time, LogEntry.number)
@@ -75,15 +85,9 @@ def _expire_some(session: Session, log: int, model: str) -> tuple[int, int]:
         .where(LogOutcome.entry_time.is_(None), LogOutcome.entry_number.is_(None))
         .order_by(LogOutcome.entry_time, LogOutcome.entry_number, LogOutcome.time)
     )
-    erasures = (
-        select(LogErasure.digest)
-        .where(LogErasure.log == unplanned(log), LogErasure.time < limit)
-        .order_by(LogErasure.time)
-    )
     ids = session.scalars(outcomes.limit(ROWS_AT_ONCE)).all()
-    digests = session.scalars(erasures.limit(ROWS_AT_ONCE)).all()
     # Most rounds find nothing, and those take no lock.
-    if not (places or ids or digests) or lock_log(session, model) != log:
+    if not (places or ids) or lock_log(session, model) != log:
         return 0, 0
     expired = remove_entries(session, log, tuple_(*place) <= tuple(places[-1])) if places else []
     if expired:
@@ -92,9 +96,7 @@ def _expire_some(session: Session, log: int, model: str) -> tuple[int, int]:
     if ids:
         waiting = (LogOutcome.id.in_(ids), LogOutcome.entry_number.is_(None))
         _remove(session, LogOutcome, log, *waiting, LogOutcome.time < limit)
-    if digests:
-        _remove(session, LogErasure, log, LogErasure.digest.in_(digests), LogErasure.time < limit)
-    return len(expired), len(ids) + len(digests)
+    return len(expired), len(ids)
 
 
 def _remove_remains(session: Session, log: int) -> int:

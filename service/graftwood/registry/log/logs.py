@@ -1,17 +1,35 @@
 """A model's log as a whole: finding it, locking it, and the classes of the versions in it."""
 
 from collections.abc import Iterable
+from typing import Literal
 
-from sqlalchemy import ScalarSelect, literal, select, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Double,
+    ScalarSelect,
+    Select,
+    Text,
+    cast,
+    literal,
+    or_,
+    select,
+    update,
+)
 from sqlalchemy.orm import Session
 
+from graftwood.registry import history
 from graftwood.registry.models import get_model
-from graftwood.registry.records import Version
-from graftwood.registry.records.log import Log, LogVersion
+from graftwood.registry.records import Event, Model, Version
+from graftwood.registry.records.log import Log, LogEntry, LogLoad, LogTally, LogVersion
+from graftwood.registry.sql.clock import Now
 from graftwood.registry.versions import read_document
 
 Classes = dict[int, tuple[str, ...]]
 """By version number."""
+USE_SECONDS = 3600
+KEPT_SINCE = Now() - cast(Model.log_days, Double) * 86_400
+"""The time of the oldest entry that a model keeps. In whole numbers, 69 years would overflow."""
 
 
 def find_log(session: Session, model: str) -> int | None:
@@ -30,6 +48,22 @@ def lock_log(session: Session, model: str) -> int | None:
     return session.scalar(locked.returning(Log.key))
 
 
+def take_numbers(session: Session, log: int, count: int) -> int:
+    """Reserve numbers for so many entries, and return the first."""
+    taken = update(Log).filter_by(key=log).values(last_number=Log.last_number + count)
+    return session.scalars(taken.returning(Log.last_number)).one() - count + 1
+
+
+def hidden_loads(log: int) -> Select[int]:
+    """The loads of score jobs that have not succeeded, whose entries no reader may see."""
+    return select(LogLoad.number).where(LogLoad.log == log, LogLoad.is_hidden)
+
+
+def is_shown(part: type[LogEntry | LogTally], log: int) -> ColumnElement[bool]:
+    """That an entry or a tally is in no hidden load."""
+    return or_(part.load.is_(None), part.load.not_in(hidden_loads(log)))
+
+
 def unplanned(log: int) -> ScalarSelect[int]:
     """A log's key, hidden from PostgreSQL's planner.
 
@@ -37,6 +71,28 @@ def unplanned(log: int) -> ScalarSelect[int]:
     rather than look up ids.
     """
     return select(literal(log)).scalar_subquery()
+
+
+def record_use(
+    session: Session,
+    action: Literal["log_read", "outcomes_replaced"],
+    by: str | None,
+    model: str,
+    count: int,
+) -> None:
+    """Put in the history how many entries a key read, or outcomes it replaced, but not whose.
+
+    An event counts all of the hour that follows it, so that no program floods the history.
+    """
+    if not count:
+        return
+    recent = select(Event.id).filter_by(model=model, action=action, actor=by)
+    recent = recent.where(Event.created_at > Now() - USE_SECONDS).order_by(Event.id.desc())
+    if event_id := session.scalar(recent.limit(1)):
+        total = cast(cast(Event.subject, BigInteger) + count, Text)
+        session.execute(update(Event).filter_by(id=event_id).values(subject=total))
+    else:
+        history.record(session, action, by, model=model, subject=str(count))
 
 
 def read_classes(session: Session, log: int) -> Classes:

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError
 from graftwood.registry.log.entries import Entry, read_entries
-from graftwood.registry.log.logs import find_log, unplanned
+from graftwood.registry.log.logs import find_log, is_shown, unplanned
 from graftwood.registry.log.outcomes import JOINED
 from graftwood.registry.log.tallies import (
     COUNTED_BY,
@@ -20,7 +20,7 @@ from graftwood.registry.log.tallies import (
     Tally,
     read_tallies,
 )
-from graftwood.registry.records.log import LogEntry, LogOutcome, LogTally
+from graftwood.registry.records.log import PINNED, LogEntry, LogOutcome, LogTally
 from graftwood.registry.sql.database import Database
 
 
@@ -42,6 +42,7 @@ class Span:
             detail = f"The model {self.model!r} has no log. An admin can turn it on."
             raise ConflictError("log_empty", detail)
         query = select(LogTally.version, func.sum(LogTally.rows)).where(LogTally.log == log)
+        query = query.where(is_shown(LogTally, log))
         if self.since:
             query = query.where(LogTally.day >= int(self.since.timestamp() // DAY_SECONDS))
         if self.until:
@@ -69,20 +70,23 @@ class Span:
             raise self._empty()
 
     def tallies(self, session: Session) -> list[Tally]:
-        """Tallies of exactly these times: whole days' as stored, and the ends' from the entries."""
+        """Tallies of the answers that production gave at exactly these times, with none pinned.
+
+        Whole days' are as stored, and the ends' are counted from the entries.
+        """
         if (log := find_log(session, self.model)) is None:
             return []
         since = self.since or datetime.fromtimestamp(0, UTC)
         first = _midnight(since) + timedelta(1)
         if self.until is None:
-            whole = read_tallies(session, self.model, first.date())
+            whole = read_tallies(session, self.model, first.date(), with_pinned=False)
             return [*_count_entries(session, log, since, first), *whole]
         if self.until <= first:
             return _count_entries(session, log, since, self.until)
         last = _midnight(self.until)
         return [
             *_count_entries(session, log, since, first),
-            *read_tallies(session, self.model, first.date(), last.date()),
+            *read_tallies(session, self.model, first.date(), last.date(), with_pinned=False),
             *_count_entries(session, log, last, self.until),
         ]
 
@@ -102,7 +106,8 @@ def _count_entries(session: Session, log: int, since: datetime, until: datetime)
     query = (
         select(*alike, func.count())
         .outerjoin_from(LogEntry, LogOutcome, JOINED)
-        .where(LogEntry.log == unplanned(log))
+        .where(LogEntry.log == unplanned(log), is_shown(LogEntry, log))
+        .where(LogEntry.origin.not_in([each.value for each in PINNED]))
         .where(LogEntry.time >= since.timestamp(), LogEntry.time < until.timestamp())
         .group_by(*alike)
     )

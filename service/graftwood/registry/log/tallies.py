@@ -11,8 +11,8 @@ import orjson
 from sqlalchemy import Table, delete, func, select
 from sqlalchemy.orm import Session
 
-from graftwood.registry.log.logs import find_log, read_classes
-from graftwood.registry.records.log import LogEntry, LogTally
+from graftwood.registry.log.logs import find_log, is_shown, read_classes
+from graftwood.registry.records.log import PINNED, LogEntry, LogTally
 from graftwood.registry.sql.bulk import upsert_rows
 
 DAY_SECONDS = 86_400
@@ -24,6 +24,8 @@ COUNTED_BY = (
     LogEntry.node,
     LogEntry.label,
     LogEntry.probabilities,
+    LogEntry.origin,
+    LogEntry.load,
 )
 """The columns that make a `CountedAnswer`."""
 
@@ -53,6 +55,8 @@ class CountedAnswer(NamedTuple):
     node: int | None
     label: int
     probabilities: str
+    origin: int
+    load: int | None
 
     @classmethod
     def from_row(cls, row: Sequence[Any]) -> "CountedAnswer":
@@ -64,13 +68,15 @@ class Changes:
     """What one transaction adds to a log's tallies and takes from them."""
 
     def __init__(self) -> None:
-        self._rows: Counter[tuple[int, int, int | None, int, str, str | None]] = Counter()
+        self._rows: Counter[tuple[int, int, int | None, int, str, str | None, bool, int | None]]
+        self._rows = Counter()
 
     def count(self, answer: CountedAnswer, outcome: str | None, rows: int) -> None:
-        time, version, node, label, probabilities = answer
+        time, version, node, label, probabilities, origin, load = answer
         if node is None:
             probabilities = "[]" if outcome is None else _rounded(probabilities)
-        self._rows[int(time // DAY_SECONDS), version, node, label, probabilities, outcome] += rows
+        day, is_pinned = int(time // DAY_SECONDS), origin in PINNED
+        self._rows[day, version, node, label, probabilities, outcome, is_pinned, load] += rows
 
     def move(self, answer: CountedAnswer, old: str | None, new: str | None) -> None:
         """Count an entry under another outcome."""
@@ -79,17 +85,21 @@ class Changes:
 
     def tallies(self, session: Session, log: int) -> list[Tally]:
         """These counts alone, as `read_tallies` would give them."""
-        counted = [(version, day, *rest, n) for (day, version, *rest), n in self._rows.items()]
+        counted = [
+            (version, day, *rest, n) for (day, version, *rest, _, _), n in self._rows.items()
+        ]
         return _tallies(session, log, counted)
 
     def write(self, session: Session, log: int) -> None:
         """Apply them, once, to a log that is locked."""
         changed = []
-        for (day, version, node, label, probabilities, outcome), rows in self._rows.items():
+        for (day, version, node, label, probabilities, outcome, *apart), rows in self._rows.items():
             if rows:
                 named = None if outcome is None else orjson.dumps(outcome).decode()
                 alike = (version, node, label, probabilities, named)
-                changed.append((log, day, _digest(alike), *alike, rows))
+                # Stored digests of plain requests cover `alike` alone.
+                digest = _digest((*alike, *apart) if any(apart) else alike)
+                changed.append((log, day, digest, *alike, rows, *apart))
         added = '"rows" = log_tallies."rows" + excluded."rows"'
         upsert_rows(session.connection(), cast("Table", LogTally.__table__), changed, added)
         if days := {key[0] for key, rows in self._rows.items() if rows < 0}:
@@ -107,7 +117,12 @@ def _digest(parts: Sequence[object]) -> bytes:
 
 
 def read_tallies(
-    session: Session, model: str, since: date | None = None, until: date | None = None
+    session: Session,
+    model: str,
+    since: date | None = None,
+    until: date | None = None,
+    *,
+    with_pinned: bool = True,
 ) -> list[Tally]:
     """A model's tallies from the day `since` to before `until`, the oldest first. None is empty."""
     if (log := find_log(session, model)) is None:
@@ -115,9 +130,11 @@ def read_tallies(
     query = (
         select(LogTally.version, LogTally.day, LogTally.node, LogTally.label)
         .add_columns(LogTally.probabilities, LogTally.outcome, LogTally.rows)
-        .filter_by(log=log)
+        .where(LogTally.log == log, is_shown(LogTally, log))
         .order_by(LogTally.day)
     )
+    if not with_pinned:
+        query = query.where(~LogTally.is_pinned)
     if since is not None:
         query = query.where(LogTally.day >= since.toordinal() - FIRST_DAY.toordinal())
     if until is not None:
@@ -138,7 +155,7 @@ def _tallies(session: Session, log: int, found: Iterable[Sequence[Any]]) -> list
 
 def count_entries(session: Session, log: int, version: int | None = None) -> int:
     """How many entries a log has, or has of one version."""
-    total = select(func.sum(LogTally.rows)).filter_by(log=log)
+    total = select(func.sum(LogTally.rows)).filter_by(log=log).where(is_shown(LogTally, log))
     if version is not None:
         total = total.filter_by(version=version)
     return int(session.scalar(total) or 0)

@@ -4,7 +4,10 @@ They name a log by its key and have no foreign keys, whose checks would slow eve
 Entries, outcomes and tallies are written in bulk, by the order of their columns.
 """
 
-from sqlalchemy import JSON, BigInteger, Index, Text
+from enum import IntEnum
+from typing import Literal
+
+from sqlalchemy import JSON, BigInteger, Index, SmallInteger, Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from graftwood.registry.records.base import Record
@@ -13,6 +16,34 @@ from graftwood.registry.records.base import Record
 ID = Text().with_variant(Text(collation="C"), "postgresql")
 # A class's name may hold any character, and PostgreSQL's text cannot.
 CLASS_NAME = JSON(none_as_null=True)
+Source = Literal["request", "score"]
+
+
+class Origin(IntEnum):
+    """How an entry's answer was asked for. The numbers are stored, in spools too.
+
+    A pinned answer was asked of one version, so no canary had a chance at its row.
+    """
+
+    REQUEST = 0
+    PINNED_REQUEST = 1
+    SCORE = 2
+    PINNED_SCORE = 3
+    WHAT_IF = 4  # a file scored by a version that production does not serve
+
+    @classmethod
+    def of_score(cls, asked_production: bool, is_productions: bool) -> "Origin":
+        """For a file: whether it asked for that alias, and whether the alias has its version."""
+        if asked_production:
+            return cls.SCORE
+        return cls.PINNED_SCORE if is_productions else cls.WHAT_IF
+
+    @property
+    def source(self) -> Source:
+        return "request" if self in (Origin.REQUEST, Origin.PINNED_REQUEST) else "score"
+
+
+PINNED = frozenset({Origin.PINNED_REQUEST, Origin.PINNED_SCORE, Origin.WHAT_IF})
 
 
 class Log(Record):
@@ -52,6 +83,21 @@ class LogEntry(Record):
     probabilities: Mapped[str]  # a JSON list
     node: Mapped[int | None]
     missing: Mapped[str | None]
+    origin: Mapped[int] = mapped_column(SmallInteger, server_default="0")  # an `Origin`
+    load: Mapped[int | None] = mapped_column(BigInteger)  # the number of its `LogLoad`, if any
+
+
+class LogLoad(Record):
+    """A score job's entries while they are being added. `log/loads.py` says how."""
+
+    __tablename__ = "log_loads"
+
+    log: Mapped[int] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(BigInteger, primary_key=True)  # below all its entries'
+    time: Mapped[float]  # of all its entries
+    job: Mapped[str]
+    attempt: Mapped[int]
+    is_hidden: Mapped[bool] = mapped_column(default=True)
 
 
 class LogOutcome(Record):
@@ -75,13 +121,15 @@ class LogTally(Record):
 
     log: Mapped[int] = mapped_column(primary_key=True)
     day: Mapped[int] = mapped_column(primary_key=True)  # since 1970, in UTC
-    digest: Mapped[bytes] = mapped_column(primary_key=True)  # of the five columns that follow
+    digest: Mapped[bytes] = mapped_column(primary_key=True)  # of what follows, less `rows`
     version: Mapped[int]
     node: Mapped[int | None]
     label: Mapped[int]
     probabilities: Mapped[str]
     outcome: Mapped[str | None] = mapped_column(CLASS_NAME)
     rows: Mapped[int] = mapped_column(BigInteger)
+    is_pinned: Mapped[bool] = mapped_column(server_default=false())
+    load: Mapped[int | None] = mapped_column(BigInteger)
 
 
 class LogErasure(Record):

@@ -1,7 +1,10 @@
 """Many rows or values in one statement, each database's quickest way."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
 
 import orjson
 from sqlalchemy import (
@@ -19,6 +22,33 @@ from sqlalchemy import (
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
+from graftwood.registry.sql.database import Database
+
+if TYPE_CHECKING:
+    import polars as pl
+
+BUSY_SECONDS = 0.2
+"""Transactions that are shorter than this in all may follow one another with no gap."""
+GAP_SECONDS = 0.11
+"""A writer that waits for SQLite tries again every tenth of a second, and there is no queue."""
+
+
+class Turns:
+    """The transactions of one long write, with gaps in which other writers get their turn."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._next_at, self._busy_seconds = database, 0.0, 0.0
+
+    @contextmanager
+    def transaction(self) -> Iterator[Session]:
+        time.sleep(max(0, self._next_at - time.monotonic()))
+        began = time.monotonic()
+        with self._database.transaction() as session:
+            yield session
+        self._busy_seconds += (ended := time.monotonic()) - began
+        if self._busy_seconds >= BUSY_SECONDS and self._database.engine.dialect.name == "sqlite":
+            self._next_at, self._busy_seconds = ended + GAP_SECONDS, 0.0
+
 
 def insert_rows(connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
     """Insert rows that have a cell for each of the table's columns, in order.
@@ -28,12 +58,35 @@ def insert_rows(connection: Connection, table: Table, rows: Iterable[Sequence[An
     if connection.dialect.name == "sqlite":
         _execute_many(connection, table, list(map(tuple, rows)))
         return
-    statement = f"COPY {_target(connection, table)} FROM STDIN"
+    with _copying(connection, f"COPY {_target(connection, table)} FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
+
+
+def insert_frame(
+    connection: Connection, table: Table, frame: "pl.DataFrame", shared: Mapping[str, Any]
+) -> None:
+    """As `insert_rows`, from a frame with some columns and one value for each of the rest."""
+    import polars as pl
+
+    names = table.columns.keys()
+    if connection.dialect.name == "sqlite":
+        columns = (repeat(shared[n]) if n in shared else frame[n].to_list() for n in names)
+        _execute_many(connection, table, list(zip(*columns, strict=False)))
+        return
+    whole = frame.with_columns(**{name: pl.lit(value) for name, value in shared.items()})
+    text = whole.select(names).write_csv(include_header=False)
+    statement = f"COPY {_target(connection, table)} FROM STDIN (FORMAT csv)"
+    with _copying(connection, statement) as copy:
+        copy.write(text)
+
+
+@contextmanager
+def _copying(connection: Connection, statement: str) -> Iterator[Any]:
     failure = connection.dialect.loaded_dbapi.Error
     try:
         with connection.connection.cursor() as cursor, cursor.copy(statement) as copy:  # type: ignore[attr-defined]
-            for row in rows:
-                copy.write_row(row)
+            yield copy
     except failure as error:
         # As SQLAlchemy would raise it, so that an outage is known for one.
         raise DBAPIError.instance(statement, None, error, failure) from error

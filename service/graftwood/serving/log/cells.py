@@ -1,10 +1,11 @@
 """A row as read, in JSON that any version can read again to the same cells."""
 
+import hashlib
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import copysign, isnan
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
@@ -14,7 +15,13 @@ from graftwood.trees.reading.categories import format_number
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.record import SPACES
 from graftwood.trees.reading.times import HOUR, MINUTE, SECOND, format_duration, format_time
-from graftwood.trees.table import UNSEEN, Feature
+from graftwood.trees.table import UNSEEN, Feature, Floats
+
+if TYPE_CHECKING:
+    import polars as pl
+
+CELL_CHARACTERS = 1000
+"""The most that the log keeps of a cell."""
 
 Sent = Callable[[str, int], Any]
 """Finds what was sent for a feature in a row."""
@@ -31,7 +38,9 @@ class RowWriter:
         spellings = {"date": _write_date, "time": format_time, "duration": format_duration}
         self._names = [each.name for each in features]
         self._rules = [rule_for(each) for each in features]
-        self._categories = [(f.name, f.values) for f in features if f.type == "categorical"]
+        self._categories = [
+            (f.name, [*map(_cut, f.values)]) for f in features if f.type == "categorical"
+        ]
         self._times = [(f.name, spellings[f.type]) for f in features if f.type in spellings]
 
     def write(self, cells: Sequence[float], sent: Sent, index: int) -> bytes:
@@ -52,6 +61,30 @@ class RowWriter:
         # The copy drops the spare kilobytes that orjson leaves at the end of its bytes.
         return bytes(memoryview(text))
 
+    def write_all(self, cells: Floats, sent: Sent) -> "pl.Series":
+        """What `write` gives for each row of `cells`, float64 (features, rows), as text."""
+        import polars as pl
+
+        categories, times, parts = dict(self._categories), dict(self._times), list[pl.Expr]()
+        is_odd = (np.isnan(cells) & np.signbit(cells)).any(axis=0)  # rows that need what was sent
+        for name, column in zip(self._names, cells, strict=True):
+            if (values := categories.get(name)) is not None:
+                is_odd |= column == UNSEEN
+                distinct, places = np.unique(column, return_inverse=True)
+                texts = [_json(values[int(c)] if c >= 0 else None) for c in distinct.tolist()]
+            elif (spell := times.get(name)) is not None:
+                distinct, places = np.unique(column, return_inverse=True)
+                texts = [_json(None if isnan(c) else spell(c)) for c in distinct.tolist()]
+            else:
+                texts, places = [], None
+            written = json_numbers(column) if places is None else pl.Series(texts).gather(places)
+            parts += [pl.lit(f"{',' if parts else ''}{_json(name)}:"), pl.lit(written)]
+        rows = pl.repeat("{", cells.shape[1])
+        whole = pl.select(pl.concat_str(rows, *parts, pl.lit("}"))).to_series()
+        odd = np.flatnonzero(is_odd)
+        one_by_one = [self.write(cells[:, at].tolist(), sent, at).decode() for at in odd.tolist()]
+        return whole.scatter(odd, one_by_one) if one_by_one else whole
+
     def _unread(self, cells: Sequence[float], sent: Sent, index: int) -> dict[str, str]:
         """What was sent for the cells that are `UNREAD`, as text."""
         unread = {}
@@ -63,6 +96,18 @@ class RowWriter:
                 except ValueError:
                     unread[name] = _unseen_text(value)
         return unread
+
+
+def json_numbers(numbers: Floats) -> "pl.Series":
+    """Each of a column of numbers as JSON, spelled as in an entry that is written alone."""
+    import polars as pl
+
+    listed = orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
+    return pl.Series(listed[1:-1].decode().split(","))
+
+
+def _json(value: str | None) -> str:
+    return orjson.dumps(value).decode()
 
 
 def written_rules(features: Sequence[Feature], rules: Sequence[Rule]) -> dict[str, Rule]:
@@ -77,8 +122,11 @@ def written_rules(features: Sequence[Feature], rules: Sequence[Rule]) -> dict[st
             written[feature.name] = partial(_read_date, rule)
         elif feature.type == "duration":
             written[feature.name] = partial(_read_duration, rule)
-        elif declared := set(feature.reading.missing).intersection(feature.values):
-            cells = {value: float(feature.values.index(value)) for value in declared}
+        elif cells := {
+            _cut(value): float(code)
+            for code, value in enumerate(feature.values)
+            if len(value) > CELL_CHARACTERS or value in feature.reading.missing
+        }:
             written[feature.name] = partial(_read_declared, cells, rule)
     return written
 
@@ -87,7 +135,17 @@ def _unseen_text(value: object) -> str:
     text = format_number(value) if isinstance(value, float) else str(value)
     if isinstance(value, bool):
         return text.lower()
-    return text.strip(SPACES).encode(errors="backslashreplace").decode()  # for lone surrogates
+    return _cut(text.strip(SPACES).encode(errors="backslashreplace").decode())  # lone surrogates
+
+
+def _cut(text: str) -> str:
+    """Text within the limit. What is cut ends in a digest of the whole, so values stay apart."""
+    if len(text) <= CELL_CHARACTERS:
+        return text
+    ending = (
+        f"…{hashlib.blake2b(text.encode(errors='backslashreplace'), digest_size=8).hexdigest()}"
+    )
+    return text[: CELL_CHARACTERS - len(ending)] + ending
 
 
 def _write_date(milliseconds: float) -> str:
@@ -114,5 +172,5 @@ def _read_duration(rule: Rule, value: object) -> float:
 
 
 def _read_declared(cells: dict[str, float], rule: Rule, value: object) -> float:
-    """A missing token that is also a value was written only if it was read as that value."""
+    """Reads a value that was cut, or that is also a missing token and was not read as missing."""
     return cells[value] if isinstance(value, str) and value in cells else rule(value)

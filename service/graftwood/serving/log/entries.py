@@ -13,8 +13,8 @@ from graftwood.serving.answering.results import PART_CELLS
 from graftwood.serving.log.cells import RowWriter
 from graftwood.trees.predictor import Prediction, Predictions
 
-Stamp = tuple[float, int, str | None, str | None]
-"""What a version's entries of one request share: time, version, request id and `missing`."""
+Stamp = tuple[float, int, str | None, str | None, int]
+"""What a version's entries of a request share: time, version, request id, `missing` and origin."""
 
 
 def row_entries(
@@ -26,13 +26,22 @@ def row_entries(
     predictions: Mapping[int, Prediction],
 ) -> list[NewEntry]:
     """For rows that were answered one by one. `predictions` lacks those that failed."""
-    time, version, request_id, missing = stamp
+    time, version, request_id, missing, origin = stamp
     sent, entries = partial(sent_in, rows), []
     for index, (label, probabilities, node, _, _, _) in predictions.items():
         row = writer.write(cells[index], sent, index)
         entries.append(
             NewEntry(
-                ids[index], time, version, request_id, row, label, probabilities, node, missing
+                ids[index],
+                time,
+                version,
+                request_id,
+                row,
+                label,
+                probabilities,
+                node,
+                missing,
+                origin,
             )
         )
     return entries
@@ -46,7 +55,7 @@ def batch_entries(
     predictions: Predictions,
 ) -> Iterator[NewEntry]:
     """For each row of a batch that did not fail, made as they are read."""
-    time, version, request_id, missing = stamp
+    time, version, request_id, missing, origin = stamp
     size = PART_CELLS // (len(batch.cells) + predictions.probabilities.shape[1]) + 1
     for start in range(0, len(ids), size):
         part = np.s_[start : start + size]
@@ -56,5 +65,14 @@ def batch_entries(
             if index not in batch.errors:
                 row, decided = writer.write(cells, batch.value, index), None if node < 0 else node
                 yield NewEntry(
-                    id_, time, version, request_id, row, label, probabilities, decided, missing
+                    id_,
+                    time,
+                    version,
+                    request_id,
+                    row,
+                    label,
+                    probabilities,
+                    decided,
+                    missing,
+                    origin,
                 )

@@ -28,8 +28,8 @@ def encode(model: str, version_ids: Sequence[str], entries: Sequence[NewEntry]) 
         parts = (entries[start : start + ENTRIES_A_LINE] for start in starts)
         return b"".join(encode(model, version_ids, part) for part in parts)
     cells = [
-        (id, time, version, request_id, row.decode(), label, probabilities, node, missing)
-        for id, time, version, request_id, row, label, probabilities, node, missing in entries
+        (id, time, version, request, row.decode(), label, shares, node, missing, origin)
+        for id, time, version, request, row, label, shares, node, missing, origin in entries
     ]
     body = orjson.dumps((model, version_ids, cells), option=orjson.OPT_SERIALIZE_NUMPY)
     return b"%08x %08x %b\n" % (len(body), crc32(body), body)
@@ -43,7 +43,7 @@ def decode(text: bytes) -> Line | None:
     model, version_ids, cells = orjson.loads(body)
     for place, entry in enumerate(cells):
         entry[_ROW] = entry[_ROW].encode()
-        cells[place] = tuple.__new__(NewEntry, entry)  # in half the time of calling the class
+        cells[place] = NewEntry(*entry)  # A line of 0.2.0 has no origin, and takes the default.
     return model, version_ids, cells
 
 

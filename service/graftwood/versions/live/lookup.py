@@ -10,6 +10,8 @@ from graftwood.errors import InputError, NotFoundError
 from graftwood.registry import versions
 from graftwood.registry.log.entries import Cell, Entry, find_entries
 from graftwood.registry.log.ids import id_text
+from graftwood.registry.log.logs import record_use
+from graftwood.registry.records.log import Source
 from graftwood.registry.sql.paging import PAGE_SIZE, Page
 from graftwood.serving.answering.answerer import Answerer
 from graftwood.serving.answering.results import Answer
@@ -37,6 +39,7 @@ class ExplainedEntry:
     label: str
     probabilities: dict[str, float]
     node: int | None
+    source: Source
     outcome: str | None
     missing: list[str] = field(default_factory=list)
     fallback: Answer | None = None
@@ -67,14 +70,17 @@ def look_up(
     limit: int = PAGE_SIZE,
     reasons: int = REASONS,
     explain: bool = True,
+    by: str | None = None,
 ) -> Page[ExplainedEntry]:
     """A page of one id's entries, or of everyone's, newest first.
 
-    Without `explain` it gives only what is stored, and loads no tree.
+    Without `explain` it gives only what is stored, and loads no tree. History records that `by`
+    read them.
     """
     wanted = None if id is None else checked_id(id)
     with backend.database.transaction() as session:
         page = find_entries(session, model, wanted, cursor, limit)
+        record_use(session, "log_read", by, model, len(page.items))
     answers = _answer_again(backend, model, page.items, reasons) if explain else {}
     items = [_explained(entry, answers.get(at)) for at, entry in enumerate(page.items)]
     return Page(items, page.next)
@@ -134,6 +140,7 @@ def _explained(entry: Entry, again: Answer | None) -> ExplainedEntry:
         label=entry.class_name,
         probabilities=entry.probabilities,
         node=entry.node,
+        source=entry.source,
         outcome=entry.outcome,
         **grounds,
     )

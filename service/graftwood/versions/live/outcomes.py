@@ -9,9 +9,11 @@ from graftwood.datasets.upload import columns_of
 from graftwood.errors import ConflictError, InputError
 from graftwood.ingest.wording import shown
 from graftwood.registry import versions
+from graftwood.registry.log.erasure import note_outcome_dataset
 from graftwood.registry.log.logs import find_log
 from graftwood.registry.log.outcomes import IDS_AT_ONCE, add_outcomes
 from graftwood.registry.models import get_model
+from graftwood.registry.sql.bulk import Turns
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.versions.live.sent_outcomes import SentOutcomes, column_for, outcomes_in_grid
 
@@ -27,7 +29,9 @@ class Recorded:
     warnings: list[str]
 
 
-def record_outcomes(backend: Backend, model: str, sent: SentOutcomes) -> Recorded:
+def record_outcomes(
+    backend: Backend, model: str, sent: SentOutcomes, by: str | None = None
+) -> Recorded:
     """Check all the outcomes, then store them.
 
     They go in many short transactions, since each holds up the entries that are being shipped.
@@ -36,10 +40,10 @@ def record_outcomes(backend: Backend, model: str, sent: SentOutcomes) -> Recorde
     spellings = _known_classes(backend, model, sent)
     sent = replace(sent, classes=[spellings[text] for text in sent.classes])
     pairs = list(dict(zip(sent.ids, sent.classes, strict=True)).items())  # an id's last one counts
-    matched = 0
+    matched, turns = 0, Turns(backend.database)
     for start in range(0, len(pairs), IDS_AT_ONCE):
-        with backend.database.transaction() as session:
-            matched += add_outcomes(session, model, pairs[start : start + IDS_AT_ONCE]).matched
+        with turns.transaction() as session:
+            matched += add_outcomes(session, model, pairs[start : start + IDS_AT_ONCE], by).matched
     return Recorded(matched, len(pairs) - matched, [*sent.warnings, *sent.contradictions()])
 
 
@@ -56,6 +60,8 @@ def outcomes_in_dataset(
         target, _ = next(_signatures(backend, model))
     dataset = stored.find(backend, dataset_id)
     id_column = column_for("id_column", id_column, (each.name for each in columns_of(dataset)))
+    with backend.database.transaction() as session:
+        note_outcome_dataset(session, model, dataset.id, id_column)
     # From the upload, since the dataset's own column may have made 1.10 into 1.1, or ab into AB.
     grid, options = stored.original_grid(backend, dataset, text_column=id_column)
     return outcomes_in_grid(grid, options, id_column, target)

@@ -72,7 +72,7 @@ def turn_log_off(name: str) -> None:
 def list_entries(name: str, query: Arguments) -> Page[ExplainedEntry]:
     """Look up the answers given for an id, newest first"""
     service().shipper.catch_up()
-    return look_up(service().backend, name, query.pop("id", None), **query)
+    return look_up(service().backend, name, query.pop("id", None), **query, by=caller().id)
 
 
 @routes.add(
@@ -112,7 +112,7 @@ def send_outcomes(name: str, body: Arguments) -> Recorded:
         else:
             sent = outcomes_in_json(given["outcomes"])
         service().shipper.catch_up()
-        return record_outcomes(backend, name, sent)
+        return record_outcomes(backend, name, sent, caller().id)
 
 
 @routes.add(

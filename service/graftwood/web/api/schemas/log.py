@@ -54,6 +54,7 @@ class EntrySchema(Schema):
     time = fields.DateTime()
     version = fields.Integer()
     request_id = fields.String(allow_none=True)
+    source = fields.String(metadata=about("`request`, or `score` for a row of a scored file."))
     row = fields.Dict(metadata=about("The features as they were read. Null is missing."))
     label = fields.String(data_key="class")
     probabilities = fields.Dict(fields.String(), fields.Float())
@@ -78,8 +79,23 @@ class ErasureQuerySchema(Schema):
     id = Text(required=True)
 
 
+class ErasedCopySchema(Schema):
+    kind = fields.String(
+        metadata=about("`dataset`, `score_file`, `replay`, `traffic` or a waiting `outcome`.")
+    )
+    id = fields.String(
+        allow_none=True, metadata=about("The dataset's or the job's id, or the version's number.")
+    )
+    rows = fields.Integer(metadata=about("How many of its rows were the id's."))
+    detail = fields.String()
+
+
 class ErasureSchema(Schema):
     erased = fields.Integer(metadata=about("How many entries the id had."))
+    copies = fields.List(
+        fields.Nested(ErasedCopySchema),
+        metadata=about("Each other place that the id was taken out of."),
+    )
 
 
 def _is_list(value: object) -> None:

@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from marshmallow import Schema, ValidationError, fields, validate, validates_schema
 
+from graftwood.registry.records.log import Source
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.table import FeatureType
 from graftwood.web.api.schemas.common import LARGEST_INTEGER, Flag, Text, about, version_number
@@ -53,6 +54,16 @@ class PredictionQuerySchema(ChoiceQuerySchema):
         validate=validate.OneOf(["fail", "row"]),
         metadata=about("For CSV and Arrow: with `row`, a bad row gets an error in its place."),
     )
+    source = fields.String(
+        validate=validate.OneOf(get_args(Source)),
+        metadata=about("With `score`, rows are logged only if production serves the version."),
+    )
+    log = query_flag("With `source=score`: true logs them whatever the version.")
+
+    @validates_schema
+    def only_adds_to_the_log(self, given: dict[str, Any], **_: Any) -> None:
+        if "log" in given and not (given["log"] and given.get("source") == "score"):
+            raise ValidationError("log can only be true, and goes with source=score.")
 
 
 def _is_object(value: object) -> None:

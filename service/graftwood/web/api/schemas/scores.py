@@ -16,4 +16,11 @@ class ScoreRequestSchema(Schema):
     missing = fields.String(allow_none=True, validate=validate.OneOf(MISSING_RULES))
     reasons = reason_count("Add columns for this many reasons.", strict=True, allow_none=True)
     node = Flag(allow_none=True, metadata=about("Add the deciding node.", example=False))
+    log = Flag(
+        allow_none=True,
+        metadata=about(
+            "Log the answers, if the log is on. By default, only if production serves the version.",
+            example=None,
+        ),
+    )
     segment = Flag(allow_none=True, metadata=about("Add the segment's name.", example=False))

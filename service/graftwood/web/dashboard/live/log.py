@@ -7,7 +7,7 @@ from graftwood.registry.log import shipping, switch
 from graftwood.registry.versions import every_version
 from graftwood.trees.tree import Tree
 from graftwood.versions.live.lookup import ExplainedEntry, look_up
-from graftwood.web.access import requires
+from graftwood.web.access import caller, requires
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.version.subject import find_version, outline_of
 from graftwood.web.dashboard.version.why_class import why_class
@@ -25,7 +25,13 @@ def show_log(name: str) -> str:
         log, gaps = switch.state(session, name), shipping.read_gaps(session, name)
         targets = {each.number: each.options["target"] for each in every_version(session, name)}
     page = look_up(
-        service().backend, name, wanted or None, cursor, ENTRIES_A_PAGE, explain=bool(wanted)
+        service().backend,
+        name,
+        wanted or None,
+        cursor,
+        ENTRIES_A_PAGE,
+        explain=bool(wanted),
+        by=caller().id,
     )
     explained = {entry.version for entry in page.items if entry.path is not None}
     trees = {number: outline_of(find_version(name, number), "pruned").tree for number in explained}
