@@ -80,7 +80,7 @@ def test_files_are_scored_listed_and_deleted(stack, bucket):
 
     before = stored()
     assert client.delete(f"/datasets/{dataset['id']}?force=true").status_code == 204
-    assert len(before - stored()) == 3
+    assert len(before - stored()) == 4  # the upload, its table, its cells and its scores
 
 
 def test_a_bucket_is_backed_up_and_cleaned(stack, bucket, tmp_path, monkeypatch):
