@@ -5,7 +5,9 @@ import random
 import threading
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import starmap
 from zipfile import ZipFile
+from zlib import crc32
 
 import pytest
 from sqlalchemy import func, select, text, update
@@ -16,8 +18,10 @@ from graftwood.registry.backup import write_backup
 from graftwood.registry.log import entries, expiry, loads
 from graftwood.registry.log.expiry import expire
 from graftwood.registry.records import Job
-from graftwood.registry.records.log import LogEntry, LogLoad, LogTally
+from graftwood.registry.records.log import LogEntry, LogLoad, LogTally, Origin
+from graftwood.registry.sql import migration
 from graftwood.registry.sql.database import Database
+from graftwood.serving.log import lines
 from graftwood.serving.log.cells import CELL_CHARACTERS
 from tests.registry.helpers import run
 from tests.serving.doors import DOORS, FIRST, SECOND, Model, open_app, some_rows, succeeded
@@ -297,3 +301,26 @@ def test_a_century_of_days_and_a_failing_log_stop_no_other_expiry(model, monkeyp
     with pytest.raises(ZeroDivisionError):
         expire(model.database, threading.Event())
     assert later.entries() == []
+
+
+def test_entries_from_before_origins_are_told_apart_by_their_job(database_url):
+    job = (
+        "INSERT INTO jobs (id, kind, model, request, state, progress, attempt, lost_attempts, "
+        "cancel_requested, request_digest, request_id, created_at, finished_at) "
+        "VALUES ('j', 'score', 'm', '{}', 'succeeded', 1, 1, 0, false, '', 'job', 0, 5000)"
+    )
+    entry = "INSERT INTO log_entries VALUES (1, {}, {}, 'a', 1, '{}', '{{}}', 0, '[1]', 0, NULL)"
+    kept = [(5000.1, 1, "job"), (5000.2, 2, "other"), (9000, 3, "job")]
+    with closing(Database(database_url)) as database, database.engine.begin() as connection:
+        migration.upgrade(connection, "0008")
+        for statement in (job, "INSERT INTO logs VALUES (1, 'm', 3)", *starmap(entry.format, kept)):
+            connection.execute(text(statement))
+        migration.upgrade(connection)
+        origins = connection.scalars(select(LogEntry.origin).order_by(LogEntry.number))
+        assert [Origin(each).source for each in origins] == ["score", "request", "request"]
+
+
+def test_a_spooled_line_with_no_origin_is_a_request():
+    body = b'["m",["v"],[["a",1.5,1,"r","{}",0,[1.0],0,null]]]'
+    _, _, [entry] = lines.decode(b"%08x %08x %b\n" % (len(body), crc32(body), body))
+    assert entry == ("a", 1.5, 1, "r", b"{}", 0, [1.0], 0, None, Origin.REQUEST)

@@ -163,7 +163,7 @@ def test_any_unseen_value_is_logged_as_text(model):
 
 
 def test_entries_far_larger_than_their_request_are_refused(model):
-    notes = pl.Series("note", ["long " * 2000] * 500, pl.Categorical)
+    notes = pl.Series("note", ["long " * 200] * 5000, pl.Categorical)
     body = notes.to_frame().write_ipc_stream(None).getvalue()
     response = model.client.post(f"{model.path}/predict", data=body, content_type=ARROW_STREAM)
     assert response.status_code == 413
