@@ -43,10 +43,10 @@ from tests.jobs.kinds.logged import Logged, as_csv
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 ANN, RARE, NOTE = "C-004217", "lighthouse keeper", 'owes "a lot"\nto Zoë'
 PEOPLE = [
-    {"customer": f"C-{n}", "job": job, "debt": n % 9, "note": f"a\n{n}", "repaid": repaid}
+    {"customer": f"C-{n}", "job": job, "debt": n % 9, "^note$": f"a\n{n}", "repaid": repaid}
     for n, (job, repaid) in enumerate([("cook", "yes"), ("poet", "no")] * 20)
 ]
-HERS = {"customer": ANN, "job": RARE, "debt": 3, "note": NOTE, "repaid": "no"}
+HERS = {"customer": ANN, "job": RARE, "debt": 3, "^note$": NOTE, "repaid": "no"}
 EVERYONE = [*PEOPLE[:7], HERS, *PEOPLE[7:]]
 
 
@@ -135,7 +135,7 @@ def test_one_request_reaches_every_copy_and_leaves_the_others_as_they_were(backe
     assert kinds(receipt) == [*["dataset"] * 5, *["score_file"] * 3, "traffic"]
     assert traces(backend, ANN, RARE, "Zoë") == []
     for dataset, old in zip(every, before, strict=True):
-        assert cells(backend, dataset).equals(old.filter(pl.first() != ANN))
+        assert cells(backend, dataset).rows() == [row for row in old.rows() if row[0] != ANN]
         now = stored.find(backend, dataset.id)
         assert load_dataset(backend, now).rows == now.rows == dataset.rows - 1
     for job in jobs:  # as if she had never been in the file

@@ -35,12 +35,13 @@ class Found:
     rows: list[int]
 
     def cells(self) -> list[str]:
-        return [text for each in self.grid.columns for text in _texts(each.gather(self.rows))]
+        columns = map(unnamed, self.grid.columns)
+        return [text for each in columns for text in _texts(each.gather(self.rows))]
 
     def quotations(self) -> set[str]:
         """How a message would quote each of the cells that no other row has."""
         kept, quoted = _kept(self), set[str]()
-        for cells in self.grid.columns:
+        for cells in map(unnamed, self.grid.columns):
             own = cells.gather(self.rows)
             own = own.filter(~own.is_in(cells.filter(kept).implode()))
             quoted.update(
@@ -93,7 +94,7 @@ def _kept(found: Found) -> pl.Series:
 
 
 def _texts(cells: pl.Series) -> list[str]:
-    return as_text(unnamed(cells)).drop_nulls().to_list()
+    return as_text(cells).drop_nulls().to_list()
 
 
 def unquoting(messages: Iterable[str], quotations: set[str]) -> list[str]:
@@ -113,12 +114,15 @@ def store_without(backend: Backend, found: Found, quotations: set[str], folder: 
     paths = [folder / name for name in ("original", "typed", "cells")]
     typed = load_dataset(backend, old)
     columns, cells = zip(
-        *(_filtered(*each, kept) for each in zip(typed.columns, typed.frame, strict=True)),
+        *(
+            _filtered(*each, kept)
+            for each in zip(typed.columns, typed.frame.get_columns(), strict=True)
+        ),
         strict=True,
     )
     grid = replace(
         found.grid,
-        columns=[each.filter(kept) for each in found.grid.columns],
+        columns=[unnamed(each).filter(kept).alias(each.name) for each in found.grid.columns],
         lines=None if found.grid.lines is None else _places(found.grid).filter(kept),
         declarations=found.grid.declarations
         and [
@@ -213,6 +217,12 @@ def _write_parquet(
         own = pl.read_parquet(upload)
         if (own.columns, own.height) == (frame.columns, len(kept)):
             # As text, since a category's list of values would keep the erased ones.
-            listed = pl.selectors.categorical() | pl.selectors.enum()
-            frame = own.filter(kept).with_columns(listed.cast(pl.String))
+            frame = pl.DataFrame(
+                [
+                    unnamed(cells).cast(pl.String).alias(cells.name)
+                    if cells.dtype in (pl.Categorical, pl.Enum)
+                    else cells
+                    for cells in own.filter(kept).get_columns()
+                ]
+            )
     frame.write_parquet(path)

@@ -3,10 +3,10 @@
 import hashlib
 import time
 
-from sqlalchemy import ColumnElement, Double, delete, exists, select, tuple_, type_coerce
+from sqlalchemy import ColumnElement, Double, delete, exists, func, select, tuple_, type_coerce
 from sqlalchemy.orm import Session
 
-from graftwood.registry.log.logs import unplanned
+from graftwood.registry.log.logs import is_shown, unplanned
 from graftwood.registry.log.outcomes import find_outcomes
 from graftwood.registry.log.tallies import COUNTED_BY, DAY_SECONDS, Changes, CountedAnswer
 from graftwood.registry.records import Job, Model
@@ -46,15 +46,20 @@ def remove_entries(session: Session, log: int, *which: ColumnElement[bool]) -> l
 
 
 def remove_id(session: Session, log: int, row_id: str) -> int:
-    """Delete all that a locked log has of an id, and note that it was erased."""
-    removed = remove_entries(session, log, LogEntry.id == row_id)
+    """Delete all that a locked log has of an id, and note that it was erased.
+
+    Returns how many entries it had, without those of a score job that has yet to succeed.
+    """
+    theirs = LogEntry.log == unplanned(log), LogEntry.id == row_id, is_shown(LogEntry, log)
+    shown = session.scalars(select(func.count()).where(*theirs)).one()
+    remove_entries(session, log, LogEntry.id == row_id)
     session.execute(delete(LogOutcome).filter_by(log=log, id=row_id))
     now = time.time()
     noted = insert(session, LogErasure).values(log=log, digest=id_digest(row_id), time=now)
     session.execute(
         noted.on_conflict_do_update(index_elements=["log", "digest"], set_={"time": now})
     )
-    return len(removed)
+    return shown
 
 
 def erased_since(session: Session, log: int, since: float) -> dict[bytes, float]:
