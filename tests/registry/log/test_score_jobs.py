@@ -25,6 +25,7 @@ from graftwood.serving.log import lines
 from graftwood.serving.log.cells import CELL_CHARACTERS
 from tests.registry.helpers import run
 from tests.serving.doors import DOORS, FIRST, SECOND, Model, open_app, some_rows, succeeded
+from tests.support.machine import wait_until
 
 IDS = [f"c{number:03}" for number in range(60)]
 
@@ -324,3 +325,32 @@ def test_a_spooled_line_with_no_origin_is_a_request():
     body = b'["m",["v"],[["a",1.5,1,"r","{}",0,[1.0],0,null]]]'
     _, _, [entry] = lines.decode(b"%08x %08x %b\n" % (len(body), crc32(body), body))
     assert entry == ("a", 1.5, 1, "r", b"{}", 0, [1.0], 0, None, Origin.REQUEST)
+
+
+def test_the_command_logs_a_what_if_only_when_asked(embedded, tmp_path, monkeypatch):
+    secret = embedded.client.call("POST", "/keys", {"name": "what-if", "role": "predict"})["key"]
+    monkeypatch.setitem(embedded.environment, "GRAFTWOOD_KEY", secret)
+    admin, path = embedded.client, "/models/what-if"
+    admin.call("POST", f"{path}/versions", SECOND, params={"promote": "production"})
+    admin.call("POST", f"{path}/versions", SECOND)
+    admin.call("PUT", f"{path}/log", {"id_column": "who"})
+    (file := tmp_path / "rows.csv").write_text("who,debt\na,5\n")
+    for choice in (["what-if"], ["what-if@2"], ["what-if@2", "--log"]):
+        done = embedded.run("predict", *choice, file, "--url", embedded.url)
+        assert done.returncode == 0, done.stderr
+    wait_until(lambda: len(admin.call("GET", f"{path}/log/entries")["items"]) > 1, "the entries")
+    found = admin.call("GET", f"{path}/log/entries")["items"]
+    assert [(each["version"], each["source"]) for each in found] == [(2, "score"), (1, "score")]
+
+
+def test_the_dashboard_shows_a_scored_answer_and_its_reading(tmp_path):
+    with open_app(tmp_path) as app:
+        model = Model(app, FIRST)
+
+        def page(path):
+            return succeeded(model.client.get(path)).text
+
+        job = model.finish(model.submit_score(rows_of()))
+        assert "The answers are in" in page(f"/jobs/{job['id']}")
+        assert "in a scored file" in page(f"/models/{model.name}/log?id={IDS[0]}")
+        assert "read 1 logged answer of" in page("/history")
