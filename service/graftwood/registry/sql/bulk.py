@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 BUSY_SECONDS = 0.2
 """Transactions that are shorter than this in all may follow one another with no gap."""
 GAP_SECONDS = 0.11
-"""A writer that waits for SQLite tries again every tenth of a second, and there is no queue."""
+"""A writer that waits for SQLite tries again every tenth of a second. One that PostgreSQL wakes
+can lose the lock to the next transaction, if that begins at once."""
 
 
 class Turns:
@@ -46,7 +47,7 @@ class Turns:
         with self._database.transaction() as session:
             yield session
         self._busy_seconds += (ended := time.monotonic()) - began
-        if self._busy_seconds >= BUSY_SECONDS and self._database.engine.dialect.name == "sqlite":
+        if self._busy_seconds >= BUSY_SECONDS:
             self._next_at, self._busy_seconds = ended + GAP_SECONDS, 0.0
 
 
