@@ -27,9 +27,9 @@ import serving_peers as peers
 import workloads
 from sqlalchemy import text
 
-from graftwood.registry.log.entries import NewEntry, add_entries
-from graftwood.registry.log.outcomes import add_outcomes
-from graftwood.registry.log.tallies import DAY_SECONDS, read_tallies
+from graftwood.log.store.entries import NewEntry, add_entries
+from graftwood.log.store.outcomes import add_outcomes
+from graftwood.log.store.tallies import DAY_SECONDS, read_tallies
 from graftwood.registry.sql.database import Database
 from graftwood.settings import Settings
 

@@ -21,7 +21,7 @@ import serving_peers as peers
 import workloads
 from werkzeug.test import create_environ
 
-from graftwood.serving.traffic.recorder import FLUSH_SECONDS
+from graftwood.serving.traffic import FLUSH_SECONDS
 from graftwood.settings import Settings
 from graftwood.web.app import create_app
 

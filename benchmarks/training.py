@@ -21,7 +21,7 @@ from training_tables import pandas_workload, shaped, workload, write_arff
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Table
-from graftwood.trees.training import Grown, prune_again, train, warm_up
+from graftwood.trees.training import GrownTree, prune_again, train, warm_up
 
 ROWS = 200_000
 DEFAULTS = parse_recipe({})
@@ -70,7 +70,7 @@ def peers() -> None:
         theirs = seconds(scikit_learn_tree().fit, rows, table.labels, runs=1), ydf_seconds(table)
         stored = train(table, DEFAULTS).grown
         again = seconds(
-            lambda *a: prune_again(Grown.from_stored(*a), DEFAULTS), stored, table, DEFAULTS
+            lambda *a: prune_again(GrownTree.from_stored(*a), DEFAULTS), stored, table, DEFAULTS
         )
         print(
             f"{name:12}{ours:6.2f}{framed:7.2f}{theirs[0]:14.2f}{theirs[1]:6.2f}"

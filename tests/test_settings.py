@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from graftwood.errors import InputError
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 from graftwood.settings import Settings, variable
 
 

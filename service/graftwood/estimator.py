@@ -14,20 +14,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from graftwood.errors import InputError
 from graftwood.ingest.requests.frames import (
+    Distinct,
     FrameColumn,
+    distinct_objects,
+    distinct_pandas,
     frame_cells,
     frame_columns,
     frame_features,
+    is_arrow_text,
     spell,
 )
-from graftwood.ingest.types.distinct import (
-    Distinct,
-    distinct_objects,
-    distinct_pandas,
-    is_arrow_text,
-)
-from graftwood.trees.document.write import to_document
-from graftwood.trees.evaluation.importance import feature_importance
+from graftwood.trees.document.format import to_document
+from graftwood.trees.evaluation.training import feature_importance
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
 from graftwood.trees.options.recipe import RECIPE_OPTIONS, Recipe, parse_recipe

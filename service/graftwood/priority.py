@@ -8,7 +8,7 @@ from pathlib import Path
 NICENESS = 10
 
 
-def give_way() -> None:
+def lower_priority() -> None:
     """Yield the processor, and be the first to be killed if memory runs out.
 
     On Linux a priority belongs to a thread and those that it starts, so call this early.

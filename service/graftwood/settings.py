@@ -12,7 +12,7 @@ from urllib.parse import quote
 import platformdirs
 
 from graftwood.errors import InputError
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 
 T = TypeVar("T")
 MIB, GIB = 2**20, 2**30

@@ -6,8 +6,8 @@ import pytest
 from jinja2 import Environment, PackageLoader
 from playwright.sync_api import expect
 
-from graftwood.registry.log.entries import NewEntry, add_entries
-from graftwood.registry.log.shipping import Loss, record_gap
+from graftwood.log.store.entries import NewEntry, add_entries
+from graftwood.log.store.shipping import Loss, record_gap
 from graftwood.registry.sql.database import Database
 from graftwood.web.dashboard.wording import FILTERS
 from tests.browser.test_every_page import faults_on

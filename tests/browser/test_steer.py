@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from graftwood.cli.work.demo_table import demo_csv
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
 from tests.browser.test_every_page import enter, faults_on, tab_to
 from tests.browser.test_journey import ATTACK, open_tab, press, retype, upload
 from tests.trees.inspection.test_missing_child import tree_with

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from graftwood.trees.exports.pictures.labels import COLOURS
+from graftwood.trees.exports.pictures import COLOURS
 
 OUT_OF_FRAME = """nodes => nodes.filter(node => {
     const a = node.getBoundingClientRect(), b = node.ownerSVGElement.getBoundingClientRect();

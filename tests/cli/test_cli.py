@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from graftwood.cli import main
-from graftwood.registry.access.keys import ROLES
+from graftwood.registry.keys import ROLES
 from graftwood.settings import variable
 from tests.support.machine import REPO, free_port
 

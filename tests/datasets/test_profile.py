@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from graftwood.datasets.profile import profile
+from graftwood.datasets.stored import profile
 from graftwood.ingest.typed import Column
 
 

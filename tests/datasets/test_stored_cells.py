@@ -10,8 +10,7 @@ import pytest
 from graftwood.datasets.stored import delete_dataset, find, original_grid
 from graftwood.datasets.upload import upload_dataset
 from graftwood.ingest.grid import Grid
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
 from graftwood.registry.backup import restore_backup, write_backup
 from graftwood.registry.files.in_use import remove_unused

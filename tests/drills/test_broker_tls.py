@@ -6,8 +6,7 @@ from contextlib import closing
 import pytest
 import redis
 
-from graftwood.broker.client import Broker
-from graftwood.broker.tls import UntrustedBrokerError
+from graftwood.broker.client import Broker, UntrustedBrokerError
 from graftwood.errors import InputError
 from graftwood.jobs.submit import submit
 from graftwood.settings import Settings

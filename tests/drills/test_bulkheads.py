@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from werkzeug.exceptions import RequestTimeout
 
-from graftwood.web.bounds.bodies import MOST_AWAITED, PIECE_BYTES, BodyWatch
+from graftwood.web.bounds import MOST_AWAITED, PIECE_BYTES, BodyWatch
 from tests.drills.ledger import SMALL
 from tests.drills.stack import paused
 from tests.support.client import Client
@@ -137,7 +137,7 @@ def test_a_body_that_has_come_is_not_dropped_while_others_are(monkeypatch):
         hanging_up.set()
         time.sleep(2)
 
-    monkeypatch.setattr("graftwood.web.bounds.bodies._hang_up", hang_up_slowly)
+    monkeypatch.setattr("graftwood.web.bounds._hang_up", hang_up_slowly)
     stalled = SimpleNamespace(read=lambda _: hanging_up.wait())
     with closing(BodyWatch(1)) as watch, ThreadPoolExecutor(1) as pool:
         dropped = pool.submit(watch.read, stalled, 1)

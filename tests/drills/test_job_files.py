@@ -18,10 +18,9 @@ from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.jobs.sweeper import Sweeper
 from graftwood.output import scores
-from graftwood.output.spreadsheet import write_csv, write_xlsx
-from graftwood.output.stoppable import stoppable_file
+from graftwood.output.spreadsheet import stoppable_file, write_csv, write_xlsx
 from graftwood.registry.files.storage import Storage, name_of
-from graftwood.trees.resources.monitor import Monitor, StoppedError
+from graftwood.trees.monitor import Monitor, StoppedError
 from tests.jobs.helpers import SIZES, look, open_backend, upload
 from tests.registry.helpers import run
 from tests.support.machine import wait_until

@@ -15,7 +15,7 @@ from sqlalchemy import insert, select
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Job, Version, VersionPart
 from graftwood.registry.sql.database import Database
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
 from tests.drills.ledger import SMALL
 from tests.drills.stack import Stack
 from tests.support.client import Client

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
 from tests.drills.stack import Stack, down
 from tests.support.client import PATIENCE_SECONDS, Client
 from tests.support.machine import wait_until

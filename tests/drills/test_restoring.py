@@ -2,7 +2,7 @@
 
 import signal
 
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
 from tests.drills.ledger import SMALL
 from tests.support.deployment import Deployment
 from tests.support.machine import wait_until

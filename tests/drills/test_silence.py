@@ -17,7 +17,7 @@ from graftwood.cli.processes.http_server import IDLE_SECONDS
 from graftwood.errors import UnavailableError
 from graftwood.registry.sql.database import Database
 from graftwood.settings import Settings
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
 from tests.drills.ledger import Ledger
 from tests.drills.stack import Stack
 from tests.support.deployment import GRAFTWOOD, Deployment, Process

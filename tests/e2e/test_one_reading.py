@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from graftwood.cli import main
-from graftwood.serving.answering.answerer import Answerer
-from graftwood.trees.document.read import from_document
+from graftwood.serving.answerer import Answerer
+from graftwood.trees.document.format import from_document
 from tests.e2e.messy import messy_table
 
 FAULTS = Path(__file__).parents[1] / "faults"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from graftwood.ingest.advice import default_target
+from graftwood.ingest.labelled import default_target
 from graftwood.ingest.typed import Column
 
 FLAG, AMOUNT = Column("bad", "numeric", distinct=2), Column("debt", "numeric", distinct=900)

@@ -7,7 +7,7 @@ import pytest
 
 from graftwood.errors import GraftwoodError, InputError
 from graftwood.ingest.labelled import choose_columns, feature_cells, labelled_table, training_table
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 from graftwood.ingest.stored import dump, load
 from graftwood.ingest.typed import Column
 from graftwood.trees.table import UNSEEN, Feature

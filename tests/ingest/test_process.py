@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from graftwood.errors import InputError, LimitError
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 from graftwood.ingest.process import LARGE_BYTES, Reader
 from graftwood.ingest.stored import write_parquet
 from tests.support.machine import wait_for_exit, wait_until

@@ -9,19 +9,16 @@ from itertools import count
 import numpy as np
 import pytest
 
-from graftwood.jobs.alerts import accuracy, traffic
-from graftwood.jobs.alerts.accuracy import Baseline, Sample
-from graftwood.jobs.alerts.checker import Checker
-from graftwood.jobs.alerts.recent import first_recent
 from graftwood.jobs.runner import run_job
+from graftwood.log.store import entries, outcomes, switch
 from graftwood.registry import aliases, versions
-from graftwood.registry.log import entries, outcomes, switch
-from graftwood.registry.serving.traffic import add_counts
-from graftwood.registry.webhooks import alerts, deliveries, subscriptions
+from graftwood.registry.traffic import add_counts
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.training import train
+from graftwood.webhooks import alert_checks, alerts, deliveries, subscriptions
+from graftwood.webhooks.alert_checks import Baseline, Checker, Sample, first_recent
 from tests.registry.helpers import race
 from tests.support.receiver import Receiver
 
@@ -140,7 +137,7 @@ def test_accuracy_falls_with_outcomes_that_come_late_and_recovers(do, version, c
     ],
 )
 def test_a_fall_must_be_large_and_beyond_chance(live, held_out, fires):
-    assert bool(accuracy.find_fall({0: live}, Baseline(held_out, "there"), 1.0)) == fires
+    assert bool(alert_checks.find_fall({0: live}, Baseline(held_out, "there"), 1.0)) == fires
 
 
 def test_recent_rows_reach_back_only_until_there_are_enough():
@@ -160,7 +157,7 @@ def test_a_large_tree_shows_drift_only_when_the_rows_have_moved():
     def drift(rows, shift):
         nodes = Predictor(tree).predict(random.normal(shift, size=(6, rows))).nodes
         hour = {"totals": Counter(rows=rows), "ends": Counter(map(str, nodes))}
-        return traffic.find_drift(tree, {HOUR: hour}, None, 1.0)
+        return alert_checks.find_drift(tree, {HOUR: hour}, None, 1.0)
 
     assert not any(drift(rows, 0) for rows in (100, 1000, 20_000) for _ in range(10))
     assert all(drift(1000, 0.5) for _ in range(10))

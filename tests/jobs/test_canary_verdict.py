@@ -7,10 +7,10 @@ import pytest
 from sqlalchemy import select
 
 from graftwood.jobs.runner import run_job
+from graftwood.log.live.performance import measure_canary
+from graftwood.log.store import entries, outcomes, switch
 from graftwood.registry import aliases
-from graftwood.registry.log import entries, outcomes, switch
 from graftwood.registry.records import Event
-from graftwood.versions.live.canary import measure_canary
 from tests.jobs.kinds.logged import DAY, START
 
 

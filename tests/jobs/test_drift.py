@@ -8,16 +8,15 @@ import pytest
 
 from graftwood.datasets.stored import delete_dataset
 from graftwood.errors import InputError
-from graftwood.jobs.alerts.checker import Checker
 from graftwood.jobs.kinds import score
 from graftwood.jobs.runner import run_job
+from graftwood.log.store import switch
 from graftwood.registry import aliases, versions
-from graftwood.registry.log import switch
-from graftwood.registry.serving.traffic import add_counts
-from graftwood.registry.webhooks.alerts import list_alerts
-from graftwood.serving.answering.answerer import Answerer
-from graftwood.serving.traffic.counter import TrafficCounter
-from graftwood.serving.traffic.report import traffic_report
+from graftwood.registry.traffic import add_counts
+from graftwood.serving.answerer import Answerer
+from graftwood.serving.traffic import TrafficCounter, traffic_report
+from graftwood.webhooks.alert_checks import Checker
+from graftwood.webhooks.alerts import list_alerts
 from tests.jobs.helpers import upload
 from tests.jobs.kinds.logged import Logged, as_csv
 

@@ -23,20 +23,17 @@ from graftwood.jobs.erasure import Receipt, erase
 from graftwood.jobs.kinds import log_dataset, score
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
+from graftwood.log.live.outcomes import outcomes_in_dataset, record_outcomes
+from graftwood.log.store import shipping, switch
+from graftwood.log.store.entries import find_entries
+from graftwood.log.store.expiry import expire
 from graftwood.output.spreadsheet import write_xlsx
 from graftwood.registry import versions
-from graftwood.registry.log import shipping, switch
-from graftwood.registry.log.entries import find_entries
-from graftwood.registry.log.expiry import expire
-from graftwood.registry.records import Evaluation, Job, Record, Traffic
-from graftwood.registry.records.datasets import OutcomeDataset
-from graftwood.registry.records.log import LogErasure
+from graftwood.registry.records import Evaluation, Job, LogErasure, OutcomeDataset, Record, Traffic
 from graftwood.registry.sql.migration import migrate, upgrade
-from graftwood.serving.traffic.counter import TrafficCounter
-from graftwood.serving.traffic.recorder import Recorder
+from graftwood.serving.traffic import Recorder, TrafficCounter
 from graftwood.settings import Settings
 from graftwood.versions import inspecting
-from graftwood.versions.live.outcomes import outcomes_in_dataset, record_outcomes
 from tests.jobs.helpers import look, upload
 from tests.jobs.kinds.logged import Logged, as_csv
 

@@ -9,7 +9,7 @@ from graftwood.errors import NotFoundError
 from graftwood.jobs import ledger
 from graftwood.jobs.submit import submit
 from graftwood.registry import datasets
-from graftwood.registry.access.reach import Reach, reach
+from graftwood.registry.reach import KeyScope, reach
 from graftwood.registry.records import Job
 from tests.jobs.helpers import upload
 
@@ -24,7 +24,7 @@ def test_a_key_reaches_what_its_models_jobs_were_given_or_made(backend, do, data
     with backend.database.transaction() as session:
         session.execute(update(Job).filter_by(id=made_log.id).values(request=request, **made))
     limited = copy_context()
-    limited.run(reach.set, Reach("key_1", frozenset({"sizes"})))
+    limited.run(reach.set, KeyScope("key_1", frozenset({"sizes"})))
 
     def ids(function):
         return {each.id for each in limited.run(do, function).items}

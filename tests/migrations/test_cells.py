@@ -16,8 +16,7 @@ from graftwood.backend import Backend
 from graftwood.cli.work import backups
 from graftwood.cli.work.database import migrate_datasets
 from graftwood.datasets import migration
-from graftwood.datasets.profile import as_json, profile
-from graftwood.datasets.stored import find, original_grid
+from graftwood.datasets.stored import as_json, find, original_grid, profile
 from graftwood.datasets.upload import columns_of
 from graftwood.errors import ConflictError, InputError
 from graftwood.ingest.read import read_grid

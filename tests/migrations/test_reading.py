@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 from graftwood.ingest.requests.batches import read_columns
 from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.ingest.requests.rows import RowReader

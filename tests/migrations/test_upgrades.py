@@ -124,7 +124,7 @@ def test_an_idle_worker_is_known_by_name_and_stops_at_a_newer_schema(
         worker = service.start("worker", "--concurrency", "1")
         worker.wait_to_say("The worker is ready.")
         with monkeypatch.context() as next_release:
-            module = "graftwood.cli.work.older_processes"
+            module = "graftwood.cli.work.database"
             next_release.setattr(f"{module}.SCHEMAS", [*SCHEMAS, "9999"])
             next_release.setattr(f"{module}.CONNECTION_NAME", "graftwood schema 9999")
             assert f"process {worker.popen.pid} on " in graftwood(url, "migrate").output
@@ -157,7 +157,7 @@ def test_it_can_be_forced_and_with_nothing_to_do_never_refuses(database_url, gra
 def test_a_lease_or_a_stream_shows_a_process_that_no_connection_does(
     postgres_server, graftwood, monkeypatch
 ):
-    monkeypatch.setattr("graftwood.cli.work.older_processes.WATCH_SECONDS", 3)
+    monkeypatch.setattr("graftwood.cli.work.database.WATCH_SECONDS", 3)
     make_schema(url := postgres_server.new_database(), "0008")
     with connected(url) as connection:
         connection.exec_driver_sql(

@@ -16,14 +16,14 @@ from graftwood.backend import Backend
 from graftwood.cli import main
 from graftwood.datasets.stored import delete_dataset
 from graftwood.errors import ConflictError, UnavailableError
-from graftwood.registry.access.keys import create_key, revoke_key
+from graftwood.log.spool.spool import Spool
 from graftwood.registry.files.in_use import remove_unused
 from graftwood.registry.files.marks import MARK, SpoolFolder
 from graftwood.registry.files.storage import Storage
 from graftwood.registry.installation import ForeignStoreError, claim_stores, read_installation
-from graftwood.registry.records.webhooks import Webhook
+from graftwood.registry.keys import create_key, revoke_key
+from graftwood.registry.records import Webhook
 from graftwood.registry.sql.migration import migrate
-from graftwood.serving.log.spool import Spool
 from graftwood.settings import Settings, variable
 from tests.jobs.helpers import SIZES, upload
 from tests.registry.helpers import race, run

@@ -5,11 +5,10 @@ import pytest
 from sqlalchemy import delete, select
 
 from graftwood.errors import InputError, NotFoundError
-from graftwood.registry import aliases, datasets, models, versions
-from graftwood.registry.access import keys
+from graftwood.registry import aliases, datasets, keys, models, versions
+from graftwood.registry.models import current_revision
 from graftwood.registry.records import Key, Version
-from graftwood.registry.serving.revision import current_revision
-from graftwood.registry.serving.snapshot import load_snapshot
+from graftwood.registry.snapshot import load_snapshot
 from tests.registry.helpers import race
 
 TREE = {"classes": ["né\0", "b"], "nodes": [{"counts": [1.5, 2]}]}

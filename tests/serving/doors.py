@@ -10,8 +10,8 @@ import polars as pl
 
 from graftwood.backend import Backend
 from graftwood.jobs.runner import run_job
-from graftwood.registry.log import switch
-from graftwood.registry.log.entries import read_entries
+from graftwood.log.store import switch
+from graftwood.log.store.entries import read_entries
 from graftwood.registry.sql.migration import migrate
 from graftwood.settings import Settings
 from graftwood.web.app import create_app

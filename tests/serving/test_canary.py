@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from graftwood.serving.answering.answerer import Answerer
-from graftwood.serving.canary.lots import falls_to_canary
-from graftwood.trees.document.read import from_document
+from graftwood.serving.answerer import Answerer
+from graftwood.serving.canary import falls_to_canary
+from graftwood.trees.document.format import from_document
 from tests.serving.doors import DOORS, FIRST, SECOND, Model, open_app, some_rows, succeeded
 
 ANSWERERS = {1: Answerer(from_document(FIRST)), 2: Answerer(from_document(SECOND))}
@@ -49,7 +49,7 @@ def test_a_share_is_met_and_a_larger_one_keeps_its_ids():
 
 @pytest.mark.parametrize("door", DOORS)
 def test_each_row_gets_the_answer_of_the_version_that_it_names(model, door, monkeypatch):
-    monkeypatch.setattr("graftwood.serving.answering.results.PART_CELLS", 200)  # several parts
+    monkeypatch.setattr("graftwood.serving.results.PART_CELLS", 200)  # several parts
     rows = rows_for_both(40)
     due = [1 + falls_to_canary(model.name, 2, 0.5, row["who"].encode()) for row in rows]
     reply = door(model, rows)

@@ -6,8 +6,8 @@ import threading
 import pytest
 from sqlalchemy import event
 
-from graftwood.registry.access.keys import create_key, revoke_key
 from graftwood.registry.aliases import set_alias
+from graftwood.registry.keys import create_key, revoke_key
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import migrate
 from graftwood.registry.versions import Draft, add_version, pack

@@ -11,8 +11,7 @@ import pytest
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
 from graftwood.ingest.requests.rows import RowReader
-from graftwood.trees.document.read import from_document
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import from_document, to_document
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.training import train

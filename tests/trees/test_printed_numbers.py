@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from graftwood.trees.captions import decision_caption
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.decision import Cutoff
 from graftwood.trees.editing.steering import decided_by, steer
 from graftwood.trees.evaluation.validation import evaluate
-from graftwood.trees.inspection.candidates import bands
+from graftwood.trees.inspection.splits import bands
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.reading.record import Reading
 from graftwood.trees.reading.times import DAY
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.training import train
-from graftwood.trees.wording.captions import decision_caption
-from graftwood.trees.wording.decimals import percent_beside
+from graftwood.trees.wording import percent_beside
 from graftwood.web.dashboard.wording import value
 from tests.trees.tables import random_table
 

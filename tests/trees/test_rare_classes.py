@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from graftwood.errors import InputError
-from graftwood.trees.document.read import from_document
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import from_document, to_document
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature, Table
-from graftwood.trees.training import Grown, prune_again, train
+from graftwood.trees.training import GrownTree, prune_again, train
 from tests.trees.pruning.test_pruners import METHODS, varied
 from tests.trees.tables import random_table
 
@@ -70,7 +69,7 @@ def test_a_decision_can_be_changed_without_growing_again(weights, decision):
     table = random_table(5, rows=300, missing=0.1)
     first = learn(table, class_weights=weights, decision={"class": "k0", "cutoff": 0.01})
     wanted = parse_recipe({"class_weights": weights, "decision": decision})
-    stored = Grown.from_stored(from_document(to_document(first.grown)), table, wanted)
+    stored = GrownTree.from_stored(from_document(to_document(first.grown)), table, wanted)
     again, fresh = prune_again(stored, wanted).pruned, train(table, wanted).pruned
     assert again.decision == fresh.decision
     assert again.label.tolist() == fresh.label.tolist() != first.pruned.label.tolist()

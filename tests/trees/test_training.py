@@ -7,16 +7,15 @@ import pytest
 from graftwood.errors import InputError
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
-from graftwood.trees.document.read import from_document
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import from_document, to_document
 from graftwood.trees.kernels.compiler import cache_folder
+from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.growth import parse_growth
 from graftwood.trees.options.pruning import parse_pruning
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
-from graftwood.trees.resources.monitor import Monitor, StoppedError
 from graftwood.trees.table import Feature, Table
-from graftwood.trees.training import Grown, prune_again, train
+from graftwood.trees.training import GrownTree, prune_again, train
 from tests.support.machine import shared
 from tests.trees.tables import random_table, table_from
 
@@ -57,7 +56,7 @@ def test_a_stored_grown_tree_prunes_as_a_fresh_one(seed):
     )
     stored = from_document(to_document(learn(table, growth.as_dict()).grown))
     recipe = parse_recipe({"growth": growth.as_dict(), "pruning": {"confidence": 0.05}})
-    again = prune_again(Grown.from_stored(stored, table, recipe), recipe)
+    again = prune_again(GrownTree.from_stored(stored, table, recipe), recipe)
     fresh = learn(table, growth.as_dict(), {"confidence": 0.05})
     assert to_document(again.pruned) == to_document(fresh.pruned)
 

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from graftwood.settings import Settings
-from graftwood.web import throttle
+from graftwood.web import access
 from graftwood.web.app import create_app
 from tests.support.client import Client
 
@@ -95,10 +95,10 @@ def test_wrong_keys_are_slowed_and_good_ones_from_that_address_are_not(service, 
                 f"/api/v1{model}/features", headers={"Authorization": f"Bearer {key}"}
             )
 
-        assert {ask(f"guess-{n}").status_code for n in range(throttle.FREE_TRIES)} == {401}
+        assert {ask(f"guess-{n}").status_code for n in range(access.FREE_TRIES)} == {401}
         slowed = next(r for n in range(20) if (r := ask(f"more-{n}")).status_code != 401)
         assert (slowed.status_code, slowed.json()["code"]) == (429, "too_many_wrong_keys")
-        assert slowed.elapsed.total_seconds() >= throttle.HOLD_SECONDS
+        assert slowed.elapsed.total_seconds() >= access.HOLD_SECONDS
         with ThreadPoolExecutor(20) as pool:
             flood = pool.map(ask, range(100))
             new = admin.call("POST", "/keys", {"name": "new", "role": "predict"})["key"]

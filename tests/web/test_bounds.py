@@ -12,8 +12,8 @@ from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import migrate
 from graftwood.settings import Settings
 from graftwood.web import app as application
-from graftwood.web.bounds import kinds
-from graftwood.web.bounds.bulkhead import Bulkhead
+from graftwood.web import bounds
+from graftwood.web.bounds import Bulkhead
 
 KEY = {"Authorization": "Bearer secret"}
 
@@ -44,7 +44,7 @@ def test_a_place_passes_to_one_who_waits_and_is_never_lost():
     [("uploads", [429, 404, 200]), ("heavy", [404, 429, 200]), ("database", [404, 404, 503])],
 )
 def test_a_full_bound_refuses_its_own_kind_alone(tmp_path, monkeypatch, kind, refused):
-    bulkheads = kinds.Bulkheads(Settings(tmp_path))
+    bulkheads = bounds.Bulkheads(Settings(tmp_path))
     full = getattr(bulkheads, kind)
     full._free = full._queue = 0
     monkeypatch.setattr(application, "Bulkheads", lambda _: bulkheads)
@@ -71,7 +71,7 @@ def test_a_full_bound_refuses_its_own_kind_alone(tmp_path, monkeypatch, kind, re
 def test_every_name_of_a_kind_is_a_route(tmp_path):
     app = migrated_app(tmp_path)
     with closing(app.extensions["graftwood"]):
-        named = kinds.UNBOUNDED | kinds.UPLOADS | kinds.PREDICTIONS | kinds.HEAVY
+        named = bounds.UNBOUNDED | bounds.UPLOADS | bounds.PREDICTIONS | bounds.HEAVY
         assert named <= {*app.view_functions, *app.blueprints}
 
 

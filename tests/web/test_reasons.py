@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 
-from graftwood.cli.commands.predict import predict
+from graftwood.cli.commands.trees import predict
 
 COLUMNS = {"weather": ["clear", "storm", None, "fog"], "weight": [60, 12, 12, 12]}
 FRAME = pl.DataFrame(COLUMNS)

@@ -7,7 +7,7 @@ import pytest
 
 from graftwood.cli.work.database import open_database
 from graftwood.estimator import TreeClassifier
-from graftwood.registry.access.keys import create_key, get_key, limit_demo_key
+from graftwood.registry.keys import create_key, get_key, limit_demo_key
 from graftwood.settings import Settings
 from graftwood.trees.exports.formats import FORMATS, VERSION_FORMATS
 from tests.web.conftest import PARCELS

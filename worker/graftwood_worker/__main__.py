@@ -9,7 +9,7 @@ import click
 from celery.exceptions import SecurityWarning
 
 from graftwood.backend import Backend
-from graftwood.broker.tls import UntrustedBrokerError
+from graftwood.broker.client import UntrustedBrokerError
 from graftwood.errors import GraftwoodError, UnavailableError
 from graftwood.jobs.compiling import prepare_kernels
 from graftwood.jobs.kinds.table import import_work

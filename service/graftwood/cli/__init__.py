@@ -5,19 +5,7 @@ from typing import Any
 
 import click
 
-from graftwood.cli.commands import (
-    challengers,
-    edit,
-    export,
-    keys,
-    log,
-    models,
-    operations,
-    predict,
-    retrain,
-    train,
-    webhooks,
-)
+from graftwood.cli.commands import log, models, operations, trees, webhooks
 from graftwood.errors import GraftwoodError, UnavailableError
 
 
@@ -53,8 +41,6 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
 
-_ON_TREES = (train, edit, predict, export)
-_IN_PRODUCTION = (models, retrain, log, challengers, webhooks)
-for _module in (operations, keys, *_ON_TREES, *_IN_PRODUCTION):
+for _module in (operations, trees, models, log, webhooks):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -5,20 +5,65 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from graftwood.backend import Backend
 from graftwood.datasets.migration import NO_LIMITS, store_cells
-from graftwood.datasets.profile import as_json, profile
 from graftwood.datasets.upload import columns_of, load_dataset, upload_dataset, upload_of
 from graftwood.errors import ConflictError
 from graftwood.ingest.formats.unpack import read_text
 from graftwood.ingest.grid import Grid
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import ColumnType, ReadOptions
 from graftwood.ingest.stored import load_grid
+from graftwood.ingest.typed import Column
 from graftwood.ingest.types.convert import as_text, plain_numbers, unnamed
 from graftwood.registry import datasets
 from graftwood.registry.records import Dataset
+from graftwood.trees.reading.iso_dates import format_date
+from graftwood.trees.reading.times import format_duration, format_time
+
+# What a dataset holds, at a glance: a profile of each column, and some of its rows.
+
+COMMONEST = 10
+
+
+def profile(column: Column, cells: pl.Series) -> dict[str, Any]:
+    known = unnamed(cells).drop_nulls()
+    figures: dict[str, Any] = {"name": column.name, "type": column.type, "missing": column.missing}
+    figures |= {"distinct": known.n_unique(), "min": None, "max": None, "commonest": None}
+    if column.type in ("categorical", "ignored"):
+        counts = known.cast(pl.String).value_counts()
+        top = counts.sort(["count", "cells"], descending=[True, False]).head(COMMONEST)
+        figures["commonest"] = [{"value": value, "count": count} for value, count in top.rows()]
+    elif len(known):
+        figures["min"], figures["max"] = as_json(
+            known.gather([known.arg_min() or 0, known.arg_max() or 0]), column.type
+        )
+    return figures
+
+
+def as_json(cells: pl.Series, kind: ColumnType | None = None) -> list[Any]:
+    """Each cell as a row to predict would give it."""
+    cells = unnamed(cells)
+    if cells.dtype == pl.Datetime:
+        spell = _format_any_date
+    elif kind in ("time", "duration"):
+        spell = format_time if kind == "time" else format_duration
+    else:
+        return cells.to_list()
+    return [None if cell is None else spell(cell) for cell in cells.to_physical()]
+
+
+def _format_any_date(milliseconds: float) -> str:
+    """Release 0.1.0 stored dates outside the years 1 to 9999."""
+    try:
+        return format_date(milliseconds)
+    except OverflowError:
+        return str(np.datetime_as_string(np.datetime64(int(milliseconds), "ms"), unit="auto"))
+
+
+# What can be done with a stored dataset: look at it, read it again, or delete it.
 
 # An option, and the settled ones that no longer hold when it changes.
 OUTDATES = {

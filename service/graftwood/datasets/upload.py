@@ -10,16 +10,58 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from graftwood.backend import Backend
-from graftwood.datasets.changes import changes_between
 from graftwood.errors import ConflictError
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.stored import ReadRequest, load
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.registry import history
-from graftwood.registry.datasets import Origin, lock_files, set_origin, unused_digests
+from graftwood.registry.datasets import Origin, lock_files, reading_of, set_origin, unused_digests
 from graftwood.registry.files.storage import Storage
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset
+
+# How two readings of one upload differ, in words.
+
+LABELS = {
+    "format": "format",
+    "encoding": "encoding",
+    "separator": "separator",
+    "decimal": "decimal mark",
+    "header": "header",
+    "sheet": "sheet",
+    "date_order": "date order",
+    "unreadable": "unreadable cells",
+}
+
+
+def changes_between(old: Dataset, new: Dataset, asked: ReadOptions) -> list[str]:
+    """A phrase for each change. A guess that was filled in, and not `asked` for, is none."""
+    before, after = (ReadOptions(**reading_of(each)) for each in (old, new))
+    changes = [
+        f"{label}: {_worded(getattr(after, option))}"
+        for option, label in LABELS.items()
+        if getattr(before, option) not in (getattr(after, option), getattr(asked, option))
+    ]
+    if after.keep_spellings != before.keep_spellings:
+        changes.append("spellings kept apart" if after.keep_spellings else "spellings merged")
+    changes += [f"“{each}” is missing" for each in after.tokens if each not in before.tokens]
+    changes += [
+        f"“{each}” is no longer missing" for each in before.tokens if each not in after.tokens
+    ]
+    types = {column["name"]: column["type"] for column in old.columns}
+    return changes + [
+        f"{column['name']} is {column['type']}"
+        for column in new.columns
+        if types.get(column["name"], column["type"]) != column["type"]
+    ]
+
+
+def _worded(given: str | int | None) -> str:
+    marks = {",": "comma", ".": "point", ";": "semicolon", "\t": "tab", "|": "bar", " ": "spaces"}
+    return "automatic" if given is None else marks.get(str(given), str(given))
+
+
+# Taking in a user's file: read it, store its files, and only then record the dataset.
 
 
 def upload_dataset(

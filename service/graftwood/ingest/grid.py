@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ColumnType, ReadOptions, names_a_code
+from graftwood.ingest.options import ColumnType, Limits, ReadOptions, names_a_code
 from graftwood.ingest.wording import counted
 
 LINE_END = re.compile(r"\r\n?|\n")

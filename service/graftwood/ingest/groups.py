@@ -12,7 +12,7 @@ from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import as_text, plain_numbers, unnamed
 from graftwood.ingest.types.rules import in_order
-from graftwood.trees.evaluation.groups import Grouping
+from graftwood.trees.evaluation.proof import Grouping
 from graftwood.trees.reading.categories import format_number
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.times import format_duration, format_time

@@ -1,14 +1,37 @@
-"""How a file is to be read. Cheap to import."""
+"""How a file is to be read, and how large it may be. Cheap to import."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn, get_args
 
-from graftwood.errors import InputError
+from graftwood.errors import InputError, LimitError
 from graftwood.trees.reading.dates import DATE_ORDERS
 from graftwood.trees.reading.numbers import MARKS
 from graftwood.trees.reading.record import SPACES
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How large a file may be."""
+
+    upload_bytes: int = 1 << 30
+    unpacked_bytes: int = 4 << 30
+    rows: int = 20_000_000
+    columns: int = 5_000
+    classes: int = 1_000
+
+    def check(self, limit: str, amount: int, subject: str = "The file") -> None:
+        """Refuse `amount` if it is past the limit of that name."""
+        allowed: int = getattr(self, limit)
+        if amount > allowed:
+            what = limit.replace("_", " ")
+            raise LimitError(
+                "limit_exceeded", f"{subject} is past the limit of {allowed:,} {what}."
+            )
+
+
+# How a file is to be read. Cheap to import.
 
 ColumnType = Literal["numeric", "categorical", "date", "time", "duration", "ignored"]
 Format = Literal["csv", "xlsx", "xls", "ods", "parquet", "json", "jsonl", "arff", "c45"]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from graftwood import errors
-from graftwood.priority import give_way
+from graftwood.priority import lower_priority
 
 if TYPE_CHECKING:
     from graftwood.ingest.stored import Description, ReadRequest
@@ -121,7 +121,7 @@ def _refusal(error: errors.GraftwoodError) -> dict[str, str]:
 
 
 def main() -> None:
-    give_way()
+    lower_priority()
     from graftwood.ingest.stored import write_parquet  # only now, so its threads give way too
 
     answer: object

@@ -11,12 +11,16 @@ from graftwood.ingest.formats.c45 import read_c45
 from graftwood.ingest.formats.csv import LARGE_BYTES, read_clean_csv, read_csv
 from graftwood.ingest.formats.json import is_json_lines, read_json, read_json_lines
 from graftwood.ingest.formats.parquet import read_parquet
-from graftwood.ingest.formats.signatures import binary_format
-from graftwood.ingest.formats.unpack import decode, encoding_warnings, is_gzip, read_text
+from graftwood.ingest.formats.unpack import (
+    binary_format,
+    decode,
+    encoding_warnings,
+    is_gzip,
+    read_text,
+)
 from graftwood.ingest.formats.workbook import read_workbook
 from graftwood.ingest.grid import Grid
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import WORKBOOKS, Format, ReadOptions
+from graftwood.ingest.options import WORKBOOKS, Format, Limits, ReadOptions
 from graftwood.ingest.typed import TypedFrame
 from graftwood.ingest.types.columns import type_columns
 

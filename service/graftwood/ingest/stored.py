@@ -13,8 +13,7 @@ import orjson
 import polars as pl
 
 from graftwood.ingest.grid import Declaration, Grid
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.columns import type_columns

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from graftwood.ingest.options import ColumnType, ReadOptions
-from graftwood.trees.document.feature_readings import reading_as_dict, reading_from
+from graftwood.trees.document.format import reading_as_dict, reading_from
 from graftwood.trees.reading.record import PLAIN, Reading
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from numba.core import event
 
 from graftwood.jobs.compile_lock import compile_lock
 from graftwood.trees import training
-from graftwood.trees.document.read import from_document
+from graftwood.trees.document.format import from_document
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
 
@@ -88,7 +88,7 @@ def compile_pruning() -> None:
         ],
     }
     table, recipe = _table(), parse_recipe({})
-    grown = training.Grown.from_stored(
+    grown = training.GrownTree.from_stored(
         from_document(document), table, recipe, np.arange(len(table))
     )
     training.prune_again(grown, recipe).metrics()

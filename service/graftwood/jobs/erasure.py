@@ -18,17 +18,16 @@ from graftwood.datasets.erasure import Found, find_rows, store_without, unquotin
 from graftwood.errors import ConflictError
 from graftwood.ingest.wording import counted
 from graftwood.jobs import ledger
+from graftwood.log.store import entries, erasure, removal
+from graftwood.log.store.logs import find_log, lock_log
+from graftwood.log.store.outcomes import find_outcomes
+from graftwood.log.store.samples import forget_samples
 from graftwood.output.erasure import copy_scores_without
 from graftwood.registry import datasets
 from graftwood.registry.dataset_uses import jobs_given
 from graftwood.registry.files.in_use import file_of
 from graftwood.registry.files.storage import FILE, name_of
-from graftwood.registry.log import entries, erasure, removal
-from graftwood.registry.log.logs import find_log, lock_log
-from graftwood.registry.log.outcomes import find_outcomes
-from graftwood.registry.log.samples import forget_samples
-from graftwood.registry.records import Dataset, Job
-from graftwood.registry.records.datasets import ErasedFile
+from graftwood.registry.records import Dataset, ErasedFile, Job
 from graftwood.registry.sql.database import insert
 
 Kind = Literal["outcome", "dataset", "score_file", "replay", "traffic"]

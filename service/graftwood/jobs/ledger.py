@@ -5,20 +5,21 @@ A job's row is the truth about it. Every change of state is one conditional upda
 
 import os
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Update, case, func, select, update
+from sqlalchemy import Double, Update, case, func, select, type_coerce, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError, NotFoundError
-from graftwood.registry.access.reach import is_within_reach, within_reach
 from graftwood.registry.names import check_name, is_name
+from graftwood.registry.reach import is_within_reach, within_reach
 from graftwood.registry.records import Job, JobError
 from graftwood.registry.sql.clock import Now
-from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
-from graftwood.registry.webhooks.deliveries import announce
-from graftwood.registry.webhooks.events import JobData
+from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
+from graftwood.webhooks.deliveries import announce
+from graftwood.webhooks.events import JobData
 
 STATES = ("queued", "running", "succeeded", "failed", "cancelled")
 MAX_ATTEMPTS = 3
@@ -200,3 +201,21 @@ def _requeue(jobs: Update) -> Update:
     return jobs.values(
         state="queued", progress=0.0, started_at=None, lease_expires_at=None, published_at=None
     )
+
+
+# The ledger in figures, for monitoring.
+
+BUCKETS = (0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600)
+
+
+def count_jobs(session: Session, state: str) -> int:
+    return session.scalars(select(func.count(Job.id)).filter_by(state=state, parent=None)).one()
+
+
+def durations(session: Session) -> Sequence[Any]:
+    """For each kind and final state: the seconds in all, the jobs, and those within each bucket."""
+    seconds = type_coerce(Job.finished_at, Double) - type_coerce(Job.started_at, Double)
+    within = [func.count().filter(seconds <= edge) for edge in BUCKETS]
+    query = select(Job.kind, Job.state, func.sum(seconds), func.count(), *within)
+    ran = query.where(Job.parent.is_(None), seconds.is_not(None))
+    return session.execute(ran.group_by(Job.kind, Job.state).order_by(Job.kind, Job.state)).all()

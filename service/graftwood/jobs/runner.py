@@ -20,7 +20,7 @@ from graftwood.logs import request_id
 from graftwood.registry.files.in_use import confirm_file
 from graftwood.registry.records import Job
 from graftwood.settings import variable
-from graftwood.trees.resources.monitor import Monitor, StoppedError
+from graftwood.trees.monitor import Monitor, StoppedError
 
 log = logging.getLogger(__name__)
 BEAT_SECONDS = 0.25

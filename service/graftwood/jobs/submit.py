@@ -12,8 +12,8 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import BusyError, ConflictError, UnavailableError
-from graftwood.jobs.figures import count_jobs
 from graftwood.jobs.kinds.table import KINDS
+from graftwood.jobs.ledger import count_jobs
 from graftwood.jobs.sweeper import publish
 from graftwood.logs import request_id
 from graftwood.registry.models import ensure_model

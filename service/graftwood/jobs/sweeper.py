@@ -3,22 +3,73 @@
 import logging
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 
 from sqlalchemy import or_, select, update
 
 from graftwood.backend import Backend
-from graftwood.errors import UnavailableError
+from graftwood.errors import GraftwoodError, UnavailableError
 from graftwood.jobs import ledger, tasks
-from graftwood.jobs.alerts.checker import check_until
-from graftwood.jobs.cleaner import clean_until
-from graftwood.jobs.webhooks.courier import deliver_until
-from graftwood.jobs.webhooks.ledger import forget_deliveries
+from graftwood.log.store.expiry import expire
+from graftwood.log.store.shipping import forget_gaps
+from graftwood.registry.files.in_use import remove_unused
+from graftwood.registry.installation import claim
 from graftwood.registry.records import Job
-from graftwood.registry.serving.traffic import forget_counts
 from graftwood.registry.sql.clock import Now
+from graftwood.registry.traffic import forget_counts
+from graftwood.webhooks.alert_checks import check_until
+from graftwood.webhooks.courier import deliver_until, forget_deliveries
+
+# Removes unused files and expired entries while a server runs. Any number may run side by side.
 
 log = logging.getLogger(__name__)
+UNUSED_AGE = timedelta(hours=24)
+PAUSE_SECONDS = 60
+TIDY_SECONDS = 3600
+
+
+def clean_until(backend: Backend, stopping: threading.Event) -> None:
+    """Clean up now, and then entries every minute and the rest every hour, through any outage."""
+    tidy_at = time.monotonic()
+    while not stopping.is_set():
+        with _surviving("Expired entries were not removed."):
+            if entries := expire(backend.database, stopping):
+                log.info("Expired entries removed: %d.", entries)
+        if time.monotonic() >= tidy_at and not stopping.is_set():
+            tidy_at = time.monotonic() + TIDY_SECONDS
+            with _surviving("Unused files were not cleaned up."):
+                _remove_files(backend)
+            with _surviving("Expired gaps were not removed."):
+                _remove_gaps(backend)
+        stopping.wait(PAUSE_SECONDS)
+
+
+def _remove_files(backend: Backend) -> None:
+    claim(backend.database, backend.storage.guarded(None))  # the database may have been replaced
+    if files := remove_unused(backend.database, backend.storage, UNUSED_AGE, dry_run=False):
+        size = sum(file.size for file in files)
+        log.info("Unused files removed: %d (%d bytes).", len(files), size)
+
+
+def _remove_gaps(backend: Backend) -> None:
+    with backend.database.transaction() as session:
+        forget_gaps(session)
+
+
+@contextmanager
+def _surviving(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except GraftwoodError as error:
+        log.warning("%s %s", consequence, error)
+    except Exception:
+        log.exception("A cleanup failed.")
+
+
+# Mends what lost workers and lost messages leave behind. Any number may run side by side.
+
 BATCH = 500
 BACKLOG_LEASES = 10
 FORGET_SECONDS = 3600

@@ -12,8 +12,8 @@ import polars as pl
 
 from graftwood.output.reasons import reasons_as_json, reasons_as_lists
 from graftwood.output.spreadsheet import without_formulas
-from graftwood.serving.answering.results import Answer, Results
-from graftwood.serving.portions import Answered
+from graftwood.serving.portions import RequestAnswers
+from graftwood.serving.results import Answer, Results
 from graftwood.trees.inspection.reasons import BatchReasons
 
 _FALLBACK = {
@@ -62,7 +62,7 @@ def write_arrow(results: Results, as_file: bool) -> bytes:
     return _write_frames(list(map(_arrow_frame, results.parts())), as_file)
 
 
-def write_divided_arrow(answered: Answered, as_file: bool) -> bytes:
+def write_divided_arrow(answered: RequestAnswers, as_file: bool) -> bytes:
     """For rows that a canary may have divided."""
     frames = (
         pl.concat(_arrow_frame(portion.results) for portion in part.portions)[part.order()]

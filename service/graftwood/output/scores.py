@@ -11,13 +11,13 @@ from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.output import spreadsheet
 from graftwood.output.reasons import distinct_lists, ranked_columns
-from graftwood.output.stoppable import stoppable_file
-from graftwood.serving.answering.segments import segments_by_node, whole_until
-from graftwood.serving.scored_files import FilePortion
+from graftwood.output.spreadsheet import stoppable_file
+from graftwood.serving.results import segments_by_node, whole_until
+from graftwood.serving.scored_files import VersionRows
 from graftwood.trees.inspection.reasons import batch_reasons
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.predictor import REASONS, Predictions, Predictor
 from graftwood.trees.reading.categories import EXACT_INTEGERS
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 
@@ -26,7 +26,7 @@ _SHEET_NUMBER = r"^-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{0,5}[1-9])?$"
 
 
 @dataclass(frozen=True)
-class Additions:
+class ExtraColumns:
     """The columns that a file of scores has only on request."""
 
     reasons: int | None = None
@@ -38,7 +38,7 @@ def score_columns(
     tree: Tree,
     cells: Floats,
     missing: str | None,
-    additions: Additions,
+    additions: ExtraColumns,
     report: Callable[[float], object] | None = None,
 ) -> dict[str, pl.Series]:
     """The answers to rows. `report` is told what share of the reasons is done."""
@@ -58,7 +58,7 @@ def score_columns(
 
 
 def merge_scores(
-    portions: Sequence[FilePortion], scores: Sequence[dict[str, pl.Series]]
+    portions: Sequence[VersionRows], scores: Sequence[dict[str, pl.Series]]
 ) -> dict[str, pl.Series]:
     """Each portion's `score_columns` as one table in the file's order, with a column `version`."""
     by_class = [f"probability_{name}" for each in portions for name in each.tree.classes]

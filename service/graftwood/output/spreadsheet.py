@@ -1,17 +1,53 @@
 """Writing tables that a spreadsheet opens with every text still text."""
 
-from collections.abc import Sequence
+import io
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import IO, Any, cast
 
 import polars as pl
 
 from graftwood.errors import LimitError
 from graftwood.ingest.wording import shown
-from graftwood.output.stoppable import stoppable_file
-from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.monitor import Monitor, StoppedError
+
+# Stopping a library in the middle of writing a file.
+
+
+class _File:
+    """Not a real file, or Polars would take its descriptor and write past `write`."""
+
+    def __init__(self, file: io.BufferedWriter, check: Callable[[], None]) -> None:
+        self._file, self.check = file, check
+        self.seek, self.tell, self.flush = file.seek, file.tell, file.flush
+
+    def write(self, data: Any) -> int:
+        self.check()
+        return self._file.write(data)
+
+
+@contextmanager
+def stoppable_file(path: Path, monitor: Monitor) -> Iterator[IO[bytes]]:
+    """Open a file whose next write raises StoppedError once the monitor is stopped."""
+    with path.open("wb") as file:
+        watched = _File(file, lambda: monitor.report(0))
+        try:
+            yield cast(IO[bytes], watched)
+        except Exception as error:
+            if not monitor.stop_flag[0]:
+                raise
+            # An abandoned ZipFile writes its end when it is freed, so free it while that can work.
+            watched.check = lambda: None
+            cause: BaseException | None = error
+            while cause is not None:
+                traceback.clear_frames(cause.__traceback__)
+                cause = cause.__context__
+            raise StoppedError from None  # Polars wraps it in an error of its own
+
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 _CELLS_AT_ONCE = 1_000_000

@@ -9,10 +9,9 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError, NotFoundError
 from graftwood.registry import history
-from graftwood.registry.models import lock_model
+from graftwood.registry.models import lock_model, raise_revision
 from graftwood.registry.names import check_name
 from graftwood.registry.records import Alias, Version
-from graftwood.registry.serving.revision import raise_revision
 from graftwood.registry.versions import get_version
 
 PRODUCTION = "production"

@@ -30,13 +30,11 @@ from graftwood.registry.files.marks import MARK, SpoolFolder, sync
 from graftwood.registry.files.storage import FILE, Storage
 from graftwood.registry.installation import Store, describe, owner_of, read_installation
 from graftwood.registry.names import new_id
-from graftwood.registry.records import Record
-from graftwood.registry.records.shipping import Installation
-from graftwood.registry.records.webhooks import Webhook
+from graftwood.registry.records import Installation, Record, Webhook
 from graftwood.registry.sql import migration
-from graftwood.registry.sql.bulk import insert_rows
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import Database, reachable
+from graftwood.registry.sql.queries import insert_rows
 
 FORMAT, MANIFEST = 1, "manifest.json"
 LEFT_OUT = ("alembic_version", "sign_ins")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Text, cast, or_, select
 from sqlalchemy.orm import Session
 
-from graftwood.registry.access.reach import within_reach
+from graftwood.registry.reach import within_reach
 from graftwood.registry.records import Evaluation, Job, Version
 
 DATASET_OPTIONS = ("dataset", "test_dataset", "pruning_dataset")

@@ -12,12 +12,11 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import history
-from graftwood.registry.access.reach import reach
 from graftwood.registry.dataset_uses import datasets_used_for, uses_of
 from graftwood.registry.names import check_label, is_name
-from graftwood.registry.records import Dataset, Event, Revision
-from graftwood.registry.records.datasets import OutcomeDataset
-from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
+from graftwood.registry.reach import reach
+from graftwood.registry.records import Dataset, Event, OutcomeDataset, Revision
+from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 
 DIGESTS = (
     Dataset.parquet_digest,

@@ -4,14 +4,13 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError
+from graftwood.log.store.expiry import drop_log
+from graftwood.log.store.logs import keep_classes, lock_log
+from graftwood.log.store.samples import forget_samples
+from graftwood.log.store.tallies import count_entries
 from graftwood.registry import history
-from graftwood.registry.log.expiry import drop_log
-from graftwood.registry.log.logs import keep_classes, lock_log
-from graftwood.registry.log.samples import forget_samples
-from graftwood.registry.log.tallies import count_entries
-from graftwood.registry.models import lock_model
+from graftwood.registry.models import lock_model, raise_revision
 from graftwood.registry.records import Alias, Job, Model, Version
-from graftwood.registry.serving.revision import raise_revision
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.versions import get_version
 

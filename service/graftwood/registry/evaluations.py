@@ -12,7 +12,7 @@ from graftwood.errors import NotFoundError
 from graftwood.registry.contents import UNKNOWN_OVERLAP, Assessment
 from graftwood.registry.names import is_name, new_id
 from graftwood.registry.records import Evaluation, Job, Version
-from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
+from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.registry.versions import get_version
 
 Source = Literal["test", "evaluation", "cross_validation"]

@@ -3,12 +3,12 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from graftwood.registry.access.reach import events_within_reach
 from graftwood.registry.names import check_name, new_id
+from graftwood.registry.reach import events_within_reach
 from graftwood.registry.records import Event
-from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
-from graftwood.registry.webhooks.deliveries import announce
-from graftwood.registry.webhooks.events import AliasData
+from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
+from graftwood.webhooks.deliveries import announce
+from graftwood.webhooks.events import AliasData
 
 ALIAS_ACTIONS = ("promoted", "rolled_back", "alias_removed", "canary_set", "canary_ended")
 ADMIN_ACTIONS = (

@@ -13,7 +13,7 @@ from graftwood.errors import ConflictError, UnavailableError
 from graftwood.registry.files.in_use import files_in_use
 from graftwood.registry.files.marks import MARK, SpoolFolder
 from graftwood.registry.files.storage import FILE, Storage
-from graftwood.registry.records.shipping import Installation
+from graftwood.registry.records import Installation
 from graftwood.registry.sql.database import Database
 from graftwood.settings import Settings
 

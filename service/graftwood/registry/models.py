@@ -4,13 +4,27 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import NotFoundError
-from graftwood.registry.access.reach import within_reach
 from graftwood.registry.names import check_name, is_name
-from graftwood.registry.records import Model
-from graftwood.registry.serving.revision import raise_revision
+from graftwood.registry.reach import within_reach
+from graftwood.registry.records import Model, Revision
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import insert
-from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
+from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
+
+# The counter that tells serving processes when to look again.
+
+
+def current_revision(session: Session) -> int:
+    """The counter's value, which is cheap enough to ask for many times a second."""
+    return session.scalars(select(Revision.number)).one()
+
+
+def raise_revision(session: Session) -> None:
+    """Raise the counter, as each transaction must that changes a model, version, alias or key.
+
+    It locks the counter until commit. To avoid deadlock, lock a job, then its model, then this.
+    """
+    session.execute(update(Revision).values(number=Revision.number + 1))
 
 
 def ensure_model(session: Session, name: str) -> None:

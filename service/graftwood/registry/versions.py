@@ -13,14 +13,12 @@ from sqlalchemy.orm import Session, load_only
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import history
 from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
-from graftwood.registry.models import ensure_model, get_model, lock_model
+from graftwood.registry.models import ensure_model, get_model, lock_model, raise_revision
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Model, Version, VersionPart
-from graftwood.registry.serving.revision import raise_revision
-from graftwood.registry.sql.paging import PAGE_SIZE, Page, page
+from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.trees.decision import parse_decision
-from graftwood.trees.document.pieces import read_head, read_pieces, write_pieces
-from graftwood.trees.document.write import describe_feature
+from graftwood.trees.document.format import describe_feature, read_head, read_pieces, write_pieces
 from graftwood.trees.tree import Tree
 
 # The two tree documents, the pruning record, the features and classes, and the rows grown on.

@@ -1,26 +1,129 @@
 """Who may call, and which tree answers, known without asking the database."""
 
 import contextlib
+import logging
+import math
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
 
-from graftwood.errors import GraftwoodError, NotFoundError
-from graftwood.registry.access.keys import Caller, digest
+from graftwood.errors import GraftwoodError, NotFoundError, UnavailableError
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.registry.records.log import Origin
-from graftwood.registry.serving.revision import current_revision
-from graftwood.registry.serving.snapshot import Snapshot, load_snapshot
+from graftwood.registry.keys import Caller, digest
+from graftwood.registry.models import current_revision
+from graftwood.registry.records import Origin
+from graftwood.registry.snapshot import Snapshot, load_snapshot
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import check_migrated
 from graftwood.registry.versions import model_of, read_packed, unpack_tree
-from graftwood.serving.answering.answerer import Answerer
+from graftwood.serving.answerer import Answerer
 from graftwood.serving.cache import Cache
-from graftwood.serving.lineup import Contender, Lineup
-from graftwood.serving.mirror import Mirror
-from graftwood.serving.traffic.counter import TrafficCounter
-from graftwood.serving.traffic.recorder import Recorder
+from graftwood.serving.routing import LoadedVersion, RoutingPlan
+from graftwood.serving.traffic import Recorder, TrafficCounter
 from graftwood.settings import Settings
-from graftwood.trees.resources.footprint import served_bytes
+from graftwood.trees.footprint import served_bytes
+
+# A copy in memory of some state in the database, kept fresh by a thread.
+
+State = TypeVar("State")
+
+REFRESH_SECONDS = 0.25
+PATIENCE_SECONDS = 5.0
+"""How long a request waits for a fresh read."""
+OVERDUE_SECONDS = 2.0
+"""A read that has taken this long counts as failing, until it ends."""
+
+log = logging.getLogger(__name__)
+
+
+class Mirror(Generic[State]):
+    """Holds the latest state that `read` gave, and calls it again several times a second.
+
+    `read` is given the last state, so that it can return it if nothing has changed.
+
+    Only the thread calls `read`. So reads land in order, a burst of misses shares one, and a
+    database that hangs holds no request for longer than `PATIENCE_SECONDS`.
+    """
+
+    def __init__(self, read: Callable[[State], State], empty: State, stale_seconds: float) -> None:
+        self._read, self._state = read, empty
+        # Even a setting of zero must cover the gap between two good reads.
+        self._stale_seconds = max(stale_seconds, 4 * REFRESH_SECONDS)
+        self._read_at = self._tried_at = -math.inf
+        self._failure: Exception | None = None  # of the latest read
+        self._reading_since = math.inf
+        self._stopped = False
+        self._wake = threading.Event()
+        self._tried = threading.Condition()
+        self._thread = threading.Thread(target=self._run, name="mirror", daemon=True)
+
+    @property
+    def failure(self) -> Exception | None:
+        """Why the state is not being kept fresh, if it is not."""
+        if self._failure is None and time.monotonic() - self._reading_since > OVERDUE_SECONDS:
+            return UnavailableError("database_unavailable", "The database is not answering.")
+        return self._failure
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._wake.set()
+        self._thread.join(PATIENCE_SECONDS)
+
+    def known(self) -> State:
+        """The last known state, unless it is too old to trust."""
+        if time.monotonic() - self._read_at > self._stale_seconds:
+            return self.fresh()
+        return self._state
+
+    def fresh(self) -> State:
+        """The state as it is now."""
+        if self.catch_up():
+            return self._state
+        if isinstance(failure := self.failure, GraftwoodError):
+            raise UnavailableError(failure.code, failure.detail)
+        raise UnavailableError("database_unavailable", "The database cannot be read.")
+
+    def catch_up(self) -> bool:
+        """Wait for a read that starts after this call, and say whether it worked."""
+        asked_at = time.monotonic()
+        self._wake.set()
+        # In an outage, misses must not use up the threads that could be answering from memory.
+        patience = REFRESH_SECONDS if self.failure else PATIENCE_SECONDS
+        with self._tried:
+            self._tried.wait_for(lambda: self._tried_at >= asked_at, patience)
+        return self._read_at >= asked_at
+
+    def _run(self) -> None:
+        while not self._stopped:
+            self._wake.clear()
+            self._refresh()
+            self._wake.wait(REFRESH_SECONDS)
+
+    def _refresh(self) -> None:
+        self._reading_since = started_at = time.monotonic()
+        try:
+            self._state = self._read(self._state)
+        except Exception as error:  # Whatever it was, the thread must live to try again.
+            if not self._failure:
+                log.warning("Keys and aliases are not being refreshed. %s", error)
+            self._failure = error
+            if isinstance(error, GraftwoodError) and error.code == "database_too_new":
+                self._read_at = -math.inf  # a key may have limits that this release cannot see
+        else:
+            if self._failure:
+                log.warning("Keys and aliases are being refreshed again.")
+            self._read_at, self._failure = started_at, None
+        self._reading_since = math.inf
+        with self._tried:
+            self._tried_at = started_at
+            self._tried.notify_all()
+
+
+# Who may call, and which tree answers, known without asking the database.
 
 UNREAD = Snapshot(-1, {}, {}, {})
 
@@ -66,27 +169,27 @@ class Catalog:
         _, number, version_id = self._find(model, choice)
         return number, self._answerers.get(version_id, self._compile)
 
-    def line_up(self, model: str, choice: int | str) -> Lineup:
+    def line_up(self, model: str, choice: int | str) -> RoutingPlan:
         """Who is to answer a request for that number or alias. Only an alias has a canary."""
         snapshot, number, version_id = self._find(model, choice)
-        main = Contender(number, version_id, self._answerers.get(version_id, self._compile))
-        lineup = Lineup(model, main, snapshot.id_columns.get(model))
+        main = LoadedVersion(number, version_id, self._answerers.get(version_id, self._compile))
+        plan = RoutingPlan(model, main, snapshot.id_columns.get(model))
         if choice != PRODUCTION:
-            lineup.origin = Origin.PINNED_REQUEST.value
+            plan.origin = Origin.PINNED_REQUEST.value
         if isinstance(choice, str) and (canary := snapshot.canaries.get((model, choice))):
             version_id = snapshot.versions[model][canary.version]
             answerer = self._answerers.get(version_id, self._compile)
-            lineup.canary = Contender(canary.version, version_id, answerer)
-            lineup.share = canary.share
-        return lineup
+            plan.canary = LoadedVersion(canary.version, version_id, answerer)
+            plan.share = canary.share
+        return plan
 
-    def line_up_for_file(self, model: str, choice: int | str, log: bool | None) -> Lineup:
+    def line_up_for_file(self, model: str, choice: int | str, log: bool | None) -> RoutingPlan:
         """As `line_up`, for rows of a file. They are logged as a score job's would be."""
-        lineup = self.line_up(model, choice)
+        plan = self.line_up(model, choice)
         production = self._mirror.known().aliases.get(model, {}).get(PRODUCTION)
-        origin = Origin.of_score(choice == PRODUCTION, lineup.main.number == production)
-        lineup.origin, lineup.is_logged = origin.value, log or origin != Origin.WHAT_IF
-        return lineup
+        origin = Origin.of_score(choice == PRODUCTION, plan.main.number == production)
+        plan.origin, plan.is_logged = origin.value, log or origin != Origin.WHAT_IF
+        return plan
 
     def id_column(self, model: str) -> str | None:
         """None unless the model's log is on."""

@@ -7,25 +7,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graftwood.serving.answering.answerer import Answerer
-from graftwood.serving.answering.results import Answer, Results
-from graftwood.serving.lineup import Contender
+from graftwood.serving.answerer import Answerer
+from graftwood.serving.results import Answer, Results
+from graftwood.serving.routing import LoadedVersion
 from graftwood.trees.table import Ints
 
 
-class Portion(NamedTuple):
+class VersionAnswers(NamedTuple):
     """The rows that one version answered. `rows` has their places, ascending; None is all."""
 
-    contender: Contender
+    loaded: LoadedVersion
     results: Results
     rows: Ints | None = None
 
 
 @dataclass(slots=True)
-class Answered:
+class RequestAnswers:
     """All of a request's answers: one portion, or two with the main version's first."""
 
-    portions: list[Portion]
+    portions: list[VersionAnswers]
     warnings: list[str]
 
     def __len__(self) -> int:
@@ -34,7 +34,7 @@ class Answered:
     @property
     def version(self) -> int:
         """The version that answered every row, or else the one that was asked for."""
-        return self.portions[0].contender.number
+        return self.portions[0].loaded.number
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -46,7 +46,7 @@ class Answered:
     def is_one_part(self) -> bool:
         return len(self) <= self.portions[0].results.part_rows
 
-    def parts(self) -> Iterator["Answered"]:
+    def parts(self) -> Iterator["RequestAnswers"]:
         """The rows in order, few enough at a time to make objects of. No rows make one part."""
         if self.is_one_part:
             yield self
@@ -54,7 +54,7 @@ class Answered:
         size = min(portion.results.part_rows for portion in self.portions)
         for start in range(0, len(self), size):
             portions = (_between(each, start, start + size) for each in self.portions)
-            yield Answered([each for each in portions if len(each.results)], [])
+            yield RequestAnswers([each for each in portions if len(each.results)], [])
 
     def order(self) -> Ints:
         """For each row, its place among the portions' rows laid end to end."""
@@ -75,14 +75,14 @@ class Answered:
     ) -> Iterator[list[bytes]]:
         """The rows' bytes, a part at a time, from a function that gives a portion's so."""
         if len(self.portions) == 1:
-            [(contender, results, _)] = self.portions
-            return encode(contender.answerer, results)
+            [(loaded, results, _)] = self.portions
+            return encode(loaded.answerer, results)
         return (part._encoded_whole(encode) for part in self.parts())
 
     def _encoded_whole(
         self, encode: Callable[[Answerer, Results], Iterator[list[bytes]]]
     ) -> list[bytes]:
-        each = (encode(contender.answerer, results) for contender, results, _ in self.portions)
+        each = (encode(loaded.answerer, results) for loaded, results, _ in self.portions)
         texts: list[bytes] = self._merged([list(chain.from_iterable(parts)) for parts in each])
         return texts
 
@@ -100,13 +100,13 @@ def _interleaved(columns: list[Any], order: list[int]) -> Any:
     return [end_to_end[place] for place in order]
 
 
-def _places(portion: Portion) -> Ints:
+def _places(portion: VersionAnswers) -> Ints:
     return np.arange(len(portion.results)) if portion.rows is None else portion.rows
 
 
-def _between(portion: Portion, start: int, end: int) -> Portion:
-    contender, results, rows = portion
+def _between(portion: VersionAnswers, start: int, end: int) -> VersionAnswers:
+    loaded, results, rows = portion
     if rows is None:
-        return Portion(contender, results.take(np.arange(start, min(end, len(results)))))
+        return VersionAnswers(loaded, results.take(np.arange(start, min(end, len(results)))))
     own = np.arange(*np.searchsorted(rows, [start, end]))
-    return Portion(contender, results.take(own), rows[own] - start)
+    return VersionAnswers(loaded, results.take(own), rows[own] - start)

@@ -10,16 +10,21 @@ from typing import Any, TypeVar
 
 from graftwood.errors import LimitError
 from graftwood.ingest.requests.batches import Given, read_given
-from graftwood.registry.log.entries import NewEntry
-from graftwood.serving.answering.grounds import Grounds
-from graftwood.serving.answering.kernel import FEWEST_ROWS
-from graftwood.serving.answering.results import Answer
-from graftwood.serving.canary.dividing import answer_divided, assign_row
-from graftwood.serving.lineup import Lineup
-from graftwood.serving.log.entries import batch_entries, row_entries
-from graftwood.serving.log.sent_ids import no_id_warning, take_column_ids, take_row_ids
-from graftwood.serving.log.spool import Spool
-from graftwood.serving.portions import Answered, Portion
+from graftwood.log.spool.entries import (
+    batch_entries,
+    no_id_warning,
+    row_entries,
+    take_column_ids,
+    take_row_ids,
+)
+from graftwood.log.spool.spool import Spool
+from graftwood.log.store.entries import NewEntry
+from graftwood.serving.answerer import FEWEST_ROWS
+from graftwood.serving.canary import answer_divided, assign_row
+from graftwood.serving.explanations import ExplanationBuilder
+from graftwood.serving.portions import RequestAnswers, VersionAnswers
+from graftwood.serving.results import Answer
+from graftwood.serving.routing import RoutingPlan
 
 Rendered = TypeVar("Rendered")
 LIMIT_NAME = "set by GRAFTWOOD_MAX_PREDICT_BYTES"
@@ -27,9 +32,9 @@ ENTRY_BYTES, CLASS_BYTES = 300, 32
 """About what an entry takes in memory beside its row, and what each class adds."""
 
 
-def are_few(lineup: Lineup, rows: Sequence[Any]) -> bool:
+def are_few(plan: RoutingPlan, rows: Sequence[Any]) -> bool:
     """Whether `answer_few` takes these rows. A canary may divide two."""
-    return len(rows) == 1 or (len(rows) < FEWEST_ROWS and lineup.canary is None)
+    return len(rows) == 1 or (len(rows) < FEWEST_ROWS and plan.canary is None)
 
 
 class Responder:
@@ -43,7 +48,7 @@ class Responder:
 
     def answer_few(
         self,
-        lineup: Lineup,
+        plan: RoutingPlan,
         rows: list[Any],
         request_id: str | None,
         render: Callable[[str, int, list[Answer], list[str]], Rendered],
@@ -55,33 +60,33 @@ class Responder:
 
         `render` is given the model, the version that answered, the answers and the warnings.
         """
-        contender, canary, id_column = lineup.main, lineup.canary, lineup.id_column
+        loaded, canary, id_column = plan.main, plan.canary, plan.id_column
         if len(rows) > 1:
-            self.check_rows(lineup, len(rows))
-        ids = None if id_column is None else take_row_ids(lineup, id_column, rows)
+            self.check_rows(plan, len(rows))
+        ids = None if id_column is None else take_row_ids(plan, id_column, rows)
         if canary:
-            contender, rows = assign_row(lineup, canary, rows, ids[0] if ids else None, strict)
-        answerer, number = contender.answerer, contender.number
+            loaded, rows = assign_row(plan, canary, rows, ids[0] if ids else None, strict)
+        answerer, number = loaded.answerer, loaded.number
         cells, errors, warnings = answerer.reader.read(rows, strict, on_error)
         answers, predictions = answerer.predict_each(rows, cells, errors, missing)
         if canary and not errors:
             answers = [answers[0] | {"version": number}]
-        if id_column is None or ids is None or not lineup.is_logged:
-            return render(lineup.model, number, answers, warnings)
-        stamp = time.time(), number, request_id, missing, lineup.origin
+        if id_column is None or ids is None or not plan.is_logged:
+            return render(plan.model, number, answers, warnings)
+        stamp = time.time(), number, request_id, missing, plan.origin
         entries = row_entries(stamp, answerer.writer, ids, rows, cells, predictions)
         if None in ids:
             warnings += _no_id_warnings(entries, id_column)
-        rendered = render(lineup.model, number, answers, warnings)
-        self._spool.append(lineup.model, entries, (contender.id,))
+        rendered = render(plan.model, number, answers, warnings)
+        self._spool.append(plan.model, entries, (loaded.id,))
         return rendered
 
     def answer(
         self,
-        lineup: Lineup,
+        plan: RoutingPlan,
         given: Given,
         request_id: str | None,
-        render: Callable[[Answered], Rendered],
+        render: Callable[[RequestAnswers], Rendered],
         missing: str | None = None,
         strict: bool = False,
         on_error: str = "fail",
@@ -90,42 +95,44 @@ class Responder:
         reasons: int | None = None,
     ) -> Rendered:
         """Answer any number of rows or columns, and return what `render` makes of the answers."""
-        main, canary, id_column = lineup.main, lineup.canary, lineup.id_column
+        main, canary, id_column = plan.main, plan.canary, plan.id_column
         height = len(given) if isinstance(given, list) else given.height
-        self.check_rows(lineup, height)
+        self.check_rows(plan, height)
         ids: list[str | None] = []
         if id_column is not None:
             if isinstance(given, list):
-                ids = take_row_ids(lineup, id_column, given)
+                ids = take_row_ids(plan, id_column, given)
             else:
-                ids, given = take_column_ids(lineup, id_column, given)
-        grounds = Grounds.asked(explain, explain_limit, reasons, 2 * self._size)
+                ids, given = take_column_ids(plan, id_column, given)
+        explanation_builder = ExplanationBuilder.asked(
+            explain, explain_limit, reasons, 2 * self._size
+        )
         if canary:
             ids = ids or [None] * height
             portions = answer_divided(
-                lineup, canary, given, ids, grounds, missing, strict, on_error
+                plan, canary, given, ids, explanation_builder, missing, strict, on_error
             )
             each = (warning for one in portions for warning in one.results.batch.warnings)
-            answered = Answered(portions, list(dict.fromkeys(each)))
+            answered = RequestAnswers(portions, list(dict.fromkeys(each)))
         else:
             batch = read_given(main.answerer.reader, given, strict, on_error)
-            results = main.answerer.predict(batch, grounds, missing, on_error)
-            answered = Answered([Portion(main, results)], batch.warnings)
-        if id_column is None or not lineup.is_logged:
+            results = main.answerer.predict(batch, explanation_builder, missing, on_error)
+            answered = RequestAnswers([VersionAnswers(main, results)], batch.warnings)
+        if id_column is None or not plan.is_logged:
             return render(answered)
-        entries = self._entries(answered, ids, request_id, missing, lineup.origin)
+        entries = self._entries(answered, ids, request_id, missing, plan.origin)
         answered.warnings += _no_id_warnings(entries, id_column)
         rendered = render(answered)
-        self._spool.append(lineup.model, entries, [one.contender.id for one in answered.portions])
+        self._spool.append(plan.model, entries, [one.loaded.id for one in answered.portions])
         return rendered
 
-    def most_rows(self, lineup: Lineup) -> int:
+    def most_rows(self, plan: RoutingPlan) -> int:
         """How many rows a request may have. Even an empty one takes a cell a feature and class."""
-        width = lineup.main.answerer.width + (lineup.canary.answerer.width if lineup.canary else 0)
+        width = plan.main.answerer.width + (plan.canary.answerer.width if plan.canary else 0)
         return max(1, self._size // (2 * width))
 
-    def check_rows(self, lineup: Lineup, rows: int) -> None:
-        if rows > (most := self.most_rows(lineup)):
+    def check_rows(self, plan: RoutingPlan, rows: int) -> None:
+        if rows > (most := self.most_rows(plan)):
             raise LimitError(
                 "limit_exceeded",
                 f"The request has {rows:,} rows. This model takes {most:,} at once, "
@@ -134,7 +141,7 @@ class Responder:
 
     def _entries(
         self,
-        answered: Answered,
+        answered: RequestAnswers,
         ids: list[str | None],
         request_id: str | None,
         missing: str | None,
@@ -146,10 +153,10 @@ class Responder:
         Every entry spells out every feature, so they can be far larger than the request.
         """
         now, entries, room = time.time(), [], 4 * self._size
-        for contender, results, rows in answered.portions:
+        for loaded, results, rows in answered.portions:
             own = ids if rows is None else [ids[row] for row in rows.tolist()]
-            stamp = now, contender.number, request_id, missing, origin
-            writer = contender.answerer.writer
+            stamp = now, loaded.number, request_id, missing, origin
+            writer = loaded.answerer.writer
             beside = ENTRY_BYTES + CLASS_BYTES * len(results.tree.classes)
             for entry in batch_entries(stamp, writer, own, results.batch, results.predictions):
                 entries.append(entry)

@@ -11,16 +11,15 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.batches import Batch
 from graftwood.ingest.requests.files import batch_to_predict, cells_to_predict
 from graftwood.ingest.requests.names import match_names
+from graftwood.log.spool.cells import RowWriter, json_numbers
+from graftwood.log.spool.entries import batch_entries
+from graftwood.log.store.entries import NewEntry
 from graftwood.registry.aliases import Canary
-from graftwood.registry.log.entries import NewEntry
-from graftwood.registry.records.log import Origin
-from graftwood.registry.serving.traffic import Counts
-from graftwood.serving.answering.results import Results
-from graftwood.serving.answering.segments import whole_until
-from graftwood.serving.canary.lots import canary_rows
-from graftwood.serving.log.cells import RowWriter, json_numbers
-from graftwood.serving.log.entries import batch_entries
-from graftwood.serving.traffic.counter import TrafficCounter
+from graftwood.registry.records import Origin
+from graftwood.registry.traffic import Counts
+from graftwood.serving.canary import canary_rows
+from graftwood.serving.results import Results, whole_until
+from graftwood.serving.traffic import TrafficCounter
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Ints
 from graftwood.trees.tree import Tree
@@ -29,7 +28,7 @@ FRAME_CELLS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
-class FilePortion:
+class VersionRows:
     """The rows of a file that one version is to answer. `rows` has their places, ascending."""
 
     version: int
@@ -80,13 +79,13 @@ class FilePortion:
         return counter.take()
 
 
-def whole_file(grid: Grid, options: ReadOptions, tree: Tree, version: int) -> FilePortion:
+def whole_file(grid: Grid, options: ReadOptions, tree: Tree, version: int) -> VersionRows:
     """Every row, for a model with no log and no canary. Only the tested features are read."""
     cells, warnings = cells_to_predict(grid, options, tree)
     columns = {column.name: column for column in grid.columns}
     names = match_names(columns, (feature.name for feature in tree.tested_features))
     batch = Batch(cells, {}, warnings, lambda name, row: columns[names[name]][row])
-    return FilePortion(version, tree, np.arange(cells.shape[1]), batch, [])
+    return VersionRows(version, tree, np.arange(cells.shape[1]), batch, [])
 
 
 def divide_file(
@@ -97,15 +96,15 @@ def divide_file(
     version: int,
     canary: Canary | None,
     ids: list[str | None],
-) -> list[FilePortion]:
+) -> list[VersionRows]:
     """A portion for `version`, and one for its canary. Each must be able to read every row."""
     batch = batch_to_predict(grid, options, trees[version])
     if canary is None:
-        return [FilePortion(version, trees[version], np.arange(len(ids)), batch, ids)]
+        return [VersionRows(version, trees[version], np.arange(len(ids)), batch, ids)]
 
-    def portion(number: int, whole: Batch, rows: Ints) -> FilePortion:
+    def portion(number: int, whole: Batch, rows: Ints) -> VersionRows:
         own = whole.take(rows)._replace(warnings=whole.warnings)
-        return FilePortion(number, trees[number], rows, own, [ids[row] for row in rows.tolist()])
+        return VersionRows(number, trees[number], rows, own, [ids[row] for row in rows.tolist()])
 
     writer = RowWriter(trees[version].features)
     flags = canary_rows(model, *canary, ids, writer, batch.cells, batch.value)

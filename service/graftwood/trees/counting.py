@@ -16,32 +16,32 @@ from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_counts, weigh_cases
 
 
-class Portion(NamedTuple):
+class WeightedRows(NamedTuple):
     """Some of a table's rows, in rising order, and the weight that each has at a node."""
 
     rows: Ints
     weights: Floats
 
-    def take(self, places: Ints) -> "Portion":
-        return Portion(self.rows[places], self.weights[places])
+    def take(self, places: Ints) -> "WeightedRows":
+        return WeightedRows(self.rows[places], self.weights[places])
 
 
 class Branch(NamedTuple):
     """What a test sends to a child: the rows with its values, and a share of those with none."""
 
     child: int
-    known: Portion
-    unknown: Portion
+    known: WeightedRows
+    unknown: WeightedRows
     share: float
 
-    def portion(self) -> Portion:
+    def portion(self) -> WeightedRows:
         """Both together. They are kept apart until needed, so that siblings share one `unknown`."""
         if not len(self.unknown.rows) or not self.share:
             return self.known
         rows = np.concatenate([self.known.rows, self.unknown.rows])
         weights = np.concatenate([self.known.weights, self.unknown.weights * self.share])
         order = np.argsort(rows, kind="stable")
-        return Portion(rows, weights).take(order[weights[order] > 0])
+        return WeightedRows(rows, weights).take(order[weights[order] > 0])
 
 
 def count_rows(tree: Tree, table: Table) -> Tree:
@@ -89,11 +89,13 @@ def _check_fit(tree: Tree, table: Table) -> None:
         raise ValueError("The table must have the tree's features, values and classes, in order.")
 
 
-def _all_rows(tree: Tree, table: Table) -> Portion:
-    return Portion(np.arange(len(table)), weigh_cases(table, tree.class_weights).case_weights())
+def _all_rows(tree: Tree, table: Table) -> WeightedRows:
+    return WeightedRows(
+        np.arange(len(table)), weigh_cases(table, tree.class_weights).case_weights()
+    )
 
 
-def _divide(tree: Tree, node: int, table: Table, here: Portion) -> list[Branch]:
+def _divide(tree: Tree, node: int, table: Table, here: WeightedRows) -> list[Branch]:
     """Divide the rows at a test among its children."""
     children = tree.children(node).tolist()
     cells = table.cells[tree.feature[node]][here.rows]
@@ -122,7 +124,7 @@ def _places_meeting(conditions: list[Condition], cells: Floats) -> list[Ints]:
     return np.split(np.argsort(branches, kind="stable"), ends)[:no_branch]
 
 
-def _shares(tree: Tree, children: list[int], here: Portion, places: list[Ints]) -> list[float]:
+def _shares(tree: Tree, children: list[int], here: WeightedRows, places: list[Ints]) -> list[float]:
     """The part of a row with a missing value that each child gets, given its own `places`."""
     if tree.common[children].any():
         return [float(tree.common[child]) for child in children]

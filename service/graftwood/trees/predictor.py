@@ -9,7 +9,7 @@ import numpy as np
 from graftwood.trees.decision import decide
 from graftwood.trees.kernels.constants import MISSING_RULES, REASONS, THRESHOLD, TIE
 from graftwood.trees.kernels.routes import Routes
-from graftwood.trees.resources.threads import thread_count, thread_pool
+from graftwood.trees.resources import thread_count, thread_pool
 from graftwood.trees.table import Flags, Floats, Ints
 from graftwood.trees.tree import Tree, starts
 

@@ -11,38 +11,32 @@ from graftwood.trees.decision import Decision, parse_decision
 from graftwood.trees.editing.nodes import own_classes
 from graftwood.trees.estimate import training_figures
 from graftwood.trees.evaluation.report import TrainingMetrics
-from graftwood.trees.evaluation.training_errors import (
-    leaf_error_bounds,
-    leaf_records,
-    training_errors,
-)
-from graftwood.trees.growing.grown import Grown, grow_for
+from graftwood.trees.evaluation.training import leaf_error_bounds, leaf_records, training_errors
+from graftwood.trees.growing.grown import GrownTree, grow_for
 from graftwood.trees.inspection.rare_classes import never_predicted
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.pruning.budget import keep_to_budget
-from graftwood.trees.pruning.edited import prune_edited, sources_of
-from graftwood.trees.pruning.outcome import Outcome
-from graftwood.trees.pruning.problem import PruningProblem
-from graftwood.trees.pruning.pruners import PRUNERS
-from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.pruning.outcome import Outcome, PruningProblem
+from graftwood.trees.pruning.pruners import PRUNERS, prune_edited, sources_of
 from graftwood.trees.table import Feature, Floats, Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_view, with_decision
-from graftwood.trees.wording.lists import listed
+from graftwood.trees.wording import listed
 
-__all__ = ["Grown", "Learned", "grow_for", "prune_again", "train", "warm_up"]
+__all__ = ["GrownTree", "TrainedTree", "grow_for", "prune_again", "train", "warm_up"]
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
+class TrainedTree:
     """What training gives: a tree before and after pruning.
 
     `grown` and `pruned` have true counts. `outcome` is as the pruner saw it, class-weighted.
     """
 
-    source: Grown
+    source: GrownTree
     outcome: Outcome
     decision: Decision | None
 
@@ -120,7 +114,7 @@ class Learned:
 
 def train(
     table: Table, recipe: Recipe, monitor: Monitor | None = None, holdout: Table | None = None
-) -> Learned:
+) -> TrainedTree:
     """Grow a tree and prune it.
 
     `holdout` has other cases for the method rep, so that the tree can grow on all of `table`.
@@ -133,8 +127,8 @@ def train(
 
 
 def prune_again(
-    grown: Grown, recipe: Recipe, monitor: Monitor | None = None, holdout: Table | None = None
-) -> Learned:
+    grown: GrownTree, recipe: Recipe, monitor: Monitor | None = None, holdout: Table | None = None
+) -> TrainedTree:
     """Apply the recipe's pruning, budget and decision. The rest was settled in growing."""
     monitor, decision = monitor or Monitor(), _check(recipe, grown.table, holdout)
     sized = grown.for_budget(recipe, monitor.part(0, 0.5))
@@ -144,15 +138,15 @@ def prune_again(
     whole = PRUNERS[method](problem) if grown.edited is None else prune_edited(method, problem)
     outcome = keep_to_budget(whole, recipe.max_leaves)
     monitor.report(1.0)
-    return Learned(sized, outcome, decision)
+    return TrainedTree(sized, outcome, decision)
 
 
 def prune_each_size(
-    grown: Grown, recipe: Recipe, monitor: Monitor, holdout: Table | None = None
-) -> dict[int, Learned]:
+    grown: GrownTree, recipe: Recipe, monitor: Monitor, holdout: Table | None = None
+) -> dict[int, TrainedTree]:
     """What each `max_leaves` that a search covered gives. Those that share a tree share one."""
     budgets = range(1, grown.recipe.search_budget + 1)
-    by_budget: dict[int, Learned] = {}
+    by_budget: dict[int, TrainedTree] = {}
     for budget in budgets:
         part = monitor.part((budget - 1) / len(budgets), budget / len(budgets))
         own = replace(recipe, max_leaves=budget)

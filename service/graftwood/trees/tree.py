@@ -10,7 +10,7 @@ import numpy as np
 from graftwood.trees.decision import Decision, decide, disagrees
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF
-from graftwood.trees.resources.blocks import blocks
+from graftwood.trees.resources import blocks
 from graftwood.trees.table import Feature, Flags, Floats, Ints
 
 

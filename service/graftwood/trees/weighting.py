@@ -7,7 +7,7 @@ import numpy as np
 from graftwood.trees.decision import Costs, Decision, decide
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.options.recipe import ClassWeights, parse_class_weights
-from graftwood.trees.resources.blocks import blocks
+from graftwood.trees.resources import blocks
 from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
 

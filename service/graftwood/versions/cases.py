@@ -14,7 +14,7 @@ from graftwood.errors import ConflictError, InputError
 from graftwood.ingest.groups import groupings
 from graftwood.ingest.holdout import hold_out
 from graftwood.ingest.labelled import LabelledRows, training_table
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 from graftwood.ingest.requests.files import labelled_by_model
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.typed import TypedFrame
@@ -22,7 +22,7 @@ from graftwood.ingest.wording import counted
 from graftwood.registry.contents import CaseOptions, SeenRows, VersionOptions
 from graftwood.registry.records import Dataset, Version
 from graftwood.registry.versions import read_seen_rows
-from graftwood.trees.evaluation.groups import Grouping
+from graftwood.trees.evaluation.proof import Grouping
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import as_cases

@@ -6,11 +6,9 @@ from graftwood.backend import Backend
 from graftwood.registry import aliases, versions
 from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
 from graftwood.registry.records import Version
-from graftwood.trees.document.classes import class_warnings
-from graftwood.trees.document.validate import read_untrusted
+from graftwood.trees.document.validate import class_warnings, read_untrusted
 from graftwood.trees.estimate import training_figures
-from graftwood.trees.evaluation.importance import feature_importance
-from graftwood.trees.evaluation.training_errors import leaf_error_bounds, leaf_records
+from graftwood.trees.evaluation.training import feature_importance, leaf_error_bounds, leaf_records
 from graftwood.trees.tree import Tree
 
 WARNING = (

@@ -11,17 +11,17 @@ from graftwood.registry import versions
 from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees import training
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
 from graftwood.trees.evaluation.report import Sizes, TrainingErrors
+from graftwood.trees.footprint import table_bytes, tree_bytes
 from graftwood.trees.inspection import splits
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.pruning import path
-from graftwood.trees.resources.footprint import table_bytes, tree_bytes
 from graftwood.trees.table import Table
 from graftwood.versions import cases
-from graftwood.versions.edits.cases import restore_edited
+from graftwood.versions.edits.editing import restore_edited
 from graftwood.versions.edits.request import is_edited
-from graftwood.versions.kept import kept_with_rows
+from graftwood.versions.page_cache import cached_with_rows
 from graftwood.versions.training.drafts import restore
 
 
@@ -41,7 +41,7 @@ class _Opened:
     """A version with its grown tree and training cases in memory."""
 
     version: Version
-    grown: training.Grown
+    grown: training.GrownTree
 
     def recipe(self, **changes: object) -> Recipe:
         return parse_recipe({**self.version.options, **changes}, self.grown.tree.classes)
@@ -124,17 +124,19 @@ def _open(backend: Backend, model: str, number: int) -> _Opened:
         version = versions.get_version(session, model, number)
         cases.require_training_data(session, backend, version)
     key = "inspected", version.id
-    return _Opened(version, kept_with_rows(backend, key, lambda: _restore(backend, version), _size))
+    return _Opened(
+        version, cached_with_rows(backend, key, lambda: _restore(backend, version), _size)
+    )
 
 
-def _size(grown: training.Grown) -> int:
+def _size(grown: training.GrownTree) -> int:
     """With the copies that pruning will make, if classes are weighted or rows were set aside."""
     trees = 1 + (grown.tree.class_weights is not None) + (grown.edited is not None)
     tables = 1 + (len(grown.cases) < len(grown.table))
     return trees * tree_bytes(grown.tree) + tables * table_bytes(grown.table)
 
 
-def _restore(backend: Backend, version: Version) -> training.Grown:
+def _restore(backend: Backend, version: Version) -> training.GrownTree:
     if not is_edited(version):
         return restore(backend, version)[1]
     untested: VersionOptions = {**version.options, "test_dataset": None, "pruning_dataset": None}

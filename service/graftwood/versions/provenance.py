@@ -8,11 +8,11 @@ from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from graftwood.registry import versions
-from graftwood.registry.access.keys import names_of
 from graftwood.registry.evaluations import list_evaluations
 from graftwood.registry.history import ALIAS_ACTIONS
+from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Evaluation, Event, Version
-from graftwood.trees.editing.wording import describe_edit
+from graftwood.trees.editing.edits import describe_edit
 from graftwood.trees.tree import Tree
 
 MOST_EVALUATIONS = 1000
@@ -31,7 +31,7 @@ class Datasets(TypedDict):
     pruning: NamedDataset | None
 
 
-class Act(TypedDict):
+class AuditEvent(TypedDict):
     """Something that was done to a version, in a sentence, and what its doer wrote."""
 
     model: str
@@ -43,7 +43,7 @@ class Act(TypedDict):
     elsewhere: bool
 
 
-class Step(Act):
+class Step(AuditEvent):
     """The making of a version or of one of its ancestors. `text` is the reason given for edits."""
 
     edits: list[str]
@@ -57,7 +57,7 @@ class Provenance(TypedDict):
     datasets: Datasets
     excluded: list[str]  # the columns that were not offered to the learner
     lineage: list[Step]
-    history: list[Act]
+    history: list[AuditEvent]
 
 
 def origin_of(version: Version) -> Provenance | None:
@@ -153,7 +153,7 @@ def _step(session: Session, version: Version, trees: Sequence[Tree]) -> Step:
     return {**made, "edits": list(map(describe_edit, without_untested_groups(edits, trees)))}
 
 
-def _history(session: Session, version: Version) -> list[Act]:
+def _history(session: Session, version: Version) -> list[AuditEvent]:
     """A version's notes, changes to its answers, and moves of an alias or canary to or from it."""
     events = session.scalars(
         select(Event)
@@ -190,7 +190,7 @@ def _sentence(event: Event) -> str:
 
 def _act(
     session: Session, version: Version, at: datetime, key: str | None, what: str, text: str | None
-) -> Act:
+) -> AuditEvent:
     return {
         "model": version.model,
         "version": version.number,

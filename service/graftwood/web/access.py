@@ -5,22 +5,60 @@ is listed here.
 """
 
 import hmac
+import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar
 
 from flask import Flask, g, request
 
 from graftwood.errors import BusyError
-from graftwood.registry.access import sign_ins
-from graftwood.registry.access.keys import Caller
-from graftwood.registry.access.reach import Reach, reach
+from graftwood.registry import keys
 from graftwood.registry.aliases import PRODUCTION
+from graftwood.registry.keys import Caller
+from graftwood.registry.reach import KeyScope, reach
 from graftwood.registry.records import Dataset
 from graftwood.registry.sql.database import Database
-from graftwood.serving.answering.answerer import Answerer
+from graftwood.serving.answerer import Answerer
 from graftwood.serving.catalog import Catalog
 from graftwood.web.problems import ForbiddenError, UnauthorizedError
-from graftwood.web.throttle import Throttle
+
+# Slowing those who send wrong keys. A good key never comes here, so none is ever locked out.
+
+FREE_TRIES, WINDOW_SECONDS, HOLD_SECONDS = 10, 60, 0.5
+# A held request takes a thread from the callers with good keys, so few are held at once.
+MOST_HELD, MOST_ADDRESSES = 2, 10_000
+
+
+class Throttle:
+    """One process's count of wrong keys from each address in the present minute."""
+
+    def __init__(self) -> None:
+        self._lock, self._places = threading.Lock(), threading.Semaphore(MOST_HELD)
+        self._tries, self._since = Counter[str](), time.monotonic()
+
+    def is_due(self, address: str) -> bool:
+        with self._lock:
+            if time.monotonic() - self._since > WINDOW_SECONDS:
+                self._tries, self._since = Counter(), time.monotonic()
+            return self._tries[self._known_as(address)] >= FREE_TRIES
+
+    def count(self, address: str) -> None:
+        with self._lock:
+            self._tries[self._known_as(address)] += 1
+
+    def hold(self) -> None:
+        if self._places.acquire(blocking=False):
+            time.sleep(HOLD_SECONDS)
+            self._places.release()
+
+    def _known_as(self, address: str) -> str:
+        """Past the bound on memory, new addresses share one count."""
+        return address if address in self._tries or len(self._tries) < MOST_ADDRESSES else ""
+
+
+# Who is calling, and whether they may. A view that declares no role is for admins alone.
 
 SESSION_COOKIE = "graftwood_session"
 Access = Literal["open", "predict", "edit", "admin"]
@@ -28,7 +66,7 @@ View = TypeVar("View", bound=Callable[..., Any])
 _MOST_NAMED = 5
 _EXPLAINING = ("explain", "explain_limit", "reasons")
 _WRONG_KEYS = Throttle()
-# These show nothing of any model, or only what `registry/access/reach.py` lets through.
+# These show nothing of any model, or only what `registry/reach.py` lets through.
 _OPEN_TO_LIMITED_KEYS = {
     "Datasets.list_datasets",
     "Datasets.upload",
@@ -87,7 +125,7 @@ def _keep_within_reach(who: Caller) -> None:
         raise ForbiddenError("forbidden", detail)
     for model in filter(None, map(str.strip, request.args.getlist("model"))):
         check_may_use(who, model)
-    reach.set(Reach(who.id, who.models))
+    reach.set(KeyScope(who.id, who.models))
 
 
 def check_may_use(who: Caller, model: str) -> None:
@@ -113,7 +151,7 @@ def identify(catalog: Catalog, database: Database) -> Caller:
 def csrf_token() -> str:
     """What a page must send back with a change. It is known only to its own session."""
     token = request.cookies.get(SESSION_COOKIE)
-    return sign_ins.seal(token, "csrf") if token else ""
+    return keys.seal(token, "csrf") if token else ""
 
 
 def check_csrf(given: str, wanted: str) -> None:
@@ -124,7 +162,7 @@ def check_csrf(given: str, wanted: str) -> None:
 
 def _signed_in(catalog: Catalog, database: Database, token: str) -> Caller:
     with database.transaction() as session:
-        found = sign_ins.holder(session, "session", token, catalog.callers())
+        found = keys.holder(session, "session", token, catalog.callers())
     if found is None:
         raise UnauthorizedError("session_ended", "Your session has ended. Sign in again.")
     if request.method not in ("GET", "HEAD", "OPTIONS"):

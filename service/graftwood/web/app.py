@@ -1,21 +1,26 @@
 """Putting the application together."""
 
 from contextlib import suppress
+from tempfile import NamedTemporaryFile
+from typing import IO, Any
 
-from flask import Flask
+from flask import Flask, Request
 from werkzeug import Response
+from werkzeug.datastructures import MultiDict
 from werkzeug.exceptions import HTTPException
+from werkzeug.formparser import FormDataParser, MultiPartParser
 
 from graftwood.backend import Backend
 from graftwood.errors import GraftwoodError
+from graftwood.log.spool.shipper import Shipper
+from graftwood.log.spool.spool import Spool
 from graftwood.serving.catalog import Catalog
-from graftwood.serving.log.shipper import Shipper
-from graftwood.serving.log.spool import Spool
-from graftwood.serving.traffic.recorder import Recorder
+from graftwood.serving.traffic import Recorder
 from graftwood.settings import Settings
 from graftwood.web.access import guard_routes
 from graftwood.web.api import (
     aliases,
+    challengers,
     datasets,
     edits,
     exports,
@@ -24,16 +29,15 @@ from graftwood.web.api import (
     inspection,
     jobs,
     keys,
+    log,
     metrics,
     models,
     predictions,
     traffic,
+    webhooks,
 )
-from graftwood.web.api.live import challengers, log, webhooks
-from graftwood.web.api.protocols import invocations, open_inference
-from graftwood.web.bounds.bodies import BodyWatch
-from graftwood.web.bounds.kinds import Bulkheads
-from graftwood.web.bounds.turns import bound_routes
+from graftwood.web.api.protocols import mlflow, open_inference
+from graftwood.web.bounds import BodyWatch, Bulkheads, bound_routes
 from graftwood.web.context import Service
 from graftwood.web.dashboard.frame import register_dashboard, render_error_page, wants_page
 from graftwood.web.observing import observe_routes
@@ -41,7 +45,46 @@ from graftwood.web.openapi import register_api
 from graftwood.web.predicting import PredictionHandler
 from graftwood.web.problems import advise_retry, render_problem
 from graftwood.web.shortcut import Shortcut
-from graftwood.web.uploads import UploadRequest
+
+# A request whose uploaded files land on disk under a name, so that none is copied to be read.
+
+CHUNK_BYTES = 2**18
+"""Werkzeug's own 64 KiB takes over twice as long on a large file."""
+
+
+class FormParser(FormDataParser):
+    """Reads a multipart body in large chunks, into named files."""
+
+    def parse(
+        self,
+        stream: IO[bytes],
+        mimetype: str,
+        content_length: int | None,
+        options: dict[str, str] | None = None,
+    ) -> Any:
+        boundary = (options or {}).get("boundary")
+        if mimetype != "multipart/form-data" or not boundary:
+            return super().parse(stream, mimetype, content_length, options)
+        parser = MultiPartParser(
+            _named_file,
+            max_form_memory_size=self.max_form_memory_size,
+            max_form_parts=self.max_form_parts,
+            buffer_size=CHUNK_BYTES,
+        )
+        try:
+            return stream, *parser.parse(stream, boundary.encode("ascii"), content_length)
+        except ValueError:  # as in Werkzeug, a malformed form is an empty one
+            return stream, MultiDict(), MultiDict()
+
+
+class UploadRequest(Request):
+    form_data_parser_class = FormParser
+
+
+def _named_file(*_: Any, **__: Any) -> IO[bytes]:
+    # Flask closes it, and so deletes it, when the request ends.
+    return NamedTemporaryFile(prefix="graftwood-upload-", buffering=2**20)
+
 
 RESOURCES = (
     datasets,
@@ -58,7 +101,7 @@ RESOURCES = (
     webhooks,
     keys,
     history,
-    invocations,
+    mlflow,
     open_inference,
     health,
     metrics,

@@ -7,11 +7,11 @@ from flask import current_app
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
+from graftwood.log.spool.shipper import Shipper
+from graftwood.log.spool.spool import Spool
 from graftwood.serving.catalog import Catalog
-from graftwood.serving.log.shipper import Shipper
-from graftwood.serving.log.spool import Spool
-from graftwood.serving.traffic.recorder import Recorder
-from graftwood.web.bounds.bodies import BodyWatch
+from graftwood.serving.traffic import Recorder
+from graftwood.web.bounds import BodyWatch
 from graftwood.web.predicting import PredictionHandler
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from flask import Flask, Response, g, request
 
 from graftwood.logs import request_id
-from graftwood.serving.traffic.recorder import Recorder
+from graftwood.serving.traffic import Recorder
 
 log = logging.getLogger(__name__)
 _GIVEN = re.compile(r"[A-Za-z0-9._:=-]{1,128}")

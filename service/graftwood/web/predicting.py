@@ -9,20 +9,23 @@ from typing import Any
 import orjson
 
 from graftwood.errors import InputError
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 from graftwood.ingest.requests.batches import ListColumns, SentColumns
-from graftwood.ingest.requests.bodies.plain_rows import plain_rows
-from graftwood.ingest.requests.bodies.plain_tables import are_plain_features, plain_arrow, plain_csv
-from graftwood.registry.access.keys import Caller
+from graftwood.ingest.requests.bodies.plain import (
+    are_plain_features,
+    plain_arrow,
+    plain_csv,
+    plain_rows,
+)
+from graftwood.log.spool.spool import Spool
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.serving.answering.arrow_forms import arrow_stream
-from graftwood.serving.answering.encoding import json_columns, json_rows
-from graftwood.serving.answering.results import Answer
+from graftwood.registry.keys import Caller
 from graftwood.serving.catalog import Catalog
-from graftwood.serving.lineup import Lineup
-from graftwood.serving.log.spool import Spool
-from graftwood.serving.portions import Answered
+from graftwood.serving.encoding import arrow_stream, json_columns, json_rows
+from graftwood.serving.portions import RequestAnswers
 from graftwood.serving.responder import LIMIT_NAME, Responder, are_few
+from graftwood.serving.results import Answer
+from graftwood.serving.routing import RoutingPlan
 from graftwood.settings import Settings
 from graftwood.web.access import check_may_explain
 from graftwood.web.api.arguments import Arguments, BodyLimit, load, parse_json
@@ -72,10 +75,10 @@ class PredictionHandler:
         if media_type != JSON:
             if options:
                 check_may_explain(caller, options)
-            lineup = self._line_up(model, query)
-            columns = self.read_table(lineup, media_type, content)
+            plan = self._line_up(model, query)
+            columns = self.read_table(plan, media_type, content)
             render = partial(_table, model, media_type)
-            return self.responder.answer(lineup, columns, request_id, render, **options)
+            return self.responder.answer(plan, columns, request_id, render, **options)
         if options:
             detail = f"With a JSON body, {next(iter(options))!r} goes in the body, not the query."
             raise InputError("unknown_option", detail)
@@ -84,7 +87,7 @@ class PredictionHandler:
         body = body or self._reply_json(model, query, content, caller, request_id)
         return body, [("Content-Type", JSON)]
 
-    def _line_up(self, model: str, query: Mapping[str, Any]) -> Lineup:
+    def _line_up(self, model: str, query: Mapping[str, Any]) -> RoutingPlan:
         if query.get("source") == "score":
             return self._catalog.line_up_for_file(model, choice(query), query.get("log"))
         return self._catalog.line_up(model, choice(query))
@@ -94,11 +97,11 @@ class PredictionHandler:
     ) -> bytes | None:
         if not (columns := plain_rows(content)):
             return None
-        lineup = self._line_up(model, query)
-        features = lineup.main.answerer.tree.features
-        if not (_takes_floats(lineup) and are_plain_features(columns.names, features)):
+        plan = self._line_up(model, query)
+        features = plan.main.answerer.tree.features
+        if not (_takes_floats(plan) and are_plain_features(columns.names, features)):
             return None
-        return self.responder.answer(lineup, columns, request_id, partial(_json_rows, model))
+        return self.responder.answer(plan, columns, request_id, partial(_json_rows, model))
 
     def _reply_json(
         self,
@@ -111,31 +114,31 @@ class PredictionHandler:
         options = _read_envelope(content)
         if len(options) > 1:
             check_may_explain(caller, options)
-        lineup, responder = self._line_up(model, query), self.responder
+        plan, responder = self._line_up(model, query), self.responder
         if (rows := options.pop("rows", None)) is None:
             columns, render = ListColumns(options.pop("columns")), partial(_json_columns, model)
-            return responder.answer(lineup, columns, request_id, render, **options)
-        if are_few(lineup, rows):
+            return responder.answer(plan, columns, request_id, render, **options)
+        if are_few(plan, rows):
             if not options:
-                return responder.answer_few(lineup, rows, request_id, _json_few)
+                return responder.answer_few(plan, rows, request_id, _json_few)
             if not any(map(options.get, GROUNDS)):
                 rest = {name: value for name, value in options.items() if name not in GROUNDS}
-                return responder.answer_few(lineup, rows, request_id, _json_few, **rest)
-        return responder.answer(lineup, rows, request_id, partial(_json_rows, model), **options)
+                return responder.answer_few(plan, rows, request_id, _json_few, **rest)
+        return responder.answer(plan, rows, request_id, partial(_json_rows, model), **options)
 
-    def read_table(self, lineup: Lineup, kind: str, content: bytes) -> SentColumns:
+    def read_table(self, plan: RoutingPlan, kind: str, content: bytes) -> SentColumns:
         # Polars is slow to import.
         from graftwood.ingest.requests.bodies.arrow import read_arrow
         from graftwood.ingest.requests.bodies.csv import read_csv
 
         # By its lines, so that too many are refused before they are read.
-        if kind == CSV and len(content) > self.responder.most_rows(lineup):
-            self.responder.check_rows(lineup, max(content.count(b"\n"), content.count(b"\r")) - 1)
-        features, limits, size = lineup.main.answerer.tree.features, self._limits, self.limit.size
+        if kind == CSV and len(content) > self.responder.most_rows(plan):
+            self.responder.check_rows(plan, max(content.count(b"\n"), content.count(b"\r")) - 1)
+        features, limits, size = plan.main.answerer.tree.features, self._limits, self.limit.size
         try:
             if kind != CSV:
                 return plain_arrow(content, size) or read_arrow(content, size)
-            plain = plain_csv(content, features, limits) if _takes_floats(lineup) else None
+            plain = plain_csv(content, features, limits) if _takes_floats(plan) else None
             return plain or read_csv(content, features, limits)
         except InputError as error:
             if error.code in ("invalid_arrow", "unreadable_file"):
@@ -143,9 +146,9 @@ class PredictionHandler:
             raise
 
 
-def _takes_floats(lineup: Lineup) -> bool:
+def _takes_floats(plan: RoutingPlan) -> bool:
     """Text that is read in bulk becomes floats, which would round an id or respell a category."""
-    return lineup.id_column is None and lineup.canary is None
+    return plan.id_column is None and plan.canary is None
 
 
 def _json_few(model: str, version: int, answers: list[Answer], warnings: list[str]) -> bytes:
@@ -153,24 +156,24 @@ def _json_few(model: str, version: int, answers: list[Answer], warnings: list[st
     return orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _json_rows(model: str, answered: Answered) -> bytes:
+def _json_rows(model: str, answered: RequestAnswers) -> bytes:
     parts = answered.encoded(lambda by, results: by.encoded(results, by.as_json, JSON))
     return json_rows({"model": model, "version": answered.version}, parts, answered.warnings)
 
 
-def _json_columns(model: str, answered: Answered) -> bytes:
+def _json_columns(model: str, answered: RequestAnswers) -> bytes:
     head = {"model": model, "version": answered.version, "warnings": answered.warnings}
     return json_columns(head, answered)
 
 
-def _table(model: str, kind: str, answered: Answered) -> Reply:
+def _table(model: str, kind: str, answered: RequestAnswers) -> Reply:
     headers = table_headers(model, answered.version, answered.warnings)
     if kind == CSV:
         return _csv(answered), [("Content-Type", f"{CSV}; charset=utf-8"), *headers]
     return _arrow(answered, kind), [("Content-Type", kind), *headers]
 
 
-def _arrow(answered: Answered, kind: str) -> bytes:
+def _arrow(answered: RequestAnswers, kind: str) -> bytes:
     from graftwood.output.answers import write_arrow, write_divided_arrow
 
     if len(answered.portions) > 1:
@@ -181,7 +184,7 @@ def _arrow(answered: Answered, kind: str) -> bytes:
     return arrow_stream(results, lambda each: write_arrow(each, False))
 
 
-def _csv(answered: Answered) -> bytes:
+def _csv(answered: RequestAnswers) -> bytes:
     from graftwood.output.answers import csv_header, csv_lines
 
     content = io.BytesIO()

@@ -18,9 +18,7 @@ from werkzeug.wrappers import Request
 from graftwood.web.access import authenticate, check_may_use
 from graftwood.web.api.arguments import Arguments, load_query
 from graftwood.web.api.schemas.predictions import PredictionQuerySchema
-from graftwood.web.bounds.bodies import BodyWatch
-from graftwood.web.bounds.kinds import Bulkheads
-from graftwood.web.bounds.turns import say_closing
+from graftwood.web.bounds import BodyWatch, Bulkheads, say_closing
 from graftwood.web.context import Service
 from graftwood.web.observing import begin_request, id_of, log
 from graftwood.web.predicting import MEDIA_TYPES

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 
 ARFF = r"""% a comment
 @RELATION 'a test'

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 
 FRAME = pl.DataFrame(
     {

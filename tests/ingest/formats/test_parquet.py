@@ -7,9 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from graftwood.datasets.profile import as_json
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.datasets.stored import as_json
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
 
 ENDS = [datetime.fromisoformat(end) for end in ("0001-01-01", "9999-12-31T23:59:59")]

@@ -12,8 +12,7 @@ import xlsxwriter
 
 from graftwood.errors import GraftwoodError
 from graftwood.ingest.labelled import training_table
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
 
 XLS = Path(__file__).with_name("shifts.xls").read_bytes()

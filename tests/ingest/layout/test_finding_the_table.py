@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid, read_upload
 from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.trees.table import Feature

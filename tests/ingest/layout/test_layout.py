@@ -4,9 +4,8 @@ import polars as pl
 import pytest
 
 from graftwood.errors import InputError
-from graftwood.ingest.formats import csv, csv_fast
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.formats import csv
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
 
 HEAD, ROWS = "city,age,buys\n", "Lima,31,yes\nOslo,47,no\nLima,25,no\n"
@@ -107,9 +106,9 @@ def test_the_fast_and_careful_readers_agree(monkeypatch):
         lines = ["a,b,c", *(",".join(rng.choices(choices, k=width)) for width in widths)]
         end = rng.choice(["\n", "\n", "\r\n", "\r"])
         texts.append(end.join(lines) + end * rng.randrange(3))
-    monkeypatch.setattr(csv_fast, "_BLOCK_BYTES", 16)
+    monkeypatch.setattr(csv, "_BLOCK_BYTES", 16)
     fast = [outcome(text) for text in texts]
-    assert sum(bool(csv_fast.read_regular(t.encode(), 1, ",", 3, (), Limits())) for t in texts) > 99
+    assert sum(bool(csv.read_regular(t.encode(), 1, ",", 3, (), Limits())) for t in texts) > 99
     monkeypatch.setattr(csv, "read_regular", lambda *_: None)
     for text, got in zip(texts, fast, strict=True):
         assert got == outcome(text), text

@@ -5,8 +5,7 @@ import pytest
 
 from graftwood.errors import InputError, LimitError
 from graftwood.ingest.labelled import feature_cells, training_table
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid, read_upload
 from graftwood.ingest.requests.batches import ListColumns, read_columns
 from graftwood.ingest.requests.bodies.csv import read_csv

@@ -11,8 +11,8 @@ import pytest
 
 from graftwood.errors import InputError
 from graftwood.estimator import TreeClassifier
+from graftwood.ingest.requests import frames
 from graftwood.ingest.requests.frames import frame_cells, frame_columns, frame_features, spell
-from graftwood.ingest.types import distinct
 from graftwood.ingest.types.rules import in_order, rule_for
 from graftwood.trees.table import Feature
 
@@ -23,7 +23,7 @@ OTHERS = [7, 2.5, False, np.float32(0.1), np.int64(12)]
 
 @pytest.fixture(params=[1, 10**9], ids=["kernel", "library"])
 def either_coder(request, monkeypatch):
-    monkeypatch.setattr(distinct, "KERNEL_ROWS", request.param)
+    monkeypatch.setattr(frames, "KERNEL_ROWS", request.param)
 
 
 def draw(rng, pool, rows=1300):

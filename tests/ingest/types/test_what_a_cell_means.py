@@ -14,16 +14,15 @@ import xlsxwriter
 from graftwood.errors import InputError
 from graftwood.estimator import TreeClassifier
 from graftwood.ingest.labelled import training_table
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
 from graftwood.ingest.requests.batches import read_given
 from graftwood.ingest.requests.bodies.arrow import ArrowColumns
 from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.ingest.requests.files import batch_to_predict, cells_to_predict, labelled_by_model
-from graftwood.serving.answering.answerer import Answerer
+from graftwood.serving.answerer import Answerer
+from graftwood.trees.document.format import to_document
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.document.write import to_document
 from graftwood.trees.exports.formats import export
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor

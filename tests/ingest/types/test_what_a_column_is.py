@@ -7,20 +7,18 @@ import pytest
 
 from graftwood.errors import GraftwoodError
 from graftwood.ingest.labelled import training_table
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid, read_upload
 from graftwood.ingest.requests.batches import read_columns
 from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.ingest.requests.files import cells_to_predict
 from graftwood.ingest.requests.rows import RowReader
-from graftwood.trees.conditions import condition_of
+from graftwood.trees.conditions import as_written, condition_of
+from graftwood.trees.document.format import to_document
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.document.write import to_document
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.training import train
-from graftwood.trees.wording.as_written import as_written
 
 FAULTS = Path(__file__).parents[2] / "faults"
 MINUTE, HOUR = 60_000, 3_600_000

@@ -4,10 +4,10 @@ import time
 
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
+from graftwood.log.spool.cells import RowWriter
+from graftwood.log.store import entries, outcomes, switch
 from graftwood.registry import versions
-from graftwood.registry.log import entries, outcomes, switch
-from graftwood.serving.answering.answerer import Answerer
-from graftwood.serving.log.cells import RowWriter
+from graftwood.serving.answerer import Answerer
 from tests.jobs.helpers import look, upload
 
 DAY = 86_400

@@ -10,10 +10,10 @@ from graftwood.datasets import stored
 from graftwood.datasets.upload import columns_of, load_dataset
 from graftwood.errors import GraftwoodError
 from graftwood.jobs.kinds import log_dataset
+from graftwood.log.store import entries
 from graftwood.registry import aliases, datasets, deletion, versions
-from graftwood.registry.log import entries
-from graftwood.serving.answering.answerer import Answerer
-from graftwood.trees.resources.monitor import Monitor
+from graftwood.serving.answerer import Answerer
+from graftwood.trees.monitor import Monitor
 from graftwood.versions.cases import training_cases
 from tests.jobs.kinds.logged import DAY, START, Logged, as_csv
 

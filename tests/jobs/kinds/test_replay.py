@@ -14,12 +14,12 @@ from graftwood.errors import GraftwoodError
 from graftwood.jobs import ledger
 from graftwood.jobs.kinds import replay
 from graftwood.jobs.submit import submit
+from graftwood.log.live import replay as learned_rows
+from graftwood.log.store import entries, switch
+from graftwood.log.store.expiry import expire
 from graftwood.registry import aliases, deletion, versions
-from graftwood.registry.log import entries, switch
-from graftwood.registry.log.expiry import expire
-from graftwood.serving.answering.answerer import Answerer
-from graftwood.trees.resources.monitor import Monitor, StoppedError
-from graftwood.versions.challengers import learned_rows
+from graftwood.serving.answerer import Answerer
+from graftwood.trees.monitor import Monitor, StoppedError
 from tests.jobs.helpers import open_backend
 from tests.jobs.kinds.logged import DAY, START, Logged, as_csv
 

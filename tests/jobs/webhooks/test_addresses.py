@@ -3,7 +3,7 @@
 import pytest
 
 from graftwood.errors import InputError
-from graftwood.jobs.webhooks.addresses import Destination, is_public, parse_url, refuse_private
+from graftwood.webhooks.posting import Destination, is_public, parse_url, refuse_private
 
 NOT_PUBLIC = {
     "loopback": "127.0.0.1 127.255.255.254 ::1",

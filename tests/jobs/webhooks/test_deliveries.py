@@ -16,15 +16,22 @@ from graftwood.jobs import tasks
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.jobs.sweeper import advance
-from graftwood.jobs.webhooks import ledger
-from graftwood.jobs.webhooks.courier import deliver_next, deliver_until
 from graftwood.registry import aliases
 from graftwood.registry.backup import restore_backup, write_backup
-from graftwood.registry.records.webhooks import Delivery, Webhook
+from graftwood.registry.records import Delivery, Webhook
 from graftwood.registry.sql.clock import Now
-from graftwood.registry.webhooks import deliveries, subscriptions
-from graftwood.registry.webhooks.events import EVENTS
 from graftwood.settings import Settings
+from graftwood.webhooks import deliveries, subscriptions
+from graftwood.webhooks.courier import (
+    WAITS,
+    claim_delivery,
+    deliver_next,
+    deliver_until,
+    forget_deliveries,
+    settle,
+    webhooks_due,
+)
+from graftwood.webhooks.events import EVENTS
 from tests.jobs.helpers import open_backend
 from tests.registry.helpers import race
 from tests.support.machine import wait_until
@@ -143,16 +150,16 @@ def test_a_move_is_told_with_its_transaction_to_those_who_want_it(backend, do, r
 
 def test_waits_grow_until_it_fails_and_a_retry_sends_the_same(backend, do, receiver, webhook):
     look = partial(do, deliveries.get_delivery, webhook.id, do(deliveries.send_test, webhook.id).id)
-    receiver.answers += [500] * (len(ledger.WAITS) + 1)
-    for wait in ledger.WAITS:
+    receiver.answers += [500] * (len(WAITS) + 1)
+    for wait in WAITS:
         before = datetime.now(UTC)
         deliver_next(backend, webhook.id)
         assert (look().due_at - before).total_seconds() > wait - 0.01
         assert (look().due_at - datetime.now(UTC)).total_seconds() < wait * 1.11
         set_all(do, due_at=Now())
-    assert sorted(set(ledger.WAITS)) == list(ledger.WAITS)
+    assert sorted(set(WAITS)) == list(WAITS)
     deliver_next(backend, webhook.id)
-    assert (look().state, look().due_at, do(ledger.webhooks_due)) == ("failed", None, [])
+    assert (look().state, look().due_at, do(webhooks_due)) == ("failed", None, [])
 
     do(deliveries.retry, webhook.id, look().id)
     assert deliver_next(backend, webhook.id)
@@ -161,21 +168,21 @@ def test_waits_grow_until_it_fails_and_a_retry_sends_the_same(backend, do, recei
     assert len({(each.headers["webhook-id"], each.body) for each in receiver.posts}) == 1
     assert all(is_genuine(webhook.secret, each.headers, each.body) for each in receiver.posts)
 
-    do(ledger.forget_deliveries)
+    do(forget_deliveries)
     assert len(told(do, webhook)) == 1
     set_all(do, finished_at=Now() - 31 * 86400)
-    do(ledger.forget_deliveries)
+    do(forget_deliveries)
     assert told(do, webhook) == []
 
 
 def test_a_lease_outlives_its_courier_and_fences_it_off(backend, do, receiver, webhook):
     sent = do(deliveries.send_test, webhook.id)
-    [lost] = filter(None, race(*[partial(do, ledger.claim, webhook.id, 30)] * 4))
+    [lost] = filter(None, race(*[partial(do, claim_delivery, webhook.id, 30)] * 4))
     assert not deliver_next(backend, webhook.id)
     set_all(do, due_at=Now())
     assert race(*[partial(deliver_next, backend, webhook.id)] * 4).count(True) == 1
     late = {"time": "", "seconds": 99, "status": 500, "error": "Late."}
-    assert do(ledger.settle, lost, late) is None
+    assert do(settle, lost, late) is None
     assert do(deliveries.get_delivery, webhook.id, sent.id).state == "delivered"
     assert len(receiver.posts) == 1
 
@@ -187,7 +194,7 @@ def test_a_receiver_may_ask_for_a_pause_or_for_no_more(backend, do, receiver, we
     deliver_next(backend, webhook.id)
     assert 3000 < (look(first.id).due_at - datetime.now(UTC)).total_seconds() < 4000
     assert not deliver_next(backend, webhook.id)
-    assert (len(receiver.posts), do(ledger.webhooks_due)) == (1, [])
+    assert (len(receiver.posts), do(webhooks_due)) == (1, [])
     do(deliveries.retry, webhook.id, first.id)
     deliver_next(backend, webhook.id)
     assert [look(each.id).state for each in (first, second)] == ["failed", "failed"]
@@ -207,7 +214,7 @@ def test_a_bare_429_slows_its_whole_webhook_and_no_other(backend, do, receiver, 
     receiver.answers.append(429)
     deliver_next(backend, webhook.id)
     assert do(subscriptions.get_webhook, webhook.id).state == "throttled"
-    assert do(ledger.webhooks_due) == [other.id]
+    assert do(webhooks_due) == [other.id]
     do(lambda session: session.execute(update(Webhook).values(throttled_until=Now())))
     assert deliver_next(backend, webhook.id)
     assert [each.headers["webhook-id"] for each in receiver.posts] == sent[:2]
@@ -217,9 +224,9 @@ def test_a_paused_webhook_posts_nothing_and_loses_nothing(backend, do, receiver,
     do(subscriptions.edit_webhook, webhook.id, {"paused": True})
     do(jobs.cancel_job, queue().id)
     do(deliveries.send_test, webhook.id)
-    assert (do(ledger.webhooks_due), deliver_next(backend, webhook.id)) == ([], False)
+    assert (do(webhooks_due), deliver_next(backend, webhook.id)) == ([], False)
     set_all(do, created_at=Now() - 400 * 86400)
-    do(ledger.forget_deliveries)
+    do(forget_deliveries)
     do(subscriptions.edit_webhook, webhook.id, {"paused": False})
     while deliver_next(backend, webhook.id):
         pass
@@ -228,10 +235,10 @@ def test_a_paused_webhook_posts_nothing_and_loses_nothing(backend, do, receiver,
 
 def test_a_late_410_from_the_old_address_does_not_disable_the_new(backend, do, receiver, webhook):
     do(deliveries.send_test, webhook.id)
-    claim = do(ledger.claim, webhook.id, 30)
+    claim = do(claim_delivery, webhook.id, 30)
     do(subscriptions.edit_webhook, webhook.id, {"url": f"{receiver.url}/moved"})
     gone = {"time": "", "seconds": 0, "status": 410, "error": "Gone."}
-    assert do(ledger.settle, claim, gone) == "pending"
+    assert do(settle, claim, gone) == "pending"
     assert do(subscriptions.get_webhook, webhook.id).state == "on"
 
 

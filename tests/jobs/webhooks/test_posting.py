@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import pytest
 
-from graftwood.jobs.webhooks import posting
-from graftwood.jobs.webhooks.posting import Reply, post
-from graftwood.registry.webhooks.signing import new_secret, signed_headers
+from graftwood.webhooks import posting
+from graftwood.webhooks.posting import Reply, post
+from graftwood.webhooks.subscriptions import new_secret, signed_headers
 from tests.support.machine import program
 from tests.support.receiver import Receiver, is_genuine
 

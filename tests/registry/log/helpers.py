@@ -4,9 +4,9 @@ import itertools
 
 import orjson
 
+from graftwood.log.store import entries, switch
+from graftwood.log.store.entries import NewEntry
 from graftwood.registry import versions
-from graftwood.registry.log import entries, switch
-from graftwood.registry.log.entries import NewEntry
 
 CLASSES = ["bad", "good"]
 _requests = itertools.count()

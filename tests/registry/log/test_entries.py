@@ -8,18 +8,18 @@ import numpy as np
 import pytest
 
 from graftwood.errors import ConflictError, InputError, NotFoundError, UnavailableError
+from graftwood.log.store import entries, switch
+from graftwood.log.store.entries import Entry, add_entries, erase, find_entries, read_entries
+from graftwood.log.store.ids import id_text
+from graftwood.log.store.outcomes import add_outcomes
+from graftwood.log.store.switch import LogState
+from graftwood.log.store.tallies import Tally, read_tallies
 from graftwood.registry import history
-from graftwood.registry.log import entries, switch
-from graftwood.registry.log.entries import Entry, add_entries, erase, find_entries, read_entries
-from graftwood.registry.log.ids import id_text
-from graftwood.registry.log.outcomes import add_outcomes
-from graftwood.registry.log.switch import LogState
-from graftwood.registry.log.tallies import Tally, read_tallies
-from graftwood.registry.records.log import LogEntry
-from graftwood.registry.serving.snapshot import load_snapshot
-from graftwood.registry.sql.bulk import insert_rows
+from graftwood.registry.records import LogEntry
+from graftwood.registry.snapshot import load_snapshot
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import migrate
+from graftwood.registry.sql.queries import insert_rows
 from tests.registry.helpers import run
 from tests.registry.log.helpers import add_version, entry, found, logged_model
 

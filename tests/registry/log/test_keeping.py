@@ -11,16 +11,16 @@ from sqlalchemy import event, func, select, update
 
 from graftwood.backend import Backend
 from graftwood.errors import ConflictError
-from graftwood.jobs.cleaner import clean_until
+from graftwood.jobs.sweeper import clean_until
+from graftwood.log.store import expiry, switch
+from graftwood.log.store.entries import add_entries, erase, find_entries, read_entries
+from graftwood.log.store.outcomes import add_outcomes
+from graftwood.log.store.switch import LogState
+from graftwood.log.store.tallies import DAY_SECONDS, read_tallies
 from graftwood.registry.aliases import Canary, set_alias
 from graftwood.registry.backup import restore_backup, write_backup
 from graftwood.registry.deletion import delete_model, delete_version
-from graftwood.registry.log import expiry, switch
-from graftwood.registry.log.entries import add_entries, erase, find_entries, read_entries
-from graftwood.registry.log.outcomes import add_outcomes
-from graftwood.registry.log.switch import LogState
-from graftwood.registry.log.tallies import DAY_SECONDS, read_tallies
-from graftwood.registry.records.log import LogErasure, LogOutcome
+from graftwood.registry.records import LogErasure, LogOutcome
 from graftwood.registry.versions import get_version, read_tree
 from graftwood.settings import Settings
 from tests.jobs.helpers import open_backend

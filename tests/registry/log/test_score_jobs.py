@@ -14,15 +14,14 @@ from sqlalchemy import func, select, text, update
 
 from graftwood.jobs import ledger
 from graftwood.jobs.kinds import score
+from graftwood.log.spool import streams
+from graftwood.log.spool.cells import CELL_CHARACTERS
+from graftwood.log.store import entries, expiry, loads
+from graftwood.log.store.expiry import expire
 from graftwood.registry.backup import write_backup
-from graftwood.registry.log import entries, expiry, loads
-from graftwood.registry.log.expiry import expire
-from graftwood.registry.records import Job
-from graftwood.registry.records.log import LogEntry, LogLoad, LogTally, Origin
+from graftwood.registry.records import Job, LogEntry, LogLoad, LogTally, Origin
 from graftwood.registry.sql import migration
 from graftwood.registry.sql.database import Database
-from graftwood.serving.log import lines
-from graftwood.serving.log.cells import CELL_CHARACTERS
 from tests.registry.helpers import run
 from tests.serving.doors import DOORS, FIRST, SECOND, Model, open_app, some_rows, succeeded
 from tests.support.machine import wait_until
@@ -323,7 +322,7 @@ def test_entries_from_before_origins_are_told_apart_by_their_job(database_url):
 
 def test_a_spooled_line_with_no_origin_is_a_request():
     body = b'["m",["v"],[["a",1.5,1,"r","{}",0,[1.0],0,null]]]'
-    _, _, [entry] = lines.decode(b"%08x %08x %b\n" % (len(body), crc32(body), body))
+    _, _, [entry] = streams.decode(b"%08x %08x %b\n" % (len(body), crc32(body), body))
     assert entry == ("a", 1.5, 1, "r", b"{}", 0, [1.0], 0, None, Origin.REQUEST)
 
 

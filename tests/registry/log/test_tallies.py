@@ -6,11 +6,11 @@ import time
 from collections import Counter
 from functools import partial
 
-from graftwood.registry.log import expiry, outcomes
-from graftwood.registry.log.entries import add_entries, erase
-from graftwood.registry.log.expiry import expire
-from graftwood.registry.log.outcomes import add_outcomes
-from graftwood.registry.log.tallies import DAY_SECONDS, read_tallies
+from graftwood.log.store import expiry, outcomes
+from graftwood.log.store.entries import add_entries, erase
+from graftwood.log.store.expiry import expire
+from graftwood.log.store.outcomes import add_outcomes
+from graftwood.log.store.tallies import DAY_SECONDS, read_tallies
 from tests.registry.helpers import race
 from tests.registry.log.helpers import CLASSES, add_version, entry, found, logged_model
 

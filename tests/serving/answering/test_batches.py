@@ -15,15 +15,15 @@ import pyarrow as pa
 import pytest
 
 from graftwood.errors import GraftwoodError, InputError, LimitError
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 from graftwood.ingest.requests.batches import ListColumns
 from graftwood.ingest.requests.bodies.arrow import read_arrow
 from graftwood.ingest.requests.bodies.csv import read_csv
-from graftwood.ingest.requests.bodies.plain_tables import plain_arrow
+from graftwood.ingest.requests.bodies.plain import plain_arrow
 from graftwood.output.answers import write_arrow, write_csv
-from graftwood.serving.answering import answerer as answerer_module
-from graftwood.serving.answering.kernel import Kernel
-from graftwood.trees.document.read import from_document
+from graftwood.serving import answerer as answerer_module
+from graftwood.serving.answerer import Kernel
+from graftwood.trees.document.format import from_document
 from graftwood.trees.predictor import Predictor
 
 CLASSES = ["=1+1", "-1", "ok"]
@@ -67,7 +67,7 @@ def kernel(request, monkeypatch):
         kernel.predict(Predictor(TREE), np.zeros((3, 100)), None)
         assert kernel.loaded.wait(120)
     else:
-        monkeypatch.setattr("graftwood.serving.answering.kernel.FEWEST_ROWS", 10**9)
+        monkeypatch.setattr("graftwood.serving.answerer.FEWEST_ROWS", 10**9)
     monkeypatch.setattr(answerer_module, "KERNEL", kernel)
 
 

@@ -8,8 +8,8 @@ import pytest
 from graftwood.errors import LimitError
 from graftwood.ingest.requests.batches import ListColumns
 from graftwood.output.answers import write_arrow
-from graftwood.output.scores import Additions, score_columns
-from graftwood.serving.answering.answerer import Answerer
+from graftwood.output.scores import ExtraColumns, score_columns
+from graftwood.serving.answerer import Answerer
 from tests.trees.tables import table_from
 from tests.trees.test_training import learn
 
@@ -38,7 +38,7 @@ def test_a_segment_is_the_nearest_name_in_every_form(tree):
     assert results.by_column()["segment"] == SEGMENTS
     assert pl.read_ipc(io.BytesIO(write_arrow(results, True)))["segment"].to_list() == SEGMENTS
     cells = np.array(list(COLUMNS.values()), float)
-    scores = score_columns(tree, cells, None, Additions(node=True, segment=True))
+    scores = score_columns(tree, cells, None, ExtraColumns(node=True, segment=True))
     assert scores["segment"].to_list() == SEGMENTS
     assert scores["node"].to_list() == [1, 3, 4, None, None]
 

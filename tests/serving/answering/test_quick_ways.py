@@ -17,10 +17,10 @@ from graftwood.ingest.requests.batches import ListColumns
 from graftwood.ingest.requests.bodies.arrow import read_arrow
 from graftwood.ingest.wording import suggestion
 from graftwood.output.answers import write_arrow, write_csv
-from graftwood.serving.answering.answerer import Answerer
-from graftwood.serving.answering.arrow_forms import arrow_stream
-from graftwood.serving.lineup import Contender, Lineup
-from graftwood.trees.document.read import from_document
+from graftwood.serving.answerer import Answerer
+from graftwood.serving.encoding import arrow_stream
+from graftwood.serving.routing import LoadedVersion, RoutingPlan
+from graftwood.trees.document.format import from_document
 from graftwood.web import predicting
 from graftwood.web.predicting import ARROW_STREAM, CSV, JSON, PredictionHandler
 from tests.serving.answering.test_batches import DOCUMENT, POOLS, TREE
@@ -48,14 +48,14 @@ def full_tree(depth):
 
 
 def handler_for(tree):
-    lineup = lineup_of(tree)
-    catalog = SimpleNamespace(line_up=lambda *_: lineup)
+    plan = lineup_of(tree)
+    catalog = SimpleNamespace(line_up=lambda *_: plan)
     settings = SimpleNamespace(max_columns=50, max_predict_bytes=2**20)
     return PredictionHandler(catalog, settings, spool=None)
 
 
 def lineup_of(tree):
-    return Lineup("m", Contender(1, "id", Answerer(tree)))
+    return RoutingPlan("m", LoadedVersion(1, "id", Answerer(tree)))
 
 
 def outcome(handler, kind, body, query=None):
@@ -130,7 +130,7 @@ def test_parts_and_shared_answers_are_those_of_rows_answered_alone(monkeypatch):
         table = handler.read_table(lineup_of(tree), CSV, csv)
         whole_csv = write_csv(answerer.answer_batch(table, **options))
         with monkeypatch.context() as patch:
-            patch.setattr("graftwood.serving.answering.results.PART_CELLS", 100)
+            patch.setattr("graftwood.serving.results.PART_CELLS", 100)
             assert outcome(handler, JSON, as_columns.encode()) == whole[0]
             assert outcome(handler, CSV, csv, options)[0] == whole_csv
             parts = pl.read_ipc_stream(outcome(handler, ARROW_STREAM, arrow, options)[0])

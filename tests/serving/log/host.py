@@ -6,12 +6,12 @@ from contextlib import closing
 import pytest
 from sqlalchemy import select
 
+from graftwood.log.spool.shipper import Shipper
+from graftwood.log.spool.spool import Spool
+from graftwood.log.store import shipping
 from graftwood.registry.aliases import delete_alias
 from graftwood.registry.deletion import delete_model
-from graftwood.registry.log import shipping
 from graftwood.registry.records import Alias, Version
-from graftwood.serving.log.shipper import Shipper
-from graftwood.serving.log.spool import Spool
 from graftwood.settings import Settings
 from tests.registry.log.helpers import entry, found
 

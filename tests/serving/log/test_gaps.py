@@ -7,17 +7,17 @@ import pytest
 from sqlalchemy import select, text, update
 
 from graftwood.errors import UnavailableError
-from graftwood.registry.log import shipping
-from graftwood.registry.records.shipping import LogGap, SpoolStream
-from graftwood.serving.log import lines
-from graftwood.serving.log.streams import Stream
+from graftwood.log.spool import streams
+from graftwood.log.spool.streams import Stream
+from graftwood.log.store import shipping
+from graftwood.registry.records import LogGap, SpoolStream
 from tests.registry.log.helpers import add_version, entry, found, logged_model
 from tests.serving.log.host import on_sqlite
 
 
 def test_every_cut_of_a_line_is_torn_and_every_changed_byte_is_damage(tmp_path):
     entries = [entry(id, 1.0) for id in "ab"]
-    first, second = (lines.encode("loans", ["v"], [each]) for each in entries)
+    first, second = (streams.encode("loans", ["v"], [each]) for each in entries)
     (stream := Stream.new(tmp_path)).folder.mkdir()
 
     def pieces(content):

@@ -13,10 +13,10 @@ from graftwood.cli.work.predict import _columns_to_send
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.rows import RowReader
-from graftwood.serving.answering.answerer import Answerer
-from graftwood.serving.log.cells import RowWriter, written_rules
-from graftwood.serving.log.rows import answer_logged
-from graftwood.trees.document.read import from_document
+from graftwood.log.live.lookup import answer_logged
+from graftwood.log.spool.cells import RowWriter, written_rules
+from graftwood.serving.answerer import Answerer
+from graftwood.trees.document.format import from_document
 from graftwood.trees.reading.record import Reading
 from graftwood.trees.table import Feature
 from graftwood.web.predicting import ARROW_STREAM, CSV, PLAIN_ROWS_BYTES

@@ -10,16 +10,16 @@ import pytest
 from sqlalchemy import select, text, update
 
 from graftwood.errors import UnavailableError
+from graftwood.log.spool import shipper as shipments
+from graftwood.log.spool.streams import streams_in
+from graftwood.log.store import shipping, switch
+from graftwood.log.store.entries import erase
 from graftwood.registry.backup import restore_backup, write_backup
 from graftwood.registry.deletion import delete_version
 from graftwood.registry.files.storage import Storage
-from graftwood.registry.log import shipping, switch
-from graftwood.registry.log.entries import erase
-from graftwood.registry.records.shipping import SpoolStream
+from graftwood.registry.records import SpoolStream
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import migrate
-from graftwood.serving.log import shipments
-from graftwood.serving.log.streams import streams_in
 from tests.registry.log.helpers import add_version, found, logged_model
 from tests.serving.log.host import kill, on_sqlite, remove_model
 from tests.support.machine import wait_until
@@ -64,8 +64,8 @@ def test_threads_and_processes_sharing_a_spool_log_each_entry_once(host, monkeyp
 
 @on_sqlite
 def test_a_reader_need_not_wait_for_the_next_shipment(host, monkeypatch):
-    monkeypatch.setattr("graftwood.serving.log.shipper.SHIP_SECONDS", 3600)
-    monkeypatch.setattr("graftwood.serving.log.shipper.PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("graftwood.log.spool.shipper.SHIP_SECONDS", 3600)
+    monkeypatch.setattr("graftwood.log.spool.shipper.PATIENCE_SECONDS", 60)
     shipper = host.shipper(spool := host.spool())
     host.answer(spool, "a")
     shipper.catch_up()
@@ -130,7 +130,7 @@ def test_a_commit_that_is_not_acknowledged_neither_loses_nor_doubles(host, monke
             raise UnavailableError("database_unavailable", "The line went dead.")
 
     monkeypatch.setattr(host.database, "transaction", unreliable)
-    monkeypatch.setattr("graftwood.serving.log.shipper.SHIP_SECONDS", 0.01)
+    monkeypatch.setattr("graftwood.log.spool.shipper.SHIP_SECONDS", 0.01)
     host.shipper()
     wait_until(lambda: len(streams_in(host.folder)) == 1 and "c" in host.ids(), "shipping")
     assert (host.ids(), host.gaps()) == (["a", "b", "c"], [])
@@ -186,7 +186,7 @@ def test_an_old_copy_of_a_spool_is_not_shipped_again(host, tmp_path):
 
 @on_sqlite
 def test_a_backup_restored_beside_its_spool(host, tmp_path, monkeypatch):
-    monkeypatch.setattr("graftwood.serving.log.shipper.SHIP_SECONDS", 3600)
+    monkeypatch.setattr("graftwood.log.spool.shipper.SHIP_SECONDS", 3600)
     storage, spool = Storage(str(tmp_path / "files")), host.spool()
     shipper = host.shipper(spool)
     host.answer(spool, "in the backup")
@@ -216,8 +216,8 @@ def test_a_stop_ships_a_slow_backlog_and_what_dead_processes_left(host, monkeypa
         time.sleep(0.5)
         shipments.store_shipment(*arguments)
 
-    monkeypatch.setattr("graftwood.serving.log.shipper.SHIP_SECONDS", 3600)
-    monkeypatch.setattr("graftwood.serving.log.shipper.store_shipment", store_slowly)
+    monkeypatch.setattr("graftwood.log.spool.shipper.SHIP_SECONDS", 3600)
+    monkeypatch.setattr("graftwood.log.spool.shipper.store_shipment", store_slowly)
     monkeypatch.setattr(shipments, "SHIPMENT_BYTES", 1)
     host.leave("dead")
     shipper = host.shipper(spool := host.spool())

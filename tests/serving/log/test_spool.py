@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 
 from graftwood.errors import LimitError, UnavailableError
-from graftwood.registry.log import shipping
-from graftwood.serving.log.streams import streams_in
+from graftwood.log.spool.streams import streams_in
+from graftwood.log.store import shipping
 from graftwood.settings import Settings
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
 from graftwood.web.app import create_app
 from tests.serving.log.host import kill, on_sqlite
 from tests.trees.exports.subjects import bush

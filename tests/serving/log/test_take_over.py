@@ -1,8 +1,8 @@
 import pytest
 
+from graftwood.log.spool.shipper import store_shipment
 from graftwood.registry.files.marks import mark_folder
 from graftwood.registry.installation import ForeignStoreError
-from graftwood.serving.log.shipments import store_shipment
 from tests.serving.log.host import on_sqlite
 
 
@@ -12,8 +12,8 @@ def test_a_shipper_that_wakes_after_a_take_over_deletes_nothing(host, monkeypatc
         mark_folder(host.folder, "inst_heir", replace=True)
         store_shipment(*arguments)
 
-    monkeypatch.setattr("graftwood.serving.log.shipper.SHIP_SECONDS", 3600)
-    monkeypatch.setattr("graftwood.serving.log.shipper.store_shipment", store_late)
+    monkeypatch.setattr("graftwood.log.spool.shipper.SHIP_SECONDS", 3600)
+    monkeypatch.setattr("graftwood.log.spool.shipper.store_shipment", store_late)
     stream = host.leave("a", "b")
     size = stream.size()
     with pytest.raises(ForeignStoreError, match="inst_heir"):

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from graftwood.errors import InputError
-from graftwood.trees.document.classes import class_warnings
-from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
+from graftwood.trees.document.validate import class_warnings, read_untrusted
 from graftwood.trees.predictor import Predictor
 from tests.trees.exports.consumers import run_python
 

@@ -1,11 +1,10 @@
 import orjson
 import pytest
 
-from graftwood.trees.document import pieces
-from graftwood.trees.document.read import from_document
-from graftwood.trees.document.write import to_document
-from graftwood.trees.evaluation.importance import feature_importance
-from graftwood.trees.resources import blocks
+from graftwood.trees import resources
+from graftwood.trees.document import format
+from graftwood.trees.document.format import from_document, to_document
+from graftwood.trees.evaluation.training import feature_importance
 
 # Names that look like the places where the text is cut.
 A, B, X = '},{"class":', ',"nodes":[{"class":', ',"nodes":[]'
@@ -30,16 +29,16 @@ TEXT = orjson.dumps(DOCUMENT)
 
 @pytest.mark.parametrize("counts", [1, 6, 1000])
 def test_the_pieces_are_the_document_byte_for_byte(counts, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_COUNTS", counts)
-    assert b"".join(pieces.write_pieces(from_document(DOCUMENT))) == TEXT
+    monkeypatch.setattr(format, "PIECE_COUNTS", counts)
+    assert b"".join(format.write_pieces(from_document(DOCUMENT))) == TEXT
 
 
 @pytest.mark.parametrize("text", [TEXT, orjson.dumps(DOCUMENT, option=orjson.OPT_INDENT_2)])
 def test_the_text_may_be_cut_anywhere(text):
     for size in range(1, len(text) + 1):
         cut = [text[start : start + size] for start in range(0, len(text), size)]
-        assert to_document(pieces.read_pieces(cut)) == DOCUMENT
-        assert pieces.read_head(cut)["decision"] == DOCUMENT["decision"]
+        assert to_document(format.read_pieces(cut)) == DOCUMENT
+        assert format.read_head(cut)["decision"] == DOCUMENT["decision"]
 
 
 def test_working_in_blocks_changes_nothing(monkeypatch):
@@ -48,6 +47,6 @@ def test_working_in_blocks_changes_nothing(monkeypatch):
         return tree.has_own_class.tolist(), tree.decided(None).tolist(), feature_importance(tree)
 
     whole = figures()
-    monkeypatch.setattr(blocks, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(resources, "BLOCK_CELLS", 1)
     assert figures() == whole
     assert whole[:2] == ([False, False, True], [1, 0, 1])

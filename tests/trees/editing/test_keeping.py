@@ -7,8 +7,8 @@ import pytest
 
 from graftwood.errors import InputError
 from graftwood.trees.conditions import conditions
+from graftwood.trees.document.format import to_document
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.document.write import to_document
 from graftwood.trees.editing.keeping import hand_made, regrow
 from graftwood.trees.editing.steering import steer
 from graftwood.trees.monotonic import breach_of

@@ -9,20 +9,19 @@ import pytest
 
 from graftwood.errors import InputError
 from graftwood.trees.decision import parse_decision
+from graftwood.trees.document.format import to_document
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.document.write import to_document
-from graftwood.trees.editing.edits import KEYS, parse_edits
+from graftwood.trees.editing.edits import KEYS, describe_edit, parse_edits
 from graftwood.trees.editing.steering import decided_by, steer
-from graftwood.trees.editing.wording import describe_edit
 from graftwood.trees.monotonic import breach_of
-from graftwood.trees.options.monotonic import Monotonic
+from graftwood.trees.options.growth import Monotonic
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.reading.times import DAY, HOUR
 from graftwood.trees.table import Feature
-from graftwood.trees.training import Grown, prune_again, train
+from graftwood.trees.training import GrownTree, prune_again, train
 from tests.trees.exports import consumers
-from tests.trees.exports.subjects import Subject
+from tests.trees.exports.subjects import VersionPage
 from tests.trees.tables import random_table, table_from
 
 GROWTHS = [
@@ -127,7 +126,7 @@ def test_counts_equal_a_naive_filter_after_any_edits_and_after_pruning_them():
         assert to_document(read_untrusted(document)) == document, seed
         assert set(np.flatnonzero(tree.has_own_class)) <= tree.edited, seed
 
-        grown = Grown.from_edited(tree, table, recipe, np.arange(len(table)))
+        grown = GrownTree.from_edited(tree, table, recipe, np.arange(len(table)))
         for pruning in ({"method": "ebp"}, {"method": "cvp", "critical_value": 0.05}):
             smaller = parse_recipe(recipe.as_dict() | {"pruning": pruning, "max_leaves": 4})
             pruned = prune_again(grown, smaller).pruned
@@ -143,12 +142,12 @@ def test_counts_equal_a_naive_filter_after_any_edits_and_after_pruning_them():
 def test_every_export_of_an_edited_tree_answers_as_the_service_does(seed):
     tree, _, table, _ = steered_at_random(seed)
     rows = rows_of(table)
-    answers = Subject(tree, rows).classes()
-    assert Subject(read_untrusted(to_document(tree)), rows).classes() == answers
+    answers = VersionPage(tree, rows).classes()
+    assert VersionPage(read_untrusted(to_document(tree)), rows).classes() == answers
     assert consumers.run_python(tree, rows) == answers
     for run in (consumers.run_sqlite, consumers.run_onnx):
         assert run(tree, rows) == answers, run.__name__
-    assert consumers.run_pmml(tree, rows) == Subject(tree, rows).unblended()
+    assert consumers.run_pmml(tree, rows) == VersionPage(tree, rows).unblended()
 
 
 def test_a_breach_of_monotonic_is_found_exactly_when_two_rows_show_one():

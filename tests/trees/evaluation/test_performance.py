@@ -8,9 +8,12 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from graftwood.trees.decision import Costs
-from graftwood.trees.evaluation.graded import GradedCases
-from graftwood.trees.evaluation.performance import measure_performance, wilson_interval
-from graftwood.trees.evaluation.roc import Roc
+from graftwood.trees.evaluation.metrics import (
+    GradedCases,
+    Roc,
+    measure_performance,
+    wilson_interval,
+)
 
 
 def random_answers(seed, classes, weighted):

@@ -9,9 +9,8 @@ from sklearn.calibration import calibration_curve
 
 from graftwood.trees.decision import Cutoff
 from graftwood.trees.editing.steering import decided_by
-from graftwood.trees.evaluation.graded import GradedCases
-from graftwood.trees.evaluation.groups import Grouping, break_down
-from graftwood.trees.evaluation.probabilities import gains
+from graftwood.trees.evaluation.metrics import GradedCases
+from graftwood.trees.evaluation.proof import Grouping, break_down, gains
 from graftwood.trees.evaluation.validation import cross_validate, evaluate
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor

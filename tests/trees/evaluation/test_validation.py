@@ -6,11 +6,11 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from graftwood.errors import InputError
-from graftwood.trees.evaluation.importance import feature_importance
+from graftwood.trees.evaluation.training import feature_importance
 from graftwood.trees.evaluation.validation import cross_validate, evaluate
 from graftwood.trees.folds import stratified_folds
+from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe
-from graftwood.trees.resources.monitor import Monitor, StoppedError
 from graftwood.trees.training import train
 from tests.trees.tables import random_table, table_from
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
-from graftwood.serving.answering.answerer import Answerer
-from graftwood.trees.document.read import from_document
+from graftwood.serving.answerer import Answerer
+from graftwood.trees.document.format import from_document
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.record import Reading
@@ -39,7 +39,7 @@ ODD = [
 ]
 
 
-class Subject(NamedTuple):
+class VersionPage(NamedTuple):
     tree: Tree
     rows: list
 
@@ -85,7 +85,7 @@ def grown(table, options):
                 rows[-1][feature.name] = None
             elif chance < 0.3 and feature.type == "categorical":
                 rows[-1][feature.name] = rng.choice([*feature.values, "never seen"])
-    return Subject(train(table, parse_recipe(options)).pruned, rows)
+    return VersionPage(train(table, parse_recipe(options)).pruned, rows)
 
 
 def _value(feature, cell):
@@ -184,7 +184,7 @@ def _routed_tokens():
 def _with_tokens(asked):
     kinds = ["a", "gone", "-999", "never seen"]
     rows = [{"size": size, "kind": kind} for size in (-999.0, 0.5, 1.0) for kind in kinds]
-    return Subject(asked.tree, asked.rows + rows)
+    return VersionPage(asked.tree, asked.rows + rows)
 
 
 def _routed_in_part():
@@ -192,7 +192,7 @@ def _routed_in_part():
     tree, rows = subject("subsets")
     common = np.zeros(len(tree), np.bool_)
     common[[tree.children(node)[-1] for node in np.flatnonzero(~tree.is_leaf)[::2]]] = True
-    return Subject(replace(tree, common=common, routes_missing=True), rows)
+    return VersionPage(replace(tree, common=common, routes_missing=True), rows)
 
 
 def _random(**options):

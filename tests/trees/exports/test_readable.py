@@ -13,7 +13,7 @@ from graftwood.trees.conditions import Condition, condition_of
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.exports.common import plain
 from graftwood.trees.exports.formats import export
-from graftwood.trees.exports.pictures.labels import colour
+from graftwood.trees.exports.pictures import colour
 from graftwood.trees.inspection.explanation import branch
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature

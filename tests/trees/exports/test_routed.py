@@ -7,7 +7,7 @@ import pytest
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.exports.formats import export
 from tests.trees.exports import consumers
-from tests.trees.exports.subjects import NAMES, Subject, subject
+from tests.trees.exports.subjects import NAMES, VersionPage, subject
 
 
 def header(tree, **options):
@@ -39,7 +39,7 @@ def test_rules_name_missing_values_and_have_no_fallback_that_cannot_hold():
 def test_empty_text_and_a_question_mark_are_routed_as_missing(run):
     tree = subject("compact-tokens").tree
     rows = [{"size": 1.0, "kind": kind} for kind in ("", "?")]
-    assert run(tree, rows) == Subject(tree, rows).classes() == ["c", "c"]
+    assert run(tree, rows) == VersionPage(tree, rows).classes() == ["c", "c"]
 
 
 @pytest.mark.parametrize("rule", ["stop", "blend", "most_common"])

@@ -19,7 +19,7 @@ from graftwood.trees.exports.sql import query as sql
 from graftwood.trees.table import Feature, Table
 from tests.support.machine import program
 from tests.trees.exports import consumers
-from tests.trees.exports.subjects import NAMES, Subject, bush, chain, grown, subject
+from tests.trees.exports.subjects import NAMES, VersionPage, bush, chain, grown, subject
 
 BLENDING = ["sqlite", "postgresql", "duckdb", "onnx"]
 CONSUMERS = ["python", "rules", "pmml", *BLENDING]
@@ -39,7 +39,7 @@ def test_each_consumer_agrees_with_the_service(runners, name):
     tree, rows = asked = subject(name)
     usual = asked.classes()
     assert runners["python"](tree, rows) == usual
-    assert Subject(read_untrusted(orjson.loads(export(tree, "json"))), rows).classes() == usual
+    assert VersionPage(read_untrusted(orjson.loads(export(tree, "json"))), rows).classes() == usual
     for consumer in BLENDING:
         assert runners[consumer](tree, rows) == usual, consumer
     asked.check(runners["onnx"](tree, rows, outputs="probabilities"))
@@ -60,7 +60,7 @@ def test_another_spelling_gets_no_answer_and_an_unseen_value_falls_back(runners,
     cells = np.repeat([0.0, 1.0, 2.0], 5)
     table = Table((feature,), cells[None], "y", ("p", "q", "r"), cells.astype(np.int32))
     tree = grown(table, {}).tree
-    sure = Subject(tree, [{"x": x} for x in (*feature.values, "aXb (c)", "never seen")])
+    sure = VersionPage(tree, [{"x": x} for x in (*feature.values, "aXb (c)", "never seen")])
     assert runners[consumer](*sure) == sure.classes() == ["p", "q", "r", "p", "p"]
     spellings = [{"x": x} for x in ("A.B (C)", " a.b (c)\t", "3.0", "ÉTÉ", "\uff13", " ? ")]
     assert runners[consumer](tree, spellings) == [None] * len(spellings)

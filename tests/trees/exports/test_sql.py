@@ -20,7 +20,7 @@ from graftwood.trees.table import Feature, Table
 from graftwood.trees.training import train
 from tests.support.machine import shared
 from tests.trees.exports import consumers
-from tests.trees.exports.subjects import Subject, bush, chain, grown, subject
+from tests.trees.exports.subjects import VersionPage, bush, chain, grown, subject
 
 WORDS = Reading(missing=("gone", "-999"), styles=("missing_words",))
 
@@ -68,7 +68,7 @@ def tree_on(feature):
 )
 def test_a_column_is_read_as_the_service_reads_it(run, feature, type, low, high, neither):
     tree, rows = tree_on(feature), [{"x": x} for x in (*low, *high, *neither, None)]
-    asked, types = Subject(tree, rows), {"x": type}
+    asked, types = VersionPage(tree, rows), {"x": type}
     expected = ["low"] * len(low) + ["high"] * len(high) + ["none"] * (len(neither) + 1)
     assert run(tree, rows, types, missing="stop") == asked.classes("stop") == expected
     # Only a blend tells a missing value from one with no branch.
@@ -97,7 +97,7 @@ def test_a_class_set_by_hand_counts_wholly_in_a_blend(run):
     tree = tree_on(Feature("x", "numeric"))
     tree = replace(tree, label=np.array([0, 2, 1], np.int32))
     rows = [{"x": None}]
-    assert run(tree, rows, missing="blend") == Subject(tree, rows).classes() == ["none"]
+    assert run(tree, rows, missing="blend") == VersionPage(tree, rows).classes() == ["none"]
 
 
 def test_a_missing_value_may_take_the_commonest_branch(run):
@@ -107,7 +107,7 @@ def test_a_missing_value_may_take_the_commonest_branch(run):
 
 @pytest.mark.parametrize("tree", [chain(1200), bush(11)], ids=["deep", "wide"])
 def test_a_large_tree_blends(run, tree):
-    asked = Subject(tree, [{"x": None}, {"x": 49.0}])
+    asked = VersionPage(tree, [{"x": None}, {"x": 49.0}])
     asked.check(run(*asked, outputs="probabilities"))
 
 

@@ -10,16 +10,14 @@ import numpy as np
 import pytest
 
 from graftwood.trees.counting import count_rows
+from graftwood.trees.document.format import to_document
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.document.write import to_document
-from graftwood.trees.growing.compact import nodes
 from graftwood.trees.growing.compact.bins import bin_table
-from graftwood.trees.growing.compact.objective import Objective
-from graftwood.trees.growing.compact.search import Search
+from graftwood.trees.growing.compact.search import Objective, Search, Splitter, Test
 from graftwood.trees.inspection.splits import explain_split
+from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
-from graftwood.trees.resources.monitor import Monitor, StoppedError
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.training import grow_for, train
 from tests.trees.tables import random_table
@@ -70,13 +68,13 @@ class EveryTest(Search):
                 for rows in (left, node.rows)
             )
             if min(len(left), len(node.rows) - len(left)) >= self.splitter.rules.min_rows:
-                tests.append(nodes.Test(feature, goes_left, seen, math.nan))
+                tests.append(Test(feature, goes_left, seen, math.nan))
         return tests
 
 
 def searcher(kind, table, objective="log_loss", min_rows=1):
     bins, weights = bin_table(table, Monitor()), np.ones(len(table.classes))
-    splitter = nodes.Splitter(bins, table, recipe(min_rows=min_rows).growth, weights)
+    splitter = Splitter(bins, table, recipe(min_rows=min_rows).growth, weights)
     return kind(splitter, Objective.of(objective, bins, weights, None), None)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graftwood.trees.inspection.candidates import BINS, bands, rank_tests
+from graftwood.trees.inspection.splits import BINS, bands, rank_tests
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
 

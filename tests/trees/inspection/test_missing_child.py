@@ -2,12 +2,11 @@
 
 import pytest
 
-from graftwood.serving.answering.answerer import Answerer
-from graftwood.serving.answering.kernel import FEWEST_ROWS
-from graftwood.serving.traffic.counter import TrafficCounter
+from graftwood.serving.answerer import FEWEST_ROWS, Answerer
+from graftwood.serving.traffic import TrafficCounter
 from graftwood.trees.conditions import ABOVE_ALL
-from graftwood.trees.document.read import from_document
-from graftwood.trees.evaluation.importance import feature_importance
+from graftwood.trees.document.format import from_document
+from graftwood.trees.evaluation.training import feature_importance
 from graftwood.trees.inspection.departures import arrivals, departures
 from graftwood.trees.inspection.difference import structural_changes
 

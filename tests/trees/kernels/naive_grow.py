@@ -83,7 +83,7 @@ def grow(table, growth, cases=None, depth=0):
     errors = counts.sum() - counts[leaf.label]
     if errors <= TIE or counts.sum() < 2 * growth.min_cases - TIE or depth == growth.max_depth:
         return leaf
-    offers = [Offer(table, growth, f, cases) for f in range(len(table.features))]
+    offers = [SplitCandidate(table, growth, f, cases) for f in range(len(table.features))]
     offer = choose(table, growth, [offer for offer in offers if offer.gain is not None])
     if offer is None or offer.gain < growth.min_gain - TIE:
         return leaf
@@ -112,7 +112,7 @@ def choose(table, growth, offers):
     return offers[first_best(scores)] if offers else None
 
 
-class Offer:
+class SplitCandidate:
     """One feature's candidate test; `gain` is None if it has none."""
 
     def __init__(self, table, growth, feature, cases):

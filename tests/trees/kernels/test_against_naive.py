@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from scipy.special import xlogy
 
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.growing.greedy.grow import grow
 from graftwood.trees.kernels.constants import ACTIONS, TESTS
 from graftwood.trees.kernels.growing.entries import DIGIT_MASK, DIGITS, sort_entries
 from graftwood.trees.kernels.growing.state import CASE_MASK, CLASS_BITS, RANK_SHIFT, UNKNOWN_ENTRY
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import parse_growth
-from graftwood.trees.pruning.methods.ebp import prune_by_errors
-from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.pruning.ebp import prune_by_errors
 from graftwood.trees.table import Feature, Table
 from tests.trees.kernels import naive_ebp, naive_grow
 from tests.trees.tables import random_table

@@ -6,7 +6,7 @@ import sys
 import pytest
 from marshmallow import ValidationError
 
-from graftwood.cli.commands import export, train
+from graftwood.cli.commands import trees
 from graftwood.errors import InputError
 from graftwood.trees.exports.formats import FORMATS
 from graftwood.trees.options.declaration import Option, check_options
@@ -46,11 +46,11 @@ def test_the_largest_seed_is_the_same_over_http_and_locally():
 
 
 def test_the_flags_follow_the_declarations():
-    flags = {each.name: each for each in (*train.train.params, *export.export.params)}
+    flags = {each.name: each for each in (*trees.train.params, *trees.export.params)}
     assert flags["prune"].help == PRUNING_OPTIONS["method"].description
     assert flags["algorithm"].metavar == f"[{'|'.join(GROWTH_OPTIONS['algorithm'].choices)}]"
     assert set(flags["format"].type.choices) == {*FORMATS, "report", "bundle"}
-    assert set(train.SETTABLE) == {*parse_recipe({}).as_dict(), "weight"}
+    assert set(trees.SETTABLE) == {*parse_recipe({}).as_dict(), "weight"}
 
 
 def test_the_command_loads_the_declarations_without_numpy():

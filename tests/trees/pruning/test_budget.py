@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from graftwood.trees.evaluation.validation import cross_validate
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
-from graftwood.trees.pruning.held_out import errors_by_node
+from graftwood.trees.pruning.cutting import errors_by_node
 from graftwood.trees.pruning.path import pruning_path, size_path
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.training import grow_for, prune_again, train
 from tests.trees.pruning.test_pruners import METHODS, small_tree, subtrees
 from tests.trees.tables import random_table, table_from

@@ -7,13 +7,12 @@ import pytest
 
 from graftwood.trees.counting import count_rows
 from graftwood.trees.decision import decide
-from graftwood.trees.document.read import from_document
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import from_document, to_document
 from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.monotonic import directions_of, keeps_sides_apart
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
-from graftwood.trees.training import Grown, grow_for, prune_again
+from graftwood.trees.training import GrownTree, grow_for, prune_again
 from tests.trees.pruning.test_pruners import METHODS
 from tests.trees.tables import random_table, table_from
 
@@ -57,7 +56,7 @@ def graftable(test, table, own):
     nodes = [leaf | root | {"missing_child": 0}, leaf | test | {"children": [2, 3]}, *[leaf] * 3]
     document = to_document(grow_for(table, own).tree) | {"nodes": nodes, "format": 2}
     tree = count_rows(from_document(document), table)
-    return Grown(replace(tree, label=decide(tree.counts)), table, np.arange(len(table)), own)
+    return GrownTree(replace(tree, label=decide(tree.counts)), table, np.arange(len(table)), own)
 
 
 @pytest.mark.parametrize(

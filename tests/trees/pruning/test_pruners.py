@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 
 from graftwood.errors import InputError
-from graftwood.trees.document.read import from_document
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import from_document, to_document
 from graftwood.trees.folds import stratified_folds
+from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.pruning.path import pruning_path
-from graftwood.trees.resources.monitor import Monitor, StoppedError
-from graftwood.trees.training import Grown, grow_for, prune_again, train
+from graftwood.trees.training import GrownTree, grow_for, prune_again, train
 from tests.trees.tables import random_table, table_from
 
 ALGORITHMS = ("c45", "id3", "cart")
@@ -202,7 +201,9 @@ def test_a_tree_grown_on_two_thirds_is_pruned_again_on_those(pruning):
     table, wanted = random_table(3, rows=150), recipe(**pruning)
     first = train(table, recipe(method="rep"))
     assert len(first.cases) == 100
-    stored = Grown.from_stored(from_document(to_document(first.grown)), table, wanted, first.cases)
+    stored = GrownTree.from_stored(
+        from_document(to_document(first.grown)), table, wanted, first.cases
+    )
     fresh = first if pruning["method"] == "rep" else train(table.take(first.cases), wanted)
     again = prune_again(stored, wanted)
     assert_same(again.pruned, fresh.pruned)

@@ -9,8 +9,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from graftwood.errors import InputError
 from graftwood.trees.evaluation.validation import cross_validate, evaluate
+from graftwood.trees.options.choices import METRICS
 from graftwood.trees.options.comparison import parse_candidates
-from graftwood.trees.options.metrics import METRICS
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.search.candidates import default_candidates
 from graftwood.trees.search.search import search
@@ -70,7 +70,7 @@ def test_sharing_a_grown_tree_scores_as_training_each_candidate_alone(seed, metr
     table = random_table(seed, rows=90, weighted=True)
     decision = {"costs": {"k1": 4}} if metric == "cost" else None
     ranking = search(table, metric, folds=3, seed=seed, decision=decision)
-    for each in ranking.standings:
+    for each in ranking.scores:
         alone = cross_validate(table, each.recipe, 3)
         assert each.metric_value == pytest.approx(
             alone["error_rate" if metric == "error" else metric]
@@ -91,8 +91,8 @@ def test_every_pruner_may_be_a_candidate():
     given = [{"pruning": each} for each in [*methods, {"method": "cvp", "critical_value": 0.1}]]
     table = random_table(3, rows=100)
     ranking = search(table, folds=3, candidates=parse_candidates(given, table.classes))
-    assert len(ranking.standings) == 7
-    for each in ranking.standings:
+    assert len(ranking.scores) == 7
+    for each in ranking.scores:
         assert each.metric_value == pytest.approx(
             cross_validate(table, each.recipe, 3)["error_rate"]
         )

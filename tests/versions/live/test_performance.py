@@ -10,12 +10,12 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import accuracy_score, roc_auc_score
 
-from graftwood.registry.log.entries import add_entries
-from graftwood.registry.log.outcomes import add_outcomes
+from graftwood.log.live import performance
+from graftwood.log.live.performance import measure
+from graftwood.log.store.entries import add_entries
+from graftwood.log.store.outcomes import add_outcomes
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import migrate
-from graftwood.versions.live import performance
-from graftwood.versions.live.performance import measure
 from tests.registry.helpers import run
 from tests.registry.log.helpers import add_version, entry, logged_model
 

@@ -5,9 +5,9 @@ from contextlib import closing
 from functools import partial
 
 from graftwood.cli.work.database import open_database
-from graftwood.registry.webhooks.subscriptions import create_webhook
 from graftwood.settings import Settings
 from graftwood.web.app import create_app
+from graftwood.webhooks.subscriptions import create_webhook
 from tests.support.deployment import Deployment
 from tests.support.receiver import Receiver, is_genuine
 

@@ -5,7 +5,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from graftwood.registry.access.keys import create_key
+from graftwood.registry.keys import create_key
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import migrate
 from graftwood.settings import Settings

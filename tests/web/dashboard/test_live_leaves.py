@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from graftwood.versions.live.figures import LeafFigures
-from graftwood.web.dashboard.live.leaves import live_leaves
+from graftwood.log.live.figures import LeafFigures
+from graftwood.web.dashboard.live.performance import live_leaves
 
 
 def leaf(right, rows, promised):

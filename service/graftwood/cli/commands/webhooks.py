@@ -3,7 +3,7 @@
 import click
 
 from graftwood.cli import flags
-from graftwood.registry.webhooks.events import EVENTS
+from graftwood.webhooks.events import EVENTS
 
 webhook_id = click.argument("webhook_id", metavar="ID")
 

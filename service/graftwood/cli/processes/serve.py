@@ -1,14 +1,78 @@
 """`graftwood serve`: runs the API, the sweeper and, with the embedded broker, a worker."""
 
+import logging
+import signal
+import time
+from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from types import FrameType
+from typing import TYPE_CHECKING, Self
 
 import click
 
+from graftwood.cli.processes.children import Child, python_module
 from graftwood.cli.processes.listener import allow_many_connections, free_listener
-from graftwood.cli.processes.supervisor import Supervisor
+from graftwood.errors import UnavailableError
 from graftwood.logs import configure_logs
 from graftwood.settings import Settings
+
+# Keeps the API and the embedded worker running until a signal says to stop.
+
+log = logging.getLogger(__name__)
+
+# A worker that dies as it starts is tried again at this pace.
+RESTART_SECONDS = 3
+
+
+class Supervisor:
+    def __init__(self, api_command: list[str]) -> None:
+        self._api_command = api_command
+        self._worker: Child | None = None
+        self._stopping = False
+
+    def __enter__(self) -> Self:
+        self._api = Child(self._api_command)
+        return self
+
+    def start_worker(self) -> None:
+        self._worker = Child(python_module("graftwood_worker"), background=True)
+
+    def watch_signals(self) -> None:
+        """Make a signal end `run_until`, and not interrupt whatever is running."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._on_signal)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
+            signal.signal(signal.SIGHUP, self._on_signal)
+
+    def __exit__(self, *_: object) -> None:
+        children = [child for child in (self._api, self._worker) if child]
+        for child in children:
+            child.ask_to_stop()
+        for child in children:
+            child.stop()
+
+    def run_until(self, done: Callable[[], bool]) -> bool:
+        """Watch the children until `done()`; return False if a signal comes first."""
+        while not self._stopping:
+            if (code := self._api.exit_code()) is not None:
+                raise UnavailableError("api_stopped", f"The API stopped with exit code {code}.")
+            self._replace_dead_worker()
+            if done():
+                return True
+            time.sleep(0.1)
+        return False
+
+    def _replace_dead_worker(self) -> None:
+        if self._worker is None or (code := self._worker.exit_code()) is None:
+            return
+        if time.monotonic() - self._worker.started >= RESTART_SECONDS:
+            log.warning("The worker stopped with exit code %s. Starting another.", code)
+            self._worker.stop()
+            self.start_worker()
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        self._stopping = True
+
 
 if TYPE_CHECKING:
     from graftwood.backend import Backend
@@ -56,8 +120,8 @@ def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
 
 def _show_sign_in_link(backend: "Backend", url: str) -> None:
     """Print a link that signs in as an admin. Whoever starts a server can make such a key."""
-    from graftwood.registry.access import sign_ins
-    from graftwood.registry.serving.snapshot import load_snapshot
+    from graftwood.registry import keys
+    from graftwood.registry.snapshot import load_snapshot
 
     with backend.database.transaction() as session:
         callers = load_snapshot(session, backend.settings.admin_key).callers
@@ -65,15 +129,15 @@ def _show_sign_in_link(backend: "Backend", url: str) -> None:
         admins = sorted((who.id, key) for key, who in callers.items() if who.role == "admin")
         if not admins:
             return
-        token = sign_ins.begin(session, "link", *admins[0])
-    minutes = sign_ins.LIFE_SECONDS["link"] // 60
+        token = keys.begin(session, "link", *admins[0])
+    minutes = keys.LIFE_SECONDS["link"] // 60
     click.echo(f"Open the dashboard. This link signs you in once, within {minutes} minutes:\n")
     click.echo(f"  {url}/sign-in?token={token}\n")
 
 
 def _prepare_database(settings: Settings) -> None:
     from graftwood.cli.work.database import open_database
-    from graftwood.registry.access.keys import create_first_admin_key, limit_demo_key
+    from graftwood.registry.keys import create_first_admin_key, limit_demo_key
 
     with open_database(settings) as database:
         limit_demo_key(database, settings.home)

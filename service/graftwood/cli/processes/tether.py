@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 
-from graftwood.priority import give_way
+from graftwood.priority import lower_priority
 
 GRACE_SECONDS = 28
 """Just over what the HTTP server allows itself for stopping."""
@@ -22,7 +22,7 @@ BACKGROUND_GRACE_SECONDS = 10
 def main(command: list[str]) -> int:
     grace = GRACE_SECONDS
     if command[0] == "--background":
-        give_way()
+        lower_priority()
         command, grace = command[1:], BACKGROUND_GRACE_SECONDS
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # or `stty tostop` would halt a child that logs
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)

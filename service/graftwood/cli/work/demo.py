@@ -13,9 +13,9 @@ from graftwood.datasets.upload import upload_dataset
 from graftwood.errors import ConflictError
 from graftwood.jobs.ledger import get_job, list_jobs
 from graftwood.jobs.submit import submit
-from graftwood.registry.access.keys import DEMO_KEY_FILE, DEMO_MODEL, create_key, digest
 from graftwood.registry.aliases import PRODUCTION, aliases_of
-from graftwood.registry.serving.snapshot import load_snapshot
+from graftwood.registry.keys import DEMO_KEY_FILE, DEMO_MODEL, create_key, digest
+from graftwood.registry.snapshot import load_snapshot
 
 UNFINISHED = ("queued", "running")
 

@@ -10,8 +10,7 @@ from graftwood.cli.terminal import note
 from graftwood.cli.work.remote import upload, wait_for
 from graftwood.cli.work.sources import Source, load_tree
 from graftwood.errors import InputError
-from graftwood.ingest.refitting import cases_to_refit
-from graftwood.ingest.requests.files import labelled_by_model
+from graftwood.ingest.requests.files import cases_to_refit, labelled_by_model
 from graftwood.jobs.compiling import prepare_kernels
 from graftwood.registry.contents import DatasetAssessment, Metrics, shown_metrics
 from graftwood.trees.decision import parse_decision
@@ -47,7 +46,7 @@ def locally(
     # Late, so that working on a server loads no kernels.
     from graftwood.trees.editing.steering import decided_by, default_recipe, steer
     from graftwood.versions.cases import seen_rows
-    from graftwood.versions.edits.figures import add_row_figures, measure_edited
+    from graftwood.versions.edits.editing import add_row_figures, measure_edited
     from graftwood.versions.held_out.assessing import assess
 
     tree, edits = load_tree(path), parse_edits(request["edits"])

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.cli.terminal import show_table
 from graftwood.cli.work.database import open_database
-from graftwood.registry.access.keys import create_key, list_keys, revoke_key
+from graftwood.registry.keys import create_key, list_keys, revoke_key
 from graftwood.registry.records import Key
 from graftwood.settings import Settings
 

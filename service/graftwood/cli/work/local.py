@@ -21,9 +21,9 @@ from graftwood.registry.contents import (
     shown_metrics,
     version_options,
 )
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.comparison import FOLDS
 from graftwood.trees.options.recipe import parse_recipe
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.tree import Tree
 from graftwood.versions.cases import VersionCases, cases_in
 from graftwood.versions.training.forecast import feature_columns, slow_warnings

@@ -20,11 +20,11 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import cells_to_predict, read_by_model, read_whole_rows
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.types.convert import as_text, unnamed
+from graftwood.log.spool.entries import grid_ids
 from graftwood.output.reasons import ranked_columns
-from graftwood.output.scores import Additions, score_columns, write_scores
-from graftwood.serving.log.sent_ids import grid_ids
+from graftwood.output.scores import ExtraColumns, score_columns, write_scores
 from graftwood.trees.conditions import show_threshold
-from graftwood.trees.document.read import features_of
+from graftwood.trees.document.format import features_of
 from graftwood.trees.table import Feature
 
 ARROW = {"Content-Type": "application/vnd.apache.arrow.stream"}
@@ -36,7 +36,7 @@ def predict(
     choice: str,
     source: Source,
     missing: str | None,
-    additions: Additions,
+    additions: ExtraColumns,
     output: Path | None,
     as_json: bool,
     log: bool,
@@ -108,7 +108,7 @@ def _ask(
     grid: Grid,
     options: ReadOptions,
     missing: str | None,
-    additions: Additions,
+    additions: ExtraColumns,
     log: bool,
 ) -> dict[str, pl.Series]:
     """The server's answers to the grid's rows, which are sent some at a time."""
@@ -144,7 +144,7 @@ def _ask(
 
 
 def _score_columns(
-    answer: pl.DataFrame, classes: list[str], additions: Additions
+    answer: pl.DataFrame, classes: list[str], additions: ExtraColumns
 ) -> dict[str, pl.Series]:
     """A server's answer as the columns of a file of scores."""
     # A tree with no names answers with no column for them.

@@ -9,12 +9,10 @@ import orjson
 from graftwood.cli.terminal import warn
 from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
 from graftwood.settings import Settings
-from graftwood.trees.document.classes import class_warnings
-from graftwood.trees.document.validate import read_untrusted
+from graftwood.trees.document.validate import class_warnings, read_untrusted
 from graftwood.trees.tree import Tree
 
 

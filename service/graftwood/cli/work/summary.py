@@ -7,7 +7,7 @@ import click
 
 from graftwood.cli.terminal import note, printable, show_json, show_table, warn
 from graftwood.registry.contents import Assessment, CrossValidationAssessment
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
 from graftwood.trees.evaluation.interest import class_of_interest
 from graftwood.trees.evaluation.report import (
     GroupClass,

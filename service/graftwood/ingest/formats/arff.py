@@ -15,7 +15,7 @@ from graftwood.ingest.grid import (
     place,
     split_lines,
 )
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 from graftwood.ingest.types.convert import Place, unnamed
 from graftwood.ingest.wording import shown
 

@@ -13,7 +13,7 @@ from graftwood.ingest.grid import (
     flatten,
     split_lines,
 )
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 from graftwood.ingest.wording import shown
 
 # While a file is split, an escaped character hides as its code between NULs, which no text holds.

@@ -1,5 +1,6 @@
 """How a file divides and quotes its cells, and the same text in ordinary CSV's ways."""
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -7,9 +8,76 @@ from contextlib import suppress
 from itertools import islice, pairwise
 
 from graftwood.errors import InputError
-from graftwood.ingest.formats.csv_records import records
-from graftwood.ingest.layout.not_tables import refuse_if_no_table
 from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, figure_columns, is_figure, trimmed
+from graftwood.trees.reading.record import SPACES
+
+# Text that holds no table at all: a picture, a document or a letter.
+
+_STARTS = {
+    r"(?:<!--.*?-->\s*)?<svg\b": "an SVG picture",
+    r"P[1-6]\s+(?:#[^\r\n]*+\s+)*+[0-9]+\s+[0-9]+\s|P7\s+WIDTH": "a Netpbm picture",
+    r"/\* XPM \*/|#define \w+_width ": "an X11 picture",
+    r"%!": "a PostScript document",
+    r"\{\\rtf": "an RTF document",
+    r"<(?:[?!]|(?:html|head|body|div|table|p)[\s>])": "a web page or an XML document",
+}
+# In running text a comma is followed by a space, unless it is within a number.
+_TIGHT_SEPARATOR = re.compile(r"\S\t|[;|]\S|[^0-9],\S|,[^0-9\s]")
+_PHRASE = re.compile(r"(?:\b[^\W\d]++[-'\u2019.,;:!?]* ++){3}[^\W\d]")
+
+
+def refuse_if_no_table(head: str, rows: list[Row]) -> None:
+    """`rows` are the first of `head`, divided by the separator that suits it best."""
+    for start, kind in _STARTS.items():
+        if re.match(start, head.lstrip(), re.DOTALL):
+            raise InputError("unreadable_file", f"The file is {kind}, not a table.")
+    if _is_prose(head, rows):
+        raise InputError(
+            "unreadable_file",
+            "The file is running text, not a table. If it is a table, name its `separator`.",
+        )
+
+
+def _is_prose(head: str, rows: list[Row]) -> bool:
+    """Most of it is phrases, and nothing divides its lines into columns."""
+    lines = [line for line in head.splitlines() if line.strip()]
+    if 4 * sum(bool(_TIGHT_SEPARATOR.search(line)) for line in lines) > len(lines):
+        return False
+    has_names = len(rows) > 1 and not rows[0].cells[-1].endswith((".", "!"))
+    if has_names and 5 * sum(row.filled > 1 for row in rows) > 4 * len(rows):
+        widths = [len(row.cells) for row in rows]
+        if 5 * max(map(widths.count, set(widths))) > 4 * len(rows):
+            return False
+    return 2 * sum(len(line) for line in lines if _PHRASE.search(line)) > sum(map(len, lines))
+
+
+# CSV records as Python's `csv` module reads them, which defines what a file means.
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+
+
+def records(
+    text: str, separator: str, blank_lines: bool = False
+) -> Iterator[tuple[int, list[str]]]:
+    """Each record, with the line on which it starts."""
+    lines = (match[0] for match in _LINE.finditer(text))
+    if separator == " ":  # any run of spaces and tabs
+        lines = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    start = 1
+    try:
+        for cells in reader:
+            if blank_lines or len(cells) > 1 or (cells and cells[0].strip(SPACES)):
+                yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            "malformed_file",
+            f"The row that starts on line {start} is not valid CSV ({error}). Check its quotes.",
+        ) from None
+
+
+# How a file divides and quotes its cells, and the same text in ordinary CSV's ways.
 
 SEPARATORS = "\t;,|"
 _HEAD_CHARACTERS = 1 << 16

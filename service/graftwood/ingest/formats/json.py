@@ -12,8 +12,7 @@ from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid, may_be_numbers, place, split_lines, wrong_width
 from graftwood.ingest.layout.header import name_columns, starts_with_data
 from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, is_figure, trimmed
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.wording import shown
 from graftwood.trees.reading.categories import EXACT_INTEGERS
 

@@ -8,8 +8,15 @@ import polars as pl
 
 from graftwood.ingest.grid import Grid, places
 from graftwood.ingest.layout.header import Header, name_columns
-from graftwood.ingest.layout.notes import MOST_NOTES, TOTAL, Body, folded, is_worded_as_note
-from graftwood.ingest.layout.rows import is_code, trimmed
+from graftwood.ingest.layout.rows import (
+    MOST_NOTES,
+    TOTAL,
+    Body,
+    folded,
+    is_code,
+    is_worded_as_note,
+    trimmed,
+)
 from graftwood.ingest.wording import shown
 from graftwood.trees.reading.record import SPACES
 

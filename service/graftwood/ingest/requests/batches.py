@@ -5,6 +5,7 @@ rows again, so a refusal is the same whatever shape the rows came in.
 """
 
 import contextlib
+import copy
 import math
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,9 +17,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.ingest.requests.doubts import doubts
 from graftwood.ingest.requests.rows import UNREAD, Failure, RowReader, sent_in
-from graftwood.ingest.types.rules import Rule
+from graftwood.ingest.types.rules import Rule, doubts
 from graftwood.ingest.wording import counted, shown
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.numbers import NumberRule
@@ -209,3 +209,25 @@ def _cell(value: object, rule: Rule) -> float:
         return rule(value)
     except ValueError:
         return BAD
+
+
+# A request's rows or columns without some names, which a version is not to call unknown.
+
+
+def rows_without(rows: list[Any], is_hidden: Callable[[str], bool]) -> list[Any]:
+    hidden = set(filter(is_hidden, set().union(*(row for row in rows if isinstance(row, dict)))))
+    if not hidden:
+        return rows
+    return [
+        {name: cell for name, cell in row.items() if name not in hidden}
+        if isinstance(row, dict)
+        else row
+        for row in rows
+    ]
+
+
+def columns_without(columns: SentColumns, is_hidden: Callable[[str], bool]) -> SentColumns:
+    """The columns are shared. A reader looks only at those that `names` lists."""
+    rest = copy.copy(columns)
+    rest.names = [name for name in columns.names if not is_hidden(name)]
+    return rest

@@ -12,7 +12,6 @@ from graftwood.ingest.grid import Grid
 from graftwood.ingest.labelled import LabelledRows, feature_cells, labelled_table
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.batches import Batch
-from graftwood.ingest.requests.doubts import doubts, may_differ
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.notation import Notation
 from graftwood.ingest.requests.rows import UNREAD, features_to_read
@@ -29,12 +28,12 @@ from graftwood.ingest.types.convert import (
     unnamed,
 )
 from graftwood.ingest.types.dates import usual_serials
-from graftwood.ingest.types.rules import Rule, rule_for
+from graftwood.ingest.types.rules import Rule, doubts, in_order, may_differ, rule_for
 from graftwood.ingest.wording import shown, suggestion
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.reading.record import PLAIN, SPACES, Reading
-from graftwood.trees.table import Feature, Floats, Table
+from graftwood.trees.table import UNSEEN, Feature, Floats, Table
 from graftwood.trees.tree import Tree
 
 
@@ -172,3 +171,32 @@ def _without_tokens(cells: pl.Series, reading: Reading) -> pl.Series:
     else:
         missing = cells.is_in(NumberRule(reading).missing_numbers)
     return cells.set(missing.fill_null(False), None)
+
+
+# Reading a file as the rows that an existing tree is to be counted on.
+
+
+def cases_to_refit(
+    grid: Grid, options: ReadOptions, tree: Tree, weight: str | None
+) -> LabelledRows:
+    """Cases in the tree's features. A category's new values follow its own, so edits can use them.
+
+    A new class is refused, since it would change what the model may answer.
+    """
+    grid = replace(grid, unplaced=None)  # As in training, the dataset's warning is enough.
+    labelled = labelled_by_model(grid, options, tree, weight)
+    if new := labelled.table.classes[len(tree.classes) :]:
+        raise InputError(
+            "unknown_class",
+            f"{shown(tree.target)} has the class {shown(new[0])}, which the tree lacks and no edit "
+            "can add. Correct or remove those rows, or train a new tree.",
+        )
+    features = list(tree.features)
+    for index, (feature, cells) in enumerate(zip(tree.features, labelled.table.cells, strict=True)):
+        if feature.type == "categorical" and len(unseen := np.flatnonzero(cells == UNSEEN)):
+            column = unnamed(read_by_model(grid, options, [feature]).frame.to_series())
+            values = in_order(set(as_text(column.gather(labelled.rows[unseen]).unique())))
+            features[index] = replace(feature, values=(*feature.values, *values))
+    if tuple(features) != tree.features:
+        labelled = labelled_by_model(grid, options, replace(tree, features=tuple(features)), weight)
+    return replace(labelled, table=labelled.table.with_zero_one_marked())

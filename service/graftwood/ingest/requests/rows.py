@@ -8,9 +8,8 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from graftwood.errors import InputError
-from graftwood.ingest.requests.doubts import doubts, may_differ
 from graftwood.ingest.requests.names import folded, match_names
-from graftwood.ingest.types.rules import Rule, bad_cell, rule_for
+from graftwood.ingest.types.rules import Rule, bad_cell, doubts, may_differ, rule_for
 from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.numbers import NumberRule

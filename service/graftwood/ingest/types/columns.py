@@ -8,13 +8,11 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.grid import Declaration, Grid
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ColumnType, ReadOptions
+from graftwood.ingest.options import ColumnType, Limits, ReadOptions
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.attempt import StraysError, Typed
-from graftwood.ingest.types.categories import categories
 from graftwood.ingest.types.convert import DATE, Place, as_text, by_rule, numbers, unnamed
-from graftwood.ingest.types.guess import Guesser
+from graftwood.ingest.types.guess import Guesser, categories
 from graftwood.ingest.types.numbers import file_mark
 from graftwood.ingest.types.rules import ORDERED_RULES
 from graftwood.ingest.wording import shown, suggestion

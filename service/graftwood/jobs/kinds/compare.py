@@ -8,9 +8,15 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.jobs import ledger, tasks
-from graftwood.jobs.kinds.common import checks
-from graftwood.jobs.kinds.common.storing import VersionResult, mark_optimistic, store_version
-from graftwood.jobs.kinds.kind import Body, Store, read_request
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.kind import (
+    Body,
+    Store,
+    VersionResult,
+    mark_optimistic,
+    read_request,
+    store_version,
+)
 from graftwood.registry.contents import (
     CaseOptions,
     ColumnRoles,
@@ -20,12 +26,11 @@ from graftwood.registry.contents import (
     version_options,
 )
 from graftwood.registry.records import Job
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.options import comparison
 from graftwood.trees.options.recipe import ClassWeights, Recipe, parse_recipe
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.search.candidates import default_candidates
-from graftwood.trees.search.ranking import OPTIMISM, Ranking, rank
-from graftwood.trees.search.results import FoldResult, RankingReport
+from graftwood.trees.search.ranking import OPTIMISM, FoldResult, Ranking, RankingReport, rank
 from graftwood.versions import cases
 from graftwood.versions.training.forecast import slow_warnings
 
@@ -121,7 +126,7 @@ def work(
 
 
 def work_on_fold(backend: Backend, task: Job, fold: FoldRequest, monitor: Monitor) -> Store:
-    from graftwood.trees.search.fold import measure_fold
+    from graftwood.trees.search.search import measure_fold
 
     assert task.parent is not None
     with backend.database.transaction() as session:
@@ -165,9 +170,9 @@ def _finish(backend: Backend, job: Job, request: CompareRequest, monitor: Monito
     mark_optimistic(draft)
     draft.metrics["comparison"] = {
         "metric": ranking.metric,
-        "score": ranking.standings[0].metric_value,
-        "standard_error": ranking.standings[0].standard_error,
-        "candidates": len(ranking.standings),
+        "score": ranking.scores[0].metric_value,
+        "standard_error": ranking.scores[0].standard_error,
+        "candidates": len(ranking.scores),
         "optimistic": True,
         "note": OPTIMISM,
     }

@@ -5,13 +5,12 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.jobs.kinds.common import checks
-from graftwood.jobs.kinds.common.storing import store_version
-from graftwood.jobs.kinds.kind import Body, Store
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.kind import Body, Store, store_version
 from graftwood.registry import versions
 from graftwood.registry.records import Job
 from graftwood.trees.editing.edits import refusal
-from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.monitor import Monitor
 from graftwood.versions.edits.request import EditRequest, read_edit_request
 
 

@@ -12,13 +12,12 @@ from graftwood.ingest.groups import parse_groups
 from graftwood.ingest.holdout import Holdout, hold_out, parse_holdout
 from graftwood.ingest.labelled import ChosenColumns, choose_columns, table_of
 from graftwood.ingest.requests.names import match_names
-from graftwood.jobs.kinds.common import checks
-from graftwood.jobs.kinds.common.storing import VersionResult
-from graftwood.jobs.kinds.kind import Body, Store
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.kind import Body, Store, VersionResult
 from graftwood.registry import versions
 from graftwood.registry.evaluations import add_evaluation
 from graftwood.registry.records import Dataset, Job, Version
-from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.table import Ints
 from graftwood.versions import cases
 from graftwood.versions.held_out.learned import learned_cases

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import GraftwoodError
 from graftwood.jobs.tasks import Tasks
+from graftwood.registry import aliases, versions
 from graftwood.registry.records import Job
-from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.monitor import Monitor
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -55,3 +56,36 @@ def read_request(record: type[Request], job: Job) -> Request:
             detail = f"This release is too old for a {job.kind} job with `{name}`."
             raise GraftwoodError("unknown_option", detail)
     return record(**given)
+
+
+# The end of every job that makes a version.
+
+
+class VersionResult(TypedDict):
+    """The version that a job made or used."""
+
+    model: str
+    version: int
+
+
+def store_version(
+    backend: Backend,
+    job: Job,
+    draft: versions.Draft,
+    action: str,
+    promote: str | None,
+    session: Session,
+    note: str | None = None,
+) -> VersionResult:
+    """Number a draft and move its aliases. `action` is what the history calls it."""
+    version = versions.add_version(
+        session, job.model, draft, job=job.id, created_by=job.submitted_by, action=action, note=note
+    )
+    aliases.promote_new(session, version, promote, backend.settings.auto_promote)
+    return {"model": job.model, "version": version.number}
+
+
+def mark_optimistic(draft: versions.Draft) -> None:
+    """Say that a draft's options were chosen by cross-validating on its own dataset."""
+    if report := draft.metrics["cross_validation"]:
+        report["optimistic"] = True

@@ -12,15 +12,15 @@ from graftwood.errors import ConflictError, LimitError
 from graftwood.ingest.read import read_grid
 from graftwood.ingest.stored import dump, dump_grid
 from graftwood.ingest.types.columns import type_columns
-from graftwood.jobs.kinds.common import checks
-from graftwood.jobs.kinds.common.spans import SpanRequest, check_span
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.checks import SpanRequest, check_span
 from graftwood.jobs.kinds.kind import Body, Store
+from graftwood.log.live.dataset import log_table
 from graftwood.registry import history
 from graftwood.registry.datasets import Origin, digests_of, lock_files, set_origin
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset, Job
-from graftwood.trees.resources.monitor import Monitor
-from graftwood.versions.challengers.log_table import log_table
+from graftwood.trees.monitor import Monitor
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,15 +9,14 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import InputError
-from graftwood.jobs.kinds.common import checks
-from graftwood.jobs.kinds.common.storing import mark_optimistic, store_version
-from graftwood.jobs.kinds.kind import Body, Store
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.kind import Body, Store, mark_optimistic, store_version
 from graftwood.registry import versions
 from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Job, Version
 from graftwood.trees.editing.edits import EDITED_NEEDS_ALPHA
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe, parse_recipe
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.versions import cases
 from graftwood.versions.edits.request import is_edited, require_test_dataset
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.jobs.kinds.common import checks
-from graftwood.jobs.kinds.common.spans import SpanRequest, check_span
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.checks import SpanRequest, check_span
 from graftwood.jobs.kinds.kind import Body, Store
+from graftwood.log.live.replay import Replay, replay
+from graftwood.log.store.entries import find_entries
+from graftwood.log.store.logs import lock_log
 from graftwood.registry import versions
 from graftwood.registry.aliases import PRODUCTION, aliases_of
-from graftwood.registry.log.entries import find_entries
-from graftwood.registry.log.logs import lock_log
 from graftwood.registry.records import Job
-from graftwood.trees.resources.monitor import Monitor
-from graftwood.versions.challengers.replay import Replay, replay
+from graftwood.trees.monitor import Monitor
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,24 +13,22 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.datasets import stored
 from graftwood.errors import InputError, NotFoundError, UnavailableError
-from graftwood.jobs.kinds.common import checks
-from graftwood.jobs.kinds.common.storing import VersionResult
-from graftwood.jobs.kinds.kind import Body, Store
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.kind import Body, Store, VersionResult
+from graftwood.log.spool.entries import grid_ids, id_name, no_id_warning
+from graftwood.log.store.entries import ENTRIES_AT_ONCE, NewEntry, add_entries
+from graftwood.log.store.loads import Load, finish_loads
+from graftwood.log.store.logs import lock_log
 from graftwood.output.spreadsheet import check_fits_sheet
 from graftwood.registry import versions
 from graftwood.registry.aliases import PRODUCTION, Canary, aliases_of, canaries_of
 from graftwood.registry.datasets import hold_dataset
 from graftwood.registry.files.in_use import FileResult, store_file
-from graftwood.registry.log.entries import ENTRIES_AT_ONCE, NewEntry, add_entries
-from graftwood.registry.log.loads import Load, finish_loads
-from graftwood.registry.log.logs import lock_log
 from graftwood.registry.models import get_model
-from graftwood.registry.records import Dataset, Job, Version
-from graftwood.registry.records.log import Origin
-from graftwood.registry.serving.traffic import add_counts
-from graftwood.serving.log.sent_ids import grid_ids, id_name, no_id_warning
-from graftwood.serving.scored_files import FilePortion, divide_file, whole_file
-from graftwood.trees.resources.monitor import Monitor
+from graftwood.registry.records import Dataset, Job, Origin, Version
+from graftwood.registry.traffic import add_counts
+from graftwood.serving.scored_files import VersionRows, divide_file, whole_file
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.tree import Tree
 
 CELLS_AT_ONCE = 100_000
@@ -163,11 +161,11 @@ def _in_production(session: Session, model: str) -> dict[int, str]:
 
 
 def _score(
-    portions: list[FilePortion], request: ScoreRequest, monitor: Monitor
+    portions: list[VersionRows], request: ScoreRequest, monitor: Monitor
 ) -> dict[str, pl.Series]:
-    from graftwood.output.scores import Additions, merge_scores, score_columns
+    from graftwood.output.scores import ExtraColumns, merge_scores, score_columns
 
-    additions = Additions(request.reasons, bool(request.node), bool(request.segment))
+    additions = ExtraColumns(request.reasons, bool(request.node), bool(request.segment))
     scores, count = [], len(portions)
     for at, each in enumerate(portions):
         report = monitor.part(at / count, (at + 1) / count).report
@@ -181,7 +179,7 @@ def _prepare_log(
     backend: Backend,
     job: Job,
     request: ScoreRequest,
-    portions: list[FilePortion],
+    portions: list[VersionRows],
     began: float,
     origin: Origin,
     monitor: Monitor,

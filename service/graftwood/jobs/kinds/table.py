@@ -35,7 +35,9 @@ _ROWS = (
     Kind("replay", replay.ReplayRequest, replay.check, replay.work),
     Kind("log_dataset", log_dataset.LogDatasetRequest, log_dataset.check, log_dataset.work),
     Kind("compare", compare.CompareRequest, compare.check, compare.work, DRAFTS),
-    Kind("fold", compare.FoldRequest, None, compare.work_on_fold, ("graftwood.trees.search.fold",)),
+    Kind(
+        "fold", compare.FoldRequest, None, compare.work_on_fold, ("graftwood.trees.search.search",)
+    ),
 )
 KINDS: dict[str, Kind[Any]] = {kind.name: kind for kind in _ROWS}
 

@@ -9,9 +9,8 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import InputError
-from graftwood.jobs.kinds.common import checks
-from graftwood.jobs.kinds.common.storing import store_version
-from graftwood.jobs.kinds.kind import Body, Store
+from graftwood.jobs.kinds import checks
+from graftwood.jobs.kinds.kind import Body, Store, store_version
 from graftwood.registry import versions
 from graftwood.registry.contents import (
     ColumnRoles,
@@ -22,8 +21,8 @@ from graftwood.registry.contents import (
     version_options,
 )
 from graftwood.registry.records import Job, Version
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import ClassWeights, parse_recipe
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.versions.edits.request import learned_with
 from graftwood.versions.training.forecast import slow_warnings
 

@@ -13,7 +13,7 @@ from graftwood.registry.datasets import DIGESTS, lock_files
 from graftwood.registry.files.storage import Storage, StoredFile, name_of
 from graftwood.registry.records import Dataset, Job
 from graftwood.registry.sql.database import Database
-from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.monitor import Monitor
 
 FILES_AT_ONCE = 200
 JOBS_AT_ONCE = 200

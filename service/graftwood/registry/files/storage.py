@@ -1,11 +1,14 @@
 """Files named by the SHA-256 of their content, in a folder or wherever fsspec reaches."""
 
+import asyncio
 import copy
 import hashlib
 import re
 import secrets
 import shutil
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -16,9 +19,47 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from graftwood.errors import ConflictError, GraftwoodError, InputError, UnavailableError
-from graftwood.registry.files import bucket
 from graftwood.registry.files.marks import MARK, mark_folder, parse_mark, sync
-from graftwood.trees.resources.monitor import Monitor, StoppedError
+from graftwood.trees.monitor import Monitor, StoppedError
+
+# How long S3 is waited for. Its client's defaults hold a request for a minute, or for ever.
+
+# Two tries of five seconds, with at most one between them.
+S3_PATIENCE = {
+    "connect_timeout": 3,
+    "read_timeout": 5,
+    "retries": {"mode": "standard", "total_max_attempts": 2},
+}
+UPLOAD_SECONDS = 60
+SLOWEST_BYTES_A_SECOND = 100_000
+
+
+def upload(bucket: Any, source: Path, path: str, monitor: Monitor) -> None:
+    """Upload a file, for as long as the endpoint answers and the monitor is not stopped.
+
+    The client has no timeout while it sends a body. To tell a slow link from a hung endpoint, this
+    asks a small question every second, which does have one.
+    """
+    deadline = time.monotonic() + UPLOAD_SECONDS + source.stat().st_size / SLOWEST_BYTES_A_SECOND
+    sending = asyncio.run_coroutine_threadsafe(bucket._put_file(str(source), path), bucket.loop)
+    try:
+        while not wait([sending], timeout=1).done:
+            monitor.report(0)
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            bucket.exists(path)
+        sending.result()
+    finally:
+        sending.cancel()
+
+
+def is_missing(error: Exception) -> bool:
+    """Whether the bucket itself is not there, which s3fs reports as it does a missing file."""
+    response = getattr(error.__cause__, "response", None) or {}
+    return bool(response.get("Error", {}).get("Code") == "NoSuchBucket")
+
+
+# Files named by the SHA-256 of their content, in a folder or wherever fsspec reaches.
 
 FILE = re.compile(r"(?:scores/(ds_[0-9a-f]+)/)?([0-9a-f]{2})/(\2[0-9a-f]{62})")
 PARTIAL = re.compile(r"(?:scores/ds_[0-9a-f]+/)?[0-9a-f]{16}\.partial")
@@ -45,7 +86,7 @@ class Storage:
         options: dict[str, Any] = {"skip_instance_cache": True, "use_listings_cache": False}
         self._is_s3 = url.startswith("s3://")
         if self._is_s3:
-            options["config_kwargs"] = bucket.S3_PATIENCE
+            options["config_kwargs"] = S3_PATIENCE
         try:
             self._files, self._root = url_to_fs(url, **options)
         except (ImportError, ValueError) as error:
@@ -67,7 +108,7 @@ class Storage:
             try:
                 return parse_mark(self._files.cat_file(f"{self._root}/{MARK}"))
             except FileNotFoundError as error:
-                if bucket.is_missing(error):
+                if is_missing(error):
                     raise
                 return None
 
@@ -100,7 +141,7 @@ class Storage:
                     partial.replace(target)
                     sync(target.parent)
                 elif self._is_s3:  # an object shows only once it is complete
-                    bucket.upload(self._files, source, self._path(digest), monitor)
+                    upload(self._files, source, self._path(digest), monitor)
                 else:
                     self._files.put_file(str(source), self._path(digest))
             return digest
@@ -192,7 +233,7 @@ class Storage:
             reason = getattr(error, "strerror", None) or type(error).__name__
             if isinstance(error, PermissionError):
                 reason = "Permission denied"
-            elif bucket.is_missing(error):
+            elif is_missing(error):
                 name = self._root.partition("/")[0]
                 reason = f"The bucket {name!r} does not exist. Make it, or check "
                 reason += "GRAFTWOOD_STORAGE_URL and AWS_ENDPOINT_URL"

@@ -8,18 +8,16 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.trees.conditions import condition_of, conditions
 from graftwood.trees.decision import parse_decision
-from graftwood.trees.editing.nodes import Node, nodes_of, own_classes, tree_of
-from graftwood.trees.editing.recounting import recount
+from graftwood.trees.editing.nodes import EditTarget, Node, nodes_of, own_classes, recount, tree_of
 from graftwood.trees.editing.regrowing import grow_around
-from graftwood.trees.editing.site import Site
 from graftwood.trees.editing.steering import LEAST_WEIGHT, decided_by
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import Recipe
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import resolve_weights, weigh_cases
-from graftwood.trees.wording.lists import listed
+from graftwood.trees.wording import listed
 
 
 def hand_made(tree: Tree) -> list[int]:
@@ -37,7 +35,7 @@ def regrow(tree: Tree, table: Table, recipe: Recipe, monitor: Monitor | None = N
     kept = decided.union(*(tree.path(node)[:-1] for node in hand_made(tree)))
     cases = _Cases(tree, table, recipe)
     nodes, sources = _skeleton(tree, kept, cases)
-    site = Site(cases.tree_of(nodes), nodes, 0, table, recipe, monitor or Monitor())
+    site = EditTarget(cases.tree_of(nodes), nodes, 0, table, recipe, monitor or Monitor())
     grow = partial(grow_around, site, {at for at, node in enumerate(sources) if node in kept})
     # Edits may have taken the tree beyond its budget, and that size was approved with them.
     budget = recipe.max_leaves and max(recipe.max_leaves, tree.size()["leaves"])

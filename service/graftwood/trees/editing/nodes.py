@@ -1,16 +1,24 @@
-"""A tree as a list of records in pre-order, where replacing a branch is replacing a slice."""
+"""A tree as a list of nodes, in which an edit replaces a branch and counts it again."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from graftwood.trees.decision import decide
+from graftwood.trees.counting import cases_at, count_rows
+from graftwood.trees.decision import decide, disagrees
 from graftwood.trees.kernels.constants import LEAF
-from graftwood.trees.table import Flags, Floats
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.resources import blocks
+from graftwood.trees.table import Flags, Floats, Table
 from graftwood.trees.tree import Tree, starts
+from graftwood.trees.weighting import true_counts
+
+# A tree as a list of records in pre-order, where replacing a branch is replacing a slice.
 
 
 class Node(NamedTuple):
@@ -98,3 +106,82 @@ def in_place_of(old: Node, branch: Sequence[Node]) -> list[Node]:
     shift = old.depth - branch[0].depth
     top, *below = (node._replace(depth=node.depth + shift) for node in branch)
     return [top._replace(group=old.group, common=old.common, name=old.name or top.name), *below]
+
+
+# The place in a tree where one edit is made.
+
+Recall = Callable[[str, Callable[[], Tree]], Tree]
+"""Gives what a learner makes at the place that the text names, perhaps from an earlier call."""
+
+
+def anew(_place: str, learn: Callable[[], Tree]) -> Tree:
+    """The `Recall` that remembers nothing."""
+    return learn()
+
+
+@dataclass(frozen=True, eq=False)
+class EditTarget:
+    """A node of a tree, with the training rows and the recipe. `nodes` is `tree` as records."""
+
+    tree: Tree
+    nodes: list[Node]
+    node: int
+    table: Table
+    recipe: Recipe
+    monitor: Monitor
+    recall: Recall = anew
+
+    @property
+    def top(self) -> Node:
+        return self.nodes[self.node]
+
+    @cached_property
+    def children(self) -> list[int]:
+        return [int(child) for child in self.tree.children(self.node)]
+
+    @cached_property
+    def cases(self) -> Table:
+        """The rows that reach the node, with any class weights multiplied in."""
+        return cases_at(self.tree, self.node, self.table)
+
+    def branch(self, node: int) -> list[Node]:
+        """A node and all below it."""
+        return self.nodes[node : self.tree.end[node]]
+
+
+# Making a changed branch true again: its counts, and the classes and gains that follow.
+
+
+def recount(branch: list[Node], like: Tree, cases: Table, criterion: str) -> list[Node]:
+    """The branch with the counts of the `cases` that reach it, whose class weights are in them."""
+    weighted = count_rows(replace(tree_of(branch, like), class_weights=None), cases)
+    tree = replace(weighted, counts=true_counts(weighted.counts, like.class_weights))
+    decided, gains = decide(tree.probabilities, tree.decision), _gains(weighted, criterion)
+    is_wrong = disagrees(tree.probabilities, tree.decision, tree.label)
+    nodes = []
+    for index, (node, counts) in enumerate(zip(branch, tree.counts, strict=True)):
+        follows = not node.own_class and (is_wrong[index] or not len(node.counts))
+        label = int(decided[index]) if follows else node.label
+        nodes.append(node._replace(counts=counts, label=label, gain=float(gains[index])))
+    return nodes
+
+
+def _gains(tree: Tree, criterion: str) -> Floats:
+    """The impurity that each test removes, for each unit of its weight. NaN at a leaf."""
+    passed_on = np.zeros_like(tree.counts)
+    np.add.at(passed_on, tree.parent[1:], tree.counts[1:])
+    after = np.bincount(tree.parent[1:], _impurity(tree.counts, criterion)[1:], len(tree))
+    removed = np.maximum(_impurity(passed_on, criterion) - after, 0.0)
+    return np.where(tree.is_leaf, np.nan, removed / np.where(tree.weight > 0, tree.weight, 1.0))
+
+
+def _impurity(counts: Floats, criterion: str) -> Floats:
+    """Each node's impurity, times its weight."""
+    return np.concatenate([_of_block(counts[rows], criterion) for rows in blocks(*counts.shape)])
+
+
+def _of_block(counts: Floats, criterion: str) -> Floats:
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = np.divide(counts, totals, out=np.ones_like(counts), where=counts > 0)
+    impurity: Floats = (counts * (1 - shares if criterion == "gini" else -np.log2(shares))).sum(1)
+    return impurity

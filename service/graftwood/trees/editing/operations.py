@@ -1,18 +1,178 @@
 """The edits by name. Each gives the branch that takes its node's place, not yet counted."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 
+import numpy as np
+
+from graftwood.trees.conditions import ABOVE_ALL, show_threshold
 from graftwood.trees.decision import class_label
+from graftwood.trees.document.format import parse_threshold
+from graftwood.trees.document.validate import THRESHOLDS, is_threshold
 from graftwood.trees.editing.edits import Edit, refusal
-from graftwood.trees.editing.nodes import Node, in_place_of
+from graftwood.trees.editing.nodes import EditTarget, Node, in_place_of
 from graftwood.trees.editing.regrowing import grow
-from graftwood.trees.editing.site import Site
-from graftwood.trees.editing.splitting import categorical_test, retest, split
-from graftwood.trees.kernels.constants import THRESHOLD
-from graftwood.trees.wording.lists import listed
+from graftwood.trees.growing.learners import LEARNERS
+from graftwood.trees.growing.split_candidates import SplitCandidate
+from graftwood.trees.kernels.constants import SUBSET, THRESHOLD, VALUE
+from graftwood.trees.options.growth import Growth, parse_growth
+from graftwood.trees.reading.dates import DateRule
+from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.table import Feature, Floats
+from graftwood.trees.wording import listed
+
+# The edits that write a test: `split` and `retest`.
+
+Groups = list[tuple[int, ...]]
+LENIENT = parse_growth({"algorithm": "cart"})
+"""Finds a test wherever one parts the classes at all."""
 
 
-def merge(site: Site, edit: Edit) -> list[Node]:
+def split(site: EditTarget, edit: Edit) -> list[Node]:
+    """A new test with leaves below. What the learner chose is written into `edit`."""
+    names = [feature.name for feature in site.tree.features]
+    if edit["feature"] not in names:
+        raise refusal(f"The tree has no feature {edit['feature']!r:.100}. It has {listed(names)}.")
+    position = names.index(edit["feature"])
+    if edit.get("threshold") is None and edit.get("groups") is None:
+        best = _best_test(site, position)
+        edit |= {key: value for key, value in best.items() if edit.get(key) is None}
+    return _with_test(site, position, edit, [])
+
+
+def retest(site: EditTarget, edit: Edit) -> list[Node]:
+    """The node's test changed, with each branch kept in its place. Further groups get leaves."""
+    if not site.children:
+        raise refusal(f"Node {site.node} is a leaf, so it has no test to change. Use `split`.")
+    feature, branches = site.tree.features[site.top.feature], list(map(site.branch, site.children))
+    if edit.get("feature") not in (None, feature.name):
+        raise refusal(f"Node {site.node} tests {feature.name!r}. For another feature, use `split`.")
+    edit["feature"] = feature.name
+    if edit.get("threshold") is None and edit.get("groups") is None:
+        if feature.type == "categorical":
+            edit["groups"] = [[feature.values[code] for code in each[0].group] for each in branches]
+        else:
+            edit["threshold"] = show_threshold(feature, site.top.threshold)
+    if len(taking := np.flatnonzero(site.tree.takes_missing[site.children])):
+        edit.setdefault("missing_child", int(taking[0]))
+    return _with_test(site, site.top.feature, edit, branches)
+
+
+def categorical_test(groups: Groups) -> int:
+    return VALUE if all(len(group) == 1 for group in groups) else SUBSET
+
+
+def _with_test(site: EditTarget, position: int, edit: Edit, kept: list[list[Node]]) -> list[Node]:
+    feature, cells = site.tree.features[position], site.cases.cells[position]
+    if feature.type == "categorical":
+        groups, threshold = _groups(feature, edit, cells), math.nan
+        test = categorical_test(groups)
+    else:
+        groups, threshold, test = [(), ()], _threshold(feature, edit), THRESHOLD
+    if len(groups) < len(kept):
+        detail = f"Node {site.node} has {len(kept)} branches, and each needs a group."
+        raise refusal(f"{detail} For fewer, use `merge` or `split`.")
+    missing = edit.get("missing_child")
+    if missing is not None and missing >= len(groups):
+        raise refusal(f"`missing_child` is a place among the branches: 0 to {len(groups) - 1}.")
+    if missing is None and site.tree.missing != "blend" and np.isnan(cells).any():
+        missing = _heaviest(site, cells, groups, threshold)
+        if site.tree.missing == "stop" or site.tree.routes_missing:
+            edit["missing_child"] = missing
+    top = site.top._replace(test=test, feature=position, threshold=threshold, gain=math.nan)
+    nodes = [top._replace(edited=True, grafted=False, own_class=False)]
+    for place, group in enumerate(groups):
+        child, *below = kept[place] if place < len(kept) else [Node(top.depth + 1)]
+        nodes += [child._replace(group=group, common=place == missing), *below]
+    return nodes
+
+
+def _threshold(feature: Feature, edit: Edit) -> float:
+    """A threshold as a tree document has it, or as pictures print it, such as $1.5K or Jan-2020."""
+    given, threshold = edit.get("threshold"), math.nan
+    if is_threshold(given, feature.type):
+        threshold = parse_threshold(feature.type, given)
+    elif isinstance(given, str) and feature.type in ("numeric", "date"):
+        rule = NumberRule if feature.type == "numeric" else DateRule
+        with suppress(ValueError):
+            threshold = rule(feature.reading._replace(missing=()))(given)
+    if math.isnan(threshold):
+        raise refusal(f"{feature.name!r} needs a `threshold` that is {THRESHOLDS[feature.type]}.")
+    edit["threshold"] = show_threshold(feature, threshold)
+    return threshold
+
+
+def _groups(feature: Feature, edit: Edit, cells: Floats) -> Groups:
+    if edit.get("groups") is None:
+        raise refusal(f"{feature.name!r} is a category, so it takes `groups`, not a `threshold`.")
+    codes, used = {value: code for code, value in enumerate(feature.values)}, set()
+    for place, group in enumerate(edit["groups"]):
+        if not group and place != edit.get("missing_child"):
+            raise refusal(f"groups[{place}] is empty, which only the `missing_child` may be.")
+        for value in group:
+            if value not in codes:
+                known = listed(feature.values)
+                raise refusal(f"{feature.name!r} has no value {value!r:.100}. It has {known}.")
+            if value in used:
+                raise refusal(f"`groups` has {value!r:.100} twice.")
+            used.add(value)
+    if left_out := [repr(value) for value in _present(feature, cells) if value not in used]:
+        raise refusal(f"`groups` leaves out {listed(left_out)}, which rows at this node have.")
+    return [tuple(sorted(codes[value] for value in group)) for group in edit["groups"]]
+
+
+def _present(feature: Feature, cells: Floats) -> list[str]:
+    return [feature.values[int(code)] for code in np.unique(cells[cells >= 0])]
+
+
+def _heaviest(site: EditTarget, cells: Floats, groups: Groups, threshold: float) -> int:
+    """The branch with the most weight, among the rows that have a value."""
+    weights, known = site.cases.case_weights(), ~np.isnan(cells)
+    if not math.isnan(threshold):
+        return int(weights[cells > threshold].sum() > weights[cells <= threshold].sum())
+    size = 1 + max(code for group in groups for code in group)
+    by_value = np.bincount(cells[known].astype(np.intp), weights[known], size)
+    return int(np.argmax([by_value[list(group)].sum() for group in groups]))
+
+
+def _best_test(site: EditTarget, position: int) -> Edit:
+    """The learner's own test of a feature or, if its rules allow none, the best there is."""
+    feature, growth = site.tree.features[position], site.recipe.growth
+    has_value_tests = growth.algorithm in ("c45", "id3") and not growth.subsets
+    if feature.type == "categorical" and has_value_tests:
+        if len(values := _present(feature, site.cases.cells[position])) > 1:
+            return {"groups": [[value] for value in values]}
+    elif offer := _offer(site, position, growth) or _offer(site, position, LENIENT):
+        test: Edit = {} if offer.missing_child is None else {"missing_child": offer.missing_child}
+        if feature.type == "categorical":
+            return test | {"groups": offer.groups}
+        above_all = show_threshold(feature, ABOVE_ALL[feature.type])
+        return test | {"threshold": above_all if offer.threshold is None else offer.threshold}
+    raise refusal(f"No test of {feature.name!r} parts the classes at node {site.node}.")
+
+
+def _offer(site: EditTarget, position: int, growth: Growth) -> SplitCandidate | None:
+    feature = site.tree.features[position]
+    if rule := growth.monotonic:  # it may name only features of the table that is surveyed
+        up, down = ({feature.name} & set(names) for names in (rule.increasing, rule.decreasing))
+        rule = replace(rule, increasing=tuple(up), decreasing=tuple(down))
+    cases, table = (
+        replace(each, features=(feature,), cells=each.cells[[position]])
+        for each in (site.cases, site.table)
+    )
+    survey = LEARNERS[growth.algorithm].survey(cases, table, replace(growth, monotonic=rule))
+    for offer in survey.offers:
+        if (offer.threshold, offer.groups, offer.missing_child) != (None, None, None):
+            return offer
+    return None
+
+
+# The edits by name. Each gives the branch that takes its node's place, not yet counted.
+
+
+def merge(site: EditTarget, edit: Edit) -> list[Node]:
     """Several branches as one, in the place of the first, with what was below the heaviest."""
     joined = sorted(edit["children"])
     _require_children(site, joined)
@@ -30,20 +190,20 @@ def merge(site: Site, edit: Edit) -> list[Node]:
     return [top, *(node for branch in branches.values() for node in branch)]
 
 
-def prune(site: Site, _: Edit) -> list[Node]:
+def prune(site: EditTarget, _: Edit) -> list[Node]:
     if not site.children:
         raise refusal(f"Node {site.node} is a leaf already.")
     return [site.top.as_leaf()._replace(edited=True, grafted=False)]
 
 
-def graft(site: Site, edit: Edit) -> list[Node]:
+def graft(site: EditTarget, edit: Edit) -> list[Node]:
     _require_children(site, [edit["child"]])
     branch = in_place_of(site.top, site.branch(edit["child"]))
     top, *below = (node._replace(grafted=True) for node in branch)
     return [top._replace(edited=True), *below]
 
 
-def set_class(site: Site, edit: Edit) -> list[Node]:
+def set_class(site: EditTarget, edit: Edit) -> list[Node]:
     if site.children:
         raise refusal(f"Node {site.node} is a test, and only a leaf's class can be set.")
     if edit["class"] is None:
@@ -52,16 +212,16 @@ def set_class(site: Site, edit: Edit) -> list[Node]:
     return [site.top._replace(label=label, own_class=True, edited=True)]
 
 
-def name(site: Site, edit: Edit) -> list[Node]:
+def name(site: EditTarget, edit: Edit) -> list[Node]:
     return [site.top._replace(name=edit["text"] or None), *site.branch(site.node)[1:]]
 
 
-def _require_children(site: Site, nodes: list[int]) -> None:
+def _require_children(site: EditTarget, nodes: list[int]) -> None:
     if others := set(nodes).difference(site.children):
         has = f"whose children are {listed(site.children)}" if site.children else "a leaf"
         raise refusal(f"Node {min(others)} is not a child of node {site.node}, {has}.")
 
 
-OPERATIONS: dict[str, Callable[[Site, Edit], list[Node]]] = {
+OPERATIONS: dict[str, Callable[[EditTarget, Edit], list[Node]]] = {
     each.__name__: each for each in (split, retest, merge, prune, graft, grow, set_class, name)
 }

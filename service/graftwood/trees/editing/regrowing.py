@@ -6,14 +6,13 @@ import numpy as np
 
 from graftwood.trees.counting import cases_at
 from graftwood.trees.editing.edits import Edit, refusal
-from graftwood.trees.editing.nodes import Node, in_place_of, nodes_of
-from graftwood.trees.editing.site import Site
-from graftwood.trees.options.budget import COMPACT_LEAVES, MOST_COMPACT_LEAVES
+from graftwood.trees.editing.nodes import EditTarget, Node, in_place_of, nodes_of
+from graftwood.trees.options.choices import COMPACT_LEAVES, MOST_COMPACT_LEAVES
 from graftwood.trees.options.pruning import Pruning, parse_pruning
 from graftwood.trees.training import train
 
 
-def grow(site: Site, edit: Edit) -> list[Node]:
+def grow(site: EditTarget, edit: Edit) -> list[Node]:
     """The node's branch grown anew. Hand-made nodes below it stay, with the tests above them."""
     tree, budget = site.tree, edit.get("max_leaves")
     if site.recipe.growth.algorithm == "compact":
@@ -30,7 +29,9 @@ def grow(site: Site, edit: Edit) -> list[Node]:
     return grow_around(site, kept, budget, pruning)
 
 
-def grow_around(site: Site, kept: set[int], budget: int | None, pruning: Pruning) -> list[Node]:
+def grow_around(
+    site: EditTarget, kept: set[int], budget: int | None, pruning: Pruning
+) -> list[Node]:
     """The site's branch with the `kept` nodes as they are, and their other children grown anew."""
     tree = site.tree
     span = range(site.node, tree.end[site.node])
@@ -56,7 +57,7 @@ def grow_around(site: Site, kept: set[int], budget: int | None, pruning: Pruning
     ]
 
 
-def _learn(site: Site, node: int, max_leaves: int | None, pruning: Pruning) -> list[Node]:
+def _learn(site: EditTarget, node: int, max_leaves: int | None, pruning: Pruning) -> list[Node]:
     """What the version's learner makes of the rows at a node."""
     tree, growth, old = site.tree, site.recipe.growth, site.nodes[node]
     cases, class_weights = cases_at(tree, node, site.table), None

@@ -11,23 +11,30 @@ from graftwood.trees.conditions import condition_of
 from graftwood.trees.counting import cases_at
 from graftwood.trees.decision import Costs, Decision
 from graftwood.trees.editing.edits import MOST_EDITS, Edit, refusal
-from graftwood.trees.editing.nodes import Node, nodes_of, own_classes, tree_of
+from graftwood.trees.editing.nodes import (
+    EditTarget,
+    Node,
+    Recall,
+    anew,
+    nodes_of,
+    own_classes,
+    recount,
+    tree_of,
+)
 from graftwood.trees.editing.operations import OPERATIONS
-from graftwood.trees.editing.recounting import recount
-from graftwood.trees.editing.site import Recall, Site, anew
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import Recipe, parse_recipe
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import weigh_cases
-from graftwood.trees.wording.lists import listed
+from graftwood.trees.wording import listed
 
 LEAST_WEIGHT = 1e-30  # a tree document holds no node that is lighter
 MOST_NAMED = 3
 
 
-class Steered(NamedTuple):
+class EditedTree(NamedTuple):
     """An edited tree. `edits` have their defaults filled in, and so give it again."""
 
     tree: Tree
@@ -43,7 +50,7 @@ def steer(
     *,
     refit: bool = False,
     recall: Recall = anew,
-) -> Steered:
+) -> EditedTree:
     """Apply parsed edits. The tree's counts are those of `table`, or with `refit` are made so.
 
     A `recall` that is used again must be for the same tree, table and recipe.
@@ -69,7 +76,7 @@ def steer(
     _refuse_unreached(state)
     if breach:
         raise InputError("not_monotonic", f"{blamed}: {breach}")
-    return Steered(state.tree, edits)
+    return EditedTree(state.tree, edits)
 
 
 def _recall_after(earlier: list[Edit], recall: Recall) -> Recall:
@@ -138,7 +145,7 @@ class _State:
         tree, node = self.tree, edit["node"]
         if node >= len(tree):
             raise refusal(f"The tree has no node {node}; its nodes are 0 to {len(tree) - 1}.")
-        site = Site(tree, self.nodes, node, self.table, self.recipe, monitor, recall)
+        site = EditTarget(tree, self.nodes, node, self.table, self.recipe, monitor, recall)
         branch = counted = OPERATIONS[edit["op"]](site, edit)
         if tree.missing != "most_common" or edit.get("missing_child") is not None:
             routes = tree.routes_missing or any(each.common for each in branch)

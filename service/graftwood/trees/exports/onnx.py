@@ -3,6 +3,7 @@
 ONNX's own tree operators have only two-way tests, and can neither blend nor stop at a test.
 """
 
+from collections.abc import Sequence
 from itertools import accumulate, count
 from typing import Any
 
@@ -10,7 +11,6 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.trees.decision import Costs, Cutoff
-from graftwood.trees.exports import protobuf as pb
 from graftwood.trees.exports.common import (
     DATE_NOTE,
     SPELLING_NOTE,
@@ -25,9 +25,91 @@ from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
+# The few ONNX messages that an export needs. The field numbers are those of onnx.proto.
+
+FLOAT64, INT64, TEXT, BOOL = 11, 7, 8, 9
+_TYPES = {"f": (FLOAT64, "<f8"), "i": (INT64, "<i8"), "b": (BOOL, "?")}
+
+
+class Graph(bytes):
+    """So that an attribute can tell one from other bytes."""
+
+
+def message(*fields: tuple[int, int | str | bytes | Sequence[Any]]) -> bytes:
+    parts = []
+    for number, given in fields:
+        for value in [given] if isinstance(given, int | str | bytes) else given:
+            if isinstance(value, int):
+                parts += [_varint(number << 3), _varint(value % 2**64)]
+            else:
+                content = value.encode() if isinstance(value, str) else value
+                parts += [_varint(number << 3 | 2), _varint(len(content)), content]
+    return b"".join(parts)
+
+
+def _varint(number: int) -> bytes:
+    digits = bytearray()
+    while number > 127:
+        digits.append(number & 127 | 128)
+        number >>= 7
+    return bytes([*digits, number])
+
+
+def tensor(name: str, values: Any) -> bytes:
+    """`values` is a tuple of texts, or what NumPy makes an array of."""
+    if isinstance(values, tuple):
+        return message((1, len(values)), (2, TEXT), (6, values), (8, name))
+    array = np.asarray(values)
+    kind, layout = _TYPES[array.dtype.kind]
+    return message((1, array.shape), (2, kind), (8, name), (9, array.astype(layout).tobytes()))
+
+
+def port(name: str, kind: int, *shape: int | str) -> bytes:
+    """A graph's input or output. A size that is text is named, and free."""
+    sizes = [message((1 if isinstance(size, int) else 2, size)) for size in shape]
+    return message((1, name), (2, message((1, message((1, kind), (2, message((1, sizes))))))))
+
+
+def operation(op: str, inputs: Sequence[str], outputs: list[str], **attributes: Any) -> bytes:
+    domain, _, op = op.rpartition(".")
+    described = [_attribute(name, value) for name, value in attributes.items()]
+    return message((1, inputs), (2, outputs), (4, op), (5, described), (7, domain))
+
+
+def _attribute(name: str, value: Any) -> bytes:
+    if isinstance(value, int):
+        field, kind = 3, 2
+    elif isinstance(value, Graph):
+        field, kind = 6, 5
+    elif isinstance(value, str):
+        field, kind = 4, 3
+    else:
+        field, kind = (9, 8) if isinstance(value[0], str) else (8, 7)
+    return message((1, name), (field, value), (20, kind))
+
+
+def graph(
+    name: str,
+    inputs: list[bytes],
+    operations: list[bytes],
+    outputs: list[bytes],
+    tensors: list[bytes],
+) -> Graph:
+    return Graph(message((1, operations), (2, name), (5, tensors), (11, inputs), (12, outputs)))
+
+
+def model(body: Graph, about: str, opset: int) -> bytes:
+    opsets = [message((1, ""), (2, opset)), message((1, "ai.onnx.ml"), (2, 2))]
+    return message(
+        (1, 9 if opset > 18 else 8), (2, "Graftwood"), (6, about), (7, body), (8, opsets)
+    )
+
+
+# A tree as an ONNX model: a loop in which every part of every row tries one edge at a time.
+
 ENCODER = "ai.onnx.ml.LabelEncoder"
 UNSEEN, GAP = -1, -2  # the codes of a category that is not among the values, and of a missing one
-PARTS = {"row": pb.INT64, "place": pb.INT64, "share": pb.FLOAT64, "blended": pb.FLOAT64}
+PARTS = {"row": INT64, "place": INT64, "share": FLOAT64, "blended": FLOAT64}
 """What is kept of a part of a row. Its place is an edge to try or, once it has ended, a node."""
 
 
@@ -43,7 +125,7 @@ class _Builder:
         return next(self._names)
 
     def constant(self, values: Any) -> str:
-        self.tensors.append(pb.tensor(name := self.name(), values))
+        self.tensors.append(tensor(name := self.name(), values))
         return name
 
     def do(self, op: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
@@ -52,7 +134,7 @@ class _Builder:
 
     def do_many(self, op: str, inputs: Any, outputs: list[str], **attributes: Any) -> list[str]:
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-        self.operations.append(pb.operation(op, names, outputs, **attributes))
+        self.operations.append(operation(op, names, outputs, **attributes))
         return outputs
 
 
@@ -68,26 +150,26 @@ def write(tree: Tree) -> bytes:
     b, inputs, columns = _Builder(inner), [], []
     for feature in tree.features:
         is_text = feature.type == "categorical"
-        inputs.append(pb.port(feature.name, pb.TEXT if is_text else pb.FLOAT64, "rows"))
+        inputs.append(port(feature.name, TEXT if is_text else FLOAT64, "rows"))
         columns += [_cells(feature, b)] if feature in tree.tested_features else []
     size = b.do("Shape", tree.features[0].name)
     rows = b.do("Range", 0, b.do("Squeeze", size), 1)
     ends = [rows, *(b.do("Expand", first, size) for first in (0, 1.0, 0.0))]
     if columns:
         body = _one_edge(tree, b.do("Concat", *columns, axis=0), size, _Builder(f"{inner}edge_"))
-        none = [np.zeros(0, int if kind == pb.INT64 else float) for kind in PARTS.values()]
+        none = [np.zeros(0, int if kind == INT64 else float) for kind in PARTS.values()]
         results = [b.name() for _ in range(2 * len(PARTS))]
         ends = b.do_many("Loop", ["", True, *ends, *none], results, body=body)[len(PARTS) :]
     _answer(tree, ends, size, outer, b)
     outputs = [
-        pb.port(f"{outer}class", pb.TEXT, "rows"),
-        pb.port(f"{outer}probabilities", pb.FLOAT64, "rows", len(tree.classes)),
+        port(f"{outer}class", TEXT, "rows"),
+        port(f"{outer}probabilities", FLOAT64, "rows", len(tree.classes)),
     ]
     notes = missing_note(tree), SPELLING_NOTE, "No answer is an empty class.", DATE_NOTE
     about = f"A missing number is NaN, and missing text is empty. {' '.join(notes)}"
     # Only a category needs the newer set of operators, for its regular expression.
     opset = 20 if any(each.type == "categorical" for each in tree.tested_features) else 17
-    return pb.model(pb.graph("tree", inputs, b.operations, outputs, b.tensors), about, opset)
+    return model(graph("tree", inputs, b.operations, outputs, b.tensors), about, opset)
 
 
 def _cells(feature: Feature, b: _Builder) -> str:
@@ -101,14 +183,14 @@ def _cells(feature: Feature, b: _Builder) -> str:
         found = b.do(ENCODER, cells, **table, default_int64=UNSEEN)
         is_alike = b.do("RegexFullMatch", cells, pattern=f"(?i){other_spellings(feature)}")
         is_doubtful = b.do("And", b.do("Equal", found, UNSEEN), is_alike)
-        cells = b.do("Where", is_doubtful, np.inf, b.do("Cast", found, to=pb.FLOAT64))
+        cells = b.do("Where", is_doubtful, np.inf, b.do("Cast", found, to=FLOAT64))
         tokens = [float(GAP)]
     for token in tokens:
         cells = b.do("Where", b.do("Equal", cells, token), np.nan, cells)
     return cells
 
 
-def _one_edge(tree: Tree, cells: str, size: str, b: _Builder) -> pb.Graph:
+def _one_edge(tree: Tree, cells: str, size: str, b: _Builder) -> Graph:
     """The loop's body. A part takes its edge, or tries the test's next; with a gap it does both."""
     tests = edges_by_test(tree)
     edges = [edge for each in tests.values() for edge in each]
@@ -156,11 +238,11 @@ def _one_edge(tree: Tree, cells: str, size: str, b: _Builder) -> pb.Graph:
 
     def ports(names: list[str]) -> list[bytes]:
         kinds = zip(names, 2 * [*PARTS.values()], strict=True)
-        return [pb.port(name, kind, f"{name}_size") for name, kind in kinds]
+        return [port(name, kind, f"{name}_size") for name, kind in kinds]
 
-    inputs = [pb.port(turn, pb.INT64), pb.port(going, pb.BOOL), *ports([*moving, *ended])]
-    outputs = [pb.port(more, pb.BOOL), *ports(results)]
-    return pb.graph("edge", inputs, b.operations, outputs, b.tensors)
+    inputs = [port(turn, INT64), port(going, BOOL), *ports([*moving, *ended])]
+    outputs = [port(more, BOOL), *ports(results)]
+    return graph("edge", inputs, b.operations, outputs, b.tensors)
 
 
 def _divides(edges: list[Edge]) -> bool:
@@ -187,7 +269,7 @@ def _answer(tree: Tree, ends: list[str], size: str, prefix: str, b: _Builder) ->
         reached = b.do("Where", b.do("GreaterOrEqual", merits, decision.cutoff - TIE), 2.0, -1.0)
         merits = b.do("Where", np.arange(classes) == decision.label, reached, merits)
     best = b.do("GatherElements", merits, b.do("ArgMax", merits, axis=1), axis=1)
-    is_best = b.do("Cast", b.do("GreaterOrEqual", merits, b.do("Sub", best, TIE)), to=pb.FLOAT64)
+    is_best = b.do("Cast", b.do("GreaterOrEqual", merits, b.do("Sub", best, TIE)), to=FLOAT64)
     label = b.do("ArgMax", is_best, axis=1, keepdims=0)
     # A row that stayed whole has its node's class.
     own = b.do("Gather", tree.label, node)
@@ -195,7 +277,7 @@ def _answer(tree: Tree, ends: list[str], size: str, prefix: str, b: _Builder) ->
         "ScatterElements",
         label,
         row,
-        b.do("Where", b.do("Cast", blended, to=pb.BOOL), b.do("Gather", label, row), own),
+        b.do("Where", b.do("Cast", blended, to=BOOL), b.do("Gather", label, row), own),
     )
     is_doubtful = b.do("IsNaN", b.do("Gather", probabilities, 0, axis=1))
     label = b.do("Where", is_doubtful, classes, label)

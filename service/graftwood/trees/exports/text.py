@@ -3,7 +3,7 @@
 import orjson
 
 from graftwood.trees.conditions import Condition, all_conditions, show_threshold
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
 from graftwood.trees.exports.common import (
     can_stop,
     is_routed,

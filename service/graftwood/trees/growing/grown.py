@@ -9,15 +9,15 @@ import numpy as np
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.folds import stratified_folds
 from graftwood.trees.growing.learners import LEARNERS, grow_trees, largest_within
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import resolve_weights, true_view, weigh_cases, weighted_view
 
 
 @dataclass(frozen=True, eq=False)
-class Grown:
+class GrownTree:
     """An unpruned tree, and what a pruner may need to know of how it was grown.
 
     `tree` was grown on the `cases` of `table`. It has true counts, and no decision but the one
@@ -65,7 +65,7 @@ class Grown:
         trees: list[Tree] = self.cache["sizes"]
         return trees
 
-    def for_budget(self, recipe: Recipe, monitor: Monitor) -> "Grown":
+    def for_budget(self, recipe: Recipe, monitor: Monitor) -> "GrownTree":
         """What to prune for this recipe. A learner that searches has a tree for each budget."""
         if not self.has_sizes or recipe.max_leaves == self.recipe.max_leaves:
             return self
@@ -103,7 +103,7 @@ class Grown:
 
 def grow_for(
     table: Table, recipe: Recipe, monitor: Monitor | None = None, *, all_cases: bool = False
-) -> Grown:
+) -> GrownTree:
     """Grow on every case, or on two thirds if the recipe's pruner needs the rest."""
     weights = resolve_weights(recipe.class_weights, table, recipe.settled_weights)
     cases, part = np.arange(len(table)), table
@@ -111,4 +111,6 @@ def grow_for(
         cases = np.flatnonzero(stratified_folds(table.labels, 3, recipe.seed) < 2)
         part = table.take(cases)
     sizes = grow_trees(part, recipe, weights, monitor or Monitor())
-    return Grown(largest_within(sizes, recipe.max_leaves), table, cases, recipe, {"sizes": sizes})
+    return GrownTree(
+        largest_within(sizes, recipe.max_leaves), table, cases, recipe, {"sizes": sizes}
+    )

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from graftwood.trees.growing.compact import grow as compact_grow
-from graftwood.trees.growing.compact import survey as compact_survey
+from graftwood.trees.growing.compact import grow as compact_survey
 from graftwood.trees.growing.greedy import grow as greedy_grow
-from graftwood.trees.growing.greedy import survey as greedy_survey
-from graftwood.trees.growing.offers import Survey
+from graftwood.trees.growing.greedy import grow as greedy_survey
+from graftwood.trees.growing.split_candidates import SplitSurvey
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
 from graftwood.trees.options.recipe import Recipe
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_view, weigh_cases
@@ -28,7 +28,7 @@ class Learner(NamedTuple):
     """
 
     grow: Callable[[Table, Recipe, Floats | None, Monitor], list[Tree]]
-    survey: Callable[[Table, Table, Growth], Survey]
+    survey: Callable[[Table, Table, Growth], SplitSurvey]
     searches: bool = False
 
 

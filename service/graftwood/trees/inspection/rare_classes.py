@@ -3,7 +3,7 @@
 import numpy as np
 
 from graftwood.trees.tree import Tree
-from graftwood.trees.wording.lists import listed
+from graftwood.trees.wording import listed
 
 MOST_NAMED = 5
 

@@ -11,8 +11,8 @@ from graftwood.trees.kernels.constants import (
     TIE,
     UNSEEN_VALUE,
 )
-from graftwood.trees.kernels.prefetch import prefetch
 from graftwood.trees.kernels.routes import Routes
+from graftwood.trees.kernels.vectors import prefetch
 
 BATCH = 128
 FEW_FEATURES = 48

@@ -1,8 +1,16 @@
-"""Summing, clearing and copying flat arrays, by plain loops that allocate nothing."""
+"""Summing, copying, sorting and prefetching flat arrays, without allocating."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import inline
+from graftwood.trees.kernels.compiler import inline, step
 from graftwood.trees.kernels.constants import TIE
+
+# Summing, clearing and copying flat arrays, by plain loops that allocate nothing.
 
 
 @inline
@@ -39,3 +47,40 @@ def copy(source: Array, destination: Array) -> None:
 def add(source: Array, destination: Array, factor: float) -> None:
     for index in range(len(source)):
         destination[index] += factor * source[index]
+
+
+# Sorting without allocating.
+
+
+@step
+def sort_by(items: Array, keys: Array) -> None:
+    """Shell sort of int32 `items` by float64 `keys[item]`; among equals the lower item is first."""
+    gap = len(items)
+    while gap > 1:
+        gap = max(gap * 4 // 9, 1)
+        for index in range(gap, len(items)):
+            item, place = items[index], index
+            while place >= gap:
+                before = items[place - gap]
+                if keys[before] < keys[item] or (keys[before] == keys[item] and before < item):
+                    break
+                items[place] = before
+                place -= gap
+            items[place] = item
+
+
+# Asking the processor for memory before it is needed.
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_context: Any, array: Any) -> Any:
+    """Start loading the cache line that holds an array's first item."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address, flag = builder.bitcast(data, ir.IntType(8).as_pointer()), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], signature)
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # read, keep, data
+
+    return types.void(array), generate

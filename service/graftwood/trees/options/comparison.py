@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from graftwood.errors import InputError
-from graftwood.trees.options.budget import MOST_COMPACT_LEAVES
+from graftwood.trees.options.choices import METRICS, MOST_COMPACT_LEAVES
 from graftwood.trees.options.declaration import Option
 from graftwood.trees.options.growth import parse_growth
-from graftwood.trees.options.metrics import METRICS
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 
 METRIC = Option(

@@ -6,7 +6,7 @@ from typing import Any
 
 from graftwood.errors import InputError
 from graftwood.trees.decision import by_class, parse_decision
-from graftwood.trees.options.budget import COMPACT_LEAVES, MAX_LEAVES, MOST_COMPACT_LEAVES
+from graftwood.trees.options.choices import COMPACT_LEAVES, MAX_LEAVES, MOST_COMPACT_LEAVES
 from graftwood.trees.options.declaration import Option, declared, options_of
 from graftwood.trees.options.growth import Growth, parse_growth
 from graftwood.trees.options.pruning import Pruning, parse_pruning

@@ -1,4 +1,4 @@
-"""What every pruner gives: a smaller tree, and the steps that led to it."""
+"""What every pruner is given, and what it gives: a smaller tree and the steps to it."""
 
 import math
 from collections.abc import Mapping
@@ -7,9 +7,34 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from graftwood.trees.growing.grown import GrownTree
 from graftwood.trees.kernels.constants import ACTIONS
-from graftwood.trees.table import Flags, Floats, Ints
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.table import Flags, Floats, Ints, Table
 from graftwood.trees.tree import Tree
+
+# What every pruner is given.
+
+
+@dataclass(frozen=True, eq=False)
+class PruningProblem:
+    """A grown tree to prune, and how to prune it.
+
+    `options` are all those of the method. `holdout` has cases from another dataset.
+    """
+
+    grown: GrownTree
+    options: Mapping[str, Any]
+    monitor: Monitor
+    holdout: Table | None = None
+
+    @property
+    def tree(self) -> Tree:
+        """The tree to prune. Its counts are multiplied by the class weights."""
+        return self.grown.weighted_tree
+
+
+# What every pruner gives: a smaller tree, and the steps that led to it.
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from graftwood.trees.evaluation.report import SizePerformance
-from graftwood.trees.evaluation.training_errors import leaf_error_bounds
-from graftwood.trees.growing.grown import Grown
+from graftwood.trees.evaluation.training import leaf_error_bounds
+from graftwood.trees.growing.grown import GrownTree
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.pruning import METHODS, Pruning
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.pruning.budget import BestSubtrees
-from graftwood.trees.pruning.sequence import sequence_of
-from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.pruning.ccp import sequence_of
 from graftwood.trees.table import Table
 from graftwood.trees.training import prune_again, prune_each_size
 from graftwood.trees.tree import Tree
@@ -37,7 +37,9 @@ VALIDATED_NOTE = (
 )
 
 
-def pruning_path(grown: Grown, recipe: Recipe, monitor: Monitor | None = None) -> dict[str, Any]:
+def pruning_path(
+    grown: GrownTree, recipe: Recipe, monitor: Monitor | None = None
+) -> dict[str, Any]:
     """Steps from light pruning to hard: alphas if the recipe prunes by ccp, else ebp's levels.
 
     A step's `pruning` gives its tree. Error rates are weighted as the pruner saw them.
@@ -51,7 +53,7 @@ def pruning_path(grown: Grown, recipe: Recipe, monitor: Monitor | None = None) -
 
 
 def size_path(
-    grown: Grown,
+    grown: GrownTree,
     recipe: Recipe,
     validated: Sequence[SizePerformance] = (),
     holdout: Table | None = None,
@@ -82,7 +84,7 @@ def size_path(
     return path | {"note": path["note"] + VALIDATED_NOTE} if validated else path
 
 
-def _trees_by_budget(grown: Grown, recipe: Recipe, holdout: Table | None) -> dict[int, Tree]:
+def _trees_by_budget(grown: GrownTree, recipe: Recipe, holdout: Table | None) -> dict[int, Tree]:
     """Trees as the pruner saw them, by rising budget."""
     if grown.has_sizes:
         by_budget = prune_each_size(grown, recipe, Monitor(), holdout)
@@ -95,7 +97,12 @@ def _trees_by_budget(grown: Grown, recipe: Recipe, holdout: Table | None) -> dic
 
 
 def _path(
-    grown: Grown, method: str, parameter: str, estimate: str, note: str, steps: list[dict[str, Any]]
+    grown: GrownTree,
+    method: str,
+    parameter: str,
+    estimate: str,
+    note: str,
+    steps: list[dict[str, Any]],
 ) -> dict[str, Any]:
     if grown.tree.class_weights is not None:
         note += " Errors are multiplied by the class weights."
@@ -109,7 +116,7 @@ def _path(
     }
 
 
-def _by_alpha(grown: Grown, recipe: Recipe) -> list[dict[str, Any]]:
+def _by_alpha(grown: GrownTree, recipe: Recipe) -> list[dict[str, Any]]:
     sequence = sequence_of(grown)
     steps = [
         row | {"pruning": {"method": "ccp", "alpha": row["alpha"]}}
@@ -120,13 +127,13 @@ def _by_alpha(grown: Grown, recipe: Recipe) -> list[dict[str, Any]]:
     return [_within_budget(grown, recipe, step) for step in steps[:over:stride]] + steps[over:]
 
 
-def _within_budget(grown: Grown, recipe: Recipe, step: dict[str, Any]) -> dict[str, Any]:
+def _within_budget(grown: GrownTree, recipe: Recipe, step: dict[str, Any]) -> dict[str, Any]:
     pruning = Pruning("ccp", METHODS["ccp"] | {"alpha": step["alpha"]})
     cut = _step(prune_again(grown, replace(recipe, pruning=pruning)).outcome.tree, pruning)
     return step | cut | {"estimated_error_rate": cut["training_error_rate"]}
 
 
-def _by_confidence(grown: Grown, recipe: Recipe, monitor: Monitor) -> list[dict[str, Any]]:
+def _by_confidence(grown: GrownTree, recipe: Recipe, monitor: Monitor) -> list[dict[str, Any]]:
     options = recipe.pruning.options if recipe.pruning.method == "ebp" else METHODS["ebp"]
     levels, steps = sorted({*CONFIDENCES, options["confidence"]}, reverse=True), []
     for index, level in enumerate(levels):

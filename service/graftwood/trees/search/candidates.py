@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graftwood.trees.decision import Costs, parse_decision
-from graftwood.trees.options.budget import MAX_LEAVES, MOST_COMPACT_LEAVES
+from graftwood.trees.options.choices import MAX_LEAVES, MOST_COMPACT_LEAVES
 from graftwood.trees.options.comparison import check_metric, parse_within
 from graftwood.trees.options.declaration import LARGEST
 from graftwood.trees.options.recipe import Recipe

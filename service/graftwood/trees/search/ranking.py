@@ -1,13 +1,60 @@
-"""Ranking candidates by a metric's values on the folds, and by size among near-equals."""
+"""Ranking candidates by a metric's values on the folds, and by size among near-equals.
+
+The key `score` holds the value of the metric that candidates are ranked by.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypedDict
 
 import numpy as np
 
-from graftwood.trees.options.recipe import Recipe
-from graftwood.trees.search.results import FoldResult, RankedCandidate, RankingReport
+from graftwood.trees.options.recipe import ClassWeights, Recipe
+
+# What a comparison finds, as it is stored and sent. Importing this does not load the kernels.
+
+
+class CandidateResult(TypedDict):
+    """One candidate on one fold. It has no `score` if the fold cannot give that metric."""
+
+    score: float | None
+    error_rate: float
+    leaves: int
+
+
+class FoldResult(TypedDict):
+    """Every candidate on one fold, in their order. A fold that was too small has no `results`."""
+
+    fold: int
+    cases: float
+    results: list[CandidateResult]
+
+
+class RankedCandidate(TypedDict):
+    rank: int
+    candidate: int
+    score: float | None
+    standard_error: float | None
+    error_rate: float | None
+    leaves: float | None
+    near_best: bool
+    growth: dict[str, Any]
+    pruning: dict[str, Any]
+    class_weights: ClassWeights
+    max_leaves: int | None
+
+
+class RankingReport(TypedDict):
+    metric: str
+    folds: int
+    note: str
+    warnings: list[str]
+    ranking: list[RankedCandidate]
+    by_size: list[RankedCandidate]
+
+
+# Ranking candidates by a metric's values on the folds, and by size among near-equals.
 
 DOUBLING_PRICE = 0.4
 """The error that twice the leaves must save, in the best candidate's standard errors.
@@ -31,7 +78,7 @@ OPTIMISM = (
 
 
 @dataclass(frozen=True)
-class Standing:
+class CandidateScore:
     """One candidate's means over the folds. A figure that no fold could give is None."""
 
     candidate: int
@@ -48,13 +95,13 @@ class Ranking:
 
     metric: str
     folds: int
-    standings: tuple[Standing, ...]
+    scores: tuple[CandidateScore, ...]
     near_equals: int
     warnings: tuple[str, ...] = ()
 
     @property
     def winner(self) -> Recipe:
-        return self.standings[0].recipe
+        return self.scores[0].recipe
 
     def by_size(self) -> list[int]:
         """The places of the candidates that beat every smaller one, the smallest first.
@@ -63,7 +110,7 @@ class Ranking:
         """
         measured = sorted(
             (round(each.leaves), _loss(each, self.metric), place)
-            for place, each in enumerate(self.standings)
+            for place, each in enumerate(self.scores)
             if each.leaves is not None
         )
         places, least = [], math.inf
@@ -88,7 +135,7 @@ class Ranking:
                 "class_weights": each.recipe.class_weights,
                 "max_leaves": each.recipe.max_leaves,
             }
-            for place, each in enumerate(self.standings)
+            for place, each in enumerate(self.scores)
         ]
         return {
             "metric": self.metric,
@@ -104,42 +151,42 @@ def rank(candidates: Sequence[Recipe], fold_results: Sequence[FoldResult], metri
     """Put the candidates in order. `fold_results` come from `measure_fold`, in any order."""
     folds = sorted((each for each in fold_results if each["results"]), key=lambda f: f["fold"])
     if not folds:
-        unranked = tuple(Standing(index, recipe) for index, recipe in enumerate(candidates))
+        unranked = tuple(CandidateScore(index, recipe) for index, recipe in enumerate(candidates))
         warning = "There are too few rows to cross-validate, so the first candidate was taken."
         return Ranking(metric, 0, unranked, 0, (warning,))
     if all(fold["results"][0]["score"] is None for fold in folds):
         ranking = rank(candidates, [_by_error(fold) for fold in folds], "error")
         warning = f"No fold holds two classes, so candidates are ranked by error, not by {metric}."
         return replace(ranking, warnings=(warning,))
-    standings = [_standing(index, recipe, folds) for index, recipe in enumerate(candidates)]
-    standings.sort(key=lambda each: (_loss(each, metric), each.leaves))
-    limit = _near_limit(standings, metric)
-    near = sorted((s for s in standings if _loss(s, metric) <= limit), key=lambda s: s.leaves or 0)
+    scores = [_standing(index, recipe, folds) for index, recipe in enumerate(candidates)]
+    scores.sort(key=lambda each: (_loss(each, metric), each.leaves))
+    limit = _near_limit(scores, metric)
+    near = sorted((s for s in scores if _loss(s, metric) <= limit), key=lambda s: s.leaves or 0)
     ignores_weights = metric == "error" and all(each.class_weights for each in candidates)
     warnings = (UNWEIGHTED,) if ignores_weights else ()
-    return Ranking(metric, len(folds), (*near, *standings[len(near) :]), len(near), warnings)
+    return Ranking(metric, len(folds), (*near, *scores[len(near) :]), len(near), warnings)
 
 
-def _loss(standing: Standing, metric: str) -> float:
+def _loss(standing: CandidateScore, metric: str) -> float:
     """The metric's value, turned so that less is better."""
     value = standing.metric_value or 0.0
     return round(-value if metric == "auc" else value, 12)
 
 
-def _near_limit(standings: Sequence[Standing], metric: str) -> float:
-    """The most loss that the winner may have. `standings` are in order of loss."""
-    noise = standings[0].standard_error or 0.0
+def _near_limit(scores: Sequence[CandidateScore], metric: str) -> float:
+    """The most loss that the winner may have. `scores` are in order of loss."""
+    noise = scores[0].standard_error or 0.0
     if metric == "error":
-        return _loss_at_price(standings, metric, DOUBLING_PRICE * noise)
-    limit = _loss(standings[0], metric) + NEAR * noise
+        return _loss_at_price(scores, metric, DOUBLING_PRICE * noise)
+    limit = _loss(scores[0], metric) + NEAR * noise
     if metric == "auc":
-        return max(limit, _loss_at_price(standings, metric, AUC_A_DOUBLING))
+        return max(limit, _loss_at_price(scores, metric, AUC_A_DOUBLING))
     return limit
 
 
-def _loss_at_price(standings: Sequence[Standing], metric: str, price: float) -> float:
+def _loss_at_price(scores: Sequence[CandidateScore], metric: str, price: float) -> float:
     """The loss of the candidate that is best once each doubling of its leaves is paid for."""
-    best = min(standings, key=lambda s: _loss(s, metric) + price * math.log2(s.leaves or 1))
+    best = min(scores, key=lambda s: _loss(s, metric) + price * math.log2(s.leaves or 1))
     return _loss(best, metric)
 
 
@@ -147,7 +194,7 @@ def _by_error(fold: FoldResult) -> FoldResult:
     return {**fold, "results": [{**each, "score": each["error_rate"]} for each in fold["results"]]}
 
 
-def _standing(index: int, recipe: Recipe, folds: Sequence[FoldResult]) -> Standing:
+def _standing(index: int, recipe: Recipe, folds: Sequence[FoldResult]) -> CandidateScore:
     results = [fold["results"][index] for fold in folds]
     cases = np.array([fold["cases"] for fold in folds])
     values = np.array([each["score"] for each in results], float)
@@ -158,4 +205,4 @@ def _standing(index: int, recipe: Recipe, folds: Sequence[FoldResult]) -> Standi
     standard_error = math.sqrt(variance / (len(values) - 1)) if len(values) > 1 else None
     error_rate = float(np.average([each["error_rate"] for each in results], weights=cases))
     leaves = float(np.mean([each["leaves"] for each in results]))
-    return Standing(index, recipe, mean, standard_error, error_rate, leaves)
+    return CandidateScore(index, recipe, mean, standard_error, error_rate, leaves)

@@ -1,23 +1,129 @@
-"""Reading a bundle that anyone may have written, so that every page can show what it holds."""
+"""Importing a bundle that anyone may have written, with its figures checked."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 
+from graftwood.backend import Backend
 from graftwood.errors import InputError
-from graftwood.registry.contents import VersionOptions, recipe_options
+from graftwood.registry import aliases, versions
+from graftwood.registry.contents import Assessment, Metrics, VersionOptions, recipe_options
+from graftwood.registry.names import new_id
+from graftwood.registry.records import Evaluation, Version
 from graftwood.trees.document.validate import read_untrusted
+from graftwood.trees.evaluation.report import ClassPerformance, Report
+from graftwood.trees.evaluation.training import leaf_error_bounds, leaf_records
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.tree import Tree
-from graftwood.versions.bundles.contents import FORMAT, Bundle, PruningStep, without_ids
-from graftwood.versions.bundles.figures import check_holdout, check_metrics, check_report
 from graftwood.versions.bundles.shapes import conform, refuse, require
-from graftwood.versions.provenance import MOST_EVALUATIONS
+from graftwood.versions.bundles.write import (
+    FORMAT,
+    Bundle,
+    BundledEvaluation,
+    PruningStep,
+    without_ids,
+)
+from graftwood.versions.importing import check_size, imported_parts
+from graftwood.versions.provenance import MOST_EVALUATIONS, NamedDataset
+
+# Checking that a bundle's figures fit its trees. Their types and ranges are checked already.
+
+
+def check_metrics(metrics: Metrics, grown: Tree, pruned: Tree) -> None:
+    place = "bundle.metrics"
+    sizes = {"grown": grown.size(), "pruned": pruned.size()}
+    require(metrics["size"] == sizes, f"{place}.size", "the size of each tree")
+    features = {feature.name for feature in pruned.features}
+    for at, each in enumerate(metrics["importance"]):
+        require(
+            each["feature"] in features, f"{place}.importance[{at}].feature", "one of the features"
+        )
+    for name, report in (
+        ("test", metrics["test"]),
+        ("cross_validation", metrics["cross_validation"]),
+    ):
+        if report:
+            check_report(report, pruned, f"{place}.{name}")
+    if metrics["test"] and "holdout" in metrics["test"]:
+        check_holdout(metrics["test"]["holdout"], f"{place}.test.holdout")
+
+
+def check_holdout(holdout: Mapping[str, Any], place: str) -> None:
+    if holdout.keys() in ({"fraction"}, {"fraction", "seed"}, {"last"}):
+        share = holdout.get("fraction", holdout.get("last"))
+        require(type(share) is float and 0 < share < 1, place, "a share between 0 and 1")
+    else:
+        is_split = holdout.keys() == {"column", "from"} and isinstance(holdout["column"], str)
+        is_split = is_split and type(holdout["from"]) in (str, int, float)
+        require(is_split, place, "{fraction}, {last} or {column, from}")
+
+
+def check_report(report: Report, tree: Tree, place: str) -> None:
+    classes = report["classes"]
+    # Rows to test with may hold further classes, which the tree never saw.
+    has_classes = tuple(classes[: len(tree.classes)]) == tree.classes
+    require(has_classes, f"{place}.classes", "the tree's classes, and then any others")
+    require(report["rows"] and report["cases"] > 0, f"{place}.rows and cases", "above 0")
+    _check_interval(report["accuracy_interval"], f"{place}.accuracy_interval")
+    sizes = {len(report["confusion"]), *map(len, report["confusion"])}
+    require(sizes == {len(classes)}, f"{place}.confusion", "a row and a column for each class")
+    named = [each["class"] for each in report["per_class"]]
+    require(named == classes, f"{place}.per_class", "an entry for each class, in order")
+    for at, each in enumerate(report["per_class"]):
+        _check_curves(each, f"{place}.per_class[{at}]")
+    _check_proof_is_whole(report, place)
+    _check_leaves(report, tree, f"{place}.leaves")
+    _check_groups(report, f"{place}.groups")
+
+
+def _check_proof_is_whole(report: Report, place: str) -> None:
+    """A report has all of these figures or, if release 0.1.0 made it, none."""
+    given = [key in report for key in ("brier", "leaves", "stability", "groups")]
+    given += ["ks" in each for each in report["per_class"]]
+    wanted = "a report with all of brier, leaves, stability, groups and each class's ks, or none"
+    require(all(given) or not any(given), place, wanted)
+
+
+def _check_curves(figures: ClassPerformance, place: str) -> None:
+    if roc := figures["roc"]:
+        points = len(roc["cutoff"])
+        is_even = points == len(roc["false_positive_rate"]) == len(roc["true_positive_rate"])
+        require(points and is_even, f"{place}.roc", "three lists of one length")
+    for at, each in enumerate(figures.get("calibration") or []):
+        _check_interval(each["interval"], f"{place}.calibration[{at}].interval")
+
+
+def _check_leaves(report: Report, tree: Tree, place: str) -> None:
+    for at, leaf in enumerate(report.get("leaves") or []):
+        node, classes = leaf["node"], report["classes"]
+        require(node is None or node < len(tree), f"{place}[{at}].node", "a node of the tree")
+        require(len(leaf["counts"]) == len(classes), f"{place}[{at}].counts", "one for each class")
+        is_class = leaf["class"] in tree.classes or (leaf["class"] is None and node is None)
+        require(is_class, f"{place}[{at}].class", "one of the tree's classes")
+        if leaf["interval"] is not None:
+            _check_interval(leaf["interval"], f"{place}[{at}].interval")
+
+
+def _check_groups(report: Report, place: str) -> None:
+    for column, breakdown in enumerate(report.get("groups", [])):
+        for at, group in enumerate(breakdown["groups"]):
+            is_known = {each["class"] for each in group["per_class"]} <= set(report["classes"])
+            require(
+                is_known, f"{place}[{column}].groups[{at}].per_class", "of the report's classes"
+            )
+
+
+def _check_interval(interval: Sequence[float], place: str) -> None:
+    require(len(interval) == 2, place, "its lower and its upper end")
+
+
+# Reading a bundle that anyone may have written, so that every page can show what it holds.
 
 MOST_NOTE_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
-class Opened:
+class CheckedBundle:
     """A bundle that has passed every check, and its trees."""
 
     bundle: Bundle
@@ -25,7 +131,7 @@ class Opened:
     pruned: Tree
 
 
-def read_bundle(document: dict[str, Any]) -> Opened:
+def read_bundle(document: dict[str, Any]) -> CheckedBundle:
     """Check each part, and that the parts agree. Unknown keys and dataset ids are dropped."""
     _check_format(document["bundle"])
     bundle: Bundle = conform(document, Bundle, "bundle")
@@ -46,7 +152,7 @@ def read_bundle(document: dict[str, Any]) -> Opened:
         if "holdout" in each["metrics"]:
             check_holdout(each["metrics"]["holdout"], f"{place}.holdout")
     _check_pruning(bundle, grown, pruned)
-    return Opened(bundle, grown, pruned)
+    return CheckedBundle(bundle, grown, pruned)
 
 
 def _check_format(number: Any) -> None:
@@ -129,3 +235,65 @@ def _check_pruning(bundle: Bundle, grown: Tree, pruned: Tree) -> None:
         require(is_test, f"{place}[{at}].grown_node", "a test of the grown tree")
         is_node = outcome is None or outcome < len(pruned)
         require(is_node, f"{place}[{at}].pruned_node", "a node of the pruned tree, or null")
+
+
+# A bundle as a new version, whose figures say that they were measured elsewhere.
+
+R = TypeVar("R", bound=Assessment)
+
+WARNING = (
+    "This version came in a bundle. The figures that it brought were measured elsewhere, and "
+    "cannot be checked here without its rows."
+)
+EVALUATION_WARNING = "This evaluation came in a bundle, and was measured elsewhere."
+
+
+def import_bundle(
+    backend: Backend, model: str, document: dict[str, Any], promote: str | None, by: str | None
+) -> Version:
+    opened = read_bundle(document)
+    check_size(backend, opened.pruned)
+    draft = _draft(opened)
+    with backend.database.transaction() as session:
+        version = versions.add_version(session, model, draft, created_by=by, action="imported")
+        version.note = opened.bundle["note"]
+        session.add_all(_evaluation(each, version) for each in opened.bundle["evaluations"])
+        aliases.promote_new(session, version, promote, backend.settings.auto_promote)
+    return version
+
+
+def _draft(opened: CheckedBundle) -> versions.Draft:
+    bundle, tree = opened.bundle, opened.pruned
+    record = {**bundle["pruning"], "leaves": leaf_records(tree, leaf_error_bounds(tree))}
+    parts = imported_parts(opened.grown, tree, record)
+    warnings = list(dict.fromkeys([WARNING, *bundle["warnings"]]))
+    return versions.Draft(None, bundle["options"], _metrics(bundle), warnings, parts)
+
+
+def _metrics(bundle: Bundle) -> Metrics:
+    metrics, origin = bundle["metrics"].copy(), bundle["origin"]
+    for act in (*origin["lineage"], *origin["history"]):
+        act["elsewhere"] = True
+    metrics["origin"], datasets = origin, origin["datasets"]
+    if test := metrics["test"]:
+        metrics["test"] = _from_elsewhere(test, datasets["test"] or datasets["training"])
+    if folds := metrics["cross_validation"]:
+        metrics["cross_validation"] = _from_elsewhere(folds, datasets["training"])
+    return metrics
+
+
+def _evaluation(given: BundledEvaluation, version: Version) -> Evaluation:
+    """A bundled evaluation's row. It has no dataset here, and its own id stands for its job."""
+    return Evaluation(
+        id=(own := new_id("eval")),
+        version_id=version.id,
+        dataset="",
+        job=own,
+        metrics=_from_elsewhere(given["metrics"], given["dataset"]),
+        warnings=list(dict.fromkeys([EVALUATION_WARNING, *given["warnings"]])),
+        created_by=version.created_by,
+    )
+
+
+def _from_elsewhere(report: R, dataset: NamedDataset | None) -> R:
+    return cast(R, {**report, "origin": {"dataset": dataset}})

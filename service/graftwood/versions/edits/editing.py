@@ -1,12 +1,20 @@
-"""Editing a stored version: a preview, or the draft of a child. This loads the kernels."""
+"""Editing a stored version: a preview, or the draft of a child. This loads the kernels.
+
+None is taken from its parent, and none comes from cross-validation, which cannot repeat an edit.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
+import numpy as np
+
 from graftwood.backend import Backend
+from graftwood.datasets.stored import find, original_grid
 from graftwood.errors import ConflictError, InputError
+from graftwood.ingest.labelled import LabelledRows
+from graftwood.ingest.requests.files import cases_to_refit
 from graftwood.registry import versions
 from graftwood.registry.contents import (
     DatasetAssessment,
@@ -19,23 +27,166 @@ from graftwood.registry.contents import (
 from graftwood.registry.records import Version
 from graftwood.trees.decision import parse_decision
 from graftwood.trees.editing.edits import Edit
-from graftwood.trees.editing.site import Recall, anew
-from graftwood.trees.editing.steering import decided_by, default_recipe, steer
-from graftwood.trees.evaluation.training_errors import leaf_error_bounds, leaf_records
+from graftwood.trees.editing.nodes import Recall, anew
+from graftwood.trees.editing.steering import decided_by, default_recipe, steer, stopping_warnings
+from graftwood.trees.estimate import training_figures
+from graftwood.trees.evaluation.training import (
+    feature_importance,
+    leaf_error_bounds,
+    leaf_records,
+    training_errors,
+)
+from graftwood.trees.footprint import table_bytes, tree_bytes
+from graftwood.trees.inspection.rare_classes import never_predicted
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
-from graftwood.trees.options.budget import MOST_COMPACT_LEAVES
+from graftwood.trees.options.choices import MOST_COMPACT_LEAVES
 from graftwood.trees.options.recipe import Recipe, parse_recipe
-from graftwood.trees.resources.footprint import tree_bytes
-from graftwood.trees.resources.monitor import Monitor
-from graftwood.trees.table import Table
-from graftwood.trees.training import prune_again
+from graftwood.trees.table import Flags, Ints, Table
+from graftwood.trees.training import GrownTree, prune_again
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
-from graftwood.versions.edits.cases import EditedCases, edited_cases, restore_edited
-from graftwood.versions.edits.figures import add_row_figures, measure_edited
+from graftwood.versions.cases import VersionCases
 from graftwood.versions.edits.request import EditRequest, learned_with, read_edit_request
 from graftwood.versions.held_out.assessing import assess
-from graftwood.versions.kept import kept, kept_with_rows
+from graftwood.versions.held_out.learned import learned_cases
+from graftwood.versions.page_cache import cached, cached_with_rows
+from graftwood.versions.training.measuring import measure_test
+
+# The cases of a version that is edited: its parent's own, or others that it is refitted on.
+
+
+@dataclass(frozen=True, eq=False)
+class EditedCases:
+    """The cases that an edited tree is counted on and tested with.
+
+    `counted` are the training cases in the tree's counts, which leave out any that rep kept.
+    `earlier` holds the other cases that shaped the tree, or is None if they are unknown.
+    """
+
+    found: VersionCases
+    counted: Ints
+    seen: SeenRows
+    earlier: list[Table] | None
+
+    @property
+    def table(self) -> Table:
+        table = self.found.training.table
+        return table if len(self.counted) == len(table) else table.take(self.counted)
+
+    @property
+    def nbytes(self) -> int:
+        found = self.found
+        tables = [each.table for each in (found.training, found.test, found.pruning) if each]
+        return sum(map(table_bytes, [*tables, *(self.earlier or ())]))
+
+    def measure_test(self, tree: Tree) -> tuple[DatasetAssessment | None, list[str]]:
+        return measure_test(tree, self.found, self.seen, self.earlier)
+
+
+def edited_cases(
+    backend: Backend, parent: Version, tree: Tree, dataset: str | None, options: VersionOptions
+) -> EditedCases:
+    """The cases for a child of `parent` that has these options. A `dataset` replaces its own."""
+    is_refitted, source = bool(options.get("refitted")), dataset or cases.dataset_of(parent)
+    if is_refitted:
+        found = _read_by_tree(backend, source, tree, options)
+    else:
+        found = cases.version_cases(backend, source, options)
+    table = found.training.table
+    if dataset:
+        counted = np.arange(len(table))
+        seen = cases.seen_rows(found.training, counted, None)
+    else:
+        with backend.database.transaction() as session:
+            seen = versions.read_seen_rows(session, parent.id)
+        counted = cases.cases_grown_on(found.training, seen, parent)
+    earlier: list[Table] | None = []
+    if found.test and (is_refitted or seen["pruning"]):
+        learned = learned_cases(backend, parent, replace(tree, features=table.features))
+        earlier = learned and [t for t in learned if cases.fingerprint(t) != seen["training"]]
+    return EditedCases(found, counted, seen, earlier)
+
+
+def restore_edited(
+    backend: Backend, version: Version, options: VersionOptions
+) -> tuple[EditedCases, GrownTree]:
+    """An edited version's tree, ready to be pruned into a child with these options."""
+    with backend.database.transaction() as session:
+        tree = versions.read_tree(session, version.id, "grown")
+    rows = edited_cases(backend, version, tree, None, options)
+    recipe = parse_recipe(version.options, tree.classes)
+    return rows, GrownTree.from_edited(tree, rows.found.training.table, recipe, rows.counted)
+
+
+def _read_by_tree(
+    backend: Backend, dataset: str, tree: Tree, options: VersionOptions
+) -> VersionCases:
+    weight, tested_on = options["weight"], options.get("test_dataset")
+    try:
+        training = cases_to_refit(*original_grid(backend, find(backend, dataset)), tree, weight)
+    except InputError as error:
+        raise InputError(error.code, f"`dataset`: {error.detail}") from error
+    aside = None
+    if options.get("holdout"):  # a retrained version's
+        is_kept = np.isin(training.rows, cases.training_cases(backend, dataset, options).rows)
+        training, aside = _part(training, is_kept), _part(training, ~is_kept)
+    test, pruning = (
+        cases.other_cases(backend, option, other, weight, training.table)
+        for option, other in (
+            ("test_dataset", tested_on),
+            ("pruning_dataset", options.get("pruning_dataset")),
+        )
+    )
+    pruning = pruning and cases.to_learn_from(pruning, options)
+    test = test or (aside and replace(aside, warnings=[]))
+    found = VersionCases(options, cases.to_learn_from(training, options), test, pruning)
+    if test is None:
+        return found
+    groups = cases.stored_groups(backend, tested_on or dataset, options.get("groups"), test)
+    return replace(found, test_groups=groups)
+
+
+def _part(whole: LabelledRows, chosen: Flags) -> LabelledRows:
+    table, others = whole.table.take(np.flatnonzero(chosen)), int((~chosen).sum())
+    return replace(whole, table=table, rows=whole.rows[chosen], rows_set_aside=others)
+
+
+# An edited tree's figures, alike for a job, a preview and the command line.
+
+WITHOUT_ROWS = (
+    "The rows that this tree was grown on are not here, so its training figures come from its own "
+    "counts. Refit it on a dataset to count them anew."
+)
+
+
+def measure_edited(tree: Tree, table: Table | None) -> tuple[Metrics, list[str]]:
+    """The tree's size and its errors on the cases in its counts, or by those counts alone."""
+    if table is None:
+        cases, errors = tree.weight[tree.is_leaf].sum(), tree.errors[tree.is_leaf].sum()
+        warnings = [WITHOUT_ROWS]
+    else:
+        cases, errors = tree.weight[0], training_errors(tree, table)
+        warnings = stopping_warnings(tree, table)
+    estimated = tree.weight[tree.is_leaf] @ leaf_error_bounds(tree)
+    metrics: Metrics = {
+        "size": {"grown": tree.size(), "pruned": tree.size()},
+        "training": training_figures(float(cases), float(errors), float(estimated)),
+        "importance": feature_importance(tree),
+        "cross_validation": None,
+        "test": None,
+    }
+    return metrics, [*warnings, *never_predicted(tree)]
+
+
+def add_row_figures(metrics: Metrics, labelled: LabelledRows, counted: int) -> None:
+    """Add what a stored version says of its rows, and a preview need not wait for."""
+    metrics["rows"], metrics["rows_grown_on"] = len(labelled.table), counted
+    metrics["rows_without_target"] = labelled.rows_without_target
+    metrics["rows_without_weight"] = labelled.rows_without_weight
+
+
+# Editing a stored version: a preview, or the draft of a child. This loads the kernels.
 
 LOADED, EDITED = 0.3, 0.8  # a job's progress
 
@@ -51,7 +202,7 @@ class _Opened:
 
 
 @dataclass(frozen=True, eq=False)
-class Previewed:
+class EditPreview:
     """What an edit job would make. `edits` have their defaults filled in."""
 
     tree: Tree
@@ -73,7 +224,7 @@ class Previewed:
         return _bytes_of(self.tree, self.rows)
 
 
-def preview(backend: Backend, model: str, number: int, body: Mapping[str, Any]) -> Previewed:
+def preview(backend: Backend, model: str, number: int, body: Mapping[str, Any]) -> EditPreview:
     """The tree and figures that an edit job with this body would give. Nothing is stored."""
     with backend.database.transaction() as session:
         parent = versions.get_version(session, model, number)
@@ -81,10 +232,10 @@ def preview(backend: Backend, model: str, number: int, body: Mapping[str, Any]) 
     has_rows = _has_rows(backend, parent, request)
     key = "edited", parent.id, request.dataset, request.test_dataset, has_rows
     load = partial(_open, backend, parent, request, has_rows)
-    opened = kept_with_rows(backend, key, load, lambda each: _bytes_of(each.tree, each.rows))
+    opened = cached_with_rows(backend, key, load, lambda each: _bytes_of(each.tree, each.rows))
 
     def recall(place: str, learn: Callable[[], Tree]) -> Tree:
-        return kept(backend, (*key, repr(request.decision), place), learn, tree_bytes)
+        return cached(backend, (*key, repr(request.decision), place), learn, tree_bytes)
 
     return _edit(backend, opened, request, Monitor(), recall)
 
@@ -158,7 +309,7 @@ def pruned_draft(
 
 def _edit(
     backend: Backend, opened: _Opened, request: EditRequest, monitor: Monitor, recall: Recall = anew
-) -> Previewed:
+) -> EditPreview:
     tree, rows, edits = opened.tree, opened.rows, request.edits
     recipe = parse_recipe({**opened.options, "decision": request.decision}, tree.classes)
     if request.decision != opened.parent.options["decision"]:
@@ -170,14 +321,14 @@ def _edit(
             raise InputError("not_monotonic", f"`decision`: {breach}")
         metrics, warnings = measure_edited(tree, None)
         warnings += _test_without_rows(backend, opened, tree, metrics)
-        return Previewed(tree, metrics, warnings, edits, recipe, None)
+        return EditPreview(tree, metrics, warnings, edits, recipe, None)
     table = rows.table
     refit = request.dataset is not None
     tree, edits = steer(tree, edits, table, recipe, monitor, refit=refit, recall=recall)
     metrics, warnings = measure_edited(tree, table)
     metrics["test"], cautions = rows.measure_test(tree)
     warnings = [*rows.found.training.warnings, *warnings, *cautions]
-    return Previewed(tree, metrics, warnings, edits, recipe, rows)
+    return EditPreview(tree, metrics, warnings, edits, recipe, rows)
 
 
 def _test_without_rows(

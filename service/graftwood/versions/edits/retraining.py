@@ -9,13 +9,18 @@ from graftwood.registry.contents import VersionOptions, recipe_options
 from graftwood.registry.records import Version
 from graftwood.trees.editing.keeping import hand_made, regrow
 from graftwood.trees.editing.steering import default_recipe
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
-from graftwood.versions.edits.cases import edited_cases
-from graftwood.versions.edits.editing import EDITED, LOADED, draft_of_edited, unpruned
-from graftwood.versions.edits.figures import measure_edited
+from graftwood.versions.edits.editing import (
+    EDITED,
+    LOADED,
+    draft_of_edited,
+    edited_cases,
+    measure_edited,
+    unpruned,
+)
 from graftwood.versions.held_out.overlap import shared_cases
 from graftwood.versions.training.drafts import make_draft
 

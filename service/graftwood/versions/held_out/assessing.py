@@ -5,7 +5,7 @@ from typing import cast
 
 from graftwood.ingest.labelled import LabelledRows
 from graftwood.registry.contents import UNKNOWN_OVERLAP, Assessment, SeenRows
-from graftwood.trees.evaluation.groups import Grouping
+from graftwood.trees.evaluation.proof import Grouping
 from graftwood.trees.evaluation.validation import evaluate
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree

@@ -6,8 +6,8 @@ from graftwood.registry import versions
 from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees import training
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
-from graftwood.trees.resources.monitor import Monitor
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.training.measuring import learn_and_measure
@@ -15,19 +15,19 @@ from graftwood.versions.training.measuring import learn_and_measure
 LOADED, LEARNED = 0.1, 0.9  # a job's progress
 
 
-def restore(backend: Backend, version: Version) -> tuple[LabelledRows, training.Grown]:
+def restore(backend: Backend, version: Version) -> tuple[LabelledRows, training.GrownTree]:
     """A version's grown tree, with the cases that it learned from."""
     labelled = cases.training_cases(backend, cases.dataset_of(version), version.options)
     return labelled, _grown(backend, version, labelled)
 
 
-def _grown(backend: Backend, version: Version, labelled: LabelledRows) -> training.Grown:
+def _grown(backend: Backend, version: Version, labelled: LabelledRows) -> training.GrownTree:
     with backend.database.transaction() as session:
         tree = versions.read_tree(session, version.id, "grown")
         rows = versions.read_seen_rows(session, version.id)
     recipe = parse_recipe(version.options, tree.classes)
     grown_on = cases.cases_grown_on(labelled, rows, version)
-    return training.Grown.from_stored(tree, labelled.table, recipe, grown_on)
+    return training.GrownTree.from_stored(tree, labelled.table, recipe, grown_on)
 
 
 def make_draft(
@@ -52,7 +52,7 @@ def make_draft(
 
 
 def _grown_part(
-    backend: Backend, learned: training.Learned, parent: Version | None
+    backend: Backend, learned: training.TrainedTree, parent: Version | None
 ) -> Tree | bytes:
     """The grown tree to store. `parent` is given if its tree is the one that was pruned.
 

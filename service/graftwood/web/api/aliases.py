@@ -5,15 +5,15 @@ from typing import Any
 from graftwood.registry import aliases, history
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Event
-from graftwood.registry.sql.paging import Page
+from graftwood.registry.sql.queries import Page
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.common import PageQuerySchema
-from graftwood.web.api.schemas.history import EventPageSchema
 from graftwood.web.api.schemas.models import (
     AliasRequestSchema,
     AliasSchema,
+    EventPageSchema,
     ExpectedQuerySchema,
     RollbackRequestSchema,
 )

@@ -11,7 +11,7 @@ from marshmallow import Schema
 
 from graftwood.web.access import Access, requires
 from graftwood.web.api.arguments import Body, read_query, refuse_body
-from graftwood.web.bounds.turns import take_turn
+from graftwood.web.bounds import take_turn
 from graftwood.web.responses import JSON, json_response
 
 View = TypeVar("View", bound=Callable[..., Any])

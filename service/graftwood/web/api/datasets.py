@@ -16,7 +16,7 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.registry import datasets
 from graftwood.registry.dataset_uses import Uses, uses_of
 from graftwood.registry.records import Dataset
-from graftwood.registry.sql.paging import Page
+from graftwood.registry.sql.queries import Page
 from graftwood.web.access import caller, may_rename
 from graftwood.web.api.arguments import (
     MULTIPART,
@@ -28,12 +28,12 @@ from graftwood.web.api.arguments import (
     read_form,
 )
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.downloads import attachment
 from graftwood.web.api.schemas import datasets as schemas
 from graftwood.web.api.schemas.common import PageQuerySchema, page_of
 from graftwood.web.api.schemas.datasets import DatasetSchema, UploadSchema
 from graftwood.web.context import service, transaction
 from graftwood.web.problems import ForbiddenError
+from graftwood.web.responses import attachment
 
 routes = RouteGroup("Datasets", "Uploaded tables. Their rows change only when an id is erased.")
 DATASET, MIB = "/datasets/<dataset_id>", 2**20

@@ -1,16 +1,62 @@
 """Steering a version by hand."""
 
 from flask import Response
+from marshmallow import Schema, fields, validate
 
-from graftwood.trees.document.write import to_document
+from graftwood.trees.document.format import to_document
+from graftwood.trees.editing.edits import KEYS, MOST_EDITS
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.jobs import accept_job
 from graftwood.web.api.models import VERSION
-from graftwood.web.api.schemas.edits import EditPreviewSchema, EditRequestSchema
-from graftwood.web.api.schemas.jobs import JobSchema, SubmissionHeadersSchema
+from graftwood.web.api.schemas.common import Text, about
+from graftwood.web.api.schemas.jobs import JobSchema, SubmissionHeadersSchema, SubmissionSchema
+from graftwood.web.api.schemas.models import TreeSchema
 from graftwood.web.context import service
 from graftwood.web.responses import json_response
+
+# Edits to a version's tree, and their preview.
+
+TAKES = "; ".join(
+    f"`{op}` takes {', '.join((*keys.required, *keys.optional)) or 'no more'}"
+    for op, keys in KEYS.items()
+)
+
+
+class EditRequestSchema(SubmissionSchema):
+    edits = fields.Raw(
+        allow_none=True,
+        metadata=about(
+            "Each is `{op, node, ...}`, where `node` is an id in the tree as the earlier edits "
+            f"left it: {TAKES}.",
+            example=[{"op": "name", "node": 0, "text": "Everyone"}],
+        )
+        | {"type": "array", "items": {"type": "object"}, "maxItems": MOST_EDITS},
+    )
+    decision = fields.Raw(
+        allow_none=True,
+        metadata=about("`{class, cutoff}` or `{costs}`. By default, the parent's.", example=None),
+    )
+    note = Text(
+        allow_none=True,
+        validate=validate.Length(max=4000),
+        metadata=about("Why. It becomes the new version's note."),
+    )
+    dataset = Text(
+        allow_none=True, metadata=about("Other rows to refit the tree on.", example=None)
+    )
+    test_dataset = Text(
+        allow_none=True,
+        metadata=about("A dataset to evaluate on. By default, the parent's.", example=None),
+    )
+
+
+class EditPreviewSchema(Schema):
+    tree = fields.Nested(TreeSchema)
+    metrics = fields.Dict(metadata=about("As a version's, with `size`."))
+    warnings = fields.List(fields.String())
+    edits = fields.List(fields.Dict(), metadata=about("The edits, with their defaults filled in."))
+
 
 routes = RouteGroup("Edits", "Changing a version's tree by hand, as a new version.")
 

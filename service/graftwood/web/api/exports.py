@@ -12,22 +12,19 @@ from graftwood.registry import versions
 from graftwood.trees.exports.formats import FORMATS, VERSION_FORMATS, check_options, export
 from graftwood.trees.exports.sql.dialects import DIALECTS
 from graftwood.trees.kernels.constants import MISSING_RULES
-from graftwood.versions.bundles.contents import is_bundle
-from graftwood.versions.bundles.importing import import_bundle
-from graftwood.versions.bundles.write import write_bundle
+from graftwood.versions.bundles.read import import_bundle
+from graftwood.versions.bundles.write import is_bundle, write_bundle
 from graftwood.versions.importing import import_tree
 from graftwood.versions.provenance import provenance_of
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, Body, read_json
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.downloads import attachment
 from graftwood.web.api.models import VERSION, VERSIONS, Described, describe_version
 from graftwood.web.api.schemas.common import Text, about
-from graftwood.web.api.schemas.models import VersionSchema
-from graftwood.web.api.schemas.trees import StageQuerySchema, TreeSchema
+from graftwood.web.api.schemas.models import StageQuerySchema, TreeSchema, VersionSchema
 from graftwood.web.context import service, transaction
-from graftwood.web.dashboard.report.render import render_report
-from graftwood.web.responses import JSON
+from graftwood.web.dashboard.report import render_report
+from graftwood.web.responses import JSON, attachment
 
 routes = RouteGroup("Exports", "A version as a file for another tool, and back.")
 

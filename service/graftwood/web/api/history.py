@@ -2,11 +2,11 @@
 
 from graftwood.registry import history
 from graftwood.registry.records import Event
-from graftwood.registry.sql.paging import Page
+from graftwood.registry.sql.queries import Page
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.schemas.history import EventPageSchema, HistoryQuerySchema
+from graftwood.web.api.schemas.models import EventPageSchema, HistoryQuerySchema
 from graftwood.web.context import transaction
 
 routes = RouteGroup("History", "Events outlive the models, datasets and keys that they name.")

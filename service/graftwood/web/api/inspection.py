@@ -1,27 +1,96 @@
 """How good a version is, why it splits where it does, and how else it might be pruned."""
 
+from typing import Any
+
 from flask import Response
+from marshmallow import Schema, ValidationError, fields, validate, validates_schema
 
 from graftwood.registry import evaluations
 from graftwood.registry.records import Evaluation
-from graftwood.registry.sql.paging import Page
+from graftwood.registry.sql.queries import Page
 from graftwood.versions import differences
 from graftwood.web.api.arguments import Arguments
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.models import VERSION
-from graftwood.web.api.schemas.common import PageQuerySchema, page_of
-from graftwood.web.api.schemas.inspection import (
-    EvaluationSchema,
-    PathQuerySchema,
-    PathSchema,
-    PreviewQuerySchema,
-    PreviewSchema,
-    SplitSchema,
+from graftwood.web.api.schemas.common import PageQuerySchema, about, page_of
+from graftwood.web.api.schemas.models import (
+    DiffQuerySchema,
+    DiffSchema,
+    SizesSchema,
+    StageQuerySchema,
+    TreeSchema,
 )
-from graftwood.web.api.schemas.models import DiffQuerySchema, DiffSchema
-from graftwood.web.api.schemas.trees import StageQuerySchema
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
+
+# Evaluations, splits, pruning paths and previews.
+
+
+class EvaluationSchema(Schema):
+    id = fields.String()
+    dataset = fields.String()
+    job = fields.String()
+    metrics = fields.Dict(metadata=about("`held_out` is false for the tree's own rows."))
+    warnings = fields.List(fields.String())
+    created_by = fields.String(allow_none=True, metadata=about("A key's id."))
+    created_at = fields.DateTime()
+
+
+class SplitSchema(Schema):
+    stage = fields.String()
+    node = fields.Integer()
+    criterion = fields.String()
+    cases = fields.Float()
+    counts = fields.List(fields.Float())
+    class_weighted = fields.Boolean()
+    impurity = fields.Float()
+    mean_gain = fields.Float(allow_none=True)
+    best = fields.String(allow_none=True, metadata=about("The best feature on these cases."))
+    outcome = fields.String()
+    feature = fields.String(allow_none=True, metadata=about("The one tested; null at a leaf."))
+    detail = fields.String(metadata=about("Why the node is what it is."))
+    features = fields.List(
+        fields.Dict(), metadata=about("Each one's best test, and any rule that excluded it.")
+    )
+
+
+class PathQuerySchema(Schema):
+    method = fields.String(
+        validate=validate.OneOf(["ebp", "ccp", "size"]),
+        metadata=about("Confidence levels, alphas or sizes. By default, what suits the version."),
+    )
+
+
+class PathSchema(Schema):
+    method = fields.String()
+    parameter = fields.String(metadata=about("`confidence`, `alpha` or `max_leaves`."))
+    estimate = fields.String(metadata=about("How the error rates were estimated."))
+    held_out = fields.Boolean()
+    note = fields.String(metadata=about("What the error rates are."))
+    steps = fields.List(fields.Dict(), metadata=about("From light pruning to hard."))
+
+
+class PreviewQuerySchema(Schema):
+    confidence = fields.Float(metadata=about("Prune by errors. Not with `alpha`."))
+    alpha = fields.Float(metadata=about("Prune by cost and complexity."))
+    max_leaves = fields.Integer(metadata=about("The most leaves. By default, the version's own."))
+
+    @validates_schema
+    def _one_of_them(self, given: dict[str, float], **_: Any) -> None:
+        if not given or {"confidence", "alpha"} <= given.keys():
+            raise ValidationError("Give either `confidence` or `alpha`, or `max_leaves`.")
+
+
+class PreviewSchema(Schema):
+    pruning = fields.Dict(metadata=about("Send it to a prune job to store this tree."))
+    max_leaves = fields.Integer(allow_none=True, metadata=about("Send it with `pruning`."))
+    size = fields.Nested(SizesSchema)
+    training = fields.Dict(metadata=about("Errors on the training rows, which are not held out."))
+    warnings = fields.List(fields.String())
+    tree = fields.Nested(TreeSchema)
+
+
+# How good a version is, why it splits where it does, and how else it might be pruned.
 
 routes = RouteGroup("Inspection", "Questions about a version. None of them changes anything.")
 

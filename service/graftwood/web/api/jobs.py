@@ -4,18 +4,17 @@ from flask import Response, request, url_for
 
 from graftwood.errors import ConflictError
 from graftwood.jobs import ledger
-from graftwood.jobs.kinds.common.checks import as_asked
+from graftwood.jobs.kinds.checks import as_asked
 from graftwood.jobs.kinds.kind import read_request
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.submit import submit
 from graftwood.registry.files.in_use import file_of
 from graftwood.registry.records import Job
-from graftwood.registry.sql.paging import Page
+from graftwood.registry.sql.queries import Page
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.datasets import as_dataset, json_or_file
-from graftwood.web.api.downloads import MEDIA_TYPES, attachment
 from graftwood.web.api.schemas.common import page_of
 from graftwood.web.api.schemas.jobs import (
     CompareRequestSchema,
@@ -23,12 +22,12 @@ from graftwood.web.api.schemas.jobs import (
     JobQuerySchema,
     JobSchema,
     PruneRequestSchema,
+    ScoreRequestSchema,
     SubmissionHeadersSchema,
     TrainRequestSchema,
 )
-from graftwood.web.api.schemas.scores import ScoreRequestSchema
 from graftwood.web.context import service, transaction
-from graftwood.web.responses import json_response
+from graftwood.web.responses import MEDIA_TYPES, attachment, json_response
 
 routes = RouteGroup("Jobs", "Workers do the long work. Poll the job until it ends.")
 

@@ -2,15 +2,60 @@
 
 from typing import Any
 
-from graftwood.registry.access import keys
+from marshmallow import Schema, fields, post_dump, validate
+
+from graftwood.registry import keys
+from graftwood.registry.keys import ROLES
 from graftwood.registry.records import Key
-from graftwood.registry.sql.paging import Page
+from graftwood.registry.sql.queries import Page
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.schemas.common import PageQuerySchema, page_of
-from graftwood.web.api.schemas.keys import KeyRequestSchema, KeySchema, NewKeySchema
+from graftwood.web.api.schemas.common import Flag, PageQuerySchema, Text, about, page_of
 from graftwood.web.context import service, transaction
+
+# Keys.
+
+
+class KeyRequestSchema(Schema):
+    name = Text(required=True, metadata=about("Who or what will hold it.", example="checkout"))
+    role = fields.String(required=True, validate=validate.OneOf(ROLES))
+    may_explain = Flag(
+        metadata=about(
+            "True by default. If false, a `predict` key gets no explanations, no reasons "
+            "and no list of a category's values.",
+            example=True,
+        )
+    )
+    may_promote = Flag(
+        metadata=about(
+            "If true, an `edit` key moves `production`, as an admin always may.", example=False
+        )
+    )
+    models = fields.List(
+        Text(),
+        allow_none=True,
+        metadata=about(
+            "The only models that a `predict` or `edit` key may use. By default, every model.",
+            example=None,
+        ),
+    )
+
+
+class KeySchema(KeyRequestSchema):
+    id = fields.String()
+    created_by = fields.String(allow_none=True)
+    created_at = fields.DateTime()
+    revoked_at = fields.DateTime(allow_none=True)
+
+    @post_dump
+    def _admins_promote(self, key: dict[str, Any], **_: object) -> dict[str, Any]:
+        return key | {"may_promote": key["may_promote"] or key["role"] == "admin"}
+
+
+class NewKeySchema(KeySchema):
+    key = fields.String(metadata=about("The secret, which is never shown again."))
+
 
 routes = RouteGroup("Keys", "Who may call, and with what role.")
 

@@ -10,14 +10,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from sqlalchemy.orm import Session
 
-from graftwood.jobs import figures
-from graftwood.registry.log import shipping
-from graftwood.registry.serving.traffic import read_counters
-from graftwood.registry.webhooks.alerts import list_alerts
-from graftwood.registry.webhooks.deliveries import count_deliveries
-from graftwood.serving.traffic.recorder import BUCKETS
+from graftwood.jobs import ledger
+from graftwood.log.store import shipping
+from graftwood.registry.traffic import read_counters
+from graftwood.serving.traffic import BUCKETS
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.context import service, transaction
+from graftwood.webhooks.alerts import list_alerts
+from graftwood.webhooks.deliveries import count_deliveries
 
 routes = RouteGroup("Metrics", "For Prometheus.", prefix="")
 COUNTERS = {
@@ -39,8 +39,8 @@ class DatabaseCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         with transaction() as session:
-            counters, durations = read_counters(session), figures.durations(session)
-            jobs = {state: figures.count_jobs(session, state) for state in ("queued", "running")}
+            counters, durations = read_counters(session), ledger.durations(session)
+            jobs = {state: ledger.count_jobs(session, state) for state in ("queued", "running")}
             gauges = [_alerts(session), *_deliveries(session), *_spools(session)]
         yield from _totals(counters)
         yield _request_durations(counters)
@@ -76,7 +76,7 @@ def _job_durations(durations: Sequence[Any]) -> Metric:
         "graftwood_job_duration_seconds", "From a job's start to its end.", labels=["kind", "state"]
     )
     for kind, state, seconds, number, *within in durations:
-        buckets = zip(_edges(figures.BUCKETS), (*within, number), strict=True)
+        buckets = zip(_edges(ledger.BUCKETS), (*within, number), strict=True)
         family.add_metric([kind, state], list(buckets), seconds)
     return family
 

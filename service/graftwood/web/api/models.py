@@ -11,7 +11,7 @@ from graftwood.registry.aliases import aliases_of, canaries_of
 from graftwood.registry.contents import shown_metrics
 from graftwood.registry.evaluations import HeldOut, best_report, best_reports
 from graftwood.registry.records import Model, Version
-from graftwood.registry.sql.paging import Page
+from graftwood.registry.sql.queries import Page
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
@@ -20,9 +20,11 @@ from graftwood.web.api.schemas.models import (
     ForceQuerySchema,
     ModelSchema,
     NoteSchema,
+    PruningRecordSchema,
+    StageQuerySchema,
+    TreeSchema,
     VersionSchema,
 )
-from graftwood.web.api.schemas.trees import PruningRecordSchema, StageQuerySchema, TreeSchema
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import JSON
 

@@ -5,7 +5,7 @@ from typing import Any
 from marshmallow import Schema, fields, validate
 
 from graftwood.registry import versions
-from graftwood.serving.traffic.report import traffic_report
+from graftwood.serving.traffic import traffic_report
 from graftwood.web.api.arguments import Arguments
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.models import VERSION

@@ -2,8 +2,7 @@
 
 from flask import Blueprint, render_template, request
 
-from graftwood.registry import history
-from graftwood.registry.access import keys
+from graftwood.registry import history, keys
 from graftwood.web.access import caller, requires
 from graftwood.web.context import service, transaction
 

@@ -7,8 +7,7 @@ from flask import Blueprint, Response, render_template, request
 
 from graftwood.datasets import stored
 from graftwood.datasets.upload import columns_of, load_dataset
-from graftwood.ingest.advice import default_target
-from graftwood.ingest.labelled import ChosenColumns, choose_columns, table_of
+from graftwood.ingest.labelled import ChosenColumns, choose_columns, default_target, table_of
 from graftwood.ingest.options import CHOICES, COLUMN_TYPES
 from graftwood.registry import datasets, models
 from graftwood.registry.dataset_uses import uses_of

@@ -7,10 +7,10 @@ from sqlalchemy.orm import Session
 from werkzeug import Response
 
 from graftwood.errors import ConflictError, InputError, NotFoundError
+from graftwood.log.store import switch
 from graftwood.registry import aliases, datasets, history, models, versions
-from graftwood.registry.access.keys import names_of
 from graftwood.registry.evaluations import best_reports, held_out_reports
-from graftwood.registry.log import switch
+from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Version
 from graftwood.versions.differences import Differences, compare_versions
 from graftwood.web.access import caller, requires

@@ -10,7 +10,7 @@ from graftwood.cli.terminal import progress, show_json, warn
 from graftwood.cli.work.sources import Source
 from graftwood.errors import InputError
 from graftwood.ingest.wording import counted
-from graftwood.versions.live.sent_outcomes import SentOutcomes, outcomes_in_grid
+from graftwood.log.live.outcomes import SentOutcomes, outcomes_in_grid
 
 OUTCOMES_AT_ONCE = 2000
 """So many of the longest ids still fit in one request."""

@@ -6,7 +6,6 @@ from typing import IO
 from xml.etree.ElementTree import Element, iterparse
 
 from graftwood.errors import InputError
-from graftwood.ingest.formats.workbook.archive import open_archive
 from graftwood.ingest.formats.workbook.sheet import (
     DAYS_BEFORE_1904,
     Area,
@@ -14,9 +13,10 @@ from graftwood.ingest.formats.workbook.sheet import (
     check_together,
     choose_sheet,
     locked,
+    open_archive,
     reference,
 )
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 
 _MIME_TYPE = b"application/vnd.oasis.opendocument.spreadsheet"
 _OFFICE, _STYLE, _TABLE, _TEXT = (

@@ -5,13 +5,17 @@ process. So sizes are checked before it sees the file. Rows and columns count fr
 """
 
 import re
+import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
+from zipfile import BadZipFile, ZipFile
 
-from graftwood.errors import InputError
-from graftwood.ingest.limits import Limits
+from graftwood.errors import GraftwoodError, InputError
+from graftwood.ingest.options import Limits
 from graftwood.ingest.wording import shown
 
 BUILT_IN_FORMATS = {9: "0%", 10: "0.00%", 46: "[h]:mm:ss"}
@@ -144,3 +148,24 @@ def _find(asked: str, sheets: Sequence[Sheet]) -> Sheet:
 def _listed(sheets: Sequence[Sheet]) -> str:
     names = ", ".join(shown(sheet.name) for sheet in sheets[:_MOST_LISTED])
     return names + (", …" if sheets[_MOST_LISTED:] else "")
+
+
+# The zip archive that holds an xlsx or ods workbook.
+
+_DAMAGE = (BadZipFile, EOFError, LookupError, OSError, RuntimeError, SyntaxError, ValueError)
+
+
+@contextmanager
+def open_archive(path: Path, form: str, limits: Limits) -> Iterator[ZipFile]:
+    """Refuses damage, including any that is met while the archive is open."""
+    try:
+        with ZipFile(path) as archive:
+            limits.check("unpacked_bytes", sum(part.file_size for part in archive.infolist()))
+            # This also shows that no part is larger than it says.
+            if archive.testzip():
+                raise BadZipFile
+            yield archive
+    except GraftwoodError:
+        raise
+    except (*_DAMAGE, zlib.error):
+        raise damaged(form) from None

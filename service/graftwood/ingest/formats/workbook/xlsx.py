@@ -10,7 +10,6 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.formats.workbook.archive import open_archive
 from graftwood.ingest.formats.workbook.sheet import (
     BUILT_IN_FORMATS,
     DAYS_BEFORE_1904,
@@ -19,8 +18,9 @@ from graftwood.ingest.formats.workbook.sheet import (
     Styles,
     Tally,
     choose_sheet,
+    open_archive,
 )
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.options import Limits
 
 _BLOCK_BYTES = 1 << 22
 _PREFIX = r"(?:\w+:)?"

@@ -10,7 +10,7 @@ from itertools import islice
 from operator import add
 
 from graftwood.errors import LimitError
-from graftwood.ingest.formats.flatbuffers import FlatTable, number_at
+from graftwood.ingest.formats.arrow_schema import FlatTable, number_at
 
 FILE_MAGIC = b"ARROW1"
 _CONTINUATION = -1

@@ -9,12 +9,10 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.formats.csv import Sent, read_body
-from graftwood.ingest.formats.csv_dialect import SEPARATORS, guess_separator, requote
-from graftwood.ingest.formats.csv_records import records
+from graftwood.ingest.formats.csv_dialect import SEPARATORS, guess_separator, records, requote
 from graftwood.ingest.formats.unpack import decode, encoding_warnings
 from graftwood.ingest.grid import Grid
-from graftwood.ingest.limits import Limits
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.requests.bodies.arrow import ArrowColumns
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.notation import Notation

@@ -7,9 +7,8 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.formats.parquet.footer import page_sizes
-from graftwood.ingest.formats.parquet.load import POLARS_ERRORS, load_columns
-from graftwood.ingest.limits import Limits
+from graftwood.ingest.formats.parquet import POLARS_ERRORS, load_columns, page_sizes
+from graftwood.ingest.options import Limits
 from graftwood.ingest.requests.bodies.arrow import ArrowColumns, check_texts, too_large
 from graftwood.ingest.wording import shown
 

@@ -1,16 +1,170 @@
-"""The whole query, under a comment that says how it treats missing values."""
+"""A tree as one SQL query: its tests, and the blend of a row that lacks a value.
+
+Parsers allow little nesting, so a test's most nested branch carries on in the same CASE. The
+nesting then grows with the logarithm of the leaves, whatever the tree's depth.
+
+A table has no limit on depth or columns to meet, and a row visits only the edges below its gaps.
+"""
 
 import re
 import textwrap
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.trees.exports.common import can_blend, check_characters, missing_note, too_deep
-from graftwood.trees.exports.sql.blending import blend
-from graftwood.trees.exports.sql.branches import Branches
+from graftwood.trees.conditions import Condition, condition_of, show_threshold
+from graftwood.trees.decision import Costs, Cutoff
+from graftwood.trees.exports.common import (
+    can_blend,
+    can_stop,
+    check_characters,
+    comparison,
+    edges_by_test,
+    is_routed,
+    missing_note,
+    too_deep,
+)
 from graftwood.trees.exports.sql.cells import cell
-from graftwood.trees.exports.sql.dialects import DIALECTS, identifier
+from graftwood.trees.exports.sql.dialects import (
+    DIALECTS,
+    EDGE_COLUMNS,
+    Blend,
+    Dialect,
+    Rows,
+    case,
+    identifier,
+    look_up,
+)
+from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.tree import Tree
+
+# A tree's tests in SQL, over cells that an earlier step has read.
+
+
+class Branches:
+    """Writes the way down a tree. A row to be blended gets NULL."""
+
+    def __init__(self, tree: Tree, sql: Dialect) -> None:
+        self.tree, self.sql = tree, sql
+        # Numbered, so that no name is a keyword or, to the database, the same as another.
+        self.cells = {
+            feature.name: f"_cell{number}_{re.sub('[^0-9A-Za-z]+', '_', feature.name)[:40]}"
+            for number, feature in enumerate(tree.tested_features, 1)
+        }
+        self.nesting = nesting = [0] * len(tree)
+        for node in reversed(range(len(tree))):
+            if below := sorted(nesting[child] for child in tree.children(node).tolist()):
+                nesting[node] = max(below[-1], below[-2] + 1 if len(below) > 1 else 1)
+
+    def answer(self, results: Sequence[str], node: int = 0, indent: str = "  ") -> str:
+        """Of the `results` by node, the one where a row ends once it has reached this node."""
+        tree, inner, lines = self.tree, indent + "  ", []
+        while not tree.is_leaf[node]:
+            children = tree.children(node).tolist()
+            last = max(children, key=lambda child: (self.nesting[child], child))
+            if tree.missing == "blend" and not is_routed(tree, node):
+                lines.append(f"{inner}WHEN {self.cell_at(node)} IS NULL THEN NULL")
+            lines += [
+                f"{inner}WHEN {self.leads_to(child)} THEN {self.answer(results, child, inner)}"
+                for child in children
+                if child != last
+            ]
+            if can_stop(tree, node):
+                lines.append(
+                    f"{inner}WHEN ({self.leads_to(last)}) IS NOT TRUE THEN {results[node]}"
+                )
+            node = last
+        if not lines:
+            return results[node]
+        return "\n".join(["CASE", *lines, f"{inner}ELSE {results[node]}", f"{indent}END"])
+
+    def cell_at(self, node: int) -> str:
+        return self.cells[self.tree.features[self.tree.feature[node]].name]
+
+    def leads_to(self, child: int) -> str:
+        condition, parent = condition_of(self.tree, child), self.tree.parent[child]
+        cell = self.cell_at(parent)
+        tests = [] if condition.is_no_value else [self._value_test(condition, cell)]
+        if condition.or_missing:
+            tests.append(f"{cell} IS NULL")
+        return " OR ".join(tests) or "FALSE"
+
+    def _value_test(self, condition: Condition, cell: str) -> str:
+        if condition.values is not None:
+            return f"{cell} IN {self.sql.texts(condition.values)}"
+        if condition.is_any_value:
+            return f"{cell} IS NOT NULL"
+        sign, threshold = comparison(condition)
+        test = f"{cell} {sign} {self.sql.number(threshold)}"
+        if condition.feature.type != "numeric":
+            test += f" /* {show_threshold(condition.feature, threshold)} */"
+        return test
+
+
+# Blending in SQL. A row with a gap walks a table of the tree's edges, in a recursive query.
+
+MOST_CLASSES = 500  # each has up to two columns, of which PostgreSQL takes 1,664
+MOST_ARGUMENTS = 100  # of one function, in SQLite
+
+
+def blend(branches: Branches, names: list[str]) -> Blend:
+    """`names` are those of the class and, if they are wanted, of the probabilities."""
+    tree, sql, decision = branches.tree, branches.sql, branches.tree.decision
+    if len(tree.classes) > MOST_CLASSES:
+        raise InputError(
+            "tree_too_large",
+            f"SQL can blend up to {MOST_CLASSES} classes, and this tree has {len(tree.classes):,}. "
+            "Export it as python or onnx, or with `missing` as stop or most_common.",
+        )
+    # Expected costs add up as probabilities do, so the edges can hold them ready.
+    figures = decision.merits(tree.votes) if isinstance(decision, Costs) else tree.votes
+    if names[1:]:
+        figures = np.hstack([figures, tree.probabilities])
+    carried = [f"figure{at}" for at in range(figures.shape[1])]
+    sums = [f"_sum{at}" for at in range(len(carried))]
+
+    tested = {feature.name: at for at, feature in enumerate(tree.tested_features)}
+    rows: Rows = {
+        node: [
+            [node, tested[tree.features[tree.feature[node]].name], *edge[:3]]
+            + ([None, *figures[edge.to].tolist()] if edge.ends else [edge.to] + [0] * len(carried))
+            for edge in edges
+        ]
+        for node, edges in edges_by_test(tree).items()
+    }
+    cells = {}
+    for at, feature in enumerate(tree.tested_features):
+        cell = branches.cells[feature.name]
+        codes = {sql.text(value): str(code) for code, value in enumerate(feature.values)}
+        unseen = f"CASE WHEN {cell} IS NOT NULL THEN -1 END"
+        is_text = feature.type == "categorical"
+        cells[f"_x{at}"] = look_up(cell, codes, unseen) if is_text else cell
+
+    answers = [_class(branches, sums[: len(tree.classes)]), *sums[len(tree.classes) :]]
+    return Blend(
+        edges=sql.edge_table([*EDGE_COLUMNS, *carried], rows),
+        cells=cells,
+        sums={total: f"sum(share * {name})" for total, name in zip(sums, carried, strict=True)},
+        answers=dict(zip(names, answers, strict=True)),
+        carried=carried,
+    )
+
+
+def _class(branches: Branches, merits: list[str]) -> str:
+    """As `decide` has it: the first class with the greatest merit."""
+    sql, decision = branches.sql, branches.tree.decision
+    if isinstance(decision, Cutoff):
+        reached = f"{merits[decision.label]} >= {sql.number(decision.cutoff - TIE)}"
+        merits[decision.label] = f"CASE WHEN {reached} THEN 2 ELSE -1 END"
+    groups = (merits[at : at + MOST_ARGUMENTS] for at in range(0, len(merits), MOST_ARGUMENTS))
+    greatest = ", ".join(f"{sql.greatest}({', '.join(group)}, -2)" for group in groups)
+    best = f"{sql.greatest}({greatest}, -2) - {sql.number(TIE)}"
+    classes = zip(merits, map(sql.text, branches.tree.classes), strict=True)
+    return case(((f"{merit} >= {best}", name) for merit, name in classes), "NULL")
+
+
+# The whole query, under a comment that says how it treats missing values.
 
 SQLITE_NESTING = 14  # before 3.46 its parser's stack has 100 places, and a CASE takes five
 LONGEST_NAME = 63  # in bytes: PostgreSQL cuts a longer one

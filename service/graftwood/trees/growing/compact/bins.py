@@ -6,7 +6,7 @@ import numpy as np
 
 from graftwood.errors import LimitError
 from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.resources.monitor import Monitor
+from graftwood.trees.monitor import Monitor
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import starts
 

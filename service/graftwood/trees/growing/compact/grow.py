@@ -1,22 +1,79 @@
 """Growing compact trees: search, refine, and keep the sizes that are more than noise."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
+from graftwood.trees.conditions import ABOVE_ALL, show_threshold
 from graftwood.trees.counting import count_rows
 from graftwood.trees.decision import decide, parse_decision
-from graftwood.trees.growing.compact.assemble import assemble
-from graftwood.trees.growing.compact.bins import bin_table
-from graftwood.trees.growing.compact.nodes import Splitter
-from graftwood.trees.growing.compact.objective import Objective
+from graftwood.trees.growing.compact.bins import Bins, bin_table
 from graftwood.trees.growing.compact.refine import Refiner
-from graftwood.trees.growing.compact.search import Search
+from graftwood.trees.growing.compact.search import Objective, Plan, Search, Splitter, Test
+from graftwood.trees.growing.split_candidates import SplitCandidate, SplitSurvey, impurity
+from graftwood.trees.growing.thresholds import place_thresholds
+from graftwood.trees.kernels.constants import LEAF, SUBSET, THRESHOLD
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.options.growth import Growth
 from graftwood.trees.options.recipe import Recipe
-from graftwood.trees.resources.monitor import Monitor
-from graftwood.trees.table import Floats, Table
-from graftwood.trees.tree import Tree
+from graftwood.trees.table import Feature, Floats, Table
+from graftwood.trees.tree import Tree, starts
 from graftwood.trees.weighting import true_view
+
+# From the search's plan to a tree, whose thresholds still lie at the edges of bins.
+
+
+def assemble(plan: Plan, table: Table, bins: Bins) -> Tree:
+    """The plan's structure. Its counts, classes and gains are yet to be filled in."""
+    parent, test, feature, threshold, takes_missing, groups = [], [], [], [], [], []
+    waiting: list[tuple[Plan, int, bool, list[int]]] = [(plan, -1, False, [])]
+    while waiting:
+        plan, above, gets_missing, group = waiting.pop()
+        parent.append(above)
+        takes_missing.append(gets_missing)
+        groups.append(group)
+        feature.append(plan.test.feature if plan.test else -1)
+        if plan.test is None:
+            test.append(LEAF)
+            threshold.append(np.nan)
+            continue
+        tested = table.features[plan.test.feature]
+        is_category = tested.type == "categorical"
+        test.append(SUBSET if is_category else THRESHOLD)
+        threshold.append(np.nan if is_category else bin_edge(plan.test, tested, bins))
+        for child, side in reversed(list(zip(plan.children, plan.test.sides(), strict=True))):
+            values = np.flatnonzero(side[:-1]).tolist() if is_category else []
+            waiting.append((child, len(parent) - 1, bool(side[-1]), values))
+    size = len(parent)
+    return Tree(
+        features=table.features,
+        target=table.target,
+        classes=table.classes,
+        parent=np.array(parent, np.int32),
+        test=np.array(test, np.int8),
+        feature=np.array(feature, np.int32),
+        threshold=np.array(threshold),
+        gain=np.full(size, np.nan),
+        label=np.zeros(size, np.int32),
+        counts=np.ones((size, len(table.classes))),
+        grafted=np.zeros(size, np.bool_),
+        common=np.array(takes_missing, np.bool_),
+        group_start=starts(np.array([len(group) for group in groups])),
+        group_values=np.array([value for group in groups for value in group], np.int32),
+        missing="stop",
+        routes_missing=True,
+    )
+
+
+def bin_edge(test: Test, feature: Feature, bins: Bins) -> float:
+    """The threshold of a test on an ordered feature."""
+    if not test.parts_values:
+        return ABOVE_ALL[feature.type]
+    return float(bins.cuts[test.feature][np.flatnonzero(test.sides()[0][:-1])[-1]])
+
+
+# Growing compact trees: search, refine, and keep the sizes that are more than noise.
 
 BEYOND_DOUBT = 2.75
 """A test that saves this many times the objective's `noise` is hardly ever chance."""
@@ -88,3 +145,50 @@ def _counted(tree: Tree, table: Table, class_weights: Floats | None) -> Tree:
     gain = np.maximum(bits - np.bincount(tree.parent[1:], bits[1:], len(tree)), 0.0) / totals
     gain[tree.is_leaf] = np.nan
     return true_view(replace(tree, counts=counts, label=decide(counts), gain=gain), class_weights)
+
+
+# What each feature's best binary test would gain at one node, taken by itself.
+
+NO_TEST = "It has no test that leaves min_rows on each side and keeps to any monotonic rule."
+
+
+def survey(cases: Table, table: Table, growth: Growth) -> SplitSurvey:
+    if np.count_nonzero(cases.class_totals()) < 2:
+        return SplitSurvey(unsplittable="one_class")
+    if cases.row_count() < 2 * growth.min_rows:
+        return SplitSurvey(unsplittable="few_rows")
+    bins = bin_table(cases, Monitor())
+    splitter = Splitter(bins, cases, growth, np.ones(len(cases.classes)))
+    tests = splitter.best_tests(splitter.root(), len(cases.features))
+    by_feature = {test.feature: test for test in tests}
+    offers = [
+        _offer(index, by_feature.get(index), cases, table, bins, growth)
+        for index in range(len(cases.features))
+    ]
+    return SplitSurvey(offers, offers[tests[0].feature] if tests else None)
+
+
+def _offer(
+    index: int, test: Test | None, cases: Table, table: Table, bins: Bins, growth: Growth
+) -> SplitCandidate:
+    feature, cells, weights = cases.features[index], cases.cells[index], cases.case_weights()
+    known = float(weights[~np.isnan(cells)].sum())
+    if test is None:
+        return SplitCandidate(feature.name, known, excluded="no_cut", detail=NO_TEST)
+    gain = max(impurity(cases.class_totals(), growth) - test.loss / math.log(2) / weights.sum(), 0)
+    sides, threshold, groups = test.sides(), None, None
+    if feature.type == "categorical":
+        groups = [[feature.values[code] for code in np.flatnonzero(side[:-1])] for side in sides]
+    elif test.parts_values:
+        edge = bin_edge(test, feature, bins)
+        low, high = cells[cells <= edge].max(keepdims=True), cells[cells > edge].min(keepdims=True)
+        threshold = show_threshold(feature, place_thresholds(table, index, low, high, growth)[0])
+    missing_child = int(sides[1][-1]) if test.seen[-1] else None
+    return SplitCandidate(
+        feature.name,
+        known,
+        gain=float(gain),
+        threshold=threshold,
+        groups=groups,
+        missing_child=missing_child,
+    )

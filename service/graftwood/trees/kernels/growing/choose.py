@@ -5,7 +5,7 @@ import math
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import step
 from graftwood.trees.kernels.constants import EPSILON, TIE
-from graftwood.trees.kernels.growing.categorical import categorical_offer
+from graftwood.trees.kernels.growing.categorical import categorical_offer, fill_histogram
 from graftwood.trees.kernels.growing.numeric import numeric_offer
 from graftwood.trees.kernels.growing.state import (
     BELOW_MEAN,
@@ -16,12 +16,11 @@ from graftwood.trees.kernels.growing.state import (
     Arena,
     EncodedTable,
     Groups,
-    Offers,
     Rules,
     Scan,
+    SplitCandidates,
     Tally,
 )
-from graftwood.trees.kernels.growing.tally import fill_histogram
 from graftwood.trees.kernels.vectors import total
 
 
@@ -36,7 +35,7 @@ def collect_offers(
     scan: Scan,
     tally: Tally,
     groups: Groups,
-    offers: Offers,
+    offers: SplitCandidates,
 ) -> None:
     """Fill `offers` with each feature's best test of the cases from `start` to `end`.
 
@@ -64,7 +63,7 @@ def collect_offers(
 
 
 @step
-def choose_feature(in_mean: Array, rules: Rules, offers: Offers) -> int:
+def choose_feature(in_mean: Array, rules: Rules, offers: SplitCandidates) -> int:
     """The winner, or -1. Candidates that a rule excludes get that rule as their status."""
     by_ratio = rules.criterion == GAIN_RATIO
     least_gain = mean_gain(in_mean, offers) - EPSILON if by_ratio else -math.inf
@@ -83,7 +82,7 @@ def choose_feature(in_mean: Array, rules: Rules, offers: Offers) -> int:
 
 
 @step
-def mean_gain(in_mean: Array, offers: Offers) -> float:
+def mean_gain(in_mean: Array, offers: SplitCandidates) -> float:
     """The candidates' mean gain. With none it is infinite, so that no feature reaches it."""
     gains, count = 0.0, 0
     for feature in range(len(in_mean)):

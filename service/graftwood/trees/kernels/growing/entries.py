@@ -9,9 +9,7 @@ from graftwood.trees.kernels.growing.state import (
     RANK_SHIFT,
     UNKNOWN_ENTRY,
 )
-from graftwood.trees.kernels.prefetch import prefetch
-from graftwood.trees.kernels.sorting import sort_by
-from graftwood.trees.kernels.vectors import clear
+from graftwood.trees.kernels.vectors import clear, prefetch, sort_by
 
 DIGITS, DIGIT_BITS = 3, 11
 DIGIT_MASK, UNKNOWN_KEY = 2**DIGIT_BITS - 1, 2 ** (DIGITS * DIGIT_BITS) - 1

@@ -2,16 +2,19 @@
 
 from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import kernel, step
-from graftwood.trees.kernels.constants import TIE
+from graftwood.trees.kernels.constants import EPSILON, LEAF, THRESHOLD, TIE
 from graftwood.trees.kernels.growing.categorical import categorical_offer, categorical_test
 from graftwood.trees.kernels.growing.choose import choose_feature, collect_offers
-from graftwood.trees.kernels.growing.divide import mark_branches, may_split, weigh_children
-from graftwood.trees.kernels.growing.partition import (
+from graftwood.trees.kernels.growing.divide import (
+    mark_branches,
+    may_split,
     partition_cases,
     partition_many_ways,
     partition_two_ways,
+    weigh_children,
 )
-from graftwood.trees.kernels.growing.record import median_branch, record_groups, record_threshold
+from graftwood.trees.kernels.growing.entries import case_of
+from graftwood.trees.kernels.growing.numeric import known_size, lower_median
 from graftwood.trees.kernels.growing.state import (
     ARENA_WANTED,
     END,
@@ -27,12 +30,89 @@ from graftwood.trees.kernels.growing.state import (
     EncodedTable,
     Groups,
     Nodes,
-    Offers,
     Rules,
     Scan,
+    SplitCandidates,
     Tally,
 )
-from graftwood.trees.kernels.vectors import total
+from graftwood.trees.kernels.vectors import clear, heaviest, total
+
+# Writing down a node's chosen test and its children.
+
+
+@step
+def add_children(node: int, test: int, count: int, nodes: Nodes, used: Array) -> int:
+    """Give a node a test with `count` empty leaves, and return the first of them."""
+    first = int(used[NODES])
+    nodes.test[node], nodes.first_child[node], nodes.child_count[node] = test, first, count
+    nodes.common[node] = -1
+    for child in range(first, first + count):
+        nodes.test[child], nodes.depth[child] = LEAF, nodes.depth[node] + 1
+        nodes.child_count[child] = nodes.group_size[child] = nodes.group_start[child] = 0
+        clear(nodes.counts[child])
+    used[NODES] += count
+    return first
+
+
+@step
+def record_threshold(node: int, low: float, high: float, nodes: Nodes, used: Array) -> None:
+    add_children(node, THRESHOLD, 2, nodes, used)
+    nodes.low[node], nodes.high[node] = low, high
+
+
+@step
+def median_branch(column: Array, entries: Array, low: float, weight_of: Array) -> int:
+    """The branch of a threshold test that the node's lower median takes."""
+    middle = lower_median(entries[: known_size(entries)], weight_of)
+    return int(column[case_of(entries[middle])] > low)
+
+
+@step
+def record_groups(
+    node: int, test: int, rows: int, value_count: int, tally: Tally, nodes: Nodes, used: Array
+) -> int:
+    """Make a child of each group in the tally, and return the commonest value's branch.
+
+    If a value at the node is in no group, a last child takes every value that is in none.
+    """
+    group_of, groups, has_rest = tally.group_of[:rows], 0, False
+    for row in range(rows):
+        groups, has_rest = max(groups, group_of[row] + 1), has_rest or group_of[row] < 0
+    first = add_children(node, test, groups + int(has_rest), nodes, used)
+    for row in range(rows):
+        if group_of[row] >= 0:
+            nodes.group_size[first + group_of[row]] += 1
+    for child in range(first, first + groups):
+        nodes.group_start[child] = used[VALUES]
+        used[VALUES] += nodes.group_size[child]
+        nodes.group_size[child] = 0
+    for row in range(rows):
+        if group_of[row] >= 0:
+            child = first + group_of[row]
+            nodes.values[nodes.group_start[child] + nodes.group_size[child]] = tally.values[row]
+            nodes.group_size[child] += 1
+    if has_rest:
+        record_rest(first + groups, rows, value_count, tally, nodes, used)
+    commonest = group_of[heaviest(tally.weights[:rows], 0)]
+    return int(commonest) if commonest >= 0 else groups
+
+
+@step
+def record_rest(
+    child: int, rows: int, value_count: int, tally: Tally, nodes: Nodes, used: Array
+) -> None:
+    """Give a child every value that is in none of the tally's groups."""
+    nodes.group_start[child], row = used[VALUES], 0
+    for value in range(value_count):
+        present = row < rows and tally.values[row] == value
+        if not (present and tally.group_of[row] >= 0):
+            nodes.values[used[VALUES]] = value
+            used[VALUES] += 1
+        row += present
+    nodes.group_size[child] = used[VALUES] - nodes.group_start[child]
+
+
+# The loop that grows a subtree from a stack of waiting nodes, a slice of work at a time.
 
 BATCH_FACTOR = 3
 """Every child gets the unknown cases. So that a wide test cannot fill the memory with copies,
@@ -52,7 +132,7 @@ def grow_slice(
     tally: Tally,
     groups: Groups,
     division: Division,
-    offers: Offers,
+    offers: SplitCandidates,
 ) -> None:
     """Work until no node waits, about `budget` cases have been handled, or a buffer is short.
 
@@ -99,7 +179,7 @@ def find_test(
     scan: Scan,
     tally: Tally,
     groups: Groups,
-    offers: Offers,
+    offers: SplitCandidates,
 ) -> bool:
     """Record the node's test and its children, or return False if it stays a leaf."""
     counts = nodes.counts[node]
@@ -184,3 +264,44 @@ def push(stack: Array, used: Array, node: int, start: int, end: int, next_branch
     waiting[NODE], waiting[NEXT_BRANCH] = node, next_branch
     waiting[START], waiting[END] = start, end
     used[WAITING] += 1
+
+
+# Putting grown nodes in pre-order, without the subtrees that C4.5 collapses.
+
+
+@kernel
+def arrange(
+    collapse: bool,
+    counts: Array,
+    first_child: Array,
+    child_count: Array,
+    errors: Array,
+    stack: Array,
+    label: Array,
+    parent: Array,
+    order: Array,
+) -> int:
+    """List the nodes that stay in `order`, and return their number.
+
+    Arrays are by node, and children come after their parents. `label` and `parent` are filled,
+    and a collapsed node's `child_count` is set to 0. `errors` and `stack` are scratch.
+    """
+    for node in range(len(counts) - 1, -1, -1):
+        label[node] = heaviest(counts[node], 0)
+        errors[node] = total(counts[node]) - counts[node, label[node]]
+        if collapse and child_count[node]:
+            below = total(errors[first_child[node] : first_child[node] + child_count[node]])
+            if below >= errors[node] - EPSILON - TIE:
+                child_count[node] = 0
+            else:
+                errors[node] = below
+    size, waiting, stack[0], parent[0] = 0, 1, 0, -1
+    while waiting:
+        waiting -= 1
+        node = order[size] = stack[waiting]
+        for branch in range(child_count[node] - 1, -1, -1):
+            stack[waiting] = first_child[node] + branch
+            parent[stack[waiting]] = size
+            waiting += 1
+        size += 1
+    return size

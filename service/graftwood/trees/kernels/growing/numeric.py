@@ -1,4 +1,18 @@
-"""A numeric feature's best cut at a node."""
+"""A numeric feature's best cut at a node.
+
+Few cuts need their gain worked out. The cases are counted in blocks, and two upper bounds on the
+gain rule out first whole blocks and then single cuts, so the winner is the same as if all were
+tried.
+
+*Spread.* With d a class's left weight less its expected part, Gini gain is W * sum(d^2) / (L * R).
+Information gain is at most the like sum that is chi-squared, because ln x <= x - 1. This needs no
+logarithm, and dismisses nearly all of a feature that says little.
+
+*Slope.* Moving a case to the left raises the gain by at most the steepest slope that its class has
+in the block. This is tight, and dismisses all but the peak of a feature that says much.
+
+With many classes both bounds are loose, so running sums follow the gain from cut to cut instead.
+"""
 
 import math
 
@@ -6,22 +20,171 @@ from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, step
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.growing.entries import case_of, differ
-from graftwood.trees.kernels.growing.scan import best_cut
 from graftwood.trees.kernels.growing.state import (
     CANDIDATE,
     CLASS_MASK,
     FEW_KNOWN,
     GINI,
+    LEAST_BLOCK,
     NO_CUT,
     NO_GAIN,
     RANK_SHIFT,
     UNKNOWN_ENTRY,
-    Offers,
     Rules,
     Scan,
+    SplitCandidates,
 )
-from graftwood.trees.kernels.impurity import bits
-from graftwood.trees.kernels.vectors import copy
+from graftwood.trees.kernels.impurity import bits, from_terms, impurity, impurity_of_parts, term
+from graftwood.trees.kernels.vectors import clear, copy, total
+
+# The pass over a numeric feature's sorted cases, where most of growing's time goes.
+
+FEW_CLASSES = 8
+STEEP = 1e30
+"""The slope of a class whose weight on one hand may be nothing."""
+
+
+@step
+def best_cut(
+    entries: Array,
+    first: int,
+    last: int,
+    unweighted: bool,
+    weight: float,
+    gini: bool,
+    floor: float,
+    tie: float,
+    scan: Scan,
+) -> tuple[int, float, float]:
+    """The place, gain and left weight of the best cut that gains more than `floor`, or place -1.
+
+    entries: int64, the known cases, whose class weights are `scan.known` and sum to `weight`.
+    Block b holds the cuts after `first - 1 + b * size`, up to the next block's.
+    """
+    known, edges, bounds = scan.known, scan.edges, scan.bounds
+    size = max(int(math.sqrt(len(entries))) // 2, LEAST_BLOCK, len(known))
+    blocks = count_blocks(entries[:last], first - 1, size, unweighted, scan.weight_of, edges)
+    for label in range(len(known)):
+        share = scan.shares[label] = known[label] / weight
+        scan.scales[label] = weight if gini else weight / max(share * math.log(2.0), 1e-18)
+
+    # The gains at the blocks' ends show how high a cut must reach to be worth a look.
+    base, bar = math.nan, floor
+    for block in range(blocks):
+        bounds[block] = spread_bound(edges[block], edges[block + 1], weight, scan)
+        if bounds[block] >= bar:
+            if base != base:  # worked out only once some block needs it
+                base = impurity(known, gini)
+            end = min(first - 1 + (block + 1) * size, last)
+            if blocks > 2 and differ(entries[end - 1], entries[end]):
+                gain = base - impurity_of_parts(edges[block + 1], known, gini)
+                bar = max(bar, gain - 3 * tie)
+
+    # `reach` is the most that the cut in hand can gain, by running sums or else by the slopes.
+    best, best_gain, best_left, left, slopes = -1, bar, 0.0, scan.left, scan.slopes
+    running = len(known) > FEW_CLASSES
+    sloped = not (running or gini) and size > LEAST_BLOCK
+    for block in range(blocks):
+        start = first - 1 + block * size
+        end = min(start + size, last)
+        if bounds[block] < best_gain or not differ(entries[start], entries[end]):
+            continue
+        copy(edges[block], left)
+        passed, reach, left_terms, right_terms = total(left), math.inf, 0.0, 0.0
+        if sloped:
+            reach = base - impurity_of_parts(left, known, gini)
+            if reach + find_slopes(left, edges[block + 1], weight, known, slopes) < best_gain:
+                continue
+        if running:
+            for label in range(len(known)):
+                left_terms += term(left[label], gini)
+                right_terms += term(known[label] - left[label], gini)
+        for index in range(start, end):
+            entry = entries[index]
+            label, part = entry & CLASS_MASK, 1.0 if unweighted else scan.weight_of[case_of(entry)]
+            before, rest = left[label], known[label] - left[label]
+            left[label], passed = before + part, passed + part
+            if sloped:
+                reach += part * slopes[label]
+            elif running:
+                left_terms += term(before + part, gini) - term(before, gini)
+                right_terms += term(rest - part, gini) - term(rest, gini)
+                reach = base - from_terms(passed, left_terms, gini)
+                reach -= from_terms(weight - passed, right_terms, gini)
+            if (
+                reach >= best_gain
+                and differ(entry, entries[index + 1])
+                and (running or spread(left, weight, scan) >= best_gain)
+            ):
+                gain = base - impurity_of_parts(left, known, gini)
+                reach = gain if sloped else reach
+                if gain > best_gain + tie:
+                    best, best_gain, best_left = index + 1, gain, passed
+    return best, best_gain, best_left
+
+
+@inline
+def count_blocks(
+    entries: Array, start: int, size: int, unweighted: bool, weight_of: Array, edges: Array
+) -> int:
+    """Fill `edges[b]`, the class weights before block b, and return the number of blocks."""
+    clear(edges[0])
+    block, begin, end = 0, 0, start
+    while True:
+        counts, run = edges[block], entries[begin:end]
+        if unweighted and len(counts) == 2:
+            seconds = 0  # an integer sum, which the compiler turns into vector instructions
+            for index in range(len(run)):
+                seconds += run[index] & 1
+            counts[0], counts[1] = counts[0] + len(run) - seconds, counts[1] + seconds
+        else:
+            for index in range(len(run)):
+                counts[run[index] & CLASS_MASK] += (
+                    1.0 if unweighted else weight_of[case_of(run[index])]
+                )
+        if end == len(entries):
+            return block
+        block, begin, end = block + 1, end, min(end + size, len(entries))
+        copy(counts, edges[block])
+
+
+@inline
+def spread(left: Array, weight: float, scan: Scan) -> float:
+    """An upper bound on the gain of the cut that has these class weights on its left."""
+    passed, squares = total(left), 0.0
+    for label in range(len(left)):
+        excess = left[label] - passed * scan.shares[label]
+        squares += scan.scales[label] * excess * excess
+    return squares / (passed * (weight - passed))
+
+
+@inline
+def spread_bound(low: Array, high: Array, weight: float, scan: Scan) -> float:
+    """The most that `spread` can be between two edges: as if a class came all first, or last."""
+    before, after, squares = total(low), total(high), 0.0
+    for label in range(len(low)):
+        share, added = scan.shares[label], high[label] - low[label]
+        excess = max(high[label] - share * (before + added), share * (after - added) - low[label])
+        squares += scan.scales[label] * excess * excess
+    least = min(before * (weight - before), after * (weight - after))
+    return squares / least if least > 0.0 else math.inf
+
+
+@inline
+def find_slopes(low: Array, high: Array, weight: float, known: Array, slopes: Array) -> float:
+    """Fill each class's steepest slope between two edges, and return the most that they add."""
+    before, rise = total(low), 0.0
+    for label in range(len(low)):
+        added, remaining = high[label] - low[label], known[label] - high[label]
+        slopes[label] = STEEP
+        if added > 0.0 and before > 0.0 and remaining > 1e-6:
+            odds = high[label] * (weight - before - added) / (remaining * (before + added))
+            slopes[label] = math.log2(odds)
+        rise += added * max(slopes[label], 0.0)
+    return rise
+
+
+# A numeric feature's best cut at a node.
 
 
 @step
@@ -34,7 +197,7 @@ def numeric_offer(
     unweighted: bool,
     rules: Rules,
     scan: Scan,
-    offers: Offers,
+    offers: SplitCandidates,
 ) -> int:
     """Fill in the feature's offer and return its status.
 

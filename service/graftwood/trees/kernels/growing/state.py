@@ -82,7 +82,7 @@ FRESH = -1
 WAITING, NODES, VALUES, ARENA_WANTED = range(4)
 
 
-class Offers(NamedTuple):
+class SplitCandidates(NamedTuple):
     """Each feature's offer at the node in hand."""
 
     status: Array  # int8 (features,)

@@ -1,5 +1,6 @@
 """The Open Inference Protocol (KServe V2) over REST, with JSON or binary tensors."""
 
+from collections.abc import Collection, Sequence
 from functools import partial
 from importlib.metadata import version as installed_version
 from typing import Any
@@ -9,29 +10,94 @@ import orjson
 from flask import Response, request
 from marshmallow import EXCLUDE, Schema, fields, validate
 
-from graftwood.errors import InputError
-from graftwood.ingest.requests.bodies.tensors import DATATYPES, tensor_columns
+from graftwood.errors import InputError, LimitError
+from graftwood.ingest.requests.bodies.tensors import (
+    DATATYPES,
+    pack_tensor,
+    tensor_columns,
+    value_bytes,
+)
+from graftwood.ingest.wording import counted, shown
 from graftwood.logs import request_id
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.serving.answering.results import Results
-from graftwood.serving.lineup import Lineup
-from graftwood.serving.portions import Answered
+from graftwood.serving.portions import RequestAnswers
+from graftwood.serving.results import Results
+from graftwood.serving.routing import RoutingPlan
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.table import Floats
 from graftwood.web.access import caller, check_may_explain
-from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json
+from graftwood.web.api.arguments import Arguments, Body, BodyLimit, load, parse_loose_json
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.protocols.binary_bodies import (
-    BINARY,
-    JSON_LENGTH,
-    attach_data,
-    binary_response,
-    split_body,
-)
 from graftwood.web.api.protocols.compression import read_unpacked
 from graftwood.web.api.schemas.predictions import reason_count
 from graftwood.web.context import service
+from graftwood.web.problems import MalformedError
 from graftwood.web.responses import JSON, json_response
+
+# Open Inference's binary extension: a body is JSON, followed by each tensor's bytes in order.
+
+BINARY = "application/octet-stream"
+JSON_LENGTH = "Inference-Header-Content-Length"
+
+
+def split_body(content: bytes, json_length: str) -> tuple[bytes, bytes]:
+    """The JSON, and the bytes that follow it."""
+    is_number = json_length.isascii() and json_length.isdecimal() and len(json_length) < 20
+    if not is_number or not 0 < int(json_length) <= len(content):
+        raise _malformed(
+            f"{JSON_LENGTH} is {shown(json_length)}, but must be the length of the JSON "
+            f"that starts this body of {counted(len(content), 'byte')}."
+        )
+    return content[: int(json_length)], content[int(json_length) :]
+
+
+def attach_data(tensors: Sequence[dict[str, Any]], content: bytes, limit: BodyLimit) -> None:
+    """Give each binary tensor its share of `content` as its `data`."""
+    start = values = 0
+    for tensor in tensors:
+        if (size := _binary_size(tensor)) is not None:
+            tensor["data"] = content[start : start + size]
+            start += size
+            values += size // value_bytes(tensor["datatype"])
+    if start != len(content):
+        raise _malformed(
+            f"The inputs' binary_data_size adds up to {counted(start, 'byte')}, "
+            f"but the body has {len(content):,} after its JSON."
+        )
+    # A value takes two bytes or more in JSON. Once read, it takes as much memory either way.
+    if values > (most := limit.size // 2):
+        detail = f"The inputs have more than {most:,} values, the limit {limit.name}."
+        raise LimitError("limit_exceeded", detail)
+
+
+def binary_response(answer: dict[str, Any], binary_outputs: Collection[str]) -> Response:
+    """The answer, with the data of the named outputs moved to after its JSON."""
+    outputs, parts = [], []
+    for output in map(dict, answer["outputs"]):
+        if output["name"] in binary_outputs:
+            parts.append(pack_tensor(output.pop("data"), output["datatype"]))
+            output["parameters"] = {"binary_data_size": len(parts[-1])}
+        outputs.append(output)
+    head = orjson.dumps(answer | {"outputs": outputs})
+    headers = {JSON_LENGTH: str(len(head))}
+    return Response(b"".join([head, *parts]), headers=headers, content_type=BINARY)
+
+
+def _binary_size(tensor: dict[str, Any]) -> int | None:
+    """None for a tensor whose data are in the JSON."""
+    size, name = (tensor.get("parameters") or {}).get("binary_data_size"), shown(tensor["name"])
+    if (size is None) != ("data" in tensor):
+        raise _malformed(f"The input {name} must have either data or a binary_data_size.")
+    if size is None or (type(size) is int and size >= 0):
+        return size
+    raise _malformed(f"The binary_data_size of the input {name} must be a count of bytes.")
+
+
+def _malformed(detail: str) -> MalformedError:
+    return MalformedError("invalid_tensor", detail)
+
+
+# The Open Inference Protocol (KServe V2) over REST, with JSON or binary tensors.
 
 routes = RouteGroup(
     "Open Inference", "For Triton's and KServe's clients.", prefix="/v2", refusal="InferenceError"
@@ -134,8 +200,8 @@ def is_model_ready(name: str, version: str = PRODUCTION) -> Response:
 @routes.add("GET", MODEL, **ANSWER)
 def describe_model(name: str, version: str = PRODUCTION) -> Response:
     """A model's inputs and outputs"""
-    lineup = _line_up(name, version)
-    trees = [each.answerer.tree for each in lineup.contenders]
+    plan = _line_up(name, version)
+    trees = [each.answerer.tree for each in plan.loaded_versions]
     classes = tuple(dict.fromkeys(each for tree in trees for each in tree.classes))
     features = {each.name: each for each in trees[0].features}
     features |= {f.name: f for f in trees[-1].features if f.name not in features}
@@ -144,8 +210,8 @@ def describe_model(name: str, version: str = PRODUCTION) -> Response:
         for f in features.values()
     ]
     parameters = {"classes": _listed(classes)}
-    if lineup.id_column is not None:  # Not an input, or a client might hold that it must be sent.
-        parameters["id_column"] = lineup.id_column
+    if plan.id_column is not None:  # Not an input, or a client might hold that it must be sent.
+        parameters["id_column"] = plan.id_column
     return json_response(
         {
             "name": name,
@@ -165,14 +231,14 @@ def infer(name: str, body: Arguments, version: str = PRODUCTION) -> Response:
 
     Send one input for each feature, or one 2-D input if all the features are numeric.
     """
-    lineup, options, wanted = _line_up(name, version), body.get("parameters") or {}, _wanted(body)
+    plan, options, wanted = _line_up(name, version), body.get("parameters") or {}, _wanted(body)
     check_may_explain(caller(), options)
-    if lineup.canary and not body.get("outputs"):
+    if plan.canary and not body.get("outputs"):
         wanted.append("version")
-    features, top = lineup.main.answerer.tree.features, _class_count(body)
+    features, top = plan.main.answerer.tree.features, _class_count(body)
     return service().predictions.responder.answer(
-        lineup,
-        tensor_columns(body["inputs"], features, lineup.id_column),
+        plan,
+        tensor_columns(body["inputs"], features, plan.id_column),
         request_id.get(),
         partial(_render, name, body, wanted, top),
         missing=options.get("missing"),
@@ -181,7 +247,7 @@ def infer(name: str, body: Arguments, version: str = PRODUCTION) -> Response:
 
 
 def _render(
-    name: str, body: Arguments, wanted: list[str], top: int, answered: Answered
+    name: str, body: Arguments, wanted: list[str], top: int, answered: RequestAnswers
 ) -> Response:
     outputs = _outputs(len(answered), len(answered.classes))
     outputs["class"]["data"] = answered.column(Results.classes)
@@ -248,7 +314,7 @@ def _probabilities(results: Results) -> Any:
     return np.column_stack(list(results.probabilities().values()))
 
 
-def _text_output(name: str, answered: Answered) -> dict[str, Any]:
+def _text_output(name: str, answered: RequestAnswers) -> dict[str, Any]:
     """A tensor holds neither lists nor nulls: reasons are JSON, and no segment is empty text."""
     if name == "reasons":
         data = [orjson.dumps(each).decode() for each in answered.column(Results.reasons_by_row)]
@@ -276,7 +342,7 @@ def _binary_outputs(body: Arguments, wanted: list[str]) -> list[str]:
     ]
 
 
-def _line_up(name: str, version: str) -> Lineup:
+def _line_up(name: str, version: str) -> RoutingPlan:
     is_number = version.isascii() and version.isdecimal() and len(version) < 11
     return service().catalog.line_up(name, int(version) if is_number else version)
 

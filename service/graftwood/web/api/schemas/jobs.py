@@ -5,16 +5,18 @@ from typing import Any
 
 from marshmallow import Schema, fields, post_dump, validate
 
-from graftwood.jobs.kinds.common.checks import WARNINGS, as_asked
+from graftwood.jobs.kinds.checks import WARNINGS, as_asked
 from graftwood.jobs.ledger import STATES
-from graftwood.trees.options.budget import MAX_LEAVES
+from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.trees.options.choices import MAX_LEAVES
 from graftwood.trees.options.comparison import FOLDS, METRIC
 from graftwood.trees.options.declaration import Option
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
 from graftwood.trees.options.recipe import SEED
-from graftwood.web.api.schemas.common import PageQuerySchema, Text, about
-from graftwood.web.api.schemas.predictions import FailureSchema
+from graftwood.web.api.schemas.common import Flag, PageQuerySchema, Text, about, version_number
+from graftwood.web.api.schemas.predictions import FailureSchema, reason_count
+from graftwood.web.responses import MEDIA_TYPES
 
 PRUNING_DATASET = about("rep: a dataset to prune by, new to the tree.", example=None)
 GROUPS = about("Columns to break the report down by. The tree need not use them.", example=None)
@@ -170,3 +172,24 @@ class JobSchema(Schema):
     @post_dump
     def _set_warnings_apart(self, job: dict[str, Any], **_: object) -> dict[str, Any]:
         return job | {"request": as_asked(job["request"]), "warnings": job.get("warnings") or []}
+
+
+# The request that starts a score job.
+
+
+class ScoreRequestSchema(Schema):
+    dataset = Text(required=True, metadata=about("A dataset with the model's features."))
+    version = version_number(strict=True, allow_none=True)
+    alias = Text(allow_none=True, metadata=about("By default, production.", example=None))
+    format = fields.String(allow_none=True, validate=validate.OneOf(MEDIA_TYPES))
+    missing = fields.String(allow_none=True, validate=validate.OneOf(MISSING_RULES))
+    reasons = reason_count("Add columns for this many reasons.", strict=True, allow_none=True)
+    node = Flag(allow_none=True, metadata=about("Add the deciding node.", example=False))
+    log = Flag(
+        allow_none=True,
+        metadata=about(
+            "Log the answers, if the log is on. By default, only if production serves the version.",
+            example=None,
+        ),
+    )
+    segment = Flag(allow_none=True, metadata=about("Add the segment's name.", example=False))

@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from marshmallow import Schema, ValidationError, fields, validate, validates_schema
 
-from graftwood.registry.records.log import Source
+from graftwood.registry.records import Source
 from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.trees.table import FeatureType
 from graftwood.web.api.schemas.common import LARGEST_INTEGER, Flag, Text, about, version_number

@@ -5,11 +5,11 @@ from marshmallow import Schema, fields
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from graftwood.log.live.performance import measure_canary
+from graftwood.log.store import switch
 from graftwood.registry import versions
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.registry.log import switch
 from graftwood.registry.records import Job
-from graftwood.versions.live.canary import measure_canary
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import load
 from graftwood.web.context import service, transaction

@@ -3,14 +3,14 @@
 import numpy as np
 from flask import Blueprint, render_template, request
 
-from graftwood.registry.log import shipping, switch
+from graftwood.log.live.lookup import ExplainedEntry, look_up
+from graftwood.log.store import shipping, switch
 from graftwood.registry.versions import every_version
 from graftwood.trees.tree import Tree
-from graftwood.versions.live.lookup import ExplainedEntry, look_up
 from graftwood.web.access import caller, requires
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.version.subject import find_version, outline_of
-from graftwood.web.dashboard.version.why_class import why_class
+from graftwood.web.dashboard.wording import why_class
 
 pages = Blueprint("log", __name__)
 ENTRIES_A_PAGE = 20

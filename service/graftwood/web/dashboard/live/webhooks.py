@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from flask import Blueprint, render_template, request
 
-from graftwood.registry.records.webhooks import Alert
-from graftwood.registry.webhooks import alerts, deliveries, subscriptions
-from graftwood.registry.webhooks.events import EVENTS
+from graftwood.registry.records import Alert
 from graftwood.web.access import requires
 from graftwood.web.context import transaction
+from graftwood.webhooks import alerts, deliveries, subscriptions
+from graftwood.webhooks.events import EVENTS
 
 pages = Blueprint("webhooks", __name__)
 DELIVERIES_SHOWN = 50

@@ -10,14 +10,14 @@ from graftwood.backend import Backend
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry.records import Version
 from graftwood.trees.conditions import conditions
-from graftwood.trees.document.read import from_document
+from graftwood.trees.document.format import from_document
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import read_query
-from graftwood.web.api.schemas.trees import StageQuerySchema
+from graftwood.web.api.schemas.models import StageQuerySchema
 from graftwood.web.context import service
 from graftwood.web.dashboard.version.outline import Outline
 from graftwood.web.dashboard.version.subject import find_version, outline_of
-from graftwood.web.dashboard.version.why_class import why_class
+from graftwood.web.dashboard.wording import why_class
 from graftwood.web.responses import json_response
 
 WHOLE_NODES, TOP_NODES, TOP_LEVELS, BRANCH_NODES = 32, 28, 5, 6

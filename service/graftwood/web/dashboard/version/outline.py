@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from graftwood.trees.captions import decision_caption, rates
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.inspection.explanation import evidence
 from graftwood.trees.table import Flags
 from graftwood.trees.tree import Tree
-from graftwood.trees.wording.captions import decision_caption, rates
 
 MIXED_CLASSES = 24
 MOST_MATCHES = 200

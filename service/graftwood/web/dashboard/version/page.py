@@ -8,15 +8,15 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from graftwood.registry import evaluations
-from graftwood.registry.access.keys import names_of
+from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Event, Version
-from graftwood.trees.editing.wording import describe_edit
-from graftwood.trees.wording.captions import decision_caption
+from graftwood.trees.captions import decision_caption
+from graftwood.trees.editing.edits import describe_edit
 from graftwood.web.access import requires
 from graftwood.web.api.models import describe_advice
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.guards import guards_for
-from graftwood.web.dashboard.version.subject import Subject, find_subject
+from graftwood.web.dashboard.version.subject import VersionPage, find_subject
 from graftwood.web.dashboard.version.tabs.table import TABS, Tab
 
 
@@ -58,6 +58,6 @@ def _was_made_by_editing(session: Session, version: Version) -> bool:
     return session.scalar(making.limit(1)) == "edited"
 
 
-def _section(tab: Tab, subject: Subject, common: dict[str, Any]) -> Markup:
+def _section(tab: Tab, subject: VersionPage, common: dict[str, Any]) -> Markup:
     own = tab.context(subject) if tab.context else {}
     return Markup(render_template(f"version/tabs/{tab.name}.html", **common, **own))

@@ -6,6 +6,6 @@ from graftwood.web.dashboard.version.subject import find_version
 
 @requires("edit")
 def show_report(name: str, number: int) -> str:
-    from graftwood.web.dashboard.report.render import render_report  # which imports this package
+    from graftwood.web.dashboard.report import render_report  # which imports this package
 
     return render_report(find_version(name, number), as_page=True)

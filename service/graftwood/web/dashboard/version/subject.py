@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from graftwood.backend import Backend
 from graftwood.registry import versions
 from graftwood.registry.records import Dataset, Version
-from graftwood.trees.resources.footprint import tree_bytes
+from graftwood.trees.footprint import tree_bytes
 from graftwood.trees.tree import Tree
-from graftwood.versions.kept import kept
+from graftwood.versions.page_cache import cached
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.version.outline import Outline
 
@@ -16,7 +16,7 @@ STEP_BYTES = 700  # a pruning decision in memory
 
 
 @dataclass(frozen=True)
-class Subject:
+class VersionPage:
     """What every tab starts from. `dataset` is the one it was grown on, if that is still here."""
 
     version: Version
@@ -32,11 +32,11 @@ class Subject:
         return bool(self.version.options.get("growth", {}).get("algorithm") == "compact")
 
 
-def find_subject(name: str, number: int) -> Subject:
+def find_subject(name: str, number: int) -> VersionPage:
     with transaction() as session:
         version = versions.get_version(session, name, number)
         dataset = session.get(Dataset, version.dataset) if version.dataset else None
-    return Subject(version, outline_of(version, "pruned").tree, dataset)
+    return VersionPage(version, outline_of(version, "pruned").tree, dataset)
 
 
 def find_version(name: str, number: int) -> Version:
@@ -46,7 +46,7 @@ def find_version(name: str, number: int) -> Version:
 
 def outline_of(version: Version, stage: versions.Part) -> Outline:
     backend, key = service().backend, ("outline", version.id, stage)
-    return kept(backend, key, lambda: _outline(backend, version.id, stage), outline_bytes)
+    return cached(backend, key, lambda: _outline(backend, version.id, stage), outline_bytes)
 
 
 def outline_bytes(outline: Outline) -> int:

@@ -8,12 +8,11 @@ from marshmallow import Schema, fields
 
 from graftwood.errors import GraftwoodError
 from graftwood.registry import aliases
-from graftwood.serving.answering.answerer import Answerer
+from graftwood.serving.answerer import Answerer
 from graftwood.web.access import caller, requires, visible_signature
 from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.context import service
-from graftwood.web.dashboard.version.why_class import why_class
-from graftwood.web.dashboard.wording import step_label
+from graftwood.web.dashboard.wording import step_label, why_class
 
 SHOWN_REASONS, SHOWN_PATHS = 5, 12
 

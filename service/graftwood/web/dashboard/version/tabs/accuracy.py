@@ -10,7 +10,7 @@ from graftwood.registry.records import Dataset, Version
 from graftwood.trees.evaluation.report import Report
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.plot import Axis, Line, Plot, Point, class_style
-from graftwood.web.dashboard.version.subject import Subject
+from graftwood.web.dashboard.version.subject import VersionPage
 
 MOST_EVALUATIONS, MOST_CURVES, MOST_CONFUSIONS = 3, 7, 5
 
@@ -35,7 +35,7 @@ class Measurement(NamedTuple):
     dataset: Dataset | None
 
 
-def context(subject: Subject) -> dict[str, Any]:
+def context(subject: VersionPage) -> dict[str, Any]:
     with transaction() as session:
         measured = measurements(session, subject.version, MOST_EVALUATIONS)
         return {

@@ -11,12 +11,12 @@ from flask import request
 from graftwood.registry import datasets
 from graftwood.trees.conditions import Condition, conditions
 from graftwood.trees.evaluation.interest import class_of_interest, detailed_classes
-from graftwood.trees.evaluation.population import ending_weight, leaf_rate
+from graftwood.trees.evaluation.proof import ending_weight, leaf_rate
 from graftwood.trees.evaluation.report import ClassPerformance, LeafPerformance, Report
 from graftwood.trees.tree import Tree
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.plot import Axis, Line, Plot, Point, class_style
-from graftwood.web.dashboard.version.subject import Subject
+from graftwood.web.dashboard.version.subject import VersionPage
 from graftwood.web.dashboard.version.tabs.accuracy import measurements
 from graftwood.web.dashboard.wording import percent
 
@@ -57,7 +57,7 @@ class Proof:
     plots: dict[str, Plot]
 
 
-def context(subject: Subject) -> dict[str, Any]:
+def context(subject: VersionPage) -> dict[str, Any]:
     with transaction() as session:
         measured = measurements(session, subject.version, MOST_EVALUATIONS)
         common = {"datasets": datasets.list_datasets(session).items, "measurements": measured}

@@ -4,10 +4,10 @@ import heapq
 from collections import Counter
 from typing import Any
 
-from graftwood.web.dashboard.version.subject import MOST_LISTED, Subject, outline_of
+from graftwood.web.dashboard.version.subject import MOST_LISTED, VersionPage, outline_of
 
 
-def context(subject: Subject) -> dict[str, Any]:
+def context(subject: VersionPage) -> dict[str, Any]:
     judged = outline_of(subject.version, "grown").decisions.values()
     decisions = [decision for each in judged for decision in each]
     return {

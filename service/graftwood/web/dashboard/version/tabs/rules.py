@@ -6,10 +6,10 @@ import numpy as np
 
 from graftwood.trees.conditions import conditions
 from graftwood.trees.inspection.explanation import evidence
-from graftwood.web.dashboard.version.subject import MOST_LISTED, Subject
+from graftwood.web.dashboard.version.subject import MOST_LISTED, VersionPage
 
 
-def context(subject: Subject) -> dict[str, Any]:
+def context(subject: VersionPage) -> dict[str, Any]:
     tree = subject.tree
     leaves = np.flatnonzero(tree.is_leaf)
     heaviest = leaves[np.argsort(-tree.weight[leaves], kind="stable")[:MOST_LISTED]].tolist()

@@ -13,17 +13,17 @@ from marshmallow import Schema, fields
 from graftwood.backend import Backend
 from graftwood.registry import datasets
 from graftwood.registry.records import Version
-from graftwood.trees.editing.wording import describe_edit
-from graftwood.trees.wording.captions import decision_caption
+from graftwood.trees.captions import decision_caption
+from graftwood.trees.editing.edits import describe_edit
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.version import nodes
 from graftwood.web.dashboard.version.outline import Outline
-from graftwood.web.dashboard.version.subject import Subject, find_subject, find_version
+from graftwood.web.dashboard.version.subject import VersionPage, find_subject, find_version
 
 if TYPE_CHECKING:
-    from graftwood.versions.edits.editing import Previewed
+    from graftwood.versions.edits.editing import EditPreview
 
 
 class PendingSchema(Schema):
@@ -37,7 +37,7 @@ class PanelSchema(Schema):
     feature = fields.String()
 
 
-def context(subject: Subject) -> dict[str, Any]:
+def context(subject: VersionPage) -> dict[str, Any]:
     with transaction() as session:
         stored = datasets.list_datasets(session).items
     decision = subject.tree.decision
@@ -84,12 +84,12 @@ def _read_body() -> dict[str, Any]:
     return body
 
 
-def _preview(version: Version, body: dict[str, Any]) -> "Previewed":
+def _preview(version: Version, body: dict[str, Any]) -> "EditPreview":
     return _kept(service().backend, version.model, version.number, orjson.dumps(body))
 
 
 @lru_cache(2)  # each edit is followed by several requests about the same tree
-def _kept(backend: Backend, model: str, number: int, body: bytes) -> "Previewed":
+def _kept(backend: Backend, model: str, number: int, body: bytes) -> "EditPreview":
     """The preview of some edits. `body` is their JSON, so that it can be a key."""
     from graftwood.versions.edits import editing
 

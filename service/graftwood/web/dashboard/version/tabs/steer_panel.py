@@ -13,18 +13,18 @@ from graftwood.trees.conditions import (
     show_threshold,
 )
 from graftwood.trees.counting import cases_at
-from graftwood.trees.document.read import parse_threshold
-from graftwood.trees.growing.offers import Offer
-from graftwood.trees.inspection.candidates import Band, bands, merit, rank_tests
+from graftwood.trees.document.format import parse_threshold
+from graftwood.trees.growing.split_candidates import SplitCandidate
+from graftwood.trees.inspection.splits import Band, bands, merit, rank_tests
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import weigh_cases
-from graftwood.versions.edits.editing import Previewed
+from graftwood.versions.edits.editing import EditPreview
 
 MOST_VALUES = 200  # that are pictured, and can be regrouped by hand
 
 
-def panel(previewed: Previewed, node: int, wanted: str | None) -> dict[str, Any]:
+def panel(previewed: EditPreview, node: int, wanted: str | None) -> dict[str, Any]:
     """The feature that is pictured is the one `wanted`, else the node's own, else the best."""
     tree, growth = previewed.tree, previewed.recipe.growth
     cases = cases_at(tree, node, previewed.table)
@@ -44,7 +44,9 @@ def panel(previewed: Previewed, node: int, wanted: str | None) -> dict[str, Any]
     }
 
 
-def _test(tree: Tree, node: int, cases: Table, offer: Offer, is_own: bool) -> dict[str, Any]:
+def _test(
+    tree: Tree, node: int, cases: Table, offer: SplitCandidate, is_own: bool
+) -> dict[str, Any]:
     """A feature's picture, and the test that its form starts from: the node's own, or its best."""
     index = [feature.name for feature in tree.features].index(offer.feature)
     feature = tree.features[index]
@@ -80,7 +82,9 @@ def _missing_child(tree: Tree, node: int) -> int | None:
     return int(places[0]) if len(places) else None
 
 
-def _threshold(tree: Tree, node: int, feature: Feature, offer: Offer, is_own: bool) -> float | None:
+def _threshold(
+    tree: Tree, node: int, feature: Feature, offer: SplitCandidate, is_own: bool
+) -> float | None:
     if feature.type == "categorical":
         return None
     if is_own:

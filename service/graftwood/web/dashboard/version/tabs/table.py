@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from graftwood.web.dashboard.version.subject import Subject
+from graftwood.web.dashboard.version.subject import VersionPage
 from graftwood.web.dashboard.version.tabs import accuracy, proof, pruning, rules, steer, use
 
 FIRST = "tree"
@@ -20,7 +20,7 @@ class Tab:
 
     name: str
     label: str
-    context: Callable[[Subject], dict[str, Any]] | None = None
+    context: Callable[[VersionPage], dict[str, Any]] | None = None
     compact_label: str | None = None
 
     @property

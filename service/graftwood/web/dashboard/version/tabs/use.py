@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from graftwood.log.store import switch
 from graftwood.registry import datasets
-from graftwood.registry.log import switch
 from graftwood.trees.exports.formats import FORMATS, VERSION_FORMATS
 from graftwood.web.context import transaction
-from graftwood.web.dashboard.version.subject import Subject
+from graftwood.web.dashboard.version.subject import VersionPage
 
 
-def context(subject: Subject) -> dict[str, Any]:
+def context(subject: VersionPage) -> dict[str, Any]:
     with transaction() as session:
         stored = datasets.list_datasets(session).items
         logged = switch.entries_of(session, subject.version.model, subject.version.number)

@@ -1,0 +1,350 @@
+"""`graftwood train`, `edit`, `predict` and `export`, on a file or, with --url, on a server."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from graftwood.cli import flags
+from graftwood.trees.options.choices import MAX_LEAVES
+from graftwood.trees.options.growth import GROWTH_OPTIONS
+from graftwood.trees.options.pruning import PRUNING_OPTIONS
+
+# `graftwood train`: growing a tree in a file or, with --url, on a server.
+
+SHORTHANDS = {
+    "algorithm": "growth.algorithm",
+    "min_cases": "growth.min_cases",
+    "max_depth": "growth.max_depth",
+    "subsets": "growth.subsets",
+    "objective": "growth.objective",
+    "min_rows": "growth.min_rows",
+    "round": "growth.round",
+    "monotonic": "growth.monotonic",
+    "prune": "pruning.method",
+    "confidence": "pruning.confidence",
+}
+"""The options that have a flag of their own. `--set` reaches these and all the others."""
+
+SETTABLE = ("growth", "pruning", "weight", "class_weights", "decision", "seed", "max_leaves")
+
+
+def _shorthand_flags(command: flags.Command) -> flags.Command:
+    groups = {"growth": GROWTH_OPTIONS, "pruning": PRUNING_OPTIONS}
+    for flag, path in reversed(SHORTHANDS.items()):  # Click lists the last one added first
+        group, name = path.split(".")
+        command = flags.declared(f"--{flag.replace('_', '-')}", groups[group][name])(command)
+    return command
+
+
+@click.command()
+@click.argument("file", type=flags.FILE)
+@flags.names
+@flags.reading
+@click.option("--target", help="The column to predict. By default, the last.")
+@click.option(
+    "--ignore", multiple=True, metavar="COLUMN", help="Leave a column out. Repeat it for more."
+)
+@flags.declared("--max-leaves", MAX_LEAVES)
+@_shorthand_flags
+@click.option(
+    "--set",
+    "settings",
+    type=flags.Assignment(),
+    multiple=True,
+    help="Any other option, such as pruning.grafting=false or class_weights=balanced.",
+)
+@click.option("--test", type=flags.FILE, help="Evaluate on this file.")
+@flags.holdout
+@click.option(
+    "--group",
+    multiple=True,
+    metavar="COLUMN",
+    help="Break the evaluation down by this column's values. Repeat it for more.",
+)
+@click.option(
+    "--folds",
+    type=int,
+    help="Cross-validate in this many folds: 10 by default, or 0 with --test or --holdout.",
+)
+@flags.output("Save the tree, for `predict`, `export` and `import`.")
+@flags.as_json
+@flags.optional_url
+@click.option("--model", help="With --url: the model that gains a version.")
+@click.option("--promote", metavar="ALIAS", help="With --url: point this alias at the version.")
+def train(
+    file: Path,
+    names: Path | None,
+    reading: flags.Assignments,
+    settings: flags.Assignments,
+    test: Path | None,
+    holdout: dict[str, Any] | None,
+    group: tuple[str, ...],
+    folds: int | None,
+    output: Path | None,
+    as_json: bool,
+    url: str | None,
+    model: str | None,
+    promote: str | None,
+    **given: Any,
+) -> None:
+    """Grow and prune a tree, and print it with its evaluation.
+
+    FILE is a table: CSV, a workbook, Parquet, JSON, ARFF or C4.5 data. No server is needed.
+    For a small tree, try `--algorithm compact`.
+    """
+    if bool(url) != bool(model) or (promote and not url):
+        raise click.UsageError("--url and --model go together, and --promote needs both.")
+    if test and holdout:
+        raise click.UsageError("Give --holdout or --test, not both.")
+    flags.refuse_overwrite(output, file, names, test)
+    shorthands = [(to, given[flag]) for flag, to in SHORTHANDS.items() if given[flag] is not None]
+    if given["max_leaves"] is not None:
+        shorthands.append(("max_leaves", given["max_leaves"]))
+    request = _nest([*shorthands, *settings])
+    folds = (0 if test or holdout else 10) if folds is None else folds
+    request |= {"target": given["target"], "ignore": list(given["ignore"]), "folds": folds or None}
+    if holdout:
+        request["holdout"] = holdout
+    if group:
+        request["groups"] = list(group)
+
+    from graftwood.cli.work.sources import Source
+    from graftwood.cli.work.summary import show_training
+
+    source = Source.of(file, names, dict(reading))
+    if url and model:
+        from graftwood.cli.work import remote
+
+        tree, version = remote.train(url, model, source, test, request | {"promote": promote})
+    else:
+        from graftwood.cli.work import local
+
+        tree, version = local.train(source, test, request)
+    show_training(tree, version, output, as_json)
+
+
+def _nest(settings: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A train request from pairs such as ("growth.min_cases", 5)."""
+    request: dict[str, Any] = {}
+    for name, value in settings:
+        group, dot, option = name.partition(".")
+        if group not in SETTABLE:
+            raise click.UsageError(f"--set takes {', '.join(SETTABLE)}, not {group!r}.")
+        if dot and not isinstance(request.setdefault(group, {}), dict):
+            raise click.UsageError(f"--set gives both {group} and {name}.")
+        if dot:
+            request[group][option] = value
+        else:
+            request[group] = value
+    return request
+
+
+# `graftwood edit`: steering a tree in a file or, with --url, on a server.
+
+
+@click.command()
+@click.argument("tree")
+@click.argument("file", type=flags.FILE, required=False)
+@flags.names
+@flags.reading
+@click.option("--edits", "listed", type=flags.FILE, help="A file with a JSON list of edits.")
+@click.option(
+    "--edit",
+    "edits",
+    multiple=True,
+    metavar="JSON",
+    help='An edit, such as \'{"op": "prune", "node": 3}\'. These follow any --edits.',
+)
+@click.option(
+    "--decision",
+    metavar="JSON",
+    help='How rates become a class: such as \'{"class": "bad", "cutoff": 0.2}\' or '
+    '\'{"costs": {"bad": 5}}\'. With null, the likeliest class is answered.',
+)
+@click.option("--weight", metavar="COLUMN", help="Without --url: FILE's column of row weights.")
+@click.option("--test", type=flags.FILE, help="Evaluate on this file.")
+@flags.output("Save the edited tree.")
+@flags.as_json
+@flags.optional_url
+@click.option("--note", help="With --url: why it was edited, for the history.")
+@click.option("--promote", metavar="ALIAS", help="With --url: point this alias at the version.")
+def edit(
+    tree: str,
+    file: Path | None,
+    names: Path | None,
+    reading: flags.Assignments,
+    listed: Path | None,
+    edits: tuple[str, ...],
+    decision: str | None,
+    weight: str | None,
+    test: Path | None,
+    output: Path | None,
+    as_json: bool,
+    url: str | None,
+    **stored: str | None,
+) -> None:
+    """Change a tree by hand, and count FILE's rows in it.
+
+    TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS. A server has the
+    version's own rows, so it needs FILE only to refit the tree on others.
+
+    An edit's op is split, retest, merge, prune, graft, grow, set_class or name. Nodes are
+    numbered in pre-order from 0, the root; `export --format json` lists them in that order.
+    """
+    if (url and weight) or (not url and any(stored.values())):
+        raise click.UsageError("--note and --promote need --url, and --weight goes without it.")
+    if not (url or file) and (listed or edits or test):
+        raise click.UsageError("Give FILE, the rows to count in the tree.")
+    flags.refuse_overwrite(output, file, names, test, listed)
+    first = _json("--edits", listed.read_bytes()) if listed else []
+    if not isinstance(first, list):
+        raise click.UsageError("--edits must hold a JSON list.")
+    request: dict[str, Any] = {"edits": [*first, *(_json("--edit", each) for each in edits)]}
+    if decision is not None:
+        request["decision"] = _json("--decision", decision)
+
+    from graftwood.cli.work import edit as work
+    from graftwood.cli.work.sources import Source
+    from graftwood.cli.work.summary import show_training
+
+    source = Source.of(file, names, dict(reading)) if file else None
+    tested = None
+    if test:
+        tested = source.companion(test) if source else Source.of(test, names, dict(reading))
+    if url:
+        edited, version = work.on_server(url, tree, source, tested, request | stored)
+    else:
+        edited, version = work.locally(Path(tree), source, tested, request, weight)
+    show_training(edited, version, output, as_json)
+
+
+def _json(flag: str, text: str | bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.UsageError(f"{flag} must be JSON: {error}.") from None
+
+
+# `graftwood predict`: answering rows by a tree in a file or, with --url, on a server.
+
+
+@click.command()
+@click.argument("tree")
+@click.argument("file", type=flags.FILE)
+@flags.names
+@flags.reading
+@flags.missing("By default, as the tree says.")
+@click.option(
+    "--reasons",
+    type=click.IntRange(1, 100),
+    metavar="N",
+    help="Add each row's N strongest reasons.",
+)
+@click.option("--node", is_flag=True, help="Add the number of the node that decided.")
+@click.option(
+    "--segment", is_flag=True, help="Add the name that an edit gave to the row's segment."
+)
+@click.option(
+    "--log",
+    is_flag=True,
+    help="With --url, log the answers even if the version is not production's.",
+)
+@flags.output("Write a .csv, .xlsx or .parquet file instead of printing CSV.")
+@flags.as_json
+@flags.optional_url
+def predict(
+    tree: str,
+    file: Path,
+    names: Path | None,
+    reading: flags.Assignments,
+    missing: str | None,
+    reasons: int | None,
+    node: bool,
+    segment: bool,
+    log: bool,
+    output: Path | None,
+    as_json: bool,
+    url: str | None,
+) -> None:
+    """Print FILE's rows with a class for each.
+
+    TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS.
+    """
+    if output and (as_json or output.suffix.lower() not in (".csv", ".xlsx", ".parquet")):
+        raise click.UsageError("--output must end in .csv, .xlsx or .parquet, with no --json.")
+    if log and not url:
+        raise click.UsageError("--log needs --url, since only a server has a log.")
+    flags.refuse_overwrite(output, file, names)
+
+    from graftwood.cli.work.predict import predict
+    from graftwood.cli.work.sources import Source
+    from graftwood.output.scores import ExtraColumns
+
+    source = Source.of(file, names, dict(reading))
+    predict(url, tree, source, missing, ExtraColumns(reasons, node, segment), output, as_json, log)
+
+
+# `graftwood export`: another form of a tree in a file or, with --url, on a server.
+
+TREE_FORMATS = ("text", "rules", "json", "svg", "dot", "sql", "python", "pmml", "onnx")
+FORMATS = (*TREE_FORMATS, "report", "bundle")
+
+
+@click.command()
+@click.argument("tree")
+@click.option(
+    "--format",
+    default="text",
+    show_default=True,
+    type=click.Choice(FORMATS),
+    help="A report is one HTML file for readers, and a bundle is for `import` on another server.",
+)
+@click.option("--table", help="For sql: the table to read. By default, data.")
+@click.option("--schema", help="For sql: the table's schema.")
+@click.option(
+    "--dialect",
+    type=click.Choice(["sqlite", "postgresql", "duckdb"]),
+    help="For sql: the database. By default, sqlite.",
+)
+@click.option(
+    "--outputs",
+    type=click.Choice(["probabilities"]),
+    help="For sql: add a column with each class's probability.",
+)
+@click.option("--prefix", help="For sql: text to put before the name of each added column.")
+@flags.missing("For rules, sql, python, pmml and onnx. By default, as the tree does.")
+@flags.output("Write to this file instead of printing.")
+@flags.optional_url
+def export(tree: str, output: Path | None, url: str | None, **given: str | None) -> None:
+    """Write a tree in another tool's form.
+
+    TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS. The formats
+    report and bundle need --url.
+    """
+    options = {name: value for name, value in given.items() if value is not None}
+    if options["format"] == "onnx" and not output and sys.stdout.isatty():
+        raise click.UsageError("An ONNX model is binary: name a file with --output.")
+    if url:
+        from graftwood.cli.work import remote
+
+        content = remote.export(url, tree, options)
+    else:
+        from graftwood.cli.work.export import export_saved
+
+        content = export_saved(Path(tree), options)
+        flags.refuse_overwrite(output, Path(tree))
+    if output:
+        output.write_bytes(content)
+    else:
+        click.echo(content, nl=False)
+
+
+COMMANDS = (
+    train,
+    edit,
+    predict,
+    export,
+)

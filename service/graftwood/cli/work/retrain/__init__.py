@@ -1,1 +1,0 @@
-"""What `graftwood retrain` does."""

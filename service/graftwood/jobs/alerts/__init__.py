@@ -1,1 +1,0 @@
-"""Watching the versions in use for drift, fallbacks and falling accuracy."""

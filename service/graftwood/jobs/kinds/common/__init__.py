@@ -1,1 +1,0 @@
-"""What several kinds of job share: checks of a request, and the storing of a version."""

@@ -1,1 +1,0 @@
-"""Sending deliveries to their receivers."""

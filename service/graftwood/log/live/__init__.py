@@ -1,0 +1,1 @@
+"""Reading the log: lookups, outcomes, live performance, replays and datasets."""

@@ -1,0 +1,105 @@
+"""What live performance reports. A figure that has no outcome to stand on is None."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Literal
+
+Period = Literal["day", "week", "month"]
+CandidateScore = Literal["below", "above"] | None
+
+
+@dataclass(frozen=True)
+class Figures:
+    """How some logged answers fared. `correct` and what follows are of the rows with an outcome."""
+
+    rows: int
+    rows_with_outcome: int
+    correct: int
+    accuracy: float | None
+    accuracy_interval: list[float] | None
+    auc: float | None
+
+
+@dataclass(frozen=True)
+class PeriodFigures(Figures):
+    """The answers given in the day, week or month that begins on `start`, in UTC."""
+
+    start: date
+
+
+@dataclass(frozen=True)
+class LeafFigures:
+    """The rows that one node answered with `label`. A `node` of None stands for blends.
+
+    promised: the probability of `label` that they were given. For blends it is the mean over
+        those with an outcome, and so may be None.
+    rate: the share of those with an outcome that did turn out so.
+    outcomes: rows by the class that they turned out to have.
+    """
+
+    node: int | None
+    label: str
+    rows: int
+    rows_with_outcome: int
+    promised: float | None
+    rate: float | None
+    interval: list[float] | None
+    outcomes: dict[str, int]
+
+
+@dataclass(frozen=True)
+class VersionFigures(Figures):
+    """`leaves` are in the tree's order, with blends last. The least busy may be left out."""
+
+    version: int
+    deleted: bool
+    periods: list[PeriodFigures]
+    leaves: list[LeafFigures]
+    leaves_left_out: int
+
+
+@dataclass(frozen=True)
+class CanarySpan:
+    """Both versions' answers while the canary had one share. The present span has no `until`."""
+
+    since: datetime
+    until: datetime | None
+    canary: Figures
+    production: Figures
+
+
+@dataclass(frozen=True)
+class CanaryFigures:
+    """A canary against production's version, over its `spans`, the latest first.
+
+    The accuracies weigh the spans alike for both versions. `standing` is the canary's.
+    """
+
+    version: int
+    against: int
+    spans: list[CanarySpan]
+    accuracy: float | None = None
+    against_accuracy: float | None = None
+    standing: CandidateScore = None
+
+
+@dataclass(frozen=True)
+class LivePerformance(Figures):
+    """A model's whole log, then its versions, newest first, and its periods, oldest first."""
+
+    model: str
+    period: Period
+    since: date | None
+    versions: list[VersionFigures]
+    periods: list[PeriodFigures]
+    canary: CanaryFigures | None
+
+
+def standing(interval: Sequence[float] | None, other: Sequence[float] | None) -> CandidateScore:
+    """Where `interval` lies against `other`. None if they overlap, or if either is unknown."""
+    if interval is None or other is None:
+        return None
+    if interval[1] < other[0]:
+        return "below"
+    return "above" if interval[0] > other[1] else None

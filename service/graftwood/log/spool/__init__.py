@@ -1,0 +1,1 @@
+"""From an answer to the database: making entries, spooling them and shipping them."""

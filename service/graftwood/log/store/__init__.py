@@ -1,0 +1,1 @@
+"""The log in the database: entries, outcomes, their tallies, expiry and erasure."""

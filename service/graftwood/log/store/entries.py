@@ -1,0 +1,251 @@
+"""The entries of a log: one for each row that was answered."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, cast
+
+import orjson
+from sqlalchemy import Row, Table, or_, select, tuple_
+from sqlalchemy.orm import Session
+
+from graftwood.errors import InputError
+from graftwood.log.store import removal
+from graftwood.log.store.logs import (
+    find_log,
+    hidden_loads,
+    is_shown,
+    keep_classes,
+    lock_log,
+    read_classes,
+    take_numbers,
+    unplanned,
+)
+from graftwood.log.store.outcomes import JOINED, Candidate, find_outcomes, offer_entries
+from graftwood.log.store.samples import forget_samples
+from graftwood.log.store.tallies import DAY_SECONDS, Changes, CountedAnswer
+from graftwood.registry import history
+from graftwood.registry.models import get_model
+from graftwood.registry.records import Log, LogEntry, LogOutcome, Origin, Source
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.queries import PAGE_SIZE, Page, insert_rows
+
+ENTRIES_AT_ONCE = 2000
+BYTES_AT_ONCE = 2**21
+CURSOR = re.compile(r"([0-9]{1,12}\.[0-9]{1,20})-([0-9]{1,18})")
+_COLUMNS = select(
+    *(each for each in LogEntry.__table__.c if each.name not in ("log", "load")),
+    LogOutcome.class_name,
+)
+Cell = str | float | bool | None
+
+
+class NewEntry(NamedTuple):
+    """An answer on its way to the log."""
+
+    id: str | None  # from `id_text`
+    time: float  # seconds since 1970
+    version: int
+    request_id: str | None
+    row: bytes  # a JSON object of the features as read
+    label: int  # the answer's place among the version's classes
+    probabilities: Sequence[float]  # a tuple or list, in the order of those classes
+    node: int | None  # None for a blend
+    missing: str | None  # the request's rule for missing values, if it named one
+    origin: int = Origin.REQUEST.value
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An answer as it was given, and its outcome if one belongs to it."""
+
+    id: str | None
+    time: datetime
+    version: int
+    request_id: str | None
+    row: dict[str, Cell]
+    class_name: str
+    probabilities: dict[str, float]
+    node: int | None
+    missing: str | None
+    outcome: str | None
+    source: Source = "request"
+
+
+def add_entries(session: Session, model: str, entries: Sequence[NewEntry]) -> int:
+    """Store entries, join the outcomes that belong to them, and return how many were stored.
+
+    Entries of a deleted model, and those whose id has been erased since, are dropped. The log
+    stays locked until commit.
+    """
+    if not entries or (log := lock_log(session, model)) is None:
+        return 0
+    if not (entries := _still_wanted(session, log, model, entries)):
+        return 0
+    first, changes = take_numbers(session, log, len(entries)), Changes()
+    for start in range(0, len(entries), ENTRIES_AT_ONCE):
+        _store(session, log, entries[start : start + ENTRIES_AT_ONCE], first + start, changes)
+    changes.write(session, log)
+    return len(entries)
+
+
+def _still_wanted(
+    session: Session, log: int, model: str, entries: Sequence[NewEntry]
+) -> Sequence[NewEntry]:
+    versions = {entry.version for entry in entries}
+    classes = keep_classes(session, log, model, versions)
+    if not versions <= classes.keys():
+        entries = [entry for entry in entries if entry.version in classes]
+    # One such entry would break every later reading of the log.
+    for version, label, size in {(e.version, e.label, len(e.probabilities)) for e in entries}:
+        if not 0 <= label < size == len(classes[version]):
+            raise ValueError(f"An entry's answer does not fit the classes of version {version}.")
+    if entries and (erased := removal.erased_since(session, log, min(e.time for e in entries))):
+        entries = [
+            entry
+            for entry in entries
+            if entry.id is None or entry.time > erased.get(removal.id_digest(entry.id), 0)
+        ]
+    return entries
+
+
+def erased_ids(session: Session, log: int, ids: Iterable[str | None], since: float) -> set[str]:
+    """Those of these ids that have been erased since a time."""
+    if not (erased := removal.erased_since(session, log, since)):
+        return set()
+    return {each for each in ids if each is not None and removal.id_digest(each) in erased}
+
+
+def _store(
+    session: Session, log: int, entries: Sequence[NewEntry], first: int, changes: Changes
+) -> None:
+    ids, times, versions, requests, rows, labels, floats, nodes, rules, origins = zip(
+        *entries, strict=True
+    )
+    numbers, loads = range(first, first + len(entries)), [None] * len(entries)
+    probabilities = [orjson.dumps(each).decode() for each in floats]
+    cells = ([log] * len(entries), times, numbers, ids, versions, requests, map(bytes.decode, rows))
+    stored = zip(*cells, labels, probabilities, nodes, rules, origins, loads, strict=True)
+    insert_rows(session.connection(), cast("Table", LogEntry.__table__), stored)
+
+    days = [time - time % DAY_SECONDS for time in times]
+    alike = Counter(zip(days, versions, nodes, labels, probabilities, origins, loads, strict=True))
+    for answer, count in alike.items():
+        changes.count(CountedAnswer(*answer), None, count)
+
+    if outcomes := find_outcomes(session, log, set(ids) - {None}):
+        answers = zip(times, versions, nodes, labels, probabilities, origins, loads, strict=True)
+        offered = [
+            (row_id, Candidate(number, CountedAnswer(*answer)))
+            for row_id, number, answer in zip(ids, numbers, answers, strict=True)
+            if row_id in outcomes
+        ]
+        offer_entries(session, log, outcomes, offered, changes)
+
+
+def find_entries(
+    session: Session,
+    model: str,
+    id: str | None = None,
+    cursor: str | None = None,
+    limit: int = PAGE_SIZE,
+) -> Page[Entry]:
+    """A page of the entries of one id, or of all entries, newest first."""
+    query = _COLUMNS.outerjoin_from(LogEntry, LogOutcome, JOINED)
+    query = query.order_by(LogEntry.time.desc(), LogEntry.number.desc())
+    if cursor is not None:
+        if not (place := CURSOR.fullmatch(cursor)):
+            raise InputError("invalid_cursor", "The cursor is not the `next` of an earlier page.")
+        last = (float(place[1]), int(place[2]))
+        query = query.where(tuple_(LogEntry.time, LogEntry.number) < last)
+    if (log := find_log(session, model)) is None:
+        return Page([], None)
+    if id is not None:
+        query = query.where(LogEntry.id == id)
+    query = query.where(LogEntry.log == unplanned(log), is_shown(LogEntry, log)).limit(limit + 1)
+    found = session.connection().execute(query).all()
+    following = None
+    if len(found) > limit:
+        following = f"{found[limit - 1].time!r}-{found[limit - 1].number}"
+    return Page(_entries(session, log, found[:limit]), following)
+
+
+def read_entries(
+    database: Database,
+    model: str,
+    *,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    only_with_outcome: bool = False,
+) -> Iterator[list[Entry]]:
+    """A model's entries from `since` to just before `until`, oldest first, in batches.
+
+    Each batch is read in a transaction of its own. Entries that arrive meanwhile are left out.
+    """
+    with database.transaction() as session:
+        if (log := find_log(session, model)) is None:
+            return
+        newest = session.scalars(select(Log.last_number).filter_by(key=log)).one()
+        # Read once, or a job that succeeds meanwhile would be read in part.
+        hidden = session.scalars(hidden_loads(log)).all()
+    # Outer joins, since PostgreSQL expects few rows of an inner one, and reads both tables whole.
+    if only_with_outcome:
+        query = _COLUMNS.outerjoin_from(LogOutcome, LogEntry, JOINED)
+        key, time, number = LogOutcome.__table__.c["log", "entry_time", "entry_number"]
+    else:
+        query = _COLUMNS.outerjoin_from(LogEntry, LogOutcome, JOINED)
+        key, time, number = LogEntry.__table__.c["log", "time", "number"]
+    query = query.where(key == unplanned(log), number <= newest).order_by(time, number)
+    if hidden:
+        query = query.where(or_(LogEntry.load.is_(None), LogEntry.load.not_in(hidden)))
+    if until is not None:
+        query = query.where(time < until.timestamp())
+    last, size = (since.timestamp() if since else 0.0, 0), PAGE_SIZE
+    while True:
+        with database.transaction() as session:
+            following = query.where(tuple_(time, number) > last).limit(size)
+            if not (found := session.connection().execute(following).all()):
+                return
+            batch = _entries(session, log, found)
+        yield batch
+        last = (found[-1].time, found[-1].number)
+        width = sum(len(entry.row) for entry in found) // len(found)
+        size = min(ENTRIES_AT_ONCE, 1 + BYTES_AT_ONCE // width)
+
+
+def _entries(session: Session, log: int, found: Sequence[Row[*tuple[Any, ...]]]) -> list[Entry]:
+    classes = read_classes(session, log)
+    return [
+        Entry(
+            id=row_id,
+            time=datetime.fromtimestamp(time, UTC),
+            version=version,
+            request_id=request,
+            row=orjson.loads(row),
+            class_name=names[label],
+            probabilities=dict(zip(names, orjson.loads(shares), strict=True)),
+            node=node,
+            missing=rule,
+            outcome=outcome,
+            source=Origin(how).source,
+        )
+        for time, _, row_id, version, request, row, label, shares, node, rule, how, outcome in found
+        if (names := classes.get(version))  # none if the model has just been deleted
+    ]
+
+
+def erase(session: Session, model: str, id: str, by: str | None = None) -> int:
+    """Erase an id's entries and outcome, and return how many entries there were.
+
+    Those still in a spool are dropped when they arrive. History does not keep the id.
+    """
+    get_model(session, model)
+    if (log := lock_log(session, model)) is None:
+        return 0
+    erased = removal.remove_id(session, log, id)
+    forget_samples(session, model, {id})
+    text = f"{erased:,} {'entry' if erased == 1 else 'entries'}"
+    history.record(session, "log_erased", by, model=model, text=text)
+    return erased

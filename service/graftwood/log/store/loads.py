@@ -1,0 +1,182 @@
+"""Adding a large score job's entries to a log, all or none, without holding up other writers.
+
+A load is written in many short transactions, and readers pass over it while it is hidden. The
+transaction that ends the job shows it by changing one row. Afterwards `finish_loads` gives it the
+outcomes that were sent earlier or, if the job did not succeed, removes it. Its entries are in the
+log's own tables all along, so erasure and expiry reach them like any others.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self, cast
+
+from sqlalchemy import ColumnElement, Table, delete, exists, func, select, update
+from sqlalchemy.orm import Session
+
+from graftwood.log.store.entries import ENTRIES_AT_ONCE, erased_ids
+from graftwood.log.store.logs import keep_classes, lock_log, take_numbers, unplanned
+from graftwood.log.store.outcomes import Candidate, Outcome, claimed, find_outcomes, offer_entries
+from graftwood.log.store.removal import remove_entries
+from graftwood.log.store.tallies import COUNTED_BY, Changes, CountedAnswer
+from graftwood.registry.records import Job, Log, LogEntry, LogLoad, LogOutcome, Origin
+from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.queries import Turns, insert_frame
+from graftwood.trees.monitor import StoppedError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+TURN_SECONDS = 0.3
+"""About how long one batch may keep the log, and with SQLite the database, locked."""
+FEWEST_ROWS = 500
+Conditions = tuple[ColumnElement[bool], ...]
+
+
+@dataclass(frozen=True)
+class Load:
+    """The entries of one attempt at a job. `time` is theirs, in seconds since 1970."""
+
+    job: Job
+    log: int
+    number: int
+    time: float
+
+    @classmethod
+    def begin(cls, session: Session, job: Job, time: float, versions: Iterable[int]) -> Self:
+        if (log := lock_log(session, job.model)) is None:
+            raise StoppedError  # The model is deleted, which it can be only once the job has ended.
+        keep_classes(session, log, job.model, versions)
+        number = take_numbers(session, log, 1)
+        owner = {"job": job.id, "attempt": job.attempt}
+        session.add(LogLoad(log=log, number=number, time=time, **owner))
+        return cls(job, log, number, time)
+
+    def add(
+        self,
+        database: Database,
+        frames: Iterable["pl.DataFrame"],
+        origin: Origin,
+        missing: str | None,
+        report: Callable[[int], None],
+    ) -> None:
+        """Store entries, hidden. `report` is told how many are done, and may raise to stop it.
+
+        A frame has the columns id, version, row, label, probabilities and node, as the table does.
+        """
+        turns, size, done = Turns(database), FEWEST_ROWS, 0
+        for frame in frames:
+            while frame.height:
+                report(done)
+                batch, frame = frame.head(size), frame.slice(size)
+                with turns.transaction() as session:
+                    self._lock(session)
+                    began = time.monotonic()
+                    self._store(session, batch, origin, missing)
+                rate = batch.height / (time.monotonic() - began)
+                size = max(FEWEST_ROWS, min(2 * size, int(rate * TURN_SECONDS)))
+                done += batch.height
+
+    def show(self, session: Session) -> None:
+        """Make all its entries count. Call it in the transaction in which the job succeeds."""
+        session.execute(update(LogLoad).where(*self._which).values(is_hidden=False))
+
+    @property
+    def _which(self) -> Conditions:
+        return LogLoad.log == self.log, LogLoad.number == self.number
+
+    def _lock(self, session: Session) -> None:
+        lock_log(session, self.job.model)
+        # Once the attempt is over, the load may be removed, and then nothing would hide a batch.
+        if session.scalar(select(LogLoad.number).where(*self._which, _is_running())) is None:
+            raise StoppedError
+
+    def _store(
+        self, session: Session, batch: "pl.DataFrame", origin: Origin, missing: str | None
+    ) -> None:
+        import polars as pl
+
+        if erased := erased_ids(session, self.log, batch["id"], self.time):
+            batch = batch.filter(~pl.col("id").is_in(list(erased)).fill_null(False))
+        first = take_numbers(session, self.log, batch.height)
+        numbers = pl.int_range(first, first + batch.height, eager=True)
+        shared = {"log": self.log, "time": self.time, "load": self.number, "origin": origin.value}
+        shared_text = {"request_id": self.job.request_id, "missing": missing}
+        table = cast("Table", LogEntry.__table__)
+        insert_frame(
+            session.connection(), table, batch.with_columns(number=numbers), shared | shared_text
+        )
+
+        changes = Changes()
+        of_leaf = pl.when(pl.col("node").is_not_null()).then(
+            "probabilities"
+        )  # a blend's are not kept
+        for *answer, rows in batch.group_by("version", "node", "label", of_leaf).len().iter_rows():
+            counted = CountedAnswer.from_row([self.time, *answer, origin, self.number])
+            changes.count(counted, None, rows)
+        changes.write(session, self.log)
+
+
+def finish_loads(database: Database, model: str, stopping: Callable[[], bool]) -> None:
+    """Complete a model's loads whose attempts are over. It is safe to stop, or to run twice."""
+    with database.transaction() as session:
+        of_model = select(LogLoad).join(Log, Log.key == LogLoad.log).where(Log.model == model)
+        loads = session.scalars(of_model.where(~_is_running())).all()
+    turns = Turns(database)
+    for load in loads:
+        for batch in _unfinished_batches(database, load, stopping):
+            with turns.transaction() as session:
+                if lock_log(session, model) != load.log:
+                    return
+                if load.is_hidden:
+                    remove_entries(session, load.log, *batch)
+                else:
+                    changes = Changes()
+                    offer_entries(session, load.log, *_offers(session, load.log, batch), changes)
+                    changes.write(session, load.log)
+        if not stopping():
+            with database.transaction() as session:
+                session.execute(delete(LogLoad).filter_by(log=load.log, number=load.number))
+
+
+def _is_running() -> ColumnElement[bool]:
+    """That the attempt which writes a load has not ended. Once false, it stays so."""
+    attempt = Job.id == LogLoad.job, Job.attempt == LogLoad.attempt
+    return exists().where(*attempt, Job.state == "running")
+
+
+def _unfinished_batches(
+    database: Database, load: LogLoad, stopping: Callable[[], bool]
+) -> Iterator[Conditions]:
+    """The batches to remove, or those that are owed an outcome. Finding them takes no lock."""
+    # The time never leaves the database. It only leads the index to the entries.
+    then = select(LogLoad.time).filter_by(log=load.log, number=load.number).scalar_subquery()
+    its = LogEntry.log == unplanned(load.log), LogEntry.time == then, LogEntry.load == load.number
+    numbers = select(LogEntry.number).where(*its).order_by(LogEntry.number).limit(ENTRIES_AT_ONCE)
+    last = load.number
+    while not stopping():
+        with database.transaction() as session:
+            following = numbers.where(LogEntry.number > last).subquery()
+            if (end := session.scalar(select(func.max(following.c.number)))) is None:
+                return
+            batch = (*its, LogEntry.number > last, LogEntry.number <= end)
+            is_due = load.is_hidden or claimed(*_offers(session, load.log, batch))
+        if is_due:
+            yield batch
+        last = end
+
+
+def _offers(
+    session: Session, log: int, batch: Conditions
+) -> tuple[dict[str, Outcome], list[tuple[str, Candidate]]]:
+    """The outcomes of a batch's ids, and its entries that could have them."""
+    outcome = select(LogOutcome.id).where(
+        LogOutcome.log == LogEntry.log, LogOutcome.id == LogEntry.id
+    )
+    # Not a join, for which PostgreSQL may read all the outcomes.
+    query = select(LogEntry.id, LogEntry.number, *COUNTED_BY)
+    found = session.connection().execute(
+        query.where(*batch, outcome.scalar_subquery().is_not(None))
+    )
+    entries = [(row.id, Candidate(row.number, CountedAnswer.from_row(row))) for row in found]
+    return find_outcomes(session, log, dict(entries)), entries

@@ -1,0 +1,161 @@
+"""Counts of the entries that are alike, so that live performance never reads the entries."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
+from functools import cache
+from typing import Any, NamedTuple, cast
+
+import orjson
+from sqlalchemy import Table, delete, func, select
+from sqlalchemy.orm import Session
+
+from graftwood.log.store.logs import find_log, is_shown, read_classes
+from graftwood.registry.records import PINNED, LogEntry, LogTally
+from graftwood.registry.sql.queries import upsert_rows
+
+DAY_SECONDS = 86_400
+BLEND_DECIMALS = 3
+FIRST_DAY = date(1970, 1, 1)
+COUNTED_BY = (
+    LogEntry.time,
+    LogEntry.version,
+    LogEntry.node,
+    LogEntry.label,
+    LogEntry.probabilities,
+    LogEntry.origin,
+    LogEntry.load,
+)
+"""The columns that make a `CountedAnswer`."""
+
+
+class Tally(NamedTuple):
+    """How many entries of one day (UTC) had the same answer and the same outcome.
+
+    `probabilities` follow `classes`, and are exact where a `node` decided. Blends have no node, and
+    hardly any two are equal: theirs are rounded, and left empty until there is an outcome.
+    """
+
+    version: int
+    day: date
+    node: int | None
+    class_name: str
+    classes: tuple[str, ...]
+    probabilities: tuple[float, ...]
+    outcome: str | None
+    rows: int
+
+
+class CountedAnswer(NamedTuple):
+    """What an entry is counted by, as its table has it."""
+
+    time: float
+    version: int
+    node: int | None
+    label: int
+    probabilities: str
+    origin: int
+    load: int | None
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any]) -> "CountedAnswer":
+        """From a row whose last columns are `COUNTED_BY`."""
+        return cls._make(row[-len(COUNTED_BY) :])
+
+
+class Changes:
+    """What one transaction adds to a log's tallies and takes from them."""
+
+    def __init__(self) -> None:
+        self._rows: Counter[tuple[int, int, int | None, int, str, str | None, bool, int | None]]
+        self._rows = Counter()
+
+    def count(self, answer: CountedAnswer, outcome: str | None, rows: int) -> None:
+        time, version, node, label, probabilities, origin, load = answer
+        if node is None:
+            probabilities = "[]" if outcome is None else _rounded(probabilities)
+        day, is_pinned = int(time // DAY_SECONDS), origin in PINNED
+        self._rows[day, version, node, label, probabilities, outcome, is_pinned, load] += rows
+
+    def move(self, answer: CountedAnswer, old: str | None, new: str | None) -> None:
+        """Count an entry under another outcome."""
+        self.count(answer, old, -1)
+        self.count(answer, new, 1)
+
+    def tallies(self, session: Session, log: int) -> list[Tally]:
+        """These counts alone, as `read_tallies` would give them."""
+        counted = [
+            (version, day, *rest, n) for (day, version, *rest, _, _), n in self._rows.items()
+        ]
+        return _tallies(session, log, counted)
+
+    def write(self, session: Session, log: int) -> None:
+        """Apply them, once, to a log that is locked."""
+        changed = []
+        for (day, version, node, label, probabilities, outcome, *apart), rows in self._rows.items():
+            if rows:
+                named = None if outcome is None else orjson.dumps(outcome).decode()
+                alike = (version, node, label, probabilities, named)
+                # Stored digests of plain requests cover `alike` alone.
+                digest = _digest((*alike, *apart) if any(apart) else alike)
+                changed.append((log, day, digest, *alike, rows, *apart))
+        added = '"rows" = log_tallies."rows" + excluded."rows"'
+        upsert_rows(session.connection(), cast("Table", LogTally.__table__), changed, added)
+        if days := {key[0] for key, rows in self._rows.items() if rows < 0}:
+            emptied = delete(LogTally).filter_by(log=log, rows=0).where(LogTally.day.in_(days))
+            session.connection().execute(emptied)
+
+
+def _rounded(probabilities: str) -> str:
+    rounded = [round(each, BLEND_DECIMALS) for each in orjson.loads(probabilities)]
+    return orjson.dumps(rounded).decode()
+
+
+def _digest(parts: Sequence[object]) -> bytes:
+    return hashlib.blake2b(orjson.dumps(parts), digest_size=16).digest()
+
+
+def read_tallies(
+    session: Session,
+    model: str,
+    since: date | None = None,
+    until: date | None = None,
+    *,
+    with_pinned: bool = True,
+) -> list[Tally]:
+    """A model's tallies from the day `since` to before `until`, the oldest first. None is empty."""
+    if (log := find_log(session, model)) is None:
+        return []
+    query = (
+        select(LogTally.version, LogTally.day, LogTally.node, LogTally.label)
+        .add_columns(LogTally.probabilities, LogTally.outcome, LogTally.rows)
+        .where(LogTally.log == log, is_shown(LogTally, log))
+        .order_by(LogTally.day)
+    )
+    if not with_pinned:
+        query = query.where(~LogTally.is_pinned)
+    if since is not None:
+        query = query.where(LogTally.day >= since.toordinal() - FIRST_DAY.toordinal())
+    if until is not None:
+        query = query.where(LogTally.day < until.toordinal() - FIRST_DAY.toordinal())
+    return _tallies(session, log, session.connection().execute(query).all())
+
+
+def _tallies(session: Session, log: int, found: Iterable[Sequence[Any]]) -> list[Tally]:
+    classes = read_classes(session, log)  # second, so that it has every version that was found
+    as_date = cache(lambda day: FIRST_DAY + timedelta(day))
+    parsed = cache(lambda text: tuple(orjson.loads(text)))
+    return [
+        Tally(version, as_date(day), node, names[label], names, parsed(text), outcome, rows)
+        for version, day, node, label, text, outcome, rows in found
+        if (names := classes.get(version))
+    ]
+
+
+def count_entries(session: Session, log: int, version: int | None = None) -> int:
+    """How many entries a log has, or has of one version."""
+    total = select(func.sum(LogTally.rows)).filter_by(log=log).where(is_shown(LogTally, log))
+    if version is not None:
+        total = total.filter_by(version=version)
+    return int(session.scalar(total) or 0)

@@ -1,1 +1,0 @@
-"""Who may call: keys, sign-ins to the dashboard, and the models that a key can reach."""

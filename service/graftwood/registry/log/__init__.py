@@ -1,1 +1,0 @@
-"""The prediction log: each answer that was given, its outcome, and the tallies of both."""

@@ -1,0 +1,545 @@
+"""The database's tables. A change here needs a migration; a test compares the two.
+
+They name a log by its key and have no foreign keys, whose checks would slow every entry.
+Entries, outcomes and tallies are written in bulk, by the order of their columns.
+"""
+
+from datetime import UTC, datetime
+from enum import IntEnum
+from typing import Any, ClassVar, Literal, TypedDict
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    SmallInteger,
+    Text,
+    UniqueConstraint,
+    false,
+    true,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from graftwood.registry.contents import Assessment, Metrics, VersionOptions
+from graftwood.registry.sql.clock import Instant, Now
+
+# What every table shares.
+
+
+class JobError(TypedDict):
+    code: str
+    detail: str
+
+
+class Record(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        str: Text,
+        float: Double,
+        datetime: Instant,
+        dict[str, Any]: JSON(none_as_null=True),
+        list[Any]: JSON(none_as_null=True),
+        list[str]: JSON(none_as_null=True),
+        VersionOptions: JSON(none_as_null=True),
+        Metrics: JSON(none_as_null=True),
+        Assessment: JSON(none_as_null=True),
+        JobError: JSON(none_as_null=True),
+    }
+    # Records are read after their session has closed, so the database's values come back at once.
+    __mapper_args__: Any = {"eager_defaults": True}  # noqa: RUF012
+
+
+# The tables of models, their versions and their aliases.
+
+
+class Model(Record):
+    __tablename__ = "models"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    last_number: Mapped[int] = mapped_column(default=0)  # only rises, so no number is used twice
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+    deleted_at: Mapped[datetime | None]
+    log_id_column: Mapped[str | None]  # null while the prediction log is off
+    log_days: Mapped[int | None]  # stays when it is turned off, so that its entries still expire
+
+
+class Version(Record):
+    """One tree of a model, with how it was made and how good it is.
+
+    Only `note` ever changes. `dataset`, `parent` and `job` outlive what they name.
+    """
+
+    __tablename__ = "versions"
+    __table_args__ = (UniqueConstraint("model", "number"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    model: Mapped[str] = mapped_column(ForeignKey("models.name"))
+    number: Mapped[int]
+    parent: Mapped[int | None]
+    dataset: Mapped[str | None] = mapped_column(index=True)  # null if it was imported
+    job: Mapped[str | None] = mapped_column(unique=True)
+    options: Mapped[VersionOptions]
+    metrics: Mapped[Metrics]
+    warnings: Mapped[list[str]]
+    note: Mapped[str] = mapped_column(default="")
+    created_by: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+
+
+class VersionPart(Record):
+    """A version's large, compressed contents, kept apart so that lists never read them."""
+
+    __tablename__ = "version_parts"
+
+    version_id: Mapped[str] = mapped_column(
+        ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True
+    )
+    name: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[bytes]
+
+
+class Evaluation(Record):
+    """A version's figures on a dataset, worked out after the version was made."""
+
+    __tablename__ = "evaluations"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    version_id: Mapped[str] = mapped_column(
+        ForeignKey("versions.id", ondelete="CASCADE"), index=True
+    )
+    dataset: Mapped[str]
+    job: Mapped[str] = mapped_column(unique=True)
+    metrics: Mapped[Assessment]
+    warnings: Mapped[list[str]]
+    created_by: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+
+
+class Alias(Record):
+    __tablename__ = "aliases"
+
+    model: Mapped[str] = mapped_column(ForeignKey("models.name"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version_id: Mapped[str] = mapped_column(ForeignKey("versions.id"), index=True)
+    earlier: Mapped[list[Any]]  # the numbers that rolling back returns to, the next one last
+    canary_number: Mapped[int | None]  # the version that takes `canary_share` of the traffic
+    canary_share: Mapped[float | None]
+
+
+class Revision(Record):
+    """One row, whose number rises with every change that serving processes must see."""
+
+    __tablename__ = "revision"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    number: Mapped[int] = mapped_column(BigInteger)
+
+
+# The table of datasets.
+
+
+class Dataset(Record):
+    """An uploaded table. The digests name files in storage.
+
+    They are the typed table, the upload, its C4.5 names file, and the cells as the upload had them.
+    An earlier release's dataset lacks the last until it is migrated.
+    """
+
+    __tablename__ = "datasets"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    rows: Mapped[int] = mapped_column(BigInteger)
+    columns: Mapped[list[Any]]
+    warnings: Mapped[list[Any]]
+    reading: Mapped[dict[str, Any]]
+    parquet_digest: Mapped[str]
+    original_digest: Mapped[str]
+    names_digest: Mapped[str | None]
+    cells_digest: Mapped[str | None]
+    created_by: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+
+
+class OutcomeDataset(Record):
+    """A dataset that was sent to a log as outcomes, so that erasing an id can find it.
+
+    The row outlives the dataset, whose upload may have been read again as another.
+    """
+
+    __tablename__ = "outcome_datasets"
+
+    log: Mapped[int] = mapped_column(primary_key=True)
+    dataset: Mapped[str] = mapped_column(primary_key=True)
+    id_column: Mapped[bytes] = mapped_column(primary_key=True)  # UTF-8, since it may hold a NUL
+
+
+class ErasedFile(Record):
+    """A file in storage that an erasure has replaced, and has yet to remove."""
+
+    __tablename__ = "erased_files"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+
+
+# The ledger of jobs.
+
+
+class Job(Record):
+    """What a user asked for or, if it has a `parent`, one task of that job."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "state", "id"), Index(None, "model", "id"))
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    model: Mapped[str]
+    parent: Mapped[str | None] = mapped_column(
+        ForeignKey("jobs.id", ondelete="CASCADE"), index=True
+    )
+    tasks_left: Mapped[int | None]  # null unless it has been divided into tasks
+    worker: Mapped[str | None]  # the host and process that took it last
+    # Each kind has its own records for `request` and `result`, in its module of `jobs/kinds`.
+    request: Mapped[dict[str, Any]]  # checked, with every default filled in
+    state: Mapped[str] = mapped_column(default="queued")
+    progress: Mapped[float] = mapped_column(default=0.0)
+    result: Mapped[Any] = mapped_column(JSON(none_as_null=True), nullable=True)
+    error: Mapped[JobError | None]
+    attempt: Mapped[int] = mapped_column(default=0)  # rises with each claim and fences older ones
+    lost_attempts: Mapped[int] = mapped_column(default=0)
+    cancel_requested: Mapped[bool] = mapped_column(default=False)
+    lease_expires_at: Mapped[datetime | None]
+    published_at: Mapped[datetime | None]  # null while a message is owed to the broker
+    idempotency_digest: Mapped[str | None] = mapped_column(unique=True)
+    request_digest: Mapped[str]
+    submitted_by: Mapped[str | None]
+    request_id: Mapped[str | None]  # of the request that submitted it, for the logs
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+# The tables of who may call, and of what they did.
+
+
+class Key(Record):
+    __tablename__ = "api_keys"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    role: Mapped[str]
+    digest: Mapped[str] = mapped_column(unique=True)
+    created_by: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+    revoked_at: Mapped[datetime | None]
+    may_explain: Mapped[bool] = mapped_column(server_default=true())
+    may_promote: Mapped[bool] = mapped_column(server_default=false())
+    models: Mapped[list[str] | None]  # null if it may use every model
+
+
+class SignIn(Record):
+    __tablename__ = "sign_ins"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    key: Mapped[str]
+    seal: Mapped[str]  # of the key's digest, so that a new GRAFTWOOD_ADMIN_KEY ends it
+    expires_at: Mapped[datetime]
+
+
+class Event(Record):
+    """One line of the history. docs/versions.md says what each action's fields hold."""
+
+    __tablename__ = "events"
+    __table_args__ = (Index(None, "model", "id"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    action: Mapped[str]
+    actor: Mapped[str | None]
+    model: Mapped[str | None]
+    version: Mapped[int | None]
+    previous: Mapped[int | None]
+    subject: Mapped[str | None]
+    text: Mapped[str | None]  # what the actor wrote, such as a note
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+
+
+# The tables of what has been asked, in counts.
+
+
+class Traffic(Record):
+    __tablename__ = "traffic"
+
+    version_id: Mapped[str] = mapped_column(
+        ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True
+    )
+    hour: Mapped[int] = mapped_column(primary_key=True)  # since 1970
+    counts: Mapped[dict[str, Any]]
+
+
+class Total(Record):
+    """A count that every server adds to. Its name is a JSON list of its kind and labels."""
+
+    __tablename__ = "totals"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[int] = mapped_column(BigInteger)
+
+
+# The tables of the prediction log and its outcomes.
+
+# Ids are only ever matched, so PostgreSQL need not compare them by the rules of a language.
+ID = Text().with_variant(Text(collation="C"), "postgresql")
+# A class's name may hold any character, and PostgreSQL's text cannot.
+CLASS_NAME = JSON(none_as_null=True)
+Source = Literal["request", "score"]
+
+
+class Origin(IntEnum):
+    """How an entry's answer was asked for. The numbers are stored, in spools too.
+
+    A pinned answer was asked of one version, so no canary had a chance at its row.
+    """
+
+    REQUEST = 0
+    PINNED_REQUEST = 1
+    SCORE = 2
+    PINNED_SCORE = 3
+    WHAT_IF = 4  # a file scored by a version that production does not serve
+
+    @classmethod
+    def of_score(cls, asked_production: bool, is_productions: bool) -> "Origin":
+        """For a file: whether it asked for that alias, and whether the alias has its version."""
+        if asked_production:
+            return cls.SCORE
+        return cls.PINNED_SCORE if is_productions else cls.WHAT_IF
+
+    @property
+    def source(self) -> Source:
+        return "request" if self in (Origin.REQUEST, Origin.PINNED_REQUEST) else "score"
+
+
+PINNED = frozenset({Origin.PINNED_REQUEST, Origin.PINNED_SCORE, Origin.WHAT_IF})
+
+
+class Log(Record):
+    """A model's log. The row is also its lock, and stays, so that no key is used twice."""
+
+    __tablename__ = "logs"
+
+    key: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    model: Mapped[str | None] = mapped_column(unique=True)  # null once the model is deleted
+    last_number: Mapped[int] = mapped_column(BigInteger, default=0)  # of its entries
+
+
+class LogVersion(Record):
+    """The classes of a version, which its entries need even when it has been deleted."""
+
+    __tablename__ = "log_versions"
+
+    log: Mapped[int] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    classes: Mapped[list[str]]
+
+
+class LogEntry(Record):
+    """One answered row, which never changes."""
+
+    __tablename__ = "log_entries"
+    __table_args__ = (Index("ix_log_entries_id", "log", "id", "time", "number"),)
+
+    log: Mapped[int] = mapped_column(primary_key=True)
+    time: Mapped[float] = mapped_column(primary_key=True)  # seconds since 1970
+    number: Mapped[int] = mapped_column(BigInteger, primary_key=True)  # rises as entries arrive
+    id: Mapped[str | None] = mapped_column(ID)
+    version: Mapped[int]
+    request_id: Mapped[str | None]
+    row: Mapped[str]  # a JSON object
+    label: Mapped[int]  # a place among the version's classes
+    probabilities: Mapped[str]  # a JSON list
+    node: Mapped[int | None]
+    missing: Mapped[str | None]
+    origin: Mapped[int] = mapped_column(SmallInteger, server_default="0")  # an `Origin`
+    load: Mapped[int | None] = mapped_column(BigInteger)  # the number of its `LogLoad`, if any
+
+
+class LogLoad(Record):
+    """A score job's entries while they are being added. `log/loads.py` says how."""
+
+    __tablename__ = "log_loads"
+
+    log: Mapped[int] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(BigInteger, primary_key=True)  # below all its entries'
+    time: Mapped[float]  # of all its entries
+    job: Mapped[str]
+    attempt: Mapped[int]
+    is_hidden: Mapped[bool] = mapped_column(default=True)
+
+
+class LogOutcome(Record):
+    """The real class of an id. It names its entry, or no entry while it waits for one."""
+
+    __tablename__ = "log_outcomes"
+    __table_args__ = (Index("ix_log_outcomes_entry", "log", "entry_time", "entry_number", "time"),)
+
+    log: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(ID, primary_key=True)
+    class_name: Mapped[str] = mapped_column(CLASS_NAME)
+    time: Mapped[float]  # when it was sent
+    entry_time: Mapped[float | None]
+    entry_number: Mapped[int | None] = mapped_column(BigInteger)
+
+
+class LogTally(Record):
+    """How many of a day's entries are alike. `log/tallies.py` says in what."""
+
+    __tablename__ = "log_tallies"
+
+    log: Mapped[int] = mapped_column(primary_key=True)
+    day: Mapped[int] = mapped_column(primary_key=True)  # since 1970, in UTC
+    digest: Mapped[bytes] = mapped_column(primary_key=True)  # of what follows, less `rows`
+    version: Mapped[int]
+    node: Mapped[int | None]
+    label: Mapped[int]
+    probabilities: Mapped[str]
+    outcome: Mapped[str | None] = mapped_column(CLASS_NAME)
+    rows: Mapped[int] = mapped_column(BigInteger)
+    is_pinned: Mapped[bool] = mapped_column(server_default=false())
+    load: Mapped[int | None] = mapped_column(BigInteger)
+
+
+class LogErasure(Record):
+    """When an id was erased, so that its entries still in a spool are dropped on arrival."""
+
+    __tablename__ = "log_erasures"
+    __table_args__ = (Index(None, "log", "time"),)
+
+    log: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[bytes] = mapped_column(primary_key=True)  # of the id
+    time: Mapped[float]
+
+
+# The tables of whose spools are ours, what was shipped from them, and what never arrived.
+
+
+class Installation(Record):
+    """The one row that says which storage and which spools are this database's."""
+
+    __tablename__ = "installation"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    predecessors: Mapped[list[str]]  # the owners whose storage and spools it inherits
+
+
+class SpoolStream(Record):
+    """What one server process wrote to a spool.
+
+    The row stays for good, so that an old copy of a spool is not shipped a second time.
+    """
+
+    __tablename__ = "spool_streams"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    shipped: Mapped[int] = mapped_column(BigInteger)  # bytes, as is `written`
+    written: Mapped[int] = mapped_column(BigInteger)  # when its writer last reported
+    is_open: Mapped[bool] = mapped_column(index=True)  # a spool may hold more of it
+    is_refusing: Mapped[bool]
+    models: Mapped[list[str]]  # those whose entries it may hold
+    complete_at: Mapped[datetime]  # it holds no unshipped entry from before this
+    seen_at: Mapped[datetime]
+
+
+class LogGap(Record):
+    """A time in which entries of a model were lost, or may have been."""
+
+    __tablename__ = "log_gaps"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    model: Mapped[str] = mapped_column(index=True)
+    cause: Mapped[str]
+    since: Mapped[datetime]
+    until: Mapped[datetime]
+    entries: Mapped[int | None]  # null if it is not known how many
+    created_at: Mapped[datetime]
+
+
+# The tables of webhooks, their deliveries, and alerts.
+
+
+class Webhook(Record):
+    """An address that is told of some events, of one model or of all."""
+
+    __tablename__ = "webhooks"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    url: Mapped[str]
+    events: Mapped[list[str]]
+    model: Mapped[str | None]
+    secret: Mapped[str]  # whole, since a digest could not sign
+    created_by: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+    disabled_at: Mapped[datetime | None]  # when its receiver answered 410 Gone
+    paused_at: Mapped[datetime | None]  # while it is set, deliveries are added but not sent
+    throttled_until: Mapped[datetime | None]  # its receiver asked to be left alone until then
+
+    @property
+    def state(self) -> str:
+        if self.disabled_at:
+            return "disabled"
+        if self.paused_at:
+            return "paused"
+        is_throttled = self.throttled_until and self.throttled_until > datetime.now(UTC)
+        return "throttled" if is_throttled else "on"
+
+
+class AttemptResult(TypedDict):
+    """How one attempt at a delivery went. `error` is None if the receiver took it."""
+
+    time: str
+    seconds: float
+    status: int | None
+    error: str | None
+
+
+class Delivery(Record):
+    """One event on its way to one webhook."""
+
+    __tablename__ = "deliveries"
+    __table_args__ = (Index(None, "webhook_id", "id"), Index(None, "state", "due_at"))
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    webhook_id: Mapped[str] = mapped_column(ForeignKey("webhooks.id", ondelete="CASCADE"))
+    event: Mapped[str]
+    body: Mapped[str]  # JSON as text, so that every attempt sends the same bytes
+    state: Mapped[str] = mapped_column(default="pending")
+    attempt: Mapped[int] = mapped_column(default=0)  # rises with each claim and fences older ones
+    results: Mapped[list[AttemptResult]] = mapped_column(JSON, default=list)
+    due_at: Mapped[datetime | None]  # of the next attempt; during one, the end of its lease
+    created_at: Mapped[datetime] = mapped_column(default=Now())
+    finished_at: Mapped[datetime | None]
+
+
+class Alert(Record):
+    """Something that is wrong with a version now. The row goes when the alert clears."""
+
+    __tablename__ = "alerts"
+
+    model: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    kind: Mapped[str] = mapped_column(primary_key=True)
+    id: Mapped[str]  # new each time that it fires
+    detail: Mapped[str]
+    value: Mapped[float]
+    expected: Mapped[float]
+    rows: Mapped[int] = mapped_column(BigInteger)
+    fired_at: Mapped[datetime] = mapped_column(default=Now())

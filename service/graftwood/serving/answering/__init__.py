@@ -1,1 +1,0 @@
-"""One version's answers: predicting, adding grounds and segments, and encoding them."""

@@ -1,1 +1,0 @@
-"""Sending a share of an alias's rows to another version."""

@@ -1,1 +1,0 @@
-"""The prediction log's way from an answer to the database."""

@@ -1,0 +1,35 @@
+"""The versions that may answer a request, and whether their answers are logged."""
+
+from dataclasses import dataclass
+
+from graftwood.registry.records import Origin
+from graftwood.serving.answerer import Answerer
+
+
+@dataclass(slots=True)
+class LoadedVersion:
+    """A version that is ready to answer. Its number can come again after a restore; its id not."""
+
+    number: int
+    id: str
+    answerer: Answerer
+
+
+@dataclass(slots=True)
+class RoutingPlan:
+    """Who answers a request: `main` was asked for, and `canary` takes `share` of its rows.
+
+    `id_column` is None unless the model's log is on. `origin` is that of its entries.
+    """
+
+    model: str
+    main: LoadedVersion
+    id_column: str | None = None
+    canary: LoadedVersion | None = None
+    share: float = 0.0
+    is_logged: bool = True  # if the log is on
+    origin: int = Origin.REQUEST.value
+
+    @property
+    def loaded_versions(self) -> list[LoadedVersion]:
+        return [self.main, self.canary] if self.canary else [self.main]

@@ -1,0 +1,266 @@
+"""Counting what each version is asked, storing the counts, and reporting them."""
+
+import logging
+import threading
+import time
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from graftwood.errors import UnavailableError
+from graftwood.log.store.erasure import was_erased_from
+from graftwood.registry import traffic
+from graftwood.registry.sql.database import Database
+from graftwood.registry.traffic import VALUE_CHARACTERS, Counts
+from graftwood.serving.results import Answer, Results
+from graftwood.trees.conditions import conditions
+from graftwood.trees.inspection.departures import arrivals, departures
+from graftwood.trees.table import Ints
+from graftwood.trees.tree import Tree
+
+# Counting what a version is asked, cheaply enough to do for every prediction.
+
+MOST_VALUES = 1000
+
+
+class TrafficCounter:
+    """One version's counts since they were last taken. It joins `active` when it has some.
+
+    A row ends at the node that decided it or, if it was blended, at the test that divided it.
+    """
+
+    def __init__(
+        self, model: str, version_id: str, tree: Tree, active: set["TrafficCounter"]
+    ) -> None:
+        self.model, self.version_id, self._active = model, version_id, active
+        # Not the whole tree, which must be free to leave the cache before the counts are taken.
+        self._classes, self._labels = tree.classes, tree.label
+        tested = np.unique(tree.feature[~tree.is_leaf]).tolist()
+        self._tested = [(at, tree.features[at].name) for at in tested]
+        self._lock = threading.Lock()
+        self._reset()
+
+    def _reset(self) -> None:
+        self._requests, self._decided = 0, list[int]()
+        self._decided_in_bulk: Ints | None = None
+        self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def count_request(self, decided: list[int], rows: Sequence[Sequence[float]] = ()) -> None:
+        """`decided` has the node of each row that one node decided, and `rows` the cells of all."""
+        gaps = [name for row in rows for at, name in self._tested if row[at] != row[at]]
+        with self._lock:
+            self._requests += 1
+            self._decided += decided
+            if gaps:
+                self._counts["gaps"].update(gaps)
+        self._active.add(self)
+
+    def count_unusual(self, answer: Answer, divided_at: int | None) -> None:
+        """For a row that had a gap or fell back. Call `count_request` afterwards."""
+        with self._lock:
+            self._counts["missing"].update(answer["missing"])
+            if divided_at is not None:
+                self._counts["ends"][str(divided_at)] += 1
+                self._counts["classes"][answer["class"]] += 1
+            if answer["fallback"]:
+                self._count_fallback(answer["fallback"])
+
+    def count_batch(self, results: Results, blends: Ints, divided_at: Ints) -> None:
+        """`blends` lists the rows that were blended."""
+        tree, predictions = results.tree, results.predictions
+        nodes, fallbacks = predictions.nodes, results.fallbacks
+        if results.batch.errors or len(blends):
+            nodes = np.delete(nodes, [*results.batch.errors, *blends.tolist()])
+        cells = results.batch.cells
+        empty = {name: int(np.count_nonzero(np.isnan(cells[at]))) for at, name in self._tested}
+        with self._lock:
+            self._counts["gaps"].update({name: rows for name, rows in empty.items() if rows})
+            if self._decided_in_bulk is None:
+                self._decided_in_bulk = np.zeros(len(tree), np.int64)
+            np.add.at(self._decided_in_bulk, nodes, 1)
+            if len(blends):
+                self._counts["ends"].update(_tally(divided_at))
+                for label, rows in _tally(predictions.labels[blends]).items():
+                    self._counts["classes"][tree.classes[int(label)]] += rows
+            if predictions.missing.any():
+                gaps = predictions.missing.sum(axis=0).tolist()
+                self._counts["missing"].update(
+                    {
+                        feature.name: rows
+                        for feature, rows in zip(tree.features, gaps, strict=True)
+                        if rows
+                    }
+                )
+            for fallback in fallbacks.values():
+                self._count_fallback(fallback)
+        self.count_request([])
+
+    def _count_fallback(self, fallback: Answer) -> None:
+        node, reason, values = fallback["node"], fallback["reason"], self._counts["values"]
+        self._counts["fallbacks"][f"{node} {reason}"] += 1
+        if reason != "missing_value":
+            key = f"{node} {reason} {str(fallback['value'])[:VALUE_CHARACTERS]}"
+            if key in values or len(values) < MOST_VALUES:
+                values[key] += 1
+
+    def take(self) -> Counts:
+        with self._lock:
+            requests, counts = self._requests, self._counts
+            decided, in_bulk = Counter(self._decided), self._decided_in_bulk
+            self._reset()
+        if in_bulk is not None:
+            decided.update({node: int(in_bulk[node]) for node in np.flatnonzero(in_bulk).tolist()})
+        for node, rows in decided.items():
+            counts["ends"][str(node)] += rows
+            counts["classes"][self._classes[self._labels[node]]] += rows
+        counts["totals"].update(requests=requests, rows=counts["ends"].total())
+        return counts
+
+
+def _tally(numbers: Ints) -> dict[str, int]:
+    distinct, times = np.unique(numbers, return_counts=True)
+    return dict(zip(map(str, distinct.tolist()), times.tolist(), strict=True))
+
+
+# Adds a process's counts to the database's from a thread, so that no request waits for it.
+
+FLUSH_SECONDS = 2.0
+RESTING = 100
+"""After a flush the thread rests this many times as long as it worked, to cost at most 1%."""
+BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+
+log = logging.getLogger(__name__)
+
+
+class Recorder:
+    """Gathers the versions' counts and the routes' times, and writes them every few seconds.
+
+    What cannot be written is kept, at a bounded size, until it can be.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self.active: set[TrafficCounter] = set()
+        self._database = database
+        self._counting, self._flushing = threading.Lock(), threading.Lock()
+        # By route and status: the requests in each bucket and past the last, then their seconds.
+        self._requests = defaultdict[tuple[str, str], list[float]](lambda: [0] * (len(BUCKETS) + 2))
+        self._unwritten: dict[tuple[str, int], traffic.Counts] = {}
+        self._counters = Counter[tuple[str, ...]]()
+        self._counted_since = time.time()
+        self._stopping = threading.Event()
+        threading.Thread(target=self._run, name="recorder", daemon=True).start()
+
+    def count_request(self, route: str, status: str, seconds: float) -> None:
+        with self._counting:
+            figures = self._requests[route, status]
+            figures[bisect_left(BUCKETS, seconds)] += 1
+            figures[-1] += seconds
+
+    def flush(self) -> None:
+        with self._flushing:
+            began = time.time()
+            self._gather()
+            if self._unwritten or self._counters:
+                with self._database.transaction() as session:
+                    traffic.add_counters(session, self._counters)
+                    for (version_id, hour), counts in sorted(self._unwritten.items()):
+                        # Nothing says whose a value is, so any of them may be an erased id's.
+                        since = self._counted_since
+                        if counts["values"] and was_erased_from(session, version_id, since):
+                            counts["values"].clear()
+                        traffic.add_counts(session, version_id, hour, counts)
+                self._unwritten, self._counters = {}, Counter()
+            self._counted_since = began
+
+    def close(self) -> None:
+        if not self._stopping.is_set():
+            self._stopping.set()
+            self._try_flush()
+
+    def _gather(self) -> None:
+        hour, counters = int(time.time()) // 3600, self._counters
+        for _ in range(len(self.active)):
+            counter = self.active.pop()
+            counts = counter.take()
+            traffic.merge(self._unwritten.setdefault((counter.version_id, hour), {}), counts)
+            counters["rows", counter.model] += counts["totals"]["rows"]
+            for key, rows in counts["fallbacks"].items():
+                counters["fallbacks", counter.model, key.split()[1]] += rows
+        with self._counting:
+            requests = dict(self._requests)
+            self._requests.clear()
+        for (route, status), (*buckets, seconds) in requests.items():
+            counters["requests", route, status] += int(sum(buckets))
+            counters["microseconds", route] += round(seconds * 1e6)
+            for edge, times in zip((*BUCKETS, "+Inf"), buckets, strict=True):
+                if times:
+                    counters["bucket", route, str(edge)] += int(times)
+
+    def _run(self) -> None:
+        worked = 0.0
+        while not self._stopping.wait(max(FLUSH_SECONDS, min(RESTING * worked, 60))):
+            began = time.thread_time()
+            self._try_flush()
+            worked = time.thread_time() - began
+
+    def _try_flush(self) -> None:
+        try:
+            self.flush()
+        except UnavailableError:
+            pass  # the mirror logs the outage
+        except Exception:
+            log.exception("Counts could not be written.")
+
+
+# A version's traffic, beside what its training would lead one to expect.
+
+MOST_DEPARTURES = 100
+
+
+def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) -> dict[str, Any]:
+    total: traffic.Counts = defaultdict(Counter)
+    series = []
+    for hour, stored in traffic.read_counts(session, version_id, hours):
+        traffic.merge(total, stored)
+        start = datetime.fromtimestamp(hour * 3600, UTC).isoformat()
+        series.append({"hour": start, **_summary(stored)})
+    arrived = arrivals(tree, total["ends"])
+    fell_back = traffic.fallbacks_by_node(total)
+
+    def path(node: int) -> list[str]:
+        return [condition.label() for condition in conditions(tree, node)]
+
+    def place(key: str, rows: int) -> dict[str, Any]:
+        node, reason, *value = key.split(" ", 2)
+        feature = tree.features[tree.feature[int(node)]].name
+        found = {"node": int(node), "feature": feature, "reason": reason, "rows": rows}
+        return found | ({"value": value[0]} if value else {"path": path(int(node))})
+
+    return {
+        "hours": hours,
+        **_summary(total),
+        "series": series,
+        "nodes": [{"node": n, "rows": int(arrived[n])} for n in arrived.nonzero()[0].tolist()],
+        "departures": [
+            each | {"path": path(each["node"])}
+            for each in departures(tree, arrived, fell_back)[:MOST_DEPARTURES]
+        ],
+        "fallbacks_by_node": [place(*each) for each in total["fallbacks"].most_common()],
+        "values": [place(*each) for each in total["values"].most_common()],
+    }
+
+
+def _summary(counts: Mapping[str, Any]) -> dict[str, Any]:
+    totals = counts.get("totals", {})
+    return {
+        "requests": totals.get("requests", 0),
+        "rows": totals.get("rows", 0),
+        "fallbacks": sum(counts.get("fallbacks", {}).values()),
+        "classes": dict(counts.get("classes", {})),
+        "missing": dict(counts.get("missing", {})),
+    }

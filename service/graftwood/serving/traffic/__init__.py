@@ -1,1 +1,0 @@
-"""Counting what each version is asked, and reporting it."""

@@ -1,0 +1,228 @@
+"""A picture of a tree, as SVG or for Graphviz."""
+
+import math
+import textwrap
+import unicodedata
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+
+from graftwood.trees.captions import decision_caption, rates
+from graftwood.trees.conditions import condition_of
+from graftwood.trees.exports.common import plain
+from graftwood.trees.table import Floats
+from graftwood.trees.tree import Tree
+
+# The colours and the wrapped words that the SVG and Graphviz pictures share.
+
+# As in the dashboard's figures.css. The first eight are Okabe and Ito's.
+COLOURS = (
+    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#d9cd3a", "#444444",
+    "#7b3fc4", "#8c510a", "#e7298a", "#66c61c", "#00c2c7", "#a50f15", "#b8a6f2", "#6b7a14",
+    "#ff9e8a", "#2a35d6", "#9fdcb0", "#d633ff", "#00626b", "#cbb088", "#ff2b2b", "#7d2a5e",
+)  # fmt: skip
+LINE_CHARACTERS, CAPTION_CHARACTERS = 32, 70
+
+
+def colour(label: int) -> str:
+    return COLOURS[label % len(COLOURS)]
+
+
+def wrapped(text: str, width: int = LINE_CHARACTERS) -> list[str]:
+    """The whole text, in lines."""
+    text = plain(text)
+    if len(text) <= width:
+        return [text]
+    return textwrap.wrap(text, width, break_on_hyphens=False) or [""]
+
+
+def branch_lines(tree: Tree, node: int) -> list[str]:
+    return wrapped(condition_of(tree, node).label()) if node else []
+
+
+def name_lines(tree: Tree, node: int) -> list[str]:
+    """A leaf's class or a test's feature, below its segment's name if it has one."""
+    segment = wrapped(f"“{tree.names[node]}”") if node in tree.names else []
+    if tree.is_leaf[node]:
+        return segment + wrapped(tree.classes[tree.label[node]])
+    return segment + wrapped(tree.features[tree.feature[node]].name)
+
+
+def fact_lines(tree: Tree, node: int) -> list[str]:
+    return [*(line for rate in rates(tree, node) for line in wrapped(rate)), f"node {node}"]
+
+
+# A picture of the whole tree, from left to right with a row for each leaf.
+
+LINE, GAP, SPACE, MARGIN, LETTER, PADDING = 15, 44, 12, 16, 8, 7
+
+
+@dataclass(frozen=True)
+class Box:
+    """A node's lines of text. Those of its branch stand above it."""
+
+    branch: list[str]
+    name: list[str]
+    facts: list[str]
+
+    @property
+    def width(self) -> int:
+        small = max(map(_width, self.facts)) * 0.8
+        return math.ceil(max(small, *map(_width, self.branch + self.name))) + 2 * PADDING
+
+    @property
+    def height(self) -> int:
+        return LINE * (len(self.name) + len(self.facts)) + 16
+
+    @property
+    def rise(self) -> float:
+        """From the middle of the box to the top of its branch's label."""
+        return self.height / 2 + LINE * len(self.branch) + SPACE
+
+
+def svg(tree: Tree) -> str:
+    nodes = range(len(tree))
+    boxes = [Box(branch_lines(tree, n), name_lines(tree, n), fact_lines(tree, n)) for n in nodes]
+    widths = np.zeros(tree.depth.max() + 1)
+    np.maximum.at(widths, tree.depth, [box.width for box in boxes])
+    lefts = MARGIN + np.cumsum(widths + GAP) - widths - GAP
+    legend, legend_width, top = _svg_legend(tree)
+    xs, (ys, bottom) = lefts[tree.depth], _middles(tree, boxes, top)
+    width = max(lefts[-1] + widths[-1], legend_width) + MARGIN
+    size = f'width="{width:.0f}" height="{bottom + MARGIN:.0f}"'
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="Helvetica, Arial, '
+            f'sans-serif" font-size="13"><title>{escape(plain(tree.target))}</title>',
+            f'<rect {size} fill="white"/>{legend}<g fill="none">',
+            *(_edge(tree, n, xs[n], ys) for n in nodes[1:]),
+            "</g>",
+            *(_node(tree, n, boxes[n], xs[n], ys[n], widths[tree.depth[n]]) for n in nodes),
+            "</svg>\n",
+        ]
+    )
+
+
+def _middles(tree: Tree, boxes: list[Box], top: float) -> tuple[Floats, float]:
+    """How far down each box is, and the picture's foot. Each subtree has a band to itself."""
+    bands, ys = np.zeros(len(tree)), np.zeros(len(tree))
+    starts = np.zeros(len(tree))  # of each band, within its parent's
+    for node in reversed(range(len(tree))):
+        box, children = boxes[node], tree.children(node)
+        ys[node] = box.rise
+        if len(children):
+            tops = np.cumsum(bands[children]) - bands[children]
+            middle = (tops + ys[children])[[0, -1]].mean()
+            ys[node] = max(box.rise, middle)
+            starts[children] = tops + ys[node] - middle
+            bands[node] = starts[children[-1]] + bands[children[-1]]
+        bands[node] = max(bands[node], ys[node] + box.height / 2)
+    for node in range(1, len(tree)):
+        starts[node] += starts[tree.parent[node]]
+    return top + starts + ys, top + bands[0]
+
+
+def _svg_legend(tree: Tree) -> tuple[str, float, float]:
+    """Every class and the decision, and how far right and down they reach."""
+    entries = [(colour(label), name) for label, name in enumerate(tree.classes)]
+    if caption := decision_caption(tree):
+        entries.append(("none", caption))
+    parts, left, width, y = [], MARGIN + 16, 0.0, MARGIN
+    for fill, text in entries:
+        lines = wrapped(text, CAPTION_CHARACTERS)
+        parts.append(f'<rect x="{MARGIN}" y="{y}" width="10" height="10" fill="{fill}"/>')
+        parts.append(_svg_text(lines, left, y + 10))
+        width, y = max(width, *map(_width, lines)), y + LINE * len(lines) + 2
+    return f'<g class="legend">{"".join(parts)}</g>', left + width, y
+
+
+def _edge(tree: Tree, node: int, x: float, ys: Floats) -> str:
+    start, y, bend = ys[tree.parent[node]], ys[node], x - GAP / 2
+    return (
+        f'<path d="M{x - GAP:.0f} {start:.0f}C{bend:.0f} {start:.0f} {bend:.0f} {y:.0f} '
+        f'{x:.0f} {y:.0f}" stroke="{"#7a4bb0" if tree.grafted[node] else "#aab5b0"}" '
+        f'stroke-width="{1 + 15 * tree.weight[node] / tree.weight[0]:.1f}"/>'
+    )
+
+
+def _node(tree: Tree, node: int, box: Box, x: float, y: float, width: float) -> str:
+    own, opacity = (colour(tree.label[node]), 0.14) if tree.is_leaf[node] else ("#889590", 0)
+    return (
+        f'<g transform="translate({x:.0f} {y - box.height / 2:.0f})"><rect width="{width:.0f}" '
+        f'height="{box.height}" rx="5" stroke="{own}" fill="{own}" fill-opacity="{opacity}"/>'
+        + _svg_text(box.branch, 2, 10 - LINE * len(box.branch))
+        + _svg_text(box.name, PADDING, 16, ' font-weight="bold"')
+        + _svg_text(box.facts, PADDING, 16 + LINE * len(box.name), ' font-size="11"')
+        + f"{_mix(tree, node, box.height - 9, width - 2 * PADDING)}</g>"
+    )
+
+
+def _svg_text(lines: list[str], x: int, y: int, style: str = "") -> str:
+    return "".join(
+        f'<text x="{x}" y="{y + LINE * at}"{style}>{escape(line)}</text>'
+        for at, line in enumerate(lines)
+    )
+
+
+def _width(text: str) -> float:
+    """A guess, since the font is the reader's."""
+    return LETTER * sum(1.7 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def _mix(tree: Tree, node: int, y: int, width: float) -> str:
+    parts = width * tree.probabilities[node]
+    starts = PADDING + np.cumsum(parts) - parts
+    return "".join(
+        f'<rect x="{starts[c]:.1f}" y="{y}" width="{parts[c]:.1f}" height="5" fill="{colour(c)}"/>'
+        for c in np.flatnonzero(parts > 0.2).tolist()
+    )
+
+
+# A tree for Graphviz.
+
+
+def dot(tree: Tree) -> str:
+    lines = [
+        "digraph tree {",
+        "  rankdir=LR;",
+        f"  label=<{_dot_legend(tree)}>; labelloc=t; labeljust=l; fontname=Helvetica;",
+        '  node [shape=box, style="rounded,filled", fillcolor=white, fontname=Helvetica];',
+        '  edge [color="#889590", arrowhead=none, fontname=Helvetica];',
+    ]
+    for node in range(len(tree)):
+        look = f'label="{_dot_text(name_lines(tree, node) + fact_lines(tree, node))}"'
+        if tree.is_leaf[node]:
+            own = colour(tree.label[node])
+            look += f', color="{own}", fillcolor="{own}40"'
+        lines.append(f"  {node} [{look}];")
+        if node:
+            width = 1 + 7 * tree.weight[node] / tree.weight[0]
+            look = f'label="{_dot_text(branch_lines(tree, node))}", penwidth={width:.2f}'
+            if tree.grafted[node]:
+                look += ', color="#7a4bb0"'
+            lines.append(f"  {tree.parent[node]} -> {node} [{look}];")
+    return "\n".join([*lines, "}\n"])
+
+
+def _dot_legend(tree: Tree) -> str:
+    """The classes and the decision, as one of Graphviz's tables."""
+    rows = [
+        f'<td width="14" bgcolor="{colour(label)}"></td>{_cell(name)}'
+        for label, name in enumerate(tree.classes)
+    ]
+    if caption := decision_caption(tree):
+        rows.append(f"<td></td>{_cell(caption)}")
+    return '<table border="0">' + "".join(f"\n    <tr>{row}</tr>" for row in rows) + "</table>"
+
+
+def _cell(text: str) -> str:
+    lines = (escape(line).replace("\\", "\\\\") for line in wrapped(text, CAPTION_CHARACTERS))
+    return f'<td align="left" balign="left">{"<br/>".join(lines)}</td>'
+
+
+def _dot_text(lines: list[str]) -> str:
+    # Graphviz reads entities and its own backslash codes in a label.
+    return "\\n".join(
+        line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines
+    )

@@ -1,1 +1,0 @@
-"""A tree as a picture, in SVG or for Graphviz."""

@@ -1,1 +1,0 @@
-"""Kernels of the pruners that only cut: all but error-based pruning."""

@@ -1,1 +1,0 @@
-"""The pruning methods, one module each."""

@@ -1,0 +1,46 @@
+"""Lists and decimals as people read them, and may type them back in."""
+
+from collections.abc import Callable, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+
+from graftwood.trees.kernels.constants import TIE
+
+# A long list in a short sentence.
+
+
+def listed(items: Sequence[object], most: int = 8) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
+
+
+# Numbers that people may type back in, and so must never be rounded onto the wrong side.
+
+MOST_PLACES = 15
+
+
+def shortest(value: float, will_do: Callable[[float], bool]) -> float:
+    """The decimal with the fewest places that `will_do` in place of `value`; failing that, it."""
+    for places in range(MOST_PLACES + 1):
+        scaled = Decimal(repr(float(value))).scaleb(places)
+        sides = (scaled.to_integral_value(way) for way in (ROUND_FLOOR, ROUND_CEILING))
+        for side in sorted(sides, key=lambda side: abs(side - scaled)):
+            if will_do(candidate := float(side.scaleb(-places))):
+                return candidate
+    return value
+
+
+def in_full(value: float, power: int = 0) -> str:
+    """Every digit of a number, with no exponent, after multiplying it by ten to a `power`."""
+    return f"{Decimal(repr(float(value))).scaleb(power).normalize():f}"
+
+
+def whole_percent(share: float) -> str:
+    return f"{in_full(share, 2)}%"
+
+
+def percent_beside(probability: float, cutoff: float, places: int) -> str:
+    """A percentage to so many places, or to more if it would seem to cross the cutoff."""
+    reaches = probability >= cutoff - TIE
+    rounded = (round(probability, more) for more in range(places + 2, MOST_PLACES))
+    return whole_percent(next((x for x in rounded if (x >= cutoff) == reaches), cutoff))

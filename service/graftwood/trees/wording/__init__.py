@@ -1,1 +1,0 @@
-"""Parts of a tree in words, for pages, exports and refusals."""

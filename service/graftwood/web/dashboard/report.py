@@ -1,0 +1,226 @@
+"""Gathering all that a version's report says, and writing it as HTML."""
+
+import math
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import numpy as np
+from flask import render_template
+from markupsafe import Markup
+from sqlalchemy.orm import Session
+
+from graftwood.registry import versions
+from graftwood.registry.aliases import aliases_of
+from graftwood.registry.contents import Assessment
+from graftwood.registry.evaluations import best_report
+from graftwood.registry.records import Version
+from graftwood.trees.captions import decision_caption
+from graftwood.trees.conditions import Condition, all_conditions, condition_of
+from graftwood.trees.decision import Cutoff
+from graftwood.trees.evaluation.proof import leaf_rate
+from graftwood.trees.evaluation.report import Report
+from graftwood.trees.exports.pictures import COLOURS
+from graftwood.trees.tree import Tree
+from graftwood.versions.provenance import (
+    NamedDataset,
+    Provenance,
+    evaluated_on,
+    evaluations_of,
+    origin_of,
+    provenance_of,
+)
+from graftwood.web.context import transaction
+from graftwood.web.dashboard.version.tabs.proof import proof_of
+from graftwood.web.dashboard.wording import count
+
+# A tree and its leaves as rows of a table, which can run over any number of pages.
+
+MOST_GUIDES = 20  # a deeper branch is not indented further, so that its words keep their room
+
+
+class BranchRow(NamedTuple):
+    """`guides` draw the lines to its left: each is `through`, `blank`, `fork` or `last`."""
+
+    node: int
+    condition: str
+    guides: list[str]
+    levels_hidden: int
+
+
+class LeafRow(NamedTuple):
+    """Where rows end, with a report's figures. A `node` of None sums up those it does not list."""
+
+    node: int | None
+    conditions: list[str]
+    rows: float | None = None
+    rate: float | None = None
+    interval: list[float] | None = None
+
+
+def focus_class(tree: Tree) -> int | None:
+    """The class whose rate every node shows: that of the cutoff, or the rarer of two."""
+    if isinstance(tree.decision, Cutoff):
+        return tree.decision.label
+    return int(np.argmin(tree.counts[0])) if len(tree.classes) == 2 else None
+
+
+def branch_rows(tree: Tree) -> Iterator[BranchRow]:
+    yield BranchRow(0, "All rows", [], 0)
+    above: list[str] = []
+    for node in range(1, len(tree)):
+        del above[tree.depth[node] - 1 :]
+        is_last = tree.end[node] == tree.end[tree.parent[node]]
+        guides = [*above[1 - MOST_GUIDES :], "last" if is_last else "fork"]
+        hidden = int(tree.depth[node]) - len(guides)
+        yield BranchRow(node, _words(condition_of(tree, node)), guides, hidden)
+        above.append("blank" if is_last else "through")
+
+
+def leaf_rows(tree: Tree, report: Report | None) -> Iterator[LeafRow]:
+    """Every leaf, and each test at which some of the report's rows stop."""
+    tested = {each["node"]: each for each in (report.get("leaves") if report else None) or []}
+    focus = focus_class(tree)
+    for node, path in enumerate(all_conditions(tree)):
+        if leaf := tested.get(node):
+            label = int(tree.label[node]) if focus is None else focus
+            yield LeafRow(node, list(map(_words, path)), leaf["rows"], *leaf_rate(leaf, label))
+        elif tree.is_leaf[node]:
+            yield LeafRow(node, list(map(_words, path)))
+    if rest := tested.get(None):
+        yield LeafRow(None, [], rest["rows"])
+
+
+def _words(condition: Condition) -> str:
+    """As a picture labels it, but with every value of a category."""
+    return condition.label() if condition.values is None else str(condition)
+
+
+# Each time that a version was measured, and on what.
+
+# In widths of a digit at 8 points: the page, less the matrix's row heads, and a cell's padding.
+MATRIX_DIGITS, PADDING_DIGITS = 82, 1.5
+
+
+class NamedMeasurement(NamedTuple):
+    """A report, with the words for how it was measured and the name of its dataset."""
+
+    report: Assessment
+    way: str
+    dataset: NamedDataset | None
+
+
+def measurements_of(
+    session: Session, version: Version, provenance: Provenance
+) -> list[NamedMeasurement]:
+    """A version's reports. The most trustworthy comes first."""
+    datasets, found = provenance["datasets"], []
+    if test := version.metrics["test"]:
+        is_holdout = bool(version.options.get("holdout"))
+        way, dataset = (
+            ("Holdout", datasets["training"]) if is_holdout else ("Test", datasets["test"])
+        )
+        found.append(NamedMeasurement(test, way, dataset))
+    for each in evaluations_of(session, version):
+        found.append(NamedMeasurement(each.metrics, "Evaluation", evaluated_on(session, each)))
+    if folds := version.metrics["cross_validation"]:
+        way = f"{folds['folds']}-fold cross-validation"
+        found.append(NamedMeasurement(folds, way, datasets["training"]))
+    best = best_report(session, version)
+    return sorted(found, key=lambda each: best is None or each.report != best.report)
+
+
+def by_groups(measurements: list[NamedMeasurement]) -> list[NamedMeasurement]:
+    """The measurements that are the first to break outcomes down by some column."""
+    found, seen = [], set[str]()
+    for each in measurements:
+        columns = {breakdown["column"] for breakdown in each.report.get("groups", [])}
+        if columns - seen:
+            found.append(each)
+            seen |= columns
+    return found
+
+
+def matrix_parts(report: Assessment) -> list[range]:
+    """The columns of a confusion matrix, in runs that each fit across a page."""
+    classes = len(report["classes"])
+    digits = max(len(str(classes)), *(len(count(x)) for row in report["confusion"] for x in row))
+    parts = math.ceil(classes / max(MATRIX_DIGITS // (digits + PADDING_DIGITS), 1))
+    width = math.ceil(classes / parts)
+    return [range(start, min(start + width, classes)) for start in range(0, classes, width)]
+
+
+# Gathering all that a version's report says, and writing it as HTML.
+
+RULE_DOES = {
+    "stop": "gets the class of that test",
+    "blend": "blends the branches",
+    "most_common": "takes the commonest branch",
+}
+TOLD_ELSEWHERE = (
+    "target",
+    "ignore",
+    "weight",
+    "edits",
+    "retrained_from",
+    "test_dataset",
+    "pruning_dataset",
+    "decision",
+)
+
+
+def render_report(version: Version, as_page: bool = False) -> str:
+    """One file that needs nothing else or, `as_page`, the same with a button that prints it.
+
+    The dashboard's policy forbids styles within a page, so that one links them.
+    """
+    with transaction() as session:
+        tree = versions.read_tree(session, version.id)
+        provenance = provenance_of(session, version, tree)
+        measurements = measurements_of(session, version, provenance)
+        aliases = aliases_of(session, [version.model])[version.model]
+    main = measurements[0] if measurements else None
+    return render_template(
+        "report/report.html",
+        styles=None if as_page else _styles(),
+        colours=COLOURS,
+        written_at=datetime.now(UTC),
+        version=version,
+        aliases=[alias for alias, number in aliases.items() if number == version.number],
+        origin=origin_of(version),
+        provenance=provenance,
+        options=list(_flatten(version.options)),
+        tree=tree,
+        decision=decision_caption(tree),
+        focus=focus_class(tree),
+        branches=branch_rows(tree),
+        leaves=leaf_rows(tree, main.report if main else None),
+        measurements=measurements,
+        by_groups=by_groups(measurements),
+        proof_of=proof_of,
+        missing_note=_missing_note(tree),
+        matrix_parts=matrix_parts,
+    )
+
+
+def _styles() -> Markup:
+    sheet = files("graftwood.web.dashboard") / "static" / "report" / "report.css"
+    return Markup(sheet.read_text(encoding="utf-8"))
+
+
+def _missing_note(tree: Tree) -> str:
+    usual = f"a row with a missing value {RULE_DOES[tree.missing]}"
+    if tree.takes_missing.sum() == (~tree.is_leaf).sum():
+        return ""  # every test says where such a row goes
+    where = "a test that names no branch for it" if tree.takes_missing.any() else "a test"
+    return f"At {where}, {usual}."
+
+
+def _flatten(options: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+    """Each option that is set, by the name that a request gives it."""
+    for name, given in options.items():
+        if name in ("growth", "pruning"):
+            yield from ((f"{name}.{key}", x) for key, x in given.items() if x is not None)
+        elif name not in TOLD_ELSEWHERE and given is not None:
+            yield name, given
