@@ -1,1 +1,1 @@
-"""The prediction log: what was answered, what came of it, and what that says of a version."""
+"""The prediction log: each answer given, its true outcome, and the live accuracy that follows."""

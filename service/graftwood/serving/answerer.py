@@ -1,4 +1,7 @@
-"""One version's answers to rows and to columns."""
+"""Predicting with one version's tree, and turning its predictions into the API's answers.
+
+Large requests use the compiled kernel, but never wait for it to load or compile.
+"""
 
 import copy
 import logging
@@ -29,12 +32,10 @@ from graftwood.trees.predictor import Prediction, Predictions, Predictor
 from graftwood.trees.table import UNSEEN, Floats
 from graftwood.trees.tree import Tree
 
-# Predicting many rows without ever waiting for the kernel to load or compile.
-
 FEWEST_ROWS = 16
-"""Below this, plain Python is as fast."""
-_ROWS_A_LOOK = 64
-"""Plain Python answers this many, and then looks whether the kernel can take the rest."""
+"""The fewest rows that are worth a batch. Below this, plain Python is as fast."""
+_CHUNK_ROWS = 64
+"""Plain Python predicts this many rows between checks of whether the kernel has loaded."""
 
 log = logging.getLogger(__name__)
 
@@ -50,15 +51,15 @@ class Kernel:
         self._started = threading.Lock()
 
     def predict(self, predictor: Predictor, cells: Floats, missing: str | None) -> Predictions:
-        """`cells` must be in C order, the one layout that is loaded."""
+        """Predict every row. `cells` must be in C order, the only layout that is precompiled."""
         if self.loaded.is_set():
             return predictor.predict(cells, missing)
         if cells.shape[1] >= FEWEST_ROWS and self._started.acquire(blocking=False):
             threading.Thread(target=self._load, args=[predictor], daemon=True).start()
         parts, start = list[Predictions](), 0
         while not parts or (start < cells.shape[1] and not self.loaded.is_set()):
-            parts.append(predictor.predict_each(cells[:, start : start + _ROWS_A_LOOK], missing))
-            start += _ROWS_A_LOOK
+            parts.append(predictor.predict_each(cells[:, start : start + _CHUNK_ROWS], missing))
+            start += _CHUNK_ROWS
         if start < cells.shape[1]:
             parts.append(predictor.predict(cells[:, start:].copy(), missing))
         return Predictions(*map(np.concatenate, zip(*parts, strict=True)))
@@ -75,11 +76,11 @@ class Kernel:
 KERNEL = Kernel()
 
 
-# One version's answers to rows and to columns.
-
-
 class Answerer:
-    """Answers for one version. It is made once, and threads may share it."""
+    """Reads rows, predicts them with one version's tree, and counts them as traffic.
+
+    It is made once for each version, and threads may share it.
+    """
 
     def __init__(self, tree: Tree, counter: TrafficCounter | None = None) -> None:
         self.tree, self._counter = tree, counter
@@ -168,7 +169,7 @@ class Answerer:
         explain_limit: int | None = None,
         most_bytes: int | None = None,
     ) -> Results:
-        """As `answer`, but for columns too, and with no object for each row."""
+        """Like `answer`, but also takes columns, and returns arrays instead of a dict per row."""
         batch = read_given(self.reader, given, strict, on_error)
         explanation_builder = ExplanationBuilder.asked(explain, explain_limit, reasons, most_bytes)
         return self.predict(batch, explanation_builder, missing, on_error)
@@ -180,7 +181,11 @@ class Answerer:
     def encoded(
         self, results: Results, encode: Callable[[Results], list[bytes]], form: object
     ) -> Iterator[list[bytes]]:
-        """The rows' bytes, a part at a time. Calls with one `form` must encode a leaf alike."""
+        """Each row's answer as bytes, a chunk of rows at a time.
+
+        `form` names the output format. A leaf's bytes are cached under it, so calls with the same
+        `form` must encode alike.
+        """
         if (form := (form, results.layout)) not in self._texts:
             self._texts[form] = LeafTexts(self.tree)
         return (self._texts[form].rows(part, encode) for part in results.parts())
@@ -190,7 +195,7 @@ class Answerer:
         return [bytes(memoryview(orjson.dumps(each))) for each in self.each_answer(results)]
 
     def _divided_at(self, cells: Sequence[float]) -> int | None:
-        """The first test that blends a row, which is where it would stop."""
+        """The first node at which a missing value sends a row down several branches."""
         return self._predictor.predict_row(cells, "stop").node
 
     def uncounted(self) -> "Answerer":
@@ -288,7 +293,7 @@ class Answerer:
 
 
 def _with_additions(answers: list[Answer], results: Results) -> list[Answer]:
-    """The answers with the reasons and explanations that were asked for, and a canary's version."""
+    """Add any reasons, explanations and (during a canary) version number to the answers."""
     versions = None if results.version is None else results.versions()
     reasons = None if results.reasons is None else results.reasons_by_row()
     additions = {"version": versions, "reasons": reasons, "explain": results.explanations}

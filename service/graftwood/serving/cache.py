@@ -1,4 +1,4 @@
-"""A bounded cache of things that never change and are slow to make."""
+"""A size-limited cache for immutable values that are slow to build, such as loaded trees."""
 
 import itertools
 import threading
@@ -20,10 +20,8 @@ class _Entry(Generic[Value]):
 class Cache(Generic[Key, Value]):
     """Keeps the most recently used values: at most `capacity` of them, and `most_bytes` in all.
 
-    One value that is larger than `most_bytes` is kept beside them, the last to be loaded. If it
-    counted, it and the rest would drive each other out at every turn.
-
-    A hit takes no lock, so it never waits.
+    The latest value that alone exceeds `most_bytes` is kept too, outside that budget. Otherwise it
+    and the rest would keep evicting each other. A hit takes no lock, so it never waits.
     """
 
     def __init__(self, capacity: int, most_bytes: int) -> None:
@@ -37,7 +35,7 @@ class Cache(Generic[Key, Value]):
         return key in self._entries
 
     def get(self, key: Key, load: Callable[[Key], tuple[Value, int]]) -> Value:
-        """`load` is called if the value is not here, and gives it with its size in bytes."""
+        """The cached value. On a miss, `load` must return the value and its size in bytes."""
         entry = self._entries.get(key) or self._admit(key, load)
         entry.used = next(self._clock)
         return entry.value

@@ -1,4 +1,8 @@
-"""Dividing a request's rows between an alias's version and its canary."""
+"""Splitting a request's rows between an alias's main version and its canary.
+
+A canary is a second version that answers a share of the rows. Rows are assigned by a hash, so a row
+gets the same version in every process, through every endpoint and at any time.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,17 +28,16 @@ from graftwood.serving.portions import VersionAnswers
 from graftwood.serving.routing import LoadedVersion, RoutingPlan
 from graftwood.trees.table import Flags, Floats
 
-# Which rows go to a canary. The lot depends on no process, door or time.
-
 
 def falls_to_canary(model: str, canary: int, share: float, key: bytes) -> bool:
-    """`key` is a row's id, or if it has none the row as the alias's own version reads it.
+    """Whether the canary answers the row with this key.
 
-    A key's lot is fixed, so a larger share keeps every key that a smaller one had. Each canary
-    draws afresh, so that it is not always the same people who get the untried version.
+    `key` is the row's id or, if it has none, its values as the main version reads them. Raising the
+    share keeps every key that the canary already had. The canary's number is part of the hash, so
+    that it is not always the same people who get the untried version.
     """
-    lot = blake2b(f"{model}/{canary}/".encode() + key, digest_size=6).digest()
-    return int.from_bytes(lot) < share * 2**48
+    hashed = blake2b(f"{model}/{canary}/".encode() + key, digest_size=6).digest()
+    return int.from_bytes(hashed) < share * 2**48
 
 
 def canary_rows(
@@ -46,19 +49,22 @@ def canary_rows(
     cells: Floats,
     sent: Sent,
 ) -> Flags:
-    """A flag for each row. The last three are the rows as the alias's own version reads them."""
+    """For each row, whether the canary answers it.
+
+    `writer`, `cells` and `sent` are the main version's, and give a key to a row with no id.
+    """
     keys = (
         writer.write(cells[:, row].tolist(), sent, row) if id_ is None else id_.encode()
         for row, id_ in enumerate(ids)
     )
-    lots = (falls_to_canary(model, canary, share, key) for key in keys)
-    return np.fromiter(lots, np.bool_, len(ids))
+    chosen_rows = (falls_to_canary(model, canary, share, key) for key in keys)
+    return np.fromiter(chosen_rows, np.bool_, len(ids))
 
 
 def assign_row(
     plan: RoutingPlan, canary: LoadedVersion, rows: list[Any], id_: str | None, strict: bool
 ) -> tuple[LoadedVersion, list[Any]]:
-    """Who answers a request's only row, and the request as that version is to see it."""
+    """Choose the version for a one-row request, and drop the features that only the other has."""
     main, answerer = plan.main, plan.main.answerer
     if id_ is None:
         own = rows_without(rows, partial(_is_foreign, main, canary))
@@ -83,10 +89,11 @@ def answer_divided(
     strict: bool,
     on_error: str,
 ) -> list[VersionAnswers]:
-    """A portion for each version that has rows to answer, or the main one's if there are none.
+    """Answer each row with the version that it is assigned to.
 
-    Each version reads every row, so that a table's notation and the numbers of its rows are what
-    they would be with no canary. Only its own rows can fail the request.
+    Returns the answers of each version that got rows, or the main one's for an empty request. Both
+    versions read every row, so that a table's notation and the row numbers in errors are the same
+    as with no canary. A version's error fails the request only on a row assigned to it.
     """
     main = plan.main
     batch = _read(main, canary, given, strict)
@@ -99,7 +106,7 @@ def answer_divided(
         batch.cells,
         batch.value,
     )
-    flags[[row for row in batch.errors if ids[row] is None]] = False  # They have no lot.
+    flags[[row for row in batch.errors if ids[row] is None]] = False  # No key to hash.
     readings = []
     if not flags.all() or not len(flags):
         readings.append((main, np.flatnonzero(~flags), batch))
@@ -135,5 +142,5 @@ def _read(loaded: LoadedVersion, other: LoadedVersion, given: Given, strict: boo
 
 
 def _is_foreign(loaded: LoadedVersion, other: LoadedVersion, name: str) -> bool:
-    """A caller must send both versions' features, so neither calls the other's unknown."""
+    """Whether only `other` has this feature. Callers must send both versions' features."""
     return not loaded.answerer.reader.knows(name) and other.answerer.reader.knows(name)

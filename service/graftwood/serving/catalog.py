@@ -1,4 +1,7 @@
-"""Who may call, and which tree answers, known without asking the database."""
+"""An in-memory copy of the keys, models and aliases, so that predictions need no database.
+
+A background thread keeps the copy fresh, and trees are loaded into a cache on first use.
+"""
 
 import contextlib
 import logging
@@ -23,8 +26,6 @@ from graftwood.serving.routing import LoadedVersion, RoutingPlan
 from graftwood.serving.traffic import Recorder, TrafficCounter
 from graftwood.settings import Settings
 from graftwood.trees.footprint import served_bytes
-
-# A copy in memory of some state in the database, kept fresh by a thread.
 
 State = TypeVar("State")
 
@@ -123,15 +124,13 @@ class Mirror(Generic[State]):
             self._tried.notify_all()
 
 
-# Who may call, and which tree answers, known without asking the database.
-
 UNREAD = Snapshot(-1, {}, {}, {})
 
 
 class Catalog:
-    """Finds a key's caller, and the versions that answer for a model, in a mirror of the database.
+    """Looks up API keys, and the versions that answer for a model, in a mirror of the database.
 
-    What is not found there is looked for again in a fresh read: a miss is never cached.
+    A miss is never cached: it is retried against a fresh read.
     """
 
     def __init__(self, database: Database, settings: Settings, recorder: Recorder) -> None:
@@ -161,16 +160,16 @@ class Catalog:
         return digest(secret) in self._mirror.known().revoked
 
     def callers(self) -> Mapping[str, Caller]:
-        """By the digest of their key."""
+        """Every caller, by the digest of its key."""
         return self._mirror.known().callers
 
     def choose(self, model: str, choice: int | str) -> tuple[int, Answerer]:
-        """The version with that number or alias: its number, and what answers for it."""
+        """The number and the answerer of the version with this number or alias."""
         _, number, version_id = self._find(model, choice)
         return number, self._answerers.get(version_id, self._compile)
 
     def line_up(self, model: str, choice: int | str) -> RoutingPlan:
-        """Who is to answer a request for that number or alias. Only an alias has a canary."""
+        """The routing plan for a request to this number or alias. Only an alias has a canary."""
         snapshot, number, version_id = self._find(model, choice)
         main = LoadedVersion(number, version_id, self._answerers.get(version_id, self._compile))
         plan = RoutingPlan(model, main, snapshot.id_columns.get(model))
@@ -192,7 +191,7 @@ class Catalog:
         return plan
 
     def id_column(self, model: str) -> str | None:
-        """None unless the model's log is on."""
+        """The column that identifies rows in the model's log, or None if the log is off."""
         return self._mirror.known().id_columns.get(model)
 
     def numbers(self, model: str) -> list[int]:

@@ -1,7 +1,7 @@
-"""Arrow answers that leaves gave whole, filled into a stream that was written once before.
+"""Encoding answers quickly, as JSON or as an Arrow stream.
 
-Such answers of one height differ only in their classes, probabilities and nodes, and writing
-a stream takes longer than predicting does.
+Most rows get a leaf's plain answer, so each leaf is encoded once and its bytes are reused. Large
+results are encoded a chunk of rows at a time, to bound memory.
 """
 
 import io
@@ -16,13 +16,11 @@ from graftwood.ingest.requests.bodies.arrow_sizes import buffer_starts
 from graftwood.serving.results import Answer, Results
 from graftwood.trees.tree import Tree
 
-# Answers as bytes: a part of the rows at a time, and each leaf's answer encoded only once.
-
 _KEPT_PROBABILITIES = 100_000
 
 
 class Columnar(Protocol):
-    """Answers that can be made into columns, a part at a time."""
+    """Answers that can be turned into columns, a chunk of rows at a time."""
 
     @property
     def is_one_part(self) -> bool: ...
@@ -33,7 +31,7 @@ class Columnar(Protocol):
 
 
 class LeafTexts:
-    """The encoded answers of one tree's leaves, in one format. Threads may share it."""
+    """A cache of the encoded answer of each leaf of a tree, in one format. Threads may share it."""
 
     def __init__(self, tree: Tree) -> None:
         self._is_kept = len(tree) * len(tree.classes) <= _KEPT_PROBABILITIES
@@ -57,7 +55,7 @@ class LeafTexts:
 
 
 def json_rows(head: Answer, parts: Iterable[list[bytes]], warnings: list[str]) -> bytes:
-    """The object `head` with `predictions`, which come encoded, and `warnings`."""
+    """A JSON object with the fields of `head`, the encoded `predictions`, and `warnings`."""
     content = io.BytesIO()
     content.write(orjson.dumps(head)[:-1] + b',"predictions":')
     _write_list(content, map(b",".join, parts))
@@ -66,7 +64,7 @@ def json_rows(head: Answer, parts: Iterable[list[bytes]], warnings: list[str]) -
 
 
 def json_columns(head: Answer, results: Columnar) -> bytes:
-    """The object `head` with `columns`."""
+    """A JSON object with the fields of `head`, and the answers under `columns`."""
     if results.is_one_part:
         return _dumps(head | {"columns": results.by_column()})
     content = io.BytesIO()
@@ -104,12 +102,17 @@ def _write_list(content: io.BytesIO, pieces: Iterable[bytes]) -> None:
     content.write(b"]")
 
 
-_KEPT_FORMS, _CLASS_CHARACTERS = 16, 64
-_FORMS: dict[tuple[tuple[str, ...], int], "_Form"] = {}
+_KEPT_TEMPLATES, _CLASS_CHARACTERS = 16, 64
+_TEMPLATES: dict[tuple[tuple[str, ...], int], "_ArrowTemplate"] = {}
 
 
-class _Form:
-    """A blank stream to fill. It has the longest class in every row, so any others have room."""
+class _ArrowTemplate:
+    """An Arrow stream that is written once, then copied and overwritten with each new answer.
+
+    Writing a stream takes longer than predicting, and streams of plain leaf answers with the same
+    number of rows differ only in their classes, probabilities and nodes. The template has the
+    longest class name in every row, so that any other name fits.
+    """
 
     def __init__(self, results: Results, write: Callable[[Results], bytes]) -> None:
         names = [name.encode() for name in results.tree.classes]
@@ -137,15 +140,15 @@ class _Form:
 
 
 def arrow_stream(results: Results, write: Callable[[Results], bytes]) -> bytes:
-    """A stream of the same table as `write` gives."""
+    """The Arrow stream that `write` would give, made from a template when that is possible."""
     has_more = results.reports_errors or results.segments is not None or results.version is not None
     if has_more or not len(results) or not results.is_one_part or results.unusual().any():
         return write(results)
     key = results.tree.classes, len(results)
-    if (form := _FORMS.get(key)) is None:
+    if (template := _TEMPLATES.get(key)) is None:
         if max(map(len, results.tree.classes)) > _CLASS_CHARACTERS:
             return write(results)
-        if len(_FORMS) >= _KEPT_FORMS:
-            _FORMS.clear()
-        form = _FORMS[key] = _Form(results, write)
-    return form.filled(results)
+        if len(_TEMPLATES) >= _KEPT_TEMPLATES:
+            _TEMPLATES.clear()
+        template = _TEMPLATES[key] = _ArrowTemplate(results, write)
+    return template.filled(results)

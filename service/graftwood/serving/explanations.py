@@ -1,4 +1,4 @@
-"""The explanations and reasons that one request asks for, within a bound on their size and work."""
+"""Building the explanations and reasons that a request asks for, within size and work limits."""
 
 from dataclasses import dataclass
 
@@ -10,9 +10,9 @@ from graftwood.trees.inspection.reasons import BatchReasons, batch_reasons, ways
 from graftwood.trees.predictor import Prediction, Predictions, Predictor
 
 FREE_NODES = 32
-"""A blend of so few deciding nodes is ordinary work for a row, and is not counted."""
+"""A row may blend this many leaves before it counts against the request's work limit."""
 BYTES_A_NODE = 512
-"""A request may walk to one deciding node for each so many bytes that its answer may have."""
+"""Sets the work limit: one blended leaf for every so many bytes that the answer may have."""
 
 
 @dataclass
@@ -33,7 +33,7 @@ class ExplanationBuilder:
     def asked(
         cls, explain: bool | None, limit: int | None, reasons: int | None, most_bytes: int | None
     ) -> "ExplanationBuilder":
-        """From a request's options. A limit asks for an explanation, unless `explain` says no."""
+        """Build one from a request's options. A `limit` implies `explain`, unless that is False."""
         return cls(bool(limit) if explain is None else explain, limit, reasons, most_bytes)
 
     def explanations(

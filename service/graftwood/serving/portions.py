@@ -1,4 +1,4 @@
-"""Each version's portion of a request's answers, and merging them into the order of its rows."""
+"""A request's answers, which two versions may share, merged back into the order of its rows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,10 @@ from graftwood.trees.table import Ints
 
 
 class VersionAnswers(NamedTuple):
-    """The rows that one version answered. `rows` has their places, ascending; None is all."""
+    """One version's portion of a request's answers.
+
+    `rows` has the ascending indices of its rows in the request, or is None if it answered them all.
+    """
 
     loaded: LoadedVersion
     results: Results
@@ -23,7 +26,7 @@ class VersionAnswers(NamedTuple):
 
 @dataclass(slots=True)
 class RequestAnswers:
-    """All of a request's answers: one portion, or two with the main version's first."""
+    """All of a request's answers: one version's portion, or the main one's and the canary's."""
 
     portions: list[VersionAnswers]
     warnings: list[str]
@@ -38,7 +41,7 @@ class RequestAnswers:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """Those that a table of the answers has a probability for."""
+        """The classes that get a probability column: both versions', during a canary."""
         results = self.portions[0].results
         return results.all_classes or results.tree.classes
 
@@ -47,7 +50,7 @@ class RequestAnswers:
         return len(self) <= self.portions[0].results.part_rows
 
     def parts(self) -> Iterator["RequestAnswers"]:
-        """The rows in order, few enough at a time to make objects of. No rows make one part."""
+        """Split the rows into chunks that bound memory. There is always at least one chunk."""
         if self.is_one_part:
             yield self
             return
@@ -57,7 +60,7 @@ class RequestAnswers:
             yield RequestAnswers([each for each in portions if len(each.results)], [])
 
     def order(self) -> Ints:
-        """For each row, its place among the portions' rows laid end to end."""
+        """For each row of the request, its index in the concatenated portions."""
         return np.concatenate([_places(portion) for portion in self.portions]).argsort()
 
     def column(self, of: Callable[[Results], Sequence[Any]]) -> Sequence[Any]:
@@ -73,7 +76,7 @@ class RequestAnswers:
     def encoded(
         self, encode: Callable[[Answerer, Results], Iterator[list[bytes]]]
     ) -> Iterator[list[bytes]]:
-        """The rows' bytes, a part at a time, from a function that gives a portion's so."""
+        """Each row's bytes, a chunk at a time. `encode` does the same for one version's results."""
         if len(self.portions) == 1:
             [(loaded, results, _)] = self.portions
             return encode(loaded.answerer, results)
@@ -91,7 +94,7 @@ class RequestAnswers:
 
 
 def _interleaved(columns: list[Any], order: list[int]) -> Any:
-    """The portions' lists, arrays or mappings of them, as one."""
+    """Merge the portions' lists, arrays or dicts of them into the request's row order."""
     if isinstance(columns[0], dict):
         return {name: _interleaved([each[name] for each in columns], order) for name in columns[0]}
     if isinstance(columns[0], np.ndarray):

@@ -1,7 +1,7 @@
-"""Answering a request at any door: its limits, the canary, and the log.
+"""The steps that every prediction endpoint shares: size limits, canary routing and logging.
 
-A door reads a body and says how to render the answers. Its entries are spooled once that is
-done, so that no answer leaves without its entry and no refusal leaves one.
+An endpoint parses the body and passes a function that renders the answers. Log entries are spooled
+after rendering and before replying, so every answer is logged and no failed request is.
 """
 
 import time
@@ -33,14 +33,14 @@ ENTRY_BYTES, CLASS_BYTES = 300, 32
 
 
 def are_few(plan: RoutingPlan, rows: Sequence[Any]) -> bool:
-    """Whether `answer_few` takes these rows. A canary may divide two."""
+    """Whether `answer_few` can take these rows. It cannot split several rows with a canary."""
     return len(rows) == 1 or (len(rows) < FEWEST_ROWS and plan.canary is None)
 
 
 class Responder:
-    """Answers requests, and spools their entries. Threads may share it.
+    """Answers prediction requests, and writes their log entries to the spool.
 
-    It may change the rows that it is given, by taking their ids out.
+    Threads may share it. It may remove the id column from the rows that it is given.
     """
 
     def __init__(self, spool: Spool, max_predict_bytes: int) -> None:
@@ -56,7 +56,7 @@ class Responder:
         strict: bool = False,
         on_error: str = "fail",
     ) -> Rendered:
-        """The quick way, in plain Python, for rows that `are_few` and need no grounds.
+        """The fast path, in plain Python, for rows that `are_few`, with no explanation or reasons.
 
         `render` is given the model, the version that answered, the answers and the warnings.
         """
@@ -127,7 +127,7 @@ class Responder:
         return rendered
 
     def most_rows(self, plan: RoutingPlan) -> int:
-        """How many rows a request may have. Even an empty one takes a cell a feature and class."""
+        """The row limit of a request. Even an empty row takes a cell per feature and class."""
         width = plan.main.answerer.width + (plan.canary.answerer.width if plan.canary else 0)
         return max(1, self._size // (2 * width))
 

@@ -1,4 +1,4 @@
-"""A batch's predictions, and the parts of an answer that only some rows have."""
+"""One version's predictions for a batch of rows, from which every output format is written."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,11 +14,9 @@ from graftwood.trees.predictor import REASONS, Predictions
 from graftwood.trees.table import Flags, Floats, Ints
 from graftwood.trees.tree import Tree
 
-# The named segment that an answer falls in.
-
 
 def segments_by_node(tree: Tree) -> NDArray[Any]:
-    """For each node, the nearest name at or above it, or None."""
+    """Each node's segment: the name of the nearest named node at or above it, or None."""
     segments = np.full(len(tree), None, object)
     for node, name in sorted(tree.names.items()):  # In pre-order, so a nearer name comes later.
         segments[node : tree.end[node]] = name
@@ -28,18 +26,16 @@ def segments_by_node(tree: Tree) -> NDArray[Any]:
 def whole_until(
     predictions: Predictions, cells: Floats, predict: Callable[[Floats, str], Predictions]
 ) -> Ints:
-    """The last node that each row reached whole: for a blend, the first test that divided it."""
+    """Each row's deciding node or, for a blend, the first node that split it between branches."""
     nodes = predictions.nodes.copy()
     if len(blends := np.flatnonzero(nodes < 0)):
         nodes[blends] = predict(cells.take(blends, 1), "stop").nodes
     return nodes
 
 
-# A batch's predictions, and the parts of an answer that only some rows have.
-
 Answer = dict[str, Any]
 PART_CELLS = 50_000
-"""Answers become Python objects only for so many features and classes, over all rows, at once."""
+"""Bounds memory: the most cells (rows times features and classes) made Python objects at once."""
 _CELLS_A_ROW = 8  # for the fields that every answer has
 
 
@@ -87,7 +83,7 @@ class Results:
         return len(self) <= self.part_rows
 
     def parts(self) -> Iterator["Results"]:
-        """The rows in order, few enough at a time to make objects of. No rows make one part."""
+        """Split the rows into chunks that bound memory. There is always at least one chunk."""
         if self.is_one_part:
             yield self
             return
@@ -114,11 +110,11 @@ class Results:
 
     @property
     def layout(self) -> Hashable:
-        """Results with the same layout have the same columns, unless they have grounds."""
+        """A key that is equal for results with the same columns, reasons and explanations aside."""
         return self.reports_errors, self.segments is None, self.version, self.all_classes
 
     def unusual(self) -> Flags:
-        """The rows whose answer is more than that of a leaf."""
+        """Flags the rows whose answer is not just their leaf's, so cached bytes will not do."""
         predictions = self.predictions
         flags: Flags = (predictions.nodes < 0) | (predictions.fallback_nodes >= 0)
         if predictions.missing.any():
@@ -171,7 +167,7 @@ class Results:
         return {row: describe_error(error) for row, error in self.batch.errors.items()}
 
     def spread(self, entries: Mapping[int, Any], blank: object = None) -> list[Any]:
-        """A column with the entries in their rows."""
+        """Expand values by row index into a full column, with `blank` in the other rows."""
         column = [blank] * len(self)
         for row, entry in entries.items():
             column[row] = entry

@@ -8,7 +8,10 @@ from graftwood.serving.answerer import Answerer
 
 @dataclass(slots=True)
 class LoadedVersion:
-    """A version that is ready to answer. Its number can come again after a restore; its id not."""
+    """A version that is loaded and ready to answer.
+
+    After a restore its `number` may be reused for another tree, but its `id` never is.
+    """
 
     number: int
     id: str
@@ -17,9 +20,10 @@ class LoadedVersion:
 
 @dataclass(slots=True)
 class RoutingPlan:
-    """Who answers a request: `main` was asked for, and `canary` takes `share` of its rows.
+    """Which versions answer a request, and how their answers are logged.
 
-    `id_column` is None unless the model's log is on. `origin` is that of its entries.
+    `main` is the version that was asked for, and `canary` takes `share` of the rows. `id_column` is
+    None unless the model's log is on. `origin` is the `Origin` that the log entries get.
     """
 
     model: str

@@ -1,4 +1,4 @@
-"""A file that is scored as the other doors answer: with the canary, for the log, and as traffic."""
+"""Giving a score job's rows the same canary routing, logging and traffic counts as a request's."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ FRAME_CELLS = 500_000
 
 @dataclass(frozen=True, eq=False)
 class VersionRows:
-    """The rows of a file that one version is to answer. `rows` has their places, ascending."""
+    """The rows of a file that one version answers. `rows` has their indices, ascending."""
 
     version: int
     tree: Tree
@@ -46,10 +46,10 @@ class VersionRows:
         return batch_entries(stamp, writer, self.ids, self.batch, predictions)
 
     def entry_frames(self, missing: str | None) -> Iterator[pl.DataFrame]:
-        """The same entries for a `Load`, made a column at a time.
+        """The same log entries as `entries`, as data frames for a bulk `Load`.
 
-        They come in order of id, in which the log's index takes them soonest. An id's own rows
-        keep their order, so that its last stays the latest.
+        They are sorted by id, which is fastest for the log's index. Rows with the same id keep
+        their order, so that the last stays the latest.
         """
         predictor, writer = Predictor(self.tree), RowWriter(self.tree.features)
         ids = pl.DataFrame({"id": pl.Series(self.ids, dtype=pl.String)}).with_row_index()
@@ -97,7 +97,7 @@ def divide_file(
     canary: Canary | None,
     ids: list[str | None],
 ) -> list[VersionRows]:
-    """A portion for `version`, and one for its canary. Each must be able to read every row."""
+    """Split a file's rows between `version` and its canary. Both must be able to read every row."""
     batch = batch_to_predict(grid, options, trees[version])
     if canary is None:
         return [VersionRows(version, trees[version], np.arange(len(ids)), batch, ids)]

@@ -1,4 +1,8 @@
-"""Counting what each version is asked, storing the counts, and reporting them."""
+"""Traffic statistics: how many rows each version answers, and where in its tree they end.
+
+`TrafficCounter` counts in memory, cheaply enough for every prediction. `Recorder` adds the counts
+to the database from a thread, so that no request waits. `traffic_report` reads them back.
+"""
 
 import logging
 import threading
@@ -23,15 +27,14 @@ from graftwood.trees.inspection.departures import arrivals, departures
 from graftwood.trees.table import Ints
 from graftwood.trees.tree import Tree
 
-# Counting what a version is asked, cheaply enough to do for every prediction.
-
 MOST_VALUES = 1000
 
 
 class TrafficCounter:
-    """One version's counts since they were last taken. It joins `active` when it has some.
+    """Counts one version's predictions in memory, until `take` collects them.
 
-    A row ends at the node that decided it or, if it was blended, at the test that divided it.
+    It adds itself to `active` when it has counts. A row is counted at the node that decided it or,
+    if it was blended, at the first node that split it between branches.
     """
 
     def __init__(
@@ -51,7 +54,7 @@ class TrafficCounter:
         self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def count_request(self, decided: list[int], rows: Sequence[Sequence[float]] = ()) -> None:
-        """`decided` has the node of each row that one node decided, and `rows` the cells of all."""
+        """Count a request. `decided` has each unblended row's node, and `rows` all rows' cells."""
         gaps = [name for row in rows for at, name in self._tested if row[at] != row[at]]
         with self._lock:
             self._requests += 1
@@ -61,7 +64,7 @@ class TrafficCounter:
         self._active.add(self)
 
     def count_unusual(self, answer: Answer, divided_at: int | None) -> None:
-        """For a row that had a gap or fell back. Call `count_request` afterwards."""
+        """Count a row that had a missing value or fell back. Call `count_request` afterwards."""
         with self._lock:
             self._counts["missing"].update(answer["missing"])
             if divided_at is not None:
@@ -71,7 +74,7 @@ class TrafficCounter:
                 self._count_fallback(answer["fallback"])
 
     def count_batch(self, results: Results, blends: Ints, divided_at: Ints) -> None:
-        """`blends` lists the rows that were blended."""
+        """Count a batch. `blends` lists the blended rows, and `divided_at` where each was split."""
         tree, predictions = results.tree, results.predictions
         nodes, fallbacks = predictions.nodes, results.fallbacks
         if results.batch.errors or len(blends):
@@ -109,6 +112,7 @@ class TrafficCounter:
                 values[key] += 1
 
     def take(self) -> Counts:
+        """Return the counts, and start again from zero."""
         with self._lock:
             requests, counts = self._requests, self._counts
             decided, in_bulk = Counter(self._decided), self._decided_in_bulk
@@ -126,8 +130,6 @@ def _tally(numbers: Ints) -> dict[str, int]:
     distinct, times = np.unique(numbers, return_counts=True)
     return dict(zip(map(str, distinct.tolist()), times.tolist(), strict=True))
 
-
-# Adds a process's counts to the database's from a thread, so that no request waits for it.
 
 FLUSH_SECONDS = 2.0
 RESTING = 100
@@ -169,7 +171,7 @@ class Recorder:
                 with self._database.transaction() as session:
                     traffic.add_counters(session, self._counters)
                     for (version_id, hour), counts in sorted(self._unwritten.items()):
-                        # Nothing says whose a value is, so any of them may be an erased id's.
+                        # Counted values have no id, so any of them may belong to an erased one.
                         since = self._counted_since
                         if counts["values"] and was_erased_from(session, version_id, since):
                             counts["values"].clear()
@@ -217,12 +219,11 @@ class Recorder:
             log.exception("Counts could not be written.")
 
 
-# A version's traffic, beside what its training would lead one to expect.
-
 MOST_DEPARTURES = 100
 
 
 def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) -> dict[str, Any]:
+    """A version's recent traffic, and the nodes where it differs from the training data."""
     total: traffic.Counts = defaultdict(Counter)
     series = []
     for hour, stored in traffic.read_counts(session, version_id, hours):

@@ -1,4 +1,4 @@
-"""A log's rows and their outcomes as a table, with the types that its versions gave them."""
+"""Turning logged rows and their outcomes into a table to train on, typed as the versions were."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -32,7 +32,10 @@ MOST_NAMED = 10
 
 @dataclass(frozen=True, eq=False)
 class LogTable:
-    """The columns are the id, time, version and answer, then the features, and last the target."""
+    """A training table made from a log.
+
+    The columns are the id, time, version and answer, then the features, and last the target.
+    """
 
     frame: pl.DataFrame
     features: list[Feature]
@@ -49,9 +52,10 @@ class LogTable:
         return ReadOptions(types=types, keep_spellings=kept_apart)
 
     def like_versions(self, data: TypedFrame) -> TypedFrame:
-        """The table as it was read, with its versions' reading rules and order of values.
+        """Give the typed table the reading rules and category order of the model's versions.
 
-        Its cells are plain, but a version trained on them must still read what callers send.
+        Logged cells are normalised, but a version trained on them must still read what callers
+        send.
         """
         known = {feature.name: feature for feature in (*self.features, self.target)}
         columns, typed = [], []
@@ -72,23 +76,23 @@ class LogTable:
 
 
 def log_table(backend: Backend, span: Span, monitor: Monitor) -> LogTable:
-    """The entries of a span, which must be those with an outcome, oldest first."""
+    """Build the table, oldest entry first. The span must be limited to entries with an outcome."""
     with backend.database.transaction() as session:
         logged = span.rows_by_version(session)
         target, features = _signature(session, span.model, logged)
         id_column = get_model(session, span.model).log_id_column or "id"
-    gatherer, expected = _Gatherer(features), sum(logged.values())
+    builder, expected = _TableBuilder(features), sum(logged.values())
     for batch in span.batches(backend.database):
-        monitor.report(gatherer.rows / expected)
-        backend.settings.limits.check("rows", gatherer.rows + len(batch), "The log")
-        gatherer.add(batch)
-    return gatherer.table(id_column.strip(), target)
+        monitor.report(builder.rows / expected)
+        backend.settings.limits.check("rows", builder.rows + len(batch), "The log")
+        builder.add(batch)
+    return builder.table(id_column.strip(), target)
 
 
 def _signature(
     session: Session, model: str, answered: Iterable[int]
 ) -> tuple[Feature, list[Feature]]:
-    """The target, and every feature as the newest version to answer with it has it."""
+    """The target and features of these versions. Where they disagree, the newest one wins."""
     stored = {version.number: version for version in versions.every_version(session, model)}
     numbers = sorted(answered, reverse=True)
     if not set(numbers) <= stored.keys():  # others may know a deleted version's features
@@ -111,7 +115,7 @@ def _signature(
     ]
 
 
-class _Gatherer:
+class _TableBuilder:
     """Turns batches of entries into columns, and counts what does not fit."""
 
     def __init__(self, features: list[Feature]) -> None:
@@ -193,7 +197,7 @@ class _Gatherer:
 
 
 def _category(value: Cell) -> str | None:
-    """A number comes from a version that took the feature as numeric."""
+    """A cell as a category. It is a number if the version that logged it had a numeric feature."""
     return value if value is None or isinstance(value, str) else format_number(float(value))
 
 

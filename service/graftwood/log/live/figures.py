@@ -1,4 +1,4 @@
-"""What live performance reports. A figure that has no outcome to stand on is None."""
+"""The records of a live performance report. A figure is None if there is no outcome to measure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ CandidateScore = Literal["below", "above"] | None
 
 @dataclass(frozen=True)
 class Figures:
-    """How some logged answers fared. `correct` and what follows are of the rows with an outcome."""
+    """Accuracy and AUC of some logged answers, measured on the rows that have an outcome."""
 
     rows: int
     rows_with_outcome: int
@@ -23,18 +23,18 @@ class Figures:
 
 @dataclass(frozen=True)
 class PeriodFigures(Figures):
-    """The answers given in the day, week or month that begins on `start`, in UTC."""
+    """The figures of the day, week or month that begins on `start`, in UTC."""
 
     start: date
 
 
 @dataclass(frozen=True)
 class LeafFigures:
-    """The rows that one node answered with `label`. A `node` of None stands for blends.
+    """How often one node's answer, `label`, was right. A `node` of None stands for blends.
 
     promised: the probability of `label` that they were given. For blends it is the mean over
         those with an outcome, and so may be None.
-    rate: the share of those with an outcome that did turn out so.
+    rate: the share of those with an outcome whose outcome was `label`.
     outcomes: rows by the class that they turned out to have.
     """
 
@@ -50,7 +50,10 @@ class LeafFigures:
 
 @dataclass(frozen=True)
 class VersionFigures(Figures):
-    """`leaves` are in the tree's order, with blends last. The least busy may be left out."""
+    """One version's figures, overall, by period and by leaf.
+
+    `leaves` are in the tree's order, with blends last. The least busy may be left out.
+    """
 
     version: int
     deleted: bool
@@ -61,7 +64,7 @@ class VersionFigures(Figures):
 
 @dataclass(frozen=True)
 class CanarySpan:
-    """Both versions' answers while the canary had one share. The present span has no `until`."""
+    """Both versions' figures while the canary's share was constant. `until` is None if it lasts."""
 
     since: datetime
     until: datetime | None
@@ -71,9 +74,10 @@ class CanarySpan:
 
 @dataclass(frozen=True)
 class CanaryFigures:
-    """A canary against production's version, over its `spans`, the latest first.
+    """A canary compared with the production version, over `spans`, the latest first.
 
-    The accuracies weigh the spans alike for both versions. `standing` is the canary's.
+    Both accuracies are means over the spans, with the same weights. `standing` says whether the
+    canary's confidence interval lies wholly below or above production's.
     """
 
     version: int
@@ -86,7 +90,7 @@ class CanaryFigures:
 
 @dataclass(frozen=True)
 class LivePerformance(Figures):
-    """A model's whole log, then its versions, newest first, and its periods, oldest first."""
+    """A model's live figures: overall, by version (newest first) and by period (oldest first)."""
 
     model: str
     period: Period

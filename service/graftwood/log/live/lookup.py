@@ -1,4 +1,7 @@
-"""Looking up what was answered for an id, and why."""
+"""Looking up log entries, and predicting logged rows again to explain or replay them.
+
+These predictions do not count as traffic.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,8 +23,6 @@ from graftwood.serving.results import Answer, Results
 from graftwood.trees.footprint import served_bytes
 from graftwood.versions.page_cache import cached
 
-# Answering logged rows again, by any version. None of it counts as traffic.
-
 
 def answer_logged(
     answerer: Answerer, rows: Sequence[Any], missing: str | None, **options: Any
@@ -33,7 +34,7 @@ def answer_logged(
 def results_logged(
     answerer: Answerer, rows: Sequence[Any], missing: str | None, **options: Any
 ) -> Results:
-    """As `answer_logged`, but with no object for each row."""
+    """Like `answer_logged`, but returns arrays instead of a dict per row."""
     return _for_logged_rows(answerer).answer_batch(list(rows), missing=missing, **options)
 
 
@@ -43,8 +44,6 @@ def _for_logged_rows(answerer: Answerer) -> Answerer:
     return twin
 
 
-# Looking up what was answered for an id, and why.
-
 REASONS = 5
 MOST_PATHS = 12
 """Of a blend's paths, only the heaviest are given."""
@@ -52,9 +51,10 @@ MOST_PATHS = 12
 
 @dataclass(frozen=True)
 class ExplainedEntry:
-    """An entry of the log. What follows `outcome` is worked out again by the version that answered.
+    """A log entry with its explanation.
 
-    Those fields are as a prediction has them, and are empty if the version has been deleted.
+    The fields after `outcome` are not stored, but recomputed by the version that answered. They
+    have the same shape as in a prediction, and are empty if that version has been deleted.
     """
 
     id: str | None
@@ -76,7 +76,7 @@ class ExplainedEntry:
 
     @property
     def answer(self) -> Answer:
-        """In the shape that a prediction has."""
+        """The entry in the shape of a prediction's answer."""
         optional = {"segment": self.segment, "reasons": self.reasons, "explain": self.explain}
         return {
             "class": self.label,
@@ -122,7 +122,7 @@ def checked_id(given: object) -> str:
 def _answer_again(
     backend: Backend, model: str, entries: list[Entry], reasons: int
 ) -> dict[int, Answer]:
-    """By an entry's place, its answer with grounds, if its version still exists."""
+    """Explained answers by entry index, for the entries whose version still exists."""
     alike: dict[tuple[int, str | None], list[int]] = defaultdict(list)
     for at, entry in enumerate(entries):
         alike[entry.version, entry.missing].append(at)
@@ -153,10 +153,10 @@ def _answerer(backend: Backend, model: str, number: int) -> Answerer:
 
 
 def _explained(entry: Entry, again: Answer | None) -> ExplainedEntry:
-    explanation_builder: dict[str, Any] = {}
+    explained_fields: dict[str, Any] = {}
     if again:
         names = ("missing", "fallback", "segment", "reasons", "explain")
-        explanation_builder = {name: again.get(name) for name in names} | {
+        explained_fields = {name: again.get(name) for name in names} | {
             "path": again["explain"]["path"]
         }
     return ExplainedEntry(
@@ -170,5 +170,5 @@ def _explained(entry: Entry, again: Answer | None) -> ExplainedEntry:
         node=entry.node,
         source=entry.source,
         outcome=entry.outcome,
-        **explanation_builder,
+        **explained_fields,
     )

@@ -1,4 +1,4 @@
-"""Recording what came of a model's answers."""
+"""Reading outcomes (the true classes of logged rows) from JSON or a file, and recording them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,12 +23,13 @@ from graftwood.registry.sql.queries import Turns
 from graftwood.trees.reading.categories import CategoryRule, format_number
 from graftwood.trees.reading.record import MISSING_TEXT, SPACES
 
-# Outcomes as they were sent, in JSON or in a file, before their classes are checked.
-
 
 @dataclass(frozen=True)
 class SentOutcomes:
-    """An id and a class for each outcome. `place` names one, by its index, in a refusal."""
+    """Outcomes as they were sent, before their classes are checked: an id and a class for each.
+
+    `place` turns an outcome's index into words for an error message.
+    """
 
     ids: list[str]
     classes: list[str]
@@ -39,10 +40,10 @@ class SentOutcomes:
         """A warning, if any id came with two classes."""
         last = dict(zip(self.ids, self.classes, strict=True))
         pairs = zip(self.ids, self.classes, strict=True)
-        if not (torn := [row_id for row_id, name in pairs if name != last[row_id]]):
+        if not (mixed := [row_id for row_id, name in pairs if name != last[row_id]]):
             return []
         return [
-            f"{counted(len(set(torn)), 'id')}, such as {shown(torn[0])}, came with more than one "
+            f"{counted(len(set(mixed)), 'id')}, such as {shown(mixed[0])}, came with more than one "
             "class. The last counts."
         ]
 
@@ -112,14 +113,12 @@ def column_for(option: str, wanted: str, names: Iterable[str]) -> str:
     return name
 
 
-# Recording what came of a model's answers.
-
 SHOWN_CLASSES = 10
 
 
 @dataclass(frozen=True)
 class Recorded:
-    """How many ids had an entry for their outcome, and how many must wait for one."""
+    """The result of recording outcomes: how many ids matched a log entry, and how many wait."""
 
     matched: int
     unmatched: int
@@ -147,7 +146,10 @@ def record_outcomes(
 def outcomes_in_dataset(
     backend: Backend, model: str, dataset_id: str, id_column: str | None, target: str | None
 ) -> SentOutcomes:
-    """By default the columns are the log's id column and the latest version's target."""
+    """Read a stored dataset's outcomes.
+
+    By default the columns are the log's id column and the latest version's target.
+    """
     _check_has_log(backend, model)
     with backend.database.transaction() as session:
         id_column = id_column or get_model(session, model).log_id_column

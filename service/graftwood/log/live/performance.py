@@ -1,4 +1,8 @@
-"""How a model's logged answers have fared: in all, by version, over time and leaf by leaf."""
+"""Measuring live performance: logged answers against their outcomes.
+
+It gives accuracy and AUC overall, by version, by period and by leaf, and compares a canary with
+production. It works from the log's daily counts (tallies).
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -31,14 +35,14 @@ from graftwood.trees.evaluation.metrics import wilson_interval
 from graftwood.trees.evaluation.proof import MOST_LEAVES
 from graftwood.trees.table import Flags, Floats, Ints
 
-# A log's tallies as arrays, so that the figures of all versions or periods come from one pass.
-
 Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True, eq=False)
 class GradedTallies:
-    """Answers beside their outcomes. Classes are matched by name across versions.
+    """Tallies as arrays, so that the figures of all versions or periods come from one pass.
+
+    Classes are matched by name across versions.
 
     rows: float64 (tallies,). known: bool (tallies,), the tallies that have an outcome.
     actual, answered: int64 (known,), places in `classes`.
@@ -136,14 +140,11 @@ def numbered(keys: Sequence[Key]) -> tuple[list[Key], Ints]:
     return list(places), np.array(found, np.int64)
 
 
-# How production's canary has fared against production, over the time that both have served.
-
-
 def measure_canary(session: Session, model: str) -> CanaryFigures | None:
-    """None unless production has a canary.
+    """Compare production's canary with production, or return None if there is no canary.
 
-    Each share's span is compared within itself. Pooled, a canary whose share rose just as the
-    rows got harder would look worse than an identical tree.
+    Each span of time with one share is compared separately. If they were pooled, a canary whose
+    share rose just as the rows got harder would look worse than an identical tree.
     """
     if (canary := canaries_of(session, [model])[model].get(PRODUCTION)) is None:
         return None
@@ -194,13 +195,10 @@ def _weighted(spans: Sequence[Figures], weights: Sequence[float]) -> tuple[float
     return accuracy, wilson_interval(accuracy, 1 / float((shares**2 / rows).sum()))
 
 
-# How a model's logged answers have fared: in all, by version, over time and leaf by leaf.
-
-
 def measure(
     session: Session, model: str, period: Period = "week", since: date | None = None
 ) -> LivePerformance:
-    """The figures of the answers given from the day `since` on. A canary's have its own span."""
+    """Measure the answers given from the day `since` on. A canary's figures ignore `since`."""
     tallies = read_tallies(session, model, since)
     existing = set(session.scalars(select(Version.number).filter_by(model=model)))
     graded = GradedTallies.of(tallies)

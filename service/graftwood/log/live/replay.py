@@ -1,4 +1,8 @@
-"""How a version would have answered a log's rows, and whether it would have done better."""
+"""Replay: predicting logged rows with a version, to see what changes and whether it does better.
+
+It is compared with another version, or with the logged answers. Rows that a version was trained on
+would flatter it, so they are detected and reported.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -25,14 +29,15 @@ from graftwood.trees.table import Flags, Floats, Table
 from graftwood.versions.held_out.learned import learned_cases
 from graftwood.versions.held_out.overlap import Hashes, case_hashes, shared_hashes
 
-# Finding, a batch at a time, the logged rows that a version learned from.
-
 MOST_JUDGED = 500_000
-"""Of more cases than this, an even sample decides whether chance explains the shared ones."""
+"""Above this many cases, the test for overlap with the training data uses an even sample."""
 
 
 class LearnedRows:
-    """Knows a version's training cases, `tables`. At most `expected` cases are asked about."""
+    """Finds the logged rows that are among a version's training cases, `tables`.
+
+    `expected` is the most rows that will be checked, which sets the rate of sampling.
+    """
 
     def __init__(self, tables: Sequence[Table], expected: int) -> None:
         self._learned = [case_hashes(table) for table in tables]
@@ -51,18 +56,16 @@ class LearnedRows:
         return found
 
     def are_beyond_chance(self) -> bool:
-        """Whether more cases were found than would repeat by chance. There must have been one."""
+        """Whether more cases matched than chance explains. Call `among` first."""
         return shared_hashes(np.concatenate(self._sample), self._learned).beyond_chance
 
-
-# Counting where a replayed version answers otherwise than another, and which was right.
 
 MOST_MOVES = 50
 MOST_SAMPLES = 5
 
 
 class Verdict(NamedTuple):
-    """What one entry is counted by. "To" is the replayed answer, and "from" its rival."""
+    """How two answers to one entry compare. "To" is the replayed one, and "from" the baseline."""
 
     version: int  # that logged the entry
     from_class: str
@@ -136,7 +139,7 @@ class Verdicts:
         return _paired(self._counts.items())
 
     def paired_unseen(self, by_from: bool, by_to: bool) -> Paired | None:
-        """Without the rows that these sides learned from."""
+        """The paired test, leaving out the training rows of the sides that are flagged."""
         return _paired(
             (verdict, rows)
             for verdict, rows in self._counts.items()
@@ -197,8 +200,6 @@ def _paired(counts: Iterable[tuple[Verdict, int]]) -> Paired | None:
         "to_accuracy": (both + only_to) / rows,
     }
 
-
-# How a version would have answered a log's rows, and whether it would have done better.
 
 MOST_NAMED = 10
 
@@ -262,7 +263,7 @@ def _targets(session: Session, model: str, numbers: Container[int | None]) -> di
 
 
 class Answers(NamedTuple):
-    """One side's answers to some entries, by their places. An unreadable entry has none."""
+    """One side's classes for some entries, by index. An unreadable entry has none."""
 
     classes: dict[int, str]
     learned: Container[int] = ()
@@ -270,7 +271,7 @@ class Answers(NamedTuple):
 
 
 class ReplayedVersion:
-    """A version that answers logged rows, and remembers what it could not read or had learned."""
+    """A version in a replay. It answers logged rows, noting unreadable and training rows."""
 
     def __init__(self, backend: Backend, model: str, expected: int, number: int) -> None:
         with backend.database.transaction() as session:
@@ -285,7 +286,7 @@ class ReplayedVersion:
         self._answerer = Answerer(self.tree)
 
     def answer(self, entries: Sequence[Entry]) -> Answers:
-        """These have the same features, and asked for the same rule for missing values."""
+        """Answer entries that all have the same features and the same rule for missing values."""
         rows = [entry.row for entry in entries]
         results = results_logged(self._answerer, rows, entries[0].missing, on_error="row")
         given = match_names(rows[0], self._answerer.feature_names)
@@ -301,7 +302,10 @@ class ReplayedVersion:
         return Answers(classes, learned, not self._tested.isdisjoint(absent))
 
     def is_held_out(self) -> bool | None:
-        """Whether the rows with an outcome are new to it, if known. There must have been one."""
+        """Whether the rows with an outcome were not in its training data. None if unknown.
+
+        At least one such row must have been answered.
+        """
         if self.learned is None:
             return None
         if self.learned.are_beyond_chance():

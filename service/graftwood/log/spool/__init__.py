@@ -1,1 +1,1 @@
-"""From an answer to the database: making entries, spooling them and shipping them."""
+"""Getting log entries to the database by way of the spool, a buffer on the server's disk."""

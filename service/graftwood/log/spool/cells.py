@@ -1,4 +1,4 @@
-"""A row as read, in JSON that any version can read again to the same cells."""
+"""Writing a row's parsed values as JSON for the log, so that any version reads them back alike."""
 
 import hashlib
 import re
@@ -32,7 +32,7 @@ _LONG_DURATION = re.compile(r"(-?)(\d{10,14}):(\d\d):(\d\d)(?:\.(\d{3}))?", re.A
 
 
 class RowWriter:
-    """Writes one version's cells. It is made once, and threads may share it."""
+    """Writes rows, as one version parsed them, as JSON. Threads may share it."""
 
     def __init__(self, features: Sequence[Feature]) -> None:
         spellings = {"date": _write_date, "time": format_time, "duration": format_duration}
@@ -111,10 +111,10 @@ def _json(value: str | None) -> str:
 
 
 def written_rules(features: Sequence[Feature], rules: Sequence[Rule]) -> dict[str, Rule]:
-    """By feature name, the rules that read written rows in place of these.
+    """The parsing rules that logged rows need in place of `rules`, by feature name.
 
-    A number needs none, since no notation applies to it. It is still missing to a version that
-    has it as a missing token, as it would have been if that version had been asked.
+    Numeric features need none, since a JSON number has no notation. A number that a version lists
+    as a missing token still reads as missing, as it would have in a request to that version.
     """
     written: dict[str, Rule] = {}
     for feature, rule in zip(features, rules, strict=True):
@@ -139,7 +139,7 @@ def _unseen_text(value: object) -> str:
 
 
 def _cut(text: str) -> str:
-    """Text within the limit. What is cut ends in a digest of the whole, so values stay apart."""
+    """Truncate long text. It then ends in a hash of the whole, so that values stay distinct."""
     if len(text) <= CELL_CHARACTERS:
         return text
     ending = (

@@ -1,4 +1,7 @@
-"""Answers as entries of the log, each under the id that was sent with its row."""
+"""Making log entries from predictions, and taking each row's id out of a request or a file.
+
+The id column is removed before predicting, so that no version reports it as an unknown feature.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
@@ -19,8 +22,6 @@ from graftwood.serving.results import PART_CELLS
 from graftwood.serving.routing import RoutingPlan
 from graftwood.trees.predictor import Prediction, Predictions
 
-# Answers as entries of the log. Every door's are made here.
-
 Stamp = tuple[float, int, str | None, str | None, int]
 """What a version's entries of a request share: time, version, request id, `missing` and origin."""
 
@@ -33,7 +34,7 @@ def row_entries(
     cells: Sequence[Sequence[float]],
     predictions: Mapping[int, Prediction],
 ) -> list[NewEntry]:
-    """For rows that were answered one by one. `predictions` lacks those that failed."""
+    """Log entries for rows that were predicted one by one. `predictions` omits failed rows."""
     time, version, request_id, missing, origin = stamp
     sent, entries = partial(sent_in, rows), []
     for index, (label, probabilities, node, _, _, _) in predictions.items():
@@ -62,7 +63,7 @@ def batch_entries(
     batch: Batch,
     predictions: Predictions,
 ) -> Iterator[NewEntry]:
-    """For each row of a batch that did not fail, made as they are read."""
+    """Yield a log entry for each row of a batch that did not fail."""
     time, version, request_id, missing, origin = stamp
     size = PART_CELLS // (len(batch.cells) + predictions.probabilities.shape[1]) + 1
     for start in range(0, len(ids), size):
@@ -84,9 +85,6 @@ def batch_entries(
                     missing,
                     origin,
                 )
-
-
-# Taking the ids out of what a request sent, so that no version calls their column unknown.
 
 
 def take_row_ids(plan: RoutingPlan, id_column: str, rows: list[Any]) -> list[str | None]:
@@ -134,7 +132,7 @@ def grid_ids(grid: Grid, id_column: str | None) -> list[str | None]:
 
 
 def id_name(names: Iterable[str], id_column: str) -> str | None:
-    """The name that means the id column: itself, or the only one that is like it."""
+    """Find the id column among `names`: an exact match, or else the only loose match."""
     key = folded(id_column)
     alike = [name for name in names if folded(name) == key]
     if id_column in alike:

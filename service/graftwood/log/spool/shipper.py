@@ -29,10 +29,8 @@ from graftwood.registry.records import Model, SpoolStream, Version
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import check_migrated
 
-# Storing a stretch of a stream: its entries, and a gap for whatever cannot be stored.
-
 SHIPMENT_BYTES = 2**22  # A commit rewrites much of the index of ids, so fewer commits are cheaper.
-# What an entry itself can cause. Any other failure may pass, so the entries wait for that.
+# Errors that a bad entry causes. Any other may be temporary, so the entries are tried again.
 BAD_ENTRY = (exc.DataError, exc.IntegrityError, InputError, ValueError, TypeError, LookupError)
 
 log = logging.getLogger(__name__)
@@ -44,7 +42,7 @@ EntriesByVersions = dict[tuple[str, ...], list[NewEntry]]
 
 @dataclass
 class Shipment:
-    """What lies between two positions of a stream."""
+    """The entries and losses between two positions of a stream, stored in one transaction."""
 
     start: int
     end: int
@@ -116,7 +114,7 @@ def _of_this_model(session: Session, model: str, shipped: EntriesByVersions) -> 
 
 
 def _add(session: Session, model: str, entries: list[NewEntry]) -> list[NewEntry]:
-    """Store the entries, and return those that cannot be stored, found by halving."""
+    """Store the entries, and return those that the database refuses, found by bisection."""
     try:
         with session.begin_nested():
             add_entries(session, model, entries)
@@ -135,18 +133,16 @@ def _record_lost(session: Session, model: str, cause: Cause, entries: list[NewEn
         record_loss(session, [model], Loss(cause, min(times), max(times), len(times)))
 
 
-# Moves entries from the spool to the database, from a thread, so that no request waits for it.
-
 SHIP_SECONDS = 0.5
 REPORT_SECONDS = 5.0
-"""How often an idle process says that it lives. It is well within `shipping.SILENT_SECONDS`."""
+"""The interval of an idle process's heartbeat. It is well within `shipping.SILENT_SECONDS`."""
 STOP_SECONDS = 20.0
 """The longest that a stopping process ships for. The server kills it soon after."""
 PATIENCE_SECONDS = 2.0
 """How long a request that reads the log waits for the shipper."""
 COMPLAIN_SECONDS = 60.0
 SHIPMENTS_A_TURN = 8
-"""So that one stream's backlog does not hold up the others."""
+"""The most that a stream ships in one turn, so that its backlog does not hold up the others."""
 
 
 class Shipper:
@@ -188,18 +184,20 @@ class Shipper:
         self._wake.wait(SHIP_SECONDS)
         while not self._stopping.is_set():
             self._wake.clear()
-            with self._surviving():
+            with self._logging_errors():
                 if self._ship():
                     continue
             if not self._stopping.is_set():
                 self._wake.wait(SHIP_SECONDS)
         if (stream := self._spool.stream).is_locked:
-            with self._shipping, self._surviving():
+            with self._shipping, self._logging_errors():
                 self._spool.claim(self._database)
                 while self._ship_rest(stream, self._spool.written):
                     pass
             stream.unlock()
-        with self._surviving():  # The machine may be going for good, with dead processes' streams.
+        with (
+            self._logging_errors()
+        ):  # The machine may be going for good, with dead processes' streams.
             while streams_in(self._spool.folder) and self._ship():
                 pass
 
@@ -251,6 +249,7 @@ class Shipper:
         return False
 
     def _adopt(self, stream: Stream) -> bool:
+        """Give another process's stream a turn if its writer has died. True if more is left."""
         try:
             if not stream.try_lock():
                 return False
@@ -302,7 +301,7 @@ class Shipper:
         return position < end
 
     @contextmanager
-    def _surviving(self) -> Iterator[None]:
+    def _logging_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # Whatever it was, the thread must live to try again.

@@ -1,4 +1,4 @@
-"""Where a server keeps log entries, from before it answers until they are in the database."""
+"""The spool: files on the server's disk that hold log entries until they reach the database."""
 
 import logging
 import math
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Spool:
-    """One process's way to write to the spool. It makes no stream until a model is logged.
+    """Appends one process's log entries to the spool. It makes no stream until a model is logged.
 
     An entry outlives the process once `append` returns. A thread flushes it to the disk, so that
     no request waits for that.
@@ -99,12 +99,15 @@ class Spool:
             raise ForeignStoreError(self._foreign.code, self._foreign.detail)
 
     def confirm_owner(self) -> None:
-        """Read the mark afresh. Call it before deleting what was shipped, which may take long."""
+        """Check the folder's owner again. Call it before deleting what was shipped.
+
+        Shipping may take long, and another installation may have taken the spool over meanwhile.
+        """
         self._notice_take_over()
         self.check_owner()
 
     def other_streams(self) -> list[Stream]:
-        """Those of this installation's other processes, living or dead."""
+        """The streams of this installation's other processes, living or dead."""
         if self._owner is None:
             return []
         inherits = UNMARKED in self._owner.predecessors
@@ -156,7 +159,10 @@ class Spool:
                 self.stream.unlock()
 
     def _notice_take_over(self) -> None:
-        """Without the database, since its loss is what leads to a take-over."""
+        """Give up if another installation has marked the folder as its own.
+
+        This does not ask the database, since losing the database is what leads to a take-over.
+        """
         with suppress(OSError):
             if self._owner and (mark := self._store.read_mark()) and mark != self._owner.id:
                 self._give_up(installation.refusal(self._store, mark, self._owner.id))
@@ -226,7 +232,7 @@ class Spool:
                 self._seal()
 
     def _sync(self, position: int) -> None:
-        """Flush the segments from the one that holds `position`, and the names that lead there."""
+        """Flush to disk the segments from the one that holds `position`, and their folders."""
         segments = self.stream.segments()
         first = max((start for start, _ in segments if start <= position), default=0)
         paths = [path for start, path in segments if start >= first]

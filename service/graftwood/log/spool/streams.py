@@ -1,10 +1,11 @@
-"""A stream is all that one server process writes to the spool: a folder of segments.
+"""The spool's files. Each server process writes one stream: a folder of segment files.
 
-A spool may outlive an upgrade, so later releases must go on reading these lines.
+A segment holds lines, each with a length, a checksum and entries as JSON. A spool may outlive an
+upgrade, so later releases must go on reading these lines.
 
-A position counts bytes from the start of the stream, and a segment is a file named by the position
-of its first byte. So whoever knows how far a stream was shipped can tell when a part is missing.
-The folder is locked by its writer for life, and after that by whoever ships the rest.
+A position counts bytes from the start of the stream, and a segment is named by the position of its
+first byte. So whoever knows how far a stream was shipped can tell when a part is missing. The
+folder is locked by its writer for life, and after that by whoever ships the rest.
 """
 
 import fcntl
@@ -23,8 +24,6 @@ import orjson
 
 from graftwood.log.store.entries import NewEntry
 from graftwood.log.store.shipping import Cause
-
-# How entries are written in a spool: a line with a length, a checksum and some JSON.
 
 ENTRIES_A_LINE = 500
 """Bounds what one damaged byte can spoil, and how much the shipper must read at once."""
@@ -51,7 +50,7 @@ def encode(model: str, version_ids: Sequence[str], entries: Sequence[NewEntry]) 
 
 
 def decode(text: bytes) -> Line | None:
-    """None if the line is not as it was written."""
+    """Parse a line, or return None if its length or checksum is wrong."""
     body = text[_HEAD_BYTES:-1]
     if text[:_HEAD_BYTES] != b"%08x %08x " % (len(body), crc32(body)) or not body:
         return None
@@ -69,8 +68,6 @@ def is_torn(text: bytes) -> bool:
     head = _HEAD.match(text)
     return len(text) <= _HEAD_BYTES + (int(head[1], 16) if head else -1)
 
-
-# A stream is all that one server process writes to the spool: a folder of segments.
 
 _STREAM = re.compile(r"\d+-(?:[0-9a-f]{16}|[0-9a-f]{24})")
 _SEGMENT = re.compile(r"(\d{16})\.entries")
@@ -174,7 +171,7 @@ class Stream:
         (self.folder / _STOPPED).touch(0o600)
 
     def cut_short_by(self) -> float | None:
-        """When the machine started again, if it went down under this stream's writer."""
+        """The time of the reboot, if the machine went down while this stream was being written."""
         booted = time.time() - time.monotonic()
         was_cut = self.started + 1 < booted and not (self.folder / _STOPPED).exists()
         return booted if was_cut else None
@@ -191,7 +188,7 @@ class Stream:
 
 
 def streams_in(spool: Path) -> list[Stream]:
-    """The oldest first."""
+    """The streams in a spool's folder, oldest first."""
     return [Stream(spool / name) for name in sorted(_names(spool)) if _STREAM.fullmatch(name)]
 
 

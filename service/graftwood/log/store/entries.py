@@ -1,4 +1,4 @@
-"""The entries of a log: one for each row that was answered."""
+"""Storing, reading and erasing log entries. There is one entry for each row that was answered."""
 
 import re
 from collections import Counter
@@ -43,7 +43,7 @@ Cell = str | float | bool | None
 
 
 class NewEntry(NamedTuple):
-    """An answer on its way to the log."""
+    """A log entry that has not been stored yet."""
 
     id: str | None  # from `id_text`
     time: float  # seconds since 1970
@@ -59,7 +59,7 @@ class NewEntry(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """An answer as it was given, and its outcome if one belongs to it."""
+    """A stored log entry: the row, the answer that it got, and its outcome if it has one."""
 
     id: str | None
     time: datetime

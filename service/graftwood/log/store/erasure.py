@@ -1,4 +1,4 @@
-"""Where the database holds an id outside its log's entries, and which datasets may hold it."""
+"""Finding traces of an id outside the log's entries: in datasets, replay results and traffic."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,11 +24,11 @@ from graftwood.registry.sql.database import insert
 from graftwood.registry.traffic import VALUE_CHARACTERS
 
 TrafficValues = dict[tuple[str, int], set[str]]
-"""By version's id and hour, some keys of that hour's `values`."""
+"""Keys into the traffic's `values` counts, by version id and hour."""
 
 
 def note_outcome_dataset(session: Session, model: str, dataset: str, id_column: str) -> None:
-    """Call it before a dataset's outcomes are stored."""
+    """Remember that a dataset supplied outcomes, so that erasure finds it. Call it first."""
     if (log := find_log(session, model)) is not None:
         link = {"log": log, "dataset": dataset, "id_column": id_column.encode()}
         session.execute(insert(session, OutcomeDataset).values(link).on_conflict_do_nothing())
@@ -99,7 +99,7 @@ def logged_cells(session: Session, log: int, row_id: str) -> list[object]:
 def own_traffic_values(
     session: Session, model: str, log: int, row_id: str, cells: Iterable[object]
 ) -> TrafficValues:
-    """Where a model's traffic lists the id or one of its `cells`, unless others sent that too."""
+    """The values in a model's traffic that equal the id or its `cells`, and no other id sent."""
     texts = [row_id, *(str(cell) for cell in cells if cell is not None)]
     own, counted = {_plain(text): text for text in texts}, Counter[str]()
     places = defaultdict[str, list[tuple[str, int, str]]](list)
@@ -119,7 +119,7 @@ def own_traffic_values(
 
 
 def _plain(value: str) -> str:
-    """Traffic keeps a value as it was sent, and the log as it was read."""
+    """Normalise a value for comparison: traffic keeps it as sent, and the log as parsed."""
     return value.strip()[: VALUE_CHARACTERS // 2].casefold().removesuffix(".0")
 
 

@@ -1,4 +1,4 @@
-"""Removing what a log should no longer hold, in batches so small that no writer waits long."""
+"""Deleting expired entries and deleted models' logs, in small batches so that no writer waits."""
 
 import threading
 import time
@@ -63,7 +63,7 @@ def expire(database: Database, stopping: threading.Event) -> int:
 
 
 def drop_log(session: Session, model: str) -> None:
-    """Take its log from a model that is being deleted. `expire` removes the rest of a long one."""
+    """Detach the log of a model that is being deleted. `expire` removes the rest of a long one."""
     session.execute(update(Model).filter_by(name=model).values(log_id_column=None, log_days=None))
     if (log := lock_log(session, model)) is not None:
         session.execute(update(Log).filter_by(key=log).values(model=None))

@@ -34,7 +34,7 @@ from graftwood.registry.sql.clock import Now
 from graftwood.registry.versions import read_document
 
 Classes = dict[int, tuple[str, ...]]
-"""By version number."""
+"""Each version's class names, by version number."""
 USE_SECONDS = 3600
 KEPT_SINCE = Now() - cast(Model.log_days, Double) * 86_400
 """The time of the oldest entry that a model keeps. In whole numbers, 69 years would overflow."""
@@ -68,15 +68,15 @@ def hidden_loads(log: int) -> Select[int]:
 
 
 def is_shown(part: type[LogEntry | LogTally], log: int) -> ColumnElement[bool]:
-    """That an entry or a tally is in no hidden load."""
+    """SQL condition: an entry or a tally is not part of a hidden load."""
     return or_(part.load.is_(None), part.load.not_in(hidden_loads(log)))
 
 
 def unplanned(log: int) -> ScalarSelect[int]:
-    """A log's key, hidden from PostgreSQL's planner.
+    """A log's key as a subquery, which hides its value from PostgreSQL's planner.
 
-    It takes a log that is newer than its statistics to be empty, and would then scan it whole
-    rather than look up ids.
+    The planner assumes that a log newer than its statistics is empty, and would then scan the whole
+    log rather than look up ids.
     """
     return select(literal(log)).scalar_subquery()
 
@@ -88,9 +88,9 @@ def record_use(
     model: str,
     count: int,
 ) -> None:
-    """Put in the history how many entries a key read, or outcomes it replaced, but not whose.
+    """Record in the history how many entries a key read, or outcomes it replaced, but no ids.
 
-    An event counts all of the hour that follows it, so that no program floods the history.
+    Uses within an hour of an event are added to it, so that no program floods the history.
     """
     if not count:
         return

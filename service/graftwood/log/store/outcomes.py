@@ -1,4 +1,4 @@
-"""What came of a prediction, and which entry that belongs to.
+"""Storing outcomes (the true classes of logged rows), and matching each to one log entry.
 
 An id has one outcome. It belongs to the id's latest entry that was made before the outcome was
 sent or, if there is none, to the first that is made afterwards. So it does not matter in what order
@@ -32,7 +32,7 @@ JOINED = and_(
     LogOutcome.entry_number == LogEntry.number,
     LogEntry.time.between(LogOutcome.entry_time - 0.001, LogOutcome.entry_time + 0.001),
 )
-"""That an outcome belongs to an entry. The number decides, and the time only narrows the search."""
+"""Joins an outcome to its entry. The number decides, and the time only narrows the search."""
 
 
 class OutcomeCounts(NamedTuple):
@@ -108,7 +108,7 @@ def offer_entries(
     entries: Sequence[tuple[str, Candidate]],
     changes: Changes,
 ) -> None:
-    """Give each of these outcomes to a new entry of its id, if that has the better claim."""
+    """Move each outcome to a new entry of its id, if that ranks above its present one."""
     _replace(session, log, outcomes, claimed(outcomes, entries), changes)
 
 
@@ -126,7 +126,11 @@ def claimed(
 
 
 def _claim(entry: Candidate, outcome: Outcome) -> tuple[bool, bool, float, int]:
-    """Ranks entries: served, then made before the outcome, then nearest, then last to arrive."""
+    """Sort key for an outcome's candidate entries, of which the greatest wins.
+
+    It prefers a real answer to a what-if, then one made before the outcome, then the nearest in
+    time, then the last to arrive.
+    """
     made, is_served = entry.answer.time, entry.answer.origin != Origin.WHAT_IF
     return is_served, made <= outcome.time, -abs(made - outcome.time), entry.number
 

@@ -75,10 +75,10 @@ def erased_since(session: Session, log: int, since: float) -> dict[bytes, float]
 
 
 def forget_erasures(session: Session) -> None:
-    """Drop each record of an erasure that no spool or score job can still bring an entry for.
+    """Delete the record of an erasure once no spool or score job can still deliver that id.
 
-    A short id can be guessed from its hash. A spool that is lost for good holds a record only
-    until its entries would have expired.
+    Records are not kept for ever, since a short id can be guessed from its hash. If a spool is lost
+    for good, the record stays only until the spool's entries would have expired.
     """
     passed = LogErasure.time + MARGIN_SECONDS
     unshipped = exists().where(

@@ -1,4 +1,4 @@
-"""The ids that replay jobs give as samples in their results, which erasure and expiry reach."""
+"""Removing erased or expired ids from the samples in replay jobs' results."""
 
 from collections.abc import Container
 

@@ -33,7 +33,7 @@ DETAILS: dict[Cause, str] = {
 
 @dataclass(frozen=True)
 class Gap:
-    """A time in which entries were lost, or may have been. What is not known is None."""
+    """A period in which log entries were lost, or may have been. What is not known is None."""
 
     since: datetime
     until: datetime | None
@@ -76,7 +76,7 @@ def report(
     is_open: bool = True,
     is_refusing: bool = False,
 ) -> SpoolStream:
-    """Say that a stream is in somebody's hands, and learn how far it has been shipped."""
+    """Record a heartbeat for a stream, and return its row, which says how far it is shipped."""
     known = {"is_open": is_open, "is_refusing": is_refusing, "seen_at": Now()}
     new = insert(session, SpoolStream).values(
         name=name, shipped=0, written=0, models=[], complete_at=_instant(started), **known
@@ -149,7 +149,7 @@ def read_figures(session: Session) -> SpoolFigures:
 
 
 def _current_gaps() -> Select[LogGap]:
-    """Those that have not expired, and were not recorded for an earlier model of the same name."""
+    """The gaps that have not expired, and are not those of an earlier model of the same name."""
     return (
         select(LogGap)
         .join(Model, Model.name == LogGap.model)

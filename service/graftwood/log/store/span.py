@@ -1,4 +1,4 @@
-"""The part of a log that a job reads, or that a canary is judged on."""
+"""A time range of a model's log, which a job reads or a canary is judged on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Span:
     only_with_outcome: bool = False
 
     def rows_by_version(self, session: Session) -> dict[int, int]:
-        """At most how many entries each version has, since tallies count whole days.
+        """An upper bound on each version's entries, since tallies count whole days.
 
         Raises if there are none.
         """
@@ -70,9 +70,9 @@ class Span:
             raise self._empty()
 
     def tallies(self, session: Session) -> list[Tally]:
-        """Tallies of the answers that production gave at exactly these times, with none pinned.
+        """Tallies for exactly this range, without the requests that were pinned to a version.
 
-        Whole days' are as stored, and the ends' are counted from the entries.
+        Whole days come from the stored tallies, and partial days are counted from the entries.
         """
         if (log := find_log(session, self.model)) is None:
             return []

@@ -1,4 +1,7 @@
-"""Counts of the entries that are alike, so that live performance never reads the entries."""
+"""Tallies: daily counts of entries with the same answer and outcome.
+
+Live performance is computed from them, which is far quicker than reading the entries.
+"""
 
 import hashlib
 from collections import Counter
@@ -48,7 +51,7 @@ class Tally(NamedTuple):
 
 
 class CountedAnswer(NamedTuple):
-    """What an entry is counted by, as its table has it."""
+    """The columns of an entry that decide which tally counts it, as the database holds them."""
 
     time: float
     version: int
@@ -124,7 +127,7 @@ def read_tallies(
     *,
     with_pinned: bool = True,
 ) -> list[Tally]:
-    """A model's tallies from the day `since` to before `until`, the oldest first. None is empty."""
+    """A model's tallies from the day `since` to before `until`, oldest first. Each has rows."""
     if (log := find_log(session, model)) is None:
         return []
     query = (
