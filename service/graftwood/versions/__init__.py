@@ -1,1 +1,1 @@
-"""What can be done with a version without a job, and what jobs share with that."""
+"""Making, editing, measuring and comparing a model's versions, for jobs and routes alike."""

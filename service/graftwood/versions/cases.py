@@ -1,4 +1,4 @@
-"""From stored datasets to the cases that a version is grown on or tested with."""
+"""Loading the cases (labelled rows) that a version is trained, pruned and tested on."""
 
 import base64
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ from graftwood.versions.held_out.overlap import case_hashes
 
 @dataclass(frozen=True, eq=False)
 class VersionCases:
-    """What a version learns from and is tested with, and the groups of each.
+    """A version's training, test and pruning cases, and the groups that reports break down by.
 
     `test` is the `test_dataset` if there is one, or else the holdout. A holdout is never in
     `training`, even when a child version is tested on another dataset.
@@ -66,7 +66,7 @@ def require_training_data(session: Session, backend: Backend, version: Version) 
 
 
 def require_same_rows(session: Session, version: Version) -> None:
-    """Refuse a version whose dataset has lost rows, since its holdout too would now be others."""
+    """Refuse a version whose dataset has lost rows, since its holdout would differ too."""
     dataset = session.get(Dataset, dataset_of(version))
     lost = read_seen_rows(session, version.id).get("rows", 0) - dataset.rows if dataset else 0
     if lost > 0:
@@ -79,7 +79,7 @@ def require_same_rows(session: Session, version: Version) -> None:
 
 
 def training_cases(backend: Backend, dataset_id: str, options: CaseOptions) -> LabelledRows:
-    """A stored dataset as cases to learn from, less any holdout."""
+    """A stored dataset's training cases, without any holdout."""
     data = load_dataset(backend, find(backend, dataset_id))
     return _split(data, options, backend.settings.limits)[0]
 
@@ -120,7 +120,7 @@ def _split(
 
 
 def to_learn_from(labelled: LabelledRows, options: CaseOptions) -> LabelledRows:
-    """The cases with the weights that a version's learner sees. Test rows keep the file's own."""
+    """The cases with their weights scaled for training. Test rows keep the file's weights."""
     if not options.get("scales_weights"):
         return labelled
     return replace(labelled, table=as_cases(labelled.table))
@@ -144,9 +144,9 @@ def other_cases(
     weight: str | None,
     like: Table | Tree,
 ) -> LabelledRows | None:
-    """A dataset to test or prune with, if any, read by the features and classes of `like`.
+    """Load a test or pruning dataset, if any, with the features and classes of `like`.
 
-    `option` names it in a refusal.
+    `option` is the request's option that named the dataset, for error messages.
     """
     if dataset_id is None:
         return None
@@ -163,7 +163,7 @@ def fingerprint(table: Table) -> str:
 
 
 def use_of(table: Table, seen: SeenRows) -> str | None:
-    """The word training or pruning, if these are exactly the cases that a version used for that."""
+    """Return "training" or "pruning" if a version used exactly these cases for that, else None."""
     return {seen["pruning"]: "pruning", seen["training"]: "training"}.get(fingerprint(table))
 
 

@@ -1,4 +1,4 @@
-"""What changed from one version to another: options, figures, structure, and rows' classes."""
+"""Comparing two versions: their options, metrics, structure and predictions on a dataset."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -31,17 +31,19 @@ from graftwood.versions.cases import require_same_rows, training_cases, use_of
 from graftwood.versions.held_out.learned import learned_cases
 from graftwood.versions.held_out.overlap import Shared, shared_cases
 
-# Which of two versions is right more often on a dataset, and whether they had seen its rows.
-
 
 class Side(NamedTuple):
+    """One of the two versions that are compared."""
+
     version: Version
     tree: Tree
     seen: SeenRows
 
 
 class Pairing(PairedTest):
-    """What each side had seen, or None where that is unknown.
+    """A paired test of two versions, with each one's overlap between test and training rows.
+
+    An overlap is None where it is unknown.
 
     training_rows: how many of the rows equal one that it learned from.
     held_out: whether chance explains those.
@@ -112,8 +114,6 @@ def _shared(backend: Backend, side: Side, table: Table) -> Shared | None:
     learned = learned_cases(backend, side.version, side.tree)
     return shared_cases(table, learned) if learned else None
 
-
-# What changed from one version to another: options, figures, structure, and rows' classes.
 
 # Written as calls, since `from` is a keyword.
 Pair = TypedDict("Pair", {"name": str, "from": object, "to": object})
@@ -196,7 +196,10 @@ def _side(session: Session, version: Version) -> Side:
 
 
 def _held_out(old: list[HeldOut], new: list[HeldOut], dataset: str | None) -> HeldOutPair:
-    """Figures from the same rows if there are any, on `dataset` by choice; else each one's best."""
+    """Each version's held-out figures: on the same rows if possible, preferably `dataset`'s.
+
+    Failing that, each version's best report is used.
+    """
     alike = [(a, b) for a, b in product(old, new) if _same_rows(a, b)]
     if alike:
         a, b = next((each for each in alike if each[0].dataset == dataset), alike[0])

@@ -1,4 +1,4 @@
-"""A tree from elsewhere as a new version. With no dataset here, it is served but not pruned."""
+"""Importing a tree document as a new version. It has no training data, so it cannot be pruned."""
 
 from typing import Any
 

@@ -1,6 +1,7 @@
-"""Questions about a version that need its training rows, answered at once and stored nowhere.
+"""Explaining a version's splits and previewing other prunings, from its training rows.
 
-Importing this loads the kernels, so the web layer does so only when it is first asked.
+Nothing is stored, and no job is needed. Importing this loads the kernels, so the web layer does so
+only when it is first asked.
 """
 
 from dataclasses import dataclass
@@ -54,7 +55,7 @@ def explain_split(
     node: int,
     stage: Literal["grown", "pruned"] = "pruned",
 ) -> dict[str, Any]:
-    """What every feature offers at a node, and why the test there was chosen."""
+    """How each feature would split a node, and why the test there was chosen."""
     opened = _open(backend, model, number)
     tree = opened.grown.tree
     if stage == "pruned":
@@ -130,7 +131,7 @@ def _open(backend: Backend, model: str, number: int) -> _Opened:
 
 
 def _size(grown: training.GrownTree) -> int:
-    """With the copies that pruning will make, if classes are weighted or rows were set aside."""
+    """Bytes in memory, with the copies that pruning makes for class weights or set-aside rows."""
     trees = 1 + (grown.tree.class_weights is not None) + (grown.edited is not None)
     tables = 1 + (len(grown.cases) < len(grown.table))
     return trees * tree_bytes(grown.tree) + tables * table_bytes(grown.table)

@@ -1,6 +1,6 @@
-"""What a server process keeps for those who look into versions: outlines, rows and previews.
+"""A per-process cache for what browsing a version needs: outlines, rows and previews.
 
-It has `cache_bytes` of its own, so that browsing never drives out a version that is being served.
+It has its own `cache_bytes`, so that browsing never evicts a version that is being served.
 """
 
 import threading
@@ -22,9 +22,9 @@ _reading_rows = threading.Lock()
 def cached(
     backend: Backend, key: Hashable, load: Callable[[], Value], size: Callable[[Value], int]
 ) -> Value:
-    """What `load` gives, made once while there is room for its `size` in bytes.
+    """The result of `load`, cached while there is room for its `size` in bytes.
 
-    Start a key with a word for its kind. Name a version by its id, which is never used again.
+    Start a key with a word for its kind. Name a version by its id, which is never reused.
     """
 
     def sized(_: Hashable) -> tuple[Value, int]:
@@ -39,7 +39,7 @@ def cached(
 def cached_with_rows(
     backend: Backend, key: Hashable, load: Callable[[], Value], size: Callable[[Value], int]
 ) -> Value:
-    """The same for a `load` that reads a dataset. Those take turns, to bound their memory."""
+    """Like `cached`, for a `load` that reads a dataset. These run singly, to bound memory."""
 
     def in_turn() -> Value:
         with _reading_rows:

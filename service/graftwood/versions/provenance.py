@@ -1,4 +1,7 @@
-"""Where a version came from and who approved it, in names that mean something on any server."""
+"""Where a version came from and who approved it.
+
+Datasets and keys are given by name rather than id, so that it makes sense on another server.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -32,7 +35,7 @@ class Datasets(TypedDict):
 
 
 class AuditEvent(TypedDict):
-    """Something that was done to a version, in a sentence, and what its doer wrote."""
+    """Something that was done to a version: `what` in a sentence, and `text`, its author's note."""
 
     model: str
     version: int
@@ -66,9 +69,9 @@ def origin_of(version: Version) -> Provenance | None:
 
 
 def provenance_of(session: Session, version: Version, *trees: Tree) -> Provenance:
-    """A version's past on this server, after any that it or an ancestor brought along.
+    """A version's history on this server, after any that came with an imported bundle.
 
-    Its edits quote only values of the categories that `trees` test.
+    Its edits quote category values only for the features that `trees` test.
     """
     family = versions.with_ancestors(session, version)[::-1]  # the oldest first
     brought, origin = origin_of(family[0]), origin_of(version)
@@ -86,7 +89,10 @@ def provenance_of(session: Session, version: Version, *trees: Tree) -> Provenanc
 def without_untested_groups(
     edits: list[dict[str, Any]], trees: Sequence[Tree]
 ) -> list[dict[str, Any]]:
-    """Edits as they may leave with these trees. An undone edit may name others' values."""
+    """The edits, less any groups of category values of features that these trees do not test.
+
+    An edit that was later undone may name such values, which must not leave with an export.
+    """
     shown = {value for tree in trees for each in tree.tested_features for value in each.values}
     return [
         edit if all(map(shown.issuperset, edit.get("groups") or ())) else edit | {"groups": None}
@@ -124,7 +130,7 @@ def _datasets(session: Session, version: Version) -> Datasets:
 
 
 def _excluded(session: Session, version: Version) -> list[str]:
-    """Those that were asked to be ignored, and any others of the dataset that are no feature."""
+    """The columns that were ignored on request, and the dataset's others that are no feature."""
     options = version.options
     dataset = session.get(Dataset, version.dataset) if version.dataset else None
     features = versions.read_document(session, version.id, "signature")["features"]
@@ -149,7 +155,7 @@ def _step(session: Session, version: Version, trees: Sequence[Tree]) -> Step:
     is_edit = event is not None and event.action == "edited"
     edits = version.options.get("edits", []) if is_edit else []
     reason = (event.text if event else None) or (version.note if edits else "")
-    made = _act(session, version, version.created_at, version.created_by, what, reason)
+    made = _audit_event(session, version, version.created_at, version.created_by, what, reason)
     return {**made, "edits": list(map(describe_edit, without_untested_groups(edits, trees)))}
 
 
@@ -164,7 +170,9 @@ def _history(session: Session, version: Version) -> list[AuditEvent]:
         .where(or_(Event.version == version.number, Event.previous == version.number))
         .order_by(Event.id)
     )
-    return [_act(session, version, e.created_at, e.actor, _sentence(e), e.text) for e in events]
+    return [
+        _audit_event(session, version, e.created_at, e.actor, _sentence(e), e.text) for e in events
+    ]
 
 
 def _sentence(event: Event) -> str:
@@ -188,7 +196,7 @@ def _sentence(event: Event) -> str:
     return "Cleared the note" if event.text == "" else "Wrote a note"
 
 
-def _act(
+def _audit_event(
     session: Session, version: Version, at: datetime, key: str | None, what: str, text: str | None
 ) -> AuditEvent:
     return {

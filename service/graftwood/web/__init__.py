@@ -1,1 +1,1 @@
-"""The Flask application: the HTTP API, who may call it, and how it refuses."""
+"""The Flask application: the HTTP API, the dashboard, access control and error responses."""

@@ -1,7 +1,7 @@
-"""Who is calling, and whether they may. A view that declares no role is for admins alone.
+"""Authentication and authorisation: who is calling, and what their key allows.
 
-A key that is limited to some models is refused by every route that names none, unless the route
-is listed here.
+A view that declares no role is for admins alone. A key that is limited to some models is refused by
+every route that names no model, unless the route is listed here.
 """
 
 import hmac
@@ -24,21 +24,23 @@ from graftwood.serving.answerer import Answerer
 from graftwood.serving.catalog import Catalog
 from graftwood.web.problems import ForbiddenError, UnauthorizedError
 
-# Slowing those who send wrong keys. A good key never comes here, so none is ever locked out.
-
 FREE_TRIES, WINDOW_SECONDS, HOLD_SECONDS = 10, 60, 0.5
 # A held request takes a thread from the callers with good keys, so few are held at once.
 MOST_HELD, MOST_ADDRESSES = 2, 10_000
 
 
 class Throttle:
-    """One process's count of wrong keys from each address in the present minute."""
+    """Slows down callers who guess keys, by counting wrong keys per address and minute.
+
+    Each process has its own counts. A valid key is never checked here, so it is never locked out.
+    """
 
     def __init__(self) -> None:
         self._lock, self._places = threading.Lock(), threading.Semaphore(MOST_HELD)
         self._tries, self._since = Counter[str](), time.monotonic()
 
     def is_due(self, address: str) -> bool:
+        """Whether this address has used up its free tries."""
         with self._lock:
             if time.monotonic() - self._since > WINDOW_SECONDS:
                 self._tries, self._since = Counter(), time.monotonic()
@@ -54,11 +56,9 @@ class Throttle:
             self._places.release()
 
     def _known_as(self, address: str) -> str:
-        """Past the bound on memory, new addresses share one count."""
+        """The key to count an address under. Past `MOST_ADDRESSES`, new ones share one count."""
         return address if address in self._tries or len(self._tries) < MOST_ADDRESSES else ""
 
-
-# Who is calling, and whether they may. A view that declares no role is for admins alone.
 
 SESSION_COOKIE = "graftwood_session"
 Access = Literal["open", "predict", "edit", "admin"]
@@ -83,7 +83,7 @@ _OPEN_TO_LIMITED_KEYS = {
     "dashboard.version.try_alone",
     "dashboard.version.try_production",
 }
-# A dataset or a job that is out of reach is not found, when the view looks for it.
+# Views with these arguments check for themselves: a dataset or job out of reach is not found.
 _OWNED = {"dataset_id", "job_id"}
 
 
@@ -149,7 +149,7 @@ def identify(catalog: Catalog, database: Database) -> Caller:
 
 
 def csrf_token() -> str:
-    """What a page must send back with a change. It is known only to its own session."""
+    """The CSRF token that a page must send with any change. Only its own session knows it."""
     token = request.cookies.get(SESSION_COOKIE)
     return keys.seal(token, "csrf") if token else ""
 
@@ -209,7 +209,7 @@ def visible_signature(answerer: Answerer) -> dict[str, Any]:
     features, tested = signature["features"], set(signature["tested"])
     if not caller().may_explain:
         features = [{"name": each["name"], "type": each["type"]} for each in features]
-    elif not caller().has_role("edit"):  # which may read the datasets themselves
+    elif not caller().has_role("edit"):  # an editor may read the datasets anyway
         features = [
             each | {"values": []} if "values" in each and each["name"] not in tested else each
             for each in features

@@ -1,4 +1,4 @@
-"""Putting the application together."""
+"""Building the Flask application: its routes, background threads and upload parsing."""
 
 from contextlib import suppress
 from tempfile import NamedTemporaryFile
@@ -46,14 +46,12 @@ from graftwood.web.predicting import PredictionHandler
 from graftwood.web.problems import advise_retry, render_problem
 from graftwood.web.shortcut import Shortcut
 
-# A request whose uploaded files land on disk under a name, so that none is copied to be read.
-
 CHUNK_BYTES = 2**18
 """Werkzeug's own 64 KiB takes over twice as long on a large file."""
 
 
 class FormParser(FormDataParser):
-    """Reads a multipart body in large chunks, into named files."""
+    """Reads a multipart body in large chunks into named files, which need no copy to be read."""
 
     def parse(
         self,

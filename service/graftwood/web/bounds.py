@@ -1,4 +1,8 @@
-"""How many requests may do each kind of work at once, and how long a body may stall."""
+"""Protection from overload: limits on concurrent requests, and a deadline for stalled bodies.
+
+Each kind of work has its own limit, a bulkhead, so that a flood of one cannot starve the others. A
+request gives up its place while it waits for the client to send more.
+"""
 
 import io
 import sys
@@ -18,13 +22,12 @@ from graftwood.errors import BusyError, GraftwoodError, UnavailableError
 from graftwood.settings import Settings
 from graftwood.web.access import SESSION_COOKIE
 
-# A bound on how many requests do one kind of work at once.
-
 
 class Bulkhead:
-    """`places` requests work while `queue` more wait up to `seconds`, first come first served.
+    """Limits how many requests do one kind of work at once.
 
-    `work` names the requests in a refusal.
+    `places` requests run while `queue` more wait for up to `seconds`, first come first served. The
+    rest are refused, with a message that calls the requests `work`.
     """
 
     def __init__(
@@ -67,8 +70,6 @@ class Bulkhead:
         return self._refusal("server_busy", f"{self._detail} Try again shortly.")
 
 
-# The kinds of work, the bound on each, and which route does which.
-
 SMALL_BYTES = 2**14
 """A prediction request up to this size never waits behind larger ones."""
 
@@ -102,7 +103,10 @@ HEAVY = {
 
 
 class Bulkheads:
-    """One process's bounds. All that may work or wait must fit well within the server's threads."""
+    """One process's bulkheads, and which request uses which.
+
+    All their places and queues together must fit well within the server's threads.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.uploads = Bulkhead(
@@ -120,7 +124,7 @@ class Bulkheads:
         return self._of_model(model) if size <= SMALL_BYTES else self._batches
 
     def for_request(self, request: Request, size: int) -> Bulkhead | None:
-        """`size` is that of the body."""
+        """The bulkhead for a request with a body of `size` bytes, or None if it has no limit."""
         if request.endpoint is None:
             return None
         names = {request.endpoint, request.endpoint.rpartition(".")[0]}
@@ -138,19 +142,17 @@ def _model_bulkhead(_model: str) -> Bulkhead:
     return Bulkhead("predictions from this model", places=64, queue=128, seconds=10)
 
 
-# The deadline on request bodies, which granian does not have.
-
 PIECE_BYTES = 2**16
 """So much must arrive within the deadline. A large body may take long, but may not trickle."""
 MOST_AWAITED = 256
 """Each awaited body holds a thread. Past this many, those that have stalled longest are dropped."""
 GRACE_SECONDS = 1.0
-"""No body is dropped for that sooner: in a flood, a prompt caller's thread may be slow to run."""
+"""Even then a body gets this long, since in a flood a prompt caller's thread may run late."""
 CHECK_SECONDS = 0.1
 
 
 class BodyWatch:
-    """Reads bodies, while a thread of its own hangs up on the callers who stall."""
+    """Reads request bodies, and hangs up on callers who stall. Granian has no such timeout."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -178,7 +180,7 @@ class BodyWatch:
         return piece
 
     def _now(self) -> float:
-        """A clock that stands still while this process cannot run, which is no caller's fault."""
+        """A clock that stops while this process cannot run, which is no caller's fault."""
         return time.monotonic() - self._held_up
 
     def _run(self) -> None:
@@ -236,11 +238,8 @@ class PiecewiseBody(io.RawIOBase):
         return filled
 
 
-# Making Flask's requests take turns. None holds a place while it waits for its caller.
-
-
 class Turn:
-    """One request's place in a bulkhead, and its body."""
+    """One request's place in a bulkhead, which it gives up while it waits for more of its body."""
 
     def __init__(self, bulkheads: Bulkheads, watch: BodyWatch, stream: IO[bytes]) -> None:
         self._bulkheads, self._watch, self._stream = bulkheads, watch, stream
@@ -276,7 +275,7 @@ class Turn:
 
 
 def say_closing(response: Response) -> Response:
-    """For an answer that leaves the body unread, after which granian may hang up.
+    """Add `Connection: close` to a response that leaves the body unread, as granian may hang up.
 
     A caller that was not told would lose its next request on that connection.
     """
@@ -285,7 +284,7 @@ def say_closing(response: Response) -> Response:
 
 
 def take_turn() -> None:
-    """For a view marked `takes_own_turn` to call, once it has read the body."""
+    """Wait for a place. A view marked `takes_own_turn` calls this once it has read the body."""
     if "turn" in g:
         g.turn.take()
 
@@ -293,7 +292,10 @@ def take_turn() -> None:
 def bound_routes(
     app: Flask, bulkheads: Bulkheads, watch: BodyWatch, add_guard: Callable[[], None]
 ) -> None:
-    """`add_guard` registers the check of keys, so that no caller without one waits for a turn."""
+    """Make every request wait for a place in its bulkhead.
+
+    `add_guard` registers the check of keys, which runs first so that no caller without one queues.
+    """
 
     @app.before_request
     def begin() -> None:

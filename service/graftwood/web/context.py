@@ -1,4 +1,4 @@
-"""What a view reaches for: the parts that its application was made with."""
+"""How a view gets at the application's shared objects, such as the database and the catalog."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from graftwood.web.predicting import PredictionHandler
 
 @dataclass(frozen=True)
 class Service:
+    """The long-lived objects of one server process."""
+
     backend: Backend
     catalog: Catalog
     predictions: PredictionHandler

@@ -1,4 +1,7 @@
-"""The one handler of prediction requests, from a body's bytes to an answer's. It needs no Flask."""
+"""Handling the predict route, from the request's bytes to the response's.
+
+It does not use Flask, so that the route and `shortcut.py` can share it.
+"""
 
 import io
 import json
@@ -37,12 +40,12 @@ CSV = "text/csv"
 ARROW_STREAM = "application/vnd.apache.arrow.stream"
 ARROW_FILE = "application/vnd.apache.arrow.file"
 MEDIA_TYPES = (JSON, CSV, ARROW_STREAM, ARROW_FILE)
-GROUNDS = ("explain", "explain_limit", "reasons")
-OPTIONS = (*GROUNDS, "missing", "strict", "on_error")
+_EXPLAINING = ("explain", "explain_limit", "reasons")
+OPTIONS = (*_EXPLAINING, "missing", "strict", "on_error")
 WARNINGS_BYTES = 3000
-"""Proxies refuse long headers."""
+"""The longest that the warnings header may be, since proxies refuse long headers."""
 PLAIN_ROWS_BYTES = 30_000
-"""Below this, JSON is parsed sooner than its rows are shown to be plain."""
+"""Below this size, parsing JSON is quicker than checking whether the bulk reader can take it."""
 
 Reply = tuple[bytes, list[tuple[str, str]]]
 """A body and its headers."""
@@ -57,6 +60,8 @@ def choice(query: Mapping[str, Any]) -> int | str:
 
 
 class PredictionHandler:
+    """Parses a JSON, CSV or Arrow request, predicts, and encodes the answer in the same format."""
+
     def __init__(self, catalog: Catalog, settings: Settings, spool: Spool) -> None:
         self._catalog, self._limits = catalog, Limits(columns=settings.max_columns)
         self.limit = BodyLimit(settings.max_predict_bytes, LIMIT_NAME)
@@ -121,8 +126,8 @@ class PredictionHandler:
         if are_few(plan, rows):
             if not options:
                 return responder.answer_few(plan, rows, request_id, _json_few)
-            if not any(map(options.get, GROUNDS)):
-                rest = {name: value for name, value in options.items() if name not in GROUNDS}
+            if not any(map(options.get, _EXPLAINING)):
+                rest = {name: value for name, value in options.items() if name not in _EXPLAINING}
                 return responder.answer_few(plan, rows, request_id, _json_few, **rest)
         return responder.answer(plan, rows, request_id, partial(_json_rows, model), **options)
 
@@ -147,7 +152,7 @@ class PredictionHandler:
 
 
 def _takes_floats(plan: RoutingPlan) -> bool:
-    """Text that is read in bulk becomes floats, which would round an id or respell a category."""
+    """Whether the bulk readers may be used: their floats could alter an id or a category."""
     return plan.id_column is None and plan.canary is None
 
 
@@ -195,7 +200,7 @@ def _csv(answered: RequestAnswers) -> bytes:
 
 
 def table_headers(model: str, version: int, warnings: list[str]) -> list[tuple[str, str]]:
-    """What an answer has no room for in its body."""
+    """Headers with the model, version and warnings, for a body that has no place for them."""
     return [
         ("Graftwood-Model", model),
         ("Graftwood-Version", str(version)),

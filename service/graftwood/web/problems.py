@@ -31,7 +31,7 @@ class MalformedError(GraftwoodError):
 
 
 class UnauthorizedError(GraftwoodError):
-    """The request carries no key that is in force."""
+    """The request carries no valid key."""
 
 
 class ForbiddenError(GraftwoodError):

@@ -1,7 +1,8 @@
-"""A way past Flask for plain prediction requests, since Flask takes longer than they do.
+"""A fast path that bypasses Flask for plain prediction requests.
 
-It shares the route's checks, handler and refusals. Flask's request hooks do not run for it, so
-it counts its own requests, and stands aside when every request is to be logged.
+Flask's overhead is larger than a small prediction. This shares the route's checks, handler and
+errors. Flask's request hooks do not run for it, so it counts its own requests, and it is turned off
+when debug logging is to record every request.
 """
 
 import logging

@@ -1,1 +1,1 @@
-"""Steering a stored version: what is asked, the rows it needs, and the figures of the result."""
+"""Editing a stored version's tree by hand, and retraining a version that was edited."""

@@ -1,6 +1,8 @@
-"""Editing a stored version: a preview, or the draft of a child. This loads the kernels.
+"""Applying edits to a stored version, to give a preview or the draft of a child version.
 
-None is taken from its parent, and none comes from cross-validation, which cannot repeat an edit.
+The edited tree is measured afresh, on its parent's cases or on a dataset that it is refitted to. It
+inherits no metrics, and has no cross-validation, which cannot repeat an edit. Importing this module
+loads the compiled kernels.
 """
 
 from collections.abc import Callable, Mapping
@@ -53,15 +55,14 @@ from graftwood.versions.held_out.learned import learned_cases
 from graftwood.versions.page_cache import cached, cached_with_rows
 from graftwood.versions.training.measuring import measure_test
 
-# The cases of a version that is edited: its parent's own, or others that it is refitted on.
-
 
 @dataclass(frozen=True, eq=False)
 class EditedCases:
-    """The cases that an edited tree is counted on and tested with.
+    """The cases that give an edited tree its counts, and those that test it.
 
-    `counted` are the training cases in the tree's counts, which leave out any that rep kept.
-    `earlier` holds the other cases that shaped the tree, or is None if they are unknown.
+    `counted` indexes the training cases in the tree's counts, which leave out any that were set
+    aside for reduced-error pruning. `earlier` holds the other cases that shaped the tree, or is
+    None if they are unknown.
     """
 
     found: VersionCases
@@ -152,8 +153,6 @@ def _part(whole: LabelledRows, chosen: Flags) -> LabelledRows:
     return replace(whole, table=table, rows=whole.rows[chosen], rows_set_aside=others)
 
 
-# An edited tree's figures, alike for a job, a preview and the command line.
-
 WITHOUT_ROWS = (
     "The rows that this tree was grown on are not here, so its training figures come from its own "
     "counts. Refit it on a dataset to count them anew."
@@ -161,7 +160,7 @@ WITHOUT_ROWS = (
 
 
 def measure_edited(tree: Tree, table: Table | None) -> tuple[Metrics, list[str]]:
-    """The tree's size and its errors on the cases in its counts, or by those counts alone."""
+    """An edited tree's size and training errors. With no `table`, its own counts give them."""
     if table is None:
         cases, errors = tree.weight[tree.is_leaf].sum(), tree.errors[tree.is_leaf].sum()
         warnings = [WITHOUT_ROWS]
@@ -180,20 +179,18 @@ def measure_edited(tree: Tree, table: Table | None) -> tuple[Metrics, list[str]]
 
 
 def add_row_figures(metrics: Metrics, labelled: LabelledRows, counted: int) -> None:
-    """Add what a stored version says of its rows, and a preview need not wait for."""
+    """Add the row counts that a stored version's metrics have, and a preview's leave out."""
     metrics["rows"], metrics["rows_grown_on"] = len(labelled.table), counted
     metrics["rows_without_target"] = labelled.rows_without_target
     metrics["rows_without_weight"] = labelled.rows_without_weight
 
-
-# Editing a stored version: a preview, or the draft of a child. This loads the kernels.
 
 LOADED, EDITED = 0.3, 0.8  # a job's progress
 
 
 @dataclass(frozen=True, eq=False)
 class _Opened:
-    """A parent's tree, with its child's cases and options. `rows` is None if they are not here."""
+    """A parent's tree, with its child's cases and options. `rows` is None if they are gone."""
 
     parent: Version
     tree: Tree
@@ -373,7 +370,7 @@ def _open(backend: Backend, parent: Version, request: EditRequest, has_rows: boo
 
 
 def unpruned(options: VersionOptions) -> VersionOptions:
-    """The options of a version whose tree stands as it was edited."""
+    """These options with pruning and cross-validation off, for a tree that stays as edited."""
     none = {"method": "none"}
     return {**options, "pruning": none, "max_leaves": None, "pruning_dataset": None, "folds": None}
 

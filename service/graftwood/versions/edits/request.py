@@ -1,4 +1,4 @@
-"""What an edit asks of a version, checked alike for a job and a preview, without its rows."""
+"""Checking an edit request, for a job or a preview, without loading any rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -37,9 +37,10 @@ def is_edited(version: Version) -> bool:
 
 
 def learned_with(session: Session, version: Version) -> LearnedWith | None:
-    """The pruning and the budget last chosen for a version, which an edit turns off in its child.
+    """The pruning and leaf budget last chosen for a version or its ancestors.
 
-    None if the tree was imported without its options.
+    An edit turns both off in its child, so they may have to be looked up the line of parents. None
+    if the tree was imported without its options.
     """
     if "growth" not in version.options:
         return None

@@ -1,4 +1,4 @@
-"""Training a version again on new rows, and keeping its edits. This loads the kernels."""
+"""Retraining a version on new rows while keeping its edits. Importing this loads the kernels."""
 
 from dataclasses import replace
 
@@ -28,9 +28,10 @@ from graftwood.versions.training.drafts import make_draft
 def retrained_draft(
     backend: Backend, parent: Version, dataset: str, options: VersionOptions, monitor: Monitor
 ) -> versions.Draft:
-    """Train by `options`. If `parent` has hand-made nodes, the result is a child that has them too.
+    """Train by `options`. If `parent` has hand-made nodes, the result is a child that keeps them.
 
-    That reads the dataset as the parent's tree does, so that its kept tests mean what they did.
+    In that case the dataset is read with the parent's features, so that the kept tests mean the
+    same.
     """
     tree = _tree_of(backend, parent)
     if not hand_made(tree):
@@ -71,8 +72,8 @@ def retrained_draft(
 def _tree_of(backend: Backend, version: Version) -> Tree:
     """A version's tree, with each class that was set by hand marked as such.
 
-    Release 0.2.0 stored no mark where the counts gave that class anyway. There, every hand-made
-    leaf that has a class which some edit set is taken to be one.
+    Trees stored by 0.2.0 have no mark where the counts gave that class anyway. In those, an edited
+    leaf counts as set by hand if some edit set its class.
     """
     with backend.database.transaction() as session:
         tree, unmarked = versions.read_tree(session, version.id), set()

@@ -1,1 +1,1 @@
-"""Measuring a version on other rows, and knowing whether they are new to it."""
+"""Evaluating a version on test rows, and checking that it was not trained on them."""

@@ -21,10 +21,10 @@ def assess(
     groups: Mapping[str, Grouping] | None = None,
     is_random_split: bool = False,
 ) -> tuple[Assessment, list[str]]:
-    """A report on a version's tree, and its warnings.
+    """Evaluate a tree on test rows, with a warning if they overlap its training rows.
 
-    `learned` holds the cases that made the tree, or is None if they are unknown. What a random
-    split of them shares with the rest, it shares by chance.
+    `learned` holds the cases that the tree was learned from, or is None if they are unknown. With
+    `is_random_split`, any overlap is put down to chance.
     """
     doubted = {"held_out": False, "optimistic": True, "overlap": None}
     report = cast(Assessment, {**evaluate(tree, test.table, groups or None), **doubted})

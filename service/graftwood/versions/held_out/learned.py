@@ -1,4 +1,4 @@
-"""The cases that made a stored version, read again from its datasets."""
+"""Reloading the cases that a stored version learned from, to check test rows against them."""
 
 from itertools import pairwise
 
@@ -42,7 +42,7 @@ def _shaping_versions(backend: Backend, version: Version) -> list[Version]:
 
 
 def _shaped(parent: Version, child: Version) -> bool:
-    """Whether the parent's rows chose something in the child that the child's own did not."""
+    """Whether the child keeps something that was learned from the parent's rows alone."""
     if _is_retrained(child):
         return not _is_retrained(parent)  # it keeps nothing that the last retraining grew
     # Pruning again starts from the grown tree, and so undoes the parent's own pruning.

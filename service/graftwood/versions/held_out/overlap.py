@@ -1,4 +1,4 @@
-"""Whether rows are new to a version, allowing for the rows that repeat by chance.
+"""Detecting test rows that are also training rows, allowing for rows that repeat by chance.
 
 docs/evaluation.md gives the method and its limits.
 """
@@ -17,15 +17,19 @@ MIXER = np.uint64(0x9E3779B97F4A7C15)
 FALSE_ALARMS = 0.001
 DEVIATIONS = 4
 LEAST_EXCESS = 0.01
-"""Of the smaller table. Fewer shared rows than this, beyond chance, do not move a figure."""
+"""Excess overlap below this share of the smaller table is ignored, as it moves no figure."""
 FEW_ROWS, FEW_SHARE = 3, 0.05
-"""Enough shared rows in a table too small for statistics, if no learned row repeats."""
+"""If no training row repeats, this many shared rows, and this share, count as overlap."""
 
 Hashes = NDArray[np.uint64]
 
 
 class Shared(NamedTuple):
-    """Which cases equal a learned one, how many would by chance, and whether there are more."""
+    """The overlap between test and training cases.
+
+    `cases` flags the test cases that equal a training case, `expected` is how many would by chance,
+    and `beyond_chance` says whether there are significantly more.
+    """
 
     cases: Flags
     expected: float
@@ -81,7 +85,10 @@ def _shared(measured: Hashes, learned: Hashes) -> Shared:
 
 
 def _too_many_rows(here: Ints, there: Ints, expected: float, least: float) -> bool:
-    """`here` and `there` count each distinct row among the measured and the learned cases."""
+    """Whether more rows are shared than chance explains.
+
+    `here` and `there` count each distinct row among the test and the training cases.
+    """
     measured, learned, shared = int(here.sum()), int(there.sum()), int(here[there > 0].sum())
     distinct = int(((here > 0) & (there > 0)).sum())
     if not expected and (shared == measured or distinct >= max(FEW_ROWS, FEW_SHARE * measured)):

@@ -1,1 +1,1 @@
-"""Training a version: what to expect of it, its figures, advice on it, and its draft."""
+"""Training a version: checks beforehand, learning and measuring, and the draft that is stored."""

@@ -1,4 +1,4 @@
-"""Making a version, ready to be stored. Importing this loads the kernels."""
+"""Training a version into a draft that is ready to store. Importing this loads the kernels."""
 
 from graftwood.backend import Backend
 from graftwood.ingest.labelled import LabelledRows
@@ -56,7 +56,8 @@ def _grown_part(
 ) -> Tree | bytes:
     """The grown tree to store. `parent` is given if its tree is the one that was pruned.
 
-    That is copied, and takes the child's decision when read.
+    The parent's stored bytes are then copied. The child's decision rule is applied when they are
+    read.
     """
     if parent is None:
         return learned.grown

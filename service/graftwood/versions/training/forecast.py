@@ -1,4 +1,4 @@
-"""What a dataset's columns tell of training on it, before any cell is read."""
+"""Checks before training, from column summaries alone: will it be slow, or too large?"""
 
 from collections.abc import Iterable, Sequence
 
@@ -19,7 +19,7 @@ def feature_columns(columns: Sequence[Column], chosen: ChosenColumns) -> list[Co
 
 
 def slow_warnings(features: Sequence[Column], growths: Iterable[Growth]) -> list[str]:
-    """A warning for each category that would divide its missing cells among too many branches."""
+    """Warn of each categorical feature whose missing cells would go down very many branches."""
     if not any(_divides_by_value(growth) for growth in growths):
         return []
     return [

@@ -1,4 +1,7 @@
-"""A tree and its figures from cases in memory, alike for a job and for the command line."""
+"""Learning a tree from cases in memory and measuring it, for a job or the command line.
+
+It also advises the user when other options would give a better tree.
+"""
 
 import math
 from collections.abc import Sequence
@@ -29,13 +32,13 @@ from graftwood.versions import cases
 from graftwood.versions.cases import VersionCases, same_rows_refusal
 from graftwood.versions.held_out.assessing import assess
 
-# Telling the user when another request would give a better tree, and which.
+# Advice on options that would give a better tree.
 
 READABLE_LEAVES = 50
 FALSE_ALARMS = 0.001
-"""At most this share of tables whose gaps fall at random are said to have a signal in them."""
+"""The false-positive rate of the test for missing values that predict the class."""
 LEAST_LOSS = 0.01
-"""A signal is worth a word if missing it costs this share of a class's entropy."""
+"""A signal is reported only if ignoring it costs this share of a class's entropy."""
 MOST_ROWS, MOST_CELLS = 100_000, 10_000_000
 MOST_NAMED = 3
 KEPT = (
@@ -53,7 +56,11 @@ KEPT = (
 
 
 class Signal(NamedTuple):
-    """A class's rate among the rows that lack a feature, among the rest, and as a tree has it."""
+    """A feature whose being missing predicts a class.
+
+    `missing` and `known` are the class's rates in the rows without and with a value. `predicted` is
+    the tree's mean probability for the rows without, and `loss` is what that mistake costs.
+    """
 
     loss: float
     feature: str
@@ -64,7 +71,7 @@ class Signal(NamedTuple):
 
 
 def advise(tree: Tree, table: Table, options: VersionOptions) -> list[Advice]:
-    """What would help a tree that was just learned from `table`."""
+    """Suggest better options, if there are any, for a tree that was just learned from `table`."""
     if options["growth"]["algorithm"] == "compact":
         return []
     asked, leaves = options.get("max_leaves"), int(tree.is_leaf.sum())
@@ -105,13 +112,13 @@ def _in_words(signals: list[Signal]) -> str:
 
 
 def unused_signals(tree: Tree, table: Table) -> list[Signal]:
-    """The features whose gaps tell of a class more than the tree knows, the costliest first."""
+    """The features whose being missing predicts a class in a way the tree misses, worst first."""
     table = _sample(table)
     gaps = np.isnan(table.cells)
     gappy = np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)).tolist()
     # Chernoff's bound, over two tails of two groups of rows for each feature and class.
-    doubt = math.log(4 * max(len(gappy), 1) * len(table.classes) / FALSE_ALARMS)
-    telling = {at: _beyond_chance(table, gaps[at], doubt) for at in gappy}
+    threshold = math.log(4 * max(len(gappy), 1) * len(table.classes) / FALSE_ALARMS)
+    telling = {at: _beyond_chance(table, gaps[at], threshold) for at in gappy}
     telling = {at: classes for at, classes in telling.items() if classes.any()}
     if not telling:
         return []
@@ -127,20 +134,23 @@ def _sample(table: Table) -> Table:
     return table.take(np.sort(np.random.default_rng(0).choice(len(table), most, replace=False)))
 
 
-def _beyond_chance(table: Table, gaps: Flags, doubt: float) -> Flags:
-    """The classes whose share differs with the gaps. It counts rows: a weight is no evidence."""
+def _beyond_chance(table: Table, gaps: Flags, threshold: float) -> Flags:
+    """Flag the classes whose rate differs significantly where the feature is missing.
+
+    It counts rows, since a weight is not evidence.
+    """
     everyone = np.bincount(table.labels, minlength=len(table.classes))
     missing = np.bincount(table.labels[gaps], minlength=len(table.classes))
     surprises = [
         counts.sum() * _divergence(counts / counts.sum(), everyone / len(table))
         for counts in (missing, everyone - missing)
     ]
-    beyond: Flags = np.maximum(*surprises) > doubt
+    beyond: Flags = np.maximum(*surprises) > threshold
     return beyond
 
 
 def _signal(table: Table, feature: int, gaps: Flags, classes: Flags, predicted: Floats) -> Signal:
-    """Among `classes`, the one whose rate in the gaps the tree misses at the highest cost."""
+    """The signal of the class in `classes` whose rate in the gaps the tree gets most wrong."""
     weights, totals = table.case_weights(), table.class_totals()
     missing, known = (
         np.bincount(table.labels[rows], weights[rows], len(totals)) for rows in (gaps, ~gaps)
@@ -166,7 +176,7 @@ def _divergence(rates: Floats, said: Floats) -> Floats:
     return _log_loss(rates, said) - _log_loss(rates, rates)
 
 
-# A tree and its figures from cases in memory, alike for a job and for the command line.
+# Learning and measuring.
 
 ROUGH_FOLDS = (
     "Cross-validation repeats this version's options on its dataset alone, so its trees were not "
@@ -238,7 +248,7 @@ def learn_and_measure(
 
 
 def _as_grown(recipe: Recipe, grown: Tree) -> Recipe:
-    """The folds weigh classes as the tree did, whichever release grew it."""
+    """The recipe with the grown tree's own class weights, so that the folds use the same."""
     if grown.class_weights is None or isinstance(recipe.class_weights, str):
         return recipe
     weights = dict(zip(grown.classes, grown.class_weights.tolist(), strict=True))

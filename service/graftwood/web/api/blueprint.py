@@ -1,4 +1,4 @@
-"""One declaration per route, from which come its guard, its parsing and its documentation."""
+"""Declaring a route once, to get its access check, its argument parsing and its OpenAPI entry."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, wraps

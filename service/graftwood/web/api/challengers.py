@@ -1,4 +1,4 @@
-"""Trying another version on logged rows, and training on them."""
+"""Routes that replay logged rows with another version, or make a dataset of them."""
 
 from flask import Response
 from marshmallow import Schema
@@ -9,8 +9,6 @@ from graftwood.web.api.jobs import accept_job
 from graftwood.web.api.schemas.common import Text, about, version_number
 from graftwood.web.api.schemas.jobs import JobSchema, SubmissionHeadersSchema
 from graftwood.web.context import service
-
-# Requests for the jobs that read a log.
 
 
 class SpanSchema(Schema):

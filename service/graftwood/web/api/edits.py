@@ -1,4 +1,4 @@
-"""Steering a version by hand."""
+"""Routes that edit a version's tree by hand, or preview the edits."""
 
 from flask import Response
 from marshmallow import Schema, fields, validate
@@ -14,8 +14,6 @@ from graftwood.web.api.schemas.jobs import JobSchema, SubmissionHeadersSchema, S
 from graftwood.web.api.schemas.models import TreeSchema
 from graftwood.web.context import service
 from graftwood.web.responses import json_response
-
-# Edits to a version's tree, and their preview.
 
 TAKES = "; ".join(
     f"`{op}` takes {', '.join((*keys.required, *keys.optional)) or 'no more'}"
@@ -89,7 +87,7 @@ def edit(name: str, number: int, body: Arguments) -> Response:
 )
 def preview_edit(name: str, number: int, body: Arguments) -> Response:
     """The tree and figures that an edit would give, without storing them"""
-    # Late, so that a server which only predicts stays light.
+    # Imported late, so that a server which only predicts stays light.
     from graftwood.versions.edits import editing
 
     made = editing.preview(service().backend, name, number, body)

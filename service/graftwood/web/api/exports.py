@@ -1,4 +1,4 @@
-"""Taking a tree out in another tool's form, and bringing one in."""
+"""Routes that export a tree in other tools' formats, or import one."""
 
 import io
 import re

@@ -1,4 +1,4 @@
-"""Probes for whatever supervises or routes to this process."""
+"""Health checks, for supervisors and load balancers."""
 
 from marshmallow import Schema, fields
 

@@ -1,4 +1,4 @@
-"""Who did what, and when."""
+"""The route for the audit history: who did what, and when."""
 
 from graftwood.registry import history
 from graftwood.registry.records import Event

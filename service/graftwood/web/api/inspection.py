@@ -1,4 +1,4 @@
-"""How good a version is, why it splits where it does, and how else it might be pruned."""
+"""Routes that inspect a version: evaluations, splits, pruning paths, previews and comparisons."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ from graftwood.web.api.schemas.models import (
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
 
-# Evaluations, splits, pruning paths and previews.
+# The schemas.
 
 
 class EvaluationSchema(Schema):
@@ -90,7 +90,7 @@ class PreviewSchema(Schema):
     tree = fields.Nested(TreeSchema)
 
 
-# How good a version is, why it splits where it does, and how else it might be pruned.
+# The routes.
 
 routes = RouteGroup("Inspection", "Questions about a version. None of them changes anything.")
 

@@ -14,8 +14,6 @@ from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.schemas.common import Flag, PageQuerySchema, Text, about, page_of
 from graftwood.web.context import service, transaction
 
-# Keys.
-
 
 class KeyRequestSchema(Schema):
     name = Text(required=True, metadata=about("Who or what will hold it.", example="checkout"))

@@ -1,4 +1,4 @@
-"""What a model answered, and what came of it."""
+"""Routes for a model's prediction log: its entries, their outcomes, and live performance."""
 
 from typing import Any, get_args
 
@@ -26,7 +26,7 @@ from graftwood.web.api.schemas.common import PageQuerySchema, Text, about, page_
 from graftwood.web.api.schemas.predictions import FallbackSchema, ReasonSchema, reason_count
 from graftwood.web.context import service, transaction
 
-# A model's prediction log, its outcomes, and the performance that they show.
+# The schemas.
 
 DEFAULT_DAYS = 90
 
@@ -223,7 +223,7 @@ class LivePerformanceSchema(LiveFiguresSchema):
     )
 
 
-# What a model answered, and what came of it.
+# The routes.
 
 routes = RouteGroup("Log", "What a model answered, and what came of it.")
 LOG = "/models/<name>/log"

@@ -1,4 +1,4 @@
-"""Figures for Prometheus. They come from the database, so any server gives those of all."""
+"""Prometheus metrics. They come from the database, so any one server reports for all."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate

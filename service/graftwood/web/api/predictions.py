@@ -1,4 +1,4 @@
-"""Predicting, and learning what a model needs to be sent. Neither asks the database."""
+"""Routes that predict, and that describe a model's inputs. Neither queries the database."""
 
 from flask import Response, request
 

@@ -1,4 +1,4 @@
-"""What a version has been asked, and where that leaves its training data."""
+"""The route for a version's traffic statistics, and how they differ from its training data."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Being told of jobs, promotions and alerts."""
+"""Routes for webhooks, their deliveries, and alerts."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ from graftwood.webhooks.deliveries import STATES
 from graftwood.webhooks.events import EVENTS
 from graftwood.webhooks.posting import check_url
 
-# Webhooks, their deliveries, and alerts.
+# The schemas.
 
 
 class WebhookRequestSchema(Schema):
@@ -113,7 +113,7 @@ class AlertListSchema(Schema):
     items = fields.List(fields.Nested(AlertSchema))
 
 
-# Being told of jobs, promotions and alerts.
+# The routes.
 
 routes = RouteGroup("Webhooks", "Being told of jobs, promotions and alerts.")
 WEBHOOK = "/webhooks/<webhook_id>"

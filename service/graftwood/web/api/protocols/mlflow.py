@@ -38,15 +38,16 @@ from graftwood.web.predicting import CSV, choice, table_headers
 from graftwood.web.problems import MalformedError
 from graftwood.web.responses import JSON, json_response
 
-# The rows in a body that MLflow's request builders made.
-
 _NO_TIME = "NaT"  # what MLflow writes for a date that pandas holds as missing
 
 
 def rows_or_columns(
     forms: Mapping[str, Any], features: Sequence[Feature], of_canary: Sequence[Feature] = ()
 ) -> ListColumns | list[Any]:
-    """`forms` is the body without its `params`. Values with no names are the `features`."""
+    """Read the rows from a body in any of MLflow's input formats.
+
+    `forms` is the body without its `params`. Unnamed values are taken in the order of `features`.
+    """
     if len(forms) != 1:
         detail = "Give one of dataframe_records, dataframe_split, instances and inputs."
         raise InputError("invalid_option", detail)
@@ -58,7 +59,7 @@ def rows_or_columns(
 
 
 def _without_nat(table: ListColumns | list[Any], times: set[str]) -> ListColumns | list[Any]:
-    """`times` holds the folded names of the features for which NaT means missing."""
+    """Replace "NaT" with None in the date and time features, whose folded names are `times`."""
     if isinstance(table, list):
         return [_row_without_nat(row, times) for row in table]
     columns = {name: table.texts(name) for name in table.names}
@@ -127,7 +128,7 @@ def _row_without_nat(row: Any, times: set[str]) -> Any:
     }
 
 
-# MLflow's scoring requests, so that its callers need change only their URL and key.
+# The routes.
 
 routes = RouteGroup("MLflow", "For callers of an MLflow scoring server.")
 PARQUET = "application/vnd.apache.parquet"
@@ -257,7 +258,7 @@ def _read_parquet(body: bytes) -> Given:
 
 
 def _option(name: str, query: Arguments, params: Arguments) -> Any:
-    """An option that may be given in either place, or None."""
+    """An option that may be given in the query or in `params`, or None."""
     wishes = {place[name] for place in (query, params) if name in place}
     if len(wishes) > 1:
         raise InputError("invalid_option", f"The query and `params` disagree on {name}.")
@@ -280,7 +281,7 @@ def _typed_classes(classes: Sequence[str], any_number: bool) -> Mapping[str, str
 
 
 def _ignored(params: Arguments) -> list[str]:
-    """MLflow, too, warns of the params that a model does not take, and goes on."""
+    """A warning for each unknown param. MLflow too warns of these, rather than failing."""
     unknown = sorted(params.keys() - _PARAMS.keys())[:_NAMED_IN_WARNINGS]
     return [
         f"The param {shown(name)} is not known and was ignored."

@@ -97,7 +97,7 @@ def _malformed(detail: str) -> MalformedError:
     return MalformedError("invalid_tensor", detail)
 
 
-# The Open Inference Protocol (KServe V2) over REST, with JSON or binary tensors.
+# The routes.
 
 routes = RouteGroup(
     "Open Inference", "For Triton's and KServe's clients.", prefix="/v2", refusal="InferenceError"
@@ -315,7 +315,10 @@ def _probabilities(results: Results) -> Any:
 
 
 def _text_output(name: str, answered: RequestAnswers) -> dict[str, Any]:
-    """A tensor holds neither lists nor nulls: reasons are JSON, and no segment is empty text."""
+    """An optional output as a text tensor. Reasons are JSON, and a missing segment is "".
+
+    A tensor can hold neither lists nor nulls.
+    """
     if name == "reasons":
         data = [orjson.dumps(each).decode() for each in answered.column(Results.reasons_by_row)]
     elif name == "version":  # as text, like `model_version`
@@ -355,5 +358,5 @@ def _outputs(rows: int, classes: int) -> dict[str, dict[str, Any]]:
 
 
 def _listed(classes: tuple[str, ...]) -> str:
-    """A parameter cannot be a list."""
+    """The classes as JSON text, since a parameter cannot be a list."""
     return orjson.dumps(classes).decode()

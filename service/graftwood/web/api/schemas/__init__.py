@@ -1,1 +1,1 @@
-"""What each request may hold and each answer does. The OpenAPI document is made from these."""
+"""The schemas of requests and responses, from which the OpenAPI document is made."""
