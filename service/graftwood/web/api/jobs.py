@@ -123,8 +123,8 @@ def download_scores(job_id: str) -> Response:
     """Download a scoring job's file"""
     with transaction() as session:
         job = ledger.get_job(session, job_id)
-    kind, file = KINDS.get(job.kind), file_of(job)
-    if kind is None or kind.file_name is None or file is None:
+    kind, file = KINDS[job.kind], file_of(job)
+    if kind.file_name is None or file is None:
         detail = f"Only a succeeded score job has a file. This {job.kind} job is {job.state}."
         raise ConflictError("no_file", detail)
     folder = file.folder(service().backend.storage)
