@@ -187,6 +187,28 @@ def test_a_job_that_does_not_succeed_leaves_nothing(model, in_batches, monkeypat
     assert stored(model) == [0, 0, 0]
 
 
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_a_job_that_ends_during_its_first_batch_leaves_nothing(model, in_batches, monkeypatch):
+    store = loads.Load._store
+    cleaner = threading.Thread(
+        target=loads.finish_loads, args=(model.database, model.name, lambda: False)
+    )
+
+    def end_and_store(load, *batch):
+        run(model.database, ledger.cancel_job, load.job.id)
+        with model.database.transaction() as session:
+            session.execute(update(Job).values(lease_expires_at=datetime.fromtimestamp(0, UTC)))
+            ledger.expire_leases(session)
+        cleaner.start()
+        cleaner.join(0.5)  # It must wait for this batch.
+        store(load, *batch)
+
+    monkeypatch.setattr(loads.Load, "_store", end_and_store)
+    assert model.finish(model.submit_score(rows_of()))["state"] == "cancelled"
+    cleaner.join()
+    assert stored(model) == [0, 0, 0]
+
+
 def test_a_lost_attempt_counts_for_nothing_and_the_cleaner_ends_its_work(
     model, in_batches, monkeypatch
 ):

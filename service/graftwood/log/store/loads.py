@@ -122,6 +122,9 @@ def finish_loads(database: Database, model: str, stopping: Callable[[], bool]) -
     with database.transaction() as session:
         of_model = select(LogLoad).join(Log, Log.key == LogLoad.log).where(Log.model == model)
         loads = session.scalars(of_model.where(~_is_running())).all()
+        if any(load.is_hidden for load in loads):
+            # This waits for a batch that is still being stored, which would otherwise be missed.
+            lock_log(session, model)
     turns = Turns(database)
     for load in loads:
         for batch in _unfinished_batches(database, load, stopping):
