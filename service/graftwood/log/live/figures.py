@@ -6,7 +6,7 @@ from datetime import date, datetime
 from typing import Literal
 
 Period = Literal["day", "week", "month"]
-CandidateScore = Literal["below", "above"] | None
+IntervalSide = Literal["below", "above"] | None
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class CanaryFigures:
     spans: list[CanarySpan]
     accuracy: float | None = None
     against_accuracy: float | None = None
-    standing: CandidateScore = None
+    standing: IntervalSide = None
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class LivePerformance(Figures):
     canary: CanaryFigures | None
 
 
-def standing(interval: Sequence[float] | None, other: Sequence[float] | None) -> CandidateScore:
+def standing(interval: Sequence[float] | None, other: Sequence[float] | None) -> IntervalSide:
     """Where `interval` lies against `other`. None if they overlap, or if either is unknown."""
     if interval is None or other is None:
         return None

@@ -1,9 +1,10 @@
 """Adding a large score job's entries to a log, all or none, without holding up other writers.
 
-A load is written in many short transactions, and readers pass over it while it is hidden. The
-transaction that ends the job shows it by changing one row. Afterwards `finish_loads` gives it the
-outcomes that were sent earlier or, if the job did not succeed, removes it. Its entries are in the
-log's own tables all along, so erasure and expiry reach them like any others.
+Such a bulk insert is a load. It is written in many short transactions, and readers skip it while it
+is hidden. The transaction that ends the job reveals it by changing one row. Afterwards
+`finish_loads` joins it to the outcomes that were sent earlier or, if the job did not succeed,
+removes it. Its entries are in the log's own tables all along, so erasure and expiry reach them like
+any others.
 """
 
 import time
@@ -35,7 +36,7 @@ Conditions = tuple[ColumnElement[bool], ...]
 
 @dataclass(frozen=True)
 class Load:
-    """The entries of one attempt at a job. `time` is theirs, in seconds since 1970."""
+    """The bulk insert of one attempt at a score job. Its entries share `time`, in Unix seconds."""
 
     job: Job
     log: int
@@ -78,7 +79,7 @@ class Load:
                 done += batch.height
 
     def show(self, session: Session) -> None:
-        """Make all its entries count. Call it in the transaction in which the job succeeds."""
+        """Reveal the entries to readers. Call it in the transaction in which the job succeeds."""
         session.execute(update(LogLoad).where(*self._which).values(is_hidden=False))
 
     @property
@@ -110,7 +111,7 @@ class Load:
         changes = Changes()
         of_leaf = pl.when(pl.col("node").is_not_null()).then(
             "probabilities"
-        )  # a blend's are not kept
+        )  # a blend is tallied without its probabilities
         for *answer, rows in batch.group_by("version", "node", "label", of_leaf).len().iter_rows():
             counted = CountedAnswer.from_row([self.time, *answer, origin, self.number])
             changes.count(counted, None, rows)
@@ -143,7 +144,7 @@ def finish_loads(database: Database, model: str, stopping: Callable[[], bool]) -
 
 
 def _is_running() -> ColumnElement[bool]:
-    """That the attempt which writes a load has not ended. Once false, it stays so."""
+    """SQL condition: the attempt that writes a load has not ended. Once false, it stays so."""
     attempt = Job.id == LogLoad.job, Job.attempt == LogLoad.attempt
     return exists().where(*attempt, Job.state == "running")
 
@@ -151,7 +152,7 @@ def _is_running() -> ColumnElement[bool]:
 def _unfinished_batches(
     database: Database, load: LogLoad, stopping: Callable[[], bool]
 ) -> Iterator[Conditions]:
-    """The batches to remove, or those that are owed an outcome. Finding them takes no lock."""
+    """The batches to remove, or to join to outcomes. Finding them takes no lock."""
     # The time never leaves the database. It only leads the index to the entries.
     then = select(LogLoad.time).filter_by(log=load.log, number=load.number).scalar_subquery()
     its = LogEntry.log == unplanned(load.log), LogEntry.time == then, LogEntry.load == load.number
