@@ -1,4 +1,4 @@
-"""Finding an id's rows in datasets, and writing the datasets' files again without them."""
+"""Erasing an id, such as a customer's, from datasets: find its rows, and rewrite the files."""
 
 import gzip
 from bisect import bisect_left
@@ -28,7 +28,10 @@ from graftwood.registry.records import Dataset
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """The rows of a dataset that are one id's. `grid` has the id column as it was written."""
+    """The rows of one dataset that belong to the id being erased.
+
+    `grid` is the dataset's whole table, with the id column as the user wrote it.
+    """
 
     dataset: Dataset
     grid: Grid
@@ -39,7 +42,7 @@ class Found:
         return [text for each in columns for text in _texts(each.gather(self.rows))]
 
     def quotations(self) -> set[str]:
-        """How a message would quote each of the cells that no other row has."""
+        """The cells that only these rows have, quoted as a warning would quote them."""
         kept, quoted = _kept(self), set[str]()
         for cells in map(unnamed, self.grid.columns):
             own = cells.gather(self.rows)
@@ -53,9 +56,10 @@ class Found:
 def find_rows(
     backend: Backend, family: Sequence[Dataset], id_columns: Iterable[str], row_id: str
 ) -> list[Found]:
-    """The id's rows in each of the datasets that were read from one upload.
+    """Find the id's rows in `family`, the datasets that were read from one upload.
 
-    A row is known by its place in the upload, since a reading may name the columns otherwise.
+    Rows are matched by their position in the upload, since other reading options may give the
+    columns other names.
     """
     places, read = defaultdict[object, set[int]](set), []
     for dataset in family:
@@ -98,7 +102,7 @@ def _texts(cells: pl.Series) -> list[str]:
 
 
 def unquoting(messages: Iterable[str], quotations: set[str]) -> list[str]:
-    """The messages, with a word in place of each of these quotations."""
+    """The messages, with each of these quotations replaced by "(erased)"."""
     messages = list(messages)
     for quoted in quotations:
         messages = [text.replace(quoted, "(erased)") for text in messages]
@@ -211,7 +215,7 @@ def _renumbered(grid: Grid, cut: list[int]) -> Grid:
 def _write_parquet(
     upload: Path, options: ReadOptions, grid: Grid, kept: pl.Series, path: Path
 ) -> None:
-    """A Parquet upload that is just the table keeps its types. Any other becomes its cells."""
+    """Write the kept rows as Parquet: in the upload's types if it is Parquet, else as cells."""
     frame = pl.DataFrame(grid.columns)
     if options.format == "parquet":
         own = pl.read_parquet(upload)

@@ -1,8 +1,9 @@
-"""Storing the cells of a dataset from release 0.1.0 or 0.2.0, which kept only its typed table.
+"""Upgrading a dataset from release 0.1.0 or 0.2.0, which stored no file of cells as written.
 
-That table is the record of what the dataset holds, and today's readers may find something else in
-the upload. So the upload is asked only for what typing lost: spellings such as $1,200, and each
-row's line. A column is taken from it if it reads as the stored one, and from the table otherwise.
+Those releases kept the upload and the typed table. The table is the authority on what the dataset
+holds, since today's readers may read the upload differently. So the upload supplies only what
+typing lost: spellings such as $1,200, and each row's line number. A column comes from the upload if
+it parses to the stored values, and from the table otherwise.
 """
 
 import sys
@@ -38,7 +39,10 @@ Columns = dict[str, pl.Series]
 
 
 def store_cells(database: Database, storage: Storage, dataset: Dataset) -> str:
-    """Give a dataset its file of cells, and return the digest. One of its two files may be lost."""
+    """Build and store a dataset's file of cells, and return its digest.
+
+    This works even if the upload or the typed table is lost, but not both.
+    """
     options = ReadOptions(**datasets.reading_of(dataset))
     grid, typed = _read_upload(storage, dataset, options), []
     try:
@@ -104,7 +108,7 @@ def _as_stored(table: TypedFrame, found: Grid, options: ReadOptions) -> Grid:
 
 
 def _matching_rows(values: Columns, expected: Columns, count: int) -> pl.Series:
-    """Where each of the `count` stored rows is among those found, or null."""
+    """For each of the `count` stored rows, its index among the upload's rows, or null."""
     found = max(map(len, values.values()), default=0)
     every = pl.int_range(count, eager=True)
     if found == count:
@@ -140,7 +144,7 @@ def _comparable(typed: pl.Series, column: Column) -> pl.Series:
 def _read_as(
     cells: pl.Series, column: Column, expected: pl.Series, options: ReadOptions
 ) -> pl.Series:
-    """Cells by the rule that the column recorded, and not by what would be guessed today."""
+    """Parse cells by the rule stored with the column, not by one that is guessed afresh."""
     if column.type == "ignored":
         text = _trimmed(as_text(cells), column)
         other = text.set(text.is_in(expected.implode()).fill_null(False), None)

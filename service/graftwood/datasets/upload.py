@@ -1,4 +1,7 @@
-"""Taking in a user's file: read it, store its files, and only then record the dataset."""
+"""Storing an uploaded file as a dataset, and loading a dataset's table or upload again.
+
+The file is read first, then its files are stored, and only then is the dataset recorded.
+"""
 
 import shutil
 from collections.abc import Container, Iterator
@@ -20,7 +23,7 @@ from graftwood.registry.files.storage import Storage
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset
 
-# How two readings of one upload differ, in words.
+# The reading options, as `changes_between` names them to users.
 
 LABELS = {
     "format": "format",
@@ -35,7 +38,10 @@ LABELS = {
 
 
 def changes_between(old: Dataset, new: Dataset, asked: ReadOptions) -> list[str]:
-    """A phrase for each change. A guess that was filled in, and not `asked` for, is none."""
+    """Describe how `new` was read differently from `old`, with a phrase for each change.
+
+    An option that is `asked` for just as before is no change, even if a guess has filled it in.
+    """
     before, after = (ReadOptions(**reading_of(each)) for each in (old, new))
     changes = [
         f"{label}: {_worded(getattr(after, option))}"
@@ -59,9 +65,6 @@ def changes_between(old: Dataset, new: Dataset, asked: ReadOptions) -> list[str]
 def _worded(given: str | int | None) -> str:
     marks = {",": "comma", ".": "point", ";": "semicolon", "\t": "tab", "|": "bar", " ": "spaces"}
     return "automatic" if given is None else marks.get(str(given), str(given))
-
-
-# Taking in a user's file: read it, store its files, and only then record the dataset.
 
 
 def upload_dataset(
@@ -154,7 +157,7 @@ def columns_of(dataset: Dataset) -> list[Column]:
 def load_dataset(
     backend: Backend, dataset: Dataset, only: Container[str | None] | None = None
 ) -> TypedFrame:
-    """`only` names the columns to read; by default, all."""
+    """Load a dataset's typed table: the columns named in `only` or, by default, all."""
     columns = columns_of(dataset)
     with backend.storage.open(dataset.parquet_digest) as file:
         if only is None:

@@ -1,4 +1,4 @@
-"""Results as one flat table, written as CSV or Arrow."""
+"""The answer to a prediction request as one flat table, in CSV or Arrow."""
 
 import io
 import re
@@ -63,7 +63,7 @@ def write_arrow(results: Results, as_file: bool) -> bytes:
 
 
 def write_divided_arrow(answered: RequestAnswers, as_file: bool) -> bytes:
-    """For rows that a canary may have divided."""
+    """Like `write_arrow`, for rows that may be split between a version and its canary."""
     frames = (
         pl.concat(_arrow_frame(portion.results) for portion in part.portions)[part.order()]
         for part in answered.parts()

@@ -33,7 +33,7 @@ def copy_scores_without(source: IO[bytes], form: str, rows: Collection[int], pat
 
 
 def _copy_workbook(source: IO[bytes], rows: Collection[int], path: Path) -> int:
-    """Its texts are written in their cells, so no other part of the workbook has them."""
+    """Copy a workbook less some rows. Only the sheet changes, since its texts are inline."""
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
         for name in old.namelist():
             if name != _SHEET:

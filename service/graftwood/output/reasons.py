@@ -1,4 +1,4 @@
-"""Reasons as the columns of a table."""
+"""The reasons for predictions (the features that counted most), as columns of a table."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ def reasons_as_lists(reasons: BatchReasons, failed: Sequence[int] = ()) -> pl.Se
 
 
 def distinct_lists(reasons: BatchReasons) -> pl.Series:
-    """The lists of structs that the rows share."""
+    """Each distinct list of reasons once, as structs. `reasons.index_of_row` indexes them."""
     return _texts(reasons).str.json_decode(_REASONS)
 
 

@@ -1,4 +1,4 @@
-"""A file of scores: the user's own columns, and the answers beside them."""
+"""Writing a score job's result file: the user's own columns, with the predictions beside them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from graftwood.trees.reading.categories import EXACT_INTEGERS
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 
-# A number that a sheet's cell gives back as it was written: no 007, 1.10 or sixteenth digit.
+# A number that a spreadsheet shows as it was written. That rules out 007, 1.10 and 16 digits.
 _SHEET_NUMBER = r"^-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{0,5}[1-9])?$"
 
 
@@ -41,7 +41,7 @@ def score_columns(
     additions: ExtraColumns,
     report: Callable[[float], object] | None = None,
 ) -> dict[str, pl.Series]:
-    """The answers to rows. `report` is told what share of the reasons is done."""
+    """Predict the rows, and return the result's columns. `report` gets the reasons' progress."""
     predictor = Predictor(tree)
     answers = predictor.predict(cells, missing)
     columns = answer_columns(tree, answers)
@@ -60,7 +60,7 @@ def score_columns(
 def merge_scores(
     portions: Sequence[VersionRows], scores: Sequence[dict[str, pl.Series]]
 ) -> dict[str, pl.Series]:
-    """Each portion's `score_columns` as one table in the file's order, with a column `version`."""
+    """Merge each version's `score_columns` into the file's order, and add a `version` column."""
     by_class = [f"probability_{name}" for each in portions for name in each.tree.classes]
     pieces: dict[str, list[pl.Series]] = {name: [] for name in ("class", *by_class, *scores[0])}
     for portion, columns in zip(portions, scores, strict=True):

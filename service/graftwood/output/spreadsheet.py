@@ -1,4 +1,7 @@
-"""Writing tables that a spreadsheet opens with every text still text."""
+"""Writing CSV and xlsx files in which a spreadsheet takes no text for a formula.
+
+A job can be cancelled in the middle of a write; `stoppable_file` does that for any library.
+"""
 
 import io
 import traceback
@@ -15,11 +18,12 @@ from graftwood.errors import LimitError
 from graftwood.ingest.wording import shown
 from graftwood.trees.monitor import Monitor, StoppedError
 
-# Stopping a library in the middle of writing a file.
-
 
 class _File:
-    """Not a real file, or Polars would take its descriptor and write past `write`."""
+    """A file wrapper that calls `check` before each write.
+
+    It is not a real file, or Polars would write straight to its descriptor and bypass `write`.
+    """
 
     def __init__(self, file: io.BufferedWriter, check: Callable[[], None]) -> None:
         self._file, self.check = file, check
@@ -59,7 +63,7 @@ _NUMBER = r"^[+-](?:[0-9][0-9.,]*|\.[0-9]+)?(?:[eE][+-]?[0-9]+)?$"
 
 
 def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
-    """For CSV. A leading apostrophe keeps a cell as text; a number such as -1 needs none."""
+    """Put an apostrophe before each CSV cell that looks like a formula. -1 needs none."""
     text = pl.col(pl.String)
     is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
     return frame.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep())
@@ -68,7 +72,7 @@ def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
 def write_csv(
     names: list[str], frame: pl.DataFrame, path: Path, separator: str, monitor: Monitor
 ) -> None:
-    """The byte order mark tells Excel that the file is UTF-8."""
+    """Write a CSV file, with a byte order mark to tell Excel that it is UTF-8."""
     header = pl.DataFrame([names], orient="row")
     rows_at_once = max(1, _CELLS_AT_ONCE // frame.width)
     with path.open("wb") as file:

@@ -1,4 +1,7 @@
-"""Movable names for a model's versions, and the canaries that share their traffic."""
+"""Aliases: movable names for a model's versions, such as `production`.
+
+An alias may have a canary, which is a second version that takes a share of its traffic.
+"""
 
 from collections.abc import Collection, Sequence
 from types import EllipsisType
@@ -48,7 +51,7 @@ def set_alias(
     reason: str | None = None,
     canary: Canary | None = None,
 ) -> Version:
-    """Give a version all of an alias's traffic, but for the share of `canary`."""
+    """Point an alias at a version, which gets all its traffic except the share of `canary`."""
     row, current = _lock(session, model, alias, expected)
     version = get_version(session, model, number)
     if row is None:

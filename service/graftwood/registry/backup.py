@@ -1,7 +1,7 @@
-"""A backup: one zip with a JSON line for each row of the database, and the files that they name.
+"""Writing and restoring a backup: one zip of the database's rows and the files that they name.
 
-Rows are copied as the schema of their time has them. A later release builds that schema, loads the
-rows and then migrates, so an archive needs no upgrade path of its own.
+Each row is a JSON line, in the schema of the release that wrote it. A later release builds that
+schema, loads the rows and then migrates, so an archive needs no upgrade path of its own.
 """
 
 import base64
@@ -123,10 +123,10 @@ def restore_backup(
     *,
     take_over: bool = False,
 ) -> Restored:
-    """Load an archive into a database that holds nothing. If it fails, that is as it was.
+    """Load an archive into an empty database. A failure leaves the database unchanged.
 
-    The result is a new installation. With `take_over` it inherits from the one that was backed up,
-    and from whichever has the storage and the spool.
+    The result is a new installation. With `take_over` it takes over the storage and spools of the
+    installation that was backed up, and of whichever one owns this storage and this spool.
     """
     storage = storage.guarded(None)
     stores: list[Store] = [storage, *([spool] if spool else [])]
@@ -203,7 +203,7 @@ def _empty(storage: Storage) -> None:
 
 
 def _pause_webhooks(connection: Connection) -> int:
-    """They may have been deleted since, and their receivers take a copy for the original."""
+    """Pause them all: one may have been deleted since, and receivers cannot tell a copy."""
     return connection.execute(update(Webhook).values(paused_at=Now())).rowcount
 
 

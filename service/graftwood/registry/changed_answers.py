@@ -1,7 +1,7 @@
-"""The stored versions that answer some rows otherwise after an upgrade, and which cells do it.
+"""Finding the stored versions whose predictions an upgrade changes, and for which cells.
 
-They are found before migrating, from columns that every schema has, so that a dry run only reads.
-Reading a cell that the older release refused, by rules that all versions share, does not count.
+They are found before migrating, from columns that every schema has, so that a dry run only reads. A
+cell that the older release refused, and that all versions can read after it, is not reported.
 """
 
 import zlib
@@ -25,6 +25,8 @@ MOST_NAMED = 5
 
 
 class Change(NamedTuple):
+    """A version whose predictions an upgrade changes. `text` tells the user how."""
+
     model: str
     version: int
     text: str
@@ -63,7 +65,7 @@ def record_changes(connection: Connection, changes: Sequence[Change]) -> None:
 
 
 def _since_0_1(connection: Connection, tree: "Tree", dataset_id: str | None) -> Iterator[str]:
-    """Migration 0002 has a version read every row as its training file was read."""
+    """The changes from migration 0002, by which a version reads rows as in its training file."""
     stored = select(Dataset.columns, Dataset.warnings, Dataset.reading).filter_by(id=dataset_id)
     dataset = connection.execute(stored).first()
     tested = [feature.name for feature in tree.tested_features]
@@ -79,7 +81,7 @@ def _since_0_1(connection: Connection, tree: "Tree", dataset_id: str | None) -> 
 
 
 def _since_0_2(tree: "Tree", schema: str) -> Iterator[str]:
-    """The rules for cells are the release's, so they change though the stored tree does not."""
+    """The changes from this release's rules for cells, which apply to unchanged trees too."""
     from graftwood.ingest.requests.rows import features_to_read
     from graftwood.trees.reading.categories import CategoryRule, likeness
 

@@ -30,7 +30,7 @@ class Uses:
     unfinished: list[Job]
 
     def sentences(self) -> list[str]:
-        """Each kind of use that there is, and what deleting the dataset would do to it."""
+        """A sentence for each kind of use, with what deleting the dataset would do to it."""
         scores = [f"{job.model}, {job.created_at:%Y-%m-%d %H:%M} UTC" for job in self.scores]
         jobs = [f"{job.kind} {job.model}" for job in self.unfinished]
         kinds = [
@@ -78,7 +78,7 @@ def uses_of(session: Session, dataset_id: str) -> Uses:
 
 
 def jobs_given(session: Session, dataset_id: str) -> list[Job]:
-    """Every job whose `dataset` this was, whatever the caller may reach."""
+    """Every job that was given this `dataset`, regardless of the calling key's limits."""
     jobs = select(Job).where(_mentions(Job.request, dataset_id)).order_by(Job.id)
     return [job for job in session.scalars(jobs) if job.request.get("dataset") == dataset_id]
 

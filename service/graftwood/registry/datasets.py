@@ -1,6 +1,7 @@
-"""Datasets' records. Their files are in storage, and change only when an id is erased.
+"""Finding, renaming and deleting datasets in the database.
 
-To a key that is limited to some models, a dataset beyond its reach does not exist.
+Their files are in storage, and change only when an id is erased. An API key that is limited to some
+models sees only the datasets that it uploaded or that those models used.
 """
 
 from collections.abc import Iterable
@@ -30,9 +31,9 @@ DIGESTS = (
 class Origin:
     """Where a dataset came from. It is kept in the record's `reading`, beside the options.
 
-    file_name: the name by which the upload is read, whatever the dataset is called now.
-    parent: the dataset that was read again to make this one.
-    changes: how this one was read otherwise, in words.
+    file_name: the upload's original name, by which it is read even if the dataset is renamed.
+    parent: the dataset whose upload was read again to make this one.
+    changes: how this one was read differently from its parent, in words.
     """
 
     file_name: str
@@ -50,7 +51,7 @@ def set_origin(dataset: Dataset, origin: Origin) -> None:
 
 
 def reading_of(dataset: Dataset) -> dict[str, Any]:
-    """The reading options alone."""
+    """A dataset's reading options, without the origin that is stored beside them."""
     return {option: given for option, given in dataset.reading.items() if option != "origin"}
 
 
@@ -111,7 +112,7 @@ def rename_dataset(session: Session, dataset_id: str, name: str, by: str | None)
 
 
 def lock_files(session: Session) -> None:
-    """Hold until commit the lock under which stored files gain and lose their datasets."""
+    """Take, until commit, the lock that guards which stored files datasets refer to."""
     session.execute(update(Revision).values(number=Revision.number))
 
 
@@ -146,7 +147,7 @@ def delete_dataset(
 
 
 def withdraw_dataset(session: Session, dataset: Dataset) -> set[str]:
-    """Delete a new dataset's record and its line of the history, and return the unused digests."""
+    """Undo an upload: delete its record and its history event. Return the unused digests."""
     lock_files(session)
     session.execute(delete(Dataset).filter_by(id=dataset.id))
     session.execute(delete(OutcomeDataset).filter_by(dataset=dataset.id))
@@ -158,6 +159,6 @@ def withdraw_dataset(session: Session, dataset: Dataset) -> set[str]:
 
 
 def unused_digests(session: Session, digests: set[str]) -> set[str]:
-    """Those that no dataset has. Call it with the files locked."""
+    """Those of the digests that no dataset refers to. Call `lock_files` first."""
     sharing = select(*DIGESTS).where(or_(*(place.in_(digests) for place in DIGESTS)))
     return digests.difference(*session.execute(sharing))

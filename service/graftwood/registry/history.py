@@ -1,4 +1,7 @@
-"""Who did what, and when. An event is written in the transaction that it tells of."""
+"""The audit history: who did what, and when.
+
+An event is written in the same transaction as the change that it records.
+"""
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session

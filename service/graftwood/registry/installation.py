@@ -1,6 +1,8 @@
-"""Keeps one installation from using another's storage or spool, whose contents it would remove.
+"""Keeps one installation from using another's storage or spool, whose files it would delete.
 
-The database holds the installation's id, and its storage and each spool hold a mark with that id.
+An installation is one database and the processes that use it. Its id is in the database, and in a
+marker file (the mark) in its file storage and in each spool. A spool is the folder where a server
+keeps prediction log entries until they reach the database.
 """
 
 from collections.abc import Callable
@@ -35,7 +37,7 @@ def read_installation(session: Session) -> Installation | None:
 
 
 def owner_of(store: Store) -> str | None:
-    """The id in its mark, UNMARKED if it is in use without one, or None if it is free."""
+    """The id in a store's mark; UNMARKED if it is in use without one; None if it is unused."""
     if mark := store.read_mark():
         return mark
     if isinstance(store, Storage):
@@ -104,7 +106,7 @@ def _guard(database: Database, storage: Storage) -> Callable[[], None]:
 
 
 def claim_stores(database: Database, settings: Settings) -> list[str]:
-    """Refuse to start on another's storage or spool. An outage is only returned, as a warning."""
+    """At startup, raise if the storage or spool is another's. Return outages as warnings."""
     storage, spool = Storage(settings.storage_url), SpoolFolder(settings)
     stores: list[Store] = [storage]
     with suppress(OSError):  # A spool that cannot be used says why when it is written.

@@ -1,6 +1,7 @@
-"""API keys and sign-ins to the dashboard. Only a digest of each secret is stored.
+"""API keys, and the dashboard sign-ins that act for them.
 
-Each stands for a key and ends with it. Only a digest of its token is stored.
+Only a digest of each secret or token is stored, so a secret is shown once, when it is made. A
+sign-in ends when its key does.
 """
 
 import hashlib
@@ -23,8 +24,6 @@ from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 
-# API keys. Only a digest is stored, so a secret is shown once, when it is made.
-
 ROLES = ("predict", "edit", "admin")  # each may do all that the one before may
 MOST_MODELS = 1000  # that one key can be limited to
 DEMO_MODEL = "synthetic-loans"
@@ -33,7 +32,7 @@ DEMO_KEY_FILE = "demo.key"  # in the data folder
 
 @dataclass(frozen=True)
 class Caller:
-    """Whoever holds a key. Records name them by `id`."""
+    """The holder of an API key, and what they may do. Records name them by `id`."""
 
     id: str
     name: str
@@ -199,7 +198,7 @@ def begin(session: Session, kind: Kind, key_id: str, key_digest: str) -> str:
 def holder(
     session: Session, kind: Kind, token: str, callers: Mapping[str, Caller]
 ) -> tuple[str, Caller] | None:
-    """The digest and holder of the token's key, if both are in force. A link is used up."""
+    """The key digest and caller for a sign-in token, if both are valid. A link works only once."""
     live = SignIn.digest == digest(token), SignIn.kind == kind, SignIn.expires_at > Now()
     if kind == "link":
         found = session.scalar(delete(SignIn).where(*live).returning(SignIn))
@@ -212,9 +211,10 @@ def holder(
 
 
 def end(session: Session, token: str) -> None:
+    """End the sign-in that has this token."""
     session.execute(delete(SignIn).filter_by(digest=digest(token)))
 
 
 def seal(token: str, text: str) -> str:
-    """Ties a token to some text, and tells nothing of either."""
+    """An HMAC that binds a token to some text, and reveals neither."""
     return hmac.new(token.encode(errors="replace"), text.encode(), "sha256").hexdigest()

@@ -1,4 +1,7 @@
-"""A model is a name under which versions are numbered."""
+"""Models, which are the names under which versions are numbered, and the revision counter.
+
+The counter rises with each change that affects serving, so that servers know when to reload.
+"""
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
@@ -11,18 +14,16 @@ from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import insert
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 
-# The counter that tells serving processes when to look again.
-
 
 def current_revision(session: Session) -> int:
-    """The counter's value, which is cheap enough to ask for many times a second."""
+    """The revision counter's value, which is cheap enough to poll many times a second."""
     return session.scalars(select(Revision.number)).one()
 
 
 def raise_revision(session: Session) -> None:
-    """Raise the counter, as each transaction must that changes a model, version, alias or key.
+    """Increment the revision counter. Every change to a model, version, alias or key must.
 
-    It locks the counter until commit. To avoid deadlock, lock a job, then its model, then this.
+    This locks the counter until commit. To avoid deadlock, lock a job, then its model, then this.
     """
     session.execute(update(Revision).values(number=Revision.number + 1))
 

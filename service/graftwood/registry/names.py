@@ -1,4 +1,4 @@
-"""The forms of ids and names. Text is checked here before it reaches a query."""
+"""Making ids, and validating ids, names and labels before they reach a query."""
 
 import re
 import secrets
@@ -30,7 +30,7 @@ def check_name(what: str, text: str) -> None:
 
 
 def check_label(what: str, text: str) -> None:
-    """Free text that must fit on one line of a list."""
+    """Validate a free-text name, such as a dataset's, which must fit on one line."""
     if not text.strip() or len(text) > MAX_LABEL or re.search("[\0-\x1f\x7f\ud800-\udfff]", text):
         raise InputError(
             "invalid_name", f"{what} needs 1 to {MAX_LABEL} characters and no control character."

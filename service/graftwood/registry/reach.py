@@ -1,7 +1,7 @@
-"""What the key behind a request can reach, if it is limited to some models.
+"""Limits queries to the models that the current request's API key may use: its reach.
 
-The web layer sets it for the length of a request, and the functions that list things or find a
-dataset keep to it, whichever route calls them. Workers and commands have no limit.
+The web layer sets `reach` for the length of a request. The functions that list things or find a
+dataset respect it, whichever route calls them. Workers and commands have no limit.
 """
 
 from contextvars import ContextVar
@@ -13,6 +13,8 @@ from graftwood.registry.records import Event
 
 
 class KeyScope(NamedTuple):
+    """An API key that is limited to some models, and those models."""
+
     key_id: str
     models: frozenset[str]
 
@@ -21,7 +23,7 @@ reach: ContextVar[KeyScope | None] = ContextVar("reach", default=None)
 
 
 def within_reach(model: SQLColumnExpression[str]) -> ColumnElement[bool]:
-    """A condition on a column of models' names."""
+    """A SQL condition that a column of model names holds one that the key may use."""
     limit = reach.get()
     return true() if limit is None else model.in_(limit.models)
 

@@ -1,7 +1,7 @@
 """The database's tables. A change here needs a migration; a test compares the two.
 
-They name a log by its key and have no foreign keys, whose checks would slow every entry.
-Entries, outcomes and tallies are written in bulk, by the order of their columns.
+The prediction log's tables refer to a log by its key, with no foreign keys, whose checks would slow
+every entry. Entries, outcomes and tallies are inserted in bulk, so their column order matters.
 """
 
 from datetime import UTC, datetime
@@ -25,8 +25,6 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from graftwood.registry.contents import Assessment, Metrics, VersionOptions
 from graftwood.registry.sql.clock import Instant, Now
-
-# What every table shares.
 
 
 class JobError(TypedDict):
@@ -59,10 +57,12 @@ class Record(DeclarativeBase):
     __mapper_args__: Any = {"eager_defaults": True}  # noqa: RUF012
 
 
-# The tables of models, their versions and their aliases.
+# Models, their versions and their aliases.
 
 
 class Model(Record):
+    """A name under which versions of a tree are numbered."""
+
     __tablename__ = "models"
 
     name: Mapped[str] = mapped_column(primary_key=True)
@@ -76,7 +76,7 @@ class Model(Record):
 class Version(Record):
     """One tree of a model, with how it was made and how good it is.
 
-    Only `note` ever changes. `dataset`, `parent` and `job` outlive what they name.
+    Only `note` ever changes. `dataset`, `parent` and `job` may name something that was deleted.
     """
 
     __tablename__ = "versions"
@@ -109,7 +109,7 @@ class VersionPart(Record):
 
 
 class Evaluation(Record):
-    """A version's figures on a dataset, worked out after the version was made."""
+    """A version's metrics on a dataset, computed after the version was made."""
 
     __tablename__ = "evaluations"
 
@@ -126,6 +126,8 @@ class Evaluation(Record):
 
 
 class Alias(Record):
+    """A movable name, such as `production`, that points at one of a model's versions."""
+
     __tablename__ = "aliases"
 
     model: Mapped[str] = mapped_column(ForeignKey("models.name"), primary_key=True)
@@ -145,14 +147,15 @@ class Revision(Record):
     number: Mapped[int] = mapped_column(BigInteger)
 
 
-# The table of datasets.
+# Datasets.
 
 
 class Dataset(Record):
-    """An uploaded table. The digests name files in storage.
+    """An uploaded table.
 
-    They are the typed table, the upload, its C4.5 names file, and the cells as the upload had them.
-    An earlier release's dataset lacks the last until it is migrated.
+    Each digest names a file in storage: the typed table (`parquet`), the upload (`original`), its
+    C4.5 names file (`names`), and the cells as written (`cells`). A dataset from an earlier release
+    has no cells until it is migrated.
     """
 
     __tablename__ = "datasets"
@@ -192,11 +195,11 @@ class ErasedFile(Record):
     name: Mapped[str] = mapped_column(primary_key=True)
 
 
-# The ledger of jobs.
+# Jobs.
 
 
 class Job(Record):
-    """What a user asked for or, if it has a `parent`, one task of that job."""
+    """A background job that a user asked for or, if it has a `parent`, one task of such a job."""
 
     __tablename__ = "jobs"
     __table_args__ = (Index(None, "state", "id"), Index(None, "model", "id"))
@@ -229,10 +232,12 @@ class Job(Record):
     finished_at: Mapped[datetime | None]
 
 
-# The tables of who may call, and of what they did.
+# API keys, sign-ins and the audit history.
 
 
 class Key(Record):
+    """An API key: its role and limits, and the digest of its secret."""
+
     __tablename__ = "api_keys"
 
     id: Mapped[str] = mapped_column(primary_key=True)
@@ -248,6 +253,8 @@ class Key(Record):
 
 
 class SignIn(Record):
+    """A dashboard session or a one-time sign-in link, which acts for an API key."""
+
     __tablename__ = "sign_ins"
 
     digest: Mapped[str] = mapped_column(primary_key=True)
@@ -258,7 +265,7 @@ class SignIn(Record):
 
 
 class Event(Record):
-    """One line of the history. docs/versions.md says what each action's fields hold."""
+    """One entry in the audit history. docs/versions.md says what each action's fields hold."""
 
     __tablename__ = "events"
     __table_args__ = (Index(None, "model", "id"),)
@@ -274,10 +281,12 @@ class Event(Record):
     created_at: Mapped[datetime] = mapped_column(default=Now())
 
 
-# The tables of what has been asked, in counts.
+# Traffic counts.
 
 
 class Traffic(Record):
+    """What one version was asked in one hour, as the counters of `traffic.Counts`."""
+
     __tablename__ = "traffic"
 
     version_id: Mapped[str] = mapped_column(
@@ -288,7 +297,7 @@ class Traffic(Record):
 
 
 class Total(Record):
-    """A count that every server adds to. Its name is a JSON list of its kind and labels."""
+    """A Prometheus counter that all servers add to. `name` is a JSON list of kind and labels."""
 
     __tablename__ = "totals"
 
@@ -296,7 +305,7 @@ class Total(Record):
     value: Mapped[int] = mapped_column(BigInteger)
 
 
-# The tables of the prediction log and its outcomes.
+# The prediction log and its outcomes.
 
 # Ids are only ever matched, so PostgreSQL need not compare them by the rules of a language.
 ID = Text().with_variant(Text(collation="C"), "postgresql")
@@ -306,9 +315,9 @@ Source = Literal["request", "score"]
 
 
 class Origin(IntEnum):
-    """How an entry's answer was asked for. The numbers are stored, in spools too.
+    """How a logged prediction was asked for. The numbers are stored, in spools too.
 
-    A pinned answer was asked of one version, so no canary had a chance at its row.
+    "Pinned" means that the caller named one version, so the row could not have gone to a canary.
     """
 
     REQUEST = 0
@@ -319,7 +328,7 @@ class Origin(IntEnum):
 
     @classmethod
     def of_score(cls, asked_production: bool, is_productions: bool) -> "Origin":
-        """For a file: whether it asked for that alias, and whether the alias has its version."""
+        """A score job's origin, by whether it asked for `production` or that alias's version."""
         if asked_production:
             return cls.SCORE
         return cls.PINNED_SCORE if is_productions else cls.WHAT_IF
@@ -333,7 +342,7 @@ PINNED = frozenset({Origin.PINNED_REQUEST, Origin.PINNED_SCORE, Origin.WHAT_IF})
 
 
 class Log(Record):
-    """A model's log. The row is also its lock, and stays, so that no key is used twice."""
+    """A model's prediction log. The row is its lock, and is never deleted, so no key is reused."""
 
     __tablename__ = "logs"
 
@@ -343,7 +352,7 @@ class Log(Record):
 
 
 class LogVersion(Record):
-    """The classes of a version, which its entries need even when it has been deleted."""
+    """A version's class names, kept so that its entries are readable after it is deleted."""
 
     __tablename__ = "log_versions"
 
@@ -353,7 +362,7 @@ class LogVersion(Record):
 
 
 class LogEntry(Record):
-    """One answered row, which never changes."""
+    """One logged prediction, which never changes."""
 
     __tablename__ = "log_entries"
     __table_args__ = (Index("ix_log_entries_id", "log", "id", "time", "number"),)
@@ -374,7 +383,7 @@ class LogEntry(Record):
 
 
 class LogLoad(Record):
-    """A score job's entries while they are being added. `log/loads.py` says how."""
+    """A score job's batch of entries, hidden from readers until all of them have been added."""
 
     __tablename__ = "log_loads"
 
@@ -387,7 +396,7 @@ class LogLoad(Record):
 
 
 class LogOutcome(Record):
-    """The real class of an id. It names its entry, or no entry while it waits for one."""
+    """The true class of an id, reported later. It points at the id's entry once there is one."""
 
     __tablename__ = "log_outcomes"
     __table_args__ = (Index("ix_log_outcomes_entry", "log", "entry_time", "entry_number", "time"),)
@@ -401,7 +410,7 @@ class LogOutcome(Record):
 
 
 class LogTally(Record):
-    """How many of a day's entries are alike. `log/tallies.py` says in what."""
+    """A count of one day's entries that share a version, a node, a prediction and an outcome."""
 
     __tablename__ = "log_tallies"
 
@@ -429,7 +438,7 @@ class LogErasure(Record):
     time: Mapped[float]
 
 
-# The tables of whose spools are ours, what was shipped from them, and what never arrived.
+# Spools (log entries that wait on a server's disk): their owner, their progress and their losses.
 
 
 class Installation(Record):
@@ -442,9 +451,9 @@ class Installation(Record):
 
 
 class SpoolStream(Record):
-    """What one server process wrote to a spool.
+    """How much one server process has written to its spool, and how much is in the database.
 
-    The row stays for good, so that an old copy of a spool is not shipped a second time.
+    The row is never deleted, so that an old copy of a spool is not shipped a second time.
     """
 
     __tablename__ = "spool_streams"
@@ -460,7 +469,7 @@ class SpoolStream(Record):
 
 
 class LogGap(Record):
-    """A time in which entries of a model were lost, or may have been."""
+    """A period in which some of a model's log entries were lost, or may have been."""
 
     __tablename__ = "log_gaps"
 
@@ -473,11 +482,11 @@ class LogGap(Record):
     created_at: Mapped[datetime]
 
 
-# The tables of webhooks, their deliveries, and alerts.
+# Webhooks, their deliveries, and alerts.
 
 
 class Webhook(Record):
-    """An address that is told of some events, of one model or of all."""
+    """A URL that is notified of chosen events, for one model or for all."""
 
     __tablename__ = "webhooks"
 
@@ -530,7 +539,7 @@ class Delivery(Record):
 
 
 class Alert(Record):
-    """Something that is wrong with a version now. The row goes when the alert clears."""
+    """An alert that is firing for a version. The row is deleted when the alert clears."""
 
     __tablename__ = "alerts"
 

@@ -1,6 +1,6 @@
-"""All that a serving process needs to check a key and choose a version without a query.
+"""An in-memory copy of what a server needs to check a key and choose a version with no query.
 
-Poll `revision.current_revision`, and load a new snapshot when it differs from the one held.
+Poll `models.current_revision`, and load a new snapshot when it differs from the one held.
 """
 
 from dataclasses import dataclass, field
@@ -16,6 +16,8 @@ from graftwood.registry.records import Alias, Key, Model, Version
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The keys, versions and aliases as they stood at one value of the revision counter."""
+
     revision: int
     callers: dict[str, Caller]  # by `keys.digest` of the secret; none is revoked
     versions: dict[str, dict[int, str]]  # model -> number -> version id

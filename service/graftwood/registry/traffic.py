@@ -15,9 +15,13 @@ from graftwood.registry.sql.database import insert
 Counts = dict[str, Counter[str]]
 """A version's traffic, as a counter under each of these names.
 
-totals: "requests" and "rows". classes, missing, ends: rows by class, by feature and by node.
-gaps: rows by the tested feature that they lacked, even if their own path did not test it.
-fallbacks: rows by "node reason". values: rows by "node reason value".
+totals: the numbers of "requests" and "rows".
+classes: rows by predicted class.
+ends: rows by the node at which they ended.
+missing: rows by each feature that they lacked at a test on their path.
+gaps: rows by each tested feature that they lacked, even if their own path did not test it.
+fallbacks: rows that fell back, keyed by "node reason".
+values: the same rows, keyed by "node reason value".
 """
 MOST_VALUES, VALUE_CHARACTERS = 200, 100
 

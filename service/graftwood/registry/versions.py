@@ -1,4 +1,7 @@
-"""Numbered versions of a model, which never change."""
+"""Storing and reading a model's numbered versions, and their compressed trees.
+
+Nothing in a version changes but its note.
+"""
 
 import zlib
 from collections.abc import Iterator, Mapping
@@ -29,7 +32,7 @@ PIECE_BYTES = 2**16
 
 @dataclass(frozen=True)
 class Draft:
-    """A version before it has a number. Parts are packed here, outside any transaction."""
+    """A version ready to be stored, with its parts already compressed outside any transaction."""
 
     dataset: str | None
     options: VersionOptions
@@ -46,7 +49,7 @@ def pack(document: object) -> bytes:
 def pack_parts(
     grown: Tree | bytes, pruned: Tree, pruning: Mapping[str, Any], rows: SeenRows
 ) -> dict[Part, bytes]:
-    """All that is stored beside a version. `grown` may be another version's part, as it is."""
+    """Compress a version's parts. `grown` may be another version's part, already compressed."""
     features = [describe_feature(feature) for feature in pruned.features]
     packed = _pack_tree(pruned)
     if isinstance(grown, Tree):
@@ -206,9 +209,9 @@ def _decision(packed: bytes) -> object:
 
 
 def _with_decision(tree: Tree, wanted: object) -> Tree:
-    """The tree with this decision, and each node's class as that has it, if not its own.
+    """The tree under another decision rule, with its nodes relabelled unless set by hand.
 
-    A prune job stores its parent's grown tree as it is, but may have another decision.
+    A prune job stores its parent's grown tree unchanged, but may have a different decision rule.
     """
     decision = parse_decision(wanted, tree.classes)
     if decision == tree.decision:

@@ -1,6 +1,7 @@
-"""Checks the versions in use, and fires and clears their alerts. Any number may run at once.
+"""Checks the versions in use for falling accuracy, drift and fallbacks, and fires their alerts.
 
-A finding names nodes and features, but no value: a branch's condition would quote cells.
+It also clears alerts, and any number of processes may run it at once. An alert's text names nodes
+and features but no values, since a branch's condition would quote users' cells.
 """
 
 import logging
@@ -41,18 +42,16 @@ from graftwood.trees.tree import Tree
 from graftwood.webhooks import alerts
 from graftwood.webhooks.alerts import Finding
 
-# Which rows count as recent, and how firmly an alert holds.
-
 FEWEST_ROWS = 100
 """No alert fires on fewer rows."""
 HOLDING = 2 / 3
-"""A firing alert is held to this much of each threshold, so that one on the edge does not flap."""
+"""An alert keeps firing at this share of each threshold, so that a marginal one does not flap."""
 
 
 def first_recent(rows: Mapping[int, int], always_from: int, enough: int) -> int:
-    """The first of the recent hours or days, given the rows of each.
+    """The first hour or day that counts as recent, given the number of rows in each.
 
-    They are those from `always_from` on, and as many before as it takes to have `enough` rows.
+    Those from `always_from` on are recent, and as many before as it takes to reach `enough` rows.
     """
     first, total = always_from, 0
     for period in sorted(rows, reverse=True):
@@ -62,7 +61,7 @@ def first_recent(rows: Mapping[int, int], always_from: int, enough: int) -> int:
     return first
 
 
-# Finding that a version's live accuracy has fallen, from the tallies of its log.
+# Falling accuracy, found in the prediction log's daily tallies.
 
 ENOUGH_OUTCOMES, LEAST_DAYS = 200, 2
 LEAST_FALL, LEAST_FALL_ERRORS = 0.05, 3.0
@@ -71,7 +70,7 @@ LEAST_FALL_FROM_TRAINING = 0.15  # a tree always does better on the rows that it
 
 @dataclass(frozen=True)
 class Sample:
-    """Some answers whose outcomes are known."""
+    """A count of predictions whose true class is known, and of those that were correct."""
 
     rows: float = 0
     correct: float = 0
@@ -86,7 +85,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Baseline:
-    """What live accuracy is held to. `source` ends the sentence that says so."""
+    """An accuracy to compare live accuracy with. `source` names it in the alert's text."""
 
     sample: Sample
     source: str
@@ -113,7 +112,7 @@ def read_days(session: Session, version: Version) -> dict[int, Sample]:
 
 
 def read_promise(session: Session, version: Version) -> Baseline:
-    """The accuracy that a version was measured to have before it was used."""
+    """The accuracy to expect of a version: on held-out rows or, failing that, in training."""
     if held_out := best_report(session, version):
         rows, accuracy = held_out.report["rows"], held_out.report["accuracy"]
         return Baseline(Sample(rows, rows * accuracy), "on held-out rows")
@@ -123,9 +122,9 @@ def read_promise(session: Session, version: Version) -> Baseline:
 
 
 def find_fall(days: Mapping[int, Sample], promise: Baseline, strictness: float) -> Finding | None:
-    """Hold the latest answers that have outcomes to the promise, and to the answers before them.
+    """Compare recent accuracy with the expected one (`promise`), and with earlier accuracy.
 
-    Outcomes may come months late, so those answers may be old.
+    Outcomes may come months late, so "recent" means the latest predictions that have one.
     """
     if not days:
         return None
@@ -161,7 +160,7 @@ def _total_sample(samples: Iterable[Sample]) -> Sample:
     return sum(samples, Sample())
 
 
-# Finding drift and fallbacks in a version's traffic counts.
+# Drift and fallbacks, found in the hourly traffic counts.
 
 ENOUGH_ROWS, MOST_HOURS = 1000, 168
 DRIFT_HOURS = 24  # a whole day, since the night's rows may always differ from the noon's
@@ -177,7 +176,7 @@ Hours = Mapping[int, Counts]
 
 @dataclass(frozen=True)
 class UsualGaps:
-    """How many of some `rows` lacked each feature. `source` ends the sentence that says so."""
+    """How often each feature is usually missing. `source` names the `rows` in an alert's text."""
 
     rows: int
     by_feature: Mapping[str, int]
@@ -193,7 +192,7 @@ def read_hours(session: Session, version_id: str) -> Hours:
 
 
 def read_usual_gaps(session: Session, version: Version, tree: Tree) -> UsualGaps | None:
-    """The gaps in a version's dataset or, if that is not stored, in its earlier traffic."""
+    """Count missing values in a version's dataset or, if that is gone, its earlier traffic."""
     if dataset := version.dataset and session.get(Dataset, version.dataset):
         missing = {column["name"]: column["missing"] for column in dataset.columns}
         columns = match_names(missing, (feature.name for feature in tree.tested_features))
@@ -210,7 +209,7 @@ def read_usual_gaps(session: Session, version: Version, tree: Tree) -> UsualGaps
 def find_drift(
     tree: Tree, hours: Hours, usual: UsualGaps | None, strictness: float
 ) -> Finding | None:
-    """A jump in missing values, or else a departure from training."""
+    """Look for a jump in missing values, or else for a branch whose share of rows has shifted."""
     counts = _recent(hours, DRIFT_HOURS)
     if _rows(counts) < FEWEST_ROWS * strictness:
         return None
@@ -240,7 +239,7 @@ def _find_gaps(counts: Counts, usual: UsualGaps | None, strictness: float) -> Fi
 
 
 def _find_departure(tree: Tree, counts: Counts, strictness: float) -> Finding | None:
-    """The departure from training that moves the most rows, if those are many."""
+    """The shift in a branch's share since training that moves the most rows, if many."""
     rows = _rows(counts)
     arrived = arrivals(tree, counts["ends"])
     for found in departures(tree, arrived, traffic.fallbacks_by_node(counts), strictness):
@@ -301,14 +300,14 @@ def _feature(tree: Tree, test: int) -> str:
     return tree.features[int(tree.feature[test])].name
 
 
-# Checks the versions in use, and fires and clears their alerts. Any number may run at once.
+# Running the checks.
 
 log = logging.getLogger(__name__)
 IN_USE_HOURS = 24
 CACHED_TREES, CACHED_BYTES = 256, 2**27
 
 Check = Callable[[float], Finding | None]
-"""Takes the share of each threshold that must be reached."""
+"""One check. It takes a strictness, which is the share of each threshold that must be reached."""
 
 
 def check_until(backend: Backend, stopping: threading.Event) -> None:
@@ -402,7 +401,7 @@ class Checker:
 
 
 def _versions_in_use(session: Session) -> dict[tuple[str, int], str]:
-    """The ids, by model and number, of those that have an alias, are a canary, or were just asked.
+    """The ids, by model and number, of versions with an alias, a canary or recent traffic.
 
     Traffic from before an alias left a version does not count, so a rollback clears its alerts.
     """

@@ -1,4 +1,4 @@
-"""The alerts that are firing. Of all who find the same fault, only the first fires it."""
+"""Firing, clearing and listing alerts. If several processes find one, only the first fires it."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -18,7 +18,7 @@ KINDS = ("drift", "fallbacks", "accuracy")
 
 @dataclass(frozen=True)
 class Finding:
-    """A share, measured on some `rows`, that is too far from the one expected."""
+    """What a check found wrong: a share (`value`) of some `rows` that is far from `expected`."""
 
     detail: str
     value: float

@@ -1,8 +1,8 @@
-"""Sends the deliveries that are due. Any number of couriers may run side by side.
+"""Sends the webhook deliveries that are due, and schedules retries for those that fail.
 
-An attempt holds a lease. If its process dies, the lease lapses and the delivery is due again.
-
-They run beside the sweeper and not on workers, so that no message waits behind a long job.
+Any number of processes may send at once, since each attempt holds a lease. If its process dies, the
+lease lapses and the delivery is due again. Sending runs beside the job sweeper and not on workers,
+so that no message waits behind a long job.
 """
 
 import logging
@@ -25,8 +25,6 @@ from graftwood.registry.sql.clock import Now
 from graftwood.webhooks import posting
 from graftwood.webhooks.subscriptions import signed_headers
 
-# Moving deliveries from state to state, under the rules of the jobs' ledger.
-
 MINUTE, HOUR = 60, 3600
 WAITS = (
     *(2, 5, 15, 30),
@@ -48,7 +46,7 @@ DUE = (Delivery.state == "pending") & (Delivery.due_at <= Now()) & Delivery.webh
 
 @dataclass(frozen=True)
 class Claim:
-    """A hold on a delivery, with all that sending it takes. A later claim makes it void."""
+    """A lease on one delivery, with all that is needed to send it. A later claim voids it."""
 
     delivery_id: str
     attempt: int
@@ -124,14 +122,12 @@ def _fail_pending(session: Session, webhook_id: str) -> None:
     session.execute(pending.values(state="failed", due_at=None, finished_at=Now()))
 
 
-# Sends the deliveries that are due. Any number of couriers may run side by side.
-
 log = logging.getLogger(__name__)
 PAUSE_SECONDS = 0.5
 
 
 def deliver_until(backend: Backend, stopping: threading.Event) -> None:
-    """Give each webhook that has work a thread, so that a slow receiver holds up no other."""
+    """Send until stopped, with a thread per webhook so that a slow one delays no other."""
     threads: dict[str, threading.Thread] = {}
     while not stopping.is_set():
         threads = {webhook: thread for webhook, thread in threads.items() if thread.is_alive()}
@@ -184,7 +180,7 @@ def deliver_next(backend: Backend, webhook_id: str) -> bool:
 
 
 def _log_attempt(claim: Claim, reply: posting.Reply, state: str | None) -> None:
-    """The URL is left out, since it may hold a token."""
+    """Log an attempt without its URL, which may hold a token."""
     facts = {"webhook": claim.webhook_id, "delivery": claim.delivery_id, "status": reply.status}
     subject = f"Delivery {claim.delivery_id} to the webhook {claim.webhook_id}"
     if reply.error is None:

@@ -1,7 +1,7 @@
-"""Adding messages to the ledger of deliveries, and reading it.
+"""Queueing messages for webhooks, and listing and retrying those deliveries.
 
-A delivery is written in the transaction of the event that it tells of, so neither is ever
-without the other. `jobs/webhooks` sends it.
+A delivery is written in the same transaction as its event, so neither exists without the other.
+`courier.py` sends it.
 """
 
 from collections.abc import Mapping
@@ -23,9 +23,9 @@ STATES = ("pending", "delivered", "failed")
 
 
 def announce(session: Session, event: str, data: ModelData) -> None:
-    """Add a delivery for each webhook that wants an event. Write the event itself first.
+    """Queue a delivery for each webhook that wants an event. Write the event itself first.
 
-    That write keeps SQLite from deleting a webhook meanwhile, as the lock here does PostgreSQL.
+    On SQLite, that write stops a webhook being deleted meanwhile. On PostgreSQL the lock here does.
     """
     of_model = or_(Webhook.model.is_(None), Webhook.model == data["model"])
     listening = select(Webhook.id, Webhook.events).where(of_model, Webhook.disabled_at.is_(None))
@@ -42,7 +42,7 @@ def send_test(session: Session, webhook_id: str) -> Delivery:
 
 
 def retry(session: Session, webhook_id: str, delivery_id: str) -> Delivery:
-    """Make a delivery due now, whatever its state. An attempt that is under way is fenced off."""
+    """Make a delivery due now, whatever its state. An attempt under way loses its lease."""
     _lock_enabled(session, webhook_id)
     get_delivery(session, webhook_id, delivery_id)
     session.execute(update(Webhook).filter_by(id=webhook_id).values(throttled_until=None))

@@ -1,4 +1,4 @@
-"""What a webhook can be told. No event holds a cell, or any text that might quote one.
+"""The events that a webhook can subscribe to, and their payloads, which never quote a cell.
 
 This module imports nothing heavy, so that the command line can list the events.
 """
@@ -17,7 +17,7 @@ TEST_EVENT = "webhook.test"  # sent on request, whatever the webhook's events ar
 
 
 class JobData(TypedDict):
-    """`error` is the code alone, since the detail may quote a cell."""
+    """The payload of a job event. `error` is only the code, since the detail may quote a cell."""
 
     model: str
     job: str
@@ -28,7 +28,7 @@ class JobData(TypedDict):
 
 
 class AliasData(TypedDict):
-    """The move as the history has it."""
+    """The payload of `alias.moved`, with the same facts as the history's event."""
 
     model: str
     alias: str

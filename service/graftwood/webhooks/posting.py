@@ -1,7 +1,8 @@
-"""One POST to a receiver, bounded in time, to an address that was checked.
+"""Validating a webhook's URL, and sending one POST to it within a time limit.
 
-It uses httpx's transport without a client, which would log the URL and any token in it. A
-transport follows no redirect and knows no proxy.
+Private addresses are refused by default, so that a webhook cannot reach into the server's own
+network. The POST uses httpx's transport without a client, which would log the URL and any token in
+it. A transport follows no redirect and uses no proxy.
 """
 
 import re
@@ -23,7 +24,7 @@ import httpx
 from graftwood.errors import InputError
 from graftwood.settings import variable
 
-# Where a webhook may go. A server must not be turned against the network that it stands in.
+# Checking the URL.
 
 MOST_CHARACTERS = 2000
 PORTS = {"http": 80, "https": 443}
@@ -118,7 +119,7 @@ def _invalid(fault: str) -> InputError:
     return InputError("invalid_url", f"`url` {fault}.")
 
 
-# One POST to a receiver, bounded in time, to an address that was checked.
+# Sending the request.
 
 SECONDS = 15.0
 HEADERS = {"Content-Type": "application/json", "User-Agent": "Graftwood", "Connection": "close"}
@@ -126,7 +127,7 @@ HEADERS = {"Content-Type": "application/json", "User-Agent": "Graftwood", "Conne
 
 @dataclass(frozen=True)
 class Reply:
-    """What came of a POST. `error` is None for a 2xx, and never repeats the receiver's words."""
+    """The result of a POST. `error` is None for a 2xx, and never quotes the receiver."""
 
     status: int | None
     error: str | None
@@ -200,7 +201,7 @@ def _exchange(
 
 @contextmanager
 def _cut_off(connection: socket.socket, deadline: float) -> Iterator[None]:
-    """End a connection at the deadline. A timeout would start afresh with each byte that came."""
+    """Close a connection at the deadline. A socket timeout would restart with each byte."""
     with connection.dup() as handle:  # TLS takes the original over
 
         def cut() -> None:
@@ -218,7 +219,7 @@ def _cut_off(connection: socket.socket, deadline: float) -> Iterator[None]:
 
 
 def _retry_after(headers: httpx.Headers) -> float:
-    """`Retry-After` in seconds. A date is held against the receiver's clock, if it gives that."""
+    """`Retry-After` in seconds. A date is compared with the receiver's `Date`, if it has one."""
     wait = headers.get("Retry-After", "")
     if wait.isdecimal():
         return float(wait)

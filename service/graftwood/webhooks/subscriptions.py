@@ -1,4 +1,7 @@
-"""Making, editing, listing and deleting webhooks."""
+"""Making, editing, listing and deleting webhooks, and signing their messages.
+
+Secrets and signatures follow the symmetric scheme of Standard Webhooks.
+"""
 
 import base64
 import hmac
@@ -15,8 +18,6 @@ from graftwood.registry.records import Webhook
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.webhooks.events import EVENTS
-
-# Secrets and signatures, by the symmetric scheme of Standard Webhooks.
 
 PREFIX = "whsec_"
 
@@ -36,7 +37,7 @@ def signed_headers(secret: str, message_id: str, timestamp: int, body: bytes) ->
     }
 
 
-# Each event reads them all, and each one with a delivery due takes a thread.
+# Limited, since every event reads all webhooks, and each with a delivery due takes a thread.
 MOST_WEBHOOKS = 100
 
 
@@ -54,7 +55,7 @@ def create_webhook(
     model: str | None = None,
     by: str | None = None,
 ) -> Webhook:
-    """Make a webhook. Its model need not exist yet, so that its first job can be heard of."""
+    """Make a webhook. Its model need not exist yet, so that its first job can be reported."""
     chosen = _known_events(events)
     if model is not None:
         check_name("a model", model)
@@ -119,7 +120,7 @@ def list_webhooks(
 
 
 def delete_webhook(session: Session, webhook_id: str) -> None:
-    """Its deliveries go with it, the pending ones too."""
+    """Delete a webhook with all its deliveries, including the pending ones."""
     lock_webhook(session, webhook_id)
     session.execute(delete(Webhook).filter_by(id=webhook_id))
 

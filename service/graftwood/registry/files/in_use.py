@@ -1,4 +1,4 @@
-"""Which stored files are in use, and removing those that are not."""
+"""Tracking which stored files datasets and jobs refer to, and removing the rest."""
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -20,9 +20,9 @@ JOBS_AT_ONCE = 200
 
 
 class FileResult(TypedDict):
-    """How a kind of job declares a file: its result extends this, with what `store_file` returns.
+    """The base of the result of any job that makes a file. `store_file` returns it.
 
-    Backup, cleanup and download read it from the job's row, so they need no list of kinds.
+    Backup, cleanup and download read `sha256` from the job's row, so they need no list of kinds.
     """
 
     sha256: str
@@ -46,7 +46,7 @@ def store_file(
 
 
 def confirm_file(session: Session, storage: Storage, job: Job) -> None:
-    """Raise if a job's file may not be kept. Call it in the transaction that ends the job.
+    """Raise if a job's file or dataset is gone. Call it in the transaction that ends the job.
 
     Deleting a dataset and cleaning up take the same lock. So either they come later, and see this
     job and its file, or they came first, and this sees what they did.

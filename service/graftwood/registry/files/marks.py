@@ -1,4 +1,4 @@
-"""The file that says which installation a folder belongs to."""
+"""The marker file (the mark) that says which installation owns a storage or spool folder."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from graftwood.settings import Settings
 
 MARK = "installation"
 UNMARKED_STREAM = re.compile(r"\d+-[0-9a-f]{16}")
-"""As release 0.2.0 names the streams of a spool. It ignores today's, whose names are longer."""
+"""The name of a spool file from release 0.2.0, which ignores our longer names."""
 
 
 def parse_mark(content: bytes) -> str | None:
@@ -17,7 +17,7 @@ def parse_mark(content: bytes) -> str | None:
 
 
 def mark_folder(folder: Path, installation: str, *, replace: bool) -> None:
-    """Unless it replaces the mark, this adds a line. The first counts, which settles any race."""
+    """Write a folder's mark. Without `replace` this appends, and the first line wins a race."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = folder / (f"{secrets.token_hex(8)}.partial" if replace else MARK)
     with path.open("a") as file:
@@ -38,7 +38,7 @@ def sync(path: Path) -> None:
 
 
 class SpoolFolder:
-    """The spool, as far as its owner is concerned."""
+    """Reads and writes the mark of the spool, the folder where log entries wait on disk."""
 
     def __init__(self, settings: Settings) -> None:
         self.path = settings.spool or settings.home / "spool"
@@ -50,7 +50,7 @@ class SpoolFolder:
             return None
 
     def write_mark(self, installation: str, *, replace: bool = False) -> str:
-        """Returns the owner, which is another if that came first."""
+        """Mark the spool as an installation's. Return its owner, who may have won a race."""
         mark_folder(self.path, installation, replace=replace)
         return self.read_mark() or installation
 

@@ -1,4 +1,7 @@
-"""Files named by the SHA-256 of their content, in a folder or wherever fsspec reaches."""
+"""File storage, in a local folder, on S3 or wherever fsspec reaches.
+
+Each file is named by the SHA-256 digest of its content.
+"""
 
 import asyncio
 import copy
@@ -35,10 +38,10 @@ SLOWEST_BYTES_A_SECOND = 100_000
 
 
 def upload(bucket: Any, source: Path, path: str, monitor: Monitor) -> None:
-    """Upload a file, for as long as the endpoint answers and the monitor is not stopped.
+    """Upload a file to S3, giving up if the endpoint hangs or the monitor is stopped.
 
     The client has no timeout while it sends a body. To tell a slow link from a hung endpoint, this
-    asks a small question every second, which does have one.
+    makes a small request every second, which does have one.
     """
     deadline = time.monotonic() + UPLOAD_SECONDS + source.stat().st_size / SLOWEST_BYTES_A_SECOND
     sending = asyncio.run_coroutine_threadsafe(bucket._put_file(str(source), path), bucket.loop)
@@ -58,8 +61,6 @@ def is_missing(error: Exception) -> bool:
     response = getattr(error.__cause__, "response", None) or {}
     return bool(response.get("Error", {}).get("Code") == "NoSuchBucket")
 
-
-# Files named by the SHA-256 of their content, in a folder or wherever fsspec reaches.
 
 FILE = re.compile(r"(?:scores/(ds_[0-9a-f]+)/)?([0-9a-f]{2})/(\2[0-9a-f]{62})")
 PARTIAL = re.compile(r"(?:scores/ds_[0-9a-f]+/)?[0-9a-f]{16}\.partial")
@@ -113,7 +114,7 @@ class Storage:
                 return None
 
     def write_mark(self, installation: str, *, replace: bool = False) -> str:
-        """Returns the owner, which is another if that won a race for it."""
+        """Mark the storage as an installation's. Return its owner, who may have won a race."""
         with self._usable():
             if self._is_local:
                 mark_folder(Path(self._root), installation, replace=replace)
@@ -128,7 +129,7 @@ class Storage:
 
     @contextmanager
     def staged(self, source: Path, monitor: Monitor | None = None) -> Iterator[Callable[[], str]]:
-        """Do the slow part of `put` now. The file is stored only if what this yields is called."""
+        """Do the slow part of `put`, and yield a function that completes it when called."""
         monitor = monitor or Monitor()
         digest = _digest_of(source, monitor)
         target = Path(self._path(digest))

@@ -34,7 +34,7 @@ SQLITE_DISK_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 MIGRATIONS = sorted(Path(graftwood_migrations.__file__).parent.glob("versions/[0-9]*.py"))
 SCHEMAS = [path.name[:4] for path in MIGRATIONS]
-"""Those that this release knows. The last is its own."""
+"""The schema revisions that this release knows. The last is the current one."""
 SCHEMA_CHECK_SECONDS = 1.0
 CONNECTION_NAME = f"graftwood schema {SCHEMAS[-1]}"
 """How this release's connections to PostgreSQL start their `application_name`."""
@@ -61,7 +61,7 @@ class Database:
     def transaction(self) -> Iterator[Session]:
         """A session that commits unless the block raises. Its records stay readable after.
 
-        Once a newer release has migrated the database there are none, as in an outage.
+        Raises UnavailableError, as in an outage, once a newer release has migrated the database.
         """
         with reachable(), Session(self.engine, expire_on_commit=False) as session, session.begin():
             if (now := time.monotonic()) - self._checked_at > SCHEMA_CHECK_SECONDS:
@@ -74,7 +74,7 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
-        """For reading everything as of one moment, while others go on writing."""
+        """A connection that reads everything as of one moment, while others go on writing."""
         with reachable(), self.engine.connect() as connection:
             if connection.dialect.name == "sqlite":
                 connection.exec_driver_sql("BEGIN")
@@ -103,7 +103,7 @@ def schema_of(connection: Connection) -> str | None:
 
 @contextmanager
 def reachable() -> Iterator[None]:
-    """Turn the driver's ways of saying that the database is down or full into UnavailableError."""
+    """Turn the driver's errors for a database that is down or full into UnavailableError."""
     try:
         yield
     except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
@@ -162,7 +162,7 @@ def create_engine(text: str) -> Engine:
 
 @cache
 def _show_schema() -> None:
-    """Hold the newest migration's file open, by which `migrate` tells us from older processes."""
+    """Keep the newest migration's file open, so that `migrate` can see this process's schema."""
     os.open(MIGRATIONS[-1], os.O_RDONLY)
 
 
@@ -186,7 +186,7 @@ def _read_floats_exactly(connection: Connection) -> None:
 
 
 def _create_private(database: Path) -> None:
-    """SQLite would let everyone read a new file. It gives the -wal and -shm that file's mode."""
+    """Create the file for its owner alone. SQLite copies its mode to the -wal and -shm files."""
     database.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Only if it is new: closing a file drops every lock that this process has on it.
     with suppress(FileExistsError):

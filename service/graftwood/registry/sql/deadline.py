@@ -1,4 +1,4 @@
-"""A deadline on PostgreSQL's answers, kept by the client, since a frozen server keeps none."""
+"""A client-side timeout on calls to PostgreSQL, since a frozen server enforces none itself."""
 
 import math
 import time
@@ -13,7 +13,7 @@ from sqlalchemy import Engine, event
 REST_SECONDS = 1.0
 """After an attempt to connect times out, others fail at once for this long."""
 
-# A pooler makes up the process ids that it tells its clients, so there ours cannot be looked up.
+# A pooler gives its clients fake process ids, so behind one the call is assumed to be running.
 IS_WORKING = """
 SELECT pg_backend_pid() <> %(asker)s OR EXISTS (
     SELECT FROM pg_stat_activity WHERE pid = %(pid)s AND wait_event_type IS DISTINCT FROM 'Client'
@@ -29,11 +29,11 @@ class NoAnswerError(psycopg.OperationalError):
 
 
 class ImpatientConnection(psycopg.Connection[Any]):
-    """Closes itself when the server has been silent for `seconds` in the middle of a call."""
+    """A connection that closes when the server is silent for `seconds` during a call."""
 
     seconds = math.inf
     connect_again: Callable[[], "ImpatientConnection"] | None = None
-    """If set, the server is first asked on a second connection whether the call is just long."""
+    """If set, opens a second connection to ask whether the call is merely slow."""
 
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
         """Every call to the server passes through here."""
@@ -45,7 +45,10 @@ class ImpatientConnection(psycopg.Connection[Any]):
             raise NoAnswerError(detail) from None
 
     def _within_deadline(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        """psycopg resumes a call's steps when its socket is ready, and with 0 at intervals."""
+        """Wrap psycopg's generator for a call, and raise TimeoutError after a long silence.
+
+        psycopg resumes the generator when the socket is ready, and at intervals with 0.
+        """
         heard_at = time.monotonic()
         try:
             wanted = next(steps)

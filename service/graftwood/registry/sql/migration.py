@@ -34,7 +34,7 @@ def lock_schema(connection: Connection) -> None:
 
 
 def upgrade(connection: Connection, revision: str = "head") -> list[Change]:
-    """Returns the versions that answer otherwise in this release, which also enter the history."""
+    """Migrate to `revision`. Record and return the versions whose predictions this changes."""
     changes = find_changes(connection) if revision == "head" else []
     command.upgrade(alembic_config(connection), revision)
     record_changes(connection, changes)

@@ -1,4 +1,4 @@
-"""Statements for long tables: writing many rows at once, and reading a page at a time."""
+"""Helpers for large tables: bulk writes, each database's fastest way, and paged reads."""
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -28,20 +28,21 @@ from graftwood.errors import InputError
 from graftwood.registry.names import is_name
 from graftwood.registry.sql.database import Database
 
-# Many rows or values in one statement, each database's quickest way.
-
 if TYPE_CHECKING:
     import polars as pl
 
 BUSY_SECONDS = 0.2
-"""Transactions that are shorter than this in all may follow one another with no gap."""
+"""How long a series of transactions may run before it leaves a gap for other writers."""
 GAP_SECONDS = 0.11
-"""A writer that waits for SQLite tries again every tenth of a second. One that PostgreSQL wakes
-can lose the lock to the next transaction, if that begins at once."""
+"""The length of that gap.
+
+A writer that waits for SQLite retries every tenth of a second. On PostgreSQL, a waiting writer can
+lose the lock to our next transaction if that begins at once.
+"""
 
 
 class Turns:
-    """The transactions of one long write, with gaps in which other writers get their turn."""
+    """Runs one long write as many transactions, with gaps in which other writers get the lock."""
 
     def __init__(self, database: Database) -> None:
         self._database, self._next_at, self._busy_seconds = database, 0.0, 0.0
@@ -73,7 +74,7 @@ def insert_rows(connection: Connection, table: Table, rows: Iterable[Sequence[An
 def insert_frame(
     connection: Connection, table: Table, frame: "pl.DataFrame", shared: Mapping[str, Any]
 ) -> None:
-    """As `insert_rows`, from a frame with some columns and one value for each of the rest."""
+    """Like `insert_rows`, from a frame. `shared` has one value for each column that it lacks."""
     import polars as pl
 
     names = table.columns.keys()
@@ -95,7 +96,7 @@ def _copying(connection: Connection, statement: str) -> Iterator[Any]:
         with connection.connection.cursor() as cursor, cursor.copy(statement) as copy:  # type: ignore[attr-defined]
             yield copy
     except failure as error:
-        # As SQLAlchemy would raise it, so that an outage is known for one.
+        # Wrapped as SQLAlchemy would wrap it, so that `reachable` recognises an outage.
         raise DBAPIError.instance(statement, None, error, failure) from error
 
 
@@ -140,8 +141,6 @@ def text_values(session: Session, texts: Collection[str]) -> TableValuedAlias:
     return func.json_array_elements_text(cast(listed, JSON)).table_valued(column("value", Text))
 
 
-# Pages that start after a key, so that the thousandth costs what the first does.
-
 T = TypeVar("T")
 PAGE_SIZE = 100
 
@@ -163,6 +162,10 @@ def page(
     *,
     descending: bool = True,
 ) -> Page[T]:
+    """Read one page of a query, ordered by `key`.
+
+    A page starts after the key in `cursor`, so the thousandth costs no more than the first.
+    """
     if cursor is not None:
         numeric = key.type.python_type is int
         if not is_name(cursor) or (numeric and not (cursor.isdecimal() and len(cursor) < 10)):
