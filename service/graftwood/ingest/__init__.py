@@ -1,1 +1,1 @@
-"""From a user's file or JSON rows to a typed table: bytes, a grid of text, typed columns."""
+"""Reading uploads and prediction requests: from bytes, to a grid of cells, to typed columns."""

@@ -1,4 +1,4 @@
-"""A file's cells: what every format's reader gives, before any column has a type."""
+"""The grid: a file's cells as every format's reader returns them, before columns have types."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _MOST_PLACES = 10
 
 @dataclass(frozen=True)
 class Declaration:
-    """What a file says of a column. A category without `values` takes those that occur."""
+    """A column's type as an ARFF or C4.5 file declares it. Without `values`, any may occur."""
 
     name: str
     type: ColumnType
@@ -25,16 +25,19 @@ class Declaration:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """A table's cells, as its file has them.
+    """A table's cells as its file has them, before the columns' types are chosen.
 
-    `columns` are series with distinct names, and `lines` each row's place in the file, if known.
-    A column is String, or typed by its format or a fast path: Float64 (finite or null), Boolean
-    or Datetime("ms") in UTC. One that `types` makes categorical or ignored is never Float64.
-    With `declarations`, the reader has already trimmed the cells and made the missing ones null.
-    `unit` is what `lines` count. `dropped` are the lines that were left out as not being data.
-    `unplaced` says which rows were left out although they may be data, and what to do about it.
-    `percents` name the columns that a workbook shows as percentages, where 0.19 is 19%.
-    `day_offset` is to be added to a day number, in a workbook that counts from 1904.
+    `columns` have distinct names. Each is String, or typed by its format or a fast path: Float64
+    (finite or null), Boolean or Datetime("ms") in UTC. One that the option `types` makes
+    categorical or ignored is never Float64.
+
+    lines: each row's line number in the file, if known.
+    declarations: the types that the file declares. Cells are then trimmed, and null if missing.
+    unit: what messages call a line, such as "sheet row".
+    dropped: the lines that were left out as not being data.
+    unplaced: a message about rows that were left out although they may be data.
+    percents: the columns that a workbook shows as percentages, where 0.19 is 19%.
+    day_offset: what to add to a day number, in a workbook that counts from 1904.
     """
 
     columns: list[pl.Series]
@@ -48,7 +51,7 @@ class Grid:
     day_offset: int = 0
 
     def require_every_row(self) -> None:
-        """For work that owes an answer to each row of the file, as scoring does."""
+        """Raise if rows that may be data were left out. Scoring must answer every row."""
         if self.unplaced:
             raise InputError("unplaced_rows", self.unplaced)
 
@@ -102,7 +105,7 @@ def flatten(rows: pl.Series, lines: pl.Series, width: int) -> pl.Series:
 
 
 def declared_grid(cells: pl.Series, lines: pl.Series, declarations: list[Declaration]) -> Grid:
-    """Deals the cells from `flatten` out to their columns."""
+    """Split the cells from `flatten` into the declared columns."""
     columns = [
         cells.gather_every(len(declarations), offset).alias(declaration.name)
         for offset, declaration in enumerate(declarations)

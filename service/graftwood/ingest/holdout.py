@@ -131,7 +131,7 @@ def _range_hint(data: TypedFrame, whole: LabelledRows, holdout: Holdout) -> str:
 
 
 def _at_random(labels: Ints, fraction: float, seed: int) -> Flags:
-    """That share of each class. Every class keeps a case to learn from."""
+    """Pick that share of each class at random, always leaving it a case to learn from."""
     counts = np.bincount(labels)
     room = np.maximum(counts - 1, 0)
     quotas = np.minimum(np.floor(counts * fraction).astype(np.int64), room)
@@ -146,13 +146,13 @@ def _at_random(labels: Ints, fraction: float, seed: int) -> Flags:
 
 
 def _random_keys(cases: int, seed: int) -> Ints:
-    # A stored version is split again whenever its rows are needed. NumPy promises a bit
-    # generator's raw stream for good, but not what its shuffles make of it.
+    # A stored version is split again whenever its rows are needed. NumPy keeps a bit
+    # generator's raw stream stable across releases, but not its shuffles.
     return np.asarray(np.random.PCG64(seed).random_raw(cases)).view(np.int64)
 
 
 def _as_two_files(training: Table, test: Table) -> tuple[Table, Table]:
-    """Take the values and classes that only `test` has out of `training`. Changes the cells."""
+    """Remove from `training` the values and classes that only `test` has. Recodes in place."""
     features = list(training.features)
     for at, feature in enumerate(features):
         if feature.type != "categorical":

@@ -1,4 +1,8 @@
-"""A dataset as the arrays that a tree is grown on or tested with."""
+"""Turning a dataset into the arrays that a tree is grown on or tested with.
+
+This includes choosing the target and the features, and warning of a target that looks continuous or
+that a feature gives away.
+"""
 
 import re
 from collections import Counter
@@ -18,7 +22,7 @@ from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.trees.reading.categories import likeness
 from graftwood.trees.table import UNSEEN, Feature, Floats, Ints, Table
 
-# Signs that a table will teach a tree the wrong thing.
+# Choosing and checking the target.
 
 MANY_CLASSES = 20
 FEWEST_ROWS = 20
@@ -44,7 +48,7 @@ def likely_targets(columns: Sequence[Column]) -> list[str]:
 
 
 def default_target(columns: Sequence[Column]) -> str | None:
-    """The target to offer first: by custom the last column, if that can be meant."""
+    """The target to offer first: by custom the last column, if that is a plausible one."""
     likely, last = likely_targets(columns), columns[-1]
     # Text may have many classes, as a diagnosis does, but many numbers are a measurement.
     has_classes = last.type == "categorical" and last.distinct >= 2
@@ -96,7 +100,7 @@ def _pairs_off(cells: Floats, labels: Ints) -> bool:
     return bool((value_of[labels] == cells).all()) and len(np.unique(values)) == len(values)
 
 
-# A dataset as the arrays that a tree is grown on or tested with.
+# Building the arrays.
 
 MAX_WEIGHT = 1e15  # sums of squares stay far from overflowing
 
@@ -108,7 +112,10 @@ class ChosenColumns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
-    """A dataset's cases, and the rows left out. `rows` holds each case's index in the dataset."""
+    """A dataset's rows that can be trained or tested on, and counts of those left out.
+
+    `rows` holds, for each case in `table`, its index in the dataset.
+    """
 
     table: Table
     rows: Ints
@@ -239,7 +246,7 @@ def labelled_table(
     classes: Sequence[str],
     weight: str | None = None,
 ) -> LabelledRows:
-    """Test data, by a tree's features and classes. Classes new to the tree follow its own."""
+    """Test data in a tree's features and classes. New classes are added after its own."""
     column = _column(dataset, Feature(target, "categorical", tuple(classes)))
     labels = column_cells(column, Feature(target, "categorical", tuple(classes)))
     new = in_order(set(as_text(column.filter(pl.Series(labels == UNSEEN)).unique())))

@@ -31,8 +31,6 @@ class Limits:
             )
 
 
-# How a file is to be read. Cheap to import.
-
 ColumnType = Literal["numeric", "categorical", "date", "time", "duration", "ignored"]
 Format = Literal["csv", "xlsx", "xls", "ods", "parquet", "json", "jsonl", "arff", "c45"]
 COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
@@ -51,10 +49,12 @@ WORKBOOKS = ("xlsx", "xls", "ods")
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each option overrides a guess. `types` maps a column's name to its type.
+    """How to read a file. Each option that is set overrides a guess.
 
-    `header` is a line's number from 1, or "none". `missing` lists further missing tokens.
-    `unreadable` says what becomes of a cell that does not fit its column's type.
+    header: the header's line number, from 1, or "none".
+    missing: further texts that mean a missing value.
+    types: a type for each column that it names.
+    unreadable: what becomes of a cell that does not fit its column's type.
     """
 
     format: Format | None = None

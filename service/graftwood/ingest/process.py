@@ -1,4 +1,4 @@
-"""Reading a large upload in a process of its own, which runs this module.
+"""Reading a large upload in a child process, which runs this module.
 
 There it cannot hold the server's GIL, or take the server down if memory runs out.
 """
@@ -35,7 +35,7 @@ class Reader:
         self._lock = threading.Lock()
 
     def expect(self, size: int | None) -> None:
-        """Have a process load its libraries while a file of this size, if known, is arriving."""
+        """Start the child early, so that it loads its libraries while a large file arrives."""
         if size is None or size >= LARGE_BYTES:
             with self._lock:
                 self._spare = self._spare or _start()
@@ -122,7 +122,7 @@ def _refusal(error: errors.GraftwoodError) -> dict[str, str]:
 
 def main() -> None:
     lower_priority()
-    from graftwood.ingest.stored import write_parquet  # only now, so its threads give way too
+    from graftwood.ingest.stored import write_parquet  # late, so its threads get that priority
 
     answer: object
     for line in sys.stdin:  # ends when the server does

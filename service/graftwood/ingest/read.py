@@ -42,7 +42,10 @@ def read_upload(
     options: ReadOptions | None = None,
     limits: Limits | None = None,
 ) -> TypedFrame:
-    """`file_name` is the user's name for the file; `names_path` is a C4.5 names file."""
+    """Read a file as a typed table.
+
+    `file_name` is the user's name for the file; `names_path` is a C4.5 names file.
+    """
     limits = limits or Limits()
     grid, options = read_grid(path, file_name, names_path, options or ReadOptions(), limits)
     return type_columns(grid, options, limits)
@@ -76,7 +79,7 @@ def read_grid(
 def _read_clean(
     path: Path, start: bytes, file_name: str, options: ReadOptions, limits: Limits
 ) -> tuple[Grid, ReadOptions] | None:
-    """A large CSV file is not held as text. Polars checks that the rest of it is UTF-8."""
+    """Try to read a large CSV file without decoding all of it. Polars checks that it is UTF-8."""
     if len(start) < LARGE_BYTES or is_gzip(start):
         return None
     try:

@@ -1,7 +1,7 @@
-"""An upload to the files and the description that are stored for it.
+"""Writing and reading the two Parquet files that are stored for an upload.
 
-There are two Parquet files. One is the typed table, to train on. The other is the grid of cells as
-the upload had them, which a tree reads by its own rules, to score or test them.
+One is the typed table, to train on. The other is the grid of cells as the upload had them, which a
+tree parses by its own rules when it scores or tests them.
 """
 
 from collections.abc import Callable, Sequence
@@ -70,7 +70,7 @@ def dump(dataset: TypedFrame, file: IO[bytes]) -> None:
 
 
 def load(file: IO[bytes], columns: Sequence[Column]) -> TypedFrame:
-    """The registry, not the file, keeps the warnings and how the upload was read."""
+    """Read a typed table. Its warnings and reading options are in the database, not the file."""
     frame = pl.read_parquet(file.read())
     # The order of values breaks ties, so it is taken from the record and not left to Parquet.
     typed = [
@@ -100,7 +100,7 @@ def dump_grid(grid: Grid, typed: Sequence[pl.Series], file: IO[bytes]) -> None:
 
 
 def load_grid(file: IO[bytes], open_typed: Callable[[], IO[bytes]]) -> Grid:
-    """What `dump_grid` was given. The typed table's file is opened if it holds some columns."""
+    """Read what `dump_grid` wrote, taking the columns that it left out from the typed table."""
     content = file.read()
     about = orjson.loads(pl.read_parquet_metadata(content)[_ABOUT])
     found, names = pl.read_parquet(content).to_dict(), about["columns"]

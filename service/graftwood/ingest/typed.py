@@ -1,4 +1,4 @@
-"""A table whose columns have their types. Cheap to import."""
+"""A dataset in memory, with a type for each column. Importing this does not load Polars."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Column:
-    """A dataset's column. `missing` counts cells; `values` are a category's, in tie-break order.
+    """The description of one of a dataset's columns.
+
+    `missing` counts missing cells. `values` are a categorical column's, in tie-break order.
+    `reading` says how its text is parsed.
 
     `distinct` counts the different known cells. Above the limit on classes it is a lower bound:
     that is enough to refuse the column as a target, and counting on would slow every upload.

@@ -1,17 +1,16 @@
-"""What an Arrow schema says of time zones and durations, read before Polars can panic at it.
+"""Reading time zones and durations from an Arrow schema, before Polars can panic at them.
 
-The numbers of slots and types are those of Arrow's `Schema.fbs`.
+Arrow describes its data in FlatBuffers, for which `FlatTable` is a small reader. The numbers of
+slots and types are those of Arrow's `Schema.fbs`. Damage raises struct.error.
 """
 
 import re
 import struct
 from collections.abc import Iterator
 
-# Reading FlatBuffers, in which Arrow describes its data. Damage raises struct.error.
-
 
 class FlatTable:
-    """A table, found through the offset that is stored at `pointer`. Slots number its fields."""
+    """A FlatBuffers table, found through the offset at `pointer`. A slot is a field's number."""
 
     def __init__(self, content: bytes, pointer: int) -> None:
         self.content = content

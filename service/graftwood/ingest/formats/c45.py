@@ -1,4 +1,4 @@
-"""Quinlan's pair: a names file that declares the columns, and a data file without a header."""
+"""C4.5's format: a names file that declares the columns, and a data file without a header."""
 
 import re
 from collections.abc import Iterator

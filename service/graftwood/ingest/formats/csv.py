@@ -1,7 +1,8 @@
-"""A CSV file or request body, with whatever a person or a spreadsheet put around its table.
+"""Reading a CSV file or request body as a grid, without the titles and notes around its table.
 
-Polars pads short rows, loses its way at a stray quote and reads `007` as 7, all without a word.
-So the bytes are surveyed first, and whatever is in doubt is left to the careful reader.
+Polars is fast, but it silently pads short rows, misreads a stray quote and reads `007` as 7. So the
+bytes are scanned first, and Polars gets only a regular file, in which each line is one whole row.
+Any other goes to Python's `csv` module.
 """
 
 import re
@@ -33,7 +34,7 @@ from graftwood.ingest.layout.rows import MOST_NOTES, SAMPLE_ROWS, Row, Shapes, i
 from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.trees.reading.categories import EXACT_INTEGERS
 
-# The fast way through a CSV file in which each line is one whole row.
+# The fast path, for regular files.
 
 _BLOCK_BYTES = 1 << 18
 _LF, _CR, _QUOTE, _ZERO, _COMMA = b'\n\r"0,'
@@ -86,7 +87,7 @@ def read_regular(
 def _survey(
     file: IO[bytes], separator: int, width: int, limits: Limits
 ) -> tuple[int, set[int]] | None:
-    """The number of rows, and the columns in which a cell may be a code such as `007`."""
+    """Count the rows and find columns that may hold codes such as `007`. None if irregular."""
     rows, coded = 0, set[int]()
     block = _next_block(file)
     while block:
@@ -136,9 +137,9 @@ def _quoted(octets: NDArray[np.uint8], edges: NDArray[np.bool_]) -> NDArray[np.b
     return np.repeat(np.arange(len(spans)) % 2 == 1, spans)
 
 
-# A CSV file or request body, with whatever a person or a spreadsheet put around its table.
+# Finding the header, choosing a path, and the careful path.
 
-# Small files are given to the typing rules as they are written.
+# Below this size, numbers are left as text, so that types are guessed from their spelling.
 LARGE_BYTES = 1 << 20
 _SEP_LINE = re.compile(r'"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
@@ -148,7 +149,7 @@ _BATCH_CELLS = 500_000
 
 
 class _Start(NamedTuple):
-    """What the first rows say. `rows` are those of them that are data.
+    """What a file's first rows show: its separator, its header, and a sample of data (`rows`).
 
     `tidied` is the text to read in place of the file's own, if that needed repair.
     """
@@ -162,10 +163,10 @@ class _Start(NamedTuple):
 
 
 class Sent(NamedTuple):
-    """What a request's body has to go by, and an upload has not: the model that it is sent to.
+    """Hints for reading a request's CSV body, taken from the model that it is sent to.
 
-    `count_features` says how many of its features a row names. With `keeps_quotes`, single quotes
-    are part of its names or values.
+    `count_features` says how many of the model's features a row names. `keeps_quotes` is true if
+    single quotes are part of its names or values.
     """
 
     count_features: Callable[[list[str]], int]
@@ -188,7 +189,7 @@ class Sent(NamedTuple):
 def read_clean_csv(
     path: Path, head: str, options: ReadOptions, limits: Limits, often_headerless: bool = False
 ) -> tuple[Grid, ReadOptions] | None:
-    """Straight from a large UTF-8 file that starts with `head`, if it proves to be regular."""
+    """Read a large UTF-8 file straight from disk, or None if irregular. `head` is its start."""
     try:
         start = _read_start(head, options, limits, often_headerless)
     except InputError:
@@ -309,7 +310,7 @@ def _first_line(start: _Start) -> int:
 
 
 def _numeric_columns(start: _Start) -> list[int]:
-    """Those that begin with plain numbers, in a file where a point can only be a decimal mark."""
+    """The columns that Polars may parse: plain numbers, whose points can only be decimal."""
     if start.separator not in ",\t" or start.options.decimal == ",":
         return []
     # Between commas, only a quoted decimal comma elsewhere casts doubt on 1.200.

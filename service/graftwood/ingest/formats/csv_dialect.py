@@ -1,4 +1,7 @@
-"""How a file divides and quotes its cells, and the same text in ordinary CSV's ways."""
+"""Detecting a CSV file's separator and quotes, repairing odd ones, and splitting its records.
+
+Text that is no table at all, such as a web page or a letter, is refused here.
+"""
 
 import csv
 import re
@@ -11,7 +14,7 @@ from graftwood.errors import InputError
 from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, figure_columns, is_figure, trimmed
 from graftwood.trees.reading.record import SPACES
 
-# Text that holds no table at all: a picture, a document or a letter.
+# How some text formats that are not tables begin.
 
 _STARTS = {
     r"(?:<!--.*?-->\s*)?<svg\b": "an SVG picture",
@@ -27,7 +30,7 @@ _PHRASE = re.compile(r"(?:\b[^\W\d]++[-'\u2019.,;:!?]* ++){3}[^\W\d]")
 
 
 def refuse_if_no_table(head: str, rows: list[Row]) -> None:
-    """`rows` are the first of `head`, divided by the separator that suits it best."""
+    """Raise for a picture, a document or prose. `rows` are `head` split by its separator."""
     for start, kind in _STARTS.items():
         if re.match(start, head.lstrip(), re.DOTALL):
             raise InputError("unreadable_file", f"The file is {kind}, not a table.")
@@ -51,7 +54,7 @@ def _is_prose(head: str, rows: list[Row]) -> bool:
     return 2 * sum(len(line) for line in lines if _PHRASE.search(line)) > sum(map(len, lines))
 
 
-# CSV records as Python's `csv` module reads them, which defines what a file means.
+# Splitting records. Python's `csv` module defines what a file means.
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
@@ -77,7 +80,7 @@ def records(
         ) from None
 
 
-# How a file divides and quotes its cells, and the same text in ordinary CSV's ways.
+# Detecting and repairing the dialect.
 
 SEPARATORS = "\t;,|"
 _HEAD_CHARACTERS = 1 << 16
@@ -131,7 +134,7 @@ def tidy(text: str, separator: str, keeps_quotes: bool) -> tuple[str, list[str]]
 
 
 def requote(text: str, separator: str) -> str:
-    """Double quotes for single ones, unless an early cell just starts with one, as `'90s` does."""
+    """Turn single-quoted cells into double-quoted ones, unless one is unclosed, as `'90s` is."""
     head = _head(text)
     if "'" not in head:
         return text
@@ -156,7 +159,7 @@ def requote(text: str, separator: str) -> str:
 
 
 def _strip_strays(text: str, separator: str) -> str:
-    """A spreadsheet that mistook the separator pads the lines, the header's too, with its own."""
+    """Remove the commas or semicolons that pad lines if a spreadsheet mistook the separator."""
     strays = ",;".replace(separator, "")
     lines = [line for line in _head(text).splitlines() if separator in line]
     if not lines or not lines[0].endswith(tuple(strays)):
@@ -190,7 +193,10 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
 
 
 def _are_columns(spaced: list[Row]) -> bool:
-    """Names and dates have spaces too, so most rows must agree, and without figures all must."""
+    """Whether spaces really separate columns in these rows.
+
+    Names and dates have spaces too, so most rows must agree on a width, and without figures all.
+    """
     width, count = _usual_width(spaced)
     if count < 2 or len(spaced[0].cells) == 1:
         return False

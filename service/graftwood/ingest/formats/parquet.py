@@ -1,6 +1,7 @@
-"""An uploaded Parquet file as a grid.
+"""Reading a Parquet file as a grid, including the types that Polars refuses or misreads.
 
-The footer is in Thrift's compact protocol. Damage raises LookupError, RecursionError or ValueError.
+The file's footer, which is in Thrift's compact protocol, is parsed here to find those types and the
+sizes of its pages. A damaged footer raises LookupError, RecursionError or ValueError.
 """
 
 import base64
@@ -26,7 +27,7 @@ from graftwood.ingest.types.convert import Place, widened
 from graftwood.ingest.wording import counted, shown
 from graftwood.trees.reading.categories import EXACT_INTEGERS
 
-# What Arrow and pandas note in a Parquet file's metadata.
+# What Arrow and pandas put in the file's metadata.
 
 _CONTINUATION = b"\xff" * 4
 _HEADER = 2  # its slot in Arrow's Message.fbs
@@ -47,7 +48,7 @@ def arrow_schema(encoded: str) -> FlatTable:
     return FlatTable(message, 8 if message.startswith(_CONTINUATION) else 4).table(_HEADER)
 
 
-# A Parquet file's footer: the types that Polars refuses or misreads, and the sizes of its pages.
+# The footer.
 
 ARROW_KEY = "ARROW:schema"
 HIDDEN_ARROW_KEY = "ARROW:hidden"
@@ -67,7 +68,7 @@ _DELTA_BYTE_ARRAY = 7
 
 
 class Field(NamedTuple):
-    """`start` and `end` are where it lies in the footer, less its header."""
+    """A Thrift field. `start` and `end` are its offsets in the footer, without its header."""
 
     type: int
     value: Any
@@ -79,7 +80,10 @@ Struct = dict[int, Field]
 
 
 class Footer:
-    """Names the columns that hold INT96 moments, or decimals too wide for Polars, at any depth."""
+    """A Parquet file's footer, read to find the columns that Polars would get wrong.
+
+    Those hold, at any depth, INT96 timestamps (`int96`) or over 38 digits (`decimal_scales`).
+    """
 
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
@@ -101,7 +105,7 @@ class Footer:
                 self.decimal_scales[name] = _number(element, _SCALE)
 
     def write_plain_copy(self, path: Path) -> None:
-        """The file with wide decimals as bytes, and only Parquet's own types, not Arrow's."""
+        """Copy the file with a footer that gives wide decimals as bytes, and no Arrow types."""
         elements = b"".join(map(self._plain_element, self._schema.value))
         count = bytes([0xF0 | _STRUCT]) + _varint(len(self._schema.value))
         rest = self._content[self._schema.end :]
@@ -202,7 +206,7 @@ class _Thrift:
         return self._content[self._at - 1]
 
 
-# A Parquet file's columns in Polars' types, including those that Polars cannot read unaided.
+# Loading the columns with Polars.
 
 # Damaged bytes can make Polars panic, which is not an Exception.
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -234,7 +238,7 @@ def _scan(path: Path, schema: dict[str, Any] | None = None) -> pl.LazyFrame:
 
 
 def _opens(path: Path) -> bool:
-    """Polars refuses some of Arrow's types, such as a moment in the zone +05:30."""
+    """Whether Polars can open the file. It refuses some Arrow types, such as the zone +05:30."""
     try:
         # A zone is tried by itself first, since in a file it makes Polars print a panic.
         if encoded := pl.read_parquet_metadata(path).get(ARROW_KEY):
@@ -306,7 +310,7 @@ def _decimals(cells: pl.Series, scale: int) -> pl.Series:
     return pl.Series(cells.name, [spell(cell) if cell else None for cell in cells], pl.String)
 
 
-# An uploaded Parquet file as a grid.
+# From columns to a grid.
 
 # The first and last milliseconds of the years 1 to 9999
 _CALENDAR = (-62_135_596_800_000, 253_402_300_799_999)
@@ -354,7 +358,7 @@ def _column(
 def _within_calendar(
     dates: pl.Series, name: str, options: ReadOptions, warnings: list[str]
 ) -> pl.Series:
-    """Databases write `infinity` as a date millions of years away."""
+    """Refuse or blank dates outside the years 1 to 9999, as databases write `infinity`."""
     rows = (~dates.to_physical().is_between(*_CALENDAR)).arg_true()
     if not len(rows):
         return dates
@@ -371,7 +375,7 @@ def _within_calendar(
 
 
 def _plain(cells: pl.Series, as_numbers: bool) -> pl.Series:
-    """One of the types that a grid may hold."""
+    """The cells as one of the types that a grid may hold."""
     kind = cells.dtype
     if kind == pl.Boolean:
         return cells

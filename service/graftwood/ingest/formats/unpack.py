@@ -1,4 +1,4 @@
-"""What a file is by its first bytes, and its text once unpacked and decoded."""
+"""Recognising a file's format by its first bytes, and decompressing and decoding its text."""
 
 import codecs
 import gzip
@@ -12,8 +12,6 @@ from graftwood.errors import InputError
 from graftwood.ingest.grid import LINE_END
 from graftwood.ingest.options import Format, Limits
 from graftwood.ingest.wording import shown
-
-# What a file is by its first bytes.
 
 _BINARY: dict[bytes, Format] = {
     b"PK\x03\x04": "xlsx",
@@ -37,7 +35,7 @@ _NOT_TABLES = {
 
 
 def binary_format(start: bytes) -> Format | None:
-    """None for what may be text. Refuses a file that is known to be no table."""
+    """The file's binary format, or None if it may be text. Raises for a known non-table."""
     for magic, kind in _NOT_TABLES.items():
         if start.startswith(magic):
             detail = f"The file is {kind}. Send CSV, a workbook, Parquet, JSON, ARFF or C4.5 data."
@@ -46,8 +44,6 @@ def binary_format(start: bytes) -> Format | None:
     # OpenDocument requires this to be the archive's first part.
     return "ods" if form == "xlsx" and start.startswith(b"mimetype", _FIRST_ZIP_NAME) else form
 
-
-# A file's text, unpacked and decoded.
 
 _GZIP = b"\x1f\x8b"
 _BLOCK_BYTES = 1 << 20
@@ -99,7 +95,7 @@ def decode(content: bytes, encoding: str | None, subject: str = "The file") -> t
 
 
 def encoding_warnings(text: str, encoding: str) -> list[str]:
-    """Only Unicode can be told for certain, so any other encoding is shown for checking."""
+    """A warning with a sample word for any encoding but Unicode, since it may be wrong."""
     if codecs.lookup(encoding).name.startswith("utf") or not (found := _BEYOND_ASCII.search(text)):
         return []
     at = found.start()

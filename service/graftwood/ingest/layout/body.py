@@ -1,4 +1,4 @@
-"""The rows below a header, less those that are not data. Each one left out is reported."""
+"""Removing what is not data below a header, such as notes and totals, with a warning for each."""
 
 import re
 from collections.abc import Sequence
@@ -100,7 +100,7 @@ def lay_out(
 
 
 def _rows_with_a_name(columns: list[pl.Series], names: list[str]) -> pl.Series:
-    """Those that may be a further header: their first named cell is the name of some column."""
+    """The rows that may repeat the header: their first named cell is some column's name."""
     named = [cells for cells, name in zip(columns, names, strict=True) if name]
     if not named or named[0].dtype != pl.String:
         return pl.Series(dtype=pl.UInt32)
@@ -111,7 +111,7 @@ def _rows_with_a_name(columns: list[pl.Series], names: list[str]) -> pl.Series:
 def _repeated_headers(
     columns: list[pl.Series], rows: pl.Series, names: list[str]
 ) -> dict[int, list[str]]:
-    """Each of these rows that holds all the names, in any order and letter case, with its own."""
+    """Those of the rows that repeat all the names, in any order or case: index to names."""
     if rows.is_empty():
         return {}
     wanted = sorted(folded(names))
@@ -123,7 +123,7 @@ def _repeated_headers(
 def _in_first_order(
     columns: list[pl.Series], headers: dict[int, list[str]], names: list[str]
 ) -> list[pl.Series]:
-    """The columns, with each further section's cells under the names that it gives them."""
+    """The columns, with each later section's cells rearranged to match the first header."""
     if all(own == names for own in headers.values()):
         return columns
     sections = []
@@ -147,7 +147,7 @@ def _is_blank(cells: pl.Series) -> bool:
 
 
 def _rows_like(columns: list[pl.Series], texts: list[str]) -> pl.Series:
-    """Each column is asked only about the rows that are left, numbers first as they are cheap."""
+    """The indexes of the rows whose cells are `texts`. Numbers are compared first, being cheap."""
     (cells, text), *rest = sorted(
         zip(columns, texts, strict=True), key=lambda pair: pair[0].dtype == pl.String
     )
@@ -185,7 +185,10 @@ def _total_label(columns: list[pl.Series]) -> str | None:
 
 
 def _is_total(columns: list[pl.Series], label: str) -> bool:
-    """Total is also a firm's name. So the row must hold a sum, or lack all of the other text."""
+    """Whether the last row is a row of totals.
+
+    Total is also a firm's name. So the row must hold a sum, or lack all of the other text.
+    """
     lacks_text = []
     for cells in columns:
         above, last = cells.head(-1), cells.tail(1)

@@ -1,4 +1,8 @@
-"""Where a table starts and what its columns are called, judged by the file's first rows."""
+"""Finding where a table starts and what its columns are called, from the file's first rows.
+
+A header may have several rows. Those under the names are subheaders: units, the parts of a survey's
+questions, or types and roles.
+"""
 
 import re
 from collections import Counter
@@ -20,7 +24,7 @@ from graftwood.ingest.layout.rows import (
 )
 from graftwood.ingest.wording import shown
 
-# Rows under the names that belong to the header: units, a survey's answers, types and roles.
+# Subheaders.
 
 MOST_SUBHEADERS = 4
 _BRACKETED = re.compile(r"\(.*\)|\[.*\]")
@@ -32,7 +36,7 @@ _UNIT = re.compile(
 )
 # What SurveyMonkey and Qualtrics put under a question that has no parts.
 _SURVEY_WORD = re.compile(r'(?:Open-Ended )?Response|\{"ImportId":.*')
-# Orange's two rows.
+# The rows of types and of roles that the Orange toolkit writes.
 _TYPE = re.compile(r"[cdst]|continuous|discrete|string|text|time|numeric|categorical|basket")
 _ROLES = re.compile(r"(?:(?:[cmiw]|class|meta|ignore|weight|\w+=\S*+)(?: +|$))+")
 
@@ -103,7 +107,7 @@ def joined_names(levels: Sequence[Row]) -> list[str]:
 
 
 def is_plainly_header(row: Row, names: Row, data: Sample) -> bool:
-    """Whether a row that is unlike the data is worded or laid out as no rare row of data is."""
+    """Whether a row that is unlike the data is clearly a subheader, not just an odd row."""
     if _are_types(row, data):
         return True
     if not any(cell.strip("-") for cell in row.cells):  # a dash says that there is no unit
@@ -141,7 +145,7 @@ def _tells_apart(names: Row, row: Row) -> bool:
 
 
 def _is_unlike(row: Row, data: Sample) -> bool:
-    # Under a box to tick, the part's name is also the column's only value.
+    # In a survey's checkbox column, the subheader is also the column's only value.
     return not any(
         data.fits(at, cell) and set(data.column(at)) - {"", cell}
         for at, cell in enumerate(row.cells)
@@ -190,16 +194,20 @@ def _are_types(row: Row, data: Sample) -> bool:
     )
 
 
-# Where a table starts and what its columns are called, judged by the file's first rows.
+# Finding the header.
 
 _MOST_ROWS_ABOVE = 50
 
 
 class Header(NamedTuple):
-    """`line` is None if no row names the columns. `skipped` rows of the sample precede the data.
+    """A table's header, as found among the file's first rows.
 
-    `cells` are the columns' names, and `rows` the header's rows as they are written.
-    `doubtful` are those of the `dropped` lines that may be data.
+    line: the line of the names, or None if no row names the columns.
+    cells: the columns' names.
+    skipped: how many of those first rows come before the data.
+    dropped: the lines that were left out, as titles or subheaders.
+    rows: the header's rows as they are written.
+    doubtful: those of the dropped lines that may be data.
     """
 
     line: int | None
@@ -302,7 +310,7 @@ def _find_start(rows: list[Row]) -> int:
 
 
 def _earlier_table(above: list[Row], names: Row) -> list[int]:
-    """The lines of a narrower table that passed for notes, known by its having the same names."""
+    """The lines above the header that are a narrower table with some of the same names."""
     known = {name.lower() for name in names.cells if name}
     for at, row in enumerate(above):
         if sum(cell.lower() in known for cell in row.cells) > 1:
@@ -313,7 +321,7 @@ def _earlier_table(above: list[Row], names: Row) -> list[int]:
 
 
 def _names_after_break(rows: list[Row], start: int) -> int | None:
-    """A fuller or later row of names, which a break parts from notes that passed for a header."""
+    """The index of a later, better row of names, if the row at `start` is really a note."""
     data = Sample(rows[max(start + 1, min(len(rows) // 2, _MOST_ROWS_ABOVE)) :])
     if not data.rows:
         return None
@@ -337,7 +345,10 @@ def _names_after_break(rows: list[Row], start: int) -> int | None:
 
 
 def _count_notes(rows: list[Row]) -> int:
-    """Notes fill fewer cells than the header below them, but so may a header with blank names."""
+    """How many rows of notes come before the header.
+
+    Notes fill fewer cells than the header below them, but so may a header with blank names.
+    """
     widths = Counter(len(row.cells) for row in rows)
     usual = max(widths, key=lambda width: (widths[width] * min(width, 3), width))
     full = max(row.filled for row in rows if len(row.cells) == usual)
@@ -377,7 +388,7 @@ def _is_data(rows: list[Row]) -> bool:
 
 
 def _is_series(figures: list[str]) -> bool:
-    """Such as years or wavelengths, which do name columns."""
+    """Whether the figures rise steadily, as do years or wavelengths that name columns."""
     try:
         steps = [after - before for before, after in pairwise(map(float, figures))]
     except ValueError:

@@ -1,4 +1,8 @@
-"""What a file's rows look like: figures, words, notes or the start of a section."""
+"""Heuristics that tell rows of data from titles, notes and further headers.
+
+They compare a row with a sample of the data. A "figure" is a cell that looks like a number or a
+date, and a "word" is any other cell that is not missing.
+"""
 
 import re
 from collections import Counter
@@ -9,8 +13,6 @@ from typing import NamedTuple
 import polars as pl
 
 from graftwood.trees.reading.record import MISSING_NUMBER, SPACES
-
-# A sample of a file's rows, and what their cells look like: figures, words or gaps.
 
 SAMPLE_ROWS = 200
 _ROWS_TO_TELL = 50
@@ -72,7 +74,7 @@ class Sample:
         return [at for at, cell in enumerate(row.cells) if self.fits(at, cell)]
 
     def labels(self, row: Row) -> dict[int, str]:
-        """The row's words that stand where the data has figures, and do not mean a missing one."""
+        """The row's words that stand in columns of figures, and do not mean a missing value."""
         return {
             at: cell
             for at, cell in enumerate(row.cells)
@@ -80,13 +82,13 @@ class Sample:
         }
 
     def is_category(self, at: int) -> bool:
-        """Whether the column's words repeat, so that a new one is a surprise."""
+        """Whether the column's words repeat, so that a new word would be unusual."""
         words = list(filter(is_word, self.column(at)))
         return bool(words) and 2 * len(set(words)) <= len(words)
 
 
 class Shapes:
-    """What whole rows hold in each column, to tell which cells a short row lacks."""
+    """What each column usually holds, used to judge which cells a short row lacks."""
 
     def __init__(self, rows: list[Row], width: int) -> None:
         self._values = [{row.cell(at) for row in rows} - {""} for at in range(width)]
@@ -95,7 +97,7 @@ class Shapes:
         self._digits = [set(map(_digits, cells)) for cells in self._values]
 
     def fit(self, cells: list[str]) -> bool:
-        """Whether only the last are absent: no cell is strange here, or more at home further on."""
+        """Whether a short row lacks only its last cells: each suits its column, not a later one."""
         if not any(self._values) or (len(cells) == 1 and not self._is_usual(0, cells[0])):
             return False
         absent = len(self._values) - len(cells)
@@ -130,7 +132,7 @@ def is_word(cell: str) -> bool:
 
 
 def is_code(cell: str) -> bool:
-    """Whether it names a row, as no title, note or unit would."""
+    """Whether a cell looks like a row's id, such as A17, and not like a title, note or unit."""
     return bool(_CODE.fullmatch(cell))
 
 
@@ -151,9 +153,9 @@ def count_recurring(cells: list[str], below: list[Row]) -> int:
 
 
 def with_plain_figures(rows: list[Row]) -> list[Row]:
-    """The rows with a plain figure in place of each such as `9:30 AM`, `$7.3M` or `Jan-2011`.
+    """The rows with cells such as `9:30 AM`, `$7.3M` or `Jan-2011` replaced by a number.
 
-    One that is alone of its kind in its column stays a word, since it may be the column's name.
+    One that is the only such cell in its column stays a word, since it may be the column's name.
     """
     found: dict[tuple[int, str | None], list[int]] = {}
     for index, row in enumerate(rows):
@@ -167,7 +169,7 @@ def with_plain_figures(rows: list[Row]) -> list[Row]:
     return plain
 
 
-# What people write among and below a table's rows: notes, and further sections.
+# Notes, totals and further sections, among and below the data.
 
 TOTAL = re.compile(
     r"(?:(?:grand|sub)[ -]?)?(?:totals?|totale|totaal|sum|summe|summa|suma|gesamt|合計|合计|итого)"
@@ -185,7 +187,7 @@ _NOTE = re.compile(
 
 
 class Body:
-    """The rows below a header. Only those near a place in question are ever looked at."""
+    """Finds notes and further sections below a header, reading only the rows that it needs."""
 
     def __init__(self, columns: list[pl.Series]) -> None:
         self._frame = pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
@@ -213,7 +215,7 @@ class Body:
         return height - start
 
     def section_heads(self, repeats: Iterable[int], subheaders: list[list[str]]) -> list[int]:
-        """The titles above the header's repeats, and the rest of the header below them."""
+        """The rows around each repeated header: titles above it, and subheaders below."""
         data = _sample(row for row in self._rows(0, SAMPLE_ROWS) if row.filled > 1)
         found = []
         for index in repeats:
@@ -235,13 +237,13 @@ class Body:
             if sorted(own) == sorted(known) or not data.rows or data.fitting(header):
                 continue
             titles = self._titles(header.line, data)
-            # Any one of these signs may be a rare row's.
+            # Two signs are needed, since an unusual row of data may show one.
             if len(set(own) & set(known) - {""}) + bool(titles) + bool(data.labels(header)) > 1:
                 return min(titles, default=header.line)
         return None
 
     def _titles(self, header: int, data: Sample) -> list[int]:
-        """The lone cells above a further header, less the sparse rows that end the table before."""
+        """The one-cell rows above a further header, except sparse rows that end the data before."""
         above = self._rows(header - _MOST_TITLES - 1, header)
         titles = list(takewhile(lambda row: _is_title(row, data), reversed(above)))[::-1]
         if not titles or len(titles) == len(above):
@@ -253,7 +255,7 @@ class Body:
         return [row.line for row in titles]
 
     def _rows(self, start: int, end: int) -> list[Row]:
-        """Those that are not empty. A row's `line` is its index here."""
+        """The non-empty rows in a range. Each one's `line` is its index in the body."""
         start = max(start, 0)
         part = self._frame.slice(start, max(end - start, 0))
         part = part.cast(pl.String) if pl.Float64 in part.dtypes else part

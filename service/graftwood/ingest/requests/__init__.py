@@ -1,1 +1,1 @@
-"""Rows to predict, in each shape that they come in, read as their tree says."""
+"""Converting rows to predict, in any form, to the float cells that a tree's features expect."""

@@ -1,7 +1,7 @@
-"""Many rows to a tree's cells, a column at a time.
+"""Converting a request of many rows to a tree's cells, a column at a time.
 
-A column's conversion only marks the cells that it cannot read. The row reader then reads those
-rows again, so a refusal is the same whatever shape the rows came in.
+A column's conversion only marks the cells that it cannot read. `RowReader` then reads those rows
+again, so an error is the same whatever form the rows came in.
 """
 
 import contextlib
@@ -29,17 +29,17 @@ BAD = math.inf
 
 
 class SentColumns(Protocol):
-    """Named columns of one height, and the warnings from reading them."""
+    """A request's columns, whatever its format: their names, values and any warnings."""
 
     names: Sequence[str]
     height: int
     warnings: Sequence[str]
 
     def own_rules(self, features: Mapping[str, Feature]) -> Mapping[str, Rule]:
-        """Rules for the columns that are not read as JSON is. Both are by column name."""
+        """Rules for the columns whose text is parsed unlike JSON's. Keys are column names."""
 
     def texts(self, name: str) -> Iterable[object]:
-        """Values that include each text which the training file might have read otherwise."""
+        """The values to check for text that the training file would have parsed differently."""
 
     def cells(self, name: str, rule: Rule) -> Floats:
         """float64 (height,), infinite wherever the rule refuses a value."""
@@ -53,9 +53,9 @@ Given = list[Any] | SentColumns
 
 
 class Batch(NamedTuple):
-    """A request's rows as a tree's cells, with the rows that failed, by index.
+    """A request's rows as a tree's cells, with the errors of the rows that failed, by index.
 
-    `cells` is float64 (features, rows) in C order. `value` finds what was sent for a cell.
+    `cells` is float64 (features, rows) in C order. `value(name, row)` returns what was sent.
     """
 
     cells: Floats
@@ -200,7 +200,7 @@ def without_tokens(cells: Floats, rule: NumberRule) -> Floats:
 
 
 def packed(numbers: Sequence[Any]) -> Floats:
-    """Several times faster than `np.array`, and it refuses text."""
+    """The numbers as float64. This is several times faster than `np.array`, and refuses text."""
     return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
 
 
@@ -211,10 +211,8 @@ def _cell(value: object, rule: Rule) -> float:
         return BAD
 
 
-# A request's rows or columns without some names, which a version is not to call unknown.
-
-
 def rows_without(rows: list[Any], is_hidden: Callable[[str], bool]) -> list[Any]:
+    """The rows without the hidden names, so that a version does not report them as unknown."""
     hidden = set(filter(is_hidden, set().union(*(row for row in rows if isinstance(row, dict)))))
     if not hidden:
         return rows
@@ -227,7 +225,7 @@ def rows_without(rows: list[Any], is_hidden: Callable[[str], bool]) -> list[Any]
 
 
 def columns_without(columns: SentColumns, is_hidden: Callable[[str], bool]) -> SentColumns:
-    """The columns are shared. A reader looks only at those that `names` lists."""
+    """Like `rows_without`, for columns. It only shortens `names`, and copies no data."""
     rest = copy.copy(columns)
     rest.names = [name for name in columns.names if not is_hidden(name)]
     return rest

@@ -1,4 +1,7 @@
-"""Reading a file by a tree's features, to test or score it. Its own column types play no part."""
+"""Reading a dataset by a tree's features, to score, test, prune or refit with it.
+
+The column types that were guessed at upload play no part.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -80,9 +83,9 @@ def _lenient(feature: Feature) -> Feature:
 def read_whole_rows(
     grid: Grid, options: ReadOptions, features: Sequence[Feature], tested: Sequence[Feature]
 ) -> TypedFrame:
-    """As `read_by_model` for the `tested` features, with each other one that the file has.
+    """Like `read_by_model` for the `tested` features, plus any others that the file has.
 
-    Those decide nothing, so they refuse nothing: a cell of theirs that does not fit is missing.
+    The others affect no prediction, so an unreadable cell of theirs is missing and not an error.
     """
     data = read_by_model(grid, options, tested)
     present = match_names((each.name for each in grid.columns), (each.name for each in features))
@@ -148,7 +151,7 @@ def read_by_model(grid: Grid, options: ReadOptions, features: Sequence[Feature])
 
 
 def _with_tokens(feature: Feature, options: ReadOptions) -> Feature:
-    """The file's own missing tokens hold beside the training file's."""
+    """The feature, with this file's missing tokens added to the training file's."""
     tokens = (*feature.reading.missing, *options.tokens)
     return replace(feature, reading=feature.reading._replace(missing=tokens))
 
@@ -173,15 +176,13 @@ def _without_tokens(cells: pl.Series, reading: Reading) -> pl.Series:
     return cells.set(missing.fill_null(False), None)
 
 
-# Reading a file as the rows that an existing tree is to be counted on.
-
-
 def cases_to_refit(
     grid: Grid, options: ReadOptions, tree: Tree, weight: str | None
 ) -> LabelledRows:
-    """Cases in the tree's features. A category's new values follow its own, so edits can use them.
+    """Cases on which to recount an existing tree, in that tree's features.
 
-    A new class is refused, since it would change what the model may answer.
+    A feature's new categories are added after its own, so that edits can use them. A new class is
+    refused, since it would change what the model may answer.
     """
     grid = replace(grid, unplaced=None)  # As in training, the dataset's warning is enough.
     labelled = labelled_by_model(grid, options, tree, weight)

@@ -1,4 +1,7 @@
-"""pandas and Polars frames and NumPy arrays as cells. A column's own type says what it is."""
+"""Converting pandas and Polars frames and NumPy arrays to a tree's features and cells.
+
+A column's dtype decides its type; nothing is guessed from its text.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -18,7 +21,7 @@ from graftwood.trees.reading.record import MISSING_TEXT, SPACES
 from graftwood.trees.resources import thread_count, thread_pool
 from graftwood.trees.table import Feature, FeatureType, Floats, Ints
 
-# A frame's column as its distinct values and a code a row, so that a rule reads each once.
+# Finding a column's distinct values, so that a rule parses each only once.
 
 KERNEL_ROWS = 20_000
 """A shorter column is not worth loading a kernel for."""
@@ -27,7 +30,10 @@ _TEXT_TYPES = ("str", "string", "string[pyarrow]", "large_string[pyarrow]")
 
 
 class Distinct(NamedTuple):
-    """`codes` index `values`. A missing cell has the code -1, or the value None."""
+    """A column as its distinct `values` and, for each row, an index into them.
+
+    A missing cell has the code -1, or the value None.
+    """
 
     values: list[Any]
     codes: Ints
@@ -78,10 +84,10 @@ def distinct_pandas(column: Any) -> Distinct:
 
 
 def distinct_identities(column: Any) -> Distinct:
-    """A pandas column's different objects, in the order of their first rows. Some may be equal.
+    """A pandas column's objects, distinct by identity, in order of first appearance.
 
-    Rows mostly share a few objects, whose addresses are far quicker to compare than they are.
-    pandas' own comparison would not do, for it ends a text at a NUL.
+    Some may be equal. Rows mostly share a few objects, and addresses are far quicker to compare
+    than values. pandas' own comparison would not do, since it ends a text at a NUL.
     """
     import pandas as pd  # type: ignore[import-untyped]  # optional, but this is its column
 
@@ -113,7 +119,7 @@ def _codes(column: pl.Series) -> Ints:
     return column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
 
 
-# pandas and Polars frames and NumPy arrays as cells. A column's own type says what it is.
+# From a frame's columns to features and cells.
 
 
 class Ordered(NamedTuple):

@@ -1,7 +1,7 @@
-"""The rules for the text in a CSV body or a file, which may show how it writes its numbers.
+"""Choosing how to parse numbers and dates in a CSV body or a file that is sent to a model.
 
-A table like the training file is read as that was. Any other is read by what its own cells show
-and, where they show nothing, as JSON text would be.
+A table that is written like the training file is parsed as that was. Any other is parsed by what
+its own cells show and, where they show nothing, as text in a JSON request would be.
 """
 
 import re
@@ -24,7 +24,7 @@ from graftwood.trees.table import Feature
 
 
 class _UnsureOfYear(DateRule):
-    """Reads a column in which 22/01/28 may be of the year 2022."""
+    """A date rule that will not guess at 22/01/28, in a column that may put the year first."""
 
     def __call__(self, value: object) -> float:
         if isinstance(value, str) and re.match(EITHER_ORDER, value.strip(SPACES)):
@@ -34,7 +34,7 @@ class _UnsureOfYear(DateRule):
 
 
 class Notation:
-    """How one table is written. `features` are under the table's own names for them."""
+    """Chooses the parsing rule for each column of a table. `features` are by column name."""
 
     def __init__(self, grid: Grid, options: ReadOptions, features: Mapping[str, Feature]) -> None:
         self._grid, self._options, self._features = grid, options, features
@@ -42,7 +42,7 @@ class Notation:
         self._trained = [feature.reading for feature in features.values()]
 
     def rule(self, name: str) -> Rule:
-        """For an ordered feature whose column is text."""
+        """The rule for a column of text whose feature is a number, date, time or duration."""
         feature, text = self._features[name], unnamed(self._columns[name]).str.strip_chars(SPACES)
         text = text.filter(~text.is_in(feature.reading.missing))
         if text.str.to_lowercase().is_in(MISSING_WORDS).any():
@@ -96,6 +96,6 @@ class Notation:
         found = file_mark(self._grid.columns)
         if self._options.decimal not in (None, found):
             return self._options.decimal
-        if self._has_same_separator:  # where a column that is no feature was not asked either
+        if self._has_same_separator:  # as in training, only the features count
             return file_mark([self._columns[name] for name in self._features])
         return found

@@ -18,16 +18,16 @@ from graftwood.trees.tree import Tree
 
 _NAMED_IN_WARNINGS = 10
 UNREAD = -math.nan
-"""The cell of an untested feature whose value cannot be read.
+"""Marks an unreadable value of a feature that the tree never tests.
 
-It is missing to all but the log, which knows it by its sign and keeps what was sent.
+It is a NaN, so it counts as missing. The log recognises its sign, and keeps what was sent.
 """
 
 
 def features_to_read(tree: Tree) -> list[Feature]:
-    """The tree's features, with the scale of a table's 19% for those trained without the sign.
+    """The tree's features, each set to read a table's 19% as either 19 or 0.19.
 
-    Plain numbers do not say whether 19% would be 19 or 0.19 among them, but their thresholds do.
+    A feature that was trained without the % sign takes 0.19 if all its thresholds are below 1.
     """
     tested, past_one = tree.feature[~tree.is_leaf], tree.feature[abs(tree.threshold) >= 1]
     small = set(tested.tolist()) - set(past_one.tolist())
@@ -56,7 +56,7 @@ def _or_unread(rule: Rule, value: object) -> float:
 
 
 class Failure(NamedTuple):
-    """Why a row was refused. The exception itself would keep its frames, and all that they hold."""
+    """Why a row was refused. Keeping the exception instead would keep its stack frames alive."""
 
     code: str
     detail: str
@@ -161,7 +161,7 @@ class RowReader:
         return Rows(cells, errors, warnings)
 
     def spellings(self, given: Sequence[str]) -> dict[str, str]:
-        """Each given name, under its feature's name if it has one and else under itself."""
+        """Map each feature's name to the given name that matches it, and others to themselves."""
         respelled = self._respelled(tuple(given))
         return {respelled.get(name, name): name for name in given}
 

@@ -1,1 +1,1 @@
-"""What a column is, and the one set of rules for what a cell means."""
+"""Choosing each column's type, and converting its cells to that type."""

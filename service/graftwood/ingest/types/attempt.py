@@ -1,4 +1,4 @@
-"""An attempt to read a column as an ordered type, and what becomes of the cells that stray."""
+"""Trying a column as numbers, dates or times, and handling strays: cells that do not parse."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from graftwood.ingest.wording import counted, shown
 from graftwood.trees.reading.record import PLAIN, Reading
 
 STRAY_SHARE = 0.8
-"""Words are strays among this share of cells that can be read."""
+"""If this share of a column's cells parse, the rest are strays and not a sign of text."""
 _FEW_VALUES = 8
 _SAMPLE_CELLS = 1000
 _MOST_LISTED, _MOST_COLUMNS = 20, 20
@@ -27,10 +27,12 @@ _ADVICE = (
 
 @dataclass(eq=False)
 class Typed:
-    """A column's type and cells. `notes` are repairs and doubts.
+    """A column whose type has been chosen, with its converted cells.
 
-    `decimal` and `date_order` are set if some cell needed them; `reading` is for new cells.
-    `tokens` are the cells, such as NA, that were taken for missing without being asked.
+    notes: repairs and doubts, to be shown as warnings.
+    decimal, date_order: set if some cell needed them.
+    reading: how to parse new cells of this column, as at prediction.
+    tokens: the words, such as NA, that were read as missing although the user did not list them.
     """
 
     type: ColumnType
@@ -43,10 +45,11 @@ class Typed:
 
 
 class Attempt(NamedTuple):
-    """A column read as one type. A stray is a cell that does not fit it.
+    """The result of trying to parse a column as one type.
 
-    `rule` says why a stray is refused. Unless `is_sure`, a stray makes the column text.
-    `read` marks the cells that were understood, if they are not just those with a value.
+    rule: raises, for a stray, the error that says why it does not parse.
+    is_sure: whether the type holds despite strays. If not, a stray makes the column text.
+    read: marks the cells that parsed, if they are not simply those with a value.
     """
 
     typed: Typed
@@ -60,7 +63,7 @@ class StraysError(InputError):
 
     @staticmethod
     def together(faults: Sequence["StraysError"]) -> InputError:
-        """One refusal for all the columns, so that one more upload settles them."""
+        """One error for all the columns, so that the user can correct them all in one go."""
         details = [fault.detail for fault in faults[:_MOST_COLUMNS]]
         if rest := len(faults) - len(details):
             details.append(f"So it goes in {counted(rest, 'more column')}.")
@@ -70,7 +73,10 @@ class StraysError(InputError):
 def settle_strays(
     attempt: Attempt, known: pl.Series, options: ReadOptions, place: Place, notes: list[str]
 ) -> Typed | None:
-    """The typed column, or None if its strays show it to be text. Or else they are refused."""
+    """Decide what an attempt's strays mean, and return the typed column or None for text.
+
+    If the type is sure, strays raise StraysError, unless `options` says to read them as missing.
+    """
     typed = attempt.typed
     read = typed.cells.is_not_null() if attempt.read is None else attempt.read
     strays = (known.is_not_null() & ~read).arg_true()
@@ -91,7 +97,7 @@ def settle_strays(
 
 
 def has_many_values(cells: pl.Series) -> bool:
-    """Few values beside a word are likelier to be categories, as in 2, 3, 4, "5more"."""
+    """Whether there are too many values for categories such as 2, 3, 4, "5more"."""
     return cells.n_unique() > _FEW_VALUES
 
 
@@ -105,7 +111,7 @@ def count_like(text: pl.Series, pattern: str) -> int:
 
 
 def may_hold(text: pl.Series, *patterns: str) -> bool:
-    """Whether a sample has such a cell. It spares most columns a match against every cell."""
+    """Whether a sample of the cells has a match. This spares most columns a full search."""
     known = text.drop_nulls()
     sample = known.gather_every(len(known) // _SAMPLE_CELLS + 1)
     return count_like(sample, "|".join(patterns)) > 0

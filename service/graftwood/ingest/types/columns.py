@@ -1,4 +1,7 @@
-"""A grid to typed columns: as the user asks, as the file declares, or else by the cells."""
+"""Turning a grid of cells into typed columns.
+
+A column's type is the one that the user asks for, or else that the file declares, or else a guess.
+"""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -79,9 +82,10 @@ def _type_or_ignore(grid: Grid, index: int, options: ReadOptions, mark: str | No
 
 
 def _null_tokens(described: list[tuple[Column, Typed]]) -> list[str]:
-    """How the file's writer spelled a missing category, if its numbers or dates show that.
+    """The words, such as NA, that mean missing in this file's categorical columns.
 
-    R writes NA in every column, and a database NULL. But among codes such as DE, NA is Namibia.
+    A word counts if the numeric or date columns use it too, since R writes NA in every column and a
+    database NULL. But among codes such as DE, NA is Namibia.
     """
     used = {"\\N"}.union(*(typed.tokens for _, typed in described))
     tokens = []
@@ -97,7 +101,7 @@ def _null_tokens(described: list[tuple[Column, Typed]]) -> list[str]:
 
 
 def _with_file_reading(columns: list[Column], options: ReadOptions) -> tuple[Column, ...]:
-    """Add what holds for the whole file, unless it is all plain and there is nothing to say."""
+    """Record the file's missing tokens and separator in each column, unless all is plain."""
     if not options.tokens and all(column.reading == PLAIN for column in columns):
         return tuple(columns)
     return tuple(

@@ -1,6 +1,6 @@
-"""The rules for one cell, applied to a whole column.
+"""Converting a whole column by the rules that parse single cells.
 
-Polars parses the plain numbers. Anything else goes through the scalar rule, once for each
+Polars parses the plain numbers. Anything else goes through the single-cell rule, once for each
 distinct value, so the two paths cannot drift apart.
 """
 
@@ -26,7 +26,7 @@ def row_number(index: int) -> str:
 
 
 class Place(NamedTuple):
-    """Where cells come from: a column's name, and how to name the row that has an index."""
+    """Locates cells for error messages: a column's name, and a function that names a row."""
 
     column: str
     row: Callable[[int], str] = row_number
@@ -36,7 +36,7 @@ class Place(NamedTuple):
 
 
 def unnamed(column: pl.Series) -> pl.Series:
-    """Series methods take a name such as `^a$` for a pattern, so none may see a user's name."""
+    """The column under a fixed name, since Polars takes a name such as `^a$` for a pattern."""
     return column.alias("cells")
 
 
@@ -95,7 +95,7 @@ def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
 
 
 def quick_numbers(cells: pl.Series, rule: NumberRule) -> pl.Series:
-    """Float64 from text or Float64: null where it is missing, or is left to the rule itself."""
+    """Float64 from text or Float64, in bulk: null if missing or if only the rule can read it."""
     reading, parsed = rule.reading, cells
     if cells.dtype == pl.String:
         if reading.missing:
@@ -113,7 +113,7 @@ def quick_numbers(cells: pl.Series, rule: NumberRule) -> pl.Series:
 
 
 def numbers(cells: pl.Series, place: Place, rule: NumberRule) -> pl.Series:
-    """Float64, null where missing. Refuses the first cell that the rule does."""
+    """Parse as Float64, null where missing. Raises at the first cell that the rule refuses."""
     parsed = quick_numbers(cells, rule)
     if parsed.null_count() > cells.null_count():
         rest = cells.set(parsed.is_not_null(), None)
@@ -136,7 +136,7 @@ def telling_texts(text: pl.Series) -> pl.Series:
 
 
 def by_rule(text: pl.Series, rule: Rule, place: Place) -> pl.Series:
-    """Float64, null where missing. Refuses the first cell that the rule does."""
+    """Apply a rule to each distinct text: Float64, null where missing. Raises at a bad cell."""
     distinct = text.drop_nulls().unique(maintain_order=True)
     cells = []
     for value in distinct:

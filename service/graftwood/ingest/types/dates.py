@@ -1,4 +1,8 @@
-"""A column of dates, times of day or durations, and how it writes them."""
+"""Parsing a column of dates, times of day or durations, and detecting how it writes them.
+
+For dates that means the order of day, month and year, the century of two-digit years, and serials,
+which are a spreadsheet's day numbers.
+"""
 
 import re
 from datetime import UTC, datetime
@@ -31,7 +35,7 @@ from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.record import PLAIN, Reading
 from graftwood.trees.reading.times import DurationRule, TimeRule, format_duration
 
-# A column of dates, and whether the day or the month comes first in it.
+# Dates.
 
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?"
 _DAY = f"{_ISO}|{any_of(DATE_FORMS)}"
@@ -41,13 +45,13 @@ _FEWEST_AMONG_SERIALS = 0.05
 """With a smaller share of dates, five-digit numbers are likelier to be amounts."""
 _FEWEST_VALID = 0.9
 _CLEAR_YEARS = 15
-"""New rows may lie this far outside the years of the training rows."""
+"""How many years before or after the training dates a new date must still be read right."""
 
 
 def try_dates(
     known: pl.Series, asked: str | None, order: str | None, place: Place, day_offset: int
 ) -> Attempt | None:
-    """The column as dates, if it is asked to be or mostly is."""
+    """Try the column as dates, if the user asked for that or most of its cells look like dates."""
     if asked not in (None, "date") or not (asked or may_hold(known, _DAY, _MONTH)):
         return None
     days, months, serials = (count_like(known, form) for form in (_DAY, _MONTH, SERIAL.pattern))
@@ -81,7 +85,7 @@ def may_be_serials(numbers: pl.Series, name: str) -> bool:
 
 
 def usual_serials(text: pl.Series, day_offset: int) -> pl.Series:
-    """The cells with a workbook's own day numbers counted as most spreadsheets count them."""
+    """Shift the day numbers of a workbook that counts from 1904 to the usual start in 1900."""
     if not day_offset:
         return text
     is_serial = text.str.contains(f"^{SERIAL.pattern}$").fill_null(False)
@@ -89,9 +93,9 @@ def usual_serials(text: pl.Series, day_offset: int) -> pl.Series:
 
 
 def own_order(text: pl.Series) -> str | None:
-    """The order that most of the numbers above 12 show. A cell of another is refused by row."""
+    """The date order that most cells show by a number above 12, or None if no cell shows one."""
     one, two, last = _parts(text)
-    # One slip, such as 32/01/24, does not turn a column round.
+    # One typo, such as 32/01/24, must not change the whole column's order.
     if _fits_year_first(one, two, last) and one.is_between(1, 31).sum() < STRAY_SHARE * one.count():
         return "year_first"
     day_first, month_first = (one > 12).sum(), (two > 12).sum()
@@ -146,7 +150,7 @@ def _fits_year_first(one: pl.Series, two: pl.Series, last: pl.Series) -> bool:
 
 
 def _count_lookalikes(text: pl.Series) -> int:
-    """How many cells such as 1.4.10 or 20-45-67 there are, if they are versions or codes."""
+    """Count the cells such as 1.4.10 or 20-45-67, if they seem to be codes and not dates."""
     short = text.filter(text.str.contains(r"^\d\d?[.-]\d\d?[.-]\d\d$"))
     if short.is_empty():
         return 0
@@ -159,7 +163,7 @@ def _count_lookalikes(text: pl.Series) -> int:
 
 
 def _with_century(text: pl.Series, reading: Reading, name: str) -> Reading:
-    """The reading with a cut of the century that keeps years of two digits in order."""
+    """The reading with a 100-year window chosen so that two-digit years stay in order."""
     short = text.filter(~text.str.contains(r"^\d{4}|[^\d.+-]\d{4}|[.-]\d{4}(?:$|[ T,])"))
     years = try_rule(short, DateRule(reading)).cast(pl.Int64).cast(DATE).dt.year().drop_nulls()
     if years.is_empty():
@@ -168,7 +172,7 @@ def _with_century(text: pl.Series, reading: Reading, name: str) -> Reading:
 
 
 def _likeliest_years(years: set[int], name: str) -> tuple[int, int]:
-    """The first and last of years known only by two digits: close together, and near today."""
+    """The likeliest first and last year of two-digit years: close together, and near today."""
     now, is_birth = _this_year(), re.search(r"(?i)birth|born|dob", name)
 
     def span(first: int) -> tuple[int, int]:
@@ -183,7 +187,7 @@ def _likeliest_years(years: set[int], name: str) -> tuple[int, int]:
 
 
 def _first_year(first: int, last: int) -> int | None:
-    """Where to cut the century for dates of these years, or None if the usual cut is well clear."""
+    """The start of a 100-year window around these years, or None if the default one will do."""
     if (
         last - first > 99
         or FIRST_YEAR + _CLEAR_YEARS <= first <= last < FIRST_YEAR + 100 - _CLEAR_YEARS
@@ -196,7 +200,7 @@ def _this_year() -> int:
     return datetime.now(UTC).year
 
 
-# A column of times of day, or of durations.
+# Times of day and durations.
 
 _TWO_PARTS, _THREE_PARTS = r"-?\d+:\d\d(?:\.\d+)?", r"-?\d+:\d\d:\d\d(?:\.\d+)?"
 _AM_PM = r"\d[\d:. ]*[ap]\.?m\.?"
@@ -205,7 +209,7 @@ _IN_WORDS = r"-?PT?\d.*[DHMS]|-?\d.*(?:days?|hours?|hrs?|min|sec).*|-?\d[\d.]* ?
 
 
 def try_times(known: pl.Series, asked: str | None) -> Attempt | None:
-    """The column as times of day or durations, if it is asked to be or mostly is."""
+    """Try the column as times of day or durations, if asked to or if most of its cells parse."""
     if asked:
         return _attempt(known, asked, True) if asked in ("time", "duration") else None
     if not may_hold(known, _TWO_PARTS, _THREE_PARTS, _AM_PM, _IN_WORDS):

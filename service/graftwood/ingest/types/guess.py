@@ -1,4 +1,8 @@
-"""One column's type and cells, where its file declares nothing."""
+"""Guessing a column's type from its cells, for files that declare no types.
+
+This includes merging the spellings of a category, and ignoring identifiers, which a tree could only
+memorise.
+"""
 
 import re
 from collections import defaultdict
@@ -26,13 +30,16 @@ from graftwood.trees.reading.record import (
     SPACES,
 )
 
-# A text column's values.
+# Categories.
 
 _LETTERED_CODE = re.compile(r"[A-Za-z]{1,3}-?[0-9][0-9.]*")
 
 
 def are_codes(values: list[str]) -> bool:
-    """Whether a number's last zeros tell values apart: 3.10 beside 3.1, or 410.10 beside V58.6."""
+    """Whether number-like values are codes, whose trailing zeros matter.
+
+    The signs are 3.10 beside 3.1, or 410.10 beside V58.6.
+    """
     numbers = {value: number for value in values if (number := plain_number(value)) is not None}
     fractions = [number for number in numbers.values() if not number.is_integer()]
     if len(set(fractions)) < len(fractions):
@@ -45,7 +52,7 @@ def are_codes(values: list[str]) -> bool:
 
 
 def categories(text: pl.Series, merge: bool) -> tuple[pl.Series, str | None]:
-    """An Enum, and what was merged. Spellings of one value become the commonest of them."""
+    """The text as an Enum, and a note of any spellings that were merged into the commonest."""
     values, note = text.drop_nulls().unique().to_list(), None
     alike = defaultdict(list)
     has_codes = merge and are_codes(values)
@@ -68,7 +75,7 @@ def categories(text: pl.Series, merge: bool) -> tuple[pl.Series, str | None]:
     return text.cast(pl.Enum(in_order(values))), note
 
 
-# Columns that only name their rows, which a tree could do nothing with but learn by heart.
+# Identifiers.
 
 FEWEST_ROWS = 10
 """In fewer rows, any column may be all distinct."""
@@ -81,7 +88,7 @@ _RUN_TOGETHER = re.compile(
     r"(?:account|acct|case|client|cust|customer|emp|employee|loan|member|order|patient|record|row"
     r"|student|user)(?:id|no|num|number)"
 )
-"""As in CUSTID. The ending alone is no sign: it would take `unpaid` and `casino` too."""
+"""An identifier's name in one word, as CUSTID. The ending alone would match `unpaid` too."""
 _ROW_LABELS = re.compile(r"(?i)|row[ ._]?names?|unnamed: 0|\.\.\.1|_n_|obs")
 """What R, pandas and SAS call the labels of their rows, if they call them anything."""
 _SAMPLE_ROWS = 100
@@ -125,9 +132,10 @@ def _is_named_identifier(distinct: int, known: int, name: str) -> bool:
 
 
 def _share_needed(name: str) -> float | None:
-    """The share of distinct values past which a column of this name is an identifier.
+    """The share of distinct values above which a column of this name is an identifier.
 
-    An id may repeat, as a customer does. A code or a number may also be a kind or a count.
+    It is lower for an "id", which may repeat as a customer does, and higher for a "code" or a
+    "number", which may be a category or a count. None if the name suggests no identifier.
     """
     words = [word.lower() for word in _WORD.findall(name)] or [""]
     if "id" in (words[0], words[-1]) or _RUN_TOGETHER.fullmatch("".join(words[-2:])):
@@ -146,7 +154,7 @@ def _counts_rows(numbers: pl.Series) -> bool:
     return is_dense and (numbers.diff().drop_nulls() > 0).all()
 
 
-# One column's type and cells, where its file declares nothing.
+# Choosing the type.
 
 _FIGURE = "[0-9]"
 _DOUBTFUL = MISSING_NUMBER | {"none"}
@@ -154,11 +162,12 @@ _DOUBTFUL = MISSING_NUMBER | {"none"}
 
 @dataclass(frozen=True)
 class Guesser:
-    """Gives one column its type. `mark` is the decimal mark of the file's other columns.
+    """Chooses one column's type and converts its cells.
 
-    `may_ignore` is false where a column beside the target is all that there is to learn from.
-    `are_fractions` and `day_offset` are what a workbook says of the column, as in `Grid`.
-    `name` is the column's own, which is empty for row labels that have none.
+    mark: the decimal mark of the file's other columns.
+    may_ignore: false if this may be the only feature, which must be kept even if all distinct.
+    name: the column's name, or "" for row labels that have none.
+    are_fractions, day_offset: what a workbook says of the column; see `Grid`.
     """
 
     options: ReadOptions

@@ -1,4 +1,4 @@
-"""A column of numbers, and how it writes them: its decimal mark, its unit and its styles."""
+"""Parsing a column of numbers, and detecting its decimal mark, its unit and styles such as 5k."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from graftwood.trees.reading.record import SPACES, Reading
 
 SAMPLE_ROWS, _SPELLING_ROWS = 100, 10_000
 _TELLING_COLUMNS = 100
-"""How many columns are asked for the file's decimal mark."""
+"""How many columns are examined to find the file's decimal mark."""
 _UNIT = rf"\s*(?:{'|'.join(map(re.escape, sorted(UNITS, key=len, reverse=True)))})\s*"
 
 
@@ -41,7 +41,7 @@ class NumberReader:
     are_fractions: bool
 
     def plain(self, text: pl.Series, asked: bool) -> pl.Series | None:
-        """The quick way, for a column of nothing but plain numbers."""
+        """The fast path: the column as numbers if all are plain, and otherwise None."""
         if self.options.missing or self.are_fractions or not self._plain_wins:
             return None
         if not plain_numbers(text.head(SAMPLE_ROWS)).count():
@@ -51,7 +51,7 @@ class NumberReader:
         return parsed if all_parsed and (asked or not _code(text, parsed)) else None
 
     def attempt(self, known: pl.Series, asked: bool, notes: list[str]) -> Attempt | None:
-        """The column as numbers, if it is asked to be or half of it is."""
+        """Try the column as numbers, if the user asked for that or half of its cells parse."""
         if not asked and not known.str.contains(rf"^\W*(?:{_UNIT})?\W*[0-9]").any():
             return None
         bare, reading = bare_numbers(known)
@@ -102,7 +102,7 @@ class NumberReader:
 
     @property
     def _plain_wins(self) -> bool:
-        """Whether 1.234 can only be a little over one."""
+        """Whether the point in 1.234 must be a decimal point, and not a thousands separator."""
         options = self.options
         if options.format != "csv":
             return True
@@ -119,7 +119,7 @@ def without_unit(text: pl.Series) -> tuple[pl.Series, str | None]:
 
 
 def bare_numbers(text: pl.Series) -> tuple[pl.Series, Reading]:
-    """The text without its unit, brackets and letters of scale, and which of these it had."""
+    """Strip units, accounting brackets and suffixes such as k, and report which were found."""
     bare, unit = without_unit(text)
     reading = Reading(unit=unit)
     if not bare.str.contains("[^0-9]$").any():
@@ -172,7 +172,7 @@ def file_mark(columns: Sequence[pl.Series]) -> str | None:
 
 
 def likely_mark(options: ReadOptions, unit: str | None) -> str | None:
-    """Those who write a decimal comma part their cells otherwise, and seldom count in $ or £."""
+    """A point for a comma-separated file or amounts in $ or £, which seldom use a comma."""
     return "." if options.separator == "," or unit in ("$", "£") else None
 
 
@@ -185,7 +185,10 @@ def two_spellings(text: pl.Series) -> list[str]:
 
 
 def settle_mark(text: pl.Series, otherwise: str | None, plain_wins: bool, place: Place) -> str:
-    """The column's own mark, else the file's. `plain_wins` lets 1.234 be what it seems."""
+    """Choose a column's decimal mark: its own, else `otherwise`. Raise if it is ambiguous.
+
+    With `plain_wins`, a column that has no comma gets the point.
+    """
     if mark := own_mark(text):
         return mark
     points, commas = (parse_numbers(text, mark) for mark in MARKS)

@@ -1,4 +1,7 @@
-"""Choosing the rule that reads a feature's cells, and refusing a cell that it cannot read."""
+"""Choosing the rule that parses a feature's cells, and reporting bad or doubtful cells.
+
+A cell is doubtful if it gets another value than it would have had in the training file.
+"""
 
 from collections.abc import Callable, Iterable
 
@@ -13,7 +16,7 @@ from graftwood.trees.reading.times import DurationRule, TimeRule
 from graftwood.trees.table import Feature
 
 Rule = Callable[[object], float]
-"""Gives a cell, NaN if it is missing, or raises a ValueError that says what the value is not."""
+"""Parses one value to a float, or NaN if it is missing. A ValueError says what is wrong."""
 
 ORDERED_RULES: dict[str, Callable[[Reading], Rule]] = {
     "numeric": NumberRule,
@@ -43,11 +46,8 @@ def in_order(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(ordered)
 
 
-# Warning when text gets another value than it would have had in the training file.
-
-
 def may_differ(feature: Feature, rule: Rule) -> bool:
-    """Whether this rule could read some text otherwise than the training file did."""
+    """Whether this rule could parse some text differently from the training file's rule."""
     if not isinstance(rule, NumberRule | DateRule | TimeRule):
         return False
     trained = feature.reading
@@ -60,7 +60,7 @@ def may_differ(feature: Feature, rule: Rule) -> bool:
 
 
 def doubts(feature: Feature, rule: Rule, values: Iterable[object]) -> list[str]:
-    """A warning about the first of these values that it does read otherwise, if any."""
+    """A warning about the first value that the training file's rule would parse differently."""
     is_numeric = feature.type == "numeric"
     trained = (
         NumberRule(feature.reading, True, feature.zero_one) if is_numeric else rule_for(feature)

@@ -1,4 +1,8 @@
-"""Workbooks: xlsx, xls and ods. Each is surveyed here, and then read by fastexcel."""
+"""Reading xlsx, xls and ods workbooks.
+
+Each is first scanned (its survey) for its size and for what fastexcel does not report. Then
+fastexcel reads its cells.
+"""
 
 from graftwood.ingest.formats.workbook.read import read_workbook
 

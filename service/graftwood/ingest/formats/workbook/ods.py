@@ -1,4 +1,4 @@
-"""The survey of an OpenDocument workbook."""
+"""Scanning an OpenDocument workbook for the facts in `Sheet`, before fastexcel reads it."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The table in one sheet of a workbook."""
+"""Reading one sheet of a workbook as a grid: load its cells as text, and find its table."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,10 +23,10 @@ from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, folded, trimmed
 from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.wording import counted, shown
 
-# A sheet's cells as text.
+# Loading the cells.
 
 Columns = dict[int, pl.Series]
-"""By their place in the sheet. Each starts at the sheet's first row."""
+"""A sheet's columns by their position. Each starts at the sheet's first row."""
 
 _MOMENT = r"^\d{4}-\d\d-\d\d \d\d:"
 # Excel's calendar is wrong before March 1900, so such a "date" beside times is one of them.
@@ -71,13 +71,13 @@ def _load(book: fastexcel.ExcelReader, sheet: Sheet, kind: fastexcel.DType) -> C
 
 
 def _with_exact_numbers(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """As text, fastexcel rounds numbers to nine places."""
+    """Restore the digits that fastexcel loses: as text, it rounds numbers to nine places."""
     rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     return numbers.cast(pl.String).zip_with(rounded, text).alias(text.name)
 
 
 def _with_times(text: pl.Series, serials: pl.Series, elapsed_rows: list[int]) -> pl.Series:
-    """fastexcel gives times and durations as dates. `serials` are their milliseconds from day 0."""
+    """Respell the times and durations that fastexcel gives as dates. `serials` are in ms."""
     if not serials.count():
         return text
     elapsed = pl.int_range(len(text), eager=True).is_in(elapsed_rows) & serials.is_not_null()
@@ -100,7 +100,7 @@ def _spell(milliseconds: pl.Series, are_durations: bool) -> pl.Series:
     return time_text(milliseconds) if are_times else duration_text(milliseconds)
 
 
-# The table in one sheet of a workbook.
+# Finding the table.
 
 _UNIT = "sheet row"
 _SURVEYS = {"xlsx": survey_xlsx, "xls": survey_xls, "ods": survey_ods}
@@ -178,7 +178,7 @@ def _first_rows(columns: Columns, options: ReadOptions, limits: Limits) -> list[
 
 
 def _with_plain_line_breaks(grid: Grid) -> Grid:
-    """Nobody can see or type the carriage return in a name."""
+    """Drop carriage returns from the columns' names, since nobody can see or type one."""
     taken, renamed = {cells.name for cells in grid.columns}, {}
     for at, cells in enumerate(grid.columns):
         if (name := LINE_END.sub("\n", cells.name)) not in taken:
@@ -190,7 +190,7 @@ def _with_plain_line_breaks(grid: Grid) -> Grid:
 
 
 def _fill_down(columns: Columns, merged: list[Area]) -> Columns:
-    """A merged cell holds for every row that it spans, but not for every column."""
+    """Repeat each merged cell's value in every row that it spans, in its first column only."""
     by_column = defaultdict(list)
     for area in merged:
         by_column[area.left].append(area)
@@ -228,7 +228,7 @@ def _missing_cells(sheet: Sheet) -> list[str]:
 
 
 def _formula_results(sheet: Sheet) -> list[str]:
-    """A program that writes formulas cannot calculate them, and stores no result or 0."""
+    """Warn of uncalculated formulas. Libraries that write them store no result, or 0."""
     if sheet.uncalculated.count:
         return [
             f"Read as missing: {counted(sheet.uncalculated.count, 'formula')} with no stored "

@@ -1,7 +1,7 @@
-"""What a survey learns of a sheet: its size, and all that fastexcel would not tell.
+"""What the scans of xlsx, xls and ods share: a sheet's facts, size checks and choosing a sheet.
 
-fastexcel allocates every cell between a sheet's corners, and a failed allocation ends the
-process. So sizes are checked before it sees the file. Rows and columns count from 0.
+fastexcel allocates every cell between a sheet's corners, and a failed allocation ends the process.
+So sizes are checked before it sees the file. Rows and columns count from 0.
 """
 
 import re
@@ -45,14 +45,15 @@ class Tally:
 
 @dataclass
 class Sheet:
-    """A sheet's size, and the cells in it that need care.
+    """A sheet's size, and what fastexcel misreads or does not report about its cells.
 
-    `errors` are cells such as #DIV/0!, and `uncalculated` formulas with no stored result.
-    `zeros` are the formulas whose result is 0. `elapsed` lists, by column, the rows that are
-    formatted as durations. `overrides` holds, by column and row, what fastexcel misreads:
-    a time in milliseconds, or None for an error. `percents` are the columns that show a number as
-    a percentage. `day_offset` is how far the workbook's day numbers fall short of the usual ones.
-    `others` name the other visible sheets that have cells, if no sheet was asked for.
+    errors: cells such as #DIV/0!.
+    uncalculated, zeros: formulas with no stored result, and those whose result is 0.
+    elapsed: by column, the rows that are formatted as durations.
+    overrides: by column and row, what fastexcel misreads: milliseconds, or None for an error.
+    percents: the columns that show a number as a percentage.
+    day_offset: what to add to the workbook's day numbers to get the usual ones.
+    others: the other visible sheets that have cells, if no sheet was asked for.
     """
 
     name: str
@@ -81,7 +82,7 @@ class Sheet:
 
 
 def check_together(sheets: Sequence[Sheet], limits: Limits) -> None:
-    """For the formats whose sheets fastexcel loads all at once."""
+    """Check the sheets' total size, for formats whose sheets fastexcel loads all at once."""
     cells = sum(sheet.height * sheet.width for sheet in sheets)
     limits.check("unpacked_bytes", cells * _BYTES_PER_CELL)
 
@@ -150,14 +151,12 @@ def _listed(sheets: Sequence[Sheet]) -> str:
     return names + (", …" if sheets[_MOST_LISTED:] else "")
 
 
-# The zip archive that holds an xlsx or ods workbook.
-
 _DAMAGE = (BadZipFile, EOFError, LookupError, OSError, RuntimeError, SyntaxError, ValueError)
 
 
 @contextmanager
 def open_archive(path: Path, form: str, limits: Limits) -> Iterator[ZipFile]:
-    """Refuses damage, including any that is met while the archive is open."""
+    """Open an xlsx or ods zip. Damage, even if met inside the block, raises InputError."""
     try:
         with ZipFile(path) as archive:
             limits.check("unpacked_bytes", sum(part.file_size for part in archive.infolist()))

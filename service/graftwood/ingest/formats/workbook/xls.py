@@ -1,4 +1,4 @@
-"""The survey of an xls workbook, whose records [MS-XLS] describes."""
+"""Scanning an xls workbook for the facts in `Sheet`, before fastexcel reads it."""
 
 import struct
 from collections.abc import Iterator
@@ -19,14 +19,17 @@ from graftwood.ingest.formats.workbook.sheet import (
 )
 from graftwood.ingest.options import Limits
 
-# The compound file ([MS-CFB]) that holds the streams of an old or locked Office document.
+# The container, as [MS-CFB] describes it.
 
 _LAST_SECTOR = 0xFFFFFFFA
 _ENTRY_BYTES, _SMALL_SECTOR_BYTES, _SMALL_STREAM_BYTES = 128, 64, 4096
 
 
 class CompoundFile:
-    """Damage raises LookupError, ValueError or struct.error."""
+    """The container that holds the named streams of an old or encrypted Office document.
+
+    Damage raises LookupError, ValueError or struct.error.
+    """
 
     def __init__(self, content: bytes) -> None:
         (shift,) = struct.unpack_from("<H", content, 30)
@@ -81,7 +84,7 @@ def _numbers(content: bytes | memoryview) -> list[int]:
     return [number for (number,) in struct.iter_unpack("<I", content)]
 
 
-# The survey of an xls workbook, whose records [MS-XLS] describes.
+# The workbook's records, as [MS-XLS] describes them.
 
 _END, _PASSWORD, _SHEET, _STYLE, _FORMAT, _MERGED = 0x0A, 0x2F, 0x85, 0xE0, 0x41E, 0xE5
 _FORMULA, _NUMBERS, _BOOLEAN_OR_ERROR = 0x06, 0xBD, 0x205

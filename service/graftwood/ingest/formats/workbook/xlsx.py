@@ -1,4 +1,4 @@
-"""The survey of an xlsx workbook."""
+"""Scanning an xlsx workbook for the facts in `Sheet`, before fastexcel reads it."""
 
 import io
 import re
@@ -151,7 +151,7 @@ def _column_number(letters: str) -> int:
 
 
 def _with_plain_errors(archive: ZipFile, parts: dict[str, str], name: str) -> bytes:
-    """fastexcel refuses a sheet with an error that it does not know, such as #SPILL!."""
+    """A copy with every error cell as #N/A, since fastexcel refuses some, such as #SPILL!."""
     content = io.BytesIO()
     with ZipFile(content, "w", ZIP_DEFLATED, compresslevel=1) as copy:
         for part in dict.fromkeys(archive.namelist()):

@@ -1,1 +1,1 @@
-"""The bytes of a request to predict as columns: CSV, Arrow, tensors, and plain numbers."""
+"""Parsing a prediction request's body into columns: CSV, Arrow, Parquet or tensors."""

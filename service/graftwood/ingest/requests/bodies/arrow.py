@@ -80,7 +80,7 @@ def read_arrow(content: bytes, most_bytes: int) -> ArrowColumns:
 
 
 def check_texts(columns: Iterable[pl.Series], most_bytes: int) -> None:
-    """String views may all point at the same long text."""
+    """Refuse a column whose text is too large. Many string views may share one long text."""
     for column in columns:
         if column.dtype == pl.String and _text_bytes(column) > most_bytes:
             raise too_large(f"Column {shown(column.name)}", most_bytes)
@@ -130,7 +130,7 @@ def _numbers(text: pl.Series, rule: NumberRule) -> Floats:
 
 
 def _as_list(column: pl.Series) -> list[Any]:
-    """A dictionary's text is made once, however many rows have it."""
+    """The column as Python values. Each category's text is made once, however many rows have it."""
     if column.dtype not in (pl.Categorical, pl.Enum):
         return _as_json(column).to_list()
     codes = column.to_physical().to_numpy()

@@ -31,7 +31,7 @@ class CsvColumns(ArrowColumns):
         self._grid, self._separator, self._has_commas = grid, separator, has_commas
 
     def own_rules(self, features: Mapping[str, Feature]) -> Mapping[str, Rule]:
-        """Finding a column's notation takes longer than reading it, so a plain one is spared."""
+        """Rules from `Notation`. Plain numbers skip it, since it takes longer than parsing."""
         notation = Notation(self._grid, ReadOptions(separator=self._separator), features)
         plain = self._plain_numbers(features)
         return {
@@ -69,7 +69,7 @@ def read_csv(content: bytes, features: Sequence[Feature], limits: Limits) -> Csv
 
 
 def _choose_separator(text: str, features: Sequence[Feature]) -> str | None:
-    """The one under which the first row names most features, if any; among equals, training's."""
+    """The separator that makes the first row name most features. Ties go to training's."""
     names, named = [feature.name for feature in features], dict.fromkeys(SEPARATORS, 0)
     for separator in SEPARATORS:
         with suppress(InputError):  # its quotes do not suit this separator

@@ -1,9 +1,6 @@
-"""The quick way through a CSV, Arrow or JSON body that holds nothing but plain numbers.
+"""Fast paths for a CSV, Arrow or JSON request body that holds nothing but plain numbers.
 
-It refuses nothing. On any doubt it gives None, and the full reader takes the body.
-
-The names are checked and blanked out in bulk, which leaves one list of numbers to parse.
-On any doubt it gives None, and the body is parsed as usual.
+They raise no errors. On any doubt they return None, and the body is parsed as usual.
 """
 
 import re
@@ -23,8 +20,6 @@ from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.types.rules import Rule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import Feature, Floats
-
-# A quick way through a CSV or Arrow body that holds nothing but plain numbers.
 
 _NAME = rb"[A-Za-z_](?:[\w. -]*[\w.-])?"
 _HEADER = re.compile(rb"(%s(?:,%s)+)(\r?\n)" % (_NAME, _NAME))
@@ -79,7 +74,11 @@ def plain_csv(content: bytes, features: Sequence[Feature], limits: Limits) -> Nu
 
 
 def are_plain_features(names: Sequence[str], features: Sequence[Feature]) -> bool:
-    """Two features settle the separator. A token or a decimal comma needs a cell's own text."""
+    """Whether these columns can take the fast path.
+
+    Two must match features, which confirms the separator. A feature with a missing token or a
+    decimal comma needs its cells' text.
+    """
     matches = match_names(names, (feature.name for feature in features))
     return len(matches) > 1 and all(
         each.type == "numeric" and each.reading.decimal != "," and not each.reading.missing
@@ -117,8 +116,6 @@ def _float_names(schema: bytes) -> tuple[str, ...]:
     return tuple(types) if all(kind == pl.Float64 for kind in types.values()) else ()
 
 
-# A quick way through JSON rows that all have the same names, in one order, and only numbers.
-
 _GAP = rb"[ \t\r\n]{0,40}+"
 _KEY = rb'~"([^"\\:{}\x00-\x1f]*+)"~:'
 # In these patterns a tilde stands for JSON's white space.
@@ -136,7 +133,10 @@ _COLON = ord(":")
 
 
 def plain_rows(content: bytes) -> NumberColumns | None:
-    """The rows of a body that has `rows` and nothing else."""
+    """Parse a JSON body of only `rows`, all with the same names in one order and only numbers.
+
+    The names are checked and blanked out in bulk, which leaves one list of numbers to parse.
+    """
     start, end = _START.match(content), _END.search(content, max(0, len(content) - 200))
     if not start or not end or not (leads := _leads(content, start)):
         return None
@@ -155,7 +155,7 @@ def plain_rows(content: bytes) -> NumberColumns | None:
 
 
 def _leads(content: bytes, start: re.Match[bytes]) -> dict[bytes, bytes] | None:
-    """By name, all that stands between its value and the one before, as the first rows show."""
+    """Each name's lead in the first rows: the bytes between the previous value and its own."""
     leads, place = {start[1]: b""}, start.end()
     while found := _NEXT_CELL.match(content, place):
         if found[2] in leads or len(leads) == _MOST_NAMES:

@@ -1,4 +1,8 @@
-"""Other servers' request bodies as columns: tensors, and tables whose rows are lists."""
+"""Open Inference tensors, and tables whose rows are lists, as the columns of a request.
+
+These are the bodies that clients of other model servers send. A binary tensor is little-endian, row
+by row, with no padding.
+"""
 
 import math
 import struct
@@ -13,8 +17,6 @@ from graftwood.errors import InputError
 from graftwood.ingest.requests.batches import ListColumns
 from graftwood.ingest.wording import counted, shown
 from graftwood.trees.table import Feature
-
-# A tensor's values as Open Inference packs them: little-endian, row by row, with no padding.
 
 _NUMPY_TYPES = {
     "BOOL": "?",
