@@ -76,7 +76,7 @@ def target_warnings(table: Table, column: Column, columns: Sequence[Column]) -> 
     for feature, cells in zip(table.features, table.cells, strict=True):
         # The sample clears nearly every feature cheaply; all the rows have the last word.
         sample = cells[::stride], table.labels[::stride]
-        if _pairs_off(*sample) and _restates(cells, table.labels):
+        if _is_one_to_one(*sample) and _restates(cells, table.labels):
             warnings.append(
                 f"Column {shown(feature.name)} restates the target {target}, so a tree needs "
                 "nothing else. If it is not known before the outcome, list it in `ignore`."
@@ -87,10 +87,10 @@ def target_warnings(table: Table, column: Column, columns: Sequence[Column]) -> 
 def _restates(cells: Floats, labels: Ints) -> bool:
     known = labels[~np.isnan(cells)]
     enough = len(known) >= max(FEWEST_ROWS, len(labels) / 2)
-    return enough and 1 < len(np.unique(known)) <= len(known) / 2 and _pairs_off(cells, labels)
+    return enough and 1 < len(np.unique(known)) <= len(known) / 2 and _is_one_to_one(cells, labels)
 
 
-def _pairs_off(cells: Floats, labels: Ints) -> bool:
+def _is_one_to_one(cells: Floats, labels: Ints) -> bool:
     """Whether each value goes with one class, and each class with one value."""
     known = ~np.isnan(cells)
     cells, labels = cells[known], labels[known]

@@ -27,7 +27,7 @@ from graftwood.ingest.types.columns import type_columns
 _ARFF_START = re.compile(r"(?:\s|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
 # Past a comment or a code fence too, so that the refusal speaks of JSON.
 _JSON_START = re.compile(r'(?:\s|(?://|```)[^\r\n]*+)*+(?:\[\s*[\[\]{]|\{\s*["}])')
-_SUITS = {
+_FORMATS_BY_OPTION = {
     "separator": ("csv",),
     "header": ("csv", *WORKBOOKS),
     "sheet": WORKBOOKS,
@@ -125,7 +125,7 @@ def _settle(options: ReadOptions, form: Format, names_path: Path | None) -> Read
             if form == "c45"
             else f"`names` goes with a C4.5 data file, but `format` is {form}.",
         )
-    for option, forms in _SUITS.items():
+    for option, forms in _FORMATS_BY_OPTION.items():
         if getattr(options, option) is not None and form not in forms:
             detail = f"`{option}` is for {', '.join(forms)}, but this file is {form}."
             raise InputError("invalid_option", detail)

@@ -342,7 +342,7 @@ class Checker:
         for (model, number), version_id in in_use.items():
             try:
                 checks = self._checks(version_id)
-                self._settle(model, number, checks, firing.get((model, number), {}))
+                self._update_alerts(model, number, checks, firing.get((model, number), {}))
             except NotFoundError:
                 pass  # it was deleted a moment ago
             except UnavailableError:
@@ -368,7 +368,7 @@ class Checker:
             checks["fallbacks"] = partial(find_fallbacks, tree, hours)
         return checks
 
-    def _settle(
+    def _update_alerts(
         self, model: str, number: int, checks: Mapping[str, Check], firing: Mapping[str, Alert]
     ) -> None:
         for kind in alerts.KINDS:

@@ -15,7 +15,7 @@ import polars as pl
 from graftwood.trees.reading.record import MISSING_NUMBER, SPACES
 
 SAMPLE_ROWS = 200
-_ROWS_TO_TELL = 50
+_FIGURE_SAMPLE_ROWS = 50
 # A number or a date, however it is punctuated.
 _FIGURE = re.compile(r"[-+(]?[$€£]?[.,]?[0-9][-+0-9.,:/'eETZ\s]*[%)€]?")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
@@ -138,7 +138,7 @@ def is_code(cell: str) -> bool:
 
 def figure_columns(rows: list[Row]) -> set[int]:
     figures, words = Counter[int](), Counter[int]()
-    for row in rows[:_ROWS_TO_TELL]:
+    for row in rows[:_FIGURE_SAMPLE_ROWS]:
         for index, cell in enumerate(row.cells):
             figures[index] += is_figure(cell)
             words[index] += is_word(cell)

@@ -44,7 +44,7 @@ _ISO_MONTH = r"^\d{4}[/-]\d\d$"
 _FEWEST_AMONG_SERIALS = 0.05
 """With a smaller share of dates, five-digit numbers are likelier to be amounts."""
 _FEWEST_VALID = 0.9
-_CLEAR_YEARS = 15
+_MARGIN_YEARS = 15
 """How many years before or after the training dates a new date must still be read right."""
 
 
@@ -190,7 +190,7 @@ def _first_year(first: int, last: int) -> int | None:
     """The start of a 100-year window around these years, or None if the default one will do."""
     if (
         last - first > 99
-        or FIRST_YEAR + _CLEAR_YEARS <= first <= last < FIRST_YEAR + 100 - _CLEAR_YEARS
+        or FIRST_YEAR + _MARGIN_YEARS <= first <= last < FIRST_YEAR + 100 - _MARGIN_YEARS
     ):
         return None
     return first - (99 - last + first) // 2

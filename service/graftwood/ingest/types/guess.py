@@ -84,7 +84,7 @@ _BY_NAME = "by its name and its distinct values it is an identifier, so it is ig
 _MANY_VALUES, _FEWEST_ROWS_A_VALUE = 20, 2
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 _LAST_WORDS = frozenset(("id", "index", "row", "number", "num", "no", "nr", "key", "code", "#"))
-_RUN_TOGETHER = re.compile(
+_ONE_WORD_ID = re.compile(
     r"(?:account|acct|case|client|cust|customer|emp|employee|loan|member|order|patient|record|row"
     r"|student|user)(?:id|no|num|number)"
 )
@@ -138,9 +138,9 @@ def _share_needed(name: str) -> float | None:
     "number", which may be a category or a count. None if the name suggests no identifier.
     """
     words = [word.lower() for word in _WORD.findall(name)] or [""]
-    if "id" in (words[0], words[-1]) or _RUN_TOGETHER.fullmatch("".join(words[-2:])):
+    if "id" in (words[0], words[-1]) or _ONE_WORD_ID.fullmatch("".join(words[-2:])):
         return 1 / _FEWEST_ROWS_A_VALUE
-    is_likely = words[-1] in _LAST_WORDS or _RUN_TOGETHER.fullmatch(words[-1])
+    is_likely = words[-1] in _LAST_WORDS or _ONE_WORD_ID.fullmatch(words[-1])
     return _NEARLY_ALL if is_likely or _ROW_LABELS.fullmatch(name) else None
 
 

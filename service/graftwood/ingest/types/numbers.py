@@ -23,7 +23,7 @@ from graftwood.trees.reading.numbers import MARKS, NEGATIVE, SCALES, UNITS, Numb
 from graftwood.trees.reading.record import SPACES, Reading
 
 SAMPLE_ROWS, _SPELLING_ROWS = 100, 10_000
-_TELLING_COLUMNS = 100
+_MARK_SAMPLE_COLUMNS = 100
 """How many columns are examined to find the file's decimal mark."""
 _UNIT = rf"\s*(?:{'|'.join(map(re.escape, sorted(UNITS, key=len, reverse=True)))})\s*"
 
@@ -42,7 +42,7 @@ class NumberReader:
 
     def plain(self, text: pl.Series, asked: bool) -> pl.Series | None:
         """The fast path: the column as numbers if all are plain, and otherwise None."""
-        if self.options.missing or self.are_fractions or not self._plain_wins:
+        if self.options.missing or self.are_fractions or not self._point_is_decimal:
             return None
         if not plain_numbers(text.head(SAMPLE_ROWS)).count():
             return None
@@ -64,7 +64,7 @@ class NumberReader:
             return None
         mark = self.options.decimal if self.options.format == "csv" else None
         otherwise = self.options.decimal or self.mark or likely_mark(self.options, reading.unit)
-        mark = mark or settle_mark(bare, otherwise, self._plain_wins, self.place)
+        mark = mark or settle_mark(bare, otherwise, self._point_is_decimal, self.place)
         cells, reading = points if mark == "." else commas, reading._replace(decimal=mark)
         is_sure = asked or best.count() == known.count()
         is_sure |= best.count() >= STRAY_SHARE * known.count() and has_many_values(best)
@@ -101,7 +101,7 @@ class NumberReader:
         return typed
 
     @property
-    def _plain_wins(self) -> bool:
+    def _point_is_decimal(self) -> bool:
         """Whether the point in 1.234 must be a decimal point, and not a thousands separator."""
         options = self.options
         if options.format != "csv":
@@ -161,7 +161,7 @@ def own_mark(text: pl.Series) -> str | None:
 def file_mark(columns: Sequence[pl.Series]) -> str | None:
     """The decimal mark of all the columns that are numbers with one mark alone, if they agree."""
     marks = set()
-    for cells in [cells for cells in columns if cells.dtype == pl.String][:_TELLING_COLUMNS]:
+    for cells in [cells for cells in columns if cells.dtype == pl.String][:_MARK_SAMPLE_COLUMNS]:
         text = unnamed(cells.head(SAMPLE_ROWS)).str.strip_chars(SPACES)
         text = text.filter(text.str.contains("[0-9]"))
         if not text.str.contains("[.,]").any():

@@ -137,7 +137,7 @@ def create_engine(text: str) -> Engine:
         "json_deserializer": orjson.loads,
         "hide_parameters": True,
     }
-    _show_schema()
+    _hold_migration_open()
     if url.get_backend_name() != "sqlite":
         name = f"{CONNECTION_NAME}, process {os.getpid()} on {socket.gethostname()}"
         query = {**POSTGRESQL_TIMEOUTS, "application_name": name, **url.query}
@@ -161,7 +161,7 @@ def create_engine(text: str) -> Engine:
 
 
 @cache
-def _show_schema() -> None:
+def _hold_migration_open() -> None:
     """Keep the newest migration's file open, so that `migrate` can see this process's schema."""
     os.open(MIGRATIONS[-1], os.O_RDONLY)
 

@@ -89,18 +89,18 @@ class ImpatientConnection(psycopg.Connection[Any]):
 
 def set_deadline(engine: Engine, seconds: float, *, allow_long_statements: bool = False) -> None:
     """Give the deadline to each connection that the engine makes after this call."""
-    rest_until = 0.0
+    fail_fast_until = 0.0
 
     @event.listens_for(engine, "do_connect")
     def connect(_dialect: Any, _record: Any, arguments: Any, options: Any) -> ImpatientConnection:
-        nonlocal rest_until
+        nonlocal fail_fast_until
         # Otherwise requests that queue, as for one tree, would each wait out a timeout in turn.
-        if time.monotonic() < rest_until:
+        if time.monotonic() < fail_fast_until:
             raise psycopg.OperationalError("PostgreSQL did not answer a moment ago.")
         try:
             connection = ImpatientConnection.connect(*arguments, **options)
         except psycopg.errors.ConnectionTimeout:
-            rest_until = time.monotonic() + REST_SECONDS
+            fail_fast_until = time.monotonic() + REST_SECONDS
             raise
         connection.seconds = seconds
         if allow_long_statements:

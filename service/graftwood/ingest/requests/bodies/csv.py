@@ -60,7 +60,7 @@ def read_csv(content: bytes, features: Sequence[Feature], limits: Limits) -> Csv
     if not text or text.isspace():
         raise InputError("empty_file", "The body is empty. It needs a row of names.")
     names = [feature.name for feature in features]
-    sent = Sent(lambda row: len(match_names(row, names)), _knows_quotes(features))
+    sent = Sent(lambda row: len(match_names(row, names)), _has_single_quotes(features))
     grid, separator = read_body(text, _choose_separator(text, features), limits, sent)
     grid.require_every_row()
     grid.warnings[:0] = encoding_warnings(text, encoding)
@@ -91,6 +91,6 @@ def _count_spaced_names(text: str, names: list[str]) -> int:
     return 0
 
 
-def _knows_quotes(features: Sequence[Feature]) -> bool:
+def _has_single_quotes(features: Sequence[Feature]) -> bool:
     """Whether the tree was trained with single quotes as part of its names or values."""
     return any(text.startswith("'") for each in features for text in (each.name, *each.values))
