@@ -51,8 +51,7 @@ def test_tabs_fit_and_keep_what_matters_in_view(page, many, width):
         assert page.locator(".viewer").count() <= 1
         assert page.evaluate(SIDEWAYS) <= 0, name
 
-    page.goto(f"{many}#accuracy")
-    page.wait_for_url(f"{many}/accuracy")
+    page.goto(f"{many}/accuracy")
     expect(page.locator(".confused li").first).to_contain_text(
         "disease-18 was taken for a-long-name-of-disease-00 in 7 of its cases (70.0%)"
     )

@@ -39,9 +39,9 @@ def run_job(backend: Backend, job_id: str, stopping: Callable[[], bool] = lambda
     finally:
         request_id.reset(cause)
     _advance(backend, job.parent or job.id)
-    if (kind := KINDS.get(job.kind)) and kind.tidy:
+    if tidy := KINDS[job.kind].tidy:
         with suppress(UnavailableError):
-            kind.tidy(backend, job, stopping)
+            tidy(backend, job, stopping)
 
 
 def _advance(backend: Backend, job_id: str | None) -> None:
@@ -84,11 +84,7 @@ class Attempt:
 
     def _work(self) -> None:
         try:
-            kind = KINDS.get(self.job.kind)
-            if kind is None:
-                raise GraftwoodError(
-                    "unknown_kind", f"The worker is too old to run a {self.job.kind!r} job."
-                )
+            kind = KINDS[self.job.kind]
             request = read_request(kind.request, self.job)
             outcome = kind.work(self.backend, self.job, request, self.monitor)
             if isinstance(outcome, tasks.Tasks):

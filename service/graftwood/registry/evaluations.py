@@ -6,10 +6,9 @@ from typing import Any, Literal, TypedDict
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
-from sqlalchemy.orm.attributes import set_committed_value
 
 from graftwood.errors import NotFoundError
-from graftwood.registry.contents import UNKNOWN_OVERLAP, Assessment
+from graftwood.registry.contents import Assessment
 from graftwood.registry.names import is_name, new_id
 from graftwood.registry.records import Evaluation, Job, Version
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
@@ -90,7 +89,7 @@ def get_evaluation(session: Session, model: str, number: int, evaluation_id: str
         raise NotFoundError(
             "evaluation_not_found", f"Version {number} has no evaluation {evaluation_id!r}."
         )
-    return _corrected(found, version)
+    return found
 
 
 def list_evaluations(
@@ -99,19 +98,7 @@ def list_evaluations(
     """A page of a version's evaluations, newest first."""
     version = get_version(session, model, number)
     query = select(Evaluation).filter_by(version_id=version.id)
-    found = page(session, query, Evaluation.id, cursor, limit)
-    for each in found.items:
-        _corrected(each, version)
-    return found
-
-
-def _corrected(evaluation: Evaluation, version: Version) -> Evaluation:
-    """Release 0.1.0 called any rows held out from an imported version. The stored row stays."""
-    report = evaluation.metrics
-    if version.dataset is None and report["held_out"] and "overlap" not in report:
-        set_committed_value(evaluation, "metrics", {**report, "held_out": False, "overlap": None})
-        set_committed_value(evaluation, "warnings", [*evaluation.warnings, UNKNOWN_OVERLAP])
-    return evaluation
+    return page(session, query, Evaluation.id, cursor, limit)
 
 
 def best_report(session: Session, version: Version) -> HeldOut | None:
@@ -131,8 +118,7 @@ def held_out_reports(session: Session, versions: Collection[Version]) -> dict[st
     by_id = {version.id: version for version in versions}
     later = select(Evaluation).where(Evaluation.version_id.in_(found))
     for each in session.scalars(later.order_by(Evaluation.id.desc())):
-        version = by_id[each.version_id]
-        report = _corrected(each, version).metrics
+        version, report = by_id[each.version_id], each.metrics
         holdout = report.get("holdout")
         rows = _rows_of(version, each.dataset, holdout)
         found[each.version_id].append(

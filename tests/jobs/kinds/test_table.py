@@ -2,16 +2,14 @@
 
 import ast
 import inspect
-from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 
 import pytest
 from sqlalchemy import select
 
-from graftwood.errors import GraftwoodError
 from graftwood.jobs import ledger, tasks
 from graftwood.jobs.kinds.evaluate import EvaluateRequest
-from graftwood.jobs.kinds.kind import Kind, read_request
+from graftwood.jobs.kinds.kind import Kind
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
@@ -53,7 +51,10 @@ def test_the_releases_jobs_run_and_can_be_retried(backend, do, released):
         do(add_copy, old, f"job_{kind}")
         assert run_to_end(backend, do, f"job_{kind}").result.keys() >= old.result.keys()
         retried = submit(backend, kind, old.model, old.request)
-        assert {name: retried.request[name] for name in old.request} == old.request
+        expected = dict(old.request)
+        if kind == "compare":  # every default is filled in, and 0.1.0 had no budget of leaves
+            expected["candidates"] = [c | {"max_leaves": None} for c in expected["candidates"]]
+        assert {name: retried.request[name] for name in expected} == expected
 
 
 def test_a_comparison_that_the_release_left_half_done_is_finished(backend, do, released):
@@ -66,22 +67,6 @@ def test_a_comparison_that_the_release_left_half_done_is_finished(backend, do, r
             add_copy(session, fold, f"job_half.{index:04}", parent="job_half", **ended)
     ranking = run_to_end(backend, do, "job_half").result["ranking"]
     assert ranking == [entry | {"max_leaves": None} for entry in old.result["ranking"]]
-
-
-def test_a_request_may_gain_an_option():
-    @dataclass(frozen=True, kw_only=True)
-    class Later(EvaluateRequest):
-        regions: list[str] | None = None
-
-    def row(request):
-        return Job(kind="evaluate", request=asdict(request))
-
-    old = EvaluateRequest(version=1, dataset="ds_1")
-    later = read_request(Later, row(old))
-    assert later == Later(version=1, dataset="ds_1", regions=None)
-    assert read_request(EvaluateRequest, row(later)) == old
-    with pytest.raises(GraftwoodError, match=r"too old .* `regions`"):
-        read_request(EvaluateRequest, row(replace(later, regions=["north"])))
 
 
 def test_cleanup_keeps_the_file_of_a_new_kind(backend, dataset, monkeypatch, tmp_path):

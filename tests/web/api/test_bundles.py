@@ -8,6 +8,7 @@ import pytest
 
 from graftwood.cli.work.demo_table import demo_csv
 from graftwood.errors import InputError
+from graftwood.registry.contents import UNKNOWN_OVERLAP
 from graftwood.trees.exports.formats import FORMATS, VERSION_FORMATS
 from graftwood.versions.bundles.read import read_bundle
 from graftwood.web.dashboard.version.tabs.table import TABS
@@ -50,6 +51,18 @@ def fullest(admin, bundle):
     parent["options"]["edits"] = bundle["options"]["edits"]
     assert parent["pruning"]["decisions"]
     return parent | {key: bundle[key] for key in ("origin", "note", "evaluations")}
+
+
+def test_an_evaluation_with_no_overlap_is_not_called_held_out(admin, bundle, new_name):
+    old = copy.deepcopy(bundle)
+    report = old["evaluations"][0]["metrics"]
+    del report["overlap"]  # as release 0.1.0 measured it
+    assert report["held_out"]
+    admin.call("POST", f"/models/{new_name}/versions", old)
+    (shown,) = admin.call("GET", f"/models/{new_name}/versions/1/evaluations")["items"]
+    assert (shown["metrics"]["held_out"], shown["metrics"]["overlap"]) == (False, None)
+    assert shown["metrics"]["accuracy"] == report["accuracy"]
+    assert shown["warnings"][-1] == UNKNOWN_OVERLAP
 
 
 def test_a_version_arrives_whole_and_marked(admin, version, bundle, new_name):

@@ -69,14 +69,14 @@ def _columns_to_send(
     grid: Grid,
     options: ReadOptions,
     features: Sequence[Feature],
-    tested: list[str] | None,
+    tested: list[str],
     id_column: str | None,
 ) -> pl.DataFrame:
-    """A column for each feature, which is empty unless it is tested. An old server may not say.
+    """A column for each feature, which is empty unless it is tested.
 
     A model that is logged is sent all that the file has of them, and the ids.
     """
-    needed = [each for each in features if tested is None or each.name in tested]
+    needed = [each for each in features if each.name in tested]
     if id_column is None:
         data = read_by_model(grid, options, needed)
     else:
@@ -92,7 +92,7 @@ def _columns_to_send(
     given = {column.name: column for column in grid.columns}
     for name, own in match_names(given, columns).items():
         # An untested cell that could not be read goes as it was written, for the log to keep.
-        if columns[name].null_count() > given[own].null_count() and name not in (tested or columns):
+        if columns[name].null_count() > given[own].null_count() and name not in tested:
             written = as_text(unnamed(given[own]))
             written = written.set(written.is_in(options.tokens).fill_null(False), None)
             columns[name] = as_text(unnamed(columns[name])).fill_null(written)
@@ -115,11 +115,11 @@ def _ask(
     chosen = server.signature(choice)
     features = [
         replace(each, reading=each.reading.with_styles("fractions"))
-        if each.name in chosen.get("fractions", ())
+        if each.name in chosen["fractions"]
         else each
         for each in features_of(chosen)
     ]
-    frame = _columns_to_send(grid, options, features, chosen.get("tested"), chosen.get("id_column"))
+    frame = _columns_to_send(grid, options, features, chosen["tested"], chosen.get("id_column"))
     # By number, so that a promotion meanwhile cannot change the tree halfway through the file.
     query = {"version": chosen["version"]} | ({"missing": missing} if missing else {})
     if chosen.get("id_column") is not None:

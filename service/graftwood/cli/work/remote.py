@@ -27,7 +27,7 @@ def train(
         if test:
             request["test_dataset"] = upload(server, source.companion(test))
         job = server.call("POST", path_of(model, "train"), json=request)
-        warn(job.get("warnings", []))  # a server of release 0.1.0 sends none
+        warn(job["warnings"])
         job = wait_for(server, job)
         version = path_of(model, "versions", job["result"]["version"])
         return read_untrusted(server.call("GET", f"{version}/tree")), server.call("GET", version)

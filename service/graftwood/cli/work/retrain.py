@@ -46,7 +46,7 @@ class CurrentVersion:
                 f"The model {model!r} has no alias {alias!r}, so there is no version to beat. "
                 "Set one with `graftwood promote`.",
             )
-        number, canary = about["aliases"][alias], about.get("canaries", {}).get(alias)
+        number, canary = about["aliases"][alias], about["canaries"].get(alias)
         version = server.call("GET", path_of(model, "versions", number))
         types = {f["name"]: f["type"] for f in server.signature(f"{model}@{number}")["features"]}
         dataset = _dataset_if_kept(server, version["dataset"])

@@ -74,15 +74,15 @@ def _overlap(test: Assessment) -> list[tuple[str, str]]:
 
 
 def _headlines(tree: Tree, report: Report, source: str) -> list[tuple[str, str]]:
-    """The figures that a report has. One from an older server has few of them."""
+    """The main figures of a report, less those that could not be measured on its rows."""
     each = report["per_class"][class_of_interest(tree, report)]
-    lift = next((gain["lift"] for gain in each.get("gains") or [] if gain["share"] == 0.1), None)
+    lift = next((gain["lift"] for gain in each["gains"] or [] if gain["share"] == 0.1), None)
     figures = (
         ("AUC", report["auc"], ""),
-        ("Brier score", report.get("brier"), ""),
-        ("KS", each.get("ks"), f" for class {each['class']}"),
+        ("Brier score", report["brier"], ""),
+        ("KS", each["ks"], f" for class {each['class']}"),
         ("lift", lift, f" for class {each['class']}, in the likeliest tenth"),
-        ("stability index", report.get("stability"), ""),
+        ("stability index", report["stability"], ""),
     )
     return [
         (f"{source} {name}", f"{figure:.3f}{of}")
@@ -92,7 +92,7 @@ def _headlines(tree: Tree, report: Report, source: str) -> list[tuple[str, str]]
 
 
 def _show_groups(report: Report, name: str) -> None:
-    for breakdown in report.get("groups", []):
+    for breakdown in report["groups"]:
         head = "rows", f"answered {name}", "ratio", "errors", "false positives", "false negatives"
         rows = [
             _group(group, each)

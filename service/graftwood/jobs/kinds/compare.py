@@ -28,7 +28,7 @@ from graftwood.registry.contents import (
 from graftwood.registry.records import Job
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options import comparison
-from graftwood.trees.options.recipe import ClassWeights, Recipe, parse_recipe
+from graftwood.trees.options.recipe import ClassWeights, parse_recipe
 from graftwood.trees.search.candidates import default_candidates
 from graftwood.trees.search.ranking import OPTIMISM, FoldResult, Ranking, RankingReport, rank
 from graftwood.versions import cases
@@ -62,7 +62,7 @@ class CompareRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class FoldRequest:
-    """One task. It lists the candidates, so that workers of different releases measure the same."""
+    """One task. It lists the candidates, so that the default ones are chosen only once."""
 
     candidates: list[RecipeOptions]
     classes: list[str]
@@ -90,7 +90,9 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Compare
         )
         for recipe in recipes:
             checks.check_recipe(recipe, data)
-        candidates = [_as_candidate(recipe) for recipe in recipes]
+        candidates = [
+            {key: each.as_dict()[key] for key in comparison.CANDIDATE_KEYS} for each in recipes
+        ]
     return CompareRequest(
         dataset=data.dataset.id,
         **data.roles,
@@ -107,13 +109,6 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Compare
         max_leaves=shared.max_leaves,
         warnings=slow_warnings(data.features, (each.growth for each in recipes)) or None,
     )
-
-
-def _as_candidate(recipe: Recipe) -> dict[str, Any]:
-    candidate = {key: recipe.as_dict()[key] for key in comparison.CANDIDATE_KEYS}
-    if recipe.max_leaves is None:  # a worker of release 0.1.0 would refuse the key
-        del candidate["max_leaves"]
-    return candidate
 
 
 def work(

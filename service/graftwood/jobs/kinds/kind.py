@@ -1,13 +1,12 @@
 """What a kind of job consists of."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.errors import GraftwoodError
 from graftwood.jobs.tasks import Tasks
 from graftwood.registry import aliases, versions
 from graftwood.registry.records import Job
@@ -48,14 +47,8 @@ class Kind(Generic[Request]):
 
 
 def read_request(record: type[Request], job: Job) -> Request:
-    """A job's stored request as its kind's record. An option of a later release is refused."""
-    known = {field.name for field in fields(record)}
-    given = {name: value for name, value in job.request.items() if name in known}
-    for name, value in job.request.items():
-        if name not in known and value is not None:
-            detail = f"This release is too old for a {job.kind} job with `{name}`."
-            raise GraftwoodError("unknown_option", detail)
-    return record(**given)
+    """A job's stored request as its kind's record."""
+    return record(**job.request)
 
 
 # The end of every job that makes a version.

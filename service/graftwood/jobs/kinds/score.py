@@ -51,7 +51,7 @@ class ScoreRequest:
     segment: bool | None = None
     canary: StoredCanary | None = None
     log: bool | None = None
-    origin: int | None = None  # an `Origin`. It is None in a job that 0.2.0 queued.
+    origin: int = Origin.SCORE.value  # an `Origin`, which `check` works out
 
 
 class ScoreResult(VersionResult, FileResult):
@@ -97,8 +97,7 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
         trees = _read_trees(session, job.model, request.version, canary)
         id_column = get_model(session, job.model).log_id_column
         watched = _in_production(session, job.model)
-    by_default = Origin.SCORE if request.version in watched else Origin.WHAT_IF
-    origin = by_default if request.origin is None else Origin(request.origin)
+    origin = Origin(request.origin)
     is_wanted = origin != Origin.WHAT_IF if request.log is None else request.log
     is_logged = is_wanted and id_column is not None
     dataset = stored.find(backend, request.dataset)

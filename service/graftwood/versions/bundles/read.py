@@ -7,7 +7,13 @@ from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 from graftwood.backend import Backend
 from graftwood.errors import InputError
 from graftwood.registry import aliases, versions
-from graftwood.registry.contents import Assessment, Metrics, VersionOptions, recipe_options
+from graftwood.registry.contents import (
+    UNKNOWN_OVERLAP,
+    Assessment,
+    Metrics,
+    VersionOptions,
+    recipe_options,
+)
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Evaluation, Version
 from graftwood.trees.document.validate import read_untrusted
@@ -152,7 +158,20 @@ def read_bundle(document: dict[str, Any]) -> CheckedBundle:
         if "holdout" in each["metrics"]:
             check_holdout(each["metrics"]["holdout"], f"{place}.holdout")
     _check_pruning(bundle, grown, pruned)
+    _convert_old_evaluations(bundle)
     return CheckedBundle(bundle, grown, pruned)
+
+
+def _convert_old_evaluations(bundle: Bundle) -> None:
+    """Do not call rows held out when their overlap with the training rows was never measured.
+
+    Release 0.1.0 did not measure it. Migration 0014 does the same for stored evaluations.
+    """
+    for each in bundle["evaluations"]:
+        report = each["metrics"]
+        if report["held_out"] and "overlap" not in report:
+            report["held_out"], report["overlap"] = False, None
+            each["warnings"].append(UNKNOWN_OVERLAP)
 
 
 def _check_format(number: Any) -> None:

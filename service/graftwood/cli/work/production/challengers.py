@@ -16,7 +16,7 @@ def replay(url: str, model: str, request: Json, as_json: bool) -> None:
         return show_json(result)
     warn(result["warnings"])
     version, rows, changed = result["version"], result["rows"], result["changed"]
-    other = f"version {result['against']}" if result.get("against") else "the log"
+    other = f"version {result['against']}" if result["against"] else "the log"
     click.echo(
         f"Version {version} answers otherwise than {other} on {changed:,} of "
         f"{counted(rows, 'logged row')} ({changed / rows:.1%})."
@@ -51,7 +51,7 @@ def _verdict(result: Json, other: str) -> str:
         f"On {counted(paired['rows'], 'row')} {which}, version {result['version']} is right on "
         f"{paired['to_accuracy']:.1%}, and {other} on {paired['from_accuracy']:.1%}."
     )
-    held_out = result.get("held_out" if paired["better"] == "to" else "against_held_out")
+    held_out = result["held_out" if paired["better"] == "to" else "against_held_out"]
     if paired["better"] and held_out is False and not result["paired_unseen"]:
         return f"{figures} The one ahead learned from these rows, so that shows nothing."
     if paired["better"] is None:

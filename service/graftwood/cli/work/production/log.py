@@ -140,7 +140,7 @@ def show_performance(
     click.echo()
     periods = [(each["start"], *_figures(each)) for each in report["periods"]]
     show_table([(period.upper(), *FIGURES), *periods])
-    if report.get("canary"):
+    if report["canary"]:
         click.echo(f"\n{_canary_verdict(report['canary'])}")
     if leaves:
         click.echo()

@@ -17,7 +17,7 @@ def list_models(url: str, as_json: bool) -> None:
 
 
 def _aliases(model: Json) -> str:
-    canaries = model.get("canaries", {})
+    canaries = model["canaries"]
     return ", ".join(
         f"{alias}={number}" + (f" ({_traffic(canaries[alias])})" if alias in canaries else "")
         for alias, number in model["aliases"].items()
@@ -31,7 +31,7 @@ def list_versions(url: str, model: str, as_json: bool) -> None:
         return show_json(versions)
     rows = [("VERSION", "CREATED", "LEAVES", "HELD-OUT ERROR", "ALIASES")]
     for each in versions:
-        held_out = each.get("held_out")
+        held_out = each["held_out"]
         error = f"{held_out['error_rate']:.1%}" if held_out and not held_out["optimistic"] else "-"
         if error != "-" and "origin" in each["metrics"]:
             error += " (imported)"
@@ -46,7 +46,7 @@ def set_alias(
     """`change` holds the alias's new `version`, or its `canary`."""
     with Client(url) as server:
         path = path_of(model, "aliases", alias)
-        moved = server.call("PUT", path, json={**change, **_reason(reason)})
+        moved = server.call("PUT", path, json={**change, "reason": reason or None})
     if as_json:
         return show_json(moved)
     if "version" in change:
@@ -58,19 +58,14 @@ def set_alias(
 
 def roll_back(url: str, model: str, alias: str, reason: str | None, as_json: bool) -> None:
     with Client(url) as server:
-        canary = server.call("GET", path_of(model)).get("canaries", {}).get(alias)
+        canary = server.call("GET", path_of(model))["canaries"].get(alias)
         path = path_of(model, "aliases", alias, "rollback")
-        moved = server.call("POST", path, json=_reason(reason))
+        moved = server.call("POST", path, json={"reason": reason or None})
     if as_json:
         return show_json(moved)
     if canary:
         return click.echo(f"Ended the canary. {model}@{alias} stays version {moved['version']}.")
     return click.echo(f"{model}@{alias} is now version {moved['version']}.")
-
-
-def _reason(reason: str | None) -> Json:
-    """Left out when there is none, since a server of release 0.1.0 would refuse it."""
-    return {"reason": reason} if reason else {}
 
 
 def _traffic(canary: Json) -> str:

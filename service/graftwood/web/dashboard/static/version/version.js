@@ -3,16 +3,6 @@ import { markStale } from "../common/forms.js";
 import { ask } from "../common/requests.js";
 import { Viewer } from "../viewer/viewer.js";
 
-// An anchor names a tab, or something on one.
-const TAB_OF = { pruned: "tree", try: "tree", grown: "pruning", slider: "explore", score: "use" };
-function followAnchor() {
-  const anchor = location.hash.slice(1), name = TAB_OF[anchor] ?? anchor;
-  const tab = [...document.querySelectorAll("[data-tab]")].find((link) => link.dataset.tab === name);
-  if (tab && !document.getElementById(name)) location.replace(tab.href);
-}
-addEventListener("hashchange", followAnchor);
-followAnchor();
-
 const viewers = {};
 for (const element of document.querySelectorAll(".viewer:not(#steered)")) {
   const viewer = (viewers[element.id] = new Viewer(element));
