@@ -1,1 +1,1 @@
-"""The Celery app and its thin tasks."""
+"""The Celery worker, which runs the jobs that `graftwood.jobs` defines."""

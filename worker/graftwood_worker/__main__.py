@@ -65,7 +65,7 @@ def main(concurrency: int) -> None:
 
 
 def _check_certificate(backend: Backend) -> None:
-    """Celery would try a refused certificate for ever, and never say what to do about it."""
+    """Fail now if the broker's certificate is refused. Celery would retry for ever, unexplained."""
     try:
         backend.broker.waiting()
     except UntrustedBrokerError:

@@ -1,4 +1,4 @@
-"""Shows the health check that this worker is connected, and that its loop still turns."""
+"""Touches a file on a timer, to show the health check that the worker is connected and alive."""
 
 import logging
 from contextlib import suppress

@@ -4,9 +4,10 @@ from kombu.transport import redis, virtual
 
 
 class QoS(redis.QoS):  # type: ignore[misc]
-    """kombu keeps a message's place taken if Redis is down when it is acknowledged.
+    """Frees a message's prefetch slot even if Redis is down when it is acknowledged.
 
-    With every place taken the worker reads nothing, so it would never notice and reconnect.
+    kombu leaves the slot taken. With every slot taken the worker reads nothing, so it would never
+    notice the lost connection and reconnect.
     """
 
     def ack(self, delivery_tag: str) -> None:

@@ -1,4 +1,7 @@
-"""Keeps even an idle worker connected, for `migrate` to see, and stops it at a newer schema."""
+"""Stops the worker when a newer release migrates the database.
+
+The check also keeps an idle worker connected, so that `migrate` can see that it is running.
+"""
 
 import logging
 import os
@@ -20,7 +23,10 @@ log = logging.getLogger("graftwood.worker")
 
 
 def schema_step(settings: Settings) -> type:
-    """A step of Celery's consumer. A worker that stayed would use up the newer ones' messages."""
+    """A Celery bootstep that checks the schema on a timer.
+
+    An outdated worker must stop, or it would consume the messages meant for the new workers.
+    """
     database = Database(settings.database_url)
     database.set_deadline(PATIENCE_SECONDS)
 

@@ -67,13 +67,13 @@ PATIENCE_SECONDS = 1
 
 
 def celery_app(settings: Settings) -> Any:
-    """An app with what publishers and workers must agree on."""
+    """A Celery app with the settings that publishers and workers share."""
     app = Celery("graftwood", set_as_current=False, fixups=[])
     url = settings.broker_url or sqlite_url(settings.home / "broker.db")
     if not settings.embedded:  # kombu takes several URLs, to fail over between
         url = ";".join(with_verification(each, settings) for each in url.split(";"))
     app.conf.update(
-        # Unlike `broker_url`, these do not yield to another program's CELERY_BROKER_URL.
+        # Unlike `broker_url`, these are not overridden by another program's CELERY_BROKER_URL.
         broker_read_url=url,
         broker_write_url=url,
         broker_transport="graftwood.broker.embedded:Transport" if settings.embedded else None,
@@ -109,7 +109,7 @@ class Broker:
 
     @contextmanager
     def _connection(self) -> Iterator[Any]:
-        # Jobs are rare beside the cost of connecting, and a new connection is never stale.
+        # Connect each time: jobs are rare enough to afford it, and a new connection is never stale.
         options = {
             "max_retries": 0,
             "socket_timeout": PATIENCE_SECONDS,

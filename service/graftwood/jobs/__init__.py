@@ -1,1 +1,1 @@
-"""The ledger that sees each job done exactly once, its runner and its sweeper."""
+"""Background jobs: their states in the database, running them, and recovering lost ones."""

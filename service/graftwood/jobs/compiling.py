@@ -20,14 +20,14 @@ NOTICE = "Compiling the learner, which takes up to a minute, once. Only training
 def prepare_kernels(say: Callable[[str], None]) -> None:
     """Make this process ready to train.
 
-    `say` is told if there is a wait, and when it is over.
+    `say` is called with a message for the user when a wait for compiling starts and ends.
     """
     if _load_cached():
         return
     say(NOTICE)
     started = time.monotonic()
     with compile_lock():
-        if not _load_cached():  # unless the lock's last holder has done it
+        if not _load_cached():  # another process may have compiled while this one waited
             _compile()
     say(f"Compiled the learner in {time.monotonic() - started:.0f} s.")
 
@@ -67,12 +67,15 @@ def _compile() -> None:
     code = "from graftwood.jobs.compiling import compile_pruning; compile_pruning()"
     with subprocess.Popen([sys.executable, "-P", "-c", code]):
         training.grow_for(_table(), parse_recipe({}))
-    training.warm_up()  # loads the other's work, and compiles whatever is left
+    training.warm_up()  # loads what the second process compiled, and compiles the rest
     compile_compact()
 
 
 def compile_pruning() -> None:
-    """Prune and predict with a tree that is written out, since growing one is not yet compiled."""
+    """Compile the kernels that prune and predict, by running them on a small tree.
+
+    The tree is given as a document, since the kernels that grow one are not yet compiled.
+    """
     test = {"feature": "x", "test": "threshold", "threshold": 3.0, "children": [1, 2], "gain": 1.0}
     document = {
         "format": 1,
@@ -99,7 +102,7 @@ def compile_pruning() -> None:
 
 
 def compile_compact() -> None:
-    """The compact learner needs none of the growing kernels, so it too is compiled beside them."""
+    """Compile the compact learner, which need not wait for the growing kernels."""
     growth = {"algorithm": "compact", "min_rows": 1}
     training.grow_for(_table(), parse_recipe({"growth": growth}))
 

@@ -37,7 +37,10 @@ REWRITTEN = ("rows", "columns", "warnings", "reading", *(each.key for each in da
 
 @dataclass(frozen=True)
 class Copy:
-    """Where an id was taken out. `id` is a dataset's or a job's, or a version's number."""
+    """A place outside the log from which a row's id was erased, as the receipt lists it.
+
+    `id` names the place: it is a dataset's id, a job's id or a version's number.
+    """
 
     kind: Kind
     id: str | None
@@ -52,7 +55,7 @@ class Receipt:
 
 
 def erase(backend: Backend, model: str, row_id: str, by: str | None = None) -> Receipt:
-    """Erase an id. Backups and versions' trees are all that is left as it was."""
+    """Erase a row's id from the log and its copies. Only backups and trees are left untouched."""
     with backend.database.transaction() as session:
         if (log := find_log(session, model)) is None:
             return Receipt(0, [])
@@ -74,7 +77,7 @@ def erase(backend: Backend, model: str, row_id: str, by: str | None = None) -> R
     for ids, id_columns in families:
         try:
             copies += _erase_from_upload(backend, ids, id_columns, row_id, cells)
-        except ConflictError as error:  # A file is lost, which must not shield the others.
+        except ConflictError as error:  # one lost file must not stop the erasure from the others
             unreached.append(f"{', '.join(ids)}: {error.detail}")
     _remove_erased_files(backend)
 
@@ -108,7 +111,7 @@ def _restart(session: Session, jobs: Sequence[Job]) -> None:
 
 @dataclass(frozen=True)
 class _Holdings:
-    """The datasets that were read from one upload, and the jobs given them, at one moment."""
+    """A snapshot of the datasets that were read from one upload, and the jobs that use them."""
 
     datasets: list[Dataset]
     jobs: list[Job]
@@ -127,7 +130,7 @@ class _Holdings:
         return [job for job in self.jobs if job.request["dataset"] == dataset.id]
 
     def files(self) -> set[tuple[str, str]]:
-        """Each file's name in storage, with the id of the dataset or job that has it."""
+        """The stored files, as pairs of the owning dataset's or job's id and the file's name."""
         names = {(each.id, name) for each in self.datasets for name in _names_of(each)}
         return names | {(job.id, name_of(*file)) for job in self.jobs if (file := file_of(job))}
 
@@ -138,7 +141,10 @@ def _names_of(dataset: Dataset) -> set[str]:
 
 @dataclass(frozen=True)
 class _Rewritten:
-    """A dataset's new files. `record` is None if no row is left, and `scores` are by job."""
+    """A dataset's files, written again without the erased rows.
+
+    `record` is None if no row is left. `scores` maps a job's id to its new file's digest.
+    """
 
     found: Found
     record: Dataset | None
@@ -169,7 +175,8 @@ def _erase_from_upload(
         except ConflictError as error:
             failure = error
         written = set[str]().union(*(each.names() for each in rewritten))
-        # Listed, since an attempt that failed may have left scores that no job names.
+        # List the storage itself, since a failed attempt may have left scores that no job refers
+        # to.
         scores = {
             f"scores/{each.id}/{file.name}"
             for each in before.datasets
@@ -179,7 +186,8 @@ def _erase_from_upload(
             written | set(filter(FILE.fullmatch, scores)) | {name for _, name in before.files()}
         )
         with backend.database.transaction() as session:
-            # Before the lock on files, which a job takes after its own row as it ends.
+            # Lock the jobs and then the files, in the order that an ending job does, to avoid a
+            # deadlock.
             scoring = select(Job).filter_by(kind="score", state="running").order_by(Job.id)
             _restart(session, [job for job in session.scalars(scoring) if before.feeds(job)])
             datasets.lock_files(session)
@@ -187,7 +195,7 @@ def _erase_from_upload(
             now = _Holdings.read(session, ids)
             is_running = any(job.kind == "score" and job.state == "running" for job in now.jobs)
             is_same = now.files() == before.files() and not is_running
-            # Whichever of these no record names when this commits is removed afterwards.
+            # Queue these for deletion. Those that a dataset or a job still uses will be kept.
             for name in sorted(touched):
                 session.execute(
                     insert(session, ErasedFile).values(name=name).on_conflict_do_nothing()
@@ -218,7 +226,8 @@ def _rewrite(backend: Backend, found: Found, jobs: list[Job]) -> _Rewritten:
             if (file := file_of(job)) and storage.has(file.digest):
                 with storage.open(file.digest) as source:
                     rows = copy_scores_without(source, job.request["format"], set(found.rows), path)
-                if rows == found.dataset.rows:  # or its rows cannot be told apart, and it goes
+                # With any other count, its rows cannot be matched to the dataset's: it is deleted.
+                if rows == found.dataset.rows:
                     scores[job.id] = storage.put(path)
         record = store_without(backend, found, quotations, Path(folder))
     return _Rewritten(found, record, scores, quotations)

@@ -10,7 +10,7 @@ from graftwood.settings import Settings
 
 
 def heartbeat_file(settings: Settings) -> Path:
-    """One for each host and deployment, since containers may share the cache folder."""
+    """The heartbeat file's path. It differs by host and deployment, which may share a cache."""
     identity = repr((socket.gethostname(), settings.database_url, settings.broker_url))
     return cache_folder() / "workers" / hashlib.sha256(identity.encode()).hexdigest()[:16]
 

@@ -1,6 +1,6 @@
 """Reading jobs, and moving them from state to state.
 
-A job's row is the truth about it. Every change of state is one conditional update.
+A job's state is kept only in its database row. Every change of state is one conditional update.
 """
 
 import os
@@ -67,7 +67,10 @@ def list_jobs(
 
 
 def cancel_job(session: Session, job_id: str) -> Job:
-    """Cancel a job. A queued one ends now, a running one when its worker stops; none stores."""
+    """Cancel a job, so that it stores no result.
+
+    A queued job ends at once, and a running one when its worker stops.
+    """
     get_job(session, job_id)
     _execute_ending(session, _cancel(Job.id == job_id))
     cancel_tasks(session, job_id)
@@ -82,7 +85,7 @@ def cancel_tasks(session: Session, job_id: str) -> None:
 
 
 def claim(session: Session, job_id: str, lease_seconds: float) -> Job | None:
-    """Take a job that is ready for a worker. A duplicate message finds nothing."""
+    """Take a job for this worker. Returns None if it is not ready, as on a duplicate message."""
     take = _update(Job.id == job_id, READY).values(
         state="running",
         attempt=Job.attempt + 1,
@@ -111,7 +114,10 @@ def succeed(session: Session, claim: Claim) -> Job | None:
 
 
 def divide(session: Session, claim: Claim, tasks: int) -> Job | None:
-    """Let go of a job until its tasks are done. Add them in this same transaction, if not None."""
+    """Let go of a job until its tasks are done. Returns None if it is cancelled or not held.
+
+    Otherwise the caller must add the tasks in this same transaction.
+    """
     held = _held(claim).where(~Job.cancel_requested)
     return session.scalar(held.values(tasks_left=tasks, lease_expires_at=None).returning(Job))
 
@@ -129,13 +135,13 @@ def fail(session: Session, claim: Claim, code: str, detail: str) -> None:
 
 
 def release(session: Session, claim: Claim) -> None:
-    """Give up a job without blame: it is queued again, unless it was cancelled."""
+    """Queue a job again without counting a lost attempt, or end it if it was cancelled."""
     session.execute(_requeue(_held(claim).where(~Job.cancel_requested)))
     _execute_ending(session, _end(_held(claim), "cancelled"))
 
 
 def expire_leases(session: Session) -> None:
-    """Requeue the jobs of workers that fell silent, or end them if that is due."""
+    """Requeue the jobs whose leases ran out, or end them if cancelled or lost too often."""
     lapsed = (Job.state == "running", Job.lease_expires_at < Now())
     # Skipping locked rows keeps sweepers from waiting on each other, or on a finishing worker.
     ids = session.scalars(select(Job.id).where(*lapsed).with_for_update(skip_locked=True)).all()
@@ -155,7 +161,7 @@ def expire_leases(session: Session) -> None:
 
 
 def announce_end(session: Session, job: Job) -> None:
-    """Tell webhooks of a job that this transaction ended. Of tasks they hear nothing."""
+    """Queue the webhooks' messages for a job that this transaction ended. A task sends none."""
     if job.parent is None and job.finished_at is not None:
         ending = JobData(
             model=job.model,
@@ -203,7 +209,7 @@ def _requeue(jobs: Update) -> Update:
     )
 
 
-# The ledger in figures, for monitoring.
+# Counts and durations of jobs, for monitoring.
 
 BUCKETS = (0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600)
 

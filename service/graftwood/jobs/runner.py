@@ -92,7 +92,7 @@ class Attempt:
             else:
                 self._end(partial(self._succeed, outcome))
         except StoppedError:
-            pass  # the watcher stopped it and ends it, or the job is already another's
+            pass  # the watching thread ends the job, or another worker has it by now
         except GraftwoodError as error:
             if error.code == "database_unavailable":
                 log.warning("Job %s lost the database; its lease will lapse.", self.job.id)
@@ -145,7 +145,7 @@ class Attempt:
             ledger.release(session, self.claim)
 
     def _fail(self, code: str, detail: str) -> None:
-        # The detail may quote a cell, so it is for the job's row alone.
+        # The detail may quote a user's data, so it is stored with the job but not logged.
         log.warning("Job %s failed: %s.", self.job.id, code, extra={"facts": {"code": code}})
         self._end(lambda session: ledger.fail(session, self.claim, code, detail))
 
@@ -153,7 +153,7 @@ class Attempt:
         self._end(lambda session: ledger.release(session, self.claim))
 
     def _end(self, write: Callable[[Session], None]) -> None:
-        """Write how the job ended, trying for a lease's length in case the database restarts."""
+        """Record how the job ended. If the database is down, retry for as long as a lease lasts."""
         deadline = time.monotonic() + self.backend.settings.lease_seconds
         while True:
             with suppress(UnavailableError), self.backend.database.transaction() as session:

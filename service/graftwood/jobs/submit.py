@@ -67,7 +67,7 @@ def submit(
             request_id=request_id.get(),
         )
         job: Job | None = session.scalar(new.on_conflict_do_nothing().returning(Job))
-        if job is None:  # a twin got there first
+        if job is None:  # a concurrent request with the same idempotency key inserted it
             twin = _earlier(session, idempotency_digest, request_digest)
             assert twin is not None
             return twin

@@ -1,4 +1,7 @@
-"""Mends what lost workers and lost messages leave behind. Any number may run side by side."""
+"""A server's periodic work: recovering lost jobs, and deleting unused files and expired entries.
+
+Any number of servers may do it at the same time.
+"""
 
 import logging
 import threading
@@ -22,7 +25,7 @@ from graftwood.registry.traffic import forget_counts
 from graftwood.webhooks.alert_checks import check_until
 from graftwood.webhooks.courier import deliver_until, forget_deliveries
 
-# Removes unused files and expired entries while a server runs. Any number may run side by side.
+# Deleting unused files and expired log entries.
 
 log = logging.getLogger(__name__)
 UNUSED_AGE = timedelta(hours=24)
@@ -31,7 +34,10 @@ TIDY_SECONDS = 3600
 
 
 def clean_until(backend: Backend, stopping: threading.Event) -> None:
-    """Clean up now, and then entries every minute and the rest every hour, through any outage."""
+    """Delete expired log entries every minute, and unused files and expired gaps every hour.
+
+    The first round starts at once. A failure is logged, and the loop goes on until `stopping`.
+    """
     tidy_at = time.monotonic()
     while not stopping.is_set():
         with _surviving("Expired entries were not removed."):
@@ -68,7 +74,7 @@ def _surviving(consequence: str) -> Iterator[None]:
         log.exception("A cleanup failed.")
 
 
-# Mends what lost workers and lost messages leave behind. Any number may run side by side.
+# Recovering the jobs whose worker died or whose message was lost.
 
 BATCH = 500
 BACKLOG_LEASES = 10
@@ -145,7 +151,8 @@ def _republish(backend: Backend) -> None:
     with backend.database.transaction() as session:
         if not session.scalar(select(Job.id).where(ledger.READY).limit(1)):
             return
-    # Behind a backlog a job is most likely just waiting its turn, and copies would pile up.
+    # While the queue is long, a job that has not started is most likely waiting and not lost.
+    # Publishing it again would only pile up duplicate messages.
     if backend.broker.waiting():
         patience *= BACKLOG_LEASES
     due = ledger.READY & or_(Job.published_at.is_(None), Job.published_at < Now() - patience)

@@ -1,4 +1,4 @@
-"""A job divided into tasks, each a row of its own under the ledger's rules.
+"""Dividing a job into tasks that run in parallel. A task is a job row with a `parent`.
 
 No worker holds the job meanwhile. Once every task has succeeded it is claimed again, to finish.
 A transaction that changes both a job and its tasks locks the job first.
@@ -19,7 +19,7 @@ from graftwood.registry.sql.clock import Now
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-SHARE = 0.9  # of a job's progress; the rest is for finishing
+SHARE = 0.9  # the part of a job's progress that its tasks make up; the rest is for finishing
 UNFINISHED = ledger.DIVIDED & (Job.tasks_left > 0)
 
 
@@ -67,7 +67,7 @@ def advance(session: Session, job_id: str) -> str | None:
     that one is claimed: every free worker gets one, yet a later job waits behind one at most.
     """
     job = update(Job).where(Job.id == job_id, UNFINISHED)
-    # An update, since SQLite has no other way to lock.
+    # This update changes nothing. It locks the job, which SQLite has no other way to do.
     if not session.scalar(job.values(progress=Job.progress).returning(Job.id)):
         return None
     columns = select(Job.id, Job.state, Job.progress, Job.error)

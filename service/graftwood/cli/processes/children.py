@@ -18,7 +18,7 @@ class Child:
 
     Ctrl-C therefore reaches the parent alone, which stops each child once and in order. They stay
     in its session, since Linux may share the processors equally between sessions, whatever the
-    priorities within them. A `background` child gives way to the others.
+    priorities within them. A `background` child runs at low priority.
     """
 
     def __init__(self, command: list[str], *, background: bool = False) -> None:
@@ -38,7 +38,7 @@ class Child:
         self._tether.stdin.close()
 
     def stop(self) -> None:
-        """Wait out the tether's grace, then kill anything that a crash orphaned."""
+        """Give the command `tether.GRACE_SECONDS` to stop, then kill what is left of its group."""
         self.ask_to_stop()
         self._tether.wait()
         # macOS answers EPERM for a group of zombies.

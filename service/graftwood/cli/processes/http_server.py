@@ -26,12 +26,15 @@ from graftwood.cli.processes.listener import most_connections
 # Granian starts threads only as they are needed.
 THREADS = 1024
 IDLE_SECONDS = 75
-"""Longer than a load balancer's usual 60, or it would send on a connection as that closes."""
+"""How long an idle connection stays open.
+
+It exceeds a load balancer's usual 60, so that the balancer never reuses one just as it closes.
+"""
 CROWDED_SECONDS = 1.0
-"""How long a new connection may send nothing once there is little room for others."""
+"""How long a new connection may stay silent when the server is near its connection limit."""
 CHECK_SECONDS = 0.5
 STOP_SECONDS = 25
-"""For the requests in flight, and then for shipping the spool."""
+"""The time allowed at shutdown to finish requests, and then to move the spool to the database."""
 TCP_INFO = struct.Struct("52x I 72x Q")  # Linux's tcpi_last_data_recv and tcpi_bytes_received
 
 
@@ -57,7 +60,7 @@ def main(app: str, address: str, port: str, workers: str) -> None:
 
 
 def _load(app: str, port: int) -> Any:
-    """Runs in each process that serves."""
+    """Load the application. Granian calls this in each of its worker processes."""
     if sys.platform == "linux":
         threading.Thread(target=_make_room, args=[port], name="connections", daemon=True).start()
     return resolve_name(app)
@@ -67,7 +70,7 @@ def _make_room(port: int) -> None:
     crowd = most_connections() * 3 // 4
     while True:
         time.sleep(CHECK_SECONDS)
-        with suppress(OSError):  # there may be no file left to list them with
+        with suppress(OSError):  # listing them needs a free file descriptor
             if len(files := list(Path("/proc/self/fd").iterdir())) > crowd:
                 for file in files:
                     with suppress(OSError):  # it is no TCP connection, or has just closed

@@ -38,7 +38,7 @@ class Supervisor:
         self._worker = Child(python_module("graftwood_worker"), background=True)
 
     def watch_signals(self) -> None:
-        """Make a signal end `run_until`, and not interrupt whatever is running."""
+        """Make a stop signal end `run_until`, rather than interrupt whatever is running."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._on_signal)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it

@@ -1,4 +1,4 @@
-"""How every command comes by a database that has this release's schema.
+"""Opening the database for a command, and migrating it when no older process is using it.
 
 A process shows its schema in its connections' name, and by a file that it holds open: see
 `registry/sql/database.py`. Those of 0.1.0 and 0.2.0 do neither, and are known by what they use.
@@ -37,7 +37,7 @@ from graftwood.settings import Settings
 # Finding the servers and workers of an older release, which a migration must not run beside.
 
 WATCH_SECONDS = 10
-"""A live process renews its lease, its stream or its heartbeat at least twice in this."""
+"""A live process renews its lease, its stream or its heartbeat at least twice in this time."""
 
 # Most other programs, such as psql and pg_dump, name their connections.
 CONNECTIONS = text("""
@@ -51,7 +51,7 @@ CONNECTIONS = text("""
 
 
 def older_processes(database: Database, settings: Settings) -> list[str]:
-    """A phrase for each that is seen to be alive. There are none if there is nothing to migrate.
+    """Describe each live process of an older release, unless there is nothing to migrate.
 
     A killed process leaves its last heartbeat behind, so one counts only when it is renewed.
     """
@@ -99,7 +99,7 @@ def _connected(connection: Connection, settings: Settings) -> Iterator[str]:
 
 
 def _holding(files: list[Path]) -> Iterator[str]:
-    """The Python processes on this machine, other than this release's, with one of these open."""
+    """The Python processes on this machine that have one of `files` open, less this release's."""
     wanted = {file.resolve() for file in files}
     for process in psutil.process_iter():
         with suppress(psutil.Error):  # it has ended, or is another user's
@@ -110,12 +110,15 @@ def _holding(files: list[Path]) -> Iterator[str]:
                 yield f"process {process.pid} ({shorten(' '.join(process.cmdline()[1:]), 100)})"
 
 
-# How every command comes by a database that has this release's schema.
+# Opening and migrating the database.
 
 
 @contextmanager
 def open_database(settings: Settings, *, uses_stores: bool = True) -> Iterator[Database]:
-    """Embedded, it is migrated as a matter of course; one that others share, only when asked."""
+    """Open the database at this release's schema.
+
+    In embedded mode it is migrated here. A shared one must have had `graftwood migrate` run on it.
+    """
     with connect(settings) as database:
         if settings.embedded:
             _refuse_older_processes(database, settings)
@@ -130,7 +133,7 @@ def open_database(settings: Settings, *, uses_stores: bool = True) -> Iterator[D
 
 
 def connect(settings: Settings) -> closing[Database]:
-    """The database as it is. What an older release left open to others in `home` is closed."""
+    """Connect without migrating, and make private the files that older releases left readable."""
     # Not the folder itself, which may hold more than ours.
     kept = [settings.home / name for name in ("files", "spool", "demo.key")]
     for name in ("graftwood.db", "broker.db"):

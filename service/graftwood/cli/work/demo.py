@@ -61,7 +61,7 @@ class Demo:
         return submit(self._backend, "train", DEMO_MODEL, request).id
 
     def _key(self) -> str:
-        """A key for the demo alone, kept in the clear so that the line outlives a restart."""
+        """The demo's key, saved as plain text so that the sample request survives a restart."""
         file = self._backend.settings.home / DEMO_KEY_FILE
         with self._backend.database.transaction() as session:
             if file.exists() and digest(file.read_text()) in load_snapshot(session).callers:

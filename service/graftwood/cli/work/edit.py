@@ -1,4 +1,4 @@
-"""`graftwood edit`. Both ways give the tree, and the fields that a server's version has."""
+"""`graftwood edit`, locally or on a server. Each returns the tree and its version's fields."""
 
 from pathlib import Path
 from typing import Any, cast

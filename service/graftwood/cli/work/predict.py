@@ -72,9 +72,9 @@ def _columns_to_send(
     tested: list[str],
     id_column: str | None,
 ) -> pl.DataFrame:
-    """A column for each feature, which is empty unless it is tested.
+    """The table to send: a column for each feature, left empty if the tree never tests it.
 
-    A model that is logged is sent all that the file has of them, and the ids.
+    If the model's log is on, the file's untested features and its ids are sent too, to be logged.
     """
     needed = [each for each in features if each.name in tested]
     if id_column is None:
@@ -147,7 +147,7 @@ def _score_columns(
     answer: pl.DataFrame, classes: list[str], additions: ExtraColumns
 ) -> dict[str, pl.Series]:
     """A server's answer as the columns of a file of scores."""
-    # A tree with no names answers with no column for them.
+    # If the tree has no named segments, the server sends no `segment` column.
     columns = {"segment": pl.Series(dtype=pl.String).clear(answer.height)} | answer.to_dict()
     names = ["class", *(f"probability_{name}" for name in classes)]
     names += ["fallback_reason", "fallback_feature"]

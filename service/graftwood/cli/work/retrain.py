@@ -22,13 +22,16 @@ from graftwood.registry.contents import Assessment
 MEANINGS = ("missing", "keep_spellings", "unreadable")
 """Reading options that say what cells mean, in any kind of file."""
 NOTATION = ("decimal", "date_order")
-"""Those that hold only for another file of the same kind."""
+"""Reading options that carry over only to another file of the same kind."""
 MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
 class CurrentVersion:
-    """`version` and `dataset` are as the API gives them. `types` are its features', by name."""
+    """The version that an alias points at, which the retrained one must match or beat.
+
+    `version` and `dataset` are the API's JSON. `types` maps each feature's name to its type.
+    """
 
     model: str
     number: int
@@ -59,13 +62,13 @@ class CurrentVersion:
 
     @property
     def metric(self) -> str:
-        """What it was meant to be good at."""
+        """The metric that this version was chosen or trained for."""
         if comparison := self.version["metrics"].get("comparison"):
             return str(comparison["metric"])
         return "cost" if "costs" in (self.options["decision"] or ()) else "error"
 
     def warnings(self) -> list[str]:
-        """What training cannot repeat."""
+        """Warnings about what retraining cannot repeat, since it is not stored."""
         name, found = f"Version {self.number}", []
         if "growth" not in self.options:
             found.append(f"{name} came without its options, so the defaults are used.")
@@ -74,7 +77,7 @@ class CurrentVersion:
         return found
 
     def reading(self, file: Path, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The options that read a file as its own was read, under those that the user has given."""
+        """Options to read `file` as this version's dataset was read. `given` overrides them."""
         inherited, types = {}, dict(self.types)
         if self.dataset:
             own, target = self.dataset["reading"], self.options["target"]
@@ -87,7 +90,10 @@ class CurrentVersion:
         return {**inherited, **given, "types": types | asked if isinstance(asked, dict) else asked}
 
     def train_request(self, dataset: Mapping[str, Any]) -> dict[str, Any]:
-        """Its options and edits, on its features alone, so that callers need send nothing more."""
+        """A request to train on `dataset` with this version's options and edits.
+
+        Columns that are not its features are ignored, so that callers need send no new field.
+        """
         types = {column["name"]: column["type"] for column in dataset["columns"]}
         needed = [*self.types, *filter(None, (self.options["target"], self.options["weight"]))]
         self._check_columns(types, needed)
@@ -136,7 +142,7 @@ TITLES = {"error": "error", "auc": "AUC", "log_loss": "log loss", "cost": "cost"
 
 @dataclass(frozen=True)
 class Rule:
-    """When an alias moves. With no `metric`, the current version's own is used."""
+    """The conditions for moving the alias. With no `metric`, the current version's is used."""
 
     alias: str
     metric: str | None
@@ -197,7 +203,7 @@ def check_same_rows(old: Measured, new: Measured, before: int, after: int) -> No
 def judge(
     model: str, rule: Rule, metric: str, report: Assessment, old: Measured, new: Measured
 ) -> Verdict:
-    """`report` is the new version's."""
+    """Decide whether the new version is no worse than the old. `report` is the new one's."""
     rows = report["rows"]
     before, after = old.figures[metric], new.figures[metric]
     assert before is not None
@@ -206,7 +212,7 @@ def judge(
     no_worse = loss <= rule.tolerance or math.isclose(loss, rule.tolerance, abs_tol=1e-12)
     winner = new if no_worse else old
     # Rows that a version learned from flatter it, so a loss on them stands but a win does not.
-    # Tests that both versions share flatter both.
+    # The exception is hand-made tests that both versions share, since those flatter both alike.
     is_shared = no_worse and report.get("held_out_from_regrowth")
     if winner.held_out is False and not is_shared:
         raise InputError(
@@ -243,7 +249,7 @@ def _figure(side: Measured, metric: str) -> str:
     return format(side.figures[metric], ".2%" if metric == "error" else ".4f")
 
 
-# `graftwood retrain`: train, measure both versions on the same rows, and promote if no worse.
+# The command itself.
 
 
 @dataclass(frozen=True)
@@ -324,7 +330,7 @@ def _train(server: Client, model: str, request: Mapping[str, Any]) -> Mapping[st
 def _promote(server: Client, verdict: Verdict, reason: str) -> None:
     move = {
         "version": verdict.new.version,
-        "expected": verdict.old.version,  # it has beaten no other
+        "expected": verdict.old.version,  # fail if the alias has moved since the comparison
         "reason": f"{reason}\n{verdict.summary}".strip(),
     }
     try:

@@ -36,7 +36,7 @@ class Source:
         return cls(path, names, ReadOptions(**reading))
 
     def companion(self, path: Path) -> Self:
-        """Test data: read alike if it is the same kind of file, and else by guessing."""
+        """The source for a test file. It shares these options if it is the same kind of file."""
         is_alike = path.suffix == self.path.suffix or (self.names and path.suffix == ".test")
         options = replace(self.options, types={}) if is_alike else ReadOptions()
         return type(self)(path, self.names if is_alike else None, options)

@@ -117,7 +117,7 @@ def _group(group: GroupPerformance, each: GroupClass) -> tuple[str, ...]:
 
 
 def _flags(request: dict[str, Any]) -> str:
-    """What advice changes in a request, as the flags of `train`."""
+    """The flags of `train` that would follow the request in a piece of advice."""
     changes = request["growth"] | {"max_leaves": request["max_leaves"]}
     return printable(" ".join(f"--{name.replace('_', '-')} {to}" for name, to in changes.items()))
 

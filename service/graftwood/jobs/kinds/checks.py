@@ -1,4 +1,4 @@
-"""The times between which a job reads a log."""
+"""The checks that several kinds of job make before a request is queued."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -28,10 +28,8 @@ from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.versions.cases import same_rows_refusal
 from graftwood.versions.training.forecast import check_compact, feature_columns
 
-# The checks that several kinds of job make before a request is queued.
-
 WARNINGS = "warnings"
-"""The field of a stored request that holds what its checks warned of. It is no option."""
+"""The field of a stored request that holds the checks' warnings. A caller cannot set it."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class TrainingData:
 
 @dataclass(frozen=True)
 class Signature:
-    """The names that a version takes and gives."""
+    """A version's column names and class names."""
 
     target: str
     classes: tuple[str, ...]
@@ -118,7 +116,7 @@ def check_recipe(recipe: Recipe, data: TrainingData) -> None:
 
 
 def as_asked(request: Mapping[str, Any]) -> dict[str, Any]:
-    """A stored request's options alone."""
+    """A stored request without its warnings, as a caller could send it again."""
     return {name: value for name, value in request.items() if name != WARNINGS}
 
 
@@ -180,7 +178,7 @@ def promote(body: Body) -> str | None:
 
 @dataclass(frozen=True, kw_only=True)
 class SpanRequest:
-    """Each is ISO 8601 in UTC, or None for the log's own end."""
+    """A time range of the log. Each end is ISO 8601 in UTC, or None for no limit."""
 
     since: str | None = None
     until: str | None = None

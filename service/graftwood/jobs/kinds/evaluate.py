@@ -43,7 +43,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Evaluat
     groups = parse_groups(body.get("groups"), columns_of(dataset))
     holdout = parse_holdout(body.get("holdout"), columns_of(dataset), version.options["target"])
     if holdout:
-        _rows_set_aside(backend, version, dataset, holdout)  # refuses an empty side
+        _rows_set_aside(backend, version, dataset, holdout)  # fails if it takes all rows or none
     return EvaluateRequest(
         version=version.number, dataset=dataset.id, groups=groups, holdout=holdout
     )
@@ -78,7 +78,7 @@ def work(backend: Backend, job: Job, request: EvaluateRequest, monitor: Monitor)
 
 
 def _rows_set_aside(backend: Backend, version: Version, dataset: Dataset, holdout: Holdout) -> Ints:
-    """The dataset's rows that a version trained on it in the same way would be tested with."""
+    """The numbers of the rows that `holdout` sets aside, chosen just as training would."""
     columns, limits = columns_of(dataset), backend.settings.limits
     target, weight = version.options["target"], version.options["weight"]
     spelled = match_names((column.name for column in columns), filter(None, (target, weight)))

@@ -1,4 +1,4 @@
-"""What a kind of job consists of."""
+"""The interface that each kind of job implements, and the helpers that the kinds share."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -25,16 +25,17 @@ Store = Callable[[Session], Mapping[str, object]]
 
 @dataclass(frozen=True)
 class Kind(Generic[Request]):
-    """One row of the table of kinds.
+    """A kind of job, such as train or score. `table.KINDS` lists them all.
 
     request: the dataclass that a job's row holds as JSON. Give a new field a default, which the
         rows that are already stored will take.
-    check: refuses a body or fills in its defaults, before it is queued. A task has none.
+    check: refuses a body or fills in its defaults, before it is queued. It is None for a task,
+        which only its parent job can queue.
     work: runs on a worker, perhaps more than once, so it must write no row that anyone reads.
     imports: the modules that `work` imports late, so that submitting never loads the kernels.
     file_name: what to call the job's file when it is downloaded. See `FileResult`.
     tidy: runs after each attempt, however it ended, until its last argument returns true. A worker
-        may die first, so the cleaner must do the same work.
+        may die first, so the periodic cleanup must do the same work.
     """
 
     name: str
@@ -51,7 +52,7 @@ def read_request(record: type[Request], job: Job) -> Request:
     return record(**job.request)
 
 
-# The end of every job that makes a version.
+# The last step of every job that makes a version.
 
 
 class VersionResult(TypedDict):
@@ -70,7 +71,7 @@ def store_version(
     session: Session,
     note: str | None = None,
 ) -> VersionResult:
-    """Number a draft and move its aliases. `action` is what the history calls it."""
+    """Store a draft as the next version, and promote it if due. `action` goes in the history."""
     version = versions.add_version(
         session, job.model, draft, job=job.id, created_by=job.submitted_by, action=action, note=note
     )

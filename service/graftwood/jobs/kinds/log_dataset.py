@@ -53,7 +53,7 @@ def work(backend: Backend, job: Job, request: LogDatasetRequest, monitor: Monito
     span = request.span(job.model, only_with_outcome=True)
     file_name = f"{job.model}-log-{job.created_at:%Y-%m-%d}.parquet"
     with TemporaryDirectory(prefix="graftwood-log-") as folder:
-        # Like an upload, it has an original, which is downloaded and read again.
+        # Like an upload, the dataset keeps an original file, to be downloaded or read again.
         original, typed, cells = (Path(folder, name) for name in ("original", "typed", "cells"))
         limits = backend.settings.limits
         try:

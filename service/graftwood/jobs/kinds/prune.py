@@ -97,7 +97,10 @@ def _require_rows_set_aside(parent: Version) -> None:
 
 
 def _refuse_cross_validation(parent: Version, options: Body, recipe: Recipe) -> None:
-    """It would grow trees without the edits, and pass their figures off as this one's."""
+    """Refuse to cross-validate an edited tree.
+
+    The folds' trees would be grown without the edits, so their figures would not be this tree's.
+    """
     if checks.folds(options):
         raise InputError(
             "invalid_option",

@@ -152,7 +152,7 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
 
 
 def _in_production(session: Session, model: str) -> dict[int, str]:
-    """The ids, by number, of production's version and its canary."""
+    """The version that production serves and any canary, as a map from number to id."""
     number = aliases_of(session, [model])[model].get(PRODUCTION)
     canary = canaries_of(session, [model])[model].get(PRODUCTION)
     numbers = filter(None, (number, canary and canary.version))
@@ -183,7 +183,10 @@ def _prepare_log(
     origin: Origin,
     monitor: Monitor,
 ) -> Callable[[Session], None]:
-    """Do the slow part of logging, and return the quick part, which makes the entries count."""
+    """Prepare the log's entries, and return a quick function that adds them as the job ends.
+
+    A large file's entries are written here, in batches, and stay hidden until that function runs.
+    """
     numbers, missing = [each.version for each in portions], request.missing
     rows, cells = (
         sum(len(each.rows) for each in portions),
@@ -233,7 +236,8 @@ def _store_scores(backend: Backend, job: Job, path: Path, monitor: Monitor) -> F
     try:
         return store_file(backend.storage, job, path, monitor)
     except UnavailableError:
-        # Deleting the dataset takes the folder from under the write. If so, say that instead.
+        # The write also fails if the dataset was deleted meanwhile. If so, raise that error
+        # instead.
         with backend.database.transaction() as session:
             hold_dataset(session, job.request["dataset"])
         raise
@@ -254,7 +258,7 @@ def _chosen_versions(session: Session, model: str, body: Body) -> tuple[Version,
 
 
 def _check_fits_sheet(dataset: Dataset, classes: int, request: ScoreRequest) -> None:
-    # Beside the probabilities go the class, and a fallback's reason and feature.
+    # The 3 are the columns for the class, and for a fallback's reason and feature.
     width = len(dataset.columns) + classes + 3
     width += 3 * (request.reasons or 0) + bool(request.node) + bool(request.segment)
     width += bool(request.canary)

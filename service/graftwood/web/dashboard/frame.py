@@ -91,13 +91,13 @@ def render_error_page(error: Exception) -> Response:
 def _is_browsing() -> bool:
     """Whether a browser is following a link. Accept cannot tell: some programs ask for HTML."""
     headers = request.headers
-    # Over plain HTTP to another machine, browsers send only the second.
+    # Over plain HTTP to another machine, browsers send only the second of these headers.
     is_link = headers.get("Sec-Fetch-Mode") == "navigate" or "Upgrade-Insecure-Requests" in headers
     return is_link and request.method == "GET" and "Authorization" not in headers
 
 
 def _way_back() -> str:
-    """Where to go after signing in. A download is no page, so it is the page with its link."""
+    """Where to go after signing in. For a download, that is the page that links to it."""
     if request.path.startswith("/api/"):
         return urlsplit(request.referrer or "/").path
     return request.full_path.removesuffix("?") if request.method == "GET" else "/"

@@ -1,4 +1,4 @@
-"""The questions that are asked before an action that could harm a model's callers."""
+"""The confirmations that the dashboard asks for before an action that could harm callers."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from graftwood.registry.records import Version
 
 @dataclass(frozen=True)
 class Guards:
-    """Where a model's aliases stand.
+    """The state of a model's aliases, from which the confirmations are worded.
 
     aliases: each one's version, with `latest`.
     targets: the column that each alias's version predicts.

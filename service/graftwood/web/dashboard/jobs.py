@@ -77,7 +77,7 @@ def show_job(job_id: str) -> str | Response:
 
 
 def _about(session: Session, jobs: Sequence[Job]) -> dict[str, Any]:
-    """What a page needs to name the jobs' keys and datasets."""
+    """Template variables that give the names of the keys and datasets that these jobs used."""
     ids = (each for job in jobs for each in datasets_of(job).values())
     return {
         "names": names_of(session, (job.submitted_by for job in jobs)),
@@ -89,7 +89,7 @@ def _about(session: Session, jobs: Sequence[Job]) -> dict[str, Any]:
 
 
 def _retry_obstacle(job: Job, datasets: Container[str]) -> str | None:
-    """Why Retry would be refused, to be said in its place."""
+    """Why Retry would be refused, to show in place of the button, or None if it would not be."""
     if job.state not in ("failed", "cancelled"):
         return None
     if any(each not in datasets for each in datasets_of(job).values()):

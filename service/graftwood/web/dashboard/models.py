@@ -107,7 +107,7 @@ def show_diff(name: str) -> str | Response:
 
 
 def _usual_pair(numbers: list[int], guards: Guards) -> dict[str, str]:
-    """Production against the newest other version; without production, the two newest.
+    """The versions to compare by default: production and the newest other, or the two newest.
 
     `numbers` has the newest first.
     """
@@ -142,7 +142,7 @@ def _compare(
 
 
 def _datasets(session: Session, ids: Iterable[str | None]) -> Sequence[Dataset]:
-    """Those that still exist."""
+    """The datasets with these ids, less any that were deleted."""
     return list(datasets.find_datasets(session, filter(None, ids)).values())
 
 

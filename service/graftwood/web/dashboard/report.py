@@ -41,7 +41,10 @@ MOST_GUIDES = 20  # a deeper branch is not indented further, so that its words k
 
 
 class BranchRow(NamedTuple):
-    """`guides` draw the lines to its left: each is `through`, `blank`, `fork` or `last`."""
+    """One branch of the tree, as a row of an indented table.
+
+    `guides` draw the lines to its left: each is `through`, `blank`, `fork` or `last`.
+    """
 
     node: int
     condition: str
@@ -50,7 +53,10 @@ class BranchRow(NamedTuple):
 
 
 class LeafRow(NamedTuple):
-    """Where rows end, with a report's figures. A `node` of None sums up those it does not list."""
+    """A node at which rows end, with a report's figures for it.
+
+    A `node` of None is the total for the leaves that the report does not list.
+    """
 
     node: int | None
     conditions: list[str]
@@ -93,7 +99,7 @@ def leaf_rows(tree: Tree, report: Report | None) -> Iterator[LeafRow]:
 
 
 def _words(condition: Condition) -> str:
-    """As a picture labels it, but with every value of a category."""
+    """A branch's label, as in the tree's picture but with every value of a category listed."""
     return condition.label() if condition.values is None else str(condition)
 
 
@@ -132,7 +138,7 @@ def measurements_of(
 
 
 def by_groups(measurements: list[NamedMeasurement]) -> list[NamedMeasurement]:
-    """The measurements that are the first to break outcomes down by some column."""
+    """The measurements whose groups are shown: the first one that breaks down by each column."""
     found, seen = [], set[str]()
     for each in measurements:
         columns = {breakdown["column"] for breakdown in each.report.get("groups", [])}
@@ -171,9 +177,9 @@ TOLD_ELSEWHERE = (
 
 
 def render_report(version: Version, as_page: bool = False) -> str:
-    """One file that needs nothing else or, `as_page`, the same with a button that prints it.
+    """A version's report as self-contained HTML or, with `as_page`, as a page with a Print button.
 
-    The dashboard's policy forbids styles within a page, so that one links them.
+    The page links to its styles, since the dashboard's content security policy forbids inline ones.
     """
     with transaction() as session:
         tree = versions.read_tree(session, version.id)

@@ -72,7 +72,7 @@ def moment(time: datetime) -> str:
 
 
 def job_title(kind: str) -> str:
-    """The words that stand before a job's model."""
+    """The start of a job's title, which the model's name follows."""
     return "Make a dataset from the log of" if kind == "log_dataset" else kind.capitalize()
 
 

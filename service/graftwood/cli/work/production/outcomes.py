@@ -13,7 +13,7 @@ from graftwood.ingest.wording import counted
 from graftwood.log.live.outcomes import SentOutcomes, outcomes_in_grid
 
 OUTCOMES_AT_ONCE = 2000
-"""So many of the longest ids still fit in one request."""
+"""The outcomes in one request. This many fit its size limit even with the longest ids."""
 
 
 def send_outcomes(
@@ -48,7 +48,7 @@ def _id_column(server: Client, model: str) -> str:
 
 
 def _pieces(sent: SentOutcomes) -> Iterator[tuple[list[dict[str, str]], float]]:
-    """Each request's outcomes, and the share that has been sent with them.
+    """Split the outcomes into requests. Each comes with the share sent so far, for progress.
 
     One outcome of each class goes first, so that a wrong class is refused before any is stored.
     """

@@ -153,27 +153,34 @@ def _style(version: VersionFigures) -> str:
     return class_style(version.version - 1)
 
 
-# A version's leaves on live rows: what each promised, against what came true.
+# A version's leaves on live rows: each one's predicted ("promised") rate against the real one.
 
 FEWEST_PLOTTED = 10  # outcomes; with fewer, a leaf's interval fills the plot
 FALSE_ALARMS = 0.025
-"""The most that chance may risk, over all the leaves together, of calling one short."""
+"""The significance level, over all leaves together, for saying that a leaf fell short."""
 ROUNDING = 1e-6  # so that a promise of 0% or 100% has a logarithm
 
 
 class LiveLeaf(NamedTuple):
-    """`standing` is of the real rate against the promise. Blends have no rule."""
+    """A row of the table of leaves.
+
+    `standing` says whether the real rate is clearly above or below the predicted one. The row for
+    blended answers has no `rule`.
+    """
 
     figures: LeafFigures
     standing: CandidateScore
     rule: Sequence[Condition] = ()
     segment: str | None = None
     is_test: bool = False
-    cases: float | None = None  # in training, which its promise rests on
+    cases: float | None = None  # the training cases that its predicted rate comes from
 
 
 def live_leaves(leaves: Sequence[LeafFigures], tree: Tree | None) -> list[LiveLeaf]:
-    """Those that fell short first, and then the busiest. A deleted version has no tree."""
+    """The table of leaves: first those that fell short, and then the busiest.
+
+    `tree` is None for a deleted version.
+    """
     judged = sum(leaf.rows_with_outcome > 0 for leaf in leaves)
     described = [_describe(leaf, _standing(leaf, judged), tree) for leaf in leaves]
     return sorted(
@@ -182,7 +189,10 @@ def live_leaves(leaves: Sequence[LeafFigures], tree: Tree | None) -> list[LiveLe
 
 
 def _standing(leaf: LeafFigures, judged: int) -> CandidateScore:
-    """By the exact binomial test, with Bonferroni's correction for the number of leaves."""
+    """Whether a leaf's real rate is clearly above or below its predicted one.
+
+    This is the exact binomial test, with Bonferroni's correction for the `judged` leaves.
+    """
     if leaf.rate is None or leaf.promised is None:
         return None
     rows, right = leaf.rows_with_outcome, leaf.outcomes.get(leaf.label, 0)
@@ -232,7 +242,7 @@ def promised_against_real(leaves: Sequence[LiveLeaf]) -> Plot | None:
     return Plot(*axes, dots, [diagonal, *lines])
 
 
-# How a model's logged answers turned out: by version, over time, and leaf by leaf.
+# The page itself.
 
 pages = Blueprint("performance", __name__)
 MOST_PERIOD_LINES = 400
@@ -279,7 +289,7 @@ def show_performance(name: str) -> str:
 def _chosen(
     live: LivePerformance, wanted: int | None, production: int | None
 ) -> VersionFigures | None:
-    """Unless one is asked for: production if it has outcomes, or else the newest that has."""
+    """The `wanted` version, else production if it has outcomes, else the newest that has."""
     if wanted is not None:
         return next((each for each in live.versions if each.version == wanted), None)
     return max(
@@ -290,7 +300,7 @@ def _chosen(
 
 
 def _against_promises(model: str, shown: VersionFigures) -> dict[str, Any]:
-    """What a page needs to set a version's live figures beside its held-out ones and its tree."""
+    """Template variables that compare a version's live figures with its held-out ones and tree."""
     tree, held_out = None, None
     if not shown.deleted:
         version = find_version(model, shown.version)

@@ -41,9 +41,9 @@ class Outline:
         return cls(tree, by_node, _fates(tree, by_node) if decisions else None)
 
     def opened(self, root: int, budget: int, levels: int | None = None) -> list[int]:
-        """The root's children, and more below the heaviest tests until the budget is spent.
+        """The nodes to show at first: the root's children, then more below the heaviest tests.
 
-        What pruning cut away is opened last.
+        It stops when the budget of nodes is spent. What pruning cut away is opened last.
         """
         tree, waiting = self.tree, [(False, 0.0, root)]
         shown: list[int] = []
@@ -128,7 +128,8 @@ def _by_node(decisions: Iterable[PruningStep], key: str) -> dict[int, list[Pruni
 def _fates(tree: Tree, decisions: Mapping[int, Sequence[PruningStep]]) -> list[str]:
     """What pruning made of each grown node.
 
-    `leaf` became one, `replaced` gave way to a graft, `raised` moved up by one, `cut` is gone.
+    `leaf`: it became a leaf. `replaced`: a graft took its place. `raised`: a graft moved it up.
+    `cut`: it was removed.
 
     A test may be judged again after a graft above it, so its last decision is the one that holds.
     """

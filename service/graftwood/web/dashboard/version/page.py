@@ -52,7 +52,10 @@ def show_version(name: str, number: int, tab: str) -> str:
 
 
 def _was_made_by_editing(session: Session, version: Version) -> bool:
-    """Its options cannot tell, since a version that is pruned from an edited one has edits too."""
+    """Whether an edit made this version.
+
+    Its options cannot tell, since a version that is pruned from an edited one has edits too.
+    """
     query = select(Event.action).filter_by(model=version.model, version=version.number)
     making = query.where(Event.action.in_(("edited", "pruned"))).order_by(Event.id.desc())
     return session.scalar(making.limit(1)) == "edited"

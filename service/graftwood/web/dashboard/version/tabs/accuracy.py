@@ -45,7 +45,7 @@ def context(subject: VersionPage) -> dict[str, Any]:
 
 
 def measurements(session: Session, version: Version, most_evaluations: int) -> list[Measurement]:
-    """A version's reports. The one that the tile shows comes first."""
+    """A version's reports. The one whose figure heads the page comes first."""
     best = evaluations.best_report(session, version)
     later = evaluations.list_evaluations(
         session, version.model, version.number, limit=most_evaluations

@@ -26,7 +26,9 @@ NOT_VALIDATED = "Training error flatters larger trees. Train with folds for held
 
 
 class Slider(NamedTuple):
-    """A stop has its `text`, the `view` that draws its tree, and the `request` that saves it.
+    """The slider through a version's smaller and larger trees.
+
+    Each stop has its `text`, the `view` that draws its tree, and the `request` that saves it.
 
     legend: the style and the name of each line in the plot.
     """
@@ -103,7 +105,7 @@ def _by_size(path: Mapping[str, Any], leaves: int, ranks: bool) -> Slider:
 
 
 def _size_plot(steps: list[Step], ranks: bool) -> tuple[Plot, list[tuple[str, str]]]:
-    """The figure that the tree was made for, as far as the folds have it for every size."""
+    """Plot by size the metric that the tree was grown for, if the folds have it for every size."""
 
     def points(figures: list[float]) -> list[Point]:
         return [Point(s["leaves"], y, _size_text(s)) for s, y in zip(steps, figures, strict=True)]

@@ -72,7 +72,7 @@ def context(subject: VersionPage) -> dict[str, Any]:
 
 
 def proof_of(tree: Tree, report: Report, label: int | None = None) -> Proof | None:
-    """A report's proof for a class, or None if the report is from before these figures."""
+    """A report's proof for a class. It is None for a report of 0.1.0, which lacks the figures."""
     if "brier" not in report:
         return None
     label = class_of_interest(tree, report) if label is None else label

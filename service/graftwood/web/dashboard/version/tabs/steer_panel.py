@@ -25,7 +25,10 @@ MOST_VALUES = 200  # that are pictured, and can be regrouped by hand
 
 
 def panel(previewed: EditPreview, node: int, wanted: str | None) -> dict[str, Any]:
-    """The feature that is pictured is the one `wanted`, else the node's own, else the best."""
+    """The template variables for one node's panel.
+
+    The feature that is charted is the one `wanted`, else the one the node tests, else the best.
+    """
     tree, growth = previewed.tree, previewed.recipe.growth
     cases = cases_at(tree, node, previewed.table)
     offers = rank_tests(cases, weigh_cases(previewed.table, tree.class_weights), growth)
@@ -93,7 +96,7 @@ def _threshold(
 
 
 def _if_bound(feature: Feature, threshold: float | None) -> float | None:
-    """A threshold above every value is nothing to show or to type."""
+    """The threshold, or None if it lies above every value, and so is of no use to show or edit."""
     return threshold if threshold is not None and threshold < ABOVE_ALL[feature.type] else None
 
 
