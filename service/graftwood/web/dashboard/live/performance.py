@@ -10,7 +10,7 @@ from flask import Blueprint, render_template, request
 from marshmallow import Schema, fields, validate
 
 from graftwood.log.live.figures import (
-    CandidateScore,
+    IntervalSide,
     LeafFigures,
     LivePerformance,
     Period,
@@ -169,7 +169,7 @@ class LiveLeaf(NamedTuple):
     """
 
     figures: LeafFigures
-    standing: CandidateScore
+    standing: IntervalSide
     rule: Sequence[Condition] = ()
     segment: str | None = None
     is_test: bool = False
@@ -188,7 +188,7 @@ def live_leaves(leaves: Sequence[LeafFigures], tree: Tree | None) -> list[LiveLe
     )
 
 
-def _standing(leaf: LeafFigures, judged: int) -> CandidateScore:
+def _standing(leaf: LeafFigures, judged: int) -> IntervalSide:
     """Whether a leaf's real rate is clearly above or below its predicted one.
 
     This is the exact binomial test, with Bonferroni's correction for the `judged` leaves.
@@ -211,7 +211,7 @@ def _at_most(hits: int, rows: int, chance: float) -> float:
     return exactly * (1 + float(np.cumprod(fewer / (rows - fewer + 1) * (1 / chance - 1)).sum()))
 
 
-def _describe(leaf: LeafFigures, found: CandidateScore, tree: Tree | None) -> LiveLeaf:
+def _describe(leaf: LeafFigures, found: IntervalSide, tree: Tree | None) -> LiveLeaf:
     node = leaf.node
     if tree is None or node is None:
         return LiveLeaf(leaf, found)
