@@ -214,8 +214,3 @@ def test_float32_is_read_as_it_was_written():
     narrow = X.astype(np.float32)
     assert TreeClassifier().fit(X, y).predict(narrow).tolist() == y
     assert TreeClassifier().fit(narrow, y).predict(X).tolist() == y
-    # As release 0.1.0 pickled it, with widened thresholds.
-    state = TreeClassifier().fit(narrow.astype(float), y).__getstate__()
-    del state["_float32_as_written"]
-    (old := TreeClassifier()).__setstate__(state)
-    assert old.predict(narrow).tolist() == y

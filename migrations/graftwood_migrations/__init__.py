@@ -1,1 +1,1 @@
-"""Alembic migrations for SQLite and PostgreSQL."""
+"""Upgrades of what earlier releases stored: the database, by Alembic, and pickled estimators."""

@@ -3,7 +3,6 @@
 import inspect
 from abc import ABCMeta, abstractmethod
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +23,7 @@ from graftwood.ingest.requests.frames import (
     is_arrow_text,
     spell,
 )
-from graftwood.trees.document.format import to_document
+from graftwood.trees.document.format import from_document, to_document
 from graftwood.trees.evaluation.training import feature_importance
 from graftwood.trees.options.growth import GROWTH_OPTIONS
 from graftwood.trees.options.pruning import PRUNING_OPTIONS
@@ -33,32 +32,36 @@ from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.training import train
-from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import as_cases
+from graftwood_migrations.pickles import upgrade_state
 
 __all__ = ["AutoTreeClassifier", "TreeClassifier"]
 
 
 class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
-    """What both classifiers share. A subclass says which recipe to train by.
+    """Base class of both classifiers. A subclass chooses the training options, in `_recipe`.
 
     scikit-learn reads the parameters from `__init__`, so each subclass lists them there. A test
-    holds their names and defaults to the declarations in `graftwood.trees.options`.
+    checks their names and defaults against the declarations in `graftwood.trees.options`.
     """
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the tree as its document, so that the pickle names no internal class."""
+        state = dict(super().__getstate__())
+        if predictor := state.pop("_predictor", None):
+            # Not `self.to_document()`, which leaves out the values of untested categories.
+            state["tree_document"] = to_document(predictor.tree)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickle. Options added since the pickle was written take their defaults."""
+        if "_predictor" in state:  # pickled by release 0.1.0 or 0.2.0
+            state = upgrade_state(state)
         parameters = inspect.signature(type(self)).parameters.values()
-        defaults = {
-            each.name: each.default for each in parameters if each.default is not each.empty
-        }
-        super().__setstate__(defaults | state)
-        if "_predictor" in state:  # only the tree need be as this release would have written it
-            tree = state["_predictor"].tree
-            self._predictor = Predictor(
-                tree if "_float32_as_written" in state else _unwidened(tree)
-            )
-            self._float32_as_written = True
+        state = {p.name: p.default for p in parameters if p.default is not p.empty} | state
+        if document := state.pop("tree_document", None):
+            state["_predictor"] = Predictor(from_document(document))
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -96,7 +99,8 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         return np.array([shares.get(feature.name, 0.0) for feature in tree.features])
 
     @abstractmethod
-    def _recipe(self, table: Table) -> Recipe: ...
+    def _recipe(self, table: Table) -> tuple[Recipe, list[str]]:
+        """Choose the options to train with, and list any warnings about that choice."""
 
     def _fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         columns, target = self._columns(X, reset=True), getattr(y, "name", None)
@@ -110,14 +114,14 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         )
         if weights is not None:
             table = as_cases(table.take(np.flatnonzero(weights)))
-        recipe = self._recipe(table)
-        learned = train(table, recipe)
-        self.options_, self.warnings_ = recipe.as_dict(), learned.warnings
-        self._predictor, self._float32_as_written = Predictor(learned.pruned), True
+        recipe, warnings = self._recipe(table)
+        trained = train(table, recipe)
+        self.options_, self.warnings_ = recipe.as_dict(), [*trained.warnings, *warnings]
+        self._predictor = Predictor(trained.pruned)
         return self
 
     def _values(self, names: Collection[str]) -> dict[str, Any]:
-        """These parameters as plain Python values. A grid search may have set NumPy's."""
+        """Get these parameters as plain Python values, since a grid search may set NumPy ones."""
         values = {name: getattr(self, name) for name in names}
         return {
             name: value.item() if isinstance(value, np.generic) else value
@@ -206,7 +210,7 @@ class TreeClassifier(_Classifier):
         """
         return self._fit(X, y, sample_weight)
 
-    def _recipe(self, table: Table) -> Recipe:
+    def _recipe(self, table: Table) -> tuple[Recipe, list[str]]:
         options = {
             "growth": self._values(GROWTH_OPTIONS) | {"monotonic": _spelled(self.monotonic)},
             "pruning": self._values(PRUNING_OPTIONS),
@@ -214,7 +218,7 @@ class TreeClassifier(_Classifier):
             "decision": _spelled(self.decision),
             **self._values(RECIPE_OPTIONS),
         }
-        return parse_recipe(options, table.classes)
+        return parse_recipe(options, table.classes), []
 
 
 class AutoTreeClassifier(_Classifier):
@@ -244,18 +248,15 @@ class AutoTreeClassifier(_Classifier):
         self.max_leaves = max_leaves
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._fit(X, y)
-        self.warnings_ = [*self.warnings_, *self._ranking_warnings]
-        return self
+        return self._fit(X, y)
 
-    def _recipe(self, table: Table) -> Recipe:
+    def _recipe(self, table: Table) -> tuple[Recipe, list[str]]:
         weights, decision = _spelled(self.class_weights), _spelled(self.decision)
         given = self._values(("metric", "folds", "seed", "max_leaves"))
         ranking = search(table, class_weights=weights, decision=decision, **given)
         report = ranking.as_dict()
         self.ranking_, self.by_size_ = report["ranking"], report["by_size"]
-        self._ranking_warnings = report["warnings"]
-        return ranking.winner
+        return ranking.winner, report["warnings"]
 
 
 def _classes_and_labels(y: Any, rows: int) -> tuple[Any, Ints]:
@@ -273,20 +274,10 @@ def _classes_and_labels(y: Any, rows: int) -> tuple[Any, Ints]:
 
 
 def _text_classes(y: Distinct) -> tuple[Any, Ints]:
-    """Sorts the distinct texts alone, since sorting every row's is slow."""
+    """Encode text labels. Only the distinct values are sorted, since sorting every row is slow."""
     check_classification_targets(y.codes)
     classes, ranks = np.unique(np.array(y.values, object), return_inverse=True)
     return classes, ranks[y.codes]
-
-
-def _unwidened(tree: Tree) -> Tree:
-    """Mend a tree of release 0.1.0, where a float32 0.7 set a threshold just below 0.7."""
-    threshold = tree.threshold.copy()
-    small = np.flatnonzero(np.abs(threshold) < 2**24)
-    narrow = threshold[small].astype(np.float32)
-    written = np.maximum(narrow.astype(str).astype(float), narrow)
-    threshold[small] = np.where(narrow == threshold[small], written, threshold[small])
-    return replace(tree, threshold=threshold)
 
 
 def _unused(name: str, taken: Collection[str]) -> str:
@@ -296,7 +287,7 @@ def _unused(name: str, taken: Collection[str]) -> str:
 
 
 def _spelled(option: Any) -> Any:
-    """The option with its classes as text. Callers may give the labels themselves, such as 1."""
+    """Convert the class labels in an option to text. Callers may pass the labels as in `y`."""
     if not isinstance(option, Mapping):
         return option
     if "class" in option and option.keys() & {"cutoff", "increasing", "decreasing"}:

@@ -4,11 +4,14 @@ import gzip
 import json
 import pickle
 import re
+import shutil
 from zipfile import ZipFile
 
 import pytest
+from click.testing import CliRunner
 from sklearn.base import clone
 
+from graftwood_migrations import pickles
 from tests.releases.record import FOLDER, answer, estimator_rows, surface
 from tests.support.client import Client
 from tests.support.deployment import Deployment
@@ -120,10 +123,24 @@ def test_only_an_answer_with_an_option_for_it_may_gain_a_type():
     assert list(breaks("string", ["string", "number"], "/schemas/Job/properties/id/type"))
 
 
+def load_plainly(path, _folder):
+    return pickle.loads(path.read_bytes())
+
+
+def load_converted(path, folder):
+    copy = shutil.copy(path, folder)
+    assert CliRunner().invoke(pickles.main, [str(copy)]).exit_code == 0
+    converted = (folder / path.name).read_bytes()
+    assert b"graftwood.trees" not in converted
+    assert b"graftwood_migrations" not in converted
+    return pickle.loads(converted)
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("load", [load_plainly, load_converted])
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("estimators/*.pickle")), ids=lambda p: p.stem)
-def test_its_pickled_estimators_predict_the_same(path):
-    recorded = pickle.loads(path.read_bytes())
+def test_its_pickled_estimators_predict_the_same(path, load, tmp_path):
+    recorded = load(path, tmp_path)
     assert recorded
     for was in recorded:
         estimator, rows = was["estimator"], estimator_rows(was["rows"])

@@ -59,9 +59,6 @@ class Tree:
     edited: frozenset[int] = frozenset()
     class_set: frozenset[int] = frozenset()
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        self.__dict__.update({"names": {}} | state)  # release 0.1.0 pickled trees without names
-
     def __len__(self) -> int:
         return len(self.parent)
 
