@@ -1,4 +1,4 @@
-"""What a picture says of a tree's leaves and its decision, on the screen and in exports."""
+"""Captions for a tree's leaves and its decision rule, in the dashboard and in exported pictures."""
 
 from graftwood.trees.decision import Costs, Cutoff
 from graftwood.trees.tree import Tree
@@ -8,7 +8,7 @@ MOST_COSTS = 12
 
 
 def rates(tree: Tree, node: int) -> list[str]:
-    """The share of a node's cases in its own class, and in the class that has a cutoff."""
+    """Describe a node's class rates: that of its own class, and that of the class with a cutoff."""
     cases, own = float(tree.weight[node]), int(tree.label[node])
     count = f"{cases:,.1f}".removesuffix(".0")
     counted = f"{count} {'case' if count == '1' else 'cases'}"
@@ -22,7 +22,7 @@ def rates(tree: Tree, node: int) -> list[str]:
 
 
 def decision_caption(tree: Tree) -> str:
-    """Why a leaf may answer another class than its commonest. Empty if there is no decision."""
+    """Explain why a leaf may not predict its majority class. Empty if the tree has no decision."""
     decision = tree.decision
     if decision is None:
         return ""
@@ -39,7 +39,10 @@ def decision_caption(tree: Tree) -> str:
 
 
 def _costs(decision: Costs, are_typed: bool) -> list[str]:
-    """Costs that class weights imply are long fractions, which nobody types in."""
+    """Describe the costs in words.
+
+    Costs that class weights imply are long fractions, unlike those that a user typed.
+    """
     costs, shown = [], in_full if are_typed else "{:g}".format
     for actual, row in decision.costs.items():
         if isinstance(row, (int, float)):

@@ -1,4 +1,4 @@
-"""The conditions on a tree's branches: one at a time, or merged along a path into a rule."""
+"""The conditions on a tree's branches, alone or merged along a path, and how they are printed."""
 
 import sys
 from collections.abc import Iterator
@@ -13,13 +13,14 @@ from graftwood.trees.reading.times import DAY, HOUR, MINUTE, format_duration, fo
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
-# A threshold as the training file would have written it, for people to read.
-
 _SCALES = (("B", 9), ("M", 6), ("K", 3))
 
 
 def as_written(feature: Feature, value: float) -> str:
-    """Nothing is rounded, so the text is the very threshold that is applied."""
+    """Format a threshold in the style of the training file, for people to read.
+
+    Nothing is rounded, so the text is exactly the threshold that is applied.
+    """
     styles = feature.reading.styles
     if feature.type == "date":
         return _month(value) if "months" in styles else format_date(value)
@@ -68,15 +69,13 @@ def _money(value: float, reading: Reading) -> str:
     return f"({text})" if "brackets" in reading.styles else f"-{text}"
 
 
-# The conditions on a tree's branches: one at a time, or merged along a path into a rule.
-
 ABOVE_ALL = {
     "numeric": sys.float_info.max,
     "date": parse_date("9999-12-31T23:59:59.999"),
     "time": float(DAY),
     "duration": 999_999_999.0 * HOUR,
 }
-"""By type, the threshold of a test that only parts known values from missing ones."""
+"""By feature type, the threshold of a test that only separates known values from missing ones."""
 MOST_LABELLED_VALUES = 50
 
 
@@ -109,7 +108,7 @@ class Condition:
         return is_empty or self._is_above_all(self.above)
 
     def without_missing(self) -> "Condition":
-        """What it asks of a known value."""
+        """The same condition, except that a missing value does not meet it."""
         return replace(self, or_missing=False)
 
     def bounds(self) -> list[tuple[str, float]]:
@@ -121,11 +120,11 @@ class Condition:
         return threshold >= ABOVE_ALL[self.feature.type]
 
     def bound(self, threshold: float) -> str:
-        """A threshold as people write it. Programs get `show_threshold`."""
+        """Format a threshold for people. For JSON, use `show_threshold`."""
         return as_written(self.feature, threshold)
 
     def test(self) -> str:
-        """The condition for people, without its feature."""
+        """The condition in words, without the feature's name."""
         if self.is_no_value:
             return "is missing" if self.or_missing else "matches no value"
         if self.values is not None:
@@ -162,7 +161,7 @@ class Condition:
 
 
 def condition_of(tree: Tree, child: int) -> Condition:
-    """What leads to a node from its parent. Read a branch through this, not from the arrays."""
+    """The condition on the branch into a node. Use this rather than reading the tree's arrays."""
     parent = tree.parent[child]
     feature, threshold = tree.features[tree.feature[parent]], float(tree.threshold[parent])
     or_missing = bool(tree.takes_missing[child])
@@ -174,14 +173,14 @@ def condition_of(tree: Tree, child: int) -> Condition:
 
 
 def missing_branch(tree: Tree, node: int) -> Condition | None:
-    """The branch that a test names for missing values, if it names one."""
+    """The condition of the branch that a test sends missing values down, if it has one."""
     children = tree.children(node)
     named = children[tree.takes_missing[children]]
     return condition_of(tree, int(named[0])) if len(named) else None
 
 
 def conditions(tree: Tree, node: int) -> list[Condition]:
-    """What leads to a node from the root: one for each feature, in the order first tested."""
+    """The conditions from the root to a node, merged by feature, in the order first tested."""
     merged: dict[str, Condition] = {}
     for child in tree.path(node)[1:]:
         merged = _narrowed(merged, condition_of(tree, child))
@@ -204,13 +203,13 @@ def _among(feature: Feature, codes: list[int], or_missing: bool) -> Condition:
 
 
 def _narrowed(merged: dict[str, Condition], step: Condition) -> dict[str, Condition]:
-    """The conditions by feature, with one more branch's added."""
+    """Merge one more branch's condition into the conditions by feature."""
     earlier = merged.get(step.feature.name)
     return merged | {step.feature.name: both(earlier, step) if earlier else step}
 
 
 def both(first: Condition, second: Condition) -> Condition:
-    """The condition that holds where two on the same feature both do."""
+    """Intersect two conditions on the same feature."""
     or_missing = first.or_missing and second.or_missing
     if first.values is not None:
         allowed = set(second.codes)
@@ -222,6 +221,6 @@ def both(first: Condition, second: Condition) -> Condition:
 
 
 def show_threshold(feature: Feature, threshold: float) -> float | str:
-    """A threshold as JSON has it: a number, or a date in ISO 8601."""
+    """Format a threshold for JSON: a number, or text for a date, a time or a duration."""
     spell = {"date": format_date, "time": format_time, "duration": format_duration}
     return spell[feature.type](threshold) if feature.type in spell else float(threshold)

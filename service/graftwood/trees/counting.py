@@ -1,7 +1,7 @@
-"""Sending rows down a tree as training does, to count them or to see which reach a node.
+"""Send rows down a tree as training does, to count them or to see which reach a node.
 
-Prediction shares a row with a missing value by the tree's stored counts. Here it is shared by the
-rows in hand, so the stored counts play no part.
+Prediction divides a row with a missing value among the branches by the tree's stored counts. Here
+it is divided in proportion to the given rows, so the stored counts play no part.
 """
 
 from dataclasses import replace
@@ -27,15 +27,18 @@ class WeightedRows(NamedTuple):
 
 
 class Branch(NamedTuple):
-    """What a test sends to a child: the rows with its values, and a share of those with none."""
+    """The rows that a test sends to one child: those that match it, and a share of the missing."""
 
     child: int
     known: WeightedRows
     unknown: WeightedRows
     share: float
 
-    def portion(self) -> WeightedRows:
-        """Both together. They are kept apart until needed, so that siblings share one `unknown`."""
+    def all_rows(self) -> WeightedRows:
+        """Join the known and the missing rows.
+
+        They are stored apart until needed, so that siblings can share one `unknown`.
+        """
         if not len(self.unknown.rows) or not self.share:
             return self.known
         rows = np.concatenate([self.known.rows, self.unknown.rows])
@@ -63,7 +66,7 @@ def count_rows(tree: Tree, table: Table) -> Tree:
     waiting = [Branch(0, everything, everything, share=0.0)]
     while waiting:
         branch = waiting.pop()
-        node, here = branch.child, branch.portion()
+        node, here = branch.child, branch.all_rows()
         counts[node] = np.bincount(table.labels[here.rows], here.weights, len(tree.classes))
         if len(here.rows) and not tree.is_leaf[node]:
             waiting += _divide(tree, node, table, here)
@@ -78,12 +81,12 @@ def cases_at(tree: Tree, node: int, table: Table) -> Table:
     here = _all_rows(tree, table)
     for child in tree.path(node)[1:]:
         branches = _divide(tree, int(tree.parent[child]), table, here)
-        here = next(branch for branch in branches if branch.child == child).portion()
+        here = next(branch for branch in branches if branch.child == child).all_rows()
     return replace(table.take(here.rows), weights=here.weights)
 
 
 def _check_fit(tree: Tree, table: Table) -> None:
-    """Cells and labels are indexes, so a table that is coded otherwise would be misread."""
+    """Refuse a table whose codes differ from the tree's, since its indexes would be misread."""
     ours, theirs = ([(f.name, f.values) for f in each.features] for each in (tree, table))
     if ours != theirs or tree.classes != table.classes:
         raise ValueError("The table must have the tree's features, values and classes, in order.")
@@ -110,7 +113,7 @@ def _divide(tree: Tree, node: int, table: Table, here: WeightedRows) -> list[Bra
 
 
 def _places_meeting(conditions: list[Condition], cells: Floats) -> list[Ints]:
-    """For each of one test's conditions, the places of the cells that meet it."""
+    """For each of one test's conditions, the indexes of the cells that meet it."""
     if (threshold := conditions[0].up_to) is not None:
         return [(cells <= threshold).nonzero()[0], (cells > threshold).nonzero()[0]]
     # One sort, where a pass for each branch would be slow at a test with thousands of them.
@@ -125,7 +128,7 @@ def _places_meeting(conditions: list[Condition], cells: Floats) -> list[Ints]:
 
 
 def _shares(tree: Tree, children: list[int], here: WeightedRows, places: list[Ints]) -> list[float]:
-    """The part of a row with a missing value that each child gets, given its own `places`."""
+    """The fraction of a missing-value row that each child gets. `places` are its known rows."""
     if tree.common[children].any():
         return [float(tree.common[child]) for child in children]
     weights = [float(here.weights[own].sum()) for own in places]

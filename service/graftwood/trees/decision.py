@@ -1,4 +1,4 @@
-"""How probabilities become a class, where the most probable one is not what is wanted."""
+"""Decision rules, which turn probabilities into a class by a cutoff or by costs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Cutoff:
     cutoff: float
 
     def merits(self, probabilities: Floats) -> Floats:
-        """float64 (rows, classes), highest for the class to answer."""
+        """Score each class, so that the highest is the one to predict: float64 (rows, classes)."""
         merits = probabilities.copy()
         reached = probabilities[:, self.label] >= self.cutoff - TIE
         merits[:, self.label] = np.where(reached, 2.0, -1.0)  # above or below any probability
@@ -59,7 +59,7 @@ class Costs:
         return matrix
 
     def merits(self, probabilities: Floats) -> Floats:
-        """The expected costs, negated, and scaled so that `TIE` suits any unit."""
+        """Score each class by its expected cost, negated, and scaled so `TIE` suits any unit."""
         return -(probabilities @ self.matrix) / (self.matrix.max() or 1.0)
 
     def as_dict(self) -> dict[str, Any]:
@@ -70,7 +70,7 @@ Decision = Cutoff | Costs
 
 
 def decide(probabilities: Floats, decision: Decision | None = None) -> Ints:
-    """int32 (rows,): the class for each row of probabilities; among equals, the first."""
+    """Choose a class for each row of probabilities: int32 (rows,). A tie goes to the first."""
     merits = probabilities if decision is None else decision.merits(probabilities)
     best: Ints = (merits >= merits.max(axis=1, keepdims=True) - TIE).argmax(axis=1)
     return best.astype(np.int32)
@@ -109,7 +109,7 @@ def parse_decision(given: object, classes: Sequence[str]) -> Decision | None:
 
 
 def by_class(place: str, given: object, classes: Sequence[str]) -> Mapping[str, Any]:
-    """`given`, once it is known to be an object whose keys are classes."""
+    """Check that `given` is an object whose keys are classes, and return it."""
     if not isinstance(given, Mapping):
         raise InputError("invalid_option", f"{place} must be an object whose keys are classes.")
     for name in given:
@@ -118,7 +118,7 @@ def by_class(place: str, given: object, classes: Sequence[str]) -> Mapping[str, 
 
 
 def class_label(place: str, name: object, classes: Sequence[str]) -> int:
-    """A class's index, or a refusal that calls the name's source `place`."""
+    """Look up a class's index. `place` names the option in the error for an unknown class."""
     if isinstance(name, str) and name in classes:
         return classes.index(name)
     listed = ", ".join(map(repr, classes[:10])) + (", ..." if len(classes) > 10 else "")

@@ -1,4 +1,4 @@
-"""The setting of the pessimistic estimate: a confidence level and a bound."""
+"""The pessimistic estimate of a leaf's errors, which error-based pruning goes by."""
 
 from dataclasses import dataclass
 from functools import cached_property

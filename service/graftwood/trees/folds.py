@@ -1,4 +1,4 @@
-"""Dividing cases into folds that each mirror the classes of the whole."""
+"""Stratified folds for cross-validation."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from graftwood.trees.table import Ints
 
 
 def stratified_folds(labels: Ints, folds: int, seed: int) -> Ints:
-    """int32 (cases,): the fold of each case.
+    """Assign each case to a fold: int32 (cases,).
 
     The cases are shuffled and dealt out class after class. So folds differ by one case at most,
     in all and in each class, and a class with fewer cases than folds is absent from some.

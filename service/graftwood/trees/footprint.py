@@ -1,4 +1,4 @@
-"""About how much memory a tree or a table takes once it is in use, for the caches to go by."""
+"""Estimates of the memory that a tree or a table takes in use, by which caches limit their size."""
 
 from collections.abc import Sequence
 
@@ -14,13 +14,13 @@ ANSWER_BYTES, PROBABILITY_BYTES = 800, 70  # a leaf's ready answer, and each cla
 
 
 def tree_bytes(tree: Tree) -> int:
-    """Its counts are held twice, since the probabilities are as large."""
+    """Estimate a tree's memory. Its counts are counted twice, as the probabilities are as large."""
     by_node = 2 * tree.counts.nbytes + NODE_BYTES * len(tree)
     return by_node + VALUE_BYTES * len(tree.group_values) + _feature_bytes(tree.features)
 
 
 def served_bytes(tree: Tree) -> int:
-    """With the answers that are kept for its leaves, and the votes if it has any of its own."""
+    """Estimate a served tree's memory, with its cached leaf predictions and separate `votes`."""
     votes = 0 if tree.votes is tree.probabilities else tree.votes.nbytes
     answers = min(int(tree.is_leaf.sum()), KEPT_PROBABILITIES // len(tree.classes))
     each = ANSWER_BYTES + PROBABILITY_BYTES * len(tree.classes)

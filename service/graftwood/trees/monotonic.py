@@ -1,4 +1,4 @@
-"""Whether a class's rate only rises, or only falls, with a feature."""
+"""Checking monotonic constraints: that a class's rate only rises, or only falls, with a feature."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -15,7 +15,10 @@ from graftwood.trees.tree import Tree
 def directions_of(
     rule: Monotonic | None, features: Sequence[Feature], classes: Sequence[str]
 ) -> tuple[int, Ints]:
-    """The class's index or -1, and by feature 1 where its rate must rise, -1 where fall, else 0."""
+    """Encode a constraint as its class's index (-1 if none) and a direction for each feature.
+
+    A direction is 1 where the rate must rise, -1 where it must fall, and otherwise 0.
+    """
     if rule is None:
         return -1, np.zeros(len(features), np.int64)
     rule.check({feature.name: feature.type for feature in features}, classes)
@@ -24,7 +27,7 @@ def directions_of(
 
 
 def keeps_sides_apart(tree: Tree, directions: Ints, rates: Floats) -> Flags:
-    """Whether every leaf on the lower side of each such test is below every leaf on the other.
+    """Check that, at each constrained test, all leaves on one side have lower rates than the other.
 
     That is more than the rule asks, but it still holds after any test is made a leaf.
     `rates` is float64 (variants, leaves), and there is an answer for each variant.
@@ -38,17 +41,18 @@ def keeps_sides_apart(tree: Tree, directions: Ints, rates: Floats) -> Flags:
 
 
 def ordering_tests(tree: Tree, directions: Ints) -> Iterator[int]:
-    """The tests that part low values of a monotonic feature from high ones."""
+    """The tests that separate low values of a monotonic feature from high ones."""
     for node in np.flatnonzero(~tree.is_leaf).tolist():
         if directions[tree.feature[node]] and not condition_of(tree, node + 1).is_any_value:
             yield node
 
 
 def breach_of(tree: Tree, rule: Monotonic | None) -> str | None:
-    """In words, two leaves that break the rule itself, if any do.
+    """Describe two leaves that break the monotonic constraint, or return None.
 
-    They do if one row can pass from one to the other by a change in a listed feature alone, and
-    the rate goes the wrong way. Beside a class that was set by hand, so may not the answer.
+    They break it if a row can move from one to the other by a change in one constrained feature
+    alone, and the rate goes the wrong way. Where a class was set by hand, the predicted class must
+    not go the wrong way either.
     """
     if rule is None:
         return None
@@ -70,7 +74,7 @@ def breach_of(tree: Tree, rule: Monotonic | None) -> str | None:
 
 
 def _differ_only_in(name: str, low: dict[str, Condition], high: dict[str, Condition]) -> bool:
-    """Whether two rows that both have this feature, and are otherwise alike, can meet the two."""
+    """Whether two rows that differ only in this feature's value can meet `low` and `high`."""
     if low[name].is_no_value or high[name].is_no_value:
         return False
     shared = (both(low[other], high[other]) for other in (low.keys() & high.keys()) - {name})

@@ -1,4 +1,4 @@
-"""Answering with a tree: one row in plain Python, or many in a kernel."""
+"""Predicting with a tree: one row in plain Python, or many in a compiled kernel."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,9 +16,9 @@ from graftwood.trees.tree import Tree, starts
 __all__ = ["MISSING_RULES", "REASONS", "Fallback", "Prediction", "Predictions", "Predictor"]
 
 CELLS_A_ROW = 4
-"""A row is about as much work as this many cells are in growing."""
+"""Predicting a row is about as much work as this many cells are in growing. It sets the threads."""
 KEPT_PROBABILITIES = 100_000
-"""Leaves' answers are kept until they hold this many numbers. The rest are made when asked for."""
+"""Leaves' predictions are cached until they hold this many numbers. The rest are made on demand."""
 
 _Step = tuple[int, float, int, dict[float, int] | None]
 """A test's feature, threshold, second child, and for a category its child by value."""
@@ -33,7 +33,11 @@ class Fallback(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """`node` decided, or is None for a blend. `shares` pairs each deciding node with its part."""
+    """The prediction for one row.
+
+    `node` is where the row ended, or None for a blend: a row that a missing value divided among
+    several nodes. `shares` pairs each of those nodes with its fraction of the row.
+    """
 
     label: int
     probabilities: tuple[float, ...]
@@ -44,7 +48,10 @@ class Prediction(NamedTuple):
 
 
 class Predictions(NamedTuple):
-    """One entry a row. A node of -1 is a blend, or no fallback; `reasons` index `REASONS`."""
+    """The predictions for many rows, as arrays with an entry for each row.
+
+    -1 means a blend in `nodes`, and no fallback in `fallback_nodes`. `reasons` index `REASONS`.
+    """
 
     labels: Ints
     probabilities: Floats
@@ -55,7 +62,7 @@ class Predictions(NamedTuple):
 
 
 class Predictor:
-    """A tree laid out for answering. It never changes, so threads may share it."""
+    """Predicts with one tree. It never changes, so threads may share it."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
@@ -160,7 +167,7 @@ class Predictor:
         return answers
 
     def nodes_with(self, thresholds: Floats, cells: Floats) -> Ints:
-        """The `nodes` that `predict` would give, had the tree these in place of its `threshold`."""
+        """Find the node where each row would end if the tree had these thresholds instead."""
         return self._run_kernel(self.routes._replace(threshold=thresholds), cells, None).nodes
 
     def _run_kernel(self, routes: Routes, cells: Floats, missing: str | None) -> Predictions:
@@ -212,7 +219,7 @@ class Predictor:
 
 
 def _blend(weights: Sequence[float], rows: Floats) -> Floats:
-    """Summed in the kernel's order, so that both give the same bits."""
+    """Average probabilities by weight, adding in the kernel's order to get the same bits."""
     total: Floats = (np.array(weights)[:, None] * rows).cumsum(axis=0)[-1]
     return total
 

@@ -1,17 +1,18 @@
-"""Keeping a computation within the machine: large arrays in blocks, and kernels on threads."""
+"""Limiting memory and CPU: large arrays in blocks, and how many threads kernels use."""
 
 import os
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
-# Working on a part of a large array at a time, so that no copy of the whole is made.
-
 BLOCK_CELLS = 2**20
 
 
 def blocks(length: int, width: int) -> list[slice]:
-    """Slices that cover `length` rows of `width` cells each. There is always at least one."""
+    """Slice `length` rows of `width` cells into blocks, so that no copy of the whole is needed.
+
+    There is always at least one block.
+    """
     step = max(BLOCK_CELLS // max(width, 1), 1)
     return [slice(start, start + step) for start in range(0, max(length, 1), step)]
 

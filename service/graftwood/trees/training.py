@@ -1,4 +1,4 @@
-"""Training: growing a tree, pruning it, and saying what came of both."""
+"""Training a tree: growing it, pruning it, and reporting metrics and warnings."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -81,7 +81,7 @@ class TrainedTree:
         return never_predicted(self.pruned)
 
     def _undone(self, edited: Tree) -> list[str]:
-        """What pruning took from an edited tree: a person's work, or its `monotonic` rule."""
+        """Warn if pruning undid manual edits or broke the tree's `monotonic` constraint."""
         sources = sources_of(self.pruned, edited)
         intact = sources[self.pruned.is_leaf == edited.is_leaf[sources]]
         lost = edited.edited.difference(intact.tolist()) | (edited.names.keys() - sources.tolist())
@@ -144,7 +144,7 @@ def prune_again(
 def prune_each_size(
     grown: GrownTree, recipe: Recipe, monitor: Monitor, holdout: Table | None = None
 ) -> dict[int, TrainedTree]:
-    """What each `max_leaves` that a search covered gives. Those that share a tree share one."""
+    """Prune for every `max_leaves` that the search covered. Equal trees share one result."""
     budgets = range(1, grown.recipe.search_budget + 1)
     by_budget: dict[int, TrainedTree] = {}
     for budget in budgets:

@@ -16,7 +16,7 @@ from graftwood.trees.table import Feature, Flags, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """A node's id is its index; the root is 0, and a test's first child follows it.
+    """A decision tree. A node's id is its index; the root is 0, and a test's first child is next.
 
     parent: int32 (nodes,), -1 at the root.
     test: int8 (nodes,), `LEAF`, `THRESHOLD`, `VALUE` or `SUBSET`.
@@ -86,7 +86,7 @@ class Tree:
         return self.counts[nodes] / np.where(weight > 0, weight, 1.0)[:, None]
 
     def decided(self, decision: Decision | None) -> Ints:
-        """The class that this decision has for each node."""
+        """The class that each node would predict under this decision rule."""
         parts = blocks(*self.counts.shape)
         return np.concatenate([decide(self.probabilities_of(nodes), decision) for nodes in parts])
 
@@ -106,7 +106,10 @@ class Tree:
 
     @cached_property
     def votes(self) -> Floats:
-        """What a blend's class is decided by: `probabilities`, but certainty for an own class."""
+        """What each node contributes to choosing the class of a row that is divided among several.
+
+        That is its `probabilities`, except that a class set by hand counts as certain.
+        """
         if not self.has_own_class.any():
             return self.probabilities
         votes, nodes = self.probabilities.copy(), np.flatnonzero(self.has_own_class)
@@ -120,7 +123,7 @@ class Tree:
         return tuple(self.features[at] for at in np.unique(self.feature[~self.is_leaf]).tolist())
 
     def without_untested_values(self, *others: Self) -> Self:
-        """The tree as it may be handed out, which gives the same answers.
+        """A copy of the tree that is safe to hand out, and predicts the same.
 
         A category that neither it nor `others` test lists no values, since they may be people's
         names or addresses.

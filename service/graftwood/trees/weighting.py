@@ -1,4 +1,4 @@
-"""What rows and classes weigh. Class weights shape a tree, but its counts stay true."""
+"""Row weights and class weights. Class weights shape a tree, but are not in its stored counts."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from graftwood.trees.tree import Tree
 
 
 def as_cases(table: Table) -> Table:
-    """The table with its weights as numbers of cases, which is what the learners' limits are in.
+    """Rescale row weights to numbers of cases, the unit of limits such as `min_cases`.
 
     Whole numbers count repeated rows. Any others say only which rows matter more, so they are
     scaled to a mean of 1.
@@ -32,7 +32,7 @@ def _are_counts(weights: Floats) -> bool:
 
 
 def _evened(weights: Floats) -> Floats:
-    """Without the last bits, which differ with the scale that the weights came in."""
+    """Round away the last bits of the weights, which depend on the scale that they came in."""
     fractions, exponents = np.frexp(weights)
     evened: Floats = np.ldexp(np.round(fractions * 2**40), exponents - 40)
     return evened
@@ -77,7 +77,7 @@ def weighted_view(tree: Tree) -> Tree:
 
 
 def true_view(weighted: Tree, class_weights: Floats | None) -> Tree:
-    """The tree with true counts, and the cost decision that the class weights amount to."""
+    """Undo `weighted_view`: true counts, and the cost decision that the class weights amount to."""
     if class_weights is None:
         return weighted
     counts = true_counts(weighted.counts, class_weights)
@@ -99,7 +99,7 @@ def true_counts(weighted: Floats, class_weights: Floats | None) -> Floats:
 
 
 def with_decision(tree: Tree, decision: Decision | None) -> Tree:
-    """The tree with every node's class as the decision has it. None changes nothing."""
+    """Relabel every node by a decision rule. None changes nothing."""
     if decision is None:
         return tree
     return replace(tree, decision=decision, label=tree.decided(decision))

@@ -1,26 +1,25 @@
-"""Lists and decimals as people read them, and may type them back in."""
+"""Formatting lists and numbers for people.
+
+People may type a number back in, so none is rounded to the wrong side of a cutoff.
+"""
 
 from collections.abc import Callable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
 from graftwood.trees.kernels.constants import TIE
 
-# A long list in a short sentence.
-
 
 def listed(items: Sequence[object], most: int = 8) -> str:
-    """The first few, and how many more there are."""
+    """List the first few items, and say how many more there are."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + more
 
-
-# Numbers that people may type back in, and so must never be rounded onto the wrong side.
 
 MOST_PLACES = 15
 
 
 def shortest(value: float, will_do: Callable[[float], bool]) -> float:
-    """The decimal with the fewest places that `will_do` in place of `value`; failing that, it."""
+    """Round `value` to the fewest decimal places that `will_do` accepts, or else leave it."""
     for places in range(MOST_PLACES + 1):
         scaled = Decimal(repr(float(value))).scaleb(places)
         sides = (scaled.to_integral_value(way) for way in (ROUND_FLOOR, ROUND_CEILING))

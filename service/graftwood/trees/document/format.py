@@ -1,7 +1,10 @@
-"""The tree document: writing a tree as JSON, and reading one that Graftwood wrote.
+"""The tree document: converting a tree to JSON and back, whole or in pieces.
 
-A tree of many classes has tens of millions of counts. As Python lists they take four times the
-memory of their array, and one call to parse them all would stop every other thread for seconds.
+Documents that are read here are trusted. `validate` checks those that come from users.
+
+Pieces are for large trees. A tree of many classes has tens of millions of counts. As Python lists
+they take four times the memory of their array, and one call to parse them all would stop every
+other thread for seconds.
 """
 
 import math
@@ -30,7 +33,7 @@ OF_THE_FILE = ("missing", "separator")
 
 
 def reading_document(features: Sequence[Feature]) -> dict[str, Any] | None:
-    """None if every cell was written plainly, as format 1 expects."""
+    """Build a document's `reading`. None if every cell was written plainly, as in format 1."""
     own = {feature.name: _own_part(feature.reading) for feature in features}
     own = {name: part for name, part in own.items() if part}
     shared = features[0].reading if features else PLAIN
@@ -82,7 +85,7 @@ def _own_part(reading: Reading) -> dict[str, Any]:
 # Writing a tree as its document.
 
 FORMAT = 3
-"""The newest that this release reads. It rises when ignoring a new key would change an answer."""
+"""The newest format that can be read. Raise it when ignoring a new key would change an answer."""
 
 
 def to_document(tree: Tree) -> dict[str, Any]:

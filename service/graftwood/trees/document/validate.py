@@ -1,7 +1,7 @@
-"""Reading a tree document that anyone may have written.
+"""Checking and reading a tree document from a user, which may have been written by hand.
 
 A document states each node's class, and may also state a `decision`. Where the two disagree, either
-the decision is new, or a leaf was given a class of its own.
+the decision is new, or a leaf was given a class of its own. `apply_decision` works out which.
 """
 
 import unicodedata
@@ -52,7 +52,7 @@ def apply_decision(tree: Tree, marked: Flags) -> Tree:
 
 
 def class_warnings(document: Mapping[str, Any], tree: Tree) -> list[str]:
-    """What became of the classes in a document, now that it has been read as `tree`."""
+    """Warn of classes that the decision changed on import, and of those kept in spite of it."""
     stated = np.array([node["class"] for node in document["nodes"]], object)
     changed = stated != np.array(tree.classes, object)[tree.label]
     warnings = []
@@ -83,7 +83,7 @@ def _named(which: Flags) -> str:
     return f"{'nodes' if len(nodes) > 1 else 'node'} {listed(nodes, MOST_LISTED)}"
 
 
-# Reading a tree document that anyone may have written.
+# Checking a document's structure.
 
 MOST_CASES = 1e30
 LONGEST_NAME = 100
@@ -141,7 +141,7 @@ def is_segment_name(given: object) -> bool:
 
 
 def _reading(given: Any, features: Features) -> None:
-    """An unknown key is refused here, since a cell would be misread without it."""
+    """Check `reading`. Unknown keys are refused, since ignoring one would misread cells."""
     _known_keys("reading", given, (*OF_THE_FILE, "features"))
     tokens = _texts("reading.missing", given.get("missing", []))
     _require(all(t == t.strip(SPACES) for t in tokens), "reading.missing", "without outer spaces")

@@ -1,1 +1,1 @@
-"""Steering a tree by hand: the edits, and sending the rows down what they leave."""
+"""Editing a tree by hand, and recounting the training rows afterwards."""

@@ -1,4 +1,7 @@
-"""What an edit may say, and how it reads in words. Neither needs a tree."""
+"""Validating edits and describing them in words.
+
+Neither needs a tree, so edits are checked before a job is queued.
+"""
 
 from collections.abc import Callable, Mapping
 from sys import float_info
@@ -11,8 +14,6 @@ from graftwood.trees.options.choices import MAX_LEAVES
 from graftwood.trees.table import Feature, FeatureType
 from graftwood.trees.wording import listed
 
-# What an edit may say. These checks need no tree, so they come before a job is queued.
-
 Edit = dict[str, Any]
 """`{op, node, ...}`, where `node` is an id in the tree as the earlier edits left it."""
 
@@ -24,7 +25,7 @@ EDITED_NEEDS_ALPHA = (
 
 
 class Keys(NamedTuple):
-    """What an `op` takes, beside `node`."""
+    """The keys that an `op` takes, besides `node`."""
 
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
@@ -45,7 +46,7 @@ MAY_BE_NULL = ("class", "text")  # which takes back an earlier edit
 
 
 def parse_edits(given: object) -> list[Edit]:
-    """The edits, once each has the keys of its `op`, with values of the right types."""
+    """Check that each edit has the keys of its `op`, with values of the right types."""
     if not isinstance(given, list) or len(given) > MOST_EDITS:
         raise refusal(f"`edits` must be a list of at most {MOST_EDITS} edits.")
     return [_parse(f"edits[{index}]", edit) for index, edit in enumerate(given)]
@@ -132,11 +133,11 @@ KNOWN_OR_NOT = {
     for kind in get_args(FeatureType)
     if kind != "categorical"
 }
-"""The thresholds that only part known values from missing ones."""
+"""The thresholds that only separate known values from missing ones."""
 
 
 def describe_edit(edit: Mapping[str, Any]) -> str:
-    """A stored edit in a sentence. Its nodes are numbered as the earlier edits left them."""
+    """Describe a stored edit in a sentence. Node ids are those after the earlier edits."""
     node = f"node {edit['node']}"
     match edit["op"]:
         case "split":

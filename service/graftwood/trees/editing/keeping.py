@@ -1,4 +1,4 @@
-"""Growing a tree again on new rows, around all that a person has decided in it."""
+"""Retraining an edited tree on new rows while keeping its manual edits."""
 
 from dataclasses import replace
 from functools import partial
@@ -21,12 +21,12 @@ from graftwood.trees.wording import listed
 
 
 def hand_made(tree: Tree) -> list[int]:
-    """The nodes whose test, lack of one, class or name a person chose."""
+    """The nodes that a person edited: their test, their class or their name, or by pruning."""
     return sorted({*tree.edited, *tree.names, *np.flatnonzero(own_classes(tree)).tolist()})
 
 
 def regrow(tree: Tree, table: Table, recipe: Recipe, monitor: Monitor | None = None) -> Tree:
-    """The tree's hand-made nodes and the tests above them, with the rest learned from `table`.
+    """Keep the hand-made nodes and the tests above them, and learn the rest from `table`.
 
     The table's values and classes begin with the tree's own. An edit that cannot be kept is refused
     by name, as `edit_not_kept`.
@@ -35,16 +35,16 @@ def regrow(tree: Tree, table: Table, recipe: Recipe, monitor: Monitor | None = N
     kept = decided.union(*(tree.path(node)[:-1] for node in hand_made(tree)))
     cases = _Cases(tree, table, recipe)
     nodes, sources = _skeleton(tree, kept, cases)
-    site = EditTarget(cases.tree_of(nodes), nodes, 0, table, recipe, monitor or Monitor())
-    grow = partial(grow_around, site, {at for at, node in enumerate(sources) if node in kept})
+    target = EditTarget(cases.tree_of(nodes), nodes, 0, table, recipe, monitor or Monitor())
+    grow = partial(grow_around, target, {at for at, node in enumerate(sources) if node in kept})
     # Edits may have taken the tree beyond its budget, and that size was approved with them.
     budget = recipe.max_leaves and max(recipe.max_leaves, tree.size()["leaves"])
     while True:
         grown = cases.tree_of(cases.counted(grow(budget, recipe.pruning)))
         if not (breach := breach_of(grown, recipe.growth.monotonic)):
             return grown
-        # Each branch keeps to the rule by itself, and smaller ones clash less with each other.
-        if (budget := grown.size()["leaves"] - 1) < site.tree.size()["leaves"]:
+        # Each branch obeys `monotonic` by itself, and smaller branches conflict less often.
+        if (budget := grown.size()["leaves"] - 1) < target.tree.size()["leaves"]:
             raise _refusal(tree, hand_made(tree), f"On these rows they break a rule. {breach}")
 
 
@@ -68,7 +68,9 @@ class _Cases:
 
 
 def _skeleton(tree: Tree, kept: set[int], cases: _Cases) -> tuple[list[Node], list[int]]:
-    """The `kept` nodes with leaves for their other children, counted anew, and their old ids.
+    """Strip the tree to the `kept` nodes, recount it, and return its nodes and their old ids.
+
+    The other children of a kept node become leaves.
 
     A branch that the learner made, and that no row reaches any more, is left out.
     """

@@ -1,4 +1,4 @@
-"""A tree as a list of nodes, in which an edit replaces a branch and counts it again."""
+"""A tree as a list of nodes in pre-order, for editing: replacing a branch replaces a slice."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,11 +18,9 @@ from graftwood.trees.table import Flags, Floats, Table
 from graftwood.trees.tree import Tree, starts
 from graftwood.trees.weighting import true_counts
 
-# A tree as a list of records in pre-order, where replacing a branch is replacing a slice.
-
 
 class Node(NamedTuple):
-    """One entry of each of a `Tree`'s arrays. A node not yet counted has no `counts`.
+    """One node, with the fields of `Tree`'s arrays. It has no `counts` until it is counted.
 
     `group` and `common` belong to the branch that leads to it. `own_class` keeps its `label`.
     """
@@ -72,7 +70,7 @@ def nodes_of(tree: Tree) -> list[Node]:
 
 
 def tree_of(nodes: Sequence[Node], like: Tree) -> Tree:
-    """These nodes, a whole tree or one branch, with all else as `like` has it."""
+    """Build a tree from nodes, which may be one branch. Its other fields come from `like`."""
     parent: list[int] = []
     last_at = {nodes[0].depth - 1: -1}
     for index, node in enumerate(nodes):
@@ -102,26 +100,27 @@ def tree_of(nodes: Sequence[Node], like: Tree) -> Tree:
 
 
 def in_place_of(old: Node, branch: Sequence[Node]) -> list[Node]:
-    """A branch moved to where `old` stands, so that the same rows lead to it."""
+    """Attach a branch where `old` is, so that the same rows lead to it."""
     shift = old.depth - branch[0].depth
     top, *below = (node._replace(depth=node.depth + shift) for node in branch)
     return [top._replace(group=old.group, common=old.common, name=old.name or top.name), *below]
 
 
-# The place in a tree where one edit is made.
-
 Recall = Callable[[str, Callable[[], Tree]], Tree]
-"""Gives what a learner makes at the place that the text names, perhaps from an earlier call."""
+"""A cache of grown subtrees. It takes a key for the place, and a function to call on a miss."""
 
 
 def anew(_place: str, learn: Callable[[], Tree]) -> Tree:
-    """The `Recall` that remembers nothing."""
+    """The `Recall` that caches nothing."""
     return learn()
 
 
 @dataclass(frozen=True, eq=False)
 class EditTarget:
-    """A node of a tree, with the training rows and the recipe. `nodes` is `tree` as records."""
+    """The node that an edit applies to, with its tree, the training rows and the recipe.
+
+    `nodes` is `tree` as a list.
+    """
 
     tree: Tree
     nodes: list[Node]
@@ -149,11 +148,11 @@ class EditTarget:
         return self.nodes[node : self.tree.end[node]]
 
 
-# Making a changed branch true again: its counts, and the classes and gains that follow.
+# Recounting a changed branch, and updating the classes and gains that follow from the counts.
 
 
 def recount(branch: list[Node], like: Tree, cases: Table, criterion: str) -> list[Node]:
-    """The branch with the counts of the `cases` that reach it, whose class weights are in them."""
+    """Recount a branch from the `cases` that reach it, whose weights include class weights."""
     weighted = count_rows(replace(tree_of(branch, like), class_weights=None), cases)
     tree = replace(weighted, counts=true_counts(weighted.counts, like.class_weights))
     decided, gains = decide(tree.probabilities, tree.decision), _gains(weighted, criterion)

@@ -1,4 +1,4 @@
-"""The edits by name. Each gives the branch that takes its node's place, not yet counted."""
+"""The edit operations. Each returns the branch that replaces its node, not yet counted."""
 
 import math
 from collections.abc import Callable
@@ -27,61 +27,66 @@ from graftwood.trees.wording import listed
 
 Groups = list[tuple[int, ...]]
 LENIENT = parse_growth({"algorithm": "cart"})
-"""Finds a test wherever one parts the classes at all."""
+"""Growth options so loose that they find a test wherever one separates the classes at all."""
 
 
-def split(site: EditTarget, edit: Edit) -> list[Node]:
-    """A new test with leaves below. What the learner chose is written into `edit`."""
-    names = [feature.name for feature in site.tree.features]
+def split(target: EditTarget, edit: Edit) -> list[Node]:
+    """Give the node a new test, with leaves below. What the learner chose is added to `edit`."""
+    names = [feature.name for feature in target.tree.features]
     if edit["feature"] not in names:
         raise refusal(f"The tree has no feature {edit['feature']!r:.100}. It has {listed(names)}.")
     position = names.index(edit["feature"])
     if edit.get("threshold") is None and edit.get("groups") is None:
-        best = _best_test(site, position)
+        best = _best_test(target, position)
         edit |= {key: value for key, value in best.items() if edit.get(key) is None}
-    return _with_test(site, position, edit, [])
+    return _with_test(target, position, edit, [])
 
 
-def retest(site: EditTarget, edit: Edit) -> list[Node]:
-    """The node's test changed, with each branch kept in its place. Further groups get leaves."""
-    if not site.children:
-        raise refusal(f"Node {site.node} is a leaf, so it has no test to change. Use `split`.")
-    feature, branches = site.tree.features[site.top.feature], list(map(site.branch, site.children))
+def retest(target: EditTarget, edit: Edit) -> list[Node]:
+    """Change the node's test and keep its branches in place. Further groups get leaves."""
+    if not target.children:
+        raise refusal(f"Node {target.node} is a leaf, so it has no test to change. Use `split`.")
+    feature, branches = (
+        target.tree.features[target.top.feature],
+        list(map(target.branch, target.children)),
+    )
     if edit.get("feature") not in (None, feature.name):
-        raise refusal(f"Node {site.node} tests {feature.name!r}. For another feature, use `split`.")
+        raise refusal(
+            f"Node {target.node} tests {feature.name!r}. For another feature, use `split`."
+        )
     edit["feature"] = feature.name
     if edit.get("threshold") is None and edit.get("groups") is None:
         if feature.type == "categorical":
             edit["groups"] = [[feature.values[code] for code in each[0].group] for each in branches]
         else:
-            edit["threshold"] = show_threshold(feature, site.top.threshold)
-    if len(taking := np.flatnonzero(site.tree.takes_missing[site.children])):
+            edit["threshold"] = show_threshold(feature, target.top.threshold)
+    if len(taking := np.flatnonzero(target.tree.takes_missing[target.children])):
         edit.setdefault("missing_child", int(taking[0]))
-    return _with_test(site, site.top.feature, edit, branches)
+    return _with_test(target, target.top.feature, edit, branches)
 
 
 def categorical_test(groups: Groups) -> int:
     return VALUE if all(len(group) == 1 for group in groups) else SUBSET
 
 
-def _with_test(site: EditTarget, position: int, edit: Edit, kept: list[list[Node]]) -> list[Node]:
-    feature, cells = site.tree.features[position], site.cases.cells[position]
+def _with_test(target: EditTarget, position: int, edit: Edit, kept: list[list[Node]]) -> list[Node]:
+    feature, cells = target.tree.features[position], target.cases.cells[position]
     if feature.type == "categorical":
         groups, threshold = _groups(feature, edit, cells), math.nan
         test = categorical_test(groups)
     else:
         groups, threshold, test = [(), ()], _threshold(feature, edit), THRESHOLD
     if len(groups) < len(kept):
-        detail = f"Node {site.node} has {len(kept)} branches, and each needs a group."
+        detail = f"Node {target.node} has {len(kept)} branches, and each needs a group."
         raise refusal(f"{detail} For fewer, use `merge` or `split`.")
     missing = edit.get("missing_child")
     if missing is not None and missing >= len(groups):
         raise refusal(f"`missing_child` is a place among the branches: 0 to {len(groups) - 1}.")
-    if missing is None and site.tree.missing != "blend" and np.isnan(cells).any():
-        missing = _heaviest(site, cells, groups, threshold)
-        if site.tree.missing == "stop" or site.tree.routes_missing:
+    if missing is None and target.tree.missing != "blend" and np.isnan(cells).any():
+        missing = _heaviest(target, cells, groups, threshold)
+        if target.tree.missing == "stop" or target.tree.routes_missing:
             edit["missing_child"] = missing
-    top = site.top._replace(test=test, feature=position, threshold=threshold, gain=math.nan)
+    top = target.top._replace(test=test, feature=position, threshold=threshold, gain=math.nan)
     nodes = [top._replace(edited=True, grafted=False, own_class=False)]
     for place, group in enumerate(groups):
         child, *below = kept[place] if place < len(kept) else [Node(top.depth + 1)]
@@ -90,7 +95,7 @@ def _with_test(site: EditTarget, position: int, edit: Edit, kept: list[list[Node
 
 
 def _threshold(feature: Feature, edit: Edit) -> float:
-    """A threshold as a tree document has it, or as pictures print it, such as $1.5K or Jan-2020."""
+    """Parse an edit's threshold, as in a tree document or as printed, such as $1.5K or Jan-2020."""
     given, threshold = edit.get("threshold"), math.nan
     if is_threshold(given, feature.type):
         threshold = parse_threshold(feature.type, given)
@@ -127,9 +132,9 @@ def _present(feature: Feature, cells: Floats) -> list[str]:
     return [feature.values[int(code)] for code in np.unique(cells[cells >= 0])]
 
 
-def _heaviest(site: EditTarget, cells: Floats, groups: Groups, threshold: float) -> int:
+def _heaviest(target: EditTarget, cells: Floats, groups: Groups, threshold: float) -> int:
     """The branch with the most weight, among the rows that have a value."""
-    weights, known = site.cases.case_weights(), ~np.isnan(cells)
+    weights, known = target.cases.case_weights(), ~np.isnan(cells)
     if not math.isnan(threshold):
         return int(weights[cells > threshold].sum() > weights[cells <= threshold].sum())
     size = 1 + max(code for group in groups for code in group)
@@ -137,89 +142,93 @@ def _heaviest(site: EditTarget, cells: Floats, groups: Groups, threshold: float)
     return int(np.argmax([by_value[list(group)].sum() for group in groups]))
 
 
-def _best_test(site: EditTarget, position: int) -> Edit:
-    """The learner's own test of a feature or, if its rules allow none, the best there is."""
-    feature, growth = site.tree.features[position], site.recipe.growth
+def _best_test(target: EditTarget, position: int) -> Edit:
+    """Find the learner's test of a feature or, if its options allow none, the best there is."""
+    feature, growth = target.tree.features[position], target.recipe.growth
     has_value_tests = growth.algorithm in ("c45", "id3") and not growth.subsets
     if feature.type == "categorical" and has_value_tests:
-        if len(values := _present(feature, site.cases.cells[position])) > 1:
+        if len(values := _present(feature, target.cases.cells[position])) > 1:
             return {"groups": [[value] for value in values]}
-    elif offer := _offer(site, position, growth) or _offer(site, position, LENIENT):
-        test: Edit = {} if offer.missing_child is None else {"missing_child": offer.missing_child}
+    elif candidate := _candidate(target, position, growth) or _candidate(target, position, LENIENT):
+        test: Edit = (
+            {} if candidate.missing_child is None else {"missing_child": candidate.missing_child}
+        )
         if feature.type == "categorical":
-            return test | {"groups": offer.groups}
+            return test | {"groups": candidate.groups}
         above_all = show_threshold(feature, ABOVE_ALL[feature.type])
-        return test | {"threshold": above_all if offer.threshold is None else offer.threshold}
-    raise refusal(f"No test of {feature.name!r} parts the classes at node {site.node}.")
+        return test | {
+            "threshold": above_all if candidate.threshold is None else candidate.threshold
+        }
+    raise refusal(f"No test of {feature.name!r} parts the classes at node {target.node}.")
 
 
-def _offer(site: EditTarget, position: int, growth: Growth) -> SplitCandidate | None:
-    feature = site.tree.features[position]
+def _candidate(target: EditTarget, position: int, growth: Growth) -> SplitCandidate | None:
+    feature = target.tree.features[position]
     if rule := growth.monotonic:  # it may name only features of the table that is surveyed
         up, down = ({feature.name} & set(names) for names in (rule.increasing, rule.decreasing))
         rule = replace(rule, increasing=tuple(up), decreasing=tuple(down))
     cases, table = (
         replace(each, features=(feature,), cells=each.cells[[position]])
-        for each in (site.cases, site.table)
+        for each in (target.cases, target.table)
     )
     survey = LEARNERS[growth.algorithm].survey(cases, table, replace(growth, monotonic=rule))
-    for offer in survey.offers:
-        if (offer.threshold, offer.groups, offer.missing_child) != (None, None, None):
-            return offer
+    for candidate in survey.candidates:
+        if (candidate.threshold, candidate.groups, candidate.missing_child) != (None, None, None):
+            return candidate
     return None
 
 
-# The edits by name. Each gives the branch that takes its node's place, not yet counted.
+# The edits that rearrange branches or relabel a node.
 
 
-def merge(site: EditTarget, edit: Edit) -> list[Node]:
-    """Several branches as one, in the place of the first, with what was below the heaviest."""
+def merge(target: EditTarget, edit: Edit) -> list[Node]:
+    """Merge branches into one, at the position of the first, keeping the heaviest's subtree."""
     joined = sorted(edit["children"])
-    _require_children(site, joined)
-    if site.top.test == THRESHOLD or len(joined) == len(site.children):
-        raise refusal(f"That would leave node {site.node} one branch. Use `prune` or `graft`.")
-    branches = {child: site.branch(child) for child in site.children}
-    heaviest, *below = branches[max(joined, key=lambda child: site.tree.weight[child])]
-    group = tuple(sorted(code for child in joined for code in site.nodes[child].group))
-    common = any(site.nodes[child].common for child in joined)
+    _require_children(target, joined)
+    if target.top.test == THRESHOLD or len(joined) == len(target.children):
+        raise refusal(f"That would leave node {target.node} one branch. Use `prune` or `graft`.")
+    branches = {child: target.branch(child) for child in target.children}
+    heaviest, *below = branches[max(joined, key=lambda child: target.tree.weight[child])]
+    group = tuple(sorted(code for child in joined for code in target.nodes[child].group))
+    common = any(target.nodes[child].common for child in joined)
     branches[joined[0]] = [heaviest._replace(group=group, common=common), *below]
     for child in joined[1:]:
         del branches[child]
     test = categorical_test([branch[0].group for branch in branches.values()])
-    top = site.top._replace(test=test, edited=True)
+    top = target.top._replace(test=test, edited=True)
     return [top, *(node for branch in branches.values() for node in branch)]
 
 
-def prune(site: EditTarget, _: Edit) -> list[Node]:
-    if not site.children:
-        raise refusal(f"Node {site.node} is a leaf already.")
-    return [site.top.as_leaf()._replace(edited=True, grafted=False)]
+def prune(target: EditTarget, _: Edit) -> list[Node]:
+    if not target.children:
+        raise refusal(f"Node {target.node} is a leaf already.")
+    return [target.top.as_leaf()._replace(edited=True, grafted=False)]
 
 
-def graft(site: EditTarget, edit: Edit) -> list[Node]:
-    _require_children(site, [edit["child"]])
-    branch = in_place_of(site.top, site.branch(edit["child"]))
+def graft(target: EditTarget, edit: Edit) -> list[Node]:
+    _require_children(target, [edit["child"]])
+    branch = in_place_of(target.top, target.branch(edit["child"]))
     top, *below = (node._replace(grafted=True) for node in branch)
     return [top._replace(edited=True), *below]
 
 
-def set_class(site: EditTarget, edit: Edit) -> list[Node]:
-    if site.children:
-        raise refusal(f"Node {site.node} is a test, and only a leaf's class can be set.")
+def set_class(target: EditTarget, edit: Edit) -> list[Node]:
+    if target.children:
+        raise refusal(f"Node {target.node} is a test, and only a leaf's class can be set.")
     if edit["class"] is None:
-        return [site.top._replace(own_class=False, counts=())]
-    label = class_label("`class`", edit["class"], site.tree.classes)
-    return [site.top._replace(label=label, own_class=True, edited=True)]
+        return [target.top._replace(own_class=False, counts=())]
+    label = class_label("`class`", edit["class"], target.tree.classes)
+    return [target.top._replace(label=label, own_class=True, edited=True)]
 
 
-def name(site: EditTarget, edit: Edit) -> list[Node]:
-    return [site.top._replace(name=edit["text"] or None), *site.branch(site.node)[1:]]
+def name(target: EditTarget, edit: Edit) -> list[Node]:
+    return [target.top._replace(name=edit["text"] or None), *target.branch(target.node)[1:]]
 
 
-def _require_children(site: EditTarget, nodes: list[int]) -> None:
-    if others := set(nodes).difference(site.children):
-        has = f"whose children are {listed(site.children)}" if site.children else "a leaf"
-        raise refusal(f"Node {min(others)} is not a child of node {site.node}, {has}.")
+def _require_children(target: EditTarget, nodes: list[int]) -> None:
+    if others := set(nodes).difference(target.children):
+        has = f"whose children are {listed(target.children)}" if target.children else "a leaf"
+        raise refusal(f"Node {min(others)} is not a child of node {target.node}, {has}.")
 
 
 OPERATIONS: dict[str, Callable[[EditTarget, Edit], list[Node]]] = {

@@ -1,4 +1,4 @@
-"""Applying edits in turn, and refusing a result that may not be stored."""
+"""Applying a list of edits to a tree, and checking that the result is valid."""
 
 import json
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ MOST_NAMED = 3
 
 
 class EditedTree(NamedTuple):
-    """An edited tree. `edits` have their defaults filled in, and so give it again."""
+    """An edited tree. `edits` have their defaults filled in, so replaying them gives it again."""
 
     tree: Tree
     edits: list[Edit]
@@ -51,7 +51,7 @@ def steer(
     refit: bool = False,
     recall: Recall = anew,
 ) -> EditedTree:
-    """Apply parsed edits. The tree's counts are those of `table`, or with `refit` are made so.
+    """Apply parsed edits. The tree's counts must be those of `table`, unless `refit` recounts it.
 
     A `recall` that is used again must be for the same tree, table and recipe.
     """
@@ -61,7 +61,7 @@ def steer(
     if refit:
         state = state.refitted()
     edits = [dict(edit) for edit in edits]
-    # Only the result must keep to the rule, so that one edit can mend what another broke.
+    # Only the result must obey `monotonic`, so that one edit can mend what another broke.
     breach, blamed = breach_of(state.tree, rule), "`dataset`" if refit else "`decision`"
     for index, edit in enumerate(edits):
         monitor.report(index / len(edits))
@@ -80,19 +80,19 @@ def steer(
 
 
 def _recall_after(earlier: list[Edit], recall: Recall) -> Recall:
-    """The earlier edits settle which rows reach a node, so they are part of its place."""
+    """Add the earlier edits to the cache's keys, since they decide which rows reach a node."""
     return lambda place, learn: recall(f"{json.dumps(earlier, sort_keys=True)} {place}", learn)
 
 
 def default_recipe(tree: Tree) -> Recipe:
-    """For a tree that came without options: the learner that treats missing values as it does."""
+    """Choose options for a tree that has none: a learner that treats missing values as it does."""
     growth = {"stop": {"algorithm": "compact"}, "most_common": {"missing": "most_common"}}
     decision = tree.decision.as_dict() if tree.decision else None
     return parse_recipe({"growth": growth.get(tree.missing), "decision": decision}, tree.classes)
 
 
 def decided_by(tree: Tree, decision: Decision | None) -> Tree:
-    """The tree under another decision, or under none but its class weights. Own classes stay."""
+    """Relabel the tree by a decision, or by its class weights if None. Classes set by hand stay."""
     if decision is None and tree.class_weights is not None:
         weights = zip(tree.classes, tree.class_weights.tolist(), strict=True)
         decision = Costs(tree.classes, dict(weights))
@@ -103,7 +103,7 @@ def decided_by(tree: Tree, decision: Decision | None) -> Tree:
 
 
 def stopping_warnings(tree: Tree, table: Table) -> list[str]:
-    """Which tests have no branch for some of the training rows that reach them."""
+    """Warn of tests that have no branch for some of the training rows that reach them."""
     passed_on = np.bincount(tree.parent[1:], tree.weight[1:], len(tree))
     nodes = np.flatnonzero(~tree.is_leaf & (passed_on < tree.weight * (1 - 1e-7))).tolist()
     warnings = [_stopping_warning(tree, node, table) for node in nodes[:MOST_NAMED]]
@@ -145,13 +145,13 @@ class _State:
         tree, node = self.tree, edit["node"]
         if node >= len(tree):
             raise refusal(f"The tree has no node {node}; its nodes are 0 to {len(tree) - 1}.")
-        site = EditTarget(tree, self.nodes, node, self.table, self.recipe, monitor, recall)
-        branch = counted = OPERATIONS[edit["op"]](site, edit)
+        target = EditTarget(tree, self.nodes, node, self.table, self.recipe, monitor, recall)
+        branch = counted = OPERATIONS[edit["op"]](target, edit)
         if tree.missing != "most_common" or edit.get("missing_child") is not None:
             routes = tree.routes_missing or any(each.common for each in branch)
             tree = replace(tree, routes_missing=routes)
         if edit["op"] != "name":
-            counted = recount(branch, tree, site.cases, self.recipe.growth.criterion)
+            counted = recount(branch, tree, target.cases, self.recipe.growth.criterion)
         nodes = [*self.nodes[:node], *counted, *self.nodes[self.tree.end[node] :]]
         tree = tree_of(nodes, tree)
         for place, was in enumerate(branch):
@@ -194,7 +194,7 @@ def _unreached(tree: Tree) -> list[int]:
 
 
 def _mend(tree: Tree, node: int) -> Edit:
-    """The edit that rids a test of its empty branches and changes the least."""
+    """Suggest the smallest edit that removes a test's empty branches."""
     children = tree.children(node)
     is_empty = tree.weight[children] <= LEAST_WEIGHT
     heaviest = int(children[tree.weight[children].argmax()])

@@ -1,4 +1,4 @@
-"""Which class a page or a summary shows, when it has room for one."""
+"""Choosing the class that a page or a summary shows when it has room for only one."""
 
 from graftwood.trees.decision import Cutoff
 from graftwood.trees.evaluation.report import Report

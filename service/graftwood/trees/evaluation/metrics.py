@@ -1,4 +1,4 @@
-"""A tree's answers beside the true classes, and the metrics that sum them up."""
+"""Classification metrics: accuracy, kappa, AUC, log loss and others, overall and by class."""
 
 import math
 from collections.abc import Sequence
@@ -14,14 +14,15 @@ from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.table import Flags, Floats, Ints, Table
 from graftwood.trees.tree import Tree
 
-# The ROC curve of one class against the rest.
-
 MOST_POINTS = 101
 
 
 @dataclass(frozen=True, eq=False)
 class Roc:
-    """A curve. Point i + 1 answers the class where its probability reaches `cutoffs[i]`."""
+    """The ROC curve of one class against the rest.
+
+    Point i + 1 predicts the class where its probability reaches `cutoffs[i]`.
+    """
 
     false_positive_rate: Floats
     true_positive_rate: Floats
@@ -46,7 +47,7 @@ class Roc:
         return float(np.abs(self.true_positive_rate - self.false_positive_rate).max())
 
     def as_dict(self, most: int = MOST_POINTS) -> RocPoints:
-        """At most `most` points, evenly spread along the curve. The first has no cutoff."""
+        """The curve as JSON, thinned evenly to at most `most` points. The first has no cutoff."""
         along = self.false_positive_rate + self.true_positive_rate
         kept = np.arange(len(along))
         if len(kept) > most:
@@ -58,8 +59,6 @@ class Roc:
         }
 
 
-# Cases with a tree's answer beside the true class, from which every metric is worked out.
-
 EPSILON = float(np.finfo(np.float64).eps)
 """Log loss counts a probability of zero as this, as scikit-learn does."""
 MOST_DETAILED = 30
@@ -67,7 +66,7 @@ MOST_DETAILED = 30
 
 @dataclass(frozen=True, eq=False)
 class GradedCases:
-    """What a tree answered for some cases, and what it should have.
+    """A tree's predictions beside the true classes, from which every metric is computed.
 
     actual, answered: int32 (cases,). probabilities: float64 (cases, classes).
     """
@@ -79,7 +78,7 @@ class GradedCases:
 
     @classmethod
     def of(cls, tree: Tree, test: Table) -> Self:
-        """Grade a tree. The classes of `test` are the tree's, then any that are new to it."""
+        """Predict a test table. Its classes are the tree's, then any that are new to the tree."""
         return cls.given(Predictor(tree).predict(test.cells), test)
 
     @classmethod
@@ -142,8 +141,6 @@ class GradedCases:
         return float(np.mean(areas)) if areas else None
 
 
-# Summing up graded cases: accuracy, kappa, AUC and the rest, in all and for each class.
-
 LEVEL = 0.95
 ALL_POINTS = 2_000
 """The curves of many classes share this many points, though each keeps at least 11."""
@@ -156,7 +153,7 @@ def measure_performance(
     total = float(confusion.sum())
     per_class = [_of_class(graded, confusion, label, name) for label, name in enumerate(classes)]
     areas = [each["auc"] for each in per_class if each["auc"] is not None]
-    # Uneven weights tell less than as many even ones would: Kish's effective sample size.
+    # Kish's effective sample size: uneven weights carry less information than even ones.
     effective = 1 / float(np.square(graded.weights / total).sum())
     return {
         "rows": len(graded.actual),

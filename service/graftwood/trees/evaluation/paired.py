@@ -10,7 +10,7 @@ SIGNIFICANCE = 0.05
 
 
 class PairedTest(TypedDict):
-    """`better` is the side that is right more often, however slightly."""
+    """The result of McNemar's test. `better` is the side right more often, by any margin."""
 
     rows: int
     both_right: int

@@ -1,4 +1,4 @@
-"""The figures that prove a tree: gains, calibration, leaves' rates and groups."""
+"""The evidence for a model review: gains, calibration, rates by leaf and outcomes by group."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Flags, Floats, Ints, Table
 from graftwood.trees.tree import Tree
 
-# How well a class's probabilities rank the cases, and how true they are.
+# Gains and calibration.
 
 BINS = 10
 FEW_CLASSES = 6
@@ -28,7 +28,7 @@ FEW_CLASSES = 6
 
 
 def gains(graded: GradedCases, label: int) -> list[Gain] | None:
-    """How much of a class is among the likeliest cases, or None if it has no case.
+    """Compute a class's cumulative gains table, or None if it has no case.
 
     Where a step falls among equal probabilities, it takes the same part of each such case.
     """
@@ -67,17 +67,17 @@ def calibration(graded: GradedCases, label: int) -> list[CalibrationBin]:
     ]
 
 
-# Where some rows end up in a tree, beside where its training rows did.
+# How test rows are spread over the leaves, compared with the training rows.
 
 ALL_COUNTS, FEWEST_LEAVES, MOST_LEAVES = 4_000, 20, 300
-"""A report lists `ALL_COUNTS` counts, within these bounds on its leaves."""
+"""A report lists as many leaves as fit in `ALL_COUNTS` counts, within these bounds."""
 NOISE = 1e-6
 """Stored counts are rounded: a test that keeps less than this share of its cases keeps none."""
 
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """The rows that end at each node: at a leaf, or at a test that they fall back on.
+    """How a table's rows are spread over the nodes where they end: leaves, or fallback tests.
 
     A blended row is divided among its leaves as its answer is, so every row counts once in all.
     rows: float64 (nodes,). counts: float64 (nodes, classes), by weight.
@@ -91,7 +91,7 @@ class Population:
 
     @classmethod
     def of(cls, predictor: Predictor, test: Table, nodes: Ints) -> Self:
-        """`nodes` are those of the predictor's answers to the table."""
+        """Count a table's rows by node. `nodes` are the `nodes` of the predictions for it."""
         whole, size, classes = np.flatnonzero(nodes >= 0), len(predictor.tree), len(test.classes)
         weights = test.case_weights()
         scaled = weights / weights.max()
@@ -170,7 +170,7 @@ def ending_weight(tree: Tree) -> Floats:
 
 
 def _divide(predictor: Predictor, cells: Floats, rows: Ints) -> Iterator[tuple[int, Ints, Floats]]:
-    """Send blended rows down the tree: each node where some end, with them and their shares."""
+    """Divide blended rows among the nodes where they end. Yields a node, its rows and shares."""
     tree, routes = predictor.tree, predictor.routes
     pending = [(0, rows, np.ones(len(rows)))] if len(rows) else []
     while pending:

@@ -1,4 +1,4 @@
-"""What an evaluation reports, as it is stored and sent. A figure that is undefined is None.
+"""The typed records of an evaluation, as stored and sent. An undefined figure is None.
 
 Importing this does not load the kernels.
 """
@@ -13,7 +13,11 @@ class RocPoints(TypedDict):
 
 
 class Gain(TypedDict):
-    """The likeliest `share` of the cases holds `captured` of the class, `lift` times its due."""
+    """A row of a gains table.
+
+    The top `share` of the cases by probability holds `captured` of the class, which is `lift` times
+    what a random sample would.
+    """
 
     share: float
     captured: float
@@ -21,7 +25,7 @@ class Gain(TypedDict):
 
 
 class CalibrationBin(TypedDict):
-    """Rows given a like probability: its mean, and the rate that they had, with its interval."""
+    """Rows of similar predicted probability: its mean, and the observed rate with its interval."""
 
     rows: int
     predicted: float
@@ -30,7 +34,7 @@ class CalibrationBin(TypedDict):
 
 
 class CutoffPerformance(TypedDict):
-    """What answering a class from `cutoff` up would do. `volume` is the share so answered."""
+    """The effect of predicting a class from `cutoff` up. `volume` is the share predicted so."""
 
     cutoff: float
     volume: float
@@ -103,7 +107,7 @@ ClassPerformance = TypedDict(
 
 
 class Performance(TypedDict):
-    """How well a tree answered some cases, whichever they were."""
+    """The metrics of a tree on a set of cases."""
 
     rows: int
     cases: float
@@ -129,7 +133,7 @@ class FoldPerformance(TypedDict):
 
 
 class Report(Performance):
-    """A performance, and how it was measured.
+    """A `Performance`, with how and on what it was measured.
 
     Release 0.1.0 stored none of the optional keys. Cross-validation measures other trees than
     this one, so its `leaves`, `stability` and `blended_rows` are None.
@@ -152,7 +156,7 @@ class SizePerformance(TypedDict):
 
 
 class CrossValidationReport(Report):
-    """`by_size` is there if the learner has a tree of its own for each budget."""
+    """A cross-validation's report. It has `by_size` if the learner grows a tree for each size."""
 
     folds: int
     seed: int
@@ -171,7 +175,7 @@ class TrainingErrors(TypedDict):
 
 
 class Sizes(TypedDict):
-    """Each is a `Tree.size`."""
+    """The `Tree.size` before and after pruning."""
 
     grown: dict[str, int]
     pruned: dict[str, int]

@@ -1,4 +1,4 @@
-"""Figures from the rows that grew a tree: its errors, and each feature's importance."""
+"""Figures from a tree's training rows: its errors, overall and by leaf, and feature importance."""
 
 from functools import cache
 
@@ -10,11 +10,9 @@ from graftwood.trees.resources import blocks
 from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
 
-# A tree's errors on the cases that grew it: in all, and each leaf's with its pessimistic rate.
-
 
 def training_errors(tree: Tree, table: Table) -> float:
-    """The weight of the cases given another class. Only a block's probabilities are ever held."""
+    """Sum the weight of the misclassified cases, a block at a time to save memory."""
     predictor, parts = Predictor(tree), blocks(len(table), len(tree.classes))
     labels = np.concatenate([predictor.predict(table.cells[:, rows]).labels for rows in parts])
     return float(table.case_weights()[labels != table.labels].sum())
@@ -36,8 +34,6 @@ def leaf_records(tree: Tree, bounds: Floats) -> list[LeafErrors]:
         for node, cases, errors, rate in zip(*(c.tolist() for c in columns), strict=True)
     ]
 
-
-# How much each feature does in a tree.
 
 NOISE = 1e-12
 
@@ -68,7 +64,7 @@ def feature_importance(tree: Tree) -> list[Importance]:
 
 
 def _removed_impurity(tree: Tree) -> tuple[Floats, Floats]:
-    """Each node's weight, and the Gini impurity that its children lack, times that weight."""
+    """Each node's weight, and the Gini impurity that its test removes, times that weight."""
     # Each holds two sums over the classes, by node: of the weights, and of their squares.
     own, passed = np.zeros((2, len(tree))), np.zeros((2, len(tree)))
     for classes in blocks(len(tree.classes), len(tree)):

@@ -1,4 +1,4 @@
-"""Evaluating on held-out cases: those of a test table, or of each fold in turn."""
+"""Evaluating on held-out cases, by a test table or cross-validation, with tables of cutoffs."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -29,14 +29,15 @@ from graftwood.trees.training import prune_each_size, train
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import shortest
 
-# What each cutoff would do, were it saved as the tree's decision.
-
 ALL_CUTOFFS, FEWEST_CUTOFFS, MOST_CUTOFFS = 200, 8, 40
-"""The classes share `ALL_CUTOFFS` rows, within these bounds for each."""
+"""The classes' cutoff tables have `ALL_CUTOFFS` rows in all, within these bounds for each."""
 
 
 class CutoffTables:
-    """The tables of some graded cases. `cells` are theirs, if `tree` itself answered them."""
+    """Shows what each cutoff would do if it were saved as the tree's decision.
+
+    `cells` are those of the graded cases, if `tree` itself predicted them.
+    """
 
     def __init__(self, graded: GradedCases, tree: Tree, cells: Floats | None = None) -> None:
         self._graded, self._tree, self._cells = graded, tree, cells
@@ -64,7 +65,10 @@ class CutoffTables:
         ]
 
     def _listed(self, label: int) -> Floats:
-        """A cutoff for each probability above zero; if many, some spread by volume and recall."""
+        """Choose the cutoffs to list: one for each probability above zero.
+
+        If those are many, a sample is spread by volume and recall.
+        """
         graded = self._graded
         most = min(max(ALL_CUTOFFS // len(self._costs), FEWEST_CUTOFFS), MOST_CUTOFFS)
         negated, level = np.unique(-graded.probabilities[:, label], return_inverse=True)
@@ -108,7 +112,7 @@ class CutoffTables:
         return first, decide(probabilities)
 
     def _by_answering(self, cells: Floats, label: int, cutoff: float) -> list[float]:
-        """One row of `_by_probability`, for a tree where a class set by hand outlasts a cutoff."""
+        """Compute a row of `_by_probability` by predicting, as hand-set classes ignore cutoffs."""
         graded, tree = self._graded, self._tree
         saved = decided_by(tree, Cutoff(tree.classes, label, cutoff))
         answered = Predictor(saved).predict(cells).labels
@@ -121,9 +125,6 @@ class CutoffTables:
 def _cutoff_between(reaching: float, below: float) -> float:
     """The shortest decimal that one probability reaches and the next lower one does not."""
     return shortest(reaching, lambda cutoff: below < cutoff - TIE <= reaching - TIE / 2)
-
-
-# Evaluating on held-out cases: those of a test table, or of each fold in turn.
 
 
 def evaluate(tree: Tree, test: Table, groups: Mapping[str, Grouping] | None = None) -> Report:
@@ -150,7 +151,7 @@ def cross_validate(
     monitor: Monitor | None = None,
     groups: Mapping[str, Grouping] | None = None,
 ) -> CrossValidationReport:
-    """Measure a recipe: each case is answered by a tree trained without it, and all are pooled."""
+    """Cross-validate a recipe, pooling the held-out predictions of all the folds."""
     if len(table) < 2:
         raise InputError("too_few_rows", "Cross-validation needs at least 2 rows with a class.")
     monitor, folds = monitor or Monitor(), min(folds, len(table))
@@ -161,12 +162,12 @@ def cross_validate(
     for fold in np.unique(fold_of).tolist():
         held, rest = np.flatnonzero(fold_of == fold), np.flatnonzero(fold_of != fold)
         progress = monitor.part(fold / folds, (fold + 1) / folds)
-        learned = train(table.take(rest), recipe, progress.part(0, 0.95))
-        tree = learned.pruned
+        trained = train(table.take(rest), recipe, progress.part(0, 0.95))
+        tree = trained.pruned
         error_rate, leaves = answers.add(tree, held).error_rate(), int(tree.is_leaf.sum())
         per_fold.append({"rows": len(held), "error_rate": error_rate, "leaves": leaves})
-        if learned.source.has_sizes:
-            by_budget = prune_each_size(learned.source, recipe, progress.part(0.95, 1))
+        if trained.source.has_sizes:
+            by_budget = prune_each_size(trained.source, recipe, progress.part(0.95, 1))
             sizes.append((held, {budget: each.pruned for budget, each in by_budget.items()}))
     report: CrossValidationReport = {
         "method": "cross_validation",
@@ -187,7 +188,7 @@ def cross_validate(
 
 
 def _in_detail(graded: GradedCases, table: Table, tree: Tree, cutoffs: CutoffTables) -> Performance:
-    """A performance with the tables of its commonest classes."""
+    """Measure performance, and add the detailed tables for the commonest classes."""
     performance = measure_performance(graded, table.classes, tree.decision)
     detailed = set(graded.commonest_classes())
     for label, each in enumerate(performance["per_class"]):
@@ -199,7 +200,7 @@ def _in_detail(graded: GradedCases, table: Table, tree: Tree, cutoffs: CutoffTab
 
 
 class _PooledAnswers:
-    """The latest answer to each case of a table."""
+    """Collects the folds' predictions, keeping the latest for each case."""
 
     def __init__(self, table: Table) -> None:
         self._table = table

@@ -1,1 +1,1 @@
-"""A tree in the forms that other tools read. Each module has one `write`."""
+"""Exporting a tree in the formats that other tools read. `formats` lists them."""

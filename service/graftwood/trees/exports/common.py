@@ -1,4 +1,4 @@
-"""What several exports say or check."""
+"""Helpers that several export formats share."""
 
 import json
 import re
@@ -26,13 +26,13 @@ NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def quoted(text: str) -> str:
-    """As a JSON string on one line."""
+    """Quote text as a JSON string, on one line."""
     escaped = json.dumps(text, ensure_ascii=False)
     return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda c: f"\\u{ord(c[0]):04x}", escaped)
 
 
 def plain(text: str) -> str:
-    """Quoted only if it would otherwise break its line or steer a terminal."""
+    """Quote text only if it would otherwise break its line or control a terminal."""
     return text if text.isprintable() else quoted(text)
 
 
@@ -82,7 +82,7 @@ def missing_note(tree: Tree, blend: str = "blends the branches") -> str:
 
 
 class Edge(NamedTuple):
-    """One way on from a test, for a format that walks the tree as a table.
+    """One branch of a test, for the formats that store the tree as a table of edges.
 
     A cell takes it if it lies `above` one bound and `up_to` the other, where None is no bound. A
     category's cell is its index, or -1 if it is unseen. A missing cell sends `gap_share` of its
@@ -124,7 +124,7 @@ def edges_by_test(tree: Tree) -> dict[int, list[Edge]]:
 
 
 def other_spellings(feature: Feature) -> str:
-    """A pattern for all lower-case text that the service might match to a category or a gap.
+    """Build a regex for all lower-case text that the service might read as a category or missing.
 
     Text that does not fit it is surely unseen. It suits both Java's and RE2's expressions.
     """

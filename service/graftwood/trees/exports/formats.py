@@ -71,7 +71,7 @@ def check_options(format: str, options: Collection[str]) -> None:
 
 
 def _under_rule(tree: Tree, missing: str) -> Tree:
-    """The tree with this rule. `most_common` becomes a `missing_child` at every test."""
+    """Copy the tree with this `missing` rule. `most_common` gives every test a `missing_child`."""
     if missing != "most_common":
         return replace(tree, missing=missing)
     common = np.zeros(len(tree), np.bool_)

@@ -1,4 +1,7 @@
-"""A tree as an ONNX model: a loop in which every part of every row tries one edge at a time.
+"""Exporting a tree as an ONNX model, with a small protobuf writer for the purpose.
+
+The model is a loop in which every row, or every fraction of a blended row, tries one edge at a
+time.
 
 ONNX's own tree operators have only two-way tests, and can neither blend nor stop at a test.
 """
@@ -32,7 +35,7 @@ _TYPES = {"f": (FLOAT64, "<f8"), "i": (INT64, "<i8"), "b": (BOOL, "?")}
 
 
 class Graph(bytes):
-    """So that an attribute can tell one from other bytes."""
+    """An encoded graph. It has its own type so that an attribute can tell it from other bytes."""
 
 
 def message(*fields: tuple[int, int | str | bytes | Sequence[Any]]) -> bytes:
@@ -56,7 +59,7 @@ def _varint(number: int) -> bytes:
 
 
 def tensor(name: str, values: Any) -> bytes:
-    """`values` is a tuple of texts, or what NumPy makes an array of."""
+    """Encode a tensor from a tuple of strings, or from anything that NumPy makes an array of."""
     if isinstance(values, tuple):
         return message((1, len(values)), (2, TEXT), (6, values), (8, name))
     array = np.asarray(values)
@@ -65,7 +68,7 @@ def tensor(name: str, values: Any) -> bytes:
 
 
 def port(name: str, kind: int, *shape: int | str) -> bytes:
-    """A graph's input or output. A size that is text is named, and free."""
+    """Encode a graph's input or output. A dimension given as text is named, and of any size."""
     sizes = [message((1 if isinstance(size, int) else 2, size)) for size in shape]
     return message((1, name), (2, message((1, message((1, kind), (2, message((1, sizes))))))))
 
@@ -105,16 +108,16 @@ def model(body: Graph, about: str, opset: int) -> bytes:
     )
 
 
-# A tree as an ONNX model: a loop in which every part of every row tries one edge at a time.
+# The model of a tree.
 
 ENCODER = "ai.onnx.ml.LabelEncoder"
 UNSEEN, GAP = -1, -2  # the codes of a category that is not among the values, and of a missing one
 PARTS = {"row": INT64, "place": INT64, "share": FLOAT64, "blended": FLOAT64}
-"""What is kept of a part of a row. Its place is an edge to try or, once it has ended, a node."""
+"""The loop's state for a fraction of a row. Its place is an edge to try, or its final node."""
 
 
 class _Builder:
-    """Names its values with a prefix that no feature has."""
+    """Collects a graph's operations, and names their values with a prefix that no feature has."""
 
     def __init__(self, prefix: str) -> None:
         self._names = (f"{prefix}{number}" for number in count())
@@ -129,7 +132,7 @@ class _Builder:
         return name
 
     def do(self, op: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
-        """An input is the name of a value, or else a constant."""
+        """Add an operation. Each input is the name of a value, or else a constant."""
         return self.do_many(op, inputs, [output or self.name()], **attributes)[0]
 
     def do_many(self, op: str, inputs: Any, outputs: list[str], **attributes: Any) -> list[str]:
@@ -191,7 +194,10 @@ def _cells(feature: Feature, b: _Builder) -> str:
 
 
 def _one_edge(tree: Tree, cells: str, size: str, b: _Builder) -> Graph:
-    """The loop's body. A part takes its edge, or tries the test's next; with a gap it does both."""
+    """Build the loop's body, in which each fraction of a row takes its edge or tries the next.
+
+    With a missing value, it does both.
+    """
     tests = edges_by_test(tree)
     edges = [edge for each in tests.values() for edge in each]
     sizes = [len(each) for each in tests.values()]

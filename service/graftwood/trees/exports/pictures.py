@@ -14,7 +14,7 @@ from graftwood.trees.exports.common import plain
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 
-# The colours and the wrapped words that the SVG and Graphviz pictures share.
+# Colours and labels that both formats use.
 
 # As in the dashboard's figures.css. The first eight are Okabe and Ito's.
 COLOURS = (
@@ -30,7 +30,7 @@ def colour(label: int) -> str:
 
 
 def wrapped(text: str, width: int = LINE_CHARACTERS) -> list[str]:
-    """The whole text, in lines."""
+    """Wrap text into lines, without cutting any of it."""
     text = plain(text)
     if len(text) <= width:
         return [text]
@@ -53,14 +53,14 @@ def fact_lines(tree: Tree, node: int) -> list[str]:
     return [*(line for rate in rates(tree, node) for line in wrapped(rate)), f"node {node}"]
 
 
-# A picture of the whole tree, from left to right with a row for each leaf.
+# SVG: the tree runs from left to right, with a row for each leaf.
 
 LINE, GAP, SPACE, MARGIN, LETTER, PADDING = 15, 44, 12, 16, 8, 7
 
 
 @dataclass(frozen=True)
 class Box:
-    """A node's lines of text. Those of its branch stand above it."""
+    """A node's box and its lines of text. The label of its branch is drawn above it."""
 
     branch: list[str]
     name: list[str]
@@ -77,7 +77,7 @@ class Box:
 
     @property
     def rise(self) -> float:
-        """From the middle of the box to the top of its branch's label."""
+        """The distance from the middle of the box to the top of its branch's label."""
         return self.height / 2 + LINE * len(self.branch) + SPACE
 
 
@@ -105,7 +105,7 @@ def svg(tree: Tree) -> str:
 
 
 def _middles(tree: Tree, boxes: list[Box], top: float) -> tuple[Floats, float]:
-    """How far down each box is, and the picture's foot. Each subtree has a band to itself."""
+    """Compute each box's vertical centre, and the total height. Each subtree gets its own band."""
     bands, ys = np.zeros(len(tree)), np.zeros(len(tree))
     starts = np.zeros(len(tree))  # of each band, within its parent's
     for node in reversed(range(len(tree))):
@@ -124,7 +124,7 @@ def _middles(tree: Tree, boxes: list[Box], top: float) -> tuple[Floats, float]:
 
 
 def _svg_legend(tree: Tree) -> tuple[str, float, float]:
-    """Every class and the decision, and how far right and down they reach."""
+    """Draw the legend of classes and the decision. Also returns its right and bottom edges."""
     entries = [(colour(label), name) for label, name in enumerate(tree.classes)]
     if caption := decision_caption(tree):
         entries.append(("none", caption))
@@ -166,7 +166,7 @@ def _svg_text(lines: list[str], x: int, y: int, style: str = "") -> str:
 
 
 def _width(text: str) -> float:
-    """A guess, since the font is the reader's."""
+    """Estimate the width of text. The exact width depends on the reader's font."""
     return LETTER * sum(1.7 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
@@ -179,7 +179,7 @@ def _mix(tree: Tree, node: int, y: int, width: float) -> str:
     )
 
 
-# A tree for Graphviz.
+# Graphviz.
 
 
 def dot(tree: Tree) -> str:

@@ -101,7 +101,7 @@ def _node(tree: Tree, node: int, id: str, predicate: Element) -> Element:
 
 
 def _surely_unseen(feature: Feature, name: str) -> Element:
-    """A field that repeats the cell, unless that may be another spelling of a value or a gap."""
+    """A field that copies the cell, unless it may be another spelling of a value or of missing."""
 
     def apply(function: str, *arguments: Element) -> Element:
         call = Element("Apply", function=function)
@@ -119,7 +119,10 @@ def _surely_unseen(feature: Feature, name: str) -> Element:
 
 
 def _predicate(condition: Condition, answers_gap: bool) -> Element:
-    """With `answers_gap` it is never unknown, so a missing value takes its branch or stops."""
+    """Build a branch's predicate.
+
+    With `answers_gap` it is never unknown, so a missing value takes its branch or stops.
+    """
     name = condition.feature.name
     missing, known = _presence(name, "isMissing"), _presence(name, "isNotMissing")
     if condition.is_no_value:

@@ -1,4 +1,4 @@
-"""A tree to read: as C4.5 lists it, as rules, or as its document."""
+"""The text exports: a listing in the style of C4.5, a list of rules, and the tree document."""
 
 import orjson
 

@@ -46,7 +46,7 @@ class GrownTree:
 
     @classmethod
     def from_edited(cls, tree: Tree, table: Table, recipe: Recipe, cases: Ints) -> Self:
-        """Make an edited tree ready to be pruned, which goes by counts and not by own classes."""
+        """Make an edited tree ready to be pruned. Pruning uses counts, not classes set by hand."""
         label = np.where(tree.has_own_class, tree.decided(None), tree.label)
         return replace(
             cls.from_stored(replace(tree, label=label), table, recipe, cases), edited=tree
@@ -58,7 +58,7 @@ class GrownTree:
         return self.edited is None and LEARNERS[self.recipe.growth.algorithm].searches
 
     def sizes(self, monitor: Monitor) -> list[Tree]:
-        """The learner's trees, the smallest first. A stored version's are searched for again."""
+        """List the learner's trees, the smallest first. For a stored version, search again."""
         if "sizes" not in self.cache:
             weights = self.tree.class_weights
             self.cache["sizes"] = grow_trees(self.grown_on, self.recipe, weights, monitor)
@@ -66,7 +66,7 @@ class GrownTree:
         return trees
 
     def for_budget(self, recipe: Recipe, monitor: Monitor) -> "GrownTree":
-        """What to prune for this recipe. A learner that searches has a tree for each budget."""
+        """Pick the tree to prune for this recipe. A learner that searches has one per budget."""
         if not self.has_sizes or recipe.max_leaves == self.recipe.max_leaves:
             return self
         own = replace(self.recipe, max_leaves=recipe.max_leaves)
@@ -77,7 +77,7 @@ class GrownTree:
         return replace(self, tree=largest_within(sizes, own.max_leaves), recipe=own, cache=cache)
 
     def without_fold(self, fold: int, rest: Ints, monitor: Monitor) -> Tree:
-        """The tree grown alike on the `rest` of the cases. A search serves all its budgets."""
+        """Grow the same way on the `rest` of the cases. One search serves all its budgets."""
         kept = self.cache.setdefault("folds", {}) if self.has_sizes else {}
         if (key := (fold, self.recipe.search_budget)) not in kept:
             table = self.grown_on.take(rest)

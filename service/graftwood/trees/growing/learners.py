@@ -23,7 +23,7 @@ class Learner(NamedTuple):
 
     grow(table, recipe, class_weights, monitor): unpruned trees with true counts, the smallest
         first. A learner that `searches` gives a tree of each size worth having. Others give one.
-    survey(cases, table, growth): what each feature offers the `cases` that reach a node of a tree
+    survey(cases, table, growth): each feature's best test of the `cases` at a node of a tree
         grown on `table`. Both have any class weights multiplied in.
     """
 

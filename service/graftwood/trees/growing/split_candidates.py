@@ -1,4 +1,4 @@
-"""What each feature offered at a node: a learner's answer to "why this split?"."""
+"""Each feature's best test at a node, which a learner reports to explain a split."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,12 +36,12 @@ class SplitCandidate:
 
 @dataclass(frozen=True)
 class SplitSurvey:
-    """The offers at one node, in the order of the features, and which of them is the best.
+    """The split candidates at one node, in the order of the features, and the best of them.
 
     unsplittable: `one_class`, `few_cases` or `few_rows` if the learner would look for no test here.
     """
 
-    offers: Sequence[SplitCandidate] = ()
+    candidates: Sequence[SplitCandidate] = ()
     best: SplitCandidate | None = None
     mean_gain: float | None = None
     unsplittable: str | None = None

@@ -1,4 +1,4 @@
-"""Placing a threshold between the two values on either hand of a cut."""
+"""Placing a threshold between the two values on either side of a cut."""
 
 from decimal import Context, Decimal
 

@@ -1,1 +1,1 @@
-"""What a tree does, for people: explanations, why this split, and differences."""
+"""Explaining a tree to people: its predictions, its splits, its drift and its changes."""

@@ -1,4 +1,4 @@
-"""Where live rows take other branches than the training cases did."""
+"""Detecting drift: branches that live rows take more or less often than the training cases did."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,12 +8,12 @@ import numpy as np
 from graftwood.trees.table import Ints
 from graftwood.trees.tree import Tree
 
-# A departure is this many rows at the test, this large a shift, and this many standard errors.
+# A departure needs this many rows at the test, this large a shift, and this many standard errors.
 FEWEST_ROWS, LEAST_SHIFT, LEAST_STANDARD_ERRORS = 30, 0.1, 3.5
 
 
 def arrivals(tree: Tree, ends: Mapping[str, int]) -> Ints:
-    """int64 (nodes,): the rows that reached each node, from how many ended at each."""
+    """Count the rows that reached each node, from those that ended at each: int64 (nodes,)."""
     ended = np.zeros(len(tree) + 1, np.int64)
     ended[[int(node) + 1 for node in ends]] = list(ends.values())
     before = np.cumsum(ended)

@@ -1,4 +1,4 @@
-"""Where two trees part ways."""
+"""Comparing the structure of two trees."""
 
 from typing import Any
 
@@ -76,7 +76,7 @@ def _tested(tree: Tree) -> set[str]:
 
 
 def _worded(condition: Condition) -> str:
-    """As a picture labels it, but with all of a category's values."""
+    """Word a condition as a picture does, but list all of a category's values."""
     return condition.label() if condition.values is None else str(condition)
 
 

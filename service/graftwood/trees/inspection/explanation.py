@@ -19,7 +19,7 @@ def explain(tree: Tree, prediction: Prediction) -> dict[str, Any]:
 
 
 class Explainer:
-    """Explains the rows of one request. They share their steps, so do not change those.
+    """Explains the rows of one request. Explanations share step objects, so do not modify them.
 
     limit: the most deciding nodes to give for a row, heaviest first.
     spend: told the bytes of JSON in each part as it is made. It may raise to stop the work.
@@ -32,7 +32,7 @@ class Explainer:
         self._steps: dict[tuple[int, bool], tuple[dict[str, Any], int]] = {}
 
     def explain(self, prediction: Prediction) -> dict[str, Any]:
-        """`path` is the way that all the deciding nodes share; each has the rest of its own."""
+        """Explain one prediction. `path` is the part that all its deciding nodes have in common."""
         tree, shares, missing = self._tree, prediction.shares, set(prediction.missing)
         # In pre-order, what the first and the last have in common, all have.
         shared = [node for node in tree.path(shares[0][0]) if shares[-1][0] < tree.end[node]]
@@ -66,7 +66,7 @@ class Explainer:
 
 
 def _step(tree: Tree, child: int, is_missing: bool) -> dict[str, Any]:
-    """A branch as one row took it."""
+    """Describe a branch as one row took it."""
     step = branch(tree, child) | {"missing": is_missing}
     if is_missing and tree.takes_missing[child]:
         known = condition_of(tree, child).without_missing()

@@ -1,4 +1,4 @@
-"""Telling the user when a tree has lost a class."""
+"""Warning of a class that a tree never predicts."""
 
 import numpy as np
 

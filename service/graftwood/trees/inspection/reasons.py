@@ -1,6 +1,6 @@
-"""An answer's strongest reasons: how far each feature moved the probability of its class.
+"""The strongest reasons for a prediction: how far each feature moved its class's probability.
 
-A branch moves the probability from its parent's to its own, and the feature that was tested gets
+Each branch changes the probability from the parent's to the child's, and the tested feature gets
 the credit. In a blend, a branch counts by the share of the row that took it.
 """
 
@@ -35,7 +35,7 @@ _MOMENTS = {">": "after", "<=": "no later than"}
 def describe_feature(
     tree: Tree, prediction: Prediction, feature: int, branches: list[int], stopped: bool
 ) -> str:
-    """What the tree saw of one feature. `stopped` says that a test of it went no further."""
+    """Put a feature's part in words. `stopped` means that the row stopped at a test of it."""
     name = tree.features[feature].name
     stop = "the tree went no further" if prediction.node is not None else "a path went no further"
     if feature in prediction.missing:
@@ -99,16 +99,16 @@ def _known_value(condition: Condition) -> str:
     return " and ".join(bounds) or "known"
 
 
-# An answer's strongest reasons: how far each feature moved the probability of its class.
+# Computing the contributions.
 
 DECIMALS = 12
-"""Contributions are rounded, so that the noise of a sum gives none a sign or a rank."""
+"""Contributions are rounded, so that floating-point noise decides no sign or rank."""
 _KEPT_BLENDS, _KEPT_SHARES = 10_000, 32
 _ROWS_A_REPORT = 256
 
 
 class Reason(TypedDict):
-    """`feature` is None where the reason is a rule of the tree's, not a value of the row's."""
+    """One reason. `feature` is None if it is a rule of the tree rather than a value in the row."""
 
     feature: str | None
     text: str
@@ -116,14 +116,14 @@ class Reason(TypedDict):
 
 
 class BatchReasons(NamedTuple):
-    """Row i has `lists[index_of_row[i]]`, which it shares with rows that went the same way."""
+    """The reasons for many rows. Row i has `lists[index_of_row[i]]`, shared by rows on its path."""
 
     lists: list[list[Reason]]
     index_of_row: Ints
 
 
 def reasons_for(tree: Tree, prediction: Prediction, count: int) -> list[Reason]:
-    """At most `count` reasons, from the one most for the answer to the one most against it."""
+    """List up to `count` reasons, from the most for the prediction to the most against it."""
     moved, branches = _moves(tree, prediction)
     stops = {int(tree.feature[node]) for node, _ in prediction.shares if not tree.is_leaf[node]}
     ranked = sorted(moved.keys() | stops, key=lambda feature: (-moved.get(feature, 0.0), feature))
@@ -198,7 +198,7 @@ def batch_reasons(
 
 
 def ways_through(tree: Tree, cells: Floats, predictions: Predictions) -> Ints:
-    """A number for each row, equal only among rows that are sure to go the same way."""
+    """Give each row a group number, shared only by rows that are sure to take the same path."""
     ways, is_blend = predictions.nodes.astype(np.int64), predictions.nodes < 0
     is_unusual = predictions.missing.any(axis=1) | (predictions.fallback_nodes >= 0)
     if len(rows := np.flatnonzero(is_unusual & ~is_blend)):
@@ -213,6 +213,6 @@ def ways_through(tree: Tree, cells: Floats, predictions: Predictions) -> Ints:
 
 
 def _number_rows(rows: NDArray[Any]) -> Ints:
-    """A number for each row, equal among rows of the same bytes."""
+    """Give each row a group number, shared by rows with identical bytes."""
     keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
     return np.unique(keys, return_inverse=True)[1]

@@ -1,4 +1,4 @@
-"""Why this split: each feature's best test at a node, and how the classes lie along it."""
+"""Explaining a split: each feature's best test at a node, and its class distribution there."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -16,8 +16,6 @@ from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Feature, Floats, Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_counts, weigh_cases
-
-# Why this split: what every feature offered at a node, in figures that can be checked by hand.
 
 OUTCOMES = {
     "won": "The best test won.",
@@ -60,7 +58,7 @@ def explain_split(tree: Tree, node: int, table: Table, recipe: Recipe) -> dict[s
         "mean_gain": survey.mean_gain,
         "outcome": outcome,
         "detail": OUTCOMES[outcome],
-        "features": [asdict(offer) for offer in survey.offers],
+        "features": [asdict(candidate) for candidate in survey.candidates],
     }
 
 
@@ -85,7 +83,7 @@ def _outcome(tree: Tree, node: int, growth: Growth, survey: SplitSurvey) -> str:
     return "min_gain" if gain is not None and gain < growth.min_gain - TIE else "removed"
 
 
-# The tests that a person could put at a node, and how the classes lie along a feature there.
+# For the editor: the tests that a person could put at a node, and a feature's class distribution.
 
 BINS = 10
 
@@ -104,19 +102,23 @@ def rank_tests(cases: Table, table: Table, growth: Growth) -> list[SplitCandidat
     Both tables have any class weights multiplied in. Features with no test come last.
     """
     survey = LEARNERS[growth.algorithm].survey(cases, table, growth)
-    offers = survey.offers or [
+    candidates = survey.candidates or [
         SplitCandidate(feature.name, known=0.0) for feature in cases.features
     ]
 
-    def place(offer: SplitCandidate) -> tuple[bool, bool, float]:
-        return offer != survey.best, offer.excluded is not None, -(merit(offer, growth) or 0.0)
+    def place(candidate: SplitCandidate) -> tuple[bool, bool, float]:
+        return (
+            candidate != survey.best,
+            candidate.excluded is not None,
+            -(merit(candidate, growth) or 0.0),
+        )
 
-    return sorted(offers, key=place)
+    return sorted(candidates, key=place)
 
 
-def merit(offer: SplitCandidate, growth: Growth) -> float | None:
+def merit(candidate: SplitCandidate, growth: Growth) -> float | None:
     """The figure by which the learner compares tests; higher is better."""
-    return offer.gain_ratio if growth.criterion == "gain_ratio" else offer.gain
+    return candidate.gain_ratio if growth.criterion == "gain_ratio" else candidate.gain
 
 
 def bands(

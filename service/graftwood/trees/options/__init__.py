@@ -1,1 +1,1 @@
-"""What may be asked for. Each option is declared once, and checked without the kernels."""
+"""The training options. Each is declared once, and checked without loading the kernels."""

@@ -2,8 +2,6 @@
 
 from graftwood.trees.options.declaration import Option
 
-# The option `max_leaves`. It imports no NumPy, so that `graftwood --help` stays quick.
-
 COMPACT_LEAVES, MOST_COMPACT_LEAVES = 12, 64
 MAX_LEAVES = Option(
     "integer",
@@ -14,6 +12,6 @@ MAX_LEAVES = Option(
 )
 
 
-# What trees may be ranked by. It imports no NumPy, so that `graftwood --help` stays quick.
+# What a comparison may rank trees by.
 
 METRICS = ("error", "auc", "log_loss", "cost")

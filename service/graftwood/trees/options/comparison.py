@@ -1,4 +1,4 @@
-"""What a comparison may be asked for. Checking it needs neither the cases nor the kernels."""
+"""The options of a comparison of recipes. Checking them needs neither cases nor kernels."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -52,7 +52,7 @@ def parse_candidates(
     seed: int = 0,
     max_leaves: int | None = None,
 ) -> list[Recipe]:
-    """The user's own candidates. `class_weights` and `max_leaves` serve those without their own."""
+    """Parse the user's candidates. `class_weights` and `max_leaves` are defaults for them."""
     if not isinstance(given, list | tuple) or not 1 <= len(given) <= MOST_CANDIDATES:
         detail = f"candidates must be a list of 1 to {MOST_CANDIDATES} objects."
         raise InputError("invalid_option", detail)

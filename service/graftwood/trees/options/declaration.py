@@ -39,7 +39,7 @@ class Option:
 
     @property
     def description(self) -> str:
-        """The help, with whom the option is for and what it defaults to."""
+        """The help text, with the learners or pruners that take the option, and its default."""
         sentences = [self.help]
         if self.owners:
             sentences.append(f"Only for {_listed(self.owners)}.")
@@ -69,7 +69,7 @@ class Option:
         return schema
 
     def check(self, name: str, value: Any) -> Any:
-        """The value as a plain Python one, or a refusal that calls the option `name`."""
+        """Validate a value and return it as a plain Python one. Errors call the option `name`."""
         if self.parse:
             return self.parse(name, value)
         if self.type == "string":
@@ -109,7 +109,7 @@ def _written(value: Any) -> str:
 
 
 def declared(option: Option) -> Any:
-    """A field of a dataclass that users set by this option."""
+    """Declare a dataclass field that users set through this option."""
     return field(default=option.default, metadata={"option": option})
 
 

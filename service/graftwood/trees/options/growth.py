@@ -61,8 +61,6 @@ def _refuse(fault: str) -> NoReturn:
     raise InputError("invalid_option", f"{_PLACE}{fault}.")
 
 
-# How to grow: the options, their defaults, and which go together.
-
 CLASSIC = ("c45", "id3", "cart")
 
 
@@ -170,7 +168,7 @@ class Growth:
     )
 
     def as_dict(self) -> dict[str, Any]:
-        """As JSON. A classic learner's lacks the options that only the compact one takes."""
+        """The options as JSON. Those that only `compact` takes are left out for other learners."""
         options = vars(self) | {"monotonic": self.monotonic and self.monotonic.as_dict()}
         return {
             name: value

@@ -1,4 +1,4 @@
-"""Everything, beside the table, that settles which tree is learned."""
+"""A recipe: all the options that, with the table, determine which tree is learned."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -103,7 +103,7 @@ def parse_class_weights(given: object, classes: Sequence[str]) -> ClassWeights:
 
 
 def _names(given: object, depth: int) -> list[str]:
-    """All the text that could name a class, so that the rest can be checked without a table."""
+    """Collect all text that could be a class name, so that an option is checked without a table."""
     if isinstance(given, Mapping) and depth:
         parts = [*given, *given.values()]
         return [name for part in parts for name in _names(part, depth - 1)]

@@ -1,4 +1,4 @@
-"""Keeping a pruned tree to `max_leaves`: its best subtree of that size, by the pruner's costs."""
+"""Cutting a pruned tree to `max_leaves`, by finding its best subtree at the pruner's costs."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from graftwood.trees.table import Flags, Floats, Ints
 
 
 def keep_to_budget(outcome: Outcome, max_leaves: int | None) -> Outcome:
-    """The outcome with the cuts that the budget calls for. A tree that fits is left as it is."""
+    """Cut the pruned tree down to the budget. A tree that fits is left as it is."""
     if max_leaves is None or outcome.tree.is_leaf.sum() <= max_leaves:
         return outcome
     return BestSubtrees(outcome, max_leaves).within(max_leaves)
@@ -40,7 +40,7 @@ class BestSubtrees:
         return _with_cuts(self._outcome, self._cuts(int(np.argmax(table <= table[-1] + TIE))))
 
     def _leaves_to_keep(self) -> Ints:
-        """For each test, the leaves of the smallest subtree that has it."""
+        """For each test, the leaf count of the smallest subtree that contains it."""
         tree = self._tree
         added = np.maximum(np.diff(tree.child_start) - 1, 0)
         steps = np.append(added, 0) - np.bincount(tree.end, added, len(tree) + 1)
@@ -60,7 +60,7 @@ class BestSubtrees:
         self._tables[node] = table
 
     def _cuts(self, place: int) -> Flags:
-        """The tests to make leaves of, to have the subtree at this place in the root's table."""
+        """Find the tests to prune to get the subtree at this index of the root's table."""
         cuts, waiting = np.zeros(len(self._tree), np.bool_), [(0, place)]
         while waiting:
             node, place = waiting.pop()
@@ -80,7 +80,7 @@ class BestSubtrees:
 
 
 def _least_sums(first: Floats, second: Floats, most: int) -> Floats:
-    """For each of up to `most` places, the least `first[i] + second[j]` with `i + j` there."""
+    """Min-plus convolution: for each k below `most`, the least `first[i] + second[k - i]`."""
     short, long = (first, second) if len(first) < len(second) else (second, first)
     if len(short) == 1:
         return (long + short)[:most]
@@ -97,12 +97,12 @@ def _with_cuts(outcome: Outcome, cuts: Flags) -> Outcome:
     smaller, ids = tree.cut(cuts)
     nodes = np.flatnonzero(cuts)
     keep = cost_if_kept(tree, np.where(tree.is_leaf, costs.as_leaf, np.inf), costs.as_test)
-    # The place at the end is looked up by the steps that were undone already.
-    standing = np.append(np.where(cuts, -1, ids), -1)
+    # Steps that were already undone have the node -1, and so look up the -1 at the end.
+    new_ids = np.append(np.where(cuts, -1, ids), -1)
     last = outcome.last_steps()[nodes]
     recorded = PruningSteps(
         grown_node=np.append(steps.grown_node, outcome.grown_nodes()[nodes]),
-        pruned_node=np.append(standing[steps.pruned_node], ids[nodes]),
+        pruned_node=np.append(new_ids[steps.pruned_node], ids[nodes]),
         action=np.append(steps.action, np.full(len(nodes), PRUNE)),
         cases=np.append(steps.cases, tree.weight[nodes]),
         keep=np.append(steps.keep, (keep / costs.unit)[nodes]),

@@ -1,4 +1,4 @@
-"""Cost-complexity pruning (Breiman and others, 1984). Its unit is errors/N + alpha * leaves."""
+"""Cost-complexity pruning (Breiman and others, 1984). It minimises errors/N + alpha * leaves."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -16,8 +16,6 @@ from graftwood.trees.table import Floats, Ints
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import weighted_view
 
-# The nested trees that cost-complexity pruning gives as alpha rises, and their held-out errors.
-
 FOLDS = 10
 
 
@@ -25,7 +23,7 @@ FOLDS = 10
 class NestedTrees:
     """The trees that are best as alpha rises, from the largest to the root alone.
 
-    `lost_at` is by node: the least alpha at which it is no test. The rest is by tree.
+    `lost_at` has, for each node, the least alpha at which it is pruned. The rest is by tree.
     """
 
     lost_at: Floats
@@ -54,7 +52,7 @@ class Validation(NamedTuple):
 
 
 def alphas_by_node(tree: Tree) -> Floats:
-    """For each node, the least alpha at which it is no test."""
+    """For each node, the least alpha at which it is a leaf or is gone."""
     price = np.zeros(len(tree))
     sums, links = np.zeros((2, len(tree))), np.full((3, len(tree)), -1)
     weakest_links(tree.parent, tree.errors, price, sums, links)
@@ -63,7 +61,7 @@ def alphas_by_node(tree: Tree) -> Floats:
 
 
 def first_without(alphas: Floats, lost_at: Floats) -> Ints:
-    """For each node, the first of these rising alphas at which it is no test."""
+    """For each node, the index of the first of these rising alphas at which it is not a test."""
     return np.searchsorted(alphas + TIE, lost_at)
 
 

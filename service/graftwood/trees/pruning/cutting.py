@@ -22,7 +22,7 @@ from graftwood.trees.weighting import weigh_cases
 
 
 def cost_if_kept(tree: Tree, as_leaf: Floats, own: Floats | None = None) -> Floats:
-    """For each test, its `own` cost and that of its children, once they are pruned at best."""
+    """For each test, the cost of keeping it: its `own`, plus its best-pruned children's."""
     kept = np.zeros(len(tree)) if own is None else own.copy()
     add_least_costs(tree.parent, tree.is_leaf, as_leaf, kept)
     return kept
@@ -61,7 +61,7 @@ def cut(
     return Outcome(smaller, costs.take(ids >= 0), steps)
 
 
-# A tree's errors on cases that it was not grown on, which take the routes of predictions.
+# Held-out errors. The cases are routed as in prediction.
 
 
 def errors_by_node(tree: Tree, table: Table, monitor: Monitor) -> Floats:

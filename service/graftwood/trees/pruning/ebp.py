@@ -1,7 +1,8 @@
-"""Error-based pruning with grafting, as C4.5 does it.
+"""Error-based pruning with grafting (subtree raising), as C4.5 does it.
 
-A graft sends rows to tests that never saw their values. So each test is first given a branch for
-every value, and afterwards keeps only the routes that it had, or that a training row now takes.
+In a compact tree, a graft sends rows to tests that never saw their values. So each test is first
+given a branch for every value, and afterwards keeps only the routes that it had, or that a training
+row takes.
 """
 
 from dataclasses import replace
@@ -35,7 +36,7 @@ from graftwood.trees.weighting import true_view
 
 
 def with_every_route(tree: Tree) -> Tree:
-    """The tree with each value that has no branch, and a missing one, sent to the heavier."""
+    """Give every test a route for all values: unrouted and missing ones take the heavier branch."""
     common, groups = tree.common.copy(), [tree.group(node) for node in range(len(tree))]
     for node in np.flatnonzero(~tree.is_leaf).tolist():
         children = sorted(tree.children(node).tolist(), key=lambda child: -tree.weight[child])
@@ -50,7 +51,7 @@ def with_every_route(tree: Tree) -> Tree:
 
 
 def with_routes_in_use(outcome: Outcome, grown: Tree, table: Table) -> Outcome:
-    """Take back what `with_every_route` gave to `grown`, where no row of the table needs it."""
+    """Remove the routes that `with_every_route` added and that no row of the table uses."""
     tree, sources = outcome.tree, outcome.grown_nodes()
     common, groups = tree.common.copy(), [tree.group(node) for node in range(len(tree))]
     for node in np.flatnonzero(~tree.is_leaf).tolist():
@@ -70,7 +71,7 @@ def _with_groups(tree: Tree, groups: list[Ints]) -> Tree:
     return replace(tree, group_start=group_start, group_values=values)
 
 
-# Error-based pruning with grafting, as C4.5 does it.
+# The pruner itself.
 
 
 def prune(problem: PruningProblem) -> Outcome:
@@ -215,6 +216,6 @@ def _read_out(grown: Tree, links: Links, figures: Figures, log: StepLog) -> Outc
         leaf=log.leaf,
         graft=log.graft,
     )
-    as_leaf, standing = figures.estimate[order], steps.pruned_node >= 0
-    as_leaf[steps.pruned_node[standing]] = steps.leaf[standing]
+    as_leaf, in_force = figures.estimate[order], steps.pruned_node >= 0
+    as_leaf[steps.pruned_node[in_force]] = steps.leaf[in_force]
     return Outcome(tree, NodeCosts.of(as_leaf), steps)

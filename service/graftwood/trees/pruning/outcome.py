@@ -1,4 +1,4 @@
-"""What every pruner is given, and what it gives: a smaller tree and the steps to it."""
+"""The input and the output that all pruners share."""
 
 import math
 from collections.abc import Mapping
@@ -12,8 +12,6 @@ from graftwood.trees.kernels.constants import ACTIONS
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.table import Flags, Floats, Ints, Table
 from graftwood.trees.tree import Tree
-
-# What every pruner is given.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +30,6 @@ class PruningProblem:
     def tree(self) -> Tree:
         """The tree to prune. Its counts are multiplied by the class weights."""
         return self.grown.weighted_tree
-
-
-# What every pruner gives: a smaller tree, and the steps that led to it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +79,9 @@ NO_STEPS = PruningSteps(
 
 
 class NodeCosts(NamedTuple):
-    """A pruner's estimate of a subtree: the sum of its leaves' `as_leaf` and its tests' `as_test`.
+    """The node costs by which a pruner scores a subtree.
+
+    The score is the sum of the leaves' `as_leaf` and the tests' `as_test`.
 
     All are by node. A cost divided by `unit` is a figure as the pruner's steps give it.
     """
@@ -117,7 +114,7 @@ class Outcome:
     details: Mapping[str, Any] = field(default_factory=dict)
 
     def last_steps(self) -> Ints:
-        """For each node, the index of the last step that stands there, or -1."""
+        """For each node of the pruned tree, the index of the last step that decided it, or -1."""
         last, stand = np.full(len(self.tree), -1), np.flatnonzero(self.steps.pruned_node >= 0)
         np.maximum.at(last, self.steps.pruned_node[stand], stand)
         return last

@@ -1,4 +1,4 @@
-"""How a tree shrinks as its pruning gets harder."""
+"""Pruning paths: the series of trees that ever harder pruning gives."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -40,7 +40,7 @@ VALIDATED_NOTE = (
 def pruning_path(
     grown: GrownTree, recipe: Recipe, monitor: Monitor | None = None
 ) -> dict[str, Any]:
-    """Steps from light pruning to hard: alphas if the recipe prunes by ccp, else ebp's levels.
+    """List trees from light pruning to hard: by alpha for ccp, and otherwise by ebp's confidence.
 
     A step's `pruning` gives its tree. Error rates are weighted as the pruner saw them.
     """
@@ -88,7 +88,7 @@ def _trees_by_budget(grown: GrownTree, recipe: Recipe, holdout: Table | None) ->
     """Trees as the pruner saw them, by rising budget."""
     if grown.has_sizes:
         by_budget = prune_each_size(grown, recipe, Monitor(), holdout)
-        return {budget: learned.outcome.tree for budget, learned in by_budget.items()}
+        return {budget: trained.outcome.tree for budget, trained in by_budget.items()}
     whole = prune_again(grown, replace(recipe, max_leaves=None), holdout=holdout).outcome
     most = min(int(whole.tree.is_leaf.sum()), BUDGETS[-1])
     budgets = {budget for budget in BUDGETS if budget < most} | {most, recipe.max_leaves or most}

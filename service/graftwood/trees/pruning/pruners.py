@@ -1,4 +1,7 @@
-"""The pruners by name, and the four short ones. Each maps a `PruningProblem` to an `Outcome`."""
+"""The table of pruners, the four short ones, and the pruning of edited trees.
+
+Each pruner is a function from a `PruningProblem` to an `Outcome`.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -73,8 +76,6 @@ def critical_value(problem: PruningProblem) -> Outcome:
     pruned = highest < critical - TIE
     return cut(tree, bottom_up(tree), pruned, highest, critical, costs, gain=tree.gain)
 
-
-# The pruners by name. Each is a function from a `PruningProblem` to an `Outcome`.
 
 PRUNERS: dict[str, Callable[[PruningProblem], Outcome]] = {
     "ebp": ebp.prune,

@@ -77,7 +77,7 @@ def default_candidates(
 
 
 def _for_classes(table: Table) -> Iterator[Options]:
-    """The default tree, then trees of few branches a test, each pruned from lightly to hard."""
+    """Candidates for predicting classes: the default, then narrow trees pruned lightly to hard."""
     subsets = 2 < _most_values(table) <= MOST_SUBSET_VALUES
     finest = {"subsets": subsets, "min_cases": 1, "thresholds": "midpoint"}
     by_errors = [{"method": "ebp", "confidence": confidence} for confidence in CONFIDENCES]
@@ -96,7 +96,7 @@ def _for_classes(table: Table) -> Iterator[Options]:
 
 
 def _for_probabilities(table: Table, balance: bool) -> Iterator[Options]:
-    """Large leaves, which give sound rates.
+    """Candidates for predicting probabilities: trees whose leaves are large enough to trust.
 
     C4.5 is no use here: it drops a test that changes no class, however well it ranks.
     """
@@ -135,7 +135,7 @@ def _sound_leaf(table: Table) -> float:
 
 
 def _by_cost_complexity(table: Table) -> Iterator[Options]:
-    """Prices for a leaf that double from about half a case to about the noise in a count.
+    """Candidates by alpha, which doubles from about half a case a leaf to the noise in a count.
 
     Giving alpha spares ccp a cross-validation of its own inside every fold.
     """
@@ -146,7 +146,7 @@ def _by_cost_complexity(table: Table) -> Iterator[Options]:
 
 
 def _cost_weights(costs: Costs) -> dict[str, float]:
-    """Each class weighs what a mistake on it costs, over and above a right answer."""
+    """Derive class weights from costs: what a mistake on a class costs beyond a right answer."""
     regret = (costs.matrix - costs.matrix.diagonal()[:, None]).clip(0).sum(axis=1)
     regret = np.maximum(regret / (regret.max() or 1.0), 1e-6)
     weights = (regret / regret.min()).round(3).tolist()

@@ -1,4 +1,4 @@
-"""Ranking candidates by a metric's values on the folds, and by size among near-equals.
+"""Ranking candidates by their cross-validated metric, preferring the smaller among near-equals.
 
 The key `score` holds the value of the metric that candidates are ranked by.
 """
@@ -12,7 +12,7 @@ import numpy as np
 
 from graftwood.trees.options.recipe import ClassWeights, Recipe
 
-# What a comparison finds, as it is stored and sent. Importing this does not load the kernels.
+# The typed records of a comparison, as stored and sent. Importing them does not load the kernels.
 
 
 class CandidateResult(TypedDict):
@@ -54,7 +54,7 @@ class RankingReport(TypedDict):
     by_size: list[RankedCandidate]
 
 
-# Ranking candidates by a metric's values on the folds, and by size among near-equals.
+# The ranking.
 
 DOUBLING_PRICE = 0.4
 """The error that twice the leaves must save, in the best candidate's standard errors.
@@ -158,7 +158,7 @@ def rank(candidates: Sequence[Recipe], fold_results: Sequence[FoldResult], metri
         ranking = rank(candidates, [_by_error(fold) for fold in folds], "error")
         warning = f"No fold holds two classes, so candidates are ranked by error, not by {metric}."
         return replace(ranking, warnings=(warning,))
-    scores = [_standing(index, recipe, folds) for index, recipe in enumerate(candidates)]
+    scores = [_mean_score(index, recipe, folds) for index, recipe in enumerate(candidates)]
     scores.sort(key=lambda each: (_loss(each, metric), each.leaves))
     limit = _near_limit(scores, metric)
     near = sorted((s for s in scores if _loss(s, metric) <= limit), key=lambda s: s.leaves or 0)
@@ -167,9 +167,9 @@ def rank(candidates: Sequence[Recipe], fold_results: Sequence[FoldResult], metri
     return Ranking(metric, len(folds), (*near, *scores[len(near) :]), len(near), warnings)
 
 
-def _loss(standing: CandidateScore, metric: str) -> float:
-    """The metric's value, turned so that less is better."""
-    value = standing.metric_value or 0.0
+def _loss(score: CandidateScore, metric: str) -> float:
+    """The metric's value, signed so that less is better."""
+    value = score.metric_value or 0.0
     return round(-value if metric == "auc" else value, 12)
 
 
@@ -185,7 +185,7 @@ def _near_limit(scores: Sequence[CandidateScore], metric: str) -> float:
 
 
 def _loss_at_price(scores: Sequence[CandidateScore], metric: str, price: float) -> float:
-    """The loss of the candidate that is best once each doubling of its leaves is paid for."""
+    """The loss of the best candidate once each doubling of the leaves is penalised by `price`."""
     best = min(scores, key=lambda s: _loss(s, metric) + price * math.log2(s.leaves or 1))
     return _loss(best, metric)
 
@@ -194,7 +194,7 @@ def _by_error(fold: FoldResult) -> FoldResult:
     return {**fold, "results": [{**each, "score": each["error_rate"]} for each in fold["results"]]}
 
 
-def _standing(index: int, recipe: Recipe, folds: Sequence[FoldResult]) -> CandidateScore:
+def _mean_score(index: int, recipe: Recipe, folds: Sequence[FoldResult]) -> CandidateScore:
     results = [fold["results"][index] for fold in folds]
     cases = np.array([fold["cases"] for fold in folds])
     values = np.array([each["score"] for each in results], float)

@@ -17,8 +17,6 @@ from graftwood.trees.table import Table
 from graftwood.trees.training import grow_for, prune_again
 from graftwood.trees.tree import Tree
 
-# Measuring every candidate on one fold. Folds share nothing, so each may run anywhere.
-
 
 def measure_fold(
     table: Table,
@@ -30,6 +28,8 @@ def measure_fold(
     monitor: Monitor | None = None,
 ) -> FoldResult:
     """Train each candidate on the other folds, and measure it on this one.
+
+    Folds share nothing, so each may run in any process.
 
     There are no results if the table has too few rows to fill this fold and leave some to train on.
     """
@@ -68,9 +68,6 @@ def _measure(tree: Tree, test: Table, metric: str) -> CandidateResult:
             raise ValueError("Ranking by cost needs candidates with a cost decision.")
         value = graded.cost(tree.decision)
     return {"score": value, "error_rate": error_rate, "leaves": int(tree.is_leaf.sum())}
-
-
-# A whole comparison in one process.
 
 
 def search(

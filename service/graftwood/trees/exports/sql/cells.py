@@ -18,7 +18,7 @@ from graftwood.trees.reading.record import MISSING_NUMBER, MISSING_TEXT, MISSING
 from graftwood.trees.reading.times import DAY, HOUR, MINUTE, SECOND
 from graftwood.trees.table import UNSEEN, Feature
 
-# Numbers, dates and times as people write them, read from text as `trees/reading` reads them.
+# Parsers for numbers, dates and times in text. They mirror those of `trees/reading`.
 
 DIGITS, LETTERS = f"'{string.digits}'", f"'{string.ascii_lowercase}'"
 BLANKS = "' \t\xa0\u2009\u202f'"
@@ -30,7 +30,7 @@ EXPONENTS |= dict.fromkeys(("b", "B", "bn", "Bn"), 9)
 
 
 def written_number(text: str, reading: Reading, sql: Dialect) -> str:
-    """Such as $1,200, (7.30), 1.200,5 or 7.3M, as `NumberRule.in_file` has them."""
+    """SQL that parses a number such as $1,200, (7.30), 1.200,5 or 7.3M, as `NumberRule.in_file`."""
     steps: Step = {}
 
     def then(expression: str) -> str:
@@ -83,7 +83,7 @@ def written_number(text: str, reading: Reading, sql: Dialect) -> str:
 
 
 def written_date(text: str, reading: Reading, sql: Dialect) -> str:
-    """Three parts, such as 31/03/24 or Mar 31, 2024, and perhaps a time of day with no zone."""
+    """SQL that parses a date such as 31/03/24 or Mar 31, 2024, perhaps with a time but no zone."""
     steps, left = {"_text": f"lower({text})"}, "_text"
     for part in ("_a", "_b", "_c"):
         starts_number = f"substr({left}, 1, 1) IN {sql.texts(string.digits)}"
@@ -132,7 +132,7 @@ def written_date(text: str, reading: Reading, sql: Dialect) -> str:
 
 
 def written_clock(text: str, type: str, sql: Dialect) -> str:
-    """A time such as 14:30 or 2:30 PM, or a duration such as 36:00:00 or 58:12."""
+    """SQL that parses a time such as 14:30 or 2:30 PM, or a duration such as 36:00:00 or 58:12."""
     steps, clock = _clock("_text", type, sql)
     return sql.let({"_text": f"lower({text})", **steps}, clock)
 
@@ -176,7 +176,7 @@ def _clock(text: str, type: str, sql: Dialect) -> tuple[Step, str]:
 
 
 def matched(text: str, results: dict[str, str], sql: Dialect) -> str:
-    """The result for the word that the text is, once folded as by `likeness`, or else the text.
+    """SQL that looks text up in `results` after folding it as `likeness` does, or else keeps it.
 
     A database's own `lower` may stop at Z, and knows no ligatures, wide letters or loose accents.
     """
@@ -209,7 +209,7 @@ def _foldings() -> list[tuple[str, str]]:
 
 
 def _before(text: str, rest: str) -> str:
-    """The start of a text whose end is `rest`."""
+    """SQL for the part of `text` that comes before its suffix `rest`."""
     return f"substr({text}, 1, length({text}) - length({rest}))"
 
 
@@ -226,7 +226,7 @@ def _whole(text: str) -> str:
     return f"CASE WHEN {is_whole} THEN CAST({text} AS INTEGER) END"
 
 
-# Reading a column in SQL as the service reads a cell, whatever type the column has.
+# Reading a whole column, by its feature's type.
 
 TEXT_TYPES = ("text", "varchar", "character varying", "character")
 FLOAT_TYPES = ("real", "float", "double", "double precision", "numeric")
@@ -242,7 +242,7 @@ def cell(feature: Feature, table: str, sql: Dialect) -> str:
 
 
 def _ordered(feature: Feature, column: str, table: str, sql: Dialect) -> str:
-    """Text that is neither a value nor a way to say missing is an error, as in the service."""
+    """SQL that reads a number, a date or a time. Unreadable text is an error, as in the service."""
     text = sql.trimmed(column)
     has_words = "missing_words" in feature.reading.styles
     words = sorted(MISSING_NUMBER | MISSING_WORDS if has_words else MISSING_NUMBER)
@@ -291,7 +291,7 @@ def _number(feature: Feature, column: str, table: str, sql: Dialect) -> str:
 
 
 def _category(feature: Feature, column: str, sql: Dialect) -> str:
-    """By `CategoryRule`'s steps: the exact spelling, or else the only value that is like it."""
+    """SQL that matches a category as `CategoryRule` does: exactly, or by the one like value."""
     whole, text, tokens = f"CAST({column} AS TEXT)", sql.trimmed(column), feature.reading.missing
     gaps = [*tokens, *(gap for gap in MISSING_TEXT if gap not in feature.values)]
     is_nan = f"lower({whole}) = 'nan' AND {sql.type_of(column)} IN {sql.texts(FLOAT_TYPES)}"

@@ -1,4 +1,4 @@
-"""What each database spells in its own way."""
+"""The SQL dialects: what differs between SQLite, PostgreSQL and DuckDB."""
 
 import json
 import re
@@ -65,7 +65,7 @@ class Dialect:
         return f"CAST({self.trimmed(column)} AS DOUBLE PRECISION)"
 
     def milliseconds(self, column: str, type: str) -> str:
-        """A date, a time or a duration as a tree has it, if it is in the database's own form."""
+        """Convert a native date, time or duration to milliseconds, as a tree holds it."""
         text = self.iso_text(column)
         if type != "date":
             own = "time" if type == "time" else "interval"
@@ -86,7 +86,7 @@ class Dialect:
         raise NotImplementedError
 
     def epoch(self, moment: str) -> str:
-        """In milliseconds."""
+        """Convert a moment to milliseconds since 1970."""
         raise NotImplementedError
 
     def midnight(self, year: str, month: str, day: str) -> str:
@@ -94,7 +94,7 @@ class Dialect:
         return self.epoch(f"make_date({year}, {month}, {day})")
 
     def let(self, steps: Step, result: str) -> str:
-        """An expression in steps, each of which may use the names of those before it."""
+        """Build an expression from named steps, each of which may use the names before it."""
         tables, earlier = [], ""
         for name, expression in steps.items():
             columns = f"{'*, ' if earlier else ''}{expression} AS {name}{earlier}"
@@ -139,7 +139,7 @@ class Dialect:
         )
 
     def select(self, table: str, cells: Step, answers: Step, blend: Blend | None) -> str:
-        """The table's rows with the `answers`. Where one is NULL, the blend gives it."""
+        """Select the table's rows and the `answers`. The blend fills in NULL answers."""
         columns = {}
         for name, answer in answers.items():
             if blend:
@@ -213,7 +213,7 @@ class PostgreSQL(Dialect):
         return f"floor(CAST(EXTRACT(EPOCH FROM {moment}) AS NUMERIC) * 1000)"
 
     def edge_table(self, columns: Sequence[str], rows: Rows) -> str:
-        """One array, in which a test's edges are found at once. Its rows would be scanned."""
+        """Store the edges as one array, indexed by test, since a table's rows would be scanned."""
         tests = (
             [{k: x for k, x in zip(columns, edge, strict=True) if x is not None} for edge in edges]
             for edges in (rows.get(node, []) for node in range(max(rows) + 1))
@@ -230,10 +230,11 @@ class PostgreSQL(Dialect):
         return f"CROSS JOIN {edges}\n      AS e({', '.join(columns)}) WHERE"
 
     def for_row(self, answer: str, cells: Step) -> str:
-        """The planner prices every branch of a CASE, and so would spend minutes compiling this one.
+        """Wrap a row's answer so that the planner takes it to be cheap.
 
-        It guesses that each `one` has 1,000 rows, so the first of their product seems to cost
-        next to nothing. What reads the outer `t` directly would be priced in full all the same.
+        The planner prices every branch of a CASE, and so would spend minutes compiling this one. It
+        guesses that each `one` has 1,000 rows, so the first of their product seems to cost next to
+        nothing. What reads the outer `t` directly would be priced in full all the same.
         """
         one = "generate_series(1, (SELECT 1))"
         step = f"(SELECT\n{_named(cells)}\n  FROM (SELECT t.* OFFSET 0) AS t OFFSET 0) AS step"
@@ -243,7 +244,7 @@ class PostgreSQL(Dialect):
 
 class DuckDB(Dialect):
     def number(self, number: float) -> str:
-        """With an exponent, or it would be a DECIMAL, which rounds on its way to a DOUBLE."""
+        """Write a number with an exponent, or it would be a DECIMAL, which rounds as a DOUBLE."""
         written = super().number(number)
         return written if "e" in written else f"{written}e0"
 
@@ -254,8 +255,10 @@ class DuckDB(Dialect):
         return f"floor(epoch_us({moment}) / 1000)"
 
     def let(self, steps: Step, result: str) -> str:
-        """As a list of one record that gains a field at each step. Lambdas that stood inside one
-        another would take twice as long to plan for each."""
+        """Build the steps as a list of one record, which gains a field at each step.
+
+        Nested lambdas would double the planning time at each level.
+        """
         (first, start), *rest = steps.items()
         name = re.compile(rf"'[^']*'|\b({'|'.join(steps)})\b")  # but not within a text
 
@@ -271,7 +274,7 @@ class DuckDB(Dialect):
         return f"[{from_record(result)}\n      FOR _step IN {record}][1]"
 
     def select(self, table: str, cells: Step, answers: Step, blend: Blend | None) -> str:
-        """With no subquery for each row, which DuckDB would make a join that reorders the rows."""
+        """Select with no subquery per row, which DuckDB makes a join that reorders rows."""
         if not cells:
             return super().select(table, cells, answers, blend)
         rows = f"SELECT *,\n{_named(cells)}\n  FROM {table} AS t\n  {_no_column(table, answers)}"

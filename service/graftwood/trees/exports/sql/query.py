@@ -1,9 +1,10 @@
-"""A tree as one SQL query: its tests, and the blend of a row that lacks a value.
+"""Exporting a tree as one SQL query: a CASE for its tests, and a recursive query for blends.
 
 Parsers allow little nesting, so a test's most nested branch carries on in the same CASE. The
 nesting then grows with the logarithm of the leaves, whatever the tree's depth.
 
-A table has no limit on depth or columns to meet, and a row visits only the edges below its gaps.
+A row with a missing value is blended by walking a table of the tree's edges. Such a table meets no
+limit on depth or columns, and the row visits only the edges below its missing values.
 """
 
 import re
@@ -39,11 +40,11 @@ from graftwood.trees.exports.sql.dialects import (
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.tree import Tree
 
-# A tree's tests in SQL, over cells that an earlier step has read.
+# The tests, as a CASE over cells that an earlier step has read.
 
 
 class Branches:
-    """Writes the way down a tree. A row to be blended gets NULL."""
+    """Writes the CASE that sends a row down the tree. A row that needs blending gets NULL."""
 
     def __init__(self, tree: Tree, sql: Dialect) -> None:
         self.tree, self.sql = tree, sql
@@ -58,7 +59,7 @@ class Branches:
                 nesting[node] = max(below[-1], below[-2] + 1 if len(below) > 1 else 1)
 
     def answer(self, results: Sequence[str], node: int = 0, indent: str = "  ") -> str:
-        """Of the `results` by node, the one where a row ends once it has reached this node."""
+        """SQL that picks, from `results` by node, the one where a row that reached `node` ends."""
         tree, inner, lines = self.tree, indent + "  ", []
         while not tree.is_leaf[node]:
             children = tree.children(node).tolist()
@@ -102,14 +103,14 @@ class Branches:
         return test
 
 
-# Blending in SQL. A row with a gap walks a table of the tree's edges, in a recursive query.
+# Blending the rows that have missing values.
 
 MOST_CLASSES = 500  # each has up to two columns, of which PostgreSQL takes 1,664
 MOST_ARGUMENTS = 100  # of one function, in SQLite
 
 
 def blend(branches: Branches, names: list[str]) -> Blend:
-    """`names` are those of the class and, if they are wanted, of the probabilities."""
+    """Build the SQL that blends a row. `names` are the class column, then any probabilities."""
     tree, sql, decision = branches.tree, branches.sql, branches.tree.decision
     if len(tree.classes) > MOST_CLASSES:
         raise InputError(
@@ -152,7 +153,7 @@ def blend(branches: Branches, names: list[str]) -> Blend:
 
 
 def _class(branches: Branches, merits: list[str]) -> str:
-    """As `decide` has it: the first class with the greatest merit."""
+    """SQL that chooses the class as `decide` does: the first with the greatest merit."""
     sql, decision = branches.sql, branches.tree.decision
     if isinstance(decision, Cutoff):
         reached = f"{merits[decision.label]} >= {sql.number(decision.cutoff - TIE)}"
@@ -206,7 +207,7 @@ def write(
 
 
 def _own_names(names: list[str], taken: Collection[str]) -> list[str]:
-    """Identifiers that no database takes for one another, or for a column that is `taken`."""
+    """Make output column names that no database confuses with each other or with those `taken`."""
 
     def key(name: str) -> str:
         return _cut(name, LONGEST_NAME).lower()

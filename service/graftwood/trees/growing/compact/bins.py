@@ -1,4 +1,4 @@
-"""A table with each cell replaced by its bin, which is all that the search looks at."""
+"""Binning a table. The compact search looks only at the bins, never at the cells."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ MOST_COUNTS = 2**24
 
 
 class Bins(NamedTuple):
-    """A feature's bins run from its place in `starts`; the last holds its missing values.
+    """A binned table. A feature's bins begin at its entry in `starts`; its last is for missing.
 
     codes: uint16 (rows, features). cuts: by feature, the largest number in each bin but the last
     two; empty for a category, whose bins are its values.
@@ -63,7 +63,7 @@ def check_counts(bins: int, classes: int) -> None:
 
 
 def _cuts(cells: Floats, repeats: Floats | None) -> Floats:
-    """Every value but the largest if they are few, and else those at the quantiles."""
+    """Choose a feature's bin edges: every value but the largest if they are few, else quantiles."""
     known = ~np.isnan(cells)
     values, counts = np.unique(cells[known], return_counts=True)
     if len(values) <= MOST_CUTS + 1:
@@ -81,7 +81,7 @@ def _cuts(cells: Floats, repeats: Floats | None) -> Floats:
 
 
 def _exactly_summable(weights: Floats) -> Floats:
-    """The weights on a grid so fine that no sum of them is rounded, in whatever order."""
+    """Round weights to a fine grid on which sums are exact, so that their order does not matter."""
     unit = 2.0 ** (np.ceil(np.log2(weights.max() * len(weights))) - 52)
     on_grid: Floats = np.maximum(np.rint(weights / unit), 1.0) * unit
     return on_grid

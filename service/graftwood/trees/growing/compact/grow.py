@@ -1,4 +1,7 @@
-"""Growing compact trees: search, refine, and keep the sizes that are more than noise."""
+"""Growing compact trees: search, refine thresholds, and keep the sizes that gain more than noise.
+
+`survey` reports each feature's best test at one node, to explain a split.
+"""
 
 import math
 from dataclasses import replace
@@ -21,11 +24,12 @@ from graftwood.trees.table import Feature, Floats, Table
 from graftwood.trees.tree import Tree, starts
 from graftwood.trees.weighting import true_view
 
-# From the search's plan to a tree, whose thresholds still lie at the edges of bins.
-
 
 def assemble(plan: Plan, table: Table, bins: Bins) -> Tree:
-    """The plan's structure. Its counts, classes and gains are yet to be filled in."""
+    """Build a tree from the search's plan, with its thresholds still at the edges of bins.
+
+    Its counts, classes and gains are filled in later.
+    """
     parent, test, feature, threshold, takes_missing, groups = [], [], [], [], [], []
     waiting: list[tuple[Plan, int, bool, list[int]]] = [(plan, -1, False, [])]
     while waiting:
@@ -73,8 +77,6 @@ def bin_edge(test: Test, feature: Feature, bins: Bins) -> float:
     return float(bins.cuts[test.feature][np.flatnonzero(test.sides()[0][:-1])[-1]])
 
 
-# Growing compact trees: search, refine, and keep the sizes that are more than noise.
-
 BEYOND_DOUBT = 2.75
 """A test that saves this many times the objective's `noise` is hardly ever chance."""
 
@@ -82,7 +84,7 @@ BEYOND_DOUBT = 2.75
 def grow(
     table: Table, recipe: Recipe, class_weights: Floats | None, monitor: Monitor
 ) -> list[Tree]:
-    """The best tree of each size that is worth its leaves, the smallest first."""
+    """Grow the best tree of each size that is worth its leaves, the smallest first."""
     growth, weights = recipe.growth, np.ones(len(table.classes))
     if class_weights is not None:
         weights = class_weights.astype(np.float32).astype(float)  # rid of the noise in their sums
@@ -107,7 +109,7 @@ def grow(
 def _worth_their_leaves(
     by_size: list[Refiner], splitter: Splitter, objective: Objective
 ) -> list[Refiner]:
-    """The trees that beat every smaller one, once each leaf has paid its price.
+    """Keep the trees that beat every smaller one once a penalty for each leaf is added.
 
     A weak test is likelier to be real where more features carry a signal than the sure tests use.
     So the price in log loss is low in such a table, and high in any other.
@@ -128,7 +130,7 @@ def _worth_their_leaves(
 
 
 def _further_classes(refiner: Refiner) -> int:
-    """The classes past two at each of a tree's tests, in all."""
+    """Sum, over a tree's tests, the number of classes beyond two at each."""
     tree = refiner.tree
     present = np.zeros((len(tree) + 1, len(tree.classes)))
     present[1:][tree.is_leaf] = refiner.leaf_counts > 0
@@ -161,14 +163,14 @@ def survey(cases: Table, table: Table, growth: Growth) -> SplitSurvey:
     splitter = Splitter(bins, cases, growth, np.ones(len(cases.classes)))
     tests = splitter.best_tests(splitter.root(), len(cases.features))
     by_feature = {test.feature: test for test in tests}
-    offers = [
-        _offer(index, by_feature.get(index), cases, table, bins, growth)
+    candidates = [
+        _candidate(index, by_feature.get(index), cases, table, bins, growth)
         for index in range(len(cases.features))
     ]
-    return SplitSurvey(offers, offers[tests[0].feature] if tests else None)
+    return SplitSurvey(candidates, candidates[tests[0].feature] if tests else None)
 
 
-def _offer(
+def _candidate(
     index: int, test: Test | None, cases: Table, table: Table, bins: Bins, growth: Growth
 ) -> SplitCandidate:
     feature, cells, weights = cases.features[index], cases.cells[index], cases.case_weights()

@@ -19,13 +19,11 @@ from graftwood.trees.reading.times import DAY, HOUR, MINUTE, SECOND
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import Tree
 
-# The round numbers, dates and times on either side of a threshold.
-
 MOST_DIGITS = 5
 
 
 def round_values(kind: str, value: float) -> list[float]:
-    """The roundest come first and, of two that are equally round, the nearer."""
+    """List round values near a threshold: the roundest first and, among equals, the nearer."""
     if kind == "numeric":
         pairs = _numbers(value)
     elif kind == "date":
@@ -38,7 +36,7 @@ def round_values(kind: str, value: float) -> list[float]:
 
 
 def shortened(value: float, low: float, high: float) -> float:
-    """The value in six digits, or as few more as keep it at least `low` and below `high`."""
+    """Round a value to six digits, or as few more as keep it at least `low` and below `high`."""
     shorter = (float(f"{value:.{digits}g}") for digits in range(6, 17))
     return next((each for each in shorter if low <= each < high), value)
 
@@ -69,18 +67,16 @@ def _calendar(value: float) -> list[list[float]]:
     return [[float((first - EPOCH) // MILLISECOND - DAY) for first in pair] for pair in firsts]
 
 
-# Moving each threshold from a bin's edge to the best exact value, or to a round one near it.
-
 MOST_CELLS = 400_000
-"""Of the counts for all the thresholds tried at once. Past this, only some values are tried."""
+"""The most counts held for all the thresholds tried at once. Past it, only some are tried."""
 NEXT_TO_NOTHING = 0.25
-"""This share of a leaf's price is too little to refine a threshold for, or to refuse rounding."""
+"""A change in cost below this share of a leaf's price is ignored, in refining and rounding."""
 ROUNDING_SHARE = 0.0005
 """On a large table, a round threshold may cost this share of the tree's whole cost."""
 
 
 class Refiner:
-    """A tree, and the leaf that each training row reaches as its thresholds move."""
+    """Adjusts a tree's thresholds, and tracks the leaf that each training row reaches."""
 
     def __init__(self, tree: Tree, table: Table, splitter: Splitter, objective: Objective) -> None:
         self.tree, self._table, self._objective = tree, table, objective
@@ -94,7 +90,7 @@ class Refiner:
 
     @property
     def leaf_counts(self) -> Floats:
-        """float64 (leaves, classes): true weights."""
+        """The class counts of each leaf, without class weights: float64 (leaves, classes)."""
         return self._counts[:, :-1]
 
     def refine(self) -> None:
@@ -115,7 +111,7 @@ class Refiner:
                 self._move(node, values[np.argmax(costs <= costs.min() * (1 + TIE))])
 
     def place(self, growth: Growth) -> Tree:
-        """The tree with each threshold as `growth` would have it written."""
+        """Return the tree with each threshold placed and rounded as `growth` asks."""
         for node in self._tests:
             now, (_, cells) = self.tree.threshold[node], self._rows_at(node)
             low, high = cells[cells <= now], cells[cells > now]

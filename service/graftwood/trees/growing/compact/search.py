@@ -1,4 +1,4 @@
-"""The search over whole trees: for a node and a budget, the best subtree of every size.
+"""The compact learner's search for the best tree of every size, and the objective it minimises.
 
 It recurses, but no deeper than the budget of leaves.
 """
@@ -20,11 +20,9 @@ from graftwood.trees.monotonic import directions_of
 from graftwood.trees.options.growth import Growth
 from graftwood.trees.table import Flags, Floats, Ints, Table
 
-# What a leaf costs, and what it must save to be more than noise.
-
 ERRORS_A_LEAF = 2.0
 TIE_BREAK = 1e-6
-"""Among trees with equal errors, this much of the log loss prefers the one with purer leaves."""
+"""The weight of log loss as a tie-break: of trees with equal errors, the purer one wins."""
 _TINY = 1e-300
 
 
@@ -56,7 +54,7 @@ class Objective:
         return cls(class_weights, mistakes, noise, a_class, price)
 
     def log_loss(self, counts: Floats) -> Floats:
-        """In nats, summed over the rows."""
+        """The log loss of these class counts, in nats, summed over the rows."""
         weighted = counts * self.class_weights
         shares = weighted / np.maximum(weighted.sum(axis=-1, keepdims=True), _TINY)
         loss: Floats = -(weighted * np.log(np.maximum(shares, _TINY))).sum(axis=-1)
@@ -70,7 +68,7 @@ class Objective:
 
 
 def _mistakes(class_weights: Floats, decision: Decision | None) -> Floats:
-    """The costs under which the cheapest answer is the one that the tree will give."""
+    """Build a cost matrix under which the cheapest class is the one that the tree will predict."""
     if isinstance(decision, Costs):
         return decision.matrix
     wrong = 1.0 - np.eye(len(class_weights))
@@ -82,7 +80,7 @@ def _mistakes(class_weights: Floats, decision: Decision | None) -> Floats:
 
 
 def _one_row(bins: Bins, by_class: Floats) -> float:
-    """What a row counts for in chance variation. With uneven weights, each class has its part."""
+    """The effective weight of one row in chance variation, allowing for uneven weights."""
     if bins.weights_are_rows:
         totals = np.bincount(bins.labels, bins.weights, len(by_class)) * by_class
         return float(totals @ by_class / totals.sum()) if totals.any() else 1.0
@@ -90,14 +88,12 @@ def _one_row(bins: Bins, by_class: Floats) -> float:
     return float(np.square(weights).sum() / weights.sum()) if weights.any() else 1.0
 
 
-# A node as the search sees it: its rows, their histogram, and the tests that it could have.
-
 MOST_ORDERINGS = 8
-"""With more than two classes, a category is ordered by each of this many, the heaviest."""
+"""With over two classes, a category's values are sorted by each of this many heaviest classes."""
 
 
 class Test(NamedTuple):
-    """`goes_left` and `seen` are by bin of the feature. A bin that no row is in has no side."""
+    """A binary test. `goes_left` and `seen` are by bin of the feature; an empty bin has no side."""
 
     feature: int
     goes_left: Flags
@@ -109,13 +105,17 @@ class Test(NamedTuple):
 
     @property
     def parts_values(self) -> bool:
-        """False if it only parts known values from missing ones."""
+        """False if the test only separates known values from missing ones."""
         return bool(self.sides()[1][:-1].any())
 
 
 @dataclass(eq=False)
 class Node:
-    """`totals` has each class's true weight, then the rows. `bounds` hold the monotonic rate."""
+    """A node during the search.
+
+    `totals` has each class's true weight, then the row count. `bounds` limit the class rate under
+    `monotonic`.
+    """
 
     rows: Ints
     histogram: Floats
@@ -129,7 +129,7 @@ class Node:
 
 
 class Splitter:
-    """Finds and applies the tests of one table. Its scratch space makes it one thread's alone."""
+    """Finds and applies tests on one table. It has scratch space, so threads cannot share it."""
 
     def __init__(self, bins: Bins, table: Table, growth: Growth, class_weights: Floats) -> None:
         label, directions = directions_of(growth.monotonic, table.features, table.classes)
@@ -201,8 +201,6 @@ class Splitter:
         return histogram
 
 
-# The search over whole trees: for a node and a budget, the best subtree of every size.
-
 WIDTHS = (5, 3, 2)
 """How many features are tried at each depth. Further down, only the best is."""
 
@@ -250,7 +248,7 @@ class Search:
         return best
 
     def _least_greedy_gain(self, root: Node, budget: int) -> float:
-        """The least gain in a tree grown best test first. A far smaller one is not worth a leaf."""
+        """The least gain in a best-first greedy tree. A far smaller one is not worth a leaf."""
         waiting: list[tuple[float, int, Node, Test]] = []
         nodes, turns, least = [root], itertools.count(), float("inf")
         for _ in range(budget - 1):

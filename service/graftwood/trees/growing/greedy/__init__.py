@@ -1,1 +1,1 @@
-"""C4.5, ID3 and CART: the Python that directs their kernels, buffers and threads."""
+"""The greedy learners C4.5, ID3 and CART: the Python that runs their kernels on threads."""

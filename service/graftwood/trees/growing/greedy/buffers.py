@@ -38,8 +38,6 @@ from graftwood.trees.options.growth import Growth
 from graftwood.trees.table import Flags, Floats, Ints, Table
 from graftwood.trees.tree import starts
 
-# A table and its options, laid out for the growing kernels.
-
 NARROW_VALUES, NARROW_CELLS = 64, 1024
 """A category is narrow if its histogram is small enough to clear and read at every node."""
 
@@ -58,7 +56,7 @@ def make_rules(growth: Growth, thorough: bool = False) -> Rules:
 
 
 def value_counts(table: Table) -> Ints:
-    """int64 (features,): -1 for a numeric feature."""
+    """Count each feature's categories: int64 (features,), with -1 for a numeric feature."""
     sizes = [len(f.values) if f.type == "categorical" else -1 for f in table.features]
     return np.array(sizes, np.int64)
 
@@ -110,7 +108,7 @@ def sort_cases(table: Table, columns: EncodedTable, pool: Executor, monitor: Mon
     numeric = np.flatnonzero(columns.value_count < 0)
     entries = np.empty((len(numeric), len(table)), np.int64)
 
-    own = threading.local()  # new memory is dear, so each thread keeps its scratch
+    own = threading.local()  # allocating is slow, so each thread keeps its scratch
 
     def sort(row: int) -> None:
         monitor.report(row / len(numeric))
@@ -127,15 +125,12 @@ def sort_cases(table: Table, columns: EncodedTable, pool: Executor, monitor: Mon
     return Arena(np.arange(len(table), dtype=np.int32), weights, entries)
 
 
-# One thread's scratch space for the growing kernels.
-
-
 class Scratch(NamedTuple):
     scan: Scan
     tally: Tally
     groups: Groups
     division: Division
-    offers: SplitCandidates
+    candidates: SplitCandidates
 
 
 def make_scratch(columns: EncodedTable, classes: int) -> Scratch:
@@ -200,13 +195,11 @@ def make_scratch(columns: EncodedTable, classes: int) -> Scratch:
     )
 
 
-# A subtree that one thread grows, with the buffers that it fills.
-
 SLICE_CELLS = 2**19
 """About a millisecond of work, after which a thread reports progress and shares work."""
 
 SHARE_CELLS = 2**13
-"""A node with fewer cells than this is grown sooner than it is handed over."""
+"""A node with fewer cells than this is quicker to grow than to hand to another thread."""
 
 NODE_TYPES = {"test": np.int8, "gain": float, "low": float, "high": float, "group_start": np.int64}
 
@@ -245,7 +238,7 @@ class Subtree:
             self.arena = Arena(*(array[..., :0].copy() for array in self.arena))
 
     def split_off(self, features: int) -> "Subtree | None":
-        """Take out a waiting node for another thread: the largest that leaves this one enough."""
+        """Give another thread a waiting node: the largest that leaves this thread enough work."""
         stack = self.stack[: self.used[WAITING]]
         sizes = stack[:, END] - stack[:, START]
         sizes[(stack[:, NEXT_BRANCH] != FRESH) | (sizes > sizes.sum() / 2)] = 0
@@ -282,7 +275,7 @@ class Subtree:
 
 
 def with_rows(array: Array, rows: int) -> Array:
-    """The array, or a longer one that starts with it, so that it has at least these rows."""
+    """Return the array, or a longer copy of it, so that it has at least this many rows."""
     if len(array) >= rows:
         return array
     longer = np.zeros((2 * rows + 256, *array.shape[1:]), array.dtype)

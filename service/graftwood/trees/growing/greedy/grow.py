@@ -1,4 +1,7 @@
-"""Growing a tree one best test at a time, as C4.5, ID3 and CART do, on several threads."""
+"""Growing a tree one best test at a time, as C4.5, ID3 and CART do, on several threads.
+
+`survey` reports each feature's best test at one node, to explain a split.
+"""
 
 import math
 import threading
@@ -36,11 +39,9 @@ from graftwood.trees.resources import SameThread, thread_count, thread_pool
 from graftwood.trees.table import Flags, Table
 from graftwood.trees.tree import Tree, gather_runs, starts
 
-# Threads that grow one tree together. A busy thread hands a waiting node to an idle one.
-
 
 class ParallelGrower:
-    """Grows one tree on several threads.
+    """Grows one tree on several threads. A busy thread hands a waiting node to an idle one.
 
     Each thread calls `work`. `subtrees` lists every subtree after the one it came from.
     """
@@ -94,13 +95,14 @@ class ParallelGrower:
             self._monitor.report(1 - sum(self._unfinished.values()) / self._weight)
 
 
-# Joining the threads' subtrees into one tree.
-
 TEST_FIELDS = ("test", "feature", "gain", "low", "high", "first_child", "child_count", "common")
 
 
 def assemble(subtrees: list[Subtree], table: Table, growth: Growth, pool: Executor) -> Tree:
-    """Make one tree in pre-order, with its thresholds placed and, for C4.5, collapsed."""
+    """Join the threads' subtrees into one tree in pre-order, and place its thresholds.
+
+    For C4.5, the tree is also collapsed.
+    """
     nodes = _join(subtrees)
     stack, label, parent, order = np.empty((4, len(nodes.test)), np.int32)
     links = nodes.first_child, nodes.child_count
@@ -143,7 +145,7 @@ def assemble(subtrees: list[Subtree], table: Table, growth: Growth, pool: Execut
 
 
 def _join(subtrees: list[Subtree]) -> Nodes:
-    """All the nodes end to end. A node that was handed over gets its subtree's root's test."""
+    """Concatenate the subtrees' nodes. A handed-over node takes the test of its subtree's root."""
     used = np.array([subtree.used for subtree in subtrees])
     nodes = Nodes._make(
         np.concatenate([each.release(name) for each in subtrees]) for name in Nodes._fields
@@ -157,9 +159,6 @@ def _join(subtrees: list[Subtree]) -> Nodes:
         array = getattr(nodes, name)
         array[handed] = array[roots[1:]]
     return nodes
-
-
-# Growing a tree from a table.
 
 
 def grow(
@@ -194,13 +193,13 @@ OFFERED = (state.CANDIDATE, state.NO_SPLIT, state.BELOW_MEAN)
 class Stump(NamedTuple):
     """A tree of one test. `winner` is its feature or -1, and `groups` its branches' values."""
 
-    offers: SplitCandidates
+    candidates: SplitCandidates
     winner: int
     groups: list[list[int]]
 
 
 def survey(cases: Table, table: Table, growth: Growth) -> SplitSurvey:
-    """What each feature offers the `cases` at a node of a tree that was grown on `table`."""
+    """Find each feature's best test of the `cases` at a node of a tree grown on `table`."""
     counts = cases.class_totals()
     if counts.sum() - counts.max() <= (EPSILON if growth.algorithm == "c45" else TIE):
         return SplitSurvey(unsplittable="one_class")
@@ -208,10 +207,12 @@ def survey(cases: Table, table: Table, growth: Growth) -> SplitSurvey:
         return SplitSurvey(unsplittable="few_cases")
     in_mean = counts_in_mean(table, growth)
     found, winner, _ = _grow_stump(cases, growth, in_mean)
-    offers = [_offer(index, cases, table, growth, found) for index in range(len(table.features))]
+    candidates = [
+        _candidate(index, cases, table, growth, found) for index in range(len(table.features))
+    ]
     gains = found.gain[np.isin(found.status, OFFERED) & in_mean].tolist()
     mean_gain = sum(gains) / len(gains) if gains and growth.criterion == "gain_ratio" else None
-    return SplitSurvey(offers, offers[winner] if winner >= 0 else None, mean_gain)
+    return SplitSurvey(candidates, candidates[winner] if winner >= 0 else None, mean_gain)
 
 
 def _grow_stump(cases: Table, growth: Growth, in_mean: Flags) -> Stump:
@@ -225,41 +226,41 @@ def _grow_stump(cases: Table, growth: Growth, in_mean: Flags) -> Stump:
     nodes = root.nodes
     runs = np.column_stack([nodes.group_start, nodes.group_size])[1 : 1 + nodes.child_count[0]]
     groups = [nodes.values[start : start + size].tolist() for start, size in runs if size]
-    return Stump(scratch.offers, -1 if nodes.test[0] == LEAF else int(nodes.feature[0]), groups)
+    return Stump(scratch.candidates, -1 if nodes.test[0] == LEAF else int(nodes.feature[0]), groups)
 
 
-def _offer(
+def _candidate(
     index: int, cases: Table, table: Table, growth: Growth, found: SplitCandidates
 ) -> SplitCandidate:
-    """One feature's figures, read out of the kernel's arrays."""
+    """Read one feature's best test and its figures out of the kernel's arrays."""
     feature, status = table.features[index], int(found.status[index])
     known = ~np.isnan(cases.cells[index])
     counts = np.bincount(cases.labels[known], cases.case_weights()[known]).astype(float)
     weight = float(cases.case_weights().sum())
     gain, split = float(found.gain[index]), float(found.split[index])
     rule, detail = EXCLUSIONS.get(status, (None, None))
-    offer = SplitCandidate(feature.name, float(counts.sum()), excluded=rule, detail=detail)
+    candidate = SplitCandidate(feature.name, float(counts.sum()), excluded=rule, detail=detail)
     if math.isnan(gain) or (growth.criterion == "gini" and status == state.SMALL_BRANCHES):
-        return offer
+        return candidate
 
-    offer = replace(offer, gain=gain, split_information=max(split, 0.0))
+    candidate = replace(candidate, gain=gain, split_information=max(split, 0.0))
     if growth.criterion != "gini":
-        offer = replace(offer, gain_ratio=gain / split if split > TIE else None)
+        candidate = replace(candidate, gain_ratio=gain / split if split > TIE else None)
     elif growth.missing == "fractional" or known.all():
-        gini = impurity(counts, growth) - gain * weight / offer.known
-        offer = replace(offer, gini=max(gini, 0.0))
+        gini = impurity(counts, growth) - gain * weight / candidate.known
+        candidate = replace(candidate, gini=max(gini, 0.0))
     if feature.type != "categorical":
         low, high, cuts = found.low[[index]], found.high[[index]], int(found.cuts[index])
         threshold = show_threshold(feature, place_thresholds(table, index, low, high, growth)[0])
         cost = math.log2(cuts) / weight if growth.algorithm == "c45" else 0.0
-        return replace(offer, threshold=threshold, cuts=cuts, cut_cost=cost)
+        return replace(candidate, threshold=threshold, cuts=cuts, cut_cost=cost)
     if status in OFFERED and (growth.subsets or growth.algorithm == "cart"):
-        return replace(offer, groups=_best_groups(index, cases, growth) or None)
-    return offer
+        return replace(candidate, groups=_best_groups(index, cases, growth) or None)
+    return candidate
 
 
 def _best_groups(index: int, cases: Table, growth: Growth) -> list[list[str]]:
-    """A category's best grouping. The kernel keeps only the winner's, so it is run on it alone."""
+    """Find a category's best grouping by a run on it alone: the kernel keeps only the winner's."""
     feature = cases.features[index]
     alone = replace(cases, features=(feature,), cells=cases.cells[[index]])
     groups = _grow_stump(alone, growth, np.ones(1, np.bool_)).groups
