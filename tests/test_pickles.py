@@ -83,6 +83,12 @@ def test_a_copy_predicts_exactly_the_same_and_names_nothing_internal(model):
     assert np.array_equal(pipeline.predict(rows), model.predict(rows))
 
 
+def test_a_date_beyond_the_calendar_survives_pickling():
+    rows = pd.DataFrame({"when": (np.arange(8) + 10**15).astype("datetime64[ms]")})
+    y = [0, 0, 0, 0, 1, 1, 1, 1]
+    assert pickle.loads(pickle.dumps(TreeClassifier().fit(rows, y))).predict(rows).tolist() == y
+
+
 def test_the_float32_thresholds_of_release_0_1_0_are_corrected():
     narrow, y = np.array([[0.1], [0.1], [0.7], [0.7], [0.9], [0.9]], np.float32), [0, 0, 1, 1, 2, 2]
     widened = TreeClassifier().fit(narrow.astype(float), y)

@@ -151,7 +151,10 @@ def _nodes(tree: Tree, counts: Iterable[object]) -> list[dict[str, Any]]:
         children = child_list[child_start[index] : child_start[index + 1]]
         node["feature"], node["test"] = feature.name, TESTS[test]
         if test == THRESHOLD:
-            node["threshold"] = show_threshold(feature, threshold)
+            try:
+                node["threshold"] = show_threshold(feature, threshold)
+            except OverflowError:  # an estimator's frame may hold dates outside the years 1 to 9999
+                node["threshold"] = threshold
         else:
             node["groups"] = [
                 [feature.values[v] for v in group_values[group_start[c] : group_start[c + 1]]]
@@ -261,7 +264,8 @@ def _read_tests(nodes: list[dict[str, Any]], features: tuple[Feature, ...]) -> d
         for key in node.keys() & {"missing_child", "most_common"}:
             common[children[node[key]]] = True
         if test[index] == THRESHOLD:
-            threshold[index] = parse_threshold(features[position].type, node["threshold"])
+            given, kind = node["threshold"], features[position].type
+            threshold[index] = given if isinstance(given, float) else parse_threshold(kind, given)
         else:
             for child, group in zip(children, node["groups"], strict=True):
                 groups[child] = [codes[position][value] for value in group]

@@ -77,7 +77,10 @@ def default_candidates(
 
 
 def _for_classes(table: Table) -> Iterator[Options]:
-    """Candidates for predicting classes: the default, then narrow trees pruned lightly to hard."""
+    """Candidates for predicting classes.
+
+    First the default, then trees with few branches at each test, pruned from lightly to hard.
+    """
     subsets = 2 < _most_values(table) <= MOST_SUBSET_VALUES
     finest = {"subsets": subsets, "min_cases": 1, "thresholds": "midpoint"}
     by_errors = [{"method": "ebp", "confidence": confidence} for confidence in CONFIDENCES]
