@@ -10,7 +10,7 @@ from graftwood.settings import Settings, variable
 
 
 def test_the_docs_list_exactly_the_settings_with_their_help():
-    page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text()
+    page = (Path(__file__).parents[1] / "docs" / "running.md").read_text()
     rows = dict(re.findall(r"^\| `(GRAFTWOOD_\w+)` \|(.*)", page, re.MULTILINE))
     helps = {variable(each.name): each.metadata["help"] for each in dataclasses.fields(Settings)}
     assert rows.keys() == helps.keys()

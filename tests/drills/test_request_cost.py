@@ -1,4 +1,4 @@
-"""The costliest prediction requests stay within the memory that docs/limits.md states."""
+"""The costliest prediction requests stay within the memory that docs/reliability.md states."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor, wait

@@ -8,20 +8,42 @@ from pathlib import Path
 
 from tests.support.machine import REPO, program
 
-PAGES = ["command-line", "exports", "protocols", "monitoring", "log", "outcomes"]
+# A part of the manual is a page, or `page#Heading` for that page from a heading on. Either may end
+# in `..Heading`, to stop there.
+PARTS = [
+    "command-line",
+    "exports..Handing over",
+    "predicting#Other servers' protocols",
+    "monitoring..Webhooks",
+    "monitoring#Prometheus",
+    "log",
+]
 # The first example of each runs after the tutorial. That takes a while, so only with --thorough.
-TASK_PAGES = "small-trees rare-classes evaluation proof steering predicting versions challengers"
+TASKS = [
+    "training#Small trees",
+    "training#Rare classes",
+    "evaluation",
+    "evaluation#Proving a tree",
+    "steering",
+    "predicting",
+    "versions",
+    "challengers",
+]
 
 
-def blocks(page, languages):
+def blocks(part, languages):
+    beginning, _, last = part.partition("..")
+    page, _, first = beginning.partition("#")
     text = (REPO / "docs" / f"{page}.md").read_text()
+    start = text.index(f"\n## {first}\n") if first else 0
+    text = text[start : text.index(f"\n## {last}\n") if last else None]
     found = re.findall(rf"^```({languages})\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     assert found
     return found
 
 
-def run_examples(page, deployment, folder):
-    return run_blocks(blocks(page, "sh|python"), deployment, folder)
+def run_examples(part, deployment, folder):
+    return run_blocks(blocks(part, "sh|python"), deployment, folder)
 
 
 def run_blocks(examples, deployment, folder):
@@ -42,8 +64,8 @@ def run_blocks(examples, deployment, folder):
 def test_the_examples_run(embedded, tmp_path):
     for needed in ("curl", "dot", "java"):
         program(needed)
-    for page in PAGES:
-        run_examples(page, embedded, tmp_path)
+    for part in PARTS:
+        run_examples(part, embedded, tmp_path)
 
 
 def test_the_tutorial_gives_what_it_shows(embedded, tmp_path, size):
@@ -52,11 +74,11 @@ def test_the_tutorial_gives_what_it_shows(embedded, tmp_path, size):
     for _, shown in blocks("tutorial", "text"):
         assert shown.strip() in printed
     assert "Below policy" in (tmp_path / "lending.html").read_text()
-    run_examples("handing-over", embedded, tmp_path)
+    run_examples("exports#Handing over", embedded, tmp_path)
 
     api = blocks("api", "sh")[0][1].splitlines()[0].replace("curl", "curl --fail")
-    for page in size([], TASK_PAGES.split()):
-        run_blocks([("sh", f"{api}\n{blocks(page, 'sh')[0][1]}")], embedded, tmp_path)
+    for part in size([], TASKS):
+        run_blocks([("sh", f"{api}\n{blocks(part, 'sh')[0][1]}")], embedded, tmp_path)
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -12,7 +12,7 @@ from tests.support.machine import REPO, wait_until
 
 def is_genuine(secret, headers, body):
     """The manual's own function, run as written."""
-    text = (REPO / "docs/webhooks.md").read_text()
+    text = (REPO / "docs/monitoring.md").read_text()
     exec(re.search(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)[1], names := {})
     return names["is_genuine"](secret, headers, body)
 

@@ -143,7 +143,7 @@ def test_every_reference_in_the_document_resolves(service, admin):
 
 
 def test_the_manual_lists_every_route(service, admin):
-    manual = "".join((REPO / f"docs/{page}.md").read_text() for page in ("api", "protocols"))
+    manual = "".join((REPO / f"docs/{page}.md").read_text() for page in ("api", "predicting"))
     for path, item in admin.get(f"{service.url}/openapi.json").json()["paths"].items():
         for method in item.keys() - {"parameters"}:
             assert f"`{method.upper()} {path.removeprefix('/api/v1')}`" in manual
