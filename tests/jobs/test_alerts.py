@@ -137,7 +137,9 @@ def test_accuracy_falls_with_outcomes_that_come_late_and_recovers(do, version, c
     ],
 )
 def test_a_fall_must_be_large_and_beyond_chance(live, held_out, fires):
-    assert bool(alert_checks.find_fall({0: live}, Baseline(held_out, "there"), 1.0)) == fires
+    assert (
+        bool(alert_checks.find_accuracy_drop({0: live}, Baseline(held_out, "there"), 1.0)) == fires
+    )
 
 
 def test_recent_rows_reach_back_only_until_there_are_enough():

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from graftwood.serving.answerer import Answerer
-from graftwood.serving.canary import falls_to_canary
+from graftwood.serving.canary import goes_to_canary
 from graftwood.trees.document.format import from_document
 from tests.serving.doors import DOORS, FIRST, SECOND, Model, open_app, some_rows, succeeded
 
@@ -38,7 +38,7 @@ def versions_of(reply):
 
 def test_a_share_is_met_and_a_larger_one_keeps_its_ids():
     def taken(share, canary=2):
-        return {n for n in range(10_000) if falls_to_canary("loans", canary, share, b"%d" % n)}
+        return {n for n in range(10_000) if goes_to_canary("loans", canary, share, b"%d" % n)}
 
     tenth, half = taken(0.1), taken(0.5)
     assert len(tenth) == pytest.approx(1000, abs=100)
@@ -51,7 +51,7 @@ def test_a_share_is_met_and_a_larger_one_keeps_its_ids():
 def test_each_row_gets_the_answer_of_the_version_that_it_names(model, door, monkeypatch):
     monkeypatch.setattr("graftwood.serving.results.PART_CELLS", 200)  # several parts
     rows = rows_for_both(40)
-    due = [1 + falls_to_canary(model.name, 2, 0.5, row["who"].encode()) for row in rows]
+    due = [1 + goes_to_canary(model.name, 2, 0.5, row["who"].encode()) for row in rows]
     reply = door(model, rows)
     assert (versions_of(reply), reply.version, reply.warnings) == (due, 1, [])
     entries = {entry.id: entry for entry in model.entries()}

@@ -12,7 +12,7 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.output import spreadsheet
 from graftwood.output.reasons import distinct_lists, ranked_columns
 from graftwood.output.spreadsheet import stoppable_file
-from graftwood.serving.results import segments_by_node, whole_until
+from graftwood.serving.results import last_unsplit_nodes, segments_by_node
 from graftwood.serving.scored_files import VersionRows
 from graftwood.trees.inspection.reasons import batch_reasons
 from graftwood.trees.monitor import Monitor
@@ -49,7 +49,7 @@ def score_columns(
         columns["node"] = pl.Series(answers.nodes).set(pl.Series(answers.nodes < 0), None)
     if additions.segment:
         names = pl.Series(segments_by_node(tree).tolist(), dtype=pl.String)
-        columns["segment"] = names.gather(whole_until(answers, cells, predictor.predict))
+        columns["segment"] = names.gather(last_unsplit_nodes(answers, cells, predictor.predict))
     if count := additions.reasons:
         reasons = batch_reasons(predictor, cells, answers, missing, count, report)
         ranked = ranked_columns(distinct_lists(reasons), count)

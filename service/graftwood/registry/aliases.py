@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError, NotFoundError
 from graftwood.registry import history
-from graftwood.registry.models import lock_model, raise_revision
+from graftwood.registry.models import bump_revision, lock_model
 from graftwood.registry.names import check_name
 from graftwood.registry.records import Alias, Version
 from graftwood.registry.versions import get_version
@@ -108,7 +108,7 @@ def roll_back(
     if canary_of(row):
         _change_canary(session, row, None, by, reason)
         return session.get_one(Version, row.version_id)
-    earlier = way_back(session, row)
+    earlier = rollback_targets(session, row)
     if not earlier:
         detail = f"The alias {alias!r} has no earlier version to return to."
         raise ConflictError("nothing_to_roll_back", detail)
@@ -118,7 +118,7 @@ def roll_back(
     return version
 
 
-def way_back(session: Session, row: Alias) -> list[int]:
+def rollback_targets(session: Session, row: Alias) -> list[int]:
     """The versions that rolling back would return to, the next one last."""
     kept = select(Version.number, Version.id).filter_by(model=row.model)
     ids = {v.number: v.id for v in session.execute(kept.where(Version.number.in_(row.earlier)))}
@@ -207,7 +207,7 @@ def _moved(
     history.record(
         session, action, by, model=row.model, version=new, previous=old, subject=row.name, text=text
     )
-    raise_revision(session)
+    bump_revision(session)
 
 
 def _not_found(model: str, alias: str) -> NotFoundError:

@@ -9,7 +9,7 @@ from graftwood.log.store.logs import keep_classes, lock_log
 from graftwood.log.store.samples import forget_samples
 from graftwood.log.store.tallies import count_entries
 from graftwood.registry import history
-from graftwood.registry.models import lock_model, raise_revision
+from graftwood.registry.models import bump_revision, lock_model
 from graftwood.registry.records import Alias, Job, Model, Version
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.versions import get_version
@@ -38,7 +38,7 @@ def delete_version(
         keep_classes(session, log, model, [number])  # for entries that are still in a spool
     session.delete(version)
     history.record(session, "version_deleted", by, model=model, version=number)
-    raise_revision(session)
+    bump_revision(session)
 
 
 def delete_model(
@@ -69,7 +69,7 @@ def delete_model(
     session.execute(delete(Version).filter_by(model=model))
     session.execute(update(Model).filter_by(name=model).values(deleted_at=Now()))
     history.record(session, "model_deleted", by, model=model)
-    raise_revision(session)
+    bump_revision(session)
 
 
 def _entries(count: int) -> str:

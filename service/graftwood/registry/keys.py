@@ -17,7 +17,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import InputError, NotFoundError
 from graftwood.registry import history
-from graftwood.registry.models import raise_revision
+from graftwood.registry.models import bump_revision
 from graftwood.registry.names import check_label, check_name, is_name, new_id
 from graftwood.registry.records import Key, SignIn
 from graftwood.registry.sql.clock import Now
@@ -96,7 +96,7 @@ def create_key(
     )
     session.add(key)
     history.record(session, "key_created", created_by, subject=name)
-    raise_revision(session)
+    bump_revision(session)
     return key, secret
 
 
@@ -125,7 +125,7 @@ def _check_models(role: str, models: Collection[str]) -> None:
 
 def create_first_admin_key(session: Session) -> str | None:
     """Make an admin key and return its secret, unless one is already in force."""
-    raise_revision(session)  # first, for its lock: servers that start together make one key
+    bump_revision(session)  # first, for its lock: servers that start together make one key
     if admin_key_ids(session):
         return None
     return create_key(session, "first admin", "admin")[1]
@@ -143,7 +143,7 @@ def limit_demo_key(database: Database, home: Path) -> None:
         if key and key.models is None:
             key.models = [DEMO_MODEL]
             history.record(session, "key_limited", None, subject=key.name)
-            raise_revision(session)
+            bump_revision(session)
 
 
 def admin_key_ids(session: Session) -> list[str]:
@@ -176,7 +176,7 @@ def revoke_key(session: Session, key_id: str, by: str | None = None) -> Key:
     live = update(Key).where(Key.id == key_id, Key.revoked_at.is_(None))
     if name := session.scalar(live.values(revoked_at=Now()).returning(Key.name)):
         history.record(session, "key_revoked", by, subject=name)
-    raise_revision(session)
+    bump_revision(session)
     return get_key(session, key_id)
 
 
@@ -186,7 +186,7 @@ Kind = Literal["link", "session"]
 LIFE_SECONDS = {"link": 10 * 60, "session": 12 * 3600}
 
 
-def begin(session: Session, kind: Kind, key_id: str, key_digest: str) -> str:
+def begin_sign_in(session: Session, kind: Kind, key_id: str, key_digest: str) -> str:
     """Start a sign-in for a key, and return its token."""
     session.execute(delete(SignIn).where(SignIn.expires_at < Now()))
     token = secrets.token_urlsafe(32)
@@ -195,7 +195,7 @@ def begin(session: Session, kind: Kind, key_id: str, key_digest: str) -> str:
     return token
 
 
-def holder(
+def signed_in_caller(
     session: Session, kind: Kind, token: str, callers: Mapping[str, Caller]
 ) -> tuple[str, Caller] | None:
     """The key digest and caller for a sign-in token, if both are valid. A link works only once."""
@@ -210,7 +210,7 @@ def holder(
     return None
 
 
-def end(session: Session, token: str) -> None:
+def end_sign_in(session: Session, token: str) -> None:
     """End the sign-in that has this token."""
     session.execute(delete(SignIn).filter_by(digest=digest(token)))
 

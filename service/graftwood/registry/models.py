@@ -20,7 +20,7 @@ def current_revision(session: Session) -> int:
     return session.scalars(select(Revision.number)).one()
 
 
-def raise_revision(session: Session) -> None:
+def bump_revision(session: Session) -> None:
     """Increment the revision counter. Every change to a model, version, alias or key must.
 
     This locks the counter until commit. To avoid deadlock, lock a job, then its model, then this.
@@ -36,7 +36,7 @@ def ensure_model(session: Session, name: str) -> None:
         index_elements=["name"], set_=afresh, where=Model.deleted_at.is_not(None)
     )
     if session.scalar(new_or_revived.returning(Model.name)):
-        raise_revision(session)
+        bump_revision(session)
 
 
 def get_model(session: Session, name: str) -> Model:

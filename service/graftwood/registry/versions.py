@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session, load_only
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import history
 from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
-from graftwood.registry.models import ensure_model, get_model, lock_model, raise_revision
+from graftwood.registry.models import bump_revision, ensure_model, get_model, lock_model
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Model, Version, VersionPart
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
@@ -105,7 +105,7 @@ def add_version(
     session.flush()
     facts = {"version": version.number, "previous": draft.parent}
     history.record(session, action, created_by, model=model, subject=None, text=note, **facts)
-    raise_revision(session)
+    bump_revision(session)
     return version
 
 

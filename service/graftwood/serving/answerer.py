@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 import orjson
 
-from graftwood.ingest.requests.batches import Batch, Given, read_given
+from graftwood.ingest.requests.batches import Batch, RequestRows, read_given
 from graftwood.ingest.requests.rows import Failure, RowReader, features_to_read, sent_value
 from graftwood.log.spool.cells import RowWriter
 from graftwood.serving.encoding import LeafTexts
@@ -23,8 +23,8 @@ from graftwood.serving.results import (
     Results,
     describe_error,
     describe_fallback,
+    last_unsplit_nodes,
     segments_by_node,
-    whole_until,
 )
 from graftwood.serving.traffic import TrafficCounter
 from graftwood.trees.document.format import describe_feature, reading_document
@@ -160,7 +160,7 @@ class Answerer:
 
     def answer_batch(
         self,
-        given: Given,
+        given: RequestRows,
         explain: bool | None = None,
         missing: str | None = None,
         strict: bool = False,
@@ -218,7 +218,9 @@ class Answerer:
         predictions = KERNEL.predict(predictor, batch.cells, missing)
         explanations = explanation_builder.explanations(predictor, batch, predictions, missing)
         reasons = explanation_builder.reasons(predictor, batch, predictions, missing)
-        last_whole = whole_until(predictions, batch.cells, partial(KERNEL.predict, predictor))
+        last_whole = last_unsplit_nodes(
+            predictions, batch.cells, partial(KERNEL.predict, predictor)
+        )
         segments = None
         if self._segments is not None:
             names = self._segments[last_whole]

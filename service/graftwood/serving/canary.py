@@ -15,7 +15,7 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.ingest.requests.batches import (
     Batch,
-    Given,
+    RequestRows,
     columns_without,
     read_columns,
     read_rows,
@@ -29,7 +29,7 @@ from graftwood.serving.routing import LoadedVersion, RoutingPlan
 from graftwood.trees.table import Flags, Floats
 
 
-def falls_to_canary(model: str, canary: int, share: float, key: bytes) -> bool:
+def goes_to_canary(model: str, canary: int, share: float, key: bytes) -> bool:
     """Whether the canary answers the row with this key.
 
     `key` is the row's id or, if it has none, its values as the main version reads them. Raising the
@@ -57,7 +57,7 @@ def canary_rows(
         writer.write(cells[:, row].tolist(), sent, row) if id_ is None else id_.encode()
         for row, id_ in enumerate(ids)
     )
-    chosen_rows = (falls_to_canary(model, canary, share, key) for key in keys)
+    chosen_rows = (goes_to_canary(model, canary, share, key) for key in keys)
     return np.fromiter(chosen_rows, np.bool_, len(ids))
 
 
@@ -74,15 +74,15 @@ def assign_row(
         key = answerer.writer.write(cells[0], partial(sent_in, own), 0)
     else:
         key = id_.encode()
-    is_canary = falls_to_canary(plan.model, canary.number, plan.share, key)
+    is_canary = goes_to_canary(plan.model, canary.number, plan.share, key)
     chosen, other = (canary, main) if is_canary else (main, canary)
     return chosen, rows_without(rows, partial(_is_foreign, chosen, other))
 
 
-def answer_divided(
+def answer_with_canary(
     plan: RoutingPlan,
     canary: LoadedVersion,
-    given: Given,
+    given: RequestRows,
     ids: Sequence[str | None],
     explanation_builder: ExplanationBuilder,
     missing: str | None,
@@ -134,7 +134,7 @@ def answer_divided(
     return portions
 
 
-def _read(loaded: LoadedVersion, other: LoadedVersion, given: Given, strict: bool) -> Batch:
+def _read(loaded: LoadedVersion, other: LoadedVersion, given: RequestRows, strict: bool) -> Batch:
     is_hidden = partial(_is_foreign, loaded, other)
     if isinstance(given, list):
         return read_rows(loaded.answerer.reader, rows_without(given, is_hidden), strict, "row")

@@ -168,7 +168,7 @@ class Catalog:
         _, number, version_id = self._find(model, choice)
         return number, self._answerers.get(version_id, self._compile)
 
-    def line_up(self, model: str, choice: int | str) -> RoutingPlan:
+    def routing_plan(self, model: str, choice: int | str) -> RoutingPlan:
         """The routing plan for a request to this number or alias. Only an alias has a canary."""
         snapshot, number, version_id = self._find(model, choice)
         main = LoadedVersion(number, version_id, self._answerers.get(version_id, self._compile))
@@ -182,9 +182,9 @@ class Catalog:
             plan.share = canary.share
         return plan
 
-    def line_up_for_file(self, model: str, choice: int | str, log: bool | None) -> RoutingPlan:
-        """As `line_up`, for rows of a file. They are logged as a score job's would be."""
-        plan = self.line_up(model, choice)
+    def routing_plan_for_file(self, model: str, choice: int | str, log: bool | None) -> RoutingPlan:
+        """As `routing_plan`, for rows of a file. They are logged as a score job's would be."""
+        plan = self.routing_plan(model, choice)
         production = self._mirror.known().aliases.get(model, {}).get(PRODUCTION)
         origin = Origin.of_score(choice == PRODUCTION, plan.main.number == production)
         plan.origin, plan.is_logged = origin.value, log or origin != Origin.WHAT_IF

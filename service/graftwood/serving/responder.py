@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from graftwood.errors import LimitError
-from graftwood.ingest.requests.batches import Given, read_given
+from graftwood.ingest.requests.batches import RequestRows, read_given
 from graftwood.log.spool.entries import (
     batch_entries,
     no_id_warning,
@@ -20,7 +20,7 @@ from graftwood.log.spool.entries import (
 from graftwood.log.spool.spool import Spool
 from graftwood.log.store.entries import NewEntry
 from graftwood.serving.answerer import FEWEST_ROWS
-from graftwood.serving.canary import answer_divided, assign_row
+from graftwood.serving.canary import answer_with_canary, assign_row
 from graftwood.serving.explanations import ExplanationBuilder
 from graftwood.serving.portions import RequestAnswers, VersionAnswers
 from graftwood.serving.results import Answer
@@ -84,7 +84,7 @@ class Responder:
     def answer(
         self,
         plan: RoutingPlan,
-        given: Given,
+        given: RequestRows,
         request_id: str | None,
         render: Callable[[RequestAnswers], Rendered],
         missing: str | None = None,
@@ -109,7 +109,7 @@ class Responder:
         )
         if canary:
             ids = ids or [None] * height
-            portions = answer_divided(
+            portions = answer_with_canary(
                 plan, canary, given, ids, explanation_builder, missing, strict, on_error
             )
             each = (warning for one in portions for warning in one.results.batch.warnings)

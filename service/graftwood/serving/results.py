@@ -23,7 +23,7 @@ def segments_by_node(tree: Tree) -> NDArray[Any]:
     return segments
 
 
-def whole_until(
+def last_unsplit_nodes(
     predictions: Predictions, cells: Floats, predict: Callable[[Floats, str], Predictions]
 ) -> Ints:
     """Each row's deciding node or, for a blend, the first node that split it between branches."""

@@ -18,7 +18,7 @@ from graftwood.registry.aliases import Canary
 from graftwood.registry.records import Origin
 from graftwood.registry.traffic import Counts
 from graftwood.serving.canary import canary_rows
-from graftwood.serving.results import Results, whole_until
+from graftwood.serving.results import Results, last_unsplit_nodes
 from graftwood.serving.traffic import TrafficCounter
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Ints
@@ -46,7 +46,7 @@ class VersionRows:
         return batch_entries(stamp, writer, self.ids, self.batch, predictions)
 
     def entry_frames(self, missing: str | None) -> Iterator[pl.DataFrame]:
-        """The same log entries as `entries`, as data frames for a bulk `Load`.
+        """The same log entries as `entries`, as data frames for a bulk `BulkLoad`.
 
         They are sorted by id, which is fastest for the log's index. Rows with the same id keep
         their order, so that the last stays the latest.
@@ -72,7 +72,7 @@ class VersionRows:
         predictor, cells = Predictor(self.tree), self.batch.cells
         predictions = predictor.predict(cells, missing)
         blends = np.flatnonzero(predictions.nodes < 0)
-        divided_at = whole_until(predictions, cells, predictor.predict)[blends]
+        divided_at = last_unsplit_nodes(predictions, cells, predictor.predict)[blends]
         counter = TrafficCounter(model, version_id, self.tree, set())
         results = Results(self.tree, self.batch, predictions, None, reports_errors=False)
         counter.count_batch(results, blends, divided_at)
@@ -88,7 +88,7 @@ def whole_file(grid: Grid, options: ReadOptions, tree: Tree, version: int) -> Ve
     return VersionRows(version, tree, np.arange(cells.shape[1]), batch, [])
 
 
-def divide_file(
+def split_for_canary(
     grid: Grid,
     options: ReadOptions,
     model: str,

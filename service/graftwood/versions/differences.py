@@ -29,7 +29,7 @@ from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.versions.cases import require_same_rows, training_cases, use_of
 from graftwood.versions.held_out.learned import learned_cases
-from graftwood.versions.held_out.overlap import Shared, shared_cases
+from graftwood.versions.held_out.overlap import CaseOverlap, shared_cases
 
 
 class Side(NamedTuple):
@@ -58,7 +58,7 @@ class Pairing(PairedTest):
 class _Graded(NamedTuple):
     rows: Ints
     right: NDArray[np.bool_]
-    shared: Shared | None
+    shared: CaseOverlap | None
 
     @property
     def held_out(self) -> bool | None:
@@ -108,9 +108,9 @@ def _grade(backend: Backend, side: Side, dataset: str, grid: Grid, options: Read
     return _Graded(labelled.rows, right, _shared(backend, side, table))
 
 
-def _shared(backend: Backend, side: Side, table: Table) -> Shared | None:
+def _shared(backend: Backend, side: Side, table: Table) -> CaseOverlap | None:
     if use_of(table, side.seen):
-        return Shared(np.ones(len(table), np.bool_), 0, beyond_chance=True)
+        return CaseOverlap(np.ones(len(table), np.bool_), 0, beyond_chance=True)
     learned = learned_cases(backend, side.version, side.tree)
     return shared_cases(table, learned) if learned else None
 

@@ -162,7 +162,7 @@ def check_csrf(given: str, wanted: str) -> None:
 
 def _signed_in(catalog: Catalog, database: Database, token: str) -> Caller:
     with database.transaction() as session:
-        found = keys.holder(session, "session", token, catalog.callers())
+        found = keys.signed_in_caller(session, "session", token, catalog.callers())
     if found is None:
         raise UnauthorizedError("session_ended", "Your session has ended. Sign in again.")
     if request.method not in ("GET", "HEAD", "OPTIONS"):

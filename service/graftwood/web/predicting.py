@@ -80,7 +80,7 @@ class PredictionHandler:
         if media_type != JSON:
             if options:
                 check_may_explain(caller, options)
-            plan = self._line_up(model, query)
+            plan = self._routing_plan(model, query)
             columns = self.read_table(plan, media_type, content)
             render = partial(_table, model, media_type)
             return self.responder.answer(plan, columns, request_id, render, **options)
@@ -92,17 +92,17 @@ class PredictionHandler:
         body = body or self._reply_json(model, query, content, caller, request_id)
         return body, [("Content-Type", JSON)]
 
-    def _line_up(self, model: str, query: Mapping[str, Any]) -> RoutingPlan:
+    def _routing_plan(self, model: str, query: Mapping[str, Any]) -> RoutingPlan:
         if query.get("source") == "score":
-            return self._catalog.line_up_for_file(model, choice(query), query.get("log"))
-        return self._catalog.line_up(model, choice(query))
+            return self._catalog.routing_plan_for_file(model, choice(query), query.get("log"))
+        return self._catalog.routing_plan(model, choice(query))
 
     def _reply_plain_rows(
         self, model: str, query: Mapping[str, Any], content: bytes, request_id: str | None
     ) -> bytes | None:
         if not (columns := plain_rows(content)):
             return None
-        plan = self._line_up(model, query)
+        plan = self._routing_plan(model, query)
         features = plan.main.answerer.tree.features
         if not (_takes_floats(plan) and are_plain_features(columns.names, features)):
             return None
@@ -119,7 +119,7 @@ class PredictionHandler:
         options = _read_envelope(content)
         if len(options) > 1:
             check_may_explain(caller, options)
-        plan, responder = self._line_up(model, query), self.responder
+        plan, responder = self._routing_plan(model, query), self.responder
         if (rows := options.pop("rows", None)) is None:
             columns, render = ListColumns(options.pop("columns")), partial(_json_columns, model)
             return responder.answer(plan, columns, request_id, render, **options)

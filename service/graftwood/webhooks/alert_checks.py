@@ -111,7 +111,7 @@ def read_days(session: Session, version: Version) -> dict[int, Sample]:
     return days
 
 
-def read_promise(session: Session, version: Version) -> Baseline:
+def expected_accuracy(session: Session, version: Version) -> Baseline:
     """The accuracy to expect of a version: on held-out rows or, failing that, in training."""
     if held_out := best_report(session, version):
         rows, accuracy = held_out.report["rows"], held_out.report["accuracy"]
@@ -121,7 +121,9 @@ def read_promise(session: Session, version: Version) -> Baseline:
     return Baseline(sample, "on its training rows", LEAST_FALL_FROM_TRAINING)
 
 
-def find_fall(days: Mapping[int, Sample], promise: Baseline, strictness: float) -> Finding | None:
+def find_accuracy_drop(
+    days: Mapping[int, Sample], promise: Baseline, strictness: float
+) -> Finding | None:
     """Compare recent accuracy with the expected one (`promise`), and with earlier accuracy.
 
     Outcomes may come months late, so "recent" means the latest predictions that have one.
@@ -358,8 +360,8 @@ class Checker:
             if (version := session.get(Version, version_id)) is None:
                 return checks
             if days := read_days(session, version):
-                promise = read_promise(session, version)
-                checks["accuracy"] = partial(find_fall, days, promise)
+                promise = expected_accuracy(session, version)
+                checks["accuracy"] = partial(find_accuracy_drop, days, promise)
         if hours:
             tree = self._trees.get(version_id, self._load_tree)
             with self._database.transaction() as session:

@@ -69,7 +69,7 @@ def stored(model):
 
 def midway(monkeypatch, act):
     """Have `act` happen once, between the first two batches of a load."""
-    add, acts = loads.Load.add, [act]
+    add, acts = loads.BulkLoad.add, [act]
 
     def add_and_act(load, database, frames, origin, missing, report):
         def between(done):
@@ -79,7 +79,7 @@ def midway(monkeypatch, act):
 
         add(load, database, frames, origin, missing, between)
 
-    monkeypatch.setattr(loads.Load, "add", add_and_act)
+    monkeypatch.setattr(loads.BulkLoad, "add", add_and_act)
 
 
 def test_a_what_if_takes_no_outcome_from_a_served_answer(model):
@@ -189,7 +189,7 @@ def test_a_job_that_does_not_succeed_leaves_nothing(model, in_batches, monkeypat
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 def test_a_job_that_ends_during_its_first_batch_leaves_nothing(model, in_batches, monkeypatch):
-    store = loads.Load._store
+    store = loads.BulkLoad._store
     cleaner = threading.Thread(
         target=loads.finish_loads, args=(model.database, model.name, lambda: False)
     )
@@ -203,7 +203,7 @@ def test_a_job_that_ends_during_its_first_batch_leaves_nothing(model, in_batches
         cleaner.join(0.5)  # It must wait for this batch.
         store(load, *batch)
 
-    monkeypatch.setattr(loads.Load, "_store", end_and_store)
+    monkeypatch.setattr(loads.BulkLoad, "_store", end_and_store)
     assert model.finish(model.submit_score(rows_of()))["state"] == "cancelled"
     cleaner.join()
     assert stored(model) == [0, 0, 0]

@@ -49,7 +49,7 @@ def full_tree(depth):
 
 def handler_for(tree):
     plan = lineup_of(tree)
-    catalog = SimpleNamespace(line_up=lambda *_: plan)
+    catalog = SimpleNamespace(routing_plan=lambda *_: plan)
     settings = SimpleNamespace(max_columns=50, max_predict_bytes=2**20)
     return PredictionHandler(catalog, settings, spool=None)
 

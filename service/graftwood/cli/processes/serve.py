@@ -129,7 +129,7 @@ def _show_sign_in_link(backend: "Backend", url: str) -> None:
         admins = sorted((who.id, key) for key, who in callers.items() if who.role == "admin")
         if not admins:
             return
-        token = keys.begin(session, "link", *admins[0])
+        token = keys.begin_sign_in(session, "link", *admins[0])
     minutes = keys.LIFE_SECONDS["link"] // 60
     click.echo(f"Open the dashboard. This link signs you in once, within {minutes} minutes:\n")
     click.echo(f"  {url}/sign-in?token={token}\n")

@@ -30,7 +30,14 @@ from graftwood.ingest.layout.header import (
     no_names_warning,
     starts_with_data,
 )
-from graftwood.ingest.layout.rows import MOST_NOTES, SAMPLE_ROWS, Row, Shapes, is_figure, trimmed
+from graftwood.ingest.layout.rows import (
+    MOST_NOTES,
+    SAMPLE_ROWS,
+    ColumnPatterns,
+    Row,
+    is_figure,
+    trimmed,
+)
 from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.trees.reading.categories import EXACT_INTEGERS
 
@@ -386,7 +393,7 @@ def _read_carefully(text: str, start: _Start, limits: Limits) -> Grid:
     if padded:
         # Runs of spaces hide which cell is absent. A lone last row may have been cut off.
         is_cut = padded == [lines[-1]] and not text.endswith(("\n", "\r"))
-        shapes = Shapes([row for row in whole if row.line not in dropped], width)
+        shapes = ColumnPatterns([row for row in whole if row.line not in dropped], width)
         for line in padded:
             index, cells = short[line]
             if is_cut or start.separator == " " or not shapes.fit(cells):

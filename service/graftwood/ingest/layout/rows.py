@@ -87,7 +87,7 @@ class Sample:
         return bool(words) and 2 * len(set(words)) <= len(words)
 
 
-class Shapes:
+class ColumnPatterns:
     """What each column usually holds, used to judge which cells a short row lacks."""
 
     def __init__(self, rows: list[Row], width: int) -> None:

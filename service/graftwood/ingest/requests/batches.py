@@ -48,7 +48,7 @@ class SentColumns(Protocol):
         """A value as JSON would hold it, or None if there is no such column."""
 
 
-Given = list[Any] | SentColumns
+RequestRows = list[Any] | SentColumns
 """What a request sent: rows, or columns."""
 
 
@@ -102,7 +102,7 @@ class ListColumns:
         return self._columns[name][index] if name in self._columns else None
 
 
-def read_given(reader: RowReader, given: Given, strict: bool, on_error: str) -> Batch:
+def read_given(reader: RowReader, given: RequestRows, strict: bool, on_error: str) -> Batch:
     if isinstance(given, list):
         return read_rows(reader, given, strict, on_error)
     return read_columns(reader, given, strict, on_error)

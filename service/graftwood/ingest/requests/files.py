@@ -22,12 +22,12 @@ from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import (
     DATE,
     Place,
+    ambiguous_texts,
     as_text,
     by_rule,
     column_cells,
     numbers,
     shift,
-    telling_texts,
     unnamed,
 )
 from graftwood.ingest.types.dates import usual_serials
@@ -135,7 +135,7 @@ def read_by_model(grid: Grid, options: ReadOptions, features: Sequence[Feature])
             rule = notation.rule(name) if cells.dtype == pl.String else rule_for(feature)
             is_percent = feature.type == "numeric" and name in grid.percents
             if cells.dtype == pl.String and not is_percent and may_differ(feature, rule):
-                warnings += doubts(feature, rule, telling_texts(cells))
+                warnings += doubts(feature, rule, ambiguous_texts(cells))
             if cells.dtype == pl.String and feature.type == "date":
                 cells = usual_serials(cells, grid.day_offset)
             cells = _ordered(cells, rule, Place(feature.name, grid.place))

@@ -26,7 +26,7 @@ _ADVICE = (
 
 
 @dataclass(eq=False)
-class Typed:
+class TypedColumn:
     """A column whose type has been chosen, with its converted cells.
 
     notes: repairs and doubts, to be shown as warnings.
@@ -52,7 +52,7 @@ class Attempt(NamedTuple):
     read: marks the cells that parsed, if they are not simply those with a value.
     """
 
-    typed: Typed
+    typed: TypedColumn
     rule: Rule
     is_sure: bool
     read: pl.Series | None = None
@@ -72,7 +72,7 @@ class StraysError(InputError):
 
 def settle_strays(
     attempt: Attempt, known: pl.Series, options: ReadOptions, place: Place, notes: list[str]
-) -> Typed | None:
+) -> TypedColumn | None:
     """Decide what an attempt's strays mean, and return the typed column or None for text.
 
     If the type is sure, strays raise StraysError, unless `options` says to read them as missing.

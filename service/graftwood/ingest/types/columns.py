@@ -13,7 +13,7 @@ from graftwood.errors import InputError
 from graftwood.ingest.grid import Declaration, Grid
 from graftwood.ingest.options import ColumnType, Limits, ReadOptions
 from graftwood.ingest.typed import Column, TypedFrame
-from graftwood.ingest.types.attempt import StraysError, Typed
+from graftwood.ingest.types.attempt import StraysError, TypedColumn
 from graftwood.ingest.types.convert import DATE, Place, as_text, by_rule, numbers, unnamed
 from graftwood.ingest.types.guess import Guesser, categories
 from graftwood.ingest.types.numbers import file_mark
@@ -30,7 +30,7 @@ def type_columns(grid: Grid, options: ReadOptions, limits: Limits) -> TypedFrame
     _check_shape(grid, options)
     mark = None if grid.declarations else file_mark(grid.columns)
 
-    def describe(index: int, options: ReadOptions = options) -> tuple[Column, Typed]:
+    def describe(index: int, options: ReadOptions = options) -> tuple[Column, TypedColumn]:
         typed = _type_or_ignore(grid, index, options, mark)
         dtype = typed.cells.dtype
         values = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
@@ -57,7 +57,7 @@ def type_columns(grid: Grid, options: ReadOptions, limits: Limits) -> TypedFrame
     return TypedFrame(frame, columns, (*grid.warnings, *notes), options)
 
 
-def _type_or_ignore(grid: Grid, index: int, options: ReadOptions, mark: str | None) -> Typed:
+def _type_or_ignore(grid: Grid, index: int, options: ReadOptions, mark: str | None) -> TypedColumn:
     cells, name = unnamed(grid.columns[index]), grid.columns[index].name
     place, asked = Place(name, grid.place), options.types.get(name)
     try:
@@ -78,10 +78,10 @@ def _type_or_ignore(grid: Grid, index: int, options: ReadOptions, mark: str | No
         if options.unreadable != "ignore":
             raise
         note = f"it cannot be given a type, and is ignored. {error.detail.removesuffix('.')}"
-        return Typed("ignored", as_text(cells), [note])
+        return TypedColumn("ignored", as_text(cells), [note])
 
 
-def _null_tokens(described: list[tuple[Column, Typed]]) -> list[str]:
+def _null_tokens(described: list[tuple[Column, TypedColumn]]) -> list[str]:
     """The words, such as NA, that mean missing in this file's categorical columns.
 
     A word counts if the numeric or date columns use it too, since R writes NA in every column and a
@@ -110,7 +110,7 @@ def _with_file_reading(columns: list[Column], options: ReadOptions) -> tuple[Col
     )
 
 
-def _with_guesses(options: ReadOptions, columns: list[Typed]) -> ReadOptions:
+def _with_guesses(options: ReadOptions, columns: list[TypedColumn]) -> ReadOptions:
     """Fill in the decimal mark and the date order, where one suits every column."""
     marks = {typed.decimal for typed in columns if typed.decimal}
     orders = {typed.date_order for typed in columns if typed.date_order}
@@ -149,24 +149,24 @@ def _as_declared(
     declared: Declaration,
     options: ReadOptions,
     place: Place,
-) -> Typed:
+) -> TypedColumn:
     kind = asked or declared.type
     if options.missing:
         text = text.set(text.is_in(options.tokens).fill_null(False), None)
     if kind == "numeric":
-        return Typed(kind, numbers(text, place, NumberRule(Reading(options.tokens))))
+        return TypedColumn(kind, numbers(text, place, NumberRule(Reading(options.tokens))))
     if kind == "date":
-        return Typed(kind, by_rule(text, DateRule(), place).cast(pl.Int64).cast(DATE))
+        return TypedColumn(kind, by_rule(text, DateRule(), place).cast(pl.Int64).cast(DATE))
     if kind in ("time", "duration"):
-        return Typed(kind, by_rule(text, ORDERED_RULES[kind](PLAIN), place))
+        return TypedColumn(kind, by_rule(text, ORDERED_RULES[kind](PLAIN), place))
     if kind == "ignored":
-        return Typed(kind, text)
+        return TypedColumn(kind, text)
     if declared.values is None:
-        return Typed(kind, categories(text, merge=False)[0])
+        return TypedColumn(kind, categories(text, merge=False)[0])
     cells = text.cast(pl.Enum(declared.values), strict=False)
     for index in (cells.is_null() & text.is_not_null()).arg_true().head(1):
         raise place.bad_cell(index, text[index], "is not among the declared values")
-    return Typed(kind, cells)
+    return TypedColumn(kind, cells)
 
 
 def _count_distinct(cells: pl.Series, enough: int) -> int:

@@ -129,7 +129,7 @@ def shift(numbers: pl.Series, places: int) -> pl.Series:
     )
 
 
-def telling_texts(text: pl.Series) -> pl.Series:
+def ambiguous_texts(text: pl.Series) -> pl.Series:
     """The distinct cells whose value may depend on the decimal mark, the unit or the date order."""
     in_doubt = text.str.contains(r"[0-9]\.[0-9]{3}\b") | plain_numbers(text).is_null()
     return text.filter(in_doubt).drop_nulls().unique(maintain_order=True)

@@ -13,7 +13,7 @@ from graftwood.errors import InputError
 from graftwood.ingest.types.attempt import (
     STRAY_SHARE,
     Attempt,
-    Typed,
+    TypedColumn,
     any_of,
     count_like,
     has_many_values,
@@ -66,7 +66,7 @@ def try_dates(
     reading = Reading(date_order=order).with_styles(*styles)
     rule = DateRule(_with_century(known, reading, place.column))
     cells = try_rule(usual_serials(known, day_offset), rule).cast(pl.Int64).cast(DATE)
-    typed = Typed("date", cells, date_order=order, reading=rule.reading)
+    typed = TypedColumn("date", cells, date_order=order, reading=rule.reading)
     for form, count in ((_MONTH, months), (SERIAL.pattern, serials)):
         if count:
             found = known.str.contains(f"(?i)^(?:{form})$") & cells.is_not_null()
@@ -224,12 +224,12 @@ def try_times(known: pl.Series, asked: str | None) -> Attempt | None:
 def _attempt(known: pl.Series, kind: str, asked: bool) -> Attempt:
     if kind == "time":
         rule = TimeRule(PLAIN.with_styles("am_pm") if count_like(known, _AM_PM) else PLAIN)
-        typed = Typed("time", try_rule(known, rule), reading=rule.reading)
+        typed = TypedColumn("time", try_rule(known, rule), reading=rule.reading)
     else:
         short = known.filter(known.str.contains(f"^{_TWO_PARTS}$"))
         is_short = len(short) and not count_like(known, _THREE_PARTS)
         rule = DurationRule(PLAIN.with_styles("minutes") if is_short else PLAIN)
-        typed = Typed("duration", try_rule(known, rule), reading=rule.reading)
+        typed = TypedColumn("duration", try_rule(known, rule), reading=rule.reading)
         for text, cell in zip(short[:1], try_rule(short[:1], rule).drop_nulls(), strict=False):
             note = f"{shown(text)} is read as minutes and seconds, {format_duration(cell)}"
             typed.notes.append(note)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from graftwood.ingest.options import ColumnType, ReadOptions, names_a_code
-from graftwood.ingest.types.attempt import Typed, settle_strays
+from graftwood.ingest.types.attempt import TypedColumn, settle_strays
 from graftwood.ingest.types.convert import (
     Place,
     as_text,
@@ -94,8 +94,8 @@ _ROW_LABELS = re.compile(r"(?i)|row[ ._]?names?|unnamed: 0|\.\.\.1|_n_|obs")
 _SAMPLE_ROWS = 100
 
 
-def ignored(text: pl.Series, why: str, notes: list[str]) -> Typed:
-    return Typed("ignored", text, [*notes, f"{why}. To use it, set its type in `types`"])
+def ignored(text: pl.Series, why: str, notes: list[str]) -> TypedColumn:
+    return TypedColumn("ignored", text, [*notes, f"{why}. To use it, set its type in `types`"])
 
 
 def text_identifier(distinct: int, known: int, name: str) -> str | None:
@@ -178,7 +178,7 @@ class Guesser:
     are_fractions: bool
     day_offset: int
 
-    def read(self, cells: pl.Series, asked: ColumnType | None) -> Typed:
+    def read(self, cells: pl.Series, asked: ColumnType | None) -> TypedColumn:
         typed = self._by_cells(cells, asked)
         if typed.type != "numeric" or asked:
             return typed
@@ -199,24 +199,24 @@ class Guesser:
     def _why_identifier(self, numbers: pl.Series) -> str | None:
         return number_identifier(numbers, self.name) if self.may_ignore else None
 
-    def _by_cells(self, cells: pl.Series, asked: ColumnType | None) -> Typed:
+    def _by_cells(self, cells: pl.Series, asked: ColumnType | None) -> TypedColumn:
         own: ColumnType = "numeric" if cells.dtype == pl.Float64 else "date"
         is_typed = cells.dtype in (pl.Float64, pl.Datetime)
         if is_typed and (asked == own or (not asked and cells.count())):
-            return Typed(own, cells)
+            return TypedColumn(own, cells)
         text = as_text(cells)
         if (
             asked in (None, "numeric")
             and (plain := self._numbers.plain(text, bool(asked))) is not None
         ):
-            return Typed("numeric", plain)
+            return TypedColumn("numeric", plain)
         distinct = text.unique().drop_nulls()
         if not self.tidy(distinct).equals(distinct):
             text, distinct = self.tidy(text), self.tidy(distinct).unique().drop_nulls()
         if asked == "ignored":
-            return Typed(asked, text)
+            return TypedColumn(asked, text)
         if distinct.is_empty() and not asked:
-            return Typed("ignored", text, ["it is empty, and is ignored"])
+            return TypedColumn("ignored", text, ["it is empty, and is ignored"])
         notes: list[str] = []
         if asked != "categorical" and (ordered := self._ordered(text, distinct, asked, notes)):
             return ordered
@@ -228,7 +228,7 @@ class Guesser:
             return ignored(text, why, notes)
         return self.categorical(text, notes)
 
-    def categorical(self, text: pl.Series, notes: list[str]) -> Typed:
+    def categorical(self, text: pl.Series, notes: list[str]) -> TypedColumn:
         cells, merged = categories(text, merge=not self.options.keep_spellings)
         assert isinstance(cells.dtype, pl.Enum)
         values = cells.dtype.categories
@@ -240,7 +240,9 @@ class Guesser:
         for value in values.filter((values + ".").is_in(values.implode())).head(1):
             notes.append(f"{shown(value)} and {shown(value + '.')} are kept as different values")
         reading = PLAIN.with_styles("codes") if are_codes(values.to_list()) else PLAIN
-        return Typed("categorical", cells, [*notes, merged] if merged else notes, reading=reading)
+        return TypedColumn(
+            "categorical", cells, [*notes, merged] if merged else notes, reading=reading
+        )
 
     def tidy(self, text: pl.Series) -> pl.Series:
         text = text.str.strip_chars(SPACES)
@@ -249,7 +251,7 @@ class Guesser:
 
     def _ordered(
         self, text: pl.Series, distinct: pl.Series, asked: ColumnType | None, notes: list[str]
-    ) -> Typed | None:
+    ) -> TypedColumn | None:
         """The column as numbers, dates, times or durations, if it is asked to be or mostly is."""
         if not asked and not distinct.str.contains(_FIGURE).any():
             return None

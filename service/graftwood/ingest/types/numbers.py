@@ -8,7 +8,7 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.options import ReadOptions
-from graftwood.ingest.types.attempt import STRAY_SHARE, Attempt, Typed, has_many_values
+from graftwood.ingest.types.attempt import STRAY_SHARE, Attempt, TypedColumn, has_many_values
 from graftwood.ingest.types.convert import (
     Place,
     parse_numbers,
@@ -79,9 +79,9 @@ class NumberReader:
 
     def _typed(
         self, known: pl.Series, bare: pl.Series, cells: pl.Series, reading: Reading
-    ) -> Typed:
+    ) -> TypedColumn:
         cells = quick_numbers(cells, NumberRule(reading._replace(missing=self.options.tokens)))
-        typed = Typed("numeric", cells)
+        typed = TypedColumn("numeric", cells)
         if reading.unit and not self.are_fractions:
             note = f"the sign {reading.unit} is dropped, and its numbers are kept as written"
             typed.notes.append(note)

@@ -17,7 +17,7 @@ from graftwood.jobs.kinds import checks
 from graftwood.jobs.kinds.kind import Body, Store, VersionResult
 from graftwood.log.spool.entries import grid_ids, id_name, no_id_warning
 from graftwood.log.store.entries import ENTRIES_AT_ONCE, NewEntry, add_entries
-from graftwood.log.store.loads import Load, finish_loads
+from graftwood.log.store.loads import BulkLoad, finish_loads
 from graftwood.log.store.logs import lock_log
 from graftwood.output.spreadsheet import check_fits_sheet
 from graftwood.registry import versions
@@ -27,12 +27,12 @@ from graftwood.registry.files.in_use import FileResult, store_file
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Dataset, Job, Origin, Version
 from graftwood.registry.traffic import add_counts
-from graftwood.serving.scored_files import VersionRows, divide_file, whole_file
+from graftwood.serving.scored_files import VersionRows, split_for_canary, whole_file
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.tree import Tree
 
 CELLS_AT_ONCE = 100_000
-"""A file with more cells than this, or more rows than `ENTRIES_AT_ONCE`, is logged as a `Load`."""
+"""A file with more cells than this, or more rows than `ENTRIES_AT_ONCE`, is logged in batches."""
 
 
 class StoredCanary(TypedDict):
@@ -110,7 +110,7 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
         portions = [whole_file(grid, options, trees[request.version], request.version)]
     else:
         ids = grid_ids(grid, id_column)
-        portions = divide_file(grid, options, job.model, trees, request.version, canary, ids)
+        portions = split_for_canary(grid, options, job.model, trees, request.version, canary, ids)
         if is_logged and id_column and (lacking := ids.count(None)):
             warnings.append(no_id_warning(lacking, id_column))
     warnings += dict.fromkeys(text for each in portions for text in each.batch.warnings)
@@ -198,7 +198,7 @@ def _prepare_log(
             entries += portion.entries(began, job.request_id, missing, origin)
     else:
         with backend.database.transaction() as session:
-            load = Load.begin(session, job, began, numbers)
+            load = BulkLoad.begin(session, job, began, numbers)
         frames = (frame for each in portions for frame in each.entry_frames(missing))
         load.add(
             backend.database, frames, origin, missing, lambda done: monitor.report(done / rows)

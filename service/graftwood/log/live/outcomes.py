@@ -19,7 +19,7 @@ from graftwood.log.store.logs import find_log
 from graftwood.log.store.outcomes import IDS_AT_ONCE, add_outcomes
 from graftwood.registry import versions
 from graftwood.registry.models import get_model
-from graftwood.registry.sql.queries import Turns
+from graftwood.registry.sql.queries import PacedTransactions
 from graftwood.trees.reading.categories import CategoryRule, format_number
 from graftwood.trees.reading.record import MISSING_TEXT, SPACES
 
@@ -136,7 +136,7 @@ def record_outcomes(
     spellings = _known_classes(backend, model, sent)
     sent = replace(sent, classes=[spellings[text] for text in sent.classes])
     pairs = list(dict(zip(sent.ids, sent.classes, strict=True)).items())  # an id's last one counts
-    matched, turns = 0, Turns(backend.database)
+    matched, turns = 0, PacedTransactions(backend.database)
     for start in range(0, len(pairs), IDS_AT_ONCE):
         with turns.transaction() as session:
             matched += add_outcomes(session, model, pairs[start : start + IDS_AT_ONCE], by).matched

@@ -19,13 +19,13 @@ from graftwood.log.store.logs import (
     is_shown,
     keep_classes,
     lock_log,
+    opaque_key,
     read_classes,
     take_numbers,
-    unplanned,
 )
-from graftwood.log.store.outcomes import JOINED, Candidate, find_outcomes, offer_entries
+from graftwood.log.store.outcomes import JOINED, Candidate, find_outcomes, rematch_outcomes
 from graftwood.log.store.samples import forget_samples
-from graftwood.log.store.tallies import DAY_SECONDS, Changes, CountedAnswer
+from graftwood.log.store.tallies import DAY_SECONDS, CountedAnswer, TallyChanges
 from graftwood.registry import history
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Log, LogEntry, LogOutcome, Origin, Source
@@ -84,7 +84,7 @@ def add_entries(session: Session, model: str, entries: Sequence[NewEntry]) -> in
         return 0
     if not (entries := _still_wanted(session, log, model, entries)):
         return 0
-    first, changes = take_numbers(session, log, len(entries)), Changes()
+    first, changes = take_numbers(session, log, len(entries)), TallyChanges()
     for start in range(0, len(entries), ENTRIES_AT_ONCE):
         _store(session, log, entries[start : start + ENTRIES_AT_ONCE], first + start, changes)
     changes.write(session, log)
@@ -119,7 +119,7 @@ def erased_ids(session: Session, log: int, ids: Iterable[str | None], since: flo
 
 
 def _store(
-    session: Session, log: int, entries: Sequence[NewEntry], first: int, changes: Changes
+    session: Session, log: int, entries: Sequence[NewEntry], first: int, changes: TallyChanges
 ) -> None:
     ids, times, versions, requests, rows, labels, floats, nodes, rules, origins = zip(
         *entries, strict=True
@@ -142,7 +142,7 @@ def _store(
             for row_id, number, answer in zip(ids, numbers, answers, strict=True)
             if row_id in outcomes
         ]
-        offer_entries(session, log, outcomes, offered, changes)
+        rematch_outcomes(session, log, outcomes, offered, changes)
 
 
 def find_entries(
@@ -164,7 +164,7 @@ def find_entries(
         return Page([], None)
     if id is not None:
         query = query.where(LogEntry.id == id)
-    query = query.where(LogEntry.log == unplanned(log), is_shown(LogEntry, log)).limit(limit + 1)
+    query = query.where(LogEntry.log == opaque_key(log), is_shown(LogEntry, log)).limit(limit + 1)
     found = session.connection().execute(query).all()
     following = None
     if len(found) > limit:
@@ -197,7 +197,7 @@ def read_entries(
     else:
         query = _COLUMNS.outerjoin_from(LogEntry, LogOutcome, JOINED)
         key, time, number = LogEntry.__table__.c["log", "time", "number"]
-    query = query.where(key == unplanned(log), number <= newest).order_by(time, number)
+    query = query.where(key == opaque_key(log), number <= newest).order_by(time, number)
     if hidden:
         query = query.where(or_(LogEntry.load.is_(None), LogEntry.load.not_in(hidden)))
     if until is not None:

@@ -8,7 +8,7 @@ import orjson
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from graftwood.log.store.logs import find_log, unplanned
+from graftwood.log.store.logs import find_log, opaque_key
 from graftwood.registry.datasets import origin_of
 from graftwood.registry.models import get_model
 from graftwood.registry.records import (
@@ -92,7 +92,7 @@ def replays_with(session: Session, model: str, row_id: str) -> list[str]:
 
 
 def logged_cells(session: Session, log: int, row_id: str) -> list[object]:
-    rows = select(LogEntry.row).where(LogEntry.log == unplanned(log), LogEntry.id == row_id)
+    rows = select(LogEntry.row).where(LogEntry.log == opaque_key(log), LogEntry.id == row_id)
     return [cell for row in session.scalars(rows) for cell in orjson.loads(row).values()]
 
 

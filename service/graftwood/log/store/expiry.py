@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, delete, select, tuple_, update
 from sqlalchemy.orm import Session
 
 from graftwood.log.store.loads import finish_loads
-from graftwood.log.store.logs import KEPT_SINCE, lock_log, unplanned
+from graftwood.log.store.logs import KEPT_SINCE, lock_log, opaque_key
 from graftwood.log.store.removal import forget_erasures, remove_entries
 from graftwood.log.store.samples import forget_samples
 from graftwood.registry.records import (
@@ -76,12 +76,12 @@ def _expire_some(session: Session, log: int, model: str) -> tuple[int, int]:
     if (limit := session.scalar(oldest)) is None:
         return 0, 0
     place = (LogEntry.time, LogEntry.number)
-    old = select(*place).where(LogEntry.log == unplanned(log), LogEntry.time < limit)
+    old = select(*place).where(LogEntry.log == opaque_key(log), LogEntry.time < limit)
     places = session.execute(old.order_by(*place).limit(ROWS_AT_ONCE)).all()
     # Each is ordered as its index is, or PostgreSQL may scan the table.
     outcomes = (
         select(LogOutcome.id)
-        .where(LogOutcome.log == unplanned(log), LogOutcome.time < limit)
+        .where(LogOutcome.log == opaque_key(log), LogOutcome.time < limit)
         .where(LogOutcome.entry_time.is_(None), LogOutcome.entry_number.is_(None))
         .order_by(LogOutcome.entry_time, LogOutcome.entry_number, LogOutcome.time)
     )
@@ -104,7 +104,7 @@ def _remove_remains(session: Session, log: int) -> int:
     removed = 0
     for part in PARTS:
         _, *key = part.__table__.primary_key
-        first = select(*key).where(part.log == unplanned(log)).order_by(*key).limit(ROWS_AT_ONCE)
+        first = select(*key).where(part.log == opaque_key(log)).order_by(*key).limit(ROWS_AT_ONCE)
         if keys := session.execute(first).all():
             session.execute(update(Log).filter_by(key=log).values(last_number=Log.last_number))
             _remove(session, part, log, tuple_(*key) <= tuple(keys[-1]))
@@ -113,4 +113,4 @@ def _remove_remains(session: Session, log: int) -> int:
 
 
 def _remove(session: Session, part: Part, log: int, *which: ColumnElement[bool]) -> None:
-    session.connection().execute(delete(part).where(part.log == unplanned(log), *which))
+    session.connection().execute(delete(part).where(part.log == opaque_key(log), *which))

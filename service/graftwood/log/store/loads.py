@@ -16,13 +16,19 @@ from sqlalchemy import ColumnElement, Table, delete, exists, func, select, updat
 from sqlalchemy.orm import Session
 
 from graftwood.log.store.entries import ENTRIES_AT_ONCE, erased_ids
-from graftwood.log.store.logs import keep_classes, lock_log, take_numbers, unplanned
-from graftwood.log.store.outcomes import Candidate, Outcome, claimed, find_outcomes, offer_entries
+from graftwood.log.store.logs import keep_classes, lock_log, opaque_key, take_numbers
+from graftwood.log.store.outcomes import (
+    Candidate,
+    Outcome,
+    claimed,
+    find_outcomes,
+    rematch_outcomes,
+)
 from graftwood.log.store.removal import remove_entries
-from graftwood.log.store.tallies import COUNTED_BY, Changes, CountedAnswer
+from graftwood.log.store.tallies import COUNTED_BY, CountedAnswer, TallyChanges
 from graftwood.registry.records import Job, Log, LogEntry, LogLoad, LogOutcome, Origin
 from graftwood.registry.sql.database import Database
-from graftwood.registry.sql.queries import Turns, insert_frame
+from graftwood.registry.sql.queries import PacedTransactions, insert_frame
 from graftwood.trees.monitor import StoppedError
 
 if TYPE_CHECKING:
@@ -35,7 +41,7 @@ Conditions = tuple[ColumnElement[bool], ...]
 
 
 @dataclass(frozen=True)
-class Load:
+class BulkLoad:
     """The bulk insert of one attempt at a score job. Its entries share `time`, in Unix seconds."""
 
     job: Job
@@ -65,7 +71,7 @@ class Load:
 
         A frame has the columns id, version, row, label, probabilities and node, as the table does.
         """
-        turns, size, done = Turns(database), FEWEST_ROWS, 0
+        turns, size, done = PacedTransactions(database), FEWEST_ROWS, 0
         for frame in frames:
             while frame.height:
                 report(done)
@@ -108,7 +114,7 @@ class Load:
             session.connection(), table, batch.with_columns(number=numbers), shared | shared_text
         )
 
-        changes = Changes()
+        changes = TallyChanges()
         of_leaf = pl.when(pl.col("node").is_not_null()).then(
             "probabilities"
         )  # a blend is tallied without its probabilities
@@ -126,7 +132,7 @@ def finish_loads(database: Database, model: str, stopping: Callable[[], bool]) -
         if any(load.is_hidden for load in loads):
             # This waits for a batch that is still being stored, which would otherwise be missed.
             lock_log(session, model)
-    turns = Turns(database)
+    turns = PacedTransactions(database)
     for load in loads:
         for batch in _unfinished_batches(database, load, stopping):
             with turns.transaction() as session:
@@ -135,8 +141,8 @@ def finish_loads(database: Database, model: str, stopping: Callable[[], bool]) -
                 if load.is_hidden:
                     remove_entries(session, load.log, *batch)
                 else:
-                    changes = Changes()
-                    offer_entries(session, load.log, *_offers(session, load.log, batch), changes)
+                    changes = TallyChanges()
+                    rematch_outcomes(session, load.log, *_offers(session, load.log, batch), changes)
                     changes.write(session, load.log)
         if not stopping():
             with database.transaction() as session:
@@ -155,7 +161,7 @@ def _unfinished_batches(
     """The batches to remove, or to join to outcomes. Finding them takes no lock."""
     # The time never leaves the database. It only leads the index to the entries.
     then = select(LogLoad.time).filter_by(log=load.log, number=load.number).scalar_subquery()
-    its = LogEntry.log == unplanned(load.log), LogEntry.time == then, LogEntry.load == load.number
+    its = LogEntry.log == opaque_key(load.log), LogEntry.time == then, LogEntry.load == load.number
     numbers = select(LogEntry.number).where(*its).order_by(LogEntry.number).limit(ENTRIES_AT_ONCE)
     last = load.number
     while not stopping():

@@ -72,7 +72,7 @@ def is_shown(part: type[LogEntry | LogTally], log: int) -> ColumnElement[bool]:
     return or_(part.load.is_(None), part.load.not_in(hidden_loads(log)))
 
 
-def unplanned(log: int) -> ScalarSelect[int]:
+def opaque_key(log: int) -> ScalarSelect[int]:
     """A log's key as a subquery, which hides its value from PostgreSQL's planner.
 
     The planner assumes that a log newer than its statistics is empty, and would then scan the whole

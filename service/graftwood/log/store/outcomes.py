@@ -14,8 +14,8 @@ from sqlalchemy import Table, and_, func, select
 from sqlalchemy.orm import Session, aliased
 
 from graftwood.errors import ConflictError
-from graftwood.log.store.logs import is_shown, lock_log, record_use, unplanned
-from graftwood.log.store.tallies import COUNTED_BY, Changes, CountedAnswer
+from graftwood.log.store.logs import is_shown, lock_log, opaque_key, record_use
+from graftwood.log.store.tallies import COUNTED_BY, CountedAnswer, TallyChanges
 from graftwood.registry.models import get_model
 from graftwood.registry.records import LogEntry, LogOutcome, Origin
 from graftwood.registry.sql.queries import text_values, upsert_rows
@@ -77,7 +77,7 @@ def add_outcomes(
     if (log := lock_log(session, model)) is None:
         detail = f"The model {model!r} has no prediction log to join outcomes to. Turn it on first."
         raise ConflictError("log_off", detail)
-    listed, matched, replaced, changes = list(pairs), 0, 0, Changes()
+    listed, matched, replaced, changes = list(pairs), 0, 0, TallyChanges()
     for start in range(0, len(listed), IDS_AT_ONCE):
         some = listed[start : start + IDS_AT_ONCE]
         classes, now = dict(some), time.time()
@@ -101,12 +101,12 @@ def add_outcomes(
     return OutcomeCounts(matched, len(listed) - matched)
 
 
-def offer_entries(
+def rematch_outcomes(
     session: Session,
     log: int,
     outcomes: dict[str, Outcome],
     entries: Sequence[tuple[str, Candidate]],
-    changes: Changes,
+    changes: TallyChanges,
 ) -> None:
     """Move each outcome to a new entry of its id, if that ranks above its present one."""
     _replace(session, log, outcomes, claimed(outcomes, entries), changes)
@@ -115,7 +115,7 @@ def offer_entries(
 def claimed(
     outcomes: dict[str, Outcome], entries: Sequence[tuple[str, Candidate]]
 ) -> dict[str, Outcome]:
-    """The outcomes that `offer_entries` would move, each with its new entry."""
+    """The outcomes that `rematch_outcomes` would move, each with its new entry."""
     moved: dict[str, Outcome] = {}
     for row_id, entry in entries:
         if (outcome := moved.get(row_id) or outcomes.get(row_id)) is None:
@@ -140,7 +140,7 @@ def find_outcomes(session: Session, log: int, ids: Collection[str]) -> dict[str,
     query = (
         select(LogOutcome.id, LogOutcome.class_name, LogOutcome.time, LogEntry.number, *COUNTED_BY)
         .outerjoin(LogEntry, JOINED)
-        .where(LogOutcome.log == unplanned(log))
+        .where(LogOutcome.log == opaque_key(log))
         .where(LogOutcome.id.in_(select(text_values(session, ids).c.value)))
     )
     outcomes = {}
@@ -163,7 +163,7 @@ def _latest_entries(
     wanted, other = text_values(session, ids), aliased(LogEntry)
     latest = (
         select(other)
-        .where(other.log == unplanned(log), other.id == wanted.c.value, is_shown(other, log))
+        .where(other.log == opaque_key(log), other.id == wanted.c.value, is_shown(other, log))
         .order_by(other.time.desc(), other.number.desc())
         .limit(1)
         .correlate(wanted)
@@ -171,7 +171,7 @@ def _latest_entries(
     if not with_what_ifs:
         latest = latest.where(other.origin != Origin.WHAT_IF.value)
     is_latest = and_(
-        LogEntry.log == unplanned(log),
+        LogEntry.log == opaque_key(log),
         LogEntry.time == latest.with_only_columns(other.time).scalar_subquery(),
         LogEntry.number == latest.with_only_columns(other.number).scalar_subquery(),
     )
@@ -184,7 +184,11 @@ def _latest_entries(
 
 
 def _replace(
-    session: Session, log: int, old: dict[str, Outcome], new: dict[str, Outcome], changes: Changes
+    session: Session,
+    log: int,
+    old: dict[str, Outcome],
+    new: dict[str, Outcome],
+    changes: TallyChanges,
 ) -> None:
     """Store the `new` outcomes, and count their entries under them rather than under the `old`."""
     rows = []

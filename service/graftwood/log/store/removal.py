@@ -6,9 +6,9 @@ import time
 from sqlalchemy import ColumnElement, Double, delete, exists, func, select, tuple_, type_coerce
 from sqlalchemy.orm import Session
 
-from graftwood.log.store.logs import is_shown, unplanned
+from graftwood.log.store.logs import is_shown, opaque_key
 from graftwood.log.store.outcomes import find_outcomes
-from graftwood.log.store.tallies import COUNTED_BY, DAY_SECONDS, Changes, CountedAnswer
+from graftwood.log.store.tallies import COUNTED_BY, DAY_SECONDS, CountedAnswer, TallyChanges
 from graftwood.registry.records import (
     Job,
     Log,
@@ -31,8 +31,8 @@ def remove_entries(session: Session, log: int, *which: ColumnElement[bool]) -> l
 
     Returns the id of each.
     """
-    connection, changes = session.connection(), Changes()
-    chosen = (LogEntry.log == unplanned(log), *which)
+    connection, changes = session.connection(), TallyChanges()
+    chosen = (LogEntry.log == opaque_key(log), *which)
     found = connection.execute(select(LogEntry.id, LogEntry.number, *COUNTED_BY).where(*chosen))
     entries = found.all()
     outcomes = find_outcomes(session, log, {entry.id for entry in entries} - {None})
@@ -45,7 +45,7 @@ def remove_entries(session: Session, log: int, *which: ColumnElement[bool]) -> l
         else:
             changes.count(CountedAnswer.from_row(entry), None, -1)
     theirs = LogOutcome.id.in_(select(text_values(session, joined).c.value))
-    connection.execute(delete(LogOutcome).where(LogOutcome.log == unplanned(log), theirs))
+    connection.execute(delete(LogOutcome).where(LogOutcome.log == opaque_key(log), theirs))
     connection.execute(delete(LogEntry).where(*chosen))
     changes.write(session, log)
     return [entry.id for entry in entries]
@@ -56,7 +56,7 @@ def remove_id(session: Session, log: int, row_id: str) -> int:
 
     Returns how many entries it had, without those of a score job that has yet to succeed.
     """
-    theirs = LogEntry.log == unplanned(log), LogEntry.id == row_id, is_shown(LogEntry, log)
+    theirs = LogEntry.log == opaque_key(log), LogEntry.id == row_id, is_shown(LogEntry, log)
     shown = session.scalars(select(func.count()).where(*theirs)).one()
     remove_entries(session, log, LogEntry.id == row_id)
     session.execute(delete(LogOutcome).filter_by(log=log, id=row_id))

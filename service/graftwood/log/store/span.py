@@ -10,14 +10,14 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError
 from graftwood.log.store.entries import Entry, read_entries
-from graftwood.log.store.logs import find_log, is_shown, unplanned
+from graftwood.log.store.logs import find_log, is_shown, opaque_key
 from graftwood.log.store.outcomes import JOINED
 from graftwood.log.store.tallies import (
     COUNTED_BY,
     DAY_SECONDS,
-    Changes,
     CountedAnswer,
     Tally,
+    TallyChanges,
     read_tallies,
 )
 from graftwood.registry.records import PINNED, LogEntry, LogOutcome, LogTally
@@ -106,12 +106,12 @@ def _count_entries(session: Session, log: int, since: datetime, until: datetime)
     query = (
         select(*alike, func.count())
         .outerjoin_from(LogEntry, LogOutcome, JOINED)
-        .where(LogEntry.log == unplanned(log), is_shown(LogEntry, log))
+        .where(LogEntry.log == opaque_key(log), is_shown(LogEntry, log))
         .where(LogEntry.origin.not_in([each.value for each in PINNED]))
         .where(LogEntry.time >= since.timestamp(), LogEntry.time < until.timestamp())
         .group_by(*alike)
     )
-    counts = Changes()
+    counts = TallyChanges()
     for *answer, outcome, rows in session.connection().execute(query):
         counted = CountedAnswer.from_row([since.timestamp(), *answer])
         counts.count(counted, outcome and orjson.loads(outcome), rows)

@@ -10,7 +10,7 @@ from graftwood.log.store.logs import find_log
 from graftwood.log.store.outcomes import count_waiting
 from graftwood.log.store.tallies import count_entries
 from graftwood.registry import history
-from graftwood.registry.models import get_model, lock_model, raise_revision
+from graftwood.registry.models import bump_revision, get_model, lock_model
 from graftwood.registry.names import check_label
 from graftwood.registry.records import Log
 
@@ -41,7 +41,7 @@ def turn_on(
         found.log_id_column, found.log_days = id_column, days
         text = f"kept for {days:,} {'day' if days == 1 else 'days'}"
         history.record(session, "log_turned_on", by, model=model, subject=id_column, text=text)
-    raise_revision(session)  # which also keeps two new logs from taking the same key
+    bump_revision(session)  # which also keeps two new logs from taking the same key
     if find_log(session, model) is None:
         session.add(Log(key=(session.scalar(select(func.max(Log.key))) or 0) + 1, model=model))
     return state(session, model)
@@ -54,7 +54,7 @@ def turn_off(session: Session, model: str, by: str | None = None) -> LogState:
     if found.log_id_column is not None:
         found.log_id_column = None
         history.record(session, "log_turned_off", by, model=model)
-        raise_revision(session)
+        bump_revision(session)
     return state(session, model)
 
 

@@ -67,7 +67,7 @@ class CountedAnswer(NamedTuple):
         return cls._make(row[-len(COUNTED_BY) :])
 
 
-class Changes:
+class TallyChanges:
     """What one transaction adds to a log's tallies and takes from them."""
 
     def __init__(self) -> None:

@@ -41,7 +41,7 @@ lose the lock to our next transaction if that begins at once.
 """
 
 
-class Turns:
+class PacedTransactions:
     """Runs one long write as many transactions, with gaps in which other writers get the lock."""
 
     def __init__(self, database: Database) -> None:

@@ -24,7 +24,7 @@ FEW_ROWS, FEW_SHARE = 3, 0.05
 Hashes = NDArray[np.uint64]
 
 
-class Shared(NamedTuple):
+class CaseOverlap(NamedTuple):
     """The overlap between test and training cases.
 
     `cases` flags the test cases that equal a training case, `expected` is how many would by chance,
@@ -56,23 +56,23 @@ def _mixed(hashes: Hashes) -> Hashes:
     return hashes
 
 
-def shared_cases(measured: Table, learned: Sequence[Table]) -> Shared:
+def shared_cases(measured: Table, learned: Sequence[Table]) -> CaseOverlap:
     """Compare cases with each of the tables that a version learned from."""
     return shared_hashes(case_hashes(measured), [case_hashes(table) for table in learned])
 
 
-def shared_hashes(hashes: Hashes, learned: Sequence[Hashes]) -> Shared:
+def shared_hashes(hashes: Hashes, learned: Sequence[Hashes]) -> CaseOverlap:
     """As `shared_cases`, given the cases' hashes."""
     found = [_shared(hashes, each) for each in learned]
     new_to_all = math.prod(1 - each.expected / len(hashes) for each in found)
-    return Shared(
+    return CaseOverlap(
         np.any([each.cases for each in found], axis=0),
         len(hashes) * (1 - new_to_all),
         any(each.beyond_chance for each in found),
     )
 
 
-def _shared(measured: Hashes, learned: Hashes) -> Shared:
+def _shared(measured: Hashes, learned: Hashes) -> CaseOverlap:
     distinct, which = np.unique(np.concatenate([measured, learned]), return_inverse=True)
     here = np.bincount(which[: len(measured)], minlength=len(distinct))
     there = np.bincount(which[len(measured) :], minlength=len(distinct))
@@ -81,7 +81,7 @@ def _shared(measured: Hashes, learned: Hashes) -> Shared:
     expected = len(measured) * float(there[there > 1].sum()) / len(learned)
     least = LEAST_EXCESS * min(len(measured), len(learned))
     beyond = _too_many_rows(here, there, expected, least) or _too_many_pairs(here, there, least)
-    return Shared(cases, expected, beyond)
+    return CaseOverlap(cases, expected, beyond)
 
 
 def _too_many_rows(here: Ints, there: Ints, expected: float, least: float) -> bool:

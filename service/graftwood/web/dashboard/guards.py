@@ -23,7 +23,7 @@ class Guards:
     model: str
     aliases: dict[str, int]
     targets: dict[str, str]
-    way_back: dict[str, list[int]]
+    rollback_targets: dict[str, list[int]]
     canaries: dict[str, Canary]
 
     def before_moving(self, alias: str, version: Version) -> str:
@@ -64,7 +64,7 @@ class Guards:
                 f"The log holds {counted(logged, 'answer')} of version {version.number}. "
                 "Without it, the log cannot show the path or reasons of any."
             )
-        for alias, earlier in self.way_back.items():
+        for alias, earlier in self.rollback_targets.items():
             if earlier[-1:] == [version.number]:
                 rest = [n for n in earlier if n not in (version.number, self.aliases[alias])]
                 then = f"would go to version {rest[-1]}" if rest else "could not be rolled back"
@@ -84,7 +84,7 @@ class Guards:
 
     def holding(self, version: Version) -> list[str]:
         """The aliases and canaries that keep a version from being deleted."""
-        named = [alias for alias in self.way_back if self.aliases[alias] == version.number]
+        named = [alias for alias in self.rollback_targets if self.aliases[alias] == version.number]
         tried = [alias for alias, each in self.canaries.items() if each.version == version.number]
         return [*named, *(f"the canary of {alias}" for alias in tried)]
 
@@ -97,6 +97,6 @@ def guards_for(session: Session, model: str) -> Guards:
         model,
         numbers | {alias: version.number for alias, version in at.items()},
         {alias: version.options["target"] for alias, version in at.items()},
-        {row.name: aliases.way_back(session, row) for row in rows},
+        {row.name: aliases.rollback_targets(session, row) for row in rows},
         {row.name: canary for row in rows if (canary := aliases.canary_of(row))},
     )

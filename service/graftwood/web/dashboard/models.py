@@ -60,7 +60,7 @@ def show_model(name: str) -> str:
             guards=guards,
             questions={
                 alias: {number: guards.before_moving(alias, each) for number, each in every.items()}
-                for alias in guards.way_back
+                for alias in guards.rollback_targets
             },
             logged=switch.state(session, name).entries,
             reports=reports,

@@ -26,7 +26,7 @@ def sign_in() -> Response:
         return _form()
     callers = service().catalog.callers()
     with transaction() as session:
-        found = keys.holder(session, "link", request.args["token"], callers)
+        found = keys.signed_in_caller(session, "link", request.args["token"], callers)
     if found is None:
         return _form("That link has expired or has been used. Sign in with a key.", 401)
     return _begin(found[1].id, found[0])
@@ -51,7 +51,7 @@ def send_key() -> Response:
 @requires("predict")
 def sign_out() -> Response:
     with transaction() as session:
-        keys.end(session, request.cookies.get(SESSION_COOKIE, ""))
+        keys.end_sign_in(session, request.cookies.get(SESSION_COOKIE, ""))
     response = Response(status=204)
     response.delete_cookie(SESSION_COOKIE)
     return response
@@ -66,7 +66,7 @@ def _form(error: str = "", status: int = 200, typed: str = "") -> Response:
 
 def _begin(key_id: str, key_digest: str) -> Response:
     with transaction() as session:
-        token = keys.begin(session, "session", key_id, key_digest)
+        token = keys.begin_sign_in(session, "session", key_id, key_digest)
     wanted = request.args.get("next", "")
     is_ours = re.fullmatch(r"/(?!/)[\w\-./?=&%+#:,~*]*", wanted, re.ASCII)
     return _with_cookie(redirect(wanted if is_ours else "/", 303), SESSION_COOKIE, token)

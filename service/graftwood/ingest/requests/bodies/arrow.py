@@ -12,7 +12,7 @@ from graftwood.errors import InputError, LimitError
 from graftwood.ingest.formats.arrow_schema import without_odd_offsets
 from graftwood.ingest.requests.batches import list_cells, without_tokens
 from graftwood.ingest.requests.bodies.arrow_sizes import FILE_MAGIC, check_sizes, find_schema
-from graftwood.ingest.types.convert import quick_numbers, telling_texts, unnamed, widened
+from graftwood.ingest.types.convert import ambiguous_texts, quick_numbers, unnamed, widened
 from graftwood.ingest.types.rules import Rule
 from graftwood.ingest.wording import shown
 from graftwood.trees.reading.dates import DateRule
@@ -42,7 +42,7 @@ class ArrowColumns:
         if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
             return ()
         with _reading(f"Column {shown(name)} cannot be read"):
-            return telling_texts(column.cast(pl.String)).to_list()
+            return ambiguous_texts(column.cast(pl.String)).to_list()
 
     def cells(self, name: str, rule: Rule) -> Floats:
         column = self._columns[name]

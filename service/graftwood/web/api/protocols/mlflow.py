@@ -8,7 +8,7 @@ from flask import Response, request
 from marshmallow import INCLUDE, Schema, fields, validate
 
 from graftwood.errors import InputError
-from graftwood.ingest.requests.batches import Given, ListColumns
+from graftwood.ingest.requests.batches import ListColumns, RequestRows
 from graftwood.ingest.requests.bodies.tensors import split_columns
 from graftwood.ingest.requests.names import folded
 from graftwood.ingest.wording import counted, shown, suggestion
@@ -185,7 +185,7 @@ PROBE: dict[str, Any] = {"role": "predict", "query": ChoiceQuerySchema, "returns
 @routes.add("GET", "/models/<name>/ping", **PROBE)
 def ping_model(name: str, query: Arguments) -> dict[str, str]:
     """Whether a model can predict"""
-    service().catalog.line_up(name, choice(query))
+    service().catalog.routing_plan(name, choice(query))
     return {"status": "ok"}
 
 
@@ -199,7 +199,7 @@ def ping_model(name: str, query: Arguments) -> dict[str, str]:
 )
 def invoke(name: str, query: Arguments, body: bytes) -> Response:
     """Predict a class for each row, as MLflow does"""
-    plan = service().catalog.line_up(name, choice(query))
+    plan = service().catalog.routing_plan(name, choice(query))
     given, params = _read_body(body, plan)
     is_typed, count = (_option(each, query, params) for each in ("typed_classes", "reasons"))
     check_may_explain(caller(), {"reasons": count})
@@ -233,7 +233,7 @@ def invoke(name: str, query: Arguments, body: bytes) -> Response:
     return responder.answer(plan, given, request_id.get(), render, missing, reasons=count)
 
 
-def _read_body(body: bytes, plan: RoutingPlan) -> tuple[Given, Arguments]:
+def _read_body(body: bytes, plan: RoutingPlan) -> tuple[RequestRows, Arguments]:
     """The rows or columns, and the params."""
     if request.mimetype == CSV:
         return service().predictions.read_table(plan, CSV, body), {}
@@ -245,7 +245,7 @@ def _read_body(body: bytes, plan: RoutingPlan) -> tuple[Given, Arguments]:
     return rows_or_columns(forms, *features), params
 
 
-def _read_parquet(body: bytes) -> Given:
+def _read_parquet(body: bytes) -> RequestRows:
     from graftwood.ingest.requests.bodies.parquet import read_parquet  # Polars is slow to import
 
     settings = service().backend.settings

@@ -192,7 +192,7 @@ def is_ready() -> Response:
 @routes.add("GET", f"{MODEL}/ready", **ANSWER)
 def is_model_ready(name: str, version: str = PRODUCTION) -> Response:
     """Whether a model can predict"""
-    _line_up(name, version)
+    _routing_plan(name, version)
     return json_response({"name": name, "ready": True})
 
 
@@ -200,7 +200,7 @@ def is_model_ready(name: str, version: str = PRODUCTION) -> Response:
 @routes.add("GET", MODEL, **ANSWER)
 def describe_model(name: str, version: str = PRODUCTION) -> Response:
     """A model's inputs and outputs"""
-    plan = _line_up(name, version)
+    plan = _routing_plan(name, version)
     trees = [each.answerer.tree for each in plan.loaded_versions]
     classes = tuple(dict.fromkeys(each for tree in trees for each in tree.classes))
     features = {each.name: each for each in trees[0].features}
@@ -231,7 +231,11 @@ def infer(name: str, body: Arguments, version: str = PRODUCTION) -> Response:
 
     Send one input for each feature, or one 2-D input if all the features are numeric.
     """
-    plan, options, wanted = _line_up(name, version), body.get("parameters") or {}, _wanted(body)
+    plan, options, wanted = (
+        _routing_plan(name, version),
+        body.get("parameters") or {},
+        _wanted(body),
+    )
     check_may_explain(caller(), options)
     if plan.canary and not body.get("outputs"):
         wanted.append("version")
@@ -345,9 +349,9 @@ def _binary_outputs(body: Arguments, wanted: list[str]) -> list[str]:
     ]
 
 
-def _line_up(name: str, version: str) -> RoutingPlan:
+def _routing_plan(name: str, version: str) -> RoutingPlan:
     is_number = version.isascii() and version.isdecimal() and len(version) < 11
-    return service().catalog.line_up(name, int(version) if is_number else version)
+    return service().catalog.routing_plan(name, int(version) if is_number else version)
 
 
 def _outputs(rows: int, classes: int) -> dict[str, dict[str, Any]]:
