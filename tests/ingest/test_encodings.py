@@ -52,6 +52,11 @@ def test_a_code_page_is_detected_and_shown(encoding, words):
     assert f"read as {found}, which gives '{words.split('|')[0].split()[0]}'" in warning
 
 
+def test_degree_signs_among_figures_are_not_taken_for_another_script():
+    text = "a,b,c\n" + "".join(f"0.{n},1.{7 * n},{n}°\n" for n in range(60))
+    assert decode(text.encode("cp1252"), None)[0] == text
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 @pytest.mark.parametrize("words", ["tea", "café|tea", "✓|✗", "a+AGE-b|~{c~}"])
 def test_unicode_needs_no_warning(encoding, words):

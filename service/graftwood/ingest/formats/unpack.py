@@ -48,10 +48,10 @@ def binary_format(start: bytes) -> Format | None:
 _GZIP = b"\x1f\x8b"
 _BLOCK_BYTES = 1 << 20
 # Unicode, and what spreadsheets commonly write. A table has few words to judge by, so each rarer
-# candidate, such as a DOS, Mac or Baltic code page, would claim some Windows-1252 files.
+# candidate, such as a DOS, Mac, Thai or Baltic code page, would claim some Windows-1252 files.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "koi8-r"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "koi8-r"),
     *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
     "iso8859-10",  # Nordic. chardet turns a near miss here into Windows-1252, which helps that.
 )
