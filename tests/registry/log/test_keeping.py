@@ -190,4 +190,5 @@ def test_sqlite_scans_no_log_to_do_a_little(tmp_path, monkeypatch):
         ):
             steps.clear()
             action()
-            assert len(steps) < 80, action
+            # Hundreds of steps. A page of 100 entries takes about 86, and any scan over 270.
+            assert len(steps) < 100, action
