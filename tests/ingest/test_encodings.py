@@ -72,4 +72,4 @@ def test_the_only_accent_may_be_in_the_last_row_of_a_large_file(read, encoding):
 
 
 def test_bytes_that_are_not_text_are_refused(refusal):
-    assert refusal(bytes(range(256))).startswith("unreadable_file: The file does not look like")
+    assert refusal(bytes(range(256))).startswith("unreadable_file: The file is not text")

@@ -212,7 +212,7 @@ def store_versions(url, schema, **tested):
                 "nodes": [root | {"children": [1, 2]}, *leaves] if test else leaves[:1],
             }
             add("models", name=model)
-            add("versions", id=model, model=model, number=1, dataset=dataset)
+            add("versions", id=model, model=model, number=1, dataset=dataset, options={})
             for part in ("grown", "pruned"):
                 add("version_parts", version_id=model, name=part, content=pack(document))
 

@@ -117,7 +117,7 @@ def _detect(content: bytes, subject: str) -> str:
         prefer_superset=False,
     )["encoding"]
     if encoding is None:
-        raise InputError("unreadable_file", f"{subject} does not look like text. {_ADVICE}")
+        raise InputError("unreadable_file", f"{subject} is not text in a known encoding. {_ADVICE}")
     return "utf-8" if encoding in ("ascii", "utf-8-sig") else encoding
 
 
