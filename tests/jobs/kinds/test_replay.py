@@ -14,7 +14,7 @@ from graftwood.errors import GraftwoodError
 from graftwood.jobs import ledger
 from graftwood.jobs.kinds import replay
 from graftwood.jobs.submit import submit
-from graftwood.log.live import replay as learned_rows
+from graftwood.log.live import replay as replaying
 from graftwood.log.store import entries, switch
 from graftwood.log.store.expiry import expire
 from graftwood.registry import aliases, deletion, versions
@@ -103,7 +103,7 @@ def test_it_agrees_with_asking_the_version_about_each_row(loans, monkeypatch):
 @on_sqlite
 @pytest.mark.parametrize("most_judged", [500_000, 100])
 def test_rows_that_the_version_learned_from_are_flagged(loans, monkeypatch, most_judged):
-    monkeypatch.setattr(learned_rows, "MOST_JUDGED", most_judged)
+    monkeypatch.setattr(replaying, "MOST_JUDGED", most_judged)
     rows = [*customers(300, 0)[:120], *customers(200, 1)]
     loans.answer(1, rows)
     assert loans.run("replay", version=2)["paired"] is None

@@ -212,9 +212,9 @@ def test_a_backup_restored_beside_its_spool(host, tmp_path, monkeypatch):
 
 @on_sqlite
 def test_a_stop_ships_a_slow_backlog_and_what_dead_processes_left(host, monkeypatch):
-    def store_slowly(*arguments):
+    def store_slowly(*arguments, store=shipments.store_shipment):
         time.sleep(0.5)
-        shipments.store_shipment(*arguments)
+        store(*arguments)
 
     monkeypatch.setattr("graftwood.log.spool.shipper.SHIP_SECONDS", 3600)
     monkeypatch.setattr("graftwood.log.spool.shipper.store_shipment", store_slowly)

@@ -62,7 +62,7 @@ def worker(concurrency: int | None, check: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Only say what would change.")
 @click.option("--force", is_flag=True, help="Go on though older processes seem to be running.")
 def migrate(dry_run: bool, force: bool) -> None:
-    """Bring the database and the stored datasets to this release's form.
+    """Bring the database and the datasets up to date.
 
     It names each version whose answers change, and refuses while an older release is running.
     """

@@ -195,9 +195,8 @@ class Shipper:
                 while self._ship_rest(stream, self._spool.written):
                     pass
             stream.unlock()
-        with (
-            self._logging_errors()
-        ):  # The machine may be going for good, with dead processes' streams.
+        # The machine may be going for good, so dead processes' streams are shipped too.
+        with self._logging_errors():
             while streams_in(self._spool.folder) and self._ship():
                 pass
 

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graftwood.trees.growing.compact import grow as compact_grow
-from graftwood.trees.growing.compact import grow as compact_survey
 from graftwood.trees.growing.greedy import grow as greedy_grow
-from graftwood.trees.growing.greedy import grow as greedy_survey
 from graftwood.trees.growing.split_candidates import SplitSurvey
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
@@ -39,13 +37,13 @@ def _grow_greedily(
     return [true_view(weighted, class_weights)]
 
 
-GREEDY = Learner(_grow_greedily, greedy_survey.survey)
+GREEDY = Learner(_grow_greedily, greedy_grow.survey)
 
 LEARNERS: dict[str, Learner] = {
     "c45": GREEDY,
     "id3": GREEDY,
     "cart": GREEDY,
-    "compact": Learner(compact_grow.grow, compact_survey.survey, searches=True),
+    "compact": Learner(compact_grow.grow, compact_grow.survey, searches=True),
 }
 
 
