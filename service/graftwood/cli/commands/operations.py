@@ -91,7 +91,7 @@ def backup(file: Path) -> None:
     help="Replace the original: take its storage and spool, which it can then no longer use.",
 )
 def restore(file: Path, take_over: bool) -> None:
-    """Load an archive into a database that holds nothing, as a new installation."""
+    """Load an archive into an empty database, as a new installation."""
     from graftwood.cli.work.backups import restore
 
     restore(file, take_over=take_over)

@@ -100,7 +100,7 @@ def pause_webhook(webhook_id: str, url: str, as_json: bool) -> None:
 @flags.url
 @flags.as_json
 def resume_webhook(webhook_id: str, url: str, as_json: bool) -> None:
-    """Send a paused webhook's messages, starting with those that it kept."""
+    """Send a paused webhook's messages, the oldest first."""
     from graftwood.cli.work.production.webhooks import edit
 
     edit(url, webhook_id, {"paused": False}, as_json)
