@@ -13,7 +13,8 @@ from graftwood.trees.counting import count_rows
 from graftwood.trees.document.format import to_document
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.growing.compact.bins import bin_table
-from graftwood.trees.growing.compact.search import Objective, Search, Splitter, Test
+from graftwood.trees.growing.compact.search import Objective, Search, Splitter
+from graftwood.trees.growing.compact.search import Test as BinaryTest  # or pytest would collect it
 from graftwood.trees.inspection.splits import explain_split
 from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe
@@ -68,7 +69,7 @@ class EveryTest(Search):
                 for rows in (left, node.rows)
             )
             if min(len(left), len(node.rows) - len(left)) >= self.splitter.rules.min_rows:
-                tests.append(Test(feature, goes_left, seen, math.nan))
+                tests.append(BinaryTest(feature, goes_left, seen, math.nan))
         return tests
 
 
