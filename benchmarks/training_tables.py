@@ -7,6 +7,7 @@ import numpy as np
 import workloads
 
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 
 
 def workload(name: str, rows: int) -> Table:
@@ -18,7 +19,9 @@ def workload(name: str, rows: int) -> Table:
         codes = {value: float(code) for code, value in enumerate(values)} | {None: np.nan}
         row[:] = [codes[cell] for cell in column] if values else column
         features.append(Feature(title, "categorical" if values else "numeric", values))
-    return Table(tuple(features), cells, "label", tuple(classes.tolist()), labels.astype(np.int32))
+    return Table(
+        tuple(features), cells, Classes("label", tuple(classes.tolist())), labels.astype(np.int32)
+    )
 
 
 def pandas_workload(name: str, rows: int) -> tuple[Any, Any]:
@@ -46,7 +49,7 @@ def shaped(
     noisy = rng.random(rows) < workloads.LABEL_NOISE
     labels[noisy] = rng.integers(classes, size=noisy.sum())
     names = tuple(map(str, range(classes)))
-    return Table(tuple(features), x, "label", names, labels.astype(np.int32))
+    return Table(tuple(features), x, Classes("label", names), labels.astype(np.int32))
 
 
 def write_arff(table: Table, path: Path) -> None:

@@ -142,7 +142,7 @@ def test_a_pickle_from_before_an_option_gets_its_default():
 def test_the_document_imports_whatever_the_columns_are_called(columns, target, written):
     frame = pd.DataFrame(np.arange(16.0).reshape(8, 2), columns=columns)
     model = TreeClassifier().fit(frame, pd.Series([0] * 4 + [1] * 4, name=target))
-    assert read_untrusted(model.to_document()).target == written
+    assert read_untrusted(model.to_document()).target.name == written
     assert model.predict(frame).tolist() == [0] * 4 + [1] * 4
 
 

@@ -93,7 +93,10 @@ def test_the_float32_thresholds_of_release_0_1_0_are_corrected():
     narrow, y = np.array([[0.1], [0.1], [0.7], [0.7], [0.9], [0.9]], np.float32), [0, 0, 1, 1, 2, 2]
     widened = TreeClassifier().fit(narrow.astype(float), y)
     assert widened.predict(narrow).tolist() != y
-    state = vars(widened) | {"_predictor": SimpleNamespace(tree=widened._predictor.tree)}
+    tree = widened._predictor.tree
+    old_fields = {"target": "y", "classes": ("0", "1", "2"), "counts": tree.sums}
+    old_tree = SimpleNamespace(**vars(tree) | old_fields, decision=None, class_weights=None)
+    state = vars(widened) | {"_predictor": SimpleNamespace(tree=old_tree)}
     (old := TreeClassifier()).__setstate__(state)
     assert old.predict(narrow).tolist() == y
 

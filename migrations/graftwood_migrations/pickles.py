@@ -19,11 +19,12 @@ from graftwood.trees.decision import Costs, Cutoff, Decision
 from graftwood.trees.document.format import to_document
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.table import Feature, Floats
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.tree import Tree
 
 UNCHANGED_FIELDS = (
-    "target", "classes", "parent", "test", "feature", "gain", "label", "counts", "grafted",
-    "common", "group_start", "group_values", "missing", "class_weights",
+    "parent", "test", "feature", "gain", "label", "grafted",
+    "common", "group_start", "group_values", "missing",
 )  # fmt: skip
 PRIVATE_ATTRIBUTES = ("_predictor", "_float32_as_written", "_ranking_warnings")
 
@@ -36,6 +37,7 @@ def upgrade_state(state: dict[str, Any]) -> dict[str, Any]:
     """
     old = vars(state["_predictor"].tree)
     threshold = old["threshold"]
+    decision = None if old["decision"] is None else _decision(vars(old["decision"]))
     tree = Tree(
         features=tuple(
             Feature(each.name, each.type, each.values, zero_one=vars(each).get("zero_one", False))
@@ -43,7 +45,8 @@ def upgrade_state(state: dict[str, Any]) -> dict[str, Any]:
         ),
         threshold=threshold if "_float32_as_written" in state else _as_written(threshold),
         estimate=Estimate(old["estimate"].confidence, old["estimate"].bound),
-        decision=None if old["decision"] is None else _decision(vars(old["decision"])),
+        target=Classes(old["target"], old["classes"], decision, old["class_weights"]),
+        sums=old["counts"],
         routes_missing=old.get("routes_missing", False),
         **{name: old[name] for name in UNCHANGED_FIELDS},
     )

@@ -31,6 +31,7 @@ from graftwood.trees.options.recipe import RECIPE_OPTIONS, Recipe, parse_recipe
 from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Floats, Ints, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from graftwood.trees.weighting import as_cases
 from graftwood_migrations.pickles import upgrade_state
@@ -88,7 +89,7 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         check_is_fitted(self)
         tree = self._predictor.tree.without_untested_values()
         # A document's target may not share its name with a feature.
-        target = _unused(tree.target, [feature.name for feature in tree.features])
+        target = _unused(tree.target.name, [feature.name for feature in tree.features])
         return to_document(tree) | {"target": target}
 
     @property
@@ -110,7 +111,7 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         features, classes = frame_features(columns, names), tuple(map(spell, self.classes_))
         cells, weights = frame_cells(columns, features), _weights(sample_weight, len(labels))
         table = Table(
-            features, cells, str(target or "y"), classes, labels.astype(np.int32), weights
+            features, cells, Classes(str(target or "y"), classes), labels.astype(np.int32), weights
         )
         if weights is not None:
             table = as_cases(table.take(np.flatnonzero(weights)))

@@ -19,7 +19,11 @@ def test_training_table(read):
     labelled = training_table(read(TABLE), ignore=["day"])
     table = labelled.table
     assert table.features == (Feature("*", "numeric"), Feature("^kind$", "categorical", ("a", "b")))
-    assert (table.target, table.classes, table.labels.tolist()) == ("y", ("9", "10"), [1, 0, 0])
+    assert (table.target.name, table.classes, table.labels.tolist()) == (
+        "y",
+        ("9", "10"),
+        [1, 0, 0],
+    )
     np.testing.assert_array_equal(table.cells, [[1.5, math.nan, 4], [1, 1, math.nan]])
     assert table.cells.flags.c_contiguous
     assert (labelled.rows.tolist(), labelled.rows_without_target) == ([0, 2, 3], 1)
@@ -46,7 +50,7 @@ def test_bad_choices_are_refused_without_the_cells(read, target, ignore, expecte
 
 def test_test_data_follows_the_training_types(read):
     train = training_table(read("code,n,y\n1,5,a\nx,6,b\ny,7,b\n")).table
-    about = (train.features, train.target, train.classes)
+    about = (train.features, train.target.name, train.classes)
     labelled = labelled_table(read("y,extra,n,code\nc,0,07,1.0\nb,0,8,2\n"), *about)
     np.testing.assert_array_equal(labelled.table.cells, [[0, UNSEEN], [7, 8]])
     assert (labelled.table.classes, labelled.table.labels.tolist()) == (("a", "b", "c"), [2, 1])
@@ -105,4 +109,4 @@ def test_a_bad_weight_is_refused(read, weights, words):
 @pytest.mark.parametrize("own", ["Paid\nlate", "Paid\r\nlate"])
 @pytest.mark.parametrize("asked", ["Paid\nlate", "Paid\r\nlate"])
 def test_a_name_with_a_line_break_can_be_the_target(read, own, asked):
-    assert training_table(read(f'"{own}",x\na,1\nb,2\n'), asked).table.target == own
+    assert training_table(read(f'"{own}",x\na,1\nb,2\n'), asked).table.target.name == own

@@ -65,6 +65,6 @@ def test_tables_agree_with_the_expected_trees(root):
 def test_test_files_read_by_the_training_types(name, rows):
     train = training_table(read(SHARED, f"data/{name}.data", f"data/{name}.names")).table
     dataset = read(SHARED, f"data/{name}.test", f"data/{name}.names")
-    test = labelled_table(dataset, train.features, train.target, train.classes).table
+    test = labelled_table(dataset, train.features, train.target.name, train.classes).table
     assert (len(test), test.classes) == (rows, train.classes)
     np.testing.assert_array_equal(test.cells, training_table(dataset).table.cells)

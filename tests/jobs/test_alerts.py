@@ -16,6 +16,7 @@ from graftwood.registry.traffic import add_counts
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from graftwood.webhooks import alert_checks, alerts, deliveries, subscriptions
 from graftwood.webhooks.alert_checks import Baseline, Checker, Sample, first_recent
@@ -152,7 +153,7 @@ def test_a_large_tree_shows_drift_only_when_the_rows_have_moved():
     cells = random.normal(size=(6, 4000))
     labels = (cells.sum(axis=0) + 2 * random.normal(size=4000) > 0).astype(np.int32)
     features = tuple(Feature(f"x{number}", "numeric") for number in range(6))
-    table = Table(features, cells, "y", ("a", "b"), labels)
+    table = Table(features, cells, Classes("y", ("a", "b")), labels)
     tree = train(table, parse_recipe({"pruning": {"method": "none"}})).pruned
     assert len(tree) > 100
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 
 
 def random_table(seed, rows=None, missing=None, weighted=None, most_values=12):
@@ -29,7 +30,9 @@ def random_table(seed, rows=None, missing=None, weighted=None, most_values=12):
     labels = np.searchsorted(np.quantile(score, np.arange(1, classes) / classes), score)
     weights = rng.choice([0.25, 1, 1.7, 3], rows) if weighted else None
     names = tuple(f"k{label}" for label in range(classes))
-    return Table(tuple(features), np.array(cells), "y", names, labels.astype(np.int32), weights)
+    return Table(
+        tuple(features), np.array(cells), Classes("y", names), labels.astype(np.int32), weights
+    )
 
 
 def table_from(columns, labels, weights=None):
@@ -45,4 +48,4 @@ def table_from(columns, labels, weights=None):
         cells.append(np.array(column, float))
     classes = tuple(dict.fromkeys(labels))
     codes = np.array([classes.index(label) for label in labels], np.int32)
-    return Table(tuple(features), np.array(cells), "class", classes, codes, weights)
+    return Table(tuple(features), np.array(cells), Classes("class", classes), codes, weights)

@@ -10,6 +10,7 @@ from graftwood.trees.counting import cases_at, count_rows
 from graftwood.trees.kernels.constants import LEAF, THRESHOLD
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import UNSEEN, Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from graftwood.trees.tree import Tree
 from tests.trees.tables import random_table, table_from
@@ -24,7 +25,7 @@ def learn(table, seed=0):
 
 
 def blank(tree):
-    return replace(tree, counts=np.zeros_like(tree.counts))
+    return replace(tree, sums=np.zeros_like(tree.counts))
 
 
 def meets(condition, cell):
@@ -90,7 +91,7 @@ def test_other_rows_are_counted_as_a_naive_filter_counts_them(seed):
 def test_rows_with_no_branch_or_no_value(cells, missing, weights):
     table = table_from({"c": list("ppqq")}, list("aabb"))
     tree = replace(learn(table).grown, missing=missing)
-    rows = replace(table, cells=np.array([cells], float), labels=np.zeros(len(cells), np.int32))
+    rows = replace(table, cells=np.array([cells], float), y=np.zeros(len(cells), np.int32))
     assert count_rows(tree, rows).weight.tolist() == weights
 
 
@@ -106,15 +107,14 @@ def ladder(tests):
     is_test = (ids % 2 == 0) & (ids < 2 * tests)
     return Tree(
         features=(Feature("x", "numeric"),),
-        target="y",
-        classes=("a",),
+        target=Classes("y", ("a",)),
         parent=np.maximum((ids - 1) // 2 * 2, -1),
         test=np.where(is_test, THRESHOLD, LEAF),
         feature=np.where(is_test, 0, -1),
         threshold=np.where(is_test, ids // 2, np.nan),
         gain=np.full(len(ids), np.nan),
         label=np.zeros_like(ids),
-        counts=np.zeros((len(ids), 1)),
+        sums=np.zeros((len(ids), 1)),
         grafted=np.zeros(len(ids), bool),
         common=np.zeros(len(ids), bool),
         group_start=np.zeros(len(ids) + 1, int),
@@ -124,6 +124,8 @@ def ladder(tests):
 
 def test_depth_is_no_limit():
     tree, cells = ladder(3_000), np.arange(3_001.0)[None]
-    counted = count_rows(tree, Table(tree.features, cells, "y", ("a",), np.zeros(3_001, np.int32)))
+    counted = count_rows(
+        tree, Table(tree.features, cells, Classes("y", ("a",)), np.zeros(3_001, np.int32))
+    )
     assert (counted.weight[tree.is_leaf] == 1).all()
     assert counted.weight[~tree.is_leaf].tolist() == list(range(3_001, 1, -1))

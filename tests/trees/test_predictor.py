@@ -6,6 +6,7 @@ import pytest
 from graftwood.trees.inspection.explanation import explain
 from graftwood.trees.predictor import MISSING_RULES, REASONS, Predictor
 from graftwood.trees.table import UNSEEN, Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from tests.trees.tables import random_table, table_from
 from tests.trees.test_training import learn
 
@@ -104,7 +105,9 @@ def test_many_rows_on_threads_get_the_answers_of_few():
 def test_answering_every_leaf_of_a_tree_with_many_classes_keeps_little():
     labels = np.arange(1000, dtype=np.int32).repeat(2)
     names = tuple(map(str, range(1000)))
-    table = Table((Feature("x", "categorical", names),), labels[None] * 1.0, "y", names, labels)
+    table = Table(
+        (Feature("x", "categorical", names),), labels[None] * 1.0, Classes("y", names), labels
+    )
     predictor = Predictor(learn(table, {}, {"method": "none"}).pruned)
     tracemalloc.start()
     try:

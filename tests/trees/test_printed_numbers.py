@@ -17,6 +17,7 @@ from graftwood.trees.predictor import Predictor
 from graftwood.trees.reading.record import Reading
 from graftwood.trees.reading.times import DAY
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from graftwood.trees.wording import percent_beside
 from graftwood.web.dashboard.wording import value
@@ -88,7 +89,9 @@ def months(rng):
 def test_a_printed_threshold_can_be_typed_into_an_edit(kind, reading, draw, growth):
     cells = np.sort(draw(np.random.default_rng(0)))
     labels = (np.arange(60) // 12 % 2).astype(np.int32)
-    table = Table((Feature("x", kind, reading=reading),), cells[None], "y", ("a", "b"), labels)
+    table = Table(
+        (Feature("x", kind, reading=reading),), cells[None], Classes("y", ("a", "b")), labels
+    )
     recipe = parse_recipe({"growth": growth})
     tree = train(table, recipe).pruned
     shown = [condition_of(tree, node + 1) for node in np.flatnonzero(~tree.is_leaf)]

@@ -8,6 +8,7 @@ from graftwood.trees.document.format import from_document, to_document
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import GrownTree, prune_again, train
 from tests.trees.pruning.test_pruners import METHODS, varied
 from tests.trees.tables import random_table
@@ -19,7 +20,7 @@ def loans(seed, rows=6_000):
     cells = rng.random((2, rows))
     labels = (rng.random(rows) < np.where(cells[0] > 0.87, 0.2, 0.005)).astype(np.int32)
     features = (Feature("debt", "numeric"), Feature("age", "numeric"))
-    return Table(features, cells, "end", ("repaid", "default", "void"), labels)
+    return Table(features, cells, Classes("end", ("repaid", "default", "void")), labels)
 
 
 def learn(table, **options):

@@ -15,6 +15,7 @@ from graftwood.trees.options.pruning import parse_pruning
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import GrownTree, prune_again, train
 from tests.support.machine import shared
 from tests.trees.tables import random_table, table_from
@@ -89,7 +90,9 @@ def test_a_stop_reaches_a_running_kernel():
     rng, values = np.random.default_rng(0), tuple(map(str, range(3_000)))
     cells = rng.integers(len(values), size=(1, 60_000)).astype(float)
     labels = rng.integers(3, size=60_000, dtype=np.int32)
-    table = Table((Feature("c", "categorical", values),), cells, "y", ("a", "b", "c"), labels)
+    table = Table(
+        (Feature("c", "categorical", values),), cells, Classes("y", ("a", "b", "c")), labels
+    )
     monitor = Monitor()
     threading.Timer(0.2, monitor.stop).start()
     with pytest.raises(StoppedError):

@@ -17,6 +17,7 @@ from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import UNSEEN, Feature, Flags, Floats, Ints, Table
+from graftwood.trees.targets.classes.target import Classes
 
 Holdout = Mapping[str, Any]
 """`{fraction}`, `{last}` or `{column, from}`. Once checked, `from` is a number or an ISO date."""
@@ -170,11 +171,14 @@ def _as_two_files(training: Table, test: Table) -> tuple[Table, Table]:
     training = replace(
         training,
         features=tuple(features),
-        classes=classes[: int((~is_new).sum())],
-        labels=labels[training.labels],
+        target=Classes(training.target.name, classes[: int((~is_new).sum())]),
+        y=labels[training.labels],
     ).with_zero_one_marked()
     return training, replace(
-        test, features=training.features, classes=classes, labels=labels[test.labels]
+        test,
+        features=training.features,
+        target=Classes(test.target.name, classes),
+        y=labels[test.labels],
     )
 
 

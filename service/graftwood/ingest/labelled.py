@@ -21,6 +21,7 @@ from graftwood.ingest.types.rules import in_order
 from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.trees.reading.categories import likeness
 from graftwood.trees.table import UNSEEN, Feature, Floats, Ints, Table
+from graftwood.trees.targets.classes.target import Classes
 
 # Choosing and checking the target.
 
@@ -65,7 +66,7 @@ def target_advice(columns: Sequence[Column], unsuited: str) -> str:
 
 
 def target_warnings(table: Table, column: Column, columns: Sequence[Column]) -> list[str]:
-    target, classes, warnings = shown(table.target), len(table.classes), []
+    target, classes, warnings = shown(table.target.name), len(table.classes), []
     if column.type == "numeric" and (classes > MANY_CLASSES or classes > max(5, len(table) / 2)):
         warnings.append(
             f"The target {target} looks continuous: it has {classes:,} different numbers, and "
@@ -318,7 +319,7 @@ def _label_rows(
     cells = feature_cells(dataset, features)
     if len(rows) < dataset.rows:
         cells = cells.take(rows, axis=1)
-    table = Table(features, cells, target, classes, labels[rows].astype(np.int32), weights)
+    table = Table(features, cells, Classes(target, classes), labels[rows].astype(np.int32), weights)
     return LabelledRows(table, rows, without, warnings, weightless)
 
 

@@ -13,6 +13,7 @@ from graftwood.trees import training
 from graftwood.trees.document.format import from_document
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 
 NOTICE = "Compiling the learner, which takes up to a minute, once. Only training waits for it."
 
@@ -109,7 +110,7 @@ def compile_compact() -> None:
 
 def _table() -> Table:
     cells, labels = np.arange(8.0)[None], np.arange(8, dtype=np.int32) // 4
-    return Table((Feature("x", "numeric"),), cells, "y", ("a", "b"), labels)
+    return Table((Feature("x", "numeric"),), cells, Classes("y", ("a", "b")), labels)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from graftwood.registry.records import Model, Version, VersionPart
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.trees.decision import parse_decision
 from graftwood.trees.document.format import describe_feature, read_head, read_pieces, write_pieces
+from graftwood.trees.targets.classes.target import with_target
 from graftwood.trees.tree import Tree
 
 # The two tree documents, the pruning record, the features and classes, and the rows grown on.
@@ -59,7 +60,7 @@ def pack_parts(
         "pruned": packed,
         "pruning": pack(pruning),
         "signature": pack(
-            {"target": pruned.target, "classes": pruned.classes, "features": features}
+            {"target": pruned.target.name, "classes": pruned.classes, "features": features}
         ),
         "rows": pack(rows),
     }
@@ -217,7 +218,7 @@ def _with_decision(tree: Tree, wanted: object) -> Tree:
     if decision == tree.decision:
         return tree
     label = np.where(tree.has_own_class, tree.label, tree.decided(decision))
-    return replace(tree, decision=decision, label=label)
+    return replace(with_target(tree, decision=decision), label=label)
 
 
 def model_of(session: Session, version_id: str) -> str:

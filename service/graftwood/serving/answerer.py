@@ -98,7 +98,7 @@ class Answerer:
         """What a caller must send, and the classes that it may get."""
         features = [describe_feature(feature) for feature in self.tree.features]
         return {
-            "target": self.tree.target,
+            "target": self.tree.target.name,
             "classes": self.tree.classes,
             "features": features,
             "tested": [feature.name for feature in self.tree.tested_features],

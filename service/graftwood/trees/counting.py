@@ -70,7 +70,7 @@ def count_rows(tree: Tree, table: Table) -> Tree:
         counts[node] = np.bincount(table.labels[here.rows], here.weights, len(tree.classes))
         if len(here.rows) and not tree.is_leaf[node]:
             waiting += _divide(tree, node, table, here)
-    return replace(tree, counts=true_counts(counts, tree.class_weights))
+    return replace(tree, sums=true_counts(counts, tree.class_weights))
 
 
 def cases_at(tree: Tree, node: int, table: Table) -> Table:

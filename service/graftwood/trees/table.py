@@ -1,12 +1,16 @@
 """The cases that a tree is grown on or tested with, as flat arrays."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graftwood.trees.reading.record import PLAIN, Reading
+from graftwood.trees.targets.target import Actuals, Target
+
+if TYPE_CHECKING:
+    from graftwood.trees.targets.classes.target import Classes
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
@@ -33,26 +37,25 @@ class Feature:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Cases with known classes.
+    """Cases whose target is known.
 
     cells: float64 (features, cases), C order. A number is finite, a date is whole milliseconds
         since 1970 in UTC, a time is milliseconds since midnight, a duration is milliseconds, and
         a category is its index. Only test data may hold `UNSEEN`.
-    labels: int32 (cases,), indexes into `classes`.
+    y: each case's target, in the form that `target` takes.
     weights: float64 (cases,), each above zero, or None where every case weighs 1.
     weights_are_rows: whether each weight counts repeats of its row, even for `min_rows`.
     """
 
     features: tuple[Feature, ...]
     cells: Floats
-    target: str
-    classes: tuple[str, ...]
-    labels: Ints
+    target: Target
+    y: Actuals
     weights: Floats | None = None
     weights_are_rows: bool = False
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.y)
 
     def row_count(self) -> int:
         """The rows that the cases stand for."""
@@ -61,9 +64,23 @@ class Table:
     def case_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    def sums(self) -> Floats:
+        return self.target.sums(self.y, self.weights)
+
+    # Scaffolding, to be deleted.
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return cast("Classes", self.target).classes
+
+    @property
+    def labels(self) -> Ints:
+        return self.y
+
     def class_totals(self) -> Floats:
-        """float64 (classes,): the weight of each class."""
-        return np.bincount(self.labels, self.weights, len(self.classes)).astype(np.float64)
+        return self.sums()
+
+    # End of the scaffolding.
 
     def with_zero_one_marked(self) -> Self:
         """The same table, whose features say whether they hold just 0 and 1."""
@@ -74,10 +91,10 @@ class Table:
         return replace(self, features=features)
 
     def take(self, cases: Ints) -> Self:
-        """The given cases alone, with the classes and values of the whole table."""
+        """The given cases alone, with the target and values of the whole table."""
         weights = None if self.weights is None else self.weights[cases]
         cells = self.cells.take(cases, axis=1)
-        return replace(self, cells=cells, labels=self.labels[cases], weights=weights)
+        return replace(self, cells=cells, y=self.y[cases], weights=weights)
 
 
 def _is_zero_one(cells: Floats) -> bool:

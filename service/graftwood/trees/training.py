@@ -22,6 +22,7 @@ from graftwood.trees.pruning.budget import keep_to_budget
 from graftwood.trees.pruning.outcome import Outcome, PruningProblem
 from graftwood.trees.pruning.pruners import PRUNERS, prune_edited, sources_of
 from graftwood.trees.table import Feature, Floats, Ints, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import true_view, with_decision
 from graftwood.trees.wording import listed
@@ -170,7 +171,7 @@ def _check(recipe: Recipe, table: Table, holdout: Table | None) -> Decision | No
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, so that the first job need not."""
     cells, labels = np.arange(8.0)[None], np.arange(8, dtype=np.int32) // 4
-    table = Table((Feature("x", "numeric"),), cells, "y", ("a", "b"), labels)
+    table = Table((Feature("x", "numeric"),), cells, Classes("y", ("a", "b")), labels)
     for pruning in ({"method": "ccp"}, {"method": "rep"}, {"method": "cvp", "critical_value": 0}):
         train(table, parse_recipe({"pruning": pruning}))
     predictor = Predictor(train(table, parse_recipe({})).pruned)

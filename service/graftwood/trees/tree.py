@@ -3,15 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, cast
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
-from graftwood.trees.decision import Decision, decide, disagrees
+from graftwood.trees.decision import Decision, decide
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF
 from graftwood.trees.resources import blocks
 from graftwood.trees.table import Feature, Flags, Floats, Ints
+from graftwood.trees.targets.target import Target
+
+if TYPE_CHECKING:
+    from graftwood.trees.targets.classes.target import Classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,38 +26,33 @@ class Tree:
     test: int8 (nodes,), `LEAF`, `THRESHOLD`, `VALUE` or `SUBSET`.
     feature: int32 (nodes,), -1 at a leaf.
     threshold, gain: float64 (nodes,), NaN where there is none.
-    label: int32 (nodes,), the node's class.
-    counts: float64 (nodes, classes), the weight of each class among its training cases.
+    label: int32 (nodes,), the node's label, such as its class.
+    sums: float64 (nodes, sums), the target's sums over the node's training cases.
     grafted: bool (nodes,), in a branch that a graft moved up.
     common: bool (nodes,), the child that its parent records for a missing value. It is taken
         under `missing: most_common`, or under any rule if the tree `routes_missing`.
     group_start: int64 (nodes + 1,); `group_values[group_start[n]:group_start[n + 1]]` are the
         values (int32) that lead from a categorical test *to* the node n.
-    class_weights: float64 (classes,), what each class weighed in growing and pruning, if not 1.
-        `counts` are true counts all the same.
     names: what a person has called a node's segment, by node.
     edited: the nodes whose test, or lack of one, or class a person has chosen.
     class_set: the nodes whose class a person has set, even if the counts would give it too.
     """
 
     features: tuple[Feature, ...]
-    target: str
-    classes: tuple[str, ...]
+    target: Target
     parent: Ints
     test: Ints
     feature: Ints
     threshold: Floats
     gain: Floats
     label: Ints
-    counts: Floats
+    sums: Floats
     grafted: Flags
     common: Flags
     group_start: Ints
     group_values: Ints
     missing: str = "blend"
     estimate: Estimate = field(default_factory=Estimate)
-    decision: Decision | None = None
-    class_weights: Floats | None = None
     routes_missing: bool = False
     names: Mapping[int, str] = field(default_factory=dict)
     edited: frozenset[int] = frozenset()
@@ -68,27 +67,52 @@ class Tree:
 
     @cached_property
     def weight(self) -> Floats:
-        return cast(Floats, np.einsum("nk->n", self.counts))  # far quicker than a sum of short rows
+        return self.target.weight(self.sums)
 
     @cached_property
+    def loss(self) -> Floats:
+        """What each node would lose on its training cases as a leaf."""
+        return self.target.loss(self.sums, self.label)
+
+    @cached_property
+    def values(self) -> Floats:
+        """float64 (nodes, values): the numbers that each node answers with."""
+        return self.target.values(self.sums)
+
+    # Scaffolding, to be deleted.
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return cast("Classes", self.target).classes
+
+    @property
+    def decision(self) -> Decision | None:
+        return cast("Classes", self.target).decision
+
+    @property
+    def class_weights(self) -> Floats | None:
+        return cast("Classes", self.target).weights
+
+    @property
+    def counts(self) -> Floats:
+        return self.sums
+
+    @property
     def errors(self) -> Floats:
-        """What each node would misclassify as a leaf."""
-        return np.maximum(self.weight - self.counts[np.arange(len(self)), self.label], 0.0)
+        return self.loss
 
-    @cached_property
+    @property
     def probabilities(self) -> Floats:
-        """float64 (nodes, classes)."""
-        return self.probabilities_of(slice(None))
+        return self.values
 
     def probabilities_of(self, nodes: slice) -> Floats:
-        """Some rows of `probabilities`, without making and keeping them all."""
-        weight = self.weight[nodes]
-        return self.counts[nodes] / np.where(weight > 0, weight, 1.0)[:, None]
+        return self.target.values(self.sums[nodes])
 
     def decided(self, decision: Decision | None) -> Ints:
-        """The class that each node would predict under this decision rule."""
         parts = blocks(*self.counts.shape)
         return np.concatenate([decide(self.probabilities_of(nodes), decision) for nodes in parts])
+
+    # End of the scaffolding.
 
     @cached_property
     def takes_missing(self) -> Flags:
@@ -99,7 +123,7 @@ class Tree:
     def has_own_class(self) -> Flags:
         """The nodes whose class a person has set against their counts and the decision."""
         differs = [
-            disagrees(self.probabilities_of(nodes), self.decision, self.label[nodes])
+            self.target.disagrees(self.target.values(self.sums[nodes]), self.label[nodes])
             for nodes in blocks(*self.counts.shape)
         ]
         return np.concatenate(differs) & (self.weight > 0)
@@ -194,7 +218,7 @@ class Tree:
             threshold=np.where(pruned, np.nan, self.threshold)[stays],
             gain=np.where(pruned, np.nan, self.gain)[stays],
             label=self.label[stays],
-            counts=self.counts[stays],
+            sums=self.sums[stays],
             grafted=self.grafted[stays],
             common=self.common[stays],
             group_start=starts(sizes[stays]),

@@ -9,6 +9,7 @@ from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.options.recipe import ClassWeights, parse_class_weights
 from graftwood.trees.resources import blocks
 from graftwood.trees.table import Floats, Table
+from graftwood.trees.targets.classes.target import with_target
 from graftwood.trees.tree import Tree
 
 
@@ -73,7 +74,9 @@ def weighted_view(tree: Tree) -> Tree:
     if tree.class_weights is None and tree.decision is None:
         return tree
     counts = tree.counts if tree.class_weights is None else tree.counts * tree.class_weights
-    return replace(tree, counts=counts, label=decide(counts), decision=None, class_weights=None)
+    return replace(
+        with_target(tree, decision=None, weights=None), sums=counts, label=decide(counts)
+    )
 
 
 def true_view(weighted: Tree, class_weights: Floats | None) -> Tree:
@@ -82,7 +85,7 @@ def true_view(weighted: Tree, class_weights: Floats | None) -> Tree:
         return weighted
     counts = true_counts(weighted.counts, class_weights)
     costs = dict(zip(weighted.classes, class_weights.tolist(), strict=True))
-    tree = replace(weighted, counts=counts, class_weights=class_weights)
+    tree = replace(with_target(weighted, weights=class_weights), sums=counts)
     return with_decision(tree, Costs(weighted.classes, costs))
 
 
@@ -102,4 +105,4 @@ def with_decision(tree: Tree, decision: Decision | None) -> Tree:
     """Relabel every node by a decision rule. None changes nothing."""
     if decision is None:
         return tree
-    return replace(tree, decision=decision, label=tree.decided(decision))
+    return replace(with_target(tree, decision=decision), label=tree.decided(decision))

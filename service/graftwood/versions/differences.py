@@ -79,8 +79,8 @@ def pair(
 
     Of a dataset that a version was trained on with a holdout, only the holdout is used.
     """
-    if old.tree.target != new.tree.target:
-        targets = f"{shown(old.tree.target)} and {shown(new.tree.target)}"
+    if old.tree.target.name != new.tree.target.name:
+        targets = f"{shown(old.tree.target.name)} and {shown(new.tree.target.name)}"
         raise InputError("targets_differ", f"The versions predict different columns, {targets}.")
     before, after = (_grade(backend, side, dataset, grid, options) for side in (old, new))
     _, in_old, in_new = np.intersect1d(before.rows, after.rows, return_indices=True)

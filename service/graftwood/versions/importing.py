@@ -35,7 +35,7 @@ def import_tree(
     }
     decision = tree.decision.as_dict() if tree.decision else None
     parts = imported_parts(tree, tree, {"decisions": [], "leaves": leaves})
-    options: VersionOptions = {"target": tree.target, "weight": None, "decision": decision}
+    options: VersionOptions = {"target": tree.target.name, "weight": None, "decision": decision}
     warnings = [WARNING, *class_warnings(document, tree)]
     draft = versions.Draft(None, options, metrics, warnings, parts)
     with backend.database.transaction() as session:

@@ -30,6 +30,7 @@ from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.table import UNSEEN
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 
 FAULTS = Path(__file__).parents[2] / "faults"
@@ -112,7 +113,9 @@ def test_a_percentage_is_one_number_typed_or_formatted(grow, scored, trained):
     content, bare, form = PERCENTS[trained]
     tree = grow(content)
     classes = tuple({"no": "low", "yes": "high"}.get(name, name) for name in tree.classes)
-    tree = replace(tree, features=(replace(tree.features[0], name="rate"),), classes=classes)
+    tree = replace(
+        tree, features=(replace(tree.features[0], name="rate"),), target=Classes("y", classes)
+    )
     assert (tree.is_leaf.sum(), to_document(tree)["format"]) == (2, form)
     assert scored(tree, fault("percent-text-ask.xlsx")) == ["low", "high"]
     assert scored(tree, b"rate,x\n12%,a\n12.5 %,a\n") == ["low", "high"]

@@ -21,6 +21,7 @@ from graftwood.serving.answerer import Answerer
 from graftwood.serving.encoding import arrow_stream
 from graftwood.serving.routing import LoadedVersion, RoutingPlan
 from graftwood.trees.document.format import from_document
+from graftwood.trees.targets.classes.target import with_target
 from graftwood.web import predicting
 from graftwood.web.predicting import ARROW_STREAM, CSV, JSON, PredictionHandler
 from tests.serving.answering.test_batches import DOCUMENT, POOLS, TREE
@@ -175,7 +176,7 @@ def test_long_text_that_arrow_repeats_is_not_made_for_each_row():
 
 
 def test_a_filled_arrow_form_is_the_table_that_would_be_written():
-    tree = replace(TREE, classes=("é", "a longer class name", "ok"))
+    tree = with_target(TREE, classes=("é", "a longer class name", "ok"))
     rng, answerer = random.Random(0), Answerer(tree)
     pools = {"kind": ["a", "3", "true"], "^size$": [0, 1], "day": ["2023-01-01", "2025-01-01"]}
     for rows in [1, 7, 300] * 5:

@@ -13,6 +13,7 @@ from graftwood.trees.editing.keeping import hand_made, regrow
 from graftwood.trees.editing.steering import steer
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from tests.trees.editing.test_steering import GROWTHS, naive_counts
 from tests.trees.tables import random_table, table_from
@@ -71,7 +72,7 @@ def loans(is_bad, debts=range(10)):
     labels = ["bad" if is_bad(*row) else "good" for row in rows]
     table = table_from(dict(zip(("debt", "age"), zip(*rows, strict=True), strict=True)), labels)
     codes = np.array([label == "bad" for label in labels], np.int32)
-    return replace(table, classes=("good", "bad"), labels=codes)
+    return replace(table, target=Classes(table.target.name, ("good", "bad")), y=codes)
 
 
 def edited(table, edits, recipe):

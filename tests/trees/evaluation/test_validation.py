@@ -80,5 +80,5 @@ def test_importance_equals_scikit_learns_on_the_same_tree():
 
 
 def test_a_single_leaf_has_no_important_feature():
-    table = replace(random_table(0, rows=20), labels=np.zeros(20, np.int32))
+    table = replace(random_table(0, rows=20), y=np.zeros(20, np.int32))
     assert feature_importance(train(table, DEFAULT).pruned) == []

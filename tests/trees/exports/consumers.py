@@ -135,7 +135,7 @@ def run_pmml(tree, rows, **options):
     data = list(zip(*(_cells(feature, rows, None) for feature in tree.features), strict=True))
     request = {"columns": [feature.name for feature in tree.features], "data": data}
     answer = json.loads(model.predict(json.dumps(request)))
-    return [row[answer["columns"].index(f"predicted_{tree.target}")] for row in answer["data"]]
+    return [row[answer["columns"].index(f"predicted_{tree.target.name}")] for row in answer["data"]]
 
 
 def run_onnx(tree, rows, outputs=None, **options):

@@ -19,6 +19,7 @@ from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.record import Reading
 from graftwood.trees.reading.times import format_duration, format_time
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from graftwood.trees.tree import Tree
 from tests.trees.tables import random_table, table_from
@@ -102,7 +103,9 @@ def _odd_names():
     columns = {name: rng.choices(ODD, k=400) for name in [*ODD[:7], "class", "prediction_"]}
     columns |= {name: [rng.random() for _ in range(400)] for name in ODD[7:]}
     table = table_from(columns, rng.choices(ODD, k=400))
-    renamed = Table(table.features, table.cells, "<the target>", table.classes, table.labels)
+    renamed = Table(
+        table.features, table.cells, Classes("<the target>", table.classes), table.labels
+    )
     return renamed, {"growth": {"subsets": True}, "pruning": {"method": "none"}}
 
 
@@ -112,7 +115,9 @@ def _dates():
     cells = rng.integers(-40, 40, (2, 300)) * steps + np.array([[0], [1.7e12]])
     features = Feature("day", "date"), Feature("moment", "date")
     labels = rng.integers(0, 2, 300).astype(np.int32)
-    return Table(features, cells, "y", ("a", "b"), labels), {"growth": {"algorithm": "id3"}}
+    return Table(features, cells, Classes("y", ("a", "b")), labels), {
+        "growth": {"algorithm": "id3"}
+    }
 
 
 def _times():
@@ -121,7 +126,9 @@ def _times():
     cells = (rng.integers(0, 80, (2, 300)) - np.array([[0], [20]])) * steps
     features = Feature("start", "time"), Feature("length", "duration")
     labels = rng.integers(0, 2, 300).astype(np.int32)
-    return Table(features, cells, "y", ("a", "b"), labels), {"growth": {"algorithm": "id3"}}
+    return Table(features, cells, Classes("y", ("a", "b")), labels), {
+        "growth": {"algorithm": "id3"}
+    }
 
 
 def _tokens():
@@ -133,7 +140,9 @@ def _tokens():
         Feature("kind", "categorical", ("a", "b", "gone"), reading),
     )
     labels = ((cells[0] < 1) ^ (cells[1] == 2)).astype(np.int32)
-    return Table(features, cells, "y", ("a", "b"), labels), {"growth": {"algorithm": "id3"}}
+    return Table(features, cells, Classes("y", ("a", "b")), labels), {
+        "growth": {"algorithm": "id3"}
+    }
 
 
 def _gaps():
@@ -144,7 +153,9 @@ def _gaps():
     cells = rng.integers(0, 3, (5, 600)) * np.array([[1.0], [86_400_000], [60_000], [60_000], [1]])
     cells[rng.random(cells.shape) < 0.2] = np.nan
     labels = np.isnan(cells).any(axis=0).astype(np.int32)
-    return Table(tuple(features), cells, "y", ("whole", "gappy"), labels), {"growth": COMPACT}
+    return Table(tuple(features), cells, Classes("y", ("whole", "gappy")), labels), {
+        "growth": COMPACT
+    }
 
 
 def _compact(make):
@@ -154,7 +165,7 @@ def _compact(make):
         table = make()[0]
         cells = table.cells.copy()
         cells[np.random.default_rng(6).random(cells.shape) < 0.15] = np.nan
-        gappy = Table(table.features, cells, table.target, table.classes, table.labels)
+        gappy = Table(table.features, cells, table.target, table.labels)
         return gappy, {"growth": COMPACT}
 
     return made
@@ -167,7 +178,7 @@ def _learnable(make):
         table = make()[0]
         high = table.cells[:2] > np.median(table.cells[:2], axis=1, keepdims=True)
         labels = high.sum(axis=0).astype(np.int32)
-        return Table(table.features, table.cells, "y", ("a", "b", "c"), labels), {}
+        return Table(table.features, table.cells, Classes("y", ("a", "b", "c")), labels), {}
 
     return made
 
@@ -178,7 +189,7 @@ def _routed_tokens():
     size, kind = cells = table.cells.copy()
     size[size < 1], kind[kind == 2] = np.nan, np.nan
     labels = np.where(np.isnan(kind), 2, np.isnan(size) | (size > 2)).astype(np.int32)
-    return Table(table.features, cells, "y", ("a", "b", "c"), labels), {"growth": COMPACT}
+    return Table(table.features, cells, Classes("y", ("a", "b", "c")), labels), {"growth": COMPACT}
 
 
 def _with_tokens(asked):

@@ -17,6 +17,7 @@ from graftwood.trees.exports import pmml
 from graftwood.trees.exports.formats import export
 from graftwood.trees.exports.sql import query as sql
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from tests.support.machine import program
 from tests.trees.exports import consumers
 from tests.trees.exports.subjects import NAMES, VersionPage, bush, chain, grown, subject
@@ -58,7 +59,7 @@ def test_another_rule_for_missing_values_may_be_asked_for(runners, consumer, rul
 def test_another_spelling_gets_no_answer_and_an_unseen_value_falls_back(runners, consumer):
     feature = Feature("x", "categorical", ("a.b (c)", "3", "Été"))
     cells = np.repeat([0.0, 1.0, 2.0], 5)
-    table = Table((feature,), cells[None], "y", ("p", "q", "r"), cells.astype(np.int32))
+    table = Table((feature,), cells[None], Classes("y", ("p", "q", "r")), cells.astype(np.int32))
     tree = grown(table, {}).tree
     sure = VersionPage(tree, [{"x": x} for x in (*feature.values, "aXb (c)", "never seen")])
     assert runners[consumer](*sure) == sure.classes() == ["p", "q", "r", "p", "p"]

@@ -17,6 +17,7 @@ from graftwood.trees.exports.formats import export
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.reading.record import Reading
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes, with_target
 from graftwood.trees.training import train
 from tests.support.machine import shared
 from tests.trees.exports import consumers
@@ -43,7 +44,9 @@ def tree_on(feature):
     `none`: no leaf that a misread cell could reach has that class."""
     values = [0.0, 1.0] if feature.type == "categorical" else [0.1, 1.0]
     labels = np.repeat([0, 1], [6, 4]).astype(np.int32)
-    table = Table((feature,), np.repeat(values, [6, 4])[None], "y", ("low", "high", "none"), labels)
+    table = Table(
+        (feature,), np.repeat(values, [6, 4])[None], Classes("y", ("low", "high", "none")), labels
+    )
     tree = train(table, parse_recipe({})).pruned
     return replace(tree, label=np.array([2, *tree.label[1:]], np.int32))
 
@@ -114,7 +117,10 @@ def test_a_large_tree_blends(run, tree):
 def test_more_classes_blend_than_a_function_takes_arguments(run):
     labels = np.repeat(np.arange(130, dtype=np.int32), [3] * 129 + [4])
     table = Table(
-        (Feature("x", "numeric"),), labels[None] * 1.0, "y", tuple(map(str, range(130))), labels
+        (Feature("x", "numeric"),),
+        labels[None] * 1.0,
+        Classes("y", tuple(map(str, range(130)))),
+        labels,
     )
     tree = train(table, parse_recipe({})).pruned
     assert run(tree, [{"x": None}, {"x": 7.0}]) == ["129", "7"]
@@ -138,7 +144,7 @@ def test_the_answer_has_a_name_of_its_own():
     path = Path(__file__).parents[2] / "faults/sql-prediction-column.csv"
     tree = train(training_table(read_upload(path, path.name)).table, parse_recipe({})).pruned
     assert added_columns(tree, "prediction, plan") == ["predicted_prediction"]
-    tree = replace(tree_on(Feature("PREDICTION", "numeric")), classes=("a", "A", "b" * 70))
+    tree = with_target(tree_on(Feature("PREDICTION", "numeric")), classes=("a", "A", "b" * 70))
     assert added_columns(tree, "PREDICTION", outputs="probabilities")[:3] == [
         "predicted_prediction",
         "predicted_probability_a",

@@ -20,6 +20,7 @@ from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import grow_for, train
 from tests.trees.tables import random_table
 
@@ -35,7 +36,9 @@ def compact(table, **options):
 
 def numbers(cells, labels):
     features = tuple(Feature(f"x{index}", "numeric") for index in range(len(cells)))
-    return Table(features, np.array(cells, float), "y", ("a", "b"), labels.astype(np.int32))
+    return Table(
+        features, np.array(cells, float), Classes("y", ("a", "b")), labels.astype(np.int32)
+    )
 
 
 def every_test(table, rows):
@@ -106,7 +109,7 @@ def test_with_every_test_tried_the_search_equals_brute_force(seed, objective):
 @pytest.mark.parametrize("seed", range(30))
 def test_the_kernel_finds_each_features_best_test(seed):
     table = random_table(seed, rows=40, most_values=5)
-    table = replace(table, labels=table.labels % 2, classes=("a", "b"))  # then an order is exact
+    table = replace(table, y=table.y % 2, target=Classes("y", ("a", "b")))  # then an order is exact
     splitter, rows, due = searcher(Search, table).splitter, frozenset(range(len(table))), {}
     for feature, left in every_test(table, rows):
         loss = leaf_cost(table, left, "log_loss") + leaf_cost(table, rows - left, "log_loss")
@@ -237,7 +240,9 @@ def test_the_search_by_errors_follows_the_weights_and_the_decision():
 def test_any_number_of_classes_and_the_smallest_tables():
     codes = np.repeat(np.arange(30), 20)
     feature = Feature("kind", "categorical", tuple(map(str, range(30))))
-    table = Table((feature,), codes[None] + 0.0, "y", feature.values, codes.astype(np.int32))
+    table = Table(
+        (feature,), codes[None] + 0.0, Classes("y", feature.values), codes.astype(np.int32)
+    )
     tree = compact(table, max_leaves=30)
     assert (tree.size()["leaves"], tree.errors[tree.is_leaf].sum()) == (30, 0)
     for rows in ([0], [0, 1], [0, 599]):

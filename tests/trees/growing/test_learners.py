@@ -9,6 +9,7 @@ from graftwood.trees.options.growth import ALGORITHMS
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from tests.trees.tables import table_from
 
@@ -59,7 +60,7 @@ def test_cart_equals_scikit_learn(seed):
     score = cells[0] + np.abs(cells[1]) - cells[2] * (cells[3] > 0) + rng.normal(0, 40, 1_500)
     labels = np.searchsorted(np.quantile(score, np.arange(1, classes) / classes), score)
     features = tuple(Feature(f"x{index}", "numeric") for index in range(5))
-    table = Table(features, cells, "y", tuple("abcd"[:classes]), labels.astype(np.int32))
+    table = Table(features, cells, Classes("y", tuple("abcd"[:classes])), labels.astype(np.int32))
     ours = grown(table, algorithm="cart", max_depth=3, min_cases=20)
     theirs = DecisionTreeClassifier(max_depth=3, min_samples_leaf=20, random_state=0)
     nodes, tests = theirs.fit(cells.T, labels).tree_, ~ours.is_leaf

@@ -6,6 +6,7 @@ import pytest
 from graftwood.trees.inspection.splits import BINS, bands, rank_tests
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 
 FEATURES = (
     Feature("noise", "numeric"),
@@ -22,7 +23,7 @@ def table():
     cells = np.array([random.random(300), random.choice([0, 2], 300), size, np.full(300, np.nan)])
     cells[random.random(cells.shape) < 0.1] = np.nan
     labels = (size > 0.3).astype(np.int32)
-    return Table(FEATURES, cells, "class", ("no", "yes"), labels, random.random(300) + 0.5)
+    return Table(FEATURES, cells, Classes("class", ("no", "yes")), labels, random.random(300) + 0.5)
 
 
 @pytest.mark.parametrize("index", range(len(FEATURES)))

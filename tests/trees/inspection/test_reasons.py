@@ -10,6 +10,7 @@ from graftwood.trees.inspection.explanation import Explainer, explain
 from graftwood.trees.inspection.reasons import batch_reasons, reasons_for
 from graftwood.trees.predictor import MISSING_RULES, Predictor
 from graftwood.trees.table import UNSEEN
+from graftwood.trees.targets.classes.target import with_target
 from tests.trees.tables import random_table, table_from
 from tests.trees.test_training import learn
 
@@ -101,7 +102,7 @@ def test_a_missing_value_is_given_no_value(band):
 
 def test_a_cutoff_is_the_reason_when_every_value_was_in_the_customers_favour(band):
     cutoff = Cutoff(band.classes, band.classes.index("bad"), 0.1)
-    tree = replace(band, decision=cutoff, label=decide(band.probabilities, cutoff))
+    tree = replace(with_target(band, decision=cutoff), label=decide(band.probabilities, cutoff))
     rule, age = texts(tree, 25)
     assert rule == "The probability of “bad”, 25%, reaches the cutoff of 10%"
     assert age.endswith("(counts against this answer)")

@@ -16,6 +16,7 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import parse_growth
 from graftwood.trees.pruning.ebp import prune_by_errors
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from tests.trees.kernels import naive_ebp, naive_grow
 from tests.trees.tables import random_table
 
@@ -89,7 +90,7 @@ def test_neither_threads_nor_row_order_change_the_tree(seed):
     shuffled = learned(table.take(np.random.default_rng(seed).permutation(len(table))), 2)
     for a, b in zip(alone, shuffled, strict=True):
         np.testing.assert_allclose(a.counts, b.counts, atol=1e-7)
-        assert to_document(replace(b, counts=a.counts, gain=a.gain)) == to_document(a)
+        assert to_document(replace(b, sums=a.counts, gain=a.gain)) == to_document(a)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -117,7 +118,9 @@ def test_the_bounded_scan_finds_the_cut_that_scoring_all_finds(seed):
     labels = np.searchsorted(np.quantile(score, np.sort(rng.random(classes - 1))), score)
     weights = 10 ** rng.uniform(-4, 0.5, size) if seed % 2 else np.ones(size)
     names, algorithm = tuple(map(str, range(classes))), "cart" if seed % 3 == 0 else "id3"
-    table = Table((Feature("x", "numeric"),), x[None], "y", names, labels.astype(np.int32), weights)
+    table = Table(
+        (Feature("x", "numeric"),), x[None], Classes("y", names), labels.astype(np.int32), weights
+    )
     growth = parse_growth({"algorithm": algorithm, "max_depth": 1, "thresholds": "observed"})
 
     def impurity(counts):

@@ -215,7 +215,7 @@ def test_rep_of_a_tree_grown_on_all_rows_needs_another_dataset():
     grown = grow_for(table, recipe())
     with pytest.raises(InputError, match="another dataset"):
         prune_again(grown, rep)
-    one_class = replace(table, labels=np.full(120, grown.tree.label[0], np.int32))
+    one_class = replace(table, y=np.full(120, grown.tree.label[0], np.int32))
     assert len(prune_again(grown, rep, holdout=one_class).pruned) == 1 < len(grown.tree)
     assert len(train(table, rep, holdout=one_class).cases) == 120
     with pytest.raises(InputError, match="belongs to the method rep"):

@@ -15,6 +15,7 @@ from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.search.candidates import default_candidates
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from tests.trees.tables import random_table, table_from
 
@@ -25,7 +26,7 @@ def rare_class_tables(seed):
         24_000, 10, n_informative=5, weights=[0.975], flip_y=0.01, class_sep=0.7, random_state=seed
     )
     features = tuple(Feature(f"x{index}", "numeric") for index in range(10))
-    table = Table(features, rows.T.copy(), "y", ("good", "bad"), labels.astype(np.int32))
+    table = Table(features, rows.T.copy(), Classes("y", ("good", "bad")), labels.astype(np.int32))
     return table.take(np.arange(6_000)), table.take(np.arange(6_000, 24_000))
 
 
@@ -144,7 +145,7 @@ def test_a_candidate_may_have_a_smaller_budget_of_its_own():
 @pytest.mark.parametrize("metric", METRICS)
 def test_given_class_weights_go_to_every_candidate_once(metric):
     table = random_table(0, rows=100)
-    table = replace(table, labels=(np.arange(100) < 9).astype(np.int32))
+    table = replace(table, y=(np.arange(100) < 9).astype(np.int32))
     recipes = default_candidates(table, metric, 0, {"k1": 7}, {"costs": {"k1": 3}})
     assert all(recipe.as_dict()["class_weights"] == {"k1": 7} for recipe in recipes)
     assert len({json.dumps(recipe.as_dict()) for recipe in recipes}) == len(recipes)

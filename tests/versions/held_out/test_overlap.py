@@ -7,13 +7,14 @@ import pytest
 from scipy import stats
 
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.versions.held_out.overlap import _binomial_tail, shared_cases
 
 
 def table(rows):
     *cells, labels = np.array(rows, float).T
     features = tuple(Feature(f"x{at}", "numeric") for at in range(len(cells)))
-    return Table(features, np.array(cells), "y", ("a", "b"), labels.astype(np.int32))
+    return Table(features, np.array(cells), Classes("y", ("a", "b")), labels.astype(np.int32))
 
 
 def measurements(random):

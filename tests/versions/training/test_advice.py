@@ -7,6 +7,7 @@ import pytest
 
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from graftwood.versions.training import measuring
 from tests.support.gaps import telling_gaps_csv
@@ -21,7 +22,7 @@ def table_with_gaps(seed, rows, gap_rates, classes=2):
     cells[random.random(cells.shape) < 0.1] = np.nan
     cells[1, random.random(rows) < np.array(gap_rates)[labels]] = np.nan
     features = tuple(Feature(f"x{at}", "numeric") for at in range(6))
-    return Table(features, cells, "y", tuple("abc"[:classes]), labels)
+    return Table(features, cells, Classes("y", tuple("abc"[:classes])), labels)
 
 
 def advised(table, **given):

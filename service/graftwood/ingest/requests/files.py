@@ -106,11 +106,11 @@ def labelled_by_model(
     if isinstance(like, Tree):
         tested = {feature.name: feature for feature in _tested(like)}
         features = [tested.get(each.name) or _lenient(each) for each in features]
-    wanted = [*features, Feature(like.target, "categorical", reading=reading)]
+    wanted = [*features, Feature(like.target.name, "categorical", reading=reading)]
     if weight is not None and match_names((column.name for column in grid.columns), [weight]):
         wanted.append(Feature(weight, "numeric", reading=reading))
     data = read_by_model(grid, options, wanted)
-    labelled = labelled_table(data, like.features, like.target, like.classes, weight)
+    labelled = labelled_table(data, like.features, like.target.name, like.classes, weight)
     labelled.warnings.extend(data.warnings)
     return labelled
 
@@ -189,8 +189,8 @@ def cases_to_refit(
     if new := labelled.table.classes[len(tree.classes) :]:
         raise InputError(
             "unknown_class",
-            f"{shown(tree.target)} has the class {shown(new[0])}, which the tree lacks and no edit "
-            "can add. Correct or remove those rows, or train a new tree.",
+            f"{shown(tree.target.name)} has the class {shown(new[0])}, which the tree lacks and no "
+            "edit can add. Correct or remove those rows, or train a new tree.",
         )
     features = list(tree.features)
     for index, (feature, cells) in enumerate(zip(tree.features, labelled.table.cells, strict=True)):

@@ -100,7 +100,7 @@ def _signature(
     target, features = None, list[Feature]()
     for number in filter(stored.__contains__, numbers):
         tree = versions.read_tree(session, stored[number].id)
-        target = target or Feature(tree.target, "categorical", tree.classes)
+        target = target or Feature(tree.target.name, "categorical", tree.classes)
         taken = [target.name, *(feature.name for feature in features)]
         known = match_names(taken, (feature.name for feature in tree.features))
         features += [feature for feature in tree.features if feature.name not in known]

@@ -337,7 +337,7 @@ class ReplayedVersion:
         tree, rows = self.tree, np.array(list(outcomes))
         places = [self.place_of_class(each) for each in outcomes.values()]
         labels = np.array([at if at >= 0 else len(tree.classes) for at in places], np.int32)
-        cases = Table(tree.features, cells[:, rows], tree.target, tree.classes, labels)
+        cases = Table(tree.features, cells[:, rows], tree.target, labels)
         return set(rows[self.learned.among(cases)].tolist())
 
     def _fault(self, entry: Entry, given: Mapping[str, str]) -> str:
@@ -431,7 +431,7 @@ class Replayer:
         return result
 
     def _outcome_warnings(self, result: Replay, targets: Mapping[int, str]) -> list[str]:
-        number, target = self._tried.number, self._tried.tree.target
+        number, target = self._tried.number, self._tried.tree.target.name
         version = f"Version {number}"
         warnings = [
             f"{version} predicts {shown(target)}, but version {each} predicted {shown(other)}."

@@ -25,6 +25,7 @@ from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.reading.record import PLAIN, Reading
 from graftwood.trees.reading.times import parse_duration, parse_time
 from graftwood.trees.table import Feature, Flags, Floats
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.tree import Tree, starts
 
 # The `reading` of a tree document: how its features' cells were written in the training file.
@@ -101,7 +102,7 @@ def lean_document(tree: Tree) -> dict[str, Any]:
 def _document(tree: Tree, counts: Iterable[object]) -> dict[str, Any]:
     document = {
         "format": 1,
-        "target": tree.target,
+        "target": tree.target.name,
         "classes": list(tree.classes),
         "missing": tree.missing,
         "estimate": {"confidence": tree.estimate.confidence, "bound": tree.estimate.bound},
@@ -202,17 +203,20 @@ def from_document(document: Mapping[str, Any], counts: Floats | None = None) -> 
     weights, estimate = document.get("class_weights"), document["estimate"]
     if counts is None:
         counts = np.array([node["counts"] for node in nodes], np.float64)
+    target = Classes(
+        document["target"],
+        classes,
+        parse_decision(document.get("decision"), classes),
+        np.array([weights[name] for name in classes], float) if weights else None,
+    )
     return Tree(
         features=features,
-        target=document["target"],
-        classes=classes,
+        target=target,
         label=np.array([labels[node["class"]] for node in nodes], np.int32),
-        counts=counts,
+        sums=counts,
         grafted=np.array([node.get("grafted", False) for node in nodes], np.bool_),
         missing=document["missing"],
         estimate=Estimate(estimate["confidence"], estimate["bound"]),
-        decision=parse_decision(document.get("decision"), classes),
-        class_weights=np.array([weights[name] for name in classes], float) if weights else None,
         routes_missing=any("missing_child" in node for node in nodes),
         names={index: node["name"] for index, node in enumerate(nodes) if "name" in node},
         edited=frozenset(index for index, node in enumerate(nodes) if node.get("edited")),

@@ -15,6 +15,7 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Table
+from graftwood.trees.targets.classes.target import with_target
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import resolve_weights, weigh_cases
 from graftwood.trees.wording import listed
@@ -53,8 +54,10 @@ class _Cases:
 
     def __init__(self, old: Tree, table: Table, recipe: Recipe) -> None:
         weights = resolve_weights(recipe.class_weights, table)
-        like = replace(old, features=table.features, classes=table.classes, class_weights=weights)
-        root = tree_of([Node(0)], replace(like, decision=None))
+        like = with_target(
+            replace(old, features=table.features), classes=table.classes, weights=weights
+        )
+        root = tree_of([Node(0)], with_target(like, decision=None))
         self._like = decided_by(root, parse_decision(recipe.decision, table.classes))
         self._weighted, self._criterion = weigh_cases(table, weights), recipe.growth.criterion
 

@@ -15,6 +15,7 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.resources import blocks
 from graftwood.trees.table import Flags, Floats, Table
+from graftwood.trees.targets.classes.target import with_target
 from graftwood.trees.tree import Tree, starts
 from graftwood.trees.weighting import true_counts
 
@@ -86,9 +87,7 @@ def tree_of(nodes: Sequence[Node], like: Tree) -> Tree:
         threshold=np.array([node.threshold for node in nodes], np.float64),
         gain=np.array([node.gain for node in nodes], np.float64),
         label=np.array([node.label for node in nodes], np.int32),
-        counts=np.array(
-            [node.counts if len(node.counts) else nothing for node in nodes], np.float64
-        ),
+        sums=np.array([node.counts if len(node.counts) else nothing for node in nodes], np.float64),
         grafted=np.array([node.grafted for node in nodes], np.bool_),
         common=np.array([False, *(node.common for node in nodes[1:])], np.bool_),
         group_start=starts(np.array([len(group) for group in groups])),
@@ -153,8 +152,8 @@ class EditTarget:
 
 def recount(branch: list[Node], like: Tree, cases: Table, criterion: str) -> list[Node]:
     """Recount a branch from the `cases` that reach it, whose weights include class weights."""
-    weighted = count_rows(replace(tree_of(branch, like), class_weights=None), cases)
-    tree = replace(weighted, counts=true_counts(weighted.counts, like.class_weights))
+    weighted = count_rows(with_target(tree_of(branch, like), weights=None), cases)
+    tree = replace(weighted, sums=true_counts(weighted.counts, like.class_weights))
     decided, gains = decide(tree.probabilities, tree.decision), _gains(weighted, criterion)
     is_wrong = disagrees(tree.probabilities, tree.decision, tree.label)
     nodes = []

@@ -26,6 +26,7 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.table import Table
+from graftwood.trees.targets.classes.target import with_target
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import weigh_cases
 from graftwood.trees.wording import listed
@@ -99,7 +100,7 @@ def decided_by(tree: Tree, decision: Decision | None) -> Tree:
     if decision == tree.decision:
         return tree
     label = np.where(own_classes(tree), tree.label, tree.decided(decision))
-    return replace(tree, decision=decision, label=label)
+    return replace(with_target(tree, decision=decision), label=label)
 
 
 def stopping_warnings(tree: Tree, table: Table) -> list[str]:

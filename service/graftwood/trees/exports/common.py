@@ -163,7 +163,7 @@ def too_deep(tree: Tree, format: str, limit: str) -> InputError:
 
 def check_characters(tree: Tree, format: str, forbidden: re.Pattern[str]) -> None:
     names = [text for feature in tree.features for text in (feature.name, *feature.values)]
-    for text in (tree.target, *tree.classes, *names):
+    for text in (tree.target.name, *tree.classes, *names):
         if forbidden.search(text):
             detail = f"{text!r:.80} holds a control character that {format} cannot."
             raise InputError("not_exportable", detail)

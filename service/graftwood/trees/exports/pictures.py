@@ -94,7 +94,7 @@ def svg(tree: Tree) -> str:
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="Helvetica, Arial, '
-            f'sans-serif" font-size="13"><title>{escape(plain(tree.target))}</title>',
+            f'sans-serif" font-size="13"><title>{escape(plain(tree.target.name))}</title>',
             f'<rect {size} fill="white"/>{legend}<g fill="none">',
             *(_edge(tree, n, xs[n], ys) for n in nodes[1:]),
             "</g>",

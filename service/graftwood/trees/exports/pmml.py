@@ -53,18 +53,18 @@ def write(tree: Tree) -> bytes:
             SubElement(field, "Value", value=token, property="missing")
         SubElement(schema, "MiningField", name=feature.name)
     target = SubElement(
-        fields, "DataField", name=tree.target, optype="categorical", dataType="string"
+        fields, "DataField", name=tree.target.name, optype="categorical", dataType="string"
     )
     for name in tree.classes:
         SubElement(target, "Value", value=name)
-    SubElement(schema, "MiningField", name=tree.target, usageType="target")
+    SubElement(schema, "MiningField", name=tree.target.name, usageType="target")
 
     unseen: dict[int, str] = {}
     derived = SubElement(model, "LocalTransformations")
     for index, feature in enumerate(tree.features):
         if feature.type == "categorical" and feature in tree.tested_features:
             name = f"unseen_{index}"
-            while name == tree.target or any(name == each.name for each in tree.features):
+            while name == tree.target.name or any(name == each.name for each in tree.features):
                 name = f"_{name}"
             derived.append(_surely_unseen(feature, name))
             unseen[index] = name

@@ -61,7 +61,7 @@ def rules(tree: Tree) -> str:
             fallbacks += _blended(tree, node, path)
     tokens = tree.features[0].reading.missing if tree.features else ()
     lines = [
-        f"# Rules for {quoted(tree.target)}. The first that holds gives the class.",
+        f"# Rules for {quoted(tree.target.name)}. The first that holds gives the class.",
         f"# {missing_note(tree, BLENDED)}",
         "# A category matches whatever its letter case, its outer spaces, or how a number or a "
         "boolean is written.",

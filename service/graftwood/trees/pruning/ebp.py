@@ -199,7 +199,7 @@ def _read_out(grown: Tree, links: Links, figures: Figures, log: StepLog) -> Outc
         threshold=np.where(test == THRESHOLD, links.threshold[order], np.nan),
         gain=np.where(test == LEAF, np.nan, grown.gain[links.source[order]]),
         label=figures.label[order],
-        counts=figures.counts[order],
+        sums=figures.counts[order],
         common=links.common[order],
         group_start=groups[0],
         group_values=groups[1],

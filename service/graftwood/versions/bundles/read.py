@@ -142,7 +142,7 @@ def read_bundle(document: dict[str, Any]) -> CheckedBundle:
     _check_format(document["bundle"])
     bundle: Bundle = conform(document, Bundle, "bundle")
     grown, pruned = _tree(bundle, "grown"), _tree(bundle, "pruned")
-    signatures = [(tree.target, tree.classes, tree.features) for tree in (grown, pruned)]
+    signatures = [(tree.target.name, tree.classes, tree.features) for tree in (grown, pruned)]
     wanted = "a tree with the pruned one's target, classes and features"
     require(signatures[0] == signatures[1], "bundle.trees.grown", wanted)
     is_note = len(bundle["note"]) <= MOST_NOTE_CHARACTERS and "\0" not in bundle["note"]
@@ -193,7 +193,7 @@ def _tree(bundle: Bundle, stage: Literal["grown", "pruned"]) -> Tree:
 
 def _options(options: VersionOptions, tree: Tree) -> VersionOptions:
     """The options, checked as a request's are."""
-    require(options["target"] == tree.target, "bundle.options.target", "the tree's target")
+    require(options["target"] == tree.target.name, "bundle.options.target", "the tree's target")
     decision = tree.decision.as_dict() if tree.decision else None
     require(options["decision"] == decision, "bundle.options.decision", "the tree's decision")
     if (holdout := options.get("holdout")) is not None:

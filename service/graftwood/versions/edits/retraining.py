@@ -11,6 +11,7 @@ from graftwood.trees.editing.keeping import hand_made, regrow
 from graftwood.trees.editing.steering import default_recipe
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.targets.classes.target import with_target
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.edits.editing import (
@@ -51,7 +52,7 @@ def retrained_draft(
     }
     extra = cases.other_cases(backend, "dataset", dataset, options["weight"], tree)
     assert extra is not None
-    with_classes = replace(tree, classes=extra.table.classes)  # the rows may bring further ones
+    with_classes = with_target(tree, classes=extra.table.classes)  # the rows may bring further ones
     rows = edited_cases(backend, parent, with_classes, dataset, own)
     monitor.report(LOADED)
     recipe = parse_recipe(options, rows.table.classes)

@@ -195,7 +195,7 @@ def write(
     if outputs:
         results += [list(map(sql.number, column)) for column in tree.probabilities.T.tolist()]
         names += [f"probability_{name}" for name in tree.classes]
-    taken = [tree.target, *(each.name for each in tree.features), *other_columns]
+    taken = [tree.target.name, *(each.name for each in tree.features), *other_columns]
     names = _own_names([prefix + name for name in names], taken)
     answers = dict(zip(names, map(branches.answer, results), strict=True))
     for name in names[1:]:

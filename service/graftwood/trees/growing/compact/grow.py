@@ -53,14 +53,13 @@ def assemble(plan: Plan, table: Table, bins: Bins) -> Tree:
     return Tree(
         features=table.features,
         target=table.target,
-        classes=table.classes,
         parent=np.array(parent, np.int32),
         test=np.array(test, np.int8),
         feature=np.array(feature, np.int32),
         threshold=np.array(threshold),
         gain=np.full(size, np.nan),
         label=np.zeros(size, np.int32),
-        counts=np.ones((size, len(table.classes))),
+        sums=np.ones((size, len(table.classes))),
         grafted=np.zeros(size, np.bool_),
         common=np.array(takes_missing, np.bool_),
         group_start=starts(np.array([len(group) for group in groups])),
@@ -146,7 +145,7 @@ def _counted(tree: Tree, table: Table, class_weights: Floats | None) -> Tree:
     bits = -(counts * np.log2(np.where(counts > 0, counts / totals[:, None], 1.0))).sum(axis=1)
     gain = np.maximum(bits - np.bincount(tree.parent[1:], bits[1:], len(tree)), 0.0) / totals
     gain[tree.is_leaf] = np.nan
-    return true_view(replace(tree, counts=counts, label=decide(counts), gain=gain), class_weights)
+    return true_view(replace(tree, sums=counts, label=decide(counts), gain=gain), class_weights)
 
 
 # What each feature's best binary test would gain at one node, taken by itself.

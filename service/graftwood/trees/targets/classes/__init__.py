@@ -1,0 +1,1 @@
+"""Classes as the target. Code that is not listed in pyproject.toml may not import this."""

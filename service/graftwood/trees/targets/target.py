@@ -1,0 +1,64 @@
+"""The interface to whatever a tree predicts, so that the rest of the code need not ask.
+
+A tree is a shape, the *sums* of the rows at each node, and a target. The target turns sums into
+*values*, the numbers that an answer is made of, and may choose a *label* from those.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graftwood.trees.targets.outputs import Output
+
+if TYPE_CHECKING:
+    from graftwood.trees.table import Flags, Floats, Ints
+
+Actuals = NDArray[Any]
+"""What the target's column holds, with a first axis of rows: for classes, their indexes."""
+
+
+@dataclass(frozen=True)
+class Target(ABC):
+    """A kind of target. `name` is its column."""
+
+    name: str
+    task: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def sum_count(self) -> int:
+        """How many sums a node has."""
+
+    @property
+    @abstractmethod
+    def outputs(self) -> tuple[Output, ...]:
+        """What an answer holds."""
+
+    @abstractmethod
+    def sums(self, y: Actuals, weights: Floats | None = None) -> Floats:
+        """What adds up over these rows: float64 (sum_count,)."""
+
+    @abstractmethod
+    def weight(self, sums: Floats) -> Floats:
+        """The weight of the rows behind each row of sums."""
+
+    @abstractmethod
+    def values(self, sums: Floats) -> Floats:
+        """The numbers that each row of sums answers with. A blend of nodes averages them."""
+
+    @abstractmethod
+    def loss(self, sums: Floats, labels: Ints) -> Floats:
+        """What each row of sums would lose on its own rows as a leaf. Pruning minimises it."""
+
+    def choose(self, values: Floats) -> Ints:
+        """The label that each row of values gives: int32 (rows,). It is 0 if there are none."""
+        return np.zeros(len(values), np.int32)
+
+    def disagrees(self, values: Floats, labels: Ints) -> Flags:
+        """For each row, whether its values would rather give another label than this."""
+        return np.zeros(len(labels), np.bool_)
