@@ -62,3 +62,22 @@ class Target(ABC):
     def disagrees(self, values: Floats, labels: Ints) -> Flags:
         """For each row, whether its values would rather give another label than this."""
         return np.zeros(len(labels), np.bool_)
+
+    def answers(self, labels: Ints, values: Floats) -> NDArray[Any]:
+        """The main field of each answer, the first of `outputs`: a class's name, or a number."""
+        main = self.outputs[0]
+        return np.array(main.labels, object)[labels] if main.labels else values[:, main.places[0]]
+
+    # For people to read.
+
+    @abstractmethod
+    def title(self, label: int, values: Floats) -> str:
+        """One answer in words."""
+
+    def caption(self, label: int, values: Floats, cases: str) -> list[str]:
+        """The lines under a leaf's title in a picture. `cases` is its weight, in words."""
+        return [cases]
+
+    def rule_caption(self) -> str:
+        """How values become an answer, if that needs saying."""
+        return ""

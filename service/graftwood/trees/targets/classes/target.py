@@ -6,10 +6,13 @@ from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 import numpy as np
 
-from graftwood.trees.decision import Decision, decide, disagrees
+from graftwood.trees.decision import Costs, Cutoff, Decision, decide, disagrees
 from graftwood.trees.table import Flags, Floats, Ints
 from graftwood.trees.targets.outputs import Output
 from graftwood.trees.targets.target import Actuals, Target
+from graftwood.trees.wording import in_full, whole_percent
+
+MOST_COSTS = 12  # in a caption
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,46 @@ class Classes(Target):
 
     def disagrees(self, values: Floats, labels: Ints) -> Flags:
         return disagrees(values, self.decision, labels)
+
+    def title(self, label: int, values: Floats) -> str:
+        return self.classes[label]
+
+    def caption(self, label: int, values: Floats, cases: str) -> list[str]:
+        """The rate of the leaf's own class, and that of the class with a cutoff."""
+        lines = [f"{values[label]:.1%} of {cases}"]
+        if isinstance(cutoff := self.decision, Cutoff) and cutoff.label != label:
+            lines.append(f"{values[cutoff.label]:.1%} are {self.classes[cutoff.label]}")
+        return lines
+
+    def rule_caption(self) -> str:
+        """Why a leaf may not answer its commonest class."""
+        decision = self.decision
+        if decision is None:
+            return ""
+        if isinstance(decision, Cutoff):
+            return (
+                f"Cutoff: the answer is {self.classes[decision.label]} when its share is "
+                f"{whole_percent(decision.cutoff)} or more."
+            )
+        costs = _costs(decision, are_typed=self.weights is None)
+        if len(costs) > MOST_COSTS:
+            costs[MOST_COSTS:] = [f"{len(costs) - MOST_COSTS:,} more costs are set"]
+        listed = "; ".join([*costs, "any other mistake costs 1"])
+        return f"Costs: the answer is the class with the least expected cost, where {listed}."
+
+
+def _costs(decision: Costs, are_typed: bool) -> list[str]:
+    """Describe the costs in words.
+
+    Costs that class weights imply are long fractions, unlike those that a user typed.
+    """
+    costs, shown = [], in_full if are_typed else "{:g}".format
+    for actual, row in decision.costs.items():
+        if isinstance(row, (int, float)):
+            costs.append(f"missing {actual} costs {shown(row)}")
+        else:
+            costs += [f"answering {name} for {actual} costs {shown(c)}" for name, c in row.items()]
+    return costs
 
 
 class _HasTarget(Protocol):
