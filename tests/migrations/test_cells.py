@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 from graftwood.backend import Backend
-from graftwood.cli.work import backups
+from graftwood.cli.commands.operations import restore
 from graftwood.cli.work.database import migrate_datasets
 from graftwood.datasets import migration
 from graftwood.datasets.stored import as_json, find, original_grid, profile
@@ -174,7 +174,7 @@ def test_an_interrupted_migration_goes_on_where_it_stopped(backend, monkeypatch)
 def test_restore_migrates(tmp_path, database_url, recorded, monkeypatch):
     settings = Settings(home=tmp_path, database_url=database_url)
     monkeypatch.setattr(Settings, "from_environment", lambda: settings)
-    backups.restore(archive_of("0.2.0"))
+    restore.callback(archive_of("0.2.0"), take_over=False)
     with closing(Backend(settings)) as backend:
         assert not waiting(backend)
         assert {file.name for file in backend.storage.files()} == run(

@@ -1,11 +1,14 @@
-"""The `graftwood` command. Each subcommand imports its work when run, so that --help is quick."""
+"""The `graftwood` command. Each module in `commands/` holds a group of commands.
+
+So that --help is quick, a command imports what is slow to load only when it runs.
+"""
 
 import logging
 from typing import Any
 
 import click
 
-from graftwood.cli.commands import log, models, operations, trees, webhooks
+from graftwood.cli.commands import keys, log, models, operations, trees, webhooks
 from graftwood.errors import GraftwoodError, UnavailableError
 
 
@@ -41,6 +44,6 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
 
-for _module in (operations, trees, models, log, webhooks):
+for _module in (operations, keys, trees, models, log, webhooks):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -28,6 +28,11 @@ def show_json(value: object) -> None:
     click.echo(orjson.dumps(value))
 
 
+def show_result(value: object, as_json: bool, sentence: str) -> None:
+    """Print what a command did: the server's answer for scripts, or else a sentence."""
+    click.echo(orjson.dumps(value) if as_json else sentence)
+
+
 def show_table(rows: Iterable[Sequence[object]]) -> None:
     texts = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]

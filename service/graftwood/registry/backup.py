@@ -29,8 +29,9 @@ from graftwood.registry.files.in_use import files_in_use
 from graftwood.registry.files.marks import MARK, SpoolFolder, sync
 from graftwood.registry.files.storage import FILE, Storage
 from graftwood.registry.installation import Store, describe, owner_of, read_installation
+from graftwood.registry.keys import every_key
 from graftwood.registry.names import new_id
-from graftwood.registry.records import Installation, Record, Webhook
+from graftwood.registry.records import Installation, Key, Record, Webhook
 from graftwood.registry.sql import migration
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import Database, reachable
@@ -113,6 +114,7 @@ class Restored(NamedTuple):
     paused_webhooks: int
     taken_from: list[str]  # the owners of the storage and the spool, if they were taken over
     changes: list[Change]  # the versions that answer otherwise in this release
+    keys: list[Key]  # those in force
 
 
 def restore_backup(
@@ -158,6 +160,8 @@ def restore_backup(
             predecessors = sorted(inherited) if take_over else []
             connection.execute(update(Installation).values(id=ours, predecessors=predecessors))
             paused = _pause_webhooks(connection)
+            with Session(connection) as session:
+                keys = [key for key in every_key(session) if key.revoked_at is None]
 
             if owners[storage] is None:
                 if (owner := storage.write_mark(ours)) != ours:
@@ -171,7 +175,7 @@ def restore_backup(
     # Only now, so that a restore that fails leaves the original its storage and its spool.
     for store in others:
         store.write_mark(ours, replace=True)
-    return Restored(made_at, paused, sorted(set(others.values())), changes)
+    return Restored(made_at, paused, sorted(set(others.values())), changes, keys)
 
 
 @contextmanager

@@ -163,6 +163,11 @@ def list_keys(session: Session, cursor: str | None = None, limit: int = PAGE_SIZ
     return page(session, select(Key), Key.id, cursor, limit)
 
 
+def every_key(session: Session) -> list[Key]:
+    """All the keys, oldest first, revoked ones included."""
+    return list(session.scalars(select(Key).order_by(Key.id)))
+
+
 def names_of(session: Session, key_ids: Iterable[str | None]) -> dict[str | None, str]:
     """What to call whoever acted, by their key's id."""
     found = session.execute(select(Key.id, Key.name).where(Key.id.in_(set(key_ids))))

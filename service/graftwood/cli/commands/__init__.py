@@ -1,1 +1,1 @@
-"""The commands' flags and help. They import their work late, so that --help is quick."""
+"""The commands, in groups. `COMMANDS` in each module lists what it adds to `graftwood`."""

@@ -7,25 +7,48 @@ from typing import Any
 import click
 
 from graftwood.cli import flags
+from graftwood.cli.client import Client, Json, pass_server, path_of
+from graftwood.cli.terminal import show_json, show_result, show_table
 from graftwood.trees.options.choices import METRICS
-
-# Commands that manage a server's models.
 
 reason = click.option("--reason", help="Why, for the history.")
 
 
 @click.command()
 @click.argument("model", required=False)
-@flags.url
+@pass_server
 @flags.as_json
-def models(model: str | None, url: str, as_json: bool) -> None:
+def models(server: Client, model: str | None, as_json: bool) -> None:
     """List a server's models, or the versions of MODEL."""
-    from graftwood.cli.work.production import models
-
-    if model is None:
-        models.list_models(url, as_json)
+    items = list(server.items("/models" if model is None else path_of(model, "versions")))
+    if as_json:
+        show_json(items)
+    elif model is None:
+        show_table([("MODEL", "ALIASES"), *map(_model_row, items)])
     else:
-        models.list_versions(url, model, as_json)
+        heads = "VERSION", "CREATED", "LEAVES", "HELD-OUT ERROR", "ALIASES"
+        show_table([heads, *map(_version_row, items)])
+
+
+def _model_row(model: Json) -> tuple[str, str]:
+    canaries = model["canaries"]
+    return model["name"], ", ".join(
+        f"{alias}={number}" + (f" ({_traffic(canaries[alias])})" if alias in canaries else "")
+        for alias, number in model["aliases"].items()
+    )
+
+
+def _version_row(version: Json) -> tuple[object, ...]:
+    held_out, error = version["held_out"], "-"
+    if held_out and not held_out["optimistic"]:
+        imported = " (imported)" if "origin" in version["metrics"] else ""
+        error = f"{held_out['error_rate']:.1%}{imported}"
+    leaves, aliases = version["size"]["pruned"]["leaves"], ", ".join(version["aliases"])
+    return version["version"], version["created_at"][:10], leaves, error, aliases
+
+
+def _traffic(canary: Json) -> str:
+    return f"{canary['share'] * 100:g}% to version {canary['version']}"
 
 
 @click.command()
@@ -33,31 +56,33 @@ def models(model: str | None, url: str, as_json: bool) -> None:
 @click.argument("version", type=int)
 @flags.alias
 @reason
-@flags.url
+@pass_server
 @flags.as_json
 def promote(
-    model: str, version: int, alias: str, reason: str | None, url: str, as_json: bool
+    server: Client, model: str, version: int, alias: str, reason: str | None, as_json: bool
 ) -> None:
     """Point an alias, such as production, at a version.
 
     Callers of the alias are then answered by that version, and any canary ends.
     """
-    from graftwood.cli.work.production.models import set_alias
-
-    set_alias(url, model, alias, {"version": version}, reason, as_json)
+    move = {"version": version, "reason": reason}
+    moved = server.call("PUT", path_of(model, "aliases", alias), json=move)
+    show_result(moved, as_json, f"{model}@{alias} is now version {version}.")
 
 
 @click.command()
 @click.argument("model")
 @flags.alias
 @reason
-@flags.url
+@pass_server
 @flags.as_json
-def rollback(model: str, alias: str, reason: str | None, url: str, as_json: bool) -> None:
+def rollback(server: Client, model: str, alias: str, reason: str | None, as_json: bool) -> None:
     """End an alias's canary, or else undo its last promotion."""
-    from graftwood.cli.work.production.models import roll_back
-
-    roll_back(url, model, alias, reason, as_json)
+    had_canary = alias in server.call("GET", path_of(model))["canaries"]
+    path = path_of(model, "aliases", alias, "rollback")
+    moved = server.call("POST", path, json={"reason": reason})
+    done = f"Ended the canary. {model}@{alias} stays" if had_canary else f"{model}@{alias} is now"
+    show_result(moved, as_json, f"{done} version {moved['version']}.")
 
 
 @click.command()
@@ -67,48 +92,51 @@ def rollback(model: str, alias: str, reason: str | None, url: str, as_json: bool
 @click.option("--end", is_flag=True, help="Give the alias's own version all the traffic again.")
 @flags.alias
 @reason
-@flags.url
+@pass_server
 @flags.as_json
 def canary(
+    server: Client,
     model: str,
     version: int | None,
     share: float | None,
     end: bool,
     alias: str,
     reason: str | None,
-    url: str,
     as_json: bool,
 ) -> None:
     """Send a share of an alias's traffic to another version."""
-    from graftwood.cli.work.production.models import set_alias
-
     starts = version is not None and share is not None and not end
     ends = end and version is None and share is None
     if not (starts or ends):
         raise click.UsageError("Give VERSION and --share, or --end alone.")
     if share is not None and not 0 < share <= 1:
         raise click.UsageError("--share must be above 0 and at most 1: 0.1 is a tenth.")
-    wanted = None if end else {"version": version, "share": share}
-    set_alias(url, model, alias, {"canary": wanted}, reason, as_json)
+    move = {"canary": None if end else {"version": version, "share": share}, "reason": reason}
+    moved = server.call("PUT", path_of(model, "aliases", alias), json=move)
+    beside = "with no canary" if end else f"and sends {_traffic(moved['canary'])}"
+    show_result(moved, as_json, f"{model}@{alias} is version {moved['version']}, {beside}.")
 
 
 @click.command("import")
 @click.argument("tree", type=flags.FILE)
 @click.argument("model")
 @click.option("--promote", metavar="ALIAS", help="Point this alias at the new version.")
-@flags.url
+@pass_server
 @flags.as_json
-def import_tree(tree: Path, model: str, promote: str | None, url: str, as_json: bool) -> None:
+def import_tree(server: Client, tree: Path, model: str, promote: str | None, as_json: bool) -> None:
     """Add a saved tree or a bundle to a server.
 
     It becomes the next version of MODEL.
     """
-    from graftwood.cli.work.production.models import import_tree
+    version = server.call(
+        "POST",
+        path_of(model, "versions"),
+        params={"promote": promote} if promote else {},
+        content=tree.read_bytes(),
+        headers={"Content-Type": "application/json"},
+    )
+    show_result(version, as_json, f"Imported as {model}@{version['version']}.")
 
-    import_tree(url, tree, model, promote, as_json)
-
-
-# `graftwood retrain`: training on new rows, and promoting the result if it is no worse.
 
 KEPT = 4
 """The exit code when the new version is worse. 1, 2 and 3 mean failures, as for every command."""
@@ -181,11 +209,4 @@ def retrain(
         raise click.exceptions.Exit(KEPT)
 
 
-COMMANDS = (
-    models,
-    promote,
-    rollback,
-    canary,
-    import_tree,
-    retrain,
-)
+COMMANDS = (models, promote, rollback, canary, import_tree, retrain)

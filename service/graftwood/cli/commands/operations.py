@@ -1,10 +1,17 @@
 """Commands that run the service, or work on its database directly."""
 
+from datetime import timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from graftwood.cli import flags
+from graftwood.cli.terminal import note, show_table, warn
+from graftwood.errors import ConflictError, NotFoundError
+
+if TYPE_CHECKING:
+    from graftwood.registry.backup import Restored
 
 
 @click.command()
@@ -78,9 +85,27 @@ def migrate(dry_run: bool, force: bool) -> None:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
     """Write the database and its files to one archive. The service may keep running."""
-    from graftwood.cli.work.backups import backup
+    from graftwood.cli.work.database import connect
+    from graftwood.registry.backup import write_backup
+    from graftwood.registry.installation import claim_stores, open_storage
+    from graftwood.registry.sql.database import schema_of
+    from graftwood.settings import Settings
 
-    backup(file)
+    if file.exists():
+        raise ConflictError("file_exists", f"{str(file)!r} exists. Name a new file.")
+    settings = Settings.from_environment()
+    with connect(settings) as database:  # with no migration, since an upgrade may come next
+        with database.snapshot() as connection:
+            if schema_of(connection) is None:
+                detail = "The database is empty. Check GRAFTWOOD_HOME and GRAFTWOOD_DATABASE_URL."
+                raise NotFoundError("database_empty", detail)
+        warn(claim_stores(database, settings))
+        absent = write_backup(database, open_storage(database, settings), file)
+    note(f"Wrote {file}, {file.stat().st_size:,} bytes.")
+    if absent:
+        warn(f"{name} is not in storage." for name in absent)
+        detail = f"The backup lacks {len(absent):,} files. Check GRAFTWOOD_STORAGE_URL."
+        raise ConflictError("dataset_gone", detail)
 
 
 @click.command()
@@ -92,9 +117,42 @@ def backup(file: Path) -> None:
 )
 def restore(file: Path, take_over: bool) -> None:
     """Load an archive into an empty database, as a new installation."""
-    from graftwood.cli.work.backups import restore
+    from graftwood.cli.work.database import connect, migrate_datasets
+    from graftwood.registry.backup import restore_backup
+    from graftwood.registry.files.marks import SpoolFolder
+    from graftwood.registry.files.storage import Storage
+    from graftwood.settings import Settings
 
-    restore(file, take_over=take_over)
+    settings = Settings.from_environment()
+    with connect(settings) as database:
+        storage, spool = Storage(settings.storage_url), SpoolFolder(settings)
+        _report(file, restore_backup(database, storage, file, spool, take_over=take_over))
+        migrate_datasets(database, settings)
+
+
+def _report(path: Path, restored: "Restored") -> None:
+    from graftwood.registry.installation import UNMARKED
+
+    zone = restored.made_at.tzname() or "by the clock of the machine that made it"
+    note(f"Restored {path}, a backup of {restored.made_at:%Y-%m-%d %H:%M} {zone}.")
+    warn(map(str, restored.changes))
+    for owner in restored.taken_from:
+        if owner == UNMARKED:
+            note("Took over from an earlier release. It cannot tell, so never start it again.")
+        else:
+            note(f"Took over from the installation {owner}.")
+    if restored.paused_webhooks:
+        note(
+            f"Webhooks paused: {restored.paused_webhooks:,}. An admin resumes those that are "
+            "still wanted with `graftwood webhooks resume ID`."
+        )
+    if not restored.keys:
+        note("No stored key is in force.")
+        return
+    note("These keys are in force, even if they were revoked after the backup was made.")
+    note("Revoke one with `graftwood keys revoke ID`.")
+    rows = [(key.id, key.role, f"{key.created_at:%Y-%m-%d}", key.name) for key in restored.keys]
+    show_table([("ID", "ROLE", "CREATED", "NAME"), *rows])
 
 
 @click.command()
@@ -110,73 +168,19 @@ def restore(file: Path, take_over: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Only list them.")
 def cleanup(hours: int, dry_run: bool) -> None:
     """Remove stored files that nothing refers to."""
-    from graftwood.cli.work.backups import cleanup
+    from graftwood.cli.work.database import open_database
+    from graftwood.registry.files.in_use import remove_unused
+    from graftwood.registry.installation import open_storage
+    from graftwood.settings import Settings
 
-    cleanup(hours, dry_run)
-
-
-# Commands for API keys.
-
-
-@click.group()
-def keys() -> None:
-    """Make, list and revoke API keys."""
-
-
-@keys.command("create")
-@click.argument("name")
-@click.option(
-    "--role",
-    type=click.Choice(["predict", "edit", "admin"]),
-    required=True,
-    help="Each role may do all that the one before may.",
-)
-@click.option(
-    "--no-explain",
-    is_flag=True,
-    help="Keep a predict key from explanations, reasons and the values of categories.",
-)
-@click.option(
-    "--model",
-    "models",
-    multiple=True,
-    metavar="NAME",
-    help="Limit a predict or edit key to this model. Repeat it for more.",
-)
-@click.option("--may-promote", is_flag=True, default=None, help="Let an edit key move production.")
-def create_key(
-    name: str, role: str, no_explain: bool, models: tuple[str, ...], may_promote: bool | None
-) -> None:
-    """Make a key and print its secret, this once."""
-    from graftwood.cli.work.keys import create
-
-    create(name, role, may_explain=not no_explain, may_promote=may_promote, models=models or None)
+    settings = Settings.from_environment()
+    with open_database(settings) as database:
+        storage, age = open_storage(database, settings), timedelta(hours=hours)
+        files = remove_unused(database, storage, age, dry_run=dry_run)
+    for file in files:
+        click.echo(file.name)
+    size = sum(file.size for file in files)
+    note(f"Files {'to remove' if dry_run else 'removed'}: {len(files):,} ({size:,} bytes).")
 
 
-@keys.command("list")
-def list_keys() -> None:
-    """Show every key, without its secret."""
-    from graftwood.cli.work.keys import show
-
-    show()
-
-
-@keys.command("revoke")
-@click.argument("key_id", metavar="ID")
-def revoke_key(key_id: str) -> None:
-    """Revoke the key with this id, for good."""
-    from graftwood.cli.work.keys import revoke
-
-    revoke(key_id)
-
-
-COMMANDS = (
-    serve,
-    example,
-    worker,
-    migrate,
-    backup,
-    restore,
-    cleanup,
-    keys,
-)
+COMMANDS = (serve, example, worker, migrate, backup, restore, cleanup)

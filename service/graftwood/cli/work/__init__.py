@@ -1,1 +1,1 @@
-"""What each command does."""
+"""The longer work behind commands, which needs libraries that are slow to import."""
