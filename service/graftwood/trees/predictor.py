@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graftwood.trees.decision import decide
 from graftwood.trees.kernels.constants import MISSING_RULES, REASONS, THRESHOLD, TIE
 from graftwood.trees.kernels.routes import Routes
 from graftwood.trees.resources import thread_count, thread_pool
@@ -35,16 +34,21 @@ class Fallback(NamedTuple):
 class Prediction(NamedTuple):
     """The prediction for one row.
 
-    `node` is where the row ended, or None for a blend: a row that a missing value divided among
-    several nodes. `shares` pairs each of those nodes with its fraction of the row.
+    The target's `outputs` make an answer of its `label` and `values`, such as a class and the
+    probabilities. `node` is where the row ended, or None for a blend: a row that a missing value
+    divided among several nodes. `shares` pairs each of those nodes with its fraction of the row.
     """
 
     label: int
-    probabilities: tuple[float, ...]
+    values: tuple[float, ...]
     node: int | None
     missing: tuple[int, ...]
     fallback: Fallback | None
     shares: tuple[tuple[int, float], ...]
+
+    @property
+    def probabilities(self) -> tuple[float, ...]:  # Scaffolding, to be deleted.
+        return self.values
 
 
 class Predictions(NamedTuple):
@@ -54,11 +58,15 @@ class Predictions(NamedTuple):
     """
 
     labels: Ints
-    probabilities: Floats
+    values: Floats
     nodes: Ints
     fallback_nodes: Ints
     reasons: Ints
     missing: Flags
+
+    @property
+    def probabilities(self) -> Floats:  # Scaffolding, to be deleted.
+        return self.values
 
 
 class Predictor:
@@ -68,7 +76,7 @@ class Predictor:
         self.tree = tree
         self.routes = lay_routes(tree)
         self._answers: dict[int, Prediction] = {}
-        self._most_answers = KEPT_PROBABILITIES // len(tree.classes)
+        self._most_answers = KEPT_PROBABILITIES // tree.values.shape[1]
 
     @cached_property
     def _steps(self) -> list[_Step | None]:
@@ -116,8 +124,8 @@ class Predictor:
         return answer
 
     def _answer(self, node: int) -> Prediction:
-        probabilities = tuple(self.tree.probabilities[node].tolist())
-        return Prediction(int(self.tree.label[node]), probabilities, node, (), None, ((node, 1.0),))
+        values = tuple(self.tree.values[node].tolist())
+        return Prediction(int(self.tree.label[node]), values, node, (), None, ((node, 1.0),))
 
     def _answer_from_test(self, cells: Sequence[float], start: int, rule: str) -> Prediction:
         """Answer a row that `descend` left at the test `start`, by the `missing` rule."""
@@ -148,22 +156,22 @@ class Predictor:
         if len(shares) == 1:
             return self._answer(shares[0][0])._replace(missing=lacking, fallback=fallback)
         nodes, weights = zip(*shares, strict=True)
-        blend = _blend(weights, tree.probabilities[list(nodes)])
+        blend = _blend(weights, tree.values[list(nodes)])
         votes = blend
-        if tree.votes is not tree.probabilities:
+        if tree.votes is not tree.values:
             votes = _blend(weights, tree.votes[list(nodes)])
-        label = int(decide(votes[None], tree.decision)[0])
+        label = int(tree.target.choose(votes[None])[0])
         return Prediction(label, tuple(blend.tolist()), None, lacking, fallback, tuple(shares))
 
     def predict(self, cells: Floats, missing: str | None = None) -> Predictions:
         """Answer many rows. `cells` is float64 (features, rows), in any memory order."""
         tree, answers = self.tree, self._run_kernel(self.routes, cells, missing)
         if len(blends := np.flatnonzero(answers.nodes < 0)):
-            votes = answers.probabilities[blends]
-            if tree.votes is not tree.probabilities:
+            votes = answers.values[blends]
+            if tree.votes is not tree.values:
                 voting = self.routes._replace(probabilities=tree.votes)
-                votes = self._run_kernel(voting, cells.take(blends, 1), missing).probabilities
-            answers.labels[blends] = decide(votes, tree.decision)
+                votes = self._run_kernel(voting, cells.take(blends, 1), missing).values
+            answers.labels[blends] = tree.target.choose(votes)
         return answers
 
     def nodes_with(self, thresholds: Floats, cells: Floats) -> Ints:
@@ -195,7 +203,7 @@ class Predictor:
         answers = self._blank(cells)
         for row, values in enumerate(cells.T):
             one = self.predict_row(values.tolist(), missing)
-            answers.labels[row], answers.probabilities[row] = one.label, one.probabilities
+            answers.labels[row], answers.values[row] = one.label, one.values
             answers.nodes[row] = -1 if one.node is None else one.node
             for feature in one.missing:
                 answers.missing[row, feature] = True
@@ -210,7 +218,7 @@ class Predictor:
             raise ValueError(f"The tree has {len(tree.features)} features, not {len(cells)}.")
         return Predictions(
             labels=np.empty(rows, np.int32),
-            probabilities=np.empty((rows, len(tree.classes))),
+            values=np.empty((rows, tree.values.shape[1])),
             nodes=np.empty(rows, np.int32),
             fallback_nodes=np.full(rows, -1, np.int32),
             reasons=np.zeros(rows, np.int8),
@@ -219,7 +227,7 @@ class Predictor:
 
 
 def _blend(weights: Sequence[float], rows: Floats) -> Floats:
-    """Average probabilities by weight, adding in the kernel's order to get the same bits."""
+    """Average nodes' values by weight, adding in the kernel's order to get the same bits."""
     total: Floats = (np.array(weights)[:, None] * rows).cumsum(axis=0)[-1]
     return total
 
@@ -253,6 +261,6 @@ def lay_routes(tree: Tree) -> Routes:
         share=share,
         common=common,
         label=tree.label,
-        probabilities=tree.probabilities,
+        probabilities=tree.values,
         routed=np.bincount(tree.parent[tree.takes_missing], minlength=size) > 0,
     )
