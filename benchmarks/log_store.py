@@ -28,8 +28,9 @@ import workloads
 from sqlalchemy import text
 
 from graftwood.log.store.entries import NewEntry, add_entries
+from graftwood.log.store.logs import DAY_SECONDS
 from graftwood.log.store.outcomes import add_outcomes
-from graftwood.log.store.tallies import DAY_SECONDS, read_tallies
+from graftwood.log.store.tallies import read_tallies
 from graftwood.registry.sql.database import Database
 from graftwood.settings import Settings
 

@@ -24,7 +24,7 @@ import pandas as pd
 from graftwood.cli import main
 from graftwood.cli.work.demo_table import EXAMPLE, demo_csv
 from graftwood.estimator import AutoTreeClassifier, TreeClassifier
-from graftwood.log.store.switch import MAX_DAYS
+from graftwood.log.store.logs import MAX_DAYS
 from graftwood.settings import Settings, variable
 from tests.support.deployment import Deployment
 from tests.support.machine import wait_until

@@ -10,7 +10,7 @@ import polars as pl
 
 from graftwood.backend import Backend
 from graftwood.jobs.runner import run_job
-from graftwood.log.store import switch
+from graftwood.log.store import logs
 from graftwood.log.store.entries import read_entries
 from graftwood.registry.sql.migration import migrate
 from graftwood.settings import Settings
@@ -90,7 +90,7 @@ class Model:
             succeeded(self.client.post(f"{self.path}/versions", json=document))
         succeeded(self.client.put(f"{self.path}/aliases/production", json={"version": 1}))
         if log:
-            run(self.database, switch.turn_on, self.name, log, 30)
+            run(self.database, logs.turn_on, self.name, log, 30)
             self.service.catalog.catch_up()
 
     def canary(self, share, version=2):

@@ -7,14 +7,13 @@ from functools import cache
 from typing import Any
 
 from celery import signals
+from kombu.transport import redis, virtual
 
 from graftwood.backend import Backend
 from graftwood.broker.client import TASK, celery_app
 from graftwood.jobs.runner import run_job
 from graftwood.settings import Settings
-from graftwood_worker import redis_qos
-from graftwood_worker.heartbeat import heartbeat_step
-from graftwood_worker.schema import schema_step
+from graftwood_worker.checks import checks_step
 
 # A job is failed and told to stop at its limit. This much later a forked child is killed.
 GRACE_SECONDS = 30
@@ -24,8 +23,28 @@ REDIS_DEADLINES = {"socket_timeout": 5, "socket_connect_timeout": 5, "health_che
 log = logging.getLogger("graftwood.worker")
 
 
+class QoS(redis.QoS):  # type: ignore[misc]
+    """Frees a message's prefetch slot even if Redis is down when it is acknowledged.
+
+    kombu leaves the slot taken. With every slot taken the worker reads nothing, so it would never
+    notice the lost connection and reconnect.
+    """
+
+    def ack(self, delivery_tag: str) -> None:
+        try:
+            super().ack(delivery_tag)
+        finally:
+            virtual.QoS.ack(self, delivery_tag)
+
+    def reject(self, delivery_tag: str, requeue: bool = False) -> None:
+        try:
+            super().reject(delivery_tag, requeue)
+        finally:
+            virtual.QoS.ack(self, delivery_tag)
+
+
 def create_app(settings: Settings) -> Any:
-    redis_qos.install()
+    redis.Channel.QoS = QoS
     app = celery_app(settings)
     app.conf.update(
         # Together these keep a busy worker from holding a job that a free one could start.
@@ -38,8 +57,7 @@ def create_app(settings: Settings) -> Any:
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_enable_remote_control=False,
     )
-    app.steps["consumer"].add(heartbeat_step(settings))
-    app.steps["consumer"].add(schema_step(settings))
+    app.steps["consumer"].add(checks_step(settings))
     # Shared memory, since the signal reaches the parent while jobs may run in forked children.
     stopping = multiprocessing.RawValue(ctypes.c_bool, False)
 

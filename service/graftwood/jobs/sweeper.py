@@ -5,130 +5,84 @@ Any number of servers may do it at the same time.
 
 import logging
 import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from sqlalchemy import or_, select, update
 
 from graftwood.backend import Backend
-from graftwood.errors import GraftwoodError, UnavailableError
+from graftwood.errors import UnavailableError
 from graftwood.jobs import ledger, tasks
 from graftwood.log.store.expiry import expire
 from graftwood.log.store.shipping import forget_gaps
+from graftwood.periodic import Periodic
 from graftwood.registry.files.in_use import remove_unused
 from graftwood.registry.installation import claim
 from graftwood.registry.records import Job
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.traffic import forget_counts
-from graftwood.webhooks.alert_checks import check_until
-from graftwood.webhooks.courier import deliver_until, forget_deliveries
+from graftwood.webhooks.alerts import Checker
+from graftwood.webhooks.courier import Courier, forget_deliveries
 
-# Deleting unused files and expired log entries.
-
-log = logging.getLogger(__name__)
+EXPIRY_SECONDS, TIDY_SECONDS = 60, 3600
 UNUSED_AGE = timedelta(hours=24)
-PAUSE_SECONDS = 60
-TIDY_SECONDS = 3600
-
-
-def clean_until(backend: Backend, stopping: threading.Event) -> None:
-    """Delete expired log entries every minute, and unused files and expired gaps every hour.
-
-    The first round starts at once. A failure is logged, and the loop goes on until `stopping`.
-    """
-    tidy_at = time.monotonic()
-    while not stopping.is_set():
-        with _surviving("Expired entries were not removed."):
-            if entries := expire(backend.database, stopping):
-                log.info("Expired entries removed: %d.", entries)
-        if time.monotonic() >= tidy_at and not stopping.is_set():
-            tidy_at = time.monotonic() + TIDY_SECONDS
-            with _surviving("Unused files were not cleaned up."):
-                _remove_files(backend)
-            with _surviving("Expired gaps were not removed."):
-                _remove_gaps(backend)
-        stopping.wait(PAUSE_SECONDS)
-
-
-def _remove_files(backend: Backend) -> None:
-    claim(backend.database, backend.storage.guarded(None))  # the database may have been replaced
-    if files := remove_unused(backend.database, backend.storage, UNUSED_AGE, dry_run=False):
-        size = sum(file.size for file in files)
-        log.info("Unused files removed: %d (%d bytes).", len(files), size)
-
-
-def _remove_gaps(backend: Backend) -> None:
-    with backend.database.transaction() as session:
-        forget_gaps(session)
-
-
-@contextmanager
-def _surviving(consequence: str) -> Iterator[None]:
-    try:
-        yield
-    except GraftwoodError as error:
-        log.warning("%s %s", consequence, error)
-    except Exception:
-        log.exception("A cleanup failed.")
-
-
-# Recovering the jobs whose worker died or whose message was lost.
-
 BATCH = 500
 BACKLOG_LEASES = 10
-FORGET_SECONDS = 3600
+
+log = logging.getLogger(__name__)
 
 
-class Sweeper(threading.Thread):
-    """Sweeps about once a second from `start` until `stop`, through any outage.
+class Sweeper:
+    """Runs a server's chores from `start` until `stop`, through any outage.
 
-    It also cleans up, delivers webhooks and checks for alerts, each on a thread of its own, so
-    that slow storage or a slow receiver holds up no job.
+    Each has a thread of its own, so that slow storage or a slow receiver holds up no job.
     """
 
     def __init__(self, backend: Backend) -> None:
-        super().__init__(name="sweeper", daemon=True)
-        self._backend = backend
-        self._stopping = threading.Event()
-        chores = {"cleaner": clean_until, "courier": deliver_until, "alerts": check_until}
-        self._chores = [
-            threading.Thread(target=chore, args=(backend, self._stopping), name=name, daemon=True)
-            for name, chore in chores.items()
+        self._backend, self._stopping = backend, threading.Event()
+        often, alerts = min(1.0, backend.settings.lease_seconds / 3), backend.settings.alert_seconds
+        check = Checker(backend.database).check
+        self._loops = [
+            Periodic("sweeper", partial(sweep, backend), often, "Jobs must wait.", at_once=True),
+            Periodic("expiry", self._expire, EXPIRY_SECONDS, "Expired entries stay.", at_once=True),
+            Periodic("cleaner", self._tidy, TIDY_SECONDS, "A cleanup failed.", at_once=True),
+            Periodic("alerts", check, alerts, "A check for alerts failed.", logs_outages=False),
+            Courier(backend).loop,
         ]
 
-    def run(self) -> None:
-        for chore in self._chores:
-            chore.start()
-        outage, forget_at = None, 0.0
-        while not self._stopping.is_set():
-            try:
-                if time.monotonic() > forget_at:
-                    with self._backend.database.transaction() as session:
-                        forget_counts(session, self._backend.settings.traffic_days)
-                        forget_deliveries(session)
-                    forget_at = time.monotonic() + FORGET_SECONDS
-                sweep(self._backend)
-                outage = None
-            except UnavailableError as error:
-                if error.code != outage:
-                    log.warning("Jobs must wait. %s (%s)", error, error.__cause__)
-                outage = error.code
-            except Exception:
-                log.exception("A sweep failed.")
-            self._stopping.wait(min(1.0, self._backend.settings.lease_seconds / 3))
+    def start(self) -> None:
+        for loop in self._loops:
+            loop.start()
 
     def stop(self) -> None:
         self._stopping.set()
-        if self.is_alive():
-            self.join(5)
-        for chore in self._chores:
-            if chore.is_alive():
-                chore.join(1)
+        for loop in self._loops:
+            loop.stop(0)
+        sweeping, *others = self._loops
+        sweeping.stop(5)
+        for loop in others:
+            loop.stop(1)
+
+    def _expire(self) -> None:
+        if entries := expire(self._backend.database, self._stopping):
+            log.info("Expired entries removed: %d.", entries)
+
+    def _tidy(self) -> None:
+        """Delete old traffic counts, deliveries and gaps, and the files that nothing uses."""
+        database, storage = self._backend.database, self._backend.storage
+        with database.transaction() as session:
+            forget_counts(session, self._backend.settings.traffic_days)
+            forget_deliveries(session)
+            forget_gaps(session)
+        claim(database, storage.guarded(None))  # the database may have been replaced
+        if files := remove_unused(database, storage, UNUSED_AGE, dry_run=False):
+            size = sum(file.size for file in files)
+            log.info("Unused files removed: %d (%d bytes).", len(files), size)
 
 
 def sweep(backend: Backend) -> None:
+    """Recover the jobs whose worker died or whose message was lost."""
     with backend.database.transaction() as session:
         ledger.expire_leases(session)
         divided = tasks.divided_jobs(session)

@@ -4,7 +4,6 @@ A background thread keeps the copy fresh, and trees are loaded into a cache on f
 """
 
 import contextlib
-import logging
 import math
 import threading
 import time
@@ -12,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
 from graftwood.errors import GraftwoodError, NotFoundError, UnavailableError
+from graftwood.periodic import Periodic
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.keys import Caller, digest
 from graftwood.registry.models import current_revision
@@ -35,8 +35,6 @@ PATIENCE_SECONDS = 5.0
 OVERDUE_SECONDS = 2.0
 """A read that has taken this long counts as failing, until it ends."""
 
-log = logging.getLogger(__name__)
-
 
 class Mirror(Generic[State]):
     """Holds the latest state that `read` gave, and calls it again several times a second.
@@ -54,10 +52,9 @@ class Mirror(Generic[State]):
         self._read_at = self._tried_at = -math.inf
         self._failure: Exception | None = None  # of the latest read
         self._reading_since = math.inf
-        self._stopped = False
-        self._wake = threading.Event()
         self._tried = threading.Condition()
-        self._thread = threading.Thread(target=self._run, name="mirror", daemon=True)
+        failure = "Keys and aliases are not being refreshed."
+        self._loop = Periodic("mirror", self._refresh, REFRESH_SECONDS, failure, at_once=True)
 
     @property
     def failure(self) -> Exception | None:
@@ -67,12 +64,10 @@ class Mirror(Generic[State]):
         return self._failure
 
     def start(self) -> None:
-        self._thread.start()
+        self._loop.start()
 
     def stop(self) -> None:
-        self._stopped = True
-        self._wake.set()
-        self._thread.join(PATIENCE_SECONDS)
+        self._loop.stop(PATIENCE_SECONDS)
 
     def known(self) -> State:
         """The last known state, unless it is too old to trust."""
@@ -91,37 +86,29 @@ class Mirror(Generic[State]):
     def catch_up(self) -> bool:
         """Wait for a read that starts after this call, and say whether it worked."""
         asked_at = time.monotonic()
-        self._wake.set()
+        self._loop.wake()
         # In an outage, misses must not use up the threads that could be answering from memory.
         patience = REFRESH_SECONDS if self.failure else PATIENCE_SECONDS
         with self._tried:
             self._tried.wait_for(lambda: self._tried_at >= asked_at, patience)
         return self._read_at >= asked_at
 
-    def _run(self) -> None:
-        while not self._stopped:
-            self._wake.clear()
-            self._refresh()
-            self._wake.wait(REFRESH_SECONDS)
-
     def _refresh(self) -> None:
         self._reading_since = started_at = time.monotonic()
         try:
             self._state = self._read(self._state)
-        except Exception as error:  # Whatever it was, the thread must live to try again.
-            if not self._failure:
-                log.warning("Keys and aliases are not being refreshed. %s", error)
+        except Exception as error:
             self._failure = error
             if isinstance(error, GraftwoodError) and error.code == "database_too_new":
                 self._read_at = -math.inf  # a key may have limits that this release cannot see
+            raise
         else:
-            if self._failure:
-                log.warning("Keys and aliases are being refreshed again.")
             self._read_at, self._failure = started_at, None
-        self._reading_since = math.inf
-        with self._tried:
-            self._tried_at = started_at
-            self._tried.notify_all()
+        finally:
+            self._reading_since = math.inf
+            with self._tried:
+                self._tried_at = started_at
+                self._tried.notify_all()
 
 
 UNREAD = Snapshot(-1, {}, {}, {})

@@ -4,7 +4,6 @@
 to the database from a thread, so that no request waits. `traffic_report` reads them back.
 """
 
-import logging
 import threading
 import time
 from bisect import bisect_left
@@ -14,11 +13,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from graftwood.errors import UnavailableError
-from graftwood.log.store.erasure import was_erased_from
+from graftwood.periodic import Periodic
 from graftwood.registry import traffic
+from graftwood.registry.records import Event, Version
 from graftwood.registry.sql.database import Database
 from graftwood.registry.traffic import VALUE_CHARACTERS, Counts
 from graftwood.serving.results import Answer, Results
@@ -136,8 +136,6 @@ RESTING = 100
 """After a flush the thread rests this many times as long as it worked, to cost at most 1%."""
 BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
-log = logging.getLogger(__name__)
-
 
 class Recorder:
     """Gathers the versions' counts and the routes' times, and writes them every few seconds.
@@ -154,8 +152,15 @@ class Recorder:
         self._unwritten: dict[tuple[str, int], traffic.Counts] = {}
         self._counters = Counter[tuple[str, ...]]()
         self._counted_since = time.time()
-        self._stopping = threading.Event()
-        threading.Thread(target=self._run, name="recorder", daemon=True).start()
+        self._loop = Periodic(
+            "recorder",
+            self._round,
+            FLUSH_SECONDS,
+            "Counts could not be written.",
+            at_end=self.flush,
+            logs_outages=False,
+        )
+        self._loop.start()
 
     def count_request(self, route: str, status: str, seconds: float) -> None:
         with self._counting:
@@ -173,16 +178,15 @@ class Recorder:
                     for (version_id, hour), counts in sorted(self._unwritten.items()):
                         # Counted values have no id, so any of them may belong to an erased one.
                         since = self._counted_since
-                        if counts["values"] and was_erased_from(session, version_id, since):
+                        if counts["values"] and _was_erased_from(session, version_id, since):
                             counts["values"].clear()
                         traffic.add_counts(session, version_id, hour, counts)
                 self._unwritten, self._counters = {}, Counter()
             self._counted_since = began
 
     def close(self) -> None:
-        if not self._stopping.is_set():
-            self._stopping.set()
-            self._try_flush()
+        """Stop, after a last flush."""
+        self._loop.stop()
 
     def _gather(self) -> None:
         hour, counters = int(time.time()) // 3600, self._counters
@@ -203,20 +207,18 @@ class Recorder:
                 if times:
                     counters["bucket", route, str(edge)] += int(times)
 
-    def _run(self) -> None:
-        worked = 0.0
-        while not self._stopping.wait(max(FLUSH_SECONDS, min(RESTING * worked, 60))):
-            began = time.thread_time()
-            self._try_flush()
-            worked = time.thread_time() - began
+    def _round(self) -> float:
+        began = time.thread_time()
+        self.flush()
+        return max(FLUSH_SECONDS, min(RESTING * (time.thread_time() - began), 60))
 
-    def _try_flush(self) -> None:
-        try:
-            self.flush()
-        except UnavailableError:
-            pass  # the mirror logs the outage
-        except Exception:
-            log.exception("Counts could not be written.")
+
+def _was_erased_from(session: Session, version_id: str, since: float) -> bool:
+    """Whether an id has been erased from the log of a version's model since that time."""
+    model = select(Version.model).filter_by(id=version_id).scalar_subquery()
+    latest = select(func.max(Event.created_at)).filter_by(model=model, action="log_erased")
+    time = session.scalar(latest)
+    return time is not None and time.timestamp() >= since
 
 
 MOST_DEPARTURES = 100

@@ -1,19 +1,52 @@
-"""Firing, clearing and listing alerts. If several processes find one, only the first fires it."""
+"""Checks the versions in use for falling accuracy, drift and fallbacks, and fires their alerts.
 
-from collections.abc import Sequence
+It also clears alerts, and any number of processes may run it at once. An alert's text names nodes
+and features but no values, since a branch's condition would quote users' cells.
+"""
+
+import logging
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cache, partial
 
-from sqlalchemy import delete, select, update
+import orjson
+from sqlalchemy import Double, Text, cast, delete, exists, func, or_, select, type_coerce, update
 from sqlalchemy.orm import Session
 
+from graftwood.errors import NotFoundError, UnavailableError
+from graftwood.ingest.requests.names import match_names
+from graftwood.log.store.logs import find_log, is_shown, read_classes
+from graftwood.log.store.outcomes import as_spelled_in
+from graftwood.registry import traffic
+from graftwood.registry.evaluations import best_report
+from graftwood.registry.history import ALIAS_ACTIONS
 from graftwood.registry.names import check_name, new_id
 from graftwood.registry.reach import within_reach
-from graftwood.registry.records import Alert
-from graftwood.registry.sql.database import insert
+from graftwood.registry.records import Alert, Alias, Dataset, Event, LogTally, Traffic, Version
+from graftwood.registry.sql.clock import Now
+from graftwood.registry.sql.database import Database, insert
+from graftwood.registry.traffic import Counts
+from graftwood.registry.versions import read_tree
+from graftwood.serving.cache import Cache
+from graftwood.trees.footprint import tree_bytes
+from graftwood.trees.inspection.departures import (
+    LEAST_SHIFT,
+    LEAST_STANDARD_ERRORS,
+    arrivals,
+    departures,
+)
+from graftwood.trees.tree import Tree
 from graftwood.webhooks.deliveries import announce
 from graftwood.webhooks.events import AlertData
 
 KINDS = ("drift", "fallbacks", "accuracy")
+FEWEST_ROWS = 100
+"""No alert fires on fewer rows."""
+HOLDING = 2 / 3
+"""An alert keeps firing at this share of each threshold, so that a marginal one does not flap."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +57,382 @@ class Finding:
     value: float
     expected: float
     rows: int
+
+
+def first_recent(rows: Mapping[int, int], always_from: int, enough: int) -> int:
+    """The first hour or day that counts as recent, given the number of rows in each.
+
+    Those from `always_from` on are recent, and as many before as it takes to reach `enough` rows.
+    """
+    first, total = always_from, 0
+    for period in sorted(rows, reverse=True):
+        if period < always_from and total >= enough:
+            break
+        first, total = min(first, period), total + rows[period]
+    return first
+
+
+# Falling accuracy, found in the prediction log's daily tallies.
+
+ENOUGH_OUTCOMES, LEAST_DAYS = 200, 2
+LEAST_FALL, LEAST_FALL_ERRORS = 0.05, 3.0
+LEAST_FALL_FROM_TRAINING = 0.15  # a tree always does better on the rows that it learned from
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A count of predictions whose true class is known, and of those that were correct."""
+
+    rows: float = 0
+    correct: float = 0
+
+    def __add__(self, other: "Sample") -> "Sample":
+        return Sample(self.rows + other.rows, self.correct + other.correct)
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct / self.rows
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """An accuracy to compare live accuracy with. `source` names it in the alert's text."""
+
+    sample: Sample
+    source: str
+    least_fall: float = LEAST_FALL
+
+
+def read_days(session: Session, version: Version) -> dict[int, Sample]:
+    """A version's answers that have an outcome, by the day on which they were given."""
+    if (log := find_log(session, version.model)) is None:
+        return {}
+    columns = LogTally.day, LogTally.label, cast(LogTally.outcome, Text)  # JSON cannot be grouped
+    tallies = select(*columns, func.sum(LogTally.rows)).filter_by(log=log, version=version.number)
+    known = tallies.where(LogTally.outcome.is_not(None), is_shown(LogTally, log))
+    found = session.execute(known.group_by(*columns)).all()
+    classes = read_classes(session, log).get(version.number)
+    days: dict[int, Sample] = {}
+    if classes:
+        spelled = cache(partial(as_spelled_in, classes))
+        for day, label, outcome, rows in found:
+            is_right = classes[label] == spelled(orjson.loads(outcome))
+            sample = Sample(int(rows), int(rows) if is_right else 0)
+            days[day] = days.get(day, Sample()) + sample
+    return days
+
+
+def expected_accuracy(session: Session, version: Version) -> Baseline:
+    """The accuracy to expect of a version: on held-out rows or, failing that, in training."""
+    if held_out := best_report(session, version):
+        rows, accuracy = held_out.report["rows"], held_out.report["accuracy"]
+        return Baseline(Sample(rows, rows * accuracy), "on held-out rows")
+    training = version.metrics["training"]
+    sample = Sample(training["cases"], training["cases"] - training["errors"])
+    return Baseline(sample, "on its training rows", LEAST_FALL_FROM_TRAINING)
+
+
+def find_accuracy_drop(
+    days: Mapping[int, Sample], promise: Baseline, strictness: float
+) -> Finding | None:
+    """Compare recent accuracy with the expected one (`promise`), and with earlier accuracy.
+
+    Outcomes may come months late, so "recent" means the latest predictions that have one.
+    """
+    if not days:
+        return None
+    rows = {day: int(sample.rows) for day, sample in days.items()}
+    first = first_recent(rows, max(days) - LEAST_DAYS + 1, ENOUGH_OUTCOMES)
+    recent = _total_sample(sample for day, sample in days.items() if day >= first)
+    earlier = _total_sample(sample for day, sample in days.items() if day < first)
+    if recent.rows < FEWEST_ROWS * strictness:
+        return None
+    for baseline in (promise, Baseline(earlier, "on its earlier answers")):
+        if _has_fallen(recent, baseline, strictness):
+            expected = baseline.sample.accuracy
+            detail = (
+                f"Accuracy is {recent.accuracy:.1%} on the latest {recent.rows:,} answers "
+                f"with an outcome, against {expected:.1%} {baseline.source}."
+            )
+            return Finding(detail, recent.accuracy, expected, int(recent.rows))
+    return None
+
+
+def _has_fallen(recent: Sample, baseline: Baseline, strictness: float) -> bool:
+    """Whether the fall is large, and beyond chance by the test of two proportions."""
+    before = baseline.sample
+    if not before.rows:
+        return False
+    pooled = (recent + before).accuracy
+    error = math.sqrt(max(pooled * (1 - pooled), 0) * (1 / recent.rows + 1 / before.rows))
+    least = max(baseline.least_fall, LEAST_FALL_ERRORS * error)
+    return before.accuracy - recent.accuracy >= least * strictness
+
+
+def _total_sample(samples: Iterable[Sample]) -> Sample:
+    return sum(samples, Sample())
+
+
+# Drift and fallbacks, found in the hourly traffic counts.
+
+ENOUGH_ROWS, MOST_HOURS = 1000, 168
+DRIFT_HOURS = 24  # a whole day, since the night's rows may always differ from the noon's
+FALLBACK_HOURS = 2
+# Among a large tree's hundreds of branches, some small one has always shifted.
+LEAST_SHARE_MOVED = 0.05
+LEAST_SHARE_FALLING_BACK = 0.05
+NEARLY_ALL = 0.9
+"""With nothing to compare it with, a feature is lost if this share of the rows lack it."""
+
+Hours = Mapping[int, Counts]
+
+
+@dataclass(frozen=True)
+class UsualGaps:
+    """How often each feature is usually missing. `source` names the `rows` in an alert's text."""
+
+    rows: int
+    by_feature: Mapping[str, int]
+    source: str
+
+
+def read_hours(session: Session, version_id: str) -> Hours:
+    """A version's counts by the hour, as far back as any check needs them."""
+    hours = dict(traffic.read_counts(session, version_id, DRIFT_HOURS))
+    if sum(map(_rows, hours.values())) < ENOUGH_ROWS:
+        hours = dict(traffic.read_counts(session, version_id, MOST_HOURS))
+    return hours
+
+
+def read_usual_gaps(session: Session, version: Version, tree: Tree) -> UsualGaps | None:
+    """Count missing values in a version's dataset or, if that is gone, its earlier traffic."""
+    if dataset := version.dataset and session.get(Dataset, version.dataset):
+        missing = {column["name"]: column["missing"] for column in dataset.columns}
+        columns = match_names(missing, (feature.name for feature in tree.tested_features))
+        by_feature = {name: missing[column] for name, column in columns.items()}
+        return UsualGaps(dataset.rows, by_feature, "in training")
+    hours = dict(traffic.read_counts(session, version.id, MOST_HOURS))
+    first = _first_recent(hours, DRIFT_HOURS)
+    earlier = _total(counts for hour, counts in hours.items() if hour < first)
+    if _rows(earlier) < ENOUGH_ROWS:
+        return None
+    return UsualGaps(_rows(earlier), _gaps(earlier), "in its earlier traffic")
+
+
+def find_drift(
+    tree: Tree, hours: Hours, usual: UsualGaps | None, strictness: float
+) -> Finding | None:
+    """Look for a jump in missing values, or else for a branch whose share of rows has shifted."""
+    counts = _recent(hours, DRIFT_HOURS)
+    if _rows(counts) < FEWEST_ROWS * strictness:
+        return None
+    # Gaps first: where they all take one branch, they are the cause of its departure.
+    return _find_gaps(counts, usual, strictness) or _find_departure(tree, counts, strictness)
+
+
+def _find_gaps(counts: Counts, usual: UsualGaps | None, strictness: float) -> Finding | None:
+    """A feature that is missing far more than usual, in many rows whose path tests it."""
+    rows, gaps = _rows(counts), _gaps(counts)
+    for name, at_a_test in counts["missing"].most_common():
+        share = gaps[name] / rows
+        if usual is None:
+            expected, least, against = 0.0, NEARLY_ALL, ""
+        else:
+            before = usual.by_feature.get(name, 0)
+            pooled = (gaps[name] + before) / (rows + usual.rows)
+            error = math.sqrt(pooled * (1 - pooled) * (1 / rows + 1 / usual.rows))
+            expected, least = before / usual.rows, max(LEAST_SHIFT, LEAST_STANDARD_ERRORS * error)
+            against = f", against {expected:.0%} {usual.source}"
+        if share - expected < least * strictness:
+            continue
+        if at_a_test * (1 - expected / share) >= LEAST_SHARE_MOVED * strictness * rows:
+            detail = f"{name!r} is missing in {share:.0%} of {rows:,} recent rows{against}."
+            return Finding(detail, share, expected, rows)
+    return None
+
+
+def _find_departure(tree: Tree, counts: Counts, strictness: float) -> Finding | None:
+    """The shift in a branch's share since training that moves the most rows, if many."""
+    rows = _rows(counts)
+    arrived = arrivals(tree, counts["ends"])
+    for found in departures(tree, arrived, traffic.fallbacks_by_node(counts), strictness):
+        node, share, trained = found["node"], found["share"], found["training_share"]
+        test = int(tree.parent[node])
+        if abs(share - trained) * arrived[test] >= LEAST_SHARE_MOVED * strictness * rows:
+            detail = (
+                f"The test of {_feature(tree, test)!r} sends {share:.0%} of its recent rows "
+                f"to node {node}, against {trained:.0%} in training."
+            )
+            return Finding(detail, share, trained, rows)
+    return None
+
+
+def find_fallbacks(tree: Tree, hours: Hours, strictness: float) -> Finding | None:
+    counts = _recent(hours, FALLBACK_HOURS)
+    rows, fell_back = _rows(counts), traffic.fallbacks_by_node(counts)
+    if rows < FEWEST_ROWS * strictness:
+        return None
+    share = fell_back.total() / rows
+    if share < LEAST_SHARE_FALLING_BACK * strictness:
+        return None
+    [(test, _)] = fell_back.most_common(1)
+    detail = (
+        f"{share:.0%} of {rows:,} recent rows fell back, "
+        f"most often at the test of {_feature(tree, test)!r} in node {test}."
+    )
+    return Finding(detail, share, 0.0, rows)
+
+
+def _recent(hours: Hours, least_hours: int) -> Counts:
+    first = _first_recent(hours, least_hours)
+    return _total(counts for hour, counts in hours.items() if hour >= first)
+
+
+def _first_recent(hours: Hours, least_hours: int) -> int:
+    this_hour = int(time.time() // 3600)
+    rows = {hour: _rows(counts) for hour, counts in hours.items()}
+    return first_recent(rows, this_hour - least_hours + 1, ENOUGH_ROWS)
+
+
+def _total(hours: Iterable[Counts]) -> Counts:
+    total: Counts = defaultdict(Counter)
+    for counts in hours:
+        traffic.merge(total, counts)
+    return total
+
+
+def _gaps(counts: Counts) -> Counter[str]:
+    return counts["gaps"] | counts["missing"]  # the hours that 0.2.0 stored have only the second
+
+
+def _rows(counts: Counts) -> int:
+    return counts["totals"].get("rows", 0) if "totals" in counts else 0
+
+
+def _feature(tree: Tree, test: int) -> str:
+    return tree.features[int(tree.feature[test])].name
+
+
+# Running the checks.
+
+log = logging.getLogger(__name__)
+IN_USE_HOURS = 24
+CACHED_TREES, CACHED_BYTES = 256, 2**27
+
+Check = Callable[[float], Finding | None]
+"""One check. It takes a strictness, which is the share of each threshold that must be reached."""
+
+
+class Checker:
+    """Checks every version in use. It remembers only trees, so a restart fires nothing again."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._trees = Cache[str, Tree](CACHED_TREES, CACHED_BYTES)
+
+    def check(self) -> None:
+        firing: dict[tuple[str, int], dict[str, Alert]] = {}
+        with self._database.transaction() as session:
+            for alert in list_alerts(session):
+                firing.setdefault((alert.model, alert.version), {})[alert.kind] = alert
+            in_use = _versions_in_use(session)
+        self._trees.keep_only(set(in_use.values()))
+        for key in firing.keys() - in_use.keys():
+            for alert in firing[key].values():
+                self._clear(alert)
+        for (model, number), version_id in in_use.items():
+            try:
+                checks = self._checks(version_id)
+                self._update_alerts(model, number, checks, firing.get((model, number), {}))
+            except NotFoundError:
+                pass  # it was deleted a moment ago
+            except UnavailableError:
+                raise
+            except Exception:  # one version must not keep the rest from being checked
+                log.exception("Version %d of %s could not be checked for alerts.", number, model)
+
+    def _checks(self, version_id: str) -> dict[str, Check]:
+        """A version's checks, by the kind of alert. One that has no rows to go on is left out."""
+        checks: dict[str, Check] = {}
+        with self._database.transaction() as session:
+            hours = read_hours(session, version_id)
+            if (version := session.get(Version, version_id)) is None:
+                return checks
+            if days := read_days(session, version):
+                promise = expected_accuracy(session, version)
+                checks["accuracy"] = partial(find_accuracy_drop, days, promise)
+        if hours:
+            tree = self._trees.get(version_id, self._load_tree)
+            with self._database.transaction() as session:
+                usual = read_usual_gaps(session, version, tree)
+            checks["drift"] = partial(find_drift, tree, hours, usual)
+            checks["fallbacks"] = partial(find_fallbacks, tree, hours)
+        return checks
+
+    def _update_alerts(
+        self, model: str, number: int, checks: Mapping[str, Check], firing: Mapping[str, Alert]
+    ) -> None:
+        for kind in KINDS:
+            alert = firing.get(kind)
+            finding = checks[kind](HOLDING if alert else 1.0) if kind in checks else None
+            if alert and finding:
+                with self._database.transaction() as session:
+                    refresh(session, alert.id, finding)
+            elif alert:
+                self._clear(alert)
+            elif finding:
+                self._fire(model, number, kind, finding)
+
+    def _fire(self, model: str, number: int, kind: str, finding: Finding) -> None:
+        with self._database.transaction() as session:
+            alert = fire(session, model, number, kind, finding)
+        if alert:
+            log.warning("%s fired. %s", _title(alert), alert.detail, extra=_facts(alert))
+
+    def _clear(self, alert: Alert) -> None:
+        with self._database.transaction() as session:
+            cleared = clear(session, alert.id)
+        if cleared:
+            log.info("%s cleared.", _title(alert), extra=_facts(alert))
+
+    def _load_tree(self, version_id: str) -> tuple[Tree, int]:
+        with self._database.transaction() as session:
+            tree = read_tree(session, version_id)
+        return tree, tree_bytes(tree)
+
+
+def _versions_in_use(session: Session) -> dict[tuple[str, int], str]:
+    """The ids, by model and number, of versions with an alias, a canary or recent traffic.
+
+    Traffic from before an alias left a version does not count, so a rollback clears its alerts.
+    """
+    is_canary = (Alias.model == Version.model) & (Alias.canary_number == Version.number)
+    named = exists().where(or_(Alias.version_id == Version.id, is_canary))
+    left_since = exists().where(
+        Event.model == Version.model,
+        Event.previous == Version.number,
+        Event.action.in_(ALIAS_ACTIONS),
+        type_coerce(Event.created_at, Double) / 3600 >= Traffic.hour,
+    )
+    asked = exists().where(
+        Traffic.version_id == Version.id,
+        Traffic.hour > Now() / 3600 - IN_USE_HOURS,
+        ~left_since.correlate(Version, Traffic),
+    )
+    found = session.execute(select(Version.model, Version.number, Version.id).where(named | asked))
+    return {(model, number): version_id for model, number, version_id in found}
+
+
+def _title(alert: Alert) -> str:
+    return f"The {alert.kind} alert of {alert.model} version {alert.version}"
+
+
+def _facts(alert: Alert) -> dict[str, object]:
+    facts = {"alert": alert.id, "kind": alert.kind, "model": alert.model, "version": alert.version}
+    return {"facts": facts}
+
+
+# Storing alerts. If several processes find one, only the first fires it.
 
 
 def fire(session: Session, model: str, version: int, kind: str, finding: Finding) -> Alert | None:

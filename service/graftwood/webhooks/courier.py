@@ -10,7 +10,6 @@ import random
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -19,7 +18,7 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.errors import UnavailableError
+from graftwood.periodic import Periodic
 from graftwood.registry.records import AttemptResult, Delivery, Webhook
 from graftwood.registry.sql.clock import Now
 from graftwood.webhooks import posting
@@ -126,35 +125,39 @@ log = logging.getLogger(__name__)
 PAUSE_SECONDS = 0.5
 
 
-def deliver_until(backend: Backend, stopping: threading.Event) -> None:
-    """Send until stopped, with a thread per webhook so that a slow one delays no other."""
-    threads: dict[str, threading.Thread] = {}
-    while not stopping.is_set():
-        threads = {webhook: thread for webhook, thread in threads.items() if thread.is_alive()}
-        try:
-            with backend.database.transaction() as session:
-                due = webhooks_due(session)
-            for webhook_id in set(due) - threads.keys():
-                threads[webhook_id] = threading.Thread(
-                    target=_drain, args=(backend, webhook_id, stopping), name="courier", daemon=True
-                )
-                threads[webhook_id].start()
-        except UnavailableError:
-            pass  # the sweeper reports the outage
-        except Exception:
-            log.exception("Looking for webhook deliveries failed.")
-        stopping.wait(PAUSE_SECONDS)
-    for thread in threads.values():
-        thread.join()
+class Courier:
+    """Sends while its `loop` runs, with a thread per webhook so that a slow one delays no other."""
 
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._senders: dict[str, threading.Thread] = {}
+        self.loop = Periodic(
+            "courier",
+            self._start_senders,
+            PAUSE_SECONDS,
+            "Webhook messages are not being sent.",
+            at_once=True,
+            at_end=self._await_senders,
+            logs_outages=False,
+        )
 
-def _drain(backend: Backend, webhook_id: str, stopping: threading.Event) -> None:
-    try:
-        with suppress(UnavailableError):  # the lease will lapse, and the message be sent again
-            while not stopping.is_set() and deliver_next(backend, webhook_id):
+    def _start_senders(self) -> None:
+        self._senders = {id: thread for id, thread in self._senders.items() if thread.is_alive()}
+        with self._backend.database.transaction() as session:
+            due = webhooks_due(session)
+        for webhook_id in set(due) - self._senders.keys():
+            sender = threading.Thread(target=self._send, args=[webhook_id], daemon=True)
+            sender.start()
+            self._senders[webhook_id] = sender
+
+    def _send(self, webhook_id: str) -> None:
+        with self.loop.surviving():  # The lease will lapse, and the message be sent again.
+            while not self.loop.is_stopping and deliver_next(self._backend, webhook_id):
                 pass
-    except Exception:
-        log.exception("A delivery to the webhook %s failed unexpectedly.", webhook_id)
+
+    def _await_senders(self) -> None:
+        for sender in self._senders.values():
+            sender.join()
 
 
 def deliver_next(backend: Backend, webhook_id: str) -> bool:

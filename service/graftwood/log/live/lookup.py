@@ -10,10 +10,10 @@ from datetime import datetime
 from typing import Any
 
 from graftwood.backend import Backend
-from graftwood.errors import InputError, NotFoundError
-from graftwood.log.spool.cells import written_rules
+from graftwood.errors import NotFoundError
+from graftwood.log.ids import checked_id
+from graftwood.log.spool.entries import written_rules
 from graftwood.log.store.entries import Cell, Entry, find_entries
-from graftwood.log.store.ids import id_text
 from graftwood.log.store.logs import record_use
 from graftwood.registry import versions
 from graftwood.registry.records import Source
@@ -110,13 +110,6 @@ def look_up(
     answers = _answer_again(backend, model, page.items, reasons) if explain else {}
     items = [_explained(entry, answers.get(at)) for at, entry in enumerate(page.items)]
     return Page(items, page.next)
-
-
-def checked_id(given: object) -> str:
-    """An id that someone asks about, as the log stores it."""
-    if (text := id_text(given)) is None:
-        raise InputError("invalid_id", "The id is empty.")
-    return text
 
 
 def _answer_again(

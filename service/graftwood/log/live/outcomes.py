@@ -12,11 +12,9 @@ from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.types.convert import as_text, unnamed
 from graftwood.ingest.wording import counted, shown, suggestion
-from graftwood.log.spool.entries import grid_ids, id_name
-from graftwood.log.store.erasure import note_outcome_dataset
-from graftwood.log.store.ids import id_text
+from graftwood.log.ids import grid_ids, id_name, id_text
 from graftwood.log.store.logs import find_log
-from graftwood.log.store.outcomes import IDS_AT_ONCE, add_outcomes
+from graftwood.log.store.outcomes import IDS_AT_ONCE, add_outcomes, note_outcome_dataset
 from graftwood.registry import versions
 from graftwood.registry.models import get_model
 from graftwood.registry.sql.queries import PacedTransactions

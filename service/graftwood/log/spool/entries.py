@@ -1,26 +1,190 @@
-"""Making log entries from predictions, and taking each row's id out of a request or a file.
+"""Making log entries from predictions. Rows are written so that any version reads them alike."""
 
-The id column is removed before predicting, so that no version reports it as an unknown feature.
-"""
-
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
-from typing import Any
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from math import copysign, isnan
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import orjson
 
-from graftwood.errors import InputError
-from graftwood.ingest.grid import Grid
-from graftwood.ingest.requests.batches import Batch, SentColumns, columns_without
-from graftwood.ingest.requests.names import folded
+from graftwood.ingest.requests.batches import Batch
 from graftwood.ingest.requests.rows import sent_in
-from graftwood.ingest.wording import counted, shown
-from graftwood.log.spool.cells import RowWriter
+from graftwood.ingest.types.rules import Rule, rule_for
+from graftwood.log.ids import grid_ids as grid_ids
+from graftwood.log.ids import id_name as id_name
+from graftwood.log.ids import no_id_warning as no_id_warning
+from graftwood.log.ids import take_column_ids as take_column_ids
+from graftwood.log.ids import take_row_ids as take_row_ids
 from graftwood.log.store.entries import NewEntry
-from graftwood.log.store.ids import id_text
 from graftwood.serving.results import PART_CELLS
-from graftwood.serving.routing import RoutingPlan
 from graftwood.trees.predictor import Prediction, Predictions
+from graftwood.trees.reading.categories import format_number
+from graftwood.trees.reading.iso_dates import format_date
+from graftwood.trees.reading.record import SPACES
+from graftwood.trees.reading.times import HOUR, MINUTE, SECOND, format_duration, format_time
+from graftwood.trees.table import UNSEEN, Feature, Floats
+
+if TYPE_CHECKING:
+    import polars as pl
+
+CELL_CHARACTERS = 1000
+"""The most that the log keeps of a cell."""
+
+Sent = Callable[[str, int], Any]
+"""Finds what was sent for a feature in a row."""
+
+# Arrow can send a date or a duration that is past what the rules for text would take.
+_FAR_DATE = re.compile(r"(?:-\d{3,9}|0000|\d{5,9})-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}", re.ASCII)
+_LONG_DURATION = re.compile(r"(-?)(\d{10,14}):(\d\d):(\d\d)(?:\.(\d{3}))?", re.ASCII)
+
+
+class RowWriter:
+    """Writes rows, as one version parsed them, as JSON. Threads may share it."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        spellings = {"date": _write_date, "time": format_time, "duration": format_duration}
+        self._names = [each.name for each in features]
+        self._rules = [rule_for(each) for each in features]
+        self._categories = [
+            (f.name, [*map(_cut, f.values)]) for f in features if f.type == "categorical"
+        ]
+        self._times = [(f.name, spellings[f.type]) for f in features if f.type in spellings]
+
+    def write(self, cells: Sequence[float], sent: Sent, index: int) -> bytes:
+        """The cells of row `index` as a JSON object, in which NaN becomes null."""
+        row: dict[str, Any] = dict(zip(self._names, cells, strict=False))
+        for name, values in self._categories:
+            cell = row[name]
+            if cell >= 0:
+                row[name] = values[int(cell)]
+            elif cell == UNSEEN:
+                row[name] = _unseen_text(sent(name, index))
+        for name, spell in self._times:
+            if not isnan(cell := row[name]):
+                row[name] = spell(cell)
+        text = orjson.dumps(row)
+        if b"null" in text and (unread := self._unread(cells, sent, index)):
+            text = orjson.dumps(row | unread)
+        # The copy drops the spare kilobytes that orjson leaves at the end of its bytes.
+        return bytes(memoryview(text))
+
+    def write_all(self, cells: Floats, sent: Sent) -> "pl.Series":
+        """What `write` gives for each row of `cells`, float64 (features, rows), as text."""
+        import polars as pl
+
+        categories, times, parts = dict(self._categories), dict(self._times), list[pl.Expr]()
+        is_odd = (np.isnan(cells) & np.signbit(cells)).any(axis=0)  # rows that need what was sent
+        for name, column in zip(self._names, cells, strict=True):
+            if (values := categories.get(name)) is not None:
+                is_odd |= column == UNSEEN
+                distinct, places = np.unique(column, return_inverse=True)
+                texts = [_json(values[int(c)] if c >= 0 else None) for c in distinct.tolist()]
+            elif (spell := times.get(name)) is not None:
+                distinct, places = np.unique(column, return_inverse=True)
+                texts = [_json(None if isnan(c) else spell(c)) for c in distinct.tolist()]
+            else:
+                texts, places = [], None
+            written = json_numbers(column) if places is None else pl.Series(texts).gather(places)
+            parts += [pl.lit(f"{',' if parts else ''}{_json(name)}:"), pl.lit(written)]
+        rows = pl.repeat("{", cells.shape[1])
+        whole = pl.select(pl.concat_str(rows, *parts, pl.lit("}"))).to_series()
+        odd = np.flatnonzero(is_odd)
+        one_by_one = [self.write(cells[:, at].tolist(), sent, at).decode() for at in odd.tolist()]
+        return whole.scatter(odd, one_by_one) if one_by_one else whole
+
+    def _unread(self, cells: Sequence[float], sent: Sent, index: int) -> dict[str, str]:
+        """What was sent for the cells that are `UNREAD`, as text."""
+        unread = {}
+        for name, rule, cell in zip(self._names, self._rules, cells, strict=False):
+            if cell != cell and copysign(1, cell) < 0:
+                value = sent(name, index)
+                try:
+                    rule(value)
+                except ValueError:
+                    unread[name] = _unseen_text(value)
+        return unread
+
+
+def json_numbers(numbers: Floats) -> "pl.Series":
+    """Each of a column of numbers as JSON, spelled as in an entry that is written alone."""
+    import polars as pl
+
+    listed = orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
+    return pl.Series(listed[1:-1].decode().split(","))
+
+
+def _json(value: str | None) -> str:
+    return orjson.dumps(value).decode()
+
+
+def written_rules(features: Sequence[Feature], rules: Sequence[Rule]) -> dict[str, Rule]:
+    """The parsing rules that logged rows need in place of `rules`, by feature name.
+
+    Numeric features need none, since a JSON number has no notation. A number that a version lists
+    as a missing token still reads as missing, as it would have in a request to that version.
+    """
+    written: dict[str, Rule] = {}
+    for feature, rule in zip(features, rules, strict=True):
+        if feature.type == "date":
+            written[feature.name] = partial(_read_date, rule)
+        elif feature.type == "duration":
+            written[feature.name] = partial(_read_duration, rule)
+        elif cells := {
+            _cut(value): float(code)
+            for code, value in enumerate(feature.values)
+            if len(value) > CELL_CHARACTERS or value in feature.reading.missing
+        }:
+            written[feature.name] = partial(_read_declared, cells, rule)
+    return written
+
+
+def _unseen_text(value: object) -> str:
+    text = format_number(value) if isinstance(value, float) else str(value)
+    if isinstance(value, bool):
+        return text.lower()
+    return _cut(text.strip(SPACES).encode(errors="backslashreplace").decode())  # lone surrogates
+
+
+def _cut(text: str) -> str:
+    """Truncate long text. It then ends in a hash of the whole, so that values stay distinct."""
+    if len(text) <= CELL_CHARACTERS:
+        return text
+    ending = (
+        f"…{hashlib.blake2b(text.encode(errors='backslashreplace'), digest_size=8).hexdigest()}"
+    )
+    return text[: CELL_CHARACTERS - len(ending)] + ending
+
+
+def _write_date(milliseconds: float) -> str:
+    try:
+        return format_date(milliseconds)
+    except OverflowError:
+        # The nearest float to the largest timestamp is just past it.
+        most = np.iinfo(np.int64).max
+        return str(np.datetime64(max(-most, min(most, int(milliseconds))), "ms"))
+
+
+def _read_date(rule: Rule, value: object) -> float:
+    if isinstance(value, str) and _FAR_DATE.fullmatch(value):
+        return float(np.datetime64(value, "ms").astype(np.int64))
+    return rule(value)
+
+
+def _read_duration(rule: Rule, value: object) -> float:
+    if isinstance(value, str) and (match := _LONG_DURATION.fullmatch(value)):
+        hours, minutes, seconds, fraction = map(int, match.groups("0")[1:])
+        length = float(hours * HOUR + minutes * MINUTE + seconds * SECOND + fraction)
+        return -length if match[1] else length
+    return rule(value)
+
+
+def _read_declared(cells: dict[str, float], rule: Rule, value: object) -> float:
+    """Reads a value that was cut, or that is also a missing token and was not read as missing."""
+    return cells[value] if isinstance(value, str) and value in cells else rule(value)
+
 
 Stamp = tuple[float, int, str | None, str | None, int]
 """What a version's entries of a request share: time, version, request id, `missing` and origin."""
@@ -85,84 +249,3 @@ def batch_entries(
                     missing,
                     origin,
                 )
-
-
-def take_row_ids(plan: RoutingPlan, id_column: str, rows: list[Any]) -> list[str | None]:
-    """Each row's id. Unless it is also a feature, it is removed from the row."""
-    ids: list[str | None] = []
-    is_feature = _is_feature(plan, id_column)
-    for row in rows:
-        if (
-            not isinstance(row, dict)
-            or (name := id_column if id_column in row else id_name(row, id_column)) is None
-        ):
-            ids.append(None)
-        else:
-            cell = row[name] if is_feature else row.pop(name)
-            try:
-                ids.append(id_text(cell))
-            except InputError as error:
-                raise _bad_id(f"Row {len(ids) + 1}", name, error) from None
-    return ids
-
-
-def take_column_ids(
-    plan: RoutingPlan, id_column: str, columns: SentColumns
-) -> tuple[list[str | None], SentColumns]:
-    """Each row's id, and the columns without theirs unless it is also a feature."""
-    if (name := id_name(columns.names, id_column)) is None:
-        return [None] * columns.height, columns
-    cells = (columns.value(name, row) for row in range(columns.height))
-    ids = _read_ids(name, cells, lambda row: f"Row {row + 1}")
-    return ids, columns if _is_feature(plan, name) else columns_without(columns, name.__eq__)
-
-
-def grid_ids(grid: Grid, id_column: str | None) -> list[str | None]:
-    """The id of each row of a file, whatever type its dataset gave the column."""
-    import polars as pl  # It is slow to import, and JSON has no need of it.
-
-    from graftwood.ingest.types.convert import as_text, unnamed
-
-    columns = {column.name: column for column in grid.columns}
-    if id_column is None or (name := id_name(columns, id_column)) is None:
-        return [None] * len(grid.columns[0])
-    column = unnamed(columns[name])
-    cells = as_text(column) if column.dtype == pl.Datetime else column
-    return _read_ids(name, cells.to_list(), grid.place)
-
-
-def id_name(names: Iterable[str], id_column: str) -> str | None:
-    """Find the id column among `names`: an exact match, or else the only loose match."""
-    key = folded(id_column)
-    alike = [name for name in names if folded(name) == key]
-    if id_column in alike:
-        return id_column
-    return alike[0] if len(alike) == 1 else None
-
-
-@lru_cache(256)  # A caller that sends no id does so every time.
-def no_id_warning(rows: int, id_column: str) -> str:
-    return (
-        f"{counted(rows, 'row')} had no {shown(id_column)}, the log's id column. "
-        "An entry with no id cannot be looked up or given an outcome."
-    )
-
-
-def _is_feature(plan: RoutingPlan, name: str) -> bool:
-    if plan.main.answerer.reader.knows(name):
-        return True
-    return plan.canary is not None and plan.canary.answerer.reader.knows(name)
-
-
-def _read_ids(name: str, cells: Iterable[Any], place: Callable[[int], str]) -> list[str | None]:
-    ids: list[str | None] = []
-    for cell in cells:
-        try:
-            ids.append(id_text(cell))
-        except InputError as error:
-            raise _bad_id(place(len(ids)), name, error) from None
-    return ids
-
-
-def _bad_id(place: str, name: str, error: InputError) -> InputError:
-    return InputError(error.code, f"{place}, column {shown(name)}: {error.detail}")

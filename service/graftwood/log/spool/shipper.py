@@ -10,7 +10,6 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
@@ -25,6 +24,7 @@ from graftwood.log.store import shipping
 from graftwood.log.store.entries import NewEntry, add_entries
 from graftwood.log.store.logs import lock_log, read_classes
 from graftwood.log.store.shipping import Cause, Loss
+from graftwood.periodic import Periodic
 from graftwood.registry.records import Model, SpoolStream, Version
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import check_migrated
@@ -140,7 +140,6 @@ STOP_SECONDS = 20.0
 """The longest that a stopping process ships for. The server kills it soon after."""
 PATIENCE_SECONDS = 2.0
 """How long a request that reads the log waits for the shipper."""
-COMPLAIN_SECONDS = 60.0
 SHIPMENTS_A_TURN = 8
 """The most that a stream ships in one turn, so that its backlog does not hold up the others."""
 
@@ -152,12 +151,12 @@ class Shipper:
         self._database, self._spool = database, spool
         self._is_migrated = False
         self._idle_at = 0  # There is nothing to do until the spool has been written past this.
-        self._reported_at = self._complained_at = -math.inf
+        self._reported_at = -math.inf
         self._shipping = threading.Lock()
         self._shipped = threading.Condition()
-        self._wake, self._stopping = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._run, name="shipper", daemon=True)
-        self._thread.start()
+        failure = "Log entries are waiting in the spool."
+        self._loop = Periodic("shipper", self._round, SHIP_SECONDS, failure, at_end=self._finish)
+        self._loop.start()
 
     def flush(self) -> None:
         """Ship all that has been written so far, or raise."""
@@ -168,37 +167,35 @@ class Shipper:
     def catch_up(self) -> None:
         """Wait a moment for this process's entries, so that its latest answers can be read."""
         if (written := self._spool.written) > self._idle_at:
-            self._wake.set()
+            self._loop.wake()
             with self._shipped:
                 self._shipped.wait_for(lambda: self._idle_at >= written, PATIENCE_SECONDS)
 
     def close(self) -> None:
         """Stop the spool and ship the rest. What cannot be shipped waits for the next server."""
-        if not self._stopping.is_set():
+        if not self._loop.is_stopping:
             self._spool.stop()
-            self._stopping.set()
-            self._wake.set()
-            self._thread.join(STOP_SECONDS)
+            self._loop.stop(STOP_SECONDS)
 
-    def _run(self) -> None:
-        self._wake.wait(SHIP_SECONDS)
-        while not self._stopping.is_set():
-            self._wake.clear()
-            with self._logging_errors():
-                if self._ship():
-                    continue
-            if not self._stopping.is_set():
-                self._wake.wait(SHIP_SECONDS)
+    def _round(self) -> float | None:
+        """Ship, and ask for no pause if more is left."""
+        try:
+            return 0 if self._ship() else None
+        except UnavailableError:
+            if self._spool.written == self._idle_at:
+                return None  # Nothing waits, and the mirror logs the outage.
+            raise
+
+    def _finish(self) -> None:
         if (stream := self._spool.stream).is_locked:
-            with self._shipping, self._logging_errors():
+            with self._shipping, self._loop.surviving():
                 self._spool.claim(self._database)
                 while self._ship_rest(stream, self._spool.written):
                     pass
             stream.unlock()
         # The machine may be going for good, so dead processes' streams are shipped too.
-        with self._logging_errors():
-            while streams_in(self._spool.folder) and self._ship():
-                pass
+        while streams_in(self._spool.folder) and self._ship():
+            pass
 
     def _ship(self) -> bool:
         """Give each stream a turn, and say whether any has more."""
@@ -209,14 +206,15 @@ class Shipper:
             self._spool.claim(self._database)
             is_behind = self._ship_own()
             for stream in self._spool.other_streams():
-                is_behind |= self._adopt(stream)
+                with self._loop.surviving(OSError):  # An unreadable one holds up no other.
+                    is_behind |= self._adopt(stream)
             return is_behind
 
     def _ship_own(self) -> bool:
         spool, stream = self._spool, self._spool.stream
         is_due = time.monotonic() - self._reported_at >= REPORT_SECONDS
         has_news = spool.written > self._idle_at or spool.is_refusing
-        if self._stopping.is_set() or not (is_due or has_news):
+        if self._loop.is_stopping or not (is_due or has_news):
             return False
         now = datetime.now(UTC)
         with self._database.transaction() as session:
@@ -257,9 +255,6 @@ class Shipper:
                 if not shipping.has_models(session):
                     return False
             return self._ship_rest(stream, stream.end())
-        except OSError as error:  # A stream that cannot be read must not hold up the others.
-            self._complain(error)
-            return False
         finally:
             stream.unlock()
 
@@ -298,19 +293,3 @@ class Shipper:
         stream.trim(position, end)
         self._spool.measure()
         return position < end
-
-    @contextmanager
-    def _logging_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # Whatever it was, the thread must live to try again.
-            self._complain(error)
-
-    def _complain(self, error: Exception) -> None:
-        is_outage = isinstance(error, UnavailableError)
-        if is_outage and self._spool.written == self._idle_at:
-            return  # Nothing waits, and the mirror logs the outage.
-        if time.monotonic() - self._complained_at >= COMPLAIN_SECONDS:
-            self._complained_at = time.monotonic()
-            trace = None if is_outage else error
-            log.warning("Log entries are waiting in the spool. %s", error, exc_info=trace)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from graftwood.errors import LimitError, UnavailableError
 from graftwood.log.spool.streams import Stream, encode, streams_in
 from graftwood.log.store.entries import NewEntry
+from graftwood.periodic import Periodic
 from graftwood.registry import installation
 from graftwood.registry.files.marks import UNMARKED_STREAM, SpoolFolder, sync
 from graftwood.registry.installation import UNMARKED, ForeignStoreError
@@ -45,10 +46,13 @@ class Spool:
         self._held, self._most = 0, settings.max_spool_bytes  # by all the processes together
         self._refused_at = self._logged_at = -math.inf
         self._writing = threading.Lock()
-        self._stopping = threading.Event()
+        self._synced = 0  # the position up to which the disk has it
+        self._is_stopping = False
         self.measure()
-        self._thread = threading.Thread(target=self._run, name="spool", daemon=True)
-        self._thread.start()
+        # Not on the shipper's thread, which an outage of the database can hold up.
+        failure = f"The spool {self.folder} cannot be flushed to disk."
+        self._loop = Periodic("spool", self._flush, SYNC_SECONDS, failure)
+        self._loop.start()
 
     @property
     def is_refusing(self) -> bool:
@@ -143,9 +147,9 @@ class Spool:
     def stop(self) -> None:
         """Take no more entries, and put those that were taken on the disk."""
         with self._writing:
-            self._stopping.set()
+            self._is_stopping = True
             self._seal()
-        self._thread.join()
+        self._loop.stop()
         self._end_stream()
 
     def _give_up(self, error: ForeignStoreError) -> None:
@@ -189,7 +193,7 @@ class Spool:
             self._seal()
 
     def _open(self) -> int:
-        if self._stopping.is_set():
+        if self._is_stopping:
             raise UnavailableError("server_stopping", "The server is stopping.")
         self.stream.make()
         flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
@@ -212,19 +216,13 @@ class Spool:
             self._logged_at = now
             log.error("Logged models refuse to answer. The spool %s %s.", self.folder, reason)
 
-    def _run(self) -> None:
-        """Flush to the disk each second. Not on the shipper's thread, which an outage can hold."""
-        synced = 0
-        while not self._stopping.wait(SYNC_SECONDS):
-            self._notice_take_over()
-            self.measure()
-            if (written := self.written) > synced:
-                try:
-                    self._leave_removed_segment()
-                    self._sync(synced)
-                except OSError as error:
-                    log.error("The spool %s cannot be flushed to disk. %s", self.folder, error)
-                synced = written
+    def _flush(self) -> None:
+        self._notice_take_over()
+        self.measure()
+        if (written := self.written) > self._synced:
+            self._leave_removed_segment()
+            self._sync(self._synced)
+            self._synced = written
 
     def _leave_removed_segment(self) -> None:
         with self._writing:

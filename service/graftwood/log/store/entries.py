@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 from graftwood.errors import InputError
 from graftwood.log.store import removal
 from graftwood.log.store.logs import (
+    DAY_SECONDS,
     find_log,
     hidden_loads,
     is_shown,
@@ -24,8 +25,8 @@ from graftwood.log.store.logs import (
     take_numbers,
 )
 from graftwood.log.store.outcomes import JOINED, Candidate, find_outcomes, rematch_outcomes
-from graftwood.log.store.samples import forget_samples
-from graftwood.log.store.tallies import DAY_SECONDS, CountedAnswer, TallyChanges
+from graftwood.log.store.removal import forget_samples
+from graftwood.log.store.tallies import CountedAnswer, TallyChanges
 from graftwood.registry import history
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Log, LogEntry, LogOutcome, Origin, Source

@@ -8,8 +8,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.log.store.loads import finish_loads
 from graftwood.log.store.logs import KEPT_SINCE, lock_log, opaque_key
-from graftwood.log.store.removal import forget_erasures, remove_entries
-from graftwood.log.store.samples import forget_samples
+from graftwood.log.store.removal import forget_erasures, forget_samples, remove_entries
 from graftwood.registry.records import (
     Log,
     LogEntry,

@@ -1,6 +1,7 @@
-"""A model's log as a whole: finding it, locking it, and the classes of the versions in it."""
+"""A model's log as a whole: turning it on and off, finding and locking it, and what it holds."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Literal
 
 from sqlalchemy import (
@@ -11,6 +12,7 @@ from sqlalchemy import (
     Select,
     Text,
     cast,
+    func,
     literal,
     or_,
     select,
@@ -18,13 +20,16 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Session
 
+from graftwood.errors import InputError
 from graftwood.registry import history
-from graftwood.registry.models import get_model
+from graftwood.registry.models import bump_revision, get_model, lock_model
+from graftwood.registry.names import check_label
 from graftwood.registry.records import (
     Event,
     Log,
     LogEntry,
     LogLoad,
+    LogOutcome,
     LogTally,
     LogVersion,
     Model,
@@ -35,8 +40,10 @@ from graftwood.registry.versions import read_document
 
 Classes = dict[int, tuple[str, ...]]
 """Each version's class names, by version number."""
+DAY_SECONDS = 86_400
+MAX_DAYS = 36_500
 USE_SECONDS = 3600
-KEPT_SINCE = Now() - cast(Model.log_days, Double) * 86_400
+KEPT_SINCE = Now() - cast(Model.log_days, Double) * DAY_SECONDS
 """The time of the oldest entry that a model keeps. In whole numbers, 69 years would overflow."""
 
 
@@ -121,3 +128,75 @@ def keep_classes(session: Session, log: int, model: str, versions: Iterable[int]
             session.flush()
             classes[number] = tuple(names)
     return classes
+
+
+@dataclass(frozen=True)
+class LogState:
+    """Whether a log is on, and what it holds. `days` and `entries` stay when it is turned off."""
+
+    on: bool
+    id_column: str | None
+    days: int | None
+    entries: int
+    waiting_outcomes: int  # that have no entry
+
+
+def turn_on(
+    session: Session, model: str, id_column: str, days: int, by: str | None = None
+) -> LogState:
+    """Start logging a model's answers, or change the id column or how long entries are kept."""
+    check_label("The id column's name", id_column)
+    if not 1 <= days <= MAX_DAYS:
+        raise InputError("invalid_option", f"`days` must be from 1 to {MAX_DAYS:,}, not {days}.")
+    lock_model(session, model)
+    found = get_model(session, model)
+    if (found.log_id_column, found.log_days) != (id_column, days):
+        found.log_id_column, found.log_days = id_column, days
+        text = f"kept for {days:,} {'day' if days == 1 else 'days'}"
+        history.record(session, "log_turned_on", by, model=model, subject=id_column, text=text)
+    bump_revision(session)  # which also keeps two new logs from taking the same key
+    if find_log(session, model) is None:
+        session.add(Log(key=(session.scalar(select(func.max(Log.key))) or 0) + 1, model=model))
+    return state(session, model)
+
+
+def turn_off(session: Session, model: str, by: str | None = None) -> LogState:
+    """Stop logging. What the log holds stays until it expires, and still takes outcomes."""
+    lock_model(session, model)
+    found = get_model(session, model)
+    if found.log_id_column is not None:
+        found.log_id_column = None
+        history.record(session, "log_turned_off", by, model=model)
+        bump_revision(session)
+    return state(session, model)
+
+
+def state(session: Session, model: str) -> LogState:
+    found, log = get_model(session, model), find_log(session, model)
+    return LogState(
+        on=found.log_id_column is not None,
+        id_column=found.log_id_column,
+        days=found.log_days,
+        entries=0 if log is None else count_entries(session, log),
+        waiting_outcomes=0 if log is None else _count_waiting(session, log),
+    )
+
+
+def entries_of(session: Session, model: str, version: int) -> int:
+    """How many entries a version has in its model's log."""
+    log = find_log(session, model)
+    return 0 if log is None else count_entries(session, log, version)
+
+
+def count_entries(session: Session, log: int, version: int | None = None) -> int:
+    """How many entries a log has, or has of one version."""
+    total = select(func.sum(LogTally.rows)).filter_by(log=log).where(is_shown(LogTally, log))
+    if version is not None:
+        total = total.filter_by(version=version)
+    return int(session.scalar(total) or 0)
+
+
+def _count_waiting(session: Session, log: int) -> int:
+    """How many of a log's outcomes have no entry."""
+    waiting = select(func.count()).where(LogOutcome.log == log, LogOutcome.entry_time.is_(None))
+    return session.scalars(waiting).one()

@@ -10,14 +10,15 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, cast
 
 import orjson
-from sqlalchemy import Table, and_, func, select
+from sqlalchemy import Table, and_, select
 from sqlalchemy.orm import Session, aliased
 
 from graftwood.errors import ConflictError
-from graftwood.log.store.logs import is_shown, lock_log, opaque_key, record_use
+from graftwood.log.store.logs import find_log, is_shown, lock_log, opaque_key, record_use
 from graftwood.log.store.tallies import COUNTED_BY, CountedAnswer, TallyChanges
 from graftwood.registry.models import get_model
-from graftwood.registry.records import LogEntry, LogOutcome, Origin
+from graftwood.registry.records import LogEntry, LogOutcome, Origin, OutcomeDataset
+from graftwood.registry.sql.database import insert
 from graftwood.registry.sql.queries import text_values, upsert_rows
 from graftwood.trees.reading.categories import CategoryRule
 
@@ -101,6 +102,13 @@ def add_outcomes(
     return OutcomeCounts(matched, len(listed) - matched)
 
 
+def note_outcome_dataset(session: Session, model: str, dataset: str, id_column: str) -> None:
+    """Remember that a dataset supplied outcomes, so that erasure finds it. Call it first."""
+    if (log := find_log(session, model)) is not None:
+        link = {"log": log, "dataset": dataset, "id_column": id_column.encode()}
+        session.execute(insert(session, OutcomeDataset).values(link).on_conflict_do_nothing())
+
+
 def rematch_outcomes(
     session: Session,
     log: int,
@@ -149,12 +157,6 @@ def find_outcomes(session: Session, log: int, ids: Collection[str]) -> dict[str,
         entry = None if number is None else Candidate(number, CountedAnswer.from_row(row))
         outcomes[row_id] = Outcome(class_name, sent, entry)
     return outcomes
-
-
-def count_waiting(session: Session, log: int) -> int:
-    """How many of a log's outcomes have no entry."""
-    waiting = select(func.count()).where(LogOutcome.log == log, LogOutcome.entry_time.is_(None))
-    return session.scalars(waiting).one()
 
 
 def _latest_entries(

@@ -2,13 +2,14 @@
 
 import hashlib
 import time
+from collections.abc import Container
 
 from sqlalchemy import ColumnElement, Double, delete, exists, func, select, tuple_, type_coerce
 from sqlalchemy.orm import Session
 
-from graftwood.log.store.logs import is_shown, opaque_key
+from graftwood.log.store.logs import KEPT_SINCE, is_shown, opaque_key
 from graftwood.log.store.outcomes import find_outcomes
-from graftwood.log.store.tallies import COUNTED_BY, DAY_SECONDS, CountedAnswer, TallyChanges
+from graftwood.log.store.tallies import COUNTED_BY, CountedAnswer, TallyChanges
 from graftwood.registry.records import (
     Job,
     Log,
@@ -68,6 +69,17 @@ def remove_id(session: Session, log: int, row_id: str) -> int:
     return shown
 
 
+def forget_samples(session: Session, model: str, ids: Container[str | None] | None = None) -> None:
+    """Take these ids, or every id, out of the samples in a model's replays. Lock the log first."""
+    replays = select(Job).filter_by(model=model, kind="replay", state="succeeded")
+    for job in session.scalars(replays):
+        moves = [
+            move | {"ids": [each for each in move["ids"] if ids is not None and each not in ids]}
+            for move in job.result["moves"]
+        ]
+        job.result = job.result | {"moves": moves}
+
+
 def erased_since(session: Session, log: int, since: float) -> dict[bytes, float]:
     """When each id was last erased, by `id_digest`."""
     recent = select(LogErasure.digest, LogErasure.time).filter_by(log=log)
@@ -90,7 +102,7 @@ def forget_erasures(session: Session) -> None:
         Job.model == Log.model,
         type_coerce(Job.started_at, Double) < passed,
     )
-    is_expired = LogErasure.time < Now() - Model.log_days * float(DAY_SECONDS)
+    is_expired = LogErasure.time < KEPT_SINCE
     done = (
         select(LogErasure.log, LogErasure.digest)
         .join(Log, Log.key == LogErasure.log)

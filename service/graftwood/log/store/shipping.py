@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, cast
 from sqlalchemy import Select, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from graftwood.log.store.tallies import DAY_SECONDS
+from graftwood.log.store.logs import KEPT_SINCE
 from graftwood.registry.names import new_id
 from graftwood.registry.records import LogGap, Model, SpoolStream
 from graftwood.registry.sql.clock import Now
@@ -154,7 +154,7 @@ def _current_gaps() -> Select[LogGap]:
         select(LogGap)
         .join(Model, Model.name == LogGap.model)
         .where(Model.deleted_at.is_(None), LogGap.created_at >= Model.created_at)
-        .where(LogGap.until > Now() - Model.log_days * float(DAY_SECONDS))
+        .where(LogGap.until > KEPT_SINCE)
     )
 
 
@@ -165,7 +165,7 @@ def _silent(session: Session) -> list[tuple[str, datetime]]:
         .join(SpoolStream, SpoolStream.seen_at >= Model.created_at)
         .where(Model.deleted_at.is_(None), SpoolStream.is_open)
         .where(SpoolStream.seen_at < Now() - SILENT_SECONDS)
-        .where(SpoolStream.seen_at > Now() - Model.log_days * float(DAY_SECONDS))
+        .where(SpoolStream.seen_at > KEPT_SINCE)
     )
     return [(name, since) for name, models, since in session.execute(silent) if name in models]
 

@@ -10,11 +10,10 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError
 from graftwood.log.store.entries import Entry, read_entries
-from graftwood.log.store.logs import find_log, is_shown, opaque_key
+from graftwood.log.store.logs import DAY_SECONDS, find_log, is_shown, opaque_key
 from graftwood.log.store.outcomes import JOINED
 from graftwood.log.store.tallies import (
     COUNTED_BY,
-    DAY_SECONDS,
     CountedAnswer,
     Tally,
     TallyChanges,

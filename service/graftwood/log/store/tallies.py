@@ -11,14 +11,14 @@ from functools import cache
 from typing import Any, NamedTuple, cast
 
 import orjson
-from sqlalchemy import Table, delete, func, select
+from sqlalchemy import Table, delete, select
 from sqlalchemy.orm import Session
 
-from graftwood.log.store.logs import find_log, is_shown, read_classes
+from graftwood.log.store.logs import DAY_SECONDS, find_log, is_shown, read_classes
+from graftwood.log.store.logs import count_entries as count_entries
 from graftwood.registry.records import PINNED, LogEntry, LogTally
 from graftwood.registry.sql.queries import upsert_rows
 
-DAY_SECONDS = 86_400
 BLEND_DECIMALS = 3
 FIRST_DAY = date(1970, 1, 1)
 COUNTED_BY = (
@@ -154,11 +154,3 @@ def _tallies(session: Session, log: int, found: Iterable[Sequence[Any]]) -> list
         for version, day, node, label, text, outcome, rows in found
         if (names := classes.get(version))
     ]
-
-
-def count_entries(session: Session, log: int, version: int | None = None) -> int:
-    """How many entries a log has, or has of one version."""
-    total = select(func.sum(LogTally.rows)).filter_by(log=log).where(is_shown(LogTally, log))
-    if version is not None:
-        total = total.filter_by(version=version)
-    return int(session.scalar(total) or 0)

@@ -5,9 +5,10 @@ from typing import Any, get_args
 from marshmallow import Schema, ValidationError, fields, validate, validates_schema
 from sqlalchemy.orm import Session
 
-from graftwood.jobs.erasure import Receipt, erase
+from graftwood.log.erasure import Receipt, erase
+from graftwood.log.ids import checked_id
 from graftwood.log.live.figures import LivePerformance, Period
-from graftwood.log.live.lookup import REASONS, ExplainedEntry, checked_id, look_up
+from graftwood.log.live.lookup import REASONS, ExplainedEntry, look_up
 from graftwood.log.live.outcomes import (
     Recorded,
     outcomes_in_dataset,
@@ -15,8 +16,8 @@ from graftwood.log.live.outcomes import (
     record_outcomes,
 )
 from graftwood.log.live.performance import measure
-from graftwood.log.store import shipping, switch
-from graftwood.log.store.switch import MAX_DAYS
+from graftwood.log.store import logs, shipping
+from graftwood.log.store.logs import MAX_DAYS
 from graftwood.registry.sql.queries import Page
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import Arguments, json_body
@@ -244,8 +245,8 @@ def turn_log_on(name: str, body: Arguments) -> dict[str, Any]:
     Fewer `days` also expire the entries that are there already.
     """
     with transaction() as session:
-        days = body.get("days") or switch.state(session, name).days or DEFAULT_DAYS
-        switch.turn_on(session, name, body["id_column"], days, caller().id)
+        days = body.get("days") or logs.state(session, name).days or DEFAULT_DAYS
+        logs.turn_on(session, name, body["id_column"], days, caller().id)
         described = _described(session, name)
     service().catalog.catch_up()
     return described
@@ -258,7 +259,7 @@ def turn_log_off(name: str) -> None:
     Its entries stay until they expire, and still take outcomes.
     """
     with transaction() as session:
-        switch.turn_off(session, name, caller().id)
+        logs.turn_off(session, name, caller().id)
     service().catalog.catch_up()
 
 
@@ -324,5 +325,5 @@ def get_performance(name: str, query: Arguments) -> LivePerformance:
 
 
 def _described(session: Session, name: str) -> dict[str, Any]:
-    state = switch.state(session, name)
+    state = logs.state(session, name)
     return {"model": name, **vars(state), "gaps": shipping.read_gaps(session, name)}

@@ -6,7 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from graftwood.log.live.performance import measure_canary
-from graftwood.log.store import switch
+from graftwood.log.store import logs
 from graftwood.registry import versions
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.records import Job
@@ -29,7 +29,7 @@ def show_challenger(name: str) -> str:
     number = load(ChallengerQuerySchema(), request.args.to_dict(), "query")["version"]
     service().shipper.catch_up()
     with transaction() as session:
-        log, guards = switch.state(session, name), guards_for(session, name)
+        log, guards = logs.state(session, name), guards_for(session, name)
         numbers = [each.number for each in versions.every_version(session, name)]
         production, canary = guards.aliases.get(PRODUCTION), guards.canaries.get(PRODUCTION)
         if number is None:

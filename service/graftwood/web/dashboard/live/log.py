@@ -4,7 +4,7 @@ import numpy as np
 from flask import Blueprint, render_template, request
 
 from graftwood.log.live.lookup import ExplainedEntry, look_up
-from graftwood.log.store import shipping, switch
+from graftwood.log.store import logs, shipping
 from graftwood.registry.versions import every_version
 from graftwood.trees.tree import Tree
 from graftwood.web.access import caller, requires
@@ -22,7 +22,7 @@ def show_log(name: str) -> str:
     wanted, cursor = request.args.get("id", "").strip(), request.args.get("cursor")
     service().shipper.catch_up()
     with transaction() as session:
-        log, gaps = switch.state(session, name), shipping.read_gaps(session, name)
+        log, gaps = logs.state(session, name), shipping.read_gaps(session, name)
         targets = {each.number: each.options["target"] for each in every_version(session, name)}
     page = look_up(
         service().backend,

@@ -19,7 +19,7 @@ from graftwood.log.live.figures import (
     standing,
 )
 from graftwood.log.live.performance import measure
-from graftwood.log.store import shipping, switch
+from graftwood.log.store import logs, shipping
 from graftwood.registry import datasets
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.evaluations import best_reports
@@ -261,7 +261,7 @@ def show_performance(name: str) -> str:
     query = load(ShownQuerySchema(), given, "query")
     service().shipper.catch_up()
     with transaction() as session:
-        log, gaps = switch.state(session, name), shipping.read_gaps(session, name)
+        log, gaps = logs.state(session, name), shipping.read_gaps(session, name)
         alerts = list_alerts(session, name)
         live = measure(session, name, query["period"], query["since"])
         guards, stored = guards_for(session, name), datasets.list_datasets(session).items

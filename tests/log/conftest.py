@@ -1,0 +1,3 @@
+from tests.jobs.conftest import backend, do
+
+__all__ = ["backend", "do"]

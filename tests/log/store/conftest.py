@@ -1,0 +1,3 @@
+from tests.registry.conftest import do
+
+__all__ = ["do"]

@@ -1,0 +1,3 @@
+from tests.jobs.conftest import backend, dataset, do, queue
+
+__all__ = ["backend", "dataset", "do", "queue"]
