@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.kernels.compiler import inline, kernel
 from graftwood.trees.table import Ints
 
+Array = NDArray[Any]
 MOST_VALUES = 1024
 _SLOT_BITS = 12  # four slots a value, so that few collide
 _LAST_SLOT = 2**_SLOT_BITS - 1
