@@ -7,8 +7,9 @@ A tree is a shape, the *sums* of the rows at each node, and a target. The target
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from graftwood.trees.targets.outputs import Output
 
 if TYPE_CHECKING:
+    from graftwood.trees.estimate import Estimate
     from graftwood.trees.table import Flags, Floats, Ints
 
 Actuals = NDArray[Any]
@@ -44,16 +46,31 @@ class Target(ABC):
         """What adds up over these rows: float64 (sum_count,)."""
 
     @abstractmethod
+    def group_sums(self, y: Actuals, weights: Floats | None, groups: Ints, size: int) -> Floats:
+        """The `sums` of each of `size` groups, given each row's group: (size, sum_count)."""
+
+    @abstractmethod
     def weight(self, sums: Floats) -> Floats:
         """The weight of the rows behind each row of sums."""
 
     @abstractmethod
     def values(self, sums: Floats) -> Floats:
-        """The numbers that each row of sums answers with. A blend of nodes averages them."""
+        """The numbers that each row of sums answers with. A blend of nodes averages them.
+
+        The one at a row's label is what its reasons explain.
+        """
 
     @abstractmethod
     def loss(self, sums: Floats, labels: Ints) -> Floats:
         """What each row of sums would lose on its own rows as a leaf. Pruning minimises it."""
+
+    @abstractmethod
+    def impurity(self, sums: Floats, criterion: str) -> Floats:
+        """How mixed each row of sums is, times its weight. A test's gain is what it removes."""
+
+    def strata(self, y: Actuals) -> Ints:
+        """For each row, the group that folds should spread evenly."""
+        return np.zeros(len(y), np.int32)
 
     def choose(self, values: Floats) -> Ints:
         """The label that each row of values gives: int32 (rows,). It is 0 if there are none."""
@@ -68,6 +85,38 @@ class Target(ABC):
         main = self.outputs[0]
         return np.array(main.labels, object)[labels] if main.labels else values[:, main.places[0]]
 
+    # The options `class_weights` and `decision`. A target that takes neither keeps these defaults.
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether some rows count for more in growing and pruning than in the tree's sums."""
+        return False
+
+    def case_factors(self, y: Actuals) -> Floats:
+        """What each row's weight is multiplied by in growing and pruning."""
+        return np.ones(len(y))
+
+    def weighted_sums(self, sums: Floats) -> Floats:
+        """True sums as learners and pruners see them."""
+        return sums
+
+    def true_sums(self, weighted: Floats) -> Floats:
+        """The inverse of `weighted_sums`."""
+        return weighted
+
+    @property
+    def decision_option(self) -> Mapping[str, Any] | None:
+        """Its decision rule, as a request gives it."""
+        return None
+
+    def deciding_by(self, decision: object) -> Self:
+        """This target with a request's `decision`. It is `self` if that changes nothing."""
+        return self
+
+    def plain(self) -> Self:
+        """This target with no weights and no decision rule. It is `self` if it has neither."""
+        return self
+
     # For people to read.
 
     @abstractmethod
@@ -81,3 +130,11 @@ class Target(ABC):
     def rule_caption(self) -> str:
         """How values become an answer, if that needs saying."""
         return ""
+
+    def describe_choice(self, label: int, values: Sequence[float]) -> str | None:
+        """The rule that gave this answer, as a reason for a row whose features do not favour it."""
+        return None
+
+    def evidence(self, cases: float, loss: float, estimate: Estimate) -> dict[str, float]:
+        """What an explanation says of a node's training cases, beside their weight."""
+        return {}

@@ -1,16 +1,20 @@
 """Classes: a node's sums count its rows by class, and its values are their probabilities."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol, TypeVar, cast
+from typing import Any, ClassVar, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
-from graftwood.trees.decision import Costs, Cutoff, Decision, decide, disagrees
+from graftwood.trees.decision import Costs, Cutoff, Decision, decide, disagrees, parse_decision
+from graftwood.trees.estimate import Estimate
+from graftwood.trees.kernels.constants import TIE
+from graftwood.trees.resources import blocks
 from graftwood.trees.table import Flags, Floats, Ints
 from graftwood.trees.targets.outputs import Output
 from graftwood.trees.targets.target import Actuals, Target
-from graftwood.trees.wording import in_full, whole_percent
+from graftwood.trees.wording import in_full, percent_beside, whole_percent
 
 MOST_COSTS = 12  # in a caption
 
@@ -45,6 +49,11 @@ class Classes(Target):
     def sums(self, y: Actuals, weights: Floats | None = None) -> Floats:
         return np.bincount(y, weights, len(self.classes)).astype(np.float64, copy=False)
 
+    def group_sums(self, y: Actuals, weights: Floats | None, groups: Ints, size: int) -> Floats:
+        width = len(self.classes)
+        counts = np.bincount(groups.astype(np.intp) * width + y, weights, size * width)
+        return counts.astype(np.float64, copy=False).reshape(size, width)
+
     def weight(self, sums: Floats) -> Floats:
         return cast(Floats, np.einsum("nk->n", sums))  # far quicker than a sum of short rows
 
@@ -56,11 +65,62 @@ class Classes(Target):
         """The weight of the rows that are of another class."""
         return np.maximum(self.weight(sums) - sums[np.arange(len(sums)), labels], 0.0)
 
+    def impurity(self, sums: Floats, criterion: str) -> Floats:
+        """The Gini index, or under any other criterion the entropy in bits."""
+        totals = sums.sum(axis=1)
+        divisors = np.where(totals > 0, totals, 1.0)
+        if criterion == "gini":
+            return cast(Floats, np.maximum(totals - np.square(sums).sum(axis=1) / divisors, 0.0))
+        shares = np.where(sums > 0, sums / divisors[:, None], 1.0)
+        return cast(Floats, 0.0 - (sums * np.log2(shares)).sum(axis=1))  # never -0.0
+
+    def strata(self, y: Actuals) -> Ints:
+        return y
+
     def choose(self, values: Floats) -> Ints:
         return decide(values, self.decision)
 
     def disagrees(self, values: Floats, labels: Ints) -> Flags:
         return disagrees(values, self.decision, labels)
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None
+
+    def case_factors(self, y: Actuals) -> Floats:
+        """Test data may list further classes after the tree's. They weigh 1."""
+        if self.weights is None:
+            return np.ones(len(y))
+        return cast(Floats, np.append(self.weights, 1.0).take(y, mode="clip"))
+
+    def weighted_sums(self, sums: Floats) -> Floats:
+        return sums if self.weights is None else sums * self.weights
+
+    def true_sums(self, weighted: Floats) -> Floats:
+        if self.weights is None:
+            return weighted
+        counts = weighted / self.weights
+        for nodes in blocks(*counts.shape):
+            part = counts[nodes]
+            whole = part.round()  # nine cases should not come back as 8.999999999999998
+            np.copyto(part, whole, where=np.abs(part - whole) <= TIE * whole)
+        return counts
+
+    @property
+    def decision_option(self) -> Mapping[str, Any] | None:
+        return self.decision.as_dict() if self.decision else None
+
+    def deciding_by(self, decision: object) -> Self:
+        """With no decision, any class weights amount to costs."""
+        rule = parse_decision(decision, self.classes)
+        if rule is None and self.weights is not None:
+            rule = Costs(self.classes, dict(zip(self.classes, self.weights.tolist(), strict=True)))
+        return self if rule == self.decision else replace(self, decision=rule)
+
+    def plain(self) -> Self:
+        if self.decision is None and self.weights is None:
+            return self
+        return replace(self, decision=None, weights=None)
 
     def title(self, label: int, values: Floats) -> str:
         return self.classes[label]
@@ -87,6 +147,22 @@ class Classes(Target):
             costs[MOST_COSTS:] = [f"{len(costs) - MOST_COSTS:,} more costs are set"]
         listed = "; ".join([*costs, "any other mistake costs 1"])
         return f"Costs: the answer is the class with the least expected cost, where {listed}."
+
+    def describe_choice(self, label: int, values: Sequence[float]) -> str | None:
+        decision = self.decision
+        if decision is None:
+            return None
+        if not isinstance(decision, Cutoff):
+            return f"“{self.classes[label]}” is the answer with the least expected cost"
+        verb = "reaches" if decision.label == label else "is below"
+        return (
+            f"The probability of “{self.classes[decision.label]}”, "
+            f"{percent_beside(values[decision.label], decision.cutoff, 2)}, "
+            f"{verb} the cutoff of {whole_percent(decision.cutoff)}"
+        )
+
+    def evidence(self, cases: float, loss: float, estimate: Estimate) -> dict[str, float]:
+        return {"errors": loss, "upper_error_rate": estimate.upper_error_rate(cases, loss)}
 
 
 def _costs(decision: Costs, are_typed: bool) -> list[str]:
