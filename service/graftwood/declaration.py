@@ -19,12 +19,15 @@ from typing import (
     Literal,
     NotRequired,
     Required,
+    TypeVar,
     Union,
     get_args,
     get_origin,
     get_type_hints,
     is_typeddict,
 )
+
+Record = TypeVar("Record")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,9 @@ class Option:
     parse: reads what was given in place of the type's own check, and may raise `Invalid`.
     source: where a dump finds the value: another attribute, or a function of the whole object.
     stored: the value is JSON already, and is dumped as it is. The type only describes it.
+    shape: the record, or union of them, that checks and describes a field of plain JSON.
+    code: the error code of any fault in the field, if it is not the usual one.
+    default: what it means to leave a TypedDict's key out. It is for help, and is not filled in.
     """
 
     help: str = ""
@@ -51,10 +57,18 @@ class Option:
     parse: Callable[[Any], Any] | None = None
     source: str | Callable[[Any], Any] | None = None
     stored: bool = False
+    shape: Any = None
+    code: str | None = None
+    default: Any = None
 
     def describe(self, default: object) -> str:
         """The text for `--help`, forms and OpenAPI. A subclass may add to it."""
         return self.help
+
+    @property
+    def has_one_default(self) -> bool:
+        """Whether the default holds whatever else is asked, so that OpenAPI may state it."""
+        return True
 
 
 class Invalid(ValueError):
@@ -77,6 +91,7 @@ class Field:
     nullable: bool = False
     required: bool = False
     default: Any = None
+    null_is_default: bool = False
 
     @property
     def choices(self) -> tuple[Any, ...]:
@@ -92,28 +107,34 @@ def is_record(kind: object) -> bool:
     return is_typeddict(kind) or dataclasses.is_dataclass(kind)
 
 
+def null_is_default(record: Record) -> Record:
+    """Mark a record in which null means the same as leaving an optional field out.
+
+    A TypedDict still keeps the null of a field that is declared `| None`, and does not pass the
+    mark on to its subclasses. A dataclass may instead set `null_is_default = True`.
+    """
+    record.null_is_default = True  # type: ignore[attr-defined]
+    return record
+
+
 @cache
 def fields_of(record: Any) -> Mapping[str, Field]:
-    """A record's fields by name.
-
-    In a dataclass that sets `null_is_default = True`, null asks for a field's default.
-    """
-    hints = get_type_hints(record, include_extras=True)
+    """A record's fields by name."""
+    hints, found = get_type_hints(record, include_extras=True), {}
     if is_typeddict(record):
-        return {
-            name: replace(field_of(hint), required=_is_required(record, name, hint))
-            for name, hint in hints.items()
-        }
-    found = {}
-    for each in dataclasses.fields(record):
-        field = field_of(hints[each.name])
-        required = each.default is MISSING and each.default_factory is MISSING
-        found[each.name] = replace(
-            field,
-            required=required,
-            nullable=field.nullable or (not required and hasattr(record, "null_is_default")),
-            default=None if each.default is MISSING else each.default,
-        )
+        for name, hint in hints.items():
+            field, required = field_of(hint), _is_required(record, name, hint)
+            found[name] = replace(field, required=required, default=field.option.default)
+    else:
+        for each in dataclasses.fields(record):
+            found[each.name] = replace(
+                field_of(hints[each.name]),
+                required=each.default is MISSING and each.default_factory is MISSING,
+                default=None if each.default is MISSING else each.default,
+            )
+    for name, field in found.items() if hasattr(record, "null_is_default") else ():
+        if not field.required and not (field.nullable and is_typeddict(record)):
+            found[name] = replace(field, nullable=True, null_is_default=True)
     return found
 
 

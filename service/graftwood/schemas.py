@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import is_dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from difflib import get_close_matches
 from functools import cache
 from numbers import Real
@@ -64,16 +64,10 @@ def load(  # type: ignore[misc]
     try:
         return _loader(kind, Mode(text, drop_unknown)).deserialize(given)
     except ValidationError as error:
-        fault: Any = error.messages
-    while isinstance(fault, dict):
-        step, fault = next(iter(fault.items()))
-        if isinstance(step, int):
-            place += f"[{step}]"
-        elif step != SCHEMA:
-            place += step if step.startswith("[") or not place else f".{step}"
-    usual = "unknown_option" if isinstance(fault[0], _UnknownKey) else "invalid_option"
-    stop = "" if fault[0].endswith("?") else "."
-    raise InputError(code or usual, f"{place or f'The {whole}'} {fault[0]}{stop}")
+        path, fault = _first_fault(error, place)
+    stop = "" if fault.endswith("?") else "."
+    code = code or getattr(fault, "code", "invalid_option")
+    raise InputError(str(code), f"{path or f'The {whole}'} {fault}{stop}")
 
 
 def dump(kind: object, value: object) -> Any:
@@ -96,8 +90,22 @@ def describe_field(converter: Any, field: "fields.Field[Any]", **_: Any) -> dict
     return {}
 
 
-class _UnknownKey(str):
+class _CodedFault(str):
     """A fault that has an error code of its own."""
+
+    code = "unknown_option"
+
+
+def _first_fault(error: ValidationError, path: str = "") -> tuple[str, str]:
+    """The place and the words of the first of marshmallow's nested messages."""
+    faults: Any = error.messages
+    while isinstance(faults, dict):
+        step, faults = next(iter(faults.items()))
+        if isinstance(step, int):
+            path += f"[{step}]"
+        elif step != SCHEMA:
+            path += step if step.startswith("[") or not path else f".{step}"
+    return path, faults[0]
 
 
 class _Record(Schema):
@@ -106,18 +114,17 @@ class _Record(Schema):
 
     @pre_load
     def _known_keys(self, given: Mapping[Any, Any], **_: Any) -> dict[str, Any]:
-        known = {field.data_key or name: field for name, field in self.fields.items()}
+        known = {each.option.key or name: each for name, each in fields_of(self.record).items()}
         for key in () if self.mode.drop_unknown else given:
             if key not in known:
                 nearest = get_close_matches(str(key)[:100].lower(), known, n=1)
                 takes = f"It takes {', '.join(known) or 'none'}"
                 hint = f"Did you mean {nearest[0]!r}?" if nearest else takes
-                raise ValidationError(_UnknownKey(f"has no option {key!r:.100}. {hint}"))
-        keeps_null = not hasattr(self.record, "null_is_default")
+                raise ValidationError(_CodedFault(f"has no option {key!r:.100}. {hint}"))
         return {
             key: value
             for key, value in given.items()
-            if key in known and (value is not None or keeps_null or known[key].required)
+            if key in known and not (value is None and known[key].null_is_default)
         }
 
     @post_load(pass_original=True)
@@ -150,7 +157,7 @@ class _Declared(fields.Field[Any]):
         about = {"description": field.description} if field.description else {}
         if self.option.example is not ...:
             about["example"] = self.option.example
-        if type(field.default) in JSON_TYPES:
+        if type(field.default) in JSON_TYPES and self.option.has_one_default:
             about["default"] = field.default
         super().__init__(
             *arguments,
@@ -185,15 +192,27 @@ class _Declared(fields.Field[Any]):
             if self.option.check:
                 self.option.check(value)
         except Invalid as error:
-            raise ValidationError({error.at or SCHEMA: [error.fault]}) from None
-        return value
+            failure = ValidationError({error.at or SCHEMA: [error.fault]})
+        except ValidationError as error:
+            failure = error
+        else:
+            return value
+        if not self.option.code:
+            raise failure
+        path, words = _first_fault(failure)
+        fault = _CodedFault(words)
+        fault.code = self.option.code
+        raise ValidationError({path or SCHEMA: [fault]})
 
     def _serialize(self, value: Any, *arguments: Any, **more: Any) -> Any:
-        return value if self.option.stored else super()._serialize(value, *arguments, **more)
+        is_json = self.option.stored or self.option.shape
+        return value if is_json else super()._serialize(value, *arguments, **more)
 
 
 class _Nested(_Declared, fields.Nested):  # type: ignore[misc]
-    pass
+    def read(self, value: Any) -> Any:
+        loaded = super().read(value)
+        return dict(value) if self.option.shape and is_dataclass(loaded) else loaded
 
 
 class _List(_Declared, fields.List[Any]):
@@ -255,6 +274,9 @@ class _Scalar(_Declared):
         elif kind is datetime:
             about |= {"type": "string", "format": "date-time"}
             self.wanted = "like 2024-03-31 or 2024-03-31T14:30Z"
+        elif kind is date:
+            about |= {"type": "string", "format": "date"}
+            self.wanted = "a date like 2024-03-31"
         else:
             self.wanted = "true or false" if kind is bool else f"a {kind.__name__}"
         self.metadata = about
@@ -284,13 +306,15 @@ class _Scalar(_Declared):
         if kind is datetime and is_text:
             moment = datetime.fromisoformat(value)
             return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+        if kind is date and is_text:
+            return date.fromisoformat(value)
         if kind is bool and is_text and self.mode.text:
             is_true = value in fields.Boolean.truthy
             return is_true if is_true or value in fields.Boolean.falsy else missing
         return value if kind is Any or isinstance(value, kind) else missing
 
     def _serialize(self, value: Any, *_: Any, **__: Any) -> Any:
-        return value.isoformat() if isinstance(value, datetime) else value
+        return value.isoformat() if isinstance(value, date) else value
 
 
 class _Union(_Declared):
@@ -321,7 +345,7 @@ class _Union(_Declared):
     def _serialize(self, value: Any, *_: Any, **__: Any) -> Any:
         if self.option.stored:
             return value
-        if is_dataclass(value) or isinstance(value, datetime):
+        if is_dataclass(value) or isinstance(value, date):
             return dump(type(value), value)
         return value
 
@@ -373,6 +397,8 @@ def _loader(hint: Any, mode: Mode) -> _Declared:
 
 
 def _derive(field: Field, mode: Mode) -> _Declared:
+    if field.option.shape:
+        field = replace(field, types=field_of(field.option.shape).types)
     if len(field.types) > 1:
         return _Union(field, mode)
     (kind,) = field.types
