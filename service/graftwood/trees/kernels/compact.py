@@ -3,8 +3,7 @@
 import math
 from typing import NamedTuple
 
-from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import kernel, step
+from graftwood.trees.kernels.compiler import Array, kernel, step
 from graftwood.trees.kernels.constants import POSITIVE, TIE
 from graftwood.trees.kernels.vectors import sort_by
 

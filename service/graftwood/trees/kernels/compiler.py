@@ -15,6 +15,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+"""An array that a kernel takes. Docstrings give its exact type and shape."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import inline
+from graftwood.trees.kernels.compiler import Array, inline
 
 TABLE_SIZE = 4096
 BITS_TABLE = np.arange(TABLE_SIZE) * np.log2(np.maximum(np.arange(TABLE_SIZE), 1))

@@ -1,7 +1,6 @@
 """Predicting many rows."""
 
-from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import inline, kernel, step
+from graftwood.trees.kernels.compiler import Array, inline, kernel, step
 from graftwood.trees.kernels.constants import (
     BLEND,
     MISSING_VALUE,

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import inline, kernel, step
+from graftwood.trees.kernels.compiler import Array, inline, kernel, step
 from graftwood.trees.kernels.constants import BLEND, MOST_COMMON, TIE
 from graftwood.trees.kernels.predict import branch_for
 from graftwood.trees.kernels.routes import Routes

@@ -1,8 +1,10 @@
 """A tree laid out for predicting."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from graftwood.trees.kernels.arrays import Array
+from numpy.typing import NDArray
+
+Array = NDArray[Any]  # not from `compiler`, since predicting one row loads no Numba
 
 
 class Routes(NamedTuple):

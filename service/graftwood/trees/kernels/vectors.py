@@ -6,8 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import inline, step
+from graftwood.trees.kernels.compiler import Array, inline, step
 from graftwood.trees.kernels.constants import TIE
 
 # Summing, clearing and copying flat arrays, by plain loops that allocate nothing.

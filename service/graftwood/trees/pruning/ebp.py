@@ -12,7 +12,7 @@ import numpy as np
 
 from graftwood.trees.counting import cases_at
 from graftwood.trees.estimate import Estimate
-from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import Array
 from graftwood.trees.kernels.constants import LEAF, SUBSET, THRESHOLD
 from graftwood.trees.kernels.ebp.prune import list_nodes, prune_subtree
 from graftwood.trees.kernels.ebp.state import (

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from graftwood.errors import LimitError
-from graftwood.trees.kernels.arrays import Array
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import starts
@@ -23,7 +23,7 @@ class Bins(NamedTuple):
     two; empty for a category, whose bins are its values.
     """
 
-    codes: Array
+    codes: NDArray[np.uint16]
     starts: Ints
     cuts: list[Floats]
     labels: Ints

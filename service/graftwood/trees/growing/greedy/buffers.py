@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graftwood.errors import LimitError
-from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import Array
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.growing import state
 from graftwood.trees.kernels.growing.entries import DIGIT_MASK, DIGITS, sort_entries

@@ -1,8 +1,7 @@
 """Sending cases down a stored test, and down its largest branch to try a graft."""
 
 from graftwood.trees.kernels import bounds
-from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import inline, step
+from graftwood.trees.kernels.compiler import Array, inline, step
 from graftwood.trees.kernels.constants import LEAF, POSITIVE, SUBSET, THRESHOLD
 from graftwood.trees.kernels.ebp.state import FULL, Branches, Figures, Inputs, Links, Runs
 from graftwood.trees.kernels.vectors import add, clear, copy, heaviest, total

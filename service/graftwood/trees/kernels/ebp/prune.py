@@ -2,8 +2,7 @@
 
 import math
 
-from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import kernel, step
+from graftwood.trees.kernels.compiler import Array, kernel, step
 from graftwood.trees.kernels.constants import GRAFT, KEEP, LEAF, PRUNE, TIE, VALUE
 from graftwood.trees.kernels.ebp.divide import (
     count_run,

@@ -1,8 +1,8 @@
-"""What the pruning kernel reads and writes. `trees.pruning.methods.ebp` allocates it all."""
+"""What the pruning kernel reads and writes. `trees.pruning.ebp` allocates it all."""
 
 from typing import NamedTuple
 
-from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import Array
 
 # The places in `used`. FULL is set when a buffer is too short; the caller then starts again.
 NODES, VALUES, LOGGED, VISITS, FULL = range(5)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import inline, step
+from graftwood.trees.kernels.compiler import Array, inline, step
 from graftwood.trees.kernels.constants import EPSILON, THRESHOLD, TIE
 from graftwood.trees.kernels.growing.entries import case_of
 from graftwood.trees.kernels.growing.state import (

@@ -1,7 +1,6 @@
 """Sorting a numeric feature into entries, and reading them."""
 
-from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import inline, kernel, step
+from graftwood.trees.kernels.compiler import Array, inline, kernel, step
 from graftwood.trees.kernels.growing.state import (
     CASE_BITS,
     CASE_MASK,

@@ -1,10 +1,14 @@
 """The loop that grows a subtree from a stack of waiting nodes, a slice of work at a time."""
 
-from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import kernel, step
+import math
+
+from graftwood.trees.kernels.compiler import Array, kernel, step
 from graftwood.trees.kernels.constants import EPSILON, LEAF, THRESHOLD, TIE
-from graftwood.trees.kernels.growing.categorical import categorical_offer, categorical_test
-from graftwood.trees.kernels.growing.choose import choose_feature, collect_offers
+from graftwood.trees.kernels.growing.categorical import (
+    categorical_candidate,
+    categorical_test,
+    fill_histogram,
+)
 from graftwood.trees.kernels.growing.divide import (
     mark_branches,
     may_split,
@@ -14,12 +18,17 @@ from graftwood.trees.kernels.growing.divide import (
     weigh_children,
 )
 from graftwood.trees.kernels.growing.entries import case_of
-from graftwood.trees.kernels.growing.numeric import known_size, lower_median
+from graftwood.trees.kernels.growing.numeric import known_size, lower_median, numeric_candidate
 from graftwood.trees.kernels.growing.state import (
     ARENA_WANTED,
+    BELOW_MEAN,
+    CANDIDATE,
+    CASE_MASK,
     END,
     FRESH,
+    GAIN_RATIO,
     NEXT_BRANCH,
+    NO_SPLIT,
     NODE,
     NODES,
     START,
@@ -132,7 +141,7 @@ def grow_slice(
     tally: Tally,
     groups: Groups,
     division: Division,
-    offers: SplitCandidates,
+    candidates: SplitCandidates,
 ) -> None:
     """Work until no node waits, about `budget` cases have been handled, or a buffer is short.
 
@@ -153,7 +162,7 @@ def grow_slice(
         cases, weights = arena.cases[start:end], arena.weights[start:end]
         budget -= len(cases) + 16  # a node has a cost of its own, however few its cases
         if branch == FRESH and not find_test(
-            node, start, end, columns, rules, arena, nodes, used, scan, tally, groups, offers
+            node, start, end, columns, rules, arena, nodes, used, scan, tally, groups, candidates
         ):
             continue
         unknowns = mark_branches(node, columns, cases, weights, nodes, division)
@@ -179,28 +188,28 @@ def find_test(
     scan: Scan,
     tally: Tally,
     groups: Groups,
-    offers: SplitCandidates,
+    candidates: SplitCandidates,
 ) -> bool:
     """Record the node's test and its children, or return False if it stays a leaf."""
     counts = nodes.counts[node]
     if not may_split(counts, nodes.depth[node], rules):
         return False
-    collect_offers(start, end, counts, columns, rules, arena, scan, tally, groups, offers)
-    feature = choose_feature(columns.in_mean, rules, offers)
-    if feature < 0 or offers.gain[feature] < rules.min_gain - TIE or columns.stop[0]:
+    find_candidates(start, end, counts, columns, rules, arena, scan, tally, groups, candidates)
+    feature = choose_feature(columns.in_mean, rules, candidates)
+    if feature < 0 or candidates.gain[feature] < rules.min_gain - TIE or columns.stop[0]:
         return False
-    nodes.feature[node], nodes.gain[node] = feature, max(offers.gain[feature], 0.0)
+    nodes.feature[node], nodes.gain[node] = feature, max(candidates.gain[feature], 0.0)
     value_count, common = columns.value_count[feature], -1
     if value_count < 0:
-        low, entries = offers.low[feature], arena.entries[columns.place[feature]]
-        record_threshold(node, low, offers.high[feature], nodes, used)
+        low, entries = candidates.low[feature], arena.entries[columns.place[feature]]
+        record_threshold(node, low, candidates.high[feature], nodes, used)
         if rules.most_common:
             common = median_branch(columns.cells[feature], entries[start:end], low, scan.weight_of)
     else:
         # Later features have used the tally since, so the winner's groups are found again.
         cases, weights = arena.cases[start:end], arena.weights[start:end]
-        rows = categorical_offer(
-            feature, columns, cases, weights, total(counts), rules, tally, groups, offers
+        rows = categorical_candidate(
+            feature, columns, cases, weights, total(counts), rules, tally, groups, candidates
         )
         test = categorical_test(value_count, rules)
         common = record_groups(node, test, rows, value_count, tally, nodes, used)
@@ -305,3 +314,81 @@ def arrange(
             waiting += 1
         size += 1
     return size
+
+
+# Finding each feature's best test at a node, and choosing among those candidates.
+
+
+@step
+def find_candidates(
+    start: int,
+    end: int,
+    counts: Array,
+    columns: EncodedTable,
+    rules: Rules,
+    arena: Arena,
+    scan: Scan,
+    tally: Tally,
+    groups: Groups,
+    candidates: SplitCandidates,
+) -> None:
+    """Fill `candidates` with each feature's best test of the cases from `start` to `end`.
+
+    counts: float64 (classes,), the class weights of the cases in the arena's run.
+    """
+    cases, weights, weight = arena.cases[start:end], arena.weights[start:end], total(counts)
+    unweighted = True
+    for index in range(len(cases)):
+        unweighted &= weights[index] == 1.0
+    if len(arena.entries) and (rules.most_common or not unweighted):
+        for index in range(len(cases)):
+            scan.weight_of[cases[index] & CASE_MASK] = weights[index]
+    if columns.codes.shape[1]:
+        fill_histogram(columns, cases, weights, tally)
+    for feature in range(len(columns.cells)):
+        if columns.value_count[feature] < 0:
+            column, entries = columns.cells[feature], arena.entries[columns.place[feature]]
+            candidates.status[feature] = numeric_candidate(
+                feature,
+                column,
+                entries[start:end],
+                counts,
+                weight,
+                unweighted,
+                rules,
+                scan,
+                candidates,
+            )
+        else:
+            categorical_candidate(
+                feature, columns, cases, weights, weight, rules, tally, groups, candidates
+            )
+
+
+@step
+def choose_feature(in_mean: Array, rules: Rules, candidates: SplitCandidates) -> int:
+    """The winner, or -1. Candidates that a rule excludes get that rule as their status."""
+    by_ratio = rules.criterion == GAIN_RATIO
+    least_gain = mean_gain(in_mean, candidates) - EPSILON if by_ratio else -math.inf
+    winner, best = -1, -math.inf
+    for feature in range(len(in_mean)):
+        if candidates.status[feature] != CANDIDATE:
+            continue
+        gain, split = candidates.gain[feature], candidates.split[feature]
+        if gain < least_gain - TIE:
+            candidates.status[feature] = BELOW_MEAN
+        elif split <= (EPSILON if by_ratio else 0.0) + TIE:
+            candidates.status[feature] = NO_SPLIT
+        elif (worth := gain / split if by_ratio else gain) > best + TIE:
+            winner, best = feature, worth
+    return winner
+
+
+@step
+def mean_gain(in_mean: Array, candidates: SplitCandidates) -> float:
+    """The candidates' mean gain. With none it is infinite, so that no feature reaches it."""
+    gains, count = 0.0, 0
+    for feature in range(len(in_mean)):
+        if candidates.status[feature] == CANDIDATE and in_mean[feature]:
+            gains, count = gains + candidates.gain[feature], count + 1
+    return gains / count if count else math.inf

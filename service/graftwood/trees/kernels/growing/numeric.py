@@ -16,8 +16,7 @@ With many classes both bounds are loose, so running sums follow the gain from cu
 
 import math
 
-from graftwood.trees.kernels.arrays import Array
-from graftwood.trees.kernels.compiler import inline, step
+from graftwood.trees.kernels.compiler import Array, inline, step
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.growing.entries import case_of, differ
 from graftwood.trees.kernels.growing.state import (
@@ -188,7 +187,7 @@ def find_slopes(low: Array, high: Array, weight: float, known: Array, slopes: Ar
 
 
 @step
-def numeric_offer(
+def numeric_candidate(
     feature: int,
     column: Array,
     entries: Array,
@@ -197,9 +196,9 @@ def numeric_offer(
     unweighted: bool,
     rules: Rules,
     scan: Scan,
-    offers: SplitCandidates,
+    candidates: SplitCandidates,
 ) -> int:
-    """Fill in the feature's offer and return its status.
+    """Fill in the feature's candidate and return its status.
 
     entries: int64, the node's run. counts: float64 (classes,), its class weights, which sum to
     `weight`. unweighted: every case weighs 1, so no weight need be looked up.
@@ -223,7 +222,7 @@ def numeric_offer(
     side = 0.1 * known / len(counts)
     side = min(side, 25.0) if rules.c45 and side > least + TIE else least
     first, last = cut_range(entries, scan.weight_of, unweighted, side)
-    cuts = offers.cuts[feature] = count_cuts(entries, first, last)
+    cuts = candidates.cuts[feature] = count_cuts(entries, first, last)
     if cuts == 0:
         return NO_CUT
     if least > side:
@@ -238,10 +237,10 @@ def numeric_offer(
     if cut < 0:
         return NO_CUT if floor < 0 else NO_GAIN
     low, high = column[case_of(entries[cut - 1])], column[case_of(entries[cut])]
-    offers.low[feature] = low if low == low else median
-    offers.high[feature] = high if high == high else median
-    offers.gain[feature] = (gain - cost) / weight
-    offers.split[feature] = (
+    candidates.low[feature] = low if low == low else median
+    candidates.high[feature] = high if high == high else median
+    candidates.gain[feature] = (gain - cost) / weight
+    candidates.split[feature] = (
         bits(weight) - bits(unknown) - bits(left) - bits(known - left)
     ) / weight
     return CANDIDATE if gini or gain > cost + TIE * weight else NO_GAIN

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from graftwood.trees.kernels.arrays import Array
+from graftwood.trees.kernels.compiler import Array
 
 # An entry is one case in one numeric feature's order: rank, case and class in a single int64.
 # Scanning and dividing then read one array, from start to end.
@@ -83,7 +83,7 @@ WAITING, NODES, VALUES, ARENA_WANTED = range(4)
 
 
 class SplitCandidates(NamedTuple):
-    """Each feature's offer at the node in hand."""
+    """Each feature's best test at the node in hand."""
 
     status: Array  # int8 (features,)
     gain: Array  # float64
