@@ -5,6 +5,7 @@ caps kombu's version.
 """
 
 import warnings
+from queue import Empty
 from typing import Any
 
 from kombu.transport import sqlalchemy as sqla
@@ -12,6 +13,8 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import IntegrityError, SADeprecationWarning
 
 from graftwood.registry.sql.database import create_engine
+
+ANY_WAITING = "SELECT 1 FROM kombu_message WHERE visible LIMIT 1"
 
 
 class Channel(sqla.Channel):  # type: ignore[misc]
@@ -30,6 +33,14 @@ class Channel(sqla.Channel):  # type: ignore[misc]
         except IntegrityError:  # another process made the queue first
             self.session.rollback()
             return super()._get_or_create(queue)
+
+    def _get(self, queue: str) -> Any:
+        # An idle worker asks 20 times a second. kombu's own query takes the write lock, and would
+        # keep a tenth of a core busy.
+        with self._open()[0].connect() as connection:
+            if not connection.exec_driver_sql(ANY_WAITING).first():
+                raise Empty
+        return super()._get(queue)
 
     def _put(self, queue: str, payload: Any, **options: Any) -> None:
         # kombu would keep delivered messages for ever.
