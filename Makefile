@@ -5,25 +5,29 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	$$python -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode -p $(BIN)/python -c constraints.txt
+PROGRAMS := .venv/kserve/installed .venv/seaweedfs .venv/oldest-python
 
-.PHONY: screenshot run test lowest drills bench lint format constraints
+.PHONY: screenshot run prepare kernels test lowest drills bench lint format constraints
 
 run: .venv/installed
 	@exec $(BIN)/graftwood serve --demo $(ARGS)
 
-# The kernels are compiled first, or every test process would compile them side by side.
-test: .venv/installed-dev .venv/kserve/installed .venv/seaweedfs .venv/oldest-python
+# All that `test` and `lowest` need.
+prepare: kernels $(PROGRAMS) .venv/lowest/installed
+
+# They are compiled first, or every test process would compile them side by side.
+kernels: .venv/installed-dev
 	$(BIN)/python -m graftwood.jobs.compiling
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+test: kernels $(PROGRAMS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 5 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 # The main job on the lowest versions that pyproject.toml allows. While Numba's lowest version is
 # the pinned one, both environments load the same compiled kernels.
-lowest: .venv/installed-dev .venv/lowest/installed
-	$(BIN)/python -m graftwood.jobs.compiling
+lowest: kernels .venv/lowest/installed
 	LOWEST_ENVIRONMENT=.venv/lowest $(BIN)/pytest tests/lowest/main_job.py $(ARGS)
 
-drills: .venv/installed-dev .venv/seaweedfs
-	$(BIN)/python -m graftwood.jobs.compiling
+drills: kernels .venv/seaweedfs
 	$(BIN)/pytest tests/drills --thorough --timeout 900 $(ARGS)
 
 bench: .venv/installed-bench
@@ -88,6 +92,7 @@ $(BIN)/uv:
 		micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge seaweedfs=4.18; fi
 
 # The oldest Python that an exported module runs on. Without micromamba its tests are skipped.
-.venv/oldest-python: | $(BIN)/uv
+# It follows the other, since the two share micromamba's cache.
+.venv/oldest-python: | .venv/seaweedfs
 	if command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge python=3.9; fi

@@ -1,10 +1,17 @@
 """Servers shared by the whole run, and the rule that CI may not skip tests."""
 
+import gc
+import os
+import sys
+
 import pytest
 
 from tests.support.deployment import Deployment
 from tests.support.machine import NO_SHARED
 from tests.support.servers import Postgres, Redis
+
+# The fixtures that are slow to start. `service` is that of tests/web.
+SHARED = ("full", "browser", "embedded", "service")
 
 
 def pytest_addoption(parser):
@@ -14,6 +21,26 @@ def pytest_addoption(parser):
         help="fail if a test is skipped for any reason but the absence of ../shared",
     )
     parser.addoption("--thorough", action="store_true", help="run the drills at their full size")
+
+
+def pytest_configure():
+    # Container images often forbid bytecode, and each process would then compile all of Graftwood.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+    # Tests run side by side, and the idle threads of these libraries spin.
+    for library in ("OPENBLAS", "OMP"):
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+
+
+def pytest_collection(session):
+    if not session.config.pluginmanager.has_plugin("dsession"):  # xdist's leader collects nothing
+        gc.disable()
+
+
+def pytest_collection_finish():
+    """What is loaded by now stays to the end, so the garbage collector need not walk it."""
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(scope="session")
@@ -30,13 +57,24 @@ def pytest_terminal_summary(terminalreporter, config):
                 terminalreporter.write_line(f"{name}: {value}")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, which works while another waits for a lease or a server."""
+    return (yield) + 1
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Send the tests that share a service, or else a file, to the same xdist process."""
     for item in items:
         if not item.get_closest_marker("xdist_group"):
-            services = [name for name in ("full", "embedded") if name in item.fixturenames]
-            item.add_marker(pytest.mark.xdist_group(services[0] if services else item.path.stem))
+            item.add_marker(pytest.mark.xdist_group(_group(item)))
+    if hasattr(config, "workerinput"):  # the long groups start first, so that none ends alone
+        items.sort(key=lambda item: item.get_closest_marker("xdist_group").args[0] not in SHARED)
+
+
+def _group(item):
+    return next((name for name in SHARED if name in item.fixturenames), item.path.stem)
 
 
 def pytest_sessionfinish(session):
@@ -93,7 +131,7 @@ def full(tmp_path_factory, postgres_server, redis_server):
         "broker_url": redis_server.new_database(),
     }
     with Deployment(tmp_path_factory.mktemp("full"), **urls) as deployment:
-        migration = deployment.run("migrate")
+        migration = deployment.invoke("migrate")
         assert migration.returncode == 0, migration.stderr
         for _ in range(2):
             deployment.start("worker", "--concurrency", "1")

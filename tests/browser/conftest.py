@@ -1,5 +1,6 @@
 """Chromium on a real service. Any error in its console fails the test."""
 
+import shutil
 from contextlib import ExitStack
 
 import pytest
@@ -10,9 +11,10 @@ from tests.support.machine import program
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
-    chromium = program("chromium")
+    # The headless shell opens a page in a tenth of the time, since it draws no window around it.
+    chromium = shutil.which("chromium-headless-shell") or program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 

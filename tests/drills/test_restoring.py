@@ -39,13 +39,13 @@ def test_a_spool_is_shipped_once_by_its_heir_and_never_by_a_copy(
         deployment(tmp_path / "copy", spool=home / "spool") as copy,
         deployment(tmp_path / "heir", database_url=new, **shared) as heir,
     ):
-        assert original.run("migrate").returncode == 0
+        assert original.invoke("migrate").returncode == 0
         server = original.serve()
         add_model(original)
         original.client.call("PUT", "/models/sizes/log", {"id_column": "id"})
         assert predict(original, "backed up").is_success
         wait_until(lambda: logged(original) == ["backed up"], "the first entry")
-        assert original.run("backup", archive).returncode == 0
+        assert original.invoke("backup", archive).returncode == 0
         postgres_server.drop_database(lost)
         waiting = [f"waiting {number}" for number in range(10)]
         assert all(predict(original, id).is_success for id in waiting)
@@ -58,7 +58,7 @@ def test_a_spool_is_shipped_once_by_its_heir_and_never_by_a_copy(
         family = server.family()
         for process in family:
             process.send_signal(signal.SIGSTOP)
-        assert heir.run("restore", "--take-over", archive).returncode == 0
+        assert heir.invoke("restore", "--take-over", archive).returncode == 0
         for process in family:
             process.send_signal(signal.SIGCONT)
         server.wait_to_say("belongs to another installation")
@@ -75,7 +75,7 @@ def test_a_spool_is_shipped_once_by_its_heir_and_never_by_a_copy(
 def test_a_server_starts_and_predicts_while_its_storage_is_down(tmp_path, redis_server):
     urls = {"storage_url": tmp_path / "storage", "broker_url": redis_server.new_database()}
     with Deployment(tmp_path, **urls) as service:
-        assert service.run("migrate").returncode == 0
+        assert service.invoke("migrate").returncode == 0
         server = service.serve()
         add_model(service)
         dataset = service.client.upload(file=SMALL)

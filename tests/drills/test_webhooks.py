@@ -24,7 +24,9 @@ def test_a_webhook_outlives_its_receiver_being_down_and_its_server_killed(tmp_pa
     with Deployment(tmp_path, **SETTINGS) as deployment:
         first, client = deployment.serve("--workers", "1"), deployment.client
         deployment.environment |= {"GRAFTWOOD_URL": deployment.url, "GRAFTWOOD_KEY": deployment.key}
-        made = deployment.run("webhooks", "create", f"{receiver.url}?token=hush", "--model", "post")
+        made = deployment.invoke(
+            "webhooks", "create", f"{receiver.url}?token=hush", "--model", "post"
+        )
         secret, [webhook] = made.stdout.strip(), client.call("GET", "/webhooks")["items"]
         path = f"/webhooks/{webhook['id']}"
         assert secret not in client.get(path).text + client.get("/webhooks").text
@@ -37,7 +39,7 @@ def test_a_webhook_outlives_its_receiver_being_down_and_its_server_killed(tmp_pa
 
         client.train("post", client.upload(file=("parcels.csv", PARCELS.encode())))
         client.predict("post", [{"weather": "a private word", "weight": 10}] * 100)
-        refused = deployment.run("webhooks", "test", webhook["id"])
+        refused = deployment.invoke("webhooks", "test", webhook["id"])
         assert refused.returncode == 1
         assert "Connection refused" in refused.stderr
         wait_until(lambda: sum(bool(d["attempts"]) for d in listed("pending")) == 5, "attempts")
@@ -60,18 +62,18 @@ def test_a_webhook_outlives_its_receiver_being_down_and_its_server_killed(tmp_pa
         assert logs.count("The fallbacks alert of post version 1 fired.") == 1
         assert not any(word in logs + json.dumps(received) for word in ("private", "hush", secret))
         assert 'graftwood_alert{kind="fallbacks",model="post",version="1"} 1.0' in metrics()
-        assert "100% of 100 recent rows fell back" in deployment.run("alerts", "post").stdout
+        assert "100% of 100 recent rows fell back" in deployment.invoke("alerts", "post").stdout
         limited = client.call("POST", "/keys", {"name": "a", "role": "edit", "models": ["other"]})
         with Client(deployment.url, limited["key"]) as outsider:
             for who, sees in ((client, True), (outsider, False)):
                 assert ("rows fell back" in who.get(f"{deployment.url}/").text) == sees
                 assert bool(who.call("GET", "/alerts")["items"]) == sees
 
-        again = deployment.run("webhooks", "retry", webhook["id"], delivery["id"])
+        again = deployment.invoke("webhooks", "retry", webhook["id"], delivery["id"])
         assert (again.returncode, receiver.posts[-1].headers["webhook-id"]) == (0, delivery["id"])
-        assert deployment.run("webhooks", "deliveries", webhook["id"]).stdout.count(" 204") == 5
-        assert receiver.url in deployment.run("webhooks", "list").stdout
-        assert deployment.run("webhooks", "delete", webhook["id"]).returncode == 0
+        assert deployment.invoke("webhooks", "deliveries", webhook["id"]).stdout.count(" 204") == 5
+        assert receiver.url in deployment.invoke("webhooks", "list").stdout
+        assert deployment.invoke("webhooks", "delete", webhook["id"]).returncode == 0
         assert client.get(f"{path}/deliveries").json()["code"] == "webhook_not_found"
         history = client.call("GET", "/history")["items"]
         actions = [event["action"] for event in history if event["subject"] == webhook["id"]]

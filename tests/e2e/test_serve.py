@@ -122,14 +122,14 @@ def test_a_port_in_use_is_refused_before_anything_is_made(tmp_path):
 
 
 def test_keys_made_and_revoked_by_command_reach_the_running_service(embedded):
-    key = embedded.run("keys", "create", "reporting", "--role", "edit").stdout.strip()
+    key = embedded.invoke("keys", "create", "reporting", "--role", "edit").stdout.strip()
     with Client(embedded.url, key) as client:
         assert client.get("/models").status_code == 200
-        listing = embedded.run("keys", "list").stdout
+        listing = embedded.invoke("keys", "list").stdout
         assert key not in listing
         key_id, role, *_ = next(row for row in listing.splitlines() if "reporting" in row).split()
         assert role == "edit"
 
-        assert embedded.run("keys", "revoke", key_id).returncode == 0
+        assert embedded.invoke("keys", "revoke", key_id).returncode == 0
 
         wait_until(lambda: client.get("/models").status_code == 401, "the key to be refused")

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import httpx
 import psutil
+from click.testing import CliRunner
 
+from graftwood.cli import main
 from tests.support.client import PATIENCE_SECONDS, Client
 from tests.support.machine import free_port, wait_until
 
@@ -122,6 +124,17 @@ class Deployment:
             capture_output=True,
             text=True,
             timeout=60,
+        )
+
+    def invoke(self, *arguments):
+        """Like `run`, but in this process, which spares the second that starting one takes."""
+        environment = dict.fromkeys(os.environ) | self.environment
+        with contextlib.chdir(self.folder):
+            result = CliRunner().invoke(
+                main, list(map(str, arguments)), env=environment, catch_exceptions=False
+            )
+        return subprocess.CompletedProcess(
+            arguments, result.exit_code, result.stdout, result.stderr
         )
 
     def start(self, *arguments, **variables):

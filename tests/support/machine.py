@@ -36,11 +36,11 @@ def free_port():
 
 def wait_until(check, what, seconds=60):
     """Poll `check` and return its first true result."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (result := check()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             pytest.fail(f"Waited {seconds} s for {what}")
-        time.sleep(0.02)
+        time.sleep(min(0.02 + waited / 10, 0.15))  # asking takes time from what is awaited
     return result
 
 

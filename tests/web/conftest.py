@@ -20,7 +20,7 @@ NUMBERS = itertools.count()
 @pytest.fixture(scope="session")
 def service(tmp_path_factory):
     with Deployment(tmp_path_factory.mktemp("api")) as deployment:
-        deployment.serve("--workers", "1")
+        deployment.serve()
         yield deployment
 
 

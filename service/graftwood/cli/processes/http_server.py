@@ -4,6 +4,7 @@ Granian's own command keeps an idle connection for a minute at most, and has no 
 when it holds all the connections that it may.
 """
 
+import gc
 import socket
 import struct
 import sys
@@ -63,7 +64,11 @@ def _load(app: str, port: int) -> Any:
     """Load the application. Granian calls this in each of its worker processes."""
     if sys.platform == "linux":
         threading.Thread(target=_make_room, args=[port], name="connections", daemon=True).start()
-    return resolve_name(app)
+    gc.disable()  # importing makes little garbage, and looking for it would take a fifth longer
+    try:
+        return resolve_name(app)
+    finally:
+        gc.enable()
 
 
 def _make_room(port: int) -> None:
