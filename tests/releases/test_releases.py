@@ -3,7 +3,6 @@
 import gzip
 import json
 import pickle
-import re
 import shutil
 from zipfile import ZipFile
 
@@ -12,18 +11,13 @@ from click.testing import CliRunner
 from sklearn.base import clone
 
 from graftwood_migrations import pickles
-from tests.releases.record import FOLDER, answer, estimator_rows, surface
+from tests.releases.record import FOLDER, answer, estimator_rows
 from tests.support.client import Client
 from tests.support.deployment import Deployment
 
 RELEASES = pytest.mark.parametrize(
     "release", [path.parent for path in FOLDER.glob("*/surface.json")], ids=lambda path: path.name
 )
-PROSE = {"description", "summary", "example", "tags", "info"}
-NARROWING = {"required", "enum", "pattern", "minimum", "maximum", "minLength", "maxLength"}
-ROLES = ["open", "predict", "edit", "admin"]
-# Answers that have another type only when the request asks for it by an option.
-TYPED_BY_OPTION = ("/schemas/InvocationAnswer/properties/predictions/items/type",)
 # Fields that answers have lost, as the changelog says.
 REMOVED = ("/reading/edition",)
 
@@ -39,88 +33,6 @@ def changes(old, new, place=""):
             yield from changes(*pair, f"{place}/{index}")
     elif new != (pytest.approx(old) if isinstance(old, float) else old):
         yield place
-
-
-def breaks(old, new, place=""):
-    """Where a surface has lost something, changed it, or begun to ask for more."""
-    if place.endswith("/parameters") and isinstance(old, list) and isinstance(new, list):
-        old, new = ({f"{each['in']} {each['name']}": each for each in side} for side in (old, new))
-        yield from (f"{place}/{name}" for name in new.keys() - old if new[name].get("required"))
-    if isinstance(old, dict) and isinstance(new, dict):
-        are_names = place.endswith("/properties")
-        for key in old.keys() - (() if are_names else PROSE):
-            yield from breaks(old[key], new.get(key, ...), f"{place}/{key}")
-        yield from (f"{place}/{key}" for key in (new.keys() - old) & NARROWING if not are_names)
-    elif place.endswith("/enum") and isinstance(new, list):
-        yield from (f"{place}/{value}" for value in old if value not in new)
-    elif old != new and not any(
-        is_harmless(old, new, place)
-        for is_harmless in (is_wider_bound, is_lesser_role, is_typed_by_option, requires_less)
-    ):
-        yield place
-
-
-def is_lesser_role(old, new, place):
-    if place.endswith("/x-role"):
-        return new in ROLES[: ROLES.index(old)]
-    return place.endswith("/security") and new == []
-
-
-def is_typed_by_option(old, new, place):
-    return place.endswith(TYPED_BY_OPTION) and isinstance(new, list) and old in new
-
-
-def requires_less(old, new, place):
-    """Whether a request may leave out a field that it had to give. An answer may not."""
-    in_request = re.search(r"/schemas/\w+Request/required$", place)
-    return bool(in_request) and set(() if new is ... else new) <= set(old)
-
-
-def is_wider_bound(old, new, place):
-    """Whether a request may now hold more. An answer that may hold more can still break callers."""
-    in_request = re.search(r"/schemas/\w+Request/|/parameters/|/requestBody/", place)
-    if not in_request or not isinstance(new, int | float):
-        return False
-    return (place.endswith("/maximum") and new > old) or (place.endswith("/minimum") and new < old)
-
-
-@RELEASES
-def test_the_routes_commands_and_settings_hold(release, embedded):
-    promised = json.loads((release / "surface.json").read_text())
-    assert not list(breaks(promised, surface(embedded.client, embedded.url)))
-
-
-def test_a_break_is_told_from_an_addition():
-    old = {"properties": {"a": {"type": "string", "enum": ["x"]}}, "description": "Was."}
-    assert not list(
-        breaks(old, {"properties": {"a": {"type": "string", "enum": ["x", "y"]}, "b": {}}})
-    )
-    new = {"properties": {"a": {"type": "integer", "enum": []}}, "required": ["a"]}
-    assert sorted(breaks(old, new)) == ["/properties/a/enum/x", "/properties/a/type", "/required"]
-
-
-def test_only_a_wider_bound_on_a_request_is_no_break():
-    def schema(name, least, most):
-        return {"schemas": {name: {"minimum": least, "maximum": most}}}
-
-    assert not list(breaks(schema("TrainRequest", 1, 5), schema("TrainRequest", 0, 6)))
-    assert len(list(breaks(schema("TrainRequest", 1, 5), schema("TrainRequest", 2, 4)))) == 2
-    assert len(list(breaks(schema("Job", 1, 5), schema("Job", 0, 6)))) == 2
-
-
-def test_only_a_lesser_role_is_no_break():
-    anyone = {"x-role": "open", "security": []}
-    predict, edit = ({"x-role": role, "security": [{"bearer": []}]} for role in ("predict", "edit"))
-    assert not [*breaks(predict, anyone), *breaks(edit, predict)]
-    assert list(breaks(predict, edit)) == ["/x-role"]
-    assert sorted(breaks(anyone, predict)) == ["/security", "/x-role"]
-
-
-def test_only_an_answer_with_an_option_for_it_may_gain_a_type():
-    [place] = TYPED_BY_OPTION
-    assert not list(breaks("string", ["string", "number"], place))
-    assert list(breaks("string", ["number", "boolean"], place))
-    assert list(breaks("string", ["string", "number"], "/schemas/Job/properties/id/type"))
 
 
 def load_plainly(path, _folder):

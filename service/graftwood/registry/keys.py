@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
@@ -23,8 +23,9 @@ from graftwood.registry.records import Key, SignIn
 from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
+from graftwood.resources import Role
 
-ROLES = ("predict", "edit", "admin")  # each may do all that the one before may
+ROLES = get_args(Role)
 MOST_MODELS = 1000  # that one key can be limited to
 DEMO_MODEL = "synthetic-loans"
 DEMO_KEY_FILE = "demo.key"  # in the data folder

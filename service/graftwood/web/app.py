@@ -24,14 +24,12 @@ from graftwood.web.api import (
     datasets,
     edits,
     exports,
-    health,
-    history,
     inspection,
     jobs,
     keys,
     log,
-    metrics,
     models,
+    monitoring,
     predictions,
     traffic,
     webhooks,
@@ -84,25 +82,25 @@ def _named_file(*_: Any, **__: Any) -> IO[bytes]:
     return NamedTemporaryFile(prefix="graftwood-upload-", buffering=2**20)
 
 
-RESOURCES = (
-    datasets,
-    jobs,
-    predictions,
-    models,
-    inspection,
-    aliases,
-    edits,
-    exports,
-    traffic,
-    log,
-    challengers,
-    webhooks,
-    keys,
-    history,
-    mlflow,
-    open_inference,
-    health,
-    metrics,
+ROUTES = (
+    datasets.routes,
+    jobs.routes,
+    predictions.routes,
+    models.routes,
+    inspection.routes,
+    aliases.routes,
+    edits.routes,
+    exports.routes,
+    traffic.routes,
+    log.routes,
+    challengers.routes,
+    webhooks.routes,
+    keys.routes,
+    aliases.events,
+    mlflow.routes,
+    open_inference.routes,
+    monitoring.health,
+    monitoring.metrics,
 )
 
 
@@ -110,7 +108,7 @@ def create_app(settings: Settings) -> Flask:
     """Starts threads, so call it in the process that will serve. The database may be down."""
     app = Flask(__name__, static_folder=None)
     app.request_class = UploadRequest
-    register_api(app, [resource.routes for resource in RESOURCES])
+    register_api(app, ROUTES)
     register_dashboard(app)
     # After the API, to replace flask-smorest's own handler.
     app.register_error_handler(HTTPException, _render_failure)

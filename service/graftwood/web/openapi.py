@@ -8,12 +8,14 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from apispec.ext.marshmallow import MarshmallowPlugin, resolver
 from flask import Blueprint, Flask, Response, render_template, send_from_directory
 from flask_smorest import Api
 
+from graftwood.resources import Problem
+from graftwood.schemas import describe_field, schema_of
 from graftwood.web.access import csrf_token, requires
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.schemas.common import ProblemSchema
 from graftwood.web.problems import PROBLEM_JSON, STATUSES
 from graftwood.web.responses import JSON, json_response
 
@@ -31,10 +33,13 @@ POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inl
 def register_api(app: Flask, groups: Iterable[RouteGroup]) -> None:
     """Add the routes to the application, with the pages that describe them."""
     about = {"title": "Graftwood", "version": version("graftwood"), "openapi_version": "3.1.0"}
-    api = Api(app, spec_kwargs={**about, "info": {"description": DESCRIPTION}})
+    plugin = MarshmallowPlugin(lambda schema: resolver(schema).removesuffix("Json"))
+    info = {"description": DESCRIPTION}
+    api = Api(app, spec_kwargs={**about, "info": info, "marshmallow_plugin": plugin})
+    api.ma_plugin.converter.add_attribute_function(describe_field)
     api.spec.components.security_scheme("bearer", {"type": "http", "scheme": "bearer"})
     for status in STATUSES.values():
-        content = {PROBLEM_JSON: {"schema": ProblemSchema}}
+        content = {PROBLEM_JSON: {"schema": schema_of(Problem)}}
         problem = {"description": HTTPStatus(status).phrase, "content": content}
         api.spec.components.response(f"Problem{status}", problem)
     error = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
@@ -44,6 +49,9 @@ def register_api(app: Flask, groups: Iterable[RouteGroup]) -> None:
     for group in groups:
         api.register_blueprint(group.blueprint)
     specification = _with_open_answers(api.spec.to_dict())
+    for operation in _operations(specification):
+        for parameter in operation.get("parameters", ()):
+            _drop_null(parameter["schema"])
     # An example made from the schema would have both `rows` and `columns`, which is refused.
     predict = specification["paths"]["/api/v1/models/{name}/predict"]["post"]
     rows = specification["components"]["schemas"]["PredictionRequest"]["properties"]["rows"]
@@ -51,14 +59,24 @@ def register_api(app: Flask, groups: Iterable[RouteGroup]) -> None:
     app.register_blueprint(_pages(specification))
 
 
+def _operations(specification: dict[str, Any]) -> list[dict[str, Any]]:
+    items = specification["paths"].values()
+    return [each for item in items for each in item.values() if "responses" in each]
+
+
+def _drop_null(schema: dict[str, Any]) -> None:
+    """In a query's record, None stands for a parameter that was left out. A URL has no null."""
+    if isinstance(schema.get("type"), list):
+        schema["type"] = schema["type"][0]
+    if "enum" in schema:
+        schema["enum"] = [each for each in schema["enum"] if each is not None]
+
+
 def _with_open_answers(specification: dict[str, Any]) -> dict[str, Any]:
     """Answers may gain fields, so a client made from the document must not refuse new ones."""
     schemas, seen = specification["components"]["schemas"], set[str]()
     pending = [specification["components"]["responses"]]
-    for item in specification["paths"].values():
-        pending += [
-            operation["responses"] for operation in item.values() if "responses" in operation
-        ]
+    pending += [operation["responses"] for operation in _operations(specification)]
     while pending:
         for name in set(re.findall(r"#/components/schemas/(\w+)", str(pending.pop()))) - seen:
             if schemas[name].get("additionalProperties") is False:

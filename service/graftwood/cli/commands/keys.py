@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import click
 
 from graftwood.cli.terminal import note, show_table
+from graftwood.resources import Role
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -23,7 +24,7 @@ def keys() -> None:
 @click.argument("name")
 @click.option(
     "--role",
-    type=click.Choice(["predict", "edit", "admin"]),
+    type=click.Choice(get_args(Role)),
     required=True,
     help="Each role may do all that the one before may.",
 )

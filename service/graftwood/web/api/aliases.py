@@ -1,45 +1,44 @@
-"""Moving and removing a model's aliases, and giving them canaries."""
+"""Moving a model's aliases, and the history of those moves and of all else that was done."""
 
-from typing import Any
-
+from graftwood.errors import InputError
 from graftwood.registry import aliases, history
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Event
 from graftwood.registry.sql.queries import Page
-from graftwood.web.access import caller, check_may_move
-from graftwood.web.api.arguments import Arguments, json_body
-from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.schemas.common import PageQuerySchema
-from graftwood.web.api.schemas.models import (
-    AliasRequestSchema,
-    AliasSchema,
-    EventPageSchema,
-    ExpectedQuerySchema,
-    RollbackRequestSchema,
+from graftwood.resources import (
+    AliasJson,
+    AliasRequest,
+    EventJson,
+    ExpectedQuery,
+    HistoryQuery,
+    PageQuery,
+    RollbackRequest,
+    page_of,
 )
+from graftwood.web.access import caller, check_may_move
+from graftwood.web.api.arguments import json_body
+from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.context import service, transaction
 
 routes = RouteGroup("Aliases", "Movable names for versions. `latest` is built in.")
+events = RouteGroup("History", "Events outlive the models, datasets and keys that they name.")
 ALIAS = "/models/<name>/aliases/<alias>"
 
 
 @routes.add(
-    "PUT",
-    ALIAS,
-    role="edit",
-    body=json_body(AliasRequestSchema),
-    returns=AliasSchema,
-    refuses=[409],
+    "PUT", ALIAS, role="edit", body=json_body(AliasRequest), returns=AliasJson, refuses=[409]
 )
-def set_alias(name: str, alias: str, body: Arguments) -> dict[str, Any]:
+def set_alias(name: str, alias: str, body: AliasRequest) -> AliasJson:
     """Point an alias at a version, or share its traffic with a canary
 
     Changing `production` needs the role `admin`, or a key with `may_promote`. With `expected`, it
     fails if someone else has moved the alias first. A request with no `canary` ends one that runs.
     """
+    if "version" not in body and "canary" not in body:
+        raise InputError("invalid_option", "version must be given, unless canary is.")
     check_may_move(alias)
     by, expected, reason = caller().id, body.get("expected", ...), body.get("reason") or None
-    canary = aliases.Canary(**body["canary"]) if body.get("canary") else None
+    canary = aliases.Canary(**wanted) if (wanted := body.get("canary")) else None
     with transaction() as session:
         if "version" in body:
             version = aliases.set_alias(
@@ -48,19 +47,19 @@ def set_alias(name: str, alias: str, body: Arguments) -> dict[str, Any]:
         else:
             version = aliases.set_canary(session, name, alias, canary, by, expected, reason=reason)
     service().catalog.catch_up()
-    moved = {"model": name, "alias": alias, "version": version.number}
-    return {**moved, "canary": canary._asdict()} if canary else moved
+    moved: AliasJson = {"model": name, "alias": alias, "version": version.number}
+    return {**moved, "canary": wanted} if wanted else moved
 
 
 @routes.add(
     "POST",
     f"{ALIAS}/rollback",
     role="edit",
-    body=json_body(RollbackRequestSchema, optional=True),
-    returns=AliasSchema,
+    body=json_body(RollbackRequest, optional=True),
+    returns=AliasJson,
     refuses=[409],
 )
-def roll_back(name: str, alias: str, body: Arguments) -> dict[str, Any]:
+def roll_back(name: str, alias: str, body: RollbackRequest) -> AliasJson:
     """Undo an alias's last promotion, or end its canary
 
     While a canary runs, this ends it and the alias stays. Doing so again goes another step back.
@@ -74,16 +73,16 @@ def roll_back(name: str, alias: str, body: Arguments) -> dict[str, Any]:
     return {"model": name, "alias": alias, "version": version.number}
 
 
-@routes.add("GET", f"{ALIAS}/history", role="edit", query=PageQuerySchema, returns=EventPageSchema)
-def list_alias_moves(name: str, alias: str, query: Arguments) -> Page[Event]:
+@routes.add("GET", f"{ALIAS}/history", role="edit", query=PageQuery, returns=page_of(EventJson))
+def list_alias_moves(name: str, alias: str, query: PageQuery) -> Page[Event]:
     """List an alias's moves, newest first"""
     with transaction() as session:
         get_model(session, name)
-        return history.list_events(session, model=name, alias=alias, **query)
+        return history.list_events(session, query.cursor, query.limit, model=name, alias=alias)
 
 
-@routes.add("DELETE", ALIAS, role="admin", query=ExpectedQuerySchema, status=204, refuses=[409])
-def delete_alias(name: str, alias: str, query: Arguments) -> None:
+@routes.add("DELETE", ALIAS, role="admin", query=ExpectedQuery, status=204, refuses=[409])
+def delete_alias(name: str, alias: str, query: ExpectedQuery) -> None:
     """Remove an alias
 
     With `expected`, it fails if someone else has moved the alias first.
@@ -91,3 +90,16 @@ def delete_alias(name: str, alias: str, query: Arguments) -> None:
     with transaction() as session:
         aliases.delete_alias(session, name, alias, caller().id, query.get("expected", ...))
     service().catalog.catch_up()
+
+
+@events.add("GET", "/history", role="edit", query=HistoryQuery, returns=page_of(EventJson))
+def list_events(query: HistoryQuery) -> Page[Event]:
+    """List events, newest first
+
+    Only admins see those about keys.
+    """
+    is_admin = caller().has_role("admin")
+    with transaction() as session:
+        return history.list_events(
+            session, query.cursor, query.limit, model=query.model, with_keys=is_admin
+        )

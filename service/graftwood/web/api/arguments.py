@@ -4,15 +4,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import orjson
 from flask import request
 from marshmallow import Schema, ValidationError
 from marshmallow.exceptions import SCHEMA
+from typing_extensions import TypeVar
 from werkzeug.datastructures import CombinedMultiDict, MultiDict
 from werkzeug.exceptions import RequestEntityTooLarge
 
+from graftwood import schemas
 from graftwood.errors import InputError, LimitError
 from graftwood.web.problems import MalformedError, MediaTypeError
 from graftwood.web.responses import JSON
@@ -24,6 +26,7 @@ OPTIONS_BYTES = 4 * 2**20
 _TEXT_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN')
 
 Arguments = dict[str, Any]
+T = TypeVar("T", default=Arguments)
 
 
 @dataclass(frozen=True)
@@ -40,25 +43,41 @@ class BodyLimit:
 
 @dataclass(frozen=True)
 class Body:
-    """A route's body: a schema for each content type that it takes, and how to read one."""
+    """A route's body: a record or a JSON Schema for each content type, and how to read one."""
 
-    schemas: Mapping[str, type[Schema] | dict[str, str]]
+    schemas: Mapping[str, type | dict[str, str]]
     read: Callable[[], Any]
     required: bool = True
 
 
-def json_body(schema: type[Schema], *, optional: bool = False) -> Body:
-    instance, limit = schema(), BodyLimit(OPTIONS_BYTES, "for a body of options")
+class NoOptions(TypedDict):
+    """The query or body of a route that takes none."""
 
-    def read() -> Arguments:
+
+def json_body(record: type, *, optional: bool = False, raw: bool = False) -> Body:
+    """A JSON object, loaded as `record`. With `raw`, the view gets it as sent, and must load it."""
+    limit = BodyLimit(OPTIONS_BYTES, "for a body of options")
+
+    def read() -> Any:
         is_absent = not request.content_length and "Transfer-Encoding" not in request.headers
-        return {} if optional and is_absent else load(instance, read_json(limit), "body")
+        given = {} if optional and is_absent else read_json(limit)
+        if raw:
+            return schemas.load(Arguments, given, whole="body")
+        return load(record, given, "body")
 
-    return Body({JSON: schema}, read, required=not optional)
+    return Body({JSON: record}, read, required=not optional)
 
 
-def load(schema: Schema, given: object, place: str) -> Arguments:
-    """Check `given` against a schema. `place` is the word for where it came from."""
+def load(record: type[T] | Schema, given: object, place: str) -> T:
+    """Check `given` against a record. `place` is the word for where it came from."""
+    if isinstance(record, Schema):
+        return cast(T, _load_written(record, given, place))
+    if issubclass(record, Schema):
+        return cast(T, _load_written(record(), given, place))
+    return schemas.load(record, given, whole=place, text=place != "body")
+
+
+def _load_written(schema: Schema, given: object, place: str) -> Arguments:
     if not isinstance(given, dict):
         raise InputError("invalid_option", f"The {place} must be a JSON object.")
     known = [field.data_key or name for name, field in schema.load_fields.items()]
@@ -74,12 +93,12 @@ def load(schema: Schema, given: object, place: str) -> Arguments:
     return arguments
 
 
-def read_query(schema: Schema) -> Arguments:
-    return load_query(schema, request.args)
+def read_query(record: type[T] | Schema) -> T:
+    return load_query(record, request.args)
 
 
-def load_query(schema: Schema, pairs: MultiDict[str, str]) -> Arguments:
-    return load(schema, _once_each(pairs, "query"), "query")
+def load_query(record: type[T] | Schema, pairs: MultiDict[str, str]) -> T:
+    return load(record, _once_each(pairs, "query"), "query")
 
 
 def read_json(limit: BodyLimit) -> Any:
@@ -112,7 +131,7 @@ def parse_loose_json(content: bytes) -> Any:
     return parse_json(content)
 
 
-def read_form(schema: Schema, limit: BodyLimit) -> Arguments:
+def read_form(record: type[T] | Schema, limit: BodyLimit) -> T:
     _expect(limit, MULTIPART)
     request.max_content_length = limit.size
     try:
@@ -125,13 +144,13 @@ def read_form(schema: Schema, limit: BodyLimit) -> Arguments:
             f"is over {request.max_form_memory_size:,} bytes. With curl, send a file as file=@PATH."
         )
         raise LimitError("form_too_large", detail) from None
-    return load(schema, _once_each(parts, "form"), "form")
+    return load(record, _once_each(parts, "form"), "form")
 
 
 def refuse_body() -> None:
     """For a route that takes no options. Some clients always send `{}`, which says nothing."""
     if request.content_length:
-        json_body(Schema).read()
+        json_body(NoOptions).read()
 
 
 def _expect(limit: BodyLimit, *content_types: str) -> None:

@@ -1,6 +1,7 @@
 """Declaring a route once, to get its access check, its argument parsing and its OpenAPI entry."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from functools import lru_cache, wraps
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -9,8 +10,9 @@ from flask import Response, request
 from flask_smorest import Blueprint
 from marshmallow import Schema
 
+from graftwood.schemas import dump, schema_of
 from graftwood.web.access import Access, requires
-from graftwood.web.api.arguments import Body, read_query, refuse_body
+from graftwood.web.api.arguments import Body, NoOptions, read_query, refuse_body
 from graftwood.web.bounds import take_turn
 from graftwood.web.responses import JSON, json_response
 
@@ -33,10 +35,10 @@ class RouteGroup:
         rule: str,
         *,
         role: Access,
-        query: type[Schema] | None = None,
-        headers: type[Schema] | None = None,
+        query: type | None = None,
+        headers: type | None = None,
         body: Body | None = None,
-        returns: type[Schema] | None = None,
+        returns: type | None = None,
         also_returns: Mapping[str, dict[str, str]] | None = None,
         status: int = 200,
         refuses: Iterable[int] = (),
@@ -45,22 +47,21 @@ class RouteGroup:
         """Declare a route.
 
         The view is called with the rule's variables, and with `query` and `body` where they are
-        declared. What it returns is dumped by `returns`, unless it is a finished `Response`.
-        `headers` and `also_returns`, schemas by content type, are for the documentation.
+        declared, as their records. What it returns is dumped as the record `returns`, unless it is
+        a finished `Response`. `headers` and `also_returns` (by content type) are for the docs.
         `refuses` lists the statuses that are the route's own, beside those that follow from its
         role, rule and body. `operation` names a view's second route.
         """
-        query_schema = (query or Schema)()
         # Callers send the same query again and again, and checking it costs more than a row does.
-        checked_query = lru_cache(256)(lambda _text: read_query(query_schema))
-        answer_schema = returns() if returns else None
+        checked_query = lru_cache(256)(lambda _text: read_query(query or NoOptions))
+        written = returns() if returns and issubclass(returns, Schema) else None
 
         def declare(view: View) -> View:
             @wraps(view)
             def handle(**arguments: Any) -> Response:
                 given = checked_query(request.query_string)
                 if query:
-                    arguments["query"] = dict(given)
+                    arguments["query"] = copy(given)
                 if body:
                     arguments["body"] = body.read()
                 else:
@@ -69,9 +70,11 @@ class RouteGroup:
                 result = view(**arguments)
                 if isinstance(result, Response):
                     return result
-                if answer_schema is None:
+                if returns is None:
                     return Response(status=status, content_type=JSON)
-                return json_response(answer_schema.dump(result), status)
+                return json_response(
+                    written.dump(result) if written else dump(returns, result), status
+                )
 
             refusals = {422, *refuses}
             refusals.update([404] if "<" in rule else [], [400, 413, 415] if body else [])
@@ -88,11 +91,13 @@ class RouteGroup:
                 "operationId": handle.__name__,
                 "x-role": role,
                 "security": [] if role == "open" else [{"bearer": []}],
-                "parameters": [{"in": at, "schema": each} for at, each in places.items() if each],
+                "parameters": [
+                    {"in": at, "schema": _schema(each)} for at, each in places.items() if each
+                ],
                 "responses": responses,
             }
             if body:
-                content = {kind: {"schema": schema} for kind, schema in body.schemas.items()}
+                content = {kind: {"schema": _schema(each)} for kind, each in body.schemas.items()}
                 described["requestBody"] = {"required": body.required, "content": content}
             documented = self.blueprint.doc(**described)(requires(role)(handle))
             self.blueprint.route(rule, methods=[method])(documented)
@@ -101,8 +106,12 @@ class RouteGroup:
         return declare
 
 
-def _responses(status: int, returns: type[Schema] | None, refusals: set[int]) -> dict[Any, Any]:
+def _schema(record: type | dict[str, str]) -> object:
+    return record if isinstance(record, dict) or issubclass(record, Schema) else schema_of(record)
+
+
+def _responses(status: int, returns: type | None, refusals: set[int]) -> dict[Any, Any]:
     success: dict[str, Any] = {"description": HTTPStatus(status).phrase}
     if returns:
-        success["content"] = {JSON: {"schema": returns}}
+        success["content"] = {JSON: {"schema": _schema(returns)}}
     return {status: success} | {refusal: f"Problem{refusal}" for refusal in sorted(refusals)}

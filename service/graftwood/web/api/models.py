@@ -12,16 +12,13 @@ from graftwood.registry.contents import shown_metrics
 from graftwood.registry.evaluations import HeldOut, best_report, best_reports
 from graftwood.registry.records import Model, Version
 from graftwood.registry.sql.queries import Page
+from graftwood.resources import ForceQuery, ModelJson, NoteJson, PageQuery, StageQuery, page_of
 from graftwood.web.access import caller
-from graftwood.web.api.arguments import Arguments, json_body
+from graftwood.web.api.arguments import json_body
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.schemas.common import PageQuerySchema, page_of
+from graftwood.web.api.schemas.common import page_of as written_page_of
 from graftwood.web.api.schemas.models import (
-    ForceQuerySchema,
-    ModelSchema,
-    NoteSchema,
     PruningRecordSchema,
-    StageQuerySchema,
     TreeSchema,
     VersionSchema,
 )
@@ -35,40 +32,38 @@ VERSION = f"{VERSIONS}/<int:number>"
 Described = dict[str, Any]
 
 
-@routes.add("GET", "/models", role="edit", query=PageQuerySchema, returns=page_of(ModelSchema))
-def list_models(query: Arguments) -> Page[Described]:
+@routes.add("GET", "/models", role="edit", query=PageQuery, returns=page_of(ModelJson))
+def list_models(query: PageQuery) -> Page[ModelJson]:
     """List models, by name"""
     with transaction() as session:
-        page = models.list_models(session, **query)
+        page = models.list_models(session, query.cursor, query.limit)
         return Page(_describe_models(session, page.items), page.next)
 
 
-@routes.add("GET", "/models/<name>", role="edit", returns=ModelSchema)
-def get_model(name: str) -> Described:
+@routes.add("GET", "/models/<name>", role="edit", returns=ModelJson)
+def get_model(name: str) -> ModelJson:
     """Read a model and its aliases"""
     with transaction() as session:
         return _describe_models(session, [models.get_model(session, name)])[0]
 
 
-@routes.add(
-    "DELETE", "/models/<name>", role="admin", query=ForceQuerySchema, status=204, refuses=[409]
-)
-def delete_model(name: str, query: Arguments) -> None:
+@routes.add("DELETE", "/models/<name>", role="admin", query=ForceQuery, status=204, refuses=[409])
+def delete_model(name: str, query: ForceQuery) -> None:
     """Delete a model and all its versions
 
     Refused while it has an alias or an unfinished job, and without `force` if its prediction log
     has entries. The log is deleted with it.
     """
     with transaction() as session:
-        deletion.delete_model(session, name, caller().id, force=query["force"])
+        deletion.delete_model(session, name, caller().id, force=query.force)
     service().catalog.catch_up()
 
 
-@routes.add("GET", VERSIONS, role="edit", query=PageQuerySchema, returns=page_of(VersionSchema))
-def list_versions(name: str, query: Arguments) -> Page[Described]:
+@routes.add("GET", VERSIONS, role="edit", query=PageQuery, returns=written_page_of(VersionSchema))
+def list_versions(name: str, query: PageQuery) -> Page[Described]:
     """List a model's versions, newest first"""
     with transaction() as session:
-        page = versions.list_versions(session, name, **query)
+        page = versions.list_versions(session, name, query.cursor, query.limit)
         aliases = aliases_of(session, [name])[name]
         reports = best_reports(session, page.items)
     return Page([_describe(each, aliases, reports[each.id]) for each in page.items], page.next)
@@ -81,15 +76,15 @@ def get_version(name: str, number: int) -> Described:
         return describe_version(session, versions.get_version(session, name, number))
 
 
-@routes.add("DELETE", VERSION, role="admin", query=ForceQuerySchema, status=204, refuses=[409])
-def delete_version(name: str, number: int, query: Arguments) -> None:
+@routes.add("DELETE", VERSION, role="admin", query=ForceQuery, status=204, refuses=[409])
+def delete_version(name: str, number: int, query: ForceQuery) -> None:
     """Delete a version
 
     Refused while an alias points at it or has it as a canary, and without `force` if the
     prediction log has entries of it. Its number is never used again.
     """
     with transaction() as session:
-        deletion.delete_version(session, name, number, caller().id, force=query["force"])
+        deletion.delete_version(session, name, number, caller().id, force=query.force)
     service().catalog.catch_up()
 
 
@@ -97,11 +92,11 @@ def delete_version(name: str, number: int, query: Arguments) -> None:
     "PUT",
     f"{VERSION}/note",
     role="edit",
-    body=json_body(NoteSchema),
+    body=json_body(NoteJson),
     returns=VersionSchema,
     refuses=[409],
 )
-def set_note(name: str, number: int, body: Arguments) -> Described:
+def set_note(name: str, number: int, body: NoteJson) -> Described:
     """Write a version's note
 
     With `expected`, it fails if someone else has changed the note first. History keeps each note.
@@ -113,10 +108,10 @@ def set_note(name: str, number: int, body: Arguments) -> Described:
         return describe_version(session, version)
 
 
-@routes.add("GET", f"{VERSION}/tree", role="edit", query=StageQuerySchema, returns=TreeSchema)
-def get_tree(name: str, number: int, query: Arguments) -> Response:
+@routes.add("GET", f"{VERSION}/tree", role="edit", query=StageQuery, returns=TreeSchema)
+def get_tree(name: str, number: int, query: StageQuery) -> Response:
     """Read a version's pruned or grown tree"""
-    return _stored(name, number, query["stage"])
+    return _stored(name, number, query.stage)
 
 
 @routes.add("GET", f"{VERSION}/pruning", role="edit", returns=PruningRecordSchema)
@@ -131,14 +126,17 @@ def _stored(name: str, number: int, part: versions.Part) -> Response:
         return Response(versions.read_json(session, version.id, part), content_type=JSON)
 
 
-def _describe_models(session: Session, found: Sequence[Model]) -> list[Described]:
+def _describe_models(session: Session, found: Sequence[Model]) -> list[ModelJson]:
     names = [model.name for model in found]
     aliases, canaries = aliases_of(session, names), canaries_of(session, names)
     return [
         {
             "name": model.name,
             "aliases": aliases[model.name],
-            "canaries": {alias: each._asdict() for alias, each in canaries[model.name].items()},
+            "canaries": {
+                alias: {"version": each.version, "share": each.share}
+                for alias, each in canaries[model.name].items()
+            },
             "created_at": model.created_at,
         }
         for model in found

@@ -35,14 +35,6 @@ def version_number(**options: Any) -> fields.Integer:
     return fields.Integer(validate=validate.Range(1, LARGEST_INTEGER), **options)
 
 
-class ProblemSchema(Schema):
-    type = fields.String()
-    title = fields.String()
-    status = fields.Integer()
-    code = fields.String(metadata=about("Stable, for programs."))
-    detail = fields.String(metadata=about("The cause and the place, for people."))
-
-
 class PageQuerySchema(Schema):
     limit = fields.Integer(
         load_default=100, validate=validate.Range(1, 1000), metadata=about("Items on a page.")

@@ -1,10 +1,8 @@
 """Models, versions and aliases, with their tree documents and their history."""
 
-from typing import Any
+from marshmallow import Schema, fields, validate
 
-from marshmallow import Schema, ValidationError, fields, validate, validates_schema
-
-from graftwood.web.api.schemas.common import PageQuerySchema, Text, about, page_of, version_number
+from graftwood.web.api.schemas.common import Text, about, version_number
 from graftwood.web.api.schemas.datasets import RowsQuerySchema
 from graftwood.web.api.schemas.predictions import FeatureSchema
 
@@ -75,35 +73,6 @@ class PruningRecordSchema(Schema):
 # Models, versions and aliases.
 
 
-class Share(fields.Float):
-    """A JSON number, and no text that resembles one."""
-
-    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> float:
-        if isinstance(value, str):
-            raise ValidationError("Must be a number, such as 0.1 for a tenth.")
-        return super()._deserialize(value, *args, **kwargs)
-
-
-class CanarySchema(Schema):
-    version = version_number(required=True, strict=True)
-    share = Share(
-        required=True,
-        validate=validate.Range(0, 1, min_inclusive=False),
-        metadata=about("How much of the alias's traffic it answers: 0.1 is a tenth."),
-    )
-
-
-class ModelSchema(Schema):
-    name = fields.String()
-    aliases = fields.Dict(
-        fields.String(), fields.Integer(), metadata=about("Each alias's version, with `latest`.")
-    )
-    canaries = fields.Dict(
-        fields.String(), fields.Nested(CanarySchema), metadata=about("By alias, those that run.")
-    )
-    created_at = fields.DateTime()
-
-
 class SizeSchema(Schema):
     nodes = fields.Integer()
     leaves = fields.Integer()
@@ -147,17 +116,6 @@ class VersionSchema(Schema):
     created_at = fields.DateTime()
 
 
-class NoteSchema(Schema):
-    note = Text(required=True, validate=validate.Length(max=4000))
-    expected = Text(metadata=about("Fail unless this is the note now. Empty means none."))
-
-
-class ForceQuerySchema(Schema):
-    force = fields.Boolean(
-        load_default=False, metadata=about("Even if it has entries in the prediction log.")
-    )
-
-
 class DiffQuerySchema(RowsQuerySchema):
     old = version_number(required=True, data_key="from")
     new = version_number(required=True, data_key="to")
@@ -181,65 +139,3 @@ class DiffSchema(Schema):
     why_unpaired = fields.String(
         allow_none=True, metadata=about("Why `paired` is null, although a dataset was given.")
     )
-
-
-class RollbackRequestSchema(Schema):
-    expected = version_number(
-        strict=True,
-        allow_none=True,
-        metadata=about("Fail unless the alias now points here. Null means that it must be new."),
-    )
-    reason = Text(
-        allow_none=True, validate=validate.Length(max=4000), metadata=about("Why, for the history.")
-    )
-
-
-class AliasRequestSchema(RollbackRequestSchema):
-    version = version_number(
-        strict=True, metadata=about("Where the alias is to point. Required, unless with `canary`.")
-    )
-    canary = fields.Nested(
-        CanarySchema,
-        allow_none=True,
-        metadata=about("A version to share the traffic. Null, or leaving it out, ends a canary."),
-    )
-
-    @validates_schema
-    def _has_something_to_set(self, body: dict[str, Any], **_: Any) -> None:
-        if "version" not in body and "canary" not in body:
-            raise ValidationError("Missing data for required field.", "version")
-
-
-class ExpectedQuerySchema(Schema):
-    expected = version_number(metadata=about("Fail unless the alias now points here."))
-
-
-class AliasSchema(Schema):
-    model = fields.String()
-    alias = fields.String()
-    version = fields.Integer()
-    canary = fields.Nested(CanarySchema, metadata=about("Present only while one runs."))
-
-
-# Events.
-
-
-class HistoryQuerySchema(PageQuerySchema):
-    model = Text()
-
-
-class EventSchema(Schema):
-    id = fields.String()
-    action = fields.String()
-    actor = fields.String(allow_none=True, metadata=about("A key's id; null for a command."))
-    model = fields.String(allow_none=True)
-    version = fields.Integer(allow_none=True)
-    previous = fields.Integer(
-        allow_none=True, metadata=about("Where the alias pointed before, or the version's parent.")
-    )
-    subject = fields.String(allow_none=True, metadata=about("An alias, dataset or key, by name."))
-    text = fields.String(allow_none=True, metadata=about("What was written, such as a note."))
-    created_at = fields.DateTime()
-
-
-EventPageSchema = page_of(EventSchema)

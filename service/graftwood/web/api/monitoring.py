@@ -1,4 +1,7 @@
-"""Prometheus metrics. They come from the database, so any one server reports for all."""
+"""Health checks for supervisors and load balancers, and metrics for Prometheus.
+
+The metrics come from the database, so any one server reports for all.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -11,15 +14,18 @@ from prometheus_client.registry import Collector
 from sqlalchemy.orm import Session
 
 from graftwood.jobs import ledger
+from graftwood.jobs.compile_lock import is_compiling
 from graftwood.log.store import shipping
 from graftwood.registry.traffic import read_counters
+from graftwood.resources import Health
 from graftwood.serving.traffic import BUCKETS
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.context import service, transaction
 from graftwood.webhooks.alerts import list_alerts
 from graftwood.webhooks.deliveries import count_deliveries
 
-routes = RouteGroup("Metrics", "For Prometheus.", prefix="")
+health = RouteGroup("Health", "Probes that need no key.", prefix="")
+metrics = RouteGroup("Metrics", "For Prometheus.", prefix="")
 COUNTERS = {
     "requests": ("http_requests_total", "Requests answered.", ("route", "status")),
     "rows": ("predicted_rows_total", "Rows predicted over HTTP.", ("model",)),
@@ -27,7 +33,38 @@ COUNTERS = {
 }
 
 
-@routes.add("GET", "/metrics", role="edit", also_returns={"text/plain": {"type": "string"}})
+@health.add("GET", "/healthz", role="open", returns=Health)
+def check_health() -> Health:
+    """Whether the process is alive"""
+    return {"status": "ok"}
+
+
+@health.add("GET", "/ping", role="open", returns=Health, refuses=[503], operation="ping")
+@health.add("GET", "/readyz", role="open", returns=Health, refuses=[503])
+def check_readiness() -> Health:
+    """Whether the process can serve
+
+    It stays ready for as long as it may serve its last known keys and aliases, so that a database
+    outage does not take every server out of a load balancer at once. The status is then
+    `degraded`, as it is when the database has not answered for two seconds. It is not ready once a
+    newer release has migrated the database.
+
+    It is also `degraded`, with `spool` saying `full`, while logged models refuse to answer for
+    want of room in the spool. Other models go on answering.
+
+    It is `compiling` while a worker on this machine compiles the learner, which only
+    jobs wait for.
+    """
+    service().spool.check_owner()
+    is_current = service().catalog.is_current()
+    if service().spool.is_refusing:
+        return {"status": "degraded", "spool": "full"}
+    if not is_current:
+        return {"status": "degraded"}
+    return {"status": "compiling" if is_compiling() else "ok"}
+
+
+@metrics.add("GET", "/metrics", role="edit", also_returns={"text/plain": {"type": "string"}})
 def get_metrics() -> Response:
     """Requests, latency, fallbacks, the queue, job times, alerts and webhooks"""
     service().recorder.flush()
