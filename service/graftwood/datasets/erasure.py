@@ -20,8 +20,7 @@ from graftwood.ingest.stored import dump, dump_grid
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import as_text, unnamed
 from graftwood.ingest.wording import shown
-from graftwood.log.spool.entries import id_name
-from graftwood.log.store.ids import WHOLE_FLOAT, id_text
+from graftwood.log.ids import WHOLE_FLOAT, id_name, id_text
 from graftwood.registry.datasets import origin_of, reading_of, set_origin
 from graftwood.registry.records import Dataset
 

@@ -14,9 +14,8 @@ import polars as pl
 
 from graftwood.datasets.upload import columns_of, upload_of
 from graftwood.errors import ConflictError, InputError, LimitError
-from graftwood.ingest.formats.clock import duration_text, time_text
 from graftwood.ingest.formats.parquet import POLARS_ERRORS
-from graftwood.ingest.grid import Grid
+from graftwood.ingest.grid import Grid, duration_text, time_text
 from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
 from graftwood.ingest.stored import dump_grid, load

@@ -18,7 +18,7 @@ from graftwood.ingest.formats.unpack import (
     is_gzip,
     read_text,
 )
-from graftwood.ingest.formats.workbook import read_workbook
+from graftwood.ingest.formats.workbook.read import read_workbook
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import WORKBOOKS, Format, Limits, ReadOptions
 from graftwood.ingest.typed import TypedFrame

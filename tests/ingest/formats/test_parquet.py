@@ -8,8 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from graftwood.datasets.stored import as_json
+from graftwood.errors import LimitError
 from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
+from graftwood.ingest.requests.bodies.arrow import read_parquet
 
 ENDS = [datetime.fromisoformat(end) for end in ("0001-01-01", "9999-12-31T23:59:59")]
 FAR = pa.array([0, 2**31 - 1], pa.date32())
@@ -89,3 +91,26 @@ def test_a_pandas_index_is_left_out(read):
     assert read(keyed).frame.columns == ["x", "class"]
     assert read(keyed, types={"key": "ignored"}).frame.columns == ["key", "x", "class"]
     assert not read(frame[["x", "class"]].reset_index(drop=True).to_parquet()).warnings
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_types_that_polars_lacks_stand_side_by_side(cells, store_schema):
+    wide = pa.array([Decimal("1.25"), None], pa.decimal256(50, 2))
+    content = parquet(wide, ENDS, use_deprecated_int96_timestamps=True, store_schema=store_schema)
+    assert cells(content) == {"x": ["1.25", None], "y": ["0001-01-01", "9999-12-31T23:59:59"]}
+
+
+def test_a_list_view_is_read_and_durations_beside_it_keep_their_unit(cells):
+    views, lengths = pa.array([[1], None], pa.list_view(pa.int8())), [timedelta(hours=1), None]
+    assert cells(parquet(views, lengths)) == {"x": ["[1]", None], "y": [3600, None]}
+
+
+def test_a_footer_cannot_understate_the_pages():
+    content = parquet(["x" * 3_000_000, "y"], compression="zstd", write_statistics=False)
+    size = pq.read_metadata(io.BytesIO(content)).row_group(0).column(0).total_uncompressed_size
+    start = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    stated = bytes((2 * size >> shift) & 127 | 128 * (shift < 21) for shift in (0, 7, 14, 21))
+    content = content[:start] + content[start:].replace(stated, b"\x82\x80\x80\x00")
+    assert pq.read_metadata(io.BytesIO(content)).row_group(0).column(0).total_uncompressed_size == 1
+    with pytest.raises(LimitError, match="The body unpacks"):
+        read_parquet(content, 1_000_000, 10)

@@ -173,7 +173,7 @@ def test_a_cell_merged_across_columns_is_reported(cells):
 @pytest.mark.parametrize("written", [b"_x000D_\n", b"\r\n", b"&#13;&#10;", b"_x000D_\r\n"])
 def test_a_line_break_in_a_header_is_a_line_feed(read, written):
     book = xlsx({"x": [1, 5], "Paid|late": "ab"}, replace=(b"Paid|", b"Paid" + written))
-    assert training_table(read(book), "Paid\nlate").table.classes == ("a", "b")
+    assert training_table(read(book), "Paid\nlate").table.target.classes == ("a", "b")
 
 
 def renamed_stream(name):
@@ -205,6 +205,14 @@ def renamed_stream(name):
 )
 def test_refusals(refusal, content, expected):
     assert expected in refusal(content)
+
+
+def test_a_loop_of_sectors_is_refused(refusal):
+    content = bytearray(XLS)
+    (table,) = struct.unpack_from("<I", content, 76)
+    struct.pack_into("<I", content, 512 * (table + 1), 0)  # the first sector follows itself
+    struct.pack_into("<I", content, content.index("Workbook".encode("utf-16-le")) + 120, 2**31)
+    assert "not a whole xls workbook" in refusal(bytes(content))
 
 
 def test_a_damaged_xls_is_read_or_refused(cells):

@@ -1,4 +1,8 @@
-"""Reading one sheet of a workbook as a grid: load its cells as text, and find its table."""
+"""Reading one sheet of a workbook as a grid: load its cells as text, and find its table.
+
+The file is first surveyed, for its size and for what fastexcel does not report: percentages,
+durations, merged cells, errors and formulas with no result. Then fastexcel reads its cells.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,12 +15,11 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.formats.clock import DAY, duration_text, time_text
 from graftwood.ingest.formats.workbook.ods import survey_ods
 from graftwood.ingest.formats.workbook.sheet import Area, Sheet, reference
 from graftwood.ingest.formats.workbook.xls import survey_xls
 from graftwood.ingest.formats.workbook.xlsx import survey_xlsx
-from graftwood.ingest.grid import LINE_END, Grid
+from graftwood.ingest.grid import LINE_END, Grid, duration_text, time_text
 from graftwood.ingest.layout.body import lay_out
 from graftwood.ingest.layout.header import Header, find_header, name_columns, starts_with_data
 from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, folded, trimmed
@@ -28,13 +31,14 @@ from graftwood.ingest.wording import counted, shown
 Columns = dict[int, pl.Series]
 """A sheet's columns by their position. Each starts at the sheet's first row."""
 
+_DAY = 86_400_000  # milliseconds
 _MOMENT = r"^\d{4}-\d\d-\d\d \d\d:"
 # Excel's calendar is wrong before March 1900, so such a "date" beside times is one of them.
-_EARLY = 61 * DAY
+_EARLY = 61 * _DAY
 
 
 @contextmanager
-def opened(content: bytes) -> Iterator[fastexcel.ExcelReader]:
+def _opened(content: bytes) -> Iterator[fastexcel.ExcelReader]:
     """The workbook, which is refused as damaged if fastexcel fails to read from it."""
     try:
         yield fastexcel.read_excel(content)
@@ -47,8 +51,8 @@ def opened(content: bytes) -> Iterator[fastexcel.ExcelReader]:
         raise InputError("malformed_file", f"The workbook is damaged: {cause}.") from None
 
 
-def load_cells(content: bytes, sheet: Sheet) -> Columns:
-    with opened(content) as book:
+def _load_cells(content: bytes, sheet: Sheet) -> Columns:
+    with _opened(content) as book:
         texts, numbers = _load(book, sheet, "string"), _load(book, sheet, "float")
         has_moments = any(text.str.contains(_MOMENT).any() for text in texts.values())
         serials = _load(book, sheet, "duration") if has_moments else {}
@@ -81,7 +85,7 @@ def _with_times(text: pl.Series, serials: pl.Series, elapsed_rows: list[int]) ->
     if not serials.count():
         return text
     elapsed = pl.int_range(len(text), eager=True).is_in(elapsed_rows) & serials.is_not_null()
-    is_time = elapsed | serials.is_between(1, DAY - 1)
+    is_time = elapsed | serials.is_between(1, _DAY - 1)
     is_early = serials.abs() < _EARLY
     # Day 0 is midnight among times, but a placeholder among dates.
     if (is_time | (serials == 0)).sum() > (~is_time & ~is_early).sum():
@@ -96,7 +100,7 @@ def _with_overrides(text: pl.Series, overrides: dict[int, int | None]) -> pl.Ser
 
 
 def _spell(milliseconds: pl.Series, are_durations: bool) -> pl.Series:
-    are_times = not are_durations and milliseconds.is_between(0, DAY - 1).all()
+    are_times = not are_durations and milliseconds.is_between(0, _DAY - 1).all()
     return time_text(milliseconds) if are_times else duration_text(milliseconds)
 
 
@@ -110,7 +114,7 @@ _CALCULATE = "Open the workbook in a spreadsheet program, recalculate it and sav
 
 def read_workbook(path: Path, options: ReadOptions, limits: Limits) -> tuple[Grid, ReadOptions]:
     sheet, warnings, content = _SURVEYS[options.format or "xlsx"](path, options.sheet, limits)
-    columns = load_cells(content, sheet)
+    columns = _load_cells(content, sheet)
     rows = _first_rows(columns, options, limits)
     if not rows:
         advice = f" Its formulas have no results. {_CALCULATE}" if sheet.uncalculated.count else ""
@@ -148,7 +152,7 @@ def _sheets_alike(content: bytes, sheet: Sheet, header: Header) -> list[str]:
     if not sheet.others:
         return []
     names, alike = set(folded(header.rows[0].cells if header.rows else [])) - {""}, []
-    with opened(content) as book:
+    with _opened(content) as book:
         for name in sheet.others:
             try:
                 start = book.load_sheet(

@@ -1,8 +1,14 @@
-"""Scanning an xls workbook for the facts in `Sheet`, before fastexcel reads it."""
+"""Scanning an xls workbook for the facts in `Sheet`, before fastexcel reads it.
+
+xlrd knows the same facts, but loads a whole sheet before its size can be checked.
+"""
 
 import struct
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
+
+from olefile import OleFileIO
 
 from graftwood.errors import InputError
 from graftwood.ingest.formats.workbook.sheet import (
@@ -19,71 +25,6 @@ from graftwood.ingest.formats.workbook.sheet import (
 )
 from graftwood.ingest.options import Limits
 
-# The container, as [MS-CFB] describes it.
-
-_LAST_SECTOR = 0xFFFFFFFA
-_ENTRY_BYTES, _SMALL_SECTOR_BYTES, _SMALL_STREAM_BYTES = 128, 64, 4096
-
-
-class CompoundFile:
-    """The container that holds the named streams of an old or encrypted Office document.
-
-    Damage raises LookupError, ValueError or struct.error.
-    """
-
-    def __init__(self, content: bytes) -> None:
-        (shift,) = struct.unpack_from("<H", content, 30)
-        if shift not in (9, 12):
-            raise ValueError("sector size")
-        size = 1 << shift
-        self._sectors = _cut(memoryview(content)[size:], size)
-        directory, self._small_table, more = struct.unpack_from("<I8xI4xI", content, 48)
-        self._table = self._read_table(_numbers(content[76:512]), more)
-        self._entries: dict[str, tuple[int, int]] = {}
-        for entry in _cut(memoryview(self._chain(directory)), _ENTRY_BYTES):
-            name = bytes(entry[:64]).decode("utf-16-le", "replace").partition("\0")[0]
-            self._entries.setdefault(name, struct.unpack_from("<II", entry, 116))
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._entries
-
-    def read(self, name: str) -> bytes:
-        start, size = self._entries[name]
-        if size >= _SMALL_STREAM_BYTES:
-            return self._chain(start)[:size]
-        root, _ = next(iter(self._entries.values()))
-        sectors = _cut(memoryview(self._chain(root)), _SMALL_SECTOR_BYTES)
-        return _follow(sectors, _numbers(self._chain(self._small_table)), start)[:size]
-
-    def _read_table(self, places: list[int], more: int) -> list[int]:
-        """Each sector's successor. The header lists the table's first sectors, `more` the rest."""
-        while more <= _LAST_SECTOR and len(places) <= len(self._sectors):
-            *further, more = _numbers(self._sectors[more])
-            places += further
-        return _numbers(b"".join(self._sectors[at] for at in places if at <= _LAST_SECTOR))
-
-    def _chain(self, start: int) -> bytes:
-        return _follow(self._sectors, self._table, start)
-
-
-def _follow(sectors: list[memoryview], table: list[int], at: int) -> bytes:
-    chain: list[memoryview] = []
-    while at <= _LAST_SECTOR:
-        if len(chain) > len(sectors):
-            raise ValueError("a loop of sectors")
-        chain.append(sectors[at])
-        at = table[at]
-    return b"".join(chain)
-
-
-def _cut(content: memoryview, size: int) -> list[memoryview]:
-    return [content[at : at + size] for at in range(0, len(content), size)]
-
-
-def _numbers(content: bytes | memoryview) -> list[int]:
-    return [number for (number,) in struct.iter_unpack("<I", content)]
-
-
 # The workbook's records, as [MS-XLS] describes them.
 
 _END, _PASSWORD, _SHEET, _STYLE, _FORMAT, _MERGED = 0x0A, 0x2F, 0x85, 0xE0, 0x41E, 0xE5
@@ -97,28 +38,48 @@ def survey_xls(path: Path, asked: str | None, limits: Limits) -> tuple[Sheet, li
     """The chosen sheet, warnings, and the workbook for fastexcel to read."""
     content = path.read_bytes()
     try:
-        stream = _workbook_stream(CompoundFile(content))
+        stream = _workbook_stream(content)
         starts, styles = _list_sheets(stream)
         for start, sheet in starts.items():
             _measure(sheet, _records(stream, start), styles, limits)
     except InputError:
         raise
-    except (LookupError, struct.error, ValueError):
+    except (AttributeError, LookupError, OSError, RecursionError, struct.error, ValueError):
         raise damaged("xls") from None
     sheets = list(starts.values())
     check_together(sheets, limits)
     return *choose_sheet(sheets, asked), content
 
 
-def _workbook_stream(file: CompoundFile) -> bytes:
-    if "EncryptedPackage" in file:
+class _Metered(BytesIO):
+    """A file that cannot be read many times over, since olefile follows a loop of sectors."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self._left = 4 * len(content)
+
+    def read(self, size: int | None = -1) -> bytes:
+        part = super().read(size)
+        self._left -= max(len(part), size or 0)
+        if self._left < 0:
+            raise ValueError("a loop of sectors")
+        return part
+
+
+def _workbook_stream(content: bytes) -> bytes:
+    """The workbook in the container that holds an old or an encrypted Office document."""
+    file = OleFileIO(_Metered(content))
+    # A name ends at its first NUL for fastexcel, whatever length it declares.
+    names = {
+        part.name_raw.decode("utf-16-le", "replace").partition("\0")[0] for part in file.root.kids
+    }
+    if "EncryptedPackage" in names:
         raise locked()
-    names = [name for name in ("Workbook", "Book") if name in file]
-    # A document may have a workbook embedded in it.
-    if not names or "WordDocument" in file:
-        kind = "a Word document" if "WordDocument" in file else "an Office file"
-        raise InputError("unreadable_file", f"The file is {kind}, not a workbook.")
-    return file.read(names[0])
+    for name in ("Workbook", "Book"):
+        if name in names and "WordDocument" not in names:
+            return bytes(file.openstream(name).read())
+    kind = "a Word document" if "WordDocument" in names else "an Office file"
+    raise InputError("unreadable_file", f"The file is {kind}, not a workbook.")
 
 
 def _records(stream: bytes, at: int) -> Iterator[tuple[int, bytes]]:

@@ -1,17 +1,20 @@
-"""An Arrow request body as columns, which Polars holds."""
+"""An Arrow or Parquet request body as columns, which Polars holds."""
 
-import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError, LimitError
-from graftwood.ingest.formats.arrow_schema import without_odd_offsets
+from graftwood.ingest.formats.parquet import DAMAGE, POLARS_ERRORS, in_known_zones, load_columns
+from graftwood.ingest.options import Limits
 from graftwood.ingest.requests.batches import list_cells, without_tokens
-from graftwood.ingest.requests.bodies.arrow_sizes import FILE_MAGIC, check_sizes, find_schema
+from graftwood.ingest.requests.bodies.arrow_sizes import FILE_MAGIC, batch_sizes
 from graftwood.ingest.types.convert import ambiguous_texts, quick_numbers, unnamed, widened
 from graftwood.ingest.types.rules import Rule
 from graftwood.ingest.wording import shown
@@ -19,6 +22,8 @@ from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.reading.times import format_duration
 from graftwood.trees.table import Feature, Floats
+
+_UNNAMED_INDEX = "__index_level_"  # what pandas calls the row labels of a filtered frame
 
 
 class ArrowColumns:
@@ -72,45 +77,71 @@ class ArrowColumns:
 def read_arrow(content: bytes, most_bytes: int) -> ArrowColumns:
     """Either form of Arrow IPC, which may unpack to `most_bytes`."""
     with _reading("The body is not Arrow IPC"):
-        check_sizes(content, most_bytes)
+        _check_size("The body", batch_sizes(content), most_bytes)
         read = pl.read_ipc if content.startswith(FILE_MAGIC) else pl.read_ipc_stream
-        columns = read(without_odd_offsets(*find_schema(content))).get_columns()
-        check_texts(columns, most_bytes)
+        return _checked(list(map(in_known_zones, read(content).get_columns())), most_bytes)
+
+
+def float_names(schema: bytes) -> tuple[str, ...]:
+    """The columns' names in a stream of a schema alone, if all are float64, or else none."""
+    try:
+        types = pl.read_ipc_stream(schema).schema
+    except (*POLARS_ERRORS, OSError, ValueError):
+        return ()
+    return tuple(types) if all(kind == pl.Float64 for kind in types.values()) else ()
+
+
+def read_parquet(content: bytes, most_bytes: int, most_columns: int) -> ArrowColumns:
+    """A whole Parquet file, which may unpack to `most_bytes`."""
+    from graftwood.ingest.formats.parquet_footer import page_sizes  # slow to import
+
+    try:
+        _check_size("The body", page_sizes(content), most_bytes)
+    except DAMAGE:
+        detail = "The body is not whole Parquet: it is something else, cut short or damaged."
+        raise InputError("malformed_file", detail) from None
+    with TemporaryDirectory(prefix="graftwood-parquet-") as folder:
+        (path := Path(folder, "body")).write_bytes(content)
+        loaded, _ = load_columns(path, Limits(unpacked_bytes=most_bytes, columns=most_columns))
+    columns = [_flat(each) for each in loaded if not each.name.startswith(_UNNAMED_INDEX)]
+    return _checked(columns, most_bytes)
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    subject = f"Column {shown(column.name)}"
+    if column.dtype.is_nested():
+        raise InputError("invalid_parquet", f"{subject} holds lists or objects. Leave it out.")
+    try:  # some writers do not mark their text as text
+        return column.cast(pl.String) if column.dtype == pl.Binary else column
+    except POLARS_ERRORS:
+        raise InputError("invalid_parquet", f"{subject} holds bytes that are not UTF-8.") from None
+
+
+def _checked(columns: list[pl.Series], most_bytes: int) -> ArrowColumns:
+    """Refuse a column whose text is too large. Many string views may share one long text."""
+    for column in columns:
+        if column.dtype == pl.String:
+            size = unnamed(column).str.len_bytes().cast(pl.Int64).sum()
+            _check_size(f"Column {shown(column.name)}", [int(size)], most_bytes)
     return ArrowColumns(columns)
 
 
-def check_texts(columns: Iterable[pl.Series], most_bytes: int) -> None:
-    """Refuse a column whose text is too large. Many string views may share one long text."""
-    for column in columns:
-        if column.dtype == pl.String and _text_bytes(column) > most_bytes:
-            raise too_large(f"Column {shown(column.name)}", most_bytes)
-
-
-def too_large(subject: str, most_bytes: int) -> LimitError:
-    return LimitError(
-        "body_too_large",
-        f"{subject} unpacks to more than {most_bytes:,} bytes, "
-        "the limit set by GRAFTWOOD_MAX_PREDICT_BYTES.",
-    )
-
-
-def _text_bytes(column: pl.Series) -> float:
-    return float(unnamed(column).str.len_bytes().cast(pl.Int64).sum())
+def _check_size(subject: str, sizes: Iterable[int], most_bytes: int) -> None:
+    if any(total > most_bytes for total in accumulate(sizes)):
+        raise LimitError(
+            "body_too_large",
+            f"{subject} unpacks to more than {most_bytes:,} bytes, "
+            "the limit set by GRAFTWOOD_MAX_PREDICT_BYTES.",
+        )
 
 
 @contextmanager
 def _reading(fault: str) -> Iterator[None]:
-    # Damaged bytes can make Polars panic, which is not an Exception.
     try:
         yield
-    except (
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        OSError,
-        OverflowError,
-        ValueError,
-        struct.error,
-    ) as error:
+    except InputError:
+        raise
+    except (*POLARS_ERRORS, OSError, OverflowError, ValueError) as error:
         cause = str(error).partition("\n")[0][:200].rstrip(".")
         raise InputError("invalid_arrow", f"{fault}: {cause}.") from None
 

@@ -1,38 +1,77 @@
-"""The sizes that Arrow IPC bytes declare, checked before Polars believes them.
+"""The sizes and places of the buffers in Arrow IPC bytes, read without unpacking any.
 
-Polars allocates what a message asks for, and a failed allocation ends the process. The slots
-named here are those of Arrow's `Message.fbs` and `File.fbs`.
+Polars and pyarrow allocate what a message asks for before they report anything, so neither can hold
+a body to its limit (`test_a_small_body_may_not_unpack_past_the_limit`). Messages are FlatBuffers,
+and the slots here are those of Arrow's `Message.fbs`, `File.fbs` and `Schema.fbs`.
 """
 
 import struct
 from collections.abc import Iterator
 from itertools import islice
 from operator import add
-
-from graftwood.errors import LimitError
-from graftwood.ingest.formats.arrow_schema import FlatTable, number_at
+from typing import Literal, get_args
 
 FILE_MAGIC = b"ARROW1"
 _CONTINUATION = -1
 _SCHEMA, _DICTIONARY, _RECORDS = 1, 2, 3
+_DURATION = 18
+Unit = Literal["s", "ms", "us", "ns"]
+_UNITS: tuple[Unit, ...] = get_args(Unit)
 _END = struct.pack("<iI", _CONTINUATION, 0)
 
 
-def check_sizes(content: bytes, most_bytes: int) -> None:
-    """Raises ValueError if the bytes are damaged, and LimitError if they unpack to too many."""
-    unpacked = 0
+class _Table:
+    """A FlatBuffers table, found through the offset at `pointer`. A slot is a field's number."""
+
+    def __init__(self, content: bytes, pointer: int) -> None:
+        self.content = content
+        self._start = pointer + _number(content, "<I", pointer)
+        self._slots = self._start - _number(content, "<i", self._start)
+        self._size = _number(content, "<H", self._slots)
+
+    def place(self, slot: int) -> int:
+        """Where a field is, or 0 if it is absent."""
+        entry = 4 + 2 * slot
+        offset = _number(self.content, "<H", self._slots + entry) if entry < self._size else 0
+        return self._start + offset if offset else 0
+
+    def number(self, slot: int, layout: str, default: int = 0) -> int:
+        place = self.place(slot)
+        return _number(self.content, layout, place) if place else default
+
+    def table(self, slot: int) -> "_Table":
+        return _Table(self.content, self.place(slot))
+
+    def tables(self, slot: int) -> Iterator["_Table"]:
+        start, count = self._vector(slot)
+        return (_Table(self.content, start + 4 * index) for index in range(count))
+
+    def words(self, slot: int, each: int) -> tuple[int, ...]:
+        """A vector of structs, as `each` unsigned 64-bit numbers for every one."""
+        start, count = self._vector(slot)
+        return struct.unpack_from(f"<{each * count}Q", self.content, start)
+
+    def _vector(self, slot: int) -> tuple[int, int]:
+        """Where its items start, and how many there are."""
+        if not (place := self.place(slot)):
+            return 0, 0
+        place += _number(self.content, "<I", place)
+        return place + 4, _number(self.content, "<I", place)
+
+
+def _number(content: bytes, layout: str, place: int) -> int:
+    number: int = struct.unpack_from(layout, content, place)[0]
+    return number
+
+
+def batch_sizes(content: bytes) -> Iterator[int]:
+    """The bytes that each batch of a stream or a file unpacks to. Damage raises ValueError."""
     try:
         for message, body in _file(content) if content.startswith(FILE_MAGIC) else _stream(content):
             kind = message.number(1, "<B")
             if kind in (_DICTIONARY, _RECORDS):
                 batch = message.table(2).table(1) if kind == _DICTIONARY else message.table(2)
-                unpacked += _unpacked_size(batch, body, message.number(3, "<Q"))
-            if unpacked > most_bytes:
-                raise LimitError(
-                    "body_too_large",
-                    f"The body unpacks to more than {most_bytes:,} bytes, "
-                    "the limit set by GRAFTWOOD_MAX_PREDICT_BYTES.",
-                )
+                yield _unpacked_size(batch, body, message.number(3, "<Q"))
     except struct.error:
         raise ValueError("it is cut short or damaged") from None
 
@@ -71,28 +110,29 @@ def buffer_starts(content: bytes) -> list[int]:
     return [body + start for start in records.table(2).words(2, 2)[::2]]
 
 
-def find_schema(content: bytes) -> tuple[FlatTable, int]:
-    """The schema of a stream or a file, and where its bytes stop. Damage raises struct.error."""
-    if content.startswith(FILE_MAGIC):
-        footer, end = _footer(content)
-        return footer.table(1), end
-    message, body = next(_stream(content))
-    return message.table(2), body
+def duration_units(content: bytes) -> dict[int, Unit]:
+    """The unit of each column of durations in a schema's message, by its position."""
+    message, _ = next(_stream(content))
+    return {
+        at: _UNITS[field.table(3).number(0, "<H", _UNITS.index("ms"))]
+        for at, field in enumerate(message.table(2).tables(1))
+        if field.number(2, "B") == _DURATION
+    }
 
 
-def _unpacked_size(batch: FlatTable, body: int, body_size: int) -> int:
+def _unpacked_size(batch: _Table, body: int, body_size: int) -> int:
     buffers = batch.words(2, 2)
     spans = list(zip(buffers[::2], buffers[1::2], strict=True))
     if max(map(sum, spans), default=0) > body_size or sum(batch.words(4, 1)) > len(spans):
         raise ValueError("a buffer lies outside its message")
     size = sum(buffers[1::2])
     if batch.place(3):  # Compressed: each buffer starts with its full size.
-        size += sum(max(0, number_at(batch.content, "<q", body + at)) for at, n in spans if n)
+        size += sum(max(0, _number(batch.content, "<q", body + at)) for at, n in spans if n)
     # A column of nulls has no buffer, so each value counts for a byte at least.
     return max(size, batch.number(0, "<Q"), sum(batch.words(1, 2)[::2]))
 
 
-def _stream(content: bytes) -> Iterator[tuple[FlatTable, int]]:
+def _stream(content: bytes) -> Iterator[tuple[_Table, int]]:
     start = 0
     while start < len(content) and (found := _message(content, start)):
         yield found
@@ -103,8 +143,9 @@ def _stream(content: bytes) -> Iterator[tuple[FlatTable, int]]:
         raise ValueError("more bytes follow the end of its stream")
 
 
-def _file(content: bytes) -> Iterator[tuple[FlatTable, int]]:
-    footer, end = _footer(content)
+def _file(content: bytes) -> Iterator[tuple[_Table, int]]:
+    end = len(content) - len(FILE_MAGIC) - 4
+    footer = _Table(content, end - _number(content, "<I", end))
     blocks = footer.words(2, 3) + footer.words(3, 3)
     for start, head, size in zip(blocks[::3], blocks[1::3], blocks[2::3], strict=True):
         found = _message(content, start) if start < end else None
@@ -113,18 +154,13 @@ def _file(content: bytes) -> Iterator[tuple[FlatTable, int]]:
         yield found
 
 
-def _footer(content: bytes) -> tuple[FlatTable, int]:
-    end = len(content) - len(FILE_MAGIC) - 4
-    return FlatTable(content, end - number_at(content, "<I", end)), end
-
-
-def _message(content: bytes, start: int) -> tuple[FlatTable, int] | None:
+def _message(content: bytes, start: int) -> tuple[_Table, int] | None:
     """A message and where its body starts, or None at the mark that ends a stream."""
-    if number_at(content, "<i", start) == _CONTINUATION:
+    if _number(content, "<i", start) == _CONTINUATION:
         start += 4
-    if not (size := number_at(content, "<I", start)):
+    if not (size := _number(content, "<I", start)):
         return None
-    message, body = FlatTable(content, start + 4), start + 4 + size
+    message, body = _Table(content, start + 4), start + 4 + size
     if body + message.number(3, "<Q") > len(content):
         raise ValueError("it is cut short or damaged")
     return message, body

@@ -1,0 +1,94 @@
+"""What a Parquet file's footer and page headers say, where Polars does not report it.
+
+Import this late: it is slow to load, and few files need it. Damage raises ValueError or, where
+a field is absent, AttributeError or TypeError.
+"""
+
+import shutil
+import struct
+from collections.abc import Iterator
+from io import BytesIO, StringIO
+from pathlib import Path
+from typing import IO, Any
+
+import thriftpy2
+from thriftpy2.protocol.compact import TCompactProtocol
+from thriftpy2.thrift import TException
+
+# The fields of Parquet's structures that locate and decode its values. Others are skipped.
+_FORMAT = """
+struct Element {
+    1: i32 type, 2: i32 type_length, 3: i32 repetition, 4: binary name, 5: i32 children
+}
+struct Pages {
+    1: i32 type, 2: list<i32> encodings, 3: list<binary> path, 4: i32 codec, 5: i64 values,
+    6: i64 unpacked, 7: i64 packed, 9: i64 data_offset, 11: i64 dictionary_offset
+}
+struct Chunk { 2: i64 offset, 3: Pages pages }
+struct RowGroup { 1: list<Chunk> chunks, 2: i64 unpacked, 3: i64 rows }
+struct Footer { 1: i32 version, 2: list<Element> schema, 3: i64 rows, 4: list<RowGroup> groups }
+struct Page { 1: i32 values, 2: i32 encoding }
+struct PageV2 { 1: i32 values, 4: i32 encoding }
+struct PageHeader { 2: i32 unpacked, 3: i32 packed, 5: Page data, 7: Page dictionary, 8: PageV2 v2 }
+"""
+_PARQUET = thriftpy2.load_fp(StringIO(_FORMAT), "graftwood_parquet_thrift")
+_INT96, _DELTA_BYTE_ARRAY = 3, 7
+
+
+def int96_columns(path: Path) -> set[str]:
+    """The columns that hold, at any depth, the timestamps that Spark and Hive write."""
+    with path.open("rb") as file:
+        footer, _ = _read_footer(file)
+    return {pages.path[0].decode() for pages in _chunks(footer) if pages.type == _INT96}
+
+
+def write_untyped_copy(source: Path, path: Path) -> None:
+    """Copy a file without its logical types, so that a decimal is read as its bytes."""
+    shutil.copyfile(source, path)
+    with path.open("r+b") as file:
+        footer, start = _read_footer(file)
+        file.seek(start)
+        TCompactProtocol(file).write_struct(footer)
+        file.write((file.tell() - start).to_bytes(4, "little") + b"PAR1")
+        file.truncate()
+
+
+def page_sizes(content: bytes) -> Iterator[int]:
+    """The most bytes that each page of a whole file may take once read, without reading any.
+
+    The footer has totals, but readers allocate by the pages' own headers, which may say more.
+    `test_a_footer_cannot_understate_the_pages` shows it.
+    """
+    footer, _ = _read_footer(file := BytesIO(content))
+    value_bytes = max(8, *(element.type_length or 0 for element in footer.schema))
+    for pages in _chunks(footer):
+        at = pages.dictionary_offset or pages.data_offset
+        end = at + pages.packed
+        while at < end:
+            header = _read(_PARQUET.PageHeader(), file, at)
+            [page] = filter(None, (header.data, header.dictionary, header.v2))
+            if min(header.unpacked, header.packed, page.values) < 0:
+                raise ValueError("no page has a negative size")
+            # In that encoding, each text may repeat all of the one before.
+            size = header.unpacked * (page.values if page.encoding == _DELTA_BYTE_ARRAY else 1)
+            yield file.tell() - at + max(size, page.values * value_bytes)
+            at = file.tell() + header.packed
+
+
+def _chunks(footer: Any) -> Iterator[Any]:
+    return (chunk.pages for group in footer.groups for chunk in group.chunks)
+
+
+def _read_footer(file: IO[bytes]) -> tuple[Any, int]:
+    """The footer, and where it starts."""
+    start = file.seek(-8, 2) - int.from_bytes(file.read(4), "little")
+    return _read(_PARQUET.Footer(), file, start), start
+
+
+def _read(record: Any, file: IO[bytes], at: int) -> Any:
+    try:
+        file.seek(at)
+        TCompactProtocol(file).read_struct(record)
+    except (OverflowError, RecursionError, struct.error, TException) as error:
+        raise ValueError("damaged Thrift") from error
+    return record
