@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import thriftpy2
-from thriftpy2.protocol.compact import TCompactProtocol
+from thriftpy2.protocol import compact
 from thriftpy2.thrift import TException
 
 # The fields of Parquet's structures that locate and decode its values. Others are skipped.
@@ -32,6 +32,7 @@ struct PageV2 { 1: i32 values, 4: i32 encoding }
 struct PageHeader { 2: i32 unpacked, 3: i32 packed, 5: Page data, 7: Page dictionary, 8: PageV2 v2 }
 """
 _PARQUET = thriftpy2.load_fp(StringIO(_FORMAT), "graftwood_parquet_thrift")
+_Protocol: Any = compact.TCompactProtocol
 _INT96, _DELTA_BYTE_ARRAY = 3, 7
 
 
@@ -48,7 +49,7 @@ def write_untyped_copy(source: Path, path: Path) -> None:
     with path.open("r+b") as file:
         footer, start = _read_footer(file)
         file.seek(start)
-        TCompactProtocol(file).write_struct(footer)
+        _Protocol(file).write_struct(footer)
         file.write((file.tell() - start).to_bytes(4, "little") + b"PAR1")
         file.truncate()
 
@@ -88,7 +89,7 @@ def _read_footer(file: IO[bytes]) -> tuple[Any, int]:
 def _read(record: Any, file: IO[bytes], at: int) -> Any:
     try:
         file.seek(at)
-        TCompactProtocol(file).read_struct(record)
+        _Protocol(file).read_struct(record)
     except (OverflowError, RecursionError, struct.error, TException) as error:
         raise ValueError("damaged Thrift") from error
     return record
