@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from graftwood.trees.captions import decision_caption
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.decision import Cutoff
 from graftwood.trees.editing.steering import decided_by, steer
-from graftwood.trees.evaluation.validation import evaluate
+from graftwood.trees.evaluation.proof import evaluate
 from graftwood.trees.inspection.splits import bands
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
@@ -33,7 +32,7 @@ def test_a_listed_cutoff_is_the_shortest_that_parts_its_rows_and_is_printed_whol
         saved = decided_by(tree, Cutoff(tree.classes, 0, float(value(row["cutoff"]))))
         answered = Predictor(saved).predict(table.cells).labels == 0
         assert answered.mean() == pytest.approx(row["volume"])
-        [percent] = re.findall(r"([\d.]+)%", decision_caption(saved))
+        [percent] = re.findall(r"([\d.]+)%", saved.target.rule_caption())
         assert float(f"{percent}e-2") == row["cutoff"]
         if places := len(f"{row['cutoff']:.15f}".rstrip("0")) - 2:
             shorter = np.floor(scores[answered].min() * 10 ** (places - 1)) / 10 ** (places - 1)
@@ -96,7 +95,7 @@ def test_a_printed_threshold_can_be_typed_into_an_edit(kind, reading, draw, grow
     tree = train(table, recipe).pruned
     shown = [condition_of(tree, node + 1) for node in np.flatnonzero(~tree.is_leaf)]
     assert shown
-    shown += [band.condition for band in bands(table, 0) if band.condition]
+    shown += [band.condition for band in bands(table, 0, table.target) if band.condition]
     for condition in (each for each in shown if "<=" in dict(each.bounds())):
         typed = replace(condition, above=None).label().removeprefix("x ≤ ")
         split = {"op": "split", "node": 0, "feature": "x", "threshold": typed}

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import Any, cast
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -13,21 +13,16 @@ from graftwood.registry.names import is_name, new_id
 from graftwood.registry.records import Evaluation, Job, Version
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.registry.versions import get_version
+from graftwood.trees.evaluation.metrics import DEFAULT_TASK, Evaluator, evaluator_for
+from graftwood.trees.evaluation.report import HeldOutSummary, Source
 
-Source = Literal["test", "evaluation", "cross_validation"]
+
+def task_of(version: Version) -> str:
+    return str(version.options.get("task", DEFAULT_TASK))
 
 
-class HeldOutSummary(TypedDict):
-    source: Source
-    dataset: str | None
-    holdout: Mapping[str, Any] | None
-    measured_elsewhere: bool
-    optimistic: bool
-    rows: int
-    accuracy: float
-    error_rate: float
-    auc: float | None
-    log_loss: float
+def evaluator_of(version: Version) -> Evaluator:
+    return evaluator_for(task_of(version))
 
 
 @dataclass(frozen=True)
@@ -39,6 +34,7 @@ class HeldOut:
     drawn_from: equal for reports on the same rows, or None if those are not stored here.
     """
 
+    evaluator: Evaluator
     report: Assessment
     source: Source
     dataset: str | None
@@ -51,18 +47,17 @@ class HeldOut:
         return self.report["optimistic"]
 
     def summary(self) -> HeldOutSummary:
-        return {
+        own = self.evaluator
+        summary = {
             "source": self.source,
             "dataset": self.dataset,
             "holdout": self.holdout,
             "measured_elsewhere": self.measured_elsewhere,
             "optimistic": self.optimistic,
             "rows": self.report["rows"],
-            "accuracy": self.report["accuracy"],
-            "error_rate": self.report["error_rate"],
-            "auc": self.report["auc"],
-            "log_loss": self.report["log_loss"],
+            **{each.key: each.of(self.report) for each in (own.headline, own.loss, *own.further)},
         }
+        return cast(HeldOutSummary, summary)
 
 
 def add_evaluation(
@@ -119,12 +114,12 @@ def held_out_reports(session: Session, versions: Collection[Version]) -> dict[st
     later = select(Evaluation).where(Evaluation.version_id.in_(found))
     for each in session.scalars(later.order_by(Evaluation.id.desc())):
         version, report = by_id[each.version_id], each.metrics
-        holdout = report.get("holdout")
+        own, holdout = evaluator_of(version), report.get("holdout")
         rows = _rows_of(version, each.dataset, holdout)
         found[each.version_id].append(
-            HeldOut(report, "evaluation", each.dataset, holdout, drawn_from=rows)
+            HeldOut(own, report, "evaluation", each.dataset, holdout, drawn_from=rows)
             if each.dataset  # one that came in a bundle has none
-            else HeldOut(report, "evaluation", None, holdout, measured_elsewhere=True)
+            else HeldOut(own, report, "evaluation", None, holdout, measured_elsewhere=True)
         )
     for version in versions:
         found[version.id] += _own_reports(version)
@@ -136,16 +131,16 @@ def held_out_reports(session: Session, versions: Collection[Version]) -> dict[st
 
 def _own_reports(version: Version) -> list[HeldOut]:
     """The reports that were made with a version."""
-    found = []
+    own, found = evaluator_of(version), []
     if test := version.metrics["test"]:
         holdout = test.get("holdout")
         rows = _own_rows(version) if holdout else (test["dataset"], None)
-        found.append(HeldOut(test, "test", test["dataset"], holdout, drawn_from=rows))
+        found.append(HeldOut(own, test, "test", test["dataset"], holdout, drawn_from=rows))
     if folds := version.metrics["cross_validation"]:
         rows = _own_rows(version)
-        found.append(HeldOut(folds, "cross_validation", version.dataset, drawn_from=rows))
+        found.append(HeldOut(own, folds, "cross_validation", version.dataset, drawn_from=rows))
     if "origin" in version.metrics:  # its datasets are another server's
-        return [HeldOut(each.report, each.source, None, each.holdout, True) for each in found]
+        return [HeldOut(own, each.report, each.source, None, each.holdout, True) for each in found]
     return found
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
-from typing import Any, NamedTuple, TypedDict
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.datasets import stored
 from graftwood.datasets.stored import as_json
+from graftwood.declaration import Option
 from graftwood.errors import ConflictError, InputError
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
@@ -20,16 +21,17 @@ from graftwood.ingest.requests.files import cells_to_predict, labelled_by_model
 from graftwood.ingest.wording import shown
 from graftwood.registry import versions
 from graftwood.registry.contents import SeenRows
-from graftwood.registry.evaluations import HeldOut, HeldOutSummary, held_out_reports
+from graftwood.registry.evaluations import HeldOut, evaluator_of, held_out_reports
 from graftwood.registry.records import Version
-from graftwood.trees.evaluation.paired import PairedTest, paired_test
-from graftwood.trees.inspection.difference import structural_changes
+from graftwood.trees.evaluation.metrics import evaluator_for
+from graftwood.trees.evaluation.overlap import CaseOverlap, shared_cases
+from graftwood.trees.evaluation.report import HeldOutSummary, PairedTest
+from graftwood.trees.inspection.difference import StructuralChanges, structural_changes
 from graftwood.trees.predictor import Predictor
-from graftwood.trees.table import Ints, Table
+from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.versions.cases import require_same_rows, training_cases, use_of
-from graftwood.versions.held_out.learned import learned_cases
-from graftwood.versions.held_out.overlap import CaseOverlap, shared_cases
+from graftwood.versions.held_out import learned_cases
 
 
 class Side(NamedTuple):
@@ -41,23 +43,16 @@ class Side(NamedTuple):
 
 
 class Pairing(PairedTest):
-    """A paired test of two versions, with each one's overlap between test and training rows.
+    """A paired test of two versions. Each side's overlap with its training rows may be unknown."""
 
-    An overlap is None where it is unknown.
-
-    training_rows: how many of the rows equal one that it learned from.
-    held_out: whether chance explains those.
-    holdout: whether only the rows that a side had set aside for its test were counted.
-    """
-
-    training_rows: dict[str, int | None]
-    held_out: dict[str, bool | None]
-    holdout: bool
+    training_rows: Annotated[dict[str, int | None], Option("Those that each side learned from.")]
+    held_out: Annotated[dict[str, bool | None], Option("Whether chance explains those.")]
+    holdout: Annotated[bool, Option("Only the rows that a side had set aside were counted.")]
 
 
 class _Graded(NamedTuple):
     rows: Ints
-    right: NDArray[np.bool_]
+    losses: Floats
     shared: CaseOverlap | None
 
     @property
@@ -88,7 +83,7 @@ def pair(
         raise InputError("no_common_rows", "No row of it is a test row for both versions.")
     learned = {"from": before.learned_among(in_old), "to": after.learned_among(in_new)}
     return {
-        **paired_test(before.right[in_old], after.right[in_new]),
+        **evaluator_for(new.tree.target.task).paired(before.losses[in_old], after.losses[in_new]),
         "training_rows": learned,
         "held_out": {"from": before.held_out, "to": after.held_out},
         "holdout": any(has_holdout_in(side.version, dataset) for side in (old, new)),
@@ -103,9 +98,9 @@ def _grade(backend: Backend, side: Side, dataset: str, grid: Grid, options: Read
         training = training_cases(backend, dataset, side.version.options)
         aside = np.flatnonzero(~np.isin(labelled.rows, training.rows))
         labelled = replace(labelled, table=labelled.table.take(aside), rows=labelled.rows[aside])
-    table = labelled.table
-    right = Predictor(side.tree).predict(table.cells).labels == table.labels
-    return _Graded(labelled.rows, right, _shared(backend, side, table))
+    table, evaluator = labelled.table, evaluator_for(side.tree.target.task)
+    losses = evaluator.losses(evaluator.grade(side.tree, table))
+    return _Graded(labelled.rows, losses, _shared(backend, side, table))
 
 
 def _shared(backend: Backend, side: Side, table: Table) -> CaseOverlap | None:
@@ -116,21 +111,21 @@ def _shared(backend: Backend, side: Side, table: Table) -> CaseOverlap | None:
 
 
 # Written as calls, since `from` is a keyword.
-Pair = TypedDict("Pair", {"name": str, "from": object, "to": object})
-Move = TypedDict("Move", {"from": str, "to": str, "rows": int})
-ChangedRow = TypedDict("ChangedRow", {"row": int, "from": str, "to": str, "cells": list[object]})
+SideBySide = TypedDict("SideBySide", {"name": str, "from": Any, "to": Any})
+AnswerChange = TypedDict("AnswerChange", {"from": str, "to": str, "rows": int})
+ChangedRow = TypedDict("ChangedRow", {"row": int, "from": str, "to": str, "cells": list[Any]})
 HeldOutPair = TypedDict(
     "HeldOutPair", {"from": HeldOutSummary | None, "to": HeldOutSummary | None, "same_rows": bool}
 )
 
 
 class RowChanges(TypedDict):
-    """The rows of a dataset whose class changes, with a page of them as `items`."""
+    """The rows of a dataset whose answer changes, with a page of them as `items`."""
 
     dataset: str
     rows: int
     changed: int
-    moves: list[Move]
+    moves: list[AnswerChange]
     columns: list[str]
     items: list[ChangedRow]
     next: str | None
@@ -142,13 +137,13 @@ Differences = TypedDict(
         "model": str,
         "from": int,
         "to": int,
-        "options": list[Pair],
-        "metrics": list[Pair],
-        "structure": Mapping[str, Any],
+        "options": Annotated[list[SideBySide], Option("Those that differ.")],
+        "metrics": list[SideBySide],
+        "structure": StructuralChanges,
         "held_out": HeldOutPair,
-        "rows": RowChanges | None,
-        "paired": Pairing | None,
-        "why_unpaired": str | None,
+        "rows": Annotated[RowChanges | None, Option("A page of the rows whose answer changes.")],
+        "paired": Annotated[Pairing | None, Option("Which does better on the labelled rows.")],
+        "why_unpaired": Annotated[str | None, Option("Why a dataset gave no `paired`.")],
     },
 )
 
@@ -185,7 +180,7 @@ def compare_versions(
         differences["rows"] = _rows(grid, reading, trees, dataset, cursor, limit)
         try:
             differences["paired"] = pair(backend, sides[0], sides[1], dataset, grid, reading)
-        except (InputError, ConflictError) as error:  # rows without labels can still change class
+        except (InputError, ConflictError) as error:  # rows without labels can still change answer
             differences["why_unpaired"] = error.detail
     return differences
 
@@ -214,7 +209,7 @@ def _same_rows(a: HeldOut, b: HeldOut) -> bool:
     return same_way and same_source and a.report["rows"] == b.report["rows"]
 
 
-def _side_by_side(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Pair]:
+def _side_by_side(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[SideBySide]:
     return [{"name": name, "from": old.get(name), "to": new.get(name)} for name in {**old, **new}]
 
 
@@ -225,16 +220,17 @@ def _options(version: Version) -> dict[str, Any]:
     return flat
 
 
-def _figures(version: Version) -> dict[str, float | None]:
-    metrics = version.metrics
-    figures: dict[str, float | None] = dict(metrics["size"]["pruned"])
-    figures["training.error_rate"] = metrics["training"]["error_rate"]
+def _figures(version: Version) -> dict[str, object]:
+    metrics, own = version.metrics, evaluator_of(version)
+    figures = {
+        **metrics["size"]["pruned"],
+        f"training.{own.loss.key}": own.loss.of(metrics["training"]),
+    }
     reports = {"cross_validation": metrics["cross_validation"], "test": metrics["test"]}
     for source, report in reports.items():
         if report and report["held_out"] and "origin" not in metrics:
-            figures[f"{source}.accuracy"] = report["accuracy"]
-            figures[f"{source}.auc"] = report["auc"]
-            figures[f"{source}.log_loss"] = report["log_loss"]
+            shown = own.headline, *own.further
+            figures |= {f"{source}.{metric.key}": metric.of(report) for metric in shown}
     return figures
 
 
@@ -246,11 +242,12 @@ def _rows(
     cursor: int,
     limit: int,
 ) -> RowChanges:
-    def classes(tree: Tree) -> NDArray[np.object_]:
+    def answers(tree: Tree) -> NDArray[Any]:
         cells, _ = cells_to_predict(grid, options, tree)
-        return np.array(tree.classes, object)[Predictor(tree).predict(cells).labels]
+        found = Predictor(tree).predict(cells)
+        return tree.target.answers(found.labels, found.values)
 
-    before, after = map(classes, trees)
+    before, after = map(answers, trees)
     changed = np.flatnonzero(before != after)
     moves = Counter(zip(before[changed], after[changed], strict=True))
     shown = changed[cursor : cursor + limit]

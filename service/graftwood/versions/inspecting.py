@@ -37,6 +37,10 @@ class Preview(TypedDict):
     tree: dict[str, Any]
 
 
+class NodeSplit(splits.SplitExplanation):
+    stage: str
+
+
 @dataclass(frozen=True)
 class _Opened:
     """A version with its grown tree and training cases in memory."""
@@ -54,7 +58,7 @@ def explain_split(
     number: int,
     node: int,
     stage: Literal["grown", "pruned"] = "pruned",
-) -> dict[str, Any]:
+) -> NodeSplit:
     """How each feature would split a node, and why the test there was chosen."""
     opened = _open(backend, model, number)
     tree = opened.grown.tree

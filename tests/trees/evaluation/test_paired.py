@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from graftwood.trees.evaluation.paired import mcnemar, paired_test
+from graftwood.trees.targets.classes.metrics import ClassEvaluator, mcnemar
 
 
 def test_the_p_value_is_scipys():
@@ -21,6 +21,8 @@ def test_the_p_value_is_scipys():
 def test_only_rows_that_one_side_gets_right_decide(only_from, only_to, better, chance):
     rows = [(True, True)] * 30 + [(False, False)] * 9
     rows += [(True, False)] * only_from + [(False, True)] * only_to
-    found = paired_test(*np.array(rows).T)
+    found = ClassEvaluator().paired(*(1.0 - np.array(rows)).T)
+    distinct, repeats = np.unique(1.0 - np.array(rows), axis=0, return_counts=True)
+    assert ClassEvaluator().paired(*distinct.T, repeats) == found
     assert (found["better"], found["could_be_chance"]) == (better, chance)
     assert (found["rows"], found["both_right"]) == (len(rows), 30)

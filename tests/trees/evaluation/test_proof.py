@@ -10,10 +10,13 @@ from sklearn.calibration import calibration_curve
 from graftwood.trees.decision import Cutoff
 from graftwood.trees.editing.steering import decided_by
 from graftwood.trees.evaluation.metrics import GradedCases
-from graftwood.trees.evaluation.proof import Grouping, break_down, gains
-from graftwood.trees.evaluation.validation import cross_validate, evaluate
+from graftwood.trees.evaluation.proof import Grouping, break_down, evaluate
+from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
+from graftwood.trees.targets.classes.cutoffs import gains
+from graftwood.trees.targets.classes.metrics import ClassEvaluator, error_rate, overall_figures
+from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from tests.trees.tables import random_table, table_from
 
@@ -37,17 +40,15 @@ def halves(seed):
 @SEEDS
 def test_scores_equal_scipy_and_scikit_learn(seed):
     tree, test = halves(seed)
-    report, graded = evaluate(tree, test), GradedCases.of(tree, test)
+    report, graded = evaluate(tree, test), ClassEvaluator().grade(tree, test)
     assert json.loads(json.dumps(report, allow_nan=False)) == report
-    given, labels = graded.probabilities.clip(0, 1), np.arange(len(test.classes))
-    brier = metrics.brier_score_loss(
-        test.labels, given, sample_weight=graded.weights, labels=labels
-    )
+    given, labels = graded.values.clip(0, 1), np.arange(len(test.target.classes))
+    brier = metrics.brier_score_loss(test.y, given, sample_weight=graded.weights, labels=labels)
     assert report["brier"] == pytest.approx(brier)
     repeats = graded.weights.astype(int)
     for label, each in enumerate(report["per_class"]):
-        actual = np.repeat(test.labels == label, repeats)
-        scores = np.repeat(graded.probabilities[:, label], repeats)
+        actual = np.repeat(test.y == label, repeats)
+        scores = np.repeat(graded.values[:, label], repeats)
         ks = stats.ks_2samp(scores[actual], scores[~actual], method="asymp").statistic
         assert each["ks"] == pytest.approx(ks)
         observed, predicted = calibration_curve(actual, scores.clip(0, 1), n_bins=10)
@@ -63,7 +64,12 @@ def test_gains_share_out_equal_probabilities_whatever_the_order_of_the_rows():
     risk, actual = np.array([0.9] * 2 + [0.2] * 8), np.array([1, 1, 1, 1, 0, 0, 0, 0, 0, 0])
     for step in (1, -1):
         probabilities = np.column_stack([1 - risk, risk])[::step]
-        found = gains(GradedCases(actual[::step], actual, probabilities, np.ones(10)), 1)
+        found = gains(
+            GradedCases(
+                Classes("y", ("n", "y")), actual[::step], actual, probabilities, np.ones(10)
+            ),
+            1,
+        )
         by_share = {row["share"]: (row["captured"], row["lift"]) for row in found}
         assert by_share[0.1] == pytest.approx((0.25, 2.5))
         assert by_share[0.6] == pytest.approx((0.75, 1.25))
@@ -76,18 +82,18 @@ def test_a_listed_cutoff_does_what_its_row_says(seed, by_hand):
     tree, test = halves(seed)
     if by_hand:
         labels, leaf = tree.label.copy(), np.argmax(tree.weight * tree.is_leaf)
-        labels[leaf] = tree.counts[leaf].argmin()
+        labels[leaf] = tree.sums[leaf].argmin()
         tree = replace(tree, label=labels)
     for label, each in enumerate(evaluate(tree, test)["per_class"]):
         for row in each["cutoffs"]:
-            decision = Cutoff(tree.classes, label, row["cutoff"])
-            graded = GradedCases.of(decided_by(tree, decision), test)
-            confusion = graded.confusion()
+            decision = Cutoff(tree.target.classes, label, row["cutoff"])
+            graded = ClassEvaluator().grade(decided_by(tree, decision), test)
+            confusion = np.array(overall_figures(graded)["confusion"])
             right, answered = confusion[label, label], confusion[:, label].sum()
             assert row["volume"] == pytest.approx(answered / confusion.sum())
             assert row["false_positives"] == pytest.approx(answered - right)
             assert row["false_negatives"] == pytest.approx(confusion[label].sum() - right)
-            assert row["cost"] == pytest.approx(graded.error_rate())
+            assert row["cost"] == pytest.approx(error_rate(graded))
 
 
 def test_cutoffs_are_priced_by_the_trees_own_costs():
@@ -100,9 +106,9 @@ def test_cutoffs_are_priced_by_the_trees_own_costs():
 @SEEDS
 def test_leaves_hold_every_row_as_its_answer_was_divided(seed):
     tree, test = halves(seed)
-    rows, counts = np.zeros(len(tree)), np.zeros_like(tree.counts)
+    rows, counts = np.zeros(len(tree)), np.zeros_like(tree.sums)
     predictor = Predictor(tree)
-    for cells, label, weight in zip(test.cells.T, test.labels, test.case_weights(), strict=True):
+    for cells, label, weight in zip(test.cells.T, test.y, test.case_weights(), strict=True):
         for node, share in predictor.predict_row(cells.tolist()).shares:
             rows[node] += share
             counts[node, label] += share * weight
@@ -141,8 +147,8 @@ def test_groups_equal_scikit_learn_and_a_small_one_is_never_the_highest():
     codes, weights = np.repeat([0, 1, 3], [100, 100, 5]), rng.uniform(0.5, 3, 205)
     actual = rng.integers(0, 2, 205)
     answered = (rng.random(205) < np.array([0.2, 0.6, 0, 1])[codes]).astype(int)
-    graded = GradedCases(actual, answered, np.eye(2)[answered], weights)
-    [found] = break_down(graded, "ny", {"region": Grouping(tuple("abcd"), codes)})
+    graded = GradedCases(Classes("y", ("n", "y")), actual, answered, np.eye(2)[answered], weights)
+    [found] = break_down(graded, {"region": Grouping(tuple("abcd"), codes)})
     marks = [(group["group"], group["rows"], group["small"]) for group in found["groups"]]
     assert marks == [("a", 100, False), ("b", 100, False), ("d", 5, True)]
     highest = np.average(answered[codes == 1], weights=weights[codes == 1])

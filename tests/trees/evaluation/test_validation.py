@@ -6,8 +6,9 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from graftwood.errors import InputError
+from graftwood.trees.evaluation.proof import evaluate
 from graftwood.trees.evaluation.training import feature_importance
-from graftwood.trees.evaluation.validation import cross_validate, evaluate
+from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.folds import stratified_folds
 from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe
@@ -20,7 +21,7 @@ DEFAULT = parse_recipe({}, None)
 @pytest.mark.parametrize("seed", range(6))
 def test_cross_validation_pools_the_folds(seed):
     table, recipe = random_table(seed), parse_recipe({"seed": seed}, None)
-    fold_of, confusion = stratified_folds(table.labels, 4, seed), 0
+    fold_of, confusion = stratified_folds(table.y, 4, seed), 0
     for fold in range(4):
         tree = train(table.take(np.flatnonzero(fold_of != fold)), recipe).pruned
         test = table.take(np.flatnonzero(fold_of == fold))

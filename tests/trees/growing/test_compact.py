@@ -206,8 +206,8 @@ def test_a_gap_is_a_signal():
     answers = Predictor(read_untrusted(document)).predict(np.array([[0, 0], [np.nan, 1e300]]))
     assert answers.labels.tolist() == [1, 0]
     split = explain_split(tree, 0, table, recipe())
-    assert (split["best"], split["features"][1]["missing_child"]) == ("x1", 1)
-    assert split["features"][1]["gain"] == pytest.approx(split["impurity"])
+    assert (split["best"], split["features"][1].missing_child) == ("x1", 1)
+    assert split["features"][1].gain == pytest.approx(split["impurity"])
 
 
 def test_a_threshold_is_exact_or_round_where_that_costs_next_to_nothing():

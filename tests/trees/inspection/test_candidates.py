@@ -28,7 +28,7 @@ def table():
 
 @pytest.mark.parametrize("index", range(len(FEATURES)))
 def test_bands_equal_a_naive_filter_and_hold_every_case(table, index):
-    cells, found = table.cells[index], bands(table, index, threshold=0.25)
+    cells, found = table.cells[index], bands(table, index, table.target, threshold=0.25)
     for band in found:
         if band.condition is None:
             inside = np.isnan(cells)
@@ -37,14 +37,16 @@ def test_bands_equal_a_naive_filter_and_hold_every_case(table, index):
         else:
             low = -np.inf if band.condition.above is None else band.condition.above
             inside = (cells > low) & (cells <= band.condition.up_to)
-        assert band.counts == pytest.approx(table.take(np.flatnonzero(inside)).class_totals())
-    assert sum(band.counts for band in found) == pytest.approx(table.class_totals())
+        assert band.sums == pytest.approx(table.take(np.flatnonzero(inside)).sums())
+    assert sum(band.sums for band in found) == pytest.approx(table.sums())
     assert found[-1].condition is None
     assert len(found) <= BINS + 2
 
 
 def test_a_band_ends_at_the_threshold(table):
-    assert 0.25 in [band.condition.up_to for band in bands(table, 2, threshold=0.25)[:-1]]
+    assert 0.25 in [
+        band.condition.up_to for band in bands(table, 2, table.target, threshold=0.25)[:-1]
+    ]
 
 
 @pytest.mark.parametrize("algorithm", ["c45", "cart", "compact"])

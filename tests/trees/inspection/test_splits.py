@@ -26,27 +26,27 @@ def explained(table, node=0, stage="grown", **options):
 
 def test_the_textbook_gains():
     answer = explained(WEATHER)
-    gains = {offer["feature"]: round(offer["gain"], 3) for offer in answer["features"]}
+    gains = {offer.feature: round(offer.gain, 3) for offer in answer["features"]}
     assert gains == {"outlook": 0.247, "humidity": 0.152, "windy": 0.048, "temperature": 0.029}
     assert (answer["best"], answer["feature"], answer["outcome"]) == ("outlook", "outlook", "won")
     assert (round(answer["impurity"], 3), round(answer["mean_gain"], 3)) == (0.940, 0.119)
-    assert answer["features"][0]["split_information"] == pytest.approx(1.577, abs=5e-4)
-    excluded = [offer["excluded"] for offer in answer["features"]]
+    assert answer["features"][0].split_information == pytest.approx(1.577, abs=5e-4)
+    excluded = [offer.excluded for offer in answer["features"]]
     assert excluded == [None, "below_mean_gain", None, "below_mean_gain"]
 
 
 def test_the_textbook_gini_index():
     outlook = explained(WEATHER, growth={"algorithm": "cart"})["features"][0]
-    assert (round(outlook["gini"], 3), outlook["groups"]) == (0.357, [["s", "r"], ["o"]])
+    assert (round(outlook.gini, 3), outlook.groups) == (0.357, [["s", "r"], ["o"]])
 
 
 def test_a_cut_that_does_not_pay_its_cost_is_still_shown():
     table = table_from({"x": list(range(12))}, list("abababababba"))
     answer = explained(table)
     [offer] = answer["features"]
-    assert (offer["excluded"], offer["cuts"], answer["outcome"]) == ("no_gain", 9, "no_winner")
-    assert offer["cut_cost"] == pytest.approx(np.log2(9) / 12)
-    assert -offer["cut_cost"] < offer["gain"] < 0
+    assert (offer.excluded, offer.cuts, answer["outcome"]) == ("no_gain", 9, "no_winner")
+    assert offer.cut_cost == pytest.approx(np.log2(9) / 12)
+    assert -offer.cut_cost < offer.gain < 0
 
 
 @pytest.mark.parametrize(
@@ -76,9 +76,9 @@ def test_every_node_is_explained_as_it_was_grown(seed):
             assert answer["counts"] == pytest.approx(tree.counts[node] * scale)
             if answer["outcome"] == "won":
                 offer = answer["features"][tree.feature[node]]
-                assert answer["best"] == answer["feature"] == offer["feature"]
-                assert offer["gain"] == pytest.approx(tree.gain[node], abs=1e-9)
-                assert offer["threshold"] in (None, tree.threshold[node])
+                assert answer["best"] == answer["feature"] == offer.feature
+                assert offer.gain == pytest.approx(tree.gain[node], abs=1e-9)
+                assert offer.threshold in (None, tree.threshold[node])
 
 
 def test_a_node_that_is_not_there():

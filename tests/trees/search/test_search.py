@@ -8,13 +8,14 @@ from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 from graftwood.errors import InputError
-from graftwood.trees.evaluation.validation import cross_validate, evaluate
+from graftwood.trees.evaluation.proof import evaluate
+from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.options.choices import METRICS
 from graftwood.trees.options.comparison import parse_candidates
 from graftwood.trees.options.recipe import parse_recipe
-from graftwood.trees.search.candidates import default_candidates
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Feature, Table
+from graftwood.trees.targets.classes.candidates import default_candidates
 from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from tests.trees.tables import random_table, table_from
@@ -35,8 +36,8 @@ def test_by_auc_a_rare_class_is_ranked_as_well_as_by_scikit_learns_balanced_tree
     for training, test in map(rare_class_tables, range(4)):
         tree = train(training, search(training, "auc").winner).pruned
         rival = DecisionTreeClassifier(class_weight="balanced", max_leaf_nodes=16, random_state=0)
-        scores = rival.fit(training.cells.T, training.labels).predict_proba(test.cells.T)[:, 1]
-        leads.append(evaluate(tree, test)["auc"] - roc_auc_score(test.labels, scores))
+        scores = rival.fit(training.cells.T, training.y).predict_proba(test.cells.T)[:, 1]
+        leads.append(evaluate(tree, test)["auc"] - roc_auc_score(test.y, scores))
     assert np.mean(leads) > 0
     assert min(leads) > -0.01  # about the standard error of an AUC with 540 bad rows
 
@@ -61,7 +62,7 @@ def test_by_cost_the_winner_costs_less_than_the_default_tree():
     training, test = rare_class_tables(2)
     decision = {"costs": {"bad": 30}}
     winner = search(training, "cost", folds=3, decision=decision).winner
-    default = parse_recipe({"decision": decision}, training.classes)
+    default = parse_recipe({"decision": decision}, training.target.classes)
     found, plain = (evaluate(train(training, r).pruned, test)["cost"] for r in (winner, default))
     assert found < plain
 
@@ -91,7 +92,7 @@ def test_every_pruner_may_be_a_candidate():
     methods = [{"method": name} for name in ("ebp", "pep", "ccp", "rep", "mep", "none")]
     given = [{"pruning": each} for each in [*methods, {"method": "cvp", "critical_value": 0.1}]]
     table = random_table(3, rows=100)
-    ranking = search(table, folds=3, candidates=parse_candidates(given, table.classes))
+    ranking = search(table, folds=3, candidates=parse_candidates(given, table.target.classes))
     assert len(ranking.scores) == 7
     for each in ranking.scores:
         assert each.metric_value == pytest.approx(

@@ -9,7 +9,7 @@ from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
-from graftwood.versions.training import measuring
+from graftwood.versions.training import advice
 from tests.support.gaps import telling_gaps_csv
 
 
@@ -27,9 +27,7 @@ def table_with_gaps(seed, rows, gap_rates, classes=2):
 
 def advised(table, **given):
     recipe = parse_recipe(given)
-    found = measuring.advise(
-        train(table, recipe).pruned, table, {"target": "y", **recipe.as_dict()}
-    )
+    found = advice.advise(train(table, recipe).pruned, table, {"target": "y", **recipe.as_dict()})
     return {each["code"]: each for each in found}
 
 
@@ -46,22 +44,22 @@ def test_gaps_at_random_raise_no_alarm(missing):
 def test_telling_gaps_are_named_with_their_true_rate(rates):
     table = table_with_gaps(0, 1500, rates, len(rates))
     tree = train(table, parse_recipe({"growth": {"max_depth": 3}})).pruned
-    [signal] = measuring.unused_signals(tree, table)
-    in_gaps = table.labels[np.isnan(table.cells[1])] == table.classes.index(signal.class_name)
+    [signal] = advice.unused_signals(tree, table)
+    in_gaps = table.y[np.isnan(table.cells[1])] == table.target.classes.index(signal.class_name)
     assert (signal.feature, signal.missing) == ("x1", pytest.approx(in_gaps.mean()))
     assert advised(table, growth={"algorithm": "compact"}) == {}
 
 
 def test_gaps_that_tell_what_the_tree_knows_already_are_let_be():
     table = table_with_gaps(0, 1000, (0.05, 0.5))
-    table.cells[0] = table.labels
+    table.cells[0] = table.y
     assert advised(table) == {}
 
 
 def test_a_long_table_is_judged_by_a_sample(monkeypatch):
-    monkeypatch.setattr(measuring, "MOST_ROWS", 500)
+    monkeypatch.setattr(advice, "MOST_ROWS", 500)
     table = table_with_gaps(0, 3000, (0.05, 0.5))
-    in_order = table.take(np.argsort(table.labels))
+    in_order = table.take(np.argsort(table.y))
     assert "values in 'x1'" in advised(in_order)["missing_values_unused"]["detail"]
 
 

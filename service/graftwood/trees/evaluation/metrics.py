@@ -1,177 +1,142 @@
-"""Classification metrics: accuracy, kappa, AUC, log loss and others, overall and by class."""
+"""Measuring answers against the truth, whatever the target. Importing this loads no kernel."""
 
 import math
-from collections.abc import Sequence
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from statistics import NormalDist
-from typing import Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
-from graftwood.trees.decision import Costs, Decision
-from graftwood.trees.evaluation.report import ClassPerformance, Performance, RocPoints
+from graftwood.trees.evaluation.report import Figures, GroupFigures, LeafFigures, PairedTest
 from graftwood.trees.predictor import Predictions, Predictor
-from graftwood.trees.table import Flags, Floats, Ints, Table
+from graftwood.trees.table import Floats, Ints, Table
+from graftwood.trees.targets.target import Actuals, Target
 from graftwood.trees.tree import Tree
 
-MOST_POINTS = 101
+if TYPE_CHECKING:
+    from graftwood.trees.evaluation.proof import GroupSums
+    from graftwood.trees.options.recipe import Recipe
 
+DEFAULT_TASK = "classification"
+EVALUATORS = {"classification": "graftwood.trees.targets.classes.metrics:ClassEvaluator"}
+"""By task. They are named, not imported, since each builds on this module."""
 
-@dataclass(frozen=True, eq=False)
-class Roc:
-    """The ROC curve of one class against the rest.
-
-    Point i + 1 predicts the class where its probability reaches `cutoffs[i]`.
-    """
-
-    false_positive_rate: Floats
-    true_positive_rate: Floats
-    cutoffs: Floats
-
-    @classmethod
-    def of(cls, probabilities: Floats, positive: Flags, weights: Floats) -> Self:
-        levels, level = np.unique(-probabilities, return_inverse=True)
-        false, true = (
-            np.concatenate(([0.0], np.bincount(level, weights * side).cumsum()))
-            for side in (~positive, positive)
-        )
-        return cls(false / false[-1], true / true[-1], -levels)
-
-    @property
-    def area(self) -> float:
-        return float(np.trapezoid(self.true_positive_rate, self.false_positive_rate))
-
-    @property
-    def ks(self) -> float:
-        """The Kolmogorov-Smirnov statistic: the widest gap between the two rates."""
-        return float(np.abs(self.true_positive_rate - self.false_positive_rate).max())
-
-    def as_dict(self, most: int = MOST_POINTS) -> RocPoints:
-        """The curve as JSON, thinned evenly to at most `most` points. The first has no cutoff."""
-        along = self.false_positive_rate + self.true_positive_rate
-        kept = np.arange(len(along))
-        if len(kept) > most:
-            kept = np.unique(np.searchsorted(along, np.linspace(0, 2, most)))
-        return {
-            "false_positive_rate": self.false_positive_rate[kept].tolist(),
-            "true_positive_rate": self.true_positive_rate[kept].tolist(),
-            "cutoff": [None, *self.cutoffs[kept[1:] - 1].tolist()],
-        }
-
-
-EPSILON = float(np.finfo(np.float64).eps)
-"""Log loss counts a probability of zero as this, as scikit-learn does."""
-MOST_DETAILED = 30
+LEVEL = 0.95
+"""Of every interval."""
+SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class GradedCases:
-    """A tree's predictions beside the true classes, from which every metric is computed.
+    """A tree's answers beside the truth, from which every metric is computed.
 
-    actual, answered: int32 (cases,). probabilities: float64 (cases, classes).
+    actual: each case's `y`. answered: int32 (cases,), its label. values: float64 (cases, values).
     """
 
-    actual: Ints
+    target: Target
+    actual: Actuals
     answered: Ints
-    probabilities: Floats
+    values: Floats
     weights: Floats
 
-    @classmethod
-    def of(cls, tree: Tree, test: Table) -> Self:
-        """Predict a test table. Its classes are the tree's, then any that are new to the tree."""
-        return cls.given(Predictor(tree).predict(test.cells), test)
-
-    @classmethod
-    def given(cls, predictions: Predictions, test: Table) -> Self:
-        probabilities = predictions.probabilities
-        if new := len(test.classes) - probabilities.shape[1]:
-            probabilities = np.pad(probabilities, ((0, 0), (0, new)))
-        return cls(test.labels, predictions.labels, probabilities, test.case_weights())
-
-    def mean(self, values: Floats) -> float:
-        return float((values * self.weights).sum() / self.weights.sum())
-
-    def error_rate(self) -> float:
-        return self.mean(self.actual != self.answered)
-
-    def log_loss(self) -> float:
-        given = self.probabilities[np.arange(len(self.actual)), self.actual]
-        return self.mean(-np.log(np.clip(given, EPSILON, 1 - EPSILON)))
-
-    def brier(self) -> float:
-        """The mean squared error of the probabilities, halved for two classes as is usual."""
-        given = self.probabilities[np.arange(len(self.actual)), self.actual]
-        squares = np.einsum("nk,nk->n", self.probabilities, self.probabilities)
-        score = max(self.mean(squares - 2 * given + 1), 0.0)
-        return score / 2 if self.probabilities.shape[1] == 2 else score
-
-    def cost_matrix(self, decision: Decision | None) -> Floats:
-        """float64 (actual, answered). A mistake that the decision does not price costs 1."""
-        size = self.probabilities.shape[1]
-        if not isinstance(decision, Costs):
-            return 1.0 - np.eye(size)
-        return np.pad(decision.matrix, (0, size - len(decision.classes)), constant_values=1.0)
-
-    def commonest_classes(self) -> list[int]:
-        """The classes that a report goes into detail on, in their order."""
-        cases = np.bincount(self.actual, self.weights, self.probabilities.shape[1])
-        return sorted(np.argsort(-cases, kind="stable")[:MOST_DETAILED].tolist())
-
-    def cost(self, costs: Costs) -> float:
-        """The mean cost of an answer. A mistake on a class new to the tree costs 1."""
-        return self.mean(self.cost_matrix(costs)[self.actual, self.answered])
-
-    def confusion(self) -> Floats:
-        """The confusion matrix: float64 (actual, answered)."""
-        size = self.probabilities.shape[1]
-        cells = self.actual.astype(np.int64) * size + self.answered
-        return np.bincount(cells, self.weights, size * size).astype(float).reshape(size, size)
-
-    def roc(self, label: int) -> Roc | None:
-        """One class against the rest, or None if either has no case."""
-        positive = self.actual == label
-        if positive.all() or not positive.any():
-            return None
-        return Roc.of(self.probabilities[:, label], positive, self.weights)
-
-    def auc(self) -> float | None:
-        """The area under the ROC curve: a plain mean over the classes that have one."""
-        labels = [1] if self.probabilities.shape[1] == 2 else np.unique(self.actual).tolist()
-        areas = [roc.area for label in labels if (roc := self.roc(label))]
-        return float(np.mean(areas)) if areas else None
+    def mean(self, each: Floats) -> float:
+        return float((each * self.weights).sum() / self.weights.sum())
 
 
-LEVEL = 0.95
-ALL_POINTS = 2_000
-"""The curves of many classes share this many points, though each keeps at least 11."""
+@dataclass(frozen=True)
+class Metric:
+    """One figure for how good some answers are.
+
+    name: what a request calls it. key: its key in a report. title: its name within a sentence.
+    measure: gives None if the cases do not define it. `undefined` says why, of every fold.
+    is_share: it is written as a percentage.
+    worth_doubling: what a tree must gain by it to be worth twice the leaves, however sure that is.
+    """
+
+    name: str
+    key: str
+    title: str
+    measure: Callable[[GradedCases], float | None]
+    higher_is_better: bool = False
+    is_share: bool = False
+    undefined: str = ""
+    worth_doubling: float = 0.0
+
+    @property
+    def heading(self) -> str:
+        return self.title[0].upper() + self.title[1:]
+
+    def of(self, figures: Mapping[str, Any]) -> float | None:
+        """Its value in a report, or in any other record of figures."""
+        return figures.get(self.key)
+
+    def as_loss(self, value: float) -> float:
+        """The value, signed so that less is better."""
+        return -value if self.higher_is_better else value
 
 
-def measure_performance(
-    graded: GradedCases, classes: Sequence[str], decision: Decision | None
-) -> Performance:
-    confusion, error_rate = graded.confusion(), graded.error_rate()
-    total = float(confusion.sum())
-    per_class = [_of_class(graded, confusion, label, name) for label, name in enumerate(classes)]
-    areas = [each["auc"] for each in per_class if each["auc"] is not None]
-    # Kish's effective sample size: uneven weights carry less information than even ones.
-    effective = 1 / float(np.square(graded.weights / total).sum())
-    return {
-        "rows": len(graded.actual),
-        "cases": total,
-        "errors": float(graded.weights[graded.actual != graded.answered].sum()),
-        "error_rate": error_rate,
-        "accuracy": 1 - error_rate,
-        "accuracy_interval": wilson_interval(1 - error_rate, effective),
-        "majority_accuracy": float(confusion.sum(axis=1).max()) / total,
-        "kappa": _kappa(confusion / total),
-        "log_loss": graded.log_loss(),
-        "brier": graded.brier(),
-        "auc": float(np.mean(areas)) if areas else None,
-        "cost": graded.cost(decision) if isinstance(decision, Costs) else None,
-        "classes": list(classes),
-        "confusion": confusion.tolist(),
-        "per_class": per_class,
-    }
+def measure(graded: GradedCases, metrics: Iterable[Metric]) -> dict[str, float | None]:
+    """Some metrics, by their keys in a report."""
+    return {metric.key: metric.measure(graded) for metric in metrics}
+
+
+class Evaluator(ABC):
+    """How one kind of target is measured.
+
+    metrics: all that it has, by name.
+    headline: the one that stands for a version. loss: the one that training lowers.
+    further: those that are shown beside either.
+    """
+
+    metrics: ClassVar[Mapping[str, Metric]]
+    headline: ClassVar[Metric]
+    loss: ClassVar[Metric]
+    further: ClassVar[tuple[Metric, ...]]
+
+    def grade(self, tree: Tree, test: Table, predictions: Predictions | None = None) -> GradedCases:
+        """Put a tree's answers beside a table's truth. It predicts them unless they are given."""
+        found = predictions or Predictor(tree).predict(test.cells)
+        weights = test.case_weights()
+        return GradedCases(tree.target, test.y, found.labels, found.values, weights)
+
+    @abstractmethod
+    def losses(self, graded: GradedCases) -> Floats:
+        """What each answer loses, whatever its weight."""
+
+    @abstractmethod
+    def paired(self, before: Floats, after: Floats, repeats: Ints | None = None) -> PairedTest:
+        """Test two sides' `losses` on the same rows. `repeats` counts rows that are alike."""
+
+    @abstractmethod
+    def figures(self, graded: GradedCases, tree: Tree, cells: Floats | None) -> Figures:
+        """The target's own part of a report. There are `cells` if `tree` itself answered them."""
+
+    @abstractmethod
+    def leaf_figures(self, tree: Tree, node: int | None, sums: Floats, rows: float) -> LeafFigures:
+        """The figures of the cases that end at a node, or at any unlisted one if it is None.
+
+        `rows` is how many rows of equal weight would tell as much as those cases.
+        """
+
+    @abstractmethod
+    def group_figures(self, graded: GradedCases, groups: "GroupSums") -> list[GroupFigures]:
+        """The figures of each group that is shown."""
+
+    def figures_a_group(self, graded: GradedCases) -> int:
+        """How many sets of figures each group has. With more, fewer groups are listed."""
+        return 1
+
+    @abstractmethod
+    def candidates(self, table: Table, metric: str, shared: Mapping[str, Any]) -> list["Recipe"]:
+        """The recipes to compare if the user names none. The `shared` options hold for all."""
+
+
+@cache
+def evaluator_for(task: str) -> Evaluator:
+    evaluator: Evaluator = pkgutil.resolve_name(EVALUATORS[task])()
+    return evaluator
 
 
 def wilson_interval(share: float, cases: float) -> list[float]:
@@ -180,32 +145,6 @@ def wilson_interval(share: float, cases: float) -> list[float]:
     half = math.sqrt(spread * max(share * (1 - share), 0.0) + spread**2 / 4)
     low, high = ((share + spread / 2 + side) / (1 + spread) for side in (-half, half))
     return [max(min(low, share), 0.0), min(max(high, share), 1.0)]
-
-
-def _of_class(graded: GradedCases, confusion: Floats, label: int, name: str) -> ClassPerformance:
-    right, actual = confusion[label, label], confusion[label].sum()
-    answered, roc = confusion[:, label].sum(), graded.roc(label)
-    others = graded.actual != label
-    rejected = graded.weights[others & (graded.answered != label)].sum()
-    points = min(max(ALL_POINTS // len(confusion), 11), MOST_POINTS)
-    return {
-        "class": name,
-        "cases": float(actual),
-        "precision": ratio_of(right, answered),
-        "recall": ratio_of(right, actual),
-        "specificity": ratio_of(rejected, graded.weights[others].sum()),
-        "f1": ratio_of(2 * right, actual + answered),
-        "auc": roc.area if roc else None,
-        "roc": roc.as_dict(points) if roc else None,
-        "ks": roc.ks if roc else None,
-    }
-
-
-def _kappa(shares: Floats) -> float | None:
-    mistakes = 1 - np.eye(len(shares))
-    by_chance = np.outer(shares.sum(axis=1), shares.sum(axis=0))
-    ratio = ratio_of((shares * mistakes).sum(), (by_chance * mistakes).sum())
-    return None if ratio is None else 1 - ratio
 
 
 def ratio_of(part: float, whole: float) -> float | None:

@@ -1,76 +1,50 @@
-"""The evidence for a model review: gains, calibration, rates by leaf and outcomes by group."""
+"""Measuring a tree on a test table: overall, at each leaf, and for each group of rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from graftwood.trees.evaluation.metrics import GradedCases, ratio_of, wilson_interval
-from graftwood.trees.evaluation.report import (
-    Breakdown,
-    CalibrationBin,
-    Gain,
-    GroupClass,
-    GroupPerformance,
-    LeafPerformance,
-)
+from graftwood.trees.evaluation.metrics import GradedCases, evaluator_for
+from graftwood.trees.evaluation.report import Breakdown, GroupPerformance, LeafPerformance, Report
 from graftwood.trees.kernels.constants import THRESHOLD
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Flags, Floats, Ints, Table
+from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree
 
-# Gains and calibration.
 
-BINS = 10
-FEW_CLASSES = 6
-"""With no more than these, gains go in twentieths rather than tenths."""
+class Grouping(NamedTuple):
+    """A column's groups. `codes` has an index into `names` for each case."""
 
-
-def gains(graded: GradedCases, label: int) -> list[Gain] | None:
-    """Compute a class's cumulative gains table, or None if it has no case.
-
-    Where a step falls among equal probabilities, it takes the same part of each such case.
-    """
-    positive = graded.actual == label
-    if not positive.any():
-        return None
-    _, level = np.unique(-graded.probabilities[:, label], return_inverse=True)
-    taken, found = (
-        np.concatenate(([0.0], np.bincount(level, weights).cumsum()))
-        for weights in (graded.weights, graded.weights * positive)
-    )
-    steps = 20 if graded.probabilities.shape[1] <= FEW_CLASSES else 10
-    shares = np.arange(1, steps + 1) / steps
-    captured = np.interp(shares, taken / taken[-1], found / found[-1])
-    return [
-        {"share": share, "captured": part, "lift": part / share}
-        for share, part in zip(shares.tolist(), captured.tolist(), strict=True)
-    ]
+    names: tuple[str, ...]
+    codes: Ints
 
 
-def calibration(graded: GradedCases, label: int) -> list[CalibrationBin]:
-    """The class's true rate in each tenth of the probabilities that has a case."""
-    given, weights = graded.probabilities[:, label], graded.weights / graded.weights.max()
-    bins = np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], given)
-    parts = (None, weights, weights**2, weights * given, weights * (graded.actual == label))
-    sums = (np.bincount(bins, part).tolist() for part in parts)
-    return [
-        {
-            "rows": rows,
-            "predicted": expected / cases,
-            "observed": found / cases,
-            "interval": wilson_interval(found / cases, cases**2 / squares if squares else rows),
-        }
-        for rows, cases, squares, expected, found in zip(*sums, strict=True)
-        if cases
-    ]
+def evaluate(tree: Tree, test: Table, groups: Mapping[str, Grouping] | None = None) -> Report:
+    """Measure a tree on a table that was read by the tree's own features and target."""
+    evaluator, predictor = evaluator_for(tree.target.task), Predictor(tree)
+    predictions = predictor.predict(test.cells)
+    graded = evaluator.grade(tree, test, predictions)
+    population = Population.of(predictor, test, predictions.nodes)
+    return {
+        "method": "test_dataset",
+        "rows": len(test),
+        "cases": float(graded.weights.sum()),
+        **evaluator.figures(graded, tree, test.cells),
+        "leaves": population.leaves(),
+        "blended_rows": int((predictions.nodes < 0).sum()),
+        "stability": population.stability(),
+        "groups": break_down(graded, groups or {}),
+    }
 
 
 # How test rows are spread over the leaves, compared with the training rows.
 
-ALL_COUNTS, FEWEST_LEAVES, MOST_LEAVES = 4_000, 20, 300
-"""A report lists as many leaves as fit in `ALL_COUNTS` counts, within these bounds."""
+ALL_SUMS, FEWEST_LEAVES, MOST_LEAVES = 4_000, 20, 300
+"""A report lists as many leaves as fit in `ALL_SUMS` sums, within these bounds."""
 NOISE = 1e-6
 """Stored counts are rounded: a test that keeps less than this share of its cases keeps none."""
 
@@ -80,39 +54,42 @@ class Population:
     """How a table's rows are spread over the nodes where they end: leaves, or fallback tests.
 
     A blended row is divided among its leaves as its answer is, so every row counts once in all.
-    rows: float64 (nodes,). counts: float64 (nodes, classes), by weight.
+    rows: float64 (nodes,). sums: float64 (nodes, sums), those of the table's target.
     effective: float64 (nodes,), how many rows of equal weight would tell as much (Kish's size).
     """
 
     tree: Tree
+    target: Target
     rows: Floats
-    counts: Floats
+    sums: Floats
     effective: Floats
 
     @classmethod
     def of(cls, predictor: Predictor, test: Table, nodes: Ints) -> Self:
         """Count a table's rows by node. `nodes` are the `nodes` of the predictions for it."""
-        whole, size, classes = np.flatnonzero(nodes >= 0), len(predictor.tree), len(test.classes)
+        whole, size, target = np.flatnonzero(nodes >= 0), len(predictor.tree), test.target
         weights = test.case_weights()
         scaled = weights / weights.max()
         rows, cases, squares = (
             np.bincount(nodes[whole], each[whole], size).astype(float)
             for each in (np.ones(len(nodes)), scaled, scaled**2)
         )
-        cells = nodes[whole].astype(np.int64) * classes + test.labels[whole]
-        counts = np.bincount(cells, weights[whole], size * classes).astype(float)
-        counts = counts.reshape(size, classes)
+        sums = target.group_sums(test.y[whole], weights[whole], nodes[whole], size)
         for node, at, shares in _divide(predictor, test.cells, np.flatnonzero(nodes < 0)):
             rows[node] += shares.sum()
             cases[node] += (shares * scaled[at]).sum()
             squares[node] += (shares * scaled[at] ** 2).sum()
-            counts[node] += np.bincount(test.labels[at], shares * weights[at], classes)
+            sums[node] += target.sums(test.y[at], shares * weights[at])
         effective = np.divide(cases**2, squares, out=rows.copy(), where=squares > 0)
-        return cls(predictor.tree, rows, counts, effective)
+        return cls(predictor.tree, target, rows, sums, effective)
+
+    @cached_property
+    def weight(self) -> Floats:
+        return self.target.weight(self.sums)
 
     def stability(self) -> float | None:
         """The population stability index over every leaf, or None if the tree has no counts."""
-        training, now = ending_weight(self.tree), self.counts.sum(axis=1)
+        training, now = ending_weight(self.tree), self.weight
         if not training.any():
             return None
         used = (training > 0) | (now > 0)
@@ -125,42 +102,23 @@ class Population:
 
     def leaves(self) -> list[LeafPerformance]:
         """The leaves in order; if they are many, the largest, then one entry for all the rest."""
-        tree, now = self.tree, self.counts.sum(axis=1)
+        tree, now = self.tree, self.weight
         nodes = np.flatnonzero(tree.is_leaf | (self.rows > 0))
         size = now / now.sum() + ending_weight(tree) / (tree.weight[0] or 1.0)
         nodes = nodes[np.argsort(-size[nodes], kind="stable")]
-        most = min(max(ALL_COUNTS // self.counts.shape[1], FEWEST_LEAVES), MOST_LEAVES)
-        listed = [self._leaf(node) for node in sorted(nodes[:most].tolist())]
-        return [*listed, self._sum(nodes[most:])] if len(nodes) > most else listed
+        most = min(max(ALL_SUMS // self.sums.shape[1], FEWEST_LEAVES), MOST_LEAVES)
+        listed = [self._describe(node, [node]) for node in sorted(nodes[:most].tolist())]
+        return [*listed, self._describe(None, nodes[most:])] if len(nodes) > most else listed
 
-    def _sum(self, nodes: Ints) -> LeafPerformance:
-        rows = float(self.rows[nodes].sum())
+    def _describe(self, node: int | None, nodes: Ints | list[int]) -> LeafPerformance:
+        rows, effective = float(self.rows[nodes].sum()), float(self.effective[nodes].sum())
+        evaluator = evaluator_for(self.target.task)
         return {
-            "node": None,
+            "node": node,
             "rows": int(rows) if rows.is_integer() else rows,
-            "effective_rows": float(self.effective[nodes].sum()),
-            "counts": self.counts[nodes].sum(axis=0).tolist(),
-            "class": None,
-            "rate": None,
-            "interval": None,
-            "training_rate": None,
+            "effective_rows": effective,
+            **evaluator.leaf_figures(self.tree, node, self.sums[nodes].sum(axis=0), effective),
         }
-
-    def _leaf(self, node: int) -> LeafPerformance:
-        tree, leaf, label = self.tree, self._sum(np.array([node])), int(self.tree.label[node])
-        leaf["node"], leaf["class"] = node, tree.classes[label]
-        leaf["rate"], leaf["interval"] = leaf_rate(leaf, label)
-        if tree.weight[node] > 0:
-            leaf["training_rate"] = float(tree.probabilities[node, label])
-        return leaf
-
-
-def leaf_rate(leaf: LeafPerformance, label: int) -> tuple[float | None, list[float] | None]:
-    """A class's rate in a leaf and its interval, if any row came there."""
-    if not (cases := sum(leaf["counts"])):
-        return None, None
-    rate = leaf["counts"][label] / cases
-    return rate, wilson_interval(rate, max(leaf["effective_rows"], NOISE))
 
 
 def ending_weight(tree: Tree) -> Floats:
@@ -206,77 +164,42 @@ def _branches(predictor: Predictor, node: int, values: Floats) -> Ints:
 
 SMALL = 30
 """A group of fewer rows is marked, and no other is compared with it."""
-ALL_CELLS, MOST_GROUPS = 400, 60
-"""A column lists `ALL_CELLS` pairs of a group and a class, in at most `MOST_GROUPS` groups."""
+ALL_FIGURES, MOST_GROUPS = 400, 60
+"""A column lists `ALL_FIGURES` sets of figures, in at most `MOST_GROUPS` groups."""
 
 
-class Grouping(NamedTuple):
-    """A column's groups. `codes` has an index into `names` for each case."""
+class GroupSums:
+    """Sums over the groups of one column. An array has one for each group, listed or not."""
 
-    names: tuple[str, ...]
-    codes: Ints
-
-
-def break_down(
-    graded: GradedCases, classes: Sequence[str], groups: Mapping[str, Grouping]
-) -> list[Breakdown]:
-    return [
-        {"column": column, "groups": _Groups(graded, grouping).describe(classes)}
-        for column, grouping in groups.items()
-    ]
-
-
-class _Groups:
-    """The groups of one column. Every array of sums has one for each group, listed or not."""
-
-    def __init__(self, graded: GradedCases, grouping: Grouping) -> None:
-        self._graded, self._grouping = graded, grouping
-        self._labels = graded.commonest_classes()
-        self._rows = np.bincount(grouping.codes, minlength=len(grouping.names))
-        self._cases = self._sums(np.ones(len(grouping.codes), np.bool_))
-        most = min(ALL_CELLS // len(self._labels), MOST_GROUPS)
-        largest = np.argsort(-self._rows, kind="stable")[: np.count_nonzero(self._rows)]
+    def __init__(self, grouping: Grouping, weights: Floats, most: int) -> None:
+        self._codes, self._weights = grouping.codes, weights
+        self.rows = np.bincount(grouping.codes, minlength=len(grouping.names))
+        self.cases = self.of(np.ones(len(weights)))
+        self.is_large = self.rows >= SMALL
+        largest = np.argsort(-self.rows, kind="stable")[: np.count_nonzero(self.rows)]
         self._listed, self._others = np.sort(largest[:most]), largest[most:]
+        self.names = [*(grouping.names[code] for code in self._listed.tolist()), None]
 
-    def describe(self, classes: Sequence[str]) -> list[GroupPerformance]:
-        names = [*(self._grouping.names[code] for code in self._listed.tolist()), None]
-        errors = self._sums(self._graded.actual != self._graded.answered)
-        sums = (self._shown(each) for each in (self._rows, self._cases, errors))
-        by_class = [self._of_class(label, classes[label]) for label in self._labels]
-        return [
-            {
-                "group": names[at],
-                "rows": int(rows),
-                "cases": cases,
-                "small": rows < SMALL,
-                "error_rate": wrong / cases,
-                "per_class": [each[at] for each in by_class],
-            }
-            for at, (rows, cases, wrong) in enumerate(zip(*sums, strict=True))
-        ]
+    def of(self, each: Floats | Flags) -> Floats:
+        """Each group's sum of a figure that every case has, by weight."""
+        return np.bincount(self._codes, self._weights * each, len(self.rows)).astype(float)
 
-    def _of_class(self, label: int, name: str) -> list[GroupClass]:
-        chosen, positive = self._graded.answered == label, self._graded.actual == label
-        answered, large = self._sums(chosen), self._rows >= SMALL
-        highest = float((answered[large] / self._cases[large]).max(initial=0.0))
-        kinds = chosen & ~positive, ~positive, ~chosen & positive, positive
-        sums = map(self._shown, (self._cases, answered, *map(self._sums, kinds)))
-        return [
-            {
-                "class": name,
-                "share": taken / cases,
-                "ratio": ratio_of(taken / cases, highest),
-                "false_positive_rate": ratio_of(false, negatives),
-                "false_negative_rate": ratio_of(missed, positives),
-            }
-            for cases, taken, false, negatives, missed, positives in zip(*sums, strict=True)
-        ]
-
-    def _sums(self, among: Flags) -> Floats:
-        weights = self._graded.weights * among
-        return np.bincount(self._grouping.codes, weights, len(self._rows)).astype(float)
-
-    def _shown(self, sums: Floats | Ints) -> list[float]:
+    def shown(self, sums: Floats | Ints) -> list[float]:
         """The sums of the listed groups, then one for all the others if there are any."""
         others = [float(sums[self._others].sum())] if len(self._others) else []
         return [*sums[self._listed].tolist(), *others]
+
+
+def break_down(graded: GradedCases, groups: Mapping[str, Grouping]) -> list[Breakdown]:
+    return [{"column": name, "groups": _groups(graded, each)} for name, each in groups.items()]
+
+
+def _groups(graded: GradedCases, grouping: Grouping) -> list[GroupPerformance]:
+    evaluator = evaluator_for(graded.target.task)
+    most = min(ALL_FIGURES // evaluator.figures_a_group(graded), MOST_GROUPS)
+    sums = GroupSums(grouping, graded.weights, most)
+    columns = sums.shown(sums.rows), sums.shown(sums.cases), evaluator.group_figures(graded, sums)
+    return [
+        {"group": sums.names[at], "rows": int(rows), "cases": cases, "small": rows < SMALL, **own}
+        for at, (rows, cases, own) in enumerate(zip(*columns, strict=True))
+    ]

@@ -1,61 +1,86 @@
 """The typed records of an evaluation, as stored and sent. An undefined figure is None.
 
-Importing this does not load the kernels.
+The fields that depend on the target are in `Loss` and the records whose names end in `Figures`.
+An `Evaluator` fills them in, and the other records extend them.
 """
 
-from typing import NotRequired, TypedDict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDict
+
+from graftwood.declaration import Invalid, Option
+
+LARGEST, ROUNDING = 1e30, 1e-6
+
+
+def _between(least: float, most: float) -> Option:
+    """The range of a computed figure, which rounding may have taken just outside it."""
+
+    def parse(given: Any) -> Any:
+        if type(given) not in (int, float) or not least - ROUNDING <= given <= most + ROUNDING:
+            raise Invalid(f"must be a number from {least:g} to {most:g}")
+        return given
+
+    return Option(least=least, most=most, parse=parse)
+
+
+Share = Annotated[float, _between(0, 1)]
+Amount = Annotated[float, _between(0, LARGEST)]
+Signed = Annotated[float, _between(-LARGEST, LARGEST)]
+Interval = Annotated[list[Share], Option("The lower and upper ends, at 95%.", least=2, most=2)]
+
+# The figures of classes.
 
 
 class RocPoints(TypedDict):
-    false_positive_rate: list[float]
-    true_positive_rate: list[float]
-    cutoff: list[float | None]
+    false_positive_rate: list[Share]
+    true_positive_rate: list[Share]
+    cutoff: Annotated[list[Amount | None], Option(least=1)]
 
 
 class Gain(TypedDict):
-    """A row of a gains table.
+    """A row of a gains table."""
 
-    The top `share` of the cases by probability holds `captured` of the class, which is `lift` times
-    what a random sample would.
-    """
-
-    share: float
-    captured: float
-    lift: float
+    share: Annotated[Share, Option("Of the cases, the likeliest first.")]
+    captured: Annotated[Share, Option("How much of the class they hold.")]
+    lift: Annotated[Amount, Option("That, over what a random sample would hold.")]
 
 
 class CalibrationBin(TypedDict):
     """Rows of similar predicted probability: its mean, and the observed rate with its interval."""
 
     rows: int
-    predicted: float
-    observed: float
-    interval: list[float]
+    predicted: Share
+    observed: Share
+    interval: Interval
 
 
 class CutoffPerformance(TypedDict):
-    """The effect of predicting a class from `cutoff` up. `volume` is the share predicted so."""
+    """The effect of answering a class from `cutoff` up."""
 
-    cutoff: float
-    volume: float
-    precision: float | None
-    recall: float | None
-    cost: float
-    false_positives: float
-    false_negatives: float
+    cutoff: Amount
+    volume: Annotated[Share, Option("The share of the cases so answered.")]
+    precision: Share | None
+    recall: Share | None
+    cost: Amount
+    false_positives: Amount
+    false_negatives: Amount
 
 
-LeafPerformance = TypedDict(
-    "LeafPerformance",
+ClassPerformance = TypedDict(
+    "ClassPerformance",
     {
-        "node": int | None,  # None sums up the leaves that are not listed
-        "rows": float,
-        "effective_rows": float,
-        "counts": list[float],
-        "class": str | None,  # what it answers, and what the rates are of
-        "rate": float | None,
-        "interval": list[float] | None,
-        "training_rate": float | None,
+        "class": str,
+        "cases": Amount,
+        "precision": Share | None,
+        "recall": Share | None,
+        "specificity": Share | None,
+        "f1": Share | None,
+        "auc": Share | None,
+        "roc": RocPoints | None,
+        "ks": NotRequired[Share | None],
+        "gains": NotRequired[list[Gain] | None],
+        "calibration": NotRequired[list[CalibrationBin] | None],
+        "cutoffs": NotRequired[list[CutoffPerformance] | None],
     },
 )
 
@@ -63,23 +88,80 @@ GroupClass = TypedDict(
     "GroupClass",
     {
         "class": str,
-        "share": float,
-        "ratio": float | None,
-        "false_positive_rate": float | None,
-        "false_negative_rate": float | None,
+        "share": Annotated[Share, Option("Of the group's cases, those answered so.")],
+        "ratio": Annotated[Amount | None, Option("That, over the highest of a large group.")],
+        "false_positive_rate": Share | None,
+        "false_negative_rate": Share | None,
     },
 )
 
 
-class GroupPerformance(TypedDict):
-    """The rows with one value in a column. A `group` of None sums up those not listed."""
+# The fields that depend on the target.
 
-    group: str | None
-    rows: int
-    cases: float
-    small: bool
-    error_rate: float
+
+class Loss(TypedDict):
+    error_rate: Share
+
+
+class MainFigures(Loss):
+    auc: Share | None
+    log_loss: Amount
+
+
+class HeadlineFigures(MainFigures):
+    accuracy: Share
+
+
+class Figures(HeadlineFigures):
+    errors: Amount
+    accuracy_interval: Interval
+    majority_accuracy: Annotated[Share, Option("That of always answering the commonest class.")]
+    kappa: Signed | None
+    brier: NotRequired[Amount]
+    cost: Annotated[Amount | None, Option("The mean cost of an answer, if the tree has costs.")]
+    classes: Annotated[list[str], Option("The tree's, then any that are new to it.")]
+    confusion: Annotated[list[list[Amount]], Option("By actual class, then by answer.")]
+    per_class: list[ClassPerformance]
+
+
+LeafFigures = TypedDict(
+    "LeafFigures",
+    {
+        "counts": list[Amount],
+        "class": Annotated[str | None, Option("What it answers, and what the rates are of.")],
+        "rate": Share | None,
+        "interval": Interval | None,
+        "training_rate": Share | None,
+    },
+)
+
+
+class GroupFigures(Loss):
     per_class: list[GroupClass]
+
+
+class PairedFigures(TypedDict):
+    both_right: int
+    only_from_right: int
+    only_to_right: int
+
+
+# Reports, whatever the target.
+
+
+class LeafPerformance(LeafFigures):
+    node: Annotated[int | None, Option("Null sums up the leaves that are not listed.")]
+    rows: Amount
+    effective_rows: Annotated[Amount, Option("So many rows of equal weight would tell as much.")]
+
+
+class GroupPerformance(GroupFigures):
+    """The rows with one value in a column."""
+
+    group: Annotated[str | None, Option("Null sums up the groups that are not listed.")]
+    rows: int
+    cases: Amount
+    small: bool
 
 
 class Breakdown(TypedDict):
@@ -87,72 +169,31 @@ class Breakdown(TypedDict):
     groups: list[GroupPerformance]
 
 
-ClassPerformance = TypedDict(
-    "ClassPerformance",
-    {
-        "class": str,
-        "cases": float,
-        "precision": float | None,
-        "recall": float | None,
-        "specificity": float | None,
-        "f1": float | None,
-        "auc": float | None,
-        "roc": RocPoints | None,
-        "ks": NotRequired[float | None],
-        "gains": NotRequired[list[Gain] | None],
-        "calibration": NotRequired[list[CalibrationBin] | None],
-        "cutoffs": NotRequired[list[CutoffPerformance] | None],
-    },
-)
-
-
-class Performance(TypedDict):
-    """The metrics of a tree on a set of cases."""
-
-    rows: int
-    cases: float
-    errors: float
-    error_rate: float
-    accuracy: float
-    accuracy_interval: list[float]
-    majority_accuracy: float
-    kappa: float | None
-    log_loss: float
-    brier: NotRequired[float]
-    auc: float | None
-    cost: float | None
-    classes: list[str]
-    confusion: list[list[float]]
-    per_class: list[ClassPerformance]
-
-
-class FoldPerformance(TypedDict):
-    rows: int
-    error_rate: float
-    leaves: int
-
-
-class Report(Performance):
-    """A `Performance`, with how and on what it was measured.
+class Report(Figures):
+    """The figures of a tree on a set of cases, and how they were measured.
 
     Release 0.1.0 stored none of the optional keys. Cross-validation measures other trees than
     this one, so its `leaves`, `stability` and `blended_rows` are None.
     """
 
     method: str
+    rows: Annotated[int, Option(least=1)]
+    cases: Annotated[float, Option("The weight of the rows.", above=0, most=LARGEST)]
     leaves: NotRequired[list[LeafPerformance] | None]
     blended_rows: NotRequired[int | None]
-    stability: NotRequired[float | None]
+    stability: NotRequired[Annotated[Amount | None, Option("The population stability index.")]]
     groups: NotRequired[list[Breakdown]]
 
 
-class SizePerformance(TypedDict):
+class FoldPerformance(Loss):
+    rows: int
+    leaves: int
+
+
+class SizePerformance(MainFigures):
     """How the folds' trees did under one budget of leaves."""
 
     max_leaves: int
-    error_rate: float
-    auc: float | None
-    log_loss: float
 
 
 class CrossValidationReport(Report):
@@ -164,37 +205,74 @@ class CrossValidationReport(Report):
     by_size: NotRequired[list[SizePerformance]]
 
 
-class TrainingErrors(TypedDict):
+Source = Literal["test", "evaluation", "cross_validation"]
+
+
+class HeldOutSummary(HeadlineFigures):
+    """The main figures of a held-out report, and where they come from."""
+
+    source: Source
+    dataset: str | None
+    holdout: Annotated[Mapping[str, Any] | None, Option("If only a part of it was measured.")]
+    measured_elsewhere: Annotated[bool, Option("They came in a bundle, and were not checked.")]
+    optimistic: bool
+    rows: int
+
+
+class PairedTest(PairedFigures):
+    """Whether one set of answers is better than another for the same rows, beyond chance."""
+
+    rows: int
+    better: Annotated[Literal["from", "to"] | None, Option("Which is ahead, by any margin.")]
+    p_value: Share
+    could_be_chance: bool
+
+
+# Figures from a tree's own training cases.
+
+
+class TrainingErrors(Loss):
     """A tree's errors on the cases that grew it, and those expected on as many new ones."""
 
-    cases: float
-    errors: float
-    error_rate: float
-    pessimistic_errors: float
-    pessimistic_error_rate: float
+    cases: Amount
+    errors: Amount
+    pessimistic_errors: Amount
+    pessimistic_error_rate: Amount
+
+
+class Size(TypedDict):
+    nodes: int
+    leaves: int
+    depth: int
+
+
+if TYPE_CHECKING:  # until Tree.size returns a Size
+    AnySize = Any
+else:
+    AnySize = Size
 
 
 class Sizes(TypedDict):
     """The `Tree.size` before and after pruning."""
 
-    grown: dict[str, int]
-    pruned: dict[str, int]
+    grown: AnySize
+    pruned: AnySize
 
 
 class TrainingMetrics(TypedDict):
     size: Sizes
-    training: TrainingErrors
+    training: Annotated[TrainingErrors, Option("On the training rows, which are not held out.")]
 
 
 class Importance(TypedDict):
     feature: str
-    importance: float
-    usage: float
+    importance: Annotated[Share, Option("Its share of the impurity that the tests remove.")]
+    usage: Annotated[Share, Option("The share of the training cases that meet a test of it.")]
     tests: int
 
 
 class LeafErrors(TypedDict):
     node: int
-    cases: float
-    errors: float
-    upper_error_rate: float
+    cases: Amount
+    errors: Amount
+    upper_error_rate: Amount

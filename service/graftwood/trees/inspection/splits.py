@@ -1,21 +1,23 @@
-"""Explaining a split: each feature's best test at a node, and its class distribution there."""
+"""Explaining a split: each feature's best test at a node, and the target along it."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, TypedDict
 
 import numpy as np
 
+from graftwood.declaration import Option
 from graftwood.errors import NotFoundError
 from graftwood.trees.conditions import ABOVE_ALL, Condition
 from graftwood.trees.counting import cases_at
 from graftwood.trees.growing.learners import LEARNERS
-from graftwood.trees.growing.split_candidates import SplitCandidate, SplitSurvey, impurity
+from graftwood.trees.growing.split_candidates import SplitCandidate, SplitSurvey
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.options.growth import Growth
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Feature, Floats, Ints, Table
+from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree
-from graftwood.trees.weighting import true_counts, weigh_cases
+from graftwood.trees.weighting import weigh_cases
 
 OUTCOMES = {
     "won": "The best test won.",
@@ -34,7 +36,24 @@ OUTCOMES = {
 }
 
 
-def explain_split(tree: Tree, node: int, table: Table, recipe: Recipe) -> dict[str, Any]:
+class SplitExplanation(TypedDict):
+    node: int
+    criterion: str
+    cases: float
+    counts: Annotated[list[float], Option("The target's sums over those cases.")]
+    class_weighted: bool
+    impurity: float
+    feature: Annotated[str | None, Option("The one tested; null at a leaf.")]
+    best: Annotated[str | None, Option("The best feature on these cases.")]
+    mean_gain: float | None
+    outcome: str
+    detail: Annotated[str, Option("Why the node is what it is.")]
+    features: Annotated[
+        list[SplitCandidate], Option("Each one's best test, and any rule that excluded it.")
+    ]
+
+
+def explain_split(tree: Tree, node: int, table: Table, recipe: Recipe) -> SplitExplanation:
     """Say why a node has its test, or none, by asking the recipe's learner again.
 
     `table` holds the cases that the tree was grown on. The figures include any class weights.
@@ -45,20 +64,21 @@ def explain_split(tree: Tree, node: int, table: Table, recipe: Recipe) -> dict[s
     growth, cases = recipe.growth, cases_at(tree, node, table)
     learner = LEARNERS[growth.algorithm]
     survey = learner.survey(cases, weigh_cases(table, tree.class_weights), growth)
-    counts, outcome = cases.class_totals(), _outcome(tree, node, growth, survey)
+    target, sums, outcome = tree.target, cases.sums()[None], _outcome(tree, node, growth, survey)
+    weight = float(target.weight(sums)[0])
     return {
         "node": node,
         "criterion": growth.criterion,
-        "cases": float(counts.sum()),
-        "counts": counts.tolist(),
-        "class_weighted": tree.class_weights is not None,
-        "impurity": impurity(counts, growth),
+        "cases": weight,
+        "counts": sums[0].tolist(),
+        "class_weighted": target.is_weighted,
+        "impurity": float(target.impurity(sums, growth.criterion)[0]) / (weight or 1.0),
         "feature": None if tree.is_leaf[node] else tree.features[tree.feature[node]].name,
         "best": survey.best.feature if survey.best else None,
         "mean_gain": survey.mean_gain,
         "outcome": outcome,
         "detail": OUTCOMES[outcome],
-        "features": [asdict(candidate) for candidate in survey.candidates],
+        "features": list(survey.candidates),
     }
 
 
@@ -83,7 +103,7 @@ def _outcome(tree: Tree, node: int, growth: Growth, survey: SplitSurvey) -> str:
     return "min_gain" if gain is not None and gain < growth.min_gain - TIE else "removed"
 
 
-# For the editor: the tests that a person could put at a node, and a feature's class distribution.
+# For the editor: the tests that a person could put at a node, and the target along a feature.
 
 BINS = 10
 
@@ -93,7 +113,8 @@ class Band:
     """The cases in one range of a feature, or with one value. No `condition` means missing."""
 
     condition: Condition | None
-    counts: Floats
+    cases: float
+    sums: Floats
 
 
 def rank_tests(cases: Table, table: Table, growth: Growth) -> list[SplitCandidate]:
@@ -121,10 +142,8 @@ def merit(candidate: SplitCandidate, growth: Growth) -> float | None:
     return candidate.gain_ratio if growth.criterion == "gain_ratio" else candidate.gain
 
 
-def bands(
-    cases: Table, index: int, class_weights: Floats | None = None, threshold: float | None = None
-) -> list[Band]:
-    """The true class counts along one feature, with missing values last. No band is empty.
+def bands(cases: Table, index: int, target: Target, threshold: float | None = None) -> list[Band]:
+    """A tree's true sums along one feature, with missing values last. No band is empty.
 
     An ordered feature is binned at its quantiles, and at `threshold`.
     """
@@ -136,10 +155,9 @@ def bands(
         found, places = _by_range(feature, cells[known], weights[known], threshold)
     band_of = np.full(len(cases), len(found))
     band_of[known] = places
-    counts = np.zeros((len(found) + 1, len(cases.classes)))
-    np.add.at(counts, (band_of, cases.labels), weights)
-    pairs = zip([*found, None], true_counts(counts, class_weights), strict=True)
-    return [Band(condition, row) for condition, row in pairs if row.any()]
+    sums = target.true_sums(target.group_sums(cases.y, weights, band_of, len(found) + 1))
+    every = map(Band, [*found, None], target.weight(sums).tolist(), sums)
+    return [band for band in every if band.cases]
 
 
 def _by_value(feature: Feature, cells: Floats) -> tuple[list[Condition], Ints]:

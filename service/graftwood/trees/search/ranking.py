@@ -6,20 +6,22 @@ The key `score` holds the value of the metric that candidates are ranked by.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Annotated, Any, TypedDict, cast
 
 import numpy as np
 
+from graftwood.declaration import Option
+from graftwood.trees.evaluation.metrics import DEFAULT_TASK, Metric, evaluator_for
+from graftwood.trees.evaluation.report import Loss
 from graftwood.trees.options.recipe import ClassWeights, Recipe
 
 # The typed records of a comparison, as stored and sent. Importing them does not load the kernels.
 
 
-class CandidateResult(TypedDict):
+class CandidateResult(Loss):
     """One candidate on one fold. It has no `score` if the fold cannot give that metric."""
 
     score: float | None
-    error_rate: float
     leaves: int
 
 
@@ -34,11 +36,11 @@ class FoldResult(TypedDict):
 class RankedCandidate(TypedDict):
     rank: int
     candidate: int
-    score: float | None
+    score: Annotated[float | None, Option("The mean of `metric` over the folds.")]
     standard_error: float | None
     error_rate: float | None
     leaves: float | None
-    near_best: bool
+    near_best: Annotated[bool, Option("It scores at least as well as the winner.")]
     growth: dict[str, Any]
     pruning: dict[str, Any]
     class_weights: ClassWeights
@@ -50,22 +52,20 @@ class RankingReport(TypedDict):
     folds: int
     note: str
     warnings: list[str]
-    ranking: list[RankedCandidate]
-    by_size: list[RankedCandidate]
+    ranking: Annotated[list[RankedCandidate], Option("The winner first.")]
+    by_size: Annotated[list[RankedCandidate], Option("Those that beat every smaller one.")]
 
 
 # The ranking.
 
 DOUBLING_PRICE = 0.4
-"""The error that twice the leaves must save, in the best candidate's standard errors.
+"""The loss that twice the leaves must save, in the best candidate's standard errors.
 
 A price passes over a slightly smaller tree that is clearly worse, which Breiman's rule of the
 smallest tree within a standard error would take.
 """
 NEAR = 0.6
 """By other metrics, the smallest tree within this many of those standard errors wins."""
-AUC_A_DOUBLING = 0.005
-"""The AUC that a tree must gain to be worth twice the leaves, however sure the gain is."""
 
 UNWEIGHTED = (
     "Candidates were ranked by error, which takes no notice of class_weights and so favours trees "
@@ -79,13 +79,16 @@ OPTIMISM = (
 
 @dataclass(frozen=True)
 class CandidateScore:
-    """One candidate's means over the folds. A figure that no fold could give is None."""
+    """One candidate's means over the folds. A figure that no fold could give is None.
+
+    `loss` is the target's own, whichever metric ranks them.
+    """
 
     candidate: int
     recipe: Recipe
     metric_value: float | None = None
     standard_error: float | None = None
-    error_rate: float | None = None
+    loss: float | None = None
     leaves: float | None = None
 
 
@@ -93,6 +96,7 @@ class CandidateScore:
 class Ranking:
     """Candidates in order, the winner first. The first `near_equals` score at least as well."""
 
+    task: str
     metric: str
     folds: int
     scores: tuple[CandidateScore, ...]
@@ -108,8 +112,9 @@ class Ranking:
 
         A size is a candidate's mean leaves, to the nearest whole leaf.
         """
+        metric = evaluator_for(self.task).metrics[self.metric]
         measured = sorted(
-            (round(each.leaves), _loss(each, self.metric), place)
+            (round(each.leaves), _loss(each, metric), place)
             for place, each in enumerate(self.scores)
             if each.leaves is not None
         )
@@ -121,22 +126,7 @@ class Ranking:
         return places
 
     def as_dict(self) -> RankingReport:
-        rows: list[RankedCandidate] = [
-            {
-                "rank": place + 1,
-                "candidate": each.candidate,
-                "score": each.metric_value,
-                "standard_error": each.standard_error,
-                "error_rate": each.error_rate,
-                "leaves": each.leaves,
-                "near_best": place < self.near_equals,
-                "growth": each.recipe.growth.as_dict(),
-                "pruning": each.recipe.pruning.as_dict(),
-                "class_weights": each.recipe.class_weights,
-                "max_leaves": each.recipe.max_leaves,
-            }
-            for place, each in enumerate(self.scores)
-        ]
+        rows = [self._row(place, each) for place, each in enumerate(self.scores)]
         return {
             "metric": self.metric,
             "folds": self.folds,
@@ -146,55 +136,74 @@ class Ranking:
             "by_size": [rows[place] for place in self.by_size()],
         }
 
+    def _row(self, place: int, each: CandidateScore) -> RankedCandidate:
+        row = {
+            "rank": place + 1,
+            "candidate": each.candidate,
+            "score": each.metric_value,
+            "standard_error": each.standard_error,
+            evaluator_for(self.task).loss.key: each.loss,
+            "leaves": each.leaves,
+            "near_best": place < self.near_equals,
+            "growth": each.recipe.growth.as_dict(),
+            "pruning": each.recipe.pruning.as_dict(),
+            "class_weights": each.recipe.class_weights,
+            "max_leaves": each.recipe.max_leaves,
+        }
+        return cast(RankedCandidate, row)
 
-def rank(candidates: Sequence[Recipe], fold_results: Sequence[FoldResult], metric: str) -> Ranking:
-    """Put the candidates in order. `fold_results` come from `measure_fold`, in any order."""
-    folds = sorted((each for each in fold_results if each["results"]), key=lambda f: f["fold"])
+
+def rank(
+    candidates: Sequence[Recipe], results: Sequence[FoldResult], by: str, task: str = DEFAULT_TASK
+) -> Ranking:
+    """Order the candidates `by` a metric. `results` come from `measure_fold`, in any order."""
+    metric, loss = evaluator_for(task).metrics[by], evaluator_for(task).loss
+    folds = sorted((each for each in results if each["results"]), key=lambda f: f["fold"])
     if not folds:
         unranked = tuple(CandidateScore(index, recipe) for index, recipe in enumerate(candidates))
         warning = "There are too few rows to cross-validate, so the first candidate was taken."
-        return Ranking(metric, 0, unranked, 0, (warning,))
+        return Ranking(task, by, 0, unranked, 0, (warning,))
     if all(fold["results"][0]["score"] is None for fold in folds):
-        ranking = rank(candidates, [_by_error(fold) for fold in folds], "error")
-        warning = f"No fold holds two classes, so candidates are ranked by error, not by {metric}."
+        ranking = rank(candidates, [_scored_by(loss, fold) for fold in folds], loss.name, task)
+        warning = f"{metric.undefined}, so candidates are ranked by {loss.name}, not by {by}."
         return replace(ranking, warnings=(warning,))
-    scores = [_mean_score(index, recipe, folds) for index, recipe in enumerate(candidates)]
+    scores = [_mean_score(index, recipe, folds, loss) for index, recipe in enumerate(candidates)]
     scores.sort(key=lambda each: (_loss(each, metric), each.leaves))
-    limit = _near_limit(scores, metric)
+    limit = _near_limit(scores, metric, metric is loss)
     near = sorted((s for s in scores if _loss(s, metric) <= limit), key=lambda s: s.leaves or 0)
-    ignores_weights = metric == "error" and all(each.class_weights for each in candidates)
+    ignores_weights = metric is loss and all(each.class_weights for each in candidates)
     warnings = (UNWEIGHTED,) if ignores_weights else ()
-    return Ranking(metric, len(folds), (*near, *scores[len(near) :]), len(near), warnings)
+    return Ranking(task, by, len(folds), (*near, *scores[len(near) :]), len(near), warnings)
 
 
-def _loss(score: CandidateScore, metric: str) -> float:
-    """The metric's value, signed so that less is better."""
-    value = score.metric_value or 0.0
-    return round(-value if metric == "auc" else value, 12)
+def _loss(score: CandidateScore, metric: Metric) -> float:
+    return round(metric.as_loss(score.metric_value or 0.0), 12)
 
 
-def _near_limit(scores: Sequence[CandidateScore], metric: str) -> float:
+def _near_limit(scores: Sequence[CandidateScore], metric: Metric, is_loss: bool) -> float:
     """The most loss that the winner may have. `scores` are in order of loss."""
     noise = scores[0].standard_error or 0.0
-    if metric == "error":
+    if is_loss:
         return _loss_at_price(scores, metric, DOUBLING_PRICE * noise)
     limit = _loss(scores[0], metric) + NEAR * noise
-    if metric == "auc":
-        return max(limit, _loss_at_price(scores, metric, AUC_A_DOUBLING))
+    if metric.worth_doubling:
+        return max(limit, _loss_at_price(scores, metric, metric.worth_doubling))
     return limit
 
 
-def _loss_at_price(scores: Sequence[CandidateScore], metric: str, price: float) -> float:
+def _loss_at_price(scores: Sequence[CandidateScore], metric: Metric, price: float) -> float:
     """The loss of the best candidate once each doubling of the leaves is penalised by `price`."""
     best = min(scores, key=lambda s: _loss(s, metric) + price * math.log2(s.leaves or 1))
     return _loss(best, metric)
 
 
-def _by_error(fold: FoldResult) -> FoldResult:
-    return {**fold, "results": [{**each, "score": each["error_rate"]} for each in fold["results"]]}
+def _scored_by(metric: Metric, fold: FoldResult) -> FoldResult:
+    return {**fold, "results": [{**each, "score": metric.of(each)} for each in fold["results"]]}
 
 
-def _mean_score(index: int, recipe: Recipe, folds: Sequence[FoldResult]) -> CandidateScore:
+def _mean_score(
+    index: int, recipe: Recipe, folds: Sequence[FoldResult], loss: Metric
+) -> CandidateScore:
     results = [fold["results"][index] for fold in folds]
     cases = np.array([fold["cases"] for fold in folds])
     values = np.array([each["score"] for each in results], float)
@@ -203,6 +212,6 @@ def _mean_score(index: int, recipe: Recipe, folds: Sequence[FoldResult]) -> Cand
     mean = float(np.average(values, weights=weights))
     variance = float(np.average(np.square(values - mean), weights=weights))
     standard_error = math.sqrt(variance / (len(values) - 1)) if len(values) > 1 else None
-    error_rate = float(np.average([each["error_rate"] for each in results], weights=cases))
+    lost = float(np.average(np.array([loss.of(each) for each in results]), weights=cases))
     leaves = float(np.mean([each["leaves"] for each in results]))
-    return CandidateScore(index, recipe, mean, standard_error, error_rate, leaves)
+    return CandidateScore(index, recipe, mean, standard_error, lost, leaves)

@@ -2,16 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from typing import cast
 
 import numpy as np
 
-from graftwood.trees.decision import Costs
-from graftwood.trees.evaluation.metrics import GradedCases
+from graftwood.trees.evaluation.metrics import evaluator_for, measure
 from graftwood.trees.folds import stratified_folds
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.comparison import FOLDS, check_metric, default_folds
 from graftwood.trees.options.recipe import Recipe
-from graftwood.trees.search.candidates import default_candidates
 from graftwood.trees.search.ranking import CandidateResult, FoldResult, Ranking, rank
 from graftwood.trees.table import Table
 from graftwood.trees.training import grow_for, prune_again
@@ -34,7 +33,7 @@ def measure_fold(
     There are no results if the table has too few rows to fill this fold and leave some to train on.
     """
     monitor = monitor or Monitor()
-    held = stratified_folds(table.labels, folds, seed) == fold
+    held = stratified_folds(table.y, folds, seed) == fold
     if held.all() or not held.any():
         return {"fold": fold, "cases": 0.0, "results": []}
     training, test = table.take(np.flatnonzero(~held)), table.take(np.flatnonzero(held))
@@ -56,18 +55,10 @@ def measure_fold(
 
 
 def _measure(tree: Tree, test: Table, metric: str) -> CandidateResult:
-    graded = GradedCases.of(tree, test)
-    error_rate = graded.error_rate()
-    value: float | None = error_rate
-    if metric == "auc":
-        value = graded.auc()
-    elif metric == "log_loss":
-        value = graded.log_loss()
-    elif metric == "cost":
-        if not isinstance(tree.decision, Costs):
-            raise ValueError("Ranking by cost needs candidates with a cost decision.")
-        value = graded.cost(tree.decision)
-    return {"score": value, "error_rate": error_rate, "leaves": int(tree.is_leaf.sum())}
+    evaluator = evaluator_for(tree.target.task)
+    graded, leaves = evaluator.grade(tree, test), int(tree.is_leaf.sum())
+    score, loss = evaluator.metrics[metric].measure(graded), measure(graded, [evaluator.loss])
+    return cast(CandidateResult, {"score": score, **loss, "leaves": leaves})
 
 
 def search(
@@ -87,12 +78,12 @@ def search(
     """
     monitor, metric = monitor or Monitor(), check_metric(metric, decision, class_weights)
     count = default_folds(len(table)) if folds is None else FOLDS.check("folds", folds)
-    recipes = candidates or default_candidates(
-        table, metric, seed, class_weights, decision, max_leaves
-    )
+    shared = {"class_weights": class_weights, "decision": decision, "max_leaves": max_leaves}
+    task = table.target.task
+    recipes = candidates or evaluator_for(task).candidates(table, metric, shared | {"seed": seed})
     parts = [monitor.part(fold / count, (fold + 1) / count) for fold in range(count)]
     results = [
         measure_fold(table, recipes, metric, count, fold, seed, part)
         for fold, part in enumerate(parts)
     ]
-    return rank(recipes, results, metric)
+    return rank(recipes, results, metric, task)

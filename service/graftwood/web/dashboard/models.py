@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 from werkzeug import Response
 
 from graftwood.errors import ConflictError, InputError, NotFoundError
-from graftwood.log.store import switch
+from graftwood.log.store import logs
 from graftwood.registry import aliases, datasets, history, models, versions
 from graftwood.registry.evaluations import best_reports, held_out_reports
 from graftwood.registry.keys import names_of
@@ -62,7 +62,7 @@ def show_model(name: str) -> str:
                 alias: {number: guards.before_moving(alias, each) for number, each in every.items()}
                 for alias in guards.rollback_targets
             },
-            logged=switch.state(session, name).entries,
+            logged=logs.state(session, name).entries,
             reports=reports,
             dataset_names=_dataset_names(session, (r.dataset for r in reports.values() if r)),
             events=events,

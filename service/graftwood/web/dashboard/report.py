@@ -19,9 +19,9 @@ from graftwood.registry.records import Version
 from graftwood.trees.captions import decision_caption
 from graftwood.trees.conditions import Condition, all_conditions, condition_of
 from graftwood.trees.decision import Cutoff
-from graftwood.trees.evaluation.proof import leaf_rate
 from graftwood.trees.evaluation.report import Report
 from graftwood.trees.exports.pictures import COLOURS
+from graftwood.trees.targets.classes.metrics import class_rate
 from graftwood.trees.tree import Tree
 from graftwood.versions.provenance import (
     NamedDataset,
@@ -91,7 +91,12 @@ def leaf_rows(tree: Tree, report: Report | None) -> Iterator[LeafRow]:
     for node, path in enumerate(all_conditions(tree)):
         if leaf := tested.get(node):
             label = int(tree.label[node]) if focus is None else focus
-            yield LeafRow(node, list(map(_words, path)), leaf["rows"], *leaf_rate(leaf, label))
+            yield LeafRow(
+                node,
+                list(map(_words, path)),
+                leaf["rows"],
+                *class_rate(leaf["counts"], leaf["effective_rows"], label),
+            )
         elif tree.is_leaf[node]:
             yield LeafRow(node, list(map(_words, path)))
     if rest := tested.get(None):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
@@ -17,6 +17,9 @@ from graftwood.trees.options.pruning import METHODS
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import percent_beside, whole_percent
+
+if TYPE_CHECKING:
+    from graftwood.trees.growing.split_candidates import SplitCandidate
 
 NONE = "\N{EN DASH}"
 LEARNERS = {"c45": "C4.5", "id3": "ID3", "cart": "CART", "compact": "Compact tree"}
@@ -117,14 +120,14 @@ def _brief(given: object) -> str:
     return "off" if given is False else f"{given:.3g}" if isinstance(given, float) else str(given)
 
 
-def missing_side(offer: Mapping[str, Any]) -> str:
+def missing_side(offer: "SplitCandidate") -> str:
     """Where the test that a feature offered would send the rows that have no value."""
-    side = offer["missing_child"]
+    side = offer.missing_child
     if side is None:
         return NONE
-    if offer["threshold"] is not None:
+    if offer.threshold is not None:
         return "with the higher values" if side else "with the lower values"
-    if offer["groups"] and all(offer["groups"]):
+    if offer.groups and all(offer.groups):
         return "with the second group" if side else "with the first group"
     return "in a branch of their own"
 

@@ -11,8 +11,9 @@ from flask import request
 from graftwood.registry import datasets
 from graftwood.trees.conditions import Condition, conditions
 from graftwood.trees.evaluation.interest import class_of_interest, detailed_classes
-from graftwood.trees.evaluation.proof import ending_weight, leaf_rate
+from graftwood.trees.evaluation.proof import ending_weight
 from graftwood.trees.evaluation.report import ClassPerformance, LeafPerformance, Report
+from graftwood.trees.targets.classes.metrics import class_rate
 from graftwood.trees.tree import Tree
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.plot import Axis, Line, Plot, Point, class_style
@@ -90,7 +91,7 @@ def leaf_rows(tree: Tree, report: Report, label: int) -> list[LeafProof]:
 
     def row(leaf: LeafPerformance) -> LeafProof:
         node = leaf["node"]
-        rate, interval = leaf_rate(leaf, label)
+        rate, interval = class_rate(leaf["counts"], leaf["effective_rows"], label)
         is_known = node is not None and tree.weight[node] > 0 and label < len(tree.classes)
         return LeafProof(
             node=node,

@@ -54,14 +54,14 @@ def _test(
     index = [feature.name for feature in tree.features].index(offer.feature)
     feature = tree.features[index]
     threshold = _threshold(tree, node, feature, offer, is_own)
-    found = bands(cases, index, tree.class_weights, threshold)
+    found = bands(cases, index, tree.target, threshold)
     groups = offer.groups or [list(band.condition.values or ()) for band in found if band.condition]
     if is_own:
         groups = [list(condition_of(tree, child).values or ()) for child in tree.children(node)]
     found = _with_absent(found, feature, groups)
     is_whole = len(found) <= MOST_VALUES
     if not is_whole:
-        found = sorted(found, key=lambda band: -band.counts.sum())[:MOST_VALUES]
+        found = sorted(found, key=lambda band: -band.cases)[:MOST_VALUES]
     branch_of = {value: place for place, group in enumerate(groups, 1) for value in group}
     return {
         "feature": feature,
@@ -77,7 +77,7 @@ def _with_absent(found: list[Band], feature: Feature, groups: list[list[str]]) -
     """Add the test's values that no case here has, or regrouping would drop them unseen."""
     present = {band.condition.values for band in found if band.condition}
     absent = [(value,) for group in groups for value in group if (value,) not in present]
-    return found + [Band(Condition(feature, values=values), np.zeros(0)) for values in absent]
+    return found + [Band(Condition(feature, values=values), 0.0, np.zeros(0)) for values in absent]
 
 
 def _missing_child(tree: Tree, node: int) -> int | None:
@@ -102,8 +102,8 @@ def _if_bound(feature: Feature, threshold: float | None) -> float | None:
 
 def _row(band: Band, branch_of: dict[str, int], threshold: float | None) -> dict[str, Any]:
     row = {
-        "cases": float(band.counts.sum()),
-        "mix": [(label, cases) for label, cases in enumerate(band.counts.tolist()) if cases],
+        "cases": band.cases,
+        "mix": [(label, cases) for label, cases in enumerate(band.sums.tolist()) if cases],
     }
     if (condition := band.condition) is None:
         return row | {"is_missing": True}

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from graftwood.trees.evaluation.overlap import _binomial_tail, shared_cases
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.targets.classes.target import Classes
-from graftwood.versions.held_out.overlap import _binomial_tail, shared_cases
 
 
 def table(rows):
@@ -59,7 +59,7 @@ def test_a_tenth_of_training_rows_is_found(make):
     rows = make(np.random.default_rng(0))
     shared = shared_cases(table(rows[570:870]), [table(rows[:600])])
     assert shared.beyond_chance
-    assert shared.as_overlap() == {"rows": 30, "share": 0.1, "expected_by_chance": 0}
+    assert (shared.cases.sum(), shared.cases.mean(), shared.expected) == (30, 0.1, 0)
 
 
 @pytest.mark.parametrize("case", [(1, 1, 0.4), (7, 20, 0.18), (2600, 5000, 0.5)])
