@@ -72,6 +72,13 @@ class Metric:
         """Its value in a report, or in any other record of figures."""
         return figures.get(self.key)
 
+    def written(self, value: float | None) -> str:
+        if value is None:
+            return "\N{EN DASH}"
+        if self.is_share:
+            return f"{value:.1%}"
+        return f"{value:.3g}" if 0 < abs(value) < 0.01 else f"{value:,.3f}"
+
     def as_loss(self, value: float) -> float:
         """The value, signed so that less is better."""
         return -value if self.higher_is_better else value
