@@ -6,8 +6,7 @@ from sqlalchemy import update
 from graftwood.errors import ConflictError
 from graftwood.jobs import ledger
 from graftwood.jobs.sweeper import sweep
-from graftwood.registry.records import Job
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import Job, Now
 from tests.jobs.helpers import look
 from tests.registry.helpers import race
 

@@ -9,7 +9,7 @@ from graftwood.errors import NotFoundError
 from graftwood.jobs import ledger
 from graftwood.jobs.submit import submit
 from graftwood.registry import datasets
-from graftwood.registry.reach import KeyScope, reach
+from graftwood.registry.models import KeyScope, reach
 from graftwood.registry.records import Job
 from tests.jobs.helpers import upload
 

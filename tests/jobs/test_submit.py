@@ -13,7 +13,7 @@ from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.jobs.sweeper import sweep
 from graftwood.registry import datasets, models
-from graftwood.registry.dataset_uses import uses_of
+from graftwood.registry.datasets import uses_of
 from tests.jobs.helpers import SIZES, look, open_backend, upload
 from tests.registry.helpers import race
 from tests.support.machine import wait_until

@@ -18,9 +18,13 @@ from graftwood.datasets.stored import delete_dataset
 from graftwood.errors import ConflictError, UnavailableError
 from graftwood.log.spool.spool import Spool
 from graftwood.registry.files.in_use import remove_unused
-from graftwood.registry.files.marks import MARK, SpoolFolder
-from graftwood.registry.files.storage import Storage
-from graftwood.registry.installation import ForeignStoreError, claim_stores, read_installation
+from graftwood.registry.files.storage import MARK, Storage
+from graftwood.registry.installation import (
+    ForeignStoreError,
+    SpoolFolder,
+    claim_stores,
+    read_installation,
+)
 from graftwood.registry.keys import create_key, revoke_key
 from graftwood.registry.records import Webhook
 from graftwood.registry.sql.migration import migrate

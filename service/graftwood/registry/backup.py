@@ -14,7 +14,7 @@ from importlib.metadata import version
 from operator import itemgetter
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from zlib import error as ZlibError
 
@@ -24,18 +24,23 @@ from sqlalchemy.exc import DataError, IntegrityError
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError, UnavailableError
-from graftwood.registry.changed_answers import Change
 from graftwood.registry.files.in_use import files_in_use
-from graftwood.registry.files.marks import MARK, SpoolFolder, sync
-from graftwood.registry.files.storage import FILE, Storage
-from graftwood.registry.installation import Store, describe, owner_of, read_installation
+from graftwood.registry.files.storage import FILE, MARK, Storage, sync
+from graftwood.registry.installation import (
+    SpoolFolder,
+    Store,
+    describe,
+    owner_of,
+    read_installation,
+)
 from graftwood.registry.keys import every_key
 from graftwood.registry.names import new_id
-from graftwood.registry.records import Installation, Key, Record, Webhook
+from graftwood.registry.records import Installation, Key, Now, Record, Webhook
 from graftwood.registry.sql import migration
-from graftwood.registry.sql.clock import Now
-from graftwood.registry.sql.database import Database, reachable
+from graftwood.registry.sql.database import SCHEMAS, Database, reachable
+from graftwood.registry.sql.migration import Change
 from graftwood.registry.sql.queries import insert_rows
+from graftwood.schemas import load
 
 FORMAT, MANIFEST = 1, "manifest.json"
 LEFT_OUT = ("alembic_version", "sign_ins")
@@ -45,6 +50,16 @@ ROWS_AT_ONCE = 100
 # These may have millions of rows, which are short.
 LONG_TABLES, LONG_ROWS_AT_ONCE = ("log_entries", "log_outcomes", "log_tallies"), 2000
 DAMAGE = (BadZipFile, ZlibError, KeyError, TypeError, ValueError, DataError, IntegrityError)
+
+
+class Manifest(TypedDict):
+    """What an archive says of itself. `rows` counts each table's."""
+
+    format: int
+    release: str
+    schema: str
+    rows: dict[str, int]
+    made_at: NotRequired[datetime]
 
 
 def write_backup(database: Database, storage: Storage, path: Path) -> list[str]:
@@ -70,8 +85,11 @@ def _write_rows(database: Database, archive: ZipFile) -> list[str]:
         for table in _tables(connection):
             if table.name not in LEFT_OUT:
                 rows[str(table.name)] = _write_table(connection, table, archive)
-        about = {"format": FORMAT, "release": version("graftwood"), "schema": schema, "rows": rows}
-        archive.writestr(MANIFEST, orjson.dumps(about | {"made_at": made_at}))
+        assert schema is not None
+        about = Manifest(
+            format=FORMAT, release=version("graftwood"), schema=schema, rows=rows, made_at=made_at
+        )
+        archive.writestr(MANIFEST, orjson.dumps(about))
         return sorted(files_in_use(session))
 
 
@@ -134,12 +152,7 @@ def restore_backup(
     stores: list[Store] = [storage, *([spool] if spool else [])]
     with ExitStack() as undo:
         with _opened(path) as archive, reachable(), database.engine.begin() as connection:
-            about = orjson.loads(archive.read(MANIFEST))
-            if about["format"] > FORMAT or not migration.is_known(about["schema"]):
-                detail = (
-                    f"The backup is from a newer release, {about['release']}: upgrade Graftwood."
-                )
-                raise ConflictError("backup_too_new", detail)
+            about = _read_manifest(archive)
             migration.lock_schema(connection)
             with Session(connection) as session:
                 # `graftwood migrate` may have made this database, and marked the stores for it.
@@ -170,12 +183,14 @@ def restore_backup(
             for member in archive.namelist():
                 if FILE.fullmatch(name := member.removeprefix("files/")):
                     _read_file(storage, archive, name)
-            made_at = _made_at(archive, about)
+            zipped_at = datetime(*archive.getinfo(MANIFEST).date_time)  # noqa: DTZ001 (it has no zone)
         undo.pop_all()
     # Only now, so that a restore that fails leaves the original its storage and its spool.
     for store in others:
         store.write_mark(ours, replace=True)
-    return Restored(made_at, paused, sorted(set(others.values())), changes, keys)
+    return Restored(
+        about.get("made_at", zipped_at), paused, sorted(set(others.values())), changes, keys
+    )
 
 
 @contextmanager
@@ -187,6 +202,14 @@ def _opened(path: Path) -> Iterator[ZipFile]:
         cause = str(error).partition("\n")[0]
         detail = f"{str(path)!r} is damaged, or is not a backup of Graftwood: {cause}"
         raise InputError("invalid_backup", detail) from error
+
+
+def _read_manifest(archive: ZipFile) -> Manifest:
+    given = orjson.loads(archive.read(MANIFEST))
+    if given["format"] > FORMAT or given["schema"] not in SCHEMAS:  # the rest may differ then
+        detail = f"The backup is from a newer release, {given['release']}: upgrade Graftwood."
+        raise ConflictError("backup_too_new", detail)
+    return load(Manifest, given, "manifest", drop_unknown=True)
 
 
 def _in_use(owners: dict[Store, str]) -> ConflictError:
@@ -209,12 +232,6 @@ def _empty(storage: Storage) -> None:
 def _pause_webhooks(connection: Connection) -> int:
     """Pause them all: one may have been deleted since, and receivers cannot tell a copy."""
     return connection.execute(update(Webhook).values(paused_at=Now())).rowcount
-
-
-def _made_at(archive: ZipFile, about: dict[str, Any]) -> datetime:
-    if "made_at" in about:
-        return datetime.fromisoformat(about["made_at"])
-    return datetime(*archive.getinfo(MANIFEST).date_time)  # noqa: DTZ001 (a zip has no zone)
 
 
 def _drop_empty_tables(connection: Connection) -> None:

@@ -5,13 +5,11 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError
 from graftwood.log.store.expiry import drop_log
-from graftwood.log.store.logs import keep_classes, lock_log
-from graftwood.log.store.samples import forget_samples
-from graftwood.log.store.tallies import count_entries
+from graftwood.log.store.logs import count_entries, keep_classes, lock_log
+from graftwood.log.store.removal import forget_samples
 from graftwood.registry import history
 from graftwood.registry.models import bump_revision, lock_model
-from graftwood.registry.records import Alias, Job, Model, Version
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import UNFINISHED_STATES, Alias, Job, Model, Now, Version
 from graftwood.registry.versions import get_version
 
 
@@ -54,7 +52,7 @@ def delete_model(
         detail = f"The model {model!r} has the alias {names}. Remove that first."
         raise ConflictError("model_in_use", detail)
     unfinished = select(Job.id).filter_by(model=model, parent=None)
-    if job := session.scalar(unfinished.where(Job.state.in_(["queued", "running"])).limit(1)):
+    if job := session.scalar(unfinished.where(Job.state.in_(UNFINISHED_STATES)).limit(1)):
         detail = f"The job {job} is still working on {model!r}. Cancel it, or let it end."
         raise ConflictError("model_in_use", detail)
     log = lock_log(session, model)

@@ -6,8 +6,8 @@ An event is written in the same transaction as the change that it records.
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from graftwood.registry.models import reach
 from graftwood.registry.names import check_name, new_id
-from graftwood.registry.reach import events_within_reach
 from graftwood.registry.records import Event
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.webhooks.deliveries import announce
@@ -63,7 +63,9 @@ def list_events(
     with_keys: bool = False,
 ) -> Page[Event]:
     """A page of events, newest first. Those about keys and webhooks are for admins alone."""
-    query = select(Event).where(events_within_reach())
+    query = select(Event)
+    if scope := reach.get():  # the events of the key's models, and what it did itself
+        query = query.where(Event.model.in_(scope.models) | (Event.actor == scope.key_id))
     if model is not None:
         check_name("a model", model)
         query = query.where(Event.model == model)

@@ -5,6 +5,7 @@ marker file (the mark) in its file storage and in each spool. A spool is the fol
 keeps prediction log entries until they reach the database.
 """
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -13,14 +14,37 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, UnavailableError
 from graftwood.registry.files.in_use import files_in_use
-from graftwood.registry.files.marks import MARK, SpoolFolder
-from graftwood.registry.files.storage import FILE, Storage
+from graftwood.registry.files.storage import FILE, MARK, Storage, mark_folder, parse_mark
 from graftwood.registry.records import Installation
 from graftwood.registry.sql.database import Database
 from graftwood.settings import Settings
 
 UNMARKED = "unmarked"
 """Stands for the owner of what releases 0.1.0 and 0.2.0 stored, since they left no mark."""
+UNMARKED_STREAM = re.compile(r"\d+-[0-9a-f]{16}")
+"""The name of a spool file from release 0.2.0, which ignores our longer names."""
+
+
+class SpoolFolder:
+    """Reads and writes the mark of the spool, the folder where log entries wait on disk."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.path = settings.spool or settings.home / "spool"
+
+    def read_mark(self) -> str | None:
+        try:
+            return parse_mark((self.path / MARK).read_bytes())
+        except FileNotFoundError:
+            return None
+
+    def write_mark(self, installation: str, *, replace: bool = False) -> str:
+        """Mark the spool as an installation's. Return its owner, who may have won a race."""
+        mark_folder(self.path, installation, replace=replace)
+        return self.read_mark() or installation
+
+    def has_unmarked_streams(self) -> bool:
+        return any(UNMARKED_STREAM.fullmatch(path.name) for path in self.path.glob("*"))
+
 
 Store = Storage | SpoolFolder
 

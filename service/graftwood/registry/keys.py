@@ -19,8 +19,7 @@ from graftwood.errors import InputError, NotFoundError
 from graftwood.registry import history
 from graftwood.registry.models import bump_revision
 from graftwood.registry.names import check_label, check_name, is_name, new_id
-from graftwood.registry.records import Key, SignIn
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import Key, Now, SignIn
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.resources import Role
@@ -145,6 +144,13 @@ def limit_demo_key(database: Database, home: Path) -> None:
             key.models = [DEMO_MODEL]
             history.record(session, "key_limited", None, subject=key.name)
             bump_revision(session)
+
+
+def callers_in_force(session: Session, admin_key: str | None = None) -> dict[str, Caller]:
+    """Who holds each key that is not revoked, by the digest of its secret."""
+    live = session.scalars(select(Key).filter_by(revoked_at=None))
+    stored = {key.digest: Caller.of(key) for key in live}
+    return stored | ({digest(admin_key): ENVIRONMENT_ADMIN} if admin_key else {})
 
 
 def admin_key_ids(session: Session) -> list[str]:

@@ -1,18 +1,46 @@
-"""Models, which are the names under which versions are numbered, and the revision counter.
+"""Models, which of them a request may use, and the revision counter.
 
-The counter rises with each change that affects serving, so that servers know when to reload.
+A model is a name under which versions are numbered. The counter rises with each change that affects
+serving, so that servers know when to reload.
 """
 
-from sqlalchemy import select, update
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, SQLColumnExpression, select, true, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import NotFoundError
 from graftwood.registry.names import check_name, is_name
-from graftwood.registry.reach import within_reach
-from graftwood.registry.records import Model, Revision
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import Model, Now, Revision
 from graftwood.registry.sql.database import insert
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
+
+
+class KeyScope(NamedTuple):
+    """An API key that is limited to some models, and those models."""
+
+    key_id: str
+    models: frozenset[str]
+
+
+reach: ContextVar[KeyScope | None] = ContextVar("reach", default=None)
+"""The models that the current request's key may use. Workers and commands have no limit.
+
+The web layer sets it for the length of a request. The functions that list things or find a dataset
+respect it, whichever route calls them.
+"""
+
+
+def within_reach(model: SQLColumnExpression[str]) -> ColumnElement[bool]:
+    """A SQL condition that a column of model names holds one that the key may use."""
+    limit = reach.get()
+    return true() if limit is None else model.in_(limit.models)
+
+
+def is_within_reach(model: str) -> bool:
+    limit = reach.get()
+    return limit is None or model in limit.models
 
 
 def current_revision(session: Session) -> int:

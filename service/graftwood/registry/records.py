@@ -11,20 +11,54 @@ from typing import Any, ClassVar, Literal, TypedDict
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Dialect,
     Double,
     ForeignKey,
     Index,
     MetaData,
     SmallInteger,
     Text,
+    TypeDecorator,
     UniqueConstraint,
     false,
     true,
 )
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from graftwood.registry.contents import Assessment, Metrics, VersionOptions
-from graftwood.registry.sql.clock import Instant, Now
+
+
+class Instant(TypeDecorator[datetime]):
+    """A time, stored as seconds since 1970, on which both databases do the same arithmetic."""
+
+    impl = Double
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> float | None:
+        return None if value is None else value.timestamp()
+
+    def process_result_value(self, value: float | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else datetime.fromtimestamp(value, UTC)
+
+
+class Now(FunctionElement[float]):
+    """The present by the database's clock, so that machines need not agree on the time."""
+
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _sqlite_now(element: Now, compiler: SQLCompiler, **_: object) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(Now, "postgresql")
+def _postgresql_now(element: Now, compiler: SQLCompiler, **_: object) -> str:
+    return "date_part('epoch', clock_timestamp())"  # now() stands still within a transaction
 
 
 class JobError(TypedDict):
@@ -47,6 +81,7 @@ class Record(DeclarativeBase):
         datetime: Instant,
         dict[str, Any]: JSON(none_as_null=True),
         list[Any]: JSON(none_as_null=True),
+        list[int]: JSON(none_as_null=True),
         list[str]: JSON(none_as_null=True),
         VersionOptions: JSON(none_as_null=True),
         Metrics: JSON(none_as_null=True),
@@ -133,7 +168,7 @@ class Alias(Record):
     model: Mapped[str] = mapped_column(ForeignKey("models.name"), primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     version_id: Mapped[str] = mapped_column(ForeignKey("versions.id"), index=True)
-    earlier: Mapped[list[Any]]  # the numbers that rolling back returns to, the next one last
+    earlier: Mapped[list[int]]  # the numbers that rolling back returns to, the next one last
     canary_number: Mapped[int | None]  # the version that takes `canary_share` of the traffic
     canary_share: Mapped[float | None]
 
@@ -196,6 +231,9 @@ class ErasedFile(Record):
 
 
 # Jobs.
+
+
+UNFINISHED_STATES = ("queued", "running")
 
 
 class Job(Record):

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from graftwood.registry.aliases import LATEST, Canary
-from graftwood.registry.keys import ENVIRONMENT_ADMIN, Caller, digest
+from graftwood.registry.keys import Caller, callers_in_force
 from graftwood.registry.models import current_revision
 from graftwood.registry.records import Alias, Key, Model, Version
 
@@ -30,10 +30,7 @@ class Snapshot:
 def load_snapshot(session: Session, admin_key: str | None = None) -> Snapshot:
     # Read first: a change that lands during the load is then noticed by the next poll.
     revision = current_revision(session)
-    live = select(Key).where(Key.revoked_at.is_(None))
-    callers = {key.digest: Caller.of(key) for key in session.scalars(live)}
-    if admin_key:
-        callers[digest(admin_key)] = ENVIRONMENT_ADMIN
+    callers = callers_in_force(session, admin_key)
 
     versions: dict[str, dict[int, str]] = {}
     aliases: dict[str, dict[str, int]] = {}

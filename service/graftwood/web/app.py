@@ -41,7 +41,7 @@ from graftwood.web.dashboard.frame import register_dashboard, render_error_page,
 from graftwood.web.observing import observe_routes
 from graftwood.web.openapi import register_api
 from graftwood.web.predicting import PredictionHandler
-from graftwood.web.problems import advise_retry, render_problem
+from graftwood.web.responses import advise_retry, render_problem
 from graftwood.web.shortcut import Shortcut
 
 CHUNK_BYTES = 2**18

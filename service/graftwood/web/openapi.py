@@ -16,8 +16,7 @@ from graftwood.resources import Problem
 from graftwood.schemas import describe_field, schema_of
 from graftwood.web.access import csrf_token, requires
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.problems import PROBLEM_JSON, STATUSES
-from graftwood.web.responses import JSON, json_response
+from graftwood.web.responses import JSON, PROBLEM_JSON, STATUSES, json_response
 
 DESCRIPTION = """\
 Upload a table, train a decision tree on it, and ask that tree for predictions.

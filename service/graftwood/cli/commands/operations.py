@@ -119,8 +119,8 @@ def restore(file: Path, take_over: bool) -> None:
     """Load an archive into an empty database, as a new installation."""
     from graftwood.cli.work.database import connect, migrate_datasets
     from graftwood.registry.backup import restore_backup
-    from graftwood.registry.files.marks import SpoolFolder
     from graftwood.registry.files.storage import Storage
+    from graftwood.registry.installation import SpoolFolder
     from graftwood.settings import Settings
 
     settings = Settings.from_environment()

@@ -17,11 +17,9 @@ from sqlalchemy import Connection, inspect, select, text
 from graftwood.cli.terminal import note, printable, warn
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.jobs.heartbeat import heartbeat_file
-from graftwood.registry.changed_answers import Change, find_changes
 from graftwood.registry.datasets import without_cells
 from graftwood.registry.installation import claim_stores, open_storage
-from graftwood.registry.records import Job, SpoolStream
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import Job, Now, SpoolStream
 from graftwood.registry.sql.database import (
     CONNECTION_NAME,
     MIGRATIONS,
@@ -31,7 +29,7 @@ from graftwood.registry.sql.database import (
     schema_of,
     sqlite_files,
 )
-from graftwood.registry.sql.migration import check_migrated, migrate
+from graftwood.registry.sql.migration import Change, check_migrated, find_changes, migrate
 from graftwood.settings import Settings
 
 # Finding the servers and workers of an older release, which a migration must not run beside.

@@ -14,10 +14,8 @@ from graftwood.errors import ConflictError
 from graftwood.jobs.ledger import get_job, list_jobs
 from graftwood.jobs.submit import submit
 from graftwood.registry.aliases import PRODUCTION, aliases_of
-from graftwood.registry.keys import DEMO_KEY_FILE, DEMO_MODEL, create_key, digest
-from graftwood.registry.snapshot import load_snapshot
-
-UNFINISHED = ("queued", "running")
+from graftwood.registry.keys import DEMO_KEY_FILE, DEMO_MODEL, callers_in_force, create_key, digest
+from graftwood.registry.records import UNFINISHED_STATES
 
 
 class Demo:
@@ -31,7 +29,7 @@ class Demo:
                 return
             jobs = list_jobs(session, model=DEMO_MODEL).items
         click.echo("Training the demo model.")
-        self._job_id = next((job.id for job in jobs if job.state in UNFINISHED), None)
+        self._job_id = next((job.id for job in jobs if job.state in UNFINISHED_STATES), None)
         self._job_id = self._job_id or self._submit()
 
     def is_trained(self) -> bool:
@@ -64,7 +62,7 @@ class Demo:
         """The demo's key, saved as plain text so that the sample request survives a restart."""
         file = self._backend.settings.home / DEMO_KEY_FILE
         with self._backend.database.transaction() as session:
-            if file.exists() and digest(file.read_text()) in load_snapshot(session).callers:
+            if file.exists() and digest(file.read_text()) in callers_in_force(session):
                 return file.read_text()
             _, secret = create_key(session, "demo", "predict", models=[DEMO_MODEL])
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

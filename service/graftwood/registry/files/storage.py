@@ -6,6 +6,7 @@ Each file is named by the SHA-256 digest of its content.
 import asyncio
 import copy
 import hashlib
+import os
 import re
 import secrets
 import shutil
@@ -22,11 +23,15 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from graftwood.errors import ConflictError, GraftwoodError, InputError, UnavailableError
-from graftwood.registry.files.marks import MARK, mark_folder, parse_mark, sync
 from graftwood.trees.monitor import Monitor, StoppedError
 
-# How long S3 is waited for. Its client's defaults hold a request for a minute, or for ever.
+FILE = re.compile(r"(?:scores/(ds_[0-9a-f]+)/)?([0-9a-f]{2})/(\2[0-9a-f]{62})")
+PARTIAL = re.compile(r"(?:scores/ds_[0-9a-f]+/)?[0-9a-f]{16}\.partial")
+CHUNK_BYTES = 2**20
+MARK = "installation"
+"""The file that says which installation owns a storage, or a spool."""
 
+# How long S3 is waited for. Its client's defaults hold a request for a minute, or for ever.
 # Two tries of five seconds, with at most one between them.
 S3_PATIENCE = {
     "connect_timeout": 3,
@@ -35,36 +40,6 @@ S3_PATIENCE = {
 }
 UPLOAD_SECONDS = 60
 SLOWEST_BYTES_A_SECOND = 100_000
-
-
-def upload(bucket: Any, source: Path, path: str, monitor: Monitor) -> None:
-    """Upload a file to S3, giving up if the endpoint hangs or the monitor is stopped.
-
-    The client has no timeout while it sends a body. To tell a slow link from a hung endpoint, this
-    makes a small request every second, which does have one.
-    """
-    deadline = time.monotonic() + UPLOAD_SECONDS + source.stat().st_size / SLOWEST_BYTES_A_SECOND
-    sending = asyncio.run_coroutine_threadsafe(bucket._put_file(str(source), path), bucket.loop)
-    try:
-        while not wait([sending], timeout=1).done:
-            monitor.report(0)
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            bucket.exists(path)
-        sending.result()
-    finally:
-        sending.cancel()
-
-
-def is_missing(error: Exception) -> bool:
-    """Whether the bucket itself is not there, which s3fs reports as it does a missing file."""
-    response = getattr(error.__cause__, "response", None) or {}
-    return bool(response.get("Error", {}).get("Code") == "NoSuchBucket")
-
-
-FILE = re.compile(r"(?:scores/(ds_[0-9a-f]+)/)?([0-9a-f]{2})/(\2[0-9a-f]{62})")
-PARTIAL = re.compile(r"(?:scores/ds_[0-9a-f]+/)?[0-9a-f]{16}\.partial")
-CHUNK_BYTES = 2**20
 
 
 class StoredFile(NamedTuple):
@@ -109,7 +84,7 @@ class Storage:
             try:
                 return parse_mark(self._files.cat_file(f"{self._root}/{MARK}"))
             except FileNotFoundError as error:
-                if is_missing(error):
+                if _is_missing(error):
                     raise
                 return None
 
@@ -142,7 +117,7 @@ class Storage:
                     partial.replace(target)
                     sync(target.parent)
                 elif self._is_s3:  # an object shows only once it is complete
-                    upload(self._files, source, self._path(digest), monitor)
+                    _upload(self._files, source, self._path(digest), monitor)
                 else:
                     self._files.put_file(str(source), self._path(digest))
             return digest
@@ -234,7 +209,7 @@ class Storage:
             reason = getattr(error, "strerror", None) or type(error).__name__
             if isinstance(error, PermissionError):
                 reason = "Permission denied"
-            elif is_missing(error):
+            elif _is_missing(error):
                 name = self._root.partition("/")[0]
                 reason = f"The bucket {name!r} does not exist. Make it, or check "
                 reason += "GRAFTWOOD_STORAGE_URL and AWS_ENDPOINT_URL"
@@ -258,3 +233,53 @@ def _chunks(source: Path, monitor: Monitor) -> Iterator[bytes]:
         while chunk := file.read(CHUNK_BYTES):
             monitor.report(0)
             yield chunk
+
+
+def _upload(bucket: Any, source: Path, path: str, monitor: Monitor) -> None:
+    """Upload a file to S3, giving up if the endpoint hangs or the monitor is stopped.
+
+    The client has no timeout while it sends a body. To tell a slow link from a hung endpoint, this
+    makes a small request every second, which does have one.
+    """
+    deadline = time.monotonic() + UPLOAD_SECONDS + source.stat().st_size / SLOWEST_BYTES_A_SECOND
+    sending = asyncio.run_coroutine_threadsafe(bucket._put_file(str(source), path), bucket.loop)
+    try:
+        while not wait([sending], timeout=1).done:
+            monitor.report(0)
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            bucket.exists(path)
+        sending.result()
+    finally:
+        sending.cancel()
+
+
+def _is_missing(error: Exception) -> bool:
+    """Whether the bucket itself is not there, which s3fs reports as it does a missing file."""
+    response = getattr(error.__cause__, "response", None) or {}
+    return bool(response.get("Error", {}).get("Code") == "NoSuchBucket")
+
+
+def parse_mark(content: bytes) -> str | None:
+    return next(iter(content.decode(errors="replace").split()), None)
+
+
+def mark_folder(folder: Path, installation: str, *, replace: bool) -> None:
+    """Write a folder's mark. Without `replace` this appends, and the first line wins a race."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = folder / (f"{secrets.token_hex(8)}.partial" if replace else MARK)
+    with path.open("a") as file:
+        file.write(f"{installation}\n")
+    sync(path)
+    if replace:
+        path.replace(folder / MARK)
+    sync(folder)
+
+
+def sync(path: Path) -> None:
+    """Flush a file, or a folder's list of names, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

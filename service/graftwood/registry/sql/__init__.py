@@ -1,1 +1,1 @@
-"""Talking to SQLite and PostgreSQL alike: connections, the clock, pages and migrations."""
+"""Talking to SQLite and PostgreSQL alike: connections, bulk writes, pages and migrations."""

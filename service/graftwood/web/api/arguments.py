@@ -16,8 +16,7 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from graftwood import schemas
 from graftwood.errors import InputError, LimitError
-from graftwood.web.problems import MalformedError, MediaTypeError
-from graftwood.web.responses import JSON
+from graftwood.web.responses import JSON, MalformedError, MediaTypeError
 
 MULTIPART = "multipart/form-data"
 OPTIONS_BYTES = 4 * 2**20

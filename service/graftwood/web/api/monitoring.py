@@ -16,6 +16,7 @@ from sqlalchemy.orm import Session
 from graftwood.jobs import ledger
 from graftwood.jobs.compile_lock import is_compiling
 from graftwood.log.store import shipping
+from graftwood.registry.records import UNFINISHED_STATES
 from graftwood.registry.traffic import read_counters
 from graftwood.resources import Health
 from graftwood.serving.traffic import BUCKETS
@@ -77,7 +78,7 @@ class DatabaseCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         with transaction() as session:
             counters, durations = read_counters(session), ledger.durations(session)
-            jobs = {state: ledger.count_jobs(session, state) for state in ("queued", "running")}
+            jobs = {state: ledger.count_jobs(session, state) for state in UNFINISHED_STATES}
             gauges = [_alerts(session), *_deliveries(session), *_spools(session)]
         yield from _totals(counters)
         yield _request_durations(counters)
