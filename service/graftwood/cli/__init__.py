@@ -3,6 +3,7 @@
 So that --help is quick, a command imports what is slow to load only when it runs.
 """
 
+import gc
 import logging
 from typing import Any
 
@@ -18,6 +19,14 @@ class _Unavailable(click.ClickException):
 
 class _Commands(click.Group):
     """Shows a refusal as a message, not a traceback."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as a program, which is mostly importing: that makes many objects and no garbage."""
+        gc.set_threshold(50_000)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()  # or the exit would walk them all
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

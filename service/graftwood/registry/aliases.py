@@ -57,7 +57,7 @@ def set_alias(
     if row is None:
         row = Alias(model=model, name=alias, version_id=version.id, earlier=[])
         session.add(row)
-    elif current != number:
+    elif current and current != number:
         _change_canary(session, row, None, by)
         row.version_id, row.earlier = version.id, [*row.earlier, current][-MOST_ROLLBACKS:]
     if current != number:

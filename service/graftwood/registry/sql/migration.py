@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from alembic import command
-from alembic.config import Config
 from sqlalchemy import Connection, func, select
 from sqlalchemy.orm import Session
 
@@ -19,6 +17,8 @@ from graftwood.registry.sql.database import schema_of as schema_of
 from graftwood.trees.wording import listed
 
 if TYPE_CHECKING:
+    from alembic.config import Config
+
     from graftwood.trees.tree import Tree
 
 ADVISORY_LOCK = int.from_bytes(b"graftwd")
@@ -37,7 +37,9 @@ class Change(NamedTuple):
         return f"Answers change for {self.model} version {self.version}. {self.text}"
 
 
-def alembic_config(connection: Connection | None = None) -> Config:
+def alembic_config(connection: Connection | None = None) -> "Config":
+    from alembic.config import Config  # slow to import, and only migrating needs it
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "graftwood_migrations:.")
     return config
@@ -60,6 +62,8 @@ def lock_schema(connection: Connection) -> None:
 
 def upgrade(connection: Connection, revision: str = "head") -> list[Change]:
     """Migrate to `revision`. Record and return the versions whose predictions this changes."""
+    from alembic import command
+
     changes = find_changes(connection) if revision == "head" else []
     command.upgrade(alembic_config(connection), revision)
     with Session(connection) as session:

@@ -1,6 +1,7 @@
 """Strict reading of queries and bodies: what is not understood is refused, never dropped."""
 
 import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -22,6 +23,7 @@ MULTIPART = "multipart/form-data"
 OPTIONS_BYTES = 4 * 2**20
 """The most that a body of options may take: room to name every column of the widest table."""
 
+_WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 _TEXT_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN')
 
 Arguments = dict[str, Any]
@@ -112,6 +114,32 @@ def read_bytes(limit: BodyLimit, *content_types: str) -> bytes:
     if len(content) > limit.size:
         raise limit.refusal()
     return content
+
+
+def read_unpacked(limit: BodyLimit, *content_types: str) -> bytes:
+    """The body with its Content-Encoding undone. The limit holds both before and after."""
+    content = read_bytes(limit, *content_types)
+    encoding = request.headers.get("Content-Encoding", "").lower()
+    if encoding not in _WINDOW_BITS:
+        return content
+    stream = zlib.decompressobj(_WINDOW_BITS[encoding])
+    try:
+        unpacked = stream.decompress(content, limit.size + 1)
+    except zlib.error:
+        raise _damaged(encoding, "is damaged, or is not compressed in that way") from None
+    if len(unpacked) > limit.size:
+        detail = f"The body unpacks to more than {limit.size:,} bytes, the limit {limit.name}."
+        raise LimitError("body_too_large", detail)
+    if not stream.eof:
+        raise _damaged(encoding, "is cut short")
+    if stream.unused_data:
+        raise _damaged(encoding, "goes on after the end of its compressed stream")
+    return unpacked
+
+
+def _damaged(encoding: str, fault: str) -> MalformedError:
+    detail = f"The Content-Encoding is {encoding}, but the body {fault}."
+    return MalformedError("invalid_encoding", detail)
 
 
 def parse_json(content: bytes) -> Any:
