@@ -19,9 +19,10 @@ NARROWING = {"required", "enum", "pattern", "minimum", "maximum", "minLength", "
 ROLES = ["open", "predict", "edit", "admin"]
 # Answers that have another type only when the request asks for it by an option.
 TYPED_BY_OPTION = ("/schemas/InvocationAnswer/properties/predictions/items/type",)
-# Where a release's document was wrong about that release: a share of 0 was refused, and the figures
-# are null in a cut that only keeps to `max_leaves`.
+# Where a release's document was wrong about that release: a share of 0 and unknown column types
+# were refused, and the figures are null in a cut that only keeps to `max_leaves`.
 CORRECTED = (
+    "/Reading/properties/types/additionalProperties/enum",
     "/Canary/properties/share/minimum",
     "/Decision/properties/keep/type",
     "/Decision/properties/leaf/type",
@@ -77,7 +78,7 @@ def differences(old, new, place, described, is_answer):
     if isinstance(old, dict) and isinstance(new, dict):
         are_names = place.endswith("/properties")
         if "type" in old and not are_names:
-            new = described(new)
+            new = {"additionalProperties": {}} | described(new)  # the default
         for key in old.keys() - (() if are_names else PROSE):
             yield from differences(
                 old[key], new.get(key, ...), f"{place}/{key}", described, is_answer

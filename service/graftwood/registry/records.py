@@ -6,7 +6,7 @@ every entry. Entries, outcomes and tallies are inserted in bulk, so their column
 
 from datetime import UTC, datetime
 from enum import IntEnum
-from typing import Any, ClassVar, Literal, TypedDict
+from typing import Annotated, Any, ClassVar, Literal, TypedDict
 
 from sqlalchemy import (
     JSON,
@@ -28,6 +28,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from graftwood.declaration import Option
 from graftwood.registry.contents import Assessment, Metrics, VersionOptions
 
 
@@ -550,12 +551,12 @@ class Webhook(Record):
 
 
 class AttemptResult(TypedDict):
-    """How one attempt at a delivery went. `error` is None if the receiver took it."""
+    """How one attempt at a delivery went."""
 
-    time: str
+    time: Annotated[str, Option("ISO 8601.")]
     seconds: float
-    status: int | None
-    error: str | None
+    status: Annotated[int | None, Option("Null if no answer came.")]
+    error: Annotated[str | None, Option("Null if the receiver took it.")]
 
 
 class Delivery(Record):
