@@ -3,6 +3,7 @@ import pytest
 from graftwood.errors import GraftwoodError
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.read import read_upload
+from graftwood.schemas import load
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def read(tmp_path):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         if names:
             names_path.write_bytes(names.encode())
-        return read_upload(path, name, names_path, ReadOptions(**options), limits)
+        return read_upload(path, name, names_path, load(ReadOptions, options), limits)
 
     return read
 

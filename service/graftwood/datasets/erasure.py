@@ -10,12 +10,11 @@ from pathlib import Path, PurePath
 import polars as pl
 
 from graftwood.backend import Backend
-from graftwood.datasets.migration import NO_LIMITS
 from graftwood.datasets.stored import original_grid
 from graftwood.datasets.upload import load_dataset, upload_of
 from graftwood.ingest.formats.unpack import is_gzip, read_text
 from graftwood.ingest.grid import Grid
-from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.options import NO_LIMITS, ReadOptions
 from graftwood.ingest.stored import dump, dump_grid
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import as_text, unnamed
@@ -171,9 +170,8 @@ def _filtered(column: Column, cells: pl.Series, kept: pl.Series) -> tuple[Column
         values = tuple(_still_used(values, cells, kept))
         left = left.cast(pl.String).cast(pl.Enum(values))
     missing, distinct = left.null_count(), left.drop_nulls().n_unique()
-    return replace(column, values=values, missing=missing, distinct=distinct), left.alias(
-        column.name
-    )
+    column = replace(column, values=values, missing=missing, distinct=distinct)
+    return column, left.alias(column.name)
 
 
 def _still_used(values: Iterable[str], cells: pl.Series, kept: pl.Series) -> Iterator[str]:

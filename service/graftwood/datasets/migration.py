@@ -6,7 +6,6 @@ typing lost: spellings such as $1,200, and each row's line number. A column come
 it parses to the stored values, and from the table otherwise.
 """
 
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,11 +15,11 @@ from graftwood.datasets.upload import columns_of, upload_of
 from graftwood.errors import ConflictError, InputError, LimitError
 from graftwood.ingest.formats.parquet import POLARS_ERRORS
 from graftwood.ingest.grid import Grid, duration_text, time_text
-from graftwood.ingest.options import Limits, ReadOptions
+from graftwood.ingest.options import NO_LIMITS, ReadOptions
 from graftwood.ingest.read import read_grid
 from graftwood.ingest.stored import dump_grid, load
 from graftwood.ingest.typed import Column, TypedFrame
-from graftwood.ingest.types.convert import DATE, as_text, quick_numbers, try_rule, unnamed
+from graftwood.ingest.types.convert import DATE, as_text, blanked, quick_numbers, try_rule, unnamed
 from graftwood.ingest.types.rules import rule_for
 from graftwood.ingest.wording import shown
 from graftwood.registry import datasets
@@ -30,9 +29,6 @@ from graftwood.registry.sql.database import Database
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.reading.record import MISSING_TEXT, SPACES
 from graftwood.trees.table import Feature
-
-# What is stored met the limits of its day, which may have been lowered since.
-NO_LIMITS = Limits(**dict.fromkeys(vars(Limits()), sys.maxsize // 2))
 
 Columns = dict[str, pl.Series]
 
@@ -163,8 +159,7 @@ def _read_as(
 
 
 def _trimmed(text: pl.Series, column: Column) -> pl.Series:
-    text = text.str.strip_chars(SPACES)
-    return text.set(text.is_in([*MISSING_TEXT, *column.reading.missing]).fill_null(False), None)
+    return blanked(text.str.strip_chars(SPACES), [*MISSING_TEXT, *column.reading.missing])
 
 
 def _cells(typed: pl.Series, column: Column) -> pl.Series:

@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 import polars as pl
 
 from graftwood.backend import Backend
-from graftwood.datasets.migration import NO_LIMITS, store_cells
+from graftwood.datasets.migration import store_cells
 from graftwood.datasets.upload import columns_of, load_dataset, upload_dataset, upload_of
+from graftwood.declaration import Option
 from graftwood.errors import ConflictError
 from graftwood.ingest.formats.unpack import read_text
 from graftwood.ingest.grid import Grid
-from graftwood.ingest.options import ColumnType, ReadOptions
+from graftwood.ingest.options import NO_LIMITS, ColumnType, ReadOptions
 from graftwood.ingest.stored import load_grid
 from graftwood.ingest.typed import Column
 from graftwood.ingest.types.convert import as_text, plain_numbers, unnamed
@@ -28,19 +29,42 @@ from graftwood.trees.reading.times import format_duration, format_time
 COMMONEST = 10
 
 
-def profile(column: Column, cells: pl.Series) -> dict[str, Any]:
-    known = unnamed(cells).drop_nulls()
-    figures: dict[str, Any] = {"name": column.name, "type": column.type, "missing": column.missing}
-    figures |= {"distinct": known.n_unique(), "min": None, "max": None, "commonest": None}
+class ColumnJson(TypedDict):
+    name: str
+    type: ColumnType
+    missing: Annotated[int, Option("How many cells have no value.")]
+
+
+class CommonValue(TypedDict):
+    value: str
+    count: int
+
+
+class ColumnProfile(ColumnJson):
+    distinct: int
+    min: Annotated[float | str | None, Option("Of numbers or dates.")]
+    max: float | str | None
+    commonest: Annotated[list[CommonValue] | None, Option("Of text.")]
+
+
+def profile(column: Column, cells: pl.Series) -> ColumnProfile:
+    known, least, most, commonest = unnamed(cells).drop_nulls(), None, None, None
     if column.type in ("categorical", "ignored"):
         counts = known.cast(pl.String).value_counts()
         top = counts.sort(["count", "cells"], descending=[True, False]).head(COMMONEST)
-        figures["commonest"] = [{"value": value, "count": count} for value, count in top.rows()]
+        commonest = [CommonValue(value=value, count=count) for value, count in top.rows()]
     elif len(known):
-        figures["min"], figures["max"] = as_json(
-            known.gather([known.arg_min() or 0, known.arg_max() or 0]), column.type
-        )
-    return figures
+        ends = known.gather([known.arg_min() or 0, known.arg_max() or 0])
+        least, most = as_json(ends, column.type)
+    return {
+        "name": column.name,
+        "type": column.type,
+        "missing": column.missing,
+        "distinct": known.n_unique(),
+        "min": least,
+        "max": most,
+        "commonest": commonest,
+    }
 
 
 def as_json(cells: pl.Series, kind: ColumnType | None = None) -> list[Any]:
@@ -63,7 +87,7 @@ def _format_any_date(milliseconds: float) -> str:
         return str(np.datetime_as_string(np.datetime64(int(milliseconds), "ms"), unit="auto"))
 
 
-# What can be done with a stored dataset: look at it, read it again, or delete it.
+# Loading a dataset, reading it again, and deleting it.
 
 # An option, and the settled ones that no longer hold when it changes.
 OUTDATES = {
@@ -79,7 +103,7 @@ def find(backend: Backend, dataset_id: str) -> Dataset:
         return datasets.get_dataset(session, dataset_id)
 
 
-def profile_columns(backend: Backend, dataset: Dataset) -> list[dict[str, Any]]:
+def profile_columns(backend: Backend, dataset: Dataset) -> list[ColumnProfile]:
     cells = load_dataset(backend, dataset).frame.get_columns()
     return list(map(profile, columns_of(dataset), cells))
 

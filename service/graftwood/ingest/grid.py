@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.options import ColumnType, Limits, ReadOptions, names_a_code
+from graftwood.ingest.options import ColumnType, Limits, ReadOptions
 from graftwood.ingest.wording import counted
 
 LINE_END = re.compile(r"\r\n?|\n")
 _MOST_PLACES = 10
+_CODE_WORDS = ("version", "ver", "release", "build", "code", "icd", "diagnosis", "diag", "dx")
 
 
 @dataclass(frozen=True)
@@ -23,15 +24,10 @@ class Declaration:
     values: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Grid:
-    """A table's cells as its file has them, before the columns' types are chosen.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GridNotes:
+    """What a reader learned beside the cells. It is stored as JSON, so a new field needs a default.
 
-    `columns` have distinct names. Each is String, or typed by its format or a fast path: Float64
-    (finite or null), Boolean or Datetime("ms") in UTC. One that the option `types` makes
-    categorical or ignored is never Float64.
-
-    lines: each row's line number in the file, if known.
     declarations: the types that the file declares. Cells are then trimmed, and null if missing.
     unit: what messages call a line, such as "sheet row".
     dropped: the lines that were left out as not being data.
@@ -40,8 +36,6 @@ class Grid:
     day_offset: what to add to a day number, in a workbook that counts from 1904.
     """
 
-    columns: list[pl.Series]
-    lines: Sequence[int] | pl.Series | None = None
     declarations: Sequence[Declaration] | None = None
     warnings: list[str] = field(default_factory=list)
     unit: str = "line"
@@ -49,6 +43,19 @@ class Grid:
     unplaced: str | None = None
     percents: Sequence[str] = ()
     day_offset: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Grid(GridNotes):
+    """A table's cells as its file has them, before the columns' types are chosen.
+
+    `columns` have distinct names. Each is String, or typed by its format or a fast path: Float64
+    (finite or null), Boolean or Datetime("ms") in UTC. One that the option `types` makes
+    categorical or ignored is never Float64. `lines` has each row's line in the file, if known.
+    """
+
+    columns: list[pl.Series]
+    lines: Sequence[int] | pl.Series | None = None
 
     def require_every_row(self) -> None:
         """Raise if rows that may be data were left out. Scoring must answer every row."""
@@ -74,6 +81,12 @@ def may_be_numbers(name: str, options: ReadOptions) -> bool:
     """Whether a reader may give this column as Float64, or the options need its text."""
     is_numeric = options.types.get(name, "numeric") == "numeric"
     return is_numeric and not options.missing and not names_a_code(name)
+
+
+def names_a_code(name: str) -> bool:
+    """Whether a column's name says that its cells are labels, even if they look like numbers."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
+    return bool(words) and words[-1].lower() in _CODE_WORDS
 
 
 def wrong_width(where: str, found: int, width: int) -> InputError:
@@ -110,7 +123,7 @@ def declared_grid(cells: pl.Series, lines: pl.Series, declarations: list[Declara
         cells.gather_every(len(declarations), offset).alias(declaration.name)
         for offset, declaration in enumerate(declarations)
     ]
-    return Grid(columns, lines, declarations)
+    return Grid(columns, lines, declarations=declarations)
 
 
 def time_text(milliseconds: pl.Series) -> pl.Series:

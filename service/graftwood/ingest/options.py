@@ -1,13 +1,12 @@
 """How a file is to be read, and how large it may be. Cheap to import."""
 
-import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from graftwood.errors import InputError, LimitError
-from graftwood.trees.reading.dates import DATE_ORDERS
-from graftwood.trees.reading.numbers import MARKS
+from graftwood.declaration import Invalid, Option, fields_of
+from graftwood.errors import LimitError
 from graftwood.trees.reading.record import SPACES
 
 
@@ -31,66 +30,76 @@ class Limits:
             )
 
 
+# For what is stored. It met the limits of its day, which may have been lowered since.
+NO_LIMITS = Limits(**dict.fromkeys(vars(Limits()), sys.maxsize // 2))
+
 ColumnType = Literal["numeric", "categorical", "date", "time", "duration", "ignored"]
 Format = Literal["csv", "xlsx", "xls", "ods", "parquet", "json", "jsonl", "arff", "c45"]
 COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
-FORMATS: tuple[Format, ...] = get_args(Format)
-CHOICES: dict[str, tuple[str, ...]] = {
-    "format": FORMATS,
-    "separator": (",", "\t", ";", "|", " "),
-    "decimal": MARKS,
-    "date_order": DATE_ORDERS,
-    "unreadable": ("refuse", "missing", "ignore"),
-}
-MOST_LINES_ABOVE = 10_000
-_CODE_WORDS = ("version", "ver", "release", "build", "code", "icd", "diagnosis", "diag", "dx")
 WORKBOOKS = ("xlsx", "xls", "ods")
+MOST_LINES_ABOVE = 10_000
+_SEPARATORS = (",", "\t", ";", "|", " ")
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise Invalid("must name a text encoding, such as utf-8 or cp1251") from None
+
+
+def _check_separator(separator: str) -> None:
+    if separator not in _SEPARATORS:
+        raise Invalid(f"must be one of {', '.join(map(repr, _SEPARATORS))}")
+
+
+def _header(given: object) -> object:
+    if isinstance(given, str) and given.isdecimal() and len(given) < 10:
+        given = int(given)
+    if given in (0, "none"):
+        return "none"
+    if type(given) is not int or not 0 < given <= MOST_LINES_ABOVE:
+        raise Invalid(f"must be a line's number, from 1 to {MOST_LINES_ABOVE:,}, or none")
+    return given
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a file. Each option that is set overrides a guess.
+    """How to read a file. Each option that is set overrides a guess."""
 
-    header: the header's line number, from 1, or "none".
-    missing: further texts that mean a missing value.
-    types: a type for each column that it names.
-    unreadable: what becomes of a cell that does not fit its column's type.
-    """
+    null_is_default = True
 
     format: Format | None = None
-    encoding: str | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    header: int | Literal["none"] | None = None
-    sheet: str | None = None
-    missing: Sequence[str] = ()
-    date_order: str | None = None
-    keep_spellings: bool = False
-    types: Mapping[str, ColumnType] = field(default_factory=dict)
-    unreadable: str | None = None
-
-    def __post_init__(self) -> None:
-        for name, choices in CHOICES.items():
-            if getattr(self, name) not in (None, *choices):
-                _refuse(name, f"be one of {', '.join(map(repr, choices))}")
-        if self.header == 0:
-            object.__setattr__(self, "header", "none")
-        is_line = type(self.header) is int and 0 < self.header <= MOST_LINES_ABOVE
-        if not (is_line or self.header in (None, "none")):
-            _refuse("header", f"be a line's number, from 1 to {MOST_LINES_ABOVE:,}, or none")
-        if self.encoding is not None:
-            try:
-                "".encode(self.encoding)
-            except (LookupError, TypeError, ValueError):
-                _refuse("encoding", "name a text encoding, such as utf-8 or cp1251")
-        tokens = self.missing
-        if not isinstance(tokens, list | tuple) or any(type(each) is not str for each in tokens):
-            _refuse("missing", "be a list of texts")
-        object.__setattr__(self, "missing", tuple(tokens))
-        if not isinstance(self.types, Mapping) or any(
-            kind not in COLUMN_TYPES for kind in self.types.values()
-        ):
-            _refuse("types", f"map column names to {', '.join(COLUMN_TYPES)}")
+    encoding: Annotated[
+        str | None,
+        Option("Such as cp1251. By default it is detected.", example="", check=_check_encoding),
+    ] = None
+    separator: Annotated[
+        str | None,
+        Option(
+            "A comma, a tab, a semicolon, a bar, or a space for runs of spaces.",
+            example="",
+            check=_check_separator,
+        ),
+    ] = None
+    decimal: Literal[".", ","] | None = None
+    header: Annotated[
+        int | str | None, Option("The header's line, from 1, or none.", example="", parse=_header)
+    ] = None
+    sheet: Annotated[str | None, Option("A workbook's sheet, by name.", example="")] = None
+    missing: Annotated[
+        Sequence[str], Option('More texts that mean a missing value: `["-999"]`.', example="")
+    ] = ()
+    date_order: Literal["day_first", "month_first", "year_first"] | None = None
+    keep_spellings: Annotated[bool, Option("Keep Yes and yes apart.")] = False
+    types: Annotated[
+        Mapping[str, ColumnType],
+        Option('Columns\' types, such as `{"zip": "categorical"}`.', example=""),
+    ] = field(default_factory=dict)
+    unreadable: Annotated[
+        Literal["refuse", "missing", "ignore"] | None,
+        Option("What becomes of a cell that does not fit its column's type."),
+    ] = None
 
     @property
     def tokens(self) -> tuple[str, ...]:
@@ -99,14 +108,9 @@ class ReadOptions:
 
     def as_dict(self) -> dict[str, Any]:
         """JSON whose keys and values make the same options again."""
-        return {**vars(self), "missing": list(self.missing), "types": dict(self.types)}
+        options = {name: getattr(self, name) for name in fields_of(ReadOptions)}
+        return options | {"missing": list(self.missing), "types": dict(self.types)}
 
 
-def names_a_code(name: str) -> bool:
-    """Whether a column's name says that its cells are labels, even if they look like numbers."""
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
-    return bool(words) and words[-1].lower() in _CODE_WORDS
-
-
-def _refuse(option: str, wanted: str) -> NoReturn:
-    raise InputError("invalid_option", f"`{option}` must {wanted}.")
+CHOICES = {name: each.choices for name, each in fields_of(ReadOptions).items() if each.choices}
+CHOICES["separator"] = _SEPARATORS

@@ -12,7 +12,7 @@ from typing import IO, Any, TypedDict
 import orjson
 import polars as pl
 
-from graftwood.ingest.grid import Declaration, Grid
+from graftwood.ingest.grid import Declaration, Grid, GridNotes
 from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
 from graftwood.ingest.typed import Column, TypedFrame
@@ -84,7 +84,7 @@ def dump_grid(grid: Grid, typed: Sequence[pl.Series], file: IO[bytes]) -> None:
     """Write a grid, less the columns that the `typed` table holds unchanged.
 
     In a large clean file that is nearly all of them. The others are named by their positions, and
-    the grid's remaining fields are JSON in the file's metadata.
+    the grid's notes are JSON in the file's metadata.
     """
     own = {
         str(at): cells
@@ -93,8 +93,8 @@ def dump_grid(grid: Grid, typed: Sequence[pl.Series], file: IO[bytes]) -> None:
     }
     if grid.lines is not None:
         own[_LINES] = pl.Series(grid.lines, dtype=pl.Int64)
-    about = {field.name: getattr(grid, field.name) for field in fields(grid)}
-    about |= {"columns": [cells.name for cells in grid.columns], "lines": None}
+    about = {field.name: getattr(grid, field.name) for field in fields(GridNotes)}
+    about["columns"] = [cells.name for cells in grid.columns]
     metadata = {_ABOUT: orjson.dumps(about).decode()}
     pl.DataFrame(own).write_parquet(file, compression="lz4", statistics=False, metadata=metadata)
 
@@ -110,10 +110,11 @@ def load_grid(file: IO[bytes], open_typed: Callable[[], IO[bytes]]) -> Grid:
         found |= {str(at): _as_cells(columns[at]) for at in shared}
     about["columns"] = [found[str(at)].alias(name) for at, name in enumerate(names)]
     about["lines"] = found.get(_LINES)
-    about["declarations"] = about["declarations"] and [
-        Declaration(each["name"], each["type"], each["values"] and tuple(each["values"]))
-        for each in about["declarations"]
-    ]
+    if about["declarations"]:
+        about["declarations"] = [
+            Declaration(each["name"], each["type"], each["values"] and tuple(each["values"]))
+            for each in about["declarations"]
+        ]
     return Grid(**about)
 
 

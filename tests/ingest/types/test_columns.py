@@ -56,6 +56,6 @@ def test_dates(read, refusal):
 
 def test_bad_options(refusal):
     assert "no column 'X'. Did you mean 'x'?" in refusal(table([1]), types={"X": "numeric"})
-    assert "`types` must" in refusal(table([1]), types={"x": "float"})
-    assert "`separator` must" in refusal(table([1]), separator="ab")
-    assert "`format` must" in refusal(table([1]), format="doc")
+    assert "invalid_option: types['x'] must" in refusal(table([1]), types={"x": "float"})
+    assert "invalid_option: separator must" in refusal(table([1]), separator="ab")
+    assert "invalid_option: format must" in refusal(table([1]), format="doc")

@@ -169,7 +169,7 @@ class _Start(NamedTuple):
     keeps_empty: bool
 
 
-class Sent(NamedTuple):
+class ModelHints(NamedTuple):
     """Hints for reading a request's CSV body, taken from the model that it is sent to.
 
     `count_features` says how many of the model's features a row names. `keeps_quotes` is true if
@@ -215,12 +215,14 @@ def read_csv(
     return grid or _read_carefully(text, start, limits), start.options
 
 
-def read_body(text: str, separator: str | None, limits: Limits, sent: Sent) -> tuple[Grid, str]:
+def read_body(
+    text: str, separator: str | None, limits: Limits, hints: ModelHints
+) -> tuple[Grid, str]:
     """The table in a request's body, as text, and its separator. It may have no rows.
 
     Answers are matched to rows by their order, so a row of empty cells keeps its place.
     """
-    start = _read_start(text, ReadOptions(separator=separator), limits, sent=sent)
+    start = _read_start(text, ReadOptions(separator=separator), limits, hints=hints)
     text = start.tidied or text
     if len(start.header.cells) == 1 and start.header.line:
         return _read_one_column(text, start), start.separator
@@ -234,17 +236,17 @@ def _read_start(
     options: ReadOptions,
     limits: Limits,
     often_headerless: bool = False,
-    sent: Sent | None = None,
+    hints: ModelHints | None = None,
 ) -> _Start:
     named = _SEP_LINE.match(text)
     if named:
         text = "\n" + text[named.end() :]
     separator = options.separator or (named[1] if named else upload_separator(text))
-    tidied, repairs = tidy(text, separator, bool(sent and sent.keeps_quotes))
+    tidied, repairs = tidy(text, separator, bool(hints and hints.keeps_quotes))
     above = options.header if isinstance(options.header, int) else 0
     found = filled_rows(tidied, separator)
     rows = list(islice(found, 3))
-    if sent and not (named or repairs) and sent.is_plain(rows):
+    if hints and not (named or repairs) and hints.is_plain(rows):
         limits.check("columns", len(rows[0].cells))
         header = Header(rows[0].line, rows[0].cells, 1, [], [], rows[:1])
         return _Start(options, separator, header, rows[1:], None, True)
@@ -254,7 +256,7 @@ def _read_start(
         rows[0].cells.insert(0, "")
         repairs.append("Each row has a cell more than the header, so its first is its name.")
     header = find_header(rows, options.header, "line")
-    if sent and sent.prefers(rows[0], header):
+    if hints and hints.prefers(rows[0], header):
         header = find_header(rows, rows[0].line, "line")
     if (
         often_headerless
@@ -271,7 +273,7 @@ def _read_start(
         header.warnings.insert(0, "Left out as naming the separator: line 1.")
     options = replace(options, separator=separator, header=header.line or "none")
     rows = rows[header.skipped :]
-    return _Start(options, separator, header, rows, tidied if repairs else None, bool(sent))
+    return _Start(options, separator, header, rows, tidied if repairs else None, bool(hints))
 
 
 def _names(header: Header) -> list[str]:

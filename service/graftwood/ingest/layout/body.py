@@ -1,8 +1,8 @@
 """Removing what is not data below a header, such as notes and totals, with a warning for each."""
 
 import re
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from itertools import pairwise, takewhile
 
 import polars as pl
 
@@ -10,12 +10,14 @@ from graftwood.ingest.grid import Grid, places
 from graftwood.ingest.layout.header import Header, name_columns
 from graftwood.ingest.layout.rows import (
     MOST_NOTES,
-    TOTAL,
-    Body,
-    folded,
+    SAMPLE_ROWS,
+    Row,
+    Sample,
     is_code,
-    is_worded_as_note,
+    is_word,
+    lowered,
     trimmed,
+    with_plain_figures,
 )
 from graftwood.ingest.wording import shown
 from graftwood.trees.reading.record import SPACES
@@ -56,18 +58,18 @@ def lay_out(
     if written and len(columns) > 1:
         named = _rows_with_a_name(columns, written[0])
         starts = sorted([*empty.head(MOST_NOTES), *named.head(MOST_NOTES)])
-        if starts and (start := Body(columns).other_table(starts, written[0])) is not None:
+        if starts and (start := _Body(columns).other_table(starts, written[0])) is not None:
             doubtful += lines.slice(start).to_list()
             leave_out(range(start, len(lines)), "another table, with a header of its own")
         if repeats := _repeated_headers(columns, named.filter(named < len(lines)), written[0]):
-            columns = _in_first_order(columns, repeats, folded(written[0]))
-            heads = Body(columns).section_heads(repeats, written[1:])
+            columns = _in_first_order(columns, repeats, lowered(written[0]))
+            heads = _Body(columns).section_heads(repeats, written[1:])
             what = "the title and header of a further section" if heads else "a repeated header"
             leave_out(sorted({*repeats, *heads}), what)
         empty = _rows_like(columns, blank) if len(lines) < height else empty
     notes = _footnotes(columns, empty)
     if len(columns) > 1:
-        first = len(lines) - Body(columns).count_notes()
+        first = len(lines) - _Body(columns).count_notes()
         notes = max(notes, len(lines) - first - int((empty >= first).sum()))
     if notes or len(lines) < height or not keeps_empty:
         leave_out(empty, "empty")
@@ -75,7 +77,7 @@ def lay_out(
         text = str(_filled(columns, -notes)[0])
         touches = lines[-notes] == lines[-notes - 1] + 1
         if not (touches and is_code(text)):
-            if is_code(text) or (touches and not is_worded_as_note(text)):
+            if is_code(text) or (touches and not _is_worded_as_note(text)):
                 doubtful.append(lines[-notes])
             break
         notes -= 1
@@ -96,7 +98,9 @@ def lay_out(
             f"{places(sorted(doubtful), unit)}. Give them the table's columns, or take them out."
         )
         warnings.append(unplaced)
-    return Grid(columns, lines, None, warnings, unit, sorted(dropped), unplaced)
+    return Grid(
+        columns, lines, warnings=warnings, unit=unit, dropped=sorted(dropped), unplaced=unplaced
+    )
 
 
 def _rows_with_a_name(columns: list[pl.Series], names: list[str]) -> pl.Series:
@@ -104,7 +108,7 @@ def _rows_with_a_name(columns: list[pl.Series], names: list[str]) -> pl.Series:
     named = [cells for cells, name in zip(columns, names, strict=True) if name]
     if not named or named[0].dtype != pl.String:
         return pl.Series(dtype=pl.UInt32)
-    is_name = _TRIMMED.str.to_lowercase().is_in(list(filter(None, folded(names))))
+    is_name = _TRIMMED.str.to_lowercase().is_in(list(filter(None, lowered(names))))
     return named[0].to_frame().select(is_name.arg_true()).to_series()
 
 
@@ -114,9 +118,9 @@ def _repeated_headers(
     """Those of the rows that repeat all the names, in any order or case: index to names."""
     if rows.is_empty():
         return {}
-    wanted = sorted(folded(names))
+    wanted = sorted(lowered(names))
     found = zip(*(cells.gather(rows).cast(pl.String) for cells in columns), strict=True)
-    headers = {index: folded(trimmed(cells)) for index, cells in zip(rows, found, strict=True)}
+    headers = {index: lowered(trimmed(cells)) for index, cells in zip(rows, found, strict=True)}
     return {index: own for index, own in headers.items() if sorted(own) == wanted}
 
 
@@ -181,7 +185,7 @@ def _footnotes(columns: list[pl.Series], empty: pl.Series) -> int:
 
 def _total_label(columns: list[pl.Series]) -> str | None:
     label = next((cell for cell in _filled(columns, -1) if isinstance(cell, str)), "")
-    return label if TOTAL.fullmatch(label) else None
+    return label if _TOTAL.fullmatch(label) else None
 
 
 def _is_total(columns: list[pl.Series], label: str) -> bool:
@@ -214,3 +218,131 @@ def _ends_in_sum(cells: pl.Series) -> bool:
         if last and (above != 0).sum() > 1 and abs(above.sum() - last) <= 1e-3 * abs(last):
             return True
     return False
+
+
+# Notes, totals and further sections, among and below the data.
+
+_TOTAL = re.compile(
+    r"(?:(?:grand|sub)[ -]?)?(?:totals?|totale|totaal|sum|summe|summa|suma|gesamt|合計|合计|итого)"
+    r"(?: général| general)?\s*:?",
+    re.IGNORECASE,
+)
+_MOST_TITLES = 5
+_SOURCE = re.compile(r"(?:foot)?notes?:|(?:data )?sources?:", re.IGNORECASE)
+_NOTE = re.compile(
+    r"[^\W\d][\w ]{0,30}:(?: .*|$)|(?:[*†©#]+|\(\w\)|\[\w+\]) ?\w.*|(?:\S+ ){4,}\S+"
+    r"|(?:foot)?notes?|sources?|```",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class _Body:
+    """Finds notes and further sections below a header, reading only the rows that it needs."""
+
+    def __init__(self, columns: list[pl.Series]) -> None:
+        self._frame = pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
+
+    def count_notes(self) -> int:
+        """How many of the last rows are notes: unlike the data, and at least one plainly a note."""
+        height = self._frame.height
+        for row in self._rows(height - 1, height):
+            if not (self._is_sparse(row) or ":" in row.cells[0]):
+                return 0
+        last = self._rows(height - MOST_NOTES, height)
+        full = [row for row in self._rows(0, SAMPLE_ROWS) if row.filled > 1]
+        notes, start, is_plain = [], height, False
+        data = _sample(row for row in full if not self._is_sparse(row) and not _is_labelled(row))
+        for row in reversed(last):
+            if not data.rows or not self._may_be_note(row, data):
+                break
+            notes.append(row)
+        above = last[-len(notes) - 1].line if len(notes) < len(last) else height
+        for row, before in zip(notes, [*(note.line for note in notes[1:]), above], strict=False):
+            is_plain = is_plain or _is_plainly_note(row, data)
+            is_apart = row.line > before + 1
+            if is_plain and (is_apart or row.filled == 1 or _is_plainly_note(row, data)):
+                start = row.line
+        return height - start
+
+    def section_heads(self, repeats: Iterable[int], subheaders: list[list[str]]) -> list[int]:
+        """The rows around each repeated header: titles above it, and subheaders below."""
+        data = _sample(row for row in self._rows(0, SAMPLE_ROWS) if row.filled > 1)
+        found = []
+        for index in repeats:
+            found += self._titles(index, data)
+            below = self._rows(index + 1, index + 1 + len(subheaders))
+            found += [row.line for row in below if row.cells in subheaders]
+        return found
+
+    def other_table(self, starts: Iterable[int], names: list[str]) -> int | None:
+        """Where a table with other columns begins, if one does at or just below one of `starts`."""
+        known = lowered(names)
+        for start in starts:
+            rows = self._rows(start, start + 2 + _MOST_TITLES)
+            header = next((row for row in rows if row.filled > 1), None)
+            if header is None or not all(map(is_word, filter(None, header.cells))):
+                continue
+            own = lowered(header.cells)
+            data = _sample(row for row in self._rows(start - SAMPLE_ROWS, start) if row.filled > 1)
+            if sorted(own) == sorted(known) or not data.rows or data.fitting(header):
+                continue
+            titles = self._titles(header.line, data)
+            # Two signs are needed, since an unusual row of data may show one.
+            if len(set(own) & set(known) - {""}) + bool(titles) + bool(data.labels(header)) > 1:
+                return min(titles, default=header.line)
+        return None
+
+    def _titles(self, header: int, data: Sample) -> list[int]:
+        """The one-cell rows above a further header, except sparse rows that end the data before."""
+        above = self._rows(header - _MOST_TITLES - 1, header)
+        titles = list(takewhile(lambda row: _is_title(row, data), reversed(above)))[::-1]
+        if not titles or len(titles) == len(above):
+            return [row.line for row in titles]
+        end = above[-len(titles) - 1].line
+        has_gap = header - end - 1 > len(titles)
+        while titles and titles[0].line == end + 1 and (has_gap or is_code(max(titles[0].cells))):
+            end = titles.pop(0).line
+        return [row.line for row in titles]
+
+    def _rows(self, start: int, end: int) -> list[Row]:
+        """The non-empty rows in a range. Each one's `line` is its index in the body."""
+        start = max(start, 0)
+        part = self._frame.slice(start, max(end - start, 0))
+        part = part.cast(pl.String) if pl.Float64 in part.dtypes else part
+        rows = (Row(index, trimmed(cells)) for index, cells in enumerate(part.rows(), start))
+        return [row for row in rows if row.filled]
+
+    def _is_sparse(self, row: Row) -> bool:
+        return 2 * row.filled <= self._frame.width
+
+    def _may_be_note(self, row: Row, data: Sample) -> bool:
+        if _TOTAL.fullmatch(row.cells[0]) and row.filled > 1:
+            return False
+        if _is_labelled(row) and not data.fits(0, row.cells[0]):
+            return row.filled < self._frame.width or bool(_SOURCE.match(row.cells[0]))
+        return self._is_sparse(row) and any(map(is_word, row.cells)) and not data.fitting(row)
+
+
+def _is_worded_as_note(text: str) -> bool:
+    return bool(_NOTE.fullmatch(text)) or len(text.split()) > 2 or text.startswith("(")
+
+
+def _sample(rows: Iterable[Row]) -> Sample:
+    return Sample(with_plain_figures(list(rows)))
+
+
+def _is_labelled(row: Row) -> bool:
+    """Such as `Updated:` beside a date, or a `Source: ...` that its own commas have divided."""
+    return bool(_SOURCE.match(row.cells[0])) or (row.cells[0].endswith(":") and row.filled == 2)
+
+
+def _is_title(row: Row, data: Sample) -> bool:
+    return row.filled == 1 and any(map(is_word, row.cells)) and not data.fitting(row)
+
+
+def _is_plainly_note(row: Row, data: Sample) -> bool:
+    """It is worded as a note and its column's cells are not, or is a lone word among figures."""
+    at, text = next((at, cell) for at, cell in enumerate(row.cells) if cell)
+    if _NOTE.fullmatch(text) and not any(map(_NOTE.fullmatch, data.column(at))):
+        return row.filled == 1 or ":" in text
+    return row.filled == 1 and bool(data.labels(row))

@@ -8,6 +8,7 @@ import contextlib
 import copy
 import math
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
@@ -100,6 +101,12 @@ class ListColumns:
 
     def value(self, name: str, index: int) -> Any:
         return self._columns[name][index] if name in self._columns else None
+
+
+def check_distinct(names: Iterable[str]) -> None:
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise InputError("duplicate_column", f"Two columns are called {shown(name)}.")
 
 
 def read_given(reader: RowReader, given: RequestRows, strict: bool, on_error: str) -> Batch:

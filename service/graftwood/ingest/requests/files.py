@@ -42,31 +42,23 @@ from graftwood.trees.tree import Tree
 
 def cells_to_predict(grid: Grid, options: ReadOptions, tree: Tree) -> tuple[Floats, list[str]]:
     """float64 (features, rows), and warnings. A feature that no node tests is left missing."""
-    tested = _tested(tree)
-    data = read_by_model(grid, options, tested)
-    cells = np.full((len(tree.features), len(grid.columns[0])), np.nan)
-    if tested:
-        cells[np.unique(tree.feature[~tree.is_leaf])] = feature_cells(data, tested)
-    return cells, list(data.warnings)
+    data = read_by_model(grid, options, _tested(tree))
+    return _tested_cells(grid, data, tree), list(data.warnings)
 
 
 def batch_to_predict(grid: Grid, options: ReadOptions, tree: Tree) -> Batch:
     """As `cells_to_predict`, but with the file's untested features too, which a log keeps."""
     data = read_whole_rows(grid, options, tree.features, _tested(tree))
-    columns = data.frame.to_dict()
-    cells = np.full((len(tree.features), len(grid.columns[0])), np.nan)
-    if tested := tree.tested_features:
-        cells[np.unique(tree.feature[~tree.is_leaf])] = feature_cells(data, tested)
-    untested = columns.keys() - {feature.name for feature in tested}
+    cells, columns = _tested_cells(grid, data, tree), data.frame.to_dict()
+    untested = columns.keys() - {feature.name for feature in tree.tested_features}
     given = {column.name: column for column in grid.columns}
     sent = {name: given[own] for name, own in match_names(given, columns).items()}
     for index, feature in enumerate(tree.features):
         if feature.name in untested:
             cells[index] = column_cells(columns[feature.name], feature)
             if feature.type != "categorical":
-                cells[
-                    index, np.isnan(cells[index]) & sent[feature.name].is_not_null().to_numpy()
-                ] = UNREAD
+                was_sent = sent[feature.name].is_not_null().to_numpy()
+                cells[index, np.isnan(cells[index]) & was_sent] = UNREAD
     texts = cache(lambda name: as_text(unnamed(sent[name])))
     return Batch(cells, {}, list(data.warnings), lambda name, row: texts(name)[row])
 
@@ -74,6 +66,13 @@ def batch_to_predict(grid: Grid, options: ReadOptions, tree: Tree) -> Batch:
 def _tested(tree: Tree) -> list[Feature]:
     features = features_to_read(tree)
     return [features[index] for index in np.unique(tree.feature[~tree.is_leaf])]
+
+
+def _tested_cells(grid: Grid, data: TypedFrame, tree: Tree) -> Floats:
+    cells = np.full((len(tree.features), len(grid.columns[0])), np.nan)
+    if tested := tree.tested_features:
+        cells[np.unique(tree.feature[~tree.is_leaf])] = feature_cells(data, tested)
+    return cells
 
 
 def _lenient(feature: Feature) -> Feature:
@@ -99,7 +98,7 @@ def read_whole_rows(
 def labelled_by_model(
     grid: Grid, options: ReadOptions, like: Table | Tree, weight: str | None
 ) -> LabelledRows:
-    """Cases to test or prune with, in the features and classes of `like`."""
+    """Cases to test or prune with, in the features and the target of `like`."""
     reading = like.features[0].reading if like.features else PLAIN
     reading = Reading(reading.missing, reading.separator)
     features = list(like.features)
@@ -186,7 +185,8 @@ def cases_to_refit(
     """
     grid = replace(grid, unplaced=None)  # As in training, the dataset's warning is enough.
     labelled = labelled_by_model(grid, options, tree, weight)
-    if new := labelled.table.classes[len(tree.classes) :]:
+    known, found = (each.target.outputs[0].labels for each in (tree, labelled.table))
+    if new := found[len(known) :]:
         raise InputError(
             "unknown_class",
             f"{shown(tree.target.name)} has the class {shown(new[0])}, which the tree lacks and no "

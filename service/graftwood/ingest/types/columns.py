@@ -14,7 +14,7 @@ from graftwood.ingest.grid import Declaration, Grid
 from graftwood.ingest.options import ColumnType, Limits, ReadOptions
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.attempt import StraysError, TypedColumn
-from graftwood.ingest.types.convert import DATE, Place, as_text, by_rule, numbers, unnamed
+from graftwood.ingest.types.convert import DATE, Place, as_text, blanked, by_rule, numbers, unnamed
 from graftwood.ingest.types.guess import Guesser, categories
 from graftwood.ingest.types.numbers import file_mark
 from graftwood.ingest.types.rules import ORDERED_RULES
@@ -150,9 +150,7 @@ def _as_declared(
     options: ReadOptions,
     place: Place,
 ) -> TypedColumn:
-    kind = asked or declared.type
-    if options.missing:
-        text = text.set(text.is_in(options.tokens).fill_null(False), None)
+    kind, text = asked or declared.type, blanked(text, options.tokens)
     if kind == "numeric":
         return TypedColumn(kind, numbers(text, place, NumberRule(Reading(options.tokens))))
     if kind == "date":

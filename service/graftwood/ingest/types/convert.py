@@ -4,7 +4,7 @@ Polars parses the plain numbers. Anything else goes through the single-cell rule
 distinct value, so the two paths cannot drift apart.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +71,11 @@ def as_text(column: pl.Series) -> pl.Series:
     return _replace(column, distinct, pl.Series([spell(v) for v in distinct], dtype=pl.String))
 
 
+def blanked(cells: pl.Series, values: Collection[object]) -> pl.Series:
+    """The cells, with null for each that is one of these values."""
+    return cells.set(cells.is_in(values).fill_null(False), None) if values else cells
+
+
 def widened(column: pl.Series) -> pl.Series:
     """Numbers as Float64. A narrower float goes by its shortest spelling, so 0.1 stays 0.1."""
     if column.dtype == pl.Float16:  # Polars would spell it as the Float32 that it widens to
@@ -107,9 +112,7 @@ def quick_numbers(cells: pl.Series, rule: NumberRule) -> pl.Series:
             parsed = parse_numbers(bare.str.strip_chars(SPACES), reading.decimal)
         else:
             parsed = plain_numbers(cells)
-    if rule.missing_numbers:
-        parsed = parsed.set(parsed.is_in(rule.missing_numbers).fill_null(False), None)
-    return parsed
+    return blanked(parsed, rule.missing_numbers)
 
 
 def numbers(cells: pl.Series, place: Place, rule: NumberRule) -> pl.Series:

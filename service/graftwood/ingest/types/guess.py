@@ -10,12 +10,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from graftwood.ingest.options import ColumnType, ReadOptions, names_a_code
+from graftwood.ingest.grid import names_a_code
+from graftwood.ingest.options import ColumnType, ReadOptions
 from graftwood.ingest.types.attempt import TypedColumn, settle_strays
-from graftwood.ingest.types.convert import (
-    Place,
-    as_text,
-)
+from graftwood.ingest.types.convert import Place, as_text, blanked
 from graftwood.ingest.types.dates import may_be_serials, try_dates, try_times
 from graftwood.ingest.types.numbers import NumberReader, two_spellings
 from graftwood.ingest.types.rules import in_order
@@ -245,9 +243,7 @@ class Guesser:
         )
 
     def tidy(self, text: pl.Series) -> pl.Series:
-        text = text.str.strip_chars(SPACES)
-        tokens = [*MISSING_TEXT, *self.options.tokens]
-        return text.set(text.is_in(tokens).fill_null(False), None)
+        return blanked(text.str.strip_chars(SPACES), [*MISSING_TEXT, *self.options.tokens])
 
     def _ordered(
         self, text: pl.Series, distinct: pl.Series, asked: ColumnType | None, notes: list[str]
@@ -257,7 +253,7 @@ class Guesser:
             return None
         lower = distinct.str.to_lowercase()
         tokens = distinct.filter(lower.is_in(MISSING_NUMBER | MISSING_WORDS)).sort()
-        known = text.set(text.is_in(tokens.to_list()).fill_null(False), None)
+        known = blanked(text, tokens.to_list())
         attempt = (
             try_dates(known, asked, self.options.date_order, self.place, self.day_offset)
             or try_times(known, asked)

@@ -22,7 +22,7 @@ from graftwood.ingest.formats.workbook.xlsx import survey_xlsx
 from graftwood.ingest.grid import LINE_END, Grid, duration_text, time_text
 from graftwood.ingest.layout.body import lay_out
 from graftwood.ingest.layout.header import Header, find_header, name_columns, starts_with_data
-from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, folded, trimmed
+from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, lowered, trimmed
 from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.wording import counted, shown
 
@@ -151,7 +151,7 @@ def _sheets_alike(content: bytes, sheet: Sheet, header: Header) -> list[str]:
     """The other sheets that have half of these columns' names, or go on without a header."""
     if not sheet.others:
         return []
-    names, alike = set(folded(header.rows[0].cells if header.rows else [])) - {""}, []
+    names, alike = set(lowered(header.rows[0].cells if header.rows else [])) - {""}, []
     with _opened(content) as book:
         for name in sheet.others:
             try:
@@ -163,7 +163,7 @@ def _sheets_alike(content: bytes, sheet: Sheet, header: Header) -> list[str]:
                 alike.append(name)
                 continue
             rows = [row for row in rows if row.filled]
-            shared = max((len(names & set(folded(row.cells))) for row in rows[:-1]), default=0)
+            shared = max((len(names & set(lowered(row.cells))) for row in rows[:-1]), default=0)
             is_as_wide = bool(rows) and rows[0].extent == len(header.cells) > 1
             if 0 < len(names) <= 2 * shared or (is_as_wide and starts_with_data(rows)):
                 alike.append(name)

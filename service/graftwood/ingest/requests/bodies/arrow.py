@@ -13,7 +13,7 @@ import polars as pl
 from graftwood.errors import InputError, LimitError
 from graftwood.ingest.formats.parquet import DAMAGE, POLARS_ERRORS, in_known_zones, load_columns
 from graftwood.ingest.options import Limits
-from graftwood.ingest.requests.batches import list_cells, without_tokens
+from graftwood.ingest.requests.batches import check_distinct, list_cells, without_tokens
 from graftwood.ingest.requests.bodies.arrow_sizes import FILE_MAGIC, batch_sizes
 from graftwood.ingest.types.convert import ambiguous_texts, quick_numbers, unnamed, widened
 from graftwood.ingest.types.rules import Rule
@@ -35,9 +35,7 @@ class ArrowColumns:
         self.warnings = warnings
         self._columns = dict(zip(self.names, columns, strict=True))
         self._values: dict[str, list[Any]] = {}
-        if len(self._columns) < len(columns):
-            twice = next(name for name in self.names if self.names.count(name) > 1)
-            raise InputError("duplicate_column", f"Two columns are called {shown(twice)}.")
+        check_distinct(self.names)
 
     def own_rules(self, features: Mapping[str, Feature]) -> Mapping[str, Rule]:
         return {}

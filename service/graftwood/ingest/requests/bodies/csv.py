@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.formats.csv import Sent, read_body
+from graftwood.ingest.formats.csv import ModelHints, read_body
 from graftwood.ingest.formats.csv_dialect import SEPARATORS, guess_separator, records, requote
 from graftwood.ingest.formats.unpack import decode, encoding_warnings
 from graftwood.ingest.grid import Grid
@@ -60,8 +60,8 @@ def read_csv(content: bytes, features: Sequence[Feature], limits: Limits) -> Csv
     if not text or text.isspace():
         raise InputError("empty_file", "The body is empty. It needs a row of names.")
     names = [feature.name for feature in features]
-    sent = Sent(lambda row: len(match_names(row, names)), _has_single_quotes(features))
-    grid, separator = read_body(text, _choose_separator(text, features), limits, sent)
+    hints = ModelHints(lambda row: len(match_names(row, names)), _has_single_quotes(features))
+    grid, separator = read_body(text, _choose_separator(text, features), limits, hints)
     grid.require_every_row()
     grid.warnings[:0] = encoding_warnings(text, encoding)
     has_commas = _QUOTED_DECIMAL_COMMA.search(text) if separator == "," else "," in text

@@ -6,7 +6,6 @@ by row, with no padding.
 
 import math
 import struct
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.ingest.requests.batches import ListColumns
+from graftwood.ingest.requests.batches import ListColumns, check_distinct
 from graftwood.ingest.wording import counted, shown
 from graftwood.trees.table import Feature
 
@@ -93,7 +92,7 @@ def tensor_columns(
         else:
             wanted = counted(len(names), "feature")
             raise _bad(f"The input has the shape {first['shape']}, but the model has {wanted}.")
-    _check_distinct([tensor["name"] for tensor in tensors])
+    check_distinct([tensor["name"] for tensor in tensors])
     for tensor in tensors:
         if tensor["shape"][1:] not in ([], [1]) or not tensor["shape"]:
             raise _bad(
@@ -108,7 +107,7 @@ def split_columns(names: Any, rows: Any) -> ListColumns:
         raise _bad("`columns` must be a list of names.")
     if not isinstance(rows, list):
         raise _bad("The rows must be a list of lists.")
-    _check_distinct(names)
+    check_distinct(names)
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list) or len(row) != len(names) or not row:
             raise _bad(f"Row {number} must be a list of {counted(len(names), 'value')}.")
@@ -132,12 +131,6 @@ def _cells(tensor: Mapping[str, Any]) -> list[Any]:
         with np.errstate(over="ignore"):
             return [float(str(narrow(x))) if type(x) is float else x for x in data]
     return data
-
-
-def _check_distinct(names: Sequence[str]) -> None:
-    for name, times in Counter(names).items():
-        if times > 1:
-            raise InputError("duplicate_column", f"Two columns are called {shown(name)}.")
 
 
 def _bad(detail: str) -> InputError:
