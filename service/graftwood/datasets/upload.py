@@ -18,7 +18,13 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.stored import ReadRequest, load
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.registry import history
-from graftwood.registry.datasets import Origin, lock_files, reading_of, set_origin, unused_digests
+from graftwood.registry.datasets import (
+    DatasetOrigin,
+    lock_files,
+    reading_of,
+    set_origin,
+    unused_digests,
+)
 from graftwood.registry.files.storage import Storage
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset
@@ -119,7 +125,7 @@ def upload_dataset(
         )
         if parent:
             changes = changes_between(parent, dataset, options)
-            set_origin(dataset, Origin(file_name, parent.id, changes))
+            set_origin(dataset, DatasetOrigin(file_name, parent.id, changes))
         with backend.database.transaction() as session:
             lock_files(session)
             current = parent and session.get(Dataset, parent.id)

@@ -57,7 +57,8 @@ class Notation:
         return self._date_rule(feature, text) if feature.type == "date" else rule_for(feature)
 
     def _date_rule(self, feature: Feature, text: pl.Series) -> DateRule:
-        order, trained = self._options.date_order, feature.reading.date_order
+        order: str | None = self._options.date_order
+        trained = feature.reading.date_order
         if not (order or trained) and may_start_with_year(text):
             return _UnsureOfYear(feature.reading)
         # An upload names one order, but the training file's columns may have had both.

@@ -6,6 +6,7 @@ A column's type is the one that the user asks for, or else that the file declare
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -112,8 +113,8 @@ def _with_file_reading(columns: list[Column], options: ReadOptions) -> tuple[Col
 
 def _with_guesses(options: ReadOptions, columns: list[TypedColumn]) -> ReadOptions:
     """Fill in the decimal mark and the date order, where one suits every column."""
-    marks = {typed.decimal for typed in columns if typed.decimal}
-    orders = {typed.date_order for typed in columns if typed.date_order}
+    marks: set[Any] = {typed.decimal for typed in columns if typed.decimal}
+    orders: set[Any] = {typed.date_order for typed in columns if typed.date_order}
     if marks == {","}:
         plain = (t.cells for t in columns if t.type == "numeric" and t.decimal is None)
         if any((cells != cells.floor()).any() for cells in plain):

@@ -62,9 +62,9 @@ class NumberReader:
         if not asked and (code := _code(known, best)):
             notes.append(f"it holds codes such as {shown(code)}, and is read as text")
             return None
-        mark = self.options.decimal if self.options.format == "csv" else None
+        named = self.options.decimal if self.options.format == "csv" else None
         otherwise = self.options.decimal or self.mark or likely_mark(self.options, reading.unit)
-        mark = mark or settle_mark(bare, otherwise, self._point_is_decimal, self.place)
+        mark = named or settle_mark(bare, otherwise, self._point_is_decimal, self.place)
         cells, reading = points if mark == "." else commas, reading._replace(decimal=mark)
         is_sure = asked or best.count() == known.count()
         is_sure |= best.count() >= STRAY_SHARE * known.count() and has_many_values(best)

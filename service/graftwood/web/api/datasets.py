@@ -16,7 +16,7 @@ from graftwood.declaration import Invalid, Option
 from graftwood.errors import NotFoundError
 from graftwood.ingest.options import ReadOptions
 from graftwood.registry import datasets
-from graftwood.registry.dataset_uses import Uses, uses_of
+from graftwood.registry.datasets import Uses, uses_of
 from graftwood.registry.records import Dataset
 from graftwood.registry.sql.queries import Page
 from graftwood.resources import KeyId, PageQuery, page_of
@@ -24,8 +24,7 @@ from graftwood.web.access import caller, may_rename
 from graftwood.web.api.arguments import MULTIPART, Body, BodyLimit, json_body, load, read_form
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.context import service, transaction
-from graftwood.web.problems import ForbiddenError
-from graftwood.web.responses import attachment
+from graftwood.web.responses import ForbiddenError, attachment
 
 routes = RouteGroup("Datasets", "Uploaded tables. Their rows change only when an id is erased.")
 DATASET, MIB = "/datasets/<dataset_id>", 2**20

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
 
-from olefile import OleFileIO  # type: ignore[import-untyped]
+from olefile import OleFileIO
 
 from graftwood.errors import InputError
 from graftwood.ingest.formats.workbook.sheet import (
