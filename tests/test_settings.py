@@ -1,9 +1,9 @@
-import dataclasses
 import re
 from pathlib import Path
 
 import pytest
 
+from graftwood.declaration import fields_of
 from graftwood.errors import InputError
 from graftwood.ingest.options import Limits
 from graftwood.settings import Settings, variable
@@ -12,7 +12,7 @@ from graftwood.settings import Settings, variable
 def test_the_docs_list_exactly_the_settings_with_their_help():
     page = (Path(__file__).parents[1] / "docs" / "running.md").read_text()
     rows = dict(re.findall(r"^\| `(GRAFTWOOD_\w+)` \|(.*)", page, re.MULTILINE))
-    helps = {variable(each.name): each.metadata["help"] for each in dataclasses.fields(Settings)}
+    helps = {variable(name): each.description for name, each in fields_of(Settings).items()}
     assert rows.keys() == helps.keys()
     assert [name for name in helps if helps[name] not in rows[name]] == []
 

@@ -1,77 +1,47 @@
 """Every setting, declared once with its help. The variable is `GRAFTWOOD_` plus the name."""
 
-import dataclasses
-import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Annotated, Self, get_type_hints
 from urllib.parse import quote
 
 import platformdirs
 
-from graftwood.errors import InputError
+from graftwood.declaration import Invalid, Option
 from graftwood.ingest.options import Limits
+from graftwood.schemas import load
 
-T = TypeVar("T")
 MIB, GIB = 2**20, 2**30
+DEFAULT_HOME = platformdirs.user_data_path("graftwood", appauthor=False)
 
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser().absolute()
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ValueError(f"must be a whole number above 0, not {text!r}")
-    return int(text)
-
-
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds <= 1e9:
-        raise ValueError(f"must be a number of seconds above 0, not {text!r}")
-    return seconds
-
-
-def _switch(text: str) -> bool:
-    if text.lower() not in ("true", "1", "false", "0"):
-        raise ValueError(f"must be true or false, not {text!r}")
-    return text.lower() in ("true", "1")
+Count = Annotated[int, Option(least=1)]
+Seconds = Annotated[float, Option(above=0, most=10**9)]
+UserPath = Annotated[Path, Option(parse=lambda text: Path(text).expanduser().absolute())]
 
 
 def _one_of(*choices: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if text.lower() not in choices:
-            raise ValueError(f"must be {' or '.join(choices)}, not {text!r}")
+            raise Invalid(f"must be {' or '.join(choices)}, not {text!r}")
         return text.lower()
 
     return parse
 
 
-def _url(*schemes: str) -> Callable[[str], str]:
-    def parse(text: str) -> str:
+def _url(*schemes: str) -> Callable[[str], None]:
+    def check(text: str) -> None:
         starts = tuple(f"{scheme}://" for scheme in schemes)
         if not text.startswith(starts):  # the text is not repeated: it may hold a password
-            raise ValueError(f"must start with {' or '.join(starts)}")
-        return text
+            raise Invalid(f"must start with {' or '.join(starts)}")
 
-    return parse
+    return check
 
 
-def _key(text: str) -> str:
+def _check_key(text: str) -> None:
     if not all("!" <= character <= "~" for character in text):
-        raise ValueError("must be ASCII without spaces, since it travels in a header")
-    return text
-
-
-def _setting(default: T, parse: Callable[[str], T], help: str, *, secret: bool = False) -> T:
-    metadata = {"parse": parse, "help": help}
-    return dataclasses.field(default=default, repr=not secret, metadata=metadata)
+        raise Invalid("must be ASCII without spaces, since it travels in a header")
 
 
 def variable(name: str) -> str:
@@ -87,81 +57,85 @@ def sqlite_url(path: Path) -> str:
 class Settings:
     """A process's settings. An empty `database_url` or `storage_url` is filled in from `home`."""
 
-    home: Path = _setting(  # noqa: RUF009
-        platformdirs.user_data_path("graftwood", appauthor=False),
-        _path,
-        "Holds everything that the three URLs do not move.",
+    home: Annotated[UserPath, Option("Holds everything that the three URLs do not move.")] = (
+        DEFAULT_HOME
     )
-    database_url: str = _setting(
-        "",
-        _url("sqlite", "postgresql", "postgresql+psycopg", "postgres"),
-        "The SQLite or PostgreSQL database.",
-        secret=True,
+    database_url: Annotated[
+        str,
+        Option(
+            "The SQLite or PostgreSQL database.",
+            check=_url("sqlite", "postgresql", "postgresql+psycopg", "postgres"),
+        ),
+    ] = field(default="", repr=False)
+    broker_url: Annotated[
+        str | None, Option("The Redis that wakes workers.", check=_url("redis", "rediss"))
+    ] = field(default=None, repr=False)
+    broker_ca: Annotated[
+        UserPath | None, Option("A file of certificate authorities to trust for `rediss://`.")
+    ] = None
+    broker_verify: Annotated[
+        bool, Option("Whether the certificate of a `rediss://` broker is verified.")
+    ] = True
+    storage_url: Annotated[str, Option("Where dataset files go: a folder or an fsspec URL.")] = (
+        field(default="", repr=False)
     )
-    broker_url: str | None = _setting(
-        None, _url("redis", "rediss"), "The Redis that wakes workers.", secret=True
-    )
-    broker_ca: Path | None = _setting(  # noqa: RUF009
-        None, _path, "A file of certificate authorities to trust for `rediss://`."
-    )
-    broker_verify: bool = _setting(
-        True, _switch, "Whether the certificate of a `rediss://` broker is verified."
-    )
-    storage_url: str = _setting(
-        "", str, "Where dataset files go: a folder or an fsspec URL.", secret=True
-    )
-    admin_key: str | None = _setting(
-        None, _key, "An admin key that works for as long as it is set.", secret=True
-    )
-    auto_promote: bool = _setting(
-        True, _switch, "Whether a model's first version becomes `production` by itself."
-    )
-    lease_seconds: float = _setting(
-        30.0, _seconds, "How long a silent worker keeps its job before another may take it."
-    )
-    max_stale_seconds: float = _setting(
-        3600.0, _seconds, "How long the last known aliases and keys serve without the database."
-    )
-    body_seconds: float = _setting(
-        30.0, _seconds, "How long a request's body may stall before it is refused."
-    )
-    database_seconds: float = _setting(
-        30.0, _seconds, "How long a server or a worker waits in silence for PostgreSQL."
-    )
-    concurrent_uploads: int = _setting(
-        2, _count, "How many uploads each server process reads at once."
-    )
-    cache_versions: int = _setting(
-        256, _count, "How many versions each server process keeps in memory."
-    )
-    cache_bytes: int = _setting(
-        GIB, _count, "How many bytes of loaded versions each server process keeps."
-    )
-    traffic_days: int = _setting(30, _count, "How long each version's traffic counts are kept.")
-    spool: Path | None = _setting(  # noqa: RUF009
-        None, _path, "Where a server keeps log entries until they are in the database."
-    )
-    max_spool_bytes: int = _setting(
-        4 * GIB, _count, "The most that the spool may hold before logged models refuse to answer."
-    )
-    webhooks_allow_private: bool = _setting(
-        False, _switch, "Whether webhooks may go to private, loopback and link-local addresses."
-    )
-    alert_seconds: float = _setting(60.0, _seconds, "How often models are checked for alerts.")
-    log_format: str = _setting("text", _one_of("text", "json"), "Whether logs are text or JSON.")
-    log_level: str = _setting(
-        "info", _one_of("debug", "info", "warning", "error"), "The least level that is logged."
-    )
-    max_upload_bytes: int = _setting(GIB, _count, "The largest upload.")
-    max_unpacked_bytes: int = _setting(4 * GIB, _count, "The largest upload once unpacked.")
-    max_rows: int = _setting(20_000_000, _count, "The most rows in a dataset.")
-    max_columns: int = _setting(5_000, _count, "The most columns in a dataset.")
-    max_classes: int = _setting(1_000, _count, "The most classes in a target.")
-    max_predict_bytes: int = _setting(
-        64 * MIB, _count, "The largest prediction request or imported tree."
-    )
-    max_queued_jobs: int = _setting(1_000, _count, "The most jobs that may wait for a worker.")
-    max_job_seconds: float = _setting(3600.0, _seconds, "The longest that a job may run.")
+    admin_key: Annotated[
+        str | None, Option("An admin key that works for as long as it is set.", check=_check_key)
+    ] = field(default=None, repr=False)
+    auto_promote: Annotated[
+        bool, Option("Whether a model's first version becomes `production` by itself.")
+    ] = True
+    lease_seconds: Annotated[
+        Seconds, Option("How long a silent worker keeps its job before another may take it.")
+    ] = 30.0
+    max_stale_seconds: Annotated[
+        Seconds, Option("How long the last known aliases and keys serve without the database.")
+    ] = 3600.0
+    body_seconds: Annotated[
+        Seconds, Option("How long a request's body may stall before it is refused.")
+    ] = 30.0
+    database_seconds: Annotated[
+        Seconds, Option("How long a server or a worker waits in silence for PostgreSQL.")
+    ] = 30.0
+    concurrent_uploads: Annotated[
+        Count, Option("How many uploads each server process reads at once.")
+    ] = 2
+    cache_versions: Annotated[
+        Count, Option("How many versions each server process keeps in memory.")
+    ] = 256
+    cache_bytes: Annotated[
+        Count, Option("How many bytes of loaded versions each server process keeps.")
+    ] = GIB
+    traffic_days: Annotated[Count, Option("How long each version's traffic counts are kept.")] = 30
+    spool: Annotated[
+        UserPath | None, Option("Where a server keeps log entries until they are in the database.")
+    ] = None
+    max_spool_bytes: Annotated[
+        Count, Option("The most that the spool may hold before logged models refuse to answer.")
+    ] = 4 * GIB
+    webhooks_allow_private: Annotated[
+        bool, Option("Whether webhooks may go to private, loopback and link-local addresses.")
+    ] = False
+    alert_seconds: Annotated[Seconds, Option("How often models are checked for alerts.")] = 60.0
+    log_format: Annotated[
+        str, Option("Whether logs are text or JSON.", parse=_one_of("text", "json"))
+    ] = "text"
+    log_level: Annotated[
+        str,
+        Option(
+            "The least level that is logged.", parse=_one_of("debug", "info", "warning", "error")
+        ),
+    ] = "info"
+    max_upload_bytes: Annotated[Count, Option("The largest upload.")] = GIB
+    max_unpacked_bytes: Annotated[Count, Option("The largest upload once unpacked.")] = 4 * GIB
+    max_rows: Annotated[Count, Option("The most rows in a dataset.")] = 20_000_000
+    max_columns: Annotated[Count, Option("The most columns in a dataset.")] = 5_000
+    max_classes: Annotated[Count, Option("The most classes in a target.")] = 1_000
+    max_predict_bytes: Annotated[
+        Count, Option("The largest prediction request or imported tree.")
+    ] = 64 * MIB
+    max_queued_jobs: Annotated[Count, Option("The most jobs that may wait for a worker.")] = 1_000
+    max_job_seconds: Annotated[Seconds, Option("The longest that a job may run.")] = 3600.0
 
     def __post_init__(self) -> None:
         if not self.database_url:
@@ -187,12 +161,10 @@ class Settings:
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
         """An empty variable counts as unset."""
-        values: dict[str, Any] = {}
-        for setting in dataclasses.fields(cls):
-            name = variable(setting.name)
-            if text := environment.get(name, "").strip():
-                try:
-                    values[setting.name] = setting.metadata["parse"](text)
-                except ValueError as error:
-                    raise InputError("invalid_setting", f"{name} {error}.") from None
-        return cls(**values)
+        hints = get_type_hints(cls, include_extras=True)
+        given = {
+            name: load(hint, text, variable(name), code="invalid_setting", text=True)
+            for name, hint in hints.items()
+            if (text := environment.get(variable(name), "").strip())
+        }
+        return cls(**given)
