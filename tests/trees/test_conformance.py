@@ -53,7 +53,7 @@ def test_case(name):
     rows = RowReader(table.features).read([probe["row"] for probe in case["probes"]]).cells
     for row, probe in zip(rows, case["probes"], strict=True):
         answer = predictor.predict_row(row)
-        assert answer.probabilities == pytest.approx(probe["probabilities"], abs=1e-5)
+        assert answer.values == pytest.approx(probe["probabilities"], abs=1e-5)
         assert (answer.node, bool(answer.fallback)) == (probe.get("node"), probe["fallback"])
         if "reason" in probe:
             assert answer.fallback.reason == probe["reason"]

@@ -21,11 +21,11 @@ GROWTHS = [{}, {"subsets": True}, {"algorithm": "cart"}, {"missing": "most_commo
 def learn(table, seed=0):
     weights = "balanced" if seed % 3 == 2 else None
     options = {"growth": GROWTHS[seed % 4], "class_weights": weights, "pruning": {"method": "ebp"}}
-    return train(table, parse_recipe(options, table.classes))
+    return train(table, parse_recipe(options))
 
 
 def blank(tree):
-    return replace(tree, sums=np.zeros_like(tree.counts))
+    return replace(tree, sums=np.zeros_like(tree.sums))
 
 
 def meets(condition, cell):
@@ -35,16 +35,18 @@ def meets(condition, cell):
 
 
 def naive_counts(tree, table):
-    scale = np.ones(len(tree.classes)) if tree.class_weights is None else tree.class_weights
-    counts, at = np.zeros_like(tree.counts), {0: dict(enumerate(table.case_weights()))}
+    scale = (
+        np.ones(len(tree.target.classes)) if tree.target.weights is None else tree.target.weights
+    )
+    counts, at = np.zeros_like(tree.sums), {0: dict(enumerate(table.case_weights()))}
     for node in range(len(tree)):
         for row, weight in at[node].items():
-            counts[node, table.labels[row]] += weight
+            counts[node, table.y[row]] += weight
         cells, children, known = table.cells[tree.feature[node]], tree.children(node), {}
         for child in children:
             condition = condition_of(tree, child)
             at[child] = {row: w for row, w in at[node].items() if meets(condition, cells[row])}
-            known[child] = sum(w * scale[table.labels[row]] for row, w in at[child].items())
+            known[child] = sum(w * scale[table.y[row]] for row, w in at[child].items())
         for child in children:
             share = known[child] / sum(known.values()) if any(known.values()) else 1 / len(known)
             if tree.common[children].any():
@@ -58,7 +60,7 @@ def test_a_tree_recounted_on_its_own_rows_has_its_counts(seed):
     table = random_table(seed)
     learned = learn(table, seed)
     for tree in (learned.grown, learned.pruned):
-        np.testing.assert_allclose(count_rows(blank(tree), table).counts, tree.counts, atol=1e-9)
+        np.testing.assert_allclose(count_rows(blank(tree), table).sums, tree.sums, atol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -70,12 +72,12 @@ def test_other_rows_are_counted_as_a_naive_filter_counts_them(seed):
     cells[rng.random(cells.shape) < 0.05] = UNSEEN
     other = replace(table, cells=cells).take(np.arange(len(table) // 2))
     counted = count_rows(tree, other)
-    np.testing.assert_allclose(counted.counts, naive_counts(tree, other), atol=1e-9)
+    np.testing.assert_allclose(counted.sums, naive_counts(tree, other), atol=1e-9)
     assert counted.label.tolist() == tree.label.tolist()
-    scale = 1 if tree.class_weights is None else tree.class_weights
+    scale = 1 if tree.target.weights is None else tree.target.weights
     for node in range(len(tree)):
-        arrived = cases_at(tree, node, other).class_totals()
-        np.testing.assert_allclose(arrived, counted.counts[node] * scale, atol=1e-9)
+        arrived = cases_at(tree, node, other).sums()
+        np.testing.assert_allclose(arrived, counted.sums[node] * scale, atol=1e-9)
 
 
 @pytest.mark.parametrize(

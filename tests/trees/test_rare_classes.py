@@ -24,11 +24,11 @@ def loans(seed, rows=6_000):
 
 
 def learn(table, **options):
-    return train(table, parse_recipe(options, table.classes))
+    return train(table, parse_recipe(options))
 
 
 def recall(tree, table):
-    return Predictor(tree).predict(table.cells).labels[table.labels == 1].mean()
+    return Predictor(tree).predict(table.cells).labels[table.y == 1].mean()
 
 
 def test_a_class_that_is_never_predicted_gets_a_warning_with_the_remedy():
@@ -43,25 +43,25 @@ def test_a_class_that_is_never_predicted_gets_a_warning_with_the_remedy():
 def test_balanced_weights_find_the_rare_class_and_keep_true_rates():
     table = loans(0)
     learned = learn(table, class_weights="balanced", growth={"min_cases": 200})
-    tree, totals = from_document(to_document(learned.pruned)), table.class_totals()
-    assert tree.class_weights == pytest.approx([*(len(table) / (2 * totals[:2])), 1])
+    tree, totals = from_document(to_document(learned.pruned)), table.sums()
+    assert tree.target.weights == pytest.approx([*(len(table) / (2 * totals[:2])), 1])
     assert recall(tree, loans(1)) > 0.7
     assert learned.warnings == []
     nodes = Predictor(tree).predict(table.cells).nodes
     for leaf in np.flatnonzero(tree.is_leaf):
-        arrived = np.bincount(table.labels[nodes == leaf], minlength=3)
-        assert tree.counts[leaf].tolist() == arrived.tolist()
+        arrived = np.bincount(table.y[nodes == leaf], minlength=3)
+        assert tree.sums[leaf].tolist() == arrived.tolist()
 
 
 @pytest.mark.parametrize("pruning", METHODS, ids=str)
 @pytest.mark.parametrize("seed", range(4))
 def test_class_weights_shape_a_tree_as_case_weights_do(seed, pruning):
     table, options = random_table(seed, missing=0), {"growth": varied(seed), "pruning": pruning}
-    heavier = replace(table, weights=table.case_weights() * np.where(table.labels == 1, 4, 1))
+    heavier = replace(table, weights=table.case_weights() * np.where(table.y == 1, 4, 1))
     ours, wanted = learn(table, class_weights={"k1": 4}, **options), learn(heavier, **options)
     for name in ("parent", "feature", "label"):
         assert getattr(ours.pruned, name).tolist() == getattr(wanted.pruned, name).tolist()
-    assert np.allclose(ours.pruned.counts * ours.pruned.class_weights, wanted.pruned.counts)
+    assert np.allclose(ours.pruned.sums * ours.pruned.target.weights, wanted.pruned.sums)
 
 
 @pytest.mark.parametrize("weights", [None, "balanced"])
@@ -72,7 +72,7 @@ def test_a_decision_can_be_changed_without_growing_again(weights, decision):
     wanted = parse_recipe({"class_weights": weights, "decision": decision})
     stored = GrownTree.from_stored(from_document(to_document(first.grown)), table, wanted)
     again, fresh = prune_again(stored, wanted).pruned, train(table, wanted).pruned
-    assert again.decision == fresh.decision
+    assert again.target.decision == fresh.target.decision
     assert again.label.tolist() == fresh.label.tolist() != first.pruned.label.tolist()
     assert again.parent.tolist() == first.pruned.parent.tolist()
 

@@ -68,8 +68,8 @@ def test_a_tree_thousands_of_levels_deep():
     learned = learn(table, {"algorithm": "id3"}, {"method": "ebp", "confidence": 0.99})
     assert learned.pruned.size()["depth"] > 5_000
     predictor = Predictor(from_document(to_document(learned.pruned)))
-    assert (predictor.predict(table.cells).labels == table.labels).all()
-    assert predictor.predict_row([np.nan]).probabilities == pytest.approx([0.5, 0.5])
+    assert (predictor.predict(table.cells).labels == table.y).all()
+    assert predictor.predict_row([np.nan]).values == pytest.approx([0.5, 0.5])
 
 
 @pytest.mark.parametrize("pair", [(1e-9, 2e-9), (-1.7e308, 1.7e308), (1.0, np.nextafter(1, 2))])

@@ -1,7 +1,7 @@
-"""Send rows down a tree as training does, to count them or to see which reach a node.
+"""Send rows down a tree as training does, and work out from the sums what each test achieves.
 
-Prediction divides a row with a missing value among the branches by the tree's stored counts. Here
-it is divided in proportion to the given rows, so the stored counts play no part.
+Prediction divides a row with a missing value among the branches by the tree's stored weights. Here
+it is divided in proportion to the given rows, so the stored sums play no part.
 """
 
 from dataclasses import replace
@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from graftwood.trees.conditions import Condition, condition_of
+from graftwood.trees.evaluation.report import Importance
 from graftwood.trees.kernels.constants import TIE
+from graftwood.trees.resources import blocks
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import Tree
-from graftwood.trees.weighting import true_counts, weigh_cases
 
 
 class WeightedRows(NamedTuple):
@@ -48,29 +49,29 @@ class Branch(NamedTuple):
 
 
 def count_rows(tree: Tree, table: Table) -> Tree:
-    """The tree with the true counts of this table's rows. Its tests and classes stay as they are.
+    """The tree with the true sums of this table's rows. Its tests and labels stay as they are.
 
     - A row counts by its weight. The tree's class weights sway the shares of missing values, as
-      they did in growing, but are not in the counts.
+      they did in growing, but are not in the sums.
     - A row with a missing value is shared among the branches by their known weight, or equally if
       they have none. Under `most_common` it goes whole to the recorded branch, else the heaviest.
       A test's `missing_child` takes it whole. Under `stop` it stays at a test with none.
     - A row whose value has no branch stops at that test, as in predicting. It counts there and
       above, so the children then hold less than their parent.
-    - A branch that no row reaches stays, with counts of zero. A tree document may not hold such a
+    - A branch that no row reaches stays, with sums of zero. A tree document may not hold such a
       node, so remove or refuse it before storing the tree.
     """
     _check_fit(tree, table)
-    counts = np.zeros((len(tree), len(tree.classes)))
+    sums = np.zeros((len(tree), tree.target.sum_count))
     everything = _all_rows(tree, table)
     waiting = [Branch(0, everything, everything, share=0.0)]
     while waiting:
         branch = waiting.pop()
         node, here = branch.child, branch.all_rows()
-        counts[node] = np.bincount(table.labels[here.rows], here.weights, len(tree.classes))
+        sums[node] = tree.target.sums(table.y[here.rows], here.weights)
         if len(here.rows) and not tree.is_leaf[node]:
             waiting += _divide(tree, node, table, here)
-    return replace(tree, sums=true_counts(counts, tree.class_weights))
+    return replace(tree, sums=tree.target.true_sums(sums))
 
 
 def cases_at(tree: Tree, node: int, table: Table) -> Table:
@@ -88,14 +89,12 @@ def cases_at(tree: Tree, node: int, table: Table) -> Table:
 def _check_fit(tree: Tree, table: Table) -> None:
     """Refuse a table whose codes differ from the tree's, since its indexes would be misread."""
     ours, theirs = ([(f.name, f.values) for f in each.features] for each in (tree, table))
-    if ours != theirs or tree.classes != table.classes:
+    if ours != theirs or tree.target != replace(table.target, name=tree.target.name):
         raise ValueError("The table must have the tree's features, values and classes, in order.")
 
 
 def _all_rows(tree: Tree, table: Table) -> WeightedRows:
-    return WeightedRows(
-        np.arange(len(table)), weigh_cases(table, tree.class_weights).case_weights()
-    )
+    return WeightedRows(np.arange(len(table)), table.weighted(tree.target).case_weights())
 
 
 def _divide(tree: Tree, node: int, table: Table, here: WeightedRows) -> list[Branch]:
@@ -139,3 +138,57 @@ def _shares(tree: Tree, children: list[int], here: WeightedRows, places: list[In
         return [float(branch == heaviest) for branch in range(len(children))]
     total = float(here.weights[np.sort(np.concatenate(places))].sum())
     return [weight / total if total else 1 / len(children) for weight in weights]
+
+
+# What the tests achieve.
+
+NOISE = 1e-12
+
+
+def gains(weighted: Tree, criterion: str) -> Floats:
+    """The impurity that each test removes, for each unit of its weight. NaN at a leaf."""
+    weight = np.where(weighted.weight > 0, weighted.weight, 1.0)
+    return np.where(weighted.is_leaf, np.nan, _removed_impurity(weighted, criterion)[1] / weight)
+
+
+def feature_importance(tree: Tree) -> list[Importance]:
+    """The tested features, the most important first.
+
+    `importance` is a feature's share of the impurity that the tests remove, which for classes is
+    Gini's. It comes from the sums, not from the recorded gains, which a graft leaves out of date.
+    `usage` is the share of the training cases that meet a test of the feature.
+    """
+    weight, removed = _removed_impurity(tree, "gini")
+    removed[removed < NOISE * weight] = 0.0
+    total = removed.sum() or 1.0
+    rows: list[Importance] = []
+    for feature in np.unique(tree.feature[~tree.is_leaf]).tolist():
+        tests = tree.feature == feature
+        first = tests & (tree.tests_above(tests) == 0)
+        rows.append(
+            {
+                "feature": tree.features[feature].name,
+                "importance": float(removed[tests].sum() / total),
+                "usage": min(float(tree.weight[first].sum() / tree.weight[0]), 1.0),
+                "tests": int(tests.sum()),
+            }
+        )
+    return sorted(rows, key=lambda row: -row["importance"])
+
+
+def _removed_impurity(tree: Tree, criterion: str) -> tuple[Floats, Floats]:
+    """Each node's weight, and the impurity that its test removes times that, class-weighted."""
+    target = tree.target
+    weight, own, before = np.empty((3, len(tree)))
+    for nodes in blocks(*tree.sums.shape):
+        sums = target.weighted_sums(tree.sums[nodes])
+        weight[nodes], own[nodes] = target.weight(sums), target.impurity(sums, criterion)
+        # Cases that stop at a test reach no child, and the test does nothing for them.
+        first, end = tree.child_start[[nodes.start, nodes.start + len(sums)]]
+        children, passed_on = tree.child_list[first:end], np.zeros(sums.shape)
+        for part in blocks(len(children), target.sum_count):
+            np.add.at(
+                passed_on, tree.parent[children[part]] - nodes.start, tree.sums[children[part]]
+            )
+        before[nodes] = target.impurity(target.weighted_sums(passed_on), criterion)
+    return weight, np.maximum(before - np.bincount(tree.parent[1:], own[1:], len(tree)), 0.0)

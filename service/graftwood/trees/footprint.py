@@ -10,20 +10,21 @@ NODE_BYTES = 400  # a node's place in each array, and its step in the one-row pr
 VALUE_BYTES = 200  # a category's value or a branch's, with its place in the lookups
 FEATURE_BYTES = 1000
 CASE_BYTES = 40  # a label, a weight and the row's number, some of them twice
-ANSWER_BYTES, PROBABILITY_BYTES = 800, 70  # a leaf's ready answer, and each class in it
+ANSWER_BYTES, NUMBER_BYTES = 800, 70  # a leaf's ready answer, and each number in it
 
 
 def tree_bytes(tree: Tree) -> int:
-    """Estimate a tree's memory. Its counts are counted twice, as the probabilities are as large."""
-    by_node = 2 * tree.counts.nbytes + NODE_BYTES * len(tree)
+    """Estimate a tree's memory. Its sums are counted twice, as the values are about as large."""
+    by_node = 2 * tree.sums.nbytes + NODE_BYTES * len(tree)
     return by_node + VALUE_BYTES * len(tree.group_values) + _feature_bytes(tree.features)
 
 
 def served_bytes(tree: Tree) -> int:
     """Estimate a served tree's memory, with its cached leaf predictions and separate `votes`."""
-    votes = 0 if tree.votes is tree.probabilities else tree.votes.nbytes
-    answers = min(int(tree.is_leaf.sum()), KEPT_PROBABILITIES // len(tree.classes))
-    each = ANSWER_BYTES + PROBABILITY_BYTES * len(tree.classes)
+    votes = 0 if tree.votes is tree.values else tree.votes.nbytes
+    width: int = tree.values.shape[1]
+    answers = min(int(tree.is_leaf.sum()), KEPT_PROBABILITIES // width)
+    each = ANSWER_BYTES + NUMBER_BYTES * width
     return tree_bytes(tree) + votes + answers * each
 
 

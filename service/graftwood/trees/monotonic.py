@@ -1,4 +1,4 @@
-"""Checking monotonic constraints: that a class's rate only rises, or only falls, with a feature."""
+"""Checking monotonic constraints: that a value only rises, or only falls, with a feature."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -9,21 +9,22 @@ from graftwood.trees.conditions import Condition, both, condition_of, conditions
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.options.growth import Monotonic
 from graftwood.trees.table import Feature, Flags, Floats, Ints
+from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree
 
 
 def directions_of(
-    rule: Monotonic | None, features: Sequence[Feature], classes: Sequence[str]
+    rule: Monotonic | None, features: Sequence[Feature], target: Target
 ) -> tuple[int, Ints]:
-    """Encode a constraint as its class's index (-1 if none) and a direction for each feature.
+    """Encode a constraint as its place among a node's values (-1 if none), and directions.
 
-    A direction is 1 where the rate must rise, -1 where it must fall, and otherwise 0.
+    A feature's direction is 1 where the value must rise, -1 where it must fall, and otherwise 0.
     """
     if rule is None:
         return -1, np.zeros(len(features), np.int64)
-    rule.check({feature.name: feature.type for feature in features}, classes)
+    place = target.learning.monotonic_place(rule, {each.name: each.type for each in features})
     signs = [(f.name in rule.increasing) - (f.name in rule.decreasing) for f in features]
-    return classes.index(rule.class_name), np.array(signs, np.int64)
+    return place, np.array(signs, np.int64)
 
 
 def keeps_sides_apart(tree: Tree, directions: Ints, rates: Floats) -> Flags:
@@ -56,8 +57,8 @@ def breach_of(tree: Tree, rule: Monotonic | None) -> str | None:
     """
     if rule is None:
         return None
-    label, directions = directions_of(rule, tree.features, tree.classes)
-    rates, answers = tree.probabilities[:, label], (tree.label == label).astype(float)
+    place, directions = directions_of(rule, tree.features, tree.target)
+    rates, answers = tree.values[:, place], (tree.label == place).astype(float)
     leaves, own = np.flatnonzero(tree.is_leaf & (tree.weight > 0)), tree.has_own_class
     paths = cache(lambda leaf: {each.feature.name: each for each in conditions(tree, leaf)})
     for node in ordering_tests(tree, directions):
@@ -69,7 +70,7 @@ def breach_of(tree: Tree, rule: Monotonic | None) -> str | None:
             by_answer = (sign * (answers[low] - answers[highs]) > 0) & (own[low] | own[highs])
             for high in highs[by_rate | by_answer].tolist():
                 if _differ_only_in(name, paths(low), paths(high)):
-                    return _in_words(tree, label, name, int(sign), low, high)
+                    return _in_words(tree, place, name, int(sign), low, high)
     return None
 
 
@@ -81,15 +82,14 @@ def _differ_only_in(name: str, low: dict[str, Condition], high: dict[str, Condit
     return all(each.or_missing or not each.is_no_value for each in shared)
 
 
-def _in_words(tree: Tree, label: int, name: str, sign: int, low: int, high: int) -> str:
-    rates, way = tree.probabilities[:, label], "fall" if sign > 0 else "rise"
-    if sign * (rates[low] - rates[high]) > TIE:
-        what, before, after = "its rate", f"{rates[low]:.1%}", f"{rates[high]:.1%}"
-    else:
-        what = "the answer"
-        before, after = (repr(tree.classes[tree.label[leaf]]) for leaf in (low, high))
+def _in_words(tree: Tree, place: int, name: str, sign: int, low: int, high: int) -> str:
+    subject, what, form = tree.target.learning.describe_value(place)
+    rates, way = tree.values[:, place], "fall" if sign > 0 else "rise"
+    before, after = format(rates[low], form), format(rates[high], form)
+    if sign * (rates[low] - rates[high]) <= TIE:
+        what, before, after = "the answer", repr(tree.title(low)), repr(tree.title(high))
     return (
-        f"By the `monotonic` rule, {tree.classes[label]!r} may not {way} as {name!r} rises, but "
+        f"By the `monotonic` rule, {subject} may not {way} as {name!r} rises, but "
         f"{what} would go from {before} at node {low} to {after} at node {high}. Change or `prune` "
         "a test above them."
     )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.reading.record import PLAIN, Reading
 from graftwood.trees.targets.target import Actuals, Target
 
@@ -67,6 +68,48 @@ class Table:
     def sums(self) -> Floats:
         return self.target.sums(self.y, self.weights)
 
+    def impurity(self, criterion: str) -> float:
+        """How mixed the cases' targets are, by one of the growth option's criteria."""
+        sums = self.sums()[None]
+        return float(self.target.impurity(sums, criterion)[0] / self.target.weight(sums)[0])
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether all the cases have the same target, which leaves nothing to learn."""
+        return bool((self.y == self.y[:1]).all())
+
+    def folds(self, count: int, seed: int) -> Ints:
+        """Assign each case to a fold: int32 (cases,).
+
+        The cases are shuffled and dealt out stratum after stratum, such as class after class. So
+        folds differ by one case at most, in all and in each stratum.
+        """
+        shuffled = np.random.default_rng(seed).permutation(len(self))
+        order = shuffled[np.argsort(self.target.strata(self.y)[shuffled], kind="stable")]
+        fold = np.empty(len(self), np.int32)
+        fold[order] = np.arange(len(self)) % count
+        return fold
+
+    def as_cases(self) -> Self:
+        """Rescale row weights to numbers of cases, the unit of limits such as `min_cases`.
+
+        Whole numbers count repeated rows. Any others say only which rows matter more, so they are
+        scaled to a mean of 1.
+        """
+        if self.weights is None:
+            return self
+        if are_counts(self.weights):
+            return replace(self, weights=self.weights.round(), weights_are_rows=True)
+        relative = self.weights / self.weights.max()  # first, so that equal weights become just 1
+        return replace(self, weights=_evened(relative / relative.mean()))
+
+    def weighted(self, target: Target) -> Self:
+        """The cases as a learner sees them, with any class weights of `target` multiplied in."""
+        if not target.is_weighted:
+            return self
+        weights = self.case_weights() * target.case_factors(self.y)
+        return replace(self, weights=weights, weights_are_rows=False)
+
     # Scaffolding, to be deleted.
 
     @property
@@ -100,3 +143,15 @@ class Table:
 def _is_zero_one(cells: Floats) -> bool:
     zeros, ones = cells == 0, cells == 1
     return bool(zeros.any() and ones.any() and (zeros | ones | np.isnan(cells)).all())
+
+
+def are_counts(weights: Floats) -> bool:
+    is_whole = np.abs(weights - weights.round()) <= TIE
+    return bool((is_whole & (weights > 0.5) & (weights < 2**53)).all())  # all larger are whole
+
+
+def _evened(weights: Floats) -> Floats:
+    """Round away the last bits of the weights, which depend on the scale that they came in."""
+    fractions, exponents = np.frexp(weights)
+    evened: Floats = np.ldexp(np.round(fractions * 2**40), exponents - 40)
+    return evened

@@ -13,6 +13,7 @@ from graftwood.trees.kernels.constants import LEAF
 from graftwood.trees.resources import blocks
 from graftwood.trees.table import Feature, Flags, Floats, Ints
 from graftwood.trees.targets.target import Target
+from graftwood.trees.evaluation.report import Size
 
 if TYPE_CHECKING:
     from graftwood.trees.targets.classes.target import Classes
@@ -129,6 +130,47 @@ class Tree:
         return np.concatenate(differs) & (self.weight > 0)
 
     @cached_property
+    def is_set_by_hand(self) -> Flags:
+        """The nodes whose answer a person has set, even if only to settle a tie."""
+        own, edited = self.has_own_class.copy(), sorted(self.edited)
+        differs = self.label[edited] != self.target.choose(self.target.values(self.sums[edited]))
+        own[edited] |= differs & self.is_leaf[edited]
+        own[sorted(self.class_set)] = True
+        return own
+
+    def labels_by(self, target: Target) -> Ints:
+        """The label that each node's sums would give under this target's decision rule."""
+        parts = (target.values(self.sums[nodes]) for nodes in blocks(*self.sums.shape))
+        return np.concatenate([target.choose(values) for values in parts])
+
+    def relabelled(self, target: Target) -> Self:
+        """The tree with this target, and with every label chosen by its rule."""
+        if target is self.target:
+            return self
+        return replace(self, target=target, label=self.labels_by(target))
+
+    def deciding_by(self, decision: object) -> Self:
+        """The tree under a request's `decision`. Answers that were set by hand stay."""
+        tree = self.relabelled(self.target.deciding_by(decision))
+        if tree is self:
+            return self
+        return replace(tree, label=np.where(self.is_set_by_hand, self.label, tree.label))
+
+    def weighted(self) -> Self:
+        """The tree as pruners see it: any class weights multiplied in, and no decision rule."""
+        if (plain := self.target.plain()) is self.target:
+            return self
+        sums = self.target.weighted_sums(self.sums)
+        # Chosen from the sums themselves, since learners judge a tie in cases and not in shares.
+        return replace(self, target=plain, sums=sums, label=plain.choose(sums))
+
+    def unweighted(self, target: Target) -> Self:
+        """Undo `weighted`: the tree with true sums, and this target's weights and rule."""
+        if target.plain() is target:
+            return self
+        return replace(self, sums=target.true_sums(self.sums)).relabelled(target)
+
+    @cached_property
     def votes(self) -> Floats:
         """What each node contributes to choosing the class of a row that is divided among several.
 
@@ -193,7 +235,19 @@ class Tree:
             nodes.append(int(self.parent[nodes[-1]]))
         return nodes[::-1]
 
-    def size(self) -> dict[str, int]:
+    def title(self, node: int) -> str:
+        """A node's answer, in words."""
+        return self.target.title(int(self.label[node]), self.target.values(self.sums[[node]])[0])
+
+    def caption(self, node: int) -> list[str]:
+        """The lines under a node's title in a picture: its cases, and at a leaf how they fare."""
+        count = f"{self.weight[node]:,.1f}".removesuffix(".0")
+        cases = f"{count} {'case' if count == '1' else 'cases'}"
+        if not self.is_leaf[node] or not self.weight[node]:
+            return [cases]
+        return self.target.caption(int(self.label[node]), self.values[node], cases)
+
+    def size(self) -> Size:
         leaves, depth = int(self.is_leaf.sum()), int(self.depth.max())
         return {"nodes": len(self), "leaves": leaves, "depth": depth}
 

@@ -43,3 +43,13 @@ def percent_beside(probability: float, cutoff: float, places: int) -> str:
     reaches = probability >= cutoff - TIE
     rounded = (round(probability, more) for more in range(places + 2, MOST_PLACES))
     return whole_percent(next((x for x in rounded if (x >= cutoff) == reaches), cutoff))
+
+
+def shown(value: object, most: int = 60) -> str:
+    """A user's name or cell, quoted and cut short."""
+    text = repr(value)
+    return text if len(text) <= most else text[:most] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -2,9 +2,9 @@ import orjson
 import pytest
 
 from graftwood.trees import resources
+from graftwood.trees.counting import feature_importance
 from graftwood.trees.document import format
 from graftwood.trees.document.format import from_document, to_document
-from graftwood.trees.evaluation.training import feature_importance
 
 # Names that look like the places where the text is cut.
 A, B, X = '},{"class":', ',"nodes":[{"class":', ',"nodes":[]'
@@ -44,7 +44,11 @@ def test_the_text_may_be_cut_anywhere(text):
 def test_working_in_blocks_changes_nothing(monkeypatch):
     def figures():
         tree = from_document(DOCUMENT)
-        return tree.has_own_class.tolist(), tree.decided(None).tolist(), feature_importance(tree)
+        return (
+            tree.has_own_class.tolist(),
+            tree.labels_by(tree.target.plain()).tolist(),
+            feature_importance(tree),
+        )
 
     whole = figures()
     monkeypatch.setattr(resources, "BLOCK_CELLS", 1)

@@ -9,7 +9,7 @@ from graftwood.errors import InputError
 from graftwood.trees.conditions import conditions
 from graftwood.trees.document.format import to_document
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.editing.keeping import hand_made, regrow
+from graftwood.trees.editing.regrowing import hand_made, regrow
 from graftwood.trees.editing.steering import steer
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import parse_recipe
@@ -48,13 +48,13 @@ def test_edits_outlast_run_after_run_and_counts_are_true(seed, growth):
     options = {"growth": growth, "class_weights": [None, "balanced", {"k0": 2.5}][seed % 3]}
     if growth.get("algorithm") == "cart":
         options["pruning"] = {"alpha": 0.004}
-    recipe = parse_recipe(options, whole.classes)
+    recipe = parse_recipe(options)
     table = whole.take(np.arange(600))
     tree = train(table, recipe).pruned
     leaves = np.flatnonzero(tree.is_leaf)
     first, second = leaves[np.argsort(-tree.weight[leaves])[:2]].tolist()
     edits = [
-        {"op": "set_class", "node": first, "class": whole.classes[seed % 2]},
+        {"op": "set_class", "node": first, "class": whole.target.classes[seed % 2]},
         {"op": "name", "node": second, "text": "Watch"},
     ]
     tree = stored(steer(tree, edits, table, recipe).tree)
@@ -63,7 +63,7 @@ def test_edits_outlast_run_after_run_and_counts_are_true(seed, growth):
         table = whole.take(np.sort(rng.choice(1200, 900, replace=False)))
         tree = stored(regrow(tree, table, recipe))
         assert decisions(tree) == wanted
-        assert tree.counts == pytest.approx(naive_counts(to_document(tree), table))
+        assert tree.sums == pytest.approx(naive_counts(to_document(tree), table))
         assert set(np.flatnonzero(tree.has_own_class)) <= tree.class_set
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from graftwood.errors import InputError
-from graftwood.trees.decision import parse_decision
 from graftwood.trees.document.format import to_document
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.editing.edits import KEYS, describe_edit, parse_edits
-from graftwood.trees.editing.steering import decided_by, steer
+from graftwood.trees.editing.edits import describe_edit, parse_edits
+from graftwood.trees.editing.operations import OPERATIONS
+from graftwood.trees.editing.steering import steer
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.growth import Monotonic
 from graftwood.trees.options.recipe import parse_recipe
@@ -43,7 +43,7 @@ def rows_of(table):
 
 def naive_counts(document, table):
     """Each node's counts, from the document alone and a row at a time."""
-    sway = [document.get("class_weights", {}).get(name, 1) for name in table.classes]
+    sway = [document.get("class_weights", {}).get(name, 1) for name in table.target.classes]
     counts = np.zeros((len(document["nodes"]), len(sway)))
 
     def branch(node, value):
@@ -73,12 +73,12 @@ def naive_counts(document, table):
         for child, part, share in zip(node["children"], parts, shares, strict=True):
             send(child, part + [(row, label, w * share) for row, label, w in gaps if share])
 
-    send(0, list(zip(rows_of(table), table.labels, table.case_weights(), strict=True)))
+    send(0, list(zip(rows_of(table), table.y, table.case_weights(), strict=True)))
     return counts
 
 
 def random_edit(rng, tree):
-    op, tests = rng.choice([*KEYS, "split"]), np.flatnonzero(~tree.is_leaf).tolist()
+    op, tests = rng.choice([*OPERATIONS, "split"]), np.flatnonzero(~tree.is_leaf).tolist()
     at_test = tests and op in ("retest", "merge", "graft", "prune")
     node = rng.choice(tests) if at_test else rng.randrange(len(tree))
     children = tree.children(node).tolist() or [0, 1]
@@ -92,7 +92,7 @@ def random_edit(rng, tree):
         "merge": {"children": rng.sample(children, 2)},
         "graft": {"child": rng.choice(children)},
         "grow": {"max_leaves": rng.randint(2, 6)},
-        "set_class": {"class": rng.choice(tree.classes)},
+        "set_class": {"class": rng.choice(tree.target.classes)},
         "name": {"text": f"segment's {node}"},
     }.get(op, {})
 
@@ -105,7 +105,7 @@ def steered_at_random(seed):
         "class_weights": rng.choice([None, None, {"k0": 2.5}]),
         "decision": rng.choice([None, {"class": "k1", "cutoff": 0.3}]),
     }
-    recipe = parse_recipe(options, table.classes)
+    recipe = parse_recipe(options)
     start = tree = train(table, recipe).pruned
     edits = []
     for _ in range(16):
@@ -122,7 +122,7 @@ def test_counts_equal_a_naive_filter_after_any_edits_and_after_pruning_them():
         tree, edits, table, recipe = steered_at_random(seed)
         used |= {edit["op"] for edit in edits if describe_edit(edit)}
         document = to_document(tree)
-        assert np.allclose(tree.counts, naive_counts(document, table)), seed
+        assert np.allclose(tree.sums, naive_counts(document, table)), seed
         assert to_document(read_untrusted(document)) == document, seed
         assert set(np.flatnonzero(tree.has_own_class)) <= tree.edited, seed
 
@@ -130,12 +130,12 @@ def test_counts_equal_a_naive_filter_after_any_edits_and_after_pruning_them():
         for pruning in ({"method": "ebp"}, {"method": "cvp", "critical_value": 0.05}):
             smaller = parse_recipe(recipe.as_dict() | {"pruning": pruning, "max_leaves": 4})
             pruned = prune_again(grown, smaller).pruned
-            assert np.allclose(pruned.counts, naive_counts(to_document(pruned), table)), seed
+            assert np.allclose(pruned.sums, naive_counts(to_document(pruned), table)), seed
         whole = parse_recipe(recipe.as_dict() | {"pruning": {"method": "none"}, "max_leaves": 64})
         kept = prune_again(grown, whole).pruned
         assert (kept.names, kept.edited) == (tree.names, tree.edited)
         assert (kept.label == tree.label)[tree.has_own_class].all()
-    assert used == set(KEYS)
+    assert used == set(OPERATIONS)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -158,7 +158,7 @@ def test_a_breach_of_monotonic_is_found_exactly_when_two_rows_show_one():
         x, z = rng.integers(0, 4, 80), rng.integers(0, 3, 80)
         labels = np.where(rng.random(80) < (x + 2 * z + 1) / 9, "bad", "good").tolist()
         tree = train(table_from({"x": x.tolist(), "z": z.tolist()}, labels), recipe).pruned
-        rates = Predictor(tree).predict(grid).probabilities[:, tree.classes.index("bad")]
+        rates = Predictor(tree).predict(grid).values[:, tree.target.classes.index("bad")]
         found.append(bool((np.diff(rates.reshape(3, 4)) < -1e-9).any()))
         assert bool(breach_of(tree, rule)) == found[-1]
     assert set(found) == {True, False}
@@ -244,7 +244,7 @@ def test_an_own_class_and_a_name_outlast_a_retest_and_another_decision(loans):
     own = {"op": "set_class", "node": 1, "class": "bad"}
     moved = {"op": "retest", "node": 0, "threshold": 2}
     tree = loans(cut(0, 1), own, {"op": "name", "node": 1, "text": "Low"}, moved)
-    tree = decided_by(tree, parse_decision({"class": "bad", "cutoff": 0.6}, tree.classes))
+    tree = tree.deciding_by({"class": "bad", "cutoff": 0.6})
     node = {"class": "bad", "counts": [7, 13], "own_class": True, "name": "Low", "edited": True}
     assert to_document(tree)["nodes"][1] == node
 

@@ -13,7 +13,7 @@ from graftwood.trees.counting import count_rows
 from graftwood.trees.document.format import to_document
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.growing.compact.bins import bin_table
-from graftwood.trees.growing.compact.search import Objective, Search, Splitter
+from graftwood.trees.growing.compact.search import Search, Splitter
 from graftwood.trees.growing.compact.search import Test as BinaryTest  # or pytest would collect it
 from graftwood.trees.inspection.splits import explain_split
 from graftwood.trees.monitor import Monitor, StoppedError
@@ -56,7 +56,7 @@ def every_test(table, rows):
 
 
 def leaf_cost(table, rows, objective):
-    counts = np.bincount(table.labels[list(rows)], table.case_weights()[list(rows)])
+    counts = np.bincount(table.y[list(rows)], table.case_weights()[list(rows)])
     if objective == "error":
         return counts.sum() - counts.max()
     return -sum(count * math.log(count / counts.sum()) for count in counts if count)
@@ -77,9 +77,10 @@ class EveryTest(Search):
 
 
 def searcher(kind, table, objective="log_loss", min_rows=1):
-    bins, weights = bin_table(table, Monitor()), np.ones(len(table.classes))
-    splitter = Splitter(bins, table, recipe(min_rows=min_rows).growth, weights)
-    return kind(splitter, Objective.of(objective, bins, weights, None), None)
+    bins = bin_table(table, Monitor())
+    measure = table.target.learning.objective(objective, None, bins)
+    splitter = Splitter(bins, table, recipe(min_rows=min_rows).growth, measure)
+    return kind(splitter, None)
 
 
 @pytest.mark.parametrize("objective", ["log_loss", "error"])
@@ -132,16 +133,16 @@ def test_each_size_keeps_its_rules_and_true_counts(seed):
         assert tree.is_leaf[ends].all()
         assert np.bincount(ends)[tree.is_leaf].min() >= min_rows
         assert tree.depth.max() <= options["max_depth"]
-        counts = np.zeros_like(tree.counts)
-        np.add.at(counts, (ends, table.labels), table.case_weights())
-        np.testing.assert_allclose(counts[tree.is_leaf], tree.counts[tree.is_leaf])
-        np.testing.assert_allclose(count_rows(tree, table).counts, tree.counts)
+        counts = np.zeros_like(tree.sums)
+        np.add.at(counts, (ends, table.y), table.case_weights())
+        np.testing.assert_allclose(counts[tree.is_leaf], tree.sums[tree.is_leaf])
+        np.testing.assert_allclose(count_rows(tree, table).sums, tree.sums)
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_monotonic_holds_for_rows_that_differ_in_one_feature(seed):
     table, rng = random_table(seed, rows=600), np.random.default_rng(seed)
-    wavy = rng.normal(size=(2, 600)) + np.sin(table.labels * 2.0) * [[1], [-1]]
+    wavy = rng.normal(size=(2, 600)) + np.sin(table.y * 2.0) * [[1], [-1]]
     wavy[rng.random((2, 600)) < 0.1] = np.nan
     features = (Feature("up", "numeric"), Feature("down", "numeric"), *table.features)
     table = replace(table, features=features, cells=np.vstack([wavy, table.cells]))
@@ -156,7 +157,7 @@ def test_monotonic_holds_for_rows_that_differ_in_one_feature(seed):
         for value in np.linspace(-4, 4, 41):
             asked = rows.copy()
             asked[feature] = value
-            rates.append(Predictor(tree).predict(asked).probabilities[:, 1])
+            rates.append(Predictor(tree).predict(asked).values[:, 1])
         assert (sign * np.diff(rates, axis=0) >= -1e-8).all()
 
 
@@ -193,7 +194,7 @@ def test_leaves_that_would_only_fit_noise_are_not_used(objective):
 def test_a_test_that_pays_only_by_those_below_is_found():
     cells = np.random.default_rng(0).integers(0, 2, (4, 800))
     tree = compact(numbers(cells, cells[1] ^ cells[2]))
-    assert (tree.size()["leaves"], tree.errors[tree.is_leaf].sum()) == (4, 0)
+    assert (tree.size()["leaves"], tree.loss[tree.is_leaf].sum()) == (4, 0)
 
 
 def test_a_gap_is_a_signal():
@@ -233,7 +234,7 @@ def test_the_search_by_errors_follows_the_weights_and_the_decision():
         {"decision": {"costs": {"b": 9}}},
     ):
         assert compact(table, objective="error", **options).label.tolist()[1:] == [0, 1]
-    heavy = replace(table, weights=np.where(table.labels, 9.0, 1.0))
+    heavy = replace(table, weights=np.where(table.y, 9.0, 1.0))
     assert compact(heavy, objective="error").label.tolist()[1:] == [0, 1]
 
 
@@ -244,7 +245,7 @@ def test_any_number_of_classes_and_the_smallest_tables():
         (feature,), codes[None] + 0.0, Classes("y", feature.values), codes.astype(np.int32)
     )
     tree = compact(table, max_leaves=30)
-    assert (tree.size()["leaves"], tree.errors[tree.is_leaf].sum()) == (30, 0)
+    assert (tree.size()["leaves"], tree.loss[tree.is_leaf].sum()) == (30, 0)
     for rows in ([0], [0, 1], [0, 599]):
         assert len(compact(table.take(np.array(rows)))) == 1
     assert len(compact(numbers(np.full((1, 50), np.nan), np.arange(50) % 2))) == 1

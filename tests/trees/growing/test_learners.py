@@ -40,7 +40,7 @@ def test_the_gains_of_the_weather_table(name, gain):
 def test_the_gini_index_of_each_outlook_alone(alone, index):
     column = [value if value == alone else "other" for value in WEATHER["outlook"]]
     tree = grown(table_from({"outlook": column}, PLAY), algorithm="cart")
-    assert round(1 - np.square(tree.probabilities[0]).sum() - tree.gain[0], 3) == index
+    assert round(1 - np.square(tree.values[0]).sum() - tree.gain[0], 3) == index
 
 
 def test_the_weather_trees_and_their_limits():
@@ -66,7 +66,7 @@ def test_cart_equals_scikit_learn(seed):
     nodes, tests = theirs.fit(cells.T, labels).tree_, ~ours.is_leaf
     assert ours.feature.tolist() == np.maximum(nodes.feature, -1).tolist()
     assert ours.threshold[tests].tolist() == nodes.threshold[tests].tolist()
-    assert np.allclose(Predictor(ours).predict(cells).probabilities, theirs.predict_proba(cells.T))
+    assert np.allclose(Predictor(ours).predict(cells).values, theirs.predict_proba(cells.T))
 
 
 def test_every_algorithm_that_may_be_asked_for_has_a_learner():

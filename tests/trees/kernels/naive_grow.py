@@ -45,9 +45,9 @@ def first_best(scores, start=0):
 
 
 def count(table, cases):
-    counts = np.zeros(len(table.classes))
+    counts = np.zeros(len(table.target.classes))
     for row, weight in cases:
-        counts[table.labels[row]] += weight
+        counts[table.y[row]] += weight
     return counts
 
 
@@ -119,12 +119,12 @@ class SplitCandidate:
         self.feature, self.growth, self.m = feature, growth, growth.min_cases
         self.gain, self.threshold, self.groups = None, math.nan, []
         self.column, described = table.cells[feature], table.features[feature]
-        self.weight, unknown = sum(w for _, w in cases), np.zeros(len(table.classes))
+        self.weight, unknown = sum(w for _, w in cases), np.zeros(len(table.target.classes))
         self.by_value = {}
         for row, weight in sorted(cases, key=lambda case: np.fmin(self.column[case[0]], np.inf)):
             cell = self.column[row]
             into = unknown if math.isnan(cell) else self.by_value.setdefault(cell, unknown * 0)
-            into[table.labels[row]] += weight
+            into[table.y[row]] += weight
         values = list(self.by_value)
         if not values:
             return
@@ -136,7 +136,7 @@ class SplitCandidate:
             unknown = unknown * 0
         self.unknown = unknown.sum()
         if described.type == "numeric":
-            self.cut(values, len(table.classes))
+            self.cut(values, len(table.target.classes))
         elif growth.algorithm == "cart":
             self.two_subsets(values)
         elif growth.subsets and len(described.values) > 2:

@@ -8,7 +8,7 @@ from scipy.special import xlogy
 
 from graftwood.trees.document.format import to_document
 from graftwood.trees.estimate import Estimate
-from graftwood.trees.growing.greedy.grow import grow
+from graftwood.trees.growing.greedy import grow
 from graftwood.trees.kernels.constants import ACTIONS, TESTS
 from graftwood.trees.kernels.growing.entries import DIGIT_MASK, DIGITS, sort_entries
 from graftwood.trees.kernels.growing.state import CASE_MASK, CLASS_BITS, RANK_SHIFT, UNKNOWN_ENTRY
@@ -39,7 +39,7 @@ def assert_same(tree, root):
     assert tree.label.tolist() == [node.label for node in nodes]
     assert tree.grafted.tolist() == [node.grafted for node in nodes]
     np.testing.assert_array_equal(tree.threshold, [node.threshold for node in nodes])
-    np.testing.assert_allclose(tree.counts, [node.counts for node in nodes], atol=1e-9)
+    np.testing.assert_allclose(tree.sums, [node.counts for node in nodes], atol=1e-9)
     for index, node in enumerate(nodes):
         children = tree.children(index)
         assert tree.common[children].tolist() == [c is node.common for c in node.children]
@@ -89,8 +89,8 @@ def test_neither_threads_nor_row_order_change_the_tree(seed):
     assert [*map(to_document, alone)] == [*map(to_document, learned(table, 5))]
     shuffled = learned(table.take(np.random.default_rng(seed).permutation(len(table))), 2)
     for a, b in zip(alone, shuffled, strict=True):
-        np.testing.assert_allclose(a.counts, b.counts, atol=1e-7)
-        assert to_document(replace(b, sums=a.counts, gain=a.gain)) == to_document(a)
+        np.testing.assert_allclose(a.sums, b.sums, atol=1e-7)
+        assert to_document(replace(b, sums=a.sums, gain=a.gain)) == to_document(a)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -6,8 +6,8 @@ import pytest
 from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
-from graftwood.trees.pruning.cutting import errors_by_node
 from graftwood.trees.pruning.path import pruning_path, size_path
+from graftwood.trees.pruning.pruners import errors_by_node
 from graftwood.trees.training import grow_for, prune_again, train
 from tests.trees.pruning.test_pruners import METHODS, small_tree, subtrees
 from tests.trees.tables import random_table, table_from
@@ -19,7 +19,7 @@ def recipe(pruning, max_leaves=None, **more):
 
 def estimate(tree, method, options):
     """A tree's cost, worked out afresh from what each method says that it is."""
-    leaf, weight, errors = tree.is_leaf, tree.weight, tree.errors
+    leaf, weight, errors = tree.is_leaf, tree.weight, tree.loss
     if method == "ebp":
         return sum(
             w * tree.estimate.upper_error_rate(w, e)
@@ -29,7 +29,7 @@ def estimate(tree, method, options):
         _, wrong, stopped = errors_by_node(tree, options["holdout"], Monitor())
         return wrong[leaf].sum() + stopped[~leaf].sum()
     if method == "mep":
-        right = (tree.counts + 2 * tree.probabilities[0]).max(axis=1) / (weight + 2)
+        right = (tree.sums + 2 * tree.values[0]).max(axis=1) / (weight + 2)
         return ((1 - right) * weight)[leaf].sum()
     if method == "cvp":
         return -(tree.gain * weight)[~leaf].sum()

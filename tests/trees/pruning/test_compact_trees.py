@@ -23,7 +23,7 @@ def recipe(growth=None, **more):
 
 def check_promises(learned, own):
     tree, table = from_document(to_document(learned.pruned)), learned.source.grown_on
-    assert tree.counts == pytest.approx(count_rows(tree, table).counts)
+    assert tree.sums == pytest.approx(count_rows(tree, table).sums)
     ends = Predictor(tree).predict(table.cells).nodes
     rows = np.bincount(ends, minlength=len(tree))[tree.is_leaf]
     assert rows.sum() == len(table)
@@ -31,8 +31,8 @@ def check_promises(learned, own):
     whole = np.bincount(ends, table.case_weights(), len(tree))
     assert tree.weight[tree.is_leaf] == pytest.approx(whole[tree.is_leaf])
     assert len(tree) == 2 * len(rows) - 1 <= 2 * own.max_leaves - 1
-    label, directions = directions_of(own.growth.monotonic, tree.features, tree.classes)
-    assert keeps_sides_apart(tree, directions, tree.probabilities[None, tree.is_leaf, label])
+    label, directions = directions_of(own.growth.monotonic, tree.features, tree.target)
+    assert keeps_sides_apart(tree, directions, tree.values[None, tree.is_leaf, label])
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -51,12 +51,12 @@ def test_every_pruner_keeps_the_promises(seed):
 
 def graftable(test, table, own):
     """A root test that does nothing, whose larger branch has this test."""
-    leaf = {"class": "a", "counts": [1] * len(table.classes)}
+    leaf = {"class": "a", "counts": [1] * len(table.target.classes)}
     root = {"feature": "z", "test": "threshold", "threshold": 0.5, "children": [1, 4]}
     nodes = [leaf | root | {"missing_child": 0}, leaf | test | {"children": [2, 3]}, *[leaf] * 3]
     document = to_document(grow_for(table, own).tree) | {"nodes": nodes, "format": 2}
     tree = count_rows(from_document(document), table)
-    return GrownTree(replace(tree, label=decide(tree.counts)), table, np.arange(len(table)), own)
+    return GrownTree(replace(tree, label=decide(tree.sums)), table, np.arange(len(table)), own)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_graft_sends_new_values_whole_to_the_heavier_branch(cells, strangers, 
     root = to_document(learned.pruned)["nodes"][0]
     assert (root["feature"], root["grafted"]) == ("x", True)
     assert root.get("missing_child") == (0 if strangers == [None] else None)
-    assert learned.pruned.counts.tolist() == [[33, 20], [33, 0], [0, 20]]
+    assert learned.pruned.sums.tolist() == [[33, 20], [33, 0], [0, 20]]
 
 
 def test_a_graft_that_would_break_the_order_is_withheld():

@@ -83,7 +83,7 @@ def test_pep_keeps_the_worked_example():
 def test_ccp_equals_brute_force(seed):
     grown = small_tree(seed, "ccp")
     tree, options = grown.tree, subtrees(grown.tree)
-    rate = {leaves: tree.errors[list(leaves)].sum() / tree.weight[0] for leaves in options}
+    rate = {leaves: tree.loss[list(leaves)].sum() / tree.weight[0] for leaves in options}
     steps = pruning_path(grown, recipe(method="ccp"))["steps"]
     alphas = [step["alpha"] for step in steps]
     for alpha in [*alphas, *(a * 0.99 for a in alphas), 0.004, 0.02, 1]:
@@ -104,9 +104,7 @@ def test_rep_equals_brute_force(seed):
         predictor = Predictor(cut_at(grown.tree, leaves))
         return sum(
             weight * share
-            for row, label, weight in zip(
-                held.cells.T, held.labels, held.case_weights(), strict=True
-            )
+            for row, label, weight in zip(held.cells.T, held.y, held.case_weights(), strict=True)
             for node, share in predictor.predict_row(row.tolist()).shares
             if predictor.tree.label[node] != label
         )
@@ -131,12 +129,12 @@ def test_ccp_scores_each_alpha_as_its_pruned_trees_predict(seed):
         return
     alphas = [step["alpha"] for step in steps]
     tried = [sqrt(a * b) for a, b in zip(alphas, [*alphas[1:], alphas[-1]], strict=True)]
-    fold_of, wrong = stratified_folds(table.labels, 10, seed), np.zeros((len(tried), len(table)))
+    fold_of, wrong = table.folds(10, seed), np.zeros((len(tried), len(table)))
     for fold in range(10):
         inner, held = grow_for(table.take(np.flatnonzero(fold_of != fold)), ccp()), fold_of == fold
         for index, alpha in enumerate(tried):
             answers = Predictor(prune_again(inner, ccp(alpha=alpha)).pruned).predict(table.cells)
-            wrong[index, held] = (answers.labels != table.labels)[held]
+            wrong[index, held] = (answers.labels != table.y)[held]
     weight = grown.weighted_table.case_weights()
     rates = wrong @ weight / weight.sum()
     spreads = np.sqrt(np.square((wrong - rates[:, None]) * weight).sum(axis=1)) / weight.sum()
@@ -151,15 +149,15 @@ def test_ccp_scores_each_alpha_as_its_pruned_trees_predict(seed):
 
 def naive_pep(tree, node=0):
     below = [n for n in range(node, tree.end[node]) if tree.is_leaf[n]]
-    n, weight = tree.errors[below].sum() + len(below) / 2, tree.weight[node]
-    if n + sqrt(max(n * (weight - n) / weight, 0)) >= tree.errors[node] + 0.5 - 1e-9:
+    n, weight = tree.loss[below].sum() + len(below) / 2, tree.weight[node]
+    if n + sqrt(max(n * (weight - n) / weight, 0)) >= tree.loss[node] + 0.5 - 1e-9:
         return [node]
     return [leaf for child in tree.children(node) for leaf in naive_pep(tree, child)]
 
 
 def naive_mep(tree, a, node=0):
-    weight, prior = tree.weight[node], tree.counts[0] / tree.weight[0]
-    own = 1 - max((tree.counts[node] + a * prior) / (weight + a))
+    weight, prior = tree.weight[node], tree.sums[0] / tree.weight[0]
+    own = 1 - max((tree.sums[node] + a * prior) / (weight + a))
     below = {child: naive_mep(tree, a, child) for child in tree.children(node)}
     mean = sum(tree.weight[child] * error for child, (error, _) in below.items()) / weight
     if not below or own <= mean + 1e-9:

@@ -11,31 +11,73 @@ import math
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import orjson
 
 from graftwood.errors import InputError
 from graftwood.trees.conditions import show_threshold
-from graftwood.trees.decision import parse_decision
+from graftwood.trees.document.records import FeatureJson, ReadingJson, TreeJson
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF, TESTS, THRESHOLD
 from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.reading.record import PLAIN, Reading
 from graftwood.trees.reading.times import parse_duration, parse_time
 from graftwood.trees.table import Feature, Flags, Floats
-from graftwood.trees.targets.classes.target import Classes
+from graftwood.trees.targets.classes.document import ClassFormat
+from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree, starts
+
+
+class TargetFormat(Protocol):
+    """The part of a document that depends on its kind of target.
+
+    The three keys are those of a node's answer, of its sums, and of the mark on an answer that a
+    person has set. A `head` is a document less its nodes, or a version's signature.
+    """
+
+    answer_key: str
+    sums_key: str
+    own_key: str
+    signature_keys: tuple[str, ...]  # those of the head that say what the target is
+
+    def write_head(self, tree: Tree) -> dict[str, Any]: ...
+    def write_answers(self, tree: Tree) -> list[Any]: ...
+    def read_target(self, head: Mapping[str, Any]) -> Target: ...
+    def read_labels(self, document: Mapping[str, Any]) -> list[int]: ...
+
+    def check(self, document: Mapping[str, Any]) -> None:
+        """Refuse a user's document whose answers or sums do not suit its target."""
+
+    def settle(self, tree: Tree) -> Tree:
+        """Resolve any conflict between the answers that a user's document states and its rule."""
+
+    def warnings(self, document: Mapping[str, Any], tree: Tree) -> list[str]:
+        """Tell the user what `settle` made of it."""
+
+
+TARGET_FORMATS: dict[str, TargetFormat] = {"classification": ClassFormat()}
+
+
+def target_format(head: Mapping[str, Any]) -> TargetFormat:
+    """A document that names no known `task` is of classes."""
+    return TARGET_FORMATS.get(str(head.get("task")), TARGET_FORMATS["classification"])
+
+
+def target_of(head: Mapping[str, Any]) -> Target:
+    """The target of a tree document or a signature."""
+    return target_format(head).read_target(head)
+
 
 # The `reading` of a tree document: how its features' cells were written in the training file.
 
 OF_THE_FILE = ("missing", "separator")
 
 
-def reading_document(features: Sequence[Feature]) -> dict[str, Any] | None:
+def reading_document(features: Sequence[Feature]) -> ReadingJson | None:
     """Build a document's `reading`. None if every cell was written plainly, as in format 1."""
-    own = {feature.name: _own_part(feature.reading) for feature in features}
+    own: dict[str, Any] = {feature.name: _own_part(feature.reading) for feature in features}
     own = {name: part for name, part in own.items() if part}
     shared = features[0].reading if features else PLAIN
     if not own and not shared.missing:
@@ -43,7 +85,7 @@ def reading_document(features: Sequence[Feature]) -> dict[str, Any] | None:
     return {"missing": list(shared.missing), "separator": shared.separator, "features": own}
 
 
-def needs_format_3(reading: Reading) -> bool:
+def _needs_format_3(reading: Reading) -> bool:
     """Whether a release that knows only format 2 would refuse this reading, or misread by it."""
     return (
         reading.first_year is not None
@@ -53,7 +95,7 @@ def needs_format_3(reading: Reading) -> bool:
     )
 
 
-def with_reading(
+def _with_reading(
     features: Sequence[Feature], document: Mapping[str, Any] | None
 ) -> tuple[Feature, ...]:
     """The features, each with its part of a `reading_document`."""
@@ -91,28 +133,23 @@ FORMAT = 3
 
 def to_document(tree: Tree) -> dict[str, Any]:
     """The tree as JSON values, in the lowest `format` that holds it."""
-    return _document(tree, tree.counts.tolist())
+    return _document(tree, tree.sums.tolist())
 
 
-def lean_document(tree: Tree) -> dict[str, Any]:
-    """The document with each node's `counts` left as an array, for `OPT_SERIALIZE_NUMPY`."""
-    return _document(tree, np.ascontiguousarray(tree.counts))
+def _lean_document(tree: Tree) -> dict[str, Any]:
+    """The document with each node's sums left as an array, for `OPT_SERIALIZE_NUMPY`."""
+    return _document(tree, np.ascontiguousarray(tree.sums))
 
 
-def _document(tree: Tree, counts: Iterable[object]) -> dict[str, Any]:
+def _document(tree: Tree, sums: Iterable[object]) -> dict[str, Any]:
     document = {
         "format": 1,
         "target": tree.target.name,
-        "classes": list(tree.classes),
         "missing": tree.missing,
-        "estimate": {"confidence": tree.estimate.confidence, "bound": tree.estimate.bound},
-        "decision": tree.decision.as_dict() if tree.decision else None,
         "features": [describe_feature(feature) for feature in tree.features],
-        "nodes": _nodes(tree, counts),
+        "nodes": _nodes(tree, sums),
+        **TARGET_FORMATS[tree.target.task].write_head(tree),
     }
-    if tree.class_weights is not None:
-        weights = tree.class_weights.tolist()
-        document["class_weights"] = dict(zip(tree.classes, weights, strict=True))
     if zero_one := [feature.name for feature in tree.features if feature.zero_one]:
         document["zero_one"] = zero_one
     if reading := reading_document(tree.features):
@@ -121,25 +158,38 @@ def _document(tree: Tree, counts: Iterable[object]) -> dict[str, Any]:
     has_times = any(feature.type in ("time", "duration") for feature in tree.features)
     if reading or has_times or tree.takes_missing.any() or _marked(tree).any():
         document["format"] = 2
-    if any(needs_format_3(feature.reading) for feature in tree.features):
+    if any(_needs_format_3(feature.reading) for feature in tree.features):
         document["format"] = 3
-    return document
+    return {key: document[key] for key in TreeJson.__annotations__ if key in document}
 
 
-def describe_feature(feature: Feature) -> dict[str, Any]:
-    values = {"values": list(feature.values)} if feature.type == "categorical" else {}
-    return {"name": feature.name, "type": feature.type, **values}
+def signature_of(tree: Tree) -> dict[str, Any]:
+    """What a tree takes and answers. `target_of` and `features_of` read it."""
+    kind = TARGET_FORMATS[tree.target.task]
+    head = kind.write_head(tree)
+    return {
+        "target": tree.target.name,
+        **{key: head[key] for key in kind.signature_keys},
+        "features": [describe_feature(feature) for feature in tree.features],
+    }
+
+
+def describe_feature(feature: Feature) -> FeatureJson:
+    if feature.type == "categorical":
+        return {"name": feature.name, "type": feature.type, "values": list(feature.values)}
+    return {"name": feature.name, "type": feature.type}
 
 
 def _marked(tree: Tree) -> Flags:
-    """The nodes whose class must be marked as their own, or an import would apply the decision."""
-    return tree.has_own_class if tree.decision else np.zeros(len(tree), np.bool_)
+    """The nodes whose answer must be marked as their own, or an import would apply the decision."""
+    return tree.has_own_class if tree.target.decision_option else np.zeros(len(tree), np.bool_)
 
 
-def _nodes(tree: Tree, counts: Iterable[object]) -> list[dict[str, Any]]:
+def _nodes(tree: Tree, sums: Iterable[object]) -> list[dict[str, Any]]:
+    kind = TARGET_FORMATS[tree.target.task]
     nodes: list[dict[str, Any]] = [
-        {"class": tree.classes[label], "counts": row}
-        for label, row in zip(tree.label.tolist(), counts, strict=True)
+        {kind.answer_key: answer, kind.sums_key: row}
+        for answer, row in zip(kind.write_answers(tree), sums, strict=True)
     ]
     child_start, child_list = tree.child_start.tolist(), tree.child_list.tolist()
     group_start, group_values = tree.group_start.tolist(), tree.group_values.tolist()
@@ -171,7 +221,7 @@ def _nodes(tree: Tree, counts: Iterable[object]) -> list[dict[str, Any]]:
     for index in np.flatnonzero(tree.grafted).tolist():
         nodes[index]["grafted"] = True
     for index in tree.class_set.union(np.flatnonzero(_marked(tree)).tolist()):
-        nodes[index]["own_class"] = True
+        nodes[index][kind.own_key] = True
     for index, name in tree.names.items():
         nodes[index]["name"] = name
     for index in tree.edited:
@@ -191,36 +241,28 @@ def check_format(document: Mapping[str, Any]) -> None:
         )
 
 
-def from_document(document: Mapping[str, Any], counts: Floats | None = None) -> Tree:
+def from_document(document: Mapping[str, Any], sums: Floats | None = None) -> Tree:
     """Read a document that Graftwood wrote. Keys that this release does not know are ignored.
 
-    `counts` are those of the nodes, if they have been taken out of them.
+    `sums` are those of the nodes, if they have been taken out of them.
     """
     check_format(document)
-    classes, nodes = tuple(document["classes"]), document["nodes"]
-    features = features_of(document)
-    labels = {name: label for label, name in enumerate(classes)}
-    weights, estimate = document.get("class_weights"), document["estimate"]
-    if counts is None:
-        counts = np.array([node["counts"] for node in nodes], np.float64)
-    target = Classes(
-        document["target"],
-        classes,
-        parse_decision(document.get("decision"), classes),
-        np.array([weights[name] for name in classes], float) if weights else None,
-    )
+    kind, nodes, features = target_format(document), document["nodes"], features_of(document)
+    estimate = document.get("estimate")
+    if sums is None:
+        sums = np.array([node[kind.sums_key] for node in nodes], np.float64)
     return Tree(
         features=features,
-        target=target,
-        label=np.array([labels[node["class"]] for node in nodes], np.int32),
-        sums=counts,
+        target=kind.read_target(document),
+        label=np.array(kind.read_labels(document), np.int32),
+        sums=sums,
         grafted=np.array([node.get("grafted", False) for node in nodes], np.bool_),
         missing=document["missing"],
-        estimate=Estimate(estimate["confidence"], estimate["bound"]),
+        estimate=Estimate(estimate["confidence"], estimate["bound"]) if estimate else Estimate(),
         routes_missing=any("missing_child" in node for node in nodes),
         names={index: node["name"] for index, node in enumerate(nodes) if "name" in node},
         edited=frozenset(index for index, node in enumerate(nodes) if node.get("edited")),
-        class_set=frozenset(index for index, node in enumerate(nodes) if node.get("own_class")),
+        class_set=frozenset(index for index, node in enumerate(nodes) if node.get(kind.own_key)),
         **_read_tests(nodes, features),
     )
 
@@ -237,7 +279,7 @@ def features_of(document: Mapping[str, Any]) -> tuple[Feature, ...]:
         )
         for each in document["features"]
     ]
-    return with_reading(features, document.get("reading"))
+    return _with_reading(features, document.get("reading"))
 
 
 def parse_threshold(kind: str, given: Any) -> float:
@@ -289,16 +331,16 @@ def _read_tests(nodes: list[dict[str, Any]], features: tuple[Feature, ...]) -> d
 
 PIECE_COUNTS = 2**14
 
-# How Graftwood has always laid the text out. Neither can be part of a name or a value, since a
-# quote inside one is escaped.
-FIRST_NODE, NEXT_NODE = b',"nodes":[{"class":', b'},{"class":'
+# How Graftwood has always laid the text out. Neither of the first two can be part of a name or a
+# value, since a quote inside one is escaped. `NEXT_NODE` takes the key of a node's answer.
+FIRST_NODE, NEXT_NODE = b',"nodes":[{"', b'},{"%s":'
 NODES = b',"nodes":['
 
 
 def write_pieces(tree: Tree) -> Iterator[bytes]:
     """The JSON of `to_document(tree)`."""
-    document = lean_document(tree)
-    nodes, step = document["nodes"], max(PIECE_COUNTS // len(tree.classes), 1)
+    document = _lean_document(tree)
+    nodes, step = document["nodes"], max(PIECE_COUNTS // tree.target.sum_count, 1)
     head, _, tail = orjson.dumps(document | {"nodes": []}).partition(NODES + b"]")
     yield head + NODES
     for start in range(0, len(nodes), step):
@@ -317,22 +359,22 @@ def read_pieces(pieces: Iterable[bytes]) -> Tree:
     pieces = iter(pieces)
     document, text = _head(pieces)
     check_format(document)
-    row = struct.Struct(f"{len(document['classes'])}d")
-    nodes, counts = [], bytearray()
+    kind, row = target_format(document), struct.Struct(f"{target_of(document).sum_count}d")
+    nodes, sums, next_node = [], bytearray(), NEXT_NODE % kind.answer_key.encode()
 
     def take(parsed: list[dict[str, Any]]) -> None:
         for node in parsed:
-            counts.extend(row.pack(*node.pop("counts")))
+            sums.extend(row.pack(*node.pop(kind.sums_key)))
         nodes.extend(parsed)
 
     for piece in pieces:
         text += piece
-        if (end := text.rfind(NEXT_NODE)) >= 0:
+        if (end := text.rfind(next_node)) >= 0:
             take(orjson.loads(b"[" + text[:end] + b"}]"))
             del text[: end + len(b"},")]
     document |= orjson.loads(b'{"nodes":[' + text) if text else {}
     take(document["nodes"])
-    return from_document(document | {"nodes": nodes}, np.frombuffer(counts).reshape(len(nodes), -1))
+    return from_document(document | {"nodes": nodes}, np.frombuffer(sums).reshape(len(nodes), -1))
 
 
 def _head(pieces: Iterator[bytes]) -> tuple[dict[str, Any], bytearray]:

@@ -1,91 +1,30 @@
 """Checking and reading a tree document from a user, which may have been written by hand.
 
-A document states each node's class, and may also state a `decision`. Where the two disagree, either
-the decision is new, or a leaf was given a class of its own. `apply_decision` works out which.
+Its head is loaded as a `TreeJson`, and what a record cannot say is checked here. So are the nodes'
+types, since loading 131,071 nodes as records takes about ten times as long.
 """
 
 import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from sys import float_info
-from typing import Any, NoReturn, get_args
+from typing import Any, NoReturn
 
-import numpy as np
-
+from graftwood.declaration import Invalid
 from graftwood.errors import InputError
-from graftwood.trees.decision import Cutoff, class_label, decide, disagrees, parse_decision
+from graftwood.schemas import load
 from graftwood.trees.document.format import (
-    OF_THE_FILE,
     check_format,
     from_document,
     parse_threshold,
+    target_format,
 )
-from graftwood.trees.kernels.constants import MISSING_RULES
-from graftwood.trees.options.pruning import PRUNING_OPTIONS
-from graftwood.trees.options.recipe import CLASS_WEIGHT
+from graftwood.trees.document.records import FeatureJson, ReadingJson, TreeJson, distinct_texts
 from graftwood.trees.reading.dates import DATE_ORDERS
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.numbers import MARKS, UNITS
 from graftwood.trees.reading.record import SPACES
-from graftwood.trees.table import FeatureType, Flags
 from graftwood.trees.tree import Tree
-from graftwood.trees.wording import listed
 
-# Settling the classes of a tree that someone may have changed by hand.
-
-MOST_LISTED = 10
-
-
-def apply_decision(tree: Tree, marked: Flags) -> Tree:
-    """Give each node the class that the decision has for it, unless its class is its own.
-
-    That is so if it is `marked`, or if it is a leaf whose class nothing else explains.
-    """
-    if tree.decision is None:
-        return tree
-    kept = marked | ~tree.has_own_class
-    if not _follows_a_cutoff(tree, ~marked):
-        kept |= tree.is_leaf & disagrees(tree.probabilities, None, tree.label)
-    return replace(
-        tree, label=np.where(kept, tree.label, decide(tree.probabilities, tree.decision))
-    )
-
-
-def class_warnings(document: Mapping[str, Any], tree: Tree) -> list[str]:
-    """Warn of classes that the decision changed on import, and of those kept in spite of it."""
-    stated = np.array([node["class"] for node in document["nodes"]], object)
-    changed = stated != np.array(tree.classes, object)[tree.label]
-    warnings = []
-    if changed.any():
-        warnings.append(
-            f"The `decision` changed the class of {_named(changed)}. To keep a node's class, "
-            'mark it with "own_class": true.'
-        )
-    if tree.has_own_class.any():
-        rule = "the `decision`" if tree.decision else "the counts"
-        warnings.append(
-            f"The class of {_named(tree.has_own_class)} does not follow from {rule}. It is kept, "
-            "in blends too."
-        )
-    return warnings
-
-
-def _follows_a_cutoff(tree: Tree, among: Flags) -> bool:
-    """Whether some other value of the decision's cutoff gives these nodes their classes."""
-    if not isinstance(tree.decision, Cutoff):
-        return False
-    shares, answered = tree.probabilities[:, tree.decision.label], tree.label == tree.decision.label
-    return bool(shares[among & answered].min(initial=2) > shares[among & ~answered].max(initial=-1))
-
-
-def _named(which: Flags) -> str:
-    nodes = np.flatnonzero(which).tolist()
-    return f"{'nodes' if len(nodes) > 1 else 'node'} {listed(nodes, MOST_LISTED)}"
-
-
-# Checking a document's structure.
-
-MOST_CASES = 1e30
 LONGEST_NAME = 100
 READING_CHOICES: dict[str, dict[str, Collection[str]]] = {
     "numeric": {"decimal": MARKS, "unit": UNITS, "styles": ("brackets", "scaled", "fractions")},
@@ -99,6 +38,8 @@ THRESHOLDS = {
     "time": "a time such as 14:30:00",
     "duration": "a duration such as 36:00:00",
 }
+OPTION_KEYS = ("estimate.", "class_weights[")
+"""Values that a request could also give. A bad one has the same code here as there."""
 Features = dict[str, tuple[str, set[str]]]
 
 
@@ -107,30 +48,29 @@ def read_untrusted(document: Any) -> Tree:
 
     Unknown keys are dropped, and its `decision` is applied to its nodes.
     """
-    _object("The tree", document)
-    _require(type(document.get("format")) is int and document["format"] > 0, "format", "1 or more")
+    _require(isinstance(document, dict), "The tree", "an object")
+    _require(type(document.get("format")) is int, "format", "1 or more")
     check_format(document)
-    target, classes = document.get("target"), _texts("classes", document.get("classes"))
-    _require(isinstance(target, str), "target", "text")
-    _require(classes, "classes", "a list of one or more")
-    _one_of("missing", document.get("missing"), MISSING_RULES)
-    estimate = _object("estimate", document.get("estimate"))
-    for name in ("confidence", "bound"):
-        PRUNING_OPTIONS[name].check(f"estimate.{name}", estimate.get(name))
-    parse_decision(document.get("decision"), classes)
-    if document.get("class_weights") is not None:
-        weights = _object("class_weights", document["class_weights"])
-        for name in classes:
-            CLASS_WEIGHT.check(f"class_weights[{name!r}]", weights.get(name))
-    features = _features(document.get("features"), target)
-    for name in _texts("zero_one", document.get("zero_one", [])):
+    head, kind = _head(document), target_format(document)
+    features = _features(head["features"], head["target"])
+    for name in head.get("zero_one", ()):
         is_numeric = name in features and features[name][0] == "numeric"
         _require(is_numeric, "zero_one", "a list of numeric features")
     if document.get("reading") is not None:
-        _reading(document["reading"], features)
-    _nodes(document.get("nodes"), classes, features)
-    marked = np.array([node.get("own_class", False) for node in document["nodes"]])
-    return apply_decision(from_document(document), marked)
+        # Its unknown keys are refused, since ignoring one would misread cells.
+        _reading(load(ReadingJson, document["reading"], "reading", code="invalid_tree"), features)
+    _nodes(document.get("nodes"), kind.own_key, features)
+    checked = {**head, "nodes": document["nodes"]}
+    kind.check(checked)
+    return kind.settle(from_document(checked))
+
+
+def import_warnings(document: Mapping[str, Any], tree: Tree) -> list[str]:
+    """Say where the tree that `read_untrusted` gave answers otherwise than one might expect."""
+    return target_format(document).warnings(document, tree)
+
+
+class_warnings = import_warnings  # Scaffolding, to be deleted.
 
 
 def is_segment_name(given: object) -> bool:
@@ -140,67 +80,56 @@ def is_segment_name(given: object) -> bool:
     return not any(unicodedata.category(each) in ("Cc", "Cs", "Cn", "Zl", "Zp") for each in given)
 
 
-def _reading(given: Any, features: Features) -> None:
-    """Check `reading`. Unknown keys are refused, since ignoring one would misread cells."""
-    _known_keys("reading", given, (*OF_THE_FILE, "features"))
-    tokens = _texts("reading.missing", given.get("missing", []))
-    _require(all(t == t.strip(SPACES) for t in tokens), "reading.missing", "without outer spaces")
-    if given.get("separator") is not None:
-        is_character = isinstance(given["separator"], str) and len(given["separator"]) == 1
-        _require(is_character, "reading.separator", "one character")
-    for name, own in _object("reading.features", given.get("features", {})).items():
+def _head(document: dict[str, Any]) -> TreeJson:
+    try:
+        return load(TreeJson, document | {"nodes": []}, whole="tree", drop_unknown=True)
+    except InputError as error:
+        if error.detail.startswith(OPTION_KEYS):
+            raise
+        _refuse(error.detail)
+
+
+def _features(given: list[FeatureJson], target: str) -> Features:
+    features: Features = {}
+    for index, feature in enumerate(given):
+        is_new = feature["name"] not in ("", target) and feature["name"] not in features
+        wanted = "text that names no other feature, nor the target"
+        _require(is_new, f"features[{index}].name", wanted)
+        features[feature["name"]] = feature["type"], set(feature.get("values", ()))
+    return features
+
+
+def _reading(reading: ReadingJson, features: Features) -> None:
+    are_trimmed = all(token == token.strip(SPACES) for token in reading.get("missing", ()))
+    _require(are_trimmed, "reading.missing", "without outer spaces")
+    separator = reading.get("separator")
+    _require(separator is None or len(separator) == 1, "reading.separator", "one character")
+    for name, own in reading.get("features", {}).items():
         place = f"reading.features[{name!r:.100}]"
         _require(name in features, place, "one of the features")
         _own_reading(place, own, features[name][0])
 
 
-def _own_reading(place: str, given: Any, kind: str) -> None:
+def _own_reading(place: str, given: Mapping[str, Any], kind: str) -> None:
     choices: dict[str, Collection[str]] = {"styles": ("codes",)}
     if kind != "categorical":
         own = READING_CHOICES[kind]
         choices = own | {"styles": (*own["styles"], "missing_words"), "unreadable": ("missing",)}
-    for key, value in _known_keys(place, given, choices).items():
-        if key == "styles":
-            for style in _texts(f"{place}.styles", value):
-                _one_of(f"{place}.styles", style, choices[key])
-        elif key == "first_year":
-            _require(type(value) is int and 0 < value <= 9900, f"{place}.{key}", "a year")
-        elif value is not None:
-            _one_of(f"{place}.{key}", value, choices[key])
+    for key, value in given.items():
+        if key not in choices:
+            _refuse(f"{place} has no key {key!r}. It takes {', '.join(choices)}.")
+        for each in value if key == "styles" else [value]:
+            if isinstance(each, str):
+                _one_of(f"{place}.{key}", each, choices[key])
 
 
-def _known_keys(place: str, given: Any, known: Collection[str]) -> dict[str, Any]:
-    for key in _object(place, given):
-        if key not in known:
-            _refuse(f"{place} has no key {key!r:.100}. It takes {', '.join(known) or 'none'}.")
-    return dict(given)
-
-
-def _features(given: Any, target: str) -> Features:
-    _require(isinstance(given, list), "features", "a list")
-    features: Features = {}
-    for index, feature in enumerate(given):
-        name = _object(place := f"features[{index}]", feature).get("name")
-        is_new = isinstance(name, str) and name and name != target and name not in features
-        _require(is_new, f"{place}.name", "text that names no other feature, nor the target")
-        _one_of(f"{place}.type", feature.get("type"), get_args(FeatureType))
-        values = _texts(f"{place}.values", feature.get("values", []))
-        features[feature["name"]] = feature["type"], set(values)
-    return features
-
-
-def _nodes(nodes: Any, classes: list[str], features: Features) -> None:
+def _nodes(nodes: Any, own_key: str, features: Features) -> None:
     _require(isinstance(nodes, list) and nodes, "nodes", "a list of one or more")
     due = [0]  # in pre-order, each node is the one that was named last and has not yet come
     for index, node in enumerate(nodes):
-        _object(place := f"nodes[{index}]", node)
+        _require(isinstance(node, dict), place := f"nodes[{index}]", "an object")
         _require(due and due.pop() == index, place, "the child that comes next in pre-order")
-        class_label(f"{place}.class", node.get("class"), classes)
-        counts = node.get("counts")
-        are_counts = isinstance(counts, list) and all(_is_number(n, 0, MOST_CASES) for n in counts)
-        is_whole = are_counts and len(counts) == len(classes) and sum(counts) > 1 / MOST_CASES
-        _require(is_whole, f"{place}.counts", "a weight for each class, none below 0 and not all 0")
-        for flag in ("grafted", "own_class", "edited"):
+        for flag in ("grafted", own_key, "edited"):
             _require(type(node.get(flag, False)) is bool, f"{place}.{flag}", "true or false")
         if not is_segment_name(node.get("name")):
             node.pop("name", None)  # release 0.1.0 ignored this key, whatever it held
@@ -240,8 +169,8 @@ def _test(place: str, node: dict[str, Any], features: Features) -> list[int]:
     return children
 
 
-def _is_number(value: Any, least: float = -float_info.max, most: float = float_info.max) -> bool:
-    return type(value) in (int, float) and least <= value <= most
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) <= float_info.max
 
 
 def is_threshold(value: Any, kind: str) -> bool:
@@ -257,16 +186,11 @@ def is_threshold(value: Any, kind: str) -> bool:
     return True
 
 
-def _texts(place: str, given: Any) -> list[str]:
-    are_texts = isinstance(given, list) and all(isinstance(each, str) for each in given)
-    _require(are_texts and len(set(given)) == len(given), place, "a list of texts, none repeated")
-    return list(given)
-
-
-def _object(place: str, given: Any) -> dict[str, Any]:
-    _require(isinstance(given, dict), place, "an object")
-    found: dict[str, Any] = given
-    return found
+def _texts(place: str, given: object) -> list[str]:
+    try:
+        return distinct_texts(given)
+    except Invalid as error:
+        _refuse(f"{place} {error.fault}.")
 
 
 def _one_of(place: str, given: Any, choices: Collection[str]) -> None:

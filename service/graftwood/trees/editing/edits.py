@@ -1,21 +1,18 @@
-"""Validating edits and describing them in words.
+"""The edits that a request may give, and each in words.
 
 Neither needs a tree, so edits are checked before a job is queued.
 """
 
-from collections.abc import Callable, Mapping
-from sys import float_info
-from typing import Any, NamedTuple, get_args
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, get_args
 
+from graftwood.declaration import Invalid, Option
 from graftwood.errors import InputError
+from graftwood.schemas import load
 from graftwood.trees.conditions import ABOVE_ALL, show_threshold
 from graftwood.trees.document.validate import LONGEST_NAME, is_segment_name
-from graftwood.trees.options.choices import MAX_LEAVES
 from graftwood.trees.table import Feature, FeatureType
 from graftwood.trees.wording import listed
-
-Edit = dict[str, Any]
-"""`{op, node, ...}`, where `node` is an id in the tree as the earlier edits left it."""
 
 MOST_EDITS = 200
 EDITED_NEEDS_ALPHA = (
@@ -24,106 +21,96 @@ EDITED_NEEDS_ALPHA = (
 )
 
 
-class Keys(NamedTuple):
-    """The keys that an `op` takes, besides `node`."""
-
-    required: tuple[str, ...] = ()
-    optional: tuple[str, ...] = ()
+def _check_distinct(children: list[int]) -> None:
+    if len(set(children)) < len(children):
+        raise Invalid("must not repeat a node")
 
 
-TEST_KEYS = ("threshold", "groups", "missing_child")
-KEYS = {
-    "split": Keys(("feature",), TEST_KEYS),
-    "retest": Keys((), ("feature", *TEST_KEYS)),
-    "merge": Keys(("children",)),
-    "prune": Keys(),
-    "graft": Keys(("child",)),
-    "grow": Keys((), ("max_leaves",)),
-    "set_class": Keys(("class",)),
-    "name": Keys(("text",)),
-}
-MAY_BE_NULL = ("class", "text")  # which takes back an earlier edit
+def _check_name(text: str) -> None:
+    if text and not is_segment_name(text):
+        raise Invalid(f"must be one line of at most {LONGEST_NAME} characters, or null")
+
+
+Index = Annotated[int, Option(most=2**31 - 1)]
+
+
+class NodeEdit(TypedDict):
+    node: Annotated[Index, Option("An id in the tree as the earlier edits left it.")]
+
+
+class GivenTest(TypedDict, total=False):
+    threshold: Annotated[
+        float | str | None, Option("A number, or an amount, date, time or duration as text.")
+    ]
+    groups: Annotated[list[list[str]] | None, Option("Each branch's values.", least=2)]
+    missing_child: Annotated[Index | None, Option("The place of the branch for a missing value.")]
+
+
+class SplitEdit(NodeEdit, GivenTest):
+    op: Literal["split"]
+    feature: str
+
+
+class RetestEdit(NodeEdit, GivenTest):
+    op: Literal["retest"]
+    feature: NotRequired[str | None]
+
+
+class MergeEdit(NodeEdit):
+    op: Literal["merge"]
+    children: Annotated[list[Index], Option(least=2, check=_check_distinct)]
+
+
+class PruneEdit(NodeEdit):
+    op: Literal["prune"]
+
+
+class GraftEdit(NodeEdit):
+    op: Literal["graft"]
+    child: Index
+
+
+class GrowEdit(NodeEdit):
+    op: Literal["grow"]
+    max_leaves: NotRequired[Annotated[int | None, Option(least=1, most=1000)]]
+
+
+GivenClass = TypedDict(
+    "GivenClass", {"class": Annotated[str | None, Option("Null lets the counts decide again.")]}
+)
+
+
+class SetClassEdit(NodeEdit, GivenClass):
+    op: Literal["set_class"]
+
+
+class NameEdit(NodeEdit):
+    op: Literal["name"]
+    text: Annotated[str | None, Option("Null takes the name away.", check=_check_name)]
+
+
+def _check_test(edit: Mapping[str, Any]) -> None:
+    tests = sum(edit.get(key) is not None for key in ("threshold", "groups"))
+    if tests == 2:
+        raise Invalid("takes `threshold` or `groups`, not both")
+    if edit["op"] == "retest" and not tests and "missing_child" not in edit:
+        raise Invalid("needs `threshold`, `groups` or `missing_child`")
+
+
+Edit = Annotated[
+    SplitEdit | RetestEdit | MergeEdit | PruneEdit | GraftEdit | GrowEdit | SetClassEdit | NameEdit,
+    Option(check=_check_test),
+]
+Edits = Annotated[list[Edit], Option(most=MOST_EDITS)]
 
 
 def parse_edits(given: object) -> list[Edit]:
-    """Check that each edit has the keys of its `op`, with values of the right types."""
-    if not isinstance(given, list) or len(given) > MOST_EDITS:
-        raise refusal(f"`edits` must be a list of at most {MOST_EDITS} edits.")
-    return [_parse(f"edits[{index}]", edit) for index, edit in enumerate(given)]
+    edits: list[Edit] = load(Edits, given, "edits", code="invalid_edit")
+    return edits
 
 
 def refusal(detail: str) -> InputError:
     return InputError("invalid_edit", detail)
-
-
-def _parse(place: str, edit: object) -> Edit:
-    if not isinstance(edit, Mapping):
-        raise refusal(f"{place} must be an object with `op` and `node`.")
-    if not isinstance(op := edit.get("op"), str) or op not in KEYS:
-        raise refusal(f"{place}.op must be one of {', '.join(KEYS)}.")
-    required, optional = ("node", *KEYS[op].required), KEYS[op].optional
-    if unknown := [key for key in edit if key not in ("op", *required, *optional)]:
-        takes = ", ".join((*required, *optional))
-        raise refusal(f"{place} has no key {unknown[0]!r:.100}: {op} takes {takes}.")
-    for key in (*required, *optional):
-        is_valid, wanted = VALUES[key]
-        may_lack = key in optional or (key in MAY_BE_NULL and key in edit)
-        if not (is_valid(edit.get(key)) or (may_lack and edit.get(key) is None)):
-            raise refusal(f"{place}.{key} must be {wanted}.")
-    if edit.get("threshold") is not None and edit.get("groups") is not None:
-        raise refusal(f"{place} takes `threshold` or `groups`, not both.")
-    if op == "retest" and "missing_child" not in edit and not _has_test(edit):
-        raise refusal(f"{place} needs `threshold`, `groups` or `missing_child`.")
-    return dict(edit)
-
-
-def _has_test(edit: Mapping[str, Any]) -> bool:
-    return edit.get("threshold") is not None or edit.get("groups") is not None
-
-
-def _is_index(value: object) -> bool:
-    return type(value) is int and 0 <= value < 2**31
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and "\0" not in value
-
-
-def _is_threshold(value: Any) -> bool:
-    return _is_text(value) or (type(value) in (int, float) and abs(value) <= float_info.max)
-
-
-def _are_groups(value: object) -> bool:
-    if not isinstance(value, list) or len(value) < 2:
-        return False
-    return all(isinstance(group, list) and all(map(_is_text, group)) for group in value)
-
-
-def _are_children(value: object) -> bool:
-    if not isinstance(value, list) or not all(map(_is_index, value)):
-        return False
-    return len(set(value)) == len(value) > 1
-
-
-def _is_budget(value: Any) -> bool:
-    return type(value) is int and 1 <= value <= MAX_LEAVES.most
-
-
-VALUES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "node": (_is_index, "a node's id"),
-    "child": (_is_index, "a node's id"),
-    "children": (_are_children, "a list of two or more nodes' ids, none repeated"),
-    "feature": (_is_text, "a feature's name"),
-    "threshold": (_is_threshold, "a finite number, or an amount, date, time or duration as text"),
-    "groups": (_are_groups, "two or more lists of values, each value as text"),
-    "missing_child": (_is_index, "a place among the branches, from 0"),
-    "max_leaves": (_is_budget, f"a whole number from 1 to {MAX_LEAVES.most:,}"),
-    "class": (_is_text, "a class as text, or null"),
-    "text": (
-        lambda text: text == "" or is_segment_name(text),
-        f"one line of at most {LONGEST_NAME} characters, or null",
-    ),
-}
 
 
 # Edits in words.

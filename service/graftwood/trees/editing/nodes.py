@@ -8,22 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graftwood.trees.counting import cases_at, count_rows
-from graftwood.trees.decision import decide, disagrees
+from graftwood.trees.counting import cases_at, count_rows, gains
 from graftwood.trees.kernels.constants import LEAF
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
-from graftwood.trees.resources import blocks
 from graftwood.trees.table import Flags, Floats, Table
-from graftwood.trees.targets.classes.target import with_target
 from graftwood.trees.tree import Tree, starts
-from graftwood.trees.weighting import true_counts
+
+LEAST_WEIGHT = 1e-30  # a tree document holds no node that is lighter
 
 
 class Node(NamedTuple):
-    """One node, with the fields of `Tree`'s arrays. It has no `counts` until it is counted.
+    """One node, with the fields of `Tree`'s arrays. It has no `sums` until it is counted.
 
-    `group` and `common` belong to the branch that leads to it. `own_class` keeps its `label`.
+    `group` and `common` belong to the branch that leads to it. `own_answer` keeps its `label`.
     """
 
     depth: int
@@ -34,23 +32,23 @@ class Node(NamedTuple):
     threshold: float = math.nan
     gain: float = math.nan
     label: int = 0
-    counts: Floats | tuple[()] = ()
+    sums: Floats | tuple[()] = ()
     grafted: bool = False
-    own_class: bool = False
+    own_answer: bool = False
     edited: bool = False
     name: str | None = None
+
+    def is_empty(self, tree: Tree) -> bool:
+        """Whether it has been counted, and no row reached it."""
+        return bool(len(self.sums) and tree.target.weight(np.array([self.sums])) <= LEAST_WEIGHT)
 
     def as_leaf(self) -> "Node":
         return self._replace(test=LEAF, feature=-1, threshold=math.nan, gain=math.nan)
 
 
+# Scaffolding, to be deleted.
 def own_classes(tree: Tree) -> Flags:
-    """The nodes whose class a person has set, even if only to settle a tie."""
-    own, edited = tree.has_own_class.copy(), sorted(tree.edited)
-    differs = tree.label[edited] != decide(tree.probabilities[edited], tree.decision)
-    own[edited] |= differs & tree.is_leaf[edited]
-    own[sorted(tree.class_set)] = True
-    return own
+    return tree.is_set_by_hand
 
 
 def nodes_of(tree: Tree) -> list[Node]:
@@ -61,9 +59,9 @@ def nodes_of(tree: Tree) -> list[Node]:
         tree.depth.tolist(),
         [tuple(values[start[node] : start[node + 1]]) for node in ids],
         *(array.tolist() for array in arrays),
-        tree.counts,
+        tree.sums,
         tree.grafted.tolist(),
-        own_classes(tree).tolist(),
+        tree.is_set_by_hand.tolist(),
         [node in tree.edited for node in ids],
         [tree.names.get(node) for node in ids],
     )
@@ -77,7 +75,7 @@ def tree_of(nodes: Sequence[Node], like: Tree) -> Tree:
     for index, node in enumerate(nodes):
         parent.append(last_at[node.depth - 1])
         last_at[node.depth] = index
-    nothing = np.zeros(len(like.classes))
+    nothing = np.zeros(like.target.sum_count)
     groups = [(), *(node.group for node in nodes[1:])]
     return replace(
         like,
@@ -87,14 +85,14 @@ def tree_of(nodes: Sequence[Node], like: Tree) -> Tree:
         threshold=np.array([node.threshold for node in nodes], np.float64),
         gain=np.array([node.gain for node in nodes], np.float64),
         label=np.array([node.label for node in nodes], np.int32),
-        sums=np.array([node.counts if len(node.counts) else nothing for node in nodes], np.float64),
+        sums=np.array([node.sums if len(node.sums) else nothing for node in nodes], np.float64),
         grafted=np.array([node.grafted for node in nodes], np.bool_),
         common=np.array([False, *(node.common for node in nodes[1:])], np.bool_),
         group_start=starts(np.array([len(group) for group in groups])),
         group_values=np.array([value for group in groups for value in group], np.int32),
         names={index: node.name for index, node in enumerate(nodes) if node.name},
         edited=frozenset(index for index, node in enumerate(nodes) if node.edited),
-        class_set=frozenset(index for index, node in enumerate(nodes) if node.own_class),
+        class_set=frozenset(index for index, node in enumerate(nodes) if node.own_answer),
     )
 
 
@@ -147,39 +145,19 @@ class EditTarget:
         return self.nodes[node : self.tree.end[node]]
 
 
-# Recounting a changed branch, and updating the classes and gains that follow from the counts.
-
-
 def recount(branch: list[Node], like: Tree, cases: Table, criterion: str) -> list[Node]:
-    """Recount a branch from the `cases` that reach it, whose weights include class weights."""
-    weighted = count_rows(with_target(tree_of(branch, like), weights=None), cases)
-    tree = replace(weighted, sums=true_counts(weighted.counts, like.class_weights))
-    decided, gains = decide(tree.probabilities, tree.decision), _gains(weighted, criterion)
-    is_wrong = disagrees(tree.probabilities, tree.decision, tree.label)
+    """Recount a branch from the `cases` that reach it, whose weights include class weights.
+
+    Its gains follow the new sums, and so do the labels that no person has set.
+    """
+    target = like.target
+    weighted = count_rows(replace(tree_of(branch, like), target=target.plain()), cases)
+    sums = target.true_sums(weighted.sums)
+    values, gain = target.values(sums), gains(weighted, criterion)
+    chosen, is_wrong = target.choose(values), target.disagrees(values, weighted.label)
     nodes = []
-    for index, (node, counts) in enumerate(zip(branch, tree.counts, strict=True)):
-        follows = not node.own_class and (is_wrong[index] or not len(node.counts))
-        label = int(decided[index]) if follows else node.label
-        nodes.append(node._replace(counts=counts, label=label, gain=float(gains[index])))
+    for index, node in enumerate(branch):
+        follows = not node.own_answer and (is_wrong[index] or not len(node.sums))
+        label = int(chosen[index]) if follows else node.label
+        nodes.append(node._replace(sums=sums[index], label=label, gain=float(gain[index])))
     return nodes
-
-
-def _gains(tree: Tree, criterion: str) -> Floats:
-    """The impurity that each test removes, for each unit of its weight. NaN at a leaf."""
-    passed_on = np.zeros_like(tree.counts)
-    np.add.at(passed_on, tree.parent[1:], tree.counts[1:])
-    after = np.bincount(tree.parent[1:], _impurity(tree.counts, criterion)[1:], len(tree))
-    removed = np.maximum(_impurity(passed_on, criterion) - after, 0.0)
-    return np.where(tree.is_leaf, np.nan, removed / np.where(tree.weight > 0, tree.weight, 1.0))
-
-
-def _impurity(counts: Floats, criterion: str) -> Floats:
-    """Each node's impurity, times its weight."""
-    return np.concatenate([_of_block(counts[rows], criterion) for rows in blocks(*counts.shape)])
-
-
-def _of_block(counts: Floats, criterion: str) -> Floats:
-    totals = counts.sum(axis=1, keepdims=True)
-    shares = np.divide(counts, totals, out=np.ones_like(counts), where=counts > 0)
-    impurity: Floats = (counts * (1 - shares if criterion == "gini" else -np.log2(shares))).sum(1)
-    return impurity

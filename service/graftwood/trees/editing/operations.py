@@ -4,14 +4,24 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from graftwood.trees.conditions import ABOVE_ALL, show_threshold
-from graftwood.trees.decision import class_label
 from graftwood.trees.document.format import parse_threshold
 from graftwood.trees.document.validate import THRESHOLDS, is_threshold
-from graftwood.trees.editing.edits import Edit, refusal
+from graftwood.trees.editing.edits import (
+    GivenTest,
+    GraftEdit,
+    MergeEdit,
+    NameEdit,
+    PruneEdit,
+    RetestEdit,
+    SetClassEdit,
+    SplitEdit,
+    refusal,
+)
 from graftwood.trees.editing.nodes import EditTarget, Node, in_place_of
 from graftwood.trees.editing.regrowing import grow
 from graftwood.trees.growing.learners import LEARNERS
@@ -30,7 +40,7 @@ LENIENT = parse_growth({"algorithm": "cart"})
 """Growth options so loose that they find a test wherever one separates the classes at all."""
 
 
-def split(target: EditTarget, edit: Edit) -> list[Node]:
+def split(target: EditTarget, edit: SplitEdit) -> list[Node]:
     """Give the node a new test, with leaves below. What the learner chose is added to `edit`."""
     names = [feature.name for feature in target.tree.features]
     if edit["feature"] not in names:
@@ -38,11 +48,13 @@ def split(target: EditTarget, edit: Edit) -> list[Node]:
     position = names.index(edit["feature"])
     if edit.get("threshold") is None and edit.get("groups") is None:
         best = _best_test(target, position)
-        edit |= {key: value for key, value in best.items() if edit.get(key) is None}
+        for key in ("missing_child", "groups", "threshold"):
+            if key in best and edit.get(key) is None:
+                edit[key] = best[key]
     return _with_test(target, position, edit, [])
 
 
-def retest(target: EditTarget, edit: Edit) -> list[Node]:
+def retest(target: EditTarget, edit: RetestEdit) -> list[Node]:
     """Change the node's test and keep its branches in place. Further groups get leaves."""
     if not target.children:
         raise refusal(f"Node {target.node} is a leaf, so it has no test to change. Use `split`.")
@@ -69,7 +81,9 @@ def categorical_test(groups: Groups) -> int:
     return VALUE if all(len(group) == 1 for group in groups) else SUBSET
 
 
-def _with_test(target: EditTarget, position: int, edit: Edit, kept: list[list[Node]]) -> list[Node]:
+def _with_test(
+    target: EditTarget, position: int, edit: GivenTest, kept: list[list[Node]]
+) -> list[Node]:
     feature, cells = target.tree.features[position], target.cases.cells[position]
     if feature.type == "categorical":
         groups, threshold = _groups(feature, edit, cells), math.nan
@@ -87,14 +101,14 @@ def _with_test(target: EditTarget, position: int, edit: Edit, kept: list[list[No
         if target.tree.missing == "stop" or target.tree.routes_missing:
             edit["missing_child"] = missing
     top = target.top._replace(test=test, feature=position, threshold=threshold, gain=math.nan)
-    nodes = [top._replace(edited=True, grafted=False, own_class=False)]
+    nodes = [top._replace(edited=True, grafted=False, own_answer=False)]
     for place, group in enumerate(groups):
         child, *below = kept[place] if place < len(kept) else [Node(top.depth + 1)]
         nodes += [child._replace(group=group, common=place == missing), *below]
     return nodes
 
 
-def _threshold(feature: Feature, edit: Edit) -> float:
+def _threshold(feature: Feature, edit: GivenTest) -> float:
     """Parse an edit's threshold, as in a tree document or as printed, such as $1.5K or Jan-2020."""
     given, threshold = edit.get("threshold"), math.nan
     if is_threshold(given, feature.type):
@@ -109,11 +123,11 @@ def _threshold(feature: Feature, edit: Edit) -> float:
     return threshold
 
 
-def _groups(feature: Feature, edit: Edit, cells: Floats) -> Groups:
-    if edit.get("groups") is None:
+def _groups(feature: Feature, edit: GivenTest, cells: Floats) -> Groups:
+    if (groups := edit.get("groups")) is None:
         raise refusal(f"{feature.name!r} is a category, so it takes `groups`, not a `threshold`.")
     codes, used = {value: code for code, value in enumerate(feature.values)}, set()
-    for place, group in enumerate(edit["groups"]):
+    for place, group in enumerate(groups):
         if not group and place != edit.get("missing_child"):
             raise refusal(f"groups[{place}] is empty, which only the `missing_child` may be.")
         for value in group:
@@ -125,7 +139,7 @@ def _groups(feature: Feature, edit: Edit, cells: Floats) -> Groups:
             used.add(value)
     if left_out := [repr(value) for value in _present(feature, cells) if value not in used]:
         raise refusal(f"`groups` leaves out {listed(left_out)}, which rows at this node have.")
-    return [tuple(sorted(codes[value] for value in group)) for group in edit["groups"]]
+    return [tuple(sorted(codes[value] for value in group)) for group in groups]
 
 
 def _present(feature: Feature, cells: Floats) -> list[str]:
@@ -142,7 +156,7 @@ def _heaviest(target: EditTarget, cells: Floats, groups: Groups, threshold: floa
     return int(np.argmax([by_value[list(group)].sum() for group in groups]))
 
 
-def _best_test(target: EditTarget, position: int) -> Edit:
+def _best_test(target: EditTarget, position: int) -> GivenTest:
     """Find the learner's test of a feature or, if its options allow none, the best there is."""
     feature, growth = target.tree.features[position], target.recipe.growth
     has_value_tests = growth.algorithm in ("c45", "id3") and not growth.subsets
@@ -150,7 +164,7 @@ def _best_test(target: EditTarget, position: int) -> Edit:
         if len(values := _present(feature, target.cases.cells[position])) > 1:
             return {"groups": [[value] for value in values]}
     elif candidate := _candidate(target, position, growth) or _candidate(target, position, LENIENT):
-        test: Edit = (
+        test: GivenTest = (
             {} if candidate.missing_child is None else {"missing_child": candidate.missing_child}
         )
         if feature.type == "categorical":
@@ -181,7 +195,7 @@ def _candidate(target: EditTarget, position: int, growth: Growth) -> SplitCandid
 # The edits that rearrange branches or relabel a node.
 
 
-def merge(target: EditTarget, edit: Edit) -> list[Node]:
+def merge(target: EditTarget, edit: MergeEdit) -> list[Node]:
     """Merge branches into one, at the position of the first, keeping the heaviest's subtree."""
     joined = sorted(edit["children"])
     _require_children(target, joined)
@@ -199,29 +213,29 @@ def merge(target: EditTarget, edit: Edit) -> list[Node]:
     return [top, *(node for branch in branches.values() for node in branch)]
 
 
-def prune(target: EditTarget, _: Edit) -> list[Node]:
+def prune(target: EditTarget, _: PruneEdit) -> list[Node]:
     if not target.children:
         raise refusal(f"Node {target.node} is a leaf already.")
     return [target.top.as_leaf()._replace(edited=True, grafted=False)]
 
 
-def graft(target: EditTarget, edit: Edit) -> list[Node]:
+def graft(target: EditTarget, edit: GraftEdit) -> list[Node]:
     _require_children(target, [edit["child"]])
     branch = in_place_of(target.top, target.branch(edit["child"]))
     top, *below = (node._replace(grafted=True) for node in branch)
     return [top._replace(edited=True), *below]
 
 
-def set_class(target: EditTarget, edit: Edit) -> list[Node]:
+def set_class(target: EditTarget, edit: SetClassEdit) -> list[Node]:
     if target.children:
         raise refusal(f"Node {target.node} is a test, and only a leaf's class can be set.")
     if edit["class"] is None:
-        return [target.top._replace(own_class=False, counts=())]
-    label = class_label("`class`", edit["class"], target.tree.classes)
-    return [target.top._replace(label=label, own_class=True, edited=True)]
+        return [target.top._replace(own_answer=False, sums=())]
+    label = target.tree.target.learning.label_of(edit["class"])
+    return [target.top._replace(label=label, own_answer=True, edited=True)]
 
 
-def name(target: EditTarget, edit: Edit) -> list[Node]:
+def name(target: EditTarget, edit: NameEdit) -> list[Node]:
     return [target.top._replace(name=edit["text"] or None), *target.branch(target.node)[1:]]
 
 
@@ -231,6 +245,13 @@ def _require_children(target: EditTarget, nodes: list[int]) -> None:
         raise refusal(f"Node {min(others)} is not a child of node {target.node}, {has}.")
 
 
-OPERATIONS: dict[str, Callable[[EditTarget, Edit], list[Node]]] = {
-    each.__name__: each for each in (split, retest, merge, prune, graft, grow, set_class, name)
+OPERATIONS: dict[str, Callable[[EditTarget, Any], list[Node]]] = {
+    "split": split,
+    "retest": retest,
+    "merge": merge,
+    "prune": prune,
+    "graft": graft,
+    "grow": grow,
+    "set_class": set_class,
+    "name": name,
 }

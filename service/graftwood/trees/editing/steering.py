@@ -9,15 +9,15 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.counting import cases_at
-from graftwood.trees.decision import Costs, Decision
+from graftwood.trees.decision import Decision
 from graftwood.trees.editing.edits import MOST_EDITS, Edit, refusal
 from graftwood.trees.editing.nodes import (
+    LEAST_WEIGHT,
     EditTarget,
     Node,
     Recall,
     anew,
     nodes_of,
-    own_classes,
     recount,
     tree_of,
 )
@@ -26,12 +26,9 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.table import Table
-from graftwood.trees.targets.classes.target import with_target
 from graftwood.trees.tree import Tree
-from graftwood.trees.weighting import weigh_cases
 from graftwood.trees.wording import listed
 
-LEAST_WEIGHT = 1e-30  # a tree document holds no node that is lighter
 MOST_NAMED = 3
 
 
@@ -52,7 +49,7 @@ def steer(
     refit: bool = False,
     recall: Recall = anew,
 ) -> EditedTree:
-    """Apply parsed edits. The tree's counts must be those of `table`, unless `refit` recounts it.
+    """Apply parsed edits. The tree's sums must be those of `table`, unless `refit` recounts it.
 
     A `recall` that is used again must be for the same tree, table and recipe.
     """
@@ -61,7 +58,7 @@ def steer(
     state = _State(tree, nodes_of(tree), table, recipe, monitor)
     if refit:
         state = state.refitted()
-    edits = [dict(edit) for edit in edits]
+    edits = [edit.copy() for edit in edits]
     # Only the result must obey `monotonic`, so that one edit can mend what another broke.
     breach, blamed = breach_of(state.tree, rule), "`dataset`" if refit else "`decision`"
     for index, edit in enumerate(edits):
@@ -88,19 +85,15 @@ def _recall_after(earlier: list[Edit], recall: Recall) -> Recall:
 def default_recipe(tree: Tree) -> Recipe:
     """Choose options for a tree that has none: a learner that treats missing values as it does."""
     growth = {"stop": {"algorithm": "compact"}, "most_common": {"missing": "most_common"}}
-    decision = tree.decision.as_dict() if tree.decision else None
-    return parse_recipe({"growth": growth.get(tree.missing), "decision": decision}, tree.classes)
+    return parse_recipe(
+        {"growth": growth.get(tree.missing), "decision": tree.target.decision_option}
+    )
 
 
+# Scaffolding, to be deleted.
 def decided_by(tree: Tree, decision: Decision | None) -> Tree:
     """Relabel the tree by a decision, or by its class weights if None. Classes set by hand stay."""
-    if decision is None and tree.class_weights is not None:
-        weights = zip(tree.classes, tree.class_weights.tolist(), strict=True)
-        decision = Costs(tree.classes, dict(weights))
-    if decision == tree.decision:
-        return tree
-    label = np.where(own_classes(tree), tree.label, tree.decided(decision))
-    return replace(with_target(tree, decision=decision), label=label)
+    return tree.deciding_by(decision and decision.as_dict())
 
 
 def stopping_warnings(tree: Tree, table: Table) -> list[str]:
@@ -120,10 +113,11 @@ def _stopping_warning(tree: Tree, node: int, table: Table) -> str:
         routed = np.concatenate([tree.group(child) for child in children])
         codes = np.setdiff1d(cells[cells >= 0], routed)
         lacking = [repr(feature.values[int(code)]) for code in codes]
+    noun = tree.target.learning.answer_noun
     what, key = (listed(lacking), "groups") if lacking else ("a missing value", "missing_child")
     return (
         f"The test of {feature.name!r} at node {node} has no branch for {what}, so such rows stop "
-        f"there and get its class. To give them a branch, `retest` it with `{key}`."
+        f"there and get its {noun}. To give them a branch, `retest` it with `{key}`."
     )
 
 
@@ -138,7 +132,7 @@ class _State:
     monitor: Monitor
 
     def refitted(self) -> Self:
-        cases = weigh_cases(self.table, self.tree.class_weights)
+        cases = self.table.weighted(self.tree.target)
         nodes = recount(self.nodes, self.tree, cases, self.recipe.growth.criterion)
         return replace(self, tree=tree_of(nodes, self.tree), nodes=nodes)
 
@@ -157,8 +151,7 @@ class _State:
         tree = tree_of(nodes, tree)
         for place, was in enumerate(branch):
             # One that other rows had left empty may yet be mended by a later edit.
-            was_empty = len(was.counts) and np.sum(was.counts) <= LEAST_WEIGHT
-            if place and tree.weight[node + place] <= LEAST_WEIGHT and not was_empty:
+            if place and tree.weight[node + place] <= LEAST_WEIGHT and not was.is_empty(tree):
                 detail = f"No training row would reach {_branch(tree, node + place)}."
                 raise InputError("empty_branch", f"{detail} {_remedy(tree, node, node + place)}")
         return replace(self, tree=tree, nodes=nodes)

@@ -47,6 +47,7 @@ class SplitSurvey:
     unsplittable: str | None = None
 
 
+# Scaffolding, to be deleted.
 def impurity(counts: Floats, growth: Growth) -> float:
     """The Gini index of these class weights, or their entropy in bits, as the criterion has it."""
     shares = counts[counts > 0] / counts.sum()

@@ -1,20 +1,25 @@
-"""Cost-complexity pruning (Breiman and others, 1984). It minimises errors/N + alpha * leaves."""
+"""Cost-complexity pruning (Breiman and others, 1984). It minimises loss/N + alpha * leaves."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from graftwood.trees.folds import stratified_folds
-from graftwood.trees.growing.grown import GrownTree
+from graftwood.trees.growing.learners import GrownTree
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.pruners import weakest_links
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.pruning.cutting import bottom_up, cost_if_kept, cut, errors_by_tree
-from graftwood.trees.pruning.outcome import NodeCosts, Outcome, PruningProblem
+from graftwood.trees.pruning.cutting import (
+    NodeCosts,
+    Outcome,
+    PruningProblem,
+    bottom_up,
+    cost_if_kept,
+    cut,
+)
+from graftwood.trees.pruning.records import NestedTree, PruningDetails
 from graftwood.trees.table import Floats, Ints
 from graftwood.trees.tree import Tree
-from graftwood.trees.weighting import weighted_view
 
 FOLDS = 10
 
@@ -37,11 +42,11 @@ class NestedTrees:
         """An alpha for each tree, from the middle of the range in which it is the best."""
         return np.append(np.sqrt(self.alphas[:-1] * self.alphas[1:]), self.alphas[-1])
 
-    def as_rows(self, **more: Floats) -> list[dict[str, Any]]:
+    def as_rows(self, **more: Floats) -> list[NestedTree]:
         arrays = {"alpha": self.alphas, "nodes": self.nodes, "leaves": self.leaves}
         arrays |= {"training_error_rate": self.error_rates, **more}
         rows = zip(*(array.tolist() for array in arrays.values()), strict=True)
-        return [dict(zip(arrays, row, strict=True)) for row in rows]
+        return [cast(NestedTree, dict(zip(arrays, row, strict=True))) for row in rows]
 
 
 class Validation(NamedTuple):
@@ -55,7 +60,7 @@ def alphas_by_node(tree: Tree) -> Floats:
     """For each node, the least alpha at which it is a leaf or is gone."""
     price = np.zeros(len(tree))
     sums, links = np.zeros((2, len(tree))), np.full((3, len(tree)), -1)
-    weakest_links(tree.parent, tree.errors, price, sums, links)
+    weakest_links(tree.parent, tree.loss, price, sums, links)
     alphas: Floats = price / tree.weight[0]
     return alphas
 
@@ -91,45 +96,46 @@ def _sequence(tree: Tree) -> NestedTrees:
         bins = len(alphas) + 1
         return (np.bincount(start, figures, bins) - np.bincount(until, figures, bins)).cumsum()[:-1]
 
-    errors = np.maximum(total(gone, tree.errors), 0.0) / tree.weight[0]
+    errors = np.maximum(total(gone, tree.loss), 0.0) / tree.weight[0]
     return NestedTrees(lost_at, alphas, total(np.zeros_like(gone)), total(gone), errors)
 
 
 def _validate(grown: GrownTree, alphas: Floats, monitor: Monitor) -> Validation:
-    """Grow a tree without each fold, and count its errors on that fold at every alpha."""
+    """Grow a tree without each fold, and sum its losses on that fold at every alpha."""
     table = grown.grown_on
     folds = min(FOLDS, len(table))
-    fold_of = stratified_folds(table.labels, folds, grown.recipe.seed)
-    sums = np.zeros((2, len(alphas)))
+    fold_of = table.folds(folds, grown.recipe.seed)
+    sums = np.zeros((3, len(alphas)))
     for fold in range(folds):
         part = monitor.part(fold / folds, (fold + 1) / folds)
         tree = grown.without_fold(fold, np.flatnonzero(fold_of != fold), part.part(0, 0.9))
-        cut_at = first_without(alphas, alphas_by_node(weighted_view(tree)))
+        cut_at = first_without(alphas, alphas_by_node(tree.weighted()))
         held_out = table.take(np.flatnonzero(fold_of == fold))
-        sums += errors_by_tree(tree, cut_at, len(alphas), held_out, part)
+        sums += tree.target.learning.held_out_losses(tree, cut_at, len(alphas), held_out, part)
     weights = grown.weighted_table.case_weights()
     rates = sums[0] / weights.sum()
-    # The sum of (weight * (wrong - rate))^2; with unit weights, that is N * rate * (1 - rate).
-    squares = sums[1] * (1.0 - 2.0 * rates) + rates**2 * np.square(weights).sum()
+    # The sum of (weight * (loss - rate))^2. For errors of weight 1, that is N * rate * (1 - rate).
+    squares = sums[2] - 2.0 * rates * sums[1] + rates**2 * np.square(weights).sum()
     return Validation(rates, np.sqrt(np.maximum(squares, 0.0)) / weights.sum())
 
 
 def prune(problem: PruningProblem) -> Outcome:
     tree, sequence = problem.tree, sequence_of(problem.grown)
-    alpha, chosen_by, validated = problem.options["alpha"], "given", {}
+    alpha, validated = problem.options["alpha"], {}
+    details: PruningDetails = {"alpha": alpha, "chosen_by": "given"}
     if alpha is None and len(sequence.alphas) == 1:
-        alpha, chosen_by = 0.0, "only_tree"
+        alpha, details["chosen_by"] = 0.0, "only_tree"
     elif alpha is None:
         validation = validation_of(problem.grown, problem.monitor)
         within = problem.options["one_standard_error"]
         alpha = float(sequence.candidates[choose(validation, within)])
-        chosen_by = "one_standard_error" if within else "cross_validation"
+        details["chosen_by"] = "one_standard_error" if within else "cross_validation"
         validated = {
             "validated_alpha": sequence.candidates,
             "cross_validated_error_rate": validation.error_rates,
             "standard_error": validation.standard_errors,
         }
-    leaf = tree.errors / tree.weight[0] + alpha
+    leaf = tree.loss / tree.weight[0] + alpha
     keep = cost_if_kept(tree, leaf)
     # The sequence settles what stays, so that near ties fall as it lists them. Below a cut, where
     # nothing stays, a step is what its own figures say.
@@ -138,7 +144,7 @@ def prune(problem: PruningProblem) -> Outcome:
     outcome = cut(
         tree, bottom_up(tree), pruned, keep, leaf, NodeCosts.of(leaf), alpha=sequence.lost_at
     )
-    details = {"alpha": alpha, "chosen_by": chosen_by, "sequence": sequence.as_rows(**validated)}
+    details["alpha"], details["sequence"] = alpha, sequence.as_rows(**validated)
     return replace(outcome, details=details)
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from graftwood.trees.counting import cases_at
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.compiler import Array
-from graftwood.trees.kernels.constants import LEAF, SUBSET, THRESHOLD
-from graftwood.trees.kernels.ebp.prune import list_nodes, prune_subtree
+from graftwood.trees.kernels.constants import LEAF, SUBSET, THRESHOLD, TIE
+from graftwood.trees.kernels.ebp.prune import MARGIN, list_nodes, prune_subtree
 from graftwood.trees.kernels.ebp.state import (
     FULL,
     LOGGED,
@@ -27,10 +27,16 @@ from graftwood.trees.kernels.ebp.state import (
 )
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import directions_of, keeps_sides_apart
-from graftwood.trees.pruning.outcome import NodeCosts, Outcome, PruningProblem, PruningSteps
+from graftwood.trees.pruning.cutting import (
+    NodeCosts,
+    Outcome,
+    PruningProblem,
+    PruningSteps,
+    bottom_up,
+    cut,
+)
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree, gather_runs, starts
-from graftwood.trees.weighting import true_view
 
 # Grafting in a compact tree, where a row takes one branch whole and a test has two branches.
 
@@ -92,10 +98,30 @@ def _is_monotonic(pruned: Tree, problem: PruningProblem) -> bool:
     rule = problem.grown.recipe.growth.monotonic
     if rule is None:
         return True
-    tree = true_view(pruned, problem.grown.tree.class_weights)
-    label, directions = directions_of(rule, tree.features, tree.classes)
-    rates = tree.probabilities[tree.is_leaf, label]
+    tree = pruned.unweighted(problem.grown.tree.target)
+    label, directions = directions_of(rule, tree.features, tree.target)
+    rates = tree.values[tree.is_leaf, label]
     return bool(keeps_sides_apart(tree, directions, rates[None])[0])
+
+
+def prune_by_counts(problem: PruningProblem) -> Outcome:
+    """Error-based pruning of an edited tree. The kernel would give its stopped rows branches."""
+    estimate = Estimate(problem.options["confidence"], problem.options["bound"])
+    tree = replace(problem.tree, estimate=estimate)
+    leaf = np.array(list(map(estimate.errors, tree.weight.tolist(), tree.loss.tolist())))
+    stopped = tree.sums.copy()
+    np.subtract.at(stopped, tree.parent[1:], tree.sums[1:])
+    own, tests = np.zeros(len(tree)), bottom_up(tree)
+    best, keep = leaf.copy(), leaf.copy()
+    for node in tests.tolist():
+        if (weight := float(stopped[node].sum())) > TIE * tree.weight[node]:
+            own[node] = estimate.errors(weight, max(weight - stopped[node, tree.label[node]], 0.0))
+        keep[node] = own[node] + best[tree.children(node)].sum()
+        best[node] = leaf[node] if leaf[node] <= keep[node] + MARGIN else keep[node]
+    outcome = cut(tree, tests, leaf <= keep + MARGIN, keep, leaf, NodeCosts.of(leaf, own))
+    if problem.options["grafting"]:
+        return replace(outcome, details={"grafts_withheld": "edited"})
+    return outcome
 
 
 def prune_by_errors(
@@ -104,7 +130,7 @@ def prune_by_errors(
     """Keep, prune or graft each test, by its estimated errors on the cases it was grown on."""
     value_count = np.array([len(feature.values) for feature in table.features], np.int64)
     cells = np.require(table.cells, float, ["C", "W"])
-    labels = np.require(table.labels, np.int32, ["C", "W"])
+    labels = np.require(table.y, np.int32, ["C", "W"])
     inputs = Inputs(cells, labels, value_count, *estimate.setting, grafting, monitor.stop_flag)
     widest = int(value_count.max(initial=2))
     # Grafts make leaves and steps in numbers that cannot be known before. Memory is cheap
@@ -150,8 +176,8 @@ def _link(grown: Tree, nodes: int, values: int) -> Links:
 
 
 def _figures(grown: Tree, table: Table, nodes: int) -> Figures:
-    counts = np.empty((nodes, len(table.classes)))
-    counts[0] = table.class_totals()
+    counts = np.empty((nodes, table.target.sum_count))
+    counts[0] = table.sums()
     estimate, known = np.empty((2, nodes))
     shared, raised = np.zeros((2, nodes), np.bool_)
     visit, judged = np.zeros((2, nodes), np.int64)
@@ -173,7 +199,7 @@ def _branches(table: Table, widest: int) -> Branches:
     start, end = np.empty((2, widest + 1), np.int64)
     share, known, keys = np.empty((3, widest + 1))
     branch_of, cases = np.empty((2, len(table)), np.int32)
-    counts, unknown = np.empty((2, len(table.classes)))
+    counts, unknown = np.empty((2, table.target.sum_count))
     by_branch = route, child, value, start, end, share, known, order, keys
     return Branches(*by_branch, branch_of, cases, np.empty(len(table)), counts, unknown)
 

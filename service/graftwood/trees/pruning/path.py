@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from graftwood.trees.evaluation.report import SizePerformance
-from graftwood.trees.evaluation.training import leaf_error_bounds
-from graftwood.trees.growing.grown import GrownTree
+from graftwood.trees.growing.learners import GrownTree
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.pruning import METHODS, Pruning
 from graftwood.trees.options.recipe import Recipe
-from graftwood.trees.pruning.budget import BestSubtrees
 from graftwood.trees.pruning.ccp import sequence_of
+from graftwood.trees.pruning.cutting import BestSubtrees
+from graftwood.trees.pruning.records import PathJson, PathMethod, PathParameter, PathStep
 from graftwood.trees.table import Table
 from graftwood.trees.training import prune_again, prune_each_size
 from graftwood.trees.tree import Tree
@@ -21,35 +21,41 @@ BUDGETS = (*range(1, 33), 40, 48, 64, 100, 150, 250, 500, 1_000)
 ALPHAS_OVER_BUDGET = 8
 """A tree that is over the budget has to be cut anew, so about this many of them are listed."""
 
-NOTES = {
-    "pessimistic": "Each error rate is the pessimistic estimate from the training rows at that "
-    "confidence. It is not measured on held-out rows, and lower levels raise it by design.",
-    "training": "Each error rate is that on the training rows, so it flatters larger trees. "
-    "It is not measured on held-out rows.",
+PATHS: dict[PathMethod, tuple[PathParameter, str, str]] = {
+    "ebp": (
+        "confidence",
+        "pessimistic",
+        "Each error rate is the pessimistic estimate from the training rows at that confidence. "
+        "It is not measured on held-out rows, and lower levels raise it by design.",
+    ),
+    "ccp": (
+        "alpha",
+        "training",
+        "Each error rate is that on the training rows, so it flatters larger trees. "
+        "It is not measured on held-out rows.",
+    ),
+    "size": (
+        "max_leaves",
+        "pessimistic",
+        "Each estimated error rate is the pessimistic estimate from the training rows. "
+        "It is not measured on held-out rows.",
+    ),
 }
-SIZE_NOTE = (
-    "Each estimated error rate is the pessimistic estimate from the training rows. "
-    "It is not measured on held-out rows."
-)
+"""Each kind of path's `parameter`, `estimate` and `note`."""
 VALIDATED_NOTE = (
     " Each size's cross-validated figures are held out, but the best of them is optimistic for a "
     "size that is chosen by it."
 )
 
 
-def pruning_path(
-    grown: GrownTree, recipe: Recipe, monitor: Monitor | None = None
-) -> dict[str, Any]:
+def pruning_path(grown: GrownTree, recipe: Recipe, monitor: Monitor | None = None) -> PathJson:
     """List trees from light pruning to hard: by alpha for ccp, and otherwise by ebp's confidence.
 
     A step's `pruning` gives its tree. Error rates are weighted as the pruner saw them.
     """
-    if recipe.pruning.method == "ccp":
-        method, parameter, estimate, steps = "ccp", "alpha", "training", _by_alpha(grown, recipe)
-    else:
-        method, parameter, estimate = "ebp", "confidence", "pessimistic"
-        steps = _by_confidence(grown, recipe, monitor or Monitor())
-    return _path(grown, method, parameter, estimate, NOTES[estimate], steps)
+    if "ccp" in (recipe.pruning.method, grown.tree.target.learning.path_pruner):
+        return _path(grown, "ccp", _by_alpha(grown, recipe))
+    return _path(grown, "ebp", _by_confidence(grown, recipe, monitor or Monitor()))
 
 
 def size_path(
@@ -57,7 +63,7 @@ def size_path(
     recipe: Recipe,
     validated: Sequence[SizePerformance] = (),
     holdout: Table | None = None,
-) -> dict[str, Any]:
+) -> PathJson:
     """Steps from the largest tree to a single leaf, by `max_leaves` under the recipe's pruner.
 
     Budgets that give one tree are one step: the recipe's own if it is among them, else the least.
@@ -68,11 +74,11 @@ def size_path(
         tests = tree.feature.tobytes(), tree.threshold.tobytes(), tree.group_values.tobytes()
         if tests not in budget_of or budget == recipe.max_leaves:
             budget_of[tests] = budget
-    figures = {
+    figures: dict[int, Any] = {
         each["max_leaves"]: {name: value for name, value in each.items() if name != "max_leaves"}
         for each in validated
     }
-    steps = [
+    steps: list[PathStep] = [
         {
             "max_leaves": budget,
             **_step(trees[budget], recipe.pruning),
@@ -80,8 +86,9 @@ def size_path(
         }
         for budget in sorted(budget_of.values(), reverse=True)
     ]
-    path = _path(grown, "size", "max_leaves", "pessimistic", SIZE_NOTE, steps)
-    return path | {"note": path["note"] + VALIDATED_NOTE} if validated else path
+    path = _path(grown, "size", steps)
+    path["note"] += VALIDATED_NOTE if validated else ""
+    return path
 
 
 def _trees_by_budget(grown: GrownTree, recipe: Recipe, holdout: Table | None) -> dict[int, Tree]:
@@ -96,15 +103,9 @@ def _trees_by_budget(grown: GrownTree, recipe: Recipe, holdout: Table | None) ->
     return {budget: subtrees.within(budget).tree for budget in sorted(budgets)}
 
 
-def _path(
-    grown: GrownTree,
-    method: str,
-    parameter: str,
-    estimate: str,
-    note: str,
-    steps: list[dict[str, Any]],
-) -> dict[str, Any]:
-    if grown.tree.class_weights is not None:
+def _path(grown: GrownTree, method: PathMethod, steps: list[PathStep]) -> PathJson:
+    parameter, estimate, note = PATHS[method]
+    if grown.tree.target.is_weighted:
         note += " Errors are multiplied by the class weights."
     return {
         "method": method,
@@ -116,26 +117,34 @@ def _path(
     }
 
 
-def _by_alpha(grown: GrownTree, recipe: Recipe) -> list[dict[str, Any]]:
+def _by_alpha(grown: GrownTree, recipe: Recipe) -> list[PathStep]:
     sequence = sequence_of(grown)
-    steps = [
-        row | {"pruning": {"method": "ccp", "alpha": row["alpha"]}}
-        for row in sequence.as_rows(estimated_error_rate=sequence.error_rates)
+    steps: list[PathStep] = [
+        {
+            "alpha": row["alpha"],
+            "nodes": row["nodes"],
+            "leaves": row["leaves"],
+            "training_error_rate": row["training_error_rate"],
+            "estimated_error_rate": row["training_error_rate"],
+            "pruning": {"method": "ccp", "alpha": row["alpha"]},
+        }
+        for row in sequence.as_rows()
     ]
     over = int((sequence.leaves > recipe.max_leaves).sum()) if recipe.max_leaves else 0
     stride = over // ALPHAS_OVER_BUDGET + 1
     return [_within_budget(grown, recipe, step) for step in steps[:over:stride]] + steps[over:]
 
 
-def _within_budget(grown: GrownTree, recipe: Recipe, step: dict[str, Any]) -> dict[str, Any]:
+def _within_budget(grown: GrownTree, recipe: Recipe, step: PathStep) -> PathStep:
     pruning = Pruning("ccp", METHODS["ccp"] | {"alpha": step["alpha"]})
     cut = _step(prune_again(grown, replace(recipe, pruning=pruning)).outcome.tree, pruning)
-    return step | cut | {"estimated_error_rate": cut["training_error_rate"]}
+    return {**step, **cut, "estimated_error_rate": cut["training_error_rate"]}
 
 
-def _by_confidence(grown: GrownTree, recipe: Recipe, monitor: Monitor) -> list[dict[str, Any]]:
+def _by_confidence(grown: GrownTree, recipe: Recipe, monitor: Monitor) -> list[PathStep]:
     options = recipe.pruning.options if recipe.pruning.method == "ebp" else METHODS["ebp"]
-    levels, steps = sorted({*CONFIDENCES, options["confidence"]}, reverse=True), []
+    levels = sorted({*CONFIDENCES, options["confidence"]}, reverse=True)
+    steps: list[PathStep] = []
     for index, level in enumerate(levels):
         pruning = Pruning("ebp", {**options, "confidence": level})
         part = monitor.part(index / len(levels), (index + 1) / len(levels))
@@ -144,12 +153,11 @@ def _by_confidence(grown: GrownTree, recipe: Recipe, monitor: Monitor) -> list[d
     return steps
 
 
-def _step(tree: Tree, pruning: Pruning) -> dict[str, Any]:
-    cases, errors = tree.weight[tree.is_leaf], tree.errors[tree.is_leaf]
+def _step(tree: Tree, pruning: Pruning) -> PathStep:
     return {
         "nodes": len(tree),
-        "leaves": len(cases),
-        "training_error_rate": float(errors.sum() / tree.weight[0]),
-        "estimated_error_rate": float(cases @ leaf_error_bounds(tree) / tree.weight[0]),
+        "leaves": int(tree.is_leaf.sum()),
+        "training_error_rate": float(tree.loss[tree.is_leaf].sum() / tree.weight[0]),
+        "estimated_error_rate": float(tree.target.learning.expected_loss(tree) / tree.weight[0]),
         "pruning": pruning.as_dict(),
     }

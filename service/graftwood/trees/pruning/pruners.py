@@ -1,30 +1,44 @@
 """The table of pruners, the four short ones, and the pruning of edited trees.
 
-Each pruner is a function from a `PruningProblem` to an `Outcome`.
+Each is a function from a `PruningProblem` to an `Outcome`. Only `ccp`, `cvp` and `none` go by the
+target's loss or gain alone. The others count errors, and so are for classes.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.trees.editing.edits import EDITED_NEEDS_ALPHA
-from graftwood.trees.estimate import Estimate
-from graftwood.trees.kernels.constants import TIE
-from graftwood.trees.kernels.ebp.prune import MARGIN
-from graftwood.trees.kernels.pruners import raise_highest
+from graftwood.trees.kernels.constants import MISSING_RULES, TIE
+from graftwood.trees.kernels.pruners import (
+    HeldOutCases,
+    Trail,
+    count_errors,
+    count_nested_errors,
+    raise_highest,
+)
+from graftwood.trees.monitor import Monitor
+from graftwood.trees.predictor import lay_routes
 from graftwood.trees.pruning import ccp, ebp
-from graftwood.trees.pruning.cutting import bottom_up, cost_if_kept, cut, errors_by_node
-from graftwood.trees.pruning.outcome import NodeCosts, Outcome, PruningProblem
-from graftwood.trees.table import Ints
+from graftwood.trees.pruning.cutting import (
+    NodeCosts,
+    Outcome,
+    PruningProblem,
+    bottom_up,
+    cost_if_kept,
+    cut,
+)
+from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import Tree
 
 
 def pessimistic_error(problem: PruningProblem) -> Outcome:
     """Pessimistic error pruning (Quinlan, 1987), from the top down. Its unit is errors."""
     tree = problem.tree
-    leaf = tree.errors + 0.5
+    leaf = tree.loss + 0.5
     corrected = cost_if_kept(tree, np.where(tree.is_leaf, leaf, np.inf))
     spread = np.sqrt(np.maximum(corrected * (1.0 - corrected / tree.weight), 0.0))
     keep = corrected + spread
@@ -49,16 +63,14 @@ def reduced_error(problem: PruningProblem) -> Outcome:
     keep = cost_if_kept(tree, leaf, stopped)
     pruned, costs = leaf <= keep + TIE, NodeCosts.of(leaf, stopped)
     outcome = cut(tree, bottom_up(tree), pruned, keep, leaf, costs, holdout_cases=arrived)
-    source = "set_aside" if problem.holdout is None else "dataset"
+    source: Literal["set_aside", "dataset"] = "set_aside" if problem.holdout is None else "dataset"
     return replace(outcome, details={"holdout": {"source": source, "rows": len(table)}})
 
 
-# Minimum-error pruning (Cestnik and Bratko, 1991), from the bottom up. Its unit is error rate.
-
-
 def minimum_error(problem: PruningProblem) -> Outcome:
+    """Minimum-error pruning (Cestnik and Bratko, 1991), from the bottom up, in error rates."""
     tree, prior_weight = problem.tree, problem.options["prior_weight"]
-    smoothed = tree.counts + prior_weight * tree.probabilities[0]
+    smoothed = tree.sums + prior_weight * tree.values[0]
     leaf = 1.0 - smoothed.max(axis=1) / (tree.weight + prior_weight)
     keep = cost_if_kept(tree, leaf * tree.weight) / tree.weight
     costs = NodeCosts.of(leaf * tree.weight)._replace(unit=tree.weight)
@@ -84,7 +96,7 @@ PRUNERS: dict[str, Callable[[PruningProblem], Outcome]] = {
     "rep": reduced_error,
     "mep": minimum_error,
     "cvp": critical_value,
-    "none": lambda problem: Outcome(problem.tree, NodeCosts.of(problem.tree.errors)),
+    "none": lambda problem: Outcome(problem.tree, NodeCosts.of(problem.tree.loss)),
 }
 
 
@@ -95,31 +107,47 @@ def prune_edited(method: str, problem: PruningProblem) -> Outcome:
     """Prune as the method would, but with no graft and no cross-validation."""
     if method == "ccp" and problem.options["alpha"] is None:
         raise InputError("invalid_option", EDITED_NEEDS_ALPHA)
-    return _by_errors(problem) if method == "ebp" else PRUNERS[method](problem)
+    return ebp.prune_by_counts(problem) if method == "ebp" else PRUNERS[method](problem)
 
 
-def sources_of(pruned: Tree, whole: Tree) -> Ints:
-    """For each node of a tree that was cut from `whole`, its id there."""
-    sources = [0]
-    for is_leaf in pruned.is_leaf[:-1].tolist():
-        sources.append(int(whole.end[sources[-1]]) if is_leaf else sources[-1] + 1)
-    return np.array(sources)
+# Held-out errors, class-weighted, of a tree with true counts. Cases are routed as in prediction.
 
 
-def _by_errors(problem: PruningProblem) -> Outcome:
-    """Error-based pruning from the counts alone. The kernel would give stopped rows branches."""
-    estimate = Estimate(problem.options["confidence"], problem.options["bound"])
-    tree = replace(problem.tree, estimate=estimate)
-    leaf = np.array(list(map(estimate.errors, tree.weight.tolist(), tree.errors.tolist())))
-    stopped = tree.counts.copy()
-    np.subtract.at(stopped, tree.parent[1:], tree.counts[1:])
-    own, tests = np.zeros(len(tree)), bottom_up(tree)
-    best, keep = leaf.copy(), leaf.copy()
-    for node in tests.tolist():
-        if (weight := float(stopped[node].sum())) > TIE * tree.weight[node]:
-            own[node] = estimate.errors(weight, max(weight - stopped[node, tree.label[node]], 0.0))
-        keep[node] = own[node] + best[tree.children(node)].sum()
-        best[node] = leaf[node] if leaf[node] <= keep[node] + MARGIN else keep[node]
-    outcome = cut(tree, tests, leaf <= keep + MARGIN, keep, leaf, NodeCosts.of(leaf, own))
-    withheld = {"grafts_withheld": "edited"} if problem.options["grafting"] else {}
-    return replace(outcome, details=withheld)
+def errors_by_node(tree: Tree, table: Table, monitor: Monitor) -> Floats:
+    """Count the held-out errors at each node, for reduced-error pruning.
+
+    float64 (3, nodes): the weight that arrives, its errors, and those of it that stop there.
+    """
+    totals = np.zeros((3, len(tree)))
+    count_errors(lay_routes(tree), _cases(tree, table, monitor), _trail(tree), totals)
+    monitor.report(1.0)
+    return totals
+
+
+def errors_by_tree(tree: Tree, cut_at: Ints, trees: int, table: Table, monitor: Monitor) -> Floats:
+    """Count the held-out errors of each of a series of nested trees.
+
+    float64 (2, trees): the sums of the misclassified cases' weights, and of their squares.
+    """
+    weights = tree.target.weighted_sums(np.ones(tree.target.sum_count))
+    changes, blend = np.zeros((2, trees + 1)), np.empty(len(weights))
+    walk = lay_routes(tree), _cases(tree, table, monitor), _trail(tree)
+    count_nested_errors(*walk, cut_at, weights / weights.max(), blend, changes)
+    monitor.report(1.0)
+    sums: Floats = np.maximum(changes.cumsum(axis=1)[:, :-1], 0.0)
+    return sums
+
+
+def _cases(tree: Tree, table: Table, monitor: Monitor) -> HeldOutCases:
+    return HeldOutCases(
+        np.require(table.cells, float, ["C", "W"]),
+        np.require(table.y, np.int32, ["C", "W"]),
+        np.require(table.weighted(tree.target).case_weights(), float, ["C", "W"]),
+        MISSING_RULES.index(tree.missing),
+        monitor.stop_flag,
+    )
+
+
+def _trail(tree: Tree) -> Trail:
+    nodes, first, count, order = np.empty((4, len(tree)), np.int32)
+    return Trail(nodes, np.empty(len(tree)), first, count, order, np.empty(len(tree)))

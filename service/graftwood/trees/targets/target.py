@@ -18,7 +18,8 @@ from graftwood.trees.targets.outputs import Output
 
 if TYPE_CHECKING:
     from graftwood.trees.estimate import Estimate
-    from graftwood.trees.table import Flags, Floats, Ints
+    from graftwood.trees.table import FeatureType, Flags, Floats, Ints
+    from graftwood.trees.targets.learning import Learning
 
 Actuals = NDArray[Any]
 """What the target's column holds, with a first axis of rows: for classes, their indexes."""
@@ -40,6 +41,16 @@ class Target(ABC):
     @abstractmethod
     def outputs(self) -> tuple[Output, ...]:
         """What an answer holds."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> Mapping[str, FeatureType]:
+        """The columns of a table that hold the actual values, and how each is read."""
+
+    @property
+    @abstractmethod
+    def learning(self) -> Learning:
+        """What training and editing need to know of it. Serving never loads that."""
 
     @abstractmethod
     def sums(self, y: Actuals, weights: Floats | None = None) -> Floats:

@@ -27,23 +27,16 @@ from graftwood.registry.contents import (
     recipe_options,
 )
 from graftwood.registry.records import Version
-from graftwood.trees.decision import parse_decision
+from graftwood.trees.counting import feature_importance
 from graftwood.trees.editing.edits import Edit
 from graftwood.trees.editing.nodes import Recall, anew
-from graftwood.trees.editing.steering import decided_by, default_recipe, steer, stopping_warnings
-from graftwood.trees.estimate import training_figures
-from graftwood.trees.evaluation.training import (
-    feature_importance,
-    leaf_error_bounds,
-    leaf_records,
-    training_errors,
-)
+from graftwood.trees.editing.steering import default_recipe, steer, stopping_warnings
 from graftwood.trees.footprint import table_bytes, tree_bytes
-from graftwood.trees.inspection.rare_classes import never_predicted
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
 from graftwood.trees.options.choices import MOST_COMPACT_LEAVES
 from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.pruning.records import PruningRecord
 from graftwood.trees.table import Flags, Ints, Table
 from graftwood.trees.training import GrownTree, prune_again
 from graftwood.trees.tree import Tree
@@ -116,7 +109,7 @@ def restore_edited(
     with backend.database.transaction() as session:
         tree = versions.read_tree(session, version.id, "grown")
     rows = edited_cases(backend, version, tree, None, options)
-    recipe = parse_recipe(version.options, tree.classes)
+    recipe = parse_recipe(version.options)
     return rows, GrownTree.from_edited(tree, rows.found.training.table, recipe, rows.counted)
 
 
@@ -161,21 +154,16 @@ WITHOUT_ROWS = (
 
 def measure_edited(tree: Tree, table: Table | None) -> tuple[Metrics, list[str]]:
     """An edited tree's size and training errors. With no `table`, its own counts give them."""
-    if table is None:
-        cases, errors = tree.weight[tree.is_leaf].sum(), tree.errors[tree.is_leaf].sum()
-        warnings = [WITHOUT_ROWS]
-    else:
-        cases, errors = tree.weight[0], training_errors(tree, table)
-        warnings = stopping_warnings(tree, table)
-    estimated = tree.weight[tree.is_leaf] @ leaf_error_bounds(tree)
+    learning = tree.target.learning
+    warnings = [WITHOUT_ROWS] if table is None else stopping_warnings(tree, table)
     metrics: Metrics = {
         "size": {"grown": tree.size(), "pruned": tree.size()},
-        "training": training_figures(float(cases), float(errors), float(estimated)),
+        "training": learning.training_figures(tree, table),
         "importance": feature_importance(tree),
         "cross_validation": None,
         "test": None,
     }
-    return metrics, [*warnings, *never_predicted(tree)]
+    return metrics, [*warnings, *learning.warnings(tree)]
 
 
 def add_row_figures(metrics: Metrics, labelled: LabelledRows, counted: int) -> None:
@@ -248,7 +236,7 @@ def edited_draft(
     opened = _open(backend, parent, request, _has_rows(backend, parent, request))
     monitor.report(LOADED)
     made = _edit(backend, opened, request, monitor.part(LOADED, EDITED))
-    options: VersionOptions = {**opened.options, "decision": request.decision, "edits": made.edits}
+    options: VersionOptions = {**opened.options, "decision": request.decision, "edits": cast(Any, made.edits)}
     dataset = request.dataset or parent.dataset
     return draft_of_edited(
         backend, parent, dataset, options, made.tree, made.rows, made.metrics, made.warnings
@@ -271,7 +259,7 @@ def draft_of_edited(
         options["max_leaves"] = min(leaves, MOST_COMPACT_LEAVES)
     if rows:
         add_row_figures(metrics, rows.found.training, len(rows.counted))
-    record = {"decisions": [], "leaves": leaf_records(tree, leaf_error_bounds(tree))}
+    record: PruningRecord = {"decisions": [], "leaves": tree.target.learning.leaf_records(tree)}
     parts = versions.pack_parts(
         tree, tree, record, rows.seen if rows else _seen_rows(backend, parent)
     )
@@ -288,7 +276,7 @@ def pruned_draft(
     if pruning_table is not None and cases.fingerprint(pruning_table) == rows.seen["training"]:
         raise cases.same_rows_refusal()
     monitor.report(LOADED)
-    recipe = parse_recipe(options, grown.tree.classes)
+    recipe = parse_recipe(options)
     learned = prune_again(grown, recipe, monitor.part(LOADED, EDITED), pruning_table)
     if breach := breach_of(learned.pruned, recipe.growth.monotonic):
         raise InputError("not_monotonic", f"`pruning`: {breach}")
@@ -308,9 +296,9 @@ def _edit(
     backend: Backend, opened: _Opened, request: EditRequest, monitor: Monitor, recall: Recall = anew
 ) -> EditPreview:
     tree, rows, edits = opened.tree, opened.rows, request.edits
-    recipe = parse_recipe({**opened.options, "decision": request.decision}, tree.classes)
+    recipe = parse_recipe({**opened.options, "decision": request.decision})
     if request.decision != opened.parent.options["decision"]:
-        tree = decided_by(tree, parse_decision(request.decision, tree.classes))
+        tree = tree.deciding_by(request.decision)
     if rows is None:
         if edits:  # the dataset was deleted while the job waited
             raise ConflictError("dataset_gone", "The rows that the edits need are gone.")

@@ -7,11 +7,10 @@ from graftwood.errors import InputError
 from graftwood.registry import versions
 from graftwood.registry.contents import VersionOptions, recipe_options
 from graftwood.registry.records import Version
-from graftwood.trees.editing.keeping import hand_made, regrow
+from graftwood.trees.editing.regrowing import hand_made, regrow
 from graftwood.trees.editing.steering import default_recipe
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
-from graftwood.trees.targets.classes.target import with_target
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.edits.editing import (
@@ -52,10 +51,10 @@ def retrained_draft(
     }
     extra = cases.other_cases(backend, "dataset", dataset, options["weight"], tree)
     assert extra is not None
-    with_classes = with_target(tree, classes=extra.table.classes)  # the rows may bring further ones
-    rows = edited_cases(backend, parent, with_classes, dataset, own)
+    widened = replace(tree, target=extra.table.target)  # the rows may bring further classes
+    rows = edited_cases(backend, parent, widened, dataset, own)
     monitor.report(LOADED)
-    recipe = parse_recipe(options, rows.table.classes)
+    recipe = parse_recipe(options)
     try:
         grown = regrow(tree, rows.table, recipe, monitor.part(LOADED, EDITED))
     except InputError as error:
@@ -86,5 +85,5 @@ def _tree_of(backend: Backend, version: Version) -> Tree:
             if "retrained_from" in each.options:
                 break
     leaves = (node for node in tree.edited if tree.is_leaf[node])
-    set_by_hand = {node for node in leaves if tree.classes[tree.label[node]] in unmarked}
+    set_by_hand = {node for node in leaves if tree.title(node) in unmarked}
     return replace(tree, class_set=tree.class_set | set_by_hand)

@@ -4,7 +4,7 @@ from flask import Response
 from marshmallow import Schema, fields, validate
 
 from graftwood.trees.document.format import to_document
-from graftwood.trees.editing.edits import KEYS, MOST_EDITS
+from graftwood.trees.editing.edits import MOST_EDITS
 from graftwood.web.api.arguments import Arguments, json_body
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.jobs import accept_job
@@ -15,18 +15,13 @@ from graftwood.web.api.schemas.models import TreeSchema
 from graftwood.web.context import service
 from graftwood.web.responses import json_response
 
-TAKES = "; ".join(
-    f"`{op}` takes {', '.join((*keys.required, *keys.optional)) or 'no more'}"
-    for op, keys in KEYS.items()
-)
-
 
 class EditRequestSchema(SubmissionSchema):
     edits = fields.Raw(
         allow_none=True,
         metadata=about(
             "Each is `{op, node, ...}`, where `node` is an id in the tree as the earlier edits "
-            f"left it: {TAKES}.",
+            "left it.",
             example=[{"op": "name", "node": 0, "text": "Everyone"}],
         )
         | {"type": "array", "items": {"type": "object"}, "maxItems": MOST_EDITS},

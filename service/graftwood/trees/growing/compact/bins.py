@@ -8,27 +8,38 @@ from numpy.typing import NDArray
 from graftwood.errors import LimitError
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.table import Floats, Ints, Table
+from graftwood.trees.targets.target import Actuals, Target
 from graftwood.trees.tree import starts
 
 MOST_CUTS = 64
 MOST_VALUES = 2**16 - 1
 MOST_COUNTS = 2**24
-"""A node's histogram has a count for each bin and class, and a few dozen are held at once."""
+"""A node's histogram has a number for each bin and sum, and a few dozen are held at once."""
 
 
 class Bins(NamedTuple):
     """A binned table. A feature's bins begin at its entry in `starts`; its last is for missing.
 
     codes: uint16 (rows, features). cuts: by feature, the largest number in each bin but the last
-    two; empty for a category, whose bins are its values.
+    two; empty for a category, whose bins are its values. `target` says what each row of `y` adds to
+    the sums, and the search knows the rows by nothing else.
     """
 
     codes: NDArray[np.uint16]
     starts: Ints
     cuts: list[Floats]
-    labels: Ints
+    target: Target
+    y: Actuals
     weights: Floats
     weights_are_rows: bool
+
+    def totals(self, rows: Ints, groups: Ints, size: int) -> Floats:
+        """Add up these rows by group. float64 (size, sums + 1): the sums, then the row count."""
+        weights = self.weights[rows]
+        counts = np.bincount(groups, weights if self.weights_are_rows else None, size)
+        return np.column_stack(
+            [self.target.group_sums(self.y[rows], weights, groups, size), counts]
+        )
 
 
 def bin_table(table: Table, monitor: Monitor) -> Bins:
@@ -46,18 +57,17 @@ def bin_table(table: Table, monitor: Monitor) -> Bins:
         known = cells if is_category else np.searchsorted(cuts[-1], cells)
         codes[:, index] = np.where(np.isnan(cells), missing_bin, known)
         sizes.append(missing_bin + 1)
-    check_counts(sum(sizes), len(table.classes))
-    labels = np.require(table.labels, np.int32, ["C", "W"])
+    check_counts(sum(sizes), table.target.sum_count)
     weights = _exactly_summable(table.case_weights())
     first_bins = starts(np.array(sizes, np.int64))
-    return Bins(codes, first_bins, cuts, labels, weights, table.weights_are_rows)
+    return Bins(codes, first_bins, cuts, table.target, table.y, weights, table.weights_are_rows)
 
 
-def check_counts(bins: int, classes: int) -> None:
-    if bins * classes > MOST_COUNTS:
+def check_counts(bins: int, sums: int) -> None:
+    if bins * sums > MOST_COUNTS:
         detail = (
             f"compact takes {MOST_COUNTS:,} candidate cuts times classes, and this table has "
-            f"{bins:,} times {classes:,}. Use fewer features or classes."
+            f"{bins:,} times {sums:,}. Use fewer features or classes."
         )
         raise LimitError("limit_exceeded", detail)
 

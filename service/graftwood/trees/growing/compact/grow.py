@@ -9,26 +9,25 @@ from dataclasses import replace
 import numpy as np
 
 from graftwood.trees.conditions import ABOVE_ALL, show_threshold
-from graftwood.trees.counting import count_rows
-from graftwood.trees.decision import decide, parse_decision
+from graftwood.trees.counting import count_rows, gains
 from graftwood.trees.growing.compact.bins import Bins, bin_table
 from graftwood.trees.growing.compact.refine import Refiner
-from graftwood.trees.growing.compact.search import Objective, Plan, Search, Splitter, Test
-from graftwood.trees.growing.split_candidates import SplitCandidate, SplitSurvey, impurity
+from graftwood.trees.growing.compact.search import Plan, Search, Splitter, Test
+from graftwood.trees.growing.split_candidates import SplitCandidate, SplitSurvey
 from graftwood.trees.growing.thresholds import place_thresholds
 from graftwood.trees.kernels.constants import LEAF, SUBSET, THRESHOLD
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.growth import Growth
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Feature, Floats, Table
+from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree, starts
-from graftwood.trees.weighting import true_view
 
 
 def assemble(plan: Plan, table: Table, bins: Bins) -> Tree:
     """Build a tree from the search's plan, with its thresholds still at the edges of bins.
 
-    Its counts, classes and gains are filled in later.
+    Its sums, labels and gains are filled in later.
     """
     parent, test, feature, threshold, takes_missing, groups = [], [], [], [], [], []
     waiting: list[tuple[Plan, int, bool, list[int]]] = [(plan, -1, False, [])]
@@ -52,14 +51,14 @@ def assemble(plan: Plan, table: Table, bins: Bins) -> Tree:
     size = len(parent)
     return Tree(
         features=table.features,
-        target=table.target,
+        target=table.target.plain(),
         parent=np.array(parent, np.int32),
         test=np.array(test, np.int8),
         feature=np.array(feature, np.int32),
         threshold=np.array(threshold),
         gain=np.full(size, np.nan),
         label=np.zeros(size, np.int32),
-        sums=np.ones((size, len(table.classes))),
+        sums=np.ones((size, table.target.sum_count)),
         grafted=np.zeros(size, np.bool_),
         common=np.array(takes_missing, np.bool_),
         group_start=starts(np.array([len(group) for group in groups])),
@@ -80,47 +79,39 @@ BEYOND_DOUBT = 2.75
 """A test that saves this many times the objective's `noise` is hardly ever chance."""
 
 
-def grow(
-    table: Table, recipe: Recipe, class_weights: Floats | None, monitor: Monitor
-) -> list[Tree]:
+def grow(table: Table, recipe: Recipe, target: Target, monitor: Monitor) -> list[Tree]:
     """Grow the best tree of each size that is worth its leaves, the smallest first."""
-    growth, weights = recipe.growth, np.ones(len(table.classes))
-    if class_weights is not None:
-        weights = class_weights.astype(np.float32).astype(float)  # rid of the noise in their sums
-    bins = bin_table(table, monitor.part(0, 0.1))
-    splitter = Splitter(bins, table, growth, weights)
-    decision = parse_decision(recipe.decision, table.classes)
-    objective = Objective.of(growth.objective, bins, weights, decision)
-    search = Search(splitter, objective, growth.max_depth)
+    growth, bins = recipe.growth, bin_table(table, monitor.part(0, 0.1))
+    objective = target.learning.objective(growth.objective, recipe.decision, bins)
+    splitter = Splitter(bins, table, growth, objective)
+    search = Search(splitter, growth.max_depth)
     plans = search.run(recipe.search_budget, monitor.part(0.1, 0.7))
     refiners: list[Refiner] = []
     for plan in plans:
         monitor.report(0.7 + 0.2 * len(refiners) / len(plans))
-        refiners.append(Refiner(assemble(plan, table, bins), table, splitter, objective))
+        refiners.append(Refiner(assemble(plan, table, bins), table, splitter))
         refiners[-1].refine()
     trees = []
-    for refiner in _worth_their_leaves(refiners, splitter, objective):
+    for refiner in _worth_their_leaves(refiners, splitter):
         monitor.report(0.9)
-        trees.append(_counted(refiner.place(growth), table, class_weights))
+        trees.append(_counted(refiner.place(growth), table, target))
     return trees
 
 
-def _worth_their_leaves(
-    by_size: list[Refiner], splitter: Splitter, objective: Objective
-) -> list[Refiner]:
+def _worth_their_leaves(by_size: list[Refiner], splitter: Splitter) -> list[Refiner]:
     """Keep the trees that beat every smaller one once a penalty for each leaf is added.
 
     A weak test is likelier to be real where more features carry a signal than the sure tests use.
-    So the price in log loss is low in such a table, and high in any other.
+    So the price in loss is low in such a table, and high in any other.
     """
-    sizes = np.arange(len(by_size))
-    losses = np.array([objective.log_loss(each.leaf_counts).sum() for each in by_size])
-    losses += objective.noise_a_class * np.array(list(map(_further_classes, by_size)))
-    costs = np.array([objective.cost(each.leaf_counts).sum() for each in by_size])
+    sizes, objective = np.arange(len(by_size)), splitter.objective
+    losses = np.array([objective.loss(each.leaf_sums).sum() for each in by_size])
+    losses += [objective.extra_noise(_test_sums(each)) for each in by_size]
+    costs = np.array([objective.cost(each.leaf_sums).sum() for each in by_size])
     high = BEYOND_DOUBT * objective.noise
     sure = by_size[int(np.argmin(losses + high * sizes))].tree
     tests = splitter.best_tests(splitter.root(), len(sure.features))
-    least = high + objective.noise_a_class * (np.count_nonzero(by_size[0].leaf_counts) - 2)
+    least = high + objective.extra_noise(by_size[0].leaf_sums)
     telling = {test.feature for test in tests if losses[0] - test.loss > least}
     is_rich = bool(telling - set(sure.feature.tolist()))
     most = int(np.argmin(losses + (objective.noise if is_rich else high) * sizes))
@@ -128,24 +119,21 @@ def _worth_their_leaves(
     return [by_size[size] for size in range(most + 1) if np.argmin(priced[: size + 1]) == size]
 
 
-def _further_classes(refiner: Refiner) -> int:
-    """Sum, over a tree's tests, the number of classes beyond two at each."""
+def _test_sums(refiner: Refiner) -> Floats:
+    """The sums at each of a tree's tests."""
     tree = refiner.tree
-    present = np.zeros((len(tree) + 1, len(tree.classes)))
-    present[1:][tree.is_leaf] = refiner.leaf_counts > 0
-    before, tests = present.cumsum(axis=0), np.flatnonzero(~tree.is_leaf)
-    classes = np.count_nonzero(before[tree.end[tests]] - before[tests], axis=1)
-    return int(np.maximum(classes - 2, 0).sum())
+    sums = np.zeros((len(tree) + 1, tree.target.sum_count))
+    sums[1:][tree.is_leaf] = refiner.leaf_sums
+    before, tests = sums.cumsum(axis=0), np.flatnonzero(~tree.is_leaf)
+    within: Floats = before[tree.end[tests]] - before[tests]
+    return within
 
 
-def _counted(tree: Tree, table: Table, class_weights: Floats | None) -> Tree:
-    """The tree with its rows' true counts, their classes, and each test's gain in bits."""
-    counts = count_rows(tree, table).counts * (1.0 if class_weights is None else class_weights)
-    totals = counts.sum(axis=1)
-    bits = -(counts * np.log2(np.where(counts > 0, counts / totals[:, None], 1.0))).sum(axis=1)
-    gain = np.maximum(bits - np.bincount(tree.parent[1:], bits[1:], len(tree)), 0.0) / totals
-    gain[tree.is_leaf] = np.nan
-    return true_view(replace(tree, sums=counts, label=decide(counts), gain=gain), class_weights)
+def _counted(tree: Tree, table: Table, target: Target) -> Tree:
+    """The tree with its rows' true sums, their labels, and each test's gain."""
+    sums = target.weighted_sums(count_rows(tree, table).sums)
+    weighted = replace(tree, sums=sums, label=tree.target.choose(sums))
+    return replace(weighted, gain=gains(weighted, "gain")).unweighted(target)
 
 
 # What each feature's best binary test would gain at one node, taken by itself.
@@ -154,29 +142,37 @@ NO_TEST = "It has no test that leaves min_rows on each side and keeps to any mon
 
 
 def survey(cases: Table, table: Table, growth: Growth) -> SplitSurvey:
-    if np.count_nonzero(cases.class_totals()) < 2:
+    if cases.is_constant:
         return SplitSurvey(unsplittable="one_class")
     if cases.row_count() < 2 * growth.min_rows:
         return SplitSurvey(unsplittable="few_rows")
     bins = bin_table(cases, Monitor())
-    splitter = Splitter(bins, cases, growth, np.ones(len(cases.classes)))
+    objective = cases.target.plain().learning.objective(growth.objective, None, bins)
+    splitter = Splitter(bins, cases, growth, objective)
     tests = splitter.best_tests(splitter.root(), len(cases.features))
     by_feature = {test.feature: test for test in tests}
+    impurity = cases.impurity(growth.criterion)
     candidates = [
-        _candidate(index, by_feature.get(index), cases, table, bins, growth)
+        _candidate(index, by_feature.get(index), impurity, cases, table, bins, growth)
         for index in range(len(cases.features))
     ]
     return SplitSurvey(candidates, candidates[tests[0].feature] if tests else None)
 
 
 def _candidate(
-    index: int, test: Test | None, cases: Table, table: Table, bins: Bins, growth: Growth
+    index: int,
+    test: Test | None,
+    impurity: float,
+    cases: Table,
+    table: Table,
+    bins: Bins,
+    growth: Growth,
 ) -> SplitCandidate:
     feature, cells, weights = cases.features[index], cases.cells[index], cases.case_weights()
     known = float(weights[~np.isnan(cells)].sum())
     if test is None:
         return SplitCandidate(feature.name, known, excluded="no_cut", detail=NO_TEST)
-    gain = max(impurity(cases.class_totals(), growth) - test.loss / math.log(2) / weights.sum(), 0)
+    gain = max(impurity - test.loss / math.log(2) / weights.sum(), 0)
     sides, threshold, groups = test.sides(), None, None
     if feature.type == "categorical":
         groups = [[feature.values[code] for code in np.flatnonzero(side[:-1])] for side in sides]

@@ -8,7 +8,7 @@ import numpy as np
 
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.growing.compact.bins import MOST_CUTS
-from graftwood.trees.growing.compact.search import Objective, Splitter
+from graftwood.trees.growing.compact.search import Splitter
 from graftwood.trees.growing.thresholds import place_thresholds
 from graftwood.trees.kernels.constants import THRESHOLD, TIE
 from graftwood.trees.monotonic import keeps_sides_apart
@@ -68,7 +68,7 @@ def _calendar(value: float) -> list[list[float]]:
 
 
 MOST_CELLS = 400_000
-"""The most counts held for all the thresholds tried at once. Past it, only some are tried."""
+"""The most sums held for all the thresholds tried at once. Past it, only some are tried."""
 NEXT_TO_NOTHING = 0.25
 """A change in cost below this share of a leaf's price is ignored, in refining and rounding."""
 ROUNDING_SHARE = 0.0005
@@ -78,20 +78,20 @@ ROUNDING_SHARE = 0.0005
 class Refiner:
     """Adjusts a tree's thresholds, and tracks the leaf that each training row reaches."""
 
-    def __init__(self, tree: Tree, table: Table, splitter: Splitter, objective: Objective) -> None:
-        self.tree, self._table, self._objective = tree, table, objective
+    def __init__(self, tree: Tree, table: Table, splitter: Splitter) -> None:
+        self.tree, self._table, self._objective = tree, table, splitter.objective
         self._bins, self._rules = splitter.bins, splitter.rules
         self._predictor = Predictor(tree)  # laid out once, since only the thresholds change
         self._ends = self._predictor.predict(table.cells).nodes
         self._leaf_of = np.where(tree.is_leaf, np.cumsum(tree.is_leaf) - 1, -1)
-        self._counts = self._tally(np.arange(len(table)), self._ends)
+        self._totals = self._tally(np.arange(len(table)), self._ends)
         tests = np.flatnonzero(tree.test == THRESHOLD).tolist()
         self._tests = [node for node in tests if not condition_of(tree, node + 1).is_any_value]
 
     @property
-    def leaf_counts(self) -> Floats:
-        """The class counts of each leaf, without class weights: float64 (leaves, classes)."""
-        return self._counts[:, :-1]
+    def leaf_sums(self) -> Floats:
+        """The true sums of each leaf: float64 (leaves, sums)."""
+        return self._totals[:, :-1]
 
     def refine(self) -> None:
         """Try every value between the candidate cuts on either side, from the root down."""
@@ -103,7 +103,7 @@ class Refiner:
             place = int(np.searchsorted(edges, now))
             _, cells = self._rows_at(node)
             values = np.unique(cells[(cells > edges[place - 1]) & (cells < edges[place + 1])])
-            stride = len(values) * self._counts.size // MOST_CELLS + 1
+            stride = len(values) * self._totals.size // MOST_CELLS + 1
             values = np.union1d(values[::stride], now)
             costs = self._costs(node, values)
             cost_now = costs[np.searchsorted(values, now)]
@@ -146,24 +146,24 @@ class Refiner:
         if_left, if_right = (self._reach(node, side, rows) for side in (np.inf, -np.inf))
         lefts = self._tally_groups(rows, if_left, first_left, len(thresholds))
         rights = self._tally_groups(rows, if_right, first_left, len(thresholds))
-        others = self._counts - self._tally(rows, self._ends[rows])
-        counts = others + rights.sum(axis=0) + (lefts - rights).cumsum(axis=0)
+        others = self._totals - self._tally(rows, self._ends[rows])
+        totals = others + rights.sum(axis=0) + (lefts - rights).cumsum(axis=0)
         # A row that would stop short of a leaf is in no count, and that rules the threshold out.
-        allowed = counts[..., -1].sum(axis=1) == self._table.row_count()
-        allowed &= counts[..., -1].min(axis=1) >= self._rules.min_rows
-        counts = counts[..., :-1]
-        if (label := self._rules.monotonic_label) >= 0:
-            rates = counts[..., label] / np.maximum(counts.sum(axis=2), 1e-300)
+        allowed = totals[..., -1].sum(axis=1) == self._table.row_count()
+        allowed &= totals[..., -1].min(axis=1) >= self._rules.min_rows
+        sums = totals[..., :-1]
+        if (place := self._rules.monotonic_label) >= 0:
+            rates = self._bins.target.values(np.concatenate(sums))[:, place].reshape(sums.shape[:2])
             allowed &= keeps_sides_apart(self.tree, self._rules.directions, rates)
-        return np.where(allowed, self._objective.cost(counts).sum(axis=1), np.inf)
+        return np.where(allowed, self._objective.cost(sums).sum(axis=1), np.inf)
 
     def _move(self, node: int, threshold: float) -> None:
         now, (rows, cells) = self.tree.threshold[node], self._rows_at(node)
         rows = rows[(cells <= now) != (cells <= threshold)]
         if len(rows):
             ends = self._reach(node, threshold, rows)
-            self._counts += self._tally(rows, ends)
-            self._counts -= self._tally(rows, self._ends[rows])
+            self._totals += self._tally(rows, ends)
+            self._totals -= self._tally(rows, self._ends[rows])
             self._ends[rows] = ends
         self.tree = replace(self.tree, threshold=self._thresholds_with(node, threshold))
 
@@ -183,17 +183,12 @@ class Refiner:
         return thresholds
 
     def _tally(self, rows: Ints, ends: Ints) -> Floats:
-        """Count rows by where they end. float64 (leaves, classes + 1): the weights, then rows."""
-        counts: Floats = self._tally_groups(rows, ends, np.zeros(len(rows), int), 1)[0]
-        return counts
+        """Add up rows by where they end. float64 (leaves, sums + 1): the sums, then the rows."""
+        totals: Floats = self._tally_groups(rows, ends, np.zeros(len(rows), int), 1)[0]
+        return totals
 
     def _tally_groups(self, rows: Ints, ends: Ints, groups: Ints, size: int) -> Floats:
         """A `_tally` for each of `size` groups, given each row's group."""
-        shape = size, int(self._leaf_of.max()) + 1, len(self._table.classes) + 1
-        leaves = self._leaf_of[ends]
-        start = ((groups * shape[1] + leaves) * shape[2])[leaves >= 0]
-        rows, cells = rows[leaves >= 0], int(np.prod(shape))
-        counts = np.bincount(start + self._bins.labels[rows], self._bins.weights[rows], cells)
-        repeats = self._bins.weights[rows] if self._bins.weights_are_rows else None
-        row_counts = np.bincount(start + shape[2] - 1, repeats, cells)
-        return (counts + row_counts).astype(float).reshape(shape)
+        leaves, width = self._leaf_of[ends], int(self._leaf_of.max()) + 1
+        places = (groups * width + leaves)[leaves >= 0]
+        return self._bins.totals(rows[leaves >= 0], places, size * width).reshape(size, width, -1)

@@ -1,4 +1,4 @@
-"""The compact learner's search for the best tree of every size, and the objective it minimises.
+"""The compact learner's search for the best tree of every size.
 
 It recurses, but no deeper than the budget of leaves.
 """
@@ -7,11 +7,10 @@ import heapq
 import itertools
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from graftwood.trees.decision import Costs, Decision
 from graftwood.trees.growing.compact.bins import Bins
 from graftwood.trees.kernels.compact import Rules, Scratch, best_tests, partition, tally
 from graftwood.trees.kernels.constants import TIE
@@ -19,77 +18,7 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import directions_of
 from graftwood.trees.options.growth import Growth
 from graftwood.trees.table import Flags, Floats, Ints, Table
-
-ERRORS_A_LEAF = 2.0
-TIE_BREAK = 1e-6
-"""The weight of log loss as a tie-break: of trees with equal errors, the purer one wins."""
-_TINY = 1e-300
-
-
-@dataclass(frozen=True, eq=False)
-class Objective:
-    """The measure that the search minimises. It takes true class counts, in an array's last axis.
-
-    mistakes: float64 (actual, answered), or None to minimise log loss.
-    noise: about the log loss that the best of a node's tests saves by chance alone, between
-        two classes. Each further class at the node adds `noise_a_class`.
-    price: what a further leaf must save, in the objective's own unit.
-    """
-
-    class_weights: Floats
-    mistakes: Floats | None
-    noise: float
-    noise_a_class: float
-    price: float
-
-    @classmethod
-    def of(cls, name: str, bins: Bins, class_weights: Floats, decision: Decision | None) -> Self:
-        # Twice a chance saving is chi-squared, with a degree of freedom for each class but one.
-        a_class = _one_row(bins, class_weights) / 2
-        noise = a_class * (1 + math.log(bins.starts[-1] + 2))
-        if name == "log_loss":
-            return cls(class_weights, None, noise, a_class, noise)
-        mistakes = _mistakes(class_weights, decision)
-        price = ERRORS_A_LEAF * _one_row(bins, mistakes.max(axis=1))
-        return cls(class_weights, mistakes, noise, a_class, price)
-
-    def log_loss(self, counts: Floats) -> Floats:
-        """The log loss of these class counts, in nats, summed over the rows."""
-        weighted = counts * self.class_weights
-        shares = weighted / np.maximum(weighted.sum(axis=-1, keepdims=True), _TINY)
-        loss: Floats = -(weighted * np.log(np.maximum(shares, _TINY))).sum(axis=-1)
-        return loss
-
-    def cost(self, counts: Floats) -> Floats:
-        if self.mistakes is None:
-            return self.log_loss(counts)
-        cost: Floats = (counts @ self.mistakes).min(axis=-1) + TIE_BREAK * self.log_loss(counts)
-        return cost
-
-
-def _mistakes(class_weights: Floats, decision: Decision | None) -> Floats:
-    """Build a cost matrix under which the cheapest class is the one that the tree will predict."""
-    if isinstance(decision, Costs):
-        return decision.matrix
-    wrong = 1.0 - np.eye(len(class_weights))
-    if decision is None:
-        return wrong * class_weights[:, None]
-    wrong[decision.label] *= 2 * (1 - decision.cutoff)
-    wrong[:, decision.label] *= 2 * decision.cutoff
-    return wrong
-
-
-def _one_row(bins: Bins, by_class: Floats) -> float:
-    """The effective weight of one row in chance variation, allowing for uneven weights."""
-    if bins.weights_are_rows:
-        totals = np.bincount(bins.labels, bins.weights, len(by_class)) * by_class
-        return float(totals @ by_class / totals.sum()) if totals.any() else 1.0
-    weights = np.sort(bins.weights * by_class[bins.labels])  # sorted, so that order plays no part
-    return float(np.square(weights).sum() / weights.sum()) if weights.any() else 1.0
-
-
-MOST_ORDERINGS = 8
-"""With over two classes, a category's values are sorted by each of this many heaviest classes."""
+from graftwood.trees.targets.learning import Objective
 
 
 class Test(NamedTuple):
@@ -113,48 +42,46 @@ class Test(NamedTuple):
 class Node:
     """A node during the search.
 
-    `totals` has each class's true weight, then the row count. `bounds` limit the class rate under
-    `monotonic`.
+    `totals` has its true sums, then the row count. `bounds` limit the value under `monotonic`.
     """
 
     rows: Ints
     histogram: Floats
     totals: Floats
     depth: int = 0
-    bounds: tuple[float, float] = (0.0, 1.0)
+    bounds: tuple[float, float] = (-math.inf, math.inf)
 
     @property
-    def counts(self) -> Floats:
+    def sums(self) -> Floats:
         return self.totals[:-1]
 
 
 class Splitter:
     """Finds and applies tests on one table. It has scratch space, so threads cannot share it."""
 
-    def __init__(self, bins: Bins, table: Table, growth: Growth, class_weights: Floats) -> None:
-        label, directions = directions_of(growth.monotonic, table.features, table.classes)
+    def __init__(self, bins: Bins, table: Table, growth: Growth, objective: Objective) -> None:
+        place, directions = directions_of(growth.monotonic, table.features, table.target)
         is_category = np.array([each.type == "categorical" for each in table.features], np.bool_)
-        self.bins, self._columns = bins, len(table.classes) + 1
+        self.bins, self.objective, self._columns = bins, objective, bins.target.sum_count + 1
+        # The kernels take rows that each add their weight to one sum.
+        self._sum_of = np.require(bins.y, np.int32, ["C", "W"])
         self.rules = Rules(
-            bins.starts, is_category, directions, class_weights, label, float(growth.min_rows)
+            bins.starts, is_category, directions, objective.scale, place, float(growth.min_rows)
         )
         widest = int(np.diff(bins.starts).max(initial=1))
         order, keys = np.empty(widest, np.int32), np.empty(widest)
         self._scratch = Scratch(order, keys, np.empty(self._columns))
 
     def root(self) -> Node:
-        bins, rows = self.bins, np.arange(len(self.bins.labels), dtype=np.int32)
-        counts = np.bincount(bins.labels, bins.weights, self._columns - 1)
-        size = counts.sum() if bins.weights_are_rows else len(rows)
-        return Node(rows, self._histogram(rows), np.append(counts, size))
+        rows = np.arange(len(self.bins.y), dtype=np.int32)
+        totals = self.bins.totals(rows, np.zeros_like(rows), 1)[0]
+        return Node(rows, self._histogram(rows), totals)
 
     def best_tests(self, node: Node, most: int) -> list[Test]:
         """The best test of each of the `most` best features, the best first."""
         starts = self.bins.starts
         losses, goes_left = np.empty(len(starts) - 1), np.zeros(starts[-1], np.bool_)
-        heaviest = np.argsort(-node.counts * self.rules.class_weights, kind="stable")
-        present = np.count_nonzero(node.counts)
-        orderings = heaviest[: 1 if present <= 2 else min(present, MOST_ORDERINGS)]
+        orderings = self.objective.orderings(node.sums)
         best_tests(
             node.histogram, node.totals, self.rules, orderings, *node.bounds, self._scratch,
             losses, goes_left,
@@ -190,14 +117,14 @@ class Splitter:
         return Node(rows, histogram, totals, parent.depth + 1, parent.bounds)
 
     def _rate(self, node: Node) -> float:
-        return float(node.counts[self.rules.monotonic_label] / node.counts.sum())
+        return float(self.bins.target.values(node.sums[None])[0, self.rules.monotonic_label])
 
     def _histogram(self, rows: Ints) -> Floats:
         bins = self.bins
         histogram = np.zeros((bins.starts[-1], self._columns))
-        tally(bins.codes, bins.starts, bins.labels, bins.weights, rows, histogram)
+        tally(bins.codes, bins.starts, self._sum_of, bins.weights, rows, histogram)
         if bins.weights_are_rows:
-            histogram[:, -1] = histogram[:, :-1].sum(axis=1)
+            histogram[:, -1] = bins.target.weight(histogram[:, :-1])
         return histogram
 
 
@@ -216,8 +143,8 @@ class Plan(NamedTuple):
 class Search:
     """One search of one table."""
 
-    def __init__(self, splitter: Splitter, objective: Objective, max_depth: int | None) -> None:
-        self.splitter, self.objective = splitter, objective
+    def __init__(self, splitter: Splitter, max_depth: int | None) -> None:
+        self.splitter, self.objective = splitter, splitter.objective
         self.max_depth = math.inf if max_depth is None else max_depth
         self._least_gain = 0.0
 
@@ -228,7 +155,7 @@ class Search:
         return self._solve(root, budget, monitor)
 
     def tests_to_try(self, node: Node) -> list[Test]:
-        loss = float(self.objective.log_loss(node.counts))
+        loss = float(self.objective.loss(node.sums))
         if loss <= self._least_gain:
             return []
         if node.depth < len(WIDTHS):  # whatever they gain: a test may pay only by those below
@@ -236,7 +163,7 @@ class Search:
         return [t for t in self.splitter.best_tests(node, 1) if loss - t.loss > self._least_gain]
 
     def _solve(self, node: Node, budget: int, monitor: Monitor) -> list[Plan]:
-        best = [Plan(float(self.objective.cost(node.counts)))]
+        best = [Plan(float(self.objective.cost(node.sums)))]
         tests = self.tests_to_try(node) if budget > 1 and node.depth < self.max_depth else []
         for place, test in enumerate(tests):
             part = monitor.part(place / len(tests), (place + 1) / len(tests))
@@ -256,7 +183,7 @@ class Search:
                 if node.depth >= self.max_depth:
                     continue
                 for test in self.splitter.best_tests(node, 1):
-                    gain = float(self.objective.log_loss(node.counts)) - test.loss
+                    gain = float(self.objective.loss(node.sums)) - test.loss
                     heapq.heappush(waiting, (-gain, next(turns), node, test))
             if not waiting:
                 return 0.0

@@ -11,7 +11,8 @@ from graftwood.trees.decision import Costs, Cutoff, Decision, decide, disagrees,
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.resources import blocks
-from graftwood.trees.table import Flags, Floats, Ints
+from graftwood.trees.table import FeatureType, Flags, Floats, Ints
+from graftwood.trees.targets.learning import Learning
 from graftwood.trees.targets.outputs import Output
 from graftwood.trees.targets.target import Actuals, Target
 from graftwood.trees.wording import in_full, percent_beside, whole_percent
@@ -45,6 +46,16 @@ class Classes(Target):
             Output("class", ("class",), labels=names),
             Output("probabilities", columns, places=tuple(range(len(names))), keys=names),
         )
+
+    @property
+    def columns(self) -> Mapping[str, FeatureType]:
+        return {self.name: "categorical"}
+
+    @property
+    def learning(self) -> Learning:
+        from graftwood.trees.targets.classes.learning import ClassLearning
+
+        return ClassLearning(self)
 
     def sums(self, y: Actuals, weights: Floats | None = None) -> Floats:
         return np.bincount(y, weights, len(self.classes)).astype(np.float64, copy=False)

@@ -1,0 +1,110 @@
+"""The tree document's keys and their types. It is written with its keys in this order."""
+
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+from graftwood.declaration import Invalid, Option
+
+
+def any_text(given: object) -> str:
+    """Check a name from a table, which unlike other text may hold a NUL."""
+    if not isinstance(given, str):
+        raise Invalid("must be text")
+    return given
+
+
+def distinct_texts(given: object) -> list[str]:
+    are_texts = isinstance(given, list) and all(isinstance(each, str) for each in given)
+    if not (isinstance(given, list) and are_texts and len(set(given)) == len(given)):
+        raise Invalid("must be a list of texts, none repeated")
+    return given
+
+
+Name = Annotated[str, Option(parse=any_text)]
+Names = Annotated[list[str], Option(parse=distinct_texts)]
+
+
+class FeatureJson(TypedDict):
+    name: Name
+    type: Literal["numeric", "categorical", "date", "time", "duration"]
+    values: NotRequired[Annotated[Names, Option("A categorical feature's values.")]]
+
+
+class FeatureReading(TypedDict, total=False):
+    """How one feature's cells were written. Its type decides which keys and values it may have."""
+
+    decimal: str | None
+    unit: str | None
+    date_order: str | None
+    styles: Names
+    unreadable: str | None
+    first_year: Annotated[int, Option(least=1, most=9900)]
+
+
+class ReadingJson(TypedDict, total=False):
+    """How the cells were written in the training file."""
+
+    missing: Annotated[Names, Option("Further texts that stand for a missing value.")]
+    separator: Annotated[Name | None, Option("The one character between the file's cells.")]
+    features: dict[Name, FeatureReading]
+
+
+class EstimateJson(TypedDict):
+    confidence: Annotated[float, Option(above=0, below=1)]
+    bound: Literal["c45", "exact", "wilson"]
+
+
+class NodeShape(TypedDict, total=False):
+    """The keys of a node that do not depend on the kind of target."""
+
+    feature: Annotated[Name, Option("Absent at a leaf.")]
+    test: Literal["threshold", "value", "subset"]
+    threshold: Annotated[
+        float | str, Option("A number or a date. Up to it goes to the first child.")
+    ]
+    groups: Annotated[list[Names], Option("Each child's values.")]
+    children: list[int]
+    gain: Annotated[float, Option("Of the test, when it was chosen.")]
+    missing_child: Annotated[
+        int, Option("The place of the child that a missing value takes, under any rule.")
+    ]
+    most_common: Annotated[int, Option("The place of the child for a missing value.")]
+    grafted: bool
+    name: Annotated[str, Option("What a person has called this segment.")]
+    edited: Annotated[bool, Option("A person made this node as it is.")]
+
+
+NodeClass = TypedDict(
+    "NodeClass",
+    {
+        "class": Name,
+        "counts": Annotated[list[float], Option("The weight of each of `classes`.")],
+        "own_class": NotRequired[
+            Annotated[bool, Option("Its class stands, whatever `decision` says.")]
+        ],
+    },
+)
+
+
+class NodeJson(NodeClass, NodeShape):
+    pass
+
+
+class TreeJson(TypedDict):
+    format: Annotated[int, Option(least=1)]
+    target: Name
+    classes: Names
+    missing: Literal["blend", "stop", "most_common"]
+    estimate: Annotated[EstimateJson, Option("How pessimistic error rates are worked out.")]
+    decision: NotRequired[Annotated[Any, Option("Null means the most probable class.")]]
+    features: list[FeatureJson]
+    nodes: Annotated[list[NodeJson], Option("Pre-order; an id is an index.", stored=True)]
+    class_weights: NotRequired[
+        Annotated[
+            dict[Name, Annotated[float, Option(above=0, below=10**9)]] | None,
+            Option("Those that shaped the tree, if any."),
+        ]
+    ]
+    zero_one: NotRequired[Annotated[Names, Option("The features that held just 0 and 1.")]]
+    reading: NotRequired[
+        Annotated[ReadingJson | None, Option("How its cells are read, if not plainly.")]
+    ]

@@ -1,0 +1,104 @@
+"""What training, pruning and editing need to know of a kind of target, beyond its sums."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from graftwood.trees.evaluation.report import TrainingErrors
+    from graftwood.trees.growing.compact.bins import Bins
+    from graftwood.trees.monitor import Monitor
+    from graftwood.trees.options.growth import Monotonic
+    from graftwood.trees.pruning.records import LeafJson
+    from graftwood.trees.table import Floats, Ints, Table
+    from graftwood.trees.targets.target import Target
+    from graftwood.trees.tree import Tree
+
+
+class Objective(ABC):
+    """The measure that the compact learner minimises. It takes true sums, in an array's last axis.
+
+    scale: float64 (sums,), what each sum is multiplied by in the loss.
+    noise: about the loss that the best of a node's tests saves by chance alone.
+    price: what a further leaf must save in cost.
+    """
+
+    scale: Floats
+    noise: float
+    price: float
+
+    @abstractmethod
+    def loss(self, sums: Floats) -> Floats:
+        """The smooth loss that chooses tests, such as log loss, summed over the rows."""
+
+    def cost(self, sums: Floats) -> Floats:
+        """What chooses among whole trees."""
+        return self.loss(sums)
+
+    def extra_noise(self, sums: Floats) -> float:
+        """What tests at nodes with these rows of sums save by chance, in all, beyond `noise`."""
+        return 0.0
+
+    @abstractmethod
+    def orderings(self, sums: Floats) -> Ints:
+        """The sums by whose means a category's values are sorted, in turn, to be cut in two."""
+
+
+class Learning(ABC):
+    """One target's part in learning a tree. `Target.learning` gives it.
+
+    answer_noun: what messages call an answer.
+    path_pruner: the method whose settings a pruning path goes through, unless the tree's is ccp.
+    """
+
+    answer_noun: ClassVar[str]
+    path_pruner: ClassVar[str] = "ccp"
+
+    @abstractmethod
+    def weighted_by(self, class_weights: object, table: Table) -> Target:
+        """The target of a tree that is grown on `table` with this option, before any decision."""
+
+    @abstractmethod
+    def objective(self, name: str, decision: object, bins: Bins) -> Objective:
+        """The compact learner's objective, for a request's `growth.objective` and `decision`."""
+
+    @abstractmethod
+    def held_out_losses(
+        self, tree: Tree, cut_at: Ints, trees: int, table: Table, monitor: Monitor
+    ) -> Floats:
+        """Sum the losses on `table` of a series of nested trees, for cost-complexity pruning.
+
+        A test is a leaf from the tree `cut_at[test]` on, which is no later than its parent is. The
+        result is float64 (3, trees): with w a case's weight and l its loss, the sums of w * l, of
+        w * w * l, and of w * w * l * l.
+        """
+
+    @abstractmethod
+    def monotonic_place(self, rule: Monotonic, types: Mapping[str, str]) -> int:
+        """Check a rule against features of these types, and find which of the values it orders."""
+
+    @abstractmethod
+    def describe_value(self, place: int) -> tuple[str, str, str]:
+        """Words for one of the values: what it is of, what it is called, and its format code."""
+
+    @abstractmethod
+    def label_of(self, name: str) -> int:
+        """The label that the edit `set_class` names, or else a refusal."""
+
+    @abstractmethod
+    def training_figures(self, tree: Tree, table: Table | None) -> TrainingErrors:
+        """How a tree does on the cases that grew it. With no `table`, its leaves' sums say."""
+
+    @abstractmethod
+    def leaf_records(self, tree: Tree) -> list[LeafJson]:
+        """The `leaves` of a pruning record."""
+
+    def expected_loss(self, tree: Tree) -> float:
+        """What a tree is expected to lose on as many new cases, judging by its own sums."""
+        return float(tree.loss[tree.is_leaf].sum())
+
+    def warnings(self, tree: Tree) -> list[str]:
+        """What a user should know of a finished tree's answers."""
+        return []
