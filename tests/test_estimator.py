@@ -11,12 +11,15 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
+from graftwood.declaration import fields_of
 from graftwood.estimator import AutoTreeClassifier, TreeClassifier
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.options.comparison import FOLDS, METRIC
-from graftwood.trees.options.growth import ALGORITHMS, GROWTH_OPTIONS
-from graftwood.trees.options.pruning import PRUNING_OPTIONS
-from graftwood.trees.options.recipe import RECIPE_OPTIONS
+from graftwood.trees.options.recipe import (
+    ALGORITHMS,
+    GROWTH_OPTIONS,
+    PRUNING_OPTIONS,
+    SharedOptions,
+)
 from tests.support.machine import REPO
 
 
@@ -106,12 +109,13 @@ def test_every_option_is_offered_and_a_foreign_one_is_refused(loans):
 
 
 def test_the_keywords_are_the_declared_options_with_their_defaults():
-    shared = {"class_weights": None, "decision": None}
-    shared |= {name: option.default for name, option in RECIPE_OPTIONS.items()}
+    shared = {name: field.default for name, field in fields_of(SharedOptions).items()}
     # None stands for a default that depends on the learner or the pruner.
-    growth = {name: None if o.default_for else o.default for name, o in GROWTH_OPTIONS.items()}
+    growth = {
+        name: None if o.option.default_for else o.default for name, o in GROWTH_OPTIONS.items()
+    }
     assert TreeClassifier().get_params() == growth | dict.fromkeys(PRUNING_OPTIONS) | shared
-    search = {"metric": METRIC.default, "folds": FOLDS.default}
+    search = {"metric": None, "folds": None}
     assert AutoTreeClassifier().get_params() == search | shared
 
 

@@ -42,6 +42,7 @@ class Option:
     source: where a dump finds the value: another attribute, or a function of the whole object.
     stored: the value is JSON already, and is dumped as it is. The type only describes it.
     shape: the record, or union of them, that checks and describes a field of plain JSON.
+    allows_nul: the text is only ever stored in JSON. Other text may not hold NUL, as SQL cannot.
     code: the error code of any fault in the field, if it is not the usual one.
     default: what it means to leave a TypedDict's key out. It is for help, and is not filled in.
     """
@@ -58,6 +59,7 @@ class Option:
     source: str | Callable[[Any], Any] | None = None
     stored: bool = False
     shape: Any = None
+    allows_nul: bool = False
     code: str | None = None
     default: Any = None
 

@@ -11,6 +11,7 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from graftwood.declaration import fields_of
 from graftwood.errors import InputError
 from graftwood.ingest.requests.frames import (
     Distinct,
@@ -25,13 +26,17 @@ from graftwood.ingest.requests.frames import (
 )
 from graftwood.trees.document.format import from_document, to_document
 from graftwood.trees.evaluation.training import feature_importance
-from graftwood.trees.options.growth import GROWTH_OPTIONS
-from graftwood.trees.options.pruning import PRUNING_OPTIONS
-from graftwood.trees.options.recipe import RECIPE_OPTIONS, Recipe, parse_recipe
+from graftwood.trees.options.recipe import (
+    GROWTH_OPTIONS,
+    PRUNING_OPTIONS,
+    Recipe,
+    SharedOptions,
+    parse_recipe,
+)
 from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Floats, Ints, Table
-from graftwood.trees.targets.classes.target import Classes
+from graftwood.trees.targets.classes.target import Classes, classes_of
 from graftwood.trees.training import train
 from graftwood.trees.weighting import as_cases
 from graftwood_migrations.pickles import upgrade_state
@@ -74,7 +79,7 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         return self.classes_[labels]
 
     def predict_proba(self, X: Any) -> Floats:
-        return self._answer(X).probabilities
+        return self._answer(X).values
 
     def get_n_leaves(self) -> int:
         check_is_fitted(self)
@@ -128,6 +133,10 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in values.items()
         }
+
+    def _shared_options(self) -> dict[str, Any]:
+        values = self._values(fields_of(SharedOptions))
+        return {name: _spelled(value) for name, value in values.items()}
 
     def _answer(self, X: Any) -> Predictions:
         check_is_fitted(self)
@@ -215,11 +224,9 @@ class TreeClassifier(_Classifier):
         options = {
             "growth": self._values(GROWTH_OPTIONS) | {"monotonic": _spelled(self.monotonic)},
             "pruning": self._values(PRUNING_OPTIONS),
-            "class_weights": _spelled(self.class_weights),
-            "decision": _spelled(self.decision),
-            **self._values(RECIPE_OPTIONS),
+            **self._shared_options(),
         }
-        return parse_recipe(options, table.classes), []
+        return parse_recipe(options, classes_of(table).classes), []
 
 
 class AutoTreeClassifier(_Classifier):
@@ -252,9 +259,7 @@ class AutoTreeClassifier(_Classifier):
         return self._fit(X, y)
 
     def _recipe(self, table: Table) -> tuple[Recipe, list[str]]:
-        weights, decision = _spelled(self.class_weights), _spelled(self.decision)
-        given = self._values(("metric", "folds", "seed", "max_leaves"))
-        ranking = search(table, class_weights=weights, decision=decision, **given)
+        ranking = search(table, **self._values(("metric", "folds")), **self._shared_options())
         report = ranking.as_dict()
         self.ranking_, self.by_size_ = report["ranking"], report["by_size"]
         return ranking.winner, report["warnings"]

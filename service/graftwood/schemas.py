@@ -24,6 +24,10 @@ from graftwood.errors import InputError
 T = TypeVar("T")
 LARGEST_WHOLE = 2**63 - 1
 JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number"}
+LENGTH_KEYS: dict[object, tuple[str, ...]] = {
+    str: ("minLength", "maxLength"),
+    **dict.fromkeys((list, tuple, Sequence), ("minItems", "maxItems")),
+}
 
 
 class Mode(NamedTuple):
@@ -59,7 +63,7 @@ def load(  # type: ignore[misc]
     The first fault is raised as an `InputError`, whose code is `unknown_option` or `invalid_option`
     unless `code` is given. It names the field's path, which begins with `place`; with no path, it
     speaks of the `whole`. With `text`, values are strings, as in a query or a form, and those of
-    lists and objects are JSON.
+    lists and objects are JSON. `drop_unknown` is for stored documents, whose text may hold NUL.
     """
     try:
         return _loader(kind, Mode(text, drop_unknown)).deserialize(given)
@@ -80,8 +84,14 @@ def schema_of(record: Any, *, text: bool = False) -> type[Schema]:
     return _schema(record, Mode(text))
 
 
-def describe_field(converter: Any, field: "fields.Field[Any]", **_: Any) -> dict[str, Any]:
+def describe_field(
+    converter: Any, field: "fields.Field[Any]", ret: dict[str, Any]
+) -> dict[str, Any]:
     """What apispec cannot tell by itself. Give it to its converter's `add_attribute_function`."""
+    if isinstance(field, _Declared) and field.mode.text and field.shape is not object:
+        for key in ("items", "additionalProperties", "$ref", "anyOf"):
+            ret.pop(key, None)
+        return {"type": "string"}  # a list or an object, as JSON text
     if isinstance(field, _Union):
         members = [converter.field2property(each) for each in field.members]
         return {"anyOf": members + [{"type": "null"}] * field.allow_none}
@@ -154,9 +164,12 @@ class _Declared(fields.Field[Any]):
 
     def __init__(self, field: Field, mode: Mode, *arguments: Any) -> None:
         self.kind, self.option, self.mode = field.types[0], field.option, mode
-        about = {"description": field.description} if field.description else {}
+        about: dict[str, Any] = {"description": field.description} if field.description else {}
         if self.option.example is not ...:
             about["example"] = self.option.example
+        lengths = LENGTH_KEYS.get(get_origin(self.kind) or self.kind, ())
+        ends = zip(lengths, (self.option.least, self.option.most), strict=False)
+        about |= {key: end for key, end in ends if end is not None}
         if type(field.default) in JSON_TYPES and self.option.has_one_default:
             about["default"] = field.default
         super().__init__(
@@ -279,6 +292,8 @@ class _Scalar(_Declared):
             self.wanted = "a date like 2024-03-31"
         else:
             self.wanted = "true or false" if kind is bool else f"a {kind.__name__}"
+            if mode.text and kind not in (bool, Any, object, dict):  # a form's file
+                about |= {"type": "string", "format": "binary"}
         self.metadata = about
 
     def read(self, given: Any) -> Any:
@@ -301,7 +316,9 @@ class _Scalar(_Declared):
             is_valid = fits and math.isfinite(real) and _within(real, self.option)
             return kind(real) if is_valid else missing
         if kind is str:
-            is_valid = is_text and "\0" not in value and _within(len(value), self.option)
+            allows_nul = self.option.allows_nul or self.mode.drop_unknown
+            is_text = is_text and (allows_nul or "\0" not in value)
+            is_valid = is_text and _within(len(value), self.option)
             return value if is_valid else missing
         if kind is datetime and is_text:
             moment = datetime.fromisoformat(value)
@@ -319,6 +336,8 @@ class _Scalar(_Declared):
 
 class _Union(_Declared):
     """One of several types. Records that all have a field of choices are told apart by it."""
+
+    shape = object
 
     def __init__(self, field: Field, mode: Mode) -> None:
         super().__init__(field, mode)

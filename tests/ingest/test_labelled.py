@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from graftwood.errors import GraftwoodError, InputError
-from graftwood.ingest.labelled import choose_columns, feature_cells, labelled_table, training_table
+from graftwood.ingest.labelled import choose_columns, feature_cells, labelled_like, training_table
 from graftwood.ingest.options import Limits
 from graftwood.ingest.stored import dump, load
 from graftwood.ingest.typed import Column
@@ -50,15 +50,15 @@ def test_bad_choices_are_refused_without_the_cells(read, target, ignore, expecte
 
 def test_test_data_follows_the_training_types(read):
     train = training_table(read("code,n,y\n1,5,a\nx,6,b\ny,7,b\n")).table
-    about = (train.features, train.target.name, train.classes)
-    labelled = labelled_table(read("y,extra,n,code\nc,0,07,1.0\nb,0,8,2\n"), *about)
+    about = (train.features, train.target)
+    labelled = labelled_like(read("y,extra,n,code\nc,0,07,1.0\nb,0,8,2\n"), *about)
     np.testing.assert_array_equal(labelled.table.cells, [[0, UNSEEN], [7, 8]])
     assert (labelled.table.classes, labelled.table.labels.tolist()) == (("a", "b", "c"), [2, 1])
     assert "such as 'c'" in labelled.warnings[0]
     with pytest.raises(InputError, match="Row 2, column 'n': 'six' is not a number"):
-        labelled_table(read("code,n,y\n1,5,a\nx,six,b\n"), *about)
+        labelled_like(read("code,n,y\n1,5,a\nx,six,b\n"), *about)
     with pytest.raises(InputError, match="no column 'n'"):
-        labelled_table(read("code,y\n1,a\n"), *about)
+        labelled_like(read("code,y\n1,a\n"), *about)
 
 
 def test_a_lost_spelling_is_not_guessed(read):
@@ -86,7 +86,7 @@ def test_a_weight_is_no_feature_and_rows_that_weigh_nothing_are_counted(read):
     table = labelled.table
     assert (table.cells.tolist(), table.weights.tolist()) == ([[1, 4]], [2.5, 1])
     assert (labelled.rows.tolist(), labelled.rows_without_weight) == ([0, 3], 1)
-    test = labelled_table(read("x,y\n1,a\n"), table.features, "y", table.classes, "w")
+    test = labelled_like(read("x,y\n1,a\n"), table.features, table.target, "w")
     assert test.table.weights is None
     assert "every row weighs 1" in test.warnings[0]
 

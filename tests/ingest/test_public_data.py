@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from graftwood.ingest.labelled import labelled_table, training_table
+from graftwood.ingest.labelled import labelled_like, training_table
 from graftwood.ingest.read import read_upload
 from graftwood.ingest.requests.rows import RowReader
 from graftwood.trees.table import UNSEEN
@@ -65,6 +65,6 @@ def test_tables_agree_with_the_expected_trees(root):
 def test_test_files_read_by_the_training_types(name, rows):
     train = training_table(read(SHARED, f"data/{name}.data", f"data/{name}.names")).table
     dataset = read(SHARED, f"data/{name}.test", f"data/{name}.names")
-    test = labelled_table(dataset, train.features, train.target.name, train.classes).table
+    test = labelled_like(dataset, train.features, train.target).table
     assert (len(test), test.classes) == (rows, train.classes)
     np.testing.assert_array_equal(test.cells, training_table(dataset).table.cells)

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from graftwood.jobs import ledger, tasks
+from graftwood.jobs import ledger
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.jobs.sweeper import sweep
@@ -26,12 +26,12 @@ def job(backend, dataset):
 
 @pytest.fixture
 def folds(do, job):
-    return [task.id for task in do(tasks.tasks_of, job.id)]
+    return [task.id for task in do(ledger.tasks_of, job.id)]
 
 
 @pytest.fixture
 def states(do, job):
-    return lambda: [task.state for task in do(tasks.tasks_of, job.id)]
+    return lambda: [task.state for task in do(ledger.tasks_of, job.id)]
 
 
 def test_folds_are_queued_in_turn_and_the_last_wakes_the_job(backend, do, job, folds, states):
@@ -53,11 +53,11 @@ def test_folds_that_end_together_wake_the_job_once(backend, do, job, folds):
     claims = []
     for fold in folds:
         claims.append(ledger.Claim(fold, do(ledger.claim, fold, 30).attempt))
-        do(tasks.advance, job.id)
+        do(ledger.advance, job.id)
 
     def end(claim):
         do(ledger.succeed, claim)
-        return do(tasks.advance, job.id)
+        return do(ledger.advance, job.id)
 
     assert race(*[partial(end, claim) for claim in claims]).count(job.id) == 1
 
@@ -70,7 +70,7 @@ def test_a_lost_worker_costs_one_fold(backend, do, job, folds):
     for each in [*folds, job.id]:
         run_job(backend, each)
     assert look(backend, job).state == "succeeded"
-    assert [task.attempt for task in do(tasks.tasks_of, job.id)] == [1, 2, 1]
+    assert [task.attempt for task in do(ledger.tasks_of, job.id)] == [1, 2, 1]
 
 
 def test_the_sweeper_wakes_a_job_whose_last_fold_could_not(backend, do, job, folds):

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from graftwood.declaration import Field
 from graftwood.trees.kernels.constants import MISSING_RULES
-from graftwood.trees.options.declaration import Option
 
 Assignments = tuple[tuple[str, Any], ...]
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -81,18 +81,16 @@ url = click.option(
 )
 
 
-def declared(flag: str, option: Option) -> Callable[[Command], Command]:
+def declared(flag: str, field: Field) -> Callable[[Command], Command]:
     """A flag for a declared option. Its value is None unless given, and is checked in training."""
-    if option.type == "boolean":
-        return click.option(flag, is_flag=True, default=None, help=option.description)
-    if option.type == "object":
-        return click.option(flag, type=json.loads, metavar="JSON", help=option.description)
-    return click.option(
-        flag,
-        type={"integer": int, "number": float, "string": str}[option.type],
-        metavar=f"[{'|'.join(option.choices)}]" if option.choices else None,
-        help=option.description,
-    )
+    (kind,), about = field.types, field.description
+    if kind is bool:
+        return click.option(flag, is_flag=True, default=None, help=about)
+    if field.choices:
+        return click.option(flag, metavar=f"[{'|'.join(field.choices)}]", help=about)
+    if kind in (int, float, str):
+        return click.option(flag, type=kind, help=about)
+    return click.option(flag, type=json.loads, metavar="JSON", help=about)
 
 
 def missing(default: str) -> Callable[[Command], Command]:

@@ -1,56 +1,42 @@
 """Setting a part of a dataset's rows aside, to test a tree that learns from the rest."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.ingest.labelled import LabelledRows, column_named, new_classes_warning
+from graftwood.ingest.labelled import LabelledRows, column_named, with_own_classes
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import column_cells
 from graftwood.ingest.wording import counted, shown
-from graftwood.trees.options.declaration import Option
+from graftwood.trees.options.request import Holdout
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import UNSEEN, Feature, Flags, Floats, Ints, Table
-from graftwood.trees.targets.classes.target import Classes
-
-Holdout = Mapping[str, Any]
-"""`{fraction}`, `{last}` or `{column, from}`. Once checked, `from` is a number or an ISO date."""
-
-SHARE = Option("number", "A share of the rows.", least=0, most=1, exclusive=True)
-FORMS = '{"fraction": 0.3}, {"last": 0.3} or {"column": "opened", "from": "2024-01-01"}'
 
 
-def parse_holdout(given: object, columns: Sequence[Column], target: str) -> Holdout | None:
-    """Check a request's `holdout`, as far as that needs no cells."""
-    if given is None:
-        return None
-    parts = {k: v for k, v in given.items() if v is not None} if isinstance(given, Mapping) else {}
-    if set(parts) in ({"fraction"}, {"last"}):
-        return {name: SHARE.check(f"holdout.{name}", share) for name, share in parts.items()}
-    if set(parts) != {"column", "from"} or not isinstance(parts["column"], str):
-        raise InputError("invalid_option", f"`holdout` must be like {FORMS}, not {given!r:.100}.")
-    column = column_named("holdout.column", parts["column"], columns)
+def parse_holdout(given: Holdout | None, columns: Sequence[Column], target: str) -> Holdout | None:
+    """Check a `holdout` against the columns. Its `from` becomes a number or an ISO date."""
+    if given is None or "column" not in given:
+        return given
+    column = column_named("holdout.column", given["column"], columns)
     subject = f"`holdout.column`: {shown(column.name)}"
     if column.name == target:
         raise InputError("invalid_option", f"{subject} is the target.")
     if column.type not in ("numeric", "date", "ignored"):
         raise InputError("invalid_option", f"{subject} is {column.type}, not a date or a number.")
-    return {"column": column.name, "from": _parse_start(parts["from"], column)}
+    return {"column": column.name, "from": _parse_start(given["from"], column)}
 
 
-def _parse_start(given: object, column: Column) -> float | str:
-    if isinstance(given, str | int | float) and not isinstance(given, bool):
-        if column.type != "date" and math.isfinite(number := _read(NumberRule(), given)):
-            return number
-        is_date = column.type != "numeric" and isinstance(given, str)
-        if is_date and math.isfinite(moment := _read(DateRule(column.reading), given)):
-            return format_date(moment)
+def _parse_start(given: float | str, column: Column) -> float | str:
+    if column.type != "date" and math.isfinite(number := _read(NumberRule(), given)):
+        return number
+    is_date = column.type != "numeric" and isinstance(given, str)
+    if is_date and math.isfinite(moment := _read(DateRule(column.reading), given)):
+        return format_date(moment)
     date = "a date such as 2024-03-31"
     wanted = {"numeric": "a number", "date": date}.get(column.type, f"a number or {date}")
     detail = f"`holdout.from` must be {wanted}, for {shown(column.name)}, not {given!r:.100}."
@@ -74,8 +60,8 @@ def hold_out(
         detail = f"`holdout` leaves none of the {counted(len(held), 'row')} to {left}."
         raise InputError("invalid_option", detail + _range_hint(data, whole, holdout))
     kept, aside = np.flatnonzero(~held), np.flatnonzero(held)
-    training, test = _as_two_files(whole.table.take(kept), whole.table.take(aside))
-    new = test.classes[len(training.classes) :]
+    training, test = _with_own_values(whole.table.take(kept), whole.table.take(aside))
+    training, test, test_warnings = with_own_classes(training, test)
     return (
         replace(
             whole,
@@ -88,7 +74,7 @@ def hold_out(
             whole,
             table=test,
             rows=whole.rows[aside],
-            warnings=[new_classes_warning(new)] if new else [],
+            warnings=test_warnings,
             rows_set_aside=len(kept),
         ),
     )
@@ -100,7 +86,7 @@ def _choose(
     """Which cases are held out, and warnings."""
     cases = len(whole.rows)
     if "fraction" in holdout:
-        return _at_random(whole.table.labels, holdout["fraction"], seed), []
+        return _at_random(whole.table.target.strata(whole.table.y), holdout["fraction"], seed), []
     if "last" in holdout:
         return np.arange(cases) >= cases - round(cases * holdout["last"]), []
     cells, start = _cells(data, holdout)[whole.rows], holdout["from"]
@@ -131,18 +117,18 @@ def _range_hint(data: TypedFrame, whole: LabelledRows, holdout: Holdout) -> str:
     return f" {name} runs from {low} to {high}."
 
 
-def _at_random(labels: Ints, fraction: float, seed: int) -> Flags:
-    """Pick that share of each class at random, always leaving it a case to learn from."""
-    counts = np.bincount(labels)
+def _at_random(strata: Ints, fraction: float, seed: int) -> Flags:
+    """Pick that share of each stratum at random, always leaving it a case to learn from."""
+    counts = np.bincount(strata)
     room = np.maximum(counts - 1, 0)
     quotas = np.minimum(np.floor(counts * fraction).astype(np.int64), room)
     by_remainder = np.argsort(quotas - counts * fraction, kind="stable")
-    short = max(round(len(labels) * fraction) - int(quotas.sum()), 0)
+    short = max(round(len(strata) * fraction) - int(quotas.sum()), 0)
     quotas[by_remainder[(quotas < room)[by_remainder]][:short]] += 1
-    order = np.lexsort((_random_keys(len(labels), seed), labels))
-    place_in_class = np.arange(len(labels)) - (np.cumsum(counts) - counts)[labels[order]]
-    held = np.zeros(len(labels), np.bool_)
-    held[order] = place_in_class < quotas[labels[order]]
+    order = np.lexsort((_random_keys(len(strata), seed), strata))
+    place = np.arange(len(strata)) - (np.cumsum(counts) - counts)[strata[order]]
+    held = np.zeros(len(strata), np.bool_)
+    held[order] = place < quotas[strata[order]]
     return held
 
 
@@ -152,8 +138,8 @@ def _random_keys(cases: int, seed: int) -> Ints:
     return np.asarray(np.random.PCG64(seed).random_raw(cases)).view(np.int64)
 
 
-def _as_two_files(training: Table, test: Table) -> tuple[Table, Table]:
-    """Remove from `training` the values and classes that only `test` has. Recodes in place."""
+def _with_own_values(training: Table, test: Table) -> tuple[Table, Table]:
+    """Remove from `training` the categories' values that only `test` has. Recodes in place."""
     features = list(training.features)
     for at, feature in enumerate(features):
         if feature.type != "categorical":
@@ -165,23 +151,10 @@ def _as_two_files(training: Table, test: Table) -> tuple[Table, Table]:
             cells[present] = codes[cells[present].astype(np.int64)]
         values = tuple(value for value, stays in zip(feature.values, known, strict=True) if stays)
         features[at] = replace(feature, values=values)
-    is_new = _only_in(test.labels, training.labels, len(training.classes))
-    order = np.argsort(is_new, kind="stable")
-    classes, labels = tuple(training.classes[at] for at in order), order.argsort().astype(np.int32)
-    training = replace(
-        training,
-        features=tuple(features),
-        target=Classes(training.target.name, classes[: int((~is_new).sum())]),
-        y=labels[training.labels],
-    ).with_zero_one_marked()
-    return training, replace(
-        test,
-        features=training.features,
-        target=Classes(test.target.name, classes),
-        y=labels[test.labels],
-    )
+    training = replace(training, features=tuple(features)).with_zero_one_marked()
+    return training, replace(test, features=training.features)
 
 
-def _only_in(codes: Floats | Ints, others: Floats | Ints, size: int) -> Flags:
+def _only_in(codes: Floats, others: Floats, size: int) -> Flags:
     every = np.arange(size)
     return np.isin(every, codes) & ~np.isin(every, others)

@@ -21,7 +21,8 @@ from graftwood.ingest.types.rules import in_order
 from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.trees.reading.categories import likeness
 from graftwood.trees.table import UNSEEN, Feature, Floats, Ints, Table
-from graftwood.trees.targets.classes.target import Classes
+from graftwood.trees.targets.classes.target import Classes, classes_of, with_target
+from graftwood.trees.targets.target import Target
 
 # Choosing and checking the target.
 
@@ -66,7 +67,7 @@ def target_advice(columns: Sequence[Column], unsuited: str) -> str:
 
 
 def target_warnings(table: Table, column: Column, columns: Sequence[Column]) -> list[str]:
-    target, classes, warnings = shown(table.target.name), len(table.classes), []
+    target, classes, warnings = shown(table.target.name), table.target.sum_count, []
     if column.type == "numeric" and (classes > MANY_CLASSES or classes > max(5, len(table) / 2)):
         warnings.append(
             f"The target {target} looks continuous: it has {classes:,} different numbers, and "
@@ -76,8 +77,8 @@ def target_warnings(table: Table, column: Column, columns: Sequence[Column]) -> 
     stride = len(table) // SAMPLE_ROWS + 1
     for feature, cells in zip(table.features, table.cells, strict=True):
         # The sample clears nearly every feature cheaply; all the rows have the last word.
-        sample = cells[::stride], table.labels[::stride]
-        if _is_one_to_one(*sample) and _restates(cells, table.labels):
+        sample = cells[::stride], table.y[::stride]
+        if _is_one_to_one(*sample) and _restates(cells, table.y):
             warnings.append(
                 f"Column {shown(feature.name)} restates the target {target}, so a tree needs "
                 "nothing else. If it is not known before the outcome, list it in `ignore`."
@@ -216,56 +217,35 @@ def training_table(
     limits: Limits | None = None,
     weight: str | None = None,
 ) -> LabelledRows:
-    """Cases to learn from, with the dataset's own features and classes."""
-    choice = choose_columns(dataset.columns, target, ignore, limits, weight)
-    return table_of(dataset, choice, limits, weight)
-
-
-def table_of(
-    dataset: TypedFrame,
-    choice: ChosenColumns,
-    limits: Limits | None = None,
-    weight: str | None = None,
-) -> LabelledRows:
-    """As `training_table`, for columns that are already chosen."""
-    chosen, features = choice
-    weight = weight and _spelled(weight, dataset.frame.columns)
-    column = unnamed(dataset.frame.get_column(chosen.name))
-    classes = chosen.values or in_order(set(as_text(column.drop_nulls().unique())))
-    if limits:
-        limits.check("classes", len(classes), f"The target {shown(chosen.name)}")
-    labels = column_cells(column, Feature(chosen.name, "categorical", classes))
-    labelled = _label_rows(dataset, features, chosen.name, classes, labels, [], weight)
+    """Cases to learn from, with the dataset's own features and target."""
+    chosen, features = choose_columns(dataset.columns, target, ignore, limits, weight)
+    labelled = target_rows(dataset, chosen, limits, weight, features)
     labelled.warnings.extend(target_warnings(labelled.table, chosen, dataset.columns))
     return replace(labelled, table=labelled.table.with_zero_one_marked())
 
 
-def labelled_table(
+def target_rows(
     dataset: TypedFrame,
-    features: Sequence[Feature],
-    target: str,
-    classes: Sequence[str],
+    chosen: Column,
+    limits: Limits | None = None,
     weight: str | None = None,
+    features: tuple[Feature, ...] = (),
 ) -> LabelledRows:
-    """Test data in a tree's features and classes. New classes are added after its own."""
-    column = _column(dataset, Feature(target, "categorical", tuple(classes)))
-    labels = column_cells(column, Feature(target, "categorical", tuple(classes)))
-    new = in_order(set(as_text(column.filter(pl.Series(labels == UNSEEN)).unique())))
-    classes, warnings = (*classes, *new), []
-    if new:
-        labels = column_cells(column, Feature(target, "categorical", classes))
-        warnings.append(new_classes_warning(new))
+    """The rows that have a value of this target. Only the `features` that are given are read."""
+    weight = weight and _spelled(weight, dataset.frame.columns)
+    target, y = _read_classes(dataset, chosen, limits)
+    return _label_rows(dataset, features, target, y, [], weight)
+
+
+def labelled_like(
+    dataset: TypedFrame, features: Sequence[Feature], target: Target, weight: str | None = None
+) -> LabelledRows:
+    """Test data, read by a tree's features and target."""
+    target, y, warnings = _read_known_classes(dataset, target)
     if weight is not None and weight not in dataset.frame.columns:
         warnings.append(f"There is no weight column {shown(weight)}, so every row weighs 1.")
         weight = None
-    return _label_rows(dataset, tuple(features), target, classes, labels, warnings, weight)
-
-
-def new_classes_warning(new: Sequence[str]) -> str:
-    return (
-        f"The training data lacks {len(new):,} of the test data's classes, such as "
-        f"{shown(new[0])}. Their rows count as errors."
-    )
+    return _label_rows(dataset, tuple(features), target, y, warnings, weight)
 
 
 def feature_cells(dataset: TypedFrame, features: Sequence[Feature]) -> Floats:
@@ -299,17 +279,16 @@ def _column(dataset: TypedFrame, feature: Feature) -> pl.Series:
 def _label_rows(
     dataset: TypedFrame,
     features: tuple[Feature, ...],
-    target: str,
-    classes: tuple[str, ...],
-    labels: Floats,
+    target: Target,
+    y: Floats,
     warnings: list[str],
     weight: str | None,
 ) -> LabelledRows:
-    rows = np.flatnonzero(~np.isnan(labels))
+    rows, name = np.flatnonzero(~np.isnan(y)), shown(target.name)
     if not len(rows):
-        raise InputError("invalid_target", f"The target {shown(target)} has no value in any row.")
+        raise InputError("invalid_target", f"The target {name} has no value in any row.")
     if without := dataset.rows - len(rows):
-        warnings.append(f"Left out {counted(without, 'row')} with no value for {shown(target)}.")
+        warnings.append(f"Left out {counted(without, 'row')} with no value for {name}.")
     weights, weightless = None, 0
     if weight is not None:
         weights = _weights(dataset, weight, rows)
@@ -319,7 +298,7 @@ def _label_rows(
     cells = feature_cells(dataset, features)
     if len(rows) < dataset.rows:
         cells = cells.take(rows, axis=1)
-    table = Table(features, cells, Classes(target, classes), labels[rows].astype(np.int32), weights)
+    table = Table(features, cells, target, y[rows].astype(np.int32), weights)
     return LabelledRows(table, rows, without, warnings, weightless)
 
 
@@ -338,3 +317,63 @@ def _weights(dataset: TypedFrame, name: str, rows: Ints) -> Floats:
     if not weights.any():
         raise InputError("invalid_weight", f"The weight {shown(name)} is 0 in every row.")
     return weights
+
+
+# Reading a target of classes. Each row's `y` is the index of its class, or NaN if it has none.
+
+
+def _read_classes(
+    dataset: TypedFrame, chosen: Column, limits: Limits | None
+) -> tuple[Classes, Floats]:
+    column = unnamed(dataset.frame.get_column(chosen.name))
+    classes = chosen.values or in_order(set(as_text(column.drop_nulls().unique())))
+    if limits:
+        limits.check("classes", len(classes), f"The target {shown(chosen.name)}")
+    y = column_cells(column, Feature(chosen.name, "categorical", classes))
+    return Classes(chosen.name, classes), y
+
+
+def _read_known_classes(dataset: TypedFrame, known: Target) -> tuple[Classes, Floats, list[str]]:
+    """A tree's classes with any new ones after them, each row's, and warnings."""
+    assert isinstance(known, Classes)
+    feature = Feature(known.name, "categorical", known.classes)
+    column = _column(dataset, feature)
+    y = column_cells(column, feature)
+    new = in_order(set(as_text(column.filter(pl.Series(y == UNSEEN)).unique())))
+    classes = (*known.classes, *new)
+    if new:
+        y = column_cells(column, replace(feature, values=classes))
+    return Classes(known.name, classes), y, _new_classes_warnings(new)
+
+
+def with_own_classes(training: Table, test: Table) -> tuple[Table, Table, list[str]]:
+    """Two parts of a table, with the classes that only `test` has taken from `training`."""
+    names = classes_of(training).classes
+    every = np.arange(len(names))
+    is_new = np.isin(every, test.y) & ~np.isin(every, training.y)
+    order, known = np.argsort(is_new, kind="stable"), int((~is_new).sum())
+    classes, labels = tuple(names[at] for at in order), order.argsort().astype(np.int32)
+    return (
+        with_target(replace(training, y=labels[training.y]), classes=classes[:known]),
+        with_target(replace(test, y=labels[test.y]), classes=classes),
+        _new_classes_warnings(classes[known:]),
+    )
+
+
+def _new_classes_warnings(new: Sequence[str]) -> list[str]:
+    if not new:
+        return []
+    return [
+        f"The training data lacks {len(new):,} of the test data's classes, such as "
+        f"{shown(new[0])}. Their rows count as errors."
+    ]
+
+
+def labelled_table(
+    dataset: TypedFrame,
+    features: Sequence[Feature],
+    target: str,
+    classes: Sequence[str],
+    weight: str | None = None,
+) -> LabelledRows:
+    return labelled_like(dataset, features, Classes(target, tuple(classes)), weight)

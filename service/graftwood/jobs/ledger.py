@@ -5,23 +5,24 @@ A job's state is kept only in its database row. Every change of state is one con
 
 import os
 import socket
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from sqlalchemy import Double, Update, case, func, select, type_coerce, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError, InputError, NotFoundError
+from graftwood.registry.models import is_within_reach, within_reach
 from graftwood.registry.names import check_name, is_name
-from graftwood.registry.reach import is_within_reach, within_reach
-from graftwood.registry.records import Job, JobError
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import Job, Now
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.webhooks.deliveries import announce
 from graftwood.webhooks.events import JobData
 
-STATES = ("queued", "running", "succeeded", "failed", "cancelled")
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+STATES: tuple[str, ...] = get_args(State)
 MAX_ATTEMPTS = 3
 # A task whose turn to be queued has not come. Only tasks have this state, so no user sees it.
 WAITING = "waiting"
@@ -73,15 +74,11 @@ def cancel_job(session: Session, job_id: str) -> Job:
     """
     get_job(session, job_id)
     _execute_ending(session, _cancel(Job.id == job_id))
-    cancel_tasks(session, job_id)
+    session.execute(_cancel(Job.parent == job_id))
     job = get_job(session, job_id)
     if not job.cancel_requested:
         raise ConflictError("job_finished", f"The job has already {job.state}.")
     return job
-
-
-def cancel_tasks(session: Session, job_id: str) -> None:
-    session.execute(_cancel(Job.parent == job_id))
 
 
 def claim(session: Session, job_id: str, lease_seconds: float) -> Job | None:
@@ -111,21 +108,6 @@ def succeed(session: Session, claim: Claim) -> Job | None:
     """
     end = _end(_held(claim).where(~Job.cancel_requested), "succeeded").values(progress=1.0)
     return session.scalar(end.returning(Job))
-
-
-def divide(session: Session, claim: Claim, tasks: int) -> Job | None:
-    """Let go of a job until its tasks are done. Returns None if it is cancelled or not held.
-
-    Otherwise the caller must add the tasks in this same transaction.
-    """
-    held = _held(claim).where(~Job.cancel_requested)
-    return session.scalar(held.values(tasks_left=tasks, lease_expires_at=None).returning(Job))
-
-
-def fail_divided(session: Session, job_id: str, error: JobError | None) -> None:
-    failure = _end(_update(Job.id == job_id, DIVIDED), "failed")
-    _execute_ending(session, failure.values(error=error))
-    cancel_tasks(session, job_id)
 
 
 def fail(session: Session, claim: Claim, code: str, detail: str) -> None:
@@ -207,6 +189,89 @@ def _requeue(jobs: Update) -> Update:
     return jobs.values(
         state="queued", progress=0.0, started_at=None, lease_expires_at=None, published_at=None
     )
+
+
+# Dividing a job into tasks that run in parallel. A task is a job row with a `parent`.
+#
+# No worker holds the job meanwhile. Once every task has succeeded it is claimed again, to finish.
+# A transaction that changes both a job and its tasks locks the job first.
+
+TASKS_SHARE = 0.9  # the part of a job's progress that its tasks make up; the rest is for finishing
+UNFINISHED = DIVIDED & (Job.tasks_left > 0)
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """What a job's work returns to be divided: a task of this kind for each request."""
+
+    kind: str
+    requests: Sequence[Mapping[str, Any]]
+
+
+def divide(session: Session, claim: Claim, tasks: Tasks) -> None:
+    """Let go of a job until its tasks are done, unless it is cancelled or not held."""
+    held = _held(claim).where(~Job.cancel_requested)
+    let_go = held.values(tasks_left=len(tasks.requests), lease_expires_at=None)
+    job = session.scalar(let_go.returning(Job))
+    if job is None:
+        release(session, claim)
+        return
+    session.add_all(
+        Job(
+            id=f"{job.id}.{index:04}",
+            kind=tasks.kind,
+            model=job.model,
+            parent=job.id,
+            request=request,
+            request_digest=job.request_digest,
+            request_id=job.request_id,
+            state=WAITING,
+        )
+        for index, request in enumerate(tasks.requests)
+    )
+
+
+def tasks_of(session: Session, job_id: str) -> Sequence[Job]:
+    """A job's tasks, in the order of their requests."""
+    return session.scalars(select(Job).where(Job.parent == job_id).order_by(Job.id)).all()
+
+
+def divided_jobs(session: Session) -> Sequence[str]:
+    return session.scalars(select(Job.id).where(UNFINISHED)).all()
+
+
+def advance(session: Session, job_id: str) -> str | None:
+    """Bring a job up to date with its tasks, and return an id that is now due to be published.
+
+    Safe to call at any time, on any job. One task is queued at a time, and the next as soon as
+    that one is claimed: every free worker gets one, yet a later job waits behind one at most.
+    """
+    job = update(Job).where(Job.id == job_id, UNFINISHED)
+    # This update changes nothing. It locks the job, which SQLite has no other way to do.
+    if not session.scalar(job.values(progress=Job.progress).returning(Job.id)):
+        return None
+    columns = select(Job.id, Job.state, Job.progress, Job.error)
+    tasks = session.execute(columns.where(Job.parent == job_id).order_by(Job.id)).all()
+    states = Counter(task.state for task in tasks)
+    if states["failed"]:
+        failure = _end(_update(Job.id == job_id, DIVIDED), "failed")
+        error = next(task.error for task in tasks if task.error)
+        _execute_ending(session, failure.values(error=error))
+        session.execute(_cancel(Job.parent == job_id))
+        return None
+    progress = TASKS_SHARE * sum(task.progress for task in tasks) / len(tasks)
+    session.execute(job.where(Job.progress < progress).values(progress=progress))
+    left = len(tasks) - states["succeeded"]
+    session.execute(job.values(tasks_left=left, published_at=Now()))
+    if not left:
+        return job_id
+    if states["queued"] or not states[WAITING]:
+        return None
+    following: str = next(task.id for task in tasks if task.state == WAITING)
+    session.execute(
+        update(Job).where(Job.id == following).values(state="queued", published_at=Now())
+    )
+    return following
 
 
 # Counts and durations of jobs, for monitoring.

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import GraftwoodError, UnavailableError, out_of_room
-from graftwood.jobs import ledger, tasks
+from graftwood.jobs import ledger
 from graftwood.jobs.kinds.kind import Store, read_request
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.sweeper import advance
@@ -87,8 +87,8 @@ class Attempt:
             kind = KINDS[self.job.kind]
             request = read_request(kind.request, self.job)
             outcome = kind.work(self.backend, self.job, request, self.monitor)
-            if isinstance(outcome, tasks.Tasks):
-                self._end(partial(tasks.divide, claim=self.claim, tasks=outcome))
+            if isinstance(outcome, ledger.Tasks):
+                self._end(partial(ledger.divide, claim=self.claim, tasks=outcome))
             else:
                 self._end(partial(self._succeed, outcome))
         except StoppedError:

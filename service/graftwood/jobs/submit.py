@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import select
@@ -12,14 +11,14 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import BusyError, ConflictError, UnavailableError
+from graftwood.jobs.kinds.kind import write_request
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.ledger import count_jobs
 from graftwood.jobs.sweeper import publish
 from graftwood.logs import request_id
 from graftwood.registry.models import ensure_model
 from graftwood.registry.names import check_label, check_name, new_id
-from graftwood.registry.records import Job
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import Job, Now
 from graftwood.registry.sql.database import insert
 
 log = logging.getLogger(__name__)
@@ -59,7 +58,7 @@ def submit(
             id=new_id("job"),
             kind=kind,
             model=model,
-            request=asdict(check(session, backend, model, request)),
+            request=write_request(KINDS[kind].request, check(session, backend, model, request)),
             published_at=Now(),
             idempotency_digest=idempotency_digest,
             request_digest=request_digest,

@@ -4,15 +4,21 @@ Stored versions never change, so a key that is added later must be `NotRequired`
 """
 
 from collections.abc import Mapping
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Annotated, Any, NotRequired, TypedDict, cast
 
+from graftwood.declaration import Option, fields_of
 from graftwood.trees.evaluation.report import (
+    Amount,
     CrossValidationReport,
     Importance,
     Report,
+    Share,
+    Signed,
+    TrainingErrors,
     TrainingMetrics,
 )
-from graftwood.trees.options.recipe import ClassWeights, Recipe
+from graftwood.trees.options.recipe import MaxLeaves, PruningOption, Recipe, RecipeOptions
+from graftwood.trees.options.request import HoldoutRule, TrainingOptions
 
 UNKNOWN_OVERLAP = (
     "It is not known whether the tree learned from these rows, since its own are not stored here. "
@@ -20,64 +26,60 @@ UNKNOWN_OVERLAP = (
 )
 
 
-class ColumnRoles(TypedDict):
-    """Which columns of a dataset are not features. An imported version has no `ignore`."""
-
-    target: str
-    ignore: NotRequired[list[str]]
-    weight: str | None
-
-
-class RecipeOptions(TypedDict):
-    """A `Recipe` as JSON. The keys of `growth` and `pruning` depend on the method."""
-
-    growth: dict[str, Any]
-    pruning: dict[str, Any]
-    class_weights: ClassWeights
-    decision: Mapping[str, Any] | None
-    seed: int
-    max_leaves: int | None
-
-
-class CaseOptions(ColumnRoles):
-    """Which cases of a dataset a version learns from, and how its reports divide them."""
-
-    seed: NotRequired[int]
-    scales_weights: NotRequired[bool]  # weights that are not whole numbers get a mean of 1
-    holdout: NotRequired[Mapping[str, Any] | None]
-    groups: NotRequired[list[str] | None]
-
-
 class LearnedWith(TypedDict):
     """How an edited tree's learned parts were cut to size, which retraining repeats."""
 
-    pruning: dict[str, Any]
-    max_leaves: int | None
+    pruning: PruningOption
+    max_leaves: MaxLeaves
 
 
-class VersionOptions(CaseOptions):
-    """How a version was made. An imported one has only the required keys."""
+class VersionOptions(TrainingOptions, total=False):
+    """How a version was made: what was asked, with every default filled in, and what follows here.
 
-    growth: NotRequired[dict[str, Any]]
-    pruning: NotRequired[dict[str, Any]]
-    class_weights: NotRequired[ClassWeights]
-    decision: Mapping[str, Any] | None
-    max_leaves: NotRequired[int | None]
-    pruning_dataset: NotRequired[str | None]
-    folds: NotRequired[int | None]
-    test_dataset: NotRequired[str | None]
-    edits: NotRequired[list[dict[str, Any]]]  # those that made it from its parent
-    refitted: NotRequired[bool]  # its dataset is read by the tree's features, not by its own types
-    learned_with: NotRequired[LearnedWith]
-    retrained_from: NotRequired[int]  # the version whose edits it, or an ancestor, was grown around
+    An imported one has only `target`, `weight` and `decision`.
+    """
+
+    scales_weights: Annotated[bool, Option("Weights that are not whole numbers get a mean of 1.")]
+    edits: Annotated[list[dict[str, Any]], Option("Those that made it from its parent.")]
+    refitted: Annotated[
+        bool, Option("Its dataset is read by the tree's features, not by its own types.")
+    ]
+    learned_with: LearnedWith
+    retrained_from: Annotated[
+        int, Option("The version whose edits it, or an ancestor, was grown around.")
+    ]
+
+
+# A request may leave these out, and a TypedDict has no syntax to require an inherited key.
+VersionOptions.__required_keys__ = frozenset({"target", "weight", "decision"})
+
+STORED_EVEN_IF_NULL = (
+    "weight", "class_weights", "decision", "max_leaves", "folds", "test_dataset", "pruning_dataset",
+)  # fmt: skip
+
+
+def version_options(request: Mapping[str, Any]) -> VersionOptions:
+    """The options of the version that a checked request trains."""
+    options = {
+        name: request.get(name)
+        for name in fields_of(TrainingOptions)
+        if request.get(name) is not None or name in STORED_EVEN_IF_NULL
+    }
+    if options["weight"] is not None:
+        options["scales_weights"] = True
+    return cast(VersionOptions, options)
 
 
 class Overlap(TypedDict):
     """The measured rows that equal a learned one. `expected_by_chance` is in rows too."""
 
     rows: int
-    share: float
-    expected_by_chance: float | None
+    share: Share
+    expected_by_chance: Amount | None
+
+
+class MeasuredPart(HoldoutRule, total=False):
+    seed: int
 
 
 class Assessment(Report):
@@ -91,7 +93,7 @@ class Assessment(Report):
     held_out: bool
     optimistic: bool
     overlap: NotRequired[Overlap | None]
-    holdout: NotRequired[Mapping[str, Any]]
+    holdout: NotRequired[Annotated[Mapping[str, Any], Option(shape=MeasuredPart)]]
     held_out_from_regrowth: NotRequired[bool]  # only tests kept in retraining may have seen them
 
 
@@ -109,8 +111,8 @@ class ComparisonSummary(TypedDict):
     """How a version fared in the comparison that it won. `score` is the value of `metric`."""
 
     metric: str
-    score: float | None
-    standard_error: float | None
+    score: Signed | None
+    standard_error: Amount | None
     candidates: int
     optimistic: bool
     note: str
@@ -121,12 +123,55 @@ class Advice(TypedDict):
 
     code: str
     detail: str
-    request: dict[str, Any]
+    request: Annotated[dict[str, Any], Option(shape=TrainingOptions)]
 
 
-class Metrics(TrainingMetrics):
-    """All that was measured as a version was made. An imported one has only the required keys."""
+class NamedDataset(TypedDict):
+    """A dataset as people know it. Both fields are None if it has been deleted."""
 
+    name: str | None
+    rows: int | None
+
+
+class Datasets(TypedDict):
+    training: NamedDataset | None
+    test: NamedDataset | None
+    pruning: NamedDataset | None
+
+
+class AuditEvent(TypedDict):
+    """Something that was done to a version: `what` in a sentence, and `text`, its author's note."""
+
+    model: str
+    version: int
+    at: str
+    by: str
+    what: str
+    text: str
+    elsewhere: bool
+
+
+class Step(AuditEvent):
+    """The making of a version or of one of its ancestors. `text` is the reason given for edits."""
+
+    edits: list[str]
+
+
+class Provenance(TypedDict):
+    """A version's past. `lineage` and `history` start with the oldest."""
+
+    model: str
+    version: int
+    datasets: Datasets
+    excluded: list[str]  # the columns that were not offered to the learner
+    lineage: list[Step]
+    history: list[AuditEvent]
+
+
+class ShownMetrics(TypedDict):
+    """A version's figures, as the API answers. An imported one has only the required keys."""
+
+    training: TrainingErrors
     rows: NotRequired[int]
     rows_grown_on: NotRequired[int]
     rows_without_target: NotRequired[int]
@@ -135,8 +180,15 @@ class Metrics(TrainingMetrics):
     cross_validation: CrossValidationAssessment | None
     test: DatasetAssessment | None
     comparison: NotRequired[ComparisonSummary]
-    origin: NotRequired[Mapping[str, Any]]  # where it was measured, if it came in a bundle
-    advice: NotRequired[list[Advice]]  # sent beside the metrics, not among them
+    origin: NotRequired[
+        Annotated[Provenance, Option("Where it was measured, if it came in a bundle.")]
+    ]
+
+
+class Metrics(ShownMetrics, TrainingMetrics):
+    """All that was measured as a version was made. `size` and `advice` are sent beside the rest."""
+
+    advice: NotRequired[list[Advice]]
 
 
 class SeenRows(TypedDict):
@@ -157,38 +209,5 @@ def shown_metrics(metrics: Metrics) -> dict[str, Any]:
     return {name: value for name, value in metrics.items() if name not in ("size", "advice")}
 
 
-def case_options(
-    roles: ColumnRoles, seed: int, holdout: Mapping[str, Any] | None, groups: list[str] | None
-) -> CaseOptions:
-    """`holdout` and `groups` are left out unless they were asked for."""
-    options = cast(CaseOptions, {**roles, "seed": seed})
-    if roles["weight"] is not None:
-        options["scales_weights"] = True
-    if holdout:
-        options["holdout"] = holdout
-    if groups:
-        options["groups"] = groups
-    return options
-
-
-def version_options(
-    cases: CaseOptions,
-    recipe: RecipeOptions,
-    folds: int | None,
-    test_dataset: str | None,
-    pruning_dataset: str | None = None,
-) -> VersionOptions:
-    """The options of a newly trained version."""
-    others = {"pruning_dataset": pruning_dataset, "folds": folds, "test_dataset": test_dataset}
-    return cast(VersionOptions, {**cases, **recipe, **others})
-
-
 def recipe_options(recipe: Recipe) -> RecipeOptions:
-    return {
-        "growth": recipe.growth.as_dict(),
-        "pruning": recipe.pruning.as_dict(),
-        "class_weights": recipe.class_weights,
-        "decision": recipe.decision,
-        "seed": recipe.seed,
-        "max_leaves": recipe.max_leaves,
-    }
+    return recipe.as_dict()

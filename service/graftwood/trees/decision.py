@@ -7,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from graftwood.errors import InputError
 from graftwood.trees.kernels.constants import TIE
-from graftwood.trees.options.declaration import Option
+from graftwood.trees.options.recipe import DecisionOption, check_classes, load_option
+from graftwood.trees.options.recipe import class_label as class_label
 from graftwood.trees.table import Flags, Floats, Ints
-
-PROBABILITY = Option("number", "", most=1)
-COST = Option("number", "")
 
 
 @dataclass(frozen=True)
@@ -85,42 +82,9 @@ def disagrees(probabilities: Floats, decision: Decision | None, labels: Ints) ->
 
 def parse_decision(given: object, classes: Sequence[str]) -> Decision | None:
     """Check a `decision` as a user gave it, against these classes."""
-    classes = tuple(classes)
-    if given is None:
+    if (rule := load_option(DecisionOption, given, "decision")) is None:
         return None
-    if isinstance(given, Mapping) and set(given) == {"class", "cutoff"}:
-        label = class_label("decision.class", given["class"], classes)
-        return Cutoff(classes, label, PROBABILITY.check("decision.cutoff", given["cutoff"]))
-    if isinstance(given, Mapping) and set(given) == {"costs"}:
-        costs: dict[str, float | Mapping[str, float]] = {}
-        for actual, row in by_class("decision.costs", given["costs"], classes).items():
-            place = f"decision.costs[{actual!r}]"
-            if isinstance(row, Mapping):
-                cells = by_class(place, row, classes).items()
-                costs[actual] = {name: COST.check(f"{place}[{name!r}]", c) for name, c in cells}
-            else:
-                costs[actual] = COST.check(place, row)
-        return Costs(classes, costs)
-    raise InputError(
-        "invalid_option",
-        'decision must be {"class": CLASS, "cutoff": PROBABILITY} or '
-        '{"costs": {ACTUAL: {ANSWERED: COST}}}.',
-    )
-
-
-def by_class(place: str, given: object, classes: Sequence[str]) -> Mapping[str, Any]:
-    """Check that `given` is an object whose keys are classes, and return it."""
-    if not isinstance(given, Mapping):
-        raise InputError("invalid_option", f"{place} must be an object whose keys are classes.")
-    for name in given:
-        class_label(place, name, classes)
-    return given
-
-
-def class_label(place: str, name: object, classes: Sequence[str]) -> int:
-    """Look up a class's index. `place` names the option in the error for an unknown class."""
-    if isinstance(name, str) and name in classes:
-        return classes.index(name)
-    listed = ", ".join(map(repr, classes[:10])) + (", ..." if len(classes) > 10 else "")
-    detail = f"{place} names {name!r:.100}, which is not a class. The classes are {listed}."
-    raise InputError("invalid_option", detail)
+    check_classes({"decision": rule}, classes := tuple(classes))
+    if "costs" in rule:
+        return Costs(classes, rule["costs"])
+    return Cutoff(classes, classes.index(rule["class"]), rule["cutoff"])

@@ -19,14 +19,14 @@ from graftwood.ingest.requests.files import labelled_by_model
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.typed import TypedFrame
 from graftwood.ingest.wording import counted
-from graftwood.registry.contents import CaseOptions, SeenRows, VersionOptions
+from graftwood.registry.contents import SeenRows, VersionOptions
 from graftwood.registry.records import Dataset, Version
 from graftwood.registry.versions import read_seen_rows
+from graftwood.trees.evaluation.overlap import case_hashes
 from graftwood.trees.evaluation.proof import Grouping
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.weighting import as_cases
-from graftwood.versions.held_out.overlap import case_hashes
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def require_same_rows(session: Session, version: Version) -> None:
         )
 
 
-def training_cases(backend: Backend, dataset_id: str, options: CaseOptions) -> LabelledRows:
+def training_cases(backend: Backend, dataset_id: str, options: VersionOptions) -> LabelledRows:
     """A stored dataset's training cases, without any holdout."""
     data = load_dataset(backend, find(backend, dataset_id))
     return _split(data, options, backend.settings.limits)[0]
@@ -110,7 +110,7 @@ def cases_in(data: TypedFrame, options: VersionOptions, limits: Limits) -> Versi
 
 
 def _split(
-    data: TypedFrame, options: CaseOptions, limits: Limits
+    data: TypedFrame, options: VersionOptions, limits: Limits
 ) -> tuple[LabelledRows, LabelledRows | None]:
     ignore = options.get("ignore", ())
     whole = training_table(data, options["target"], ignore, limits, options["weight"])
@@ -119,7 +119,7 @@ def _split(
     return to_learn_from(training, options), test
 
 
-def to_learn_from(labelled: LabelledRows, options: CaseOptions) -> LabelledRows:
+def to_learn_from(labelled: LabelledRows, options: VersionOptions) -> LabelledRows:
     """The cases with their weights scaled for training. Test rows keep the file's weights."""
     if not options.get("scales_weights"):
         return labelled

@@ -70,8 +70,8 @@ def test_an_impossible_request_is_refused_by_name(backend, queue):
         (rising("colour"), "'colour', but a category"),
         (rising("z"), "'z', which is not a feature"),
         (rising("x") | {"ignore": ["x"]}, "'x', which is not a feature"),
-        (rising("x", "huge"), "'huge', which is none of the classes"),
-        (rising("x", "2") | {"dataset": stripes(backend)}, "'2', which is none of the classes"),
+        (rising("x", "huge"), "'huge', which is not a class"),
+        (rising("x", "2") | {"dataset": stripes(backend)}, "'2', which is not a class"),
         ({"growth": {"min_rows": 5}}, "min_rows goes with compact"),
     ]:
         with pytest.raises(InputError, match=named):

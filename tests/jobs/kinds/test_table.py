@@ -7,17 +7,15 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
-from graftwood.jobs import ledger, tasks
-from graftwood.jobs.kinds.evaluate import EvaluateRequest
+from graftwood.jobs import ledger
+from graftwood.jobs.kinds.evaluate import EvaluateJob
 from graftwood.jobs.kinds.kind import Kind
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.registry.backup import restore_backup
-from graftwood.registry.contents import recipe_options
 from graftwood.registry.files.in_use import file_of, remove_unused, store_file
 from graftwood.registry.records import Job
-from graftwood.trees.options.recipe import parse_recipe
 from tests.jobs.helpers import look
 from tests.releases.record import FOLDER
 
@@ -59,7 +57,7 @@ def test_the_releases_jobs_run_and_can_be_retried(backend, do, released):
 
 def test_a_comparison_that_the_release_left_half_done_is_finished(backend, do, released):
     old = released["compare"]
-    *done, last = do(tasks.tasks_of, old.id)
+    *done, last = do(ledger.tasks_of, old.id)
     with backend.database.transaction() as session:
         add_copy(session, old, "job_half", state="running", tasks_left=1)
         for index, fold in enumerate([*done, last]):
@@ -75,8 +73,8 @@ def test_cleanup_keeps_the_file_of_a_new_kind(backend, dataset, monkeypatch, tmp
         file = store_file(backend.storage, job, tmp_path / "made")
         return lambda _: file
 
-    request = EvaluateRequest(version=1, dataset=dataset.id)
-    monkeypatch.setitem(KINDS, "new", Kind("new", EvaluateRequest, lambda *_: request, work))
+    request = EvaluateJob(version=1, dataset=dataset.id)
+    monkeypatch.setitem(KINDS, "new", Kind("new", EvaluateJob, lambda *_: request, work))
     job = submit(backend, "new", "sizes", {})
     run_job(backend, job.id)
     assert remove_unused(backend.database, backend.storage, timedelta(), dry_run=False) == []
@@ -90,8 +88,3 @@ def test_a_worker_loads_all_that_work_imports_late():
         late = {n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.col_offset}
         kinds = [kind for kind in KINDS.values() if inspect.getmodule(kind.work) is module]
         assert late == {name for kind in kinds for name in kind.imports}
-
-
-def test_no_option_of_a_recipe_is_left_out_of_its_record():
-    recipe = parse_recipe({"class_weights": "balanced", "seed": 3})
-    assert recipe_options(recipe) == recipe.as_dict()

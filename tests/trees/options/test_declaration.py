@@ -4,16 +4,13 @@ import subprocess
 import sys
 
 import pytest
-from marshmallow import ValidationError
 
 from graftwood.cli.commands import trees
 from graftwood.errors import InputError
+from graftwood.jobs.kinds.train import TrainRequest
+from graftwood.schemas import load
 from graftwood.trees.exports.formats import FORMATS
-from graftwood.trees.options.declaration import Option, check_options
-from graftwood.trees.options.growth import GROWTH_OPTIONS
-from graftwood.trees.options.pruning import PRUNING_OPTIONS
-from graftwood.trees.options.recipe import parse_recipe
-from graftwood.web.api.schemas.jobs import TrainRequestSchema
+from graftwood.trees.options.recipe import GROWTH_OPTIONS, PRUNING_OPTIONS, parse_recipe
 
 
 def test_the_help_names_the_owners_and_the_defaults():
@@ -30,17 +27,27 @@ def test_another_learners_option_is_refused_unless_it_has_its_default():
         parse_recipe({"growth": {"algorithm": "cart", "subsets": True}})
 
 
-def test_an_object_is_checked_by_its_own_parser():
-    option = Option("object", "Pairs.", parse=lambda name, value: (name, *value.items()))
-    assert check_options("a", {"b": {"c": 1}}, {"b": option}) == {"b": ("a.b", ("c", 1))}
-    assert option.json_schema() == {"type": ["object", "null"], "description": "Pairs."}
+@pytest.mark.parametrize(
+    ("given", "code"),
+    [
+        ({"growth": {"min_case": 2}}, "unknown_option"),
+        ({"pruning": {"cofidence": 0.1}}, "unknown_option"),
+        ({"growth": {"algorithm": "compact", "monotonic": {"rising": []}}}, "invalid_option"),
+        ({"decision": {"class": "a", "threshold": 0.5}}, "invalid_option"),
+        ({"holdout": {"share": 0.3}}, "invalid_option"),
+    ],
+)
+def test_an_unknown_key_has_the_code_of_the_option_that_it_is_in(given, code):
+    with pytest.raises(InputError) as refusal:
+        load(TrainRequest, {"dataset": "d"} | given)
+    assert refusal.value.code == code
 
 
 def test_the_largest_seed_is_the_same_over_http_and_locally():
     largest, too_large = ({"dataset": "d", "seed": seed} for seed in (2**63 - 1, 2**63))
-    assert parse_recipe(TrainRequestSchema().load(largest)).seed == 2**63 - 1
-    with pytest.raises(ValidationError, match="seed"):
-        TrainRequestSchema().load(too_large)
+    assert parse_recipe(load(TrainRequest, largest)).seed == 2**63 - 1
+    with pytest.raises(InputError, match="seed"):
+        load(TrainRequest, too_large)
     with pytest.raises(InputError, match="seed"):
         parse_recipe(too_large)
 
@@ -54,5 +61,5 @@ def test_the_flags_follow_the_declarations():
 
 
 def test_the_command_loads_the_declarations_without_numpy():
-    check = "import sys, graftwood.cli; assert 'numpy' not in sys.modules"
+    check = "import sys, graftwood.cli; assert not {'numpy', 'marshmallow'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

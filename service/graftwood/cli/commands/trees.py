@@ -8,13 +8,19 @@ from typing import Any
 import click
 
 from graftwood.cli import flags
-from graftwood.trees.options.choices import MAX_LEAVES
-from graftwood.trees.options.growth import GROWTH_OPTIONS
-from graftwood.trees.options.pruning import PRUNING_OPTIONS
+from graftwood.declaration import fields_of
+from graftwood.trees.options.recipe import (
+    GROWTH_OPTIONS,
+    PRUNING_OPTIONS,
+    load_option,
+    parse_recipe,
+)
+from graftwood.trees.options.request import TrainingOptions
 
 # `graftwood train`: growing a tree in a file or, with --url, on a server.
 
 SHORTHANDS = {
+    "max_leaves": "max_leaves",
     "algorithm": "growth.algorithm",
     "min_cases": "growth.min_cases",
     "max_depth": "growth.max_depth",
@@ -28,13 +34,14 @@ SHORTHANDS = {
 }
 """The options that have a flag of their own. `--set` reaches these and all the others."""
 
-SETTABLE = ("growth", "pruning", "weight", "class_weights", "decision", "seed", "max_leaves")
+OWN_FLAGS = ("target", "ignore", "holdout", "groups", "folds", "test_dataset", "pruning_dataset")
+SETTABLE = [name for name in fields_of(TrainingOptions) if name not in OWN_FLAGS]
 
 
 def _shorthand_flags(command: flags.Command) -> flags.Command:
-    groups = {"growth": GROWTH_OPTIONS, "pruning": PRUNING_OPTIONS}
+    groups = {"": fields_of(TrainingOptions), "growth": GROWTH_OPTIONS, "pruning": PRUNING_OPTIONS}
     for flag, path in reversed(SHORTHANDS.items()):  # Click lists the last one added first
-        group, name = path.split(".")
+        group, _, name = path.rpartition(".")
         command = flags.declared(f"--{flag.replace('_', '-')}", groups[group][name])(command)
     return command
 
@@ -47,7 +54,6 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
 @click.option(
     "--ignore", multiple=True, metavar="COLUMN", help="Leave a column out. Repeat it for more."
 )
-@flags.declared("--max-leaves", MAX_LEAVES)
 @_shorthand_flags
 @click.option(
     "--set",
@@ -101,15 +107,12 @@ def train(
         raise click.UsageError("Give --holdout or --test, not both.")
     flags.refuse_overwrite(output, file, names, test)
     shorthands = [(to, given[flag]) for flag, to in SHORTHANDS.items() if given[flag] is not None]
-    if given["max_leaves"] is not None:
-        shorthands.append(("max_leaves", given["max_leaves"]))
     request = _nest([*shorthands, *settings])
     folds = (0 if test or holdout else 10) if folds is None else folds
     request |= {"target": given["target"], "ignore": list(given["ignore"]), "folds": folds or None}
-    if holdout:
-        request["holdout"] = holdout
-    if group:
-        request["groups"] = list(group)
+    request |= {"holdout": holdout, "groups": list(group)}
+    options = load_option(TrainingOptions, request)
+    parse_recipe(options)  # a mistake should not wait for the file, or leave a dataset behind
 
     from graftwood.cli.work.sources import Source
     from graftwood.cli.work.summary import show_training
@@ -118,11 +121,11 @@ def train(
     if url and model:
         from graftwood.cli.work import remote
 
-        tree, version = remote.train(url, model, source, test, request | {"promote": promote})
+        tree, version = remote.train(url, model, source, test, {**options, "promote": promote})
     else:
         from graftwood.cli.work import local
 
-        tree, version = local.train(source, test, request)
+        tree, version = local.train(source, test, options)
     show_training(tree, version, output, as_json)
 
 
@@ -206,7 +209,6 @@ def edit(
     if decision is not None:
         request["decision"] = _json("--decision", decision)
 
-    from graftwood.cli.work import edit as work
     from graftwood.cli.work.sources import Source
     from graftwood.cli.work.summary import show_training
 
@@ -215,9 +217,13 @@ def edit(
     if test:
         tested = source.companion(test) if source else Source.of(test, names, dict(reading))
     if url:
-        edited, version = work.on_server(url, tree, source, tested, request | stored)
+        from graftwood.cli.work import remote
+
+        edited, version = remote.edit(url, tree, source, tested, request | stored)
     else:
-        edited, version = work.locally(Path(tree), source, tested, request, weight)
+        from graftwood.cli.work import local
+
+        edited, version = local.edit(Path(tree), source, tested, request, weight)
     show_training(edited, version, output, as_json)
 
 
@@ -332,9 +338,9 @@ def export(tree: str, output: Path | None, url: str | None, **given: str | None)
 
         content = remote.export(url, tree, options)
     else:
-        from graftwood.cli.work.export import export_saved
+        from graftwood.cli.work import local
 
-        content = export_saved(Path(tree), options)
+        content = local.export(Path(tree), options)
         flags.refuse_overwrite(output, Path(tree))
     if output:
         output.write_bytes(content)

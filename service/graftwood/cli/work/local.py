@@ -1,64 +1,55 @@
-"""`graftwood train` with no server."""
+"""`train`, `edit` and `export` with no server.
 
+The first two return the tree, and the fields that a server's version would have. They import the
+kernels late, since `export` needs none.
+"""
+
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from graftwood.cli.terminal import note, progress, warn
-from graftwood.cli.work.sources import Source, limits
+from graftwood.cli.work.sources import Source, limits, load_tree
 from graftwood.errors import InputError
-from graftwood.ingest.groups import groupings, parse_groups
-from graftwood.ingest.holdout import parse_holdout
-from graftwood.ingest.labelled import choose_columns
-from graftwood.ingest.requests.files import labelled_by_model
+from graftwood.ingest.groups import groupings
+from graftwood.ingest.requests.files import cases_to_refit, labelled_by_model
 from graftwood.ingest.types.columns import type_columns
-from graftwood.jobs.compiling import prepare_kernels
-from graftwood.registry.contents import (
-    ColumnRoles,
-    case_options,
-    recipe_options,
-    shown_metrics,
-    version_options,
-)
+from graftwood.registry.contents import DatasetAssessment, Metrics, shown_metrics, version_options
+from graftwood.trees.decision import parse_decision
+from graftwood.trees.editing.edits import parse_edits
+from graftwood.trees.exports import formats
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.comparison import FOLDS
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options.request import TrainingOptions
+from graftwood.trees.targets.classes.target import classes_of
 from graftwood.trees.tree import Tree
-from graftwood.versions.cases import VersionCases, cases_in
-from graftwood.versions.training.forecast import feature_columns, slow_warnings
-from graftwood.versions.training.measuring import learn_and_measure
+from graftwood.trees.weighting import as_cases
+from graftwood.versions.cases import VersionCases, cases_in, seen_rows
+from graftwood.versions.held_out import assess
+from graftwood.versions.training.checking import training_data
 
 
-def train(
-    source: Source, test: Path | None, request: dict[str, Any]
-) -> tuple[Tree, dict[str, Any]]:
-    """The pruned tree, and the fields that a server's version would have."""
-    weight, folds = request.get("weight"), request["folds"]
-    if not isinstance(weight, str | None):
-        raise InputError("invalid_option", f"weight must be a column's name, as in '\"{weight}\"'.")
-    recipe = parse_recipe(request)  # a mistake should not wait for the file to be read
+def train(source: Source, test: Path | None, asked: TrainingOptions) -> tuple[Tree, dict[str, Any]]:
+    from graftwood.jobs.compiling import prepare_kernels
+    from graftwood.versions.training.drafts import learn_and_measure
+
     data = type_columns(*source.read(), limits())
     warn(data.warnings)
-    chosen = choose_columns(data.columns, request["target"], request["ignore"], limits(), weight)
-    target = chosen.target
-    warn(slow_warnings(feature_columns(data.columns, chosen), [recipe.growth]))
-    roles = ColumnRoles(target=target.name, ignore=request["ignore"], weight=weight)
-    holdout = parse_holdout(request.get("holdout"), data.columns, target.name)
-    groups = parse_groups(request.get("groups"), data.columns)
-    options = version_options(
-        case_options(roles, recipe.seed, holdout, groups),
-        recipe_options(recipe),
-        folds and FOLDS.check("--folds", folds),
-        test.name if test else None,
-    )
+    checked = training_data(asked, data.columns, data.rows, lambda _: data, limits())
+    recipe = parse_recipe(asked, checked.classes)
+    warn(checked.check([recipe]))
+    tested_on = {"test_dataset": test.name if test else None}
+    options = version_options({**asked, **checked.options, **recipe.as_dict(), **tested_on})
     found = cases_in(data, options, limits())
     if test:
         try:
             found = _with_test(found, source.companion(test))
         except InputError as error:
             raise InputError(error.code, f"--test: {error.detail}") from error
-    parse_recipe(request, found.training.table.classes)  # now that the classes are known
 
     prepare_kernels(note)
     monitor = Monitor()
@@ -71,13 +62,8 @@ def train(
         finally:
             monitor.stop()
         learned, metrics, warnings, _ = work.result()
-    return learned.pruned, {
-        "options": {**request, **options},
-        "size": metrics["size"],
-        "metrics": shown_metrics(metrics),
-        "warnings": warnings,
-        "advice": metrics.get("advice", []),
-    }
+    shown = _version(options, metrics, warnings) | {"advice": metrics.get("advice", [])}
+    return learned.pruned, shown
 
 
 def _with_test(found: VersionCases, source: Source) -> VersionCases:
@@ -87,3 +73,53 @@ def _with_test(found: VersionCases, source: Source) -> VersionCases:
         return replace(found, test=test)
     data = type_columns(grid, replace(reading, unreadable="ignore"), limits())
     return replace(found, test=test, test_groups=groupings(data, names, test.rows))
+
+
+def edit(
+    path: Path,
+    source: Source | None,
+    test: Source | None,
+    request: dict[str, Any],
+    weight: str | None,
+) -> tuple[Tree, dict[str, Any]]:
+    from graftwood.jobs.compiling import prepare_kernels
+    from graftwood.trees.editing.steering import decided_by, default_recipe, steer
+    from graftwood.versions.edits.editing import add_row_figures, measure_edited
+
+    tree, edits = load_tree(path), parse_edits(request["edits"])
+    if "decision" in request:
+        tree = decided_by(tree, parse_decision(request["decision"], classes_of(tree).classes))
+    if source is None:
+        return tree, _version(request, *measure_edited(tree, None))
+    labelled = cases_to_refit(*source.read(), tree, weight)
+    table = as_cases(labelled.table)
+    prepare_kernels(note)
+    tree, edits = steer(tree, edits, table, default_recipe(tree), refit=True)
+    metrics, warnings = measure_edited(tree, table)
+    add_row_figures(metrics, labelled, len(table))
+    if test:
+        try:
+            tested = labelled_by_model(*test.read(), tree, weight)
+        except InputError as error:
+            raise InputError(error.code, f"--test: {error.detail}") from error
+        # A saved tree does not say which rows chose its tests, so no file is known to be held out.
+        report, cautions = assess(tree, tested, seen_rows(labelled, np.arange(0), None), None)
+        assessment = cast(DatasetAssessment, {**report, "dataset": test.path.name})
+        metrics["test"] = assessment
+        warnings += [f"--test: {caution}" for caution in cautions]
+    return tree, _version(request | {"edits": edits}, metrics, [*labelled.warnings, *warnings])
+
+
+def _version(options: Mapping[str, Any], metrics: Metrics, warnings: list[str]) -> dict[str, Any]:
+    shown = {"size": metrics["size"], "metrics": shown_metrics(metrics)}
+    return {"options": options, **shown, "warnings": warnings}
+
+
+def export(path: Path, options: dict[str, str]) -> bytes:
+    if options["format"] in formats.VERSION_FORMATS:
+        raise InputError(
+            "invalid_option",
+            f"A {options['format']} holds a version's options, figures and history, which a saved "
+            "tree lacks. Name a model on a server and give --url, or choose svg or json.",
+        )
+    return formats.export(load_tree(path), **options)

@@ -1,4 +1,4 @@
-"""Work that a server does: `train` and `export`, and the uploads and jobs that commands share."""
+"""Work that a server does: `train`, `edit` and `export`, and commands' uploads and jobs."""
 
 import time
 from contextlib import ExitStack, suppress
@@ -12,7 +12,7 @@ from graftwood.cli.terminal import note, printable, progress, warn
 from graftwood.cli.work.sources import Source
 from graftwood.errors import GraftwoodError, UnavailableError
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.editing.edits import parse_edits
 from graftwood.trees.tree import Tree
 
 OUTAGE_SECONDS = 60
@@ -21,16 +21,31 @@ OUTAGE_SECONDS = 60
 def train(
     url: str, model: str, source: Source, test: Path | None, request: dict[str, Any]
 ) -> tuple[Tree, dict[str, Any]]:
-    parse_recipe(request)  # a mistake should not leave a dataset behind
     with Client(url) as server:
         request = request | {"dataset": upload(server, source)}
         if test:
             request["test_dataset"] = upload(server, source.companion(test))
         job = server.call("POST", path_of(model, "train"), json=request)
         warn(job["warnings"])
-        job = wait_for(server, job)
-        version = path_of(model, "versions", job["result"]["version"])
-        return read_untrusted(server.call("GET", f"{version}/tree")), server.call("GET", version)
+        return _version_made(server, wait_for(server, job))
+
+
+def edit(
+    url: str, choice: str, source: Source | None, test: Source | None, request: dict[str, Any]
+) -> tuple[Tree, dict[str, Any]]:
+    parse_edits(request["edits"])  # a mistake should not leave a dataset behind
+    with Client(url) as server:
+        parent = server.signature(choice)
+        files = {"dataset": source, "test_dataset": test}
+        request = request | {name: upload(server, each) for name, each in files.items() if each}
+        path = path_of(parent["model"], "versions", parent["version"], "edit")
+        job = wait_for(server, server.call("POST", path, json=request), "Editing")
+        return _version_made(server, job)
+
+
+def _version_made(server: Client, job: dict[str, Any]) -> tuple[Tree, dict[str, Any]]:
+    version = path_of(job["model"], "versions", job["result"]["version"])
+    return read_untrusted(server.call("GET", f"{version}/tree")), server.call("GET", version)
 
 
 def export(url: str, choice: str, options: dict[str, str]) -> bytes:

@@ -1,6 +1,6 @@
 """The files that a command is given: tables, and saved trees."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
+from graftwood.schemas import load
 from graftwood.settings import Settings
 from graftwood.trees.document.validate import class_warnings, read_untrusted
 from graftwood.trees.tree import Tree
@@ -27,13 +28,10 @@ class Source:
     @classmethod
     def of(cls, path: Path, names: Path | None, reading: dict[str, Any]) -> Self:
         """A C4.5 data file finds its names file beside it, as it does in C4.5."""
-        known = [field.name for field in fields(ReadOptions)]
-        for name in reading.keys() - known:
-            raise InputError("unknown_option", f"--read takes {', '.join(known)}, not {name!r}.")
         beside = path.with_suffix(".names")
         if path.suffix in (".data", ".test") and "format" not in reading and beside.is_file():
             names = names or beside
-        return cls(path, names, ReadOptions(**reading))
+        return cls(path, names, load(ReadOptions, reading, whole="flag --read"))
 
     def companion(self, path: Path) -> Self:
         """The source for a test file. It shares these options if it is the same kind of file."""

@@ -8,7 +8,6 @@ import click
 from graftwood.cli.terminal import note, printable, show_json, show_table, warn
 from graftwood.registry.contents import Assessment, CrossValidationAssessment
 from graftwood.trees.document.format import to_document
-from graftwood.trees.evaluation.interest import class_of_interest
 from graftwood.trees.evaluation.report import (
     GroupClass,
     GroupPerformance,
@@ -17,6 +16,7 @@ from graftwood.trees.evaluation.report import (
     TrainingErrors,
 )
 from graftwood.trees.exports import text
+from graftwood.trees.targets.classes.metrics import class_of_interest
 from graftwood.trees.tree import Tree
 
 MOST_CLASSES = 20

@@ -1,71 +1,54 @@
 """The compare job: measure candidates in a task for each fold, rank them, and train the winner."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.jobs import ledger, tasks
-from graftwood.jobs.kinds import checks
+from graftwood.declaration import null_is_default
+from graftwood.jobs import ledger
 from graftwood.jobs.kinds.kind import (
     Body,
+    DatasetRequest,
     Store,
     VersionResult,
+    Warned,
+    check_data,
+    filled_in,
     mark_optimistic,
     read_request,
     store_version,
 )
-from graftwood.registry.contents import (
-    CaseOptions,
-    ColumnRoles,
-    RecipeOptions,
-    case_options,
-    recipe_options,
-    version_options,
-)
+from graftwood.registry.contents import version_options
 from graftwood.registry.records import Job
+from graftwood.schemas import load
+from graftwood.trees.evaluation.metrics import evaluator_for
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options import comparison
-from graftwood.trees.options.recipe import ClassWeights, parse_recipe
-from graftwood.trees.search.candidates import default_candidates
+from graftwood.trees.options.recipe import RecipeOptions, SharedOptions, parse_recipe
+from graftwood.trees.options.request import (
+    Candidate,
+    ComparisonOptions,
+    check_metric,
+    default_folds,
+    parse_candidates,
+)
 from graftwood.trees.search.ranking import OPTIMISM, FoldResult, Ranking, RankingReport, rank
 from graftwood.versions import cases
-from graftwood.versions.training.forecast import slow_warnings
 
 
-@dataclass(frozen=True, kw_only=True)
-class CompareRequest:
-    dataset: str
-    target: str
-    ignore: list[str]
-    weight: str | None
-    candidates: list[dict[str, Any]] | None
-    metric: str
-    class_weights: ClassWeights
-    decision: Mapping[str, Any] | None
-    seed: int
-    folds: int
-    test_dataset: str | None
-    promote: str | None
-    max_leaves: int | None = None
-    holdout: Mapping[str, Any] | None = None
-    groups: list[str] | None = None
-    warnings: list[str] | None = None
-
-    @property
-    def case_options(self) -> CaseOptions:
-        roles = ColumnRoles(target=self.target, ignore=self.ignore, weight=self.weight)
-        return case_options(roles, self.seed, self.holdout, self.groups)
+@null_is_default
+class CompareRequest(DatasetRequest, ComparisonOptions):
+    """What a caller may ask of a comparison."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class FoldRequest:
+class CompareJob(CompareRequest, Warned):
+    """A request as it is queued, with every default filled in."""
+
+
+class FoldTask(TypedDict):
     """One task. It lists the candidates, so that the default ones are chosen only once."""
 
     candidates: list[RecipeOptions]
-    classes: list[str]
     folds: int
     fold: int
 
@@ -74,94 +57,65 @@ class CompareResult(VersionResult, RankingReport):
     optimistic: bool
 
 
-def check(session: Session, backend: Backend, model: str, body: Body) -> CompareRequest:
-    checks.refuse_unknown(body, CompareRequest)
-    data = checks.training_data(session, backend, body)
-    shared = parse_recipe(body, data.classes)
-    candidates, recipes = None, [shared]  # the default grid has the default growth
-    if body.get("candidates") is not None:
-        recipes = comparison.parse_candidates(
-            body["candidates"],
-            data.classes,
-            shared.class_weights,
-            shared.decision,
-            shared.seed,
-            shared.max_leaves,
-        )
-        for recipe in recipes:
-            checks.check_recipe(recipe, data)
-        candidates = [
-            {key: each.as_dict()[key] for key in comparison.CANDIDATE_KEYS} for each in recipes
-        ]
-    return CompareRequest(
-        dataset=data.dataset.id,
-        **data.roles,
-        candidates=candidates,
-        class_weights=shared.class_weights,
-        decision=shared.decision,
-        seed=shared.seed,
-        test_dataset=checks.test_dataset(session, body, data.test_columns),
-        holdout=data.holdout,
-        groups=data.groups,
-        folds=checks.folds(body) or comparison.default_folds(data.rows),
-        metric=comparison.check_metric(body.get("metric"), shared.decision, shared.class_weights),
-        promote=checks.promote(body),
-        max_leaves=shared.max_leaves,
-        warnings=slow_warnings(data.features, (each.growth for each in recipes)) or None,
-    )
+def check(session: Session, backend: Backend, model: str, body: Body) -> CompareJob:
+    asked = load(CompareRequest, body)
+    data = check_data(session, backend, asked)
+    usual = parse_recipe(asked, data.classes)  # the default grid has the default growth
+    shared = filled_in(SharedOptions, usual.as_dict())
+    given = asked.get("candidates")
+    recipes = parse_candidates(given, data.classes, shared) if given else [usual]
+    settled = {
+        "warnings": data.check(recipes) or None,
+        "candidates": given and [filled_in(Candidate, each.as_dict()) for each in recipes],
+        "folds": asked.get("folds") or default_folds(data.rows),
+        "metric": check_metric(asked.get("metric"), usual.decision, usual.class_weights),
+    }
+    return filled_in(CompareJob, asked, data.options, shared, settled)
 
 
-def work(
-    backend: Backend, job: Job, request: CompareRequest, monitor: Monitor
-) -> Store | tasks.Tasks:
+def work(backend: Backend, job: Job, request: CompareJob, monitor: Monitor) -> Store | ledger.Tasks:
     """Divide the job into folds or, once they are done, finish it."""
     if job.tasks_left is None:
         return _divide(backend, request)
-    return _finish(backend, job, request, monitor.part(tasks.SHARE, 1))
+    return _finish(backend, job, request, monitor.part(ledger.TASKS_SHARE, 1))
 
 
-def work_on_fold(backend: Backend, task: Job, fold: FoldRequest, monitor: Monitor) -> Store:
+def work_on_fold(backend: Backend, task: Job, fold: FoldTask, monitor: Monitor) -> Store:
     from graftwood.trees.search.search import measure_fold
 
     assert task.parent is not None
     with backend.database.transaction() as session:
-        request = read_request(CompareRequest, ledger.get_job(session, task.parent))
-    table = cases.training_cases(backend, request.dataset, request.case_options).table
-    recipes = [parse_recipe(each, table.classes) for each in fold.candidates]
+        request = read_request(CompareJob, ledger.get_job(session, task.parent))
+    table = cases.training_cases(backend, request["dataset"], version_options(request)).table
+    recipes = [parse_recipe(each) for each in fold["candidates"]]
     result = measure_fold(
-        table, recipes, request.metric, fold.folds, fold.fold, request.seed, monitor
+        table, recipes, request["metric"], fold["folds"], fold["fold"], request["seed"], monitor
     )
     return lambda _session: result
 
 
-def _divide(backend: Backend, request: CompareRequest) -> tasks.Tasks:
-    table = cases.training_cases(backend, request.dataset, request.case_options).table
+def _divide(backend: Backend, request: CompareJob) -> ledger.Tasks:
+    table = cases.training_cases(backend, request["dataset"], version_options(request)).table
     # Read now, so that a bad cell is found before the folds' work.
-    cases.other_cases(backend, "test_dataset", request.test_dataset, request.weight, table)
-    weights, decision, seed = request.class_weights, request.decision, request.seed
-    if request.candidates is None:
-        recipes = default_candidates(
-            table, request.metric, seed, weights, decision, request.max_leaves
-        )
+    cases.other_cases(backend, "test_dataset", request["test_dataset"], request["weight"], table)
+    shared = filled_in(SharedOptions, request)
+    if request["candidates"] is None:
+        recipes = evaluator_for(table.target.task).candidates(table, request["metric"], shared)
     else:
-        recipes = comparison.parse_candidates(
-            request.candidates, table.classes, weights, decision, seed, request.max_leaves
-        )
-    candidates, classes = [recipe_options(recipe) for recipe in recipes], list(table.classes)
-    folds = [
-        FoldRequest(candidates=candidates, classes=classes, folds=request.folds, fold=fold)
-        for fold in range(request.folds)
-    ]
-    return tasks.Tasks("fold", folds)
+        recipes = parse_candidates(request["candidates"], None, shared)
+    candidates, folds = [recipe.as_dict() for recipe in recipes], request["folds"]
+    assert folds is not None
+    tasks = [FoldTask(candidates=candidates, folds=folds, fold=fold) for fold in range(folds)]
+    return ledger.Tasks("fold", tasks)
 
 
-def _finish(backend: Backend, job: Job, request: CompareRequest, monitor: Monitor) -> Store:
+def _finish(backend: Backend, job: Job, request: CompareJob, monitor: Monitor) -> Store:
     from graftwood.versions.training.drafts import make_draft
 
-    ranking = _rank_folds(backend, job, request.metric)
-    folds, recipe = request.folds if ranking.folds else None, recipe_options(ranking.winner)
-    options = version_options(request.case_options, recipe, folds, request.test_dataset)
-    draft = make_draft(backend, request.dataset, options, monitor)
+    ranking = _rank_folds(backend, job, request["metric"])
+    folds = request["folds"] if ranking.folds else None
+    options = version_options({**request, **ranking.winner.as_dict(), "folds": folds})
+    draft = make_draft(backend, request["dataset"], options, monitor)
     mark_optimistic(draft)
     draft.metrics["comparison"] = {
         "metric": ranking.metric,
@@ -174,7 +128,7 @@ def _finish(backend: Backend, job: Job, request: CompareRequest, monitor: Monito
     draft.warnings.extend(ranking.warnings)
 
     def store(session: Session) -> CompareResult:
-        made = store_version(backend, job, draft, "trained", request.promote, session)
+        made = store_version(backend, job, draft, "trained", request["promote"], session)
         return {**made, "optimistic": True, **ranking.as_dict(), "warnings": draft.warnings}
 
     return store
@@ -182,8 +136,7 @@ def _finish(backend: Backend, job: Job, request: CompareRequest, monitor: Monito
 
 def _rank_folds(backend: Backend, job: Job, metric: str) -> Ranking:
     with backend.database.transaction() as session:
-        folds = tasks.tasks_of(session, job.id)
-    first = read_request(FoldRequest, folds[0])
-    recipes = [parse_recipe(each, first.classes) for each in first.candidates]
+        folds = ledger.tasks_of(session, job.id)
+    recipes = [parse_recipe(each) for each in read_request(FoldTask, folds[0])["candidates"]]
     results: list[FoldResult] = [fold.result for fold in folds]
     return rank(recipes, results, metric)

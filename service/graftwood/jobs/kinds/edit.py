@@ -5,9 +5,9 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.jobs.kinds import checks
-from graftwood.jobs.kinds.kind import Body, Store, store_version
+from graftwood.jobs.kinds.kind import Body, Store, dataset_with, store_version, version_columns
 from graftwood.registry import versions
+from graftwood.registry.aliases import check_movable
 from graftwood.registry.records import Job
 from graftwood.trees.editing.edits import refusal
 from graftwood.trees.monitor import Monitor
@@ -15,16 +15,16 @@ from graftwood.versions.edits.request import EditRequest, read_edit_request
 
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> EditRequest:
-    checks.refuse_unknown(body, EditRequest)
-    checks.promote(body)
+    if body.get("promote") is not None:
+        check_movable(body["promote"])
     parent = versions.get_version(session, model, body["version"])
     request = read_edit_request(session, backend, parent, body)
     if not (request.edits or body.get("dataset") or body.keys() & {"decision", "test_dataset"}):
         raise refusal("There is nothing to change. Give `edits`, a `decision` or a `dataset`.")
-    columns = checks.signature(session, parent).columns
+    columns = version_columns(session, parent)
     for option in ("dataset", "test_dataset"):
         if body.get(option) is not None:
-            checks.dataset_with(session, body, option, columns)
+            dataset_with(session, option, body[option], columns)
     return request
 
 

@@ -1,6 +1,7 @@
 """The evaluate job: measure a version on a dataset, and keep the report beside it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Annotated, Required, TypedDict
 
 import numpy as np
 from sqlalchemy.orm import Session
@@ -8,70 +9,75 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.datasets.stored import find
 from graftwood.datasets.upload import columns_of, load_dataset
+from graftwood.declaration import Option
 from graftwood.ingest.groups import parse_groups
-from graftwood.ingest.holdout import Holdout, hold_out, parse_holdout
-from graftwood.ingest.labelled import ChosenColumns, choose_columns, table_of
+from graftwood.ingest.holdout import hold_out, parse_holdout
+from graftwood.ingest.labelled import choose_columns, target_rows
 from graftwood.ingest.requests.names import match_names
-from graftwood.jobs.kinds import checks
-from graftwood.jobs.kinds.kind import Body, Store, VersionResult
+from graftwood.jobs.kinds.kind import Body, Store, VersionResult, dataset_with, version_columns
 from graftwood.registry import versions
 from graftwood.registry.evaluations import add_evaluation
 from graftwood.registry.records import Dataset, Job, Version
+from graftwood.schemas import load
 from graftwood.trees.monitor import Monitor
+from graftwood.trees.options.request import Groups, Holdout
 from graftwood.trees.table import Ints
 from graftwood.versions import cases
-from graftwood.versions.held_out.learned import learned_cases
+from graftwood.versions.held_out import assess, learned_cases
 
 
-@dataclass(frozen=True, kw_only=True)
-class EvaluateRequest:
+class EvaluateRequest(TypedDict, total=False):
+    dataset: Required[Annotated[str, Option("A dataset with the features and the target.")]]
+    groups: Groups
+    holdout: Annotated[
+        Holdout | None,
+        Option(
+            "Measure only the rows that training on the dataset with this `holdout`, and with the "
+            "version's target, weight and seed, would set aside."
+        ),
+    ]
+
+
+class EvaluateJob(EvaluateRequest):
     version: int
-    dataset: str
-    groups: list[str] | None = None
-    holdout: Holdout | None = None
 
 
 class EvaluateResult(VersionResult):
     evaluation: str
 
 
-def check(session: Session, backend: Backend, model: str, body: Body) -> EvaluateRequest:
-    checks.refuse_unknown(body, EvaluateRequest)
-    version = versions.get_version(session, model, body["version"])
-    columns = checks.signature(session, version).columns
-    dataset = checks.dataset_with(session, body, "dataset", columns)
-    groups = parse_groups(body.get("groups"), columns_of(dataset))
-    holdout = parse_holdout(body.get("holdout"), columns_of(dataset), version.options["target"])
+def check(session: Session, backend: Backend, model: str, body: Body) -> EvaluateJob:
+    asked = load(EvaluateJob, body)
+    version = versions.get_version(session, model, asked["version"])
+    dataset = dataset_with(session, "dataset", asked["dataset"], version_columns(session, version))
+    groups = parse_groups(asked.get("groups"), columns_of(dataset))
+    holdout = parse_holdout(asked.get("holdout"), columns_of(dataset), version.options["target"])
     if holdout:
         _rows_set_aside(backend, version, dataset, holdout)  # fails if it takes all rows or none
-    return EvaluateRequest(
-        version=version.number, dataset=dataset.id, groups=groups, holdout=holdout
-    )
+    return {**asked, "groups": groups, "holdout": holdout}
 
 
-def work(backend: Backend, job: Job, request: EvaluateRequest, monitor: Monitor) -> Store:
-    from graftwood.versions.held_out.assessing import assess
-
+def work(backend: Backend, job: Job, request: EvaluateJob, monitor: Monitor) -> Store:
     with backend.database.transaction() as session:
-        version = versions.get_version(session, job.model, request.version)
+        version = versions.get_version(session, job.model, request["version"])
         tree = versions.read_tree(session, version.id)
         seen = versions.read_seen_rows(session, version.id)
-    weight = version.options["weight"]
-    test = cases.other_cases(backend, "dataset", request.dataset, weight, tree)
+    dataset, holdout, weight = request["dataset"], request.get("holdout"), version.options["weight"]
+    test = cases.other_cases(backend, "dataset", dataset, weight, tree)
     assert test is not None
-    if request.holdout:
-        aside = _rows_set_aside(backend, version, find(backend, request.dataset), request.holdout)
+    if holdout:
+        aside = _rows_set_aside(backend, version, find(backend, dataset), holdout)
         chosen = np.flatnonzero(np.isin(test.rows, aside))
         test = replace(test, table=test.table.take(chosen), rows=test.rows[chosen])
     monitor.report(0.5)
-    groups = cases.stored_groups(backend, request.dataset, request.groups, test)
+    groups = cases.stored_groups(backend, dataset, request.get("groups"), test)
     report, warnings = assess(tree, test, seen, learned_cases(backend, version, tree), groups)
-    if request.holdout:
-        seed = {"seed": _seed_of(version)} if "fraction" in request.holdout else {}
-        report["holdout"] = {**request.holdout, **seed}
+    if holdout:
+        seed = {"seed": _seed_of(version)} if "fraction" in holdout else {}
+        report["holdout"] = {**holdout, **seed}
 
     def store(session: Session) -> EvaluateResult:
-        evaluation = add_evaluation(session, job, version.number, request.dataset, report, warnings)
+        evaluation = add_evaluation(session, job, version.number, dataset, report, warnings)
         return {"model": job.model, "version": version.number, "evaluation": evaluation.id}
 
     return store
@@ -85,7 +91,7 @@ def _rows_set_aside(backend: Backend, version: Version, dataset: Dataset, holdou
     weight = spelled.get(weight) if weight else None
     chosen = choose_columns(columns, spelled[target], (), limits, weight).target
     cells = load_dataset(backend, dataset, only={chosen.name, weight, holdout.get("column")})
-    whole = table_of(cells, ChosenColumns(chosen, ()), limits, weight)
+    whole = target_rows(cells, chosen, limits, weight)
     return hold_out(cells, whole, holdout, _seed_of(version))[1].rows
 
 

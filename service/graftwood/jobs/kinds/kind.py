@@ -1,21 +1,30 @@
-"""The interface that each kind of job implements, and the helpers that the kinds share."""
+"""The interface that each kind of job implements, and the checks and steps that the kinds share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar
+from functools import partial
+from typing import Annotated, Any, Generic, NotRequired, TypedDict, TypeVar, cast, is_typeddict
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.jobs.tasks import Tasks
+from graftwood.datasets.upload import columns_of, load_dataset
+from graftwood.declaration import Option, fields_of
+from graftwood.errors import InputError, NotFoundError
+from graftwood.ingest.requests.names import match_names
+from graftwood.ingest.wording import shown, suggestion
+from graftwood.jobs.ledger import Tasks
 from graftwood.registry import aliases, versions
-from graftwood.registry.records import Job
+from graftwood.registry.datasets import get_dataset
+from graftwood.registry.records import Dataset, Job, Version
+from graftwood.schemas import dump, load
 from graftwood.trees.monitor import Monitor
+from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.options.request import DataOptions
+from graftwood.versions.cases import same_rows_refusal
+from graftwood.versions.training.checking import TrainingData, training_data
 
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
-
-Request = TypeVar("Request", bound="DataclassInstance")
+Request = TypeVar("Request")
 
 Body = Mapping[str, Any]
 """What a caller sent, not yet checked."""
@@ -27,12 +36,14 @@ Store = Callable[[Session], Mapping[str, object]]
 class Kind(Generic[Request]):
     """A kind of job, such as train or score. `table.KINDS` lists them all.
 
-    request: the dataclass that a job's row holds as JSON. Give a new field a default, which the
-        rows that are already stored will take.
+    request: the record that a job's row holds. The rows that are already stored lack a new field,
+        so give it a default or, in a TypedDict, read it with `get`.
     check: refuses a body or fills in its defaults, before it is queued. It is None for a task,
         which only its parent job can queue.
     work: runs on a worker, perhaps more than once, so it must write no row that anyone reads.
+    result: the record that the work's `Store` returns.
     imports: the modules that `work` imports late, so that submitting never loads the kernels.
+    asked_again: turns a stored request into the body of a retry, if the two differ.
     file_name: what to call the job's file when it is downloaded. See `FileResult`.
     tidy: runs after each attempt, however it ended, until its last argument returns true. A worker
         may die first, so the periodic cleanup must do the same work.
@@ -42,14 +53,95 @@ class Kind(Generic[Request]):
     request: type[Request]
     check: Callable[[Session, Backend, str, Body], Request] | None
     work: Callable[[Backend, Job, Request, Monitor], Store | Tasks]
+    result: type = dict
     imports: tuple[str, ...] = ()
+    asked_again: Callable[[Body], Body] = dict
     file_name: Callable[[Job, Request], str] | None = None
     tidy: Callable[[Backend, Job, Callable[[], bool]], None] | None = None
 
 
 def read_request(record: type[Request], job: Job) -> Request:
     """A job's stored request as its kind's record."""
-    return record(**job.request)
+    return cast(Request, job.request) if is_typeddict(record) else load(record, job.request)
+
+
+def write_request(record: type[Request], request: Request) -> Any:
+    return request if is_typeddict(record) else dump(record, request)
+
+
+def filled_in(record: type[Request], *parts: Body) -> Request:
+    """A TypedDict with every key: from the last of the parts that has it, or else None."""
+    given = {name: value for part in parts for name, value in part.items()}
+    return cast(Request, {name: given.get(name) for name in fields_of(cast(type, record))})
+
+
+class Warned(TypedDict):
+    """A stored request's warnings. They are shown as the job's own, and no caller can set them."""
+
+    warnings: NotRequired[list[str] | None]
+
+
+def without_warnings(job: Job) -> Body:
+    return {name: value for name, value in job.request.items() if name != "warnings"}
+
+
+# Checks before a request is queued.
+
+Promote = Annotated[
+    str | None,
+    Option("An alias to point at the new version.", example="staging", check=aliases.check_movable),
+]
+
+
+class DatasetRequest(DataOptions):
+    """A request to learn from a stored dataset."""
+
+    dataset: Annotated[str, Option("A dataset's id.")]
+    promote: NotRequired[Promote]
+
+
+def check_data(session: Session, backend: Backend, asked: DatasetRequest) -> TrainingData:
+    dataset = get_dataset(session, asked["dataset"])
+    read, limits = partial(load_dataset, backend, dataset), backend.settings.limits
+    data = training_data(asked, columns_of(dataset), dataset.rows, read, limits)
+    if (test := asked.get("test_dataset")) is not None:
+        dataset_with(session, "test_dataset", test, data.test_columns)
+    return data
+
+
+def check_pruning_dataset(
+    session: Session, dataset_id: str | None, recipe: Recipe, training: str, needed: list[str]
+) -> None:
+    if dataset_id is None:
+        return
+    if recipe.pruning.method != "rep":
+        detail = f"pruning_dataset belongs to the method rep, not to {recipe.pruning.method}."
+        raise InputError("invalid_option", detail)
+    dataset = dataset_with(session, "pruning_dataset", dataset_id, needed)
+    if dataset.parquet_digest == get_dataset(session, training).parquet_digest:
+        raise same_rows_refusal()
+
+
+def dataset_with(session: Session, option: str, dataset_id: str, needed: Iterable[str]) -> Dataset:
+    """The dataset that `option` names, which must have the `needed` columns."""
+    try:
+        dataset = get_dataset(session, dataset_id)
+    except NotFoundError as error:
+        raise NotFoundError(error.code, f"`{option}`: {error.detail}") from None
+    names, needed = {column["name"] for column in dataset.columns}, list(needed)
+    matches = match_names(names, needed)
+    for name in needed:
+        if name not in matches:
+            hint = suggestion(name, names.difference(needed))
+            detail = f"`{option}`: the dataset has no column {shown(name)}.{hint}"
+            raise InputError("unknown_column", detail)
+    return dataset
+
+
+def version_columns(session: Session, version: Version) -> list[str]:
+    """The names of a version's target and features."""
+    signature = versions.read_document(session, version.id, "signature")
+    return [signature["target"], *(feature["name"] for feature in signature["features"])]
 
 
 # The last step of every job that makes a version.

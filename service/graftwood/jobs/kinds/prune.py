@@ -1,81 +1,87 @@
 """The prune job: prune a version's grown tree again, as a new version."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Required, TypedDict, cast
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
+from graftwood.declaration import Option
 from graftwood.errors import InputError
-from graftwood.jobs.kinds import checks
-from graftwood.jobs.kinds.kind import Body, Store, mark_optimistic, store_version
+from graftwood.jobs.kinds.kind import (
+    Body,
+    Promote,
+    Store,
+    check_pruning_dataset,
+    dataset_with,
+    filled_in,
+    mark_optimistic,
+    store_version,
+    version_columns,
+)
 from graftwood.registry import versions
 from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Job, Version
+from graftwood.schemas import load
 from graftwood.trees.editing.edits import EDITED_NEEDS_ALPHA
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.options.recipe import (
+    DecisionOption,
+    MaxLeaves,
+    PruningOption,
+    Recipe,
+    parse_recipe,
+)
+from graftwood.trees.options.request import Folds, PruningDataset, TestDataset
 from graftwood.versions import cases
 from graftwood.versions.edits.request import is_edited, require_test_dataset
 
 
-@dataclass(frozen=True, kw_only=True)
-class PruneRequest:
+class PruneRequest(TypedDict, total=False):
+    """An option that is absent is the parent's, and one that is null is off."""
+
+    pruning: Required[Annotated[PruningOption, Option(example={"confidence": 0.1})]]
+    decision: DecisionOption
+    max_leaves: MaxLeaves
+    pruning_dataset: PruningDataset
+    folds: Folds
+    test_dataset: TestDataset
+    promote: Promote
+
+
+class PruneJob(PruneRequest):
     version: int
-    pruning: dict[str, Any]
-    decision: Mapping[str, Any] | None
-    pruning_dataset: str | None
-    folds: int | None
-    test_dataset: str | None
-    promote: str | None
-    max_leaves: int | None = None
 
 
-def check(session: Session, backend: Backend, model: str, body: Body) -> PruneRequest:
-    """Fill in the request. An option that is absent is the parent's; one that is null is off."""
-    checks.refuse_unknown(body, PruneRequest)
-    parent = versions.get_version(session, model, body["version"])
+def check(session: Session, backend: Backend, model: str, body: Body) -> PruneJob:
+    asked = load(PruneJob, body)
+    parent = versions.get_version(session, model, asked["version"])
     cases.require_training_data(session, backend, parent)
-    signature = checks.signature(session, parent)
-    options = {**parent.options, "pruning": None, **body}
-    recipe = parse_recipe(options, signature.classes)
-    training = cases.dataset_of(parent)
-    pruning_dataset = checks.pruning_dataset(session, body, recipe, training, signature.columns)
-    if recipe.pruning.method == "rep" and pruning_dataset is None:
+    columns = version_columns(session, parent)
+    options: Body = {**parent.options, "pruning_dataset": None, **asked}
+    classes = versions.read_document(session, parent.id, "signature").get("classes")
+    recipe, prune_by = parse_recipe(options, classes), asked.get("pruning_dataset")
+    check_pruning_dataset(session, prune_by, recipe, cases.dataset_of(parent), columns)
+    if recipe.pruning.method == "rep" and prune_by is None:
         _require_rows_set_aside(parent)
-    if "test_dataset" not in body:
+    if "test_dataset" not in asked:
         require_test_dataset(session, parent)
     if is_edited(parent):
         _refuse_cross_validation(parent, options, recipe)
-    return PruneRequest(
-        version=parent.number,
-        pruning=recipe.pruning.as_dict(),
-        max_leaves=recipe.max_leaves,
-        decision=recipe.decision,
-        pruning_dataset=pruning_dataset,
-        test_dataset=checks.test_dataset(session, options, signature.columns),
-        folds=checks.folds(options),
-        promote=checks.promote(body),
-    )
+    if (test := options.get("test_dataset")) is not None:
+        dataset_with(session, "test_dataset", test, columns)
+    return filled_in(PruneJob, options, recipe.as_dict())
 
 
-def work(backend: Backend, job: Job, request: PruneRequest, monitor: Monitor) -> Store:
+def work(backend: Backend, job: Job, request: PruneJob, monitor: Monitor) -> Store:
     from graftwood.versions.edits.editing import pruned_draft
     from graftwood.versions.training.drafts import make_draft
 
     with backend.database.transaction() as session:
-        parent = versions.get_version(session, job.model, request.version)
-    options: VersionOptions = {
-        **parent.options,
-        "pruning": request.pruning,
-        "max_leaves": request.max_leaves,
-        "decision": request.decision,
-        "pruning_dataset": request.pruning_dataset,
-        "folds": request.folds,
-        "test_dataset": request.test_dataset,
-    }
+        parent = versions.get_version(session, job.model, request["version"])
+    changes = filled_in(PruneRequest, request)
+    promote = changes.pop("promote")
+    options = cast(VersionOptions, {**parent.options, **changes})
     if is_edited(parent):
         draft = pruned_draft(backend, parent, options, monitor)
     else:
@@ -83,7 +89,7 @@ def work(backend: Backend, job: Job, request: PruneRequest, monitor: Monitor) ->
     earlier = parent.metrics["cross_validation"]
     if earlier and earlier["optimistic"]:  # its growth was chosen on these same rows
         mark_optimistic(draft)
-    return partial(store_version, backend, job, draft, "pruned", request.promote)
+    return partial(store_version, backend, job, draft, "pruned", promote)
 
 
 def _require_rows_set_aside(parent: Version) -> None:
@@ -101,7 +107,7 @@ def _refuse_cross_validation(parent: Version, options: Body, recipe: Recipe) -> 
 
     The folds' trees would be grown without the edits, so their figures would not be this tree's.
     """
-    if checks.folds(options):
+    if options.get("folds"):
         raise InputError(
             "invalid_option",
             f"Version {parent.number} was edited, and `folds` cannot repeat edits. "

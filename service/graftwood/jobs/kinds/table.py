@@ -4,40 +4,50 @@ import importlib
 from typing import Any
 
 from graftwood.jobs.kinds import compare, edit, evaluate, log_dataset, prune, replay, score, train
-from graftwood.jobs.kinds.kind import Kind
+from graftwood.jobs.kinds.kind import Kind, VersionResult
+from graftwood.log.live.replay import Replay
+from graftwood.trees.search.ranking import FoldResult
 from graftwood.versions.edits.request import EditRequest
 
 DRAFTS = ("graftwood.versions.training.drafts",)
 EDITING = ("graftwood.versions.edits.editing",)
 RETRAINING = (*DRAFTS, "graftwood.versions.edits.retraining")
+SEARCH = ("graftwood.trees.search.search",)
 
 # Stored jobs hold these names, so none may change.
 _ROWS = (
-    Kind("train", train.TrainRequest, train.check, train.work, RETRAINING),
-    Kind("prune", prune.PruneRequest, prune.check, prune.work, (*DRAFTS, *EDITING)),
-    Kind("edit", EditRequest, edit.check, edit.work, EDITING),
     Kind(
-        "evaluate",
-        evaluate.EvaluateRequest,
-        evaluate.check,
-        evaluate.work,
-        ("graftwood.versions.held_out.assessing",),
+        "train",
+        train.TrainJob,
+        train.check,
+        train.work,
+        VersionResult,
+        RETRAINING,
+        asked_again=train.asked_again,
     ),
+    Kind("prune", prune.PruneJob, prune.check, prune.work, VersionResult, (*DRAFTS, *EDITING)),
+    Kind("edit", EditRequest, edit.check, edit.work, VersionResult, EDITING),
+    Kind("evaluate", evaluate.EvaluateJob, evaluate.check, evaluate.work, evaluate.EvaluateResult),
     Kind(
         "score",
         score.ScoreRequest,
         score.check,
         score.work,
+        score.ScoreResult,
         ("graftwood.output.scores",),
-        score.file_name,
-        score.tidy,
+        file_name=score.file_name,
+        tidy=score.tidy,
     ),
-    Kind("replay", replay.ReplayRequest, replay.check, replay.work),
-    Kind("log_dataset", log_dataset.LogDatasetRequest, log_dataset.check, log_dataset.work),
-    Kind("compare", compare.CompareRequest, compare.check, compare.work, DRAFTS),
+    Kind("replay", replay.ReplayRequest, replay.check, replay.work, Replay),
     Kind(
-        "fold", compare.FoldRequest, None, compare.work_on_fold, ("graftwood.trees.search.search",)
+        "log_dataset",
+        log_dataset.LogDatasetRequest,
+        log_dataset.check,
+        log_dataset.work,
+        log_dataset.LogDatasetResult,
     ),
+    Kind("compare", compare.CompareJob, compare.check, compare.work, compare.CompareResult, DRAFTS),
+    Kind("fold", compare.FoldTask, None, compare.work_on_fold, FoldResult, SEARCH),
 )
 KINDS: dict[str, Kind[Any]] = {kind.name: kind for kind in _ROWS}
 

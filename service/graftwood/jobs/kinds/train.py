@@ -1,128 +1,90 @@
 """The train job: grow and prune a tree on a dataset, as a new version."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, cast
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
+from graftwood.declaration import Option, fields_of, null_is_default
 from graftwood.errors import InputError
-from graftwood.jobs.kinds import checks
-from graftwood.jobs.kinds.kind import Body, Store, store_version
+from graftwood.jobs.kinds.kind import (
+    Body,
+    DatasetRequest,
+    Store,
+    Warned,
+    check_data,
+    check_pruning_dataset,
+    filled_in,
+    store_version,
+)
 from graftwood.registry import versions
-from graftwood.registry.contents import (
-    ColumnRoles,
-    RecipeOptions,
-    VersionOptions,
-    case_options,
-    recipe_options,
-    version_options,
-)
+from graftwood.registry.contents import version_options
 from graftwood.registry.records import Job, Version
+from graftwood.schemas import load
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import ClassWeights, parse_recipe
+from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options.request import TrainingOptions
 from graftwood.versions.edits.request import learned_with
-from graftwood.versions.training.forecast import slow_warnings
 
-REPEATED = (
-    "target",
-    "weight",
-    "growth",
-    "pruning",
-    "class_weights",
-    "decision",
-    "seed",
-    "max_leaves",
-    "pruning_dataset",
-    "folds",
-)
+OF_THE_DATASET = ("ignore", "holdout", "groups", "test_dataset")
+REPEATED = [name for name in fields_of(TrainingOptions) if name not in OF_THE_DATASET]
 """The options that `retrain` takes from its version."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class TrainRequest:
-    dataset: str
-    target: str
-    ignore: list[str]
-    weight: str | None
-    growth: dict[str, Any]
-    pruning: dict[str, Any]
-    class_weights: ClassWeights
-    decision: Mapping[str, Any] | None
-    seed: int
-    pruning_dataset: str | None
-    folds: int | None
-    test_dataset: str | None
-    promote: str | None
-    max_leaves: int | None = None
-    holdout: Mapping[str, Any] | None = None
-    groups: list[str] | None = None
-    warnings: list[str] | None = None
-    retrain: int | None = None
-
-
-def check(session: Session, backend: Backend, model: str, body: Body) -> TrainRequest:
-    checks.refuse_unknown(body, TrainRequest)
-    if body.get("retrain") is not None:
-        body = _repeating(session, versions.get_version(session, model, body["retrain"]), body)
-    data = checks.training_data(session, backend, body)
-    recipe = parse_recipe(body, data.classes)
-    checks.check_recipe(recipe, data)
-    return TrainRequest(
-        dataset=data.dataset.id,
-        **data.roles,
-        **recipe_options(recipe),
-        pruning_dataset=checks.pruning_dataset(
-            session, body, recipe, data.dataset.id, data.columns
+@null_is_default
+class TrainRequest(DatasetRequest, TrainingOptions, total=False):
+    retrain: Annotated[
+        int | None,
+        Option(
+            "A version to train again: its options are repeated, and its edits by hand are kept.",
+            example=None,
         ),
-        test_dataset=checks.test_dataset(session, body, data.test_columns),
-        holdout=data.holdout,
-        groups=data.groups,
-        folds=checks.folds(body),
-        promote=checks.promote(body),
-        warnings=slow_warnings(data.features, [recipe.growth]) or None,
-        retrain=body.get("retrain"),
+    ]
+
+
+class TrainJob(TrainRequest, Warned):
+    """A request as it is queued, with every default filled in."""
+
+
+def check(session: Session, backend: Backend, model: str, body: Body) -> TrainJob:
+    asked = load(TrainRequest, body)
+    if (number := asked.get("retrain")) is not None:
+        asked = _repeating(session, versions.get_version(session, model, number), asked)
+    data = check_data(session, backend, asked)
+    recipe = parse_recipe(asked, data.classes)
+    warnings = data.check([recipe]) or None
+    check_pruning_dataset(
+        session, asked.get("pruning_dataset"), recipe, asked["dataset"], data.columns
     )
+    return filled_in(TrainJob, asked, data.options, recipe.as_dict(), {"warnings": warnings})
 
 
-def _repeating(session: Session, version: Version, body: Body) -> Body:
+def _repeating(session: Session, version: Version, asked: TrainRequest) -> TrainRequest:
     """The request with the options of the version that it trains again."""
-    if given := [name for name in REPEATED if body.get(name) is not None]:
-        detail = (
-            f"`retrain` repeats the options of version {version.number}, so give no `{given[0]}`."
-        )
-        raise InputError("invalid_option", detail)
-    learned: Body = learned_with(session, version) or {}
-    options: Body = {**version.options, **learned}
-    return {**body, **{name: options.get(name) for name in REPEATED}}
+    options: dict[str, Any] = {**version.options, **(learned_with(session, version) or {})}
+    for name in REPEATED:
+        if asked.get(name) is not None:
+            subject = f"`retrain` repeats the options of version {version.number}"
+            raise InputError("invalid_option", f"{subject}, so give no `{name}`.")
+    return cast(TrainRequest, asked | {name: options[name] for name in REPEATED if name in options})
 
 
-def work(backend: Backend, job: Job, request: TrainRequest, monitor: Monitor) -> Store:
+def asked_again(request: Body) -> Body:
+    """A stored request as a retry sends it. One with `retrain` may not give what that repeats."""
+    repeated = REPEATED if request.get("retrain") is not None else ()
+    return {name: value for name, value in request.items() if name not in repeated}
+
+
+def work(backend: Backend, job: Job, request: TrainJob, monitor: Monitor) -> Store:
     from graftwood.versions.edits.retraining import retrained_draft
     from graftwood.versions.training.drafts import make_draft
 
-    if request.retrain is None:
-        draft = make_draft(backend, request.dataset, _options(request), monitor)
+    dataset, options = request["dataset"], version_options(request)
+    if (number := request.get("retrain")) is None:
+        draft = make_draft(backend, dataset, options, monitor)
     else:
         with backend.database.transaction() as session:
-            parent = versions.get_version(session, job.model, request.retrain)
-        draft = retrained_draft(backend, parent, request.dataset, _options(request), monitor)
-    return partial(store_version, backend, job, draft, "trained", request.promote)
-
-
-def _options(request: TrainRequest) -> VersionOptions:
-    roles = ColumnRoles(target=request.target, ignore=request.ignore, weight=request.weight)
-    recipe: RecipeOptions = {
-        "growth": request.growth,
-        "pruning": request.pruning,
-        "class_weights": request.class_weights,
-        "decision": request.decision,
-        "seed": request.seed,
-        "max_leaves": request.max_leaves,
-    }
-    cases = case_options(roles, request.seed, request.holdout, request.groups)
-    return version_options(
-        cases, recipe, request.folds, request.test_dataset, request.pruning_dataset
-    )
+            parent = versions.get_version(session, job.model, number)
+        draft = retrained_draft(backend, parent, dataset, options, monitor)
+    return partial(store_version, backend, job, draft, "trained", request["promote"])

@@ -1,17 +1,8 @@
-"""`max_leaves` and the metrics. This imports no NumPy, so `graftwood --help` stays quick."""
+"""Moved to `recipe` and `request`."""
 
-from graftwood.trees.options.declaration import Option
+from graftwood.trees.options.declaration import Checker
+from graftwood.trees.options.recipe import COMPACT_LEAVES, MOST_COMPACT_LEAVES, MaxLeaves
+from graftwood.trees.options.request import METRICS
 
-COMPACT_LEAVES, MOST_COMPACT_LEAVES = 12, 64
-MAX_LEAVES = Option(
-    "integer",
-    f"The most leaves that the tree may have; for compact, up to {MOST_COMPACT_LEAVES}.",
-    least=1,
-    most=1_000,
-    default_for={"compact": COMPACT_LEAVES},
-)
-
-
-# What a comparison may rank trees by.
-
-METRICS = ("error", "auc", "log_loss", "cost")
+__all__ = ["COMPACT_LEAVES", "MAX_LEAVES", "METRICS", "MOST_COMPACT_LEAVES"]
+MAX_LEAVES = Checker(MaxLeaves)

@@ -1,18 +1,42 @@
-"""Training a version into a draft that is ready to store. Importing this loads the kernels."""
+"""Learning and measuring a version, as a draft to store. Importing this loads the kernels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 from graftwood.backend import Backend
 from graftwood.ingest.labelled import LabelledRows
+from graftwood.ingest.wording import shown
 from graftwood.registry import versions
-from graftwood.registry.contents import VersionOptions
+from graftwood.registry.contents import (
+    CrossValidationAssessment,
+    DatasetAssessment,
+    Metrics,
+    SeenRows,
+    VersionOptions,
+)
 from graftwood.registry.records import Version
 from graftwood.trees import training
+from graftwood.trees.evaluation.training import feature_importance
+from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
-from graftwood.versions.training.measuring import learn_and_measure
+from graftwood.versions.cases import VersionCases, same_rows_refusal
+from graftwood.versions.held_out import assess
+from graftwood.versions.training.advice import advise
 
 LOADED, LEARNED = 0.1, 0.9  # a job's progress
+ROUGH_FOLDS = (
+    "Cross-validation repeats this version's options on its dataset alone, so its trees were not "
+    "grown and pruned on the same share of rows as this one. A `test_dataset` measures this tree."
+)
+NOTHING_TO_GROUP = (
+    "`groups` breaks down a report on held-out rows, and this version has none. "
+    "Ask for `folds`, a `holdout` or a `test_dataset`."
+)
 
 
 def restore(backend: Backend, version: Version) -> tuple[LabelledRows, training.GrownTree]:
@@ -25,7 +49,7 @@ def _grown(backend: Backend, version: Version, labelled: LabelledRows) -> traini
     with backend.database.transaction() as session:
         tree = versions.read_tree(session, version.id, "grown")
         rows = versions.read_seen_rows(session, version.id)
-    recipe = parse_recipe(version.options, tree.classes)
+    recipe = parse_recipe(version.options)
     grown_on = cases.cases_grown_on(labelled, rows, version)
     return training.GrownTree.from_stored(tree, labelled.table, recipe, grown_on)
 
@@ -63,3 +87,102 @@ def _grown_part(
         return learned.grown
     with backend.database.transaction() as session:
         return versions.read_packed(session, parent.id, "grown")
+
+
+# The part that needs only cases in memory, which the command line also uses.
+
+
+class Measured(NamedTuple):
+    learned: training.TrainedTree
+    metrics: Metrics
+    warnings: list[str]
+    rows: SeenRows
+
+
+def learn_and_measure(
+    found: VersionCases, monitor: Monitor, grown: training.GrownTree | None = None
+) -> Measured:
+    """Grow a tree, or take `grown`; prune it; and evaluate it as the options ask."""
+    labelled, pruning, options = found.training, found.pruning, found.options
+    table, folds = labelled.table, options["folds"]
+    recipe = parse_recipe(options)
+    pruning_table = pruning.table if pruning else None
+    if pruning_table is not None and cases.fingerprint(pruning_table) == cases.fingerprint(table):
+        raise same_rows_refusal()
+
+    middle = 1 / (1 + (folds or 0))
+    if grown is None:
+        learned = training.train(table, recipe, monitor.part(0, middle), pruning_table)
+    else:
+        learned = training.prune_again(grown, recipe, monitor.part(0, middle), pruning_table)
+    rows = cases.seen_rows(labelled, learned.cases, pruning_table)
+    warnings = [*labelled.warnings, *learned.warnings]
+    if pruning:
+        warnings += [f"`pruning_dataset`: {warning}" for warning in pruning.warnings]
+    on_own_cases = learned.metrics()
+    metrics: Metrics = {
+        "rows": len(table),
+        "rows_grown_on": len(learned.cases),
+        "rows_without_target": labelled.rows_without_target,
+        "rows_without_weight": labelled.rows_without_weight,
+        "size": on_own_cases["size"],
+        "training": on_own_cases["training"],
+        "importance": feature_importance(learned.pruned),
+        "cross_validation": None,
+        "test": None,
+    }
+    if folds:
+        groups = found.training_groups or None
+        report = cross_validate(
+            table, _as_grown(recipe, learned.grown), folds, monitor.part(middle, 1), groups
+        )
+        metrics["cross_validation"] = cast(
+            CrossValidationAssessment, {**report, "held_out": True, "optimistic": False}
+        )
+        if pruning_table is not None or (len(learned.cases) < len(table) and not recipe.sets_aside):
+            warnings.append(ROUGH_FOLDS)
+    metrics["test"], cautions = measure_test(learned.pruned, found, rows)
+    warnings += cautions
+    if options.get("groups") and not folds and not found.test:
+        warnings.append(NOTHING_TO_GROUP)
+    if advice := advise(learned.pruned, table, options):
+        metrics["advice"] = advice
+        warnings += [each["detail"] for each in advice]
+    return Measured(learned, metrics, warnings, rows)
+
+
+def _as_grown(recipe: Recipe, grown: Tree) -> Recipe:
+    """The recipe with the grown tree's own class weights, so that the folds use the same."""
+    if grown.class_weights is None or isinstance(recipe.class_weights, str):
+        return recipe
+    weights = dict(zip(grown.classes, grown.class_weights.tolist(), strict=True))
+    return replace(recipe, class_weights=weights, settled_weights=True)
+
+
+def measure_test(
+    tree: Tree, found: VersionCases, seen: SeenRows, earlier: Sequence[Table] | None = ()
+) -> tuple[DatasetAssessment | None, list[str]]:
+    """A version's `metrics.test`, if it has test cases, and its warnings.
+
+    `earlier` holds any other cases that shaped the tree, or is None if they are unknown.
+    """
+    if found.test is None:
+        return None, []
+    dataset = found.options.get("test_dataset")
+    holdout = None if dataset else found.options.get("holdout")
+    own = [each.table for each in (found.training, found.pruning) if each]
+    learned = None if earlier is None else [*own, *earlier]
+    is_random = (
+        bool(holdout and "fraction" in holdout) and learned is not None and len(learned) == 1
+    )
+    assessment, warnings = assess(tree, found.test, seen, learned, found.test_groups, is_random)
+    report = cast(DatasetAssessment, {**assessment, "dataset": dataset})
+    if holdout:
+        report["method"] = "holdout"
+        report["holdout"] = (
+            {**holdout, "seed": found.options["seed"]} if "fraction" in holdout else holdout
+        )
+    lacking = [name for name in found.options.get("groups") or () if name not in found.test_groups]
+    warnings = [*warnings, *(f"It has no column {shown(name)} to group by." for name in lacking)]
+    option = "holdout" if holdout else "test_dataset"
+    return report, [f"`{option}`: {warning}" for warning in warnings]

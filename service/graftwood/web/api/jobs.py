@@ -1,48 +1,144 @@
 """Starting, watching and cancelling the work that workers do."""
 
-from flask import Response, request, url_for
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, TypedDict, Union, get_type_hints
 
+from flask import Response, request, url_for
+from marshmallow import Schema, fields, validate
+
+from graftwood.declaration import Option
 from graftwood.errors import ConflictError
 from graftwood.jobs import ledger
-from graftwood.jobs.kinds.checks import as_asked
-from graftwood.jobs.kinds.kind import read_request
+from graftwood.jobs.kinds.compare import CompareRequest
+from graftwood.jobs.kinds.evaluate import EvaluateRequest
+from graftwood.jobs.kinds.kind import Body, Kind, read_request, without_warnings
+from graftwood.jobs.kinds.prune import PruneRequest
 from graftwood.jobs.kinds.table import KINDS
+from graftwood.jobs.kinds.train import TrainRequest
 from graftwood.jobs.submit import submit
 from graftwood.registry.files.in_use import file_of
-from graftwood.registry.records import Job
+from graftwood.registry.records import Job, JobError
 from graftwood.registry.sql.queries import Page
+from graftwood.resources import KeyId, PageQuery, page_of
+from graftwood.schemas import dump
+from graftwood.trees.kernels.constants import MISSING_RULES
 from graftwood.web.access import caller, check_may_move
-from graftwood.web.api.arguments import Arguments, json_body
-from graftwood.web.api.blueprint import RouteGroup
+from graftwood.web.api.arguments import Body as RouteBody
+from graftwood.web.api.arguments import json_body
+from graftwood.web.api.blueprint import RouteGroup, View
 from graftwood.web.api.datasets import as_dataset, json_or_file
-from graftwood.web.api.schemas.common import page_of
-from graftwood.web.api.schemas.jobs import (
-    CompareRequestSchema,
-    EvaluateRequestSchema,
-    JobQuerySchema,
-    JobSchema,
-    PruneRequestSchema,
-    ScoreRequestSchema,
-    SubmissionHeadersSchema,
-    TrainRequestSchema,
-)
+from graftwood.web.api.schemas.common import Flag, Text, about, version_number
+from graftwood.web.api.schemas.predictions import reason_count
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import MEDIA_TYPES, attachment, json_response
+
+
+def _as_shown(kind: Kind[Any]) -> Any:
+    """The record of a job's `request`, such as `TrainJob`. An older job may lack any key."""
+    hints = get_type_hints(kind.request, include_extras=True)
+    hints.pop("warnings", None)
+    name = f"{kind.name.title().replace('_', '')}Job"
+    return TypedDict(name, hints, total=False)  # type: ignore[operator]
+
+
+_SUBMITTED = [kind for kind in KINDS.values() if kind.check]
+_REQUESTS = Union[*map(_as_shown, _SUBMITTED)]  # type: ignore[valid-type]
+_RESULTS = Union[*(kind.result for kind in _SUBMITTED)]  # type: ignore[valid-type]
+
+
+class JobJson(TypedDict):
+    id: str
+    kind: str
+    model: str
+    state: ledger.State
+    progress: Annotated[float, Option("From 0 to 1.")]
+    result: Annotated[
+        dict[str, Any] | None,
+        Option("What it made.", shape=_RESULTS, example={"model": "golf", "version": 1}),
+    ]
+    error: JobError | None
+    request: Annotated[
+        dict[str, Any],
+        Option(
+            "What was asked, with every default filled in.",
+            shape=_REQUESTS,
+            source=without_warnings,
+        ),
+    ]
+    warnings: Annotated[
+        list[str],
+        Option(
+            "Why it may be slow, and what to ask for in its place.",
+            example=[],
+            source=lambda job: job.request.get("warnings") or [],
+        ),
+    ]
+    attempt: Annotated[int, Option("How many times a worker has taken it.")]
+    cancel_requested: bool
+    created_by: Annotated[KeyId, Option(source="submitted_by")]
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobQuery(PageQuery):
+    state: ledger.State | None = None
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class SubmissionHeaders:
+    idempotency_key: Annotated[
+        str | None,
+        Option(
+            "Send the same text with a retry to get the same job, not a second one.",
+            key="Idempotency-Key",
+        ),
+    ] = None
+
+
+class ScoreRequestSchema(Schema):
+    dataset = Text(required=True, metadata=about("A dataset with the model's features."))
+    version = version_number(strict=True, allow_none=True)
+    alias = Text(allow_none=True, metadata=about("By default, production.", example=None))
+    format = fields.String(allow_none=True, validate=validate.OneOf(MEDIA_TYPES))
+    missing = fields.String(allow_none=True, validate=validate.OneOf(MISSING_RULES))
+    reasons = reason_count("Add columns for this many reasons.", strict=True, allow_none=True)
+    node = Flag(allow_none=True, metadata=about("Add the deciding node.", example=False))
+    log = Flag(
+        allow_none=True,
+        metadata=about(
+            "Log the answers, if the log is on. By default, only if production serves the version.",
+            example=None,
+        ),
+    )
+    segment = Flag(allow_none=True, metadata=about("Add the segment's name.", example=False))
+
 
 routes = RouteGroup("Jobs", "Workers do the long work. Poll the job until it ends.")
 
 
-@routes.add(
-    "POST",
-    "/models/<name>/train",
-    role="edit",
-    headers=SubmissionHeadersSchema,
-    body=json_body(TrainRequestSchema),
-    returns=JobSchema,
-    status=202,
-    refuses=[409],
-)
-def train(name: str, body: Arguments) -> Response:
+def job_route(
+    group: RouteGroup, rule: str, body: RouteBody | None = None
+) -> Callable[[View], View]:
+    """Declare a route that submits a job. Its view returns `accept_job(...)`."""
+    return group.add(
+        "POST",
+        rule,
+        role="edit",
+        headers=SubmissionHeaders,
+        body=body,
+        returns=JobJson,
+        status=202,
+        refuses=[409],
+    )
+
+
+@job_route(routes, "/models/<name>/train", json_body(TrainRequest))
+def train(name: str, body: Body) -> Response:
     """Grow and prune a new version
 
     Makes the model if it is new. Promoting to `production` needs the role `admin` or `may_promote`.
@@ -50,32 +146,14 @@ def train(name: str, body: Arguments) -> Response:
     return accept_job("train", name, body)
 
 
-@routes.add(
-    "POST",
-    "/models/<name>/versions/<int:number>/prune",
-    role="edit",
-    headers=SubmissionHeadersSchema,
-    body=json_body(PruneRequestSchema),
-    returns=JobSchema,
-    status=202,
-    refuses=[409],
-)
-def prune(name: str, number: int, body: Arguments) -> Response:
+@job_route(routes, "/models/<name>/versions/<int:number>/prune", json_body(PruneRequest))
+def prune(name: str, number: int, body: Body) -> Response:
     """Prune a version's grown tree again, as a new version"""
     return accept_job("prune", name, {"version": number, **body})
 
 
-@routes.add(
-    "POST",
-    "/models/<name>/versions/<int:number>/evaluate",
-    role="edit",
-    headers=SubmissionHeadersSchema,
-    body=json_body(EvaluateRequestSchema),
-    returns=JobSchema,
-    status=202,
-    refuses=[409],
-)
-def evaluate(name: str, number: int, body: Arguments) -> Response:
+@job_route(routes, "/models/<name>/versions/<int:number>/evaluate", json_body(EvaluateRequest))
+def evaluate(name: str, number: int, body: Body) -> Response:
     """Evaluate a version on a dataset
 
     The figures are stored beside the version, under `evaluations`.
@@ -83,17 +161,8 @@ def evaluate(name: str, number: int, body: Arguments) -> Response:
     return accept_job("evaluate", name, {"version": number, **body})
 
 
-@routes.add(
-    "POST",
-    "/models/<name>/compare",
-    role="edit",
-    headers=SubmissionHeadersSchema,
-    body=json_body(CompareRequestSchema),
-    returns=JobSchema,
-    status=202,
-    refuses=[409],
-)
-def compare(name: str, body: Arguments) -> Response:
+@job_route(routes, "/models/<name>/compare", json_body(CompareRequest))
+def compare(name: str, body: Body) -> Response:
     """Find the best tree
 
     Cross-validates candidates on the same folds, ranks them, and trains the winner on all rows
@@ -102,17 +171,8 @@ def compare(name: str, body: Arguments) -> Response:
     return accept_job("compare", name, body)
 
 
-@routes.add(
-    "POST",
-    "/models/<name>/score",
-    role="edit",
-    headers=SubmissionHeadersSchema,
-    body=json_or_file(ScoreRequestSchema),
-    returns=JobSchema,
-    status=202,
-    refuses=[409],
-)
-def score(name: str, body: Arguments) -> Response:
+@job_route(routes, "/models/<name>/score", json_or_file(ScoreRequestSchema))
+def score(name: str, body: dict[str, Any]) -> Response:
     """Score a stored dataset, or a file that is sent, into a file"""
     with as_dataset(body) as given:
         return accept_job("score", name, given)
@@ -135,14 +195,16 @@ def download_scores(job_id: str) -> Response:
     return attachment(folder.open(file.digest), name, MEDIA_TYPES[suffix])
 
 
-@routes.add("GET", "/jobs", role="edit", query=JobQuerySchema, returns=page_of(JobSchema))
-def list_jobs(query: Arguments) -> Page[Job]:
+@routes.add("GET", "/jobs", role="edit", query=JobQuery, returns=page_of(JobJson))
+def list_jobs(query: JobQuery) -> Page[Job]:
     """List jobs, newest first"""
     with transaction() as session:
-        return ledger.list_jobs(session, **query)
+        return ledger.list_jobs(
+            session, query.cursor, query.limit, state=query.state, model=query.model
+        )
 
 
-@routes.add("GET", "/jobs/<job_id>", role="edit", returns=JobSchema)
+@routes.add("GET", "/jobs/<job_id>", role="edit", returns=JobJson)
 def get_job(job_id: str) -> Job:
     """Read a job"""
     with transaction() as session:
@@ -153,7 +215,7 @@ def get_job(job_id: str) -> Job:
     return job
 
 
-@routes.add("POST", "/jobs/<job_id>/cancel", role="edit", returns=JobSchema, refuses=[409])
+@routes.add("POST", "/jobs/<job_id>/cancel", role="edit", returns=JobJson, refuses=[409])
 def cancel_job(job_id: str) -> Job:
     """Cancel a job
 
@@ -163,15 +225,7 @@ def cancel_job(job_id: str) -> Job:
         return ledger.cancel_job(session, job_id)
 
 
-@routes.add(
-    "POST",
-    "/jobs/<job_id>/retry",
-    role="edit",
-    headers=SubmissionHeadersSchema,
-    returns=JobSchema,
-    status=202,
-    refuses=[409],
-)
+@job_route(routes, "/jobs/<job_id>/retry")
 def retry_job(job_id: str) -> Response:
     """Submit a failed or cancelled job again, as a new job"""
     with transaction() as session:
@@ -179,10 +233,10 @@ def retry_job(job_id: str) -> Response:
     if job.state not in ("failed", "cancelled"):
         detail = f"Only a failed or cancelled job can be retried. This one is {job.state}."
         raise ConflictError("job_not_retryable", detail)
-    return accept_job(job.kind, job.model, as_asked(job.request))
+    return accept_job(job.kind, job.model, KINDS[job.kind].asked_again(without_warnings(job)))
 
 
-def accept_job(kind: str, model: str, options: Arguments) -> Response:
+def accept_job(kind: str, model: str, options: Body) -> Response:
     check_may_move(options.get("promote"))
     job = submit(
         service().backend,
@@ -192,6 +246,6 @@ def accept_job(kind: str, model: str, options: Arguments) -> Response:
         submitted_by=caller().id,
         idempotency_key=request.headers.get("Idempotency-Key"),
     )
-    response = json_response(JobSchema().dump(job), 202)
+    response = json_response(dump(JobJson, job), 202)
     response.location = url_for("Jobs.get_job", job_id=job.id)
     return response

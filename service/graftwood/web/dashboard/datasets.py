@@ -7,14 +7,13 @@ from flask import Blueprint, Response, render_template, request
 
 from graftwood.datasets import stored
 from graftwood.datasets.upload import columns_of, load_dataset
-from graftwood.ingest.labelled import ChosenColumns, choose_columns, default_target, table_of
+from graftwood.declaration import fields_of
+from graftwood.ingest.labelled import choose_columns, default_target, target_rows
 from graftwood.ingest.options import CHOICES, COLUMN_TYPES
 from graftwood.registry import datasets, models
-from graftwood.registry.dataset_uses import uses_of
-from graftwood.trees.options.comparison import FOLDS
-from graftwood.trees.options.growth import GROWTH_OPTIONS
-from graftwood.trees.options.pruning import METHODS, PRUNING_OPTIONS
-from graftwood.trees.options.recipe import RECIPE_OPTIONS
+from graftwood.registry.datasets import uses_of
+from graftwood.trees.options.recipe import GROWTH_OPTIONS, METHODS, PRUNING_OPTIONS
+from graftwood.trees.options.request import TrainingOptions
 from graftwood.web.access import may_rename, requires
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
@@ -71,8 +70,7 @@ def show_dataset(dataset_id: str) -> str:
         growth=GROWTH_OPTIONS,
         pruning=PRUNING_OPTIONS,
         methods=METHODS,
-        recipe=RECIPE_OPTIONS,
-        folds=FOLDS,
+        options=fields_of(TrainingOptions),
     )
 
 
@@ -84,8 +82,8 @@ def list_classes(dataset_id: str) -> Response:
     limits = backend.settings.limits
     target, _ = choose_columns(columns_of(dataset), request.args.get("target"), [], limits, None)
     cells = load_dataset(backend, dataset, only={target.name})
-    table = table_of(cells, ChosenColumns(target, ()), limits, None).table
-    return json_response({"classes": table.classes})
+    answer = target_rows(cells, target, limits).table.target.outputs[0]
+    return json_response({"classes": answer.labels})
 
 
 @pages.get("/datasets/<dataset_id>/deletion")

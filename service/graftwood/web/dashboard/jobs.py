@@ -9,8 +9,7 @@ from sqlalchemy.orm import Session
 from werkzeug import Response
 
 from graftwood.jobs import ledger
-from graftwood.registry.dataset_uses import datasets_of
-from graftwood.registry.datasets import find_datasets
+from graftwood.registry.datasets import datasets_of, find_datasets
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Job
 from graftwood.trees.editing.edits import describe_edit
