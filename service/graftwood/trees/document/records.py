@@ -1,8 +1,18 @@
 """The tree document's keys and their types. It is written with its keys in this order."""
 
+import unicodedata
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from graftwood.declaration import Invalid, Option
+
+LONGEST_NAME = 100
+
+
+def is_segment_name(given: object) -> bool:
+    """Whether it is one short line of text, which every page and export can show."""
+    if not isinstance(given, str) or not given.strip() or len(given) > LONGEST_NAME:
+        return False
+    return not any(unicodedata.category(each) in ("Cc", "Cs", "Cn", "Zl", "Zp") for each in given)
 
 
 def any_text(given: object) -> str:

@@ -4,7 +4,6 @@ Its head is loaded as a `TreeJson`, and what a record cannot say is checked here
 types, since loading 131,071 nodes as records takes about ten times as long.
 """
 
-import unicodedata
 from collections.abc import Collection, Mapping
 from sys import float_info
 from typing import Any, NoReturn
@@ -18,14 +17,19 @@ from graftwood.trees.document.format import (
     parse_threshold,
     target_format,
 )
-from graftwood.trees.document.records import FeatureJson, ReadingJson, TreeJson, distinct_texts
+from graftwood.trees.document.records import (
+    FeatureJson,
+    ReadingJson,
+    TreeJson,
+    distinct_texts,
+    is_segment_name,
+)
 from graftwood.trees.reading.dates import DATE_ORDERS
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.numbers import MARKS, UNITS
 from graftwood.trees.reading.record import SPACES
 from graftwood.trees.tree import Tree
 
-LONGEST_NAME = 100
 READING_CHOICES: dict[str, dict[str, Collection[str]]] = {
     "numeric": {"decimal": MARKS, "unit": UNITS, "styles": ("brackets", "scaled", "fractions")},
     "date": {"date_order": DATE_ORDERS, "first_year": (), "styles": ("months", "serials")},
@@ -71,13 +75,6 @@ def import_warnings(document: Mapping[str, Any], tree: Tree) -> list[str]:
 
 
 class_warnings = import_warnings  # Scaffolding, to be deleted.
-
-
-def is_segment_name(given: object) -> bool:
-    """Whether it is one short line of text, which every page and export can show."""
-    if not isinstance(given, str) or not given.strip() or len(given) > LONGEST_NAME:
-        return False
-    return not any(unicodedata.category(each) in ("Cc", "Cs", "Cn", "Zl", "Zp") for each in given)
 
 
 def _head(document: dict[str, Any]) -> TreeJson:

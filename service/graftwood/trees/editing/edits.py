@@ -1,6 +1,6 @@
 """The edits that a request may give, and each in words.
 
-Neither needs a tree, so edits are checked before a job is queued.
+Neither needs a tree, so edits are checked before a job is queued. This loads no NumPy.
 """
 
 from collections.abc import Mapping
@@ -9,9 +9,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict, get_args
 from graftwood.declaration import Invalid, Option
 from graftwood.errors import InputError
 from graftwood.schemas import load
-from graftwood.trees.conditions import ABOVE_ALL, show_threshold
-from graftwood.trees.document.validate import LONGEST_NAME, is_segment_name
-from graftwood.trees.table import Feature, FeatureType
+from graftwood.trees.document.records import LONGEST_NAME, is_segment_name
 from graftwood.trees.wording import listed
 
 MOST_EDITS = 200
@@ -115,13 +113,6 @@ def refusal(detail: str) -> InputError:
 
 # Edits in words.
 
-KNOWN_OR_NOT = {
-    show_threshold(Feature("", kind), ABOVE_ALL[kind])
-    for kind in get_args(FeatureType)
-    if kind != "categorical"
-}
-"""The thresholds that only separate known values from missing ones."""
-
 
 def describe_edit(edit: Mapping[str, Any]) -> str:
     """Describe a stored edit in a sentence. Node ids are those after the earlier edits."""
@@ -153,7 +144,7 @@ def describe_edit(edit: Mapping[str, Any]) -> str:
 
 def _test(edit: Mapping[str, Any], preposition: str) -> str:
     threshold, groups, missing = (edit.get(key) for key in ("threshold", "groups", "missing_child"))
-    if threshold in KNOWN_OR_NOT and missing == 1:
+    if missing == 1 and _is_above_all(threshold):
         return f" {preposition} known and missing values"
     if threshold is not None:
         shown = repr(threshold).removesuffix(".0") if isinstance(threshold, float) else threshold
@@ -163,3 +154,12 @@ def _test(edit: Mapping[str, Any], preposition: str) -> str:
     else:
         text = ""
     return text if missing is None else f"{text}, with missing values in branch {missing + 1}"
+
+
+def _is_above_all(threshold: object) -> bool:
+    """Whether a threshold only separates known values from missing ones."""
+    from graftwood.trees.conditions import ABOVE_ALL, show_threshold
+    from graftwood.trees.table import Feature, FeatureType
+
+    ordered = (Feature("", kind) for kind in get_args(FeatureType) if kind != "categorical")
+    return any(threshold == show_threshold(each, ABOVE_ALL[each.type]) for each in ordered)
