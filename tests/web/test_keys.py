@@ -142,14 +142,14 @@ def test_a_role_that_reads_trees_cannot_be_kept_from_explanations(admin, refused
 
 
 def test_the_command_line_makes_such_a_key_and_predicts_with_it(service, admin, secret, tmp_path):
-    made = service.run("keys", "create", "by hand", "--role", "predict", "--no-explain")
+    made = service.invoke("keys", "create", "by hand", "--role", "predict", "--no-explain")
     with Client(service.url, made.stdout.strip()) as client:
         assert "values" not in client.get(f"{MODEL}/features").raise_for_status().text
-    assert "by hand (may not explain)" in service.run("keys", "list").stdout
+    assert "by hand (may not explain)" in service.invoke("keys", "list").stdout
 
     (file := tmp_path / "senders.csv").write_text(TABLE)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(service.environment, "GRAFTWOOD_KEY", secret)
-        scored = service.run("predict", "senders", file, "--url", service.url)
+        scored = service.invoke("predict", "senders", file, "--url", service.url)
     scores = pl.read_csv(scored.stdout.encode())
     assert scores["class"].to_list() == scores["status"].to_list()

@@ -117,7 +117,7 @@ def test_a_column_that_only_the_grown_tree_tests(admin, dataset, version):
 
 def test_a_saved_tree_holds_none(service, tmp_path):
     (table := tmp_path / "mailed.csv").write_text(TABLE)
-    done = service.run("train", str(table), "--json", "-o", str(tmp_path / "tree.json"))
+    done = service.invoke("train", str(table), "--json", "-o", str(tmp_path / "tree.json"))
     assert json.loads(done.stdout)["tree"]["features"][0]["values"] == []
     assert DOMAIN not in done.stdout + (tmp_path / "tree.json").read_text()
     frame = pd.read_csv(table)

@@ -138,13 +138,13 @@ def test_the_command_line_moves_a_version(service, admin, version, new_name, tmp
     server, file = ("--url", service.url), str(tmp_path / "moved.json")
     service.environment["GRAFTWOOD_KEY"] = service.key
     try:
-        service.run("export", "bundled@staging", "--format", "bundle", "-o", file, *server)
-        done = service.run("import", file, new_name, *server)
+        service.invoke("export", "bundled@staging", "--format", "bundle", "-o", file, *server)
+        done = service.invoke("import", file, new_name, *server)
     finally:
         del service.environment["GRAFTWOOD_KEY"]
     assert done.returncode == 0, done.stderr
     assert admin.call("GET", f"/models/{new_name}/versions/1")["note"] == "For the committee"
-    assert "--url" in service.run("export", file, "--format", "report").stderr
+    assert "--url" in service.invoke("export", file, "--format", "report").stderr
 
 
 def fields(value, path=()):
