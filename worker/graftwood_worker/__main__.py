@@ -4,19 +4,13 @@ import gc
 import os
 import socket
 import warnings
+from contextlib import closing
 
 import click
-from celery.exceptions import SecurityWarning
 
-from graftwood.backend import Backend
-from graftwood.broker.client import UntrustedBrokerError
 from graftwood.errors import GraftwoodError, UnavailableError
-from graftwood.jobs.compiling import prepare_kernels
-from graftwood.jobs.kinds.table import import_work
 from graftwood.logs import configure_logs
-from graftwood.registry.sql.migration import check_migrated
 from graftwood.settings import Settings
-from graftwood_worker.app import create_app
 
 
 @click.command()
@@ -29,19 +23,24 @@ from graftwood_worker.app import create_app
 )
 def main(concurrency: int) -> None:
     """Run jobs until stopped. SIGTERM hands running jobs back to the queue."""
+    gc.disable()  # importing makes little garbage, and looking for it would take a third longer
+    from celery.exceptions import SecurityWarning
+
+    from graftwood.jobs.compiling import prepare_kernels
+    from graftwood.jobs.kinds.table import import_work
+    from graftwood_worker.app import create_app
+
     try:
         settings = Settings.from_environment()
         configure_logs(settings)
-        backend = Backend(settings)
-        check_migrated(backend.database)
-        if not settings.embedded:
-            _check_certificate(backend)
-        backend.close()
+        _check_servers(settings)
     except GraftwoodError as error:
         raise click.ClickException(error.detail) from error
 
     # Before forking, so that every child, and each replacement, starts with all of it loaded.
     import_work()
+    gc.freeze()
+    gc.enable()
     prepare_kernels(click.echo)
     gc.freeze()  # collecting all that Numba has loaded would add most of a second to the exit
 
@@ -64,14 +63,24 @@ def main(concurrency: int) -> None:
     raise SystemExit(worker.exitcode)
 
 
-def _check_certificate(backend: Backend) -> None:
-    """Fail now if the broker's certificate is refused. Celery would retry for ever, unexplained."""
-    try:
-        backend.broker.waiting()
-    except UntrustedBrokerError:
-        raise
-    except UnavailableError:
-        pass  # Celery waits for a broker that is down
+def _check_servers(settings: Settings) -> None:
+    """Fail now if the database is not migrated, or the broker's certificate is refused.
+
+    Celery would retry the second for ever, unexplained.
+    """
+    from graftwood.backend import Backend
+    from graftwood.broker.client import UntrustedBrokerError
+    from graftwood.registry.sql.migration import check_migrated
+
+    with closing(Backend(settings)) as backend:
+        check_migrated(backend.database)
+        try:
+            if not settings.embedded:
+                backend.broker.waiting()
+        except UntrustedBrokerError:
+            raise
+        except UnavailableError:
+            pass  # Celery waits for a broker that is down
 
 
 if __name__ == "__main__":

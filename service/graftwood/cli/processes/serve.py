@@ -121,10 +121,9 @@ def serve(host: str, port: int, workers: int, *, demo: bool) -> None:
 def _show_sign_in_link(backend: "Backend", url: str) -> None:
     """Print a link that signs in as an admin. Whoever starts a server can make such a key."""
     from graftwood.registry import keys
-    from graftwood.registry.snapshot import load_snapshot
 
     with backend.database.transaction() as session:
-        callers = load_snapshot(session, backend.settings.admin_key).callers
+        callers = keys.callers_in_force(session, backend.settings.admin_key)
         # The environment's key sorts first, and then the oldest.
         admins = sorted((who.id, key) for key, who in callers.items() if who.role == "admin")
         if not admins:
