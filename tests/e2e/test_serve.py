@@ -6,7 +6,9 @@ import re
 import signal
 import socket
 import subprocess
+import time
 
+from graftwood.cli.processes.http_server import STOP_SECONDS
 from graftwood.priority import NICENESS
 from tests.support.client import Client
 from tests.support.conformance import FOLDER
@@ -97,6 +99,21 @@ def test_a_cold_start_serves_says_that_it_compiles_and_stops_when_asked(tmp_path
         assert serve.stop() == 0
         wait_for_exit(children)
         assert "Traceback" not in serve.output
+
+
+def test_it_stops_at_once_while_the_api_is_loading(tmp_path):
+    with Deployment(tmp_path) as deployment:
+        serve = deployment.start("serve", "--port", str(deployment.port))
+
+        def is_loading():  # in granian's child, which is below granian and its tether
+            return any(p.children() for t in serve.family()[0].children() for p in t.children())
+
+        serve.wait_for(is_loading, "the API began to load")
+        time.sleep(0.3)
+        children, began = serve.descendants(), time.monotonic()
+        serve.stop()
+        wait_for_exit(children)
+        assert time.monotonic() - began < STOP_SECONDS - 5
 
 
 def test_it_listens_on_loopback_alone(embedded):

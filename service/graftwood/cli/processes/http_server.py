@@ -5,6 +5,7 @@ when it holds all the connections that it may.
 """
 
 import gc
+import signal
 import socket
 import struct
 import sys
@@ -62,6 +63,8 @@ def main(app: str, address: str, port: str, workers: str) -> None:
 
 def _load(app: str, port: int) -> Any:
     """Load the application. Granian calls this in each of its worker processes."""
+    # Until it serves, the process has its parent's handler, under which it would miss a stop.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if sys.platform == "linux":
         threading.Thread(target=_make_room, args=[port], name="connections", daemon=True).start()
     gc.disable()  # importing makes little garbage, and looking for it would take a fifth longer
