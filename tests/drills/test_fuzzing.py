@@ -16,7 +16,6 @@ from graftwood.trees.evaluation.training import feature_importance
 from graftwood.trees.exports.formats import FORMATS, export
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
-from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from tests.trees.tables import random_table
 
@@ -101,7 +100,7 @@ def places(holder):
 def test_the_tree_document(size, record_property):
     table = random_table(11, rows=200, missing=0.1)
     features = [Feature(f.name, "date") if f.type == "numeric" else f for f in table.features]
-    dated = Table(tuple(features), table.cells, Classes("y", table.classes), table.labels)
+    dated = Table(tuple(features), table.cells, table.target, table.y)
     small = {"growth": {"max_depth": 3, "subsets": True}, "pruning": {"method": "none"}}
     recipes = [
         (table, small | {"decision": {"class": "k0", "cutoff": 0.2}}),

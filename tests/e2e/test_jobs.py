@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from graftwood.jobs.tasks import tasks_of
+from graftwood.jobs.ledger import tasks_of
 from graftwood.registry.sql.database import Database
 from tests.registry.helpers import run
 from tests.support.conformance import FOLDER
