@@ -94,8 +94,9 @@ def in_known_zones(cells: pl.Series) -> pl.Series:
         is_odd = isinstance(kind, pl.Datetime) and kind.time_zone and not _knows(kind.time_zone)
         return pl.Datetime(kind.time_unit, "UTC") if is_odd else kind
 
-    kind = _retyped(cells.dtype, known)
-    return cells if kind == cells.dtype else cells.cast(kind)
+    if (given := cells.dtype).is_numeric() or (kind := _retyped(given, known)) == given:
+        return cells
+    return cells.cast(kind)
 
 
 @lru_cache(64)
