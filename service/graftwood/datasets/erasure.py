@@ -18,10 +18,10 @@ from graftwood.ingest.options import NO_LIMITS, ReadOptions
 from graftwood.ingest.stored import dump, dump_grid
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import as_text, unnamed
-from graftwood.ingest.wording import shown
 from graftwood.log.ids import WHOLE_FLOAT, id_name, id_text
 from graftwood.registry.datasets import origin_of, reading_of, set_origin
 from graftwood.registry.records import Dataset
+from graftwood.trees.wording import shown
 
 
 @dataclass(frozen=True, eq=False)

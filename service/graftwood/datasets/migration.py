@@ -21,7 +21,6 @@ from graftwood.ingest.stored import dump_grid, load
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import DATE, as_text, blanked, quick_numbers, try_rule, unnamed
 from graftwood.ingest.types.rules import rule_for
-from graftwood.ingest.wording import shown
 from graftwood.registry import datasets
 from graftwood.registry.files.storage import Storage
 from graftwood.registry.records import Dataset
@@ -29,6 +28,7 @@ from graftwood.registry.sql.database import Database
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.reading.record import MISSING_TEXT, SPACES
 from graftwood.trees.table import Feature
+from graftwood.trees.wording import shown
 
 Columns = dict[str, pl.Series]
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.options import ColumnType, Limits, ReadOptions
-from graftwood.ingest.wording import counted
+from graftwood.trees.wording import counted
 
 LINE_END = re.compile(r"\r\n?|\n")
 _MOST_PLACES = 10

@@ -5,12 +5,12 @@ import pytest
 
 from graftwood.errors import InputError, LimitError
 from graftwood.ingest.labelled import feature_cells, training_table
+from graftwood.ingest.names import match_names
 from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid, read_upload
 from graftwood.ingest.requests.batches import ListColumns, read_columns
 from graftwood.ingest.requests.bodies.csv import read_csv
 from graftwood.ingest.requests.files import read_by_model
-from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.rows import RowReader
 from graftwood.trees.reading.iso_dates import parse_date
 from graftwood.trees.reading.record import Reading

@@ -17,7 +17,7 @@ from graftwood.ingest.grid import (
 )
 from graftwood.ingest.options import Limits
 from graftwood.ingest.types.convert import Place, unnamed
-from graftwood.ingest.wording import shown
+from graftwood.trees.wording import shown
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # Commas and spaces both separate. The last choice catches a quote that is never closed.

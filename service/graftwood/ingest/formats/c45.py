@@ -14,7 +14,7 @@ from graftwood.ingest.grid import (
     split_lines,
 )
 from graftwood.ingest.options import Limits
-from graftwood.ingest.wording import shown
+from graftwood.trees.wording import shown
 
 # While a file is split, an escaped character hides as its code between NULs, which no text holds.
 _ESCAPED = re.compile(r"\\([^\r\n])")

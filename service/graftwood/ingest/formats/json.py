@@ -13,8 +13,8 @@ from graftwood.ingest.grid import Grid, may_be_numbers, place, split_lines, wron
 from graftwood.ingest.layout.header import name_columns, starts_with_data
 from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, is_figure, trimmed
 from graftwood.ingest.options import Limits, ReadOptions
-from graftwood.ingest.wording import shown
 from graftwood.trees.reading.categories import EXACT_INTEGERS
+from graftwood.trees.wording import shown
 
 _BYTES_PER_CELL = 8
 

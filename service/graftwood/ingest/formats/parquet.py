@@ -20,8 +20,8 @@ from graftwood.ingest.layout.rows import trimmed
 from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.requests.bodies.arrow_sizes import duration_units
 from graftwood.ingest.types.convert import Place, unnamed, widened
-from graftwood.ingest.wording import counted, shown
 from graftwood.trees.reading.categories import EXACT_INTEGERS
+from graftwood.trees.wording import counted, shown
 
 # Without this, Polars will not open a file that names a zone such as +05:30. See `in_known_zones`.
 os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"

@@ -11,7 +11,7 @@ import chardet
 from graftwood.errors import InputError
 from graftwood.ingest.grid import LINE_END
 from graftwood.ingest.options import Format, Limits
-from graftwood.ingest.wording import shown
+from graftwood.trees.wording import shown
 
 _BINARY: dict[bytes, Format] = {
     b"PK\x03\x04": "xlsx",

@@ -19,8 +19,8 @@ from graftwood.ingest.layout.rows import (
     trimmed,
     with_plain_figures,
 )
-from graftwood.ingest.wording import shown
 from graftwood.trees.reading.record import SPACES
+from graftwood.trees.wording import shown
 
 _MOST_FOOTNOTES = 20
 _TRIMMED = pl.first().str.strip_chars(SPACES)

@@ -22,7 +22,7 @@ from graftwood.ingest.layout.rows import (
     is_word,
     with_plain_figures,
 )
-from graftwood.ingest.wording import shown
+from graftwood.trees.wording import shown
 
 # Subheaders.
 

@@ -20,10 +20,10 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.ingest.requests.rows import UNREAD, Failure, RowReader, sent_in
 from graftwood.ingest.types.rules import Rule, doubts
-from graftwood.ingest.wording import counted, shown
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import Feature, Floats, Ints
+from graftwood.trees.wording import counted, shown
 
 BAD = math.inf
 """Marks a cell that its rule refuses. No good cell is infinite."""

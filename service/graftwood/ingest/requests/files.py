@@ -12,10 +12,10 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid
-from graftwood.ingest.labelled import LabelledRows, feature_cells, labelled_table
+from graftwood.ingest.labelled import LabelledRows, feature_cells, labelled_like
+from graftwood.ingest.names import match_names, suggestion
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.batches import Batch
-from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.notation import Notation
 from graftwood.ingest.requests.rows import UNREAD, features_to_read
 from graftwood.ingest.typed import Column, TypedFrame
@@ -32,12 +32,12 @@ from graftwood.ingest.types.convert import (
 )
 from graftwood.ingest.types.dates import usual_serials
 from graftwood.ingest.types.rules import Rule, doubts, in_order, may_differ, rule_for
-from graftwood.ingest.wording import shown, suggestion
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.reading.record import PLAIN, SPACES, Reading
 from graftwood.trees.table import UNSEEN, Feature, Floats, Table
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording import shown
 
 
 def cells_to_predict(grid: Grid, options: ReadOptions, tree: Tree) -> tuple[Floats, list[str]]:
@@ -105,11 +105,11 @@ def labelled_by_model(
     if isinstance(like, Tree):
         tested = {feature.name: feature for feature in _tested(like)}
         features = [tested.get(each.name) or _lenient(each) for each in features]
-    wanted = [*features, Feature(like.target.name, "categorical", reading=reading)]
+    wanted = features + [Feature(*each, reading=reading) for each in like.target.columns.items()]
     if weight is not None and match_names((column.name for column in grid.columns), [weight]):
         wanted.append(Feature(weight, "numeric", reading=reading))
     data = read_by_model(grid, options, wanted)
-    labelled = labelled_table(data, like.features, like.target.name, like.classes, weight)
+    labelled = labelled_like(data, like.features, like.target, weight)
     labelled.warnings.extend(data.warnings)
     return labelled
 

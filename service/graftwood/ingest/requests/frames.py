@@ -15,11 +15,11 @@ import polars as pl
 from graftwood.errors import InputError
 from graftwood.ingest.types.convert import widened
 from graftwood.ingest.types.rules import bad_cell, in_order, rule_for
-from graftwood.ingest.wording import shown
 from graftwood.trees.reading.categories import format_number
 from graftwood.trees.reading.record import MISSING_TEXT, SPACES
 from graftwood.trees.resources import thread_count, thread_pool
 from graftwood.trees.table import Feature, FeatureType, Floats, Ints
+from graftwood.trees.wording import shown
 
 # Finding a column's distinct values, so that a rule parses each only once.
 

@@ -8,13 +8,13 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from graftwood.errors import InputError
-from graftwood.ingest.requests.names import folded, match_names
+from graftwood.ingest.names import folded, match_names, suggestion
 from graftwood.ingest.types.rules import Rule, bad_cell, doubts, may_differ, rule_for
-from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import Feature, Floats
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording import counted, shown
 
 _NAMED_IN_WARNINGS = 10
 UNREAD = -math.nan

@@ -11,8 +11,8 @@ from graftwood.errors import InputError
 from graftwood.ingest.options import ColumnType, ReadOptions
 from graftwood.ingest.types.convert import Place
 from graftwood.ingest.types.rules import Rule
-from graftwood.ingest.wording import counted, shown
 from graftwood.trees.reading.record import PLAIN, Reading
+from graftwood.trees.wording import counted, shown
 
 STRAY_SHARE = 0.8
 """If this share of a column's cells parse, the rest are strays and not a sign of text."""

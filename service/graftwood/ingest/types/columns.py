@@ -12,6 +12,7 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.grid import Declaration, Grid
+from graftwood.ingest.names import suggestion
 from graftwood.ingest.options import ColumnType, Limits, ReadOptions
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.attempt import StraysError, TypedColumn
@@ -19,10 +20,10 @@ from graftwood.ingest.types.convert import DATE, Place, as_text, blanked, by_rul
 from graftwood.ingest.types.guess import Guesser, categories
 from graftwood.ingest.types.numbers import file_mark
 from graftwood.ingest.types.rules import ORDERED_RULES
-from graftwood.ingest.wording import shown, suggestion
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.reading.record import PLAIN, Reading
+from graftwood.trees.wording import shown
 
 _NULLS = ("NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 

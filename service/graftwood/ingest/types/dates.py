@@ -20,7 +20,6 @@ from graftwood.ingest.types.attempt import (
     may_hold,
 )
 from graftwood.ingest.types.convert import DATE, Place, plain_numbers, try_rule
-from graftwood.ingest.wording import shown
 from graftwood.trees.reading.dates import (
     DATE_FORMS,
     DATE_ORDERS,
@@ -34,6 +33,7 @@ from graftwood.trees.reading.dates import (
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.record import PLAIN, Reading
 from graftwood.trees.reading.times import DurationRule, TimeRule, format_duration
+from graftwood.trees.wording import shown
 
 # Dates.
 

@@ -17,7 +17,6 @@ from graftwood.ingest.types.convert import Place, as_text, blanked
 from graftwood.ingest.types.dates import may_be_serials, try_dates, try_times
 from graftwood.ingest.types.numbers import NumberReader, two_spellings
 from graftwood.ingest.types.rules import in_order
-from graftwood.ingest.wording import counted, shown
 from graftwood.trees.reading.categories import likeness
 from graftwood.trees.reading.numbers import plain_number
 from graftwood.trees.reading.record import (
@@ -27,6 +26,7 @@ from graftwood.trees.reading.record import (
     PLAIN,
     SPACES,
 )
+from graftwood.trees.wording import counted, shown
 
 # Categories.
 

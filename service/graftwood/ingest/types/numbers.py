@@ -17,10 +17,10 @@ from graftwood.ingest.types.convert import (
     shift,
     unnamed,
 )
-from graftwood.ingest.wording import shown
 from graftwood.trees.reading.categories import CODE, EXACT_INTEGERS
 from graftwood.trees.reading.numbers import MARKS, NEGATIVE, SCALES, UNITS, NumberRule
 from graftwood.trees.reading.record import SPACES, Reading
+from graftwood.trees.wording import shown
 
 SAMPLE_ROWS, _SPELLING_ROWS = 100, 10_000
 _MARK_SAMPLE_COLUMNS = 100

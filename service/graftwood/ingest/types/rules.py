@@ -6,7 +6,6 @@ A cell is doubtful if it gets another value than it would have had in the traini
 from collections.abc import Callable, Iterable
 
 from graftwood.errors import InputError
-from graftwood.ingest.wording import shown
 from graftwood.trees.conditions import show_threshold
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.dates import DateRule
@@ -14,6 +13,7 @@ from graftwood.trees.reading.numbers import PLAIN_NUMBER, NumberRule
 from graftwood.trees.reading.record import Reading
 from graftwood.trees.reading.times import DurationRule, TimeRule
 from graftwood.trees.table import Feature
+from graftwood.trees.wording import shown
 
 Rule = Callable[[object], float]
 """Parses one value to a float, or NaN if it is missing. A ValueError says what is wrong."""

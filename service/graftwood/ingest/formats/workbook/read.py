@@ -24,7 +24,7 @@ from graftwood.ingest.layout.body import lay_out
 from graftwood.ingest.layout.header import Header, find_header, name_columns, starts_with_data
 from graftwood.ingest.layout.rows import SAMPLE_ROWS, Row, lowered, trimmed
 from graftwood.ingest.options import Limits, ReadOptions
-from graftwood.ingest.wording import counted, shown
+from graftwood.trees.wording import counted, shown
 
 # Loading the cells.
 

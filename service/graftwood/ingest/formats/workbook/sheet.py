@@ -16,7 +16,7 @@ from zipfile import BadZipFile, ZipFile
 
 from graftwood.errors import GraftwoodError, InputError
 from graftwood.ingest.options import Limits
-from graftwood.ingest.wording import shown
+from graftwood.trees.wording import shown
 
 BUILT_IN_FORMATS = {9: "0%", 10: "0.00%", 46: "[h]:mm:ss"}
 """Those of Excel's own number formats that change what a cell means, by their numbers."""

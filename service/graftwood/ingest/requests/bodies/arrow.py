@@ -17,11 +17,11 @@ from graftwood.ingest.requests.batches import check_distinct, list_cells, withou
 from graftwood.ingest.requests.bodies.arrow_sizes import FILE_MAGIC, batch_sizes
 from graftwood.ingest.types.convert import ambiguous_texts, quick_numbers, unnamed, widened
 from graftwood.ingest.types.rules import Rule
-from graftwood.ingest.wording import shown
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.reading.times import format_duration
 from graftwood.trees.table import Feature, Floats
+from graftwood.trees.wording import shown
 
 _UNNAMED_INDEX = "__index_level_"  # what pandas calls the row labels of a filtered frame
 

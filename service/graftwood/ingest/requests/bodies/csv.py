@@ -12,9 +12,9 @@ from graftwood.ingest.formats.csv import ModelHints, read_body
 from graftwood.ingest.formats.csv_dialect import SEPARATORS, guess_separator, records, requote
 from graftwood.ingest.formats.unpack import decode, encoding_warnings
 from graftwood.ingest.grid import Grid
+from graftwood.ingest.names import match_names
 from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.requests.bodies.arrow import ArrowColumns
-from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.requests.notation import Notation
 from graftwood.ingest.types.convert import unnamed
 from graftwood.ingest.types.rules import Rule

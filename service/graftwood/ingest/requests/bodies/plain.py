@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import orjson
 
+from graftwood.ingest.names import match_names
 from graftwood.ingest.options import Limits
 from graftwood.ingest.requests.batches import list_cells, packed, without_tokens
 from graftwood.ingest.requests.bodies.arrow_sizes import whole_columns
-from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.types.rules import Rule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import Feature, Floats

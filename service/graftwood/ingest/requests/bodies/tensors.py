@@ -14,8 +14,8 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.ingest.requests.batches import ListColumns, check_distinct
-from graftwood.ingest.wording import counted, shown
 from graftwood.trees.table import Feature
+from graftwood.trees.wording import counted, shown
 
 _NUMPY_TYPES = {
     "BOOL": "?",
