@@ -122,9 +122,7 @@ def test_leaving_out_untested_columns_changes_no_answer():
     assert [feature.name for feature in predictor.tree.tested_features] == ["b"]
     assert model.classes_.tolist() == ["no", "yes"]
     cells = np.array([plain_cells(frame[f.name], f) for f in predictor.tree.features])
-    np.testing.assert_array_equal(
-        model.predict_proba(frame), predictor.predict(cells).probabilities
-    )
+    np.testing.assert_array_equal(model.predict_proba(frame), predictor.predict(cells).values)
 
 
 def test_pyarrow_is_not_needed():
