@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from graftwood.errors import LimitError
-from graftwood.output.spreadsheet import SHEET_COLUMNS, SHEET_ROWS, write_xlsx
+from graftwood.output.files import SHEET_COLUMNS, SHEET_ROWS, write_xlsx
 
 
 def test_days_before_excels_calendar_are_written_as_text(tmp_path):

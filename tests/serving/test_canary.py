@@ -6,7 +6,7 @@ import random
 import pytest
 
 from graftwood.serving.answerer import Answerer
-from graftwood.serving.canary import goes_to_canary
+from graftwood.serving.routing import goes_to_canary
 from graftwood.trees.document.format import from_document
 from tests.serving.doors import DOORS, FIRST, SECOND, Model, open_app, some_rows, succeeded
 

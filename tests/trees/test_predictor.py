@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from graftwood.trees.inspection.explanation import explain
+from graftwood.trees.inspection.explanation import Explainer
 from graftwood.trees.predictor import MISSING_RULES, REASONS, Predictor
 from graftwood.trees.table import UNSEEN, Feature, Table
 from graftwood.trees.targets.classes.target import Classes
@@ -23,7 +23,7 @@ def test_the_kernel_agrees_with_one_row_at_a_time(seed, rule):
     for row, values in enumerate(cells.T.tolist()):
         one = predictor.predict_row(values, rule)
         assert (one.label, one.node) == (bulk.labels[row], none_if_negative(bulk.nodes[row]))
-        assert one.probabilities == pytest.approx(bulk.probabilities[row])
+        assert one.values == pytest.approx(bulk.values[row])
         assert one.missing == tuple(np.flatnonzero(bulk.missing[row]))
         assert (one.fallback and one.fallback.node) == none_if_negative(bulk.fallback_nodes[row])
         assert not one.fallback or one.fallback.reason == REASONS[bulk.reasons[row]]
@@ -53,7 +53,7 @@ def test_a_fallback_in_a_grafted_branch_uses_the_recounted_majority():
                 continue
             leaves = Predictor(tree).predict(table.cells).nodes
             arriving = (node <= leaves) & (leaves < tree.end[node])
-            counts = np.bincount(table.labels[arriving], table.case_weights()[arriving], 4)
+            counts = np.bincount(table.y[arriving], table.case_weights()[arriving], 4)
             row = table.cells[:, arriving][:, 0]
             row[feature] = UNSEEN
             answer = Predictor(tree).predict_row(row.tolist())
@@ -76,20 +76,20 @@ def test_the_three_ways_with_a_missing_value(weather):
     row = [np.nan, 62.0]
     blend, stop, common = (weather.predict_row(row, rule) for rule in MISSING_RULES)
     assert (blend.node, blend.fallback, blend.missing) == (None, None, (0,))
-    assert blend.probabilities == pytest.approx([0.6, 0, 0.4])
+    assert blend.values == pytest.approx([0.6, 0, 0.4])
     assert (stop.node, stop.fallback.reason) == (0, "missing_value")
-    assert stop.probabilities == pytest.approx([0.3, 0.3, 0.4])
-    assert (common.node, common.probabilities) == (2, (1, 0, 0))
+    assert stop.values == pytest.approx([0.3, 0.3, 0.4])
+    assert (common.node, common.values) == (2, (1, 0, 0))
 
 
 def test_an_explanation_gives_the_tests_and_the_evidence(weather):
-    plain = explain(weather.tree, weather.predict_row([0.0, 80.0]))
+    plain = Explainer(weather.tree).explain(weather.predict_row([0.0, 80.0]))
     assert [step["text"] for step in plain["path"]] == ["outlook = sunny", "humidity > 70"]
     [leaf] = plain["nodes"]
     assert (leaf["class"], leaf["share"], leaf["cases"], leaf["errors"]) == ("stay", 1, 3, 0)
     assert leaf["upper_error_rate"] == pytest.approx(1 - 0.25 ** (1 / 3))
 
-    blend = explain(weather.tree, weather.predict_row([0.0, np.nan]))
+    blend = Explainer(weather.tree).explain(weather.predict_row([0.0, np.nan]))
     assert [step["text"] for step in blend["path"]] == ["outlook = sunny"]
     assert [(n["share"], n["path"][0]["missing"]) for n in blend["nodes"]] == [(0.5, True)] * 2
 
@@ -113,7 +113,7 @@ def test_answering_every_leaf_of_a_tree_with_many_classes_keeps_little():
     try:
         for label in range(1000):
             answer = predictor.predict_row([float(label)])
-            assert (answer.label, answer.probabilities[label]) == (label, 1.0)
+            assert (answer.label, answer.values[label]) == (label, 1.0)
         kept = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()

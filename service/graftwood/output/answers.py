@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -10,131 +11,79 @@ import numpy as np
 import orjson
 import polars as pl
 
-from graftwood.output.reasons import reasons_as_json, reasons_as_lists
-from graftwood.output.spreadsheet import without_formulas
-from graftwood.serving.portions import RequestAnswers
-from graftwood.serving.results import Answer, Results
-from graftwood.trees.inspection.reasons import BatchReasons
+from graftwood.ingest.requests.bodies.arrow_sizes import buffer_starts
+from graftwood.output.files import without_formulas
+from graftwood.serving.encoding import encoded_rows, kept
+from graftwood.serving.results import Answer, RequestAnswers, Results
+from graftwood.trees.targets.outputs import Outputs
 
-_FALLBACK = {
+_REASON = pl.Struct({"feature": pl.String, "text": pl.String, "contribution": pl.Float64})
+_TYPES: dict[str, Any] = {
     "node": pl.Int32,
-    "feature": pl.String,
-    "value": pl.String,
-    "reason": pl.String,
-    "grafted": pl.Boolean,
+    "missing": pl.List(pl.String),
+    "fallback": {
+        "node": pl.Int32,
+        "feature": pl.String,
+        "value": pl.String,
+        "reason": pl.String,
+        "grafted": pl.Boolean,
+    },
+    "version": pl.Int32,
+    "segment": pl.String,
+    "reasons": pl.List(_REASON),
+    "explain": pl.String,
+    "error": {"code": pl.String, "detail": pl.String},
 }
-_ERROR = {"code": pl.String, "detail": pl.String}
-_KEPT_BLANK_ROWS = 10_000
-_KEPT_HEADERS = 64
-_HEADERS: dict[object, bytes] = {}
+"""The type of each field that follows the outputs. An object has a column for each of its keys."""
 _RECORD = re.compile(rb'(?:"[^"]*+"|[^"\n]++)*+\n')  # A quoted cell may hold line breaks.
 
 
-def write_csv(results: Results) -> bytes:
-    """The whole CSV answer, which `csv_header` and `csv_lines` give in pieces."""
-    return _csv_frame(results).write_csv(quote_style="non_numeric").encode()
-
-
-def csv_header(results: Results) -> bytes:
-    extras = (results.reasons, results.explanations)
-    key = (results.tree.classes, results.layout, *(each is None for each in extras))
-    if (header := _HEADERS.get(key)) is None:
-        if len(_HEADERS) >= _KEPT_HEADERS:
-            _HEADERS.clear()
-        header = _HEADERS[key] = write_csv(results.take(np.arange(0)))
-    return header
-
-
-def csv_lines(results: Results) -> list[bytes]:
-    """Each row's record, with its line end."""
-    text = _csv_frame(results).write_csv(quote_style="non_numeric", include_header=False).encode()
-    lines = text.splitlines(keepends=True)
-    return lines if len(lines) == len(results) else _RECORD.findall(text)
-
-
-def _csv_frame(results: Results) -> pl.DataFrame:
-    missing = {row: _text(names) for row, names in results.missing().items()}
-    column = pl.Series("missing", results.spread(missing), pl.String)
-    return without_formulas(_frame(results, column, reasons_as_json))
-
-
-def write_arrow(results: Results, as_file: bool) -> bytes:
-    return _write_frames(list(map(_arrow_frame, results.parts())), as_file)
-
-
-def write_divided_arrow(answered: RequestAnswers, as_file: bool) -> bytes:
-    """Like `write_arrow`, for rows that may be split between a version and its canary."""
-    frames = (
-        pl.concat(_arrow_frame(portion.results) for portion in part.portions)[part.order()]
-        for part in answered.parts()
-    )
-    return _write_frames(list(frames), as_file)
-
-
-def _write_frames(frames: list[pl.DataFrame], as_file: bool) -> bytes:
-    content = io.BytesIO()
-    frame = frames[0] if len(frames) == 1 else pl.concat(frames, rechunk=False)
-    # The oldest layout has no string views, which many Arrow readers lack.
-    write = frame.write_ipc if as_file else frame.write_ipc_stream
-    write(content, compression="uncompressed", compat_level=pl.CompatLevel.oldest())
-    return content.getvalue()
-
-
-def _arrow_frame(results: Results) -> pl.DataFrame:
-    missing, kind = results.missing(), pl.List(pl.String)
-    if missing or results.batch.errors:
-        texts = {row: _text(names) for row, names in missing.items()}
-        column = results.spread(texts | dict.fromkeys(results.batch.errors), "[]")
-        names = pl.Series("missing", column, pl.String).str.json_decode(kind)
-    else:
-        names = _nothing_missing(len(results))
-    return _frame(results, names, reasons_as_lists)
-
-
-def _frame(
-    results: Results,
-    missing: pl.Series,
-    reasons_column: Callable[[BatchReasons, list[int]], pl.Series],
-) -> pl.DataFrame:
-    classes, predictions = results.tree.classes, results.predictions
-    by_class = results.probabilities().items()
-    columns = [
-        # Indexing, unlike `gather`, does not start Polars' query engine.
-        _class_names(classes)[predictions.labels.view(np.uint32)],
-        *(pl.Series(f"probability_{name}", column) for name, column in by_class),
-        pl.Series("node", predictions.nodes),
+def _frame(columns: Answer, outputs: Outputs, has_lists: bool) -> pl.DataFrame:
+    """What `by_column` gives, as a flat table. Without `has_lists`, a list is JSON text."""
+    flat = [
+        pl.Series(name, cells, pl.String if output.labels else pl.Float64, nan_to_null=True)
+        for output in outputs
+        for name, cells in output.by_column(columns.pop(output.name)).items()
     ]
-    if len(blends := np.flatnonzero(predictions.nodes < 0)):
-        columns[-1] = columns[-1].scatter(blends, None)
-    if failed := list(results.batch.errors):
-        answered = pl.Series(results.spread(dict.fromkeys(failed, False), True))
-        columns = [c.zip_with(answered, c.clear(len(c))) for c in columns]
-    fallbacks = {row: f | {"value": _text(f["value"])} for row, f in results.fallbacks.items()}
-    columns += [missing, *_flatten(results, "fallback", fallbacks, _FALLBACK)]
-    if results.version is not None:
-        columns.append(pl.Series("version", results.versions(), pl.Int32))
-    if results.segments is not None:
-        columns.append(pl.Series("segment", results.segments, pl.String))
-    if results.reasons is not None:
-        columns.append(reasons_column(results.reasons, failed))
-    if results.explanations is not None:
-        columns.append(pl.Series("explain", list(map(_text, results.explanations)), pl.String))
-    if results.reports_errors:
-        columns += _flatten(results, "error", results.errors(), _ERROR)
-    return pl.DataFrame(columns)
+    for name, cells in columns.items():
+        kind = _TYPES[name]
+        if isinstance(kind, dict):
+            has_any = any(cells)
+            for key, own in kind.items():
+                part = [each and each[key] for each in cells] if has_any else cells
+                flat.append(_series(f"{name}_{key}", part, own))
+        elif not isinstance(kind, pl.List):
+            flat.append(_series(name, cells, kind))
+        elif has_lists:
+            flat.append(list_column(name, cells))
+        else:  # In CSV, the cell is empty where nothing was missing.
+            texts = [each or None for each in cells] if name == "missing" else cells
+            flat.append(_series(name, texts, pl.String))
+    return pl.DataFrame(flat)
 
 
-def _flatten(
-    results: Results, prefix: str, entries: dict[int, Answer], fields: dict[str, Any]
-) -> list[pl.Series]:
-    if not entries and len(results) <= _KEPT_BLANK_ROWS:
-        return [_nulls(f"{prefix}_{field}", kind, len(results)) for field, kind in fields.items()]
-    return [
-        pl.Series(
-            f"{prefix}_{field}", results.spread({r: e[field] for r, e in entries.items()}), kind
-        )
-        for field, kind in fields.items()
-    ]
+def _series(name: str, cells: list[Any], kind: Any) -> pl.Series:
+    if cells.count(None) == len(cells):
+        return _constant(name, kind, len(cells), is_list=False)
+    return pl.Series(name, list(map(_text, cells)) if kind == pl.String else cells, kind)
+
+
+def list_column(name: str, cells: Sequence[list[Any] | None]) -> pl.Series:
+    """A field whose cells are lists. Rows often share one, which is then converted once."""
+    distinct = {id(cell): cell for cell in cells}
+    if list(distinct.values()) == [[]]:
+        return _constant(name, _TYPES[name], len(cells), is_list=True)
+    # By way of JSON, which Polars reads far faster than it does Python's lists.
+    texts = pl.Series(name, list(map(_text, distinct.values())), pl.String)
+    place_of = {key: at for at, key in enumerate(distinct)}
+    places = np.array([place_of[id(cell)] for cell in cells], np.uint32)
+    return texts.str.json_decode(_TYPES[name])[places]
+
+
+@lru_cache(128)  # Making these anew would triple the time of a request.
+def _constant(name: str, kind: Any, rows: int, is_list: bool) -> pl.Series:
+    """A column of nulls, or of empty lists."""
+    return pl.Series(name, [[] if is_list else None], kind).new_from_index(0, rows)
 
 
 def _text(value: object) -> str | None:
@@ -145,23 +94,87 @@ def _text(value: object) -> str | None:
     return str(value) if type(value) is int else orjson.dumps(value).decode()
 
 
-# Making these small columns anew would take longer than predicting does.
-@lru_cache(64)
-def _class_names(classes: tuple[str, ...]) -> pl.Series:
-    return pl.Series("class", classes, pl.String)
+def write_csv(answers: RequestAnswers) -> bytes:
+    first, content = answers.results[0], io.BytesIO()
+    content.write(kept(first, "header", lambda: _csv(first.take(np.arange(0)), has_header=True)))
+    content.writelines(map(b"".join, encoded_rows(answers, _csv_records)))
+    return content.getvalue()
 
 
-@lru_cache(128)
-def _nulls(name: str, kind: Any, rows: int) -> pl.Series:
-    return pl.Series(name, dtype=kind).clear(rows)
+def _csv_records(results: Results) -> list[bytes]:
+    text = _csv(results, has_header=False)
+    lines = text.splitlines(keepends=True)
+    return lines if len(lines) == len(results) else _RECORD.findall(text)
 
 
-def _empty_lists(rows: int) -> pl.Series:
-    return pl.Series("missing", [[]], pl.List(pl.String)).new_from_index(0, rows)
+def _csv(results: Results, has_header: bool) -> bytes:
+    frame = without_formulas(_frame(results.by_column(), results.outputs, has_lists=False))
+    return frame.write_csv(quote_style="non_numeric", include_header=has_header).encode()
 
 
-_kept_empty_lists = lru_cache(16)(_empty_lists)
+def write_arrow(answers: RequestAnswers, as_file: bool) -> bytes:
+    parts = list(answers.parts())
+    if not as_file and len(parts) == 1 and (template := _template_for(answers)):
+        return template.filled(answers.results[0])
+    return _write_arrow(parts, as_file)
 
 
-def _nothing_missing(rows: int) -> pl.Series:
-    return _kept_empty_lists(rows) if rows <= _KEPT_BLANK_ROWS else _empty_lists(rows)
+def _write_arrow(parts: list[RequestAnswers], as_file: bool) -> bytes:
+    frames = [_frame(part.by_column(), part.outputs, has_lists=True) for part in parts]
+    frame = frames[0] if len(frames) == 1 else pl.concat(frames, rechunk=False)
+    write, content = frame.write_ipc if as_file else frame.write_ipc_stream, io.BytesIO()
+    # The oldest layout has no string views, which many Arrow readers lack.
+    write(content, compression="uncompressed", compat_level=pl.CompatLevel.oldest())
+    return content.getvalue()
+
+
+class _ArrowTemplate:
+    """An Arrow stream that is written once, then copied and overwritten with each new answer.
+
+    Streams of plain leaf answers with the same number of rows differ only in their outputs and
+    nodes. This earns its lines: with Polars writing each one, a request of 1,000 rows takes twice
+    as long. The template has the longest label in every row, so that any other fits.
+    """
+
+    def __init__(self, results: Results) -> None:
+        names = [name.encode() for name in results.outputs[0].labels or [""]]
+        self._lengths = np.array(list(map(len, names)), "<i8")
+        self._names = np.array(names, object)
+        labels = np.full_like(results.predictions.labels, self._lengths.argmax())
+        longest = replace(results, predictions=results.predictions._replace(labels=labels))
+        self._blank = _write_arrow([RequestAnswers(0, [longest], [])], as_file=False)
+        self._starts = buffer_starts(self._blank)
+
+    def filled(self, results: Results) -> bytes:
+        found, buffers = results.predictions, list[bytes]()
+        # A column starts with a buffer for nulls, which stays. Text has offsets, then bytes.
+        for output in results.outputs:
+            if output.labels:
+                offsets = bytes(8) + self._lengths.take(found.labels).cumsum().tobytes()
+                buffers += b"", offsets, b"".join(self._names.take(found.labels).tolist())
+            else:
+                for column in output.numbers(found.values):
+                    buffers += b"", column.tobytes()
+        buffers += b"", found.nodes.tobytes()
+        content = bytearray(self._blank)
+        for start, buffer in zip(self._starts, buffers, strict=False):
+            content[start : start + len(buffer)] = buffer
+        return bytes(content)
+
+
+_KEPT_TEMPLATES, _LABEL_CHARACTERS = 16, 64
+_TEMPLATES: dict[tuple[Outputs, int], _ArrowTemplate] = {}
+
+
+def _template_for(answers: RequestAnswers) -> _ArrowTemplate | None:
+    results = answers.results[0]
+    has_more = results.reports_errors or results.segments is not None or results.version is not None
+    if has_more or not len(results) or results.unusual().any():
+        return None
+    if (template := _TEMPLATES.get(key := (results.outputs, len(results)))) is None:
+        if any(len(label) > _LABEL_CHARACTERS for label in results.outputs[0].labels):
+            return None
+        if len(_TEMPLATES) >= _KEPT_TEMPLATES:
+            _TEMPLATES.clear()
+        template = _TEMPLATES[key] = _ArrowTemplate(results)
+    return template

@@ -1,6 +1,6 @@
 """Writing a score job's result file: the user's own columns, with the predictions beside them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,20 +9,20 @@ import polars as pl
 
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
-from graftwood.output import spreadsheet
-from graftwood.output.reasons import distinct_lists, ranked_columns
-from graftwood.output.spreadsheet import stoppable_file
+from graftwood.output import files
+from graftwood.output.answers import list_column
 from graftwood.serving.results import last_unsplit_nodes, segments_by_node
-from graftwood.serving.scored_files import VersionRows
 from graftwood.trees.inspection.reasons import batch_reasons
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.predictor import REASONS, Predictions, Predictor
+from graftwood.trees.predictor import REASONS, Predictor
 from graftwood.trees.reading.categories import EXACT_INTEGERS
 from graftwood.trees.table import Floats
+from graftwood.trees.targets.outputs import Outputs
 from graftwood.trees.tree import Tree
 
 # A number that a spreadsheet shows as it was written. That rules out 007, 1.10 and 16 digits.
 _SHEET_NUMBER = r"^-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{0,5}[1-9])?$"
+REASON_SUFFIXES = {"text": "", "feature": "_feature", "contribution": "_contribution"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,13 @@ class ExtraColumns:
     node: bool = False
     segment: bool = False
 
+    def names(self, outputs: list[str]) -> list[str]:
+        """The names of all the answer's columns, given those of the target's outputs."""
+        names = [*outputs, "fallback_reason", "fallback_feature"]
+        names += ["node"] * self.node + ["segment"] * self.segment
+        ranks = range(1, (self.reasons or 0) + 1)
+        return names + [f"reason_{rank}{end}" for rank in ranks for end in REASON_SUFFIXES.values()]
+
 
 def score_columns(
     tree: Tree,
@@ -40,11 +47,26 @@ def score_columns(
     missing: str | None,
     additions: ExtraColumns,
     report: Callable[[float], object] | None = None,
+    outputs: Outputs = (),
 ) -> dict[str, pl.Series]:
-    """Predict the rows, and return the result's columns. `report` gets the reasons' progress."""
+    """Predict the rows, and return the result's columns.
+
+    `report` gets the reasons' progress. `outputs` replace the tree's own while a canary runs.
+    """
     predictor = Predictor(tree)
     answers = predictor.predict(cells, missing)
-    columns = answer_columns(tree, answers)
+    columns = {}
+    for output in outputs or tree.target.outputs:
+        if output.labels:
+            columns[output.name] = pl.Series(output.labels).gather(answers.labels)
+        else:
+            numbers = map(pl.Series, output.numbers(answers.values))
+            columns.update(zip(output.columns, numbers, strict=True))
+    no_fallback = pl.Series(answers.fallback_nodes < 0)
+    features = pl.Series([feature.name for feature in tree.features])
+    tested = np.maximum(tree.feature[answers.fallback_nodes], 0)
+    columns["fallback_reason"] = pl.Series(REASONS).gather(answers.reasons).set(no_fallback, None)
+    columns["fallback_feature"] = features.gather(tested).set(no_fallback, None)
     if additions.node:
         columns["node"] = pl.Series(answers.nodes).set(pl.Series(answers.nodes < 0), None)
     if additions.segment:
@@ -52,36 +74,18 @@ def score_columns(
         columns["segment"] = names.gather(last_unsplit_nodes(answers, cells, predictor.predict))
     if count := additions.reasons:
         reasons = batch_reasons(predictor, cells, answers, missing, count, report)
-        ranked = ranked_columns(distinct_lists(reasons), count)
+        ranked = ranked_columns(list_column("reasons", reasons.lists), count)
         columns |= {name: each.gather(reasons.index_of_row) for name, each in ranked.items()}
     return columns
 
 
-def merge_scores(
-    portions: Sequence[VersionRows], scores: Sequence[dict[str, pl.Series]]
-) -> dict[str, pl.Series]:
-    """Merge each version's `score_columns` into the file's order, and add a `version` column."""
-    by_class = [f"probability_{name}" for each in portions for name in each.tree.classes]
-    pieces: dict[str, list[pl.Series]] = {name: [] for name in ("class", *by_class, *scores[0])}
-    for portion, columns in zip(portions, scores, strict=True):
-        zeros = pl.Series(np.zeros(len(portion.rows)))  # for a class that only the other knows
-        for name, column in pieces.items():
-            column.append(columns.get(name, zeros))
-    pieces["version"] = [pl.Series(np.full(len(each.rows), each.version)) for each in portions]
-    order = np.concatenate([each.rows for each in portions]).argsort()
-    return {name: pl.concat(column).gather(order) for name, column in pieces.items()}
-
-
-def answer_columns(tree: Tree, answers: Predictions) -> dict[str, pl.Series]:
-    no_fallback = pl.Series(answers.fallback_nodes < 0)
-    names = pl.Series([feature.name for feature in tree.features])
-    tested = np.maximum(tree.feature[answers.fallback_nodes], 0)
-    by_class = zip(tree.classes, answers.probabilities.T, strict=True)
+def ranked_columns(lists: pl.Series, count: int) -> dict[str, pl.Series]:
+    """Lists of reasons as flat columns for each rank, which are null where a list has run out."""
+    ranks = (lists.list.get(rank, null_on_oob=True) for rank in range(count))
     return {
-        "class": pl.Series(tree.classes).gather(answers.labels),
-        **{f"probability_{name}": pl.Series(column) for name, column in by_class},
-        "fallback_reason": pl.Series(REASONS).gather(answers.reasons).set(no_fallback, None),
-        "fallback_feature": names.gather(tested).set(no_fallback, None),
+        f"reason_{rank}{suffix}": reasons.struct.field(field)
+        for rank, reasons in enumerate(ranks, 1)
+        for field, suffix in REASON_SUFFIXES.items()
     }
 
 
@@ -107,16 +111,14 @@ def write_scores(
     columns += [cells.alias(f"answer {at}") for at, cells in enumerate(answers.values())]
     frame = pl.DataFrame(columns)
     if form == "parquet":
-        frame.columns = names
-        with stoppable_file(path, monitor) as file:
-            frame.write_parquet(file)
+        files.write_parquet(names, frame, path, monitor)
     elif form == "xlsx":
-        spreadsheet.write_xlsx(names, frame, path, monitor)
+        files.write_xlsx(names, frame, path, monitor)
     else:
         if options.decimal == ",":  # so that the answers open as the user's own numbers do
             frame = frame.with_columns(pl.col(pl.Float64).cast(pl.String).str.replace(r"\.", ","))
         separator = "," if options.separator in (None, " ") else str(options.separator)
-        spreadsheet.write_csv(names, frame, path, separator, monitor)
+        files.write_csv(names, frame, path, separator, monitor)
 
 
 def _as_written(cells: pl.Series, form: str) -> pl.Series:

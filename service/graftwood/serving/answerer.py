@@ -1,4 +1,4 @@
-"""Predicting with one version's tree, and turning its predictions into the API's answers.
+"""Answering rows with one version's tree, with any explanations and reasons that are asked for.
 
 Large requests use the compiled kernel, but never wait for it to load or compile.
 """
@@ -6,18 +6,17 @@ Large requests use the compiled kernel, but never wait for it to load or compile
 import copy
 import logging
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Annotated, Any, Literal, TypedDict, Unpack
 
 import numpy as np
-import orjson
 
+from graftwood.declaration import Option
+from graftwood.errors import LimitError
 from graftwood.ingest.requests.batches import Batch, RequestRows, read_given
 from graftwood.ingest.requests.rows import Failure, RowReader, features_to_read, sent_value
-from graftwood.log.spool.cells import RowWriter
-from graftwood.serving.encoding import LeafTexts
-from graftwood.serving.explanations import ExplanationBuilder
+from graftwood.log.spool.entries import RowWriter
 from graftwood.serving.results import (
     Answer,
     Results,
@@ -28,16 +27,57 @@ from graftwood.serving.results import (
 )
 from graftwood.serving.traffic import TrafficCounter
 from graftwood.trees.document.format import describe_feature, reading_document
-from graftwood.trees.predictor import Prediction, Predictions, Predictor
+from graftwood.trees.inspection.explanation import Explainer
+from graftwood.trees.inspection.reasons import Reason, batch_reasons, ways_through
+from graftwood.trees.predictor import MissingRule, Prediction, Predictions, Predictor
 from graftwood.trees.table import UNSEEN, Floats
+from graftwood.trees.targets.outputs import answer_fields
 from graftwood.trees.tree import Tree
 
 FEWEST_ROWS = 16
 """The fewest rows that are worth a batch. Below this, plain Python is as fast."""
 _CHUNK_ROWS = 64
 """Plain Python predicts this many rows between checks of whether the kernel has loaded."""
+FREE_NODES = 32
+"""A row may blend this many leaves before it counts against the request's work limit."""
+BYTES_A_NODE = 512
+"""Sets the work limit: one blended leaf for every so many bytes that the answer may have."""
 
 log = logging.getLogger(__name__)
+
+Explain = Annotated[bool, Option("Add the tests passed and the deciding nodes.")]
+Strict = Annotated[bool, Option("Refuse any absent or unknown name.")]
+ReasonCount = Annotated[int, Option("Add this many of the strongest reasons.", least=1, most=100)]
+
+
+class PredictOptions(TypedDict, total=False):
+    """What a request may ask for, beside its rows."""
+
+    explain: Explain
+    explain_limit: Annotated[
+        int | None,
+        Option("Explain only this many of a blend's heaviest paths.", least=1, most=2**31 - 1),
+    ]
+    reasons: ReasonCount | None
+    missing: Annotated[
+        MissingRule | None,
+        Option("What to do at a test with no value. By default, as the version was grown."),
+    ]
+    strict: Strict
+    on_error: Annotated[
+        Literal["fail", "row"],
+        Option("A bad row fails the request, or with `row` gets an error in its place."),
+    ]
+
+
+def explaining_option(options: PredictOptions) -> str | None:
+    """The name of an option that asks for explanations or reasons, if one does."""
+    return next(filter(options.get, ("explain", "explain_limit", "reasons")), None)
+
+
+def reading_options(options: PredictOptions) -> tuple[bool, str]:
+    """`strict` and `on_error`, as the readers take them."""
+    return options.get("strict", False), options.get("on_error", "fail")
 
 
 class Kernel:
@@ -76,6 +116,83 @@ class Kernel:
 KERNEL = Kernel()
 
 
+class ExplanationBuilder:
+    """Makes a request's explanations and reasons, and counts what they cost.
+
+    `most_bytes` bounds the JSON of both together, which can be far larger than the request.
+    """
+
+    def __init__(self, options: PredictOptions, most_bytes: int | None) -> None:
+        self.explain_limit, self.reason_count = options.get("explain_limit"), options.get("reasons")
+        self.explain = options.get("explain", bool(self.explain_limit))
+        self.missing, self.most_bytes = options.get("missing"), most_bytes
+        self._spent = self._nodes = 0
+
+    def explanations(
+        self, predictor: Predictor, batch: Batch, predictions: Predictions
+    ) -> list[Answer | None] | None:
+        if not self.explain:
+            return None
+        explainer = Explainer(predictor.tree, self.explain_limit, self._spend)
+        ways = ways_through(predictor.tree, batch.cells, predictions)
+        known: dict[int, tuple[Answer, int]] = {}
+        explanations: list[Answer | None] = [None] * len(ways)
+        for row, way in enumerate(ways.tolist()):
+            if row in batch.errors:
+                continue
+            if way in known:
+                self._spend(known[way][1])
+            else:
+                prediction = predictor.predict_row(batch.cells[:, row].tolist(), self.missing)
+                if self.explain_limit:  # Without one, every node is paid for in bytes.
+                    self._walked(prediction)
+                before = self._spent
+                known[way] = explainer.explain(prediction), self._spent - before
+            explanations[row] = known[way][0]
+        return explanations
+
+    def reasons(
+        self, predictor: Predictor, batch: Batch, predictions: Predictions
+    ) -> list[list[Reason]] | None:
+        if not self.reason_count:
+            return None
+        lists, index_of_row = batch_reasons(
+            predictor,
+            batch.cells,
+            predictions,
+            self.missing,
+            self.reason_count,
+            spend=self._spend,
+            walked=self._walked,
+        )
+        return [lists[at] for at in index_of_row.tolist()]
+
+    def _walked(self, prediction: Prediction) -> None:
+        self._nodes += max(0, len(prediction.shares) - FREE_NODES)
+        if self.most_bytes is not None and self._nodes > (most := self.most_bytes // BYTES_A_NODE):
+            raise LimitError(
+                "limit_exceeded",
+                f"Rows with missing values blend more than {most:,} leaves in all, the most that "
+                "GRAFTWOOD_MAX_PREDICT_BYTES lets one request explain or give reasons for. "
+                "Please send fewer such rows, or set `missing` to `stop` or `most_common`.",
+            )
+
+    def _spend(self, size: int) -> None:
+        self._spent += size
+        if self.most_bytes is None or self._spent <= self.most_bytes:
+            return
+        remedies = ["send fewer rows"]
+        if self.reason_count:
+            remedies.insert(0, "ask for fewer `reasons`")
+        if self.explain:
+            remedies.insert(0, "keep only a row's heaviest paths with a low `explain_limit`")
+        raise LimitError(
+            "limit_exceeded",
+            f"The answer's explanations and reasons would pass {self.most_bytes:,} bytes, "
+            f"twice GRAFTWOOD_MAX_PREDICT_BYTES. Please {', or '.join(remedies)}.",
+        )
+
+
 class Answerer:
     """Reads rows, predicts them with one version's tree, and counts them as traffic.
 
@@ -90,113 +207,20 @@ class Answerer:
         self.feature_names = self.reader.names
         self._predictor = Predictor(tree)
         self._at_leaf: dict[int, Answer] = {}
-        self._texts: dict[object, LeafTexts] = {}
         self._segments = segments_by_node(tree) if tree.names else None
-        self.width = len(tree.features) + len(tree.classes)  # cells that a row takes in memory
+        self.width = len(tree.features) + tree.values.shape[1]  # cells that a row takes in memory
 
     def signature(self) -> dict[str, Any]:
         """What a caller must send, and the classes that it may get."""
         features = [describe_feature(feature) for feature in self.tree.features]
         return {
             "target": self.tree.target.name,
-            "classes": self.tree.classes,
+            "classes": self.tree.target.outputs[0].labels,
             "features": features,
             "tested": [feature.name for feature in self.tree.tested_features],
             "fractions": [f.name for f in self.reader.features if "fractions" in f.reading.styles],
             "reading": reading_document(self.tree.features),
         }
-
-    def answer(
-        self,
-        rows: Sequence[Any],
-        explain: bool | None = None,
-        missing: str | None = None,
-        strict: bool = False,
-        on_error: str = "fail",
-        reasons: int | None = None,
-        explain_limit: int | None = None,
-        most_bytes: int | None = None,
-    ) -> tuple[list[Answer], list[str]]:
-        """An answer for each row, and warnings. Answers may be shared, so do not change them."""
-        if explain or reasons or explain_limit or len(rows) >= FEWEST_ROWS:
-            results = self.answer_batch(
-                list(rows), explain, missing, strict, on_error, reasons, explain_limit, most_bytes
-            )
-            return list(self.each_answer(results)), results.batch.warnings
-        cells, errors, warnings = self.reader.read(rows, strict, on_error)
-        return self.predict_each(rows, cells, errors, missing)[0], warnings
-
-    def predict_each(
-        self,
-        rows: Sequence[Any],
-        cells: list[list[float]],
-        errors: Mapping[int, Failure],
-        missing: str | None,
-    ) -> tuple[list[Answer], dict[int, Prediction]]:
-        """Answer a few rows that `reader` has read. A row that failed has no prediction."""
-        answers: list[Answer] = []
-        predictions, decided, counter = {}, [], self._counter
-        for index, row in enumerate(rows):
-            if error := errors.get(index):
-                answers.append({"error": describe_error(error)})
-                continue
-            predictions[index] = prediction = self._predictor.predict_row(cells[index], missing)
-            node = prediction.node
-            if node is not None:
-                decided.append(node)
-            if node is None or prediction.missing or prediction.fallback:
-                answer = self._describe(prediction, row, cells[index])
-                if counter:
-                    divided_at = self._divided_at(cells[index]) if node is None else None
-                    counter.count_unusual(answer, divided_at)
-            elif node in self._at_leaf:
-                answer = self._at_leaf[node]
-            else:
-                answer = self._at_leaf[node] = self._describe(prediction, row, cells[index])
-            answers.append(answer)
-        if counter:
-            counter.count_request(decided, [cells[index] for index in predictions])
-        return answers, predictions
-
-    def answer_batch(
-        self,
-        given: RequestRows,
-        explain: bool | None = None,
-        missing: str | None = None,
-        strict: bool = False,
-        on_error: str = "fail",
-        reasons: int | None = None,
-        explain_limit: int | None = None,
-        most_bytes: int | None = None,
-    ) -> Results:
-        """Like `answer`, but also takes columns, and returns arrays instead of a dict per row."""
-        batch = read_given(self.reader, given, strict, on_error)
-        explanation_builder = ExplanationBuilder.asked(explain, explain_limit, reasons, most_bytes)
-        return self.predict(batch, explanation_builder, missing, on_error)
-
-    def each_answer(self, results: Results) -> Iterator[Answer]:
-        for part in results.parts():
-            yield from _with_additions(self._by_row(part), part)
-
-    def encoded(
-        self, results: Results, encode: Callable[[Results], list[bytes]], form: object
-    ) -> Iterator[list[bytes]]:
-        """Each row's answer as bytes, a chunk of rows at a time.
-
-        `form` names the output format. A leaf's bytes are cached under it, so calls with the same
-        `form` must encode alike.
-        """
-        if (form := (form, results.layout)) not in self._texts:
-            self._texts[form] = LeafTexts(self.tree)
-        return (self._texts[form].rows(part, encode) for part in results.parts())
-
-    def as_json(self, results: Results) -> list[bytes]:
-        # The copy drops the spare kilobytes that orjson leaves at the end of its bytes.
-        return [bytes(memoryview(orjson.dumps(each))) for each in self.each_answer(results)]
-
-    def _divided_at(self, cells: Sequence[float]) -> int | None:
-        """The first node at which a missing value sends a row down several branches."""
-        return self._predictor.predict_row(cells, "stop").node
 
     def uncounted(self) -> "Answerer":
         """A copy whose answers do not count as traffic, for trying a case out."""
@@ -204,103 +228,93 @@ class Answerer:
         twin._counter = None
         return twin
 
+    def answer(
+        self, rows: Sequence[Any], **options: Unpack[PredictOptions]
+    ) -> tuple[list[Answer], list[str]]:
+        """An answer for each row, and warnings. Answers may be shared, so do not change them."""
+        if len(rows) >= FEWEST_ROWS or explaining_option(options):
+            results = self.answer_batch(list(rows), **options)
+            return results.by_row(), results.batch.warnings
+        cells, errors, warnings = self.reader.read(rows, *reading_options(options))
+        return self.predict_few(rows, cells, errors, options.get("missing"))[0], warnings
+
+    def answer_batch(
+        self, given: RequestRows, most_bytes: int | None = None, **options: Unpack[PredictOptions]
+    ) -> Results:
+        """Like `answer`, but also takes columns, and returns arrays instead of a dict per row."""
+        batch = read_given(self.reader, given, *reading_options(options))
+        return self.predict(batch, options, ExplanationBuilder(options, most_bytes))
+
     def predict(
-        self,
-        batch: Batch,
-        explanation_builder: ExplanationBuilder,
-        missing: str | None,
-        on_error: str,
+        self, batch: Batch, options: PredictOptions, builder: ExplanationBuilder
     ) -> Results:
         """Answer a batch that `reader` has read, and count it as traffic."""
         predictor = self._predictor
         if batch.errors:  # Their answers are dropped, so spare them a blend of every leaf.
             batch.cells[:, list(batch.errors)] = UNSEEN
-        predictions = KERNEL.predict(predictor, batch.cells, missing)
-        explanations = explanation_builder.explanations(predictor, batch, predictions, missing)
-        reasons = explanation_builder.reasons(predictor, batch, predictions, missing)
-        last_whole = last_unsplit_nodes(
-            predictions, batch.cells, partial(KERNEL.predict, predictor)
-        )
-        segments = None
-        if self._segments is not None:
-            names = self._segments[last_whole]
-            names[list(batch.errors)] = None
-            segments = names.tolist()
+        predictions = KERNEL.predict(predictor, batch.cells, options.get("missing"))
+        ends = last_unsplit_nodes(predictions, batch.cells, partial(KERNEL.predict, predictor))
         results = Results(
-            self.tree, batch, predictions, explanations, on_error == "row", reasons, segments
+            self.tree,
+            batch,
+            predictions,
+            rows=np.arange(len(ends)),
+            outputs=self.tree.target.outputs,
+            reports_errors=options.get("on_error") == "row",
+            segments=None if self._segments is None else self._segments[ends].tolist(),
+            explanations=builder.explanations(predictor, batch, predictions),
+            reasons=builder.reasons(predictor, batch, predictions),
         )
         if self._counter:
             blends = np.flatnonzero(predictions.nodes < 0)
-            self._counter.count_batch(results, blends, last_whole[blends])
+            self._counter.count_batch(results, blends, ends[blends])
         return results
 
-    def _by_row(self, results: Results) -> list[Answer]:
-        predictions, at_leaf = results.predictions, self._at_leaf
-        missing, fallbacks, errors = results.missing(), dict(results.fallbacks), results.errors()
-        unusual = {*missing, *fallbacks, *errors}
+    def predict_few(
+        self,
+        rows: Sequence[Any],
+        cells: list[list[float]],
+        errors: Mapping[int, Failure],
+        missing: str | None,
+    ) -> tuple[list[Answer], dict[int, Prediction]]:
+        """What `predict` and `by_row` give, in plain Python. A failed row has no prediction.
 
-        def describe(row: int, node: int) -> Answer:
-            if row in errors:
-                return {"error": errors[row]}
-            answer = self._answer(
-                predictions.labels[row],
-                predictions.probabilities[row].tolist(),
-                None if node < 0 else node,
-                missing.get(row, []),
-                fallbacks.get(row),
-                results.segments[row] if results.segments else None,
-            )
-            return answer if row in unusual else at_leaf.setdefault(node, answer)
+        It earns its lines: a request of one row takes a twentieth of the time of a batch of one.
+        """
+        answers: list[Answer] = []
+        predictions, decided, counter = {}, [], self._counter
+        for index, row in enumerate(rows):
+            if error := errors.get(index):
+                answers.append({"error": describe_error(error)})
+                continue
+            predictions[index] = prediction = self._predictor.predict_row(cells[index], missing)
+            if (node := prediction.node) is not None:
+                decided.append(node)
+            if node is None or prediction.missing or prediction.fallback:
+                end = self._predictor.last_unsplit_node(cells[index]) if node is None else node
+                answer = self._describe(prediction, row, end)
+                if counter:
+                    counter.count_unusual(answer, end if node is None else None)
+            elif node in self._at_leaf:
+                answer = self._at_leaf[node]
+            else:
+                answer = self._at_leaf[node] = self._describe(prediction, row, node)
+            answers.append(answer)
+        if counter:
+            counter.count_request(decided, [cells[index] for index in predictions])
+        return answers, predictions
 
-        return [
-            at_leaf[node] if node in at_leaf and row not in unusual else describe(row, node)
-            for row, node in enumerate(predictions.nodes.tolist())
-        ]
-
-    def _describe(
-        self, prediction: Prediction, row: dict[str, Any], cells: Sequence[float]
-    ) -> Answer:
-        tree, fallback, segment = self.tree, None, None
+    def _describe(self, prediction: Prediction, row: dict[str, Any], last_unsplit: int) -> Answer:
+        tree, fallback = self.tree, None
         if prediction.fallback:
             node, feature, reason = prediction.fallback
-            fallback = describe_fallback(
-                tree, node, sent_value(row, tree.features[feature].name), reason
-            )
-        missing = [tree.features[feature].name for feature in prediction.missing]
-        if self._segments is not None:
-            node_reached = self._divided_at(cells) if prediction.node is None else prediction.node
-            segment = self._segments.item(cast(int, node_reached))
-        return self._answer(
-            prediction.label, prediction.probabilities, prediction.node, missing, fallback, segment
-        )
-
-    def _answer(
-        self,
-        label: int,
-        probabilities: Sequence[float],
-        node: int | None,
-        missing: list[str],
-        fallback: Answer | None,
-        segment: str | None,
-    ) -> Answer:
-        classes = self.tree.classes
-        answer = {
-            "class": classes[label],
-            "probabilities": dict(zip(classes, probabilities, strict=True)),
-            "node": node,
-            "missing": missing,
+            value = sent_value(row, tree.features[feature].name)
+            fallback = describe_fallback(tree, node, value, reason)
+        answer = answer_fields(tree.target.outputs, prediction.label, prediction.values) | {
+            "node": prediction.node,
+            "missing": [tree.features[feature].name for feature in prediction.missing],
             "fallback": fallback,
         }
-        return answer if segment is None else answer | {"segment": segment}
-
-
-def _with_additions(answers: list[Answer], results: Results) -> list[Answer]:
-    """Add any reasons, explanations and (during a canary) version number to the answers."""
-    versions = None if results.version is None else results.versions()
-    reasons = None if results.reasons is None else results.reasons_by_row()
-    additions = {"version": versions, "reasons": reasons, "explain": results.explanations}
-    for name, column in additions.items():
-        if column is not None:
-            pairs = zip(answers, column, strict=True)
-            answers = [answer if more is None else answer | {name: more} for answer, more in pairs]
-    return answers
+        if self._segments is not None and (segment := self._segments[last_unsplit]) is not None:
+            answer["segment"] = segment
+        return answer

@@ -1,75 +1,82 @@
-"""Encoding answers quickly, as JSON or as an Arrow stream.
-
-Most rows get a leaf's plain answer, so each leaf is encoded once and its bytes are reused. Large
-results are encoded a chunk of rows at a time, to bound memory.
-"""
+"""Encoding answers as JSON, a chunk of rows at a time, to bound memory."""
 
 import io
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import Any, Protocol
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import orjson
 
-from graftwood.ingest.requests.bodies.arrow_sizes import buffer_starts
-from graftwood.serving.results import Answer, Results
+from graftwood.serving.results import Answer, RequestAnswers, Results
+from graftwood.trees.predictor import KEPT_PROBABILITIES
 from graftwood.trees.tree import Tree
 
-_KEPT_PROBABILITIES = 100_000
+Made = TypeVar("Made")
+RowEncoder = Callable[[Results], list[bytes]]
+_KEPT = WeakKeyDictionary[Tree, dict[Hashable, Any]]()
 
 
-class Columnar(Protocol):
-    """Answers that can be turned into columns, a chunk of rows at a time."""
-
-    @property
-    def is_one_part(self) -> bool: ...
-
-    def parts(self) -> Iterable["Columnar"]: ...
-
-    def by_column(self) -> Answer: ...
+def kept(results: Results, name: Hashable, make: Callable[[], Made]) -> Made:
+    """What `make` gives, made once for all of a tree's results that have the same columns."""
+    made, key = _KEPT.setdefault(results.tree, {}), (name, results.layout)
+    found: Made = made[key] if key in made else made.setdefault(key, make())
+    return found
 
 
-class LeafTexts:
-    """A cache of the encoded answer of each leaf of a tree, in one format. Threads may share it."""
-
-    def __init__(self, tree: Tree) -> None:
-        self._is_kept = len(tree) * len(tree.classes) <= _KEPT_PROBABILITIES
-        size = len(tree) if self._is_kept else 0
-        self._texts, self._known = np.empty(size, object), np.zeros(size, np.bool_)
-
-    def rows(self, results: Results, encode: Callable[[Results], list[bytes]]) -> list[bytes]:
-        """The bytes of each row, just as `encode` would give them."""
-        nodes, unusual = results.predictions.nodes, results.unusual()
-        if not self._is_kept or unusual.all():
-            return encode(results)
-        if len(new := np.flatnonzero(~(self._known[nodes] | unusual))):
-            leaves, first = np.unique(nodes[new], return_index=True)
-            self._texts[leaves] = np.array(encode(results.take(new[first])), object)
-            self._known[leaves] = True
-        texts = self._texts[nodes]
-        if len(rows := np.flatnonzero(unusual)):
-            texts[rows] = np.array(encode(results.take(rows)), object)
-        encoded: list[bytes] = texts.tolist()
-        return encoded
+def encoded_rows(answers: RequestAnswers, encode: RowEncoder) -> Iterator[list[bytes]]:
+    """Each row's bytes as `encode` gives them, a chunk of rows at a time."""
+    for part in answers.parts():
+        yield part.merged(lambda results: _encode_by_leaf(results, encode))
 
 
-def json_rows(head: Answer, parts: Iterable[list[bytes]], warnings: list[str]) -> bytes:
-    """A JSON object with the fields of `head`, the encoded `predictions`, and `warnings`."""
+def _encode_by_leaf(results: Results, encode: RowEncoder) -> list[bytes]:
+    """Encode each leaf's plain answer once, and reuse its bytes.
+
+    Most rows get such an answer, and this halves the time of a request of 1,000 rows.
+    """
+    tree, nodes, unusual = results.tree, results.predictions.nodes, results.unusual()
+    if tree.values.size > KEPT_PROBABILITIES or unusual.all():
+        return encode(results)
+    by_node, known = kept(
+        results, encode, lambda: (np.empty(len(tree), object), np.zeros(len(tree), np.bool_))
+    )
+    if len(new := np.flatnonzero(~(known[nodes] | unusual))):
+        leaves, first = np.unique(nodes[new], return_index=True)
+        by_node[leaves] = np.array(encode(results.take(new[first])), object)
+        known[leaves] = True  # only now, since other threads may be reading
+    texts = by_node[nodes]
+    if len(rows := np.flatnonzero(unusual)):
+        texts[rows] = np.array(encode(results.take(rows)), object)
+    encoded: list[bytes] = texts.tolist()
+    return encoded
+
+
+def json_few(model: str, version: int, answers: list[Answer], warnings: list[str]) -> bytes:
+    """The same as `json_rows`, from answers that were made one at a time."""
+    return _dumps(
+        {"model": model, "version": version, "predictions": answers, "warnings": warnings}
+    )
+
+
+def json_rows(model: str, answers: RequestAnswers) -> bytes:
     content = io.BytesIO()
-    content.write(orjson.dumps(head)[:-1] + b',"predictions":')
-    _write_list(content, map(b",".join, parts))
-    content.write(b',"warnings":%s}' % orjson.dumps(warnings))
+    content.write(_dumps({"model": model, "version": answers.version})[:-1] + b',"predictions":')
+    _write_list(content, map(b",".join, encoded_rows(answers, _json_objects)))
+    content.write(b',"warnings":%s}' % _dumps(answers.warnings))
     return content.getvalue()
 
 
-def json_columns(head: Answer, results: Columnar) -> bytes:
-    """A JSON object with the fields of `head`, and the answers under `columns`."""
-    if results.is_one_part:
-        return _dumps(head | {"columns": results.by_column()})
+def _json_objects(results: Results) -> list[bytes]:
+    # The copy drops the spare kilobytes that orjson leaves at the end of its bytes.
+    return [bytes(memoryview(orjson.dumps(each))) for each in results.by_row()]
+
+
+def json_columns(model: str, answers: RequestAnswers) -> bytes:
+    head = {"model": model, "version": answers.version, "warnings": answers.warnings}
     content = io.BytesIO()
-    content.write(orjson.dumps(head)[:-1] + b',"columns":')
-    _write_joined(content, [_encoded(part.by_column()) for part in results.parts()])
+    content.write(_dumps(head)[:-1] + b',"columns":')
+    _write_joined(content, [_encoded(part.by_column()) for part in answers.parts()])
     content.write(b"}")
     return content.getvalue()
 
@@ -100,55 +107,3 @@ def _write_list(content: io.BytesIO, pieces: Iterable[bytes]) -> None:
     for at, piece in enumerate(pieces):
         content.writelines((b"," if at else b"", piece))
     content.write(b"]")
-
-
-_KEPT_TEMPLATES, _CLASS_CHARACTERS = 16, 64
-_TEMPLATES: dict[tuple[tuple[str, ...], int], "_ArrowTemplate"] = {}
-
-
-class _ArrowTemplate:
-    """An Arrow stream that is written once, then copied and overwritten with each new answer.
-
-    Writing a stream takes longer than predicting, and streams of plain leaf answers with the same
-    number of rows differ only in their classes, probabilities and nodes. The template has the
-    longest class name in every row, so that any other name fits.
-    """
-
-    def __init__(self, results: Results, write: Callable[[Results], bytes]) -> None:
-        names = [name.encode() for name in results.tree.classes]
-        self._lengths = np.array(list(map(len, names)), "<i8")
-        self._names = np.array(names, object)
-        labels = np.full_like(results.predictions.labels, self._lengths.argmax())
-        self._blank = write(
-            replace(results, predictions=results.predictions._replace(labels=labels))
-        )
-        self._starts = buffer_starts(self._blank)
-
-    def filled(self, results: Results) -> bytes:
-        found, content = results.predictions, bytearray(self._blank)
-
-        def put(start: int, values: bytes) -> None:
-            content[start : start + len(values)] = values
-
-        # A column starts with a buffer for nulls. Text then has its offsets, from 0, and bytes.
-        put(self._starts[1] + 8, self._lengths.take(found.labels).cumsum().tobytes())
-        put(self._starts[2], b"".join(self._names.take(found.labels).tolist()))
-        numbers = (*found.probabilities.T, found.nodes)
-        for start, column in zip(self._starts[4::2], numbers, strict=False):
-            put(start, column.tobytes())
-        return bytes(content)
-
-
-def arrow_stream(results: Results, write: Callable[[Results], bytes]) -> bytes:
-    """The Arrow stream that `write` would give, made from a template when that is possible."""
-    has_more = results.reports_errors or results.segments is not None or results.version is not None
-    if has_more or not len(results) or not results.is_one_part or results.unusual().any():
-        return write(results)
-    key = results.tree.classes, len(results)
-    if (template := _TEMPLATES.get(key)) is None:
-        if max(map(len, results.tree.classes)) > _CLASS_CHARACTERS:
-            return write(results)
-        if len(_TEMPLATES) >= _KEPT_TEMPLATES:
-            _TEMPLATES.clear()
-        template = _TEMPLATES[key] = _ArrowTemplate(results, write)
-    return template.filled(results)

@@ -9,32 +9,31 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from graftwood.errors import LimitError
-from graftwood.ingest.requests.batches import RequestRows, read_given
-from graftwood.log.spool.entries import (
-    batch_entries,
-    no_id_warning,
-    row_entries,
-    take_column_ids,
-    take_row_ids,
-)
+from graftwood.ingest.requests.batches import RequestRows
+from graftwood.log.ids import no_id_warning, take_column_ids, take_row_ids
+from graftwood.log.spool.entries import batch_entries, row_entries
 from graftwood.log.spool.spool import Spool
 from graftwood.log.store.entries import NewEntry
-from graftwood.serving.answerer import FEWEST_ROWS
-from graftwood.serving.canary import answer_with_canary, assign_row
-from graftwood.serving.explanations import ExplanationBuilder
-from graftwood.serving.portions import RequestAnswers, VersionAnswers
-from graftwood.serving.results import Answer
-from graftwood.serving.routing import RoutingPlan
+from graftwood.serving.answerer import (
+    FEWEST_ROWS,
+    ExplanationBuilder,
+    PredictOptions,
+    explaining_option,
+    reading_options,
+)
+from graftwood.serving.results import Answer, RequestAnswers, Results
+from graftwood.serving.routing import LoadedVersion, RoutingPlan, answer_with_canary, assign_row
 
 Rendered = TypeVar("Rendered")
 LIMIT_NAME = "set by GRAFTWOOD_MAX_PREDICT_BYTES"
-ENTRY_BYTES, CLASS_BYTES = 300, 32
-"""About what an entry takes in memory beside its row, and what each class adds."""
+ENTRY_BYTES, VALUE_BYTES = 300, 32
+"""About what an entry takes in memory beside its row, and what each of its answer's values adds."""
 
 
-def are_few(plan: RoutingPlan, rows: Sequence[Any]) -> bool:
-    """Whether `answer_few` can take these rows. It cannot split several rows with a canary."""
-    return len(rows) == 1 or (len(rows) < FEWEST_ROWS and plan.canary is None)
+def are_few(plan: RoutingPlan, rows: Sequence[Any], options: PredictOptions) -> bool:
+    """Whether `answer_few` will do. It explains nothing, and cannot divide rows with a canary."""
+    is_small = len(rows) == 1 or (len(rows) < FEWEST_ROWS and plan.canary is None)
+    return is_small and not (options and explaining_option(options))
 
 
 class Responder:
@@ -52,15 +51,14 @@ class Responder:
         rows: list[Any],
         request_id: str | None,
         render: Callable[[str, int, list[Answer], list[str]], Rendered],
-        missing: str | None = None,
-        strict: bool = False,
-        on_error: str = "fail",
+        options: PredictOptions,
     ) -> Rendered:
-        """The fast path, in plain Python, for rows that `are_few`, with no explanation or reasons.
+        """The fast path, in plain Python, for rows that `are_few`.
 
         `render` is given the model, the version that answered, the answers and the warnings.
         """
         loaded, canary, id_column = plan.main, plan.canary, plan.id_column
+        missing, (strict, on_error) = options.get("missing"), reading_options(options)
         if len(rows) > 1:
             self.check_rows(plan, len(rows))
         ids = None if id_column is None else take_row_ids(plan, id_column, rows)
@@ -68,7 +66,7 @@ class Responder:
             loaded, rows = assign_row(plan, canary, rows, ids[0] if ids else None, strict)
         answerer, number = loaded.answerer, loaded.number
         cells, errors, warnings = answerer.reader.read(rows, strict, on_error)
-        answers, predictions = answerer.predict_each(rows, cells, errors, missing)
+        answers, predictions = answerer.predict_few(rows, cells, errors, missing)
         if canary and not errors:
             answers = [answers[0] | {"version": number}]
         if id_column is None or ids is None or not plan.is_logged:
@@ -87,12 +85,7 @@ class Responder:
         given: RequestRows,
         request_id: str | None,
         render: Callable[[RequestAnswers], Rendered],
-        missing: str | None = None,
-        strict: bool = False,
-        on_error: str = "fail",
-        explain: bool | None = None,
-        explain_limit: int | None = None,
-        reasons: int | None = None,
+        options: PredictOptions,
     ) -> Rendered:
         """Answer any number of rows or columns, and return what `render` makes of the answers."""
         main, canary, id_column = plan.main, plan.canary, plan.id_column
@@ -104,30 +97,24 @@ class Responder:
                 ids = take_row_ids(plan, id_column, given)
             else:
                 ids, given = take_column_ids(plan, id_column, given)
-        explanation_builder = ExplanationBuilder.asked(
-            explain, explain_limit, reasons, 2 * self._size
-        )
         if canary:
-            ids = ids or [None] * height
-            portions = answer_with_canary(
-                plan, canary, given, ids, explanation_builder, missing, strict, on_error
-            )
-            each = (warning for one in portions for warning in one.results.batch.warnings)
-            answered = RequestAnswers(portions, list(dict.fromkeys(each)))
+            ids, builder = ids or [None] * height, ExplanationBuilder(options, 2 * self._size)
+            by_version = answer_with_canary(plan, canary, given, ids, options, builder)
         else:
-            batch = read_given(main.answerer.reader, given, strict, on_error)
-            results = main.answerer.predict(batch, explanation_builder, missing, on_error)
-            answered = RequestAnswers([VersionAnswers(main, results)], batch.warnings)
+            by_version = [(main, main.answerer.answer_batch(given, 2 * self._size, **options))]
+        results = [each for _, each in by_version]
+        warnings = list(dict.fromkeys(text for each in results for text in each.batch.warnings))
+        answers = RequestAnswers(by_version[0][0].number, results, warnings)
         if id_column is None or not plan.is_logged:
-            return render(answered)
-        entries = self._entries(answered, ids, request_id, missing, plan.origin)
-        answered.warnings += _no_id_warnings(entries, id_column)
-        rendered = render(answered)
-        self._spool.append(plan.model, entries, [one.loaded.id for one in answered.portions])
+            return render(answers)
+        entries = self._entries(by_version, ids, request_id, options.get("missing"), plan.origin)
+        answers.warnings += _no_id_warnings(entries, id_column)
+        rendered = render(answers)
+        self._spool.append(plan.model, entries, [loaded.id for loaded, _ in by_version])
         return rendered
 
     def most_rows(self, plan: RoutingPlan) -> int:
-        """The row limit of a request. Even an empty row takes a cell per feature and class."""
+        """The row limit of a request. Even an empty row takes a cell per feature and value."""
         width = plan.main.answerer.width + (plan.canary.answerer.width if plan.canary else 0)
         return max(1, self._size // (2 * width))
 
@@ -141,7 +128,7 @@ class Responder:
 
     def _entries(
         self,
-        answered: RequestAnswers,
+        by_version: list[tuple[LoadedVersion, Results]],
         ids: list[str | None],
         request_id: str | None,
         missing: str | None,
@@ -149,15 +136,15 @@ class Responder:
     ) -> list[NewEntry]:
         """The request's entries for the log, or a refusal if they would take too much memory.
 
-        An id's rows are all in one portion, so the last that was sent stays the latest.
+        An id's rows all go to one version, so the last that was sent stays the latest.
         Every entry spells out every feature, so they can be far larger than the request.
         """
         now, entries, room = time.time(), [], 4 * self._size
-        for loaded, results, rows in answered.portions:
-            own = ids if rows is None else [ids[row] for row in rows.tolist()]
+        for loaded, results in by_version:
+            own = [ids[row] for row in results.rows.tolist()]
             stamp = now, loaded.number, request_id, missing, origin
             writer = loaded.answerer.writer
-            beside = ENTRY_BYTES + CLASS_BYTES * len(results.tree.classes)
+            beside = ENTRY_BYTES + VALUE_BYTES * results.predictions.values.shape[1]
             for entry in batch_entries(stamp, writer, own, results.batch, results.predictions):
                 entries.append(entry)
                 if (room := room - len(entry.row) - beside) < 0:

@@ -1,18 +1,32 @@
-"""One version's predictions for a batch of rows, from which every output format is written."""
+"""The answers to a request, from which every output format is written.
+
+`Results` holds one version's predictions as arrays, and turns them into columns or rows of JSON
+values. `RequestAnswers` holds a whole request's, which a canary divides between two versions.
+"""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Annotated, Any, Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
+from graftwood.declaration import Option
 from graftwood.ingest.requests.batches import Batch
-from graftwood.ingest.requests.rows import Failure
-from graftwood.trees.inspection.reasons import BatchReasons
+from graftwood.trees.inspection.reasons import Reason
 from graftwood.trees.predictor import REASONS, Predictions
 from graftwood.trees.table import Flags, Floats, Ints
+from graftwood.trees.targets.outputs import Outputs
 from graftwood.trees.tree import Tree
+
+Answer = dict[str, Any]
+"""A row's answer by field, or a column for each field. The target decides the first fields."""
+PART_CELLS = 50_000
+"""Bounds memory: the most cells (rows times features and values) made Python objects at once."""
+_CELLS_A_ROW = 8  # for the fields that every answer has
+_OPTIONAL_FIELDS = ("segment", "version", "reasons", "explain")
+"""A row has each of these only if it is not null, and in this order."""
 
 
 def segments_by_node(tree: Tree) -> NDArray[Any]:
@@ -33,13 +47,29 @@ def last_unsplit_nodes(
     return nodes
 
 
-Answer = dict[str, Any]
-PART_CELLS = 50_000
-"""Bounds memory: the most cells (rows times features and classes) made Python objects at once."""
-_CELLS_A_ROW = 8  # for the fields that every answer has
+class AnswerFields(TypedDict, total=False):
+    """The outputs of every kind of target, for OpenAPI. An answer has those of its own."""
+
+    label: Annotated[str, Option(key="class")]
+    probabilities: dict[str, float]
 
 
-def describe_fallback(tree: Tree, node: int, value: object, reason: str) -> Answer:
+class Fallback(TypedDict):
+    """The test at which a row could go no further, and why."""
+
+    node: int
+    feature: str
+    value: Annotated[Any, Option("The value as it was sent.")]
+    reason: Literal["unseen_value", "no_branch", "missing_value"]
+    grafted: bool
+
+
+class Failure(TypedDict):
+    code: str
+    detail: str
+
+
+def describe_fallback(tree: Tree, node: int, value: object, reason: Any) -> Fallback:
     return {
         "node": node,
         "feature": tree.features[tree.feature[node]].name,
@@ -49,69 +79,52 @@ def describe_fallback(tree: Tree, node: int, value: object, reason: str) -> Answ
     }
 
 
-def describe_error(error: Failure) -> Answer:
-    return {"code": error.code, "detail": error.detail}
+def describe_error(error: tuple[str, str]) -> Failure:
+    return {"code": error[0], "detail": error[1]}
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """One version's answers to a batch, as arrays, from which every format is written.
+    """One version's answers to some rows.
 
-    `missing`, `fallbacks` and `errors` are by row index, and hold only the rows that have one.
+    rows: the rows' indexes in their request, ascending.
+    outputs: those of the tree's target, with any columns that only the other version has.
+    segments, reasons, explanations: an entry for each row, if the answers have that field.
+    version: the version's number, while a canary runs.
     """
 
     tree: Tree
     batch: Batch
     predictions: Predictions
-    explanations: list[Answer | None] | None
-    reports_errors: bool
-    reasons: BatchReasons | None = None
-    segments: list[str | None] | None = None  # by row, if the tree has names
-    # While a canary runs: the version that gave these, and the classes of both versions.
+    rows: Ints
+    outputs: Outputs
+    reports_errors: bool = False
+    segments: list[str | None] | None = None
+    reasons: list[list[Reason]] | None = None
+    explanations: list[Answer | None] | None = None
     version: int | None = None
-    all_classes: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
-        return len(self.predictions.labels)
+        return len(self.rows)
 
-    @property
-    def part_rows(self) -> int:
-        return PART_CELLS // (len(self.tree.features) + len(self.tree.classes) + _CELLS_A_ROW) + 1
-
-    @property
-    def is_one_part(self) -> bool:
-        return len(self) <= self.part_rows
-
-    def parts(self) -> Iterator["Results"]:
-        """Split the rows into chunks that bound memory. There is always at least one chunk."""
-        if self.is_one_part:
-            yield self
-            return
-        for start in range(0, len(self), self.part_rows):
-            yield self.take(np.arange(start, min(start + self.part_rows, len(self))))
-
-    def take(self, rows: Ints) -> "Results":
-        """The results of these rows alone."""
-        listed, reasons = rows.tolist(), self.reasons
-        if reasons is not None:
-            used, index = np.unique(reasons.index_of_row[rows], return_inverse=True)
-            reasons = BatchReasons([reasons.lists[at] for at in used.tolist()], index)
-        return Results(
-            self.tree,
-            self.batch.take(rows),
-            Predictions._make(column[rows] for column in self.predictions),
-            self.explanations and [self.explanations[row] for row in listed],
-            self.reports_errors,
-            reasons,
-            self.segments and [self.segments[row] for row in listed],
-            self.version,
-            self.all_classes,
+    def take(self, chosen: Ints) -> "Results":
+        """The results at these places alone."""
+        listed = chosen.tolist()
+        return replace(
+            self,
+            batch=self.batch.take(chosen),
+            predictions=Predictions._make(column[chosen] for column in self.predictions),
+            rows=self.rows[chosen],
+            segments=self.segments and [self.segments[at] for at in listed],
+            reasons=self.reasons and [self.reasons[at] for at in listed],
+            explanations=self.explanations and [self.explanations[at] for at in listed],
         )
 
     @property
     def layout(self) -> Hashable:
-        """A key that is equal for results with the same columns, reasons and explanations aside."""
-        return self.reports_errors, self.segments is None, self.version, self.all_classes
+        """A key that is equal for a tree's results if they have the same columns."""
+        optional = self.segments, self.reasons, self.explanations
+        return self.outputs, self.reports_errors, self.version, *(x is None for x in optional)
 
     def unusual(self) -> Flags:
         """Flags the rows whose answer is not just their leaf's, so cached bytes will not do."""
@@ -123,105 +136,126 @@ class Results:
             flags[list(self.batch.errors)] = True
         return flags | (self.reasons is not None or self.explanations is not None)
 
-    def classes(self) -> list[Any]:
-        names: list[Any] = np.array(self.tree.classes, object)[self.predictions.labels].tolist()
-        return names
-
-    def probabilities(self) -> dict[str, Floats]:
-        """A new column for each class. One that only the other version knows has zeros."""
-        own = dict(zip(self.tree.classes, self.predictions.probabilities.T.copy(), strict=True))
-        if self.all_classes is None:
-            return own
-        return {
-            name: own[name] if name in own else np.zeros(len(self)) for name in self.all_classes
-        }
-
-    def versions(self) -> list[int | None]:
-        """While a canary runs, a column of `version`, which is None where a row failed."""
-        return self.spread(dict.fromkeys(self.batch.errors), self.version)
-
-    def missing(self) -> dict[int, list[str]]:
-        found: dict[int, list[str]] = {}
-        features, errors = self.tree.features, self.batch.errors
-        for place in np.flatnonzero(self.predictions.missing).tolist():
-            row, feature = divmod(place, len(features))
-            if row not in errors:
-                found.setdefault(row, []).append(features[feature].name)
-        return found
+    def each_fallback(self) -> Iterator[tuple[int, Fallback]]:
+        """Each row that fell back, with its fallback. Lazy, since every row of a file may."""
+        tree, found = self.tree, self.predictions
+        for row in map(int, np.flatnonzero(found.fallback_nodes >= 0)):
+            if row not in self.batch.errors:
+                node, reason = found.fallback_nodes.item(row), REASONS[found.reasons.item(row)]
+                value = self.batch.value(tree.features[tree.feature.item(node)].name, row)
+                yield row, describe_fallback(tree, node, value, reason)
 
     @property
-    def fallbacks(self) -> Mapping[int, Answer]:
-        return _Fallbacks(self)
+    def fallbacks(self) -> dict[int, Any]:  # Scaffolding, to be deleted.
+        return dict(self.each_fallback())
 
-    def reasons_by_row(self) -> list[Any]:
-        """A column of each row's reasons, which is None where it failed or none were asked for."""
-        if self.reasons is None:
-            return self.spread({})
-        lists, index_of_row = self.reasons
-        column: list[Any] = [lists[at] for at in index_of_row.tolist()]
-        for row in self.batch.errors:
-            column[row] = None
-        return column
+    def classes(self) -> Any:  # Scaffolding, to be deleted.
+        return self.outputs[0].of_rows(self.predictions.labels, self.predictions.values)
 
-    def errors(self) -> dict[int, Answer]:
-        return {row: describe_error(error) for row, error in self.batch.errors.items()}
+    def by_column(self) -> Answer:
+        """A column for each field, as lists and arrays. A failed row is null in all but `error`."""
+        found, failed = self.predictions, list(self.batch.errors)
+        outputs = {o.name: o.of_rows(found.labels, found.values, failed) for o in self.outputs}
+        return outputs | self._common_columns()
 
-    def spread(self, entries: Mapping[int, Any], blank: object = None) -> list[Any]:
-        """Expand values by row index into a full column, with `blank` in the other rows."""
+    def by_row(self) -> list[Answer]:
+        """Each row's answer, with its own version's outputs. A failed row has only its `error`."""
+        labels, values = self.predictions.labels.tolist(), self.predictions.values.tolist()
+        columns = {o.name: list(map(o.of_row, labels, values)) for o in self.tree.target.outputs}
+        columns |= self._common_columns()
+        columns.pop("error", None)
+        optional = {name: columns.pop(name) for name in _OPTIONAL_FIELDS if name in columns}
+        rows = zip(*columns.values(), strict=True)
+        answers = [dict(zip(columns, row, strict=True)) for row in rows]
+        for name, column in optional.items():
+            for answer, entry in zip(answers, column, strict=True):
+                if entry is not None:
+                    answer[name] = entry
+        for row, error in self.batch.errors.items():
+            answers[row] = {"error": describe_error(error)}
+        return answers
+
+    def _common_columns(self) -> dict[str, list[Any]]:
+        """The columns that follow the outputs, which are the same for every target."""
+        found, features, errors = self.predictions, self.tree.features, self.batch.errors
+        nodes = found.nodes.tolist()
+        for row in np.flatnonzero(found.nodes < 0).tolist():
+            nodes[row] = None
+        missing: dict[int, list[str]] = {}
+        for place in np.flatnonzero(found.missing).tolist():
+            row, feature = divmod(place, len(features))
+            missing.setdefault(row, []).append(features[feature].name)
+        fields: dict[str, Any] = {
+            "node": nodes,
+            "missing": self._spread(missing, []),
+            "fallback": self._spread(dict(self.each_fallback())),
+            "version": None if self.version is None else [self.version] * len(self),
+            "segment": self.segments,
+            "reasons": self.reasons,
+            "explain": self.explanations,
+        }
+        columns = {name: list(column) for name, column in fields.items() if column is not None}
+        for row in errors:
+            for column in columns.values():
+                column[row] = None
+        if self.reports_errors:
+            columns["error"] = self._spread({at: describe_error(e) for at, e in errors.items()})
+        return columns
+
+    def _spread(self, entries: Mapping[int, Any], blank: object = None) -> list[Any]:
+        """Expand entries by row into a full column, with `blank` in the other rows."""
         column = [blank] * len(self)
         for row, entry in entries.items():
             column[row] = entry
         return column
 
+
+@dataclass(slots=True)
+class RequestAnswers:
+    """All of a request's answers: the results of one version or, with a canary, of two.
+
+    `version` is the one that answered every row, or else the one that was asked for.
+    """
+
+    version: int
+    results: list[Results]
+    warnings: list[str]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.results))
+
+    @property
+    def outputs(self) -> Outputs:
+        return self.results[0].outputs
+
+    def parts(self) -> Iterator["RequestAnswers"]:
+        """Split the rows into chunks that bound memory. There is always at least one chunk."""
+        width = max(len(r.tree.features) + r.predictions.values.shape[1] for r in self.results)
+        size = PART_CELLS // (width + _CELLS_A_ROW) + 1
+        if len(self) <= size:
+            yield self
+            return
+        for start in range(0, len(self), size):
+            spans = ((each, each.rows.searchsorted([start, start + size])) for each in self.results)
+            own = [each.take(np.arange(first, end)) for each, (first, end) in spans if first < end]
+            yield RequestAnswers(self.version, own, [])
+
+    def merged(self, columns_of: Callable[[Results], Any]) -> Any:
+        """Merge into the request's order what each version gives: a column, or a dict of them."""
+        if len(self.results) == 1:
+            return columns_of(self.results[0])
+        order = np.concatenate([each.rows for each in self.results]).argsort()
+        return _interleaved(list(map(columns_of, self.results)), order.tolist())
+
     def by_column(self) -> Answer:
-        """For JSON, with NumPy arrays as lists. A failed row is null in all but `error`."""
-        predictions, labels = self.predictions, self.classes()
-        nodes = predictions.nodes.tolist()
-        for row in np.flatnonzero(predictions.nodes < 0).tolist():
-            nodes[row] = None
-        missing = self.spread(self.missing(), ())
-        probabilities = self.probabilities()
-        for row in self.batch.errors:
-            labels[row] = nodes[row] = missing[row] = None
-        if failed := list(self.batch.errors):
-            for column in probabilities.values():
-                column[failed] = np.nan
-        columns = {
-            "class": labels,
-            "probabilities": probabilities,
-            "node": nodes,
-            "missing": missing,
-            "fallback": self.spread(self.fallbacks),
-        }
-        if self.version is not None:
-            columns["version"] = self.versions()
-        if self.segments is not None:
-            columns["segment"] = self.segments
-        if self.reasons is not None:
-            columns["reasons"] = self.reasons_by_row()
-        if self.explanations is not None:
-            columns["explain"] = self.explanations
-        if self.reports_errors:
-            columns["error"] = self.spread(self.errors())
+        columns: Answer = self.merged(Results.by_column)
         return columns
 
 
-class _Fallbacks(Mapping[int, Answer]):
-    """The rows' fallbacks. Each is made when it is asked for, since every row may have one."""
-
-    def __init__(self, results: Results) -> None:
-        self._tree, self._batch, self._found = results.tree, results.batch, results.predictions
-
-    def __getitem__(self, row: int) -> Answer:
-        tree, node = self._tree, self._found.fallback_nodes.item(row)
-        if node < 0 or row in self._batch.errors:
-            raise KeyError(row)
-        value = self._batch.value(tree.features[tree.feature.item(node)].name, row)
-        return describe_fallback(tree, node, value, REASONS[self._found.reasons.item(row)])
-
-    def __iter__(self) -> Iterator[int]:
-        rows = map(int, np.flatnonzero(self._found.fallback_nodes >= 0))
-        return (row for row in rows if row not in self._batch.errors)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
+def _interleaved(columns: list[Any], order: list[int]) -> Any:
+    if isinstance(columns[0], dict):
+        return {name: _interleaved([each[name] for each in columns], order) for name in columns[0]}
+    if isinstance(columns[0], np.ndarray):
+        return np.concatenate(columns)[order]
+    end_to_end = list(chain.from_iterable(columns))
+    return [end_to_end[place] for place in order]

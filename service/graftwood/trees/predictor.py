@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,22 @@ from graftwood.trees.resources import thread_count, thread_pool
 from graftwood.trees.table import Flags, Floats, Ints
 from graftwood.trees.tree import Tree, starts
 
-__all__ = ["MISSING_RULES", "REASONS", "Fallback", "Prediction", "Predictions", "Predictor"]
+__all__ = [
+    "MISSING_RULES",
+    "REASONS",
+    "Fallback",
+    "MissingRule",
+    "Prediction",
+    "Predictions",
+    "Predictor",
+]
 
 CELLS_A_ROW = 4
 """Predicting a row is about as much work as this many cells are in growing. It sets the threads."""
 KEPT_PROBABILITIES = 100_000
 """Leaves' predictions are cached until they hold this many numbers. The rest are made on demand."""
 
+MissingRule = Literal["blend", "stop", "most_common"]
 _Step = tuple[int, float, int, dict[float, int] | None]
 """A test's feature, threshold, second child, and for a category its child by value."""
 
@@ -98,6 +107,10 @@ class Predictor:
         if self._steps[node] is None:
             return self._answers.get(node) or self._leaf_answer(node)
         return self._answer_from_test(cells, node, missing or self.tree.missing)
+
+    def last_unsplit_node(self, cells: Sequence[float]) -> int:
+        """For a blended row, the first test at which a missing value divided it."""
+        return self._answer_from_test(cells, 0, "stop").shares[0][0]
 
     def descend(self, cells: Sequence[float], node: int) -> int:
         """Go down to a leaf, or to a test where the cell is missing or has no branch."""

@@ -17,12 +17,12 @@ from graftwood.errors import BusyError
 from graftwood.registry import keys
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.keys import Caller
-from graftwood.registry.reach import KeyScope, reach
+from graftwood.registry.models import KeyScope, reach
 from graftwood.registry.records import Dataset
 from graftwood.registry.sql.database import Database
-from graftwood.serving.answerer import Answerer
+from graftwood.serving.answerer import Answerer, PredictOptions, explaining_option
 from graftwood.serving.catalog import Catalog
-from graftwood.web.problems import ForbiddenError, UnauthorizedError
+from graftwood.web.responses import ForbiddenError, UnauthorizedError
 
 FREE_TRIES, WINDOW_SECONDS, HOLD_SECONDS = 10, 60, 0.5
 # A held request takes a thread from the callers with good keys, so few are held at once.
@@ -64,7 +64,6 @@ SESSION_COOKIE = "graftwood_session"
 Access = Literal["open", "predict", "edit", "admin"]
 View = TypeVar("View", bound=Callable[..., Any])
 _MOST_NAMED = 5
-_EXPLAINING = ("explain", "explain_limit", "reasons")
 _WRONG_KEYS = Throttle()
 # These show nothing of any model, or only what `registry/reach.py` lets through.
 _OPEN_TO_LIMITED_KEYS = {
@@ -193,14 +192,11 @@ def may_rename(dataset: Dataset) -> bool:
     return caller().models is None or dataset.created_by == caller().id
 
 
-def check_may_explain(who: Caller | None, options: Mapping[str, Any]) -> None:
+def check_may_explain(who: Caller | None, options: PredictOptions) -> None:
     """Refuse a request for explanations or reasons from a key that may not have them."""
-    if who is None or who.may_explain:
-        return
-    for name in _EXPLAINING:
-        if options.get(name):
-            detail = f"`{name}` is refused, since the key was made with `may_explain: false`."
-            raise ForbiddenError("forbidden", detail)
+    if who and not who.may_explain and (name := explaining_option(options)):
+        detail = f"`{name}` is refused, since the key was made with `may_explain: false`."
+        raise ForbiddenError("forbidden", detail)
 
 
 def visible_signature(answerer: Answerer) -> dict[str, Any]:

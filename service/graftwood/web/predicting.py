@@ -3,14 +3,11 @@
 It does not use Flask, so that the route and `shortcut.py` can share it.
 """
 
-import io
 import json
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, TypedDict, cast
 
-import orjson
-
+from graftwood.declaration import Invalid, Option
 from graftwood.errors import InputError
 from graftwood.ingest.options import Limits
 from graftwood.ingest.requests.batches import ListColumns, SentColumns
@@ -23,25 +20,23 @@ from graftwood.ingest.requests.bodies.plain import (
 from graftwood.log.spool.spool import Spool
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.keys import Caller
+from graftwood.registry.records import Source
+from graftwood.resources import VersionNumber
+from graftwood.serving.answerer import Explain, PredictOptions, Strict
 from graftwood.serving.catalog import Catalog
-from graftwood.serving.encoding import arrow_stream, json_columns, json_rows
-from graftwood.serving.portions import RequestAnswers
+from graftwood.serving.encoding import json_columns, json_few, json_rows
 from graftwood.serving.responder import LIMIT_NAME, Responder, are_few
-from graftwood.serving.results import Answer
+from graftwood.serving.results import RequestAnswers
 from graftwood.serving.routing import RoutingPlan
 from graftwood.settings import Settings
 from graftwood.web.access import check_may_explain
-from graftwood.web.api.arguments import Arguments, BodyLimit, load, parse_json
-from graftwood.web.api.schemas.predictions import PredictionRequestSchema
-from graftwood.web.problems import MalformedError
-from graftwood.web.responses import JSON
+from graftwood.web.api.arguments import BodyLimit, load, parse_json
+from graftwood.web.responses import JSON, MalformedError
 
 CSV = "text/csv"
 ARROW_STREAM = "application/vnd.apache.arrow.stream"
 ARROW_FILE = "application/vnd.apache.arrow.file"
 MEDIA_TYPES = (JSON, CSV, ARROW_STREAM, ARROW_FILE)
-_EXPLAINING = ("explain", "explain_limit", "reasons")
-OPTIONS = (*_EXPLAINING, "missing", "strict", "on_error")
 WARNINGS_BYTES = 3000
 """The longest that the warnings header may be, since proxies refuse long headers."""
 PLAIN_ROWS_BYTES = 30_000
@@ -50,13 +45,52 @@ PLAIN_ROWS_BYTES = 30_000
 Reply = tuple[bytes, list[tuple[str, str]]]
 """A body and its headers."""
 
-_ENVELOPE = PredictionRequestSchema()
+
+class ChoiceQuery(TypedDict, total=False):
+    version: Annotated[VersionNumber, Option("A version's number.")]
+    alias: Annotated[str, Option("An alias. With no `version` either, it is `production`.")]
 
 
-def choice(query: Mapping[str, Any]) -> int | str:
+class PredictionQuery(ChoiceQuery, PredictOptions, total=False):
+    source: Annotated[
+        Source, Option("With `score`, rows are logged only if production serves the version.")
+    ]
+    log: Annotated[bool, Option("With `source=score`: true logs them whatever the version.")]
+
+
+def _unwalked(kind: type, wanted: str, given: object) -> object:
+    """Check only the outside of the rows or columns. The model's features check their cells."""
+    if not isinstance(given, kind):
+        raise Invalid(f"must be {wanted}")
+    return given
+
+
+class PredictionRequest(PredictOptions, total=False):
+    rows: Annotated[
+        list[dict[str, Any]],
+        Option(
+            "Each row maps feature names to values. Null or absent is missing.",
+            example=[{"outlook": "sunny", "humidity": 70}],
+            parse=partial(_unwalked, list, 'a list of objects, such as [{"age": 41}]'),
+        ),
+    ]
+    columns: Annotated[
+        dict[str, list[Any]],
+        Option(
+            "In place of `rows`: a list of values under each feature's name.",
+            parse=partial(_unwalked, dict, 'an object of lists, such as {"age": [41, 29]}'),
+        ),
+    ]
+    # Examples only here: the docs page would send a query's too, which a JSON body does not allow.
+    explain: Annotated[Explain, Option(example=False)]
+    strict: Annotated[Strict, Option(example=False)]
+
+
+def choice(query: ChoiceQuery) -> int | str:
     """The version's number, or the alias, that a query asks for."""
-    chosen: int | str = query.get("version") or query.get("alias", PRODUCTION)
-    return chosen
+    if "version" in query and "alias" in query:
+        raise InputError("invalid_option", "Give version or alias, not both.")
+    return query.get("version") or query.get("alias", PRODUCTION)
 
 
 class PredictionHandler:
@@ -70,20 +104,19 @@ class PredictionHandler:
     def reply(
         self,
         model: str,
-        query: Mapping[str, Any],
+        query: PredictionQuery,
         media_type: str,
         content: bytes,
         caller: Caller | None = None,
         request_id: str | None = None,
     ) -> Reply:
-        options = {name: query[name] for name in OPTIONS if name in query} if query else {}
+        options = _options_in(query)
         if media_type != JSON:
-            if options:
-                check_may_explain(caller, options)
+            check_may_explain(caller, options)
             plan = self._routing_plan(model, query)
             columns = self.read_table(plan, media_type, content)
             render = partial(_table, model, media_type)
-            return self.responder.answer(plan, columns, request_id, render, **options)
+            return self.responder.answer(plan, columns, request_id, render, options)
         if options:
             detail = f"With a JSON body, {next(iter(options))!r} goes in the body, not the query."
             raise InputError("unknown_option", detail)
@@ -92,13 +125,16 @@ class PredictionHandler:
         body = body or self._reply_json(model, query, content, caller, request_id)
         return body, [("Content-Type", JSON)]
 
-    def _routing_plan(self, model: str, query: Mapping[str, Any]) -> RoutingPlan:
-        if query.get("source") == "score":
+    def _routing_plan(self, model: str, query: PredictionQuery) -> RoutingPlan:
+        is_file = query.get("source") == "score"
+        if "log" in query and not (query["log"] and is_file):
+            raise InputError("invalid_option", "log can only be true, and goes with source=score.")
+        if is_file:
             return self._catalog.routing_plan_for_file(model, choice(query), query.get("log"))
         return self._catalog.routing_plan(model, choice(query))
 
     def _reply_plain_rows(
-        self, model: str, query: Mapping[str, Any], content: bytes, request_id: str | None
+        self, model: str, query: PredictionQuery, content: bytes, request_id: str | None
     ) -> bytes | None:
         if not (columns := plain_rows(content)):
             return None
@@ -106,30 +142,28 @@ class PredictionHandler:
         features = plan.main.answerer.tree.features
         if not (_takes_floats(plan) and are_plain_features(columns.names, features)):
             return None
-        return self.responder.answer(plan, columns, request_id, partial(_json_rows, model))
+        return self.responder.answer(plan, columns, request_id, partial(json_rows, model), {})
 
     def _reply_json(
         self,
         model: str,
-        query: Mapping[str, Any],
+        query: PredictionQuery,
         content: bytes,
         caller: Caller | None,
         request_id: str | None,
     ) -> bytes:
-        options = _read_envelope(content)
-        if len(options) > 1:
-            check_may_explain(caller, options)
+        options = _read_request(content)
+        rows, columns = options.pop("rows", None), options.pop("columns", None)
+        if (rows is None) == (columns is None):
+            raise InputError("invalid_option", "Give either rows or columns.")
+        check_may_explain(caller, options)
         plan, responder = self._routing_plan(model, query), self.responder
-        if (rows := options.pop("rows", None)) is None:
-            columns, render = ListColumns(options.pop("columns")), partial(_json_columns, model)
-            return responder.answer(plan, columns, request_id, render, **options)
-        if are_few(plan, rows):
-            if not options:
-                return responder.answer_few(plan, rows, request_id, _json_few)
-            if not any(map(options.get, _EXPLAINING)):
-                rest = {name: value for name, value in options.items() if name not in _EXPLAINING}
-                return responder.answer_few(plan, rows, request_id, _json_few, **rest)
-        return responder.answer(plan, rows, request_id, partial(_json_rows, model), **options)
+        if rows is None:
+            render = partial(json_columns, model)
+            return responder.answer(plan, ListColumns(columns or {}), request_id, render, options)
+        if are_few(plan, rows, options):
+            return responder.answer_few(plan, rows, request_id, json_few, options)
+        return responder.answer(plan, rows, request_id, partial(json_rows, model), options)
 
     def read_table(self, plan: RoutingPlan, kind: str, content: bytes) -> SentColumns:
         # Polars is slow to import.
@@ -156,47 +190,18 @@ def _takes_floats(plan: RoutingPlan) -> bool:
     return plan.id_column is None and plan.canary is None
 
 
-def _json_few(model: str, version: int, answers: list[Answer], warnings: list[str]) -> bytes:
-    answer = {"model": model, "version": version, "predictions": answers, "warnings": warnings}
-    return orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
+def _options_in(query: PredictionQuery) -> PredictOptions:
+    names = PredictOptions.__optional_keys__
+    return cast(PredictOptions, query and {k: v for k, v in query.items() if k in names})
 
 
-def _json_rows(model: str, answered: RequestAnswers) -> bytes:
-    parts = answered.encoded(lambda by, results: by.encoded(results, by.as_json, JSON))
-    return json_rows({"model": model, "version": answered.version}, parts, answered.warnings)
+def _table(model: str, kind: str, answers: RequestAnswers) -> Reply:
+    from graftwood.output.answers import write_arrow, write_csv  # Polars is slow to import
 
-
-def _json_columns(model: str, answered: RequestAnswers) -> bytes:
-    head = {"model": model, "version": answered.version, "warnings": answered.warnings}
-    return json_columns(head, answered)
-
-
-def _table(model: str, kind: str, answered: RequestAnswers) -> Reply:
-    headers = table_headers(model, answered.version, answered.warnings)
+    headers = table_headers(model, answers.version, answers.warnings)
     if kind == CSV:
-        return _csv(answered), [("Content-Type", f"{CSV}; charset=utf-8"), *headers]
-    return _arrow(answered, kind), [("Content-Type", kind), *headers]
-
-
-def _arrow(answered: RequestAnswers, kind: str) -> bytes:
-    from graftwood.output.answers import write_arrow, write_divided_arrow
-
-    if len(answered.portions) > 1:
-        return write_divided_arrow(answered, kind == ARROW_FILE)
-    results = answered.portions[0].results
-    if kind == ARROW_FILE:
-        return write_arrow(results, True)
-    return arrow_stream(results, lambda each: write_arrow(each, False))
-
-
-def _csv(answered: RequestAnswers) -> bytes:
-    from graftwood.output.answers import csv_header, csv_lines
-
-    content = io.BytesIO()
-    content.write(csv_header(answered.portions[0].results))
-    for lines in answered.encoded(lambda by, results: by.encoded(results, csv_lines, CSV)):
-        content.write(b"".join(lines))
-    return content.getvalue()
+        return write_csv(answers), [("Content-Type", f"{CSV}; charset=utf-8"), *headers]
+    return write_arrow(answers, as_file=kind == ARROW_FILE), [("Content-Type", kind), *headers]
 
 
 def table_headers(model: str, version: int, warnings: list[str]) -> list[tuple[str, str]]:
@@ -208,13 +213,13 @@ def table_headers(model: str, version: int, warnings: list[str]) -> list[tuple[s
     ]
 
 
-def _read_envelope(content: bytes) -> Arguments:
+def _read_request(content: bytes) -> PredictionRequest:
     given = parse_json(content)
     # The commonest requests have nothing for marshmallow to check, and it costs more than a row.
     bare = type(given) is dict and len(given) == 1
     if bare and (type(given.get("rows")) is list or type(given.get("columns")) is dict):
-        return dict(given)
-    return load(_ENVELOPE, given, "body")
+        return cast(PredictionRequest, given)
+    return load(PredictionRequest, given, "body")
 
 
 def _header(warnings: list[str]) -> str:

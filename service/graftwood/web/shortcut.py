@@ -17,13 +17,12 @@ from werkzeug.exceptions import ClientDisconnected
 from werkzeug.wrappers import Request
 
 from graftwood.web.access import authenticate, check_may_use
-from graftwood.web.api.arguments import Arguments, load_query
-from graftwood.web.api.schemas.predictions import PredictionQuerySchema
+from graftwood.web.api.arguments import load_query
 from graftwood.web.bounds import BodyWatch, Bulkheads, say_closing
 from graftwood.web.context import Service
 from graftwood.web.observing import begin_request, id_of, log
-from graftwood.web.predicting import MEDIA_TYPES
-from graftwood.web.problems import render_problem
+from graftwood.web.predicting import MEDIA_TYPES, PredictionQuery
+from graftwood.web.responses import render_problem
 
 ROUTE = "POST /api/v1/models/<name>/predict"
 _PATH = re.compile(r"/api/v1/models/([a-z0-9._-]+)/predict")
@@ -81,8 +80,8 @@ class Shortcut:
 
 
 @lru_cache(256)
-def _query(text: str) -> Arguments:
-    return load_query(PredictionQuerySchema(), Request({"QUERY_STRING": text}).args)
+def _query(text: str) -> PredictionQuery:
+    return load_query(PredictionQuery, Request({"QUERY_STRING": text}).args)
 
 
 def _read(bodies: BodyWatch, environ: WSGIEnvironment, length: int) -> bytes:

@@ -76,7 +76,7 @@ def grid(tmp_path):
 def scored(grid):
     def scored(tree, content):
         labels = Predictor(tree).predict(cells_to_predict(*grid(content), tree)[0]).labels
-        found = [tree.classes[label] for label in labels]
+        found = [tree.target.classes[label] for label in labels]
         if not content.startswith(b"PK"):
             assert answered(tree, read_csv(content, tree.features, Limits())) == found
         return found
@@ -86,7 +86,7 @@ def scored(grid):
 
 def answered(tree, given):
     answerer = Answerer(tree)
-    return [each["class"] for each in answerer.each_answer(answerer.answer_batch(given))]
+    return [each["class"] for each in answerer.answer_batch(given).by_row()]
 
 
 def asked(tree, name, *values):
@@ -112,7 +112,7 @@ PERCENTS = {
 def test_a_percentage_is_one_number_typed_or_formatted(grow, scored, trained):
     content, bare, form = PERCENTS[trained]
     tree = grow(content)
-    classes = tuple({"no": "low", "yes": "high"}.get(name, name) for name in tree.classes)
+    classes = tuple({"no": "low", "yes": "high"}.get(name, name) for name in tree.target.classes)
     tree = replace(
         tree, features=(replace(tree.features[0], name="rate"),), target=Classes("y", classes)
     )
@@ -134,7 +134,7 @@ def test_a_boolean_finds_the_word_for_it(grow, grid):
     tree = grow(fault("booleans-t-f.csv"))
     assert asked(tree, "insured", True, False) == ["t", "f"]
     test = labelled_by_model(*grid(b"insured,years,denied\ntrue,1,true\nno,1,false\n"), tree, None)
-    assert (test.table.classes, test.table.labels.tolist()) == (("f", "t"), [1, 0])
+    assert (test.table.target.classes, test.table.y.tolist()) == (("f", "t"), [1, 0])
     numbers = grow("insured,denied\n" + "1,t\n0,f\n" * 5)
     assert asked(numbers, "insured", True, False) == ["t", "f"]
 

@@ -23,6 +23,7 @@ from graftwood.ingest.requests.bodies.plain import plain_arrow
 from graftwood.output.answers import write_arrow, write_csv
 from graftwood.serving import answerer as answerer_module
 from graftwood.serving.answerer import Kernel
+from graftwood.serving.results import RequestAnswers
 from graftwood.trees.document.format import from_document
 from graftwood.trees.predictor import Predictor
 
@@ -114,6 +115,10 @@ def by_column(columns, **options):
     return rows, results.batch.warnings
 
 
+def whole(results):
+    return RequestAnswers(1, [results], [])
+
+
 def transposed(rows):
     return {name: [row[name] for row in rows] for name in rows[0]}
 
@@ -147,7 +152,7 @@ def test_csv_and_arrow_agree_with_single_rows(kernel):
 def test_a_table_holds_what_json_does():
     for rows, options in requests(60):
         options["on_error"] = "row"
-        results = ANSWERER.answer_batch(ListColumns(transposed(rows)), **options)
+        results = whole(ANSWERER.answer_batch(ListColumns(transposed(rows)), **options))
         table = pl.read_ipc_stream(write_arrow(results, False))
         assert pl.read_ipc(write_arrow(results, True)).equals(table)
         assert pl.read_csv(write_csv(results)).shape == table.shape
@@ -217,7 +222,7 @@ def test_damaged_arrow_is_answered_or_refused(form, compression):
         damaged = bytearray(body)
         damaged[rng.randrange(len(body))] = rng.randrange(256)
         try:
-            write_arrow(ANSWERER.answer_batch(read_arrow(bytes(damaged), MOST)), False)
+            write_arrow(whole(ANSWERER.answer_batch(read_arrow(bytes(damaged), MOST))), False)
         except GraftwoodError:
             refused += 1
     assert refused > 40
@@ -234,7 +239,8 @@ def test_a_small_body_may_not_unpack_past_the_limit(value):
 
 def test_csv_keeps_text_from_becoming_a_formula():
     columns = ListColumns({"kind": ["a", "a", " @SUM(A1)", "-2+3"], "^size$": [0, 1, 0, 0]})
-    rows = list(csv.DictReader(io.StringIO(write_csv(ANSWERER.answer_batch(columns)).decode())))
+    text = write_csv(whole(ANSWERER.answer_batch(columns))).decode()
+    rows = list(csv.DictReader(io.StringIO(text)))
     assert [row["class"] for row in rows] == ["'=1+1", "-1", "ok", "ok"]
     assert [row["fallback_value"] for row in rows] == ["", "", "' @SUM(A1)", "'-2+3"]
 

@@ -4,7 +4,6 @@ import io
 import json
 import random
 from dataclasses import replace
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,9 +15,9 @@ from graftwood.errors import GraftwoodError, LimitError
 from graftwood.ingest.requests.batches import ListColumns
 from graftwood.ingest.requests.bodies.arrow import read_arrow
 from graftwood.ingest.wording import suggestion
-from graftwood.output.answers import write_arrow, write_csv
+from graftwood.output.answers import _csv, write_arrow
 from graftwood.serving.answerer import Answerer
-from graftwood.serving.encoding import arrow_stream
+from graftwood.serving.results import RequestAnswers
 from graftwood.serving.routing import LoadedVersion, RoutingPlan
 from graftwood.trees.document.format import from_document
 from graftwood.trees.targets.classes.target import with_target
@@ -49,13 +48,13 @@ def full_tree(depth):
 
 
 def handler_for(tree):
-    plan = lineup_of(tree)
+    plan = plan_of(tree)
     catalog = SimpleNamespace(routing_plan=lambda *_: plan)
     settings = SimpleNamespace(max_columns=50, max_predict_bytes=2**20)
     return PredictionHandler(catalog, settings, spool=None)
 
 
-def lineup_of(tree):
+def plan_of(tree):
     return RoutingPlan("m", LoadedVersion(1, "id", Answerer(tree)))
 
 
@@ -128,8 +127,8 @@ def test_parts_and_shared_answers_are_those_of_rows_answered_alone(monkeypatch):
             outcome(handler, JSON, as_columns.encode()),
             outcome(handler, ARROW_STREAM, arrow, options),
         ]
-        table = handler.read_table(lineup_of(tree), CSV, csv)
-        whole_csv = write_csv(answerer.answer_batch(table, **options))
+        table = handler.read_table(plan_of(tree), CSV, csv)
+        whole_csv = _csv(answerer.answer_batch(table, **options), has_header=True)
         with monkeypatch.context() as patch:
             patch.setattr("graftwood.serving.results.PART_CELLS", 100)
             assert outcome(handler, JSON, as_columns.encode()) == whole[0]
@@ -183,6 +182,6 @@ def test_a_filled_arrow_form_is_the_table_that_would_be_written():
         columns = {name: rng.choices(pool, k=rows) for name, pool in pools.items()}
         results = answerer.answer_batch(ListColumns(columns))
         assert not results.unusual().any()
-        filled = pl.read_ipc_stream(arrow_stream(results, partial(write_arrow, as_file=False)))
-        written = pl.read_ipc_stream(write_arrow(results, False))
+        filled = pl.read_ipc_stream(write_arrow(RequestAnswers(1, [results], []), False))
+        written = pl.read_ipc(write_arrow(RequestAnswers(1, [results], []), True))
         assert (filled.schema, filled.rows()) == (written.schema, written.rows())

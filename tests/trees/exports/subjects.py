@@ -57,7 +57,9 @@ class VersionPage(NamedTuple):
         """That each row found holds the service's class and then its probabilities."""
         answers = Answerer(self.tree).answer(self.rows, missing=missing)[0]
         assert [row[0] for row in found] == [each["class"] for each in answers]
-        expected = [[each["probabilities"][name] for name in self.tree.classes] for each in answers]
+        expected = [
+            [each["probabilities"][name] for name in self.tree.target.classes] for each in answers
+        ]
         np.testing.assert_allclose([row[1:] for row in found], expected, rtol=0, atol=1e-12)
 
 
@@ -104,7 +106,7 @@ def _odd_names():
     columns |= {name: [rng.random() for _ in range(400)] for name in ODD[7:]}
     table = table_from(columns, rng.choices(ODD, k=400))
     renamed = Table(
-        table.features, table.cells, Classes("<the target>", table.classes), table.labels
+        table.features, table.cells, Classes("<the target>", table.target.classes), table.y
     )
     return renamed, {"growth": {"subsets": True}, "pruning": {"method": "none"}}
 
@@ -165,7 +167,7 @@ def _compact(make):
         table = make()[0]
         cells = table.cells.copy()
         cells[np.random.default_rng(6).random(cells.shape) < 0.15] = np.nan
-        gappy = Table(table.features, cells, table.target, table.labels)
+        gappy = Table(table.features, cells, table.target, table.y)
         return gappy, {"growth": COMPACT}
 
     return made

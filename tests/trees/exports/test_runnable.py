@@ -70,7 +70,7 @@ def test_another_spelling_gets_no_answer_and_an_unseen_value_falls_back(runners,
 def test_the_rows_tell_blending_from_stopping_and_a_decision_from_none():
     assert subject("subsets").classes() != subject("subsets").classes("stop")
     tree = subject("cutoff").tree
-    assert (tree.label != tree.counts.argmax(axis=1)).any()
+    assert (tree.label != tree.sums.argmax(axis=1)).any()
 
 
 @pytest.mark.parametrize("form", ["rules", "pmml"])

@@ -6,7 +6,7 @@ import orjson
 import pytest
 
 from graftwood.trees.decision import Cutoff, decide
-from graftwood.trees.inspection.explanation import Explainer, explain
+from graftwood.trees.inspection.explanation import Explainer
 from graftwood.trees.inspection.reasons import batch_reasons, reasons_for
 from graftwood.trees.predictor import MISSING_RULES, Predictor
 from graftwood.trees.table import UNSEEN
@@ -31,7 +31,7 @@ def rough_case(seed):
 
 
 def naive_contributions(tree, prediction):
-    moved, chance = Counter(), tree.probabilities[:, prediction.label]
+    moved, chance = Counter(), tree.values[:, prediction.label]
     for node, share in prediction.shares:
         for child in tree.path(node)[1:]:
             parent = tree.parent[child]
@@ -56,7 +56,7 @@ def test_a_batch_agrees_with_walking_every_path(seed, rule):
         assert moves == sorted(moves, reverse=True)
         by_feature = {each["feature"]: each["contribution"] for each in reasons}
         assert by_feature == pytest.approx(naive_contributions(tree, one), abs=1e-9)
-        gained = one.probabilities[one.label] - tree.probabilities[0, one.label]
+        gained = one.values[one.label] - tree.values[0, one.label]
         assert sum(moves) == pytest.approx(gained, abs=1e-9)
         called_missing = {each["feature"] for each in reasons if "missing" in each["text"]}
         assert called_missing == {tree.features[at].name for at in one.missing}
@@ -67,7 +67,7 @@ def test_a_limit_keeps_the_heaviest_paths_and_the_size_is_known_in_advance(seed)
     predictor, cells = rough_case(seed)
     for values in cells.T.tolist():
         one, sizes = predictor.predict_row(values), []
-        whole = explain(predictor.tree, one)
+        whole = Explainer(predictor.tree).explain(one)
         short = Explainer(predictor.tree, 2, sizes.append).explain(one)
         assert sum(sizes) == pytest.approx(len(orjson.dumps(short)), abs=4)
         rest = [each["share"] for each in whole["nodes"][2:]]
@@ -102,7 +102,7 @@ def test_a_missing_value_is_given_no_value(band):
 
 def test_a_cutoff_is_the_reason_when_every_value_was_in_the_customers_favour(band):
     cutoff = Cutoff(band.classes, band.classes.index("bad"), 0.1)
-    tree = replace(with_target(band, decision=cutoff), label=decide(band.probabilities, cutoff))
+    tree = replace(with_target(band, decision=cutoff), label=decide(band.values, cutoff))
     rule, age = texts(tree, 25)
     assert rule == "The probability of “bad”, 25%, reaches the cutoff of 10%"
     assert age.endswith("(counts against this answer)")

@@ -20,9 +20,8 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import cells_to_predict, read_by_model, read_whole_rows
 from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.types.convert import as_text, unnamed
-from graftwood.log.spool.entries import grid_ids
-from graftwood.output.reasons import ranked_columns
-from graftwood.output.scores import ExtraColumns, score_columns, write_scores
+from graftwood.log.ids import grid_ids
+from graftwood.output.scores import ExtraColumns, ranked_columns, score_columns, write_scores
 from graftwood.trees.conditions import show_threshold
 from graftwood.trees.document.format import features_of
 from graftwood.trees.table import Feature
@@ -140,22 +139,14 @@ def _ask(
             warnings |= dict.fromkeys(json.loads(answer.headers["Graftwood-Warnings"]))
             report(start / max(1, frame.height))
     warn(warnings)
-    return _score_columns(pl.concat(parts), chosen["classes"], additions)
+    return _score_columns(pl.concat(parts), additions)
 
 
-def _score_columns(
-    answer: pl.DataFrame, classes: list[str], additions: ExtraColumns
-) -> dict[str, pl.Series]:
+def _score_columns(answer: pl.DataFrame, additions: ExtraColumns) -> dict[str, pl.Series]:
     """A server's answer as the columns of a file of scores."""
     # If the tree has no named segments, the server sends no `segment` column.
     columns = {"segment": pl.Series(dtype=pl.String).clear(answer.height)} | answer.to_dict()
-    names = ["class", *(f"probability_{name}" for name in classes)]
-    names += ["fallback_reason", "fallback_feature"]
-    if additions.node:
-        names.append("node")
-    if additions.segment:
-        names.append("segment")
-    scores = {name: columns[name] for name in names}
     if additions.reasons:
-        scores |= ranked_columns(columns["reasons"], additions.reasons)
-    return scores
+        columns |= ranked_columns(columns["reasons"], additions.reasons)
+    outputs = answer.columns[: answer.get_column_index("node")]
+    return {name: columns[name] for name in additions.names(outputs)}

@@ -1,38 +1,59 @@
-"""The score job: a stored dataset's predictions, as a file to download."""
+"""The score job: a stored dataset's predictions, as a file to download.
+
+Its rows get the same canary routing, logging and traffic counts as those of a request.
+"""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
+import numpy as np
 import polars as pl
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.datasets import stored
-from graftwood.errors import InputError, NotFoundError, UnavailableError
+from graftwood.declaration import Invalid, Option, fields_of
+from graftwood.errors import NotFoundError, UnavailableError
+from graftwood.ingest.grid import Grid
+from graftwood.ingest.options import ReadOptions
+from graftwood.ingest.requests.batches import Batch
+from graftwood.ingest.requests.files import batch_to_predict, cells_to_predict
+from graftwood.ingest.requests.names import match_names
 from graftwood.jobs.kinds import checks
 from graftwood.jobs.kinds.kind import Body, Store, VersionResult
-from graftwood.log.spool.entries import grid_ids, id_name, no_id_warning
+from graftwood.log.ids import grid_ids, id_name, no_id_warning
+from graftwood.log.spool.entries import RowWriter, batch_entries, json_numbers
 from graftwood.log.store.entries import ENTRIES_AT_ONCE, NewEntry, add_entries
 from graftwood.log.store.loads import BulkLoad, finish_loads
 from graftwood.log.store.logs import lock_log
-from graftwood.output.spreadsheet import check_fits_sheet
+from graftwood.output.files import check_fits_sheet
+from graftwood.output.scores import ExtraColumns, score_columns, write_scores
 from graftwood.registry import versions
 from graftwood.registry.aliases import PRODUCTION, Canary, aliases_of, canaries_of
 from graftwood.registry.datasets import hold_dataset
 from graftwood.registry.files.in_use import FileResult, store_file
 from graftwood.registry.models import get_model
-from graftwood.registry.records import Dataset, Job, Origin, Version
-from graftwood.registry.traffic import add_counts
-from graftwood.serving.scored_files import VersionRows, split_for_canary, whole_file
+from graftwood.registry.records import Job, Origin, Version
+from graftwood.registry.traffic import Counts, add_counts
+from graftwood.resources import VersionNumber
+from graftwood.schemas import load
+from graftwood.serving.answerer import ReasonCount
+from graftwood.serving.results import Results, last_unsplit_nodes
+from graftwood.serving.routing import canary_rows
+from graftwood.serving.traffic import TrafficCounter
 from graftwood.trees.monitor import Monitor
+from graftwood.trees.predictor import MissingRule, Predictor
+from graftwood.trees.table import Ints
+from graftwood.trees.targets.outputs import Outputs, aligned, column_names
 from graftwood.trees.tree import Tree
 
 CELLS_AT_ONCE = 100_000
 """A file with more cells than this, or more rows than `ENTRIES_AT_ONCE`, is logged in batches."""
+FRAME_CELLS = 500_000
 
 
 class StoredCanary(TypedDict):
@@ -41,17 +62,47 @@ class StoredCanary(TypedDict):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreRequest:
+class ScoreOptions:
+    """What a score job is asked for, and stores as it was asked."""
+
+    null_is_default = True
+
+    dataset: Annotated[str, Option("A dataset with the model's features.")]
+    format: Literal["csv", "xlsx", "parquet"] = "csv"
+    missing: MissingRule | None = None
+    reasons: Annotated[ReasonCount | None, Option("Add columns for this many reasons.")] = None
+    node: Annotated[bool | None, Option("Add the deciding node.")] = None
+    segment: Annotated[bool | None, Option("Add the segment's name.")] = None
+    log: Annotated[
+        bool | None,
+        Option(
+            "Log the answers, if the log is on. By default, only if production serves the version.",
+            example=None,
+        ),
+    ] = None
+
+    @property
+    def extra_columns(self) -> ExtraColumns:
+        return ExtraColumns(self.reasons, bool(self.node), bool(self.segment))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreBody(ScoreOptions):
+    version: VersionNumber | None = None
+    alias: Annotated[str | None, Option("By default, production.", example=None)] = None
+
+    def __post_init__(self) -> None:
+        if self.version is not None and self.alias is not None:
+            raise Invalid("must give `version` or `alias`, not both")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreRequest(ScoreOptions):
+    """A score job as it is stored, with its alias resolved."""
+
     version: int
-    dataset: str
-    format: str
-    missing: str | None
-    reasons: int | None = None
-    node: bool | None = None
-    segment: bool | None = None
     canary: StoredCanary | None = None
-    log: bool | None = None
-    origin: int = Origin.SCORE.value  # an `Origin`, which `check` works out
+    origin: int = Origin.SCORE.value  # an `Origin`
 
 
 class ScoreResult(VersionResult, FileResult):
@@ -61,36 +112,81 @@ class ScoreResult(VersionResult, FileResult):
     warnings: list[str]
 
 
+@dataclass(frozen=True, eq=False)
+class VersionRows:
+    """The rows of a file that one version answers. `rows` has their indices, ascending."""
+
+    version: int
+    tree: Tree
+    rows: Ints
+    batch: Batch
+    ids: list[str | None]
+
+    def entries(
+        self, time: float, request_id: str | None, missing: str | None, origin: Origin
+    ) -> Iterator[NewEntry]:
+        predictions = Predictor(self.tree).predict(self.batch.cells, missing)
+        stamp = time, self.version, request_id, missing, origin.value
+        writer = RowWriter(self.tree.features)
+        return batch_entries(stamp, writer, self.ids, self.batch, predictions)
+
+    def entry_frames(self, missing: str | None) -> Iterator[pl.DataFrame]:
+        """The same log entries as `entries`, as data frames for a bulk `BulkLoad`.
+
+        They are sorted by id, which is fastest for the log's index. Rows with the same id keep
+        their order, so that the last stays the latest.
+        """
+        predictor, writer = Predictor(self.tree), RowWriter(self.tree.features)
+        ids = pl.DataFrame({"id": pl.Series(self.ids, dtype=pl.String)}).with_row_index()
+        size = 1 + FRAME_CELLS // (len(self.tree.features) + self.tree.values.shape[1])
+        for part in ids.sort("id", maintain_order=True).iter_slices(size):
+            batch = self.batch.take(part["index"].to_numpy().astype(np.int64))
+            found = predictor.predict(batch.cells, missing)
+            values = [pl.lit(json_numbers(each)) for each in found.values.T]
+            yield part.select(
+                "id",
+                version=self.version,
+                row=writer.write_all(batch.cells, batch.value),
+                label=pl.Series(found.labels),
+                probabilities=pl.format("[{}]", pl.concat_str(values, separator=",")),
+                node=pl.Series(found.nodes).set(pl.Series(found.nodes < 0), None),
+            )
+
+    def traffic(self, model: str, version_id: str, missing: str | None) -> Counts:
+        """What these rows would add to the version's traffic as one request."""
+        predictor, cells = Predictor(self.tree), self.batch.cells
+        predictions = predictor.predict(cells, missing)
+        blends = np.flatnonzero(predictions.nodes < 0)
+        divided_at = last_unsplit_nodes(predictions, cells, predictor.predict)[blends]
+        counter = TrafficCounter(model, version_id, self.tree, set())
+        results = Results(self.tree, self.batch, predictions, self.rows, self.tree.target.outputs)
+        counter.count_batch(results, blends, divided_at)
+        return counter.take()
+
+
 def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRequest:
-    checks.refuse_unknown(body, ScoreRequest, "alias")
-    version, canary = _chosen_versions(session, model, body)
-    trees = _read_trees(session, model, version.number, canary).values()
-    tested = list(dict.fromkeys(each.name for tree in trees for each in tree.tested_features))
-    dataset = checks.dataset_with(session, body, "dataset", tested)
-    form = body.get("format") or "csv"
+    # A retry sends the stored request, whose `canary` and `origin` are worked out afresh.
+    asked = load(ScoreBody, {name: body[name] for name in body if name not in ("canary", "origin")})
+    version, canary = _chosen_versions(session, model, asked)
+    trees = _read_trees(session, model, version.number, canary)
+    tested = {each.name: None for tree in trees.values() for each in tree.tested_features}
+    dataset = checks.dataset_with(session, body, "dataset", list(tested))
+    if asked.format == "xlsx":
+        added = asked.extra_columns.names(column_names(_shared_outputs(trees)[version.number]))
+        check_fits_sheet(dataset.rows, len(dataset.columns) + len(added) + bool(canary))
     production = aliases_of(session, [model])[model].get(PRODUCTION)
-    asked = body.get("version") or body.get("alias") or PRODUCTION
-    origin = Origin.of_score(asked == PRODUCTION, version.number == production)
-    request = ScoreRequest(
+    names_production = (asked.version or asked.alias or PRODUCTION) == PRODUCTION
+    options: dict[str, Any] = {name: getattr(asked, name) for name in fields_of(ScoreOptions)}
+    options.update(node=asked.node or None, segment=asked.segment or None)
+    return ScoreRequest(
+        **options,
         version=version.number,
-        dataset=dataset.id,
-        format=form,
-        missing=body.get("missing"),
-        reasons=body.get("reasons"),
-        node=body.get("node") or None,
-        segment=body.get("segment") or None,
         canary=StoredCanary(version=canary.version, share=canary.share) if canary else None,
-        log=body.get("log"),
-        origin=origin.value,
+        origin=Origin.of_score(names_production, version.number == production).value,
     )
-    if form == "xlsx":
-        _check_fits_sheet(dataset, len({name for tree in trees for name in tree.classes}), request)
-    return request
 
 
 def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) -> Store:
-    from graftwood.output.scores import write_scores
-
     began = time.time()  # before the rows are read, so that any later erasure applies to them
     canary = Canary(**request.canary) if request.canary else None
     with backend.database.transaction() as session:
@@ -107,17 +203,19 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
     monitor.report(0.3)
     warnings = list(grid.warnings)
     if not is_logged and canary is None:
-        portions = [whole_file(grid, options, trees[request.version], request.version)]
+        by_version = [_whole_file(grid, options, trees[request.version], request.version)]
     else:
         ids = grid_ids(grid, id_column)
-        portions = split_for_canary(grid, options, job.model, trees, request.version, canary, ids)
+        by_version = _split_for_canary(
+            grid, options, job.model, trees, request.version, canary, ids
+        )
         if is_logged and id_column and (lacking := ids.count(None)):
             warnings.append(no_id_warning(lacking, id_column))
-    warnings += dict.fromkeys(text for each in portions for text in each.batch.warnings)
-    answers = _score(portions, request, monitor.part(0.3, 0.6))
+    warnings += dict.fromkeys(text for each in by_version for text in each.batch.warnings)
+    answers = _score(by_version, request, monitor.part(0.3, 0.6))
     traffic = {
         version_id: each.traffic(job.model, version_id, request.missing)
-        for each in portions
+        for each in by_version
         if len(each.rows) and (version_id := watched.get(each.version))
     }
     monitor.report(0.6)
@@ -128,12 +226,12 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
     add_to_log = None
     if is_logged:
         add_to_log = _prepare_log(
-            backend, job, request, portions, began, origin, whole.part(0.4, 1)
+            backend, job, request, by_version, began, origin, whole.part(0.4, 1)
         )
     result: ScoreResult = {
         "model": job.model,
         "version": request.version,
-        "rows": len(answers["class"]),
+        "rows": len(answers["fallback_reason"]),
         "fallbacks": answers["fallback_reason"].count(),
         "logged": is_logged,
         "warnings": warnings,
@@ -151,6 +249,42 @@ def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) ->
     return store
 
 
+def _whole_file(grid: Grid, options: ReadOptions, tree: Tree, version: int) -> VersionRows:
+    """Every row, for a model with no log and no canary. Only the tested features are read."""
+    cells, warnings = cells_to_predict(grid, options, tree)
+    columns = {column.name: column for column in grid.columns}
+    names = match_names(columns, (feature.name for feature in tree.tested_features))
+    batch = Batch(cells, {}, warnings, lambda name, row: columns[names[name]][row])
+    return VersionRows(version, tree, np.arange(cells.shape[1]), batch, [])
+
+
+def _split_for_canary(
+    grid: Grid,
+    options: ReadOptions,
+    model: str,
+    trees: dict[int, Tree],
+    version: int,
+    canary: Canary | None,
+    ids: list[str | None],
+) -> list[VersionRows]:
+    """Split a file's rows between `version` and its canary. Both must be able to read every row."""
+    batch = batch_to_predict(grid, options, trees[version])
+    if canary is None:
+        return [VersionRows(version, trees[version], np.arange(len(ids)), batch, ids)]
+
+    def own_rows(number: int, whole: Batch, rows: Ints) -> VersionRows:
+        own = whole.take(rows)._replace(warnings=whole.warnings)
+        return VersionRows(number, trees[number], rows, own, [ids[row] for row in rows.tolist()])
+
+    writer = RowWriter(trees[version].features)
+    flags = canary_rows(model, *canary, ids, writer, batch.cells, batch.value)
+    other = batch_to_predict(grid, options, trees[canary.version])
+    return [
+        own_rows(version, batch, np.flatnonzero(~flags)),
+        own_rows(canary.version, other, np.flatnonzero(flags)),
+    ]
+
+
 def _in_production(session: Session, model: str) -> dict[int, str]:
     """The version that production serves and any canary, as a map from number to id."""
     number = aliases_of(session, [model])[model].get(PRODUCTION)
@@ -160,25 +294,33 @@ def _in_production(session: Session, model: str) -> dict[int, str]:
 
 
 def _score(
-    portions: list[VersionRows], request: ScoreRequest, monitor: Monitor
+    by_version: list[VersionRows], request: ScoreRequest, monitor: Monitor
 ) -> dict[str, pl.Series]:
-    from graftwood.output.scores import ExtraColumns, merge_scores, score_columns
-
-    additions = ExtraColumns(request.reasons, bool(request.node), bool(request.segment))
-    scores, count = [], len(portions)
-    for at, each in enumerate(portions):
+    """The answers' columns, in the file's order. With a canary, the last is `version`."""
+    outputs = _shared_outputs({each.version: each.tree for each in by_version})
+    scores, count, extra = [], len(by_version), request.extra_columns
+    for at, each in enumerate(by_version):
         report = monitor.part(at / count, (at + 1) / count).report
         report(0)
-        cells = each.batch.cells
-        scores.append(score_columns(each.tree, cells, request.missing, additions, report))
-    return merge_scores(portions, scores) if request.canary else scores[0]
+        cells, own = each.batch.cells, outputs[each.version]
+        scores.append(score_columns(each.tree, cells, request.missing, extra, report, own))
+    if not request.canary:
+        return scores[0]
+    for each, columns in zip(by_version, scores, strict=True):
+        columns["version"] = pl.Series(np.full(len(each.rows), each.version))
+    order = np.concatenate([each.rows for each in by_version]).argsort()
+    return {name: pl.concat([each[name] for each in scores]).gather(order) for name in scores[0]}
+
+
+def _shared_outputs(trees: dict[int, Tree]) -> dict[int, Outputs]:
+    return dict(zip(trees, aligned([tree.target.outputs for tree in trees.values()]), strict=True))
 
 
 def _prepare_log(
     backend: Backend,
     job: Job,
     request: ScoreRequest,
-    portions: list[VersionRows],
+    by_version: list[VersionRows],
     began: float,
     origin: Origin,
     monitor: Monitor,
@@ -187,20 +329,18 @@ def _prepare_log(
 
     A large file's entries are written here, in batches, and stay hidden until that function runs.
     """
-    numbers, missing = [each.version for each in portions], request.missing
-    rows, cells = (
-        sum(len(each.rows) for each in portions),
-        sum(p.batch.cells.size for p in portions),
-    )
-    load, entries = None, list[NewEntry]()
+    numbers, missing = [each.version for each in by_version], request.missing
+    rows = sum(len(each.rows) for each in by_version)
+    cells = sum(each.batch.cells.size for each in by_version)
+    bulk, entries = None, list[NewEntry]()
     if rows <= ENTRIES_AT_ONCE and cells <= CELLS_AT_ONCE:
-        for portion in portions:
-            entries += portion.entries(began, job.request_id, missing, origin)
+        for each in by_version:
+            entries += each.entries(began, job.request_id, missing, origin)
     else:
         with backend.database.transaction() as session:
-            load = BulkLoad.begin(session, job, began, numbers)
-        frames = (frame for each in portions for frame in each.entry_frames(missing))
-        load.add(
+            bulk = BulkLoad.begin(session, job, began, numbers)
+        frames = (frame for each in by_version for frame in each.entry_frames(missing))
+        bulk.add(
             backend.database, frames, origin, missing, lambda done: monitor.report(done / rows)
         )
 
@@ -208,8 +348,8 @@ def _prepare_log(
         lock_log(session, job.model)
         for number in numbers:
             versions.get_version(session, job.model, number)  # It may have been deleted.
-        if load:
-            load.show(session)
+        if bulk:
+            bulk.show(session)
         else:
             add_entries(session, job.model, entries)
 
@@ -236,30 +376,20 @@ def _store_scores(backend: Backend, job: Job, path: Path, monitor: Monitor) -> F
     try:
         return store_file(backend.storage, job, path, monitor)
     except UnavailableError:
-        # The write also fails if the dataset was deleted meanwhile. If so, raise that error
-        # instead.
+        # The write also fails if the dataset was deleted meanwhile, which is the better error.
         with backend.database.transaction() as session:
             hold_dataset(session, job.request["dataset"])
         raise
 
 
-def _chosen_versions(session: Session, model: str, body: Body) -> tuple[Version, Canary | None]:
+def _chosen_versions(
+    session: Session, model: str, body: ScoreBody
+) -> tuple[Version, Canary | None]:
     """Resolve an alias now, so that the job says which version and canary it uses."""
-    number, alias = body.get("version"), body.get("alias")
-    if number is not None and alias is not None:
-        raise InputError("invalid_option", "Give `version` or `alias`, not both.")
     get_model(session, model)
-    alias = alias or PRODUCTION
+    number, alias = body.version, body.alias or PRODUCTION
     canary = None if number else canaries_of(session, [model])[model].get(alias)
     number = number or aliases_of(session, [model])[model].get(alias)
     if number is None:
         raise NotFoundError("alias_not_found", f"The model {model!r} has no alias {alias!r}.")
     return versions.get_version(session, model, number), canary
-
-
-def _check_fits_sheet(dataset: Dataset, classes: int, request: ScoreRequest) -> None:
-    # The 3 are the columns for the class, and for a fallback's reason and feature.
-    width = len(dataset.columns) + classes + 3
-    width += 3 * (request.reasons or 0) + bool(request.node) + bool(request.segment)
-    width += bool(request.canary)
-    check_fits_sheet(dataset.rows, width)

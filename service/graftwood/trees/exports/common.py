@@ -1,8 +1,11 @@
 """Helpers that several export formats share."""
 
 import json
+import pkgutil
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.trees.conditions import Condition
@@ -11,7 +14,7 @@ from graftwood.trees.predictor import lay_routes
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.numbers import PLAIN_NUMBER, NumberRule
 from graftwood.trees.reading.record import MISSING_TEXT
-from graftwood.trees.table import Feature
+from graftwood.trees.table import Feature, Floats
 from graftwood.trees.tree import Tree
 
 SPELLING_NOTE = (
@@ -24,6 +27,66 @@ DATE_NOTE = (
 # The control characters that XML cannot hold even when escaped.
 NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
+TARGET_EXPORTS = {"classification": "classes:ClassExport"}
+"""For each target's `task`, its `TargetExport` as `module:class` in this folder."""
+
+
+class TargetExport:
+    """What the exports need to know of a tree's target, beyond its outputs and its values."""
+
+    python_functions: str
+    """The source of the Python export's `predict` and its like, which may call `_ends(row)`."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+
+    @staticmethod
+    def of(tree: Tree) -> "TargetExport":
+        kind: type[TargetExport] = pkgutil.resolve_name(
+            f"{__package__}.{TARGET_EXPORTS[tree.target.task]}"
+        )
+        return kind(tree)
+
+    def merits(self) -> Floats:
+        """float64 (nodes, labels). A blend takes the first label whose blended merit is highest."""
+        return np.empty((len(self.tree), 0))
+
+    @property
+    def cutoff(self) -> tuple[int, float] | None:
+        """A label that is chosen exactly when its merit reaches a cutoff, and that cutoff."""
+        return None
+
+    def python_constants(self) -> dict[str, Any]:
+        """The constants that `python_functions` read."""
+        return {}
+
+    def tally(self, node: int) -> str:
+        """A node's figures in words, such as "12 cases, 1 error"."""
+        return counted(self.tree.weight[node], "case")
+
+    def short_tally(self, node: int) -> str:
+        """The same for a listing, such as "12.0/1.0"."""
+        return f"{self.tree.weight[node]:.1f}"
+
+    def distribution(self, node: int) -> Floats:
+        """The weight of each label among a node's training cases."""
+        return np.empty(0)
+
+
+def counted(weight: float, noun: str) -> str:
+    count = f"{weight:,.1f}".removesuffix(".0")
+    return f"{count} {noun}{'' if count == '1' else 's'}"
+
+
+def answer_at(tree: Tree, node: int) -> Any:
+    """What a node answers, exactly: text such as a class, or a number."""
+    return tree.target.outputs[0].of_row(tree.label[node], tree.values[node].tolist())
+
+
+def title_at(tree: Tree, node: int) -> str:
+    """What a node answers, for people to read."""
+    return tree.target.title(tree.label[node], tree.values[node])
+
 
 def quoted(text: str) -> str:
     """Quote text as a JSON string, on one line."""
@@ -34,14 +97,6 @@ def quoted(text: str) -> str:
 def plain(text: str) -> str:
     """Quote text only if it would otherwise break its line or control a terminal."""
     return text if text.isprintable() else quoted(text)
-
-
-def tally(tree: Tree, node: int) -> str:
-    """A node's figures in words, such as "12 cases, 1 error"."""
-    cases, errors = (f"{x[node]:,.1f}".removesuffix(".0") for x in (tree.weight, tree.errors))
-    return (
-        f"{cases} case{'' if cases == '1' else 's'}, {errors} error{'' if errors == '1' else 's'}"
-    )
 
 
 def comparison(condition: Condition) -> tuple[str, float]:
@@ -69,16 +124,14 @@ def can_stop(tree: Tree, node: int) -> bool:
 
 def missing_note(tree: Tree, blend: str = "blends the branches") -> str:
     """What an export does with a missing value. `blend` is what it does where the tree blends."""
-    usual = blend if tree.missing == "blend" else "gets the class of the test where it stops"
+    stops = f"gets the {tree.target.outputs[0].name} of the test where it stops"
+    usual = blend if tree.missing == "blend" else stops
     routed = "takes the branch that its test names for it"
     if tree.takes_missing.sum() == (~tree.is_leaf).sum():
         usual = routed
     elif tree.takes_missing.any():
         usual = f"{routed}. At a test that names none it {usual}"
-    return (
-        f"A missing value {usual}. A value with no branch gets the class of the test where it "
-        "stops."
-    )
+    return f"A missing value {usual}. A value with no branch {stops}."
 
 
 class Edge(NamedTuple):
@@ -163,7 +216,7 @@ def too_deep(tree: Tree, format: str, limit: str) -> InputError:
 
 def check_characters(tree: Tree, format: str, forbidden: re.Pattern[str]) -> None:
     names = [text for feature in tree.features for text in (feature.name, *feature.values)]
-    for text in (tree.target.name, *tree.classes, *names):
+    for text in (tree.target.name, *tree.target.outputs[0].labels, *names):
         if forbidden.search(text):
             detail = f"{text!r:.80} holds a control character that {format} cannot."
             raise InputError("not_exportable", detail)

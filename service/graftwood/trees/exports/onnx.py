@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.trees.decision import Costs, Cutoff
 from graftwood.trees.exports.common import (
     DATE_NOTE,
     SPELLING_NOTE,
     Edge,
+    TargetExport,
     edges_by_test,
     missing_note,
     missing_numbers,
@@ -25,7 +25,7 @@ from graftwood.trees.exports.common import (
     other_spellings,
 )
 from graftwood.trees.kernels.constants import TIE
-from graftwood.trees.table import Feature
+from graftwood.trees.table import Feature, Floats
 from graftwood.trees.tree import Tree
 
 # The few ONNX messages that an export needs. The field numbers are those of onnx.proto.
@@ -147,7 +147,7 @@ def write(tree: Tree) -> bytes:
     taken, inner, outer = {feature.name for feature in tree.features}, "_", ""
     while any(name.startswith(inner) for name in taken):
         inner += "_"
-    while taken & {f"{outer}class", f"{outer}probabilities"}:
+    while taken & {outer + output.name for output in tree.target.outputs}:
         outer += "predicted_"
 
     b, inputs, columns = _Builder(inner), [], []
@@ -163,12 +163,9 @@ def write(tree: Tree) -> bytes:
         none = [np.zeros(0, int if kind == INT64 else float) for kind in PARTS.values()]
         results = [b.name() for _ in range(2 * len(PARTS))]
         ends = b.do_many("Loop", ["", True, *ends, *none], results, body=body)[len(PARTS) :]
-    _answer(tree, ends, size, outer, b)
-    outputs = [
-        port(f"{outer}class", TEXT, "rows"),
-        port(f"{outer}probabilities", FLOAT64, "rows", len(tree.classes)),
-    ]
-    notes = missing_note(tree), SPELLING_NOTE, "No answer is an empty class.", DATE_NOTE
+    outputs, main = _answer(tree, ends, size, outer, b), tree.target.outputs[0]
+    no_answer = f"No answer is {f'an empty {main.name}' if main.labels else 'NaN'}."
+    notes = missing_note(tree), SPELLING_NOTE, no_answer, DATE_NOTE
     about = f"A missing number is NaN, and missing text is empty. {' '.join(notes)}"
     # Only a category needs the newer set of operators, for its regular expression.
     opset = 20 if any(each.type == "categorical" for each in tree.tested_features) else 17
@@ -256,35 +253,46 @@ def _divides(edges: list[Edge]) -> bool:
     return sum(edge.gap_share is not None for edge in edges) > 1
 
 
-def _answer(tree: Tree, ends: list[str], size: str, prefix: str, b: _Builder) -> None:
-    """Add up each row's parts, and decide a blend's class as `decide` does."""
-    row, node, share, blended = ends
-    classes, decision = len(tree.classes), tree.decision
+def _answer(tree: Tree, ends: list[str], size: str, prefix: str, b: _Builder) -> list[bytes]:
+    """Add up each row's parts into the target's outputs, and return the graph's ports for them."""
+    row, node, share, _ = ends
 
-    def total(weights: str, by_node: Any, output: str = "") -> str:
-        terms = b.do("Mul", b.do("Unsqueeze", weights, [1]), b.do("Gather", by_node, node))
+    def total(by_node: Floats) -> str:
+        terms = b.do("Mul", b.do("Unsqueeze", share, [1]), b.do("Gather", by_node, node))
         rows = b.do("Expand", b.do("Unsqueeze", row, [1]), b.do("Shape", terms))
-        zeros = b.do("Expand", 0.0, b.do("Concat", size, [classes], axis=0))
-        return b.do("ScatterElements", zeros, rows, terms, reduction="add", output=output)
+        zeros = b.do("Expand", 0.0, b.do("Concat", size, [by_node.shape[1]], axis=0))
+        return b.do("ScatterElements", zeros, rows, terms, reduction="add")
 
-    probabilities = total(share, tree.probabilities, f"{prefix}probabilities")
-    merits = total(
-        share, decision.merits(tree.votes) if isinstance(decision, Costs) else tree.votes
-    )
-    if isinstance(decision, Cutoff):
-        reached = b.do("Where", b.do("GreaterOrEqual", merits, decision.cutoff - TIE), 2.0, -1.0)
-        merits = b.do("Where", np.arange(classes) == decision.label, reached, merits)
+    values, ports = total(tree.values), []
+    for output in tree.target.outputs:
+        name, labels = prefix + output.name, output.labels
+        if labels:
+            target = TargetExport.of(tree)
+            label = _label(target, total(target.merits()), ends, b)
+            is_doubtful = b.do("IsNaN", b.do("Gather", values, 0, axis=1))
+            b.do(
+                "Gather", (*labels, ""), b.do("Where", is_doubtful, len(labels), label), output=name
+            )
+            ports.append(port(name, TEXT, "rows"))
+        else:
+            places = np.array(output.places[0] if output.is_scalar else output.places)
+            b.do("Gather", values, places, axis=1, output=name)
+            ports.append(port(name, FLOAT64, "rows", *places.shape))
+    return ports
+
+
+def _label(target: TargetExport, merits: str, ends: list[str], b: _Builder) -> str:
+    """Choose each row's label: a blend's by its merits, and any other's by its node."""
+    tree, (row, node, _, blended) = target.tree, ends
+    if target.cutoff:
+        own, cutoff = target.cutoff
+        reached = b.do("Where", b.do("GreaterOrEqual", merits, cutoff - TIE), 2.0, -1.0)
+        merits = b.do(
+            "Where", np.arange(len(tree.target.outputs[0].labels)) == own, reached, merits
+        )
     best = b.do("GatherElements", merits, b.do("ArgMax", merits, axis=1), axis=1)
     is_best = b.do("Cast", b.do("GreaterOrEqual", merits, b.do("Sub", best, TIE)), to=FLOAT64)
     label = b.do("ArgMax", is_best, axis=1, keepdims=0)
-    # A row that stayed whole has its node's class.
-    own = b.do("Gather", tree.label, node)
-    label = b.do(
-        "ScatterElements",
-        label,
-        row,
-        b.do("Where", b.do("Cast", blended, to=BOOL), b.do("Gather", label, row), own),
-    )
-    is_doubtful = b.do("IsNaN", b.do("Gather", probabilities, 0, axis=1))
-    label = b.do("Where", is_doubtful, classes, label)
-    b.do("Gather", (*tree.classes, ""), label, output=f"{prefix}class")
+    of_blend, of_node = b.do("Gather", label, row), b.do("Gather", tree.label, node)
+    chosen = b.do("Where", b.do("Cast", blended, to=BOOL), of_blend, of_node)
+    return b.do("ScatterElements", label, row, chosen)

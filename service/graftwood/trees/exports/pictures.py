@@ -8,9 +8,8 @@ from html import escape
 
 import numpy as np
 
-from graftwood.trees.captions import decision_caption, rates
 from graftwood.trees.conditions import condition_of
-from graftwood.trees.exports.common import plain
+from graftwood.trees.exports.common import TargetExport, counted, plain, title_at
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 
@@ -42,15 +41,18 @@ def branch_lines(tree: Tree, node: int) -> list[str]:
 
 
 def name_lines(tree: Tree, node: int) -> list[str]:
-    """A leaf's class or a test's feature, below its segment's name if it has one."""
+    """A leaf's answer or a test's feature, below its segment's name if it has one."""
     segment = wrapped(f"“{tree.names[node]}”") if node in tree.names else []
     if tree.is_leaf[node]:
-        return segment + wrapped(tree.classes[tree.label[node]])
+        return segment + wrapped(title_at(tree, node))
     return segment + wrapped(tree.features[tree.feature[node]].name)
 
 
 def fact_lines(tree: Tree, node: int) -> list[str]:
-    return [*(line for rate in rates(tree, node) for line in wrapped(rate)), f"node {node}"]
+    facts = [counted(tree.weight[node], "case")]
+    if tree.is_leaf[node] and tree.weight[node]:
+        facts = tree.target.caption(tree.label[node], tree.values[node], facts[0])
+    return [*(line for fact in facts for line in wrapped(fact)), f"node {node}"]
 
 
 # SVG: the tree runs from left to right, with a row for each leaf.
@@ -124,9 +126,9 @@ def _middles(tree: Tree, boxes: list[Box], top: float) -> tuple[Floats, float]:
 
 
 def _svg_legend(tree: Tree) -> tuple[str, float, float]:
-    """Draw the legend of classes and the decision. Also returns its right and bottom edges."""
-    entries = [(colour(label), name) for label, name in enumerate(tree.classes)]
-    if caption := decision_caption(tree):
+    """Draw the labels and the rule for choosing one. Also returns the right and bottom edges."""
+    entries = [(colour(label), name) for label, name in enumerate(tree.target.outputs[0].labels)]
+    if caption := tree.target.rule_caption():
         entries.append(("none", caption))
     parts, left, width, y = [], MARGIN + 16, 0.0, MARGIN
     for fill, text in entries:
@@ -171,7 +173,8 @@ def _width(text: str) -> float:
 
 
 def _mix(tree: Tree, node: int, y: int, width: float) -> str:
-    parts = width * tree.probabilities[node]
+    """A bar that shows each label's share of a node's training cases."""
+    parts = width * (TargetExport.of(tree).distribution(node) / (tree.weight[node] or 1.0))
     starts = PADDING + np.cumsum(parts) - parts
     return "".join(
         f'<rect x="{starts[c]:.1f}" y="{y}" width="{parts[c]:.1f}" height="5" fill="{colour(c)}"/>'
@@ -206,12 +209,12 @@ def dot(tree: Tree) -> str:
 
 
 def _dot_legend(tree: Tree) -> str:
-    """The classes and the decision, as one of Graphviz's tables."""
+    """The labels and the rule for choosing one, as one of Graphviz's tables."""
     rows = [
         f'<td width="14" bgcolor="{colour(label)}"></td>{_cell(name)}'
-        for label, name in enumerate(tree.classes)
+        for label, name in enumerate(tree.target.outputs[0].labels)
     ]
-    if caption := decision_caption(tree):
+    if caption := tree.target.rule_caption():
         rows.append(f"<td></td>{_cell(caption)}")
     return '<table border="0">' + "".join(f"\n    <tr>{row}</tr>" for row in rows) + "</table>"
 

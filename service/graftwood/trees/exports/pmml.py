@@ -11,6 +11,8 @@ from graftwood.trees.exports.common import (
     DATE_NOTE,
     NOT_XML,
     SPELLING_NOTE,
+    TargetExport,
+    answer_at,
     can_stop,
     check_characters,
     comparison,
@@ -31,6 +33,7 @@ def write(tree: Tree) -> bytes:
     check_characters(tree, "pmml", NOT_XML)
     if tree.depth.max() > DEEPEST:
         raise too_deep(tree, "pmml", f"{DEEPEST}")
+    labels, target = tree.target.outputs[0].labels, TargetExport.of(tree)
     root = Element("PMML", xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
     note = missing_note(tree, "gets no answer, since PMML cannot blend as the service does")
     header = SubElement(root, "Header", description=f"{note} {SPELLING_NOTE} {DATE_NOTE}")
@@ -39,24 +42,20 @@ def write(tree: Tree) -> bytes:
     model = SubElement(
         root,
         "TreeModel",
-        functionName="classification",
+        functionName="classification" if labels else "regression",
         missingValueStrategy="nullPrediction",
         noTrueChildStrategy="returnNullPrediction",
     )
     schema = SubElement(model, "MiningSchema")
     for feature in tree.features:
         # A category lists no values, or one that was never seen would make the row invalid.
-        is_text = feature.type == "categorical"
-        optype, kind = ("categorical", "string") if is_text else ("continuous", "double")
-        field = SubElement(fields, "DataField", name=feature.name, optype=optype, dataType=kind)
+        field = _data_field(fields, feature.name, is_text=feature.type == "categorical")
         for token in (*map(repr, missing_numbers(feature)), *missing_values(feature)):
             SubElement(field, "Value", value=token, property="missing")
         SubElement(schema, "MiningField", name=feature.name)
-    target = SubElement(
-        fields, "DataField", name=tree.target.name, optype="categorical", dataType="string"
-    )
-    for name in tree.classes:
-        SubElement(target, "Value", value=name)
+    field = _data_field(fields, tree.target.name, is_text=bool(labels))
+    for name in labels:
+        SubElement(field, "Value", value=name)
     SubElement(schema, "MiningField", name=tree.target.name, usageType="target")
 
     unseen: dict[int, str] = {}
@@ -74,7 +73,7 @@ def write(tree: Tree) -> bytes:
     for node in range(len(tree)):
         answers_gap = tree.parent[node] in routed or tree.missing != "blend"
         test = _predicate(condition_of(tree, node), answers_gap) if node else Element("True")
-        elements.append(_node(tree, node, str(node), test))
+        elements.append(_node(target, node, str(node), test))
         (elements[tree.parent[node]] if node else model).append(elements[-1])
     for node, tested in enumerate(tree.feature.tolist()):
         if not tree.is_leaf[node] and can_stop(tree, node):
@@ -85,17 +84,23 @@ def write(tree: Tree) -> bytes:
                 stops.append(_value_test(Condition(feature, values=rest)))
             if tree.missing == "stop":
                 stops.insert(0, _presence(feature.name, "isMissing"))
-            elements[node].append(_node(tree, node, f"{node}.stop", _compound("or", stops)))
+            elements[node].append(_node(target, node, f"{node}.stop", _compound("or", stops)))
     indent(root, " ")
     content: bytes = tostring(root, "utf-8", xml_declaration=True)
     return content + b"\n"
 
 
-def _node(tree: Tree, node: int, id: str, predicate: Element) -> Element:
-    score, weight = tree.classes[tree.label[node]], repr(float(tree.weight[node]))
+def _data_field(fields: Element, name: str, is_text: bool) -> Element:
+    optype, kind = ("categorical", "string") if is_text else ("continuous", "double")
+    return SubElement(fields, "DataField", name=name, optype=optype, dataType=kind)
+
+
+def _node(target: TargetExport, node: int, id: str, predicate: Element) -> Element:
+    tree, counts = target.tree, target.distribution(node).tolist()
+    score, weight = str(answer_at(tree, node)), repr(float(tree.weight[node]))
     element = Element("Node", id=id, score=score, recordCount=weight)
     element.append(predicate)
-    for name, count in zip(tree.classes, tree.counts[node].tolist(), strict=True):
+    for name, count in zip(tree.target.outputs[0].labels, counts, strict=True):
         SubElement(element, "ScoreDistribution", value=name, recordCount=repr(count))
     return element
 

@@ -6,19 +6,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from graftwood.trees.conditions import condition_of
-from graftwood.trees.decision import Costs, Cutoff
-from graftwood.trees.exports import iso
+from graftwood.trees.exports.common import TargetExport
 from graftwood.trees.predictor import lay_routes
 from graftwood.trees.reading import categories, dates, iso_dates, numbers, record, times
 from graftwood.trees.table import Feature
 from graftwood.trees.tree import Tree
 
+TARGET_MARK = "# The export puts its target's functions here.\n"
 RULES_MARK = "# The export puts the cell rules here.\n"
 TREE_MARK = "# The export puts its tree here.\n"
-OLDER_PYTHONS = "if sys.version_info < (3, 11):\n    parse_date = parse_iso\n"
 RULES = {
     "numeric": "NumberRule",
     "date": "DateRule",
@@ -30,10 +27,15 @@ RULES = {
 def write(tree: Tree) -> str:
     parts = [_code(module) for module in (record, numbers, categories, times)]
     if any(feature.type == "date" for feature in tree.tested_features):
-        parts += [_code(iso_dates), _code(iso), OLDER_PYTHONS, _code(dates)]
-    template = Path(__file__).with_name("module.py.txt").read_text()
-    template = template.replace(RULES_MARK, "\n\n".join(parts))
-    return template.replace(TREE_MARK, _constants(tree) + _nodes(tree))
+        parts += [_code(iso_dates), _template("iso"), _code(dates)]
+    target = TargetExport.of(tree)
+    module = _template("module").replace(TARGET_MARK, target.python_functions)
+    module = module.replace(RULES_MARK, "\n\n".join(parts))
+    return module.replace(TREE_MARK, _constants(tree, target) + _nodes(tree))
+
+
+def _template(name: str) -> str:
+    return Path(__file__).with_name(f"{name}.py.txt").read_text()
 
 
 def _code(module: ModuleType) -> str:
@@ -44,15 +46,11 @@ def _code(module: ModuleType) -> str:
     return "".join(source.splitlines(keepends=True)[last:]).lstrip("\n")
 
 
-def _constants(tree: Tree) -> str:
-    tested, decision = tree.tested_features, tree.decision
-    constants = {
-        "CLASSES": tree.classes,
+def _constants(tree: Tree, target: TargetExport) -> str:
+    tested = tree.tested_features
+    constants = target.python_constants() | {
         "VALUES": {each.name: each.values for each in tested if each.type == "categorical"},
         "MISSING": tree.missing,
-        "CUTOFF": (decision.label, decision.cutoff) if isinstance(decision, Cutoff) else None,
-        "COSTS": decision.matrix.tolist() if isinstance(decision, Costs) else None,
-        "OWN_CLASSES": np.flatnonzero(tree.has_own_class).tolist(),
     }
     lines = [f"{name} = {value!a}\n" for name, value in constants.items()]
     lines += ["RULES = {\n", *(f"    {f.name!a}: {_rule(f)},\n" for f in tested), "}\n"]
@@ -71,8 +69,7 @@ def _nodes(tree: Tree) -> str:
     routes = lay_routes(tree)
 
     def node(index: int) -> tuple[Any, ...]:
-        counts = tuple(tree.counts[index].tolist())
-        facts = int(tree.label[index]), counts, float(routes.share[index])
+        facts = int(tree.label[index]), tuple(tree.sums[index].tolist()), float(routes.share[index])
         if tree.is_leaf[index]:
             return (*facts, None)
         children = tree.children(index).tolist()

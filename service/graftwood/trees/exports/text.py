@@ -5,12 +5,13 @@ import orjson
 from graftwood.trees.conditions import Condition, all_conditions, show_threshold
 from graftwood.trees.document.format import to_document
 from graftwood.trees.exports.common import (
+    TargetExport,
     can_stop,
     is_routed,
     missing_note,
     plain,
     quoted,
-    tally,
+    title_at,
     too_deep,
 )
 from graftwood.trees.inspection.explanation import branch
@@ -18,7 +19,6 @@ from graftwood.trees.tree import Tree
 
 MOST_STEPS = 30_000_000
 """Each line repeats or indents its path, so the size of a listing is the sum of the depths."""
-BLENDED = "is blended: the service mixes several leaves, so no rule gives the class"
 
 
 def document(tree: Tree) -> bytes:
@@ -27,10 +27,10 @@ def document(tree: Tree) -> bytes:
 
 def listing(tree: Tree) -> str:
     _check_size(tree, "text")
+    target = TargetExport.of(tree)
 
     def leaf(node: int) -> str:
-        errors = f"/{tree.errors[node]:.1f}" if tree.errors[node] >= 0.05 else ""
-        return f"{plain(tree.classes[tree.label[node]])} ({tree.weight[node]:.1f}{errors})"
+        return f"{plain(title_at(tree, node))} ({target.short_tally(node)})"
 
     def name(node: int) -> str:
         return f"  # {quoted(tree.names[node])}" if node in tree.names else ""
@@ -47,22 +47,24 @@ def listing(tree: Tree) -> str:
 
 def rules(tree: Tree) -> str:
     _check_size(tree, "rules")
+    target, main = TargetExport.of(tree), tree.target.outputs[0].name
     leaves, fallbacks = list[str](), list[str]()
     for node, path in enumerate(all_conditions(tree)):
         start = f"IF {' AND '.join(map(_test, path))} THEN" if path else "OTHERWISE"
-        answer, segments = quoted(tree.classes[tree.label[node]]), _segments(tree, node)
-        rule = f"{start} {answer}  # node {node}: {tally(tree, node)}{segments}"
+        answer, segments = quoted(title_at(tree, node)), _segments(tree, node)
+        rule = f"{start} {answer}  # node {node}: {target.tally(node)}{segments}"
         if tree.is_leaf[node]:
             leaves.append(rule)
             continue
         if can_stop(tree, node):
             fallbacks.append(rule)
         if tree.missing == "blend" and not is_routed(tree, node):
-            fallbacks += _blended(tree, node, path)
+            fallbacks += _blended(tree, node, path, target.tally(node))
     tokens = tree.features[0].reading.missing if tree.features else ()
+    blended = f"is blended: the service mixes several leaves, so no rule gives the {main}"
     lines = [
-        f"# Rules for {quoted(tree.target.name)}. The first that holds gives the class.",
-        f"# {missing_note(tree, BLENDED)}",
+        f"# Rules for {quoted(tree.target.name)}. The first that holds gives the {main}.",
+        f"# {missing_note(tree, blended)}",
         "# A category matches whatever its letter case, its outer spaces, or how a number or a "
         "boolean is written.",
         *([f"# These mean missing: {', '.join(map(quoted, tokens))}."] if tokens else []),
@@ -72,14 +74,14 @@ def rules(tree: Tree) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _blended(tree: Tree, node: int, path: list[Condition]) -> list[str]:
+def _blended(tree: Tree, node: int, path: list[Condition], tally: str) -> list[str]:
     """The rule for rows that lack this test's value, unless the path lets none of them reach it."""
     feature = tree.features[tree.feature[node]]
     if any(each.feature == feature and not each.or_missing for each in path):
         return []
     tests = [_test(each) for each in path if each.feature != feature]
     tests.append(f"{quoted(feature.name)} IS MISSING")
-    return [f"IF {' AND '.join(tests)} THEN blended  # node {node}: {tally(tree, node)}"]
+    return [f"IF {' AND '.join(tests)} THEN blended  # node {node}: {tally}"]
 
 
 def _segments(tree: Tree, node: int) -> str:

@@ -13,11 +13,6 @@ from graftwood.trees.predictor import Prediction
 from graftwood.trees.tree import Tree
 
 
-def explain(tree: Tree, prediction: Prediction) -> dict[str, Any]:
-    """Say how the tree came to one prediction."""
-    return Explainer(tree).explain(prediction)
-
-
 class Explainer:
     """Explains the rows of one request. Explanations share step objects, so do not modify them.
 
@@ -104,11 +99,11 @@ def _text(condition: Condition) -> str:
 
 def evidence(tree: Tree, node: int) -> dict[str, Any]:
     """What the training cases say about a node's answer."""
-    cases, errors = float(tree.weight[node]), float(tree.errors[node])
+    target, cases = tree.target, float(tree.weight[node])
+    main = target.outputs[0]
     return {
-        "class": tree.classes[tree.label[node]],
+        main.name: main.of_row(tree.label[node], tree.values[node].tolist()),
         "cases": cases,
-        "errors": errors,
-        "upper_error_rate": tree.estimate.upper_error_rate(cases, errors),
+        **target.evidence(cases, float(tree.loss[node]), tree.estimate),
         "grafted": bool(tree.grafted[node]),
     }

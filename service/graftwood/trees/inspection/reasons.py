@@ -1,18 +1,21 @@
-"""The strongest reasons for a prediction: how far each feature moved its class's probability.
+"""The strongest reasons for a prediction: how far each feature moved its value.
 
-Each branch changes the probability from the parent's to the child's, and the tested feature gets
-the credit. In a blend, a branch counts by the share of the row that took it.
+The value is the one at the prediction's label: for classes, the answer's probability. Each branch
+changes it from the parent's to the child's, and the tested feature gets the credit, so the
+contributions add up to the value less the root's. In a blend, a branch counts by the share of the
+row that took it.
 """
 
 from collections import defaultdict
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, NamedTuple, TypedDict
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from graftwood.declaration import Option
 from graftwood.trees.conditions import (
     MOST_LABELLED_VALUES,
     Condition,
@@ -20,11 +23,10 @@ from graftwood.trees.conditions import (
     condition_of,
     conditions,
 )
-from graftwood.trees.decision import Cutoff, decide
 from graftwood.trees.predictor import Prediction, Predictions, Predictor
 from graftwood.trees.table import Floats, Ints
 from graftwood.trees.tree import Tree
-from graftwood.trees.wording import listed, percent_beside, whole_percent
+from graftwood.trees.wording import listed
 
 # Reasons in words, for the person whom an answer is about.
 
@@ -57,28 +59,19 @@ def describe_feature(
 
 
 def describe_rule(tree: Tree, prediction: Prediction, is_supported: bool) -> str | None:
-    """The rule that chose the class, where the features' contributions would not account for it.
+    """The rule that chose the answer, where the features' contributions would not account for it.
 
-    `is_supported` says that some feature made the class likelier.
+    `is_supported` says that some feature moved the row towards that answer.
     """
-    node, label, decision = prediction.node, prediction.label, tree.decision
-    answer = f"“{tree.classes[label]}”"
+    node, label, target = prediction.node, prediction.label, tree.target
+    values = np.array(prediction.values)
+    answer = f"“{target.title(label, values)}”"
     if node is not None and tree.has_own_class[node]:
         where = "; ".join(map(_in_words, conditions(tree, node)))
         return f"The answer is set by hand to {answer}" + (f" where {where}" if where else "")
-    is_swayed = node is None and tree.votes is not tree.probabilities
-    if is_swayed and decide(np.array([prediction.probabilities]), decision)[0] != label:
+    if node is None and tree.votes is not tree.values and target.choose(values[None])[0] != label:
         return f"The answer is {answer} because it blends leaves whose class is set by hand"
-    if is_supported or decision is None:
-        return None
-    if not isinstance(decision, Cutoff):
-        return f"{answer} is the answer with the least expected cost"
-    verb = "reaches" if decision.label == label else "is below"
-    return (
-        f"The probability of “{tree.classes[decision.label]}”, "
-        f"{percent_beside(prediction.probabilities[decision.label], decision.cutoff, 2)}, "
-        f"{verb} the cutoff of {whole_percent(decision.cutoff)}"
-    )
+    return None if is_supported else target.describe_choice(label, prediction.values)
 
 
 def _in_words(condition: Condition) -> str:
@@ -110,9 +103,9 @@ _ROWS_A_REPORT = 256
 class Reason(TypedDict):
     """One reason. `feature` is None if it is a rule of the tree rather than a value in the row."""
 
-    feature: str | None
+    feature: Annotated[str | None, Option("Null for a rule, such as a cutoff.")]
     text: str
-    contribution: float
+    contribution: Annotated[float, Option("How far it moved the answer's probability.")]
 
 
 class BatchReasons(NamedTuple):
@@ -139,8 +132,8 @@ def reasons_for(tree: Tree, prediction: Prediction, count: int) -> list[Reason]:
 
 
 def _moves(tree: Tree, prediction: Prediction) -> tuple[dict[int, float], dict[int, list[int]]]:
-    """By feature: how far it moved the probability, and the branches that the row took on it."""
-    parent_of, chance = tree.parent.item, tree.probabilities[:, prediction.label].item
+    """By feature: how far it moved the value, and the branches that the row took on it."""
+    parent_of, value_at = tree.parent.item, tree.values[:, prediction.label].item
     reach = dict(prediction.shares)
     for node, _ in prediction.shares:
         while (node := parent_of(node)) >= 0 and node not in reach:
@@ -150,7 +143,7 @@ def _moves(tree: Tree, prediction: Prediction) -> tuple[dict[int, float], dict[i
         parent = parent_of(node)
         feature = tree.feature.item(parent)
         reach[parent] += reach[node]
-        moved[feature] += reach[node] * (chance(node) - chance(parent))
+        moved[feature] += reach[node] * (value_at(node) - value_at(parent))
         branches[feature].append(node)
     # `or` makes 0.0 of -0.0.
     return {feature: round(move, DECIMALS) or 0.0 for feature, move in moved.items()}, branches

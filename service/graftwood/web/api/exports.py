@@ -2,83 +2,93 @@
 
 import io
 import re
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal, TypeAlias
 
 from flask import Response
-from marshmallow import Schema, fields, validate
 
+from graftwood.declaration import Option
 from graftwood.errors import InputError
 from graftwood.registry import versions
-from graftwood.trees.exports.formats import FORMATS, VERSION_FORMATS, check_options, export
+from graftwood.resources import StageQuery
+from graftwood.trees.exports.formats import FORMATS, OPTIONS, VERSION_FORMATS, check_options, export
 from graftwood.trees.exports.sql.dialects import DIALECTS
-from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.trees.predictor import MissingRule
 from graftwood.versions.bundles.read import import_bundle
 from graftwood.versions.bundles.write import is_bundle, write_bundle
 from graftwood.versions.importing import import_tree
 from graftwood.versions.provenance import provenance_of
 from graftwood.web.access import caller, check_may_move
-from graftwood.web.api.arguments import Arguments, Body, read_json
+from graftwood.web.api.arguments import Body, read_json
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.models import VERSION, VERSIONS, Described, describe_version
-from graftwood.web.api.schemas.common import Text, about
-from graftwood.web.api.schemas.models import StageQuerySchema, TreeSchema, VersionSchema
+from graftwood.web.api.schemas.models import TreeSchema, VersionSchema
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.report import render_report
 from graftwood.web.responses import JSON, attachment
 
 routes = RouteGroup("Exports", "A version as a file for another tool, and back.")
 
+FormatName: TypeAlias = Literal[(*FORMATS, *VERSION_FORMATS)]  # type: ignore[valid-type]
+DialectName: TypeAlias = Literal[tuple(DIALECTS)]  # type: ignore[valid-type]
 
-class ExportQuerySchema(StageQuerySchema):
-    format = fields.String(required=True, validate=validate.OneOf([*FORMATS, *VERSION_FORMATS]))
-    table = Text(metadata=about("sql: the table to read. By default, data."))
-    schema = Text(metadata=about("sql: the table's schema."))
-    dialect = fields.String(
-        validate=validate.OneOf(DIALECTS), metadata=about("sql: default sqlite.")
-    )
-    outputs = fields.String(
-        validate=validate.OneOf(["probabilities"]),
-        metadata=about("sql: add a column with each class's probability."),
-    )
-    prefix = Text(metadata=about("sql: text to put before the name of each added column."))
-    missing = fields.String(
-        validate=validate.OneOf(MISSING_RULES),
-        metadata=about(
+
+@dataclass(frozen=True, kw_only=True)
+class ExportQuery(StageQuery):
+    format: FormatName
+    table: Annotated[str | None, Option("sql: the table to read. By default, data.")] = None
+    schema: Annotated[str | None, Option("sql: the table's schema.")] = None
+    dialect: Annotated[DialectName | None, Option("sql: default sqlite.")] = None
+    outputs: Annotated[
+        Literal["probabilities"] | None, Option("sql: add a column with each class's probability.")
+    ] = None
+    prefix: Annotated[
+        str | None, Option("sql: text to put before the name of each added column.")
+    ] = None
+    missing: Annotated[
+        MissingRule | None,
+        Option(
             "rules, sql, python, pmml, onnx: what a missing value does. By default, as in the tree."
         ),
-    )
+    ] = None
+
+    @property
+    def options(self) -> dict[str, str]:
+        """Those that were given, of the options that only some formats take."""
+        return {k: value for k, value in asdict(self).items() if k in OPTIONS and value is not None}
 
 
-class ImportQuerySchema(Schema):
-    promote = Text(metadata=about("An alias to point at the new version."))
+@dataclass(frozen=True)
+class ImportQuery:
+    promote: Annotated[str | None, Option("An alias to point at the new version.")] = None
 
 
 @routes.add(
     "GET",
     f"{VERSION}/export",
     role="edit",
-    query=ExportQuerySchema,
+    query=ExportQuery,
     also_returns={each.media_type: {} for each in (FORMATS | VERSION_FORMATS).values()},
 )
-def export_version(name: str, number: int, query: Arguments) -> Response:
+def export_version(name: str, number: int, query: ExportQuery) -> Response:
     """Export a version"""
-    if query["format"] in VERSION_FORMATS:
-        return _export_whole(name, number, **query)
+    if query.format in VERSION_FORMATS:
+        return _export_whole(name, number, query)
     with transaction() as session:
         version = versions.get_version(session, name, number)
-        tree = versions.read_tree(session, version.id, query.pop("stage"))
-        excluded = provenance_of(session, version)["excluded"] if query["format"] == "sql" else []
-    form = FORMATS[query["format"]]
+        tree = versions.read_tree(session, version.id, query.stage)
+        excluded = provenance_of(session, version)["excluded"] if query.format == "sql" else []
+    form = FORMATS[query.format]
     file_name = f"{name}-v{number}.{form.suffix}"
-    if query["format"] == "python":  # so that it can be imported as it is
+    if query.format == "python":  # so that it can be imported as it is
         file_name = re.sub(r"\W|^(?=\d)", "_", f"{name}-v{number}") + ".py"
-    content = export(tree, other_columns=excluded, **query)
+    content = export(tree, query.format, excluded, **query.options)
     return attachment(io.BytesIO(content), file_name, form.media_type)
 
 
-def _export_whole(name: str, number: int, format: str, stage: str, **options: str) -> Response:
-    check_options(format, options)
-    if stage != "pruned":
+def _export_whole(name: str, number: int, query: ExportQuery) -> Response:
+    check_options(format := query.format, query.options)
+    if query.stage != "pruned":
         raise InputError("invalid_option", f"A {format} is of a whole version, so has no `stage`.")
     with transaction() as session:
         version = versions.get_version(session, name, number)
@@ -98,17 +108,17 @@ def _read_tree() -> Any:
     "POST",
     VERSIONS,
     role="edit",
-    query=ImportQuerySchema,
+    query=ImportQuery,
     body=Body({JSON: TreeSchema}, _read_tree),
     returns=VersionSchema,
     status=201,
 )
-def import_version(name: str, query: Arguments, body: Any) -> Described:
+def import_version(name: str, query: ImportQuery, body: Any) -> Described:
     """Import a tree document or a bundle as a new version
 
     A bundle is what `format=bundle` exports, and is known by its key `bundle`.
     """
-    check_may_move(promote := query.get("promote"))
+    check_may_move(promote := query.promote)
     add = import_bundle if is_bundle(body) else import_tree
     version = add(service().backend, name, body, promote, caller().id)
     service().catalog.catch_up()

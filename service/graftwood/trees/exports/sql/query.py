@@ -15,8 +15,8 @@ import numpy as np
 
 from graftwood.errors import InputError
 from graftwood.trees.conditions import Condition, condition_of, show_threshold
-from graftwood.trees.decision import Costs, Cutoff
 from graftwood.trees.exports.common import (
+    TargetExport,
     can_blend,
     can_stop,
     check_characters,
@@ -38,6 +38,7 @@ from graftwood.trees.exports.sql.dialects import (
     look_up,
 )
 from graftwood.trees.kernels.constants import TIE
+from graftwood.trees.targets.outputs import Output, Outputs, column_names
 from graftwood.trees.tree import Tree
 
 # The tests, as a CASE over cells that an earlier step has read.
@@ -105,23 +106,21 @@ class Branches:
 
 # Blending the rows that have missing values.
 
-MOST_CLASSES = 500  # each has up to two columns, of which PostgreSQL takes 1,664
+MOST_LABELS = 500  # each has up to two columns, of which PostgreSQL takes 1,664
 MOST_ARGUMENTS = 100  # of one function, in SQLite
 
 
-def blend(branches: Branches, names: list[str]) -> Blend:
-    """Build the SQL that blends a row. `names` are the class column, then any probabilities."""
-    tree, sql, decision = branches.tree, branches.sql, branches.tree.decision
-    if len(tree.classes) > MOST_CLASSES:
+def blend(branches: Branches, outputs: Outputs, names: list[str]) -> Blend:
+    """Build the SQL that blends a row. `names` are those of the outputs' columns."""
+    tree, sql, labels = branches.tree, branches.sql, outputs[0].labels
+    if len(labels) > MOST_LABELS:
         raise InputError(
             "tree_too_large",
-            f"SQL can blend up to {MOST_CLASSES} classes, and this tree has {len(tree.classes):,}. "
+            f"SQL can blend up to {MOST_LABELS} classes, and this tree has {len(labels):,}. "
             "Export it as python or onnx, or with `missing` as stop or most_common.",
         )
-    # Expected costs add up as probabilities do, so the edges can hold them ready.
-    figures = decision.merits(tree.votes) if isinstance(decision, Costs) else tree.votes
-    if names[1:]:
-        figures = np.hstack([figures, tree.probabilities])
+    target, places = TargetExport.of(tree), [at for output in outputs for at in output.places]
+    figures = np.hstack([target.merits(), tree.values[:, places]])
     carried = [f"figure{at}" for at in range(figures.shape[1])]
     sums = [f"_sum{at}" for at in range(len(carried))]
 
@@ -142,7 +141,9 @@ def blend(branches: Branches, names: list[str]) -> Blend:
         is_text = feature.type == "categorical"
         cells[f"_x{at}"] = look_up(cell, codes, unseen) if is_text else cell
 
-    answers = [_class(branches, sums[: len(tree.classes)]), *sums[len(tree.classes) :]]
+    merits, answers = sums[: len(labels)], sums[len(labels) :]
+    if labels:
+        answers.insert(0, _label(target, merits, sql))
     return Blend(
         edges=sql.edge_table([*EDGE_COLUMNS, *carried], rows),
         cells=cells,
@@ -152,17 +153,16 @@ def blend(branches: Branches, names: list[str]) -> Blend:
     )
 
 
-def _class(branches: Branches, merits: list[str]) -> str:
-    """SQL that chooses the class as `decide` does: the first with the greatest merit."""
-    sql, decision = branches.sql, branches.tree.decision
-    if isinstance(decision, Cutoff):
-        reached = f"{merits[decision.label]} >= {sql.number(decision.cutoff - TIE)}"
-        merits[decision.label] = f"CASE WHEN {reached} THEN 2 ELSE -1 END"
+def _label(target: TargetExport, merits: list[str], sql: Dialect) -> str:
+    """SQL that chooses a blend's label: the first with the greatest merit."""
+    if target.cutoff:
+        own, cutoff = target.cutoff
+        merits[own] = f"CASE WHEN {merits[own]} >= {sql.number(cutoff - TIE)} THEN 2 ELSE -1 END"
     groups = (merits[at : at + MOST_ARGUMENTS] for at in range(0, len(merits), MOST_ARGUMENTS))
     greatest = ", ".join(f"{sql.greatest}({', '.join(group)}, -2)" for group in groups)
     best = f"{sql.greatest}({greatest}, -2) - {sql.number(TIE)}"
-    classes = zip(merits, map(sql.text, branches.tree.classes), strict=True)
-    return case(((f"{merit} >= {best}", name) for merit, name in classes), "NULL")
+    labels = zip(merits, map(sql.text, target.tree.target.outputs[0].labels), strict=True)
+    return case(((f"{merit} >= {best}", name) for merit, name in labels), "NULL")
 
 
 # The whole query, under a comment that says how it treats missing values.
@@ -190,20 +190,25 @@ def write(
         raise too_deep(tree, "SQLite", f"{SQLITE_NESTING} levels that all branch both ways")
     source = ".".join(map(identifier, filter(None, (schema, table))))
     cells = {branches.cells[each.name]: cell(each, source, sql) for each in tree.tested_features}
-    results = [[sql.text(tree.classes[label]) for label in tree.label.tolist()]]
-    names = ["prediction"]
-    if outputs:
-        results += [list(map(sql.number, column)) for column in tree.probabilities.T.tolist()]
-        names += [f"probability_{name}" for name in tree.classes]
+    wanted = tuple(o for at, o in enumerate(tree.target.outputs) if at == 0 or o.name == outputs)
     taken = [tree.target.name, *(each.name for each in tree.features), *other_columns]
+    names = ["prediction", *column_names(wanted[1:])]
     names = _own_names([prefix + name for name in names], taken)
-    answers = dict(zip(names, map(branches.answer, results), strict=True))
-    for name in names[1:]:
-        answers[name] = f"CAST({answers[name]} AS DOUBLE PRECISION)"
-    blending = blend(branches, names) if can_blend(tree) else None
+    expressions = (each for output in wanted for each in _columns(branches, output))
+    answers = dict(zip(names, expressions, strict=True))
+    blending = blend(branches, wanted, names) if can_blend(tree) else None
     about = f"A decision tree, for {dialect}. NULL is missing. {missing_note(tree)}"
     header = textwrap.fill(about, 96, initial_indent="-- ", subsequent_indent="-- ")
     return f"{header}\n{sql.select(source, cells, answers, blending)}"
+
+
+def _columns(branches: Branches, output: Output) -> list[str]:
+    """SQL for each of an output's columns, for a row that needs no blending."""
+    tree, sql = branches.tree, branches.sql
+    if output.labels:
+        return [branches.answer(list(map(sql.text, output.of_rows(tree.label, tree.values))))]
+    by_node = (list(map(sql.number, column)) for column in output.numbers(tree.values).tolist())
+    return [f"CAST({branches.answer(results)} AS DOUBLE PRECISION)" for results in by_node]
 
 
 def _own_names(names: list[str], taken: Collection[str]) -> list[str]:

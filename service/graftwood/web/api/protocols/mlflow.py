@@ -2,41 +2,34 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from flask import Response, request
-from marshmallow import INCLUDE, Schema, fields, validate
 
+from graftwood import schemas
+from graftwood.declaration import Option, fields_of
 from graftwood.errors import InputError
 from graftwood.ingest.requests.batches import ListColumns, RequestRows
 from graftwood.ingest.requests.bodies.tensors import split_columns
 from graftwood.ingest.requests.names import folded
 from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.logs import request_id
-from graftwood.serving.portions import RequestAnswers
+from graftwood.resources import Health
+from graftwood.serving.answerer import PredictOptions, ReasonCount
 from graftwood.serving.responder import are_few
-from graftwood.serving.results import Answer, Results
+from graftwood.serving.results import Answer, RequestAnswers, Results
 from graftwood.serving.routing import RoutingPlan
-from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.trees.inspection.reasons import Reason
+from graftwood.trees.predictor import MissingRule
 from graftwood.trees.reading.categories import likeness
 from graftwood.trees.table import Feature
 from graftwood.web.access import caller, check_may_explain
-from graftwood.web.api.arguments import Arguments, Body, load, parse_loose_json
+from graftwood.web.api.arguments import Body, load, parse_loose_json, read_unpacked
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.health import HealthSchema
 from graftwood.web.api.predictions import BINARY
-from graftwood.web.api.protocols.compression import read_unpacked
-from graftwood.web.api.schemas.common import Flag, about
-from graftwood.web.api.schemas.predictions import (
-    ChoiceQuerySchema,
-    ReasonSchema,
-    query_flag,
-    reason_count,
-)
 from graftwood.web.context import service
-from graftwood.web.predicting import CSV, choice, table_headers
-from graftwood.web.problems import MalformedError
-from graftwood.web.responses import JSON, json_response
+from graftwood.web.predicting import CSV, ChoiceQuery, choice, table_headers
+from graftwood.web.responses import JSON, MalformedError, json_response
 
 _NO_TIME = "NaT"  # what MLflow writes for a date that pandas holds as missing
 
@@ -48,7 +41,7 @@ def rows_or_columns(
 
     `forms` is the body without its `params`. Unnamed values are taken in the order of `features`.
     """
-    if len(forms) != 1:
+    if len(forms) != 1 or None in forms.values():
         detail = "Give one of dataframe_records, dataframe_split, instances and inputs."
         raise InputError("invalid_option", detail)
     [(form, given)] = forms.items()
@@ -132,45 +125,53 @@ def _row_without_nat(row: Any, times: set[str]) -> Any:
 
 routes = RouteGroup("MLflow", "For callers of an MLflow scoring server.")
 PARQUET = "application/vnd.apache.parquet"
-_TYPED = (
-    "By default, classes are integers or booleans if all the model's are such. "
-    "True makes numbers of fractions too, and false keeps every class as text."
-)
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]*)(\.0)?")  # pandas writes 1.0 in a column that has gaps
-_REASONS = "Add `reasons`, with this many of the strongest for each row."
 _NAMED_IN_WARNINGS = 10
-_PARAMS: dict[str, fields.Field[Any]] = {
-    "typed_classes": Flag(metadata=about(_TYPED)),
-    "missing": fields.String(validate=validate.OneOf(MISSING_RULES)),
-    "reasons": reason_count(_REASONS, strict=True),
-}
-# Clients that were generated from the OpenAPI document know the schema by this name.
-ParamsSchema = Schema.from_dict(_PARAMS, name="NoParamsSchema")
 
 
-class InvocationQuerySchema(ChoiceQuerySchema):
-    typed_classes = query_flag(_TYPED)
-    reasons = reason_count(_REASONS)
+class InvocationOptions(TypedDict, total=False):
+    """What may be given in the query or in `params`."""
+
+    typed_classes: Annotated[
+        bool,
+        Option(
+            "By default, classes are integers or booleans if all the model's are such. "
+            "True makes numbers of fractions too, and false keeps every class as text."
+        ),
+    ]
+    reasons: ReasonCount
 
 
-class InvocationSchema(Schema):
-    dataframe_records = fields.Raw(metadata=about("A list of objects."))
-    dataframe_split = fields.Dict(metadata=about("`columns`, and `data` as a list of lists."))
-    instances = fields.Raw(metadata=about("A list of objects, or of lists in the features' order."))
-    inputs = fields.Raw(metadata=about("As `instances`, an object of lists, or one row's object."))
-    params = fields.Nested(ParamsSchema, allow_none=True, unknown=INCLUDE)
+class InvocationQuery(ChoiceQuery, InvocationOptions):
+    pass
 
 
-class InvocationAnswerSchema(Schema):
-    predictions = fields.List(
-        fields.Raw(metadata=about("See `typed_classes`.", type=["string", "number", "boolean"]))
-    )
-    reasons = fields.List(
-        fields.List(fields.Nested(ReasonSchema)), metadata=about("Only when asked for.")
-    )
-    versions = fields.List(
-        fields.Integer(), metadata=about("The version that answered each row, while a canary runs.")
-    )
+class NoParams(InvocationOptions, total=False):
+    """A body's `params`. Clients that were generated from OpenAPI know it by this name."""
+
+    missing: MissingRule
+
+
+def _read_params(given: Any) -> object:
+    """Check the known params, and keep the others to warn of."""
+    known = schemas.load(NoParams, given, "params", drop_unknown=True)
+    return given | known
+
+
+class Invocation(TypedDict, total=False):
+    dataframe_records: Annotated[Any, Option("A list of objects.")]
+    dataframe_split: Annotated[dict[str, Any], Option("`columns`, and `data` as a list of lists.")]
+    instances: Annotated[Any, Option("A list of objects, or of lists in the features' order.")]
+    inputs: Annotated[Any, Option("As `instances`, an object of lists, or one row's object.")]
+    params: Annotated[NoParams | None, Option(parse=_read_params)]
+
+
+class InvocationAnswer(TypedDict):
+    predictions: Annotated[list[str | float | bool], Option("See `typed_classes`.")]
+    reasons: NotRequired[Annotated[list[list[Reason]], Option("Only when asked for.")]]
+    versions: NotRequired[
+        Annotated[list[int], Option("The version that answered each row, while a canary runs.")]
+    ]
 
 
 def _read_content() -> bytes:
@@ -178,12 +179,12 @@ def _read_content() -> bytes:
 
 
 # These need a key, or a stranger could learn the names of models and have them loaded.
-PROBE: dict[str, Any] = {"role": "predict", "query": ChoiceQuerySchema, "returns": HealthSchema}
+PROBE: dict[str, Any] = {"role": "predict", "query": ChoiceQuery, "returns": Health}
 
 
 @routes.add("GET", "/models/<name>/health", operation="check_model_health", **PROBE)
 @routes.add("GET", "/models/<name>/ping", **PROBE)
-def ping_model(name: str, query: Arguments) -> dict[str, str]:
+def ping_model(name: str, query: ChoiceQuery) -> dict[str, str]:
     """Whether a model can predict"""
     service().catalog.routing_plan(name, choice(query))
     return {"status": "ok"}
@@ -193,53 +194,60 @@ def ping_model(name: str, query: Arguments) -> dict[str, str]:
     "POST",
     "/models/<name>/invocations",
     role="predict",
-    query=InvocationQuerySchema,
-    body=Body({JSON: InvocationSchema, CSV: {"type": "string"}, PARQUET: BINARY}, _read_content),
-    returns=InvocationAnswerSchema,
+    query=InvocationQuery,
+    body=Body({JSON: Invocation, CSV: {"type": "string"}, PARQUET: BINARY}, _read_content),
+    returns=InvocationAnswer,
 )
-def invoke(name: str, query: Arguments, body: bytes) -> Response:
+def invoke(name: str, query: InvocationQuery, body: bytes) -> Response:
     """Predict a class for each row, as MLflow does"""
     plan = service().catalog.routing_plan(name, choice(query))
     given, params = _read_body(body, plan)
     is_typed, count = (_option(each, query, params) for each in ("typed_classes", "reasons"))
-    check_may_explain(caller(), {"reasons": count})
+    options: PredictOptions = {"reasons": count, "missing": params.get("missing")}
+    check_may_explain(caller(), options)
+    mains = [each.answerer.tree.target.outputs[0] for each in plan.loaded_versions]
+    labels = list(dict.fromkeys(label for main in mains for label in main.labels))
 
     def respond(version: int, columns: Answer, warnings: list[str]) -> Response:
-        if is_typed is not False:
-            known = (each for one in plan.loaded_versions for each in one.answerer.tree.classes)
-            typed = _typed_classes(list(dict.fromkeys(known)), any_number=bool(is_typed))
+        if labels and is_typed is not False:
+            typed = _typed_classes(labels, any_number=bool(is_typed))
             columns["predictions"] = [typed[each] for each in columns["predictions"]]
         response = json_response(columns)
         response.headers.extend(table_headers(name, version, [*_ignored(params), *warnings]))
         return response
 
     def render_few(_: str, version: int, answers: list[Answer], warnings: list[str]) -> Response:
-        columns = {"predictions": [answer["class"] for answer in answers]}
+        columns = {"predictions": [answer[mains[0].name] for answer in answers]}
         if plan.canary:
             columns["versions"] = [version] * len(answers)
         return respond(version, columns, warnings)
 
-    def render(answered: RequestAnswers) -> Response:
-        columns = {"predictions": answered.column(Results.classes)}
-        if count:
-            columns["reasons"] = answered.column(Results.reasons_by_row)
-        if plan.canary:
-            columns["versions"] = answered.column(Results.versions)
-        return respond(answered.version, columns, answered.warnings)
+    def render(answers: RequestAnswers) -> Response:
+        return respond(answers.version, answers.merged(_columns), answers.warnings)
 
-    responder, missing = service().predictions.responder, params.get("missing")
-    if isinstance(given, list) and are_few(plan, given) and not count:
-        return responder.answer_few(plan, given, request_id.get(), render_few, missing)
-    return responder.answer(plan, given, request_id.get(), render, missing, reasons=count)
+    responder = service().predictions.responder
+    if isinstance(given, list) and are_few(plan, given, options):
+        return responder.answer_few(plan, given, request_id.get(), render_few, options)
+    return responder.answer(plan, given, request_id.get(), render, options)
 
 
-def _read_body(body: bytes, plan: RoutingPlan) -> tuple[RequestRows, Arguments]:
+def _columns(results: Results) -> Answer:
+    found = results.predictions
+    columns = {"predictions": results.tree.target.answers(found.labels, found.values).tolist()}
+    if results.reasons is not None:
+        columns["reasons"] = results.reasons
+    if results.version is not None:
+        columns["versions"] = [results.version] * len(results)
+    return columns
+
+
+def _read_body(body: bytes, plan: RoutingPlan) -> tuple[RequestRows, NoParams]:
     """The rows or columns, and the params."""
     if request.mimetype == CSV:
         return service().predictions.read_table(plan, CSV, body), {}
     if request.mimetype == PARQUET:
         return _read_parquet(body), {}
-    forms = load(InvocationSchema(), parse_loose_json(body), "body")
+    forms = load(Invocation, parse_loose_json(body), "body")
     params = forms.pop("params", None) or {}
     features = (each.answerer.tree.features for each in plan.loaded_versions)
     return rows_or_columns(forms, *features), params
@@ -257,7 +265,7 @@ def _read_parquet(body: bytes) -> RequestRows:
         raise
 
 
-def _option(name: str, query: Arguments, params: Arguments) -> Any:
+def _option(name: str, query: Mapping[str, Any], params: Mapping[str, Any]) -> Any:
     """An option that may be given in the query or in `params`, or None."""
     wishes = {place[name] for place in (query, params) if name in place}
     if len(wishes) > 1:
@@ -280,11 +288,11 @@ def _typed_classes(classes: Sequence[str], any_number: bool) -> Mapping[str, str
     return {name: name for name in classes}
 
 
-def _ignored(params: Arguments) -> list[str]:
+def _ignored(params: NoParams) -> list[str]:
     """A warning for each unknown param. MLflow too warns of these, rather than failing."""
-    unknown = sorted(params.keys() - _PARAMS.keys())[:_NAMED_IN_WARNINGS]
+    known = list(fields_of(NoParams))
+    unknown = sorted(set(params).difference(known))[:_NAMED_IN_WARNINGS]
     return [
-        f"The param {shown(name)} is not known and was ignored."
-        + suggestion(name[:100], list(_PARAMS))
+        f"The param {shown(name)} is not known and was ignored." + suggestion(name[:100], known)
         for name in unknown
     ]

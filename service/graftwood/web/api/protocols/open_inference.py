@@ -3,13 +3,14 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 from importlib.metadata import version as installed_version
-from typing import Any
+from typing import Annotated, Any, Literal, NotRequired, TypeAlias, TypedDict, cast
 
 import numpy as np
 import orjson
 from flask import Response, request
-from marshmallow import EXCLUDE, Schema, fields, validate
 
+from graftwood import schemas
+from graftwood.declaration import Option, fields_of
 from graftwood.errors import InputError, LimitError
 from graftwood.ingest.requests.bodies.tensors import (
     DATATYPES,
@@ -20,19 +21,74 @@ from graftwood.ingest.requests.bodies.tensors import (
 from graftwood.ingest.wording import counted, shown
 from graftwood.logs import request_id
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.serving.portions import RequestAnswers
-from graftwood.serving.results import Results
+from graftwood.serving.answerer import PredictOptions, ReasonCount
+from graftwood.serving.results import AnswerFields, RequestAnswers, Results
 from graftwood.serving.routing import RoutingPlan
-from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.trees.predictor import MissingRule
 from graftwood.trees.table import Floats
+from graftwood.trees.targets.outputs import Output, Outputs, aligned
 from graftwood.web.access import caller, check_may_explain
-from graftwood.web.api.arguments import Arguments, Body, BodyLimit, load, parse_loose_json
+from graftwood.web.api.arguments import Body, BodyLimit, load, parse_loose_json, read_unpacked
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.protocols.compression import read_unpacked
-from graftwood.web.api.schemas.predictions import reason_count
 from graftwood.web.context import service
-from graftwood.web.problems import MalformedError
-from graftwood.web.responses import JSON, json_response
+from graftwood.web.responses import JSON, MalformedError, json_response
+
+ON_REQUEST = ("reasons", "segment", "version")
+_OUTPUTS = (field.option.key or name for name, field in fields_of(AnswerFields).items())
+OutputName: TypeAlias = Literal[(*_OUTPUTS, *ON_REQUEST)]  # type: ignore[valid-type]
+Datatype: TypeAlias = Literal[tuple(DATATYPES)]  # type: ignore[valid-type]
+AS_SENT = Option(parse=lambda given: given)  # for what is checked where it is used
+
+
+class TensorHead(TypedDict):
+    name: str
+    shape: list[int]
+    datatype: Datatype
+    parameters: NotRequired[dict[str, Any] | None]
+
+
+class InputTensor(TensorHead):
+    data: Annotated[list[Any], AS_SENT]
+
+
+class BinaryTensor(TensorHead):
+    data: NotRequired[Annotated[list[Any] | bytes, AS_SENT]]
+
+
+class OutputRequest(TypedDict):
+    name: OutputName
+    parameters: NotRequired[dict[str, Any] | None]
+
+
+class InferenceParameters(TypedDict, total=False):
+    missing: MissingRule
+    reasons: Annotated[
+        ReasonCount, Option("Add the output `reasons`, with this many for each row.")
+    ]
+    binary_data_output: Annotated[bool | None, AS_SENT]
+
+
+def _known_parameters(given: object) -> InferenceParameters:
+    """Clients add parameters of their own, which the protocol lets a server pass over."""
+    return schemas.load(InferenceParameters, given, "parameters", drop_unknown=True)
+
+
+class RequestHead(TypedDict):
+    id: NotRequired[str | None]
+    model_name: NotRequired[str | None]  # KServe's client repeats it here
+    parameters: NotRequired[Annotated[InferenceParameters | None, Option(parse=_known_parameters)]]
+    outputs: NotRequired[list[OutputRequest] | None]
+
+
+class InferenceRequest(RequestHead):
+    inputs: list[InputTensor]
+
+
+class BinaryRequest(RequestHead):
+    """The JSON that starts a binary body, in which a tensor's data may be absent."""
+
+    inputs: list[BinaryTensor]
+
 
 # Open Inference's binary extension: a body is JSON, followed by each tensor's bytes in order.
 
@@ -51,7 +107,7 @@ def split_body(content: bytes, json_length: str) -> tuple[bytes, bytes]:
     return content[: int(json_length)], content[int(json_length) :]
 
 
-def attach_data(tensors: Sequence[dict[str, Any]], content: bytes, limit: BodyLimit) -> None:
+def attach_data(tensors: Sequence[BinaryTensor], content: bytes, limit: BodyLimit) -> None:
     """Give each binary tensor its share of `content` as its `data`."""
     start = values = 0
     for tensor in tensors:
@@ -83,7 +139,7 @@ def binary_response(answer: dict[str, Any], binary_outputs: Collection[str]) -> 
     return Response(b"".join([head, *parts]), headers=headers, content_type=BINARY)
 
 
-def _binary_size(tensor: dict[str, Any]) -> int | None:
+def _binary_size(tensor: BinaryTensor) -> int | None:
     """None for a tensor whose data are in the JSON."""
     size, name = (tensor.get("parameters") or {}).get("binary_data_size"), shown(tensor["name"])
     if (size is None) != ("data" in tensor):
@@ -103,62 +159,21 @@ routes = RouteGroup(
     "Open Inference", "For Triton's and KServe's clients.", prefix="/v2", refusal="InferenceError"
 )
 MODEL, VERSION = "/models/<name>", "/models/<name>/versions/<version>"
-OUTPUTS = ("class", "probabilities")
-ON_REQUEST = ("reasons", "segment", "version")
 
 
-class InputTensorSchema(Schema):
-    name = fields.String(required=True)
-    shape = fields.List(fields.Integer(strict=True, validate=validate.Range(0)), required=True)
-    datatype = fields.String(required=True, validate=validate.OneOf(DATATYPES))
-    parameters = fields.Dict(allow_none=True)
-    data = fields.Raw(required=True, metadata={"type": "array", "items": {}})
-
-
-class OutputRequestSchema(Schema):
-    name = fields.String(required=True, validate=validate.OneOf(OUTPUTS + ON_REQUEST))
-    parameters = fields.Dict(allow_none=True)
-
-
-class InferenceParametersSchema(Schema):
-    """Clients add parameters of their own, which the protocol lets a server pass over."""
-
-    missing = fields.String(validate=validate.OneOf(MISSING_RULES))
-    reasons = reason_count("Add the output `reasons`, with this many for each row.", strict=True)
-    binary_data_output = fields.Raw(allow_none=True, metadata={"type": "boolean"})
-
-
-class InferenceRequestSchema(Schema):
-    id = fields.String(allow_none=True)
-    model_name = fields.String(allow_none=True)  # KServe's client repeats it here
-    parameters = fields.Nested(InferenceParametersSchema, allow_none=True, unknown=EXCLUDE)
-    inputs = fields.List(fields.Nested(InputTensorSchema), required=True)
-    outputs = fields.List(fields.Nested(OutputRequestSchema), allow_none=True)
-
-
-class BinaryTensorSchema(InputTensorSchema):
-    data = fields.Raw()
-
-
-class BinaryRequestSchema(InferenceRequestSchema):
-    """The JSON that starts a binary body, in which a tensor's data may be absent."""
-
-    inputs = fields.List(fields.Nested(BinaryTensorSchema), required=True)
-
-
-def _read_request() -> Arguments:
+def _read_request() -> InferenceRequest | BinaryRequest:
     limit = service().predictions.limit
     content = read_unpacked(limit, JSON, BINARY, "")  # Triton's client sends no content type.
     if JSON_LENGTH not in request.headers:
-        return load(InferenceRequestSchema(), parse_loose_json(content), "body")
+        return load(InferenceRequest, parse_loose_json(content), "body")
     head, data = split_body(content, request.headers[JSON_LENGTH])
-    body = load(BinaryRequestSchema(), parse_loose_json(head), "body")
+    body = load(BinaryRequest, parse_loose_json(head), "body")
     attach_data(body["inputs"], data, limit)
     return body
 
 
 BYTES = {"type": "string", "format": "binary"}
-BODY = Body({JSON: InferenceRequestSchema, BINARY: BYTES}, _read_request)
+BODY = Body({JSON: InferenceRequest, BINARY: BYTES}, _read_request)
 ANSWER: dict[str, Any] = {"role": "predict", "also_returns": {JSON: {"type": "object"}}}
 PROBE: dict[str, Any] = ANSWER | {"role": "open"}
 INFERENCE: dict[str, Any] = ANSWER | {
@@ -202,14 +217,14 @@ def describe_model(name: str, version: str = PRODUCTION) -> Response:
     """A model's inputs and outputs"""
     plan = _routing_plan(name, version)
     trees = [each.answerer.tree for each in plan.loaded_versions]
-    classes = tuple(dict.fromkeys(each for tree in trees for each in tree.classes))
+    outputs = aligned([tree.target.outputs for tree in trees])[0]
     features = {each.name: each for each in trees[0].features}
     features |= {f.name: f for f in trees[-1].features if f.name not in features}
     inputs = [
         {"name": f.name, "datatype": "FP64" if f.type == "numeric" else "BYTES", "shape": [-1]}
         for f in features.values()
     ]
-    parameters = {"classes": _listed(classes)}
+    parameters = _parameters(outputs)
     if plan.id_column is not None:  # Not an input, or a client might hold that it must be sent.
         parameters["id_column"] = plan.id_column
     return json_response(
@@ -218,7 +233,7 @@ def describe_model(name: str, version: str = PRODUCTION) -> Response:
             "versions": [str(number) for number in service().catalog.numbers(name)],
             "platform": "graftwood",
             "inputs": inputs,
-            "outputs": list(_outputs(-1, len(classes)).values()),
+            "outputs": [_tensor(output, -1) for output in outputs],
             "parameters": parameters,
         }
     )
@@ -226,68 +241,60 @@ def describe_model(name: str, version: str = PRODUCTION) -> Response:
 
 @routes.add("POST", f"{VERSION}/infer", operation="infer_with_version", **INFERENCE)
 @routes.add("POST", f"{MODEL}/infer", **INFERENCE)
-def infer(name: str, body: Arguments, version: str = PRODUCTION) -> Response:
+def infer(name: str, body: InferenceRequest, version: str = PRODUCTION) -> Response:
     """Predict
 
     Send one input for each feature, or one 2-D input if all the features are numeric.
     """
-    plan, options, wanted = (
-        _routing_plan(name, version),
-        body.get("parameters") or {},
-        _wanted(body),
-    )
+    plan, parameters = _routing_plan(name, version), body.get("parameters") or {}
+    options = PredictOptions(missing=parameters.get("missing"), reasons=parameters.get("reasons"))
+    tree = plan.main.answerer.tree
+    wanted = _wanted(body, tree.target.outputs, has_canary=plan.canary is not None)
     check_may_explain(caller(), options)
-    if plan.canary and not body.get("outputs"):
-        wanted.append("version")
-    features, top = plan.main.answerer.tree.features, _class_count(body)
-    return service().predictions.responder.answer(
-        plan,
-        tensor_columns(body["inputs"], features, plan.id_column),
-        request_id.get(),
-        partial(_render, name, body, wanted, top),
-        missing=options.get("missing"),
-        reasons=options.get("reasons"),
-    )
+    render = partial(_render, name, body, wanted, _class_count(body, tree.target.outputs))
+    columns = tensor_columns(cast(Any, body["inputs"]), tree.features, plan.id_column)
+    return service().predictions.responder.answer(plan, columns, request_id.get(), render, options)
 
 
 def _render(
-    name: str, body: Arguments, wanted: list[str], top: int, answered: RequestAnswers
+    name: str, body: InferenceRequest, wanted: list[str], top: int, answers: RequestAnswers
 ) -> Response:
-    outputs = _outputs(len(answered), len(answered.classes))
-    outputs["class"]["data"] = answered.column(Results.classes)
-    probabilities = np.reshape(answered.column(_probabilities), outputs["probabilities"]["shape"])
-    outputs["probabilities"] |= (
-        _top_classes(probabilities, answered.classes, top)
-        if top
-        else {"data": probabilities.ravel().tolist()}
-    )
-    outputs |= {each: _text_output(each, answered) for each in ON_REQUEST if each in wanted}
-    parameters = {"classes": _listed(answered.classes)}
-    if answered.warnings:
-        parameters["warnings"] = " ".join(answered.warnings)
+    tensors = {each: _text_tensor(each, answers) for each in ON_REQUEST if each in wanted}
+    for at, output in enumerate(answers.outputs):
+        data = answers.merged(partial(_data, at))
+        if top and output.keys:
+            content = _top_classes(data, output.keys, top)
+        else:
+            content = {"data": data if output.labels else data.ravel().tolist()}
+        tensors[output.name] = _tensor(output, len(answers)) | content
+    parameters = _parameters(answers.outputs)
+    if answers.warnings:
+        parameters["warnings"] = " ".join(answers.warnings)
     answer = {
         "model_name": name,
-        "model_version": str(answered.version),
+        "model_version": str(answers.version),
         "id": body.get("id") or request_id.get(),
         "parameters": parameters,
-        "outputs": [outputs[each] for each in wanted],
+        "outputs": [tensors[each] for each in wanted],
     }
     binary = _binary_outputs(body, wanted)
     return binary_response(answer, binary) if binary else json_response(answer)
 
 
-def _wanted(body: Arguments) -> list[str]:
+def _wanted(body: InferenceRequest, outputs: Outputs, has_canary: bool) -> list[str]:
     """The names of the outputs to send."""
     has_reasons = "reasons" in (body.get("parameters") or {})
     named = list(dict.fromkeys(each["name"] for each in body.get("outputs") or ()))
     if "reasons" in named and not has_reasons:
         detail = "The output `reasons` needs the parameter `reasons`, which says how many to give."
         raise InputError("invalid_option", detail)
-    usual = [*OUTPUTS, "reasons"] if has_reasons else list(OUTPUTS)
-    return named or usual
+    usual = [output.name for output in outputs]
+    if unknown := [name for name in named if name not in (*usual, *ON_REQUEST)]:
+        raise InputError("invalid_option", f"This model has no output `{unknown[0]}`.")
+    return named or usual + ["reasons"] * has_reasons + ["version"] * has_canary
 
 
-def _class_count(body: Arguments) -> int:
+def _class_count(body: InferenceRequest, outputs: Outputs) -> int:
     """How many classes Triton's classification extension asks for, or 0."""
     most = 0
     for output in body.get("outputs") or ():
@@ -295,10 +302,10 @@ def _class_count(body: Arguments) -> int:
         if type(count) is not int or count < 0:
             detail = "The parameter `classification` must be a whole number of classes."
             raise InputError("invalid_option", detail)
-        if count and output["name"] != "probabilities":
+        if count and not any(own.keys and own.name == output["name"] for own in outputs):
             raise InputError(
                 "invalid_option",
-                f"The output `{output['name']}` is text, and cannot be ranked. Give "
+                f"The output `{output['name']}` cannot be ranked. Give "
                 "`classification`, which is a client's `class_count`, to `probabilities`.",
             )
         most = max(most, count)
@@ -314,26 +321,31 @@ def _top_classes(probabilities: Floats, classes: tuple[str, ...], count: int) ->
     return {"datatype": "BYTES", "shape": list(order.shape), "data": data}
 
 
-def _probabilities(results: Results) -> Any:
-    return np.column_stack(list(results.probabilities().values()))
+def _data(output: int, results: Results) -> Any:
+    """One of the target's outputs: a list of texts, or an array with a row for each answer."""
+    own, found = results.outputs[output], results.predictions
+    return own.of_rows(found.labels, found.values) if own.labels else own.numbers(found.values).T
 
 
-def _text_output(name: str, answered: RequestAnswers) -> dict[str, Any]:
-    """An optional output as a text tensor. Reasons are JSON, and a missing segment is "".
+def _text_tensor(name: str, answers: RequestAnswers) -> dict[str, Any]:
+    """An optional output. With no lists or nulls, reasons are JSON and no segment is empty."""
 
-    A tensor can hold neither lists nor nulls.
-    """
-    if name == "reasons":
-        data = [orjson.dumps(each).decode() for each in answered.column(Results.reasons_by_row)]
-    elif name == "version":  # as text, like `model_version`
-        numbers = answered.column(lambda each: each.spread({}, each.version or answered.version))
-        data = list(map(str, numbers))
-    else:
-        data = [each or "" for each in answered.column(lambda r: r.segments or r.spread({}))]
-    return {"name": name, "datatype": "BYTES", "shape": [len(answered)], "data": data}
+    def texts(results: Results) -> list[str]:
+        if name == "reasons":
+            return [orjson.dumps(each).decode() for each in results.reasons or ()]
+        if name == "version":  # as text, like `model_version`
+            return [str(results.version or answers.version)] * len(results)
+        return [each or "" for each in results.segments or [None] * len(results)]
+
+    return {
+        "name": name,
+        "datatype": "BYTES",
+        "shape": [len(answers)],
+        "data": answers.merged(texts),
+    }
 
 
-def _binary_outputs(body: Arguments, wanted: list[str]) -> list[str]:
+def _binary_outputs(body: InferenceRequest, wanted: list[str]) -> list[str]:
     """The outputs to send as bytes: those that a binary request asks for in that form.
 
     Triton's client asks for bytes even when it sends JSON. Such callers compare the class with
@@ -354,13 +366,12 @@ def _routing_plan(name: str, version: str) -> RoutingPlan:
     return service().catalog.routing_plan(name, int(version) if is_number else version)
 
 
-def _outputs(rows: int, classes: int) -> dict[str, dict[str, Any]]:
-    return {
-        "class": {"name": "class", "datatype": "BYTES", "shape": [rows]},
-        "probabilities": {"name": "probabilities", "datatype": "FP64", "shape": [rows, classes]},
-    }
+def _tensor(output: Output, rows: int) -> dict[str, Any]:
+    shape = [rows] if output.is_scalar else [rows, len(output.columns)]
+    return {"name": output.name, "datatype": "BYTES" if output.labels else "FP64", "shape": shape}
 
 
-def _listed(classes: tuple[str, ...]) -> str:
-    """The classes as JSON text, since a parameter cannot be a list."""
-    return orjson.dumps(classes).decode()
+def _parameters(outputs: Outputs) -> dict[str, str]:
+    """Any classes that name a tensor's columns, as JSON, since a parameter cannot be a list."""
+    keys = [key for output in outputs for key in output.keys]
+    return {"classes": orjson.dumps(keys).decode()} if keys else {}

@@ -10,6 +10,7 @@ from graftwood.ingest.requests.batches import ListColumns
 from graftwood.output.answers import write_arrow
 from graftwood.output.scores import ExtraColumns, score_columns
 from graftwood.serving.answerer import Answerer
+from tests.serving.answering.test_batches import whole
 from tests.trees.tables import table_from
 from tests.trees.test_training import learn
 
@@ -36,7 +37,9 @@ def test_a_segment_is_the_nearest_name_in_every_form(tree):
         assert "segment" not in answers[0]
     results = answerer.answer_batch(ListColumns(COLUMNS))
     assert results.by_column()["segment"] == SEGMENTS
-    assert pl.read_ipc(io.BytesIO(write_arrow(results, True)))["segment"].to_list() == SEGMENTS
+    assert (
+        pl.read_ipc(io.BytesIO(write_arrow(whole(results), True)))["segment"].to_list() == SEGMENTS
+    )
     cells = np.array(list(COLUMNS.values()), float)
     scores = score_columns(tree, cells, None, ExtraColumns(node=True, segment=True))
     assert scores["segment"].to_list() == SEGMENTS
