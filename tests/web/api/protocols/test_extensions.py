@@ -13,7 +13,7 @@ import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException
 
 from graftwood.errors import GraftwoodError, LimitError
-from graftwood.ingest.requests.bodies.parquet import read_parquet
+from graftwood.ingest.requests.bodies.arrow import read_parquet
 
 ROWS = pd.DataFrame({"weather": ["storm", "clear", "fog", None], "weight": [10, 10, 10, None]})
 PARQUET = {"Content-Type": "application/vnd.apache.parquet"}

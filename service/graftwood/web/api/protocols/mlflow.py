@@ -254,7 +254,7 @@ def _read_body(body: bytes, plan: RoutingPlan) -> tuple[RequestRows, NoParams]:
 
 
 def _read_parquet(body: bytes) -> RequestRows:
-    from graftwood.ingest.requests.bodies.parquet import read_parquet  # Polars is slow to import
+    from graftwood.ingest.requests.bodies.arrow import read_parquet  # Polars is slow to import
 
     settings = service().backend.settings
     try:
