@@ -26,7 +26,7 @@ from graftwood.serving.results import (
     segments_by_node,
 )
 from graftwood.serving.traffic import TrafficCounter
-from graftwood.trees.document.format import describe_feature, reading_document
+from graftwood.trees.document.format import reading_document, signature_of
 from graftwood.trees.inspection.explanation import Explainer
 from graftwood.trees.inspection.reasons import Reason, batch_reasons, ways_through
 from graftwood.trees.predictor import MissingRule, Prediction, Predictions, Predictor
@@ -211,12 +211,8 @@ class Answerer:
         self.width = len(tree.features) + tree.values.shape[1]  # cells that a row takes in memory
 
     def signature(self) -> dict[str, Any]:
-        """What a caller must send, and the classes that it may get."""
-        features = [describe_feature(feature) for feature in self.tree.features]
-        return {
-            "target": self.tree.target.name,
-            "classes": self.tree.target.outputs[0].labels,
-            "features": features,
+        """What a caller must send, and what it may get."""
+        return signature_of(self.tree) | {
             "tested": [feature.name for feature in self.tree.tested_features],
             "fractions": [f.name for f in self.reader.features if "fractions" in f.reading.styles],
             "reading": reading_document(self.tree.features),

@@ -23,8 +23,7 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.batches import Batch
 from graftwood.ingest.requests.files import batch_to_predict, cells_to_predict
 from graftwood.ingest.requests.names import match_names
-from graftwood.jobs.kinds import checks
-from graftwood.jobs.kinds.kind import Body, Store, VersionResult
+from graftwood.jobs.kinds.kind import Body, Store, VersionResult, dataset_with
 from graftwood.log.ids import grid_ids, id_name, no_id_warning
 from graftwood.log.spool.entries import RowWriter, batch_entries, json_numbers
 from graftwood.log.store.entries import ENTRIES_AT_ONCE, NewEntry, add_entries
@@ -97,12 +96,15 @@ class ScoreBody(ScoreOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreRequest(ScoreOptions):
+class ScoreJob(ScoreOptions):
     """A score job as it is stored, with its alias resolved."""
 
     version: int
     canary: StoredCanary | None = None
     origin: int = Origin.SCORE.value  # an `Origin`
+
+
+ScoreRequest = ScoreJob  # Scaffolding, to be deleted.
 
 
 class ScoreResult(VersionResult, FileResult):
@@ -164,13 +166,13 @@ class VersionRows:
         return counter.take()
 
 
-def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRequest:
+def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreJob:
     # A retry sends the stored request, whose `canary` and `origin` are worked out afresh.
     asked = load(ScoreBody, {name: body[name] for name in body if name not in ("canary", "origin")})
     version, canary = _chosen_versions(session, model, asked)
     trees = _read_trees(session, model, version.number, canary)
     tested = {each.name: None for tree in trees.values() for each in tree.tested_features}
-    dataset = checks.dataset_with(session, body, "dataset", list(tested))
+    dataset = dataset_with(session, "dataset", asked.dataset, tested)
     if asked.format == "xlsx":
         added = asked.extra_columns.names(column_names(_shared_outputs(trees)[version.number]))
         check_fits_sheet(dataset.rows, len(dataset.columns) + len(added) + bool(canary))
@@ -178,7 +180,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRe
     names_production = (asked.version or asked.alias or PRODUCTION) == PRODUCTION
     options: dict[str, Any] = {name: getattr(asked, name) for name in fields_of(ScoreOptions)}
     options.update(node=asked.node or None, segment=asked.segment or None)
-    return ScoreRequest(
+    return ScoreJob(
         **options,
         version=version.number,
         canary=StoredCanary(version=canary.version, share=canary.share) if canary else None,
@@ -186,7 +188,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreRe
     )
 
 
-def work(backend: Backend, job: Job, request: ScoreRequest, monitor: Monitor) -> Store:
+def work(backend: Backend, job: Job, request: ScoreJob, monitor: Monitor) -> Store:
     began = time.time()  # before the rows are read, so that any later erasure applies to them
     canary = Canary(**request.canary) if request.canary else None
     with backend.database.transaction() as session:
@@ -294,7 +296,7 @@ def _in_production(session: Session, model: str) -> dict[int, str]:
 
 
 def _score(
-    by_version: list[VersionRows], request: ScoreRequest, monitor: Monitor
+    by_version: list[VersionRows], request: ScoreJob, monitor: Monitor
 ) -> dict[str, pl.Series]:
     """The answers' columns, in the file's order. With a canary, the last is `version`."""
     outputs = _shared_outputs({each.version: each.tree for each in by_version})
@@ -319,7 +321,7 @@ def _shared_outputs(trees: dict[int, Tree]) -> dict[int, Outputs]:
 def _prepare_log(
     backend: Backend,
     job: Job,
-    request: ScoreRequest,
+    request: ScoreJob,
     by_version: list[VersionRows],
     began: float,
     origin: Origin,
@@ -368,7 +370,7 @@ def _read_trees(
     return {version.number: versions.read_tree(session, version.id) for version in found}
 
 
-def file_name(job: Job, request: ScoreRequest) -> str:
+def file_name(job: Job, request: ScoreJob) -> str:
     return f"{job.model}-v{request.version}-scores.{request.format}"
 
 

@@ -83,11 +83,6 @@ def answer_at(tree: Tree, node: int) -> Any:
     return tree.target.outputs[0].of_row(tree.label[node], tree.values[node].tolist())
 
 
-def title_at(tree: Tree, node: int) -> str:
-    """What a node answers, for people to read."""
-    return tree.target.title(tree.label[node], tree.values[node])
-
-
 def quoted(text: str) -> str:
     """Quote text as a JSON string, on one line."""
     escaped = json.dumps(text, ensure_ascii=False)

@@ -9,7 +9,7 @@ from html import escape
 import numpy as np
 
 from graftwood.trees.conditions import condition_of
-from graftwood.trees.exports.common import TargetExport, counted, plain, title_at
+from graftwood.trees.exports.common import TargetExport, plain
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 
@@ -44,15 +44,12 @@ def name_lines(tree: Tree, node: int) -> list[str]:
     """A leaf's answer or a test's feature, below its segment's name if it has one."""
     segment = wrapped(f"“{tree.names[node]}”") if node in tree.names else []
     if tree.is_leaf[node]:
-        return segment + wrapped(title_at(tree, node))
+        return segment + wrapped(tree.title(node))
     return segment + wrapped(tree.features[tree.feature[node]].name)
 
 
 def fact_lines(tree: Tree, node: int) -> list[str]:
-    facts = [counted(tree.weight[node], "case")]
-    if tree.is_leaf[node] and tree.weight[node]:
-        facts = tree.target.caption(tree.label[node], tree.values[node], facts[0])
-    return [*(line for fact in facts for line in wrapped(fact)), f"node {node}"]
+    return [*(line for fact in tree.caption(node) for line in wrapped(fact)), f"node {node}"]
 
 
 # SVG: the tree runs from left to right, with a row for each leaf.

@@ -11,7 +11,6 @@ from graftwood.trees.exports.common import (
     missing_note,
     plain,
     quoted,
-    title_at,
     too_deep,
 )
 from graftwood.trees.inspection.explanation import branch
@@ -30,7 +29,7 @@ def listing(tree: Tree) -> str:
     target = TargetExport.of(tree)
 
     def leaf(node: int) -> str:
-        return f"{plain(title_at(tree, node))} ({target.short_tally(node)})"
+        return f"{plain(tree.title(node))} ({target.short_tally(node)})"
 
     def name(node: int) -> str:
         return f"  # {quoted(tree.names[node])}" if node in tree.names else ""
@@ -51,7 +50,7 @@ def rules(tree: Tree) -> str:
     leaves, fallbacks = list[str](), list[str]()
     for node, path in enumerate(all_conditions(tree)):
         start = f"IF {' AND '.join(map(_test, path))} THEN" if path else "OTHERWISE"
-        answer, segments = quoted(title_at(tree, node)), _segments(tree, node)
+        answer, segments = quoted(tree.title(node)), _segments(tree, node)
         rule = f"{start} {answer}  # node {node}: {target.tally(node)}{segments}"
         if tree.is_leaf[node]:
             leaves.append(rule)

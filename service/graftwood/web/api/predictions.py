@@ -7,8 +7,8 @@ from flask import Response, request
 from graftwood.declaration import Option
 from graftwood.logs import request_id
 from graftwood.serving.results import AnswerFields, Failure, Fallback
+from graftwood.trees.document.records import FeatureJson
 from graftwood.trees.inspection.reasons import Reason
-from graftwood.trees.table import FeatureType
 from graftwood.web.access import caller, visible_signature
 from graftwood.web.api.arguments import Body, read_bytes
 from graftwood.web.api.blueprint import RouteGroup
@@ -65,18 +65,12 @@ class Predictions(TypedDict):
     columns: NotRequired[Annotated[PredictionColumns, Option("For `columns`.")]]
 
 
-class Feature(TypedDict, total=False):
-    name: str
-    type: FeatureType
-    values: NotRequired[Annotated[list[str], Option("A categorical feature's values.")]]
-
-
 class Signature(TypedDict):
     model: str
     version: int
     target: str
     classes: list[str]
-    features: list[Feature]
+    features: list[FeatureJson]
     tested: Annotated[list[str], Option("The features that the tree tests.")]
     fractions: Annotated[list[str], Option("Those for which 19% is 0.19.")]
     id_column: NotRequired[

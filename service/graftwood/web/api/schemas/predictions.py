@@ -6,11 +6,11 @@ from marshmallow import fields, validate
 
 from graftwood.schemas import schema_of
 from graftwood.serving.results import Failure, Fallback
+from graftwood.trees.document.records import FeatureJson
 from graftwood.trees.inspection.reasons import Reason
-from graftwood.web.api.predictions import Feature
 
 FailureSchema, FallbackSchema = schema_of(Failure), schema_of(Fallback)
-ReasonSchema, FeatureSchema = schema_of(Reason), schema_of(Feature)
+ReasonSchema, FeatureSchema = schema_of(Reason), schema_of(FeatureJson)
 
 
 def reason_count(description: str, **options: Any) -> fields.Integer:
