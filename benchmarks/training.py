@@ -18,10 +18,11 @@ from typing import Any
 import numpy as np
 from training_tables import pandas_workload, shaped, workload, write_arff
 
+from graftwood.jobs.compiling import warm_up
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Table
-from graftwood.trees.training import GrownTree, prune_again, train, warm_up
+from graftwood.trees.training import GrownTree, prune_again, train
 
 ROWS = 200_000
 DEFAULTS = parse_recipe({})

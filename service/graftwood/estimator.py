@@ -24,8 +24,8 @@ from graftwood.ingest.requests.frames import (
     is_arrow_text,
     spell,
 )
+from graftwood.trees.counting import feature_importance
 from graftwood.trees.document.format import from_document, to_document
-from graftwood.trees.evaluation.training import feature_importance
 from graftwood.trees.options.recipe import (
     GROWTH_OPTIONS,
     PRUNING_OPTIONS,
@@ -38,7 +38,6 @@ from graftwood.trees.search.search import search
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.targets.classes.target import Classes, classes_of
 from graftwood.trees.training import train
-from graftwood.trees.weighting import as_cases
 from graftwood_migrations.pickles import upgrade_state
 
 __all__ = ["AutoTreeClassifier", "TreeClassifier"]
@@ -119,7 +118,7 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
             features, cells, Classes(str(target or "y"), classes), labels.astype(np.int32), weights
         )
         if weights is not None:
-            table = as_cases(table.take(np.flatnonzero(weights)))
+            table = table.take(np.flatnonzero(weights)).as_cases()
         recipe, warnings = self._recipe(table)
         trained = train(table, recipe)
         self.options_, self.warnings_ = recipe.as_dict(), [*trained.warnings, *warnings]

@@ -29,13 +29,13 @@ SPELLINGS: dict[str, Callable[[float], str]] = {
 }
 
 
-def parse_groups(given: Sequence[str] | None, columns: Sequence[Column]) -> list[str] | None:
+def parse_groups(given: Sequence[str], columns: Sequence[Column]) -> list[str]:
     """Check a request's `groups`, and spell them as the dataset does."""
-    names = list(dict.fromkeys(given or ()))
+    names = list(dict.fromkeys(given))
     if len(names) > MOST_COLUMNS:
         detail = f"`groups` takes at most {MOST_COLUMNS} columns, not {len(names):,}."
         raise InputError("invalid_option", detail)
-    return list(dict.fromkeys(column_named("groups", name, columns).name for name in names)) or None
+    return list(dict.fromkeys(column_named("groups", name, columns).name for name in names))
 
 
 def groupings(data: TypedFrame, names: Sequence[str], rows: Ints) -> dict[str, Grouping]:

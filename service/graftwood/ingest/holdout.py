@@ -18,9 +18,9 @@ from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import UNSEEN, Feature, Flags, Floats, Ints, Table
 
 
-def parse_holdout(given: Holdout | None, columns: Sequence[Column], target: str) -> Holdout | None:
+def parse_holdout(given: Holdout, columns: Sequence[Column], target: str) -> Holdout:
     """Check a `holdout` against the columns. Its `from` becomes a number or an ISO date."""
-    if given is None or "column" not in given:
+    if "column" not in given:
         return given
     column = column_named("holdout.column", given["column"], columns)
     subject = f"`holdout.column`: {shown(column.name)}"

@@ -12,6 +12,7 @@ from graftwood.jobs.compile_lock import compile_lock
 from graftwood.trees import training
 from graftwood.trees.document.format import from_document
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.targets.classes.target import Classes
 
@@ -53,7 +54,7 @@ class _RefuseToCompile(event.Listener):  # type: ignore[misc]
 def _load_cached() -> bool:
     try:
         with event.install_listener("numba:compile", _RefuseToCompile()):
-            training.warm_up()
+            warm_up()
             compile_compact()
     except _NotCachedError:
         return False
@@ -68,8 +69,17 @@ def _compile() -> None:
     code = "from graftwood.jobs.compiling import compile_pruning; compile_pruning()"
     with subprocess.Popen([sys.executable, "-P", "-c", code]):
         training.grow_for(_table(), parse_recipe({}))
-    training.warm_up()  # loads what the second process compiled, and compiles the rest
+    warm_up()  # loads what the second process compiled, and compiles the rest
     compile_compact()
+
+
+def warm_up() -> None:
+    """Compile the classic learners' kernels, or load them from the cache."""
+    for pruning in ({"method": "ccp"}, {"method": "rep"}, {"method": "cvp", "critical_value": 0}):
+        training.train(_table(), parse_recipe({"pruning": pruning}))
+    predictor = Predictor(training.train(_table(), parse_recipe({})).pruned)
+    for layout in (np.zeros((1, 2)), np.zeros((1, 4))[:, ::2]):
+        predictor.predict(layout)
 
 
 def compile_pruning() -> None:

@@ -4,9 +4,12 @@ import ast
 import inspect
 from datetime import timedelta
 
+import httpx
 import pytest
+from flask import Flask
 from sqlalchemy import select
 
+from graftwood.declaration import fields_of
 from graftwood.jobs import ledger
 from graftwood.jobs.kinds.evaluate import EvaluateJob
 from graftwood.jobs.kinds.kind import Kind
@@ -16,6 +19,8 @@ from graftwood.jobs.submit import submit
 from graftwood.registry.backup import restore_backup
 from graftwood.registry.files.in_use import file_of, remove_unused, store_file
 from graftwood.registry.records import Job
+from graftwood.web.app import ROUTES
+from graftwood.web.openapi import register_api
 from tests.jobs.helpers import look
 from tests.releases.record import FOLDER
 
@@ -88,3 +93,18 @@ def test_a_worker_loads_all_that_work_imports_late():
         late = {n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.col_offset}
         kinds = [kind for kind in KINDS.values() if inspect.getmodule(kind.work) is module]
         assert late == {name for kind in kinds for name in kind.imports}
+
+
+def test_openapi_describes_every_request_and_result():
+    register_api(app := Flask(__name__), ROUTES)
+    with httpx.Client(transport=httpx.WSGITransport(app)) as client:
+        schemas = client.get("http://localhost/openapi.json").json()["components"]["schemas"]
+
+    def keys(field):
+        names = [each["$ref"].rpartition("/")[2] for each in field["anyOf"] if "$ref" in each]
+        return [set(schemas[name]["properties"]) for name in names]
+
+    requests, results = (keys(schemas["Job"]["properties"][name]) for name in ("request", "result"))
+    for kind in (each for each in KINDS.values() if each.check):
+        assert set(fields_of(kind.request)) - {"warnings"} in requests
+        assert set(fields_of(kind.result)) in results

@@ -5,6 +5,8 @@ from functools import partial
 import pytest
 
 from graftwood.errors import ConflictError
+from graftwood.jobs.kinds.kind import without_warnings
+from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.registry import aliases, datasets, evaluations, versions
@@ -71,3 +73,11 @@ def test_without_its_dataset_a_version_is_evaluated_but_not_inspected(backend, d
     )
     (evaluation,) = do(evaluations.list_evaluations, "sizes", 1).items
     assert (evaluation.metrics["accuracy"], evaluation.metrics["held_out"]) == (1, False)
+
+
+def test_a_job_that_trains_a_version_again_can_be_retried(backend, queue):
+    finish(backend, queue(max_leaves=2))
+    first = queue(retrain=1)
+    assert first.request["max_leaves"] == 2
+    body = KINDS["train"].asked_again(without_warnings(first))
+    assert submit(backend, "train", "sizes", body).request == first.request

@@ -19,18 +19,14 @@ from graftwood.ingest.groups import groupings
 from graftwood.ingest.requests.files import cases_to_refit, labelled_by_model
 from graftwood.ingest.types.columns import type_columns
 from graftwood.registry.contents import DatasetAssessment, Metrics, shown_metrics, version_options
-from graftwood.trees.decision import parse_decision
 from graftwood.trees.editing.edits import parse_edits
 from graftwood.trees.exports import formats
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.options.request import TrainingOptions
-from graftwood.trees.targets.classes.target import classes_of
 from graftwood.trees.tree import Tree
-from graftwood.trees.weighting import as_cases
-from graftwood.versions.cases import VersionCases, cases_in, seen_rows
+from graftwood.versions.cases import VersionCases, cases_in, seen_rows, training_data
 from graftwood.versions.held_out import assess
-from graftwood.versions.training.checking import training_data
 
 
 def train(source: Source, test: Path | None, asked: TrainingOptions) -> tuple[Tree, dict[str, Any]]:
@@ -83,16 +79,16 @@ def edit(
     weight: str | None,
 ) -> tuple[Tree, dict[str, Any]]:
     from graftwood.jobs.compiling import prepare_kernels
-    from graftwood.trees.editing.steering import decided_by, default_recipe, steer
+    from graftwood.trees.editing.steering import default_recipe, steer
     from graftwood.versions.edits.editing import add_row_figures, measure_edited
 
     tree, edits = load_tree(path), parse_edits(request["edits"])
     if "decision" in request:
-        tree = decided_by(tree, parse_decision(request["decision"], classes_of(tree).classes))
+        tree = tree.deciding_by(request["decision"])
     if source is None:
         return tree, _version(request, *measure_edited(tree, None))
     labelled = cases_to_refit(*source.read(), tree, weight)
-    table = as_cases(labelled.table)
+    table = labelled.table.as_cases()
     prepare_kernels(note)
     tree, edits = steer(tree, edits, table, default_recipe(tree), refit=True)
     metrics, warnings = measure_edited(tree, table)

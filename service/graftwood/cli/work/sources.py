@@ -13,7 +13,7 @@ from graftwood.ingest.options import Limits, ReadOptions
 from graftwood.ingest.read import read_grid
 from graftwood.schemas import load
 from graftwood.settings import Settings
-from graftwood.trees.document.validate import class_warnings, read_untrusted
+from graftwood.trees.document.validate import import_warnings, read_untrusted
 from graftwood.trees.tree import Tree
 
 
@@ -56,5 +56,5 @@ def load_tree(path: Path) -> Tree:
     except orjson.JSONDecodeError as error:
         raise InputError("invalid_tree", f"{str(path)!r} is not a saved tree: {error}.") from None
     tree = read_untrusted(document)
-    warn(class_warnings(document, tree))
+    warn(import_warnings(document, tree))
     return tree

@@ -50,9 +50,9 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Evaluat
     asked = load(EvaluateJob, body)
     version = versions.get_version(session, model, asked["version"])
     dataset = dataset_with(session, "dataset", asked["dataset"], version_columns(session, version))
-    groups = parse_groups(asked.get("groups"), columns_of(dataset))
-    holdout = parse_holdout(asked.get("holdout"), columns_of(dataset), version.options["target"])
-    if holdout:
+    groups = parse_groups(asked.get("groups") or (), columns_of(dataset)) or None
+    if holdout := asked.get("holdout"):
+        holdout = parse_holdout(holdout, columns_of(dataset), version.options["target"])
         _rows_set_aside(backend, version, dataset, holdout)  # fails if it takes all rows or none
     return {**asked, "groups": groups, "holdout": holdout}
 

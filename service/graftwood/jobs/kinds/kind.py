@@ -21,8 +21,7 @@ from graftwood.schemas import dump, load
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.options.request import DataOptions
-from graftwood.versions.cases import same_rows_refusal
-from graftwood.versions.training.checking import TrainingData, training_data
+from graftwood.versions.cases import TrainingData, same_rows_refusal, training_data
 
 Request = TypeVar("Request")
 

@@ -379,12 +379,6 @@ PruningOption = Annotated[
 ]
 
 
-class CLASS_WEIGHT:  # until the tree document's check uses `ClassWeight`
-    @staticmethod
-    def check(name: str, value: Any) -> Any:
-        return load_option(ClassWeight, value, name)
-
-
 class SharedOptions(TypedDict, total=False):
     """The part of a recipe that is the same for any learner, and that a comparison also takes."""
 
@@ -409,7 +403,6 @@ class Recipe:
     """The checked options of one training.
 
     `class_weights` and `decision` are JSON, whose class names are resolved in training.
-    `settled_weights` says that the class weights are an existing tree's, and not to be scaled.
     """
 
     growth: Growth
@@ -418,7 +411,6 @@ class Recipe:
     decision: DecisionOption = None
     seed: int = 0
     max_leaves: int | None = None
-    settled_weights: bool = False
 
     @property
     def search_budget(self) -> int:

@@ -1,7 +1,6 @@
 """Learning and measuring a version, as a draft to store. Importing this loads the kernels."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple, cast
 
 from graftwood.backend import Backend
@@ -17,10 +16,10 @@ from graftwood.registry.contents import (
 )
 from graftwood.registry.records import Version
 from graftwood.trees import training
-from graftwood.trees.evaluation.training import feature_importance
+from graftwood.trees.counting import feature_importance
 from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
@@ -133,9 +132,7 @@ def learn_and_measure(
     }
     if folds:
         groups = found.training_groups or None
-        report = cross_validate(
-            table, _as_grown(recipe, learned.grown), folds, monitor.part(middle, 1), groups
-        )
+        report = cross_validate(table, recipe, folds, monitor.part(middle, 1), groups)
         metrics["cross_validation"] = cast(
             CrossValidationAssessment, {**report, "held_out": True, "optimistic": False}
         )
@@ -149,14 +146,6 @@ def learn_and_measure(
         metrics["advice"] = advice
         warnings += [each["detail"] for each in advice]
     return Measured(learned, metrics, warnings, rows)
-
-
-def _as_grown(recipe: Recipe, grown: Tree) -> Recipe:
-    """The recipe with the grown tree's own class weights, so that the folds use the same."""
-    if grown.class_weights is None or isinstance(recipe.class_weights, str):
-        return recipe
-    weights = dict(zip(grown.classes, grown.class_weights.tolist(), strict=True))
-    return replace(recipe, class_weights=weights, settled_weights=True)
 
 
 def measure_test(
