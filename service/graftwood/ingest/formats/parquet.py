@@ -3,10 +3,12 @@
 import base64
 import json
 import os
+import shutil
 import struct
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache, partial
+from mmap import mmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -77,9 +79,11 @@ def _load(path: Path, has_arrow_types: bool, limits: Limits) -> list[pl.Series]:
 
 
 def _load_without_arrow_types(path: Path, encoded: str, limits: Limits) -> list[pl.Series]:
-    front, _, back = path.read_bytes().rpartition(_ARROW_KEY.encode())
+    """Load a copy in which Arrow's schema has another key, so that Polars does not find it."""
     with TemporaryDirectory(prefix="graftwood-parquet-") as folder:
-        (copy := Path(folder, "plain")).write_bytes(front + b"ARROW:hidden" + back)
+        shutil.copyfile(path, copy := Path(folder, "plain"))
+        with copy.open("r+b") as file, mmap(file.fileno(), 0) as content:
+            content[content.rfind(_ARROW_KEY.encode())] = ord("_")
         columns = _load(copy, False, limits)
     for at, unit in duration_units(base64.b64decode(encoded)).items():  # integers, to Parquet
         ticks = unnamed(columns[at]) * (1000 if unit == "s" else 1)
