@@ -152,9 +152,8 @@ class _ArrowTemplate:
             if output.labels:
                 offsets = bytes(8) + self._lengths.take(found.labels).cumsum().tobytes()
                 buffers += b"", offsets, b"".join(self._names.take(found.labels).tolist())
-            else:
-                for column in output.numbers(found.values):
-                    buffers += b"", column.tobytes()
+            for at in output.places:
+                buffers += b"", found.values[:, at].tobytes()
         buffers += b"", found.nodes.tobytes()
         content = bytearray(self._blank)
         for start, buffer in zip(self._starts, buffers, strict=False):

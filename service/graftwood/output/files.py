@@ -18,8 +18,8 @@ from typing import IO, Any, cast
 import polars as pl
 
 from graftwood.errors import LimitError
-from graftwood.ingest.wording import shown
 from graftwood.trees.monitor import Monitor, StoppedError
+from graftwood.trees.wording import shown
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 _CELLS_AT_ONCE = 1_000_000

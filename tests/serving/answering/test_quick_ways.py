@@ -12,9 +12,9 @@ import polars as pl
 import pytest
 
 from graftwood.errors import GraftwoodError, LimitError
+from graftwood.ingest.names import suggestion
 from graftwood.ingest.requests.batches import ListColumns
 from graftwood.ingest.requests.bodies.arrow import read_arrow
-from graftwood.ingest.wording import suggestion
 from graftwood.output.answers import _csv, write_arrow
 from graftwood.serving.answerer import Answerer
 from graftwood.serving.results import RequestAnswers

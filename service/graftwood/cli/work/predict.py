@@ -16,9 +16,9 @@ from graftwood.cli.client import Client, path_of
 from graftwood.cli.terminal import progress, warn
 from graftwood.cli.work.sources import Source, load_tree
 from graftwood.ingest.grid import Grid
+from graftwood.ingest.names import match_names
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import cells_to_predict, read_by_model, read_whole_rows
-from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.types.convert import as_text, unnamed
 from graftwood.log.ids import grid_ids
 from graftwood.output.scores import ExtraColumns, ranked_columns, score_columns, write_scores

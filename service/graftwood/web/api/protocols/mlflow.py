@@ -9,10 +9,9 @@ from flask import Response, request
 from graftwood import schemas
 from graftwood.declaration import Option, fields_of
 from graftwood.errors import InputError
+from graftwood.ingest.names import folded, suggestion
 from graftwood.ingest.requests.batches import ListColumns, RequestRows
 from graftwood.ingest.requests.bodies.tensors import split_columns
-from graftwood.ingest.requests.names import folded
-from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.logs import request_id
 from graftwood.resources import Health
 from graftwood.serving.answerer import PredictOptions, ReasonCount
@@ -23,6 +22,7 @@ from graftwood.trees.inspection.reasons import Reason
 from graftwood.trees.predictor import MissingRule
 from graftwood.trees.reading.categories import likeness
 from graftwood.trees.table import Feature
+from graftwood.trees.wording import counted, shown
 from graftwood.web.access import caller, check_may_explain
 from graftwood.web.api.arguments import Body, load, parse_loose_json, read_unpacked
 from graftwood.web.api.blueprint import RouteGroup

@@ -18,7 +18,6 @@ from graftwood.ingest.requests.bodies.tensors import (
     tensor_columns,
     value_bytes,
 )
-from graftwood.ingest.wording import counted, shown
 from graftwood.logs import request_id
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.serving.answerer import PredictOptions, ReasonCount
@@ -27,6 +26,7 @@ from graftwood.serving.routing import RoutingPlan
 from graftwood.trees.predictor import MissingRule
 from graftwood.trees.table import Floats
 from graftwood.trees.targets.outputs import Output, Outputs, aligned
+from graftwood.trees.wording import counted, shown
 from graftwood.web.access import caller, check_may_explain
 from graftwood.web.api.arguments import Body, BodyLimit, load, parse_loose_json, read_unpacked
 from graftwood.web.api.blueprint import RouteGroup
