@@ -7,7 +7,7 @@ import numpy as np
 
 from graftwood.trees.conditions import Condition, both, condition_of, conditions
 from graftwood.trees.kernels.constants import TIE
-from graftwood.trees.options.growth import Monotonic
+from graftwood.trees.options.recipe import Monotonic
 from graftwood.trees.table import Feature, Flags, Floats, Ints
 from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree

@@ -13,7 +13,7 @@ from graftwood.trees.kernels.constants import ACTIONS, TESTS
 from graftwood.trees.kernels.growing.entries import DIGIT_MASK, DIGITS, sort_entries
 from graftwood.trees.kernels.growing.state import CASE_MASK, CLASS_BITS, RANK_SHIFT, UNKNOWN_ENTRY
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.growth import parse_growth
+from graftwood.trees.options.recipe import parse_growth
 from graftwood.trees.pruning.ebp import prune_by_errors
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.targets.classes.target import Classes

@@ -12,8 +12,10 @@ from graftwood.trees.editing.edits import GrowEdit, refusal
 from graftwood.trees.editing.nodes import EditTarget, Node, in_place_of, nodes_of, recount, tree_of
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
-from graftwood.trees.options.choices import COMPACT_LEAVES, MOST_COMPACT_LEAVES
-from graftwood.trees.options.pruning import Pruning, parse_pruning
+from graftwood.trees.options.recipe import COMPACT_LEAVES
+from graftwood.trees.options.recipe import MOST_COMPACT_LEAVES
+from graftwood.trees.options.recipe import Pruning
+from graftwood.trees.options.recipe import parse_pruning
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Table
 from graftwood.trees.training import train

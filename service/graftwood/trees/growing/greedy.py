@@ -43,7 +43,7 @@ from graftwood.trees.kernels.growing.state import (
     Tally,
 )
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.growth import Growth
+from graftwood.trees.options.recipe import Growth
 from graftwood.trees.resources import SameThread, thread_count, thread_pool
 from graftwood.trees.table import Flags, Floats, Ints, Table
 from graftwood.trees.tree import Tree, gather_runs, starts

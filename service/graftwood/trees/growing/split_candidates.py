@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graftwood.trees.options.growth import Growth
+from graftwood.trees.options.recipe import Growth
 from graftwood.trees.table import Floats
 
 

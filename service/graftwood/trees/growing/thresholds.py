@@ -6,7 +6,7 @@ import numpy as np
 
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.growing.entries import largest_up_to
-from graftwood.trees.options.growth import Growth
+from graftwood.trees.options.recipe import Growth
 from graftwood.trees.table import Floats, Table
 
 DIGITS = 15

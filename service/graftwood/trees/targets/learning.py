@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from graftwood.trees.evaluation.report import TrainingErrors
     from graftwood.trees.growing.compact.bins import Bins
     from graftwood.trees.monitor import Monitor
-    from graftwood.trees.options.growth import Monotonic
+    from graftwood.trees.options.recipe import Monotonic
     from graftwood.trees.pruning.records import LeafJson
     from graftwood.trees.table import Floats, Ints, Table
     from graftwood.trees.targets.target import Target

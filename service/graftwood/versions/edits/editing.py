@@ -34,7 +34,7 @@ from graftwood.trees.editing.steering import default_recipe, steer, stopping_war
 from graftwood.trees.footprint import table_bytes, tree_bytes
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
-from graftwood.trees.options.choices import MOST_COMPACT_LEAVES
+from graftwood.trees.options.recipe import MOST_COMPACT_LEAVES
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.pruning.records import PruningRecord
 from graftwood.trees.table import Flags, Ints, Table
@@ -46,7 +46,7 @@ from graftwood.versions.edits.request import EditRequest, learned_with, read_edi
 from graftwood.versions.held_out.assessing import assess
 from graftwood.versions.held_out.learned import learned_cases
 from graftwood.versions.page_cache import cached, cached_with_rows
-from graftwood.versions.training.measuring import measure_test
+from graftwood.versions.training.drafts import measure_test
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from graftwood.trees.growing.compact.search import Splitter
 from graftwood.trees.growing.thresholds import place_thresholds
 from graftwood.trees.kernels.constants import THRESHOLD, TIE
 from graftwood.trees.monotonic import keeps_sides_apart
-from graftwood.trees.options.growth import Growth
+from graftwood.trees.options.recipe import Growth
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.reading.iso_dates import EPOCH, MILLISECOND
 from graftwood.trees.reading.times import DAY, HOUR, MINUTE, SECOND

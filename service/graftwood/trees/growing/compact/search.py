@@ -16,7 +16,7 @@ from graftwood.trees.kernels.compact import Rules, Scratch, best_tests, partitio
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import directions_of
-from graftwood.trees.options.growth import Growth
+from graftwood.trees.options.recipe import Growth
 from graftwood.trees.table import Flags, Floats, Ints, Table
 from graftwood.trees.targets.learning import Objective
 
