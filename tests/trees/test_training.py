@@ -10,9 +10,7 @@ from graftwood.ingest.read import read_upload
 from graftwood.trees.document.format import from_document, to_document
 from graftwood.trees.kernels.compiler import cache_folder
 from graftwood.trees.monitor import Monitor, StoppedError
-from graftwood.trees.options.recipe import parse_growth
-from graftwood.trees.options.recipe import parse_pruning
-from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options.recipe import parse_growth, parse_pruning, parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.targets.classes.target import Classes

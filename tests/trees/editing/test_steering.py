@@ -14,8 +14,7 @@ from graftwood.trees.editing.edits import describe_edit, parse_edits
 from graftwood.trees.editing.operations import OPERATIONS
 from graftwood.trees.editing.steering import steer
 from graftwood.trees.monotonic import breach_of
-from graftwood.trees.options.recipe import Monotonic
-from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options.recipe import Monotonic, parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.reading.times import DAY, HOUR
 from graftwood.trees.table import Feature

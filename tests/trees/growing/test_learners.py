@@ -5,8 +5,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from graftwood.trees.growing.learners import LEARNERS
-from graftwood.trees.options.recipe import ALGORITHMS
-from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options.recipe import ALGORITHMS, parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.targets.classes.target import Classes

@@ -18,7 +18,7 @@ import orjson
 
 from graftwood.errors import InputError
 from graftwood.trees.conditions import show_threshold
-from graftwood.trees.document.records import FeatureJson, ReadingJson, TreeJson
+from graftwood.trees.document.records import FeatureJson, TreeJson, TreeReading
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.constants import LEAF, TESTS, THRESHOLD
 from graftwood.trees.reading.iso_dates import parse_date
@@ -75,7 +75,7 @@ def target_of(head: Mapping[str, Any]) -> Target:
 OF_THE_FILE = ("missing", "separator")
 
 
-def reading_document(features: Sequence[Feature]) -> ReadingJson | None:
+def reading_document(features: Sequence[Feature]) -> TreeReading | None:
     """Build a document's `reading`. None if every cell was written plainly, as in format 1."""
     own: dict[str, Any] = {feature.name: _own_part(feature.reading) for feature in features}
     own = {name: part for name, part in own.items() if part}

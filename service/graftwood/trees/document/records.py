@@ -50,7 +50,7 @@ class FeatureReading(TypedDict, total=False):
     first_year: Annotated[int, Option(least=1, most=9900)]
 
 
-class ReadingJson(TypedDict, total=False):
+class TreeReading(TypedDict, total=False):
     """How the cells were written in the training file."""
 
     missing: Annotated[Names, Option("Further texts that stand for a missing value.")]
@@ -116,5 +116,5 @@ class TreeJson(TypedDict):
     ]
     zero_one: NotRequired[Annotated[Names, Option("The features that held just 0 and 1.")]]
     reading: NotRequired[
-        Annotated[ReadingJson | None, Option("How its cells are read, if not plainly.")]
+        Annotated[TreeReading | None, Option("How its cells are read, if not plainly.")]
     ]

@@ -19,8 +19,8 @@ from graftwood.trees.document.format import (
 )
 from graftwood.trees.document.records import (
     FeatureJson,
-    ReadingJson,
     TreeJson,
+    TreeReading,
     distinct_texts,
     is_segment_name,
 )
@@ -62,7 +62,7 @@ def read_untrusted(document: Any) -> Tree:
         _require(is_numeric, "zero_one", "a list of numeric features")
     if document.get("reading") is not None:
         # Its unknown keys are refused, since ignoring one would misread cells.
-        _reading(load(ReadingJson, document["reading"], "reading", code="invalid_tree"), features)
+        _reading(load(TreeReading, document["reading"], "reading", code="invalid_tree"), features)
     _nodes(document.get("nodes"), kind.own_key, features)
     checked = {**head, "nodes": document["nodes"]}
     kind.check(checked)
@@ -96,7 +96,7 @@ def _features(given: list[FeatureJson], target: str) -> Features:
     return features
 
 
-def _reading(reading: ReadingJson, features: Features) -> None:
+def _reading(reading: TreeReading, features: Features) -> None:
     are_trimmed = all(token == token.strip(SPACES) for token in reading.get("missing", ()))
     _require(are_trimmed, "reading.missing", "without outer spaces")
     separator = reading.get("separator")

@@ -27,8 +27,7 @@ from graftwood.trees.editing.regrowing import grow
 from graftwood.trees.growing.learners import LEARNERS
 from graftwood.trees.growing.split_candidates import SplitCandidate
 from graftwood.trees.kernels.constants import SUBSET, THRESHOLD, VALUE
-from graftwood.trees.options.recipe import Growth
-from graftwood.trees.options.recipe import parse_growth
+from graftwood.trees.options.recipe import Growth, parse_growth
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import Feature, Floats

@@ -12,11 +12,13 @@ from graftwood.trees.editing.edits import GrowEdit, refusal
 from graftwood.trees.editing.nodes import EditTarget, Node, in_place_of, nodes_of, recount, tree_of
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
-from graftwood.trees.options.recipe import COMPACT_LEAVES
-from graftwood.trees.options.recipe import MOST_COMPACT_LEAVES
-from graftwood.trees.options.recipe import Pruning
-from graftwood.trees.options.recipe import parse_pruning
-from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.options.recipe import (
+    COMPACT_LEAVES,
+    MOST_COMPACT_LEAVES,
+    Pruning,
+    Recipe,
+    parse_pruning,
+)
 from graftwood.trees.table import Table
 from graftwood.trees.training import train
 from graftwood.trees.tree import Tree

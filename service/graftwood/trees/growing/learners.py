@@ -15,8 +15,7 @@ from graftwood.trees.growing import greedy
 from graftwood.trees.growing.compact import grow as compact_grow
 from graftwood.trees.growing.split_candidates import SplitSurvey
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import Growth
-from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.options.recipe import Growth, Recipe
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree

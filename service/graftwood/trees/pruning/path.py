@@ -7,9 +7,7 @@ from typing import Any
 from graftwood.trees.evaluation.report import SizePerformance
 from graftwood.trees.growing.learners import GrownTree
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import METHODS
-from graftwood.trees.options.recipe import Pruning
-from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.options.recipe import METHODS, Pruning, Recipe
 from graftwood.trees.pruning.ccp import sequence_of
 from graftwood.trees.pruning.cutting import BestSubtrees
 from graftwood.trees.pruning.records import PathJson, PathMethod, PathParameter, PathStep

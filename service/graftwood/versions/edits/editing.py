@@ -34,8 +34,7 @@ from graftwood.trees.editing.steering import default_recipe, steer, stopping_war
 from graftwood.trees.footprint import table_bytes, tree_bytes
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
-from graftwood.trees.options.recipe import MOST_COMPACT_LEAVES
-from graftwood.trees.options.recipe import Recipe, parse_recipe
+from graftwood.trees.options.recipe import MOST_COMPACT_LEAVES, Recipe, parse_recipe
 from graftwood.trees.pruning.records import PruningRecord
 from graftwood.trees.table import Flags, Ints, Table
 from graftwood.trees.training import GrownTree, prune_again

@@ -17,8 +17,7 @@ from graftwood.trees.growing.split_candidates import SplitCandidate, SplitSurvey
 from graftwood.trees.growing.thresholds import place_thresholds
 from graftwood.trees.kernels.constants import LEAF, SUBSET, THRESHOLD
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import Growth
-from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.options.recipe import Growth, Recipe
 from graftwood.trees.table import Feature, Floats, Table
 from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree, starts
