@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import select, text
 
 from graftwood.jobs.kinds.kind import read_request
-from graftwood.jobs.kinds.score import ScoreRequest
+from graftwood.jobs.kinds.score import ScoreJob
 from graftwood.registry.contents import UNKNOWN_OVERLAP
 from graftwood.registry.records import Evaluation, Job, Origin
 from graftwood.registry.sql.database import Database
@@ -72,5 +72,5 @@ def test_an_unfinished_score_job_is_a_what_if_unless_production_serves_its_versi
     request = {"dataset": "ds", "format": "csv", "missing": None}
     stored = [(1, "queued"), (2, "queued"), (3, "succeeded"), (3, "queued"), (3, "running")]
     rows = [{"request": json.dumps(request | {"version": n}), "state": s} for n, s in stored]
-    origins = [read_request(ScoreRequest, job).origin for job in migrated(SCORE_JOB, rows, Job)]
+    origins = [read_request(ScoreJob, job).origin for job in migrated(SCORE_JOB, rows, Job)]
     assert origins == [Origin.SCORE] * 3 + [Origin.WHAT_IF] * 2

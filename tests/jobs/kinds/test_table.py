@@ -53,7 +53,7 @@ def test_the_releases_jobs_run_and_can_be_retried(backend, do, released):
     for kind, old in released.items():
         do(add_copy, old, f"job_{kind}")
         assert run_to_end(backend, do, f"job_{kind}").result.keys() >= old.result.keys()
-        retried = submit(backend, kind, old.model, old.request)
+        retried = submit(backend, kind, old.model, KINDS[kind].asked_again(old.request))
         expected = dict(old.request)
         if kind == "compare":  # every default is filled in, and 0.1.0 had no budget of leaves
             expected["candidates"] = [c | {"max_leaves": None} for c in expected["candidates"]]

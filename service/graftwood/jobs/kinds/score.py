@@ -86,7 +86,7 @@ class ScoreOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreBody(ScoreOptions):
+class ScoreRequest(ScoreOptions):
     version: VersionNumber | None = None
     alias: Annotated[str | None, Option("By default, production.", example=None)] = None
 
@@ -102,9 +102,6 @@ class ScoreJob(ScoreOptions):
     version: int
     canary: StoredCanary | None = None
     origin: int = Origin.SCORE.value  # an `Origin`
-
-
-ScoreRequest = ScoreJob  # Scaffolding, to be deleted.
 
 
 class ScoreResult(VersionResult, FileResult):
@@ -167,8 +164,7 @@ class VersionRows:
 
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreJob:
-    # A retry sends the stored request, whose `canary` and `origin` are worked out afresh.
-    asked = load(ScoreBody, {name: body[name] for name in body if name not in ("canary", "origin")})
+    asked = load(ScoreRequest, body)
     version, canary = _chosen_versions(session, model, asked)
     trees = _read_trees(session, model, version.number, canary)
     tested = {each.name: None for tree in trees.values() for each in tree.tested_features}
@@ -186,6 +182,11 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreJo
         canary=StoredCanary(version=canary.version, share=canary.share) if canary else None,
         origin=Origin.of_score(names_production, version.number == production).value,
     )
+
+
+def asked_again(request: Body) -> Body:
+    """A stored request as a retry sends it. Its `canary` and `origin` are worked out afresh."""
+    return {name: value for name, value in request.items() if name in fields_of(ScoreRequest)}
 
 
 def work(backend: Backend, job: Job, request: ScoreJob, monitor: Monitor) -> Store:
@@ -385,7 +386,7 @@ def _store_scores(backend: Backend, job: Job, path: Path, monitor: Monitor) -> F
 
 
 def _chosen_versions(
-    session: Session, model: str, body: ScoreBody
+    session: Session, model: str, body: ScoreRequest
 ) -> tuple[Version, Canary | None]:
     """Resolve an alias now, so that the job says which version and canary it uses."""
     get_model(session, model)

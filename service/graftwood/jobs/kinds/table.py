@@ -30,11 +30,12 @@ _ROWS = (
     Kind("evaluate", evaluate.EvaluateJob, evaluate.check, evaluate.work, evaluate.EvaluateResult),
     Kind(
         "score",
-        score.ScoreRequest,
+        score.ScoreJob,
         score.check,
         score.work,
         score.ScoreResult,
         ("graftwood.output.scores",),
+        asked_again=score.asked_again,
         file_name=score.file_name,
         tidy=score.tidy,
     ),

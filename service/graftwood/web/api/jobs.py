@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Annotated, Any, TypedDict, Union, get_type_hints
 
 from flask import Response, request, url_for
-from marshmallow import Schema, fields, validate
 
 from graftwood.declaration import Option
 from graftwood.errors import ConflictError
@@ -15,22 +14,21 @@ from graftwood.jobs.kinds.compare import CompareRequest
 from graftwood.jobs.kinds.evaluate import EvaluateRequest
 from graftwood.jobs.kinds.kind import Body, Kind, read_request, without_warnings
 from graftwood.jobs.kinds.prune import PruneRequest
+from graftwood.jobs.kinds.score import ScoreRequest
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.kinds.train import TrainRequest
 from graftwood.jobs.submit import submit
 from graftwood.registry.files.in_use import file_of
-from graftwood.registry.records import Job, JobError
+from graftwood.registry.records import Job
 from graftwood.registry.sql.queries import Page
 from graftwood.resources import KeyId, PageQuery, page_of
 from graftwood.schemas import dump
-from graftwood.trees.kernels.constants import MISSING_RULES
+from graftwood.serving.results import Failure
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Body as RouteBody
 from graftwood.web.api.arguments import json_body
 from graftwood.web.api.blueprint import RouteGroup, View
 from graftwood.web.api.datasets import as_dataset, json_or_file
-from graftwood.web.api.schemas.common import Flag, Text, about, version_number
-from graftwood.web.api.schemas.predictions import reason_count
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import MEDIA_TYPES, attachment, json_response
 
@@ -58,7 +56,7 @@ class JobJson(TypedDict):
         dict[str, Any] | None,
         Option("What it made.", shape=_RESULTS, example={"model": "golf", "version": 1}),
     ]
-    error: JobError | None
+    error: Failure | None
     request: Annotated[
         dict[str, Any],
         Option(
@@ -98,24 +96,6 @@ class SubmissionHeaders:
             key="Idempotency-Key",
         ),
     ] = None
-
-
-class ScoreRequestSchema(Schema):
-    dataset = Text(required=True, metadata=about("A dataset with the model's features."))
-    version = version_number(strict=True, allow_none=True)
-    alias = Text(allow_none=True, metadata=about("By default, production.", example=None))
-    format = fields.String(allow_none=True, validate=validate.OneOf(MEDIA_TYPES))
-    missing = fields.String(allow_none=True, validate=validate.OneOf(MISSING_RULES))
-    reasons = reason_count("Add columns for this many reasons.", strict=True, allow_none=True)
-    node = Flag(allow_none=True, metadata=about("Add the deciding node.", example=False))
-    log = Flag(
-        allow_none=True,
-        metadata=about(
-            "Log the answers, if the log is on. By default, only if production serves the version.",
-            example=None,
-        ),
-    )
-    segment = Flag(allow_none=True, metadata=about("Add the segment's name.", example=False))
 
 
 routes = RouteGroup("Jobs", "Workers do the long work. Poll the job until it ends.")
@@ -171,7 +151,7 @@ def compare(name: str, body: Body) -> Response:
     return accept_job("compare", name, body)
 
 
-@job_route(routes, "/models/<name>/score", json_or_file(ScoreRequestSchema))
+@job_route(routes, "/models/<name>/score", json_or_file(ScoreRequest, raw=True))
 def score(name: str, body: dict[str, Any]) -> Response:
     """Score a stored dataset, or a file that is sent, into a file"""
     with as_dataset(body) as given:
