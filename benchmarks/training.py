@@ -49,7 +49,7 @@ def ydf_seconds(table: Table) -> float:
     import ydf
 
     ydf.verbose(0)
-    data = {"label": table.labels}
+    data = {"label": table.y}
     for feature, column in zip(table.features, table.cells, strict=True):
         texts = np.array([*feature.values, ""], bytes)  # YDF's missing category is empty text
         codes = np.nan_to_num(column, nan=-1).astype(int)
@@ -68,7 +68,7 @@ def peers() -> None:
         ours = seconds(train, table, DEFAULTS)
         framed = seconds(TreeClassifier().fit, *pandas_workload(name, ROWS))
         rows = np.asfortranarray(table.cells.T, np.float32)
-        theirs = seconds(scikit_learn_tree().fit, rows, table.labels, runs=1), ydf_seconds(table)
+        theirs = seconds(scikit_learn_tree().fit, rows, table.y, runs=1), ydf_seconds(table)
         stored = train(table, DEFAULTS).grown
         again = seconds(
             lambda *a: prune_again(GrownTree.from_stored(*a), DEFAULTS), stored, table, DEFAULTS
@@ -141,7 +141,7 @@ def predict() -> None:
     table = workload("numeric", ROWS)
     tree = train(table, DEFAULTS).pruned
     leaves, rows = tree.size()["leaves"], np.ascontiguousarray(table.cells.T, np.float32)
-    peer = scikit_learn_tree(max_leaf_nodes=leaves).fit(rows, table.labels)
+    peer = scikit_learn_tree(max_leaf_nodes=leaves).fit(rows, table.y)
     predictor = Predictor(tree)
     new = workload("numeric", ROWS + 1).cells[:, :ROWS]
     for size in (1_000, ROWS):
@@ -164,7 +164,7 @@ def frames() -> None:
     for name in NAMES:
         table, (frame, labels) = workload(name, ROWS), pandas_workload(name, ROWS)
         ours, rows = TreeClassifier().fit(frame, labels), table.cells.T.astype(np.float32, "C")
-        peer = scikit_learn_tree(max_leaf_nodes=ours.get_n_leaves()).fit(rows, table.labels)
+        peer = scikit_learn_tree(max_leaf_nodes=ours.get_n_leaves()).fit(rows, table.y)
         theirs = seconds(peer.predict, rows, runs=10)
         held = {"pandas": frame, "Polars": pl.from_pandas(frame)}
         if texts := [feature.name for feature in table.features if feature.values]:

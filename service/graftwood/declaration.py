@@ -43,6 +43,7 @@ class Option:
     stored: the value is JSON already, and is dumped as it is. The type only describes it.
     shape: the record, or union of them, that checks and describes a field of plain JSON.
     allows_nul: the text is only ever stored in JSON. Other text may not hold NUL, as SQL cannot.
+    wanted: what a refusal says that it must be, if the type's own words would not help.
     code: the error code of any fault in the field, if it is not the usual one.
     default: what it means to leave a TypedDict's key out. It is for help, and is not filled in.
     """
@@ -60,6 +61,7 @@ class Option:
     stored: bool = False
     shape: Any = None
     allows_nul: bool = False
+    wanted: str = ""
     code: str | None = None
     default: Any = None
 

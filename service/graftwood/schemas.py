@@ -88,6 +88,8 @@ def describe_field(
     converter: Any, field: "fields.Field[Any]", ret: dict[str, Any]
 ) -> dict[str, Any]:
     """What apispec cannot tell by itself. Give it to its converter's `add_attribute_function`."""
+    if field.metadata.get("format") == "binary":
+        return {"type": "string"}  # a form's file is never null
     if isinstance(field, _Declared) and field.mode.text and field.shape is not object:
         for key in ("items", "additionalProperties", "$ref", "anyOf"):
             ret.pop(key, None)
@@ -181,10 +183,12 @@ class _Declared(fields.Field[Any]):
         )
 
     def make_error(self, key: str, **_: Any) -> ValidationError:
-        return ValidationError("must be given" if key == "required" else f"must be {self.wanted}")
+        return ValidationError(
+            "must be given" if key == "required" else f"must be {self.option.wanted or self.wanted}"
+        )
 
     def refusal(self, value: object) -> Invalid:
-        return Invalid(f"must be {self.wanted}, not {value!r:.100}")
+        return Invalid(f"must be {self.option.wanted or self.wanted}, not {value!r:.100}")
 
     def read(self, value: Any) -> Any:
         """Check a list or an object, and all that is in it."""

@@ -19,7 +19,7 @@ def test_training_table(read):
     labelled = training_table(read(TABLE), ignore=["day"])
     table = labelled.table
     assert table.features == (Feature("*", "numeric"), Feature("^kind$", "categorical", ("a", "b")))
-    assert (table.target.name, table.classes, table.labels.tolist()) == (
+    assert (table.target.name, table.target.classes, table.y.tolist()) == (
         "y",
         ("9", "10"),
         [1, 0, 0],
@@ -53,7 +53,7 @@ def test_test_data_follows_the_training_types(read):
     about = (train.features, train.target)
     labelled = labelled_like(read("y,extra,n,code\nc,0,07,1.0\nb,0,8,2\n"), *about)
     np.testing.assert_array_equal(labelled.table.cells, [[0, UNSEEN], [7, 8]])
-    assert (labelled.table.classes, labelled.table.labels.tolist()) == (("a", "b", "c"), [2, 1])
+    assert (labelled.table.target.classes, labelled.table.y.tolist()) == (("a", "b", "c"), [2, 1])
     assert "such as 'c'" in labelled.warnings[0]
     with pytest.raises(InputError, match="Row 2, column 'n': 'six' is not a number"):
         labelled_like(read("code,n,y\n1,5,a\nx,six,b\n"), *about)

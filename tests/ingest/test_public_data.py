@@ -32,8 +32,8 @@ def test_tables_agree_with_the_expected_trees(root):
         dataset = read(root, **case["files"])
         table = training_table(dataset).table
         assert dataset.warnings == (), path
-        assert list(table.classes) == case["classes"], path
-        assert table.class_totals().tolist() == case["grown"][0]["counts"], path
+        assert list(table.target.classes) == case["classes"], path
+        assert table.sums().tolist() == case["grown"][0]["counts"], path
         position = {feature.name: i for i, feature in enumerate(table.features)}
         for node in case["grown"]:
             if "threshold" in node:
@@ -66,5 +66,5 @@ def test_test_files_read_by_the_training_types(name, rows):
     train = training_table(read(SHARED, f"data/{name}.data", f"data/{name}.names")).table
     dataset = read(SHARED, f"data/{name}.test", f"data/{name}.names")
     test = labelled_like(dataset, train.features, train.target).table
-    assert (len(test), test.classes) == (rows, train.classes)
+    assert (len(test), test.target.classes) == (rows, train.target.classes)
     np.testing.assert_array_equal(test.cells, training_table(dataset).table.cells)

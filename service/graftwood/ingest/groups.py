@@ -8,7 +8,7 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.labelled import column_named
-from graftwood.ingest.requests.names import match_names
+from graftwood.ingest.names import match_names
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import as_text, plain_numbers, unnamed
 from graftwood.ingest.types.rules import in_order

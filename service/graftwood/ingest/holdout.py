@@ -10,12 +10,12 @@ from graftwood.errors import InputError
 from graftwood.ingest.labelled import LabelledRows, column_named, with_own_classes
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import column_cells
-from graftwood.ingest.wording import counted, shown
 from graftwood.trees.options.request import Holdout
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.table import UNSEEN, Feature, Flags, Floats, Ints, Table
+from graftwood.trees.wording import counted, shown
 
 
 def parse_holdout(given: Holdout, columns: Sequence[Column], target: str) -> Holdout:

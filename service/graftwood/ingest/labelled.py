@@ -14,15 +14,16 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import GraftwoodError, InputError
+from graftwood.ingest.names import suggestion
 from graftwood.ingest.options import Limits
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import as_text, column_cells, row_number, unnamed
 from graftwood.ingest.types.rules import in_order
-from graftwood.ingest.wording import counted, shown, suggestion
 from graftwood.trees.reading.categories import likeness
 from graftwood.trees.table import UNSEEN, Feature, Floats, Ints, Table
 from graftwood.trees.targets.classes.target import Classes, classes_of, with_target
 from graftwood.trees.targets.target import Target
+from graftwood.trees.wording import counted, shown
 
 # Choosing and checking the target.
 
@@ -367,13 +368,3 @@ def _new_classes_warnings(new: Sequence[str]) -> list[str]:
         f"The training data lacks {len(new):,} of the test data's classes, such as "
         f"{shown(new[0])}. Their rows count as errors."
     ]
-
-
-def labelled_table(
-    dataset: TypedFrame,
-    features: Sequence[Feature],
-    target: str,
-    classes: Sequence[str],
-    weight: str | None = None,
-) -> LabelledRows:
-    return labelled_like(dataset, features, Classes(target, tuple(classes)), weight)

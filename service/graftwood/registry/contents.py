@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, NotRequired, TypedDict, cast
 
 from graftwood.declaration import Option, fields_of
+from graftwood.trees.editing.edits import Edit
 from graftwood.trees.evaluation.report import (
     Amount,
     CrossValidationReport,
@@ -40,7 +41,7 @@ class VersionOptions(TrainingOptions, total=False):
     """
 
     scales_weights: Annotated[bool, Option("Weights that are not whole numbers get a mean of 1.")]
-    edits: Annotated[list[dict[str, Any]], Option("Those that made it from its parent.")]
+    edits: Annotated[list[Edit], Option("Those that made it from its parent.")]
     refitted: Annotated[
         bool, Option("Its dataset is read by the tree's features, not by its own types.")
     ]

@@ -18,11 +18,10 @@ from graftwood.errors import ConflictError, InputError, LimitError
 from graftwood.ingest.groups import groupings, parse_groups
 from graftwood.ingest.holdout import hold_out, parse_holdout
 from graftwood.ingest.labelled import LabelledRows, choose_columns, target_rows, training_table
+from graftwood.ingest.names import match_names
 from graftwood.ingest.options import Limits
 from graftwood.ingest.requests.files import labelled_by_model
-from graftwood.ingest.requests.names import match_names
 from graftwood.ingest.typed import Column, TypedFrame
-from graftwood.ingest.wording import counted, shown
 from graftwood.registry.contents import SeenRows, VersionOptions
 from graftwood.registry.records import Dataset, Version
 from graftwood.registry.versions import read_seen_rows
@@ -33,6 +32,7 @@ from graftwood.trees.options.recipe import Growth, Recipe
 from graftwood.trees.options.request import DataOptions
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording import counted, shown
 
 SLOW_FRACTIONS = 10_000_000
 """From this many fractional cases at one test, they cost more than the rest of training."""

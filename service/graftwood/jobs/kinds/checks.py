@@ -7,11 +7,11 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from graftwood.errors import InputError
-from graftwood.ingest.wording import shown
 from graftwood.jobs.kinds import kind
 from graftwood.jobs.kinds.kind import Body
 from graftwood.log.store.span import Span
 from graftwood.registry.records import Dataset
+from graftwood.trees.wording import shown
 
 WARNINGS = "warnings"
 """The field of a stored request that holds the checks' warnings. A caller cannot set it."""

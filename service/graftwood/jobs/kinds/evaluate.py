@@ -13,7 +13,7 @@ from graftwood.declaration import Option
 from graftwood.ingest.groups import parse_groups
 from graftwood.ingest.holdout import hold_out, parse_holdout
 from graftwood.ingest.labelled import choose_columns, target_rows
-from graftwood.ingest.requests.names import match_names
+from graftwood.ingest.names import match_names
 from graftwood.jobs.kinds.kind import Body, Store, VersionResult, dataset_with, version_columns
 from graftwood.registry import versions
 from graftwood.registry.evaluations import add_evaluation

@@ -11,8 +11,7 @@ from graftwood.backend import Backend
 from graftwood.datasets.upload import columns_of, load_dataset
 from graftwood.declaration import Option, fields_of
 from graftwood.errors import InputError, NotFoundError
-from graftwood.ingest.requests.names import match_names
-from graftwood.ingest.wording import shown, suggestion
+from graftwood.ingest.names import match_names, suggestion
 from graftwood.jobs.ledger import Tasks
 from graftwood.registry import aliases, versions
 from graftwood.registry.datasets import get_dataset
@@ -21,6 +20,7 @@ from graftwood.schemas import dump, load
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.options.request import DataOptions
+from graftwood.trees.wording import shown
 from graftwood.versions.cases import TrainingData, same_rows_refusal, training_data
 
 Request = TypeVar("Request")

@@ -19,10 +19,10 @@ from graftwood.datasets import stored
 from graftwood.declaration import Invalid, Option, fields_of
 from graftwood.errors import NotFoundError, UnavailableError
 from graftwood.ingest.grid import Grid
+from graftwood.ingest.names import match_names
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.batches import Batch
 from graftwood.ingest.requests.files import batch_to_predict, cells_to_predict
-from graftwood.ingest.requests.names import match_names
 from graftwood.jobs.kinds.kind import Body, Store, VersionResult, dataset_with
 from graftwood.log.ids import grid_ids, id_name, no_id_warning
 from graftwood.log.spool.entries import RowWriter, batch_entries, json_numbers

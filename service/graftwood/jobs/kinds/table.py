@@ -34,7 +34,6 @@ _ROWS = (
         score.check,
         score.work,
         score.ScoreResult,
-        ("graftwood.output.scores",),
         asked_again=score.asked_again,
         file_name=score.file_name,
         tidy=score.tidy,

@@ -354,6 +354,7 @@ DecisionOption = Annotated[
         "How probabilities become a class: `{class, cutoff}`, or `{costs}` with the cost of each "
         "mistake by actual class. By default, the most probable class.",
         shape=CutoffRule | CostRule,
+        wanted='{"class": CLASS, "cutoff": PROBABILITY} or {"costs": {ACTUAL: {ANSWERED: COST}}}',
         code="invalid_option",
         example=None,
     ),
@@ -361,7 +362,9 @@ DecisionOption = Annotated[
 ClassWeight = Annotated[float, Option(above=0, below=LARGEST)]
 ClassWeights = Annotated[
     Literal["balanced"] | Mapping[Name, ClassWeight] | None,
-    Option("`balanced`, or a weight by class.", example=None),
+    Option(
+        "`balanced`, or a weight by class.", wanted='"balanced" or {CLASS: WEIGHT}', example=None
+    ),
 ]
 MaxLeaves = Annotated[
     int | None,

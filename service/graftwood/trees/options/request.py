@@ -29,6 +29,7 @@ from graftwood.trees.options.recipe import (
 
 MOST_CANDIDATES = 500
 MANY_ROWS = 50_000
+HOLDOUT_FORMS = '{"fraction": 0.3}, {"last": 0.3} or {"column": "opened", "from": "2024-01-01"}'
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +50,7 @@ null_is_default(HoldoutRule)
 
 def _has_one_form(holdout: Mapping[str, Any]) -> None:
     if set(holdout) not in ({"fraction"}, {"last"}, {"column", "from"}):
-        forms = '{"fraction": 0.3}, {"last": 0.3} or {"column": "opened", "from": "2024-01-01"}'
-        raise Invalid(f"must be like {forms}, not {holdout!r:.100}")
+        raise Invalid(f"must be like {HOLDOUT_FORMS}, not {holdout!r:.100}")
 
 
 Holdout = Annotated[
@@ -60,6 +60,7 @@ Holdout = Annotated[
         "the `{last}` fraction, or those from a date or number on, as `{column, from}`.",
         shape=HoldoutRule,
         check=_has_one_form,
+        wanted=f"like {HOLDOUT_FORMS}",
         code="invalid_option",
         example=None,
     ),

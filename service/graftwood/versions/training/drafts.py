@@ -5,7 +5,6 @@ from typing import NamedTuple, cast
 
 from graftwood.backend import Backend
 from graftwood.ingest.labelled import LabelledRows
-from graftwood.ingest.wording import shown
 from graftwood.registry import versions
 from graftwood.registry.contents import (
     CrossValidationAssessment,
@@ -22,6 +21,7 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording import shown
 from graftwood.versions import cases
 from graftwood.versions.cases import VersionCases, same_rows_refusal
 from graftwood.versions.held_out import assess
