@@ -17,8 +17,7 @@ from graftwood.jobs.kinds import score
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.jobs.sweeper import Sweeper
-from graftwood.output import scores
-from graftwood.output.spreadsheet import stoppable_file, write_csv, write_xlsx
+from graftwood.output.files import stoppable_file, write_csv, write_xlsx
 from graftwood.registry.files.storage import Storage, name_of
 from graftwood.trees.monitor import Monitor, StoppedError
 from tests.jobs.helpers import SIZES, look, open_backend, upload
@@ -44,15 +43,14 @@ def score_files(backend):
 @pytest.mark.parametrize("step", ["write_scores", "store_file"])
 def test_a_dataset_deleted_after_it_was_read_leaves_no_scores(backend, monkeypatch, step):
     dataset = upload(backend)
-    module = scores if step == "write_scores" else score
-    original = getattr(module, step)
+    original = getattr(score, step)
 
     def then_delete(*arguments):
         outcome = original(*arguments)
         delete_dataset(backend, dataset.id, force=True)
         return outcome
 
-    monkeypatch.setattr(module, step, then_delete)
+    monkeypatch.setattr(score, step, then_delete)
     run_job(backend, (job := queue_score(backend, dataset)).id)
     job = look(backend, job)
     assert (job.state, job.error["code"], job.result) == ("failed", "dataset_not_found", None)
