@@ -1,7 +1,9 @@
 import io
+import re
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 
+import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -114,3 +116,10 @@ def test_a_footer_cannot_understate_the_pages():
     assert pq.read_metadata(io.BytesIO(content)).row_group(0).column(0).total_uncompressed_size == 1
     with pytest.raises(LimitError, match="The body unpacks"):
         read_parquet(content, 1_000_000, 10)
+
+
+def test_a_whole_file_that_cannot_be_read_is_refused_with_its_cause(refusal, tmp_path):
+    duckdb.sql("select 1 as x, interval 1 month as term").write_parquet(str(tmp_path / "terms"))
+    assert "Column 'term' has the type INTERVAL" in refusal((tmp_path / "terms").read_bytes())
+    pq.write_table(pa.table([[1], ["x"]], names=["age", "age"]), file := io.BytesIO())
+    assert re.match("duplicate_column: .*'age'", refusal(file.getvalue()))

@@ -136,3 +136,13 @@ for library in (pd, pl):
     assert frame_features(columns, ["x"])[0].values == ("a", "b")
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_estimator_leaves_the_settings_of_polars_alone():
+    program = """
+import os
+os.environ.pop("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", None)
+import graftwood.estimator
+assert "POLARS_IGNORE_TIMEZONE_PARSE_ERROR" not in os.environ
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -6,6 +6,7 @@ import os
 import shutil
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache, partial
 from mmap import mmap
@@ -26,6 +27,7 @@ from graftwood.trees.reading.categories import EXACT_INTEGERS
 from graftwood.trees.wording import counted, shown
 
 # Without this, Polars will not open a file that names a zone such as +05:30. See `in_known_zones`.
+# It holds for the whole process, so the estimator must not import this module.
 os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
 
 # Loading the columns with Polars.
@@ -51,8 +53,25 @@ def load_columns(path: Path, limits: Limits) -> tuple[list[pl.Series], dict[str,
     except (*POLARS_ERRORS, *DAMAGE, OSError) as error:
         if isinstance(error, OSError) and out_of_room(error):
             raise
-        detail = "The file is not whole Parquet: it is cut short or damaged."
-        raise InputError("malformed_file", detail) from None
+        raise _refusal(path, error) from None
+
+
+def _refusal(path: Path, error: BaseException) -> InputError:
+    from graftwood.ingest.formats.parquet_footer import interval_columns
+
+    if isinstance(error, pl.exceptions.DuplicateError):
+        cause = str(error).partition("\n")[0][:200]
+        return InputError("duplicate_column", f"In the file, a {cause}. Rename one of them.")
+    with suppress(*DAMAGE, OSError):
+        for name in interval_columns(path):
+            return InputError(
+                "unreadable_file",
+                f"Column {shown(name)} has the type INTERVAL, which cannot be read. "
+                "Save it as a number of days or seconds.",
+            )
+    return InputError(
+        "malformed_file", "The file is not whole Parquet: it is cut short or damaged."
+    )
 
 
 def _suits_polars(path: Path) -> bool:

@@ -18,7 +18,8 @@ from thriftpy2.thrift import TException
 # The fields of Parquet's structures that locate and decode its values. Others are skipped.
 _FORMAT = """
 struct Element {
-    1: i32 type, 2: i32 type_length, 3: i32 repetition, 4: binary name, 5: i32 children
+    1: i32 type, 2: i32 type_length, 3: i32 repetition, 4: binary name, 5: i32 children,
+    6: i32 converted_type
 }
 struct Pages {
     1: i32 type, 2: list<i32> encodings, 3: list<binary> path, 4: i32 codec, 5: i64 values,
@@ -33,7 +34,7 @@ struct PageHeader { 2: i32 unpacked, 3: i32 packed, 5: Page data, 7: Page dictio
 """
 _PARQUET = thriftpy2.load_fp(StringIO(_FORMAT), "graftwood_parquet_thrift")
 _Protocol: Any = compact.TCompactProtocol
-_INT96, _DELTA_BYTE_ARRAY = 3, 7
+_INT96, _DELTA_BYTE_ARRAY, _INTERVAL = 3, 7, 21
 
 
 def int96_columns(path: Path) -> set[str]:
@@ -43,11 +44,20 @@ def int96_columns(path: Path) -> set[str]:
     return {pages.path[0].decode() for pages in _chunks(footer) if pages.type == _INT96}
 
 
+def interval_columns(path: Path) -> list[str]:
+    """The columns, or fields inside them, that hold months, days and milliseconds together."""
+    with path.open("rb") as file:
+        footer, _ = _read_footer(file)
+    return [each.name.decode() for each in footer.schema if each.converted_type == _INTERVAL]
+
+
 def write_untyped_copy(source: Path, path: Path) -> None:
     """Copy a file without its logical types, so that a decimal is read as its bytes."""
     shutil.copyfile(source, path)
     with path.open("r+b") as file:
         footer, start = _read_footer(file)
+        for element in footer.schema:
+            element.converted_type = None
         file.seek(start)
         _Protocol(file).write_struct(footer)
         file.write((file.tell() - start).to_bytes(4, "little") + b"PAR1")
