@@ -1,3 +1,3 @@
-from tests.jobs.conftest import backend, do
+from tests.jobs.conftest import backend, dataset, do, queue
 
-__all__ = ["backend", "do"]
+__all__ = ["backend", "dataset", "do", "queue"]

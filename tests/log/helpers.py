@@ -32,3 +32,9 @@ def entry(id, time, version=1, node=3, probabilities=(0.25, 0.75), row=None):
 
 def found(session, id=None, model="loans"):
     return entries.find_entries(session, model, id, None, 10_000).items
+
+
+def log_state(*fields):
+    return dict(
+        zip(("on", "id_column", "days", "entries", "waiting_outcomes"), fields, strict=True)
+    )

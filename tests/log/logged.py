@@ -48,7 +48,7 @@ class Logged:
                 "request",
                 writer.write(batch.cells[:, at].tolist(), batch.value, at),
                 int(found.labels[at]),
-                found.probabilities[at].tolist(),
+                found.values[at].tolist(),
                 None if found.nodes[at] < 0 else int(found.nodes[at]),
                 missing,
             )
@@ -57,7 +57,7 @@ class Logged:
         with self.backend.database.transaction() as session:
             logs.turn_on(session, self.model, "customer", 90)
             entries.add_entries(session, self.model, new)
-        return results.classes()
+        return tree.target.answers(found.labels, found.values).tolist()
 
     def outcomes(self, by_id):
         with self.backend.database.transaction() as session:

@@ -22,12 +22,12 @@ from graftwood.jobs import erasure, ledger
 from graftwood.jobs.kinds import log_dataset, score
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
-from graftwood.log.erasure import Receipt, erase
+from graftwood.log.erasure import erase
 from graftwood.log.live.outcomes import outcomes_in_dataset, record_outcomes
 from graftwood.log.store import logs, shipping
 from graftwood.log.store.entries import find_entries
 from graftwood.log.store.expiry import expire
-from graftwood.output.spreadsheet import write_xlsx
+from graftwood.output.files import write_xlsx
 from graftwood.registry import versions
 from graftwood.registry.records import Evaluation, Job, LogErasure, OutcomeDataset, Record, Traffic
 from graftwood.registry.sql.migration import migrate, upgrade
@@ -100,7 +100,7 @@ def send_outcomes(backend, dataset):
 
 
 def kinds(receipt):
-    return sorted(copy.kind for copy in receipt.copies)
+    return sorted(copy["kind"] for copy in receipt["copies"])
 
 
 @pytest.fixture
@@ -124,11 +124,11 @@ def test_one_request_reaches_every_copy_and_leaves_the_others_as_they_were(backe
     stored.delete_dataset(backend, made.id, force=True)
     every = [scored, outcomes, twin, again, nameless]
     before = [cells(backend, each) for each in every]
-    assert erase(backend, "loans", ANN.lower()) == Receipt(0, [])
+    assert erase(backend, "loans", ANN.lower()) == {"erased": 0, "copies": []}
     assert len(traces(backend, ANN)) > 10
 
     receipt = erase(backend, "loans", ANN)
-    assert receipt.erased == 3
+    assert receipt["erased"] == 3
     assert kinds(receipt) == [*["dataset"] * 5, *["score_file"] * 3, "traffic"]
     assert traces(backend, ANN, RARE, "Zoë") == []
     for dataset, old in zip(every, before, strict=True):
@@ -142,7 +142,7 @@ def test_one_request_reaches_every_copy_and_leaves_the_others_as_they_were(backe
             old, new = (ZipFile(io.BytesIO(x)).read("xl/worksheets/sheet1.xml") for x in (old, new))
         assert (old, look(backend, job).result["rows"]) == (new, 40)
     assert do(find_entries, "loans", ANN).items == []
-    assert erase(backend, "loans", ANN) == Receipt(0, [])
+    assert erase(backend, "loans", ANN) == {"erased": 0, "copies": []}
 
 
 def workbook(rows, folder):

@@ -3,6 +3,7 @@
 import json
 import time
 from collections import Counter
+from datetime import date
 from functools import partial
 from itertools import count
 
@@ -10,7 +11,9 @@ import numpy as np
 import pytest
 
 from graftwood.jobs.runner import run_job
+from graftwood.log.live.grading import Sample
 from graftwood.log.store import entries, logs, outcomes
+from graftwood.log.store.tallies import Tally
 from graftwood.registry import aliases, versions
 from graftwood.registry.traffic import add_counts
 from graftwood.trees.options.recipe import parse_recipe
@@ -19,7 +22,7 @@ from graftwood.trees.table import Feature, Table
 from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import train
 from graftwood.webhooks import alerts, deliveries, subscriptions
-from graftwood.webhooks.alerts import Baseline, Checker, Sample, first_recent
+from graftwood.webhooks.alerts import Baseline, Checker, first_recent
 from tests.registry.helpers import race
 from tests.support.receiver import Receiver
 
@@ -104,7 +107,7 @@ def test_drift_is_watched_until_an_alias_leaves_the_version(backend, do, version
 
 def test_accuracy_falls_with_outcomes_that_come_late_and_recovers(do, version, check):
     do(logs.turn_on, "sizes", "id", 365)
-    ids, classes = map(str, count()), do(versions.read_tree, version.id).classes
+    ids, classes = map(str, count()), do(versions.read_tree, version.id).target.classes
 
     def answer(days_ago, right, wrong, spell=str):
         made = time.time() - days_ago * 86400
@@ -130,15 +133,19 @@ def test_accuracy_falls_with_outcomes_that_come_late_and_recovers(do, version, c
 @pytest.mark.parametrize(
     ("live", "held_out", "fires"),
     [
-        (Sample(1000, 800), Sample(1000, 900), True),
-        (Sample(99, 0), Sample(1000, 900), False),  # too few
-        (Sample(100, 83), Sample(100, 90), False),  # could be chance
-        (Sample(10**6, 860_000), Sample(10**6, 900_000), False),  # sure, but small
-        (Sample(1000, 1000), Sample(1000, 1000), False),
+        ((1000, 800), (1000, 900), True),
+        ((99, 0), (1000, 900), False),  # too few
+        ((100, 83), (100, 90), False),  # could be chance
+        ((10**6, 860_000), (10**6, 900_000), False),  # sure, but small
+        ((1000, 1000), (1000, 1000), False),
     ],
 )
 def test_a_fall_must_be_large_and_beyond_chance(live, held_out, fires):
-    assert bool(alerts.find_accuracy_drop({0: live}, Baseline(held_out, "there"), 1.0)) == fires
+    target, (rows, right) = Classes("y", ("a", "b")), live
+    counts = {"a": right, "b": rows - right}
+    tallies = [Tally(1, date.min, None, 0, (), name, n, target) for name, n in counts.items()]
+    promise = Baseline(Sample(held_out[0], held_out[1] / held_out[0]), "there")
+    assert bool(alerts.find_worsening(tallies, promise, 1.0)) == fires
 
 
 def test_recent_rows_reach_back_only_until_there_are_enough():

@@ -11,15 +11,14 @@ from sqlalchemy import update
 
 from graftwood.backend import Backend
 from graftwood.errors import ConflictError
+from graftwood.jobs import ledger
 from graftwood.jobs import ledger as jobs
-from graftwood.jobs import tasks
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
 from graftwood.jobs.sweeper import advance
 from graftwood.registry import aliases
 from graftwood.registry.backup import restore_backup, write_backup
-from graftwood.registry.records import Delivery, Webhook
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import Delivery, Now, Webhook
 from graftwood.settings import Settings
 from graftwood.webhooks import deliveries, subscriptions
 from graftwood.webhooks.courier import (
@@ -108,7 +107,7 @@ def test_every_way_that_a_job_ends_is_told_once(backend, do, webhook, queue, dat
 
     job = submit(backend, "compare", "sizes", {"dataset": dataset.id, "folds": 2})
     run_job(backend, job.id)
-    do(jobs.fail, start(do(tasks.tasks_of, job.id)[0].id), "out_of_memory", "A fold failed.")
+    do(jobs.fail, start(do(ledger.tasks_of, job.id)[0].id), "out_of_memory", "A fold failed.")
     advance(backend, job.id)
     ended(job, "failed", "out_of_memory")
 

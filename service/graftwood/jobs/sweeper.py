@@ -13,14 +13,13 @@ from sqlalchemy import or_, select, update
 
 from graftwood.backend import Backend
 from graftwood.errors import UnavailableError
-from graftwood.jobs import ledger, tasks
+from graftwood.jobs import ledger
 from graftwood.log.store.expiry import expire
 from graftwood.log.store.shipping import forget_gaps
 from graftwood.periodic import Periodic
 from graftwood.registry.files.in_use import remove_unused
 from graftwood.registry.installation import claim
-from graftwood.registry.records import Job
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import Job, Now
 from graftwood.registry.traffic import forget_counts
 from graftwood.webhooks.alerts import Checker
 from graftwood.webhooks.courier import Courier, forget_deliveries
@@ -85,7 +84,7 @@ def sweep(backend: Backend) -> None:
     """Recover the jobs whose worker died or whose message was lost."""
     with backend.database.transaction() as session:
         ledger.expire_leases(session)
-        divided = tasks.divided_jobs(session)
+        divided = ledger.divided_jobs(session)
     for job_id in divided:
         with suppress(UnavailableError):  # republishing meets the same outage, and reports it
             advance(backend, job_id)
@@ -95,7 +94,7 @@ def sweep(backend: Backend) -> None:
 def advance(backend: Backend, job_id: str) -> None:
     """Bring a divided job up to date with its tasks, and wake a worker for what is next."""
     with backend.database.transaction() as session:
-        ready = tasks.advance(session, job_id)
+        ready = ledger.advance(session, job_id)
     if ready:
         publish(backend, ready)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Annotated, Literal, TypedDict
 
 import orjson
 from sqlalchemy import delete, select
@@ -18,17 +18,16 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.datasets.erasure import Found, find_rows, store_without, unquoting
+from graftwood.declaration import Option
 from graftwood.errors import ConflictError
-from graftwood.ingest.wording import counted
 from graftwood.jobs import ledger
 from graftwood.log.store import entries, removal
 from graftwood.log.store.logs import find_log, lock_log, opaque_key
 from graftwood.log.store.outcomes import find_outcomes
 from graftwood.log.store.removal import forget_samples
-from graftwood.output.erasure import copy_scores_without
+from graftwood.output.files import copy_scores_without
 from graftwood.registry import datasets
-from graftwood.registry.dataset_uses import jobs_given
-from graftwood.registry.datasets import origin_of
+from graftwood.registry.datasets import jobs_given, origin_of
 from graftwood.registry.files.in_use import file_of
 from graftwood.registry.files.storage import FILE, name_of
 from graftwood.registry.models import get_model
@@ -44,36 +43,31 @@ from graftwood.registry.records import (
 )
 from graftwood.registry.sql.database import insert
 from graftwood.registry.traffic import VALUE_CHARACTERS
+from graftwood.trees.wording import counted
 
-Kind = Literal["outcome", "dataset", "score_file", "replay", "traffic"]
 _MAKING = {"kind": "log_dataset", "state": "running"}
 REWRITTEN = ("rows", "columns", "warnings", "reading", *(each.key for each in datasets.DIGESTS))
 
 
-@dataclass(frozen=True)
-class Copy:
-    """A place outside the log from which a row's id was erased, as the receipt lists it.
+class ErasedCopy(TypedDict):
+    """A place outside the log from which an id was erased."""
 
-    `id` names the place: it is a dataset's id, a job's id or a version's number.
-    """
-
-    kind: Kind
-    id: str | None
-    rows: int
+    kind: Literal["outcome", "dataset", "score_file", "replay", "traffic"]
+    id: Annotated[str | None, Option("The dataset's or the job's id, or the version's number.")]
+    rows: Annotated[int, Option("How many of its rows were the id's.")]
     detail: str
 
 
-@dataclass(frozen=True)
-class Receipt:
-    erased: int
-    copies: list[Copy]
+class Erasure(TypedDict):
+    erased: Annotated[int, Option("How many entries the id had.")]
+    copies: Annotated[list[ErasedCopy], Option("Each other place that the id was taken out of.")]
 
 
-def erase(backend: Backend, model: str, row_id: str, by: str | None = None) -> Receipt:
+def erase(backend: Backend, model: str, row_id: str, by: str | None = None) -> Erasure:
     """Erase a row's id from the log and its copies. Only backups and trees are left untouched."""
     with backend.database.transaction() as session:
         if (log := find_log(session, model)) is None:
-            return Receipt(0, [])
+            return Erasure(erased=0, copies=[])
         cells = _logged_cells(session, log, row_id)
         values = _own_traffic_values(session, model, log, row_id, cells)
         replays = _replays_with(session, model, row_id)
@@ -88,7 +82,14 @@ def erase(backend: Backend, model: str, row_id: str, by: str | None = None) -> R
 
     copies, unreached = [], []
     if had_outcome and not erased:
-        copies.append(Copy("outcome", None, 1, "An outcome that was waiting for its answer."))
+        copies.append(
+            ErasedCopy(
+                kind="outcome",
+                id=None,
+                rows=1,
+                detail="An outcome that was waiting for its answer.",
+            )
+        )
     for ids, id_columns in families:
         try:
             copies += _erase_from_upload(backend, ids, id_columns, row_id, cells)
@@ -110,12 +111,20 @@ def erase(backend: Backend, model: str, row_id: str, by: str | None = None) -> R
             f"The id is erased from all that could be read, but not from {' '.join(unreached)} "
             "Restore the file or delete the dataset, and then erase the id again.",
         )
-    copies += [Copy("replay", job, 1, f"The sample ids of the replay {job}.") for job in replays]
     copies += [
-        Copy("traffic", str(number), rows, f"Its rare values in the traffic of version {number}.")
+        ErasedCopy(kind="replay", id=job, rows=1, detail=f"The sample ids of the replay {job}.")
+        for job in replays
+    ]
+    copies += [
+        ErasedCopy(
+            kind="traffic",
+            id=str(number),
+            rows=rows,
+            detail=f"Its rare values in the traffic of version {number}.",
+        )
         for number, rows in sorted(traffic.items())
     ]
-    return Receipt(erased, copies)
+    return Erasure(erased=erased, copies=copies)
 
 
 def _restart(session: Session, jobs: Sequence[Job]) -> None:
@@ -173,7 +182,7 @@ class _Rewritten:
 
 def _erase_from_upload(
     backend: Backend, ids: list[str], id_columns: set[str], row_id: str, cells: list[object]
-) -> list[Copy]:
+) -> list[ErasedCopy]:
     """Rewrite one upload's datasets and score files, and add the id's cells to `cells`.
 
     It starts again if another request or a job changed them meanwhile.
@@ -247,7 +256,7 @@ def _rewrite(backend: Backend, found: Found, jobs: list[Job]) -> _Rewritten:
     return _Rewritten(found, record, scores, quotations)
 
 
-def _adopt(session: Session, new: _Rewritten, holdings: _Holdings) -> list[Copy]:
+def _adopt(session: Session, new: _Rewritten, holdings: _Holdings) -> list[ErasedCopy]:
     """Point a dataset and its score jobs at their new files."""
     dataset, rows = session.get_one(Dataset, new.found.dataset.id), len(new.found.rows)
     detail = f"{counted(rows, 'row')} of the dataset {dataset.name}."
@@ -259,7 +268,7 @@ def _adopt(session: Session, new: _Rewritten, holdings: _Holdings) -> list[Copy]
             detail += " Its table is now kept as Parquet, in place of the file that was uploaded."
         for field in REWRITTEN:
             setattr(dataset, field, getattr(new.record, field))
-    copies = [Copy("dataset", dataset.id, rows, detail)]
+    copies = [ErasedCopy(kind="dataset", id=dataset.id, rows=rows, detail=detail)]
     for job in holdings.jobs_of(dataset):
         if job.error:
             job.error = job.error | {"detail": unquoting([job.error["detail"]], new.quotations)[0]}
@@ -274,7 +283,7 @@ def _adopt(session: Session, new: _Rewritten, holdings: _Holdings) -> list[Copy]
                 del result["sha256"]
                 detail += " The file is deleted."
             job.result = result
-            copies.append(Copy("score_file", job.id, rows, detail))
+            copies.append(ErasedCopy(kind="score_file", id=job.id, rows=rows, detail=detail))
     return copies
 
 

@@ -16,10 +16,10 @@ from uuid import UUID
 
 from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid
+from graftwood.ingest.names import folded
 from graftwood.ingest.requests.batches import SentColumns, columns_without
-from graftwood.ingest.requests.names import folded
-from graftwood.ingest.wording import counted, shown
 from graftwood.trees.reading.record import MISSING_TEXT
+from graftwood.trees.wording import counted, shown
 
 if TYPE_CHECKING:
     from graftwood.serving.routing import RoutingPlan

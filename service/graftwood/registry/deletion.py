@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import ConflictError
 from graftwood.log.store.expiry import drop_log
-from graftwood.log.store.logs import count_entries, keep_classes, lock_log
+from graftwood.log.store.logs import count_entries, keep_targets, lock_log
 from graftwood.log.store.removal import forget_samples
 from graftwood.registry import history
 from graftwood.registry.models import bump_revision, lock_model
@@ -33,7 +33,7 @@ def delete_version(
                 "`force=true` it is deleted all the same, and they lose their paths and reasons."
             )
             raise ConflictError("version_in_log", detail)
-        keep_classes(session, log, model, [number])  # for entries that are still in a spool
+        keep_targets(session, log, model, [number])  # for entries that are still in a spool
     session.delete(version)
     history.record(session, "version_deleted", by, model=model, version=number)
     bump_revision(session)

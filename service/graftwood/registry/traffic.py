@@ -8,8 +8,7 @@ import orjson
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
-from graftwood.registry.records import Total, Traffic, Version
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import Now, Total, Traffic, Version
 from graftwood.registry.sql.database import insert
 
 Counts = dict[str, Counter[str]]

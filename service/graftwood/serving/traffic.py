@@ -8,22 +8,22 @@ import threading
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from graftwood.declaration import Option
 from graftwood.periodic import Periodic
 from graftwood.registry import traffic
 from graftwood.registry.records import Event, Version
 from graftwood.registry.sql.database import Database
 from graftwood.registry.traffic import VALUE_CHARACTERS, Counts
-from graftwood.serving.results import Answer, Results
+from graftwood.serving.results import Answer, Fallback, Results
 from graftwood.trees.conditions import conditions
-from graftwood.trees.inspection.departures import arrivals, departures
 from graftwood.trees.table import Ints
 from graftwood.trees.tree import Tree
 
@@ -42,7 +42,7 @@ class TrafficCounter:
     ) -> None:
         self.model, self.version_id, self._active = model, version_id, active
         # Not the whole tree, which must be free to leave the cache before the counts are taken.
-        self._classes, self._labels = tree.classes, tree.label
+        self._output, self._labels = tree.target.outputs[0], tree.label
         tested = np.unique(tree.feature[~tree.is_leaf]).tolist()
         self._tested = [(at, tree.features[at].name) for at in tested]
         self._lock = threading.Lock()
@@ -69,14 +69,15 @@ class TrafficCounter:
             self._counts["missing"].update(answer["missing"])
             if divided_at is not None:
                 self._counts["ends"][str(divided_at)] += 1
-                self._counts["classes"][answer["class"]] += 1
+                if self._output.labels:
+                    self._counts["classes"][answer[self._output.name]] += 1
             if answer["fallback"]:
                 self._count_fallback(answer["fallback"])
 
     def count_batch(self, results: Results, blends: Ints, divided_at: Ints) -> None:
         """Count a batch. `blends` lists the blended rows, and `divided_at` where each was split."""
         tree, predictions = results.tree, results.predictions
-        nodes, fallbacks = predictions.nodes, results.fallbacks
+        nodes = predictions.nodes
         if results.batch.errors or len(blends):
             nodes = np.delete(nodes, [*results.batch.errors, *blends.tolist()])
         cells = results.batch.cells
@@ -89,7 +90,7 @@ class TrafficCounter:
             if len(blends):
                 self._counts["ends"].update(_tally(divided_at))
                 for label, rows in _tally(predictions.labels[blends]).items():
-                    self._counts["classes"][tree.classes[int(label)]] += rows
+                    self._count_label(self._counts, int(label), rows)
             if predictions.missing.any():
                 gaps = predictions.missing.sum(axis=0).tolist()
                 self._counts["missing"].update(
@@ -99,11 +100,15 @@ class TrafficCounter:
                         if rows
                     }
                 )
-            for fallback in fallbacks.values():
+            for _, fallback in results.each_fallback():
                 self._count_fallback(fallback)
         self.count_request([])
 
-    def _count_fallback(self, fallback: Answer) -> None:
+    def _count_label(self, counts: Counts, label: int, rows: int) -> None:
+        if names := self._output.labels:
+            counts["classes"][names[label]] += rows
+
+    def _count_fallback(self, fallback: Fallback) -> None:
         node, reason, values = fallback["node"], fallback["reason"], self._counts["values"]
         self._counts["fallbacks"][f"{node} {reason}"] += 1
         if reason != "missing_value":
@@ -121,7 +126,7 @@ class TrafficCounter:
             decided.update({node: int(in_bulk[node]) for node in np.flatnonzero(in_bulk).tolist()})
         for node, rows in decided.items():
             counts["ends"][str(node)] += rows
-            counts["classes"][self._classes[self._labels[node]]] += rows
+            self._count_label(counts, self._labels[node], rows)
         counts["totals"].update(requests=requests, rows=counts["ends"].total())
         return counts
 
@@ -222,43 +227,91 @@ def _was_erased_from(session: Session, version_id: str, since: float) -> bool:
 
 
 MOST_DEPARTURES = 100
+# A departure needs this many rows at the test, this large a shift, and this many standard errors.
+FEWEST_ROWS, LEAST_SHIFT, LEAST_STANDARD_ERRORS = 30, 0.1, 3.5
 
 
-def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) -> dict[str, Any]:
+class TrafficCounts(TypedDict):
+    requests: int
+    rows: int
+    fallbacks: int
+    classes: Annotated[dict[str, int], Option("Rows by answer.")]
+    missing: Annotated[dict[str, int], Option("Rows by the tested feature that they lacked.")]
+
+
+class TrafficHour(TrafficCounts):
+    hour: datetime
+
+
+class NodeRows(TypedDict):
+    node: int
+    rows: int
+
+
+class Departure(NodeRows):
+    """A branch that live rows take more or less often than the training cases did."""
+
+    share: float
+    training_share: float
+
+
+class BranchDeparture(Departure):
+    path: list[str]
+
+
+class NodeFallbacks(NodeRows):
+    feature: str
+    reason: str
+    path: list[str]
+
+
+class ValueFallbacks(NodeRows):
+    feature: str
+    reason: str
+    value: str
+
+
+class TrafficJson(TrafficCounts):
+    hours: int
+    series: Annotated[list[TrafficHour], Option("The counts of each hour that has any.")]
+    nodes: Annotated[list[NodeRows], Option("The rows that reached each node.")]
+    departures: Annotated[list[BranchDeparture], Option("Branches whose share has shifted.")]
+    fallbacks_by_node: list[NodeFallbacks]
+    values: Annotated[list[ValueFallbacks], Option("The commonest that had no branch.")]
+
+
+def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) -> TrafficJson:
     """A version's recent traffic, and the nodes where it differs from the training data."""
-    total: traffic.Counts = defaultdict(Counter)
-    series = []
+    total: Counts = defaultdict(Counter)
+    series: list[TrafficHour] = []
     for hour, stored in traffic.read_counts(session, version_id, hours):
         traffic.merge(total, stored)
-        start = datetime.fromtimestamp(hour * 3600, UTC).isoformat()
-        series.append({"hour": start, **_summary(stored)})
+        series.append({"hour": datetime.fromtimestamp(hour * 3600, UTC), **_summary(stored)})
     arrived = arrivals(tree, total["ends"])
-    fell_back = traffic.fallbacks_by_node(total)
+    shifted = departures(tree, arrived, traffic.fallbacks_by_node(total))[:MOST_DEPARTURES]
 
     def path(node: int) -> list[str]:
         return [condition.label() for condition in conditions(tree, node)]
 
-    def place(key: str, rows: int) -> dict[str, Any]:
-        node, reason, *value = key.split(" ", 2)
-        feature = tree.features[tree.feature[int(node)]].name
-        found = {"node": int(node), "feature": feature, "reason": reason, "rows": rows}
-        return found | ({"value": value[0]} if value else {"path": path(int(node))})
+    def places(name: str) -> Iterator[Any]:
+        for key, rows in total[name].most_common():
+            node, reason, *value = key.split(" ", 2)
+            feature = tree.features[tree.feature[int(node)]].name
+            found = {"node": int(node), "feature": feature, "reason": reason, "rows": rows}
+            yield found | ({"value": value[0]} if value else {"path": path(int(node))})
 
     return {
         "hours": hours,
         **_summary(total),
         "series": series,
         "nodes": [{"node": n, "rows": int(arrived[n])} for n in arrived.nonzero()[0].tolist()],
-        "departures": [
-            each | {"path": path(each["node"])}
-            for each in departures(tree, arrived, fell_back)[:MOST_DEPARTURES]
-        ],
-        "fallbacks_by_node": [place(*each) for each in total["fallbacks"].most_common()],
-        "values": [place(*each) for each in total["values"].most_common()],
+        "departures": [{**each, "path": path(each["node"])} for each in shifted],
+        "fallbacks_by_node": list(places("fallbacks")),
+        "values": list(places("values")),
     }
 
 
-def _summary(counts: Mapping[str, Any]) -> dict[str, Any]:
+def _summary(counts: Mapping[str, Any]) -> TrafficCounts:
     totals = counts.get("totals", {})
     return {
         "requests": totals.get("requests", 0),
@@ -267,3 +320,45 @@ def _summary(counts: Mapping[str, Any]) -> dict[str, Any]:
         "classes": dict(counts.get("classes", {})),
         "missing": dict(counts.get("missing", {})),
     }
+
+
+def arrivals(tree: Tree, ends: Mapping[str, int]) -> Ints:
+    """Count the rows that reached each node, from those that ended at each: int64 (nodes,)."""
+    ended = np.zeros(len(tree) + 1, np.int64)
+    ended[[int(node) + 1 for node in ends]] = list(ends.values())
+    before = np.cumsum(ended)
+    return before[tree.end] - before[:-1]
+
+
+def departures(
+    tree: Tree, arrived: Ints, fell_back: Mapping[int, int] | None = None, strictness: float = 1.0
+) -> list[Departure]:
+    """Branches whose share of their test's rows has shifted, those that affect most rows first.
+
+    A test's rows took one of its branches, or are among those that `fell_back` there, by node.
+    Blended rows are left out: they are shared as the training cases were, so they show no shift.
+    `strictness` multiplies each threshold.
+    """
+    parent, weight = tree.parent[1:], tree.weight[1:]
+    tested = np.bincount(parent, arrived[1:], len(tree))
+    for node, fallen in (fell_back or {}).items():
+        # Part of a row that was blended above can fall back at a test where it never arrived.
+        tested[node] = min(tested[node] + fallen, arrived[node])
+    rows = tested[parent]
+    cases = np.bincount(parent, weight, len(tree))[parent]
+    live, trained = arrived[1:] / np.maximum(rows, 1), weight / cases
+    # The training shares are a sample too, so this is the test of two proportions.
+    pooled = (arrived[1:] + weight) / (rows + cases)
+    error = np.sqrt(np.maximum(pooled * (1 - pooled), 0) * (1 / np.maximum(rows, 1) + 1 / cases))
+    shift = np.abs(live - trained)
+    least_shift = np.maximum(LEAST_SHIFT, LEAST_STANDARD_ERRORS * error)
+    found = np.flatnonzero((rows >= FEWEST_ROWS * strictness) & (shift >= least_shift * strictness))
+    return [
+        {
+            "node": at + 1,
+            "rows": int(arrived[at + 1]),
+            "share": float(live[at]),
+            "training_share": float(trained[at]),
+        }
+        for at in found[np.argsort(-(shift * rows)[found].round(6), kind="stable")].tolist()
+    ]

@@ -20,7 +20,6 @@ from graftwood.settings import Settings
 from graftwood.web.access import guard_routes
 from graftwood.web.api import (
     aliases,
-    challengers,
     datasets,
     edits,
     exports,
@@ -31,7 +30,6 @@ from graftwood.web.api import (
     models,
     monitoring,
     predictions,
-    traffic,
     webhooks,
 )
 from graftwood.web.api.protocols import mlflow, open_inference
@@ -91,9 +89,9 @@ ROUTES = (
     aliases.routes,
     edits.routes,
     exports.routes,
-    traffic.routes,
+    log.traffic,
     log.routes,
-    challengers.routes,
+    log.challengers,
     webhooks.routes,
     keys.routes,
     aliases.events,

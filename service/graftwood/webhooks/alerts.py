@@ -10,39 +10,40 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, partial
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Literal, TypedDict, get_args
 
-import orjson
-from sqlalchemy import Double, Text, cast, delete, exists, func, or_, select, type_coerce, update
+from sqlalchemy import Double, delete, exists, or_, select, type_coerce, update
 from sqlalchemy.orm import Session
 
+from graftwood.declaration import Option
 from graftwood.errors import NotFoundError, UnavailableError
-from graftwood.ingest.requests.names import match_names
-from graftwood.log.store.logs import find_log, is_shown, read_classes
-from graftwood.log.store.outcomes import as_spelled_in
+from graftwood.ingest.names import match_names
+from graftwood.log.live.grading import Grader, Sample, grader_for
+from graftwood.log.store.tallies import Tally, outcomes_by_day
 from graftwood.registry import traffic
 from graftwood.registry.evaluations import best_report
 from graftwood.registry.history import ALIAS_ACTIONS
+from graftwood.registry.models import within_reach
 from graftwood.registry.names import check_name, new_id
-from graftwood.registry.reach import within_reach
-from graftwood.registry.records import Alert, Alias, Dataset, Event, LogTally, Traffic, Version
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import Alert, Alias, Dataset, Event, Now, Traffic, Version
 from graftwood.registry.sql.database import Database, insert
 from graftwood.registry.traffic import Counts
 from graftwood.registry.versions import read_tree
 from graftwood.serving.cache import Cache
-from graftwood.trees.footprint import tree_bytes
-from graftwood.trees.inspection.departures import (
+from graftwood.serving.traffic import (
     LEAST_SHIFT,
     LEAST_STANDARD_ERRORS,
     arrivals,
     departures,
 )
+from graftwood.trees.footprint import tree_bytes
 from graftwood.trees.tree import Tree
 from graftwood.webhooks.deliveries import announce
 from graftwood.webhooks.events import AlertData
 
-KINDS = ("drift", "fallbacks", "accuracy")
+AlertKind = Literal["drift", "fallbacks", "accuracy"]
 FEWEST_ROWS = 100
 """No alert fires on fewer rows."""
 HOLDING = 2 / 3
@@ -59,6 +60,20 @@ class Finding:
     rows: int
 
 
+class AlertJson(TypedDict):
+    id: str
+    model: str
+    version: int
+    kind: AlertKind
+    detail: str
+    value: Annotated[
+        float, Option("A branch's share of rows, the share that fell back, or the accuracy.")
+    ]
+    expected: Annotated[float, Option("What `value` is held against.")]
+    rows: Annotated[int, Option("The recent rows that were looked at.")]
+    fired_at: datetime
+
+
 def first_recent(rows: Mapping[int, int], always_from: int, enough: int) -> int:
     """The first hour or day that counts as recent, given the number of rows in each.
 
@@ -72,105 +87,56 @@ def first_recent(rows: Mapping[int, int], always_from: int, enough: int) -> int:
     return first
 
 
-# Falling accuracy, found in the prediction log's daily tallies.
+# Worse answers, found in the prediction log's daily tallies.
 
 ENOUGH_OUTCOMES, LEAST_DAYS = 200, 2
-LEAST_FALL, LEAST_FALL_ERRORS = 0.05, 3.0
-LEAST_FALL_FROM_TRAINING = 0.15  # a tree always does better on the rows that it learned from
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A count of predictions whose true class is known, and of those that were correct."""
-
-    rows: float = 0
-    correct: float = 0
-
-    def __add__(self, other: "Sample") -> "Sample":
-        return Sample(self.rows + other.rows, self.correct + other.correct)
-
-    @property
-    def accuracy(self) -> float:
-        return self.correct / self.rows
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """An accuracy to compare live accuracy with. `source` names it in the alert's text."""
+    """A figure to compare live answers with. `source` names it in the alert's text."""
 
     sample: Sample
     source: str
-    least_fall: float = LEAST_FALL
+    is_training: bool = False
 
 
-def read_days(session: Session, version: Version) -> dict[int, Sample]:
-    """A version's answers that have an outcome, by the day on which they were given."""
-    if (log := find_log(session, version.model)) is None:
-        return {}
-    columns = LogTally.day, LogTally.label, cast(LogTally.outcome, Text)  # JSON cannot be grouped
-    tallies = select(*columns, func.sum(LogTally.rows)).filter_by(log=log, version=version.number)
-    known = tallies.where(LogTally.outcome.is_not(None), is_shown(LogTally, log))
-    found = session.execute(known.group_by(*columns)).all()
-    classes = read_classes(session, log).get(version.number)
-    days: dict[int, Sample] = {}
-    if classes:
-        spelled = cache(partial(as_spelled_in, classes))
-        for day, label, outcome, rows in found:
-            is_right = classes[label] == spelled(orjson.loads(outcome))
-            sample = Sample(int(rows), int(rows) if is_right else 0)
-            days[day] = days.get(day, Sample()) + sample
-    return days
+def expected_of(session: Session, version: Version, grader: Grader) -> Baseline:
+    """What to expect of a version: its figure on held-out rows or, failing that, in training."""
+    held_out = best_report(session, version)
+    if held_out and (value := grader.metrics[0].of(held_out.report)) is not None:
+        return Baseline(Sample(held_out.report["rows"], value), "on held-out rows")
+    sample = grader.training_sample(version.metrics["training"])
+    return Baseline(sample, "on its training rows", is_training=True)
 
 
-def expected_accuracy(session: Session, version: Version) -> Baseline:
-    """The accuracy to expect of a version: on held-out rows or, failing that, in training."""
-    if held_out := best_report(session, version):
-        rows, accuracy = held_out.report["rows"], held_out.report["accuracy"]
-        return Baseline(Sample(rows, rows * accuracy), "on held-out rows")
-    training = version.metrics["training"]
-    sample = Sample(training["cases"], training["cases"] - training["errors"])
-    return Baseline(sample, "on its training rows", LEAST_FALL_FROM_TRAINING)
-
-
-def find_accuracy_drop(
-    days: Mapping[int, Sample], promise: Baseline, strictness: float
+def find_worsening(
+    tallies: Sequence[Tally], promise: Baseline, strictness: float
 ) -> Finding | None:
-    """Compare recent accuracy with the expected one (`promise`), and with earlier accuracy.
+    """Compare a version's recent answers with what was expected, and with its earlier ones.
 
     Outcomes may come months late, so "recent" means the latest predictions that have one.
     """
-    if not days:
-        return None
-    rows = {day: int(sample.rows) for day, sample in days.items()}
-    first = first_recent(rows, max(days) - LEAST_DAYS + 1, ENOUGH_OUTCOMES)
-    recent = _total_sample(sample for day, sample in days.items() if day >= first)
-    earlier = _total_sample(sample for day, sample in days.items() if day < first)
+    grader, rows = grader_for(tallies[0].target.task), Counter[int]()
+    for tally in tallies:
+        rows[tally.day.toordinal()] += tally.rows
+    first = first_recent(rows, max(rows) - LEAST_DAYS + 1, ENOUGH_OUTCOMES)
+    recent = grader.sample([each for each in tallies if each.day.toordinal() >= first])
     if recent.rows < FEWEST_ROWS * strictness:
         return None
-    for baseline in (promise, Baseline(earlier, "on its earlier answers")):
-        if _has_fallen(recent, baseline, strictness):
-            expected = baseline.sample.accuracy
+    baselines, metric = [promise], grader.metrics[0]
+    if earlier := [each for each in tallies if each.day.toordinal() < first]:
+        baselines.append(Baseline(grader.sample(earlier), "on its earlier answers"))
+    for baseline in baselines:
+        expected = baseline.sample
+        if grader.worsening(recent, expected, is_training=baseline.is_training) >= strictness:
+            now, before = metric.written(recent.value), metric.written(expected.value)
             detail = (
-                f"Accuracy is {recent.accuracy:.1%} on the latest {recent.rows:,} answers "
-                f"with an outcome, against {expected:.1%} {baseline.source}."
+                f"{metric.heading} is {now} on the latest {recent.rows:,} answers "
+                f"with an outcome, against {before} {baseline.source}."
             )
-            return Finding(detail, recent.accuracy, expected, int(recent.rows))
+            return Finding(detail, recent.value, expected.value, int(recent.rows))
     return None
-
-
-def _has_fallen(recent: Sample, baseline: Baseline, strictness: float) -> bool:
-    """Whether the fall is large, and beyond chance by the test of two proportions."""
-    before = baseline.sample
-    if not before.rows:
-        return False
-    pooled = (recent + before).accuracy
-    error = math.sqrt(max(pooled * (1 - pooled), 0) * (1 / recent.rows + 1 / before.rows))
-    least = max(baseline.least_fall, LEAST_FALL_ERRORS * error)
-    return before.accuracy - recent.accuracy >= least * strictness
-
-
-def _total_sample(samples: Iterable[Sample]) -> Sample:
-    return sum(samples, Sample())
 
 
 # Drift and fallbacks, found in the hourly traffic counts.
@@ -358,9 +324,9 @@ class Checker:
             hours = read_hours(session, version_id)
             if (version := session.get(Version, version_id)) is None:
                 return checks
-            if days := read_days(session, version):
-                promise = expected_accuracy(session, version)
-                checks["accuracy"] = partial(find_accuracy_drop, days, promise)
+            if tallies := outcomes_by_day(session, version.model, version.number):
+                promise = expected_of(session, version, grader_for(tallies[0].target.task))
+                checks["accuracy"] = partial(find_worsening, tallies, promise)
         if hours:
             tree = self._trees.get(version_id, self._load_tree)
             with self._database.transaction() as session:
@@ -372,7 +338,7 @@ class Checker:
     def _update_alerts(
         self, model: str, number: int, checks: Mapping[str, Check], firing: Mapping[str, Alert]
     ) -> None:
-        for kind in KINDS:
+        for kind in get_args(AlertKind):
             alert = firing.get(kind)
             finding = checks[kind](HOLDING if alert else 1.0) if kind in checks else None
             if alert and finding:

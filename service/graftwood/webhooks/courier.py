@@ -19,8 +19,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.periodic import Periodic
-from graftwood.registry.records import AttemptResult, Delivery, Webhook
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import AttemptResult, Delivery, Now, Webhook
 from graftwood.webhooks import posting
 from graftwood.webhooks.subscriptions import signed_headers
 

@@ -6,20 +6,32 @@ A delivery is written in the same transaction as its event, so neither exists wi
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Annotated, Any, TypedDict
 
 import orjson
 from sqlalchemy import func, or_, select, update
 from sqlalchemy.orm import Session
 
-from graftwood.errors import ConflictError, InputError, NotFoundError
+from graftwood.declaration import Option
+from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry.names import is_name, new_id
-from graftwood.registry.records import Delivery, Webhook
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import AttemptResult, Delivery, Now, Webhook
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
-from graftwood.webhooks.events import TEST_EVENT, ModelData, TestData
+from graftwood.webhooks.events import TEST_EVENT, DeliveryState, ModelData, TestData
 from graftwood.webhooks.subscriptions import get_webhook, lock_webhook
 
-STATES = ("pending", "delivered", "failed")
+
+class DeliveryJson(TypedDict):
+    id: Annotated[str, Option("Sent as `webhook-id`, the same at every attempt.")]
+    event: str
+    state: DeliveryState
+    payload: Annotated[
+        dict[str, Any], Option("The body.", source=lambda delivery: orjson.loads(delivery.body))
+    ]
+    attempts: Annotated[list[AttemptResult], Option("The oldest first.", source="results")]
+    next_attempt_at: Annotated[datetime | None, Option(source="due_at")]
+    created_at: datetime
+    finished_at: datetime | None
 
 
 def announce(session: Session, event: str, data: ModelData) -> None:
@@ -68,14 +80,12 @@ def list_deliveries(
     cursor: str | None = None,
     limit: int = PAGE_SIZE,
     *,
-    state: str | None = None,
+    state: DeliveryState | None = None,
 ) -> Page[Delivery]:
     """A page of a webhook's deliveries, newest first."""
     get_webhook(session, webhook_id)
     query = select(Delivery).filter_by(webhook_id=webhook_id)
     if state is not None:
-        if state not in STATES:
-            raise InputError("invalid_option", f"`state` must be one of {', '.join(STATES)}.")
         query = query.filter_by(state=state)
     return page(session, query, Delivery.id, cursor, limit)
 

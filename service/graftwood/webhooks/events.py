@@ -3,9 +3,13 @@
 This module imports nothing heavy, so that the command line can list the events.
 """
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
-EVENTS = {
+Event = Literal[
+    "job.succeeded", "job.failed", "job.cancelled", "alias.moved", "alert.fired", "alert.cleared"
+]
+DeliveryState = Literal["pending", "delivered", "failed"]
+EVENTS: dict[Event, str] = {
     "job.succeeded": "A job succeeded",
     "job.failed": "A job failed",
     "job.cancelled": "A job was cancelled",

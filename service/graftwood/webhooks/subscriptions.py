@@ -7,17 +7,18 @@ import base64
 import hmac
 import secrets
 from collections.abc import Collection
-from typing import TypedDict
+from datetime import datetime
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
-from graftwood.errors import ConflictError, InputError, NotFoundError
+from graftwood.declaration import Option
+from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry.names import check_name, is_name, new_id
-from graftwood.registry.records import Webhook
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import Now, Webhook
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
-from graftwood.webhooks.events import EVENTS
+from graftwood.webhooks.events import EVENTS, Event
 
 PREFIX = "whsec_"
 
@@ -41,22 +42,54 @@ def signed_headers(secret: str, message_id: str, timestamp: int, body: bytes) ->
 MOST_WEBHOOKS = 100
 
 
+Events = Annotated[list[Event], Option("What it is told of.", least=1, example=["alert.fired"])]
+ModelName = Annotated[str | None, Option("Only this model's events. It need not exist yet.")]
+Url = Annotated[
+    str, Option("Where messages are posted.", example="https://hooks.example/graftwood")
+]
+
+
+class WebhookRequest(TypedDict):
+    url: Url
+    events: Events
+    model: NotRequired[ModelName]
+
+
 class WebhookChanges(TypedDict, total=False):
-    url: str
-    events: list[str]
-    model: str | None
-    paused: bool
+    url: Annotated[str, Option("Pending messages go there too. It enables a disabled webhook.")]
+    events: Events
+    model: ModelName
+    paused: Annotated[bool, Option("While it is paused, its messages are kept and not sent.")]
+
+
+class WebhookJson(TypedDict):
+    id: str
+    url: Url
+    events: Events
+    model: ModelName
+    state: Literal["on", "paused", "throttled", "disabled"]
+    paused: Annotated[bool, Option(source=lambda webhook: webhook.paused_at is not None)]
+    paused_at: datetime | None
+    throttled_until: Annotated[
+        datetime | None, Option("The end of the last wait that its receiver asked for.")
+    ]
+    created_by: str | None
+    created_at: datetime
+    disabled_at: Annotated[datetime | None, Option("When its receiver answered 410 Gone.")]
+
+
+class NewWebhook(WebhookJson):
+    secret: Annotated[str, Option("What signs its messages. It is never shown again.")]
 
 
 def create_webhook(
     session: Session,
     url: str,
-    events: Collection[str],
+    events: Collection[Event],
     model: str | None = None,
     by: str | None = None,
 ) -> Webhook:
     """Make a webhook. Its model need not exist yet, so that its first job can be reported."""
-    chosen = _known_events(events)
     if model is not None:
         check_name("a model", model)
     if session.scalars(select(func.count(Webhook.id))).one() >= MOST_WEBHOOKS:
@@ -65,7 +98,7 @@ def create_webhook(
     webhook = Webhook(
         id=new_id("hook"),
         url=url,
-        events=chosen,
+        events=_in_order(events),
         model=model,
         secret=new_secret(),
         created_by=by,
@@ -80,7 +113,7 @@ def edit_webhook(session: Session, webhook_id: str, changes: WebhookChanges) -> 
     webhook = lock_webhook(session, webhook_id)
     wanted = {**changes}
     if "events" in changes:
-        wanted["events"] = _known_events(changes["events"])
+        wanted["events"] = _in_order(changes["events"])
     if (model := changes.get("model")) is not None:
         check_name("a model", model)
     paused = wanted.pop("paused", None)
@@ -125,9 +158,5 @@ def delete_webhook(session: Session, webhook_id: str) -> None:
     session.execute(delete(Webhook).filter_by(id=webhook_id))
 
 
-def _known_events(events: Collection[str]) -> list[str]:
-    unknown = [event for event in events if event not in EVENTS]
-    if unknown or not events:
-        fault = f"There is no event {unknown[0][:80]!r}" if unknown else "`events` is empty"
-        raise InputError("invalid_option", f"{fault}. Choose among {', '.join(EVENTS)}.")
+def _in_order(events: Collection[Event]) -> list[str]:
     return [event for event in EVENTS if event in events]

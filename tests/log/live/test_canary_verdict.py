@@ -33,7 +33,7 @@ class Trial:
         new = [entries.NewEntry(id, time, version, None, b"{}", 0, (1, 0), 1, None) for id in ids]
         self.do(entries.add_entries, "sizes", new)
         [entry] = self.do(entries.find_entries, "sizes", ids[0]).items
-        first, second = entry.probabilities
+        first, second = entry.target.classes
         known = zip(ids, [first] * right + [second] * wrong, strict=False)
         self.do(outcomes.add_outcomes, "sizes", known)
 
@@ -56,14 +56,14 @@ def test_it_counts_from_the_moment_that_the_canary_last_began(trial):
     trial.set_share(0.3, None)
     trial.answer(0.49999, 1, right=900, wrong=0)
     trial.set_share(0.5, 0.5)
-    assert trial.verdict().accuracy is None
+    assert trial.verdict()["accuracy"] is None
     for day, version in itertools.product((0.5, 1, 3.2), (1, 2)):
         trial.answer(day, version, right=70, wrong=30, unknown=5)
     found = trial.verdict()
-    assert (found.accuracy, found.against_accuracy, found.standing) == (0.7, 0.7, None)
-    [span] = found.spans
-    assert span.canary == span.production
-    assert (span.canary.rows, span.canary.rows_with_outcome) == (315, 300)
+    assert (found["accuracy"], found["against_accuracy"], found["standing"]) == (0.7, 0.7, None)
+    [span] = found["spans"]
+    assert span["canary"] == span["production"]
+    assert (span["canary"]["rows"], span["canary"]["rows_with_outcome"]) == (315, 300)
 
 
 def test_a_share_that_rises_as_rows_get_harder_is_not_held_against_it(trial):
@@ -77,9 +77,12 @@ def test_a_share_that_rises_as_rows_get_harder_is_not_held_against_it(trial):
     trial.set_share(2.7, 1)
     trial.answer(2.8, 2, right=0, wrong=200)
     found = trial.verdict()
-    rows = [(span.canary.rows, span.production.rows) for span in found.spans]
+    rows = [(span["canary"]["rows"], span["production"]["rows"]) for span in found["spans"]]
     assert rows == [(200, 0), (450, 50), (60, 540)]
-    assert (found.accuracy, found.standing) == (pytest.approx(found.against_accuracy), None)
+    assert (found["accuracy"], found["standing"]) == (
+        pytest.approx(found["against_accuracy"]),
+        None,
+    )
 
     trial.answer(2.6, 1, right=400, wrong=0)
-    assert trial.verdict().standing == "below"
+    assert trial.verdict()["standing"] == "below"

@@ -66,7 +66,7 @@ def test_it_trains_the_same_tree_as_the_file_of_the_same_rows(loans, backend, do
     old, new = loans.tree(1), loans.tree(loans.run("train", dataset=made)["version"])
     kinds = ["numeric", "categorical", "date", "time", "duration", "numeric"]
     assert [feature.type for feature in new.features] == kinds
-    assert (new.features, new.classes) == (old.features, old.classes)
+    assert (new.features, new.target.classes) == (old.features, old.target.classes)
     first = do(versions.get_version, "loans", 1)
     tables = [training_cases(backend, each, first.options).table for each in (first.dataset, made)]
     np.testing.assert_array_equal(tables[0].cells, tables[1].cells)
@@ -94,7 +94,10 @@ def test_values_and_classes_keep_their_declared_order(backend):
     result = loans.run("log_dataset")
     assert cells_of(backend, result)["size"].to_list() == ["large", "Small", "small"]
     new = loans.tree(loans.run("train", dataset=result["dataset"])["version"])
-    assert (new.features[0].values, new.classes) == (("small", "Small", "large"), ("yes", "no"))
+    assert (new.features[0].values, new.target.classes) == (
+        ("small", "Small", "large"),
+        ("yes", "no"),
+    )
 
 
 @on_sqlite

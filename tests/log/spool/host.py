@@ -62,7 +62,7 @@ class Host:
         return [each.id for each in reversed(self.do(found, model=model))]
 
     def gaps(self, model="loans"):
-        return [(gap.cause, gap.entries) for gap in self.do(shipping.read_gaps, model)]
+        return [(gap["cause"], gap["entries"]) for gap in self.do(shipping.read_gaps, model)]
 
     def change(self, statement):
         self.do(lambda session: session.execute(statement))

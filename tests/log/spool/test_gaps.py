@@ -49,7 +49,7 @@ def test_damage_is_a_gap_between_the_entries_around_it(host, caplog):
     path.write_bytes(path.read_bytes().replace(b"spoilt", b"spoiLt"))
     host.ship()
     [gap], (after, before) = host.do(shipping.read_gaps, "loans"), host.do(found)
-    assert (gap.cause, gap.since, gap.until) == ("damaged", before.time, after.time)
+    assert (gap["cause"], gap["since"], gap["until"]) == ("damaged", before.time, after.time)
     assert (host.ids(), host.gaps("unlogged")) == (["a", "c"], [])
     assert "The log of loans has a gap" in caplog.text
 

@@ -13,7 +13,7 @@ from graftwood.cli.work.predict import _columns_to_send
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.rows import RowReader
-from graftwood.log.live.lookup import answer_logged
+from graftwood.log.live.lookup import for_logged_rows
 from graftwood.log.spool.entries import RowWriter, written_rules
 from graftwood.serving.answerer import Answerer
 from graftwood.trees.document.format import from_document
@@ -55,13 +55,12 @@ def test_an_entry_is_the_answer_and_its_row_gives_the_answer_again(model, door, 
         row, answer, missing, request_id = asked[entry.id]
         assert (entry.row, entry.missing, entry.request_id) == (row, missing, request_id)
         logged = {
-            "class": entry.class_name,
-            "probabilities": entry.probabilities,
+            **entry.answer,
             "node": entry.node,
         }
         assert "version" not in answer
         assert all(answer[name] == logged[name] for name in logged.keys() & answer.keys())
-        [again], _ = answer_logged(answerer, [entry.row], entry.missing, **GROUNDS)
+        [again], _ = for_logged_rows(answerer).answer([entry.row], missing=entry.missing, **GROUNDS)
         assert again.items() >= logged.items()
         assert [again] == answerer.answer([row], missing=missing, **GROUNDS)[0]
 

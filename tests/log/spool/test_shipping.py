@@ -32,7 +32,7 @@ def test_entries_arrive_by_themselves_and_leave_the_spool(host):
     [sent] = host.answer(spool, "é\t1", row=row, node=None)
     [kept] = wait_until(lambda: host.do(found), "the entry")
     assert (kept.id, kept.request_id, kept.row, kept.node) == ("é\t1", sent.request_id, row, None)
-    assert kept.probabilities == {"bad": 0.25, "good": 0.75}
+    assert kept.answer == {"class": "good", "probabilities": {"bad": 0.25, "good": 0.75}}
     wait_until(lambda: not spool.stream.segments(), "its file to go")
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from graftwood.log.spool.shipper import store_shipment
-from graftwood.registry.files.marks import mark_folder
+from graftwood.registry.files.storage import mark_folder
 from graftwood.registry.installation import ForeignStoreError
 from tests.log.spool.host import on_sqlite
 

@@ -11,7 +11,6 @@ from graftwood.errors import ConflictError, InputError, NotFoundError, Unavailab
 from graftwood.log.ids import id_text
 from graftwood.log.store import entries, logs
 from graftwood.log.store.entries import Entry, add_entries, erase, find_entries, read_entries
-from graftwood.log.store.logs import LogState
 from graftwood.log.store.outcomes import add_outcomes
 from graftwood.log.store.tallies import Tally, read_tallies
 from graftwood.registry import history
@@ -20,7 +19,8 @@ from graftwood.registry.snapshot import load_snapshot
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import migrate
 from graftwood.registry.sql.queries import insert_rows
-from tests.log.helpers import add_version, entry, found, logged_model
+from graftwood.trees.targets.classes.target import Classes
+from tests.log.helpers import add_version, entry, found, log_state, logged_model
 from tests.registry.helpers import run
 
 NOON = datetime(2026, 3, 2, 12, tzinfo=UTC)
@@ -53,7 +53,7 @@ def test_what_cannot_be_an_id_is_refused(cell):
 
 def test_a_log_is_turned_on_and_off(do):
     do(add_version, "loans")
-    assert do(logs.state, "loans") == LogState(False, None, None, 0, 0)
+    assert do(logs.state, "loans") == log_state(False, None, None, 0, 0)
     assert (do(found), do(read_tallies, "loans"), do(erase, "loans", "a")) == ([], [], 0)
     with pytest.raises(ConflictError, match="Turn it on"):
         do(add_outcomes, "loans", [("a", "bad")])
@@ -65,7 +65,7 @@ def test_a_log_is_turned_on_and_off(do):
 
     before = do(load_snapshot)
     for _ in range(2):
-        assert do(logs.turn_on, "loans", "customer", 9) == LogState(True, "customer", 9, 0, 0)
+        assert do(logs.turn_on, "loans", "customer", 9) == log_state(True, "customer", 9, 0, 0)
     on = do(load_snapshot)
     assert on.revision > before.revision
     assert on.id_columns == {"loans": "customer"}
@@ -75,7 +75,7 @@ def test_a_log_is_turned_on_and_off(do):
     assert do(load_snapshot).revision > on.revision
     assert do(add_entries, "loans", [entry("a", THEN)]) == 1  # it was still in a spool
     assert do(add_outcomes, "loans", [("a", "bad"), ("b", "bad")]) == (1, 1)
-    assert do(logs.state, "loans") == LogState(False, None, 9, 1, 1)
+    assert do(logs.state, "loans") == log_state(False, None, 9, 1, 1)
     actions = [event.action for event in do(history.list_events).items]
     assert actions == ["log_turned_off", "log_turned_on", "trained"]
 
@@ -90,13 +90,14 @@ def test_an_entry_comes_back_as_it_went_in(do):
     do(add_entries, "loans", [new._replace(missing="blend")])
     do(add_entries, "other", [entry(id, THEN + 1)])
     shares = dict(zip(classes, (1 / 3, 2 / 3), strict=True))
-    when = NOON.replace(microsecond=250_000)
+    when, target = NOON.replace(microsecond=250_000), Classes("", tuple(classes))
     for outcome in classes:
         assert do(add_outcomes, "loans", [(id, outcome)]) == (1, 0)
-        answer = (classes[1], shares, None, "blend", outcome)
+        answer = (target, 1, [1 / 3, 2 / 3], None, "blend", outcome)
         assert do(found, id) == [Entry(id, when, 1, new.request_id, row, *answer)]
+    assert do(found, id)[0].answer == {"class": classes[1], "probabilities": shares}
     assert do(read_tallies, "loans") == [
-        Tally(1, NOON.date(), None, classes[1], tuple(classes), (0.333, 0.667), classes[1], 1)
+        Tally(1, NOON.date(), None, 1, (0.333, 0.667), classes[1], 1, target)
     ]
     assert do(read_tallies, "loans", date(2026, 3, 3)) == []
     assert do(found, id, "other")[0].outcome is None
@@ -153,7 +154,7 @@ def test_which_entry_an_outcome_belongs_to(do):
 
     do(add_entries, "loans", [entry("b", now + 600), entry("b", now + 500)])
     assert outcomes(do, "b") == [None, "bad"]
-    assert do(logs.state, "loans").waiting_outcomes == 0
+    assert do(logs.state, "loans")["waiting_outcomes"] == 0
 
 
 def test_erasing_an_id_reaches_its_outcome_and_the_spools(do):
@@ -166,7 +167,7 @@ def test_erasing_an_id_reaches_its_outcome_and_the_spools(do):
     assert do(add_entries, "loans", spooled) == 2
     left = [(each.id, each.outcome) for each in do(found)]
     assert left == [("ann", None), (None, None), ("bob", "bad")]
-    assert do(logs.state, "loans") == LogState(True, "customer", 30, 3, 0)
+    assert do(logs.state, "loans") == log_state(True, "customer", 30, 3, 0)
     event = do(history.list_events).items[1]
     assert (event.action, event.subject, event.text) == ("log_erased", None, "2 entries")
 

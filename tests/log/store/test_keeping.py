@@ -14,7 +14,7 @@ from graftwood.errors import ConflictError
 from graftwood.jobs.sweeper import Sweeper
 from graftwood.log.store import expiry, logs
 from graftwood.log.store.entries import add_entries, erase, find_entries, read_entries
-from graftwood.log.store.logs import DAY_SECONDS, LogState
+from graftwood.log.store.logs import DAY_SECONDS
 from graftwood.log.store.outcomes import add_outcomes
 from graftwood.log.store.tallies import read_tallies
 from graftwood.registry.aliases import Canary, set_alias
@@ -24,7 +24,7 @@ from graftwood.registry.records import LogErasure, LogOutcome
 from graftwood.registry.versions import get_version, read_tree
 from graftwood.settings import Settings
 from tests.jobs.helpers import open_backend
-from tests.log.helpers import add_version, entry, found, logged_model
+from tests.log.helpers import add_version, entry, found, log_state, logged_model
 from tests.registry.helpers import run
 from tests.releases.record import FOLDER
 from tests.support.machine import wait_until
@@ -59,7 +59,7 @@ def test_old_entries_expire_even_when_the_log_is_off(do, monkeypatch):
 
     assert [expire(do), expire(do)] == [10, 0]
     assert [(each.id, each.outcome) for each in do(found)] == [("c1", "bad")]
-    assert do(logs.state, "loans") == LogState(False, None, 30, 1, 1)
+    assert do(logs.state, "loans") == log_state(False, None, 30, 1, 1)
     assert do(rows_stored) == [11, 2, 2, 0, 2, 0]
 
 
@@ -91,8 +91,11 @@ def test_a_version_in_the_log_needs_force_and_a_canary_is_never_deleted(do):
     do(delete_version, "loans", 1, force=True)
     do(delete_version, "loans", 2)
     do(add_entries, "loans", [entry("b", days_ago(0), version=2)])  # it was still in a spool
-    assert [(each.version, each.class_name) for each in do(found)] == [(2, "yes"), (1, "good")]
-    assert [each.class_name for each in do(read_tallies, "loans")] == ["good", "yes"]
+    assert [(each.version, each.predicted) for each in do(found)] == [(2, "yes"), (1, "good")]
+    assert [each.target.classes[each.label] for each in do(read_tallies, "loans")] == [
+        "good",
+        "yes",
+    ]
 
 
 def test_a_deleted_model_leaves_no_log_to_the_next_of_its_name(do, monkeypatch):
@@ -106,7 +109,7 @@ def test_a_deleted_model_leaves_no_log_to_the_next_of_its_name(do, monkeypatch):
     assert do(add_entries, "loans", [entry("late", days_ago(0))]) == 0
 
     do(add_version, "loans")
-    assert do(logs.state, "loans") == LogState(False, None, None, 0, 0)
+    assert do(logs.state, "loans") == log_state(False, None, None, 0, 0)
     do(logs.turn_on, "loans", "customer", 30)
     new = [entry("late", days_ago(0)), entry("c11", days_ago(0), version=2)]
     assert do(add_entries, "loans", new) == 1
@@ -147,12 +150,12 @@ def test_a_store_of_the_first_release_takes_a_log(tmp_path):
         archive.extractall(tmp_path)
     with open_backend(home=tmp_path) as backend:
         do = partial(run, backend.database)
-        assert do(logs.state, "loans") == LogState(False, None, None, 0, 0)
+        assert do(logs.state, "loans") == log_state(False, None, None, 0, 0)
         do(logs.turn_on, "loans", "customer", 30)
-        classes = do(read_tree, do(get_version, "loans", 1).id).classes
+        classes = do(read_tree, do(get_version, "loans", 1).id).target.classes
         shares = (1.0, *[0.0] * (len(classes) - 1))
         do(add_entries, "loans", [entry("a", days_ago(0), probabilities=shares)])
-        assert do(found, "a")[0].probabilities == dict(zip(classes, shares, strict=True))
+        assert do(found, "a")[0].answer["probabilities"] == dict(zip(classes, shares, strict=True))
 
 
 def test_sqlite_scans_no_log_to_do_a_little(tmp_path, monkeypatch):

@@ -81,16 +81,14 @@ class PlainLog:
 def check_tallies(do):
     counted = Counter()
     for each in do(found):
-        shares = tuple(each.probabilities.values())
+        shares = tuple(each.values)
         if each.node is None:
             rounded = (0.012, 0.988) if shares[0] < 0.05 else (0.5, 0.5)
             shares = rounded if each.outcome else ()
-        counted[
-            each.version, each.time.date(), each.node, each.class_name, shares, each.outcome
-        ] += 1
+        counted[each.version, each.time.date(), each.node, each.label, shares, each.outcome] += 1
     tallies = do(read_tallies, "loans")
     assert len(tallies) == len(counted)
-    assert {(*each[:4], each.probabilities, each.outcome): each.rows for each in tallies} == counted
+    assert {(*each[:4], each.values, each.outcome): each.rows for each in tallies} == counted
 
 
 def test_a_log_does_what_a_plain_one_does(do, size, monkeypatch):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from graftwood.log.live.figures import LeafFigures
-from graftwood.web.dashboard.live.performance import live_leaves
+from graftwood.web.dashboard.live.classes import live_leaves
 
 
 def leaf(right, rows, promised):
-    return LeafFigures(1, "yes", rows, rows, promised, right / rows, None, {"yes": right})
+    figures = {"promised": promised, "rate": right / rows, "outcomes": {"yes": right}}
+    return {"node": 1, "class": "yes", "rows": rows, "rows_with_outcome": rows, **figures}
 
 
 @pytest.mark.parametrize("leaves", [1, 300])

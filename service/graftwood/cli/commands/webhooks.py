@@ -1,9 +1,23 @@
 """Commands for a server's webhooks and alerts."""
 
+import time
+from typing import TYPE_CHECKING, get_args
+from urllib.parse import quote
+
 import click
 
 from graftwood.cli import flags
-from graftwood.webhooks.events import EVENTS
+from graftwood.cli.client import Client, pass_server
+from graftwood.cli.terminal import note, printable, show_json, show_result, show_table
+from graftwood.errors import GraftwoodError
+from graftwood.webhooks.events import EVENTS, DeliveryState
+
+if TYPE_CHECKING:
+    from graftwood.webhooks.alerts import AlertJson
+    from graftwood.webhooks.deliveries import DeliveryJson
+    from graftwood.webhooks.subscriptions import NewWebhook, WebhookJson
+
+PATIENCE_SECONDS, POLL_SECONDS = 60, 0.2
 
 webhook_id = click.argument("webhook_id", metavar="ID")
 
@@ -23,28 +37,38 @@ def webhooks() -> None:
     help="An event to post. Repeat it for more; leave it out for all.",
 )
 @click.option("--model", help="Post only this model's events.")
-@flags.url
+@pass_server
 @flags.as_json
 def create_webhook(
-    receiver: str, events: tuple[str, ...], model: str | None, url: str, as_json: bool
+    server: Client, receiver: str, events: tuple[str, ...], model: str | None, as_json: bool
 ) -> None:
     """Make a webhook and print its secret, this once.
 
     RECEIVER is the URL that the server posts to.
     """
-    from graftwood.cli.work.production.webhooks import create
-
-    create(url, receiver, list(events or EVENTS), model, as_json)
+    body = {"url": receiver, "events": list(events or EVENTS), "model": model}
+    webhook: NewWebhook = server.call("POST", "/webhooks", json=body)
+    if not as_json:
+        note(f"Made the webhook {webhook['id']}. Its secret cannot be shown again.")
+    # The secret is alone on standard output, for `SECRET=$(graftwood webhooks create ...)`.
+    show_result(webhook, as_json, webhook["secret"])
 
 
 @webhooks.command("list")
-@flags.url
+@pass_server
 @flags.as_json
-def list_webhooks(url: str, as_json: bool) -> None:
+def list_webhooks(server: Client, as_json: bool) -> None:
     """Show every webhook, without its secret."""
-    from graftwood.cli.work.production.webhooks import show
+    listed = list(server.items("/webhooks"))
+    return show_json(listed) if as_json else _tabulate(listed)
 
-    show(url, as_json)
+
+def _tabulate(listed: "list[WebhookJson]") -> None:
+    rows = [
+        (each["id"], each["state"], each["model"] or "-", each["url"], " ".join(each["events"]))
+        for each in listed
+    ]
+    show_table([("ID", "STATE", "MODEL", "URL", "EVENTS"), *rows])
 
 
 @webhooks.command("edit")
@@ -59,20 +83,18 @@ def list_webhooks(url: str, as_json: bool) -> None:
 )
 @click.option("--model", help="Post only this model's events.")
 @click.option("--every-model", is_flag=True, help="Post the events of every model.")
-@flags.url
+@pass_server
 @flags.as_json
 def edit_webhook(
+    server: Client,
     webhook_id: str,
     receiver: str | None,
     events: tuple[str, ...],
     model: str | None,
     every_model: bool,
-    url: str,
     as_json: bool,
 ) -> None:
     """Change a webhook. It keeps its secret and its deliveries."""
-    from graftwood.cli.work.production.webhooks import edit
-
     given = {"url": receiver, "events": events or None, "model": model}
     changes: dict[str, object] = {name: each for name, each in given.items() if each is not None}
     if every_model:
@@ -81,85 +103,120 @@ def edit_webhook(
         changes["model"] = None
     if not changes:
         raise click.UsageError("Give --receiver, --event, --model or --every-model.")
-    edit(url, webhook_id, changes, as_json)
+    _edit(server, webhook_id, changes, as_json)
 
 
 @webhooks.command("pause")
 @webhook_id
-@flags.url
+@pass_server
 @flags.as_json
-def pause_webhook(webhook_id: str, url: str, as_json: bool) -> None:
+def pause_webhook(server: Client, webhook_id: str, as_json: bool) -> None:
     """Keep a webhook's messages, and send none until it is resumed."""
-    from graftwood.cli.work.production.webhooks import edit
-
-    edit(url, webhook_id, {"paused": True}, as_json)
+    _edit(server, webhook_id, {"paused": True}, as_json)
 
 
 @webhooks.command("resume")
 @webhook_id
-@flags.url
+@pass_server
 @flags.as_json
-def resume_webhook(webhook_id: str, url: str, as_json: bool) -> None:
+def resume_webhook(server: Client, webhook_id: str, as_json: bool) -> None:
     """Send a paused webhook's messages, the oldest first."""
-    from graftwood.cli.work.production.webhooks import edit
+    _edit(server, webhook_id, {"paused": False}, as_json)
 
-    edit(url, webhook_id, {"paused": False}, as_json)
+
+def _edit(server: Client, webhook_id: str, changes: dict[str, object], as_json: bool) -> None:
+    webhook = server.call("PATCH", _path(webhook_id), json=changes)
+    return show_json(webhook) if as_json else _tabulate([webhook])
 
 
 @webhooks.command("test")
 @webhook_id
-@flags.url
-def send_test(webhook_id: str, url: str) -> None:
+@pass_server
+def send_test(server: Client, webhook_id: str) -> None:
     """Send a test message. This fails unless the receiver takes it at once."""
-    from graftwood.cli.work.production.webhooks import send_test
-
-    send_test(url, webhook_id)
+    _send(server, webhook_id, _path(webhook_id, "test"))
 
 
 @webhooks.command("deliveries")
 @webhook_id
-@click.option(
-    "--state", type=click.Choice(["pending", "delivered", "failed"]), help="Show only these."
-)
-@flags.url
+@click.option("--state", type=click.Choice(get_args(DeliveryState)), help="Show only these.")
+@pass_server
 @flags.as_json
-def list_deliveries(webhook_id: str, state: str | None, url: str, as_json: bool) -> None:
+def list_deliveries(server: Client, webhook_id: str, state: str | None, as_json: bool) -> None:
     """Show a webhook's latest 100 deliveries, with their results."""
-    from graftwood.cli.work.production.webhooks import show_deliveries
-
-    show_deliveries(url, webhook_id, state, as_json)
+    path, query = _path(webhook_id, "deliveries"), {"state": state} if state else {}
+    deliveries: list[DeliveryJson] = server.call("GET", path, params=query)["items"]
+    if as_json:
+        return show_json(deliveries)
+    rows: list[tuple[object, ...]] = [("ID", "CREATED", "EVENT", "STATE", "ATTEMPTS", "RESULT")]
+    for each in deliveries:
+        attempts, created = each["attempts"], str(each["created_at"])[:19]
+        result = (attempts[-1]["error"] or attempts[-1]["status"]) if attempts else "-"
+        rows.append((each["id"], created, each["event"], each["state"], len(attempts), result))
+    return show_table(rows)
 
 
 @webhooks.command("retry")
 @webhook_id
 @click.argument("delivery")
-@flags.url
-def retry_delivery(webhook_id: str, delivery: str, url: str) -> None:
+@pass_server
+def retry_delivery(server: Client, webhook_id: str, delivery: str) -> None:
     """Send a delivery again. This fails unless the receiver takes it at once."""
-    from graftwood.cli.work.production.webhooks import retry
+    _send(server, webhook_id, _path(webhook_id, "deliveries", delivery, "retry"))
 
-    retry(url, webhook_id, delivery)
+
+def _send(server: Client, webhook_id: str, path: str) -> None:
+    """Ask for a delivery, and report how its next attempt goes."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    delivery: DeliveryJson = server.call("POST", path)
+    earlier = delivery["attempts"]
+    if server.call("GET", _path(webhook_id))["paused"]:
+        detail = f"The webhook is paused, so {delivery['id']} waits until it is resumed."
+        raise GraftwoodError("not_delivered", detail)
+    while delivery["attempts"] == earlier:
+        if time.monotonic() > deadline:
+            detail = f"{delivery['id']} has not been tried within {PATIENCE_SECONDS} seconds."
+            raise GraftwoodError("not_delivered", detail)
+        time.sleep(POLL_SECONDS)
+        delivery = server.call("GET", _path(webhook_id, "deliveries", delivery["id"]))
+    attempt = delivery["attempts"][-1]
+    if attempt["error"]:
+        again = " It will be tried again." if delivery["state"] == "pending" else ""
+        detail = f"{delivery['id']} was not delivered. {attempt['error']}{again}"
+        raise GraftwoodError("not_delivered", printable(detail))
+    click.echo(f"Delivered {delivery['id']}: the receiver answered {attempt['status']}.")
 
 
 @webhooks.command("delete")
 @webhook_id
-@flags.url
-def delete_webhook(webhook_id: str, url: str) -> None:
+@pass_server
+def delete_webhook(server: Client, webhook_id: str) -> None:
     """Delete a webhook with its deliveries."""
-    from graftwood.cli.work.production.webhooks import delete
+    server.ask("DELETE", _path(webhook_id))
+    click.echo(f"Deleted {webhook_id}.")
 
-    delete(url, webhook_id)
+
+def _path(*parts: str) -> str:
+    return "/".join(["/webhooks", *(quote(part, safe="") for part in parts)])
 
 
 @click.command()
 @click.argument("model", required=False)
-@flags.url
+@pass_server
 @flags.as_json
-def alerts(model: str | None, url: str, as_json: bool) -> None:
+def alerts(server: Client, model: str | None, as_json: bool) -> None:
     """List the alerts that are firing, of all models or MODEL."""
-    from graftwood.cli.work.production.webhooks import show_alerts
-
-    show_alerts(url, model, as_json)
+    query = {"model": model} if model else {}
+    firing: list[AlertJson] = server.call("GET", "/alerts", params=query)["items"]
+    if as_json:
+        return show_json(firing)
+    if not firing:
+        return note("No alert is firing.")
+    rows = [
+        (each["model"], each["version"], each["kind"], str(each["fired_at"])[:19], each["detail"])
+        for each in firing
+    ]
+    return show_table([("MODEL", "VERSION", "KIND", "SINCE", "DETAIL"), *rows])
 
 
 COMMANDS = (webhooks, alerts)

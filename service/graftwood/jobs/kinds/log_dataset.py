@@ -3,29 +3,33 @@
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
+from graftwood.declaration import Option
 from graftwood.errors import ConflictError, LimitError
 from graftwood.ingest.read import read_grid
 from graftwood.ingest.stored import dump, dump_grid
 from graftwood.ingest.types.columns import type_columns
-from graftwood.jobs.kinds import checks
-from graftwood.jobs.kinds.checks import SpanRequest, check_span
 from graftwood.jobs.kinds.kind import Body, Store
 from graftwood.log.live.dataset import log_table
+from graftwood.log.store.span import SpanRequest
 from graftwood.registry import history
-from graftwood.registry.datasets import Origin, digests_of, lock_files, set_origin
+from graftwood.registry.datasets import DatasetOrigin, digests_of, lock_files, set_origin
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset, Job
+from graftwood.schemas import load
 from graftwood.trees.monitor import Monitor
 
 
 @dataclass(frozen=True, kw_only=True)
 class LogDatasetRequest(SpanRequest):
-    name: str | None = None  # by default, the model's and the day's
+    name: Annotated[
+        str | None,
+        Option("The dataset's name. By default, the model's and the day's.", example=None),
+    ] = None
 
 
 class LogDatasetResult(TypedDict):
@@ -40,11 +44,9 @@ class LogDatasetResult(TypedDict):
 
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> LogDatasetRequest:
-    checks.refuse_unknown(body, LogDatasetRequest)
-    if (name := body.get("name")) is not None:
-        check_label("A dataset's name", name)
-    since, until = check_span(body)
-    request = LogDatasetRequest(name=name, since=since, until=until)
+    request = load(LogDatasetRequest, body)
+    if request.name is not None:
+        check_label("A dataset's name", request.name)
     request.span(model, only_with_outcome=True).rows_by_version(session)
     return request
 
@@ -87,7 +89,7 @@ def work(backend: Backend, job: Job, request: LogDatasetRequest, monitor: Monito
             cells_digest=cells_digest,
             created_by=job.submitted_by,
         )
-        set_origin(dataset, Origin(file_name))
+        set_origin(dataset, DatasetOrigin(file_name))
         lock_files(session)
         if not all(map(backend.storage.has, digests_of(dataset))):
             raise ConflictError("dataset_gone", "The job's file was removed before the job ended.")

@@ -1,37 +1,42 @@
 """The replay job: how a version would have answered the logged rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.jobs.kinds import checks
-from graftwood.jobs.kinds.checks import SpanRequest, check_span
+from graftwood.declaration import Option
 from graftwood.jobs.kinds.kind import Body, Store
-from graftwood.log.live.replay import Replay, replay
+from graftwood.log.live.figures import Replay
+from graftwood.log.live.replay import replay
 from graftwood.log.store.entries import find_entries
 from graftwood.log.store.logs import lock_log
+from graftwood.log.store.span import SpanRequest
 from graftwood.registry import versions
 from graftwood.registry.aliases import PRODUCTION, aliases_of
 from graftwood.registry.records import Job
+from graftwood.resources import VersionNumber
+from graftwood.schemas import load
 from graftwood.trees.monitor import Monitor
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReplayRequest(SpanRequest):
-    version: int
-    against: int | None = None
+    version: Annotated[VersionNumber, Option("The version to try.")]
+    against: Annotated[
+        VersionNumber | None,
+        Option("The version to compare with. By default, production's.", example=None),
+    ] = None
 
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> ReplayRequest:
-    checks.refuse_unknown(body, ReplayRequest)
-    version = versions.get_version(session, model, body["version"])
-    since, until = check_span(body)
-    if against := body.get("against") or aliases_of(session, [model])[model].get(PRODUCTION):
+    asked = load(ReplayRequest, body)
+    versions.get_version(session, model, asked.version)
+    if against := asked.against or aliases_of(session, [model])[model].get(PRODUCTION):
         versions.get_version(session, model, against)
-    request = ReplayRequest(version=version.number, against=against, since=since, until=until)
-    request.span(model).rows_by_version(session)
-    return request
+    asked.span(model).rows_by_version(session)
+    return replace(asked, against=against)
 
 
 def work(backend: Backend, job: Job, request: ReplayRequest, monitor: Monitor) -> Store:

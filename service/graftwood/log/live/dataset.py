@@ -10,13 +10,13 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import ConflictError
+from graftwood.ingest.names import folded, match_names
 from graftwood.ingest.options import ColumnType, ReadOptions
 from graftwood.ingest.requests.batches import list_cells
-from graftwood.ingest.requests.names import folded, match_names
 from graftwood.ingest.typed import TypedFrame
 from graftwood.ingest.types.convert import DATE, unnamed
 from graftwood.ingest.types.rules import ORDERED_RULES
-from graftwood.ingest.wording import counted, shown
+from graftwood.log.live.grading import grader_for
 from graftwood.log.store.entries import Cell, Entry
 from graftwood.log.store.span import Span
 from graftwood.registry import versions
@@ -26,6 +26,7 @@ from graftwood.trees.reading.categories import format_number, likeness
 from graftwood.trees.reading.record import PLAIN
 from graftwood.trees.reading.times import format_duration, format_time
 from graftwood.trees.table import Feature
+from graftwood.trees.wording import counted, shown
 
 MOST_NAMED = 10
 
@@ -81,12 +82,12 @@ def log_table(backend: Backend, span: Span, monitor: Monitor) -> LogTable:
         logged = span.rows_by_version(session)
         target, features = _signature(session, span.model, logged)
         id_column = get_model(session, span.model).log_id_column or "id"
-    builder, expected = _TableBuilder(features), sum(logged.values())
+    builder, expected = _TableBuilder(target, features), sum(logged.values())
     for batch in span.batches(backend.database):
         monitor.report(builder.rows / expected)
         backend.settings.limits.check("rows", builder.rows + len(batch), "The log")
         builder.add(batch)
-    return builder.table(id_column.strip(), target)
+    return builder.table(id_column.strip())
 
 
 def _signature(
@@ -100,7 +101,7 @@ def _signature(
     target, features = None, list[Feature]()
     for number in filter(stored.__contains__, numbers):
         tree = versions.read_tree(session, stored[number].id)
-        target = target or Feature(tree.target.name, "categorical", tree.classes)
+        target = target or grader_for(tree.target.task).column(tree.target)
         taken = [target.name, *(feature.name for feature in features)]
         known = match_names(taken, (feature.name for feature in tree.features))
         features += [feature for feature in tree.features if feature.name not in known]
@@ -118,8 +119,8 @@ def _signature(
 class _TableBuilder:
     """Turns batches of entries into columns, and counts what does not fit."""
 
-    def __init__(self, features: list[Feature]) -> None:
-        self.rows, self._features = 0, features
+    def __init__(self, target: Feature, features: list[Feature]) -> None:
+        self.rows, self._target, self._features = 0, target, features
         self._parts: list[pl.DataFrame] = []
         self._spellings: dict[int, dict[str, str]] = {}  # by version: its name for each feature
         self._rows_of: Counter[int] = Counter()  # by version
@@ -139,18 +140,20 @@ class _TableBuilder:
             pl.Series([entry.id for entry in entries], dtype=pl.String),
             pl.Series(times, dtype=pl.Int64).cast(DATE),
             pl.Series([entry.version for entry in entries], dtype=pl.Int64),
-            pl.Series([entry.class_name for entry in entries], dtype=pl.String),
-            *(self._column(feature, entries) for feature in self._features),
-            pl.Series([entry.outcome for entry in entries], dtype=pl.String),
+            self._column(self._target, [entry.predicted for entry in entries]),
+            *(self._column(feature, self._cells(feature, entries)) for feature in self._features),
+            self._column(self._target, [entry.outcome for entry in entries]),
         ]
         # Named by place until the end, since Polars takes some names for patterns.
         self._parts.append(pl.DataFrame({str(at): each for at, each in enumerate(columns)}))
 
-    def _column(self, feature: Feature, entries: Sequence[Entry]) -> pl.Series:
+    def _cells(self, feature: Feature, entries: Sequence[Entry]) -> list[Cell]:
         names = {version: own.get(feature.name) for version, own in self._spellings.items()}
-        values = [
+        return [
             None if (name := names[entry.version]) is None else entry.row[name] for entry in entries
         ]
+
+    def _column(self, feature: Feature, values: list[Cell]) -> pl.Series:
         if feature.type == "categorical":
             return pl.Series(list(map(_category, values)), dtype=pl.String)
         cells = list_cells(values, ORDERED_RULES[feature.type](PLAIN))
@@ -165,7 +168,8 @@ class _TableBuilder:
             [None if cell is None else spell(cell) for cell in column], dtype=pl.String
         )
 
-    def table(self, id_column: str, target: Feature) -> LogTable:
+    def table(self, id_column: str) -> LogTable:
+        target = self._target
         absent = {feature.name: self._rows_without(feature.name) for feature in self._features}
         features = [feature for feature in self._features if absent[feature.name] < self.rows]
         names = [*(feature.name for feature in self._features), target.name]

@@ -1,103 +1,18 @@
-"""The records of a live performance report. A figure is None if there is no outcome to measure."""
+"""The records of live performance and of a replay. This imports nothing heavy.
+
+A record whose name begins with `Class` holds the fields that only a tree of classes has.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Literal
+from typing import Annotated, Literal, NotRequired, TypedDict
+
+from graftwood.declaration import Option
+from graftwood.trees.evaluation.report import PairedTest
 
 Period = Literal["day", "week", "month"]
 IntervalSide = Literal["below", "above"] | None
-
-
-@dataclass(frozen=True)
-class Figures:
-    """Accuracy and AUC of some logged answers, measured on the rows that have an outcome."""
-
-    rows: int
-    rows_with_outcome: int
-    correct: int
-    accuracy: float | None
-    accuracy_interval: list[float] | None
-    auc: float | None
-
-
-@dataclass(frozen=True)
-class PeriodFigures(Figures):
-    """The figures of the day, week or month that begins on `start`, in UTC."""
-
-    start: date
-
-
-@dataclass(frozen=True)
-class LeafFigures:
-    """How often one node's answer, `label`, was right. A `node` of None stands for blends.
-
-    promised: the probability of `label` that they were given. For blends it is the mean over
-        those with an outcome, and so may be None.
-    rate: the share of those with an outcome whose outcome was `label`.
-    outcomes: rows by the class that they turned out to have.
-    """
-
-    node: int | None
-    label: str
-    rows: int
-    rows_with_outcome: int
-    promised: float | None
-    rate: float | None
-    interval: list[float] | None
-    outcomes: dict[str, int]
-
-
-@dataclass(frozen=True)
-class VersionFigures(Figures):
-    """One version's figures, overall, by period and by leaf.
-
-    `leaves` are in the tree's order, with blends last. The least busy may be left out.
-    """
-
-    version: int
-    deleted: bool
-    periods: list[PeriodFigures]
-    leaves: list[LeafFigures]
-    leaves_left_out: int
-
-
-@dataclass(frozen=True)
-class CanarySpan:
-    """Both versions' figures while the canary's share was constant. `until` is None if it lasts."""
-
-    since: datetime
-    until: datetime | None
-    canary: Figures
-    production: Figures
-
-
-@dataclass(frozen=True)
-class CanaryFigures:
-    """A canary compared with the production version, over `spans`, the latest first.
-
-    Both accuracies are means over the spans, with the same weights. `standing` says whether the
-    canary's confidence interval lies wholly below or above production's.
-    """
-
-    version: int
-    against: int
-    spans: list[CanarySpan]
-    accuracy: float | None = None
-    against_accuracy: float | None = None
-    standing: IntervalSide = None
-
-
-@dataclass(frozen=True)
-class LivePerformance(Figures):
-    """A model's live figures: overall, by version (newest first) and by period (oldest first)."""
-
-    model: str
-    period: Period
-    since: date | None
-    versions: list[VersionFigures]
-    periods: list[PeriodFigures]
-    canary: CanaryFigures | None
+Interval = Annotated[list[float] | None, Option("Wilson's, at 95%.")]
 
 
 def standing(interval: Sequence[float] | None, other: Sequence[float] | None) -> IntervalSide:
@@ -107,3 +22,152 @@ def standing(interval: Sequence[float] | None, other: Sequence[float] | None) ->
     if interval[1] < other[0]:
         return "below"
     return "above" if interval[0] > other[1] else None
+
+
+class LiveRows(TypedDict):
+    rows: int
+    rows_with_outcome: int
+
+
+class ClassLiveFigures(TypedDict, total=False):
+    correct: int
+    accuracy: Annotated[float | None, Option("Of the rows with an outcome.")]
+    accuracy_interval: Interval
+    auc: Annotated[float | None, Option("Null until outcomes have two classes.")]
+
+
+class LiveFigures(LiveRows, ClassLiveFigures):
+    """How good some logged answers were. A figure is None if there is no outcome to measure."""
+
+
+class LivePeriod(LiveFigures):
+    start: Annotated[date, Option("The first day of the period, in UTC.")]
+
+
+ClassLiveLeaf = TypedDict(
+    "ClassLiveLeaf",
+    {
+        "class": Annotated[str, Option("What it answered.")],
+        "promised": Annotated[
+            float | None,
+            Option("The probability given to `class`. For blends, its mean where outcomes came."),
+        ],
+        "rate": Annotated[float | None, Option("The share that turned out so.")],
+        "interval": Interval,
+        "outcomes": Annotated[dict[str, int], Option("Rows by outcome.")],
+    },
+    total=False,
+)
+
+
+class LiveLeaf(LiveRows, ClassLiveLeaf):
+    """How one node's answers turned out."""
+
+    node: Annotated[int | None, Option("Null for blends.")]
+
+
+class LiveVersion(LiveFigures):
+    version: int
+    deleted: bool
+    periods: list[LivePeriod]
+    leaves: Annotated[list[LiveLeaf], Option("In the tree's order, with blends last.")]
+    leaves_left_out: Annotated[int, Option("The least busy, if they are many.")]
+
+
+class CanarySpan(TypedDict):
+    """Both versions' figures while the canary's share was constant."""
+
+    since: datetime
+    until: Annotated[datetime | None, Option("Null while it lasts.")]
+    canary: LiveFigures
+    production: LiveFigures
+
+
+class ClassCanaryFigures(TypedDict, total=False):
+    accuracy: Annotated[float | None, Option("Null until both have outcomes.")]
+    against_accuracy: float | None
+
+
+class CanaryFigures(ClassCanaryFigures):
+    """A canary beside production. Both figures are means over the spans, with the same weights."""
+
+    version: int
+    against: Annotated[int, Option("Production's version.")]
+    spans: Annotated[list[CanarySpan], Option("One for each share, the latest first.")]
+    standing: Annotated[IntervalSide, Option("`above` or `below`, if the canary clearly is.")]
+
+
+class LivePerformance(LiveFigures):
+    model: str
+    period: Period
+    since: date | None
+    versions: Annotated[list[LiveVersion], Option("Newest first.")]
+    periods: Annotated[list[LivePeriod], Option("Oldest first.")]
+    canary: Annotated[
+        CanaryFigures | None,
+        Option("Production's canary against production, since the canary began."),
+    ]
+
+
+class ClassReplayTest(TypedDict, total=False):
+    from_accuracy: float
+    to_accuracy: float
+
+
+class ReplayTest(PairedTest, ClassReplayTest):
+    """Which side did better on the rows with an outcome, and whether that could be chance."""
+
+
+Move = TypedDict(
+    "Move",
+    {
+        "from": str,
+        "to": str,
+        "rows": int,
+        "rows_with_outcome": int,
+        "from_right": int,
+        "to_right": int,
+        "ids": Annotated[list[str], Option("A few of their ids.")],
+    },
+)
+"""The rows whose answer changes in one way."""
+
+
+class AgainstVersion(TypedDict):
+    """The replay, against the answers that one version logged."""
+
+    version: int
+    rows: int
+    changed: int
+    paired: ReplayTest | None
+
+
+class Replay(TypedDict):
+    """The result of a replay job. "To" is the answer of `version`, and "from" that of `against`.
+
+    The results of 0.2.0 lack the optional fields, and all compare with the logged answers.
+    """
+
+    model: str
+    version: int
+    against: NotRequired[Annotated[int | None, Option("Null if compared with the logged answers.")]]
+    against_held_out: NotRequired[Annotated[bool | None, Option("As `held_out`, for `against`.")]]
+    outcomes_left_out: NotRequired[
+        Annotated[int, Option("Those of rows that lack a feature which either version tests.")]
+    ]
+    rows: Annotated[int, Option("Those that were replayed, which leaves out `rows_unreadable`.")]
+    rows_with_outcome: int
+    rows_unreadable: int
+    changed: int
+    moves: Annotated[list[Move], Option("The commonest changes of answer.")]
+    paired: ReplayTest | None
+    training_rows: Annotated[
+        int | None, Option("How many with an outcome equal one that `version` learned from.")
+    ]
+    held_out: Annotated[bool | None, Option("Whether chance explains those. Null if unknown.")]
+    paired_unseen: Annotated[
+        ReplayTest | None, Option("`paired` less training rows, if either version is not held out.")
+    ]
+    versions: list[AgainstVersion]
+    absent_features: list[str]
+    warnings: list[str]

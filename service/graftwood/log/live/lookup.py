@@ -4,87 +4,89 @@ These predictions do not count as traffic.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any, NamedTuple, TypedDict, cast
 
 from graftwood.backend import Backend
+from graftwood.declaration import Option
 from graftwood.errors import NotFoundError
 from graftwood.log.ids import checked_id
 from graftwood.log.spool.entries import written_rules
-from graftwood.log.store.entries import Cell, Entry, find_entries
-from graftwood.log.store.logs import record_use
+from graftwood.log.store.entries import Entry, find_entries
+from graftwood.log.store.logs import Actual, record_use
 from graftwood.registry import versions
 from graftwood.registry.records import Source
 from graftwood.registry.sql.queries import PAGE_SIZE, Page
 from graftwood.serving.answerer import Answerer
-from graftwood.serving.results import Answer, Results
+from graftwood.serving.results import Answer, Fallback
 from graftwood.trees.footprint import served_bytes
+from graftwood.trees.inspection.reasons import Reason
+from graftwood.trees.predictor import MissingRule
 from graftwood.versions.page_cache import cached
-
-
-def answer_logged(
-    answerer: Answerer, rows: Sequence[Any], missing: str | None, **options: Any
-) -> tuple[list[Answer], list[str]]:
-    """An answer for each entry's row, and warnings. `options` are those of `Answerer.answer`."""
-    return _for_logged_rows(answerer).answer(rows, missing=missing, **options)
-
-
-def results_logged(
-    answerer: Answerer, rows: Sequence[Any], missing: str | None, **options: Any
-) -> Results:
-    """Like `answer_logged`, but returns arrays instead of a dict per row."""
-    return _for_logged_rows(answerer).answer_batch(list(rows), missing=missing, **options)
-
-
-def _for_logged_rows(answerer: Answerer) -> Answerer:
-    twin, reader = answerer.uncounted(), answerer.reader
-    twin.reader = reader.with_rules(written_rules(reader.features, reader.rules))
-    return twin
-
 
 REASONS = 5
 MOST_PATHS = 12
 """Of a blend's paths, only the heaviest are given."""
 
 
-@dataclass(frozen=True)
-class ExplainedEntry:
-    """A log entry with its explanation.
+def for_logged_rows(answerer: Answerer) -> Answerer:
+    """A copy of an answerer that reads rows as the log writes them."""
+    twin, reader = answerer.uncounted(), answerer.reader
+    twin.reader = reader.with_rules(written_rules(reader.features, reader.rules))
+    return twin
 
-    The fields after `outcome` are not stored, but recomputed by the version that answered. They
-    have the same shape as in a prediction, and are empty if that version has been deleted.
-    """
+
+AnswerFields = TypedDict(
+    "AnswerFields", {"class": str, "probabilities": dict[str, float]}, total=False
+)
+
+
+class EntryJson(AnswerFields):
+    """A log entry. What follows `outcome` is not stored, but worked out again by its version."""
 
     id: str | None
     time: datetime
     version: int
     request_id: str | None
-    row: dict[str, Cell]
-    label: str
-    probabilities: dict[str, float]
-    node: int | None
-    source: Source
-    outcome: str | None
-    missing: list[str] = field(default_factory=list)
-    fallback: Answer | None = None
-    segment: str | None = None
-    path: list[Answer] | None = None
-    reasons: list[Answer] | None = None
-    explain: Answer | None = None
+    source: Annotated[Source, Option("`score` is for a row of a scored file.")]
+    row: Annotated[dict[str, Any], Option("The features as they were read. Null is missing.")]
+    node: Annotated[int | None, Option("The deciding node; null for a blend.")]
+    outcome: Actual | None
+    missing: Annotated[list[str], Option("Tested features that had no value.")]
+    fallback: Fallback | None
+    segment: Annotated[str | None, Option("The nearest name on its path.")]
+    path: Annotated[
+        list[dict[str, Any]] | None,
+        Option("The tests passed. It and what follows are null if the version is deleted."),
+    ]
+    reasons: list[Reason] | None
+    explain: Annotated[dict[str, Any] | None, Option("As in a prediction.")]
 
-    @property
-    def answer(self) -> Answer:
-        """The entry in the shape of a prediction's answer."""
-        optional = {"segment": self.segment, "reasons": self.reasons, "explain": self.explain}
+
+class ExplainedEntry(NamedTuple):
+    """An entry, and its version's explained answer to its row, if that was worked out."""
+
+    stored: Entry
+    again: Answer | None
+
+    def as_json(self) -> EntryJson:
+        entry, again = self.stored, self.again or {}
         return {
-            "class": self.label,
-            "probabilities": self.probabilities,
-            "node": self.node,
-            "missing": self.missing,
-            "fallback": self.fallback,
-            **{name: value for name, value in optional.items() if value is not None},
+            **cast("AnswerFields", entry.answer),
+            "id": entry.id,
+            "time": entry.time,
+            "version": entry.version,
+            "request_id": entry.request_id,
+            "source": entry.source,
+            "row": entry.row,
+            "node": entry.node,
+            "outcome": entry.outcome,
+            "missing": again.get("missing", []),
+            "fallback": again.get("fallback"),
+            "segment": again.get("segment"),
+            "path": again["explain"]["path"] if again else None,
+            "reasons": again.get("reasons"),
+            "explain": again.get("explain"),
         }
 
 
@@ -108,7 +110,7 @@ def look_up(
         page = find_entries(session, model, wanted, cursor, limit)
         record_use(session, "log_read", by, model, len(page.items))
     answers = _answer_again(backend, model, page.items, reasons) if explain else {}
-    items = [_explained(entry, answers.get(at)) for at, entry in enumerate(page.items)]
+    items = [ExplainedEntry(entry, answers.get(at)) for at, entry in enumerate(page.items)]
     return Page(items, page.next)
 
 
@@ -116,7 +118,7 @@ def _answer_again(
     backend: Backend, model: str, entries: list[Entry], reasons: int
 ) -> dict[int, Answer]:
     """Explained answers by entry index, for the entries whose version still exists."""
-    alike: dict[tuple[int, str | None], list[int]] = defaultdict(list)
+    alike: dict[tuple[int, MissingRule | None], list[int]] = defaultdict(list)
     for at, entry in enumerate(entries):
         alike[entry.version, entry.missing].append(at)
     found: dict[int, Answer] = {}
@@ -126,8 +128,8 @@ def _answer_again(
         except NotFoundError:
             continue
         rows = [entries[at].row for at in places]
-        answers, _ = answer_logged(
-            answerer, rows, missing, explain_limit=MOST_PATHS, reasons=reasons
+        answers, _ = answerer.answer(
+            rows, missing=missing, explain_limit=MOST_PATHS, reasons=reasons
         )
         found.update(zip(places, answers, strict=True))
     return found
@@ -140,28 +142,6 @@ def _answerer(backend: Backend, model: str, number: int) -> Answerer:
     def load() -> Answerer:
         with backend.database.transaction() as session:
             packed = versions.read_packed(session, version_id, "pruned")
-        return Answerer(versions.unpack_tree(packed))
+        return for_logged_rows(Answerer(versions.unpack_tree(packed)))
 
-    return cached(backend, ("answerer", version_id), load, lambda each: served_bytes(each.tree))
-
-
-def _explained(entry: Entry, again: Answer | None) -> ExplainedEntry:
-    explained_fields: dict[str, Any] = {}
-    if again:
-        names = ("missing", "fallback", "segment", "reasons", "explain")
-        explained_fields = {name: again.get(name) for name in names} | {
-            "path": again["explain"]["path"]
-        }
-    return ExplainedEntry(
-        id=entry.id,
-        time=entry.time,
-        version=entry.version,
-        request_id=entry.request_id,
-        row=entry.row,
-        label=entry.class_name,
-        probabilities=entry.probabilities,
-        node=entry.node,
-        source=entry.source,
-        outcome=entry.outcome,
-        **explained_fields,
-    )
+    return cached(backend, ("log answerer", version_id), load, lambda each: served_bytes(each.tree))

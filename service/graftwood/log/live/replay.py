@@ -5,32 +5,34 @@ would flatter it, so they are detected and reported.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
-from functools import cache, partial
-from typing import NamedTuple, TypedDict
+from collections.abc import Container, Mapping, Sequence
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import InputError
-from graftwood.ingest.requests.names import match_names
-from graftwood.ingest.wording import counted, shown
-from graftwood.log.live.lookup import results_logged
+from graftwood.ingest.names import match_names
+from graftwood.log.live.figures import Replay as Replay
+from graftwood.log.live.grading import Comparison, grader_for
+from graftwood.log.live.lookup import for_logged_rows
 from graftwood.log.store.entries import Entry
-from graftwood.log.store.outcomes import as_spelled_in
+from graftwood.log.store.logs import Actual, version_target
 from graftwood.log.store.span import Span
 from graftwood.registry import versions
 from graftwood.serving.answerer import Answerer
-from graftwood.trees.evaluation.paired import PairedTest, paired_counts
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.table import Flags, Floats, Table
+from graftwood.trees.wording import counted, shown
 from graftwood.versions.held_out.learned import learned_cases
 from graftwood.versions.held_out.overlap import Hashes, case_hashes, shared_hashes
 
 MOST_JUDGED = 500_000
 """Above this many cases, the test for overlap with the training data uses an even sample."""
+MOST_NAMED = 10
 
 
 class LearnedRows:
@@ -47,7 +49,7 @@ class LearnedRows:
         self._sample: list[Hashes] = []
 
     def among(self, cases: Table) -> Flags:
-        """Which cases equal a learned one, in every feature and the class."""
+        """Which cases equal a learned one, in every feature and the target."""
         hashes = case_hashes(cases)
         self._sample.append(hashes[-self._cases % self._stride :: self._stride].copy())
         self._cases += len(hashes)
@@ -58,182 +60,6 @@ class LearnedRows:
     def are_beyond_chance(self) -> bool:
         """Whether more cases matched than chance explains. Call `among` first."""
         return shared_hashes(np.concatenate(self._sample), self._learned).beyond_chance
-
-
-MOST_MOVES = 50
-MOST_SAMPLES = 5
-
-
-class Verdict(NamedTuple):
-    """How two answers to one entry compare. "To" is the replayed one, and "from" the baseline."""
-
-    version: int  # that logged the entry
-    from_class: str
-    to_class: str
-    has_outcome: bool
-    from_right: bool
-    to_right: bool
-    from_learned: bool
-    to_learned: bool
-
-
-class Paired(PairedTest):
-    from_accuracy: float
-    to_accuracy: float
-
-
-Move = TypedDict(
-    "Move",
-    {
-        "from": str,
-        "to": str,
-        "rows": int,
-        "rows_with_outcome": int,
-        "from_right": int,
-        "to_right": int,
-        "ids": list[str],
-    },
-)
-"""The rows whose class changes in one way, and a few of their ids."""
-
-
-class AgainstVersion(TypedDict):
-    """The replay, against the answers that one version logged."""
-
-    version: int
-    rows: int
-    changed: int
-    paired: Paired | None
-
-
-VerdictCounts = list[tuple[Verdict, int]]
-
-
-class Verdicts:
-    """A replay's verdicts, counted. Its memory grows with versions and classes, not entries."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[Verdict] = Counter()
-        self._samples: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-
-    def add(self, verdict: Verdict, row_id: str | None) -> None:
-        self._counts[verdict] += 1
-        if verdict.from_class != verdict.to_class and row_id is not None:
-            ids = self._samples[verdict.from_class, verdict.to_class]
-            if len(ids) < MOST_SAMPLES and row_id not in ids:
-                ids.append(row_id)
-
-    @property
-    def rows(self) -> int:
-        return self._counts.total()
-
-    @property
-    def changed(self) -> int:
-        return _changed(self._counts.items())
-
-    @property
-    def learned(self) -> int:
-        return sum(rows for verdict, rows in self._counts.items() if verdict.to_learned)
-
-    def paired(self) -> Paired | None:
-        return _paired(self._counts.items())
-
-    def paired_unseen(self, by_from: bool, by_to: bool) -> Paired | None:
-        """The paired test, leaving out the training rows of the sides that are flagged."""
-        return _paired(
-            (verdict, rows)
-            for verdict, rows in self._counts.items()
-            if not ((by_from and verdict.from_learned) or (by_to and verdict.to_learned))
-        )
-
-    def moves(self) -> list[Move]:
-        """The commonest changes of class, the one with most rows first."""
-        groups: defaultdict[tuple[str, str], VerdictCounts] = defaultdict(list)
-        for verdict, rows in self._counts.items():
-            if verdict.from_class != verdict.to_class:
-                groups[verdict.from_class, verdict.to_class].append((verdict, rows))
-        moves: list[Move] = [
-            {
-                "from": old,
-                "to": new,
-                "rows": sum(rows for _, rows in counts),
-                "rows_with_outcome": sum(rows for each, rows in counts if each.has_outcome),
-                "from_right": sum(rows for each, rows in counts if each.from_right),
-                "to_right": sum(rows for each, rows in counts if each.to_right),
-                "ids": self._samples[old, new],
-            }
-            for (old, new), counts in sorted(groups.items())
-        ]
-        return sorted(moves, key=lambda move: -move["rows"])[:MOST_MOVES]
-
-    def by_version(self) -> list[AgainstVersion]:
-        """Newest first."""
-        groups: defaultdict[int, VerdictCounts] = defaultdict(list)
-        for verdict, rows in self._counts.items():
-            groups[verdict.version].append((verdict, rows))
-        return [
-            {
-                "version": version,
-                "rows": sum(rows for _, rows in counts),
-                "changed": _changed(counts),
-                "paired": _paired(counts),
-            }
-            for version, counts in sorted(groups.items(), reverse=True)
-        ]
-
-
-def _changed(counts: Iterable[tuple[Verdict, int]]) -> int:
-    return sum(rows for verdict, rows in counts if verdict.from_class != verdict.to_class)
-
-
-def _paired(counts: Iterable[tuple[Verdict, int]]) -> Paired | None:
-    right: Counter[tuple[bool, bool]] = Counter()
-    for verdict, rows in counts:
-        if verdict.has_outcome:
-            right[verdict.from_right, verdict.to_right] += rows
-    if not (rows := right.total()):
-        return None
-    both, only_from, only_to = right[True, True], right[True, False], right[False, True]
-    return {
-        **paired_counts(rows, both, only_from, only_to),
-        "from_accuracy": (both + only_from) / rows,
-        "to_accuracy": (both + only_to) / rows,
-    }
-
-
-MOST_NAMED = 10
-
-
-class Replay(TypedDict):
-    """The result of a replay job. "To" is the answer of `version`, and "from" that of `against`.
-
-    against: None if "from" is the logged answer. The results of 0.2.0 lack this field and the two
-        after it, and all compare with the logged answers.
-    against_held_out: as `held_out`, for that version.
-    outcomes_left_out: those of rows that lack a feature which either version tests.
-    rows: those that were replayed, which leaves out `rows_unreadable`.
-    training_rows: how many with an outcome equal one that `version` learned from, if known.
-    held_out: whether chance explains those, if known.
-    paired_unseen: `paired` without a version's training rows, if either is not held out.
-    """
-
-    model: str
-    version: int
-    against: int | None
-    against_held_out: bool | None
-    outcomes_left_out: int
-    rows: int
-    rows_with_outcome: int
-    rows_unreadable: int
-    changed: int
-    moves: list[Move]
-    paired: Paired | None
-    training_rows: int | None
-    held_out: bool | None
-    paired_unseen: Paired | None
-    versions: list[AgainstVersion]
-    absent_features: list[str]
-    warnings: list[str]
 
 
 def replay(
@@ -256,16 +82,16 @@ def replay(
 def _targets(session: Session, model: str, numbers: Container[int | None]) -> dict[int, str]:
     """What each of these versions predicts, if it is still stored."""
     return {
-        each.number: versions.read_document(session, each.id, "signature")["target"]
+        each.number: version_target(session, each.id).name
         for each in versions.every_version(session, model)
         if each.number in numbers
     }
 
 
 class Answers(NamedTuple):
-    """One side's classes for some entries, by index. An unreadable entry has none."""
+    """One side's answers to some entries, by index. An unreadable entry has none."""
 
-    classes: dict[int, str]
+    predicted: dict[int, Any]
     learned: Container[int] = ()
     lacks_tested: bool = False
 
@@ -279,27 +105,29 @@ class ReplayedVersion:
             self.number, self.tree = number, versions.read_tree(session, version.id)
         tables = learned_cases(backend, version, self.tree)
         self.learned = LearnedRows(tables, expected) if tables else None
-        self.place_of_class = cache(CategoryRule(self.tree.classes))
+        self.grader = grader_for(self.tree.target.task)
         self.absent: Counter[str] = Counter()  # rows, by feature
         self.unreadable, self.why_unreadable = 0, ""
         self._tested = {feature.name for feature in self.tree.tested_features}
-        self._answerer = Answerer(self.tree)
+        self._answerer = for_logged_rows(Answerer(self.tree))
 
     def answer(self, entries: Sequence[Entry]) -> Answers:
         """Answer entries that all have the same features and the same rule for missing values."""
         rows = [entry.row for entry in entries]
-        results = results_logged(self._answerer, rows, entries[0].missing, on_error="row")
+        results = self._answerer.answer_batch(rows, missing=entries[0].missing, on_error="row")
         given = match_names(rows[0], self._answerer.feature_names)
         if errors := results.batch.errors:
             self.unreadable += len(errors)
             self.why_unreadable = self.why_unreadable or self._fault(entries[min(errors)], given)
-        classes = {at: name for at, name in enumerate(results.classes()) if at not in errors}
+        found = results.predictions
+        answers = self.tree.target.answers(found.labels, found.values).tolist()
+        predicted = {at: answer for at, answer in enumerate(answers) if at not in errors}
         absent = [name for name in self._answerer.feature_names if name not in given]
-        if classes:
-            self.absent.update(dict.fromkeys(absent, len(classes)))
-        outcomes = {at: known for at in classes if (known := entries[at].outcome) is not None}
+        if predicted:
+            self.absent.update(dict.fromkeys(absent, len(predicted)))
+        outcomes = {at: known for at in predicted if (known := entries[at].outcome) is not None}
         learned = self._learned_among(results.batch.cells, outcomes)
-        return Answers(classes, learned, not self._tested.isdisjoint(absent))
+        return Answers(predicted, learned, not self._tested.isdisjoint(absent))
 
     def is_held_out(self) -> bool | None:
         """Whether the rows with an outcome were not in its training data. None if unknown.
@@ -331,13 +159,12 @@ class ReplayedVersion:
             warnings.append(f"The log also lacks {counted(more, 'other feature')}.")
         return warnings
 
-    def _learned_among(self, cells: Floats, outcomes: Mapping[int, str]) -> set[int]:
+    def _learned_among(self, cells: Floats, outcomes: Mapping[int, Actual]) -> set[int]:
         if self.learned is None or not outcomes:
             return set()
         tree, rows = self.tree, np.array(list(outcomes))
-        places = [self.place_of_class(each) for each in outcomes.values()]
-        labels = np.array([at if at >= 0 else len(tree.classes) for at in places], np.int32)
-        cases = Table(tree.features, cells[:, rows], tree.target, labels)
+        y = self.grader.actuals(tree.target, list(outcomes.values()))
+        cases = Table(tree.features, cells[:, rows], tree.target, y)
         return set(rows[self.learned.among(cases)].tolist())
 
     def _fault(self, entry: Entry, given: Mapping[str, str]) -> str:
@@ -361,10 +188,13 @@ class Replayer:
 
     def __init__(self, model: str, tried: ReplayedVersion, against: ReplayedVersion | None) -> None:
         self._model, self._tried, self._against = model, tried, against
-        self._spelled = cache(partial(as_spelled_in, tried.tree.classes))  # Yes to yes is no change
-        self._verdicts, self._against_log = Verdicts(), Verdicts()
-        self._unknown_outcomes: Counter[str] = Counter()  # that are none of the version's classes
-        self._entries = self._outcomes = 0
+        compare = partial(tried.grader.comparison, tried.tree.target)
+        self._fair = compare()  # without the outcomes of rows that lack a tested feature
+        self._every = compare()  # with them
+        self._by_version = defaultdict[int, Comparison](compare)  # against what each logged
+        # Without the training rows of `against`, of `tried`, or of both.
+        self._unseen = {sides: compare() for sides in ((True, False), (False, True), (True, True))}
+        self._entries = self._outcomes = self._learned = 0
 
     def add(self, entries: Sequence[Entry]) -> None:
         self._entries += len(entries)
@@ -375,34 +205,38 @@ class Replayer:
             self._add_alike(group)
 
     def _add_alike(self, entries: list[Entry]) -> None:
-        logged = Answers({at: entry.class_name for at, entry in enumerate(entries)})
         new = self._tried.answer(entries)
+        logged = Answers({at: entry.predicted for at, entry in enumerate(entries)})
         old = self._against.answer(entries) if self._against else logged
-        for at in filter(old.classes.__contains__, new.classes):
-            entry = entries[at]
-            self._verdicts.add(self._verdict(entry, at, old, new), entry.id)
-            self._against_log.add(self._verdict(entry, at, logged, new), None)
-            if entry.outcome is not None:
-                self._outcomes += 1
-                if not self._tried.place_of_class(entry.outcome) >= 0:
-                    self._unknown_outcomes[entry.outcome] += 1
+        if not (rows := [at for at in new.predicted if at in old.predicted]):
+            return
+        was, before, after = ([side.predicted[at] for at in rows] for side in (logged, old, new))
+        outcomes, none = [entries[at].outcome for at in rows], [None] * len(rows)
+        self._outcomes += len(rows) - outcomes.count(None)
+        self._learned += sum(at in new.learned for at in rows)
+        self._every.add(before, after, outcomes)
 
-    def _verdict(self, entry: Entry, at: int, old: Answers, new: Answers) -> Verdict:
-        before, after = self._spelled(old.classes[at]), new.classes[at]
         # A version that is denied a feature which it tests would lose unfairly.
+        self._by_version[entries[0].version].add(was, after, none if new.lacks_tested else outcomes)
         is_fair = not (old.lacks_tested or new.lacks_tested)
-        outcome = self._spelled(entry.outcome) if is_fair and entry.outcome is not None else None
-        right = outcome is not None, before == outcome, after == outcome
-        return Verdict(entry.version, before, after, *right, at in old.learned, at in new.learned)
+        self._fair.add(
+            before, after, outcomes if is_fair else none, [entries[at].id for at in rows]
+        )
+        for (by_old, by_new), unseen in self._unseen.items() if is_fair else ():
+            kept = [
+                not ((by_old and at in old.learned) or (by_new and at in new.learned))
+                for at in rows
+            ]
+            unseen.add(*(list(compress(each, kept)) for each in (before, after, outcomes)))
 
     def result(self, targets: Mapping[int, str]) -> Replay:
         """`targets` are those of the other versions, by number."""
-        tried, against, verdicts = self._tried, self._against, self._verdicts
-        if not verdicts.rows:
+        tried, against, both = self._tried, self._against, self._fair
+        if not both.rows:
             worst = against if against and against.unreadable > tried.unreadable else tried
             detail = f"Version {worst.number} can read no logged row: {worst.why_unreadable}."
             raise InputError("log_unreadable", detail)
-        paired = verdicts.paired()
+        paired = both.paired()
         held_out = tried.is_held_out() if paired else None
         against_held_out = against.is_held_out() if paired and against else None
         flattered = against_held_out is False, held_out is False
@@ -412,16 +246,19 @@ class Replayer:
             "against": against.number if against else None,
             "against_held_out": against_held_out,
             "outcomes_left_out": self._outcomes - (paired["rows"] if paired else 0),
-            "rows": verdicts.rows,
+            "rows": both.rows,
             "rows_with_outcome": self._outcomes,
-            "rows_unreadable": self._entries - verdicts.rows,
-            "changed": verdicts.changed,
-            "moves": verdicts.moves(),
+            "rows_unreadable": self._entries - both.rows,
+            "changed": both.changed,
+            "moves": both.moves(),
             "paired": paired,
-            "training_rows": None if held_out is None else verdicts.learned,
+            "training_rows": None if held_out is None else self._learned,
             "held_out": held_out,
-            "paired_unseen": verdicts.paired_unseen(*flattered) if any(flattered) else None,
-            "versions": self._against_log.by_version(),
+            "paired_unseen": self._unseen[flattered].paired() if any(flattered) else None,
+            "versions": [
+                {"version": n, "rows": each.rows, "changed": each.changed, "paired": each.paired()}
+                for n, each in sorted(self._by_version.items(), reverse=True)
+            ],
             "absent_features": list(tried.absent),
             "warnings": [],
         }
@@ -438,13 +275,7 @@ class Replayer:
             for each, other in targets.items()
             if not match_names([other], [target])
         ]
-        if self._unknown_outcomes:
-            outcomes = counted(self._unknown_outcomes.total(), "outcome")
-            [(commonest, _)] = self._unknown_outcomes.most_common(1)
-            warnings.append(
-                f"{version} lacks the class of {outcomes}, such as {shown(commonest)}, "
-                "and is counted wrong on those rows."
-            )
+        warnings += self._every.warnings(version)
         if result["held_out"] is False:
             warnings.append(
                 f"{version} learned from rows equal to {result['training_rows']:,} of the "

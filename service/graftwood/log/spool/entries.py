@@ -13,11 +13,6 @@ import orjson
 from graftwood.ingest.requests.batches import Batch
 from graftwood.ingest.requests.rows import sent_in
 from graftwood.ingest.types.rules import Rule, rule_for
-from graftwood.log.ids import grid_ids as grid_ids
-from graftwood.log.ids import id_name as id_name
-from graftwood.log.ids import no_id_warning as no_id_warning
-from graftwood.log.ids import take_column_ids as take_column_ids
-from graftwood.log.ids import take_row_ids as take_row_ids
 from graftwood.log.store.entries import NewEntry
 from graftwood.serving.results import PART_CELLS
 from graftwood.trees.predictor import Prediction, Predictions
@@ -199,23 +194,12 @@ def row_entries(
     predictions: Mapping[int, Prediction],
 ) -> list[NewEntry]:
     """Log entries for rows that were predicted one by one. `predictions` omits failed rows."""
-    time, version, request_id, missing, origin = stamp
+    time, version, request, missing, origin = stamp
     sent, entries = partial(sent_in, rows), []
-    for index, (label, probabilities, node, _, _, _) in predictions.items():
-        row = writer.write(cells[index], sent, index)
+    for at, (label, values, node, _, _, _) in predictions.items():
+        row = writer.write(cells[at], sent, at)
         entries.append(
-            NewEntry(
-                ids[index],
-                time,
-                version,
-                request_id,
-                row,
-                label,
-                probabilities,
-                node,
-                missing,
-                origin,
-            )
+            NewEntry(ids[at], time, version, request, row, label, values, node, missing, origin)
         )
     return entries
 
@@ -228,24 +212,15 @@ def batch_entries(
     predictions: Predictions,
 ) -> Iterator[NewEntry]:
     """Yield a log entry for each row of a batch that did not fail."""
-    time, version, request_id, missing, origin = stamp
-    size = PART_CELLS // (len(batch.cells) + predictions.probabilities.shape[1]) + 1
+    time, version, request, missing, origin = stamp
+    size = PART_CELLS // (len(batch.cells) + predictions.values.shape[1]) + 1
     for start in range(0, len(ids), size):
         part = np.s_[start : start + size]
-        columns = (batch.cells.T, predictions.labels, predictions.probabilities, predictions.nodes)
+        columns = (batch.cells.T, predictions.labels, predictions.values, predictions.nodes)
         answers = zip(ids[part], *(column[part].tolist() for column in columns), strict=True)
-        for index, (id_, cells, label, probabilities, node) in enumerate(answers, start):
+        for index, (id_, cells, label, values, node) in enumerate(answers, start):
             if index not in batch.errors:
                 row, decided = writer.write(cells, batch.value, index), None if node < 0 else node
                 yield NewEntry(
-                    id_,
-                    time,
-                    version,
-                    request_id,
-                    row,
-                    label,
-                    probabilities,
-                    decided,
-                    missing,
-                    origin,
+                    id_, time, version, request, row, label, values, decided, missing, origin
                 )

@@ -22,7 +22,7 @@ from graftwood.log.spool.spool import Spool
 from graftwood.log.spool.streams import Stream, streams_in
 from graftwood.log.store import shipping
 from graftwood.log.store.entries import NewEntry, add_entries
-from graftwood.log.store.logs import lock_log, read_classes
+from graftwood.log.store.logs import lock_log, read_targets
 from graftwood.log.store.shipping import Cause, Loss
 from graftwood.periodic import Periodic
 from graftwood.registry.records import Model, SpoolStream, Version
@@ -100,7 +100,7 @@ def _of_this_model(session: Session, model: str, shipped: EntriesByVersions) -> 
     numbers = dict(session.execute(held).all())
     last = session.scalar(select(Model.last_number).filter_by(name=model)) or 0
     deleted = set(range(1, last + 1)).difference(numbers.values())
-    remembered = deleted.intersection(read_classes(session, key)) if key else set()
+    remembered = deleted.intersection(read_targets(session, key)) if key else set()
     kept, unknown = [], []
     for version_ids, entries in shipped.items():
         known = {*remembered, *map(numbers.get, version_ids)} if key else set()

@@ -13,8 +13,13 @@ from graftwood.log.spool.streams import Stream, encode, streams_in
 from graftwood.log.store.entries import NewEntry
 from graftwood.periodic import Periodic
 from graftwood.registry import installation
-from graftwood.registry.files.marks import UNMARKED_STREAM, SpoolFolder, sync
-from graftwood.registry.installation import UNMARKED, ForeignStoreError
+from graftwood.registry.files.storage import sync
+from graftwood.registry.installation import (
+    UNMARKED,
+    UNMARKED_STREAM,
+    ForeignStoreError,
+    SpoolFolder,
+)
 from graftwood.registry.records import Installation
 from graftwood.registry.sql.database import Database
 from graftwood.settings import MIB, Settings

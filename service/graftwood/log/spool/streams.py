@@ -42,8 +42,8 @@ def encode(model: str, version_ids: Sequence[str], entries: Sequence[NewEntry]) 
         parts = (entries[start : start + ENTRIES_A_LINE] for start in starts)
         return b"".join(encode(model, version_ids, part) for part in parts)
     cells = [
-        (id, time, version, request, row.decode(), label, shares, node, missing, origin)
-        for id, time, version, request, row, label, shares, node, missing, origin in entries
+        (id, time, version, request, row.decode(), label, values, node, missing, origin)
+        for id, time, version, request, row, label, values, node, missing, origin in entries
     ]
     body = orjson.dumps((model, version_ids, cells), option=orjson.OPT_SERIALIZE_NUMPY)
     return b"%08x %08x %b\n" % (len(body), crc32(body), body)

@@ -15,13 +15,14 @@ from graftwood.errors import InputError
 from graftwood.log.store import removal
 from graftwood.log.store.logs import (
     DAY_SECONDS,
+    Actual,
     find_log,
     hidden_loads,
     is_shown,
-    keep_classes,
+    keep_targets,
     lock_log,
     opaque_key,
-    read_classes,
+    read_targets,
     take_numbers,
 )
 from graftwood.log.store.outcomes import JOINED, Candidate, find_outcomes, rematch_outcomes
@@ -32,6 +33,9 @@ from graftwood.registry.models import get_model
 from graftwood.registry.records import Log, LogEntry, LogOutcome, Origin, Source
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, insert_rows
+from graftwood.trees.predictor import MissingRule
+from graftwood.trees.targets.outputs import answer_fields
+from graftwood.trees.targets.target import Target
 
 ENTRIES_AT_ONCE = 2000
 BYTES_AT_ONCE = 2**21
@@ -51,8 +55,8 @@ class NewEntry(NamedTuple):
     version: int
     request_id: str | None
     row: bytes  # a JSON object of the features as read
-    label: int  # the answer's place among the version's classes
-    probabilities: Sequence[float]  # a tuple or list, in the order of those classes
+    label: int  # this and `values` are the prediction's, of which the target makes the answer
+    values: Sequence[float]  # a tuple or a list
     node: int | None  # None for a blend
     missing: str | None  # the request's rule for missing values, if it named one
     origin: int = Origin.REQUEST.value
@@ -67,12 +71,23 @@ class Entry:
     version: int
     request_id: str | None
     row: dict[str, Cell]
-    class_name: str
-    probabilities: dict[str, float]
+    target: Target
+    label: int
+    values: list[float]
     node: int | None
-    missing: str | None
-    outcome: str | None
+    missing: MissingRule | None
+    outcome: Actual | None
     source: Source = "request"
+
+    @property
+    def answer(self) -> dict[str, Any]:
+        """The target's outputs, such as `class` and `probabilities`."""
+        return answer_fields(self.target.outputs, self.label, self.values)
+
+    @property
+    def predicted(self) -> Any:
+        """The first of those, which is the answer itself."""
+        return self.target.outputs[0].of_row(self.label, self.values)
 
 
 def add_entries(session: Session, model: str, entries: Sequence[NewEntry]) -> int:
@@ -96,13 +111,13 @@ def _still_wanted(
     session: Session, log: int, model: str, entries: Sequence[NewEntry]
 ) -> Sequence[NewEntry]:
     versions = {entry.version for entry in entries}
-    classes = keep_classes(session, log, model, versions)
-    if not versions <= classes.keys():
-        entries = [entry for entry in entries if entry.version in classes]
+    targets = keep_targets(session, log, model, versions)
+    if not versions <= targets.keys():
+        entries = [entry for entry in entries if entry.version in targets]
     # One such entry would break every later reading of the log.
-    for version, label, size in {(e.version, e.label, len(e.probabilities)) for e in entries}:
-        if not 0 <= label < size == len(classes[version]):
-            raise ValueError(f"An entry's answer does not fit the classes of version {version}.")
+    for version, label, size in {(e.version, e.label, len(e.values)) for e in entries}:
+        if not _fits(targets[version], label, size):
+            raise ValueError(f"An entry's answer does not fit the target of version {version}.")
     if entries and (erased := removal.erased_since(session, log, min(e.time for e in entries))):
         entries = [
             entry
@@ -110,6 +125,11 @@ def _still_wanted(
             if entry.id is None or entry.time > erased.get(removal.id_digest(entry.id), 0)
         ]
     return entries
+
+
+def _fits(target: Target, label: int, value_count: int) -> bool:
+    places = {place for output in target.outputs for place in output.places}
+    return value_count == len(places) and 0 <= label < (len(target.outputs[0].labels) or 1)
 
 
 def erased_ids(session: Session, log: int, ids: Iterable[str | None], since: float) -> set[str]:
@@ -126,18 +146,18 @@ def _store(
         *entries, strict=True
     )
     numbers, loads = range(first, first + len(entries)), [None] * len(entries)
-    probabilities = [orjson.dumps(each).decode() for each in floats]
+    values = [orjson.dumps(each).decode() for each in floats]
     cells = ([log] * len(entries), times, numbers, ids, versions, requests, map(bytes.decode, rows))
-    stored = zip(*cells, labels, probabilities, nodes, rules, origins, loads, strict=True)
+    stored = zip(*cells, labels, values, nodes, rules, origins, loads, strict=True)
     insert_rows(session.connection(), cast("Table", LogEntry.__table__), stored)
 
     days = [time - time % DAY_SECONDS for time in times]
-    alike = Counter(zip(days, versions, nodes, labels, probabilities, origins, loads, strict=True))
+    alike = Counter(zip(days, versions, nodes, labels, values, origins, loads, strict=True))
     for answer, count in alike.items():
         changes.count(CountedAnswer(*answer), None, count)
 
     if outcomes := find_outcomes(session, log, set(ids) - {None}):
-        answers = zip(times, versions, nodes, labels, probabilities, origins, loads, strict=True)
+        answers = zip(times, versions, nodes, labels, values, origins, loads, strict=True)
         offered = [
             (row_id, Candidate(number, CountedAnswer(*answer)))
             for row_id, number, answer in zip(ids, numbers, answers, strict=True)
@@ -217,7 +237,7 @@ def read_entries(
 
 
 def _entries(session: Session, log: int, found: Sequence[Row[*tuple[Any, ...]]]) -> list[Entry]:
-    classes = read_classes(session, log)
+    targets = read_targets(session, log)
     return [
         Entry(
             id=row_id,
@@ -225,15 +245,16 @@ def _entries(session: Session, log: int, found: Sequence[Row[*tuple[Any, ...]]])
             version=version,
             request_id=request,
             row=orjson.loads(row),
-            class_name=names[label],
-            probabilities=dict(zip(names, orjson.loads(shares), strict=True)),
+            target=target,
+            label=label,
+            values=orjson.loads(values),
             node=node,
             missing=rule,
             outcome=outcome,
             source=Origin(how).source,
         )
-        for time, _, row_id, version, request, row, label, shares, node, rule, how, outcome in found
-        if (names := classes.get(version))  # none if the model has just been deleted
+        for time, _, row_id, version, request, row, label, values, node, rule, how, outcome in found
+        if (target := targets.get(version))  # none if the model has just been deleted
     ]
 
 

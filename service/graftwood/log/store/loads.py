@@ -16,7 +16,7 @@ from sqlalchemy import ColumnElement, Table, delete, exists, func, select, updat
 from sqlalchemy.orm import Session
 
 from graftwood.log.store.entries import ENTRIES_AT_ONCE, erased_ids
-from graftwood.log.store.logs import keep_classes, lock_log, opaque_key, take_numbers
+from graftwood.log.store.logs import keep_targets, lock_log, opaque_key, take_numbers
 from graftwood.log.store.outcomes import (
     Candidate,
     Outcome,
@@ -53,7 +53,7 @@ class BulkLoad:
     def begin(cls, session: Session, job: Job, time: float, versions: Iterable[int]) -> Self:
         if (log := lock_log(session, job.model)) is None:
             raise StoppedError  # The model is deleted, which it can be only once the job has ended.
-        keep_classes(session, log, job.model, versions)
+        keep_targets(session, log, job.model, versions)
         number = take_numbers(session, log, 1)
         owner = {"job": job.id, "attempt": job.attempt}
         session.add(LogLoad(log=log, number=number, time=time, **owner))
@@ -115,9 +115,8 @@ class BulkLoad:
         )
 
         changes = TallyChanges()
-        of_leaf = pl.when(pl.col("node").is_not_null()).then(
-            "probabilities"
-        )  # a blend is tallied without its probabilities
+        # A blend is tallied without its values.
+        of_leaf = pl.when(pl.col("node").is_not_null()).then("probabilities")
         for *answer, rows in batch.group_by("version", "node", "label", of_leaf).len().iter_rows():
             counted = CountedAnswer.from_row([self.time, *answer, origin, self.number])
             changes.count(counted, None, rows)

@@ -1,8 +1,7 @@
 """A model's log as a whole: turning it on and off, finding and locking it, and what it holds."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal, TypedDict
 
 from sqlalchemy import (
     BigInteger,
@@ -20,6 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Session
 
+from graftwood.declaration import Option
 from graftwood.errors import InputError
 from graftwood.registry import history
 from graftwood.registry.models import bump_revision, get_model, lock_model
@@ -33,13 +33,15 @@ from graftwood.registry.records import (
     LogTally,
     LogVersion,
     Model,
+    Now,
     Version,
 )
-from graftwood.registry.sql.clock import Now
 from graftwood.registry.versions import read_document
+from graftwood.trees.document.format import target_of
+from graftwood.trees.targets.target import Target
 
-Classes = dict[int, tuple[str, ...]]
-"""Each version's class names, by version number."""
+Actual = str
+"""What an outcome says that the target turned out to be: the name of a class."""
 DAY_SECONDS = 86_400
 MAX_DAYS = 36_500
 USE_SECONDS = 3600
@@ -110,35 +112,43 @@ def record_use(
         history.record(session, action, by, model=model, subject=str(count))
 
 
-def read_classes(session: Session, log: int) -> Classes:
+def read_targets(session: Session, log: int) -> dict[int, Target]:
+    """The target of each version in a log, by number. It gives an entry's numbers their meaning."""
     kept = select(LogVersion.version, LogVersion.classes).filter_by(log=log)
-    return {version: tuple(classes) for version, classes in session.execute(kept)}
+    return {
+        version: target_of({"target": "", "classes": names})
+        for version, names in session.execute(kept)
+    }
 
 
-def keep_classes(session: Session, log: int, model: str, versions: Iterable[int]) -> Classes:
-    """Copy these versions' classes into the locked log, so that entries outlive their version.
+def keep_targets(
+    session: Session, log: int, model: str, versions: Iterable[int]
+) -> dict[int, Target]:
+    """Copy these versions' targets into the locked log, so that entries outlive their version.
 
     Returns all that the log has. A version of a deleted model of the same name is not among them.
     """
-    classes = read_classes(session, log)
-    for number in set(versions) - classes.keys():
+    targets = read_targets(session, log)
+    for number in set(versions) - targets.keys():
         if version_id := session.scalar(select(Version.id).filter_by(model=model, number=number)):
-            names = read_document(session, version_id, "signature")["classes"]
-            session.add(LogVersion(log=log, version=number, classes=names))
+            target = targets[number] = version_target(session, version_id)
+            session.add(LogVersion(log=log, version=number, classes=list(target.outputs[0].labels)))
             session.flush()
-            classes[number] = tuple(names)
-    return classes
+    return targets
 
 
-@dataclass(frozen=True)
-class LogState:
+def version_target(session: Session, version_id: str) -> Target:
+    return target_of(read_document(session, version_id, "signature"))
+
+
+class LogState(TypedDict):
     """Whether a log is on, and what it holds. `days` and `entries` stay when it is turned off."""
 
     on: bool
     id_column: str | None
     days: int | None
     entries: int
-    waiting_outcomes: int  # that have no entry
+    waiting_outcomes: Annotated[int, Option("Outcomes that have found no entry yet.")]
 
 
 def turn_on(

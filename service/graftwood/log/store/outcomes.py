@@ -1,4 +1,4 @@
-"""Storing outcomes (the true classes of logged rows), and matching each to one log entry.
+"""Storing outcomes (what came of logged rows), and matching each to one log entry.
 
 An id has one outcome. It belongs to the id's latest entry that was made before the outcome was
 sent or, if there is none, to the first that is made afterwards. So it does not matter in what order
@@ -14,13 +14,12 @@ from sqlalchemy import Table, and_, select
 from sqlalchemy.orm import Session, aliased
 
 from graftwood.errors import ConflictError
-from graftwood.log.store.logs import find_log, is_shown, lock_log, opaque_key, record_use
+from graftwood.log.store.logs import Actual, find_log, is_shown, lock_log, opaque_key, record_use
 from graftwood.log.store.tallies import COUNTED_BY, CountedAnswer, TallyChanges
 from graftwood.registry.models import get_model
 from graftwood.registry.records import LogEntry, LogOutcome, Origin, OutcomeDataset
 from graftwood.registry.sql.database import insert
 from graftwood.registry.sql.queries import text_values, upsert_rows
-from graftwood.trees.reading.categories import CategoryRule
 
 IDS_AT_ONCE = 2000
 REPLACE = (
@@ -49,26 +48,15 @@ class Candidate(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    class_name: str
+    actual: Actual
     time: float
     entry: Candidate | None
 
 
-def as_spelled_in(classes: Sequence[str], outcome: str) -> str:
-    """An outcome as a version with these classes spells it, or unchanged if it has no such class.
-
-    An outcome is stored as one version spells it, and another may write `Yes` for `yes`.
-    """
-    if outcome in classes:
-        return outcome
-    place = CategoryRule(classes)(outcome)
-    return classes[int(place)] if place >= 0 else outcome
-
-
 def add_outcomes(
-    session: Session, model: str, pairs: Iterable[tuple[str, str]], by: str | None = None
+    session: Session, model: str, pairs: Iterable[tuple[str, Actual]], by: str | None = None
 ) -> OutcomeCounts:
-    """Record pairs of an id, from `id_text`, and a class. An id's last pair counts.
+    """Record pairs of an id, from `id_text`, and its outcome. An id's last pair counts.
 
     Returns how many of the pairs found an entry and how many wait for one. The log stays locked
     until commit, so give a large number to several transactions. History counts the outcomes
@@ -81,19 +69,19 @@ def add_outcomes(
     listed, matched, replaced, changes = list(pairs), 0, 0, TallyChanges()
     for start in range(0, len(listed), IDS_AT_ONCE):
         some = listed[start : start + IDS_AT_ONCE]
-        classes, now = dict(some), time.time()
-        latest = _latest_entries(session, log, classes, with_what_ifs=False)
-        if rest := classes.keys() - latest.keys():
+        actuals, now = dict(some), time.time()
+        latest = _latest_entries(session, log, actuals, with_what_ifs=False)
+        if rest := actuals.keys() - latest.keys():
             latest |= _latest_entries(session, log, rest, with_what_ifs=True)
         new = {}
-        for row_id, class_name in classes.items():
+        for row_id, actual in actuals.items():
             entry = latest.get(row_id)
             # The clock of the machine that answered may be ahead of this one's.
-            new[row_id] = Outcome(class_name, max(now, entry.answer.time) if entry else now, entry)
-        old = find_outcomes(session, log, classes)
+            new[row_id] = Outcome(actual, max(now, entry.answer.time) if entry else now, entry)
+        old = find_outcomes(session, log, actuals)
         _replace(session, log, old, new, changes)
         replaced += sum(
-            (each.class_name, each.entry) != (new[row_id].class_name, new[row_id].entry)
+            (each.actual, each.entry) != (new[row_id].actual, new[row_id].entry)
             for row_id, each in old.items()
         )
         matched += sum(row_id in latest for row_id, _ in some)
@@ -153,9 +141,9 @@ def find_outcomes(session: Session, log: int, ids: Collection[str]) -> dict[str,
     )
     outcomes = {}
     for row in session.connection().execute(query):
-        row_id, class_name, sent, number = row[:4]
+        row_id, actual, sent, number = row[:4]
         entry = None if number is None else Candidate(number, CountedAnswer.from_row(row))
-        outcomes[row_id] = Outcome(class_name, sent, entry)
+        outcomes[row_id] = Outcome(actual, sent, entry)
     return outcomes
 
 
@@ -194,11 +182,11 @@ def _replace(
 ) -> None:
     """Store the `new` outcomes, and count their entries under them rather than under the `old`."""
     rows = []
-    for row_id, (class_name, sent, entry) in new.items():
+    for row_id, (actual, sent, entry) in new.items():
         if (before := old.get(row_id)) and before.entry:
-            changes.move(before.entry.answer, before.class_name, None)
+            changes.move(before.entry.answer, before.actual, None)
         if entry:
-            changes.move(entry.answer, None, class_name)
+            changes.move(entry.answer, None, actual)
         place = (float(entry.answer.time), entry.number) if entry else (None, None)
-        rows.append((log, row_id, orjson.dumps(class_name).decode(), sent, *place))
+        rows.append((log, row_id, orjson.dumps(actual).decode(), sent, *place))
     upsert_rows(session.connection(), cast("Table", LogOutcome.__table__), rows, REPLACE)

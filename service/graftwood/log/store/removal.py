@@ -17,9 +17,9 @@ from graftwood.registry.records import (
     LogErasure,
     LogOutcome,
     Model,
+    Now,
     SpoolStream,
 )
-from graftwood.registry.sql.clock import Now
 from graftwood.registry.sql.database import insert
 from graftwood.registry.sql.queries import text_values
 
@@ -42,7 +42,7 @@ def remove_entries(session: Session, log: int, *which: ColumnElement[bool]) -> l
         outcome = outcomes.get(entry.id)
         if outcome and outcome.entry and outcome.entry.number == entry.number:
             joined.append(entry.id)
-            changes.count(CountedAnswer.from_row(entry), outcome.class_name, -1)
+            changes.count(CountedAnswer.from_row(entry), outcome.actual, -1)
         else:
             changes.count(CountedAnswer.from_row(entry), None, -1)
     theirs = LogOutcome.id.in_(select(text_values(session, joined).c.value))

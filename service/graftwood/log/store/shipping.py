@@ -1,17 +1,17 @@
 """How far each stream of a spool has been shipped, and the gaps where entries never arrived."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple, cast
+from typing import Annotated, Literal, NamedTuple, TypedDict, cast
 
 from sqlalchemy import Select, delete, func, select, update
 from sqlalchemy.orm import Session
 
+from graftwood.declaration import Option
+from graftwood.log.store import logs
 from graftwood.log.store.logs import KEPT_SINCE
 from graftwood.registry.names import new_id
-from graftwood.registry.records import LogGap, Model, SpoolStream
-from graftwood.registry.sql.clock import Now
+from graftwood.registry.records import LogGap, Model, Now, SpoolStream
 from graftwood.registry.sql.database import insert
 
 SILENT_SECONDS = 30
@@ -31,15 +31,19 @@ DETAILS: dict[Cause, str] = {
 }
 
 
-@dataclass(frozen=True)
-class Gap:
-    """A period in which log entries were lost, or may have been. What is not known is None."""
+class Gap(TypedDict):
+    """A period in which log entries were lost, or may have been."""
 
     since: datetime
-    until: datetime | None
+    until: Annotated[datetime | None, Option("Null while it is open.")]
     cause: Cause
-    entries: int | None
+    entries: Annotated[int | None, Option("How many were lost, if known.")]
     detail: str
+
+
+class LogJson(logs.LogState):
+    model: str
+    gaps: Annotated[list[Gap], Option("When entries were lost, or may have been.")]
 
 
 class Loss(NamedTuple):
@@ -128,7 +132,11 @@ def read_gaps(session: Session, model: str) -> list[Gap]:
         for gap in session.scalars(recorded.limit(MOST_GAPS))
     ]
     gaps += [_gap(since, None, "silent", None) for name, since in _silent(session) if name == model]
-    return sorted(gaps, key=lambda gap: gap.since, reverse=True)[:MOST_GAPS]
+    return sorted(gaps, key=lambda gap: gap["since"], reverse=True)[:MOST_GAPS]
+
+
+def describe_log(session: Session, model: str) -> LogJson:
+    return {"model": model, **logs.state(session, model), "gaps": read_gaps(session, model)}
 
 
 def forget_gaps(session: Session) -> None:
@@ -171,7 +179,7 @@ def _silent(session: Session) -> list[tuple[str, datetime]]:
 
 
 def _gap(since: datetime, until: datetime | None, cause: Cause, entries: int | None) -> Gap:
-    return Gap(since, until, cause, entries, DETAILS[cause])
+    return Gap(since=since, until=until, cause=cause, entries=entries, detail=DETAILS[cause])
 
 
 def _instant(seconds: float) -> datetime:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Annotated
 
 import orjson
 from sqlalchemy import Text, cast, func, select
 from sqlalchemy.orm import Session
 
+from graftwood.declaration import Invalid, Option
 from graftwood.errors import ConflictError
 from graftwood.log.store.entries import Entry, read_entries
 from graftwood.log.store.logs import DAY_SECONDS, find_log, is_shown, opaque_key
@@ -93,6 +95,23 @@ class Span:
         what = "entry with an outcome" if self.only_with_outcome else "entry"
         when = " in the time asked for" if self.since or self.until else ""
         return ConflictError("log_empty", f"The log of {self.model!r} has no {what}{when}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpanRequest:
+    """The part of a job's request that chooses a span."""
+
+    since: Annotated[
+        datetime | None, Option("Only entries from this date or time on, in UTC.", example=None)
+    ] = None
+    until: Annotated[datetime | None, Option("Only entries before this.", example=None)] = None
+
+    def __post_init__(self) -> None:
+        if self.since and self.until and self.since >= self.until:
+            raise Invalid("must be earlier than `until`", at="since")
+
+    def span(self, model: str, *, only_with_outcome: bool = False) -> Span:
+        return Span(model, self.since, self.until, only_with_outcome)
 
 
 def _midnight(time: datetime) -> datetime:

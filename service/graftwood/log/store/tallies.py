@@ -11,13 +11,14 @@ from functools import cache
 from typing import Any, NamedTuple, cast
 
 import orjson
-from sqlalchemy import Table, delete, select
+from sqlalchemy import Table, Text, delete, func, select
+from sqlalchemy import cast as sql_cast
 from sqlalchemy.orm import Session
 
-from graftwood.log.store.logs import DAY_SECONDS, find_log, is_shown, read_classes
-from graftwood.log.store.logs import count_entries as count_entries
+from graftwood.log.store.logs import DAY_SECONDS, Actual, find_log, is_shown, read_targets
 from graftwood.registry.records import PINNED, LogEntry, LogTally
 from graftwood.registry.sql.queries import upsert_rows
+from graftwood.trees.targets.target import Target
 
 BLEND_DECIMALS = 3
 FIRST_DAY = date(1970, 1, 1)
@@ -36,18 +37,18 @@ COUNTED_BY = (
 class Tally(NamedTuple):
     """How many entries of one day (UTC) had the same answer and the same outcome.
 
-    `probabilities` follow `classes`, and are exact where a `node` decided. Blends have no node, and
-    hardly any two are equal: theirs are rounded, and left empty until there is an outcome.
+    `values` are exact where a `node` decided. Blends have no node, and hardly any two are equal:
+    their values are rounded, and left empty until there is an outcome.
     """
 
     version: int
     day: date
     node: int | None
-    class_name: str
-    classes: tuple[str, ...]
-    probabilities: tuple[float, ...]
-    outcome: str | None
+    label: int
+    values: tuple[float, ...]
+    outcome: Actual | None
     rows: int
+    target: Target
 
 
 class CountedAnswer(NamedTuple):
@@ -57,7 +58,7 @@ class CountedAnswer(NamedTuple):
     version: int
     node: int | None
     label: int
-    probabilities: str
+    values: str
     origin: int
     load: int | None
 
@@ -68,20 +69,23 @@ class CountedAnswer(NamedTuple):
 
 
 class TallyChanges:
-    """What one transaction adds to a log's tallies and takes from them."""
+    """What one transaction adds to a log's tallies and takes from them.
+
+    Every change to a tally goes through `count`, which alone decides what makes entries alike.
+    """
 
     def __init__(self) -> None:
-        self._rows: Counter[tuple[int, int, int | None, int, str, str | None, bool, int | None]]
+        self._rows: Counter[tuple[int, int, int | None, int, str, Actual | None, bool, int | None]]
         self._rows = Counter()
 
-    def count(self, answer: CountedAnswer, outcome: str | None, rows: int) -> None:
-        time, version, node, label, probabilities, origin, load = answer
+    def count(self, answer: CountedAnswer, outcome: Actual | None, rows: int) -> None:
+        time, version, node, label, values, origin, load = answer
         if node is None:
-            probabilities = "[]" if outcome is None else _rounded(probabilities)
+            values = "[]" if outcome is None else _rounded(values)
         day, is_pinned = int(time // DAY_SECONDS), origin in PINNED
-        self._rows[day, version, node, label, probabilities, outcome, is_pinned, load] += rows
+        self._rows[day, version, node, label, values, outcome, is_pinned, load] += rows
 
-    def move(self, answer: CountedAnswer, old: str | None, new: str | None) -> None:
+    def move(self, answer: CountedAnswer, old: Actual | None, new: Actual | None) -> None:
         """Count an entry under another outcome."""
         self.count(answer, old, -1)
         self.count(answer, new, 1)
@@ -96,10 +100,10 @@ class TallyChanges:
     def write(self, session: Session, log: int) -> None:
         """Apply them, once, to a log that is locked."""
         changed = []
-        for (day, version, node, label, probabilities, outcome, *apart), rows in self._rows.items():
+        for (day, version, node, label, values, outcome, *apart), rows in self._rows.items():
             if rows:
                 named = None if outcome is None else orjson.dumps(outcome).decode()
-                alike = (version, node, label, probabilities, named)
+                alike = (version, node, label, values, named)
                 # Stored digests of plain requests cover `alike` alone.
                 digest = _digest((*alike, *apart) if any(apart) else alike)
                 changed.append((log, day, digest, *alike, rows, *apart))
@@ -110,8 +114,8 @@ class TallyChanges:
             session.connection().execute(emptied)
 
 
-def _rounded(probabilities: str) -> str:
-    rounded = [round(each, BLEND_DECIMALS) for each in orjson.loads(probabilities)]
+def _rounded(values: str) -> str:
+    rounded = [round(each, BLEND_DECIMALS) for each in orjson.loads(values)]
     return orjson.dumps(rounded).decode()
 
 
@@ -145,12 +149,26 @@ def read_tallies(
     return _tallies(session, log, session.connection().execute(query).all())
 
 
+def outcomes_by_day(session: Session, model: str, version: int) -> list[Tally]:
+    """A version's tallies that have an outcome, summed over its nodes and so without values."""
+    if (log := find_log(session, model)) is None:
+        return []
+    alike = LogTally.day, LogTally.label, sql_cast(LogTally.outcome, Text)  # JSON cannot be grouped
+    query = select(*alike, func.sum(LogTally.rows)).filter_by(log=log, version=version)
+    query = query.where(LogTally.outcome.is_not(None), is_shown(LogTally, log)).group_by(*alike)
+    found = [
+        (version, day, None, label, "[]", orjson.loads(outcome), int(rows))
+        for day, label, outcome, rows in session.execute(query)
+    ]
+    return _tallies(session, log, found)
+
+
 def _tallies(session: Session, log: int, found: Iterable[Sequence[Any]]) -> list[Tally]:
-    classes = read_classes(session, log)  # second, so that it has every version that was found
+    targets = read_targets(session, log)  # second, so that it has every version that was found
     as_date = cache(lambda day: FIRST_DAY + timedelta(day))
     parsed = cache(lambda text: tuple(orjson.loads(text)))
     return [
-        Tally(version, as_date(day), node, names[label], names, parsed(text), outcome, rows)
+        Tally(version, as_date(day), node, label, parsed(text), outcome, rows, target)
         for version, day, node, label, text, outcome, rows in found
-        if (names := classes.get(version))
+        if (target := targets.get(version))
     ]

@@ -1,253 +1,129 @@
-"""Routes for a model's prediction log: its entries, their outcomes, and live performance."""
+"""Routes that follow a model in use: its log, outcomes, live performance, replays and traffic."""
 
-from typing import Any, get_args
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated, Any, NotRequired, TypedDict
 
-from marshmallow import Schema, ValidationError, fields, validate, validates_schema
-from sqlalchemy.orm import Session
+from flask import Response
 
-from graftwood.log.erasure import Receipt, erase
+from graftwood.declaration import Invalid, Option
+from graftwood.errors import InputError
+from graftwood.jobs.kinds.log_dataset import LogDatasetRequest
+from graftwood.jobs.kinds.replay import ReplayRequest
+from graftwood.log.erasure import Erasure, erase
 from graftwood.log.ids import checked_id
 from graftwood.log.live.figures import LivePerformance, Period
-from graftwood.log.live.lookup import REASONS, ExplainedEntry, look_up
+from graftwood.log.live.grading import grader_of
+from graftwood.log.live.lookup import REASONS, EntryJson, look_up
 from graftwood.log.live.outcomes import (
-    Recorded,
+    RecordedOutcomes,
     outcomes_in_dataset,
     outcomes_in_json,
     record_outcomes,
 )
 from graftwood.log.live.performance import measure
-from graftwood.log.store import logs, shipping
+from graftwood.log.store import logs
 from graftwood.log.store.logs import MAX_DAYS
+from graftwood.log.store.shipping import LogJson, describe_log
+from graftwood.registry import versions
 from graftwood.registry.sql.queries import Page
+from graftwood.resources import PageQuery, page_of
+from graftwood.serving.answerer import ReasonCount
+from graftwood.serving.traffic import TrafficJson, traffic_report
 from graftwood.web.access import caller
-from graftwood.web.api.arguments import Arguments, json_body
+from graftwood.web.api.arguments import json_body
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.datasets import as_dataset, json_or_file
-from graftwood.web.api.schemas.common import PageQuerySchema, Text, about, page_of
-from graftwood.web.api.schemas.predictions import FallbackSchema, ReasonSchema, reason_count
+from graftwood.web.api.jobs import accept_job, job_route
+from graftwood.web.api.models import VERSION
 from graftwood.web.context import service, transaction
-
-# The schemas.
 
 DEFAULT_DAYS = 90
 
 
-class LogRequestSchema(Schema):
-    id_column = Text(
-        required=True, metadata=about("The column that names a row.", example="customer")
-    )
-    days = fields.Integer(
-        strict=True,
-        validate=validate.Range(1, MAX_DAYS),
-        metadata=about(f"How long entries are kept. By default as before, or {DEFAULT_DAYS}."),
-    )
+class LogRequest(TypedDict):
+    id_column: Annotated[str, Option("The column that names a row.", example="customer")]
+    days: NotRequired[
+        Annotated[
+            int,
+            Option(
+                f"How long entries are kept. By default as before, or {DEFAULT_DAYS}.",
+                least=1,
+                most=MAX_DAYS,
+            ),
+        ]
+    ]
 
 
-class GapSchema(Schema):
-    since = fields.DateTime()
-    until = fields.DateTime(allow_none=True, metadata=about("Null while it is open."))
-    cause = fields.String()
-    entries = fields.Integer(allow_none=True, metadata=about("How many were lost, if known."))
-    detail = fields.String()
+@dataclass(frozen=True, kw_only=True)
+class EntryQuery(PageQuery):
+    id: Annotated[str | None, Option("Without it, the entries of every id.")] = None
+    reasons: Annotated[ReasonCount, Option("How many of the strongest reasons to give.")] = REASONS
 
 
-class LogSchema(Schema):
-    model = fields.String()
-    on = fields.Boolean()
-    id_column = fields.String(allow_none=True)
-    days = fields.Integer(allow_none=True)
-    entries = fields.Integer()
-    waiting_outcomes = fields.Integer(metadata=about("Outcomes that have found no entry yet."))
-    gaps = fields.List(
-        fields.Nested(GapSchema), metadata=about("When entries were lost, or may have been.")
-    )
+class ErasureQuery(TypedDict):
+    id: str
 
 
-class EntryQuerySchema(PageQuerySchema):
-    id = Text(metadata=about("Without it, the entries of every id."))
-    reasons = reason_count("How many of the strongest reasons to give.", load_default=REASONS)
+def _listed(given: object) -> object:
+    """Leave each outcome to `outcomes_in_json`, which is far quicker over so many."""
+    if not isinstance(given, list):
+        raise Invalid('must be a list of objects, such as [{"id": "c7", "class": "paid"}]')
+    return given
 
 
-class EntrySchema(Schema):
-    id = fields.String(allow_none=True)
-    time = fields.DateTime()
-    version = fields.Integer()
-    request_id = fields.String(allow_none=True)
-    source = fields.String(metadata=about("`request`, or `score` for a row of a scored file."))
-    row = fields.Dict(metadata=about("The features as they were read. Null is missing."))
-    label = fields.String(data_key="class")
-    probabilities = fields.Dict(fields.String(), fields.Float())
-    node = fields.Integer(allow_none=True, metadata=about("The deciding node; null for a blend."))
-    outcome = fields.String(allow_none=True)
-    missing = fields.List(fields.String(), metadata=about("Tested features that had no value."))
-    fallback = fields.Nested(FallbackSchema, allow_none=True)
-    segment = fields.String(allow_none=True, metadata=about("The nearest name on its path."))
-    path = fields.List(
-        fields.Dict(),
-        allow_none=True,
-        metadata=about("The tests passed. It and what follows are null if the version is deleted."),
-    )
-    reasons = fields.List(fields.Nested(ReasonSchema), allow_none=True)
-    explain = fields.Dict(allow_none=True, metadata=about("As in a prediction."))
+SentOutcome = TypedDict("SentOutcome", {"id": str | float, "class": str | float | bool})
 
 
-EntryPageSchema = page_of(EntrySchema)
-
-
-class ErasureQuerySchema(Schema):
-    id = Text(required=True)
-
-
-class ErasedCopySchema(Schema):
-    kind = fields.String(
-        metadata=about("`dataset`, `score_file`, `replay`, `traffic` or a waiting `outcome`.")
-    )
-    id = fields.String(
-        allow_none=True, metadata=about("The dataset's or the job's id, or the version's number.")
-    )
-    rows = fields.Integer(metadata=about("How many of its rows were the id's."))
-    detail = fields.String()
-
-
-class ErasureSchema(Schema):
-    erased = fields.Integer(metadata=about("How many entries the id had."))
-    copies = fields.List(
-        fields.Nested(ErasedCopySchema),
-        metadata=about("Each other place that the id was taken out of."),
-    )
-
-
-def _is_list(value: object) -> None:
-    if not isinstance(value, list):
-        raise ValidationError('Must be a list of objects, such as [{"id": "c7", "class": "paid"}].')
-
-
-class OutcomesRequestSchema(Schema):
-    outcomes = fields.Raw(  # Raw, because a schema is slow over so many.
-        validate=_is_list,
-        metadata=about(
+class OutcomesRequest(TypedDict, total=False):
+    outcomes: Annotated[
+        list[SentOutcome],
+        Option(
             "An id and the class that it turned out to have, for each.",
-            type="array",
-            items={"type": "object", "required": ["id", "class"]},
             example=[{"id": "c7", "class": "paid"}],
+            parse=_listed,
         ),
-    )
-    dataset = Text(metadata=about("In place of `outcomes`: a dataset's id."))
-    id_column = Text(metadata=about("The dataset's column of ids. By default, the log's."))
-    target = Text(metadata=about("Its column of classes. By default, the latest version's target."))
-
-    @validates_schema
-    def one_source(self, given: dict[str, Any], **_: Any) -> None:
-        if ("outcomes" in given) == ("dataset" in given):
-            raise ValidationError("Give either outcomes or dataset.")
-        if "outcomes" in given and len(given) > 1:
-            raise ValidationError("id_column and target go only with a dataset.")
+    ]
+    dataset: Annotated[str, Option("In place of `outcomes`: a dataset's id.")]
+    id_column: Annotated[str, Option("The dataset's column of ids. By default, the log's.")]
+    target: Annotated[
+        str, Option("Its column of outcomes. By default, the latest version's target.")
+    ]
 
 
-class RecordedOutcomesSchema(Schema):
-    matched = fields.Integer(metadata=about("Outcomes that found an entry."))
-    unmatched = fields.Integer(metadata=about("The rest, which are kept until an entry arrives."))
-    warnings = fields.List(fields.String())
+@dataclass(frozen=True, kw_only=True)
+class PerformanceQuery:
+    period: Period = "week"
+    since: Annotated[date | None, Option("Only the answers given from this day on, in UTC.")] = None
 
 
-class PerformanceQuerySchema(Schema):
-    period = fields.String(load_default="week", validate=validate.OneOf(get_args(Period)))
-    since = fields.Date(metadata=about("Only the answers given from this day on, in UTC."))
+@dataclass(frozen=True)
+class TrafficQuery:
+    hours: Annotated[int, Option("How far back.", least=1, most=100_000)] = 168
 
-
-def _interval() -> fields.List[float]:
-    return fields.List(fields.Float(), allow_none=True, metadata=about("Wilson's, at 95%."))
-
-
-class LiveFiguresSchema(Schema):
-    rows = fields.Integer()
-    rows_with_outcome = fields.Integer()
-    correct = fields.Integer()
-    accuracy = fields.Float(allow_none=True, metadata=about("Of the rows with an outcome."))
-    accuracy_interval = _interval()
-    auc = fields.Float(allow_none=True, metadata=about("Null until outcomes have two classes."))
-
-
-class LivePeriodSchema(LiveFiguresSchema):
-    start = fields.Date()
-
-
-class LiveLeafSchema(Schema):
-    node = fields.Integer(allow_none=True, metadata=about("Null for blends."))
-    label = fields.String(data_key="class", metadata=about("What it answered."))
-    rows = fields.Integer()
-    rows_with_outcome = fields.Integer()
-    promised = fields.Float(allow_none=True, metadata=about("The probability given to `class`."))
-    rate = fields.Float(allow_none=True, metadata=about("The share that turned out so."))
-    interval = _interval()
-    outcomes = fields.Dict(fields.String(), fields.Integer(), metadata=about("Rows by outcome."))
-
-
-class LiveVersionSchema(LiveFiguresSchema):
-    version = fields.Integer()
-    deleted = fields.Boolean()
-    periods = fields.List(fields.Nested(LivePeriodSchema))
-    leaves = fields.List(fields.Nested(LiveLeafSchema))
-    leaves_left_out = fields.Integer(metadata=about("The least busy, if they are many."))
-
-
-class CanarySpanSchema(Schema):
-    since = fields.DateTime()
-    until = fields.DateTime(allow_none=True)
-    canary = fields.Nested(LiveFiguresSchema)
-    production = fields.Nested(LiveFiguresSchema)
-
-
-class CanaryFiguresSchema(Schema):
-    version = fields.Integer()
-    against = fields.Integer(metadata=about("Production's version."))
-    spans = fields.List(
-        fields.Nested(CanarySpanSchema), metadata=about("One for each share, the latest first.")
-    )
-    accuracy = fields.Float(allow_none=True, metadata=about("Null until both have outcomes."))
-    against_accuracy = fields.Float(allow_none=True)
-    standing = fields.String(
-        allow_none=True, metadata=about("`above` or `below`, if the canary clearly is.")
-    )
-
-
-class LivePerformanceSchema(LiveFiguresSchema):
-    model = fields.String()
-    period = fields.String()
-    since = fields.Date(allow_none=True)
-    versions = fields.List(fields.Nested(LiveVersionSchema), metadata=about("Newest first."))
-    periods = fields.List(fields.Nested(LivePeriodSchema), metadata=about("Oldest first."))
-    canary = fields.Nested(
-        CanaryFiguresSchema,
-        allow_none=True,
-        metadata=about("Production's canary against production, since the canary began."),
-    )
-
-
-# The routes.
 
 routes = RouteGroup("Log", "What a model answered, and what came of it.")
 LOG = "/models/<name>/log"
 
 
-@routes.add("GET", LOG, role="edit", returns=LogSchema)
-def get_log(name: str) -> dict[str, Any]:
+@routes.add("GET", LOG, role="edit", returns=LogJson)
+def get_log(name: str) -> LogJson:
     """Read the state of a model's prediction log"""
     service().shipper.catch_up()
     with transaction() as session:
-        return _described(session, name)
+        return describe_log(session, name)
 
 
-@routes.add("PUT", LOG, role="admin", body=json_body(LogRequestSchema), returns=LogSchema)
-def turn_log_on(name: str, body: Arguments) -> dict[str, Any]:
+@routes.add("PUT", LOG, role="admin", body=json_body(LogRequest), returns=LogJson)
+def turn_log_on(name: str, body: LogRequest) -> LogJson:
     """Turn a model's prediction log on, or change it
 
     Fewer `days` also expire the entries that are there already.
     """
     with transaction() as session:
-        days = body.get("days") or logs.state(session, name).days or DEFAULT_DAYS
+        days = body.get("days") or logs.state(session, name)["days"] or DEFAULT_DAYS
         logs.turn_on(session, name, body["id_column"], days, caller().id)
-        described = _described(session, name)
+        described = describe_log(session, name)
     service().catalog.catch_up()
     return described
 
@@ -263,23 +139,21 @@ def turn_log_off(name: str) -> None:
     service().catalog.catch_up()
 
 
-@routes.add("GET", f"{LOG}/entries", role="edit", query=EntryQuerySchema, returns=EntryPageSchema)
-def list_entries(name: str, query: Arguments) -> Page[ExplainedEntry]:
+@routes.add("GET", f"{LOG}/entries", role="edit", query=EntryQuery, returns=page_of(EntryJson))
+def list_entries(name: str, query: EntryQuery) -> Page[EntryJson]:
     """Look up the answers given for an id, newest first"""
     service().shipper.catch_up()
-    return look_up(service().backend, name, query.pop("id", None), **query, by=caller().id)
+    page = look_up(service().backend, name, **vars(query), by=caller().id)
+    return Page([each.as_json() for each in page.items], page.next)
 
 
-@routes.add(
-    "DELETE", f"{LOG}/entries", role="admin", query=ErasureQuerySchema, returns=ErasureSchema
-)
-def erase_entries(name: str, query: Arguments) -> Receipt:
+@routes.add("DELETE", f"{LOG}/entries", role="admin", query=ErasureQuery, returns=Erasure)
+def erase_entries(name: str, query: ErasureQuery) -> Erasure:
     """Erase an id from the log, and from the copies that were made or taken in for it
 
     The copies are datasets made from the log, outcome files, scored files and their scores,
     replays' samples, and rare values in the traffic. An interrupted erasure can be repeated.
     """
-
     row_id = checked_id(query["id"])
     service().shipper.catch_up()
     service().recorder.flush()
@@ -290,22 +164,28 @@ def erase_entries(name: str, query: Arguments) -> Receipt:
     "POST",
     "/models/<name>/outcomes",
     role="edit",
-    body=json_or_file(OutcomesRequestSchema),
-    returns=RecordedOutcomesSchema,
+    body=json_or_file(OutcomesRequest),
+    returns=RecordedOutcomes,
     refuses=[409],
 )
-def send_outcomes(name: str, body: Arguments) -> Recorded:
+def send_outcomes(name: str, body: OutcomesRequest) -> RecordedOutcomes:
     """Record what came of some answers
 
     An outcome belongs to the latest entry of its id, and replaces any that the id had.
     """
+    if ("outcomes" in body) == ("dataset" in body):
+        raise InputError("invalid_option", "Give either outcomes or dataset.")
+    if "outcomes" in body and len(body) > 1:
+        raise InputError("invalid_option", "id_column and target go only with a dataset.")
     backend = service().backend
     with as_dataset(body) as given:
         if "dataset" in given:
             columns = given.get("id_column"), given.get("target")
             sent = outcomes_in_dataset(backend, name, given["dataset"], *columns)
         else:
-            sent = outcomes_in_json(given["outcomes"])
+            with transaction() as session:
+                key = grader_of(session, name).field
+            sent = outcomes_in_json(given["outcomes"], key)
         service().shipper.catch_up()
         return record_outcomes(backend, name, sent, caller().id)
 
@@ -314,16 +194,55 @@ def send_outcomes(name: str, body: Arguments) -> Recorded:
     "GET",
     "/models/<name>/performance",
     role="edit",
-    query=PerformanceQuerySchema,
-    returns=LivePerformanceSchema,
+    query=PerformanceQuery,
+    returns=LivePerformance,
 )
-def get_performance(name: str, query: Arguments) -> LivePerformance:
+def get_performance(name: str, query: PerformanceQuery) -> LivePerformance:
     """Read a model's live performance, by version and by period"""
     service().shipper.catch_up()
     with transaction() as session:
-        return measure(session, name, **query)
+        return measure(session, name, query.period, query.since)
 
 
-def _described(session: Session, name: str) -> dict[str, Any]:
-    state = logs.state(session, name)
-    return {"model": name, **vars(state), "gaps": shipping.read_gaps(session, name)}
+challengers = RouteGroup(
+    "Challengers", "Trying another version on logged rows, and training on them."
+)
+
+
+@job_route(challengers, "/models/<name>/replay", json_body(ReplayRequest, raw=True))
+def replay(name: str, body: dict[str, Any]) -> Response:
+    """Replay a version over the logged rows
+
+    The job's `result` says where it answers otherwise than production's version does on the same
+    rows and, where outcomes are known, which was right and whether that could be chance.
+    """
+    return _accept_after_shipping("replay", name, body)
+
+
+@job_route(
+    challengers, "/models/<name>/log/dataset", json_body(LogDatasetRequest, optional=True, raw=True)
+)
+def make_log_dataset(name: str, body: dict[str, Any]) -> Response:
+    """Make a dataset of the logged rows that have an outcome
+
+    The job's `result` names it. Erasing an id reaches it, but expiry does not.
+    """
+    return _accept_after_shipping("log_dataset", name, body)
+
+
+def _accept_after_shipping(kind: str, model: str, body: dict[str, Any]) -> Response:
+    service().shipper.catch_up()  # so that the job reads what this process has just answered
+    return accept_job(kind, model, body)
+
+
+traffic = RouteGroup("Traffic", "Counts of the predictions that a version has made.")
+
+
+@traffic.add("GET", f"{VERSION}/traffic", role="edit", query=TrafficQuery, returns=TrafficJson)
+def get_traffic(name: str, number: int, query: TrafficQuery) -> TrafficJson:
+    """Read a version's traffic"""
+    service().recorder.flush()
+    tree = service().catalog.choose(name, number)[1].tree
+    with transaction() as session:
+        version = versions.get_version(session, name, number)
+        return traffic_report(session, version.id, tree, query.hours)

@@ -62,7 +62,7 @@ def show_model(name: str) -> str:
                 alias: {number: guards.before_moving(alias, each) for number, each in every.items()}
                 for alias in guards.rollback_targets
             },
-            logged=logs.state(session, name).entries,
+            logged=logs.state(session, name)["entries"],
             reports=reports,
             dataset_names=_dataset_names(session, (r.dataset for r in reports.values() if r)),
             events=events,

@@ -2,43 +2,43 @@
 
 from collections import Counter
 from datetime import UTC, datetime
-from typing import Any
 
 from flask import Blueprint, render_template
 
+from graftwood.serving.traffic import TrafficHour, TrafficJson
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import read_query
-from graftwood.web.api.traffic import TrafficQuerySchema, read_traffic
+from graftwood.web.api.log import TrafficQuery, get_traffic
 from graftwood.web.context import service
 from graftwood.web.dashboard.plot import Axis, Line, Plot, Point, class_style
 from graftwood.web.dashboard.wording import percent
 
 pages = Blueprint("traffic", __name__)
-MOST_CLASSES, MOST_MARKS = 7, 200
+MOST_LABELS, MOST_MARKS = 7, 200
 
 
 @pages.get("/models/<name>/versions/<int:number>/traffic/counts")
 @requires("edit")
 def show_traffic(name: str, number: int) -> str:
-    report = read_traffic(name, number, **read_query(TrafficQuerySchema()))
+    report = get_traffic(name, number, read_query(TrafficQuery))
     tree = service().catalog.choose(name, number)[1].tree
-    commonest = sorted(report["classes"], key=report["classes"].get, reverse=True)[:MOST_CLASSES]
-    classes = [(label, each) for label, each in enumerate(tree.classes) if each in commonest]
+    commonest = dict(Counter(report["classes"]).most_common(MOST_LABELS))
+    labels = [each for each in enumerate(tree.target.outputs[0].labels) if each[1] in commonest]
     return render_template(
         "version/traffic_counts.html",
         url=f"/models/{name}/versions/{number}",
         report=report,
-        classes=classes,
+        labels=labels,
         marks=_marks(report),
-        plots=_plots(report, classes) if report["rows"] else [],
+        plots=_plots(report, labels) if report["rows"] else [],
     )
 
 
-def _marks(report: dict[str, Any]) -> dict[int, str]:
+def _marks(report: TrafficJson) -> dict[int, str]:
     """The words to show on the tree, by node."""
     fell_back = Counter[int]()
-    for each in report["fallbacks_by_node"]:
-        fell_back[each["node"]] += each["rows"]
+    for place in report["fallbacks_by_node"]:
+        fell_back[place["node"]] += place["rows"]
     marks = {node: f"{rows:,} fell back" for node, rows in fell_back.most_common(MOST_MARKS // 2)}
     for each in report["departures"]:
         node, shift = each["node"], f"{each['training_share']:.0%} → {each['share']:.0%}"
@@ -46,11 +46,11 @@ def _marks(report: dict[str, Any]) -> dict[int, str]:
     return marks
 
 
-def _plots(report: dict[str, Any], classes: list[tuple[int, str]]) -> list[Plot]:
+def _plots(report: TrafficJson, labels: list[tuple[int, str]]) -> list[Plot]:
     now, hours = datetime.now(UTC).timestamp() // 3600, report["hours"]
     unit, word = (1, "Hours") if hours <= 48 else (24, "Days")
     series = [
-        ((datetime.fromisoformat(each["hour"]).timestamp() // 3600 - now) / unit, each)
+        ((each["hour"].timestamp() // 3600 - now) / unit, each)
         for each in report["series"]
         if each["rows"]
     ]
@@ -64,7 +64,7 @@ def _plots(report: dict[str, Any], classes: list[tuple[int, str]]) -> list[Plot]
             ],
             class_style(label),
         )
-        for label, name in classes
+        for label, name in labels
     ]
     lines.append(
         Line([_share(at, each["fallbacks"], each, "faint") for at, each in series], "faint")
@@ -80,5 +80,5 @@ def _plots(report: dict[str, Any], classes: list[tuple[int, str]]) -> list[Plot]
     ]
 
 
-def _share(at: float, rows: int, hour: dict[str, Any], style: str) -> Point:
+def _share(at: float, rows: int, hour: TrafficHour, style: str) -> Point:
     return Point(at, rows / hour["rows"], percent(rows / hour["rows"]), style)

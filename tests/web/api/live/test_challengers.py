@@ -105,7 +105,9 @@ def test_every_promotion_ends_a_canary(admin, parcels, trees, path, alias):
 def test_a_refused_change_changes_nothing(admin, callers, path, alias, refused):
     admin.call("PUT", alias, {"canary": CANARY})
     for share in (0, -0.1, 1.5, "0.5", True, None):
-        refused(admin.put(alias, json={"canary": CANARY | {"share": share}}), 422, "canary.share:")
+        refused(
+            admin.put(alias, json={"canary": CANARY | {"share": share}}), 422, "canary.share must"
+        )
     refused(admin.put(alias, json={"reason": "No version"}), 422, "version")
     refused(admin.put(alias, json={"canary": 3}), 422, "canary")
     for reason in ("x" * 4001, "a\0b", 7):
@@ -138,7 +140,7 @@ def test_a_challenger_goes_from_replay_to_production(admin, callers, path, comma
     assert "unlikely to be chance (p = 0.031)" in printed
     assert "than version 1 on 0 of 10" in command(f"replay {name} 3 --against 1")
     assert "version 9" in command(f"replay {name} 3 --against 9", 1)
-    assert "`until` must be like" in command(f"replay {name} 3 --until soon", 1)
+    assert "until must be like" in command(f"replay {name} 3 --until soon", 1)
     assert admin.call("GET", f"{path}/log")["entries"] == 10
 
     made = json.loads(command(f"log dataset {name} --name Parcels --json"))

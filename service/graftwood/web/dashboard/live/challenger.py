@@ -1,10 +1,12 @@
 """A challenger's way to production: a replay, a canary, and its promotion."""
 
+from dataclasses import dataclass
+
 from flask import Blueprint, render_template, request
-from marshmallow import Schema, fields
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from graftwood.log.live.grading import grader_of
 from graftwood.log.live.performance import measure_canary
 from graftwood.log.store import logs
 from graftwood.registry import versions
@@ -19,14 +21,15 @@ pages = Blueprint("challenger", __name__)
 SHARES = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0)
 
 
-class ChallengerQuerySchema(Schema):
-    version = fields.Integer(load_default=None)
+@dataclass(frozen=True)
+class ChallengerQuery:
+    version: int | None = None
 
 
 @pages.get("/models/<name>/challenger")
 @requires("edit")
 def show_challenger(name: str) -> str:
-    number = load(ChallengerQuerySchema(), request.args.to_dict(), "query")["version"]
+    number = load(ChallengerQuery, request.args.to_dict(), "query").version
     service().shipper.catch_up()
     with transaction() as session:
         log, guards = logs.state(session, name), guards_for(session, name)
@@ -36,7 +39,7 @@ def show_challenger(name: str) -> str:
             number = canary.version if canary else _newest_other(numbers, production)
         challenger = None if number is None else versions.get_version(session, name, number)
         replay = _latest_replay(session, name, challenger.number) if challenger else None
-        trial = measure_canary(session, name)
+        trial, grader = measure_canary(session, name), grader_of(session, name)
     return render_template(
         "live/challenger.html",
         name=name,
@@ -46,6 +49,7 @@ def show_challenger(name: str) -> str:
         challenger=challenger,
         replay=replay,
         trial=trial,
+        grader=grader,
         shares=sorted({*SHARES, canary.share}) if canary else SHARES,
     )
 

@@ -3,8 +3,11 @@
 import numpy as np
 from flask import Blueprint, render_template, request
 
-from graftwood.log.live.lookup import ExplainedEntry, look_up
+from graftwood.log.live.grading import grader_of
+from graftwood.log.live.lookup import look_up
 from graftwood.log.store import logs, shipping
+from graftwood.log.store.entries import Entry
+from graftwood.registry.sql.queries import Page
 from graftwood.registry.versions import every_version
 from graftwood.trees.tree import Tree
 from graftwood.web.access import caller, requires
@@ -23,6 +26,7 @@ def show_log(name: str) -> str:
     service().shipper.catch_up()
     with transaction() as session:
         log, gaps = logs.state(session, name), shipping.read_gaps(session, name)
+        grader = grader_of(session, name)
         targets = {each.number: each.options["target"] for each in every_version(session, name)}
     page = look_up(
         service().backend,
@@ -33,7 +37,7 @@ def show_log(name: str) -> str:
         explain=bool(wanted),
         by=caller().id,
     )
-    explained = {entry.version for entry in page.items if entry.path is not None}
+    explained = {entry.version for entry, again in page.items if again}
     trees = {number: outline_of(find_version(name, number), "pruned").tree for number in explained}
     return render_template(
         "live/log.html",
@@ -42,17 +46,14 @@ def show_log(name: str) -> str:
         gaps=gaps,
         targets=targets,
         wanted=wanted,
-        page=page,
+        grader=grader,
+        page=Page([each.as_json() for each in page.items], page.next),
         is_later_page=bool(cursor),
         trees=trees,
-        whys=[_why(trees.get(entry.version), entry) for entry in page.items],
+        whys=[_why(trees.get(entry.version), entry) for entry, _ in page.items],
     )
 
 
-def _why(tree: Tree | None, entry: ExplainedEntry) -> str | None:
-    """What chose the answer, if it was not the likeliest class."""
-    shares = entry.probabilities
-    if tree is None or shares[entry.label] == max(shares.values()):
-        return None
-    probabilities = np.array([shares[name] for name in tree.classes])
-    return why_class(tree, tree.classes.index(entry.label), probabilities)
+def _why(tree: Tree | None, entry: Entry) -> str | None:
+    """What chose the answer, if that needs saying."""
+    return None if tree is None else why_class(tree, entry.label, np.array(entry.values))

@@ -1,14 +1,16 @@
 """Webhooks with their deliveries, and the alerts that the home page shows."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 from flask import Blueprint, render_template, request
 
 from graftwood.registry.records import Alert
+from graftwood.schemas import load
 from graftwood.web.access import requires
 from graftwood.web.context import transaction
 from graftwood.webhooks import alerts, deliveries, subscriptions
-from graftwood.webhooks.events import EVENTS
+from graftwood.webhooks.events import EVENTS, DeliveryState
 
 pages = Blueprint("webhooks", __name__)
 DELIVERIES_SHOWN = 50
@@ -30,7 +32,8 @@ def list_webhooks() -> str:
 @pages.get("/webhooks/<webhook_id>")
 @requires("admin")
 def show_webhook(webhook_id: str) -> str:
-    cursor, state = request.args.get("cursor"), request.args.get("state") or None
+    cursor, given = request.args.get("cursor"), request.args.get("state")
+    state = load(DeliveryState, given, "state") if given else None
     with transaction() as session:
         webhook = subscriptions.get_webhook(session, webhook_id)
         page = deliveries.list_deliveries(
@@ -40,7 +43,7 @@ def show_webhook(webhook_id: str) -> str:
         "webhooks/deliveries.html",
         webhook=webhook,
         page=page,
-        states=deliveries.STATES,
+        states=get_args(DeliveryState),
         state=state,
         events=EVENTS,
     )

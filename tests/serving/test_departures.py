@@ -1,4 +1,4 @@
-from graftwood.trees.inspection.departures import arrivals, departures
+from graftwood.serving.traffic import arrivals, departures
 from tests.trees.inspection.test_missing_child import tree_with
 
 
