@@ -88,12 +88,16 @@ def describe_field(
     converter: Any, field: "fields.Field[Any]", ret: dict[str, Any]
 ) -> dict[str, Any]:
     """What apispec cannot tell by itself. Give it to its converter's `add_attribute_function`."""
-    if field.metadata.get("format") == "binary":
-        return {"type": "string"}  # a form's file is never null
-    if isinstance(field, _Declared) and field.mode.text and field.shape is not object:
-        for key in ("items", "additionalProperties", "$ref", "anyOf"):
-            ret.pop(key, None)
-        return {"type": "string"}  # a list or an object, as JSON text
+    if isinstance(field, _Declared) and field.mode.text:
+        if field.shape is not object:  # a list or an object, as JSON text
+            for key in ("items", "additionalProperties", "$ref", "anyOf"):
+                ret.pop(key, None)
+            return {"type": "string"}
+        # A query or a form has no null.
+        if isinstance(ret.get("type"), list):
+            ret["type"] = ret["type"][0]
+        if "enum" in ret:
+            ret["enum"] = [each for each in ret["enum"] if each is not None]
     if isinstance(field, _Union):
         members = [converter.field2property(each) for each in field.members]
         return {"anyOf": members + [{"type": "null"}] * field.allow_none}

@@ -15,7 +15,7 @@ from graftwood.trees.options.recipe import (
     load_option,
     parse_recipe,
 )
-from graftwood.trees.options.request import TrainingOptions
+from graftwood.trees.options.request import Folds, TrainingOptions
 
 # `graftwood train`: growing a tree in a file or, with --url, on a server.
 
@@ -109,8 +109,8 @@ def train(
     shorthands = [(to, given[flag]) for flag, to in SHORTHANDS.items() if given[flag] is not None]
     request = _nest([*shorthands, *settings])
     folds = (0 if test or holdout else 10) if folds is None else folds
-    request |= {"target": given["target"], "ignore": list(given["ignore"]), "folds": folds or None}
-    request |= {"holdout": holdout, "groups": list(group)}
+    request |= {"target": given["target"], "ignore": given["ignore"], "groups": group}
+    request |= {"holdout": holdout, "folds": load_option(Folds, folds or None, "--folds")}
     options = load_option(TrainingOptions, request)
     parse_recipe(options)  # a mistake should not wait for the file, or leave a dataset behind
 
