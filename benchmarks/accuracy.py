@@ -18,7 +18,6 @@ from sklearn.tree import DecisionTreeClassifier
 from graftwood.estimator import AutoTreeClassifier
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
-from graftwood.trees.folds import stratified_folds
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Floats, Ints, Table
@@ -33,13 +32,13 @@ def read_table(path: Path) -> Table:
 
 
 def split(table: Table, folds: int, seed: int) -> list[tuple[Table, Table]]:
-    fold_of = stratified_folds(table.labels, folds, seed)
+    fold_of = table.folds(folds, seed)
     held = [fold_of == fold for fold in np.unique(fold_of)]
     return [(table.take(np.flatnonzero(~h)), table.take(np.flatnonzero(h))) for h in held]
 
 
 def default_c45(training: Table, test: Table) -> tuple[Ints, int]:
-    tree = train(training, parse_recipe({}, training.classes)).pruned
+    tree = train(training, parse_recipe({})).pruned
     return Predictor(tree).predict(test.cells).labels, tree.size()["leaves"]
 
 
@@ -55,7 +54,7 @@ def as_frame(table: Table) -> pl.DataFrame:
 
 
 def auto(training: Table, test: Table) -> tuple[Ints, int]:
-    model = AutoTreeClassifier().fit(as_frame(training), training.labels)
+    model = AutoTreeClassifier().fit(as_frame(training), training.y)
     return model.predict(as_frame(test)), model.get_n_leaves()
 
 
@@ -70,19 +69,19 @@ def one_hot(table: Table) -> Floats:
 
 def tuned_scikit_learn(training: Table, test: Table) -> tuple[Ints, int]:
     """`ccp_alpha` by 5-fold search along its own pruning path; the larger alpha wins a tie."""
-    rows, labels = one_hot(training), training.labels
+    rows, labels = one_hot(training), training.y
     path = DecisionTreeClassifier(random_state=0).cost_complexity_pruning_path(rows, labels)
     alphas = np.unique(path.ccp_alphas.clip(0))
     alphas = alphas[np.unique(np.linspace(0, len(alphas) - 1, MOST_ALPHAS).round().astype(int))]
     errors = np.zeros(len(alphas))
     for inner, held in split(training, INNER_FOLDS, 0):
-        model = DecisionTreeClassifier(random_state=0).fit(one_hot(inner), inner.labels)
+        model = DecisionTreeClassifier(random_state=0).fit(one_hot(inner), inner.y)
         held_rows = one_hot(held)
         for index, alpha in enumerate(alphas):
             # This is the last step of `fit`, so it gives a refit's tree without growing again.
             model = copy.copy(model).set_params(ccp_alpha=alpha)
             model._prune_tree()
-            errors[index] += (model.predict(held_rows) != held.labels).sum()
+            errors[index] += (model.predict(held_rows) != held.y).sum()
     best = alphas[errors == errors.min()][-1]
     model = DecisionTreeClassifier(random_state=0, ccp_alpha=best).fit(rows, labels)
     return model.predict(one_hot(test)), int(model.get_n_leaves())
@@ -98,7 +97,7 @@ def measure(table: Table, seed: int) -> list[tuple[float, float]]:
         errors, leaves = 0, 0
         for training, test in parts:
             answered, size = learner(training, test)
-            errors, leaves = errors + int((answered != test.labels).sum()), leaves + size
+            errors, leaves = errors + int((answered != test.y).sum()), leaves + size
         figures.append((100 * errors / len(table), leaves / len(parts)))
     return figures
 

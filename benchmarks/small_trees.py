@@ -25,6 +25,7 @@ from graftwood.ingest.read import read_upload
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Floats, Table
+from graftwood.trees.targets.classes.target import classes_of
 from graftwood.trees.training import train
 from graftwood.trees.tree import Tree
 
@@ -47,12 +48,12 @@ def compact_tree(table: Table, leaves: int = 12, objective: str = "log_loss") ->
 
 
 def compact(training: Table, test: Table, **options: object) -> Floats:
-    return Predictor(compact_tree(training, **options)).predict(test.cells).probabilities
+    return Predictor(compact_tree(training, **options)).predict(test.cells).values
 
 
 def scikit_learn(training: Table, test: Table, **options: object) -> Floats:
     model = DecisionTreeClassifier(random_state=0, **options)
-    return model.fit(one_hot(training), training.labels).predict_proba(one_hot(test))
+    return model.fit(one_hot(training), training.y).predict_proba(one_hot(test))
 
 
 def optimal(training: Table, test: Table) -> Floats:
@@ -61,16 +62,16 @@ def optimal(training: Table, test: Table) -> Floats:
 
     medians = np.nanmedian(one_hot(training), axis=0)
     rows, held = (np.where(np.isnan(x), medians, x) for x in (one_hot(training), one_hot(test)))
-    model = STreeDClassifier(max_depth=4, cost_complexity=0.0).fit(rows, training.labels)
-    return np.eye(len(test.classes))[model.predict(held)]
+    model = STreeDClassifier(max_depth=4, cost_complexity=0.0).fit(rows, training.y)
+    return np.eye(len(classes_of(test).classes))[model.predict(held)]
 
 
 def auc(test: Table, probabilities: Floats) -> float:
-    return float(roc_auc_score(test.labels, probabilities[:, 1]))
+    return float(roc_auc_score(test.y, probabilities[:, 1]))
 
 
 def error(test: Table, probabilities: Floats) -> float:
-    return 100 * float(np.mean(probabilities.argmax(axis=1) != test.labels))
+    return 100 * float(np.mean(probabilities.argmax(axis=1) != test.y))
 
 
 def print_row(
@@ -78,7 +79,7 @@ def print_row(
 ) -> None:
     means = []
     for table in tables:
-        folds = StratifiedKFold(3, shuffle=True, random_state=0).split(table.labels, table.labels)
+        folds = StratifiedKFold(3, shuffle=True, random_state=0).split(table.y, table.y)
         parts = [(table.take(rest), table.take(held)) for rest, held in folds]
         means.append(np.mean([figure(test, learner(rest, test)) for rest, test in parts]))
     digits = 4 if figure is auc else 2

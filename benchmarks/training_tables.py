@@ -7,7 +7,7 @@ import numpy as np
 import workloads
 
 from graftwood.trees.table import Feature, Table
-from graftwood.trees.targets.classes.target import Classes
+from graftwood.trees.targets.classes.target import Classes, classes_of
 
 
 def workload(name: str, rows: int) -> Table:
@@ -55,13 +55,16 @@ def shaped(
 def write_arff(table: Table, path: Path) -> None:
     with path.open("w") as file:
         file.write("@relation workload\n")
-        for feature in (*table.features, Feature("label", "categorical", table.classes)):
+        for feature in (
+            *table.features,
+            Feature("label", "categorical", classes_of(table).classes),
+        ):
             kind = f"{{{','.join(feature.values)}}}" if feature.values else "numeric"
             file.write(f"@attribute {feature.name} {kind}\n")
         file.write("@data\n")
-        for row, label in zip(table.cells.T.tolist(), table.labels, strict=True):
+        for row, label in zip(table.cells.T.tolist(), table.y, strict=True):
             cells = (
                 "?" if cell != cell else feature.values[int(cell)] if feature.values else str(cell)
                 for cell, feature in zip(row, table.features, strict=True)
             )
-            file.write(f"{','.join(cells)},{table.classes[label]}\n")
+            file.write(f"{','.join(cells)},{classes_of(table).classes[label]}\n")

@@ -104,7 +104,7 @@ def test_advice_is_printed_as_flags_that_work_here_and_on_a_server(folder, embed
     [
         ("train loans.csv --target outcom", 1, "no column 'outcom'"),
         ("train loans.csv --set growth.min_case=3", 1, "Did you mean 'min_cases'?"),
-        ("train loans.csv --read seperator=;", 1, "--read takes"),
+        ("train loans.csv --read seperator=;", 1, "Did you mean 'separator'?"),
         ("train loans.csv --max-leaves 0", 1, "max_leaves must be"),
         ("train loans.csv --min-rows 5", 1, "min_rows goes with compact"),
         ("train loans.csv --algorithm compact --monotonic up", 2, "--monotonic"),

@@ -10,9 +10,9 @@ from graftwood.errors import GraftwoodError
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
 from graftwood.serving.answerer import Answerer
+from graftwood.trees.counting import feature_importance
 from graftwood.trees.document.format import to_document
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.evaluation.training import feature_importance
 from graftwood.trees.exports.formats import FORMATS, export
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.table import Feature, Table
