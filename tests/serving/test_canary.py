@@ -60,7 +60,7 @@ def test_each_row_gets_the_answer_of_the_version_that_it_names(model, door, monk
         [own], _ = ANSWERERS[version].answer([row])
         entry = entries[row["who"]]
         assert entry.row == {name: row[name] for name in ANSWERERS[version].feature_names}
-        assert (entry.version, entry.probabilities) == (version, own["probabilities"])
+        assert (entry.version, entry.answer["probabilities"]) == (version, own["probabilities"])
         if door is not Model.rows:
             own = own | {
                 "probabilities": NONE_OF_ANY | own["probabilities"],

@@ -47,11 +47,10 @@ def last_unsplit_nodes(
     return nodes
 
 
-class AnswerFields(TypedDict, total=False):
-    """The outputs of every kind of target, for OpenAPI. An answer has those of its own."""
-
-    label: Annotated[str, Option(key="class")]
-    probabilities: dict[str, float]
+AnswerFields = TypedDict(
+    "AnswerFields", {"class": str, "probabilities": dict[str, float]}, total=False
+)
+"""The outputs of every kind of target, for OpenAPI. An answer has those of its own."""
 
 
 class Fallback(TypedDict):
@@ -144,13 +143,6 @@ class Results:
                 node, reason = found.fallback_nodes.item(row), REASONS[found.reasons.item(row)]
                 value = self.batch.value(tree.features[tree.feature.item(node)].name, row)
                 yield row, describe_fallback(tree, node, value, reason)
-
-    @property
-    def fallbacks(self) -> dict[int, Any]:  # Scaffolding, to be deleted.
-        return dict(self.each_fallback())
-
-    def classes(self) -> Any:  # Scaffolding, to be deleted.
-        return self.outputs[0].of_rows(self.predictions.labels, self.predictions.values)
 
     def by_column(self) -> Answer:
         """A column for each field, as lists and arrays. A failed row is null in all but `error`."""

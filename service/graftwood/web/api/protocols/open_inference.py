@@ -34,8 +34,7 @@ from graftwood.web.context import service
 from graftwood.web.responses import JSON, MalformedError, json_response
 
 ON_REQUEST = ("reasons", "segment", "version")
-_OUTPUTS = (field.option.key or name for name, field in fields_of(AnswerFields).items())
-OutputName: TypeAlias = Literal[(*_OUTPUTS, *ON_REQUEST)]  # type: ignore[valid-type]
+OutputName: TypeAlias = Literal[(*fields_of(AnswerFields), *ON_REQUEST)]  # type: ignore[valid-type]
 Datatype: TypeAlias = Literal[tuple(DATATYPES)]  # type: ignore[valid-type]
 AS_SENT = Option(parse=lambda given: given)  # for what is checked where it is used
 

@@ -1,1 +1,0 @@
-from graftwood.output.files import *  # noqa: F403
