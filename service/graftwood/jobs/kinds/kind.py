@@ -92,10 +92,13 @@ Promote = Annotated[
 ]
 
 
-class DatasetRequest(DataOptions):
+class _OnDataset(TypedDict):  # a base of its own, so that `dataset` is listed first
+    dataset: Annotated[str, Option("A dataset's id.")]
+
+
+class DatasetRequest(_OnDataset, DataOptions):
     """A request to learn from a stored dataset."""
 
-    dataset: Annotated[str, Option("A dataset's id.")]
     promote: NotRequired[Promote]
 
 

@@ -1,7 +1,7 @@
 """The options of a training beyond its recipe: which columns, which rows, and what to compare.
 
 A request keeps one form, this JSON, from the caller to the job's row and the version's `options`.
-A key that is added to `DataOptions` is taken by train and compare, `--set` and the train form, is
+A key that is added to `ColumnOptions` is taken by train and compare, `--set` and the train form, is
 stored with the version when it is given, and is repeated by `retrain`. This imports no NumPy.
 """
 
@@ -84,8 +84,8 @@ PruningDataset = Annotated[
 ]
 
 
-class DataOptions(SharedOptions, total=False):
-    """What both a training and a comparison take."""
+class ColumnOptions(TypedDict, total=False):
+    """What each column is for, and which rows are set aside."""
 
     target: Annotated[str, Option("By default, the last column.", example="play")]
     ignore: Annotated[list[str], Option("Columns to leave out.", example=[])]
@@ -100,6 +100,11 @@ class DataOptions(SharedOptions, total=False):
     ]
     holdout: Holdout | None
     groups: Groups
+
+
+class DataOptions(ColumnOptions, SharedOptions, total=False):
+    """What both a training and a comparison take."""
+
     folds: Folds
     test_dataset: TestDataset
 
