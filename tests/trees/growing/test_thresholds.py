@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from graftwood.trees.growing.thresholds import place_thresholds
-from graftwood.trees.options.recipe import parse_growth
-from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options.recipe import parse_growth, parse_recipe
 from graftwood.trees.training import train
 from tests.trees.kernels.naive_grow import midpoint
 from tests.trees.tables import table_from
