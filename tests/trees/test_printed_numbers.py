@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from graftwood.trees.conditions import condition_of
-from graftwood.trees.decision import Cutoff
-from graftwood.trees.editing.steering import decided_by, steer
+from graftwood.trees.editing.steering import steer
 from graftwood.trees.evaluation.proof import evaluate
 from graftwood.trees.inspection.splits import bands
 from graftwood.trees.options.recipe import parse_recipe
@@ -27,9 +26,11 @@ from tests.trees.tables import random_table
 def test_a_listed_cutoff_is_the_shortest_that_parts_its_rows_and_is_printed_whole(seed):
     table = random_table(seed, rows=500, missing=seed % 2 / 5, weighted=False)
     tree = train(table, parse_recipe({})).pruned
-    scores = Predictor(tree).predict(table.cells).probabilities[:, 0]
+    scores = Predictor(tree).predict(table.cells).values[:, 0]
     for row in evaluate(tree, table)["per_class"][0]["cutoffs"]:
-        saved = decided_by(tree, Cutoff(tree.classes, 0, float(value(row["cutoff"]))))
+        saved = tree.deciding_by(
+            {"class": tree.target.classes[0], "cutoff": float(value(row["cutoff"]))}
+        )
         answered = Predictor(saved).predict(table.cells).labels == 0
         assert answered.mean() == pytest.approx(row["volume"])
         [percent] = re.findall(r"([\d.]+)%", saved.target.rule_caption())

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Annotated, Any, NamedTuple, TypedDict
 
@@ -18,11 +18,11 @@ from graftwood.errors import ConflictError, InputError
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import cells_to_predict, labelled_by_model
-from graftwood.ingest.wording import shown
 from graftwood.registry import versions
 from graftwood.registry.contents import SeenRows
 from graftwood.registry.evaluations import HeldOut, evaluator_of, held_out_reports
 from graftwood.registry.records import Version
+from graftwood.resources import VersionNumber
 from graftwood.trees.evaluation.metrics import evaluator_for
 from graftwood.trees.evaluation.overlap import CaseOverlap, shared_cases
 from graftwood.trees.evaluation.report import HeldOutSummary, PairedTest
@@ -30,6 +30,7 @@ from graftwood.trees.inspection.difference import StructuralChanges, structural_
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording import shown
 from graftwood.versions.cases import require_same_rows, training_cases, use_of
 from graftwood.versions.held_out import learned_cases
 
@@ -119,6 +120,15 @@ HeldOutPair = TypedDict(
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class DiffQuery:
+    old: Annotated[VersionNumber, Option(key="from")]
+    new: Annotated[VersionNumber, Option(key="to")]
+    dataset: Annotated[str | None, Option("Also find its rows whose answer changes.")] = None
+    limit: Annotated[int, Option("Of those rows.", least=1, most=1000)] = 20
+    cursor: int = 0
+
+
 class RowChanges(TypedDict):
     """The rows of a dataset whose answer changes, with a page of them as `items`."""
 
@@ -131,8 +141,8 @@ class RowChanges(TypedDict):
     next: str | None
 
 
-Differences = TypedDict(
-    "Differences",
+DiffJson = TypedDict(
+    "DiffJson",
     {
         "model": str,
         "from": int,
@@ -148,22 +158,16 @@ Differences = TypedDict(
 )
 
 
-def compare_versions(
-    backend: Backend,
-    model: str,
-    numbers: tuple[int, int],
-    dataset: str | None = None,
-    cursor: int = 0,
-    limit: int = 100,
-) -> Differences:
+def compare_versions(backend: Backend, model: str, query: DiffQuery) -> DiffJson:
     """Two versions side by side and, given a dataset, the rows on which they disagree."""
+    numbers, dataset = (query.old, query.new), query.dataset
     with backend.database.transaction() as session:
         old, new = (versions.get_version(session, model, number) for number in numbers)
         sides = [_side(session, version) for version in (old, new)]
         reports = held_out_reports(session, [old, new])
     trees = sides[0].tree, sides[1].tree
     options = _side_by_side(_options(old), _options(new))
-    differences: Differences = {
+    differences: DiffJson = {
         "model": model,
         "from": old.number,
         "to": new.number,
@@ -177,7 +181,7 @@ def compare_versions(
     }
     if dataset is not None:
         grid, reading = stored.original_grid(backend, stored.find(backend, dataset))
-        differences["rows"] = _rows(grid, reading, trees, dataset, cursor, limit)
+        differences["rows"] = _rows(grid, reading, trees, dataset, query.cursor, query.limit)
         try:
             differences["paired"] = pair(backend, sides[0], sides[1], dataset, grid, reading)
         except (InputError, ConflictError) as error:  # rows without labels can still change answer

@@ -5,7 +5,7 @@ only when it is first asked.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import Literal
 
 from graftwood.backend import Backend
 from graftwood.registry import versions
@@ -13,32 +13,18 @@ from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees import training
 from graftwood.trees.document.format import to_document
-from graftwood.trees.evaluation.report import Sizes, TrainingErrors
+from graftwood.trees.evaluation.report import Preview
 from graftwood.trees.footprint import table_bytes, tree_bytes
 from graftwood.trees.inspection import splits
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.pruning import path
+from graftwood.trees.pruning.records import PathJson
 from graftwood.trees.table import Table
 from graftwood.versions import cases
 from graftwood.versions.edits.editing import restore_edited
 from graftwood.versions.edits.request import is_edited
 from graftwood.versions.page_cache import cached_with_rows
 from graftwood.versions.training.drafts import restore
-
-
-class Preview(TypedDict):
-    """What a prune job would make. `tree` is a tree document."""
-
-    pruning: dict[str, Any]
-    max_leaves: int | None
-    size: Sizes
-    training: TrainingErrors
-    warnings: list[str]
-    tree: dict[str, Any]
-
-
-class NodeSplit(splits.SplitExplanation):
-    stage: str
 
 
 @dataclass(frozen=True)
@@ -49,7 +35,7 @@ class _Opened:
     grown: training.GrownTree
 
     def recipe(self, **changes: object) -> Recipe:
-        return parse_recipe({**self.version.options, **changes}, self.grown.tree.classes)
+        return parse_recipe({**self.version.options, **changes})
 
 
 def explain_split(
@@ -58,7 +44,7 @@ def explain_split(
     number: int,
     node: int,
     stage: Literal["grown", "pruned"] = "pruned",
-) -> NodeSplit:
+) -> splits.SplitJson:
     """How each feature would split a node, and why the test there was chosen."""
     opened = _open(backend, model, number)
     tree = opened.grown.tree
@@ -69,9 +55,7 @@ def explain_split(
     return {"stage": stage, **splits.explain_split(tree, node, table, opened.recipe())}
 
 
-def pruning_path(
-    backend: Backend, model: str, number: int, method: str | None = None
-) -> dict[str, Any]:
+def pruning_path(backend: Backend, model: str, number: int, method: str | None = None) -> PathJson:
     """Size and estimated error across confidence levels (`ebp`), alphas (`ccp`) or `size`s."""
     opened = _open(backend, model, number)
     recipe = opened.recipe()
@@ -136,7 +120,7 @@ def _open(backend: Backend, model: str, number: int) -> _Opened:
 
 def _size(grown: training.GrownTree) -> int:
     """Bytes in memory, with the copies that pruning makes for class weights or set-aside rows."""
-    trees = 1 + (grown.tree.class_weights is not None) + (grown.edited is not None)
+    trees = 1 + grown.tree.target.is_weighted + (grown.edited is not None)
     tables = 1 + (len(grown.cases) < len(grown.table))
     return trees * tree_bytes(grown.tree) + tables * table_bytes(grown.table)
 

@@ -8,7 +8,6 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from graftwood.trees.decision import Cutoff
-from graftwood.trees.editing.steering import decided_by
 from graftwood.trees.evaluation.metrics import GradedCases
 from graftwood.trees.evaluation.proof import Grouping, break_down, evaluate
 from graftwood.trees.evaluation.validation import cross_validate
@@ -87,7 +86,7 @@ def test_a_listed_cutoff_does_what_its_row_says(seed, by_hand):
     for label, each in enumerate(evaluate(tree, test)["per_class"]):
         for row in each["cutoffs"]:
             decision = Cutoff(tree.target.classes, label, row["cutoff"])
-            graded = ClassEvaluator().grade(decided_by(tree, decision), test)
+            graded = ClassEvaluator().grade(tree.deciding_by(decision.as_dict()), test)
             confusion = np.array(overall_figures(graded)["confusion"])
             right, answered = confusion[label, label], confusion[:, label].sum()
             assert row["volume"] == pytest.approx(answered / confusion.sum())

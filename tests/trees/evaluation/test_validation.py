@@ -9,7 +9,6 @@ from graftwood.errors import InputError
 from graftwood.trees.evaluation.proof import evaluate
 from graftwood.trees.evaluation.training import feature_importance
 from graftwood.trees.evaluation.validation import cross_validate
-from graftwood.trees.folds import stratified_folds
 from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.training import train
@@ -21,7 +20,7 @@ DEFAULT = parse_recipe({}, None)
 @pytest.mark.parametrize("seed", range(6))
 def test_cross_validation_pools_the_folds(seed):
     table, recipe = random_table(seed), parse_recipe({"seed": seed}, None)
-    fold_of, confusion = stratified_folds(table.y, 4, seed), 0
+    fold_of, confusion = table.folds(4, seed), 0
     for fold in range(4):
         tree = train(table.take(np.flatnonzero(fold_of != fold)), recipe).pruned
         test = table.take(np.flatnonzero(fold_of == fold))

@@ -51,8 +51,8 @@ def test_a_band_ends_at_the_threshold(table):
 
 @pytest.mark.parametrize("algorithm", ["c45", "cart", "compact"])
 def test_the_telling_feature_comes_first_and_none_is_left_out(table, algorithm):
-    growth = parse_recipe({"growth": {"algorithm": algorithm}}, table.classes).growth
+    growth = parse_recipe({"growth": {"algorithm": algorithm}}, table.target.classes).growth
     ranked = [offer.feature for offer in rank_tests(table, table, growth)]
     assert (ranked[0], len(ranked)) == ("size", len(FEATURES))
-    one_class = table.take(np.flatnonzero(table.labels))
+    one_class = table.take(np.flatnonzero(table.y))
     assert len(rank_tests(one_class, table, growth)) == len(FEATURES)

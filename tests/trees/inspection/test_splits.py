@@ -20,7 +20,7 @@ WEATHER = table_from(
 
 
 def explained(table, node=0, stage="grown", **options):
-    recipe = parse_recipe({"pruning": {"method": "ebp"}, **options}, table.classes)
+    recipe = parse_recipe({"pruning": {"method": "ebp"}, **options}, table.target.classes)
     return explain_split(getattr(train(table, recipe), stage), node, table, recipe)
 
 
@@ -67,13 +67,13 @@ def test_every_node_is_explained_as_it_was_grown(seed):
     table = random_table(seed)
     growth = [{}, {"subsets": True}, {"algorithm": "cart"}, {"missing": "most_common"}][seed % 4]
     options = {"growth": growth, "class_weights": "balanced" if seed > 7 else None}
-    recipe = parse_recipe({"pruning": {"method": "ebp"}, **options}, table.classes)
+    recipe = parse_recipe({"pruning": {"method": "ebp"}, **options}, table.target.classes)
     learned = train(table, recipe)
     for tree in (learned.grown, learned.pruned):
-        scale = 1 if tree.class_weights is None else tree.class_weights
+        scale = 1 if tree.target.weights is None else tree.target.weights
         for node in range(len(tree)):
             answer = explain_split(tree, node, table, recipe)
-            assert answer["counts"] == pytest.approx(tree.counts[node] * scale)
+            assert answer["counts"] == pytest.approx(tree.sums[node] * scale)
             if answer["outcome"] == "won":
                 offer = answer["features"][tree.feature[node]]
                 assert answer["best"] == answer["feature"] == offer.feature

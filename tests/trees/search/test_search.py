@@ -10,9 +10,8 @@ from sklearn.tree import DecisionTreeClassifier
 from graftwood.errors import InputError
 from graftwood.trees.evaluation.proof import evaluate
 from graftwood.trees.evaluation.validation import cross_validate
-from graftwood.trees.options.choices import METRICS
-from graftwood.trees.options.comparison import parse_candidates
 from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options.request import METRICS, parse_candidates
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.targets.classes.candidates import default_candidates
@@ -139,7 +138,7 @@ def test_every_default_candidate_keeps_to_max_leaves(metric, most):
 
 def test_a_candidate_may_have_a_smaller_budget_of_its_own():
     given = [{}, {"max_leaves": 5}, {"growth": {"algorithm": "compact"}}]
-    recipes = parse_candidates(given, ("a", "b"), max_leaves=100)
+    recipes = parse_candidates(given, ("a", "b"), {"max_leaves": 100})
     assert [recipe.max_leaves for recipe in recipes] == [100, 5, 64]
 
 
@@ -168,7 +167,7 @@ def test_bad_options_are_refused(options, words):
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        ([], "a list of 1 to"),
+        ([], "must have 1 to 500 items"),
         ([{}, 3], r"candidates\[1\] must be an object"),
         ([{"seed": 1}], r"candidates\[0\] has no option 'seed'"),
         ([{}, {"pruning": {"alpha": 1}}], r"candidates\[1\]: pruning.alpha belongs"),

@@ -9,8 +9,8 @@ from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.training import train
-from graftwood.web.dashboard.version.outline import Outline
-from graftwood.web.dashboard.version.verdicts import verdict
+from graftwood.web.dashboard.version.viewer import Outline
+from graftwood.web.dashboard.wording import verdict
 from tests.support.conformance import FOLDER
 from tests.trees.tables import table_from
 

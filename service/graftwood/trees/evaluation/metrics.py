@@ -9,7 +9,7 @@ from functools import cache
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from graftwood.trees.evaluation.report import Figures, GroupFigures, LeafFigures, PairedTest
+from graftwood.trees.evaluation.report import Figures, GroupFigures, LeafFigures, PairedTest, Report
 from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.targets.target import Actuals, Target
@@ -134,6 +134,10 @@ class Evaluator(ABC):
     def figures_a_group(self, graded: GradedCases) -> int:
         """How many sets of figures each group has. With more, fewer groups are listed."""
         return 1
+
+    @abstractmethod
+    def check_report(self, report: Report, tree: Tree) -> None:
+        """Raise `Invalid` unless an imported report's figures fit the tree and each other."""
 
     @abstractmethod
     def candidates(self, table: Table, metric: str, shared: Mapping[str, Any]) -> list["Recipe"]:

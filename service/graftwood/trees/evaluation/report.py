@@ -5,9 +5,11 @@ An `Evaluator` fills them in, and the other records extend them.
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from graftwood.declaration import Invalid, Option
+from graftwood.trees.document.records import TreeJson
+from graftwood.trees.options.recipe import PruningOption
 
 LARGEST, ROUNDING = 1e30, 1e-6
 
@@ -246,22 +248,25 @@ class Size(TypedDict):
     depth: int
 
 
-if TYPE_CHECKING:  # until Tree.size returns a Size
-    AnySize = Any
-else:
-    AnySize = Size
-
-
 class Sizes(TypedDict):
     """The `Tree.size` before and after pruning."""
 
-    grown: AnySize
-    pruned: AnySize
+    grown: Size
+    pruned: Size
 
 
 class TrainingMetrics(TypedDict):
     size: Sizes
     training: Annotated[TrainingErrors, Option("On the training rows, which are not held out.")]
+
+
+class Preview(TrainingMetrics):
+    """What a prune job would make."""
+
+    pruning: Annotated[PruningOption, Option("Send it to a prune job to store this tree.")]
+    max_leaves: Annotated[int | None, Option("Send it with `pruning`.")]
+    warnings: list[str]
+    tree: Annotated[dict[str, Any], Option(shape=TreeJson)]
 
 
 class Importance(TypedDict):

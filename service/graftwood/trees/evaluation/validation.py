@@ -14,10 +14,10 @@ from graftwood.trees.evaluation.report import (
     FoldPerformance,
     SizePerformance,
 )
-from graftwood.trees.folds import stratified_folds
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.table import Ints, Table
+from graftwood.trees.targets.target import Target
 from graftwood.trees.training import prune_each_size, train
 from graftwood.trees.tree import Tree
 
@@ -28,19 +28,23 @@ def cross_validate(
     folds: int,
     monitor: Monitor | None = None,
     groups: Mapping[str, Grouping] | None = None,
+    target: Target | None = None,
 ) -> CrossValidationReport:
-    """Cross-validate a recipe, pooling the held-out predictions of all the folds."""
+    """Cross-validate a recipe, pooling the held-out predictions of all the folds.
+
+    A `target` brings an existing tree's class weights, in place of the recipe's.
+    """
     if len(table) < 2:
         raise InputError("too_few_rows", "Cross-validation needs at least 2 rows with a target.")
     monitor, folds = monitor or Monitor(), min(folds, len(table))
-    fold_of = stratified_folds(table.y, folds, recipe.seed)
+    fold_of = table.folds(folds, recipe.seed)
     evaluator, answers = evaluator_for(table.target.task), _PooledAnswers(table)
     per_fold: list[FoldPerformance] = []
     sizes: list[tuple[Ints, dict[int, Tree]]] = []
     for fold in np.unique(fold_of).tolist():
         held, rest = np.flatnonzero(fold_of == fold), np.flatnonzero(fold_of != fold)
         progress = monitor.part(fold / folds, (fold + 1) / folds)
-        trained = train(table.take(rest), recipe, progress.part(0, 0.95))
+        trained = train(table.take(rest), recipe, progress.part(0, 0.95), target=target)
         tree = trained.pruned
         loss = measure(answers.add(tree, held), [evaluator.loss])
         leaves = int(tree.is_leaf.sum())

@@ -1,7 +1,7 @@
 """Explaining a split: each feature's best test at a node, and the target along it."""
 
 from dataclasses import dataclass
-from typing import Annotated, TypedDict
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import numpy as np
 
@@ -9,15 +9,15 @@ from graftwood.declaration import Option
 from graftwood.errors import NotFoundError
 from graftwood.trees.conditions import ABOVE_ALL, Condition
 from graftwood.trees.counting import cases_at
-from graftwood.trees.growing.learners import LEARNERS
 from graftwood.trees.growing.split_candidates import SplitCandidate, SplitSurvey
 from graftwood.trees.kernels.constants import TIE
-from graftwood.trees.options.growth import Growth
-from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.options.recipe import Growth, Recipe
 from graftwood.trees.table import Feature, Floats, Ints, Table
 from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree
-from graftwood.trees.weighting import weigh_cases
+
+if TYPE_CHECKING:
+    from graftwood.trees.growing.learners import Learner
 
 OUTCOMES = {
     "won": "The best test won.",
@@ -53,6 +53,10 @@ class SplitExplanation(TypedDict):
     ]
 
 
+class SplitJson(SplitExplanation):
+    stage: str
+
+
 def explain_split(tree: Tree, node: int, table: Table, recipe: Recipe) -> SplitExplanation:
     """Say why a node has its test, or none, by asking the recipe's learner again.
 
@@ -62,8 +66,8 @@ def explain_split(tree: Tree, node: int, table: Table, recipe: Recipe) -> SplitE
         detail = f"The tree has no node {node}; its nodes are 0 to {len(tree) - 1}."
         raise NotFoundError("node_not_found", detail)
     growth, cases = recipe.growth, cases_at(tree, node, table)
-    learner = LEARNERS[growth.algorithm]
-    survey = learner.survey(cases, weigh_cases(table, tree.class_weights), growth)
+    learner = _learner(growth)
+    survey = learner.survey(cases, table.weighted(tree.target), growth)
     target, sums, outcome = tree.target, cases.sums()[None], _outcome(tree, node, growth, survey)
     weight = float(target.weight(sums)[0])
     return {
@@ -82,12 +86,18 @@ def explain_split(tree: Tree, node: int, table: Table, recipe: Recipe) -> SplitE
     }
 
 
+def _learner(growth: Growth) -> "Learner":
+    from graftwood.trees.growing.learners import LEARNERS  # late, since it loads the kernels
+
+    return LEARNERS[growth.algorithm]
+
+
 def _outcome(tree: Tree, node: int, growth: Growth, survey: SplitSurvey) -> str:
     if node in tree.edited:
         return "edited"
     if survey.unsplittable:
         return survey.unsplittable
-    searches = LEARNERS[growth.algorithm].searches
+    searches = _learner(growth).searches
     if not tree.is_leaf[node]:
         is_best = survey.best and survey.best.feature == tree.features[tree.feature[node]].name
         if tree.edited and not (is_best or searches or tree.grafted[node]):
@@ -122,7 +132,7 @@ def rank_tests(cases: Table, table: Table, growth: Growth) -> list[SplitCandidat
 
     Both tables have any class weights multiplied in. Features with no test come last.
     """
-    survey = LEARNERS[growth.algorithm].survey(cases, table, growth)
+    survey = _learner(growth).survey(cases, table, growth)
     candidates = survey.candidates or [
         SplitCandidate(feature.name, known=0.0) for feature in cases.features
     ]

@@ -6,14 +6,14 @@ The key `score` holds the value of the metric that candidates are ranked by.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, TypedDict, cast
+from typing import Annotated, TypedDict, cast
 
 import numpy as np
 
 from graftwood.declaration import Option
 from graftwood.trees.evaluation.metrics import DEFAULT_TASK, Metric, evaluator_for
 from graftwood.trees.evaluation.report import Loss
-from graftwood.trees.options.recipe import ClassWeights, Recipe
+from graftwood.trees.options.recipe import ClassWeights, GrowthOption, PruningOption, Recipe
 
 # The typed records of a comparison, as stored and sent. Importing them does not load the kernels.
 
@@ -41,8 +41,8 @@ class RankedCandidate(TypedDict):
     error_rate: float | None
     leaves: float | None
     near_best: Annotated[bool, Option("It scores at least as well as the winner.")]
-    growth: dict[str, Any]
-    pruning: dict[str, Any]
+    growth: GrowthOption
+    pruning: PruningOption
     class_weights: ClassWeights
     max_leaves: int | None
 

@@ -6,11 +6,11 @@ from typing import cast
 
 import numpy as np
 
+from graftwood.schemas import load
 from graftwood.trees.evaluation.metrics import evaluator_for, measure
-from graftwood.trees.folds import stratified_folds
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.comparison import FOLDS, check_metric, default_folds
 from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.options.request import Folds, check_metric, default_folds
 from graftwood.trees.search.ranking import CandidateResult, FoldResult, Ranking, rank
 from graftwood.trees.table import Table
 from graftwood.trees.training import grow_for, prune_again
@@ -33,7 +33,7 @@ def measure_fold(
     There are no results if the table has too few rows to fill this fold and leave some to train on.
     """
     monitor = monitor or Monitor()
-    held = stratified_folds(table.y, folds, seed) == fold
+    held = table.folds(folds, seed) == fold
     if held.all() or not held.any():
         return {"fold": fold, "cases": 0.0, "results": []}
     training, test = table.take(np.flatnonzero(~held)), table.take(np.flatnonzero(held))
@@ -77,7 +77,7 @@ def search(
     `class_weights`, `decision` and `max_leaves` go to the default candidates.
     """
     monitor, metric = monitor or Monitor(), check_metric(metric, decision, class_weights)
-    count = default_folds(len(table)) if folds is None else FOLDS.check("folds", folds)
+    count = default_folds(len(table)) if folds is None else load(Folds, folds, "folds")
     shared = {"class_weights": class_weights, "decision": decision, "max_leaves": max_leaves}
     task = table.target.task
     recipes = candidates or evaluator_for(task).candidates(table, metric, shared | {"seed": seed})

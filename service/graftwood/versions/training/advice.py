@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graftwood.declaration import fields_of
 from graftwood.registry.contents import Advice, VersionOptions
-from graftwood.trees.options.choices import COMPACT_LEAVES, MOST_COMPACT_LEAVES
+from graftwood.trees.options.recipe import COMPACT_LEAVES, MOST_COMPACT_LEAVES
+from graftwood.trees.options.request import DataOptions
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Flags, Floats, Table
 from graftwood.trees.targets.classes.target import classes_of
@@ -19,18 +21,6 @@ LEAST_LOSS = 0.01
 """A signal is reported only if ignoring it costs this share of a class's entropy."""
 MOST_ROWS, MOST_CELLS = 100_000, 10_000_000
 MOST_NAMED = 3
-KEPT = (
-    "target",
-    "ignore",
-    "weight",
-    "class_weights",
-    "decision",
-    "seed",
-    "folds",
-    "test_dataset",
-    "holdout",
-    "groups",
-)
 
 
 class Signal(NamedTuple):
@@ -71,7 +61,8 @@ def _compact_request(options: VersionOptions, budget: int) -> dict[str, Any]:
     growth = {"algorithm": "compact"}
     if (depth := options["growth"]["max_depth"]) is not None:
         growth["max_depth"] = depth
-    kept = {name: value for name, value in options.items() if name in KEPT and value is not None}
+    shared = fields_of(DataOptions)
+    kept = {name: value for name, value in options.items() if name in shared and value is not None}
     return kept | {"growth": growth, "max_leaves": budget}
 
 

@@ -1,96 +1,61 @@
 """Routes that inspect a version: evaluations, splits, pruning paths, previews and comparisons."""
 
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypedDict
 
 from flask import Response
-from marshmallow import Schema, ValidationError, fields, validate, validates_schema
 
+from graftwood.declaration import Invalid, Option
 from graftwood.registry import evaluations
+from graftwood.registry.contents import Assessment
 from graftwood.registry.records import Evaluation
 from graftwood.registry.sql.queries import Page
+from graftwood.resources import KeyId, PageQuery, StageQuery, page_of
+from graftwood.trees.evaluation.report import Preview
+from graftwood.trees.inspection.splits import SplitJson
+from graftwood.trees.pruning.records import PathJson
 from graftwood.versions import differences
-from graftwood.web.api.arguments import Arguments
+from graftwood.versions.differences import DiffJson, DiffQuery
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.models import VERSION
-from graftwood.web.api.schemas.common import PageQuerySchema, about, page_of
-from graftwood.web.api.schemas.models import (
-    DiffQuerySchema,
-    DiffSchema,
-    SizesSchema,
-    StageQuerySchema,
-    TreeSchema,
-)
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
 
-# The schemas.
+
+class EvaluationJson(TypedDict):
+    id: str
+    dataset: str
+    job: str
+    metrics: Annotated[
+        Assessment, Option("`held_out` is false for the tree's own rows.", stored=True)
+    ]
+    warnings: list[str]
+    created_by: KeyId
+    created_at: datetime
 
 
-class EvaluationSchema(Schema):
-    id = fields.String()
-    dataset = fields.String()
-    job = fields.String()
-    metrics = fields.Dict(metadata=about("`held_out` is false for the tree's own rows."))
-    warnings = fields.List(fields.String())
-    created_by = fields.String(allow_none=True, metadata=about("A key's id."))
-    created_at = fields.DateTime()
+class PathQuery(TypedDict, total=False):
+    method: Annotated[
+        Literal["ebp", "ccp", "size"],
+        Option("Confidence levels, alphas or sizes. By default, what suits the version."),
+    ]
 
 
-class SplitSchema(Schema):
-    stage = fields.String()
-    node = fields.Integer()
-    criterion = fields.String()
-    cases = fields.Float()
-    counts = fields.List(fields.Float())
-    class_weighted = fields.Boolean()
-    impurity = fields.Float()
-    mean_gain = fields.Float(allow_none=True)
-    best = fields.String(allow_none=True, metadata=about("The best feature on these cases."))
-    outcome = fields.String()
-    feature = fields.String(allow_none=True, metadata=about("The one tested; null at a leaf."))
-    detail = fields.String(metadata=about("Why the node is what it is."))
-    features = fields.List(
-        fields.Dict(), metadata=about("Each one's best test, and any rule that excluded it.")
-    )
+@dataclass(frozen=True)
+class PreviewQuery:
+    confidence: Annotated[float | None, Option("Prune by errors. Not with `alpha`.")] = None
+    alpha: Annotated[float | None, Option("Prune by cost and complexity.")] = None
+    max_leaves: Annotated[int | None, Option("By default, the version's own.")] = None
 
+    def __post_init__(self) -> None:
+        if not self.given or {"confidence", "alpha"} <= self.given.keys():
+            raise Invalid("must give either `confidence` or `alpha`, or `max_leaves`")
 
-class PathQuerySchema(Schema):
-    method = fields.String(
-        validate=validate.OneOf(["ebp", "ccp", "size"]),
-        metadata=about("Confidence levels, alphas or sizes. By default, what suits the version."),
-    )
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
 
-
-class PathSchema(Schema):
-    method = fields.String()
-    parameter = fields.String(metadata=about("`confidence`, `alpha` or `max_leaves`."))
-    estimate = fields.String(metadata=about("How the error rates were estimated."))
-    held_out = fields.Boolean()
-    note = fields.String(metadata=about("What the error rates are."))
-    steps = fields.List(fields.Dict(), metadata=about("From light pruning to hard."))
-
-
-class PreviewQuerySchema(Schema):
-    confidence = fields.Float(metadata=about("Prune by errors. Not with `alpha`."))
-    alpha = fields.Float(metadata=about("Prune by cost and complexity."))
-    max_leaves = fields.Integer(metadata=about("The most leaves. By default, the version's own."))
-
-    @validates_schema
-    def _one_of_them(self, given: dict[str, float], **_: Any) -> None:
-        if not given or {"confidence", "alpha"} <= given.keys():
-            raise ValidationError("Give either `confidence` or `alpha`, or `max_leaves`.")
-
-
-class PreviewSchema(Schema):
-    pruning = fields.Dict(metadata=about("Send it to a prune job to store this tree."))
-    max_leaves = fields.Integer(allow_none=True, metadata=about("Send it with `pruning`."))
-    size = fields.Nested(SizesSchema)
-    training = fields.Dict(metadata=about("Errors on the training rows, which are not held out."))
-    warnings = fields.List(fields.String())
-    tree = fields.Nested(TreeSchema)
-
-
-# The routes.
 
 routes = RouteGroup("Inspection", "Questions about a version. None of them changes anything.")
 
@@ -99,16 +64,16 @@ routes = RouteGroup("Inspection", "Questions about a version. None of them chang
     "GET",
     f"{VERSION}/evaluations",
     role="edit",
-    query=PageQuerySchema,
-    returns=page_of(EvaluationSchema),
+    query=PageQuery,
+    returns=page_of(EvaluationJson),
 )
-def list_evaluations(name: str, number: int, query: Arguments) -> Page[Evaluation]:
+def list_evaluations(name: str, number: int, query: PageQuery) -> Page[Evaluation]:
     """List what evaluate jobs found, newest first"""
     with transaction() as session:
-        return evaluations.list_evaluations(session, name, number, **query)
+        return evaluations.list_evaluations(session, name, number, query.cursor, query.limit)
 
 
-@routes.add("GET", f"{VERSION}/evaluations/<evaluation_id>", role="edit", returns=EvaluationSchema)
+@routes.add("GET", f"{VERSION}/evaluations/<evaluation_id>", role="edit", returns=EvaluationJson)
 def get_evaluation(name: str, number: int, evaluation_id: str) -> Evaluation:
     """Read what an evaluate job found"""
     with transaction() as session:
@@ -119,14 +84,13 @@ def get_evaluation(name: str, number: int, evaluation_id: str) -> Evaluation:
     "GET",
     "/models/<name>/diff",
     role="edit",
-    query=DiffQuerySchema,
-    returns=DiffSchema,
+    query=DiffQuery,
+    returns=DiffJson,
     refuses=[409],
 )
-def compare_versions(name: str, query: Arguments) -> Response:
+def compare_versions(name: str, query: DiffQuery) -> Response:
     """What changed from one version to another"""
-    numbers = query.pop("old"), query.pop("new")
-    return json_response(differences.compare_versions(service().backend, name, numbers, **query))
+    return json_response(differences.compare_versions(service().backend, name, query))
 
 
 # These three import late, so that a server which only predicts never loads the learner.
@@ -136,26 +100,28 @@ def compare_versions(name: str, query: Arguments) -> Response:
     "GET",
     f"{VERSION}/nodes/<int:node>/split",
     role="edit",
-    query=StageQuerySchema,
-    returns=SplitSchema,
+    query=StageQuery,
+    returns=SplitJson,
     refuses=[409],
 )
-def explain_split(name: str, number: int, node: int, query: Arguments) -> Response:
+def explain_split(name: str, number: int, node: int, query: StageQuery) -> Response:
     """Why this split: every feature's figures at a node"""
     from graftwood.versions import inspecting
 
-    return json_response(inspecting.explain_split(service().backend, name, number, node, **query))
+    return json_response(
+        inspecting.explain_split(service().backend, name, number, node, query.stage)
+    )
 
 
 @routes.add(
     "GET",
     f"{VERSION}/pruning/path",
     role="edit",
-    query=PathQuerySchema,
-    returns=PathSchema,
+    query=PathQuery,
+    returns=PathJson,
     refuses=[409],
 )
-def get_pruning_path(name: str, number: int, query: Arguments) -> Response:
+def get_pruning_path(name: str, number: int, query: PathQuery) -> Response:
     """Size and estimated error across confidence levels, alphas or sizes"""
     from graftwood.versions import inspecting
 
@@ -166,12 +132,12 @@ def get_pruning_path(name: str, number: int, query: Arguments) -> Response:
     "GET",
     f"{VERSION}/pruning/preview",
     role="edit",
-    query=PreviewQuerySchema,
-    returns=PreviewSchema,
+    query=PreviewQuery,
+    returns=Preview,
     refuses=[409],
 )
-def preview_pruning(name: str, number: int, query: Arguments) -> Response:
+def preview_pruning(name: str, number: int, query: PreviewQuery) -> Response:
     """The tree at a confidence, an alpha or a size, without storing it"""
     from graftwood.versions import inspecting
 
-    return json_response(inspecting.preview(service().backend, name, number, **query))
+    return json_response(inspecting.preview(service().backend, name, number, **query.given))

@@ -18,6 +18,7 @@ from flask import (
 from werkzeug import Response
 
 from graftwood.errors import GraftwoodError
+from graftwood.registry.evaluations import evaluator_of, task_of
 from graftwood.web.access import csrf_token, identify, may_move, requires
 from graftwood.web.context import service
 from graftwood.web.dashboard import (
@@ -31,7 +32,8 @@ from graftwood.web.dashboard import (
     wording,
 )
 from graftwood.web.dashboard.live import challenger, log, performance, webhooks
-from graftwood.web.problems import describe
+from graftwood.web.dashboard.tasks import VIEWS
+from graftwood.web.responses import describe
 
 STATIC = Path(__file__).with_name("static")
 HEADERS = {
@@ -58,7 +60,14 @@ def register_dashboard(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(wording.FILTERS)
     app.jinja_env.globals.update(
-        csrf_token=csrf_token, may=_may, may_move=may_move, url_with=_url_with, zip=zip
+        csrf_token=csrf_token,
+        may=_may,
+        may_move=may_move,
+        url_with=_url_with,
+        zip=zip,
+        evaluator_of=evaluator_of,
+        task_of=task_of,
+        views=VIEWS,
     )
     app.register_blueprint(dashboard)
 

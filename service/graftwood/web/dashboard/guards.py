@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
-from graftwood.ingest.wording import counted
 from graftwood.registry import aliases
 from graftwood.registry.aliases import PRODUCTION, Canary
 from graftwood.registry.records import Version
+from graftwood.trees.wording import counted
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Models, their versions and aliases, and two versions side by side."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from flask import Blueprint, redirect, render_template, request, url_for
 from sqlalchemy.orm import Session
@@ -12,10 +13,9 @@ from graftwood.registry import aliases, datasets, history, models, versions
 from graftwood.registry.evaluations import best_reports, held_out_reports
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Version
-from graftwood.versions.differences import Differences, compare_versions
+from graftwood.versions.differences import DiffJson, DiffQuery, compare_versions
 from graftwood.web.access import caller, requires
 from graftwood.web.api.arguments import load
-from graftwood.web.api.schemas.models import DiffQuerySchema
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.guards import Guards, guards_for
 
@@ -79,11 +79,10 @@ def show_diff(name: str) -> str | Response:
             return redirect(url_for(".show_model", name=name))
         guards = guards_for(session, name)
         given = {key: value for key, value in request.args.items() if value}
-        query = load(DiffQuerySchema(), _usual_pair(numbers, guards) | given, "query")
-        pair = query.pop("old"), query.pop("new")
-        sides = [versions.get_version(session, name, number) for number in pair]
-        dataset = query.pop("dataset", None) or _test_dataset(session, sides)
-    diff, refusal = _compare(name, pair, dataset, query)
+        query = load(DiffQuery, _usual_pair(numbers, guards) | given, "query")
+        sides = [versions.get_version(session, name, number) for number in (query.old, query.new)]
+        dataset = query.dataset or _test_dataset(session, sides)
+    diff, refusal = _compare(name, replace(query, dataset=dataset))
     with transaction() as session:
         stored = datasets.list_datasets(session).items
         measured = (diff["held_out"]["from"], diff["held_out"]["to"])
@@ -130,15 +129,13 @@ def _test_dataset(session: Session, sides: list[Version]) -> str | None:
     return next((each for each in tests if each in unseen), None)
 
 
-def _compare(
-    name: str, pair: tuple[int, int], dataset: str | None, paging: dict[str, int]
-) -> tuple[Differences, str | None]:
+def _compare(name: str, query: DiffQuery) -> tuple[DiffJson, str | None]:
     """The comparison and, if the dataset does not suit it, why. The rest is still worth showing."""
     backend = service().backend
     try:
-        return compare_versions(backend, name, pair, dataset, **paging), None
+        return compare_versions(backend, name, query), None
     except (InputError, NotFoundError, ConflictError) as error:
-        return compare_versions(backend, name, pair), error.detail
+        return compare_versions(backend, name, replace(query, dataset=None)), error.detail
 
 
 def _datasets(session: Session, ids: Iterable[str | None]) -> Sequence[Dataset]:

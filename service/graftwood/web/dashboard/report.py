@@ -1,12 +1,10 @@
 """Gathering all that a version's report says, and writing it as HTML."""
 
-import math
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-import numpy as np
 from flask import render_template
 from markupsafe import Markup
 from sqlalchemy.orm import Session
@@ -16,12 +14,10 @@ from graftwood.registry.aliases import aliases_of
 from graftwood.registry.contents import Assessment
 from graftwood.registry.evaluations import best_report
 from graftwood.registry.records import Version
-from graftwood.trees.captions import decision_caption
-from graftwood.trees.conditions import Condition, all_conditions, condition_of
-from graftwood.trees.decision import Cutoff
-from graftwood.trees.evaluation.report import Report
+from graftwood.trees.conditions import all_conditions, condition_of
+from graftwood.trees.evaluation.report import LeafPerformance, Report
 from graftwood.trees.exports.pictures import COLOURS
-from graftwood.trees.targets.classes.metrics import class_rate
+from graftwood.trees.inspection.difference import condition_in_full
 from graftwood.trees.tree import Tree
 from graftwood.versions.provenance import (
     NamedDataset,
@@ -32,8 +28,6 @@ from graftwood.versions.provenance import (
     provenance_of,
 )
 from graftwood.web.context import transaction
-from graftwood.web.dashboard.version.tabs.proof import proof_of
-from graftwood.web.dashboard.wording import count
 
 # A tree and its leaves as rows of a table, which can run over any number of pages.
 
@@ -60,16 +54,7 @@ class LeafRow(NamedTuple):
 
     node: int | None
     conditions: list[str]
-    rows: float | None = None
-    rate: float | None = None
-    interval: list[float] | None = None
-
-
-def focus_class(tree: Tree) -> int | None:
-    """The class whose rate every node shows: that of the cutoff, or the rarer of two."""
-    if isinstance(tree.decision, Cutoff):
-        return tree.decision.label
-    return int(np.argmin(tree.counts[0])) if len(tree.classes) == 2 else None
+    tested: LeafPerformance | None
 
 
 def branch_rows(tree: Tree) -> Iterator[BranchRow]:
@@ -80,38 +65,21 @@ def branch_rows(tree: Tree) -> Iterator[BranchRow]:
         is_last = tree.end[node] == tree.end[tree.parent[node]]
         guides = [*above[1 - MOST_GUIDES :], "last" if is_last else "fork"]
         hidden = int(tree.depth[node]) - len(guides)
-        yield BranchRow(node, _words(condition_of(tree, node)), guides, hidden)
+        yield BranchRow(node, condition_in_full(condition_of(tree, node)), guides, hidden)
         above.append("blank" if is_last else "through")
 
 
 def leaf_rows(tree: Tree, report: Report | None) -> Iterator[LeafRow]:
     """Every leaf, and each test at which some of the report's rows stop."""
     tested = {each["node"]: each for each in (report.get("leaves") if report else None) or []}
-    focus = focus_class(tree)
     for node, path in enumerate(all_conditions(tree)):
-        if leaf := tested.get(node):
-            label = int(tree.label[node]) if focus is None else focus
-            yield LeafRow(
-                node,
-                list(map(_words, path)),
-                leaf["rows"],
-                *class_rate(leaf["counts"], leaf["effective_rows"], label),
-            )
-        elif tree.is_leaf[node]:
-            yield LeafRow(node, list(map(_words, path)))
-    if rest := tested.get(None):
-        yield LeafRow(None, [], rest["rows"])
-
-
-def _words(condition: Condition) -> str:
-    """A branch's label, as in the tree's picture but with every value of a category listed."""
-    return condition.label() if condition.values is None else str(condition)
+        if node in tested or tree.is_leaf[node]:
+            yield LeafRow(node, list(map(condition_in_full, path)), tested.get(node))
+    if None in tested:
+        yield LeafRow(None, [], tested[None])
 
 
 # Each time that a version was measured, and on what.
-
-# In widths of a digit at 8 points: the page, less the matrix's row heads, and a cell's padding.
-MATRIX_DIGITS, PADDING_DIGITS = 82, 1.5
 
 
 class NamedMeasurement(NamedTuple):
@@ -153,19 +121,10 @@ def by_groups(measurements: list[NamedMeasurement]) -> list[NamedMeasurement]:
     return found
 
 
-def matrix_parts(report: Assessment) -> list[range]:
-    """The columns of a confusion matrix, in runs that each fit across a page."""
-    classes = len(report["classes"])
-    digits = max(len(str(classes)), *(len(count(x)) for row in report["confusion"] for x in row))
-    parts = math.ceil(classes / max(MATRIX_DIGITS // (digits + PADDING_DIGITS), 1))
-    width = math.ceil(classes / parts)
-    return [range(start, min(start + width, classes)) for start in range(0, classes, width)]
-
-
-# Gathering all that a version's report says, and writing it as HTML.
+# The whole report.
 
 RULE_DOES = {
-    "stop": "gets the class of that test",
+    "stop": "gets the {} of that test",
     "blend": "blends the branches",
     "most_common": "takes the commonest branch",
 }
@@ -203,15 +162,11 @@ def render_report(version: Version, as_page: bool = False) -> str:
         provenance=provenance,
         options=list(_flatten(version.options)),
         tree=tree,
-        decision=decision_caption(tree),
-        focus=focus_class(tree),
         branches=branch_rows(tree),
         leaves=leaf_rows(tree, main.report if main else None),
         measurements=measurements,
         by_groups=by_groups(measurements),
-        proof_of=proof_of,
         missing_note=_missing_note(tree),
-        matrix_parts=matrix_parts,
     )
 
 
@@ -221,7 +176,9 @@ def _styles() -> Markup:
 
 
 def _missing_note(tree: Tree) -> str:
-    usual = f"a row with a missing value {RULE_DOES[tree.missing]}"
+    usual = (
+        f"a row with a missing value {RULE_DOES[tree.missing].format(tree.target.outputs[0].name)}"
+    )
     if tree.takes_missing.sum() == (~tree.is_leaf).sum():
         return ""  # every test says where such a row goes
     where = "a test that names no branch for it" if tree.takes_missing.any() else "a test"

@@ -11,7 +11,7 @@ from graftwood.registry import keys
 from graftwood.registry.keys import digest
 from graftwood.web.access import SESSION_COOKIE, check_csrf, check_key, requires
 from graftwood.web.context import service, transaction
-from graftwood.web.problems import describe
+from graftwood.web.responses import describe
 
 pages = Blueprint("signing_in", __name__)
 # There is no session yet, so the form's CSRF token is checked against a cookie of its own.

@@ -4,19 +4,15 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import orjson
 
-from graftwood.ingest.wording import counted
 from graftwood.registry.contents import Assessment
+from graftwood.registry.evaluations import evaluator_of
 from graftwood.trees.conditions import condition_of
-from graftwood.trees.decision import Cutoff, disagrees
-from graftwood.trees.kernels.constants import TIE
-from graftwood.trees.options.growth import ALGORITHMS, Growth
-from graftwood.trees.options.pruning import METHODS
+from graftwood.trees.options.recipe import ALGORITHMS, METHODS, Growth
 from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
-from graftwood.trees.wording import percent_beside, whole_percent
+from graftwood.trees.wording import counted
 
 if TYPE_CHECKING:
     from graftwood.trees.growing.split_candidates import SplitCandidate
@@ -165,10 +161,55 @@ def holdout(split: Mapping[str, Any]) -> str:
     return f"a random {100 * split['fraction']:g}% of the rows"
 
 
+# What `keep` and `leaf` measure, for the pruners that take whichever is less.
+MEASURES = {
+    "pep": "the corrected error count",
+    "ccp": "the error rate plus the price of the leaves",
+    "rep": "the number of errors on held-out rows",
+    "mep": "the expected error rate",
+}
+
+
+def verdict(decision: Mapping[str, Any], method: str) -> str:
+    """One plain sentence on why a pruning decision went as it did."""
+    keep, leaf, is_kept = decision["keep"], decision["leaf"], decision["action"] == "keep"
+    if decision.get("for_budget"):
+        return "Cut to a leaf to keep to the leaf budget: the leaves do more good elsewhere."
+    if method == "ebp":
+        return _by_errors(decision["action"], keep, leaf, decision["graft"])
+    if method == "cvp":
+        outcome, reach = ("Kept", "reaches") if is_kept else ("Cut to a leaf", "falls short of")
+        return f"{outcome}: the best gain here or below, {figure(keep)}, {reach} {figure(leaf)}."
+    show = percent if method == "mep" else figure
+    if is_kept:
+        return f"Kept: {MEASURES[method]} is {show(keep)} with the test and {show(leaf)} without."
+    return f"Cut to a leaf: {MEASURES[method]} is {show(leaf)}, against {show(keep)} with the test."
+
+
+def _by_errors(action: str, keep: float, leaf: float, graft: float | None) -> str:
+    kept, alone, raised = (figure(errors, 2) for errors in (keep, leaf, graft))
+    if action == "keep":
+        others = f"{alone} as a leaf" + ("" if graft is None else f" or {raised} with a graft")
+        return f"Kept: the test is expected to make {kept} errors, against {others}."
+    if action == "graft":
+        close = "" if graft is None or graft <= keep else ", close enough for the smaller tree"
+        return (
+            f"Grafted: its largest branch alone is expected to make {raised} errors, against "
+            f"{kept} with the test{close}."
+        )
+    sentence = (
+        f"Cut to a leaf: that is expected to make {alone} errors, against {kept} with the test"
+    )
+    if graft is not None and graft < min(keep, leaf) and raised != alone:
+        return f"{sentence} and {raised} with a graft, close enough for the smaller tree."
+    return sentence + ("." if leaf <= keep else ", close enough for the smaller tree.")
+
+
 FILTERS: dict[str, Callable[..., str | None]] = {
     "count": count,
     "counted": counted,
     "figure": figure,
+    "headline_title": lambda version: evaluator_of(version).headline.title,
     "holdout": holdout,
     "job_title": job_title,
     "method": method,
@@ -180,31 +221,13 @@ FILTERS: dict[str, Callable[..., str | None]] = {
     "source": source,
     "step_label": step_label,
     "value": value,
+    "verdict": verdict,
     "when": when,
 }
 
 
-# Why an answer is not the likeliest class.
-
-
 def why_class(tree: Tree, label: int, probabilities: Floats) -> str | None:
-    """A sentence on what chose the class `label`, or None if it is simply the likeliest."""
-    likeliest, decision = int(probabilities.argmax()), tree.decision
-    if probabilities[label] >= probabilities[likeliest] - TIE:
-        return None
-    answer, other = f"“{tree.classes[label]}”", f"“{tree.classes[likeliest]}”"
-    opening = f"{other} is likelier, at {percent(probabilities[likeliest])}, but"
-    if decision is None or disagrees(probabilities[None], decision, np.array([label]))[0]:
-        return f"{opening} the tree is set to answer {answer} here."
-    if isinstance(decision, Cutoff):
-        cutoff = f"this version's cutoff of {whole_percent(decision.cutoff)}"
-        if decision.label == label:
-            share = percent_beside(probabilities[label], decision.cutoff, 1)
-            return f"{opening} {answer}, at {share}, reaches {cutoff}."
-        share = percent_beside(probabilities[likeliest], decision.cutoff, 1)
-        return f"{other} is likelier, at {share}, but that falls short of {cutoff}."
-    costs = probabilities @ decision.matrix
-    return (
-        f"{opening} by this version's costs, answering {answer} is expected to cost "
-        f"{figure(costs[label])}, against {figure(costs[likeliest])} for {other}."
-    )
+    """Moved."""
+    from graftwood.web.dashboard import classification
+
+    return classification.why_class(tree, label, probabilities)

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from graftwood.trees.decision import Costs, parse_decision
-from graftwood.trees.options.choices import MAX_LEAVES, MOST_COMPACT_LEAVES
-from graftwood.trees.options.comparison import check_metric, parse_within
-from graftwood.trees.options.declaration import LARGEST
-from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.options.recipe import (
+    LARGEST,
+    MOST_COMPACT_LEAVES,
+    MaxLeaves,
+    Recipe,
+    load_option,
+)
+from graftwood.trees.options.request import check_metric, parse_within
 from graftwood.trees.table import Table
 from graftwood.trees.targets.classes.target import classes_of
 
@@ -53,7 +57,7 @@ def default_candidates(
     `class_weights`, `decision` and `max_leaves` are as the user gave them, and hold for all.
     """
     if max_leaves is not None:
-        max_leaves = MAX_LEAVES.check("max_leaves", max_leaves)
+        max_leaves = load_option(MaxLeaves, max_leaves, "max_leaves")
     check_metric(metric, decision)
     rule = parse_decision(decision, classes_of(table).classes)
     if metric == "error":

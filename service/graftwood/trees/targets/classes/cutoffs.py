@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graftwood.trees.decision import Costs, Cutoff, decide
+from graftwood.trees.decision import Costs, decide
 from graftwood.trees.evaluation.metrics import GradedCases, ratio_of, wilson_interval
 from graftwood.trees.evaluation.report import CalibrationBin, CutoffPerformance, Gain
 from graftwood.trees.kernels.constants import TIE
@@ -81,10 +81,8 @@ class CutoffTables:
 
     def of_class(self, label: int) -> list[CutoffPerformance]:
         """A class's table, from the highest cutoff down."""
-        from graftwood.trees.editing.nodes import own_classes  # editing loads the kernels
-
         graded, cutoffs = self._graded, self._listed(label)
-        if self._cells is not None and own_classes(self._tree).any():
+        if self._cells is not None and self._tree.is_set_by_hand.any():
             sums = [self._by_answering(self._cells, label, cutoff) for cutoff in cutoffs.tolist()]
         else:
             sums = self._by_probability(label, cutoffs).tolist()
@@ -151,10 +149,8 @@ class CutoffTables:
 
     def _by_answering(self, cells: Floats, label: int, cutoff: float) -> list[float]:
         """Compute a row of `_by_probability` by predicting, as hand-set classes ignore cutoffs."""
-        from graftwood.trees.editing.steering import decided_by
-
         graded, tree = self._graded, self._tree
-        saved = decided_by(tree, Cutoff(classes_of(tree).classes, label, cutoff))
+        saved = tree.deciding_by({"class": classes_of(tree).classes[label], "cutoff": cutoff})
         answered = Predictor(saved).predict(cells).labels
         chosen, positive = answered == label, graded.actual == label
         costs = self._costs[graded.actual, answered]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from graftwood.declaration import Invalid
 from graftwood.trees.decision import Costs, Cutoff
 from graftwood.trees.evaluation.metrics import (
     SIGNIFICANCE,
@@ -208,6 +209,34 @@ class ClassEvaluator(Evaluator):
 
     def figures_a_group(self, graded: GradedCases) -> int:
         return min(graded.values.shape[1], MOST_DETAILED)
+
+    def check_report(self, report: Report, tree: Tree) -> None:
+        own, classes = classes_of(tree).classes, report["classes"]
+        if tuple(classes[: len(own)]) != own:  # test rows may hold classes that it never saw
+            raise Invalid("must be the tree's classes, and then any others", "classes")
+        if {len(report["confusion"]), *map(len, report["confusion"])} != {len(classes)}:
+            raise Invalid("must be a row and a column for each class", "confusion")
+        if [each["class"] for each in report["per_class"]] != classes:
+            raise Invalid("must be an entry for each class, in order", "per_class")
+        # Release 0.1.0 made reports with none of these.
+        given = {key in report for key in ("brier", "leaves", "stability", "groups")}
+        if len(given | {"ks" in each for each in report["per_class"]}) > 1:
+            raise Invalid("must come with leaves, stability, groups and each ks, or none", "brier")
+        for at, each in enumerate(report["per_class"]):
+            if (roc := each["roc"]) and {
+                len(roc["false_positive_rate"]),
+                len(roc["true_positive_rate"]),
+            } != {len(roc["cutoff"])}:
+                raise Invalid("must be three lists of one length", f"per_class[{at}].roc")
+        for at, leaf in enumerate(report.get("leaves") or []):
+            if len(leaf["counts"]) != len(classes):
+                raise Invalid("must be one for each class", f"leaves[{at}].counts")
+            if leaf["class"] not in own and (leaf["class"], leaf["node"]) != (None, None):
+                raise Invalid("must be one of the tree's classes", f"leaves[{at}].class")
+        for at, breakdown in enumerate(report.get("groups", [])):
+            named = {each["class"] for group in breakdown["groups"] for each in group["per_class"]}
+            if not named <= set(classes):
+                raise Invalid("must be of the report's classes", f"groups[{at}]")
 
     def candidates(self, table: Table, metric: str, shared: Mapping[str, Any]) -> list[Recipe]:
         return default_candidates(table, metric, **shared)

@@ -37,7 +37,7 @@ function measure(node) {
   const { branch, segment, title, cases, mark } = (node.lines = {
     branch: wrapped(node.branch, WIDTH + 6, BRANCH),
     segment: wrapped(node.name ?? "", inner, `italic ${BRANCH}`),
-    title: wrapped(node.feature ?? node.class, inner, TITLE),
+    title: wrapped(node.feature ?? node.answer, inner, TITLE),
     cases: node.rates.flatMap((rate) => wrapped(rate, inner + 6, SMALL)),
     mark: wrapped(marks.join("; "), inner, `700 ${SMALL}`),
   });
@@ -85,14 +85,14 @@ function addLines(group, kind, lines, x, y) {
 
 const colour = (label) => `c${label % COLOURS}`;
 
-export function drawLegend(place, { classes, decision }) {
+export function drawLegend(place, { colours, caption }) {
   const made = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const legend = made("p", { className: "legend" });
-  classes.forEach((name, label) => {
+  colours.forEach((name, label) => {
     const entry = legend.appendChild(made("span", { className: "class" }));
     entry.append(made("i", { className: `swatch ${colour(label)}` }), made("bdi", { textContent: name }));
   });
-  place.replaceChildren(legend, made("p", { className: "decision", textContent: decision, hidden: !decision }));
+  place.replaceChildren(legend, made("p", { className: "decision", textContent: caption, hidden: !caption }));
 }
 
 export const counted = (number) => number.toLocaleString("en", { maximumFractionDigits: number < 100 ? 1 : 0 });
@@ -114,7 +114,7 @@ export function drawNode(layer, node, classes) {
     role: "treeitem", tabindex: -1, "data-id": node.id, "aria-level": node.x / COLUMN + 1,
     ...(node.below ? { "aria-expanded": Boolean(node.isOpen) } : {}),
   });
-  const said = [`Node ${node.id}`, node.name, node.branch, `${node.below ? "tests" : "answers"} ${node.feature ?? node.class}`, ...node.rates];
+  const said = [`Node ${node.id}`, node.name, node.branch, `${node.below ? "tests" : "answers"} ${node.feature ?? node.answer}`, ...node.rates];
   add(group, "title", {}, [...said, node.fate === "cut" && "cut away", lines.mark.join("")].filter(Boolean).join("\n"));
   addLines(group, "branch", lines.branch, 2, top + 10 - LINE * lines.branch.length);
   add(group, "rect", { class: "box", y: top, width: WIDTH, height, rx: 5 });

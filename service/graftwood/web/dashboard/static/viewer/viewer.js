@@ -45,11 +45,11 @@ export class Viewer {
 
   async loadTop(setting) {
     const query = (this.query = { stage: this.element.dataset.stage, ...setting });
-    const { nodes } = await this.fetch();
+    const { nodes, legend } = await this.fetch();
     if (query !== this.query) return; // the slider has moved on
     Object.assign(this, { nodes: new Map(), lit: new Set(), matches: [], searched: null, selected: null, current: 0 });
     this.take(nodes);
-    drawLegend(this.legend, nodes[0].legend);
+    drawLegend(this.legend, legend);
     this.camera.whenShown(() => {
       this.foldToFit();
       this.draw();

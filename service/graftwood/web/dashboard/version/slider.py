@@ -1,0 +1,177 @@
+"""The slider that goes through a version's smaller and larger trees: its stops and its plot."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from flask import render_template
+
+from graftwood.registry.evaluations import evaluator_of
+from graftwood.registry.records import Dataset, Version
+from graftwood.trees.evaluation.metrics import Evaluator, Metric
+from graftwood.trees.kernels.constants import TIE
+from graftwood.trees.pruning.records import PathJson
+from graftwood.trees.wording import in_full, shortest
+from graftwood.web.access import requires
+from graftwood.web.context import service, transaction
+from graftwood.web.dashboard.plot import Line, Plot, Point
+from graftwood.web.dashboard.version.viewer import find_version
+
+Step = Mapping[str, Any]
+"""A `PathStep`, read by keys that depend on the path and the target."""
+Legend = list[tuple[str, str]]
+"""The style and the name of each line in a plot."""
+VALIDATED = (
+    "Cross-validated figures are held out, but optimistic for a size that is chosen by them."
+)
+NOT_VALIDATED = "Training {} flatters larger trees. Train with folds for held-out figures."
+
+
+class Slider(NamedTuple):
+    """The slider through a version's smaller and larger trees.
+
+    Each stop has its `text`, the `view` that draws its tree, and the `request` that saves it.
+    """
+
+    title: str
+    ends: tuple[str, str]
+    stops: list[dict[str, Any]]
+    start: int
+    plot: Plot
+    legend: Legend
+    note: str
+
+
+def slider_of(version: Version, path: PathJson) -> Slider:
+    """The slider for a pruning path, set at the version's own tree."""
+    leaves, evaluator = version.metrics["size"]["pruned"]["leaves"], evaluator_of(version)
+    if path["method"] == "size":
+        ranks = version.options["growth"].get("objective") == "log_loss"
+        return _by_size(path, leaves, evaluator, ranks)
+    steps: Sequence[Step] = path["steps"]
+    settings = [step[path["parameter"]] for step in steps]
+    if path["parameter"] == "alpha" and not version.options.get("max_leaves"):  # none is skipped
+        settings = list(map(_short_alpha, settings, [*settings[1:], math.inf]))
+    own = version.options["pruning"].get(path["parameter"])
+    return _by_pruning(path, list(map(in_full, settings)), leaves, own, evaluator.loss)
+
+
+def _short_alpha(alpha: float, next_alpha: float) -> float:
+    """The shortest decimal that gives the same tree, since it may be typed in."""
+    return shortest(alpha, lambda each: alpha <= each < next_alpha - TIE) if alpha else alpha
+
+
+def _by_pruning(
+    path: PathJson, settings: list[str], leaves: int, own: float | None, loss: Metric
+) -> Slider:
+    steps: Sequence[Step] = path["steps"]
+    parameter = path["parameter"]
+    start = min(steps, key=lambda step: (step[parameter] != own, abs(step["leaves"] - leaves)))
+
+    def points(rate: str) -> list[Point]:
+        return [
+            Point(s["leaves"], s[rate], f"{parameter} {setting}: {loss.written(s[rate])}")
+            for s, setting in zip(steps, settings, strict=True)
+        ]
+
+    dots, training = points(f"estimated_{loss.key}"), points(f"training_{loss.key}")
+    stops = [
+        {
+            "text": f"{setting} gives {_leaves(step)}",
+            "view": {parameter: step[parameter]},
+            "request": {"pruning": step["pruning"]},
+        }
+        for step, setting in zip(steps, settings, strict=True)
+    ]
+    plot = _plot(loss, dots, training)
+    lines = [("main", "pessimistic estimate"), ("faint", f"training {loss.title}")]
+    legend = lines if path["method"] == "ebp" else []
+    title, ends = parameter.capitalize(), ("prune lightly", "prune hard")
+    return Slider(title, ends, stops, steps.index(start), plot, legend, path["note"])
+
+
+def _by_size(path: PathJson, leaves: int, own: Evaluator, ranks: bool) -> Slider:
+    steps: list[Step] = sorted(path["steps"], key=lambda step: step["max_leaves"])
+    start = min(steps, key=lambda step: abs(step["leaves"] - leaves))
+    stops = [
+        {
+            "text": _size_text(step, own),
+            "view": {"max_leaves": step["max_leaves"]},
+            "request": {"pruning": step["pruning"], "max_leaves": step["max_leaves"]},
+        }
+        for step in steps
+    ]
+    plot, legend = _size_plot(steps, own, ranks)
+    ends = "fewer leaves", "more leaves"
+    note = (
+        VALIDATED
+        if any(step["cross_validation"] for step in steps)
+        else NOT_VALIDATED.format(own.loss.title)
+    )
+    return Slider("Size", ends, stops, steps.index(start), plot, legend, note)
+
+
+def _size_plot(steps: list[Step], own: Evaluator, ranks: bool) -> tuple[Plot, Legend]:
+    """Plot by size the metric that the tree was grown for, if the folds have it for every size."""
+
+    def points(figures: list[float]) -> list[Point]:
+        pairs = zip(steps, figures, strict=True)
+        return [Point(step["leaves"], y, _size_text(step, own)) for step, y in pairs]
+
+    loss, reports = own.loss, [step["cross_validation"] for step in steps]
+    training = points([step[f"training_{loss.key}"] for step in steps])
+    if not all(reports):
+        return _plot(loss, training), [("main", f"training {loss.title}")]
+    for score in _scores(own) if ranks else ():
+        if None not in (figures := [report[score.key] for report in reports]):
+            return _plot(score, points(figures)), [("main", f"cross-validated {score.title}")]
+    plot = _plot(loss, points([report[loss.key] for report in reports]), training)
+    return plot, [("main", f"cross-validated {loss.title}"), ("faint", f"training {loss.title}")]
+
+
+def _plot(metric: Metric, dots: list[Point], faint: list[Point] | None = None) -> Plot:
+    lines = [*([Line(faint, "faint")] if faint else []), Line(dots, "main")]
+    plot = Plot.by_size(dots, metric.heading, lines)
+    return replace(plot, y=replace(plot.y, is_percent=metric.is_share))
+
+
+def _scores(own: Evaluator) -> list[Metric]:
+    """The metrics, beside the loss, for which more is better."""
+    return [metric for metric in own.further if metric.higher_is_better]
+
+
+def _size_text(step: Step, own: Evaluator) -> str:
+    report, loss = step["cross_validation"], own.loss
+    if not report:
+        return (
+            f"{_leaves(step)}, {loss.written(step[f'training_{loss.key}'])} training {loss.title}"
+        )
+    known = (metric for metric in (loss, *_scores(own)) if metric.of(report) is not None)
+    figures = (f"{metric.title} {metric.written(metric.of(report))}" for metric in known)
+    return f"{_leaves(step)}, cross-validated {' and '.join(figures)}"
+
+
+def _leaves(step: Step) -> str:
+    return f"{step['leaves']:,} {'leaf' if step['leaves'] == 1 else 'leaves'}"
+
+
+@requires("edit")
+def show_slider(name: str, number: int) -> str:
+    from graftwood.versions import inspecting  # it loads the kernels
+
+    version = find_version(name, number)
+    path = inspecting.pruning_path(service().backend, name, number)
+    slider, test_is_gone = slider_of(version, path), _test_is_gone(version)
+    if test_is_gone:  # A prune job would otherwise inherit it, and be refused.
+        for stop in slider.stops:
+            stop["request"]["test_dataset"] = None
+    return render_template(
+        "version/slider.html", version=version, slider=slider, test_is_gone=test_is_gone
+    )
+
+
+def _test_is_gone(version: Version) -> bool:
+    test = version.options.get("test_dataset")
+    with transaction() as session:
+        return test is not None and session.get(Dataset, test) is None
