@@ -2,7 +2,7 @@
 
     python benchmarks/monitoring.py
 
-Needs Linux, two cores and wrk. docs/monitoring.md gives the method.
+Needs Linux, two cores and wrk. docs/performance.md gives the method.
 """
 
 import contextlib

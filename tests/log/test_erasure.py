@@ -18,10 +18,11 @@ from graftwood.datasets import stored
 from graftwood.datasets.upload import load_dataset, upload_dataset
 from graftwood.errors import ConflictError, UnavailableError
 from graftwood.ingest.options import ReadOptions
-from graftwood.jobs import erasure, ledger
+from graftwood.jobs import ledger
 from graftwood.jobs.kinds import log_dataset, score
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
+from graftwood.log import erasure
 from graftwood.log.erasure import erase
 from graftwood.log.live.outcomes import outcomes_in_dataset, record_outcomes
 from graftwood.log.store import logs, shipping

@@ -8,7 +8,7 @@ from graftwood.errors import InputError, NotFoundError
 from graftwood.registry import aliases, datasets, keys, models, versions
 from graftwood.registry.models import current_revision
 from graftwood.registry.records import Key, Version
-from graftwood.registry.snapshot import load_snapshot
+from graftwood.serving.catalog import load_snapshot
 from tests.registry.helpers import race
 
 TREE = {"classes": ["né\0", "b"], "nodes": [{"counts": [1.5, 2]}]}

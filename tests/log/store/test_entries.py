@@ -15,10 +15,10 @@ from graftwood.log.store.outcomes import add_outcomes
 from graftwood.log.store.tallies import Tally, read_tallies
 from graftwood.registry import history
 from graftwood.registry.records import LogEntry
-from graftwood.registry.snapshot import load_snapshot
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import migrate
 from graftwood.registry.sql.queries import insert_rows
+from graftwood.serving.catalog import load_snapshot
 from graftwood.trees.targets.classes.target import Classes
 from tests.log.helpers import add_version, entry, found, log_state, logged_model
 from tests.registry.helpers import run

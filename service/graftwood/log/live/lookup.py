@@ -5,7 +5,7 @@ These predictions do not count as traffic.
 
 from collections import defaultdict
 from datetime import datetime
-from typing import Annotated, Any, NamedTuple, TypedDict, cast
+from typing import Annotated, Any, NamedTuple, cast
 
 from graftwood.backend import Backend
 from graftwood.declaration import Option
@@ -18,7 +18,7 @@ from graftwood.registry import versions
 from graftwood.registry.records import Source
 from graftwood.registry.sql.queries import PAGE_SIZE, Page
 from graftwood.serving.answerer import Answerer
-from graftwood.serving.results import Answer, Fallback
+from graftwood.serving.results import Answer, AnswerFields, Fallback
 from graftwood.trees.footprint import served_bytes
 from graftwood.trees.inspection.reasons import Reason
 from graftwood.trees.predictor import MissingRule
@@ -34,11 +34,6 @@ def for_logged_rows(answerer: Answerer) -> Answerer:
     twin, reader = answerer.uncounted(), answerer.reader
     twin.reader = reader.with_rules(written_rules(reader.features, reader.rules))
     return twin
-
-
-AnswerFields = TypedDict(
-    "AnswerFields", {"class": str, "probabilities": dict[str, float]}, total=False
-)
 
 
 class EntryJson(AnswerFields):

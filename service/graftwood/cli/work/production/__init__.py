@@ -1,1 +1,0 @@
-"""The commands for a server's models in use: their aliases, logs, outcomes and webhooks."""
