@@ -11,7 +11,7 @@ from graftwood.errors import InputError
 from graftwood.registry.contents import UNKNOWN_OVERLAP
 from graftwood.trees.exports.formats import FORMATS, VERSION_FORMATS
 from graftwood.versions.bundles.read import read_bundle
-from graftwood.web.dashboard.version.tabs.table import TABS
+from graftwood.web.dashboard.version.page import TABS
 
 SCRIPT = "\"'><script>alert(1)</script>\0"
 GONE = object()
