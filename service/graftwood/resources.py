@@ -10,6 +10,8 @@ from functools import cache
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from graftwood.declaration import Option
+from graftwood.registry.contents import ShownMetrics, VersionOptions
+from graftwood.trees.evaluation.report import HeldOutSummary, Sizes
 
 # What several resources share.
 
@@ -105,6 +107,39 @@ class AliasJson(TypedDict):
 @dataclass(frozen=True, kw_only=True)
 class StageQuery:
     stage: Literal["pruned", "grown"] = "pruned"
+
+
+class AdviceJson(TypedDict):
+    code: Annotated[str, Option("`tree_too_large` or `missing_values_unused`.")]
+    detail: Annotated[str, Option("The same text as in `warnings`.")]
+    path: Annotated[str, Option("Where to POST `request`.")]
+    request: Annotated[dict[str, Any], Option("The body of a request that would help.")]
+
+
+class VersionJson(TypedDict):
+    model: str
+    version: int
+    aliases: list[str]
+    dataset: Annotated[str | None, Option("What it was grown on, unless imported.")]
+    parent: Annotated[int | None, Option("What it was pruned or edited from.")]
+    job: Annotated[str | None, Option("The job that made it.")]
+    options: Annotated[
+        VersionOptions, Option("How it was made, with every default filled in.", stored=True)
+    ]
+    size: Sizes
+    metrics: Annotated[
+        ShownMetrics,
+        Option("Its figures. `test` and `cross_validation` are reports, or null.", stored=True),
+    ]
+    held_out: Annotated[
+        HeldOutSummary | None,
+        Option("Its most trustworthy held-out figures, later evaluations included.", stored=True),
+    ]
+    warnings: list[str]
+    advice: list[AdviceJson]
+    note: str
+    created_by: KeyId
+    created_at: datetime
 
 
 class NoteJson(TypedDict):

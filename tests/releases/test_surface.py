@@ -23,6 +23,7 @@ TYPED_BY_OPTION = ("/schemas/InvocationAnswer/properties/predictions/items/type"
 # were refused, and the figures are null in a cut that only keeps to `max_leaves`.
 CORRECTED = (
     "/Reading/properties/types/additionalProperties/enum",
+    "/monotonic/required",
     "/Canary/properties/share/minimum",
     "/Decision/properties/keep/type",
     "/Decision/properties/leaf/type",
@@ -45,11 +46,12 @@ def breaks(old, new):
     def described(schema):
         """What stands where a schema names records: their common type, with null if it may be."""
         if "$ref" in schema:
-            return {"type": schemas[schema["$ref"].rpartition("/")[2]]["type"]} | schema
+            return schemas[schema["$ref"].rpartition("/")[2]] | schema
         if "anyOf" in schema and "type" not in schema:
             types = [described(each).get("type") for each in schema["anyOf"]]
             types = list(dict.fromkeys(map(str, types)))
-            return {"type": types if len(types) > 1 else types[0]} | schema
+            first = described(schema["anyOf"][0])
+            return first | {"type": types if len(types) > 1 else types[0]} | schema
         return schema
 
     def is_answer(place):
@@ -78,7 +80,11 @@ def differences(old, new, place, described, is_answer):
     if isinstance(old, dict) and isinstance(new, dict):
         are_names = place.endswith("/properties")
         if "type" in old and not are_names:
-            new = {"additionalProperties": {}} | described(new)  # the default
+            # Without this key, an object is left open.
+            left_open = {
+                "additionalProperties": False if old.get("additionalProperties") is False else {}
+            }
+            new = left_open | described(new)
         for key in old.keys() - (() if are_names else PROSE):
             yield from differences(
                 old[key], new.get(key, ...), f"{place}/{key}", described, is_answer
@@ -145,7 +151,7 @@ def test_only_an_answer_may_be_described_more_closely():
     }
     assert not list(breaks(document("responses", loose), document("responses", close)))
     assert list(breaks(document("responses", close), document("responses", loose)))
-    assert len(list(breaks(document("requestBody", loose), document("requestBody", close)))) == 2
+    assert len(list(breaks(document("requestBody", loose), document("requestBody", close)))) == 3
 
 
 def test_a_break_is_told_from_an_addition():

@@ -5,10 +5,9 @@ Nothing in a version changes but its note.
 
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
 import orjson
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session, load_only
@@ -20,9 +19,7 @@ from graftwood.registry.models import bump_revision, ensure_model, get_model, lo
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Model, Version, VersionPart
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
-from graftwood.trees.decision import parse_decision
-from graftwood.trees.document.format import describe_feature, read_head, read_pieces, write_pieces
-from graftwood.trees.targets.classes.target import with_target
+from graftwood.trees.document.format import read_head, read_pieces, signature_of, write_pieces
 from graftwood.trees.tree import Tree
 
 # The two tree documents, the pruning record, the features and classes, and the rows grown on.
@@ -51,7 +48,6 @@ def pack_parts(
     grown: Tree | bytes, pruned: Tree, pruning: Mapping[str, Any], rows: SeenRows
 ) -> dict[Part, bytes]:
     """Compress a version's parts. `grown` may be another version's part, already compressed."""
-    features = [describe_feature(feature) for feature in pruned.features]
     packed = _pack_tree(pruned)
     if isinstance(grown, Tree):
         grown = packed if grown is pruned else _pack_tree(grown)
@@ -59,9 +55,7 @@ def pack_parts(
         "grown": grown,
         "pruned": packed,
         "pruning": pack(pruning),
-        "signature": pack(
-            {"target": pruned.target.name, "classes": pruned.classes, "features": features}
-        ),
+        "signature": pack(signature_of(pruned)),
         "rows": pack(rows),
     }
 
@@ -176,7 +170,7 @@ def read_json(session: Session, version_id: str, part: Part) -> bytes:
     if part == "grown" and _has_parent(session, version_id):
         wanted = _decision(read_packed(session, version_id, "pruned"))
         if wanted != _decision(packed):
-            return b"".join(write_pieces(_with_decision(unpack_tree(packed), wanted)))
+            return b"".join(write_pieces(unpack_tree(packed).deciding_by(wanted)))
     return zlib.decompress(packed)
 
 
@@ -209,18 +203,6 @@ def _decision(packed: bytes) -> object:
     return read_head(_pieces(packed)).get("decision")
 
 
-def _with_decision(tree: Tree, wanted: object) -> Tree:
-    """The tree under another decision rule, with its nodes relabelled unless set by hand.
-
-    A prune job stores its parent's grown tree unchanged, but may have a different decision rule.
-    """
-    decision = parse_decision(wanted, tree.classes)
-    if decision == tree.decision:
-        return tree
-    label = np.where(tree.has_own_class, tree.label, tree.decided(decision))
-    return replace(with_target(tree, decision=decision), label=label)
-
-
 def model_of(session: Session, version_id: str) -> str:
     if model := session.scalar(select(Version.model).filter_by(id=version_id)):
         return model
@@ -244,9 +226,10 @@ def read_seen_rows(session: Session, version_id: str) -> SeenRows:
 def read_tree(session: Session, version_id: str, stage: Part = "pruned") -> Tree:
     tree = unpack_tree(read_packed(session, version_id, stage))
     if stage == "grown" and _has_parent(session, version_id):
-        return _with_decision(tree, _decision(read_packed(session, version_id, "pruned")))
+        return tree.deciding_by(_decision(read_packed(session, version_id, "pruned")))
     return tree
 
 
 def _has_parent(session: Session, version_id: str) -> bool:
+    """If so, its grown tree may be its parent's as it was, under another decision rule."""
     return bool(session.scalar(select(Version.parent).filter_by(id=version_id)))

@@ -5,12 +5,15 @@ Datasets and keys are given by name rather than id, so that it makes sense on an
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, TypedDict, cast
+from typing import Any, cast
 
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from graftwood.registry import versions
+from graftwood.registry.contents import AuditEvent, Datasets, Step
+from graftwood.registry.contents import NamedDataset as NamedDataset
+from graftwood.registry.contents import Provenance as Provenance
 from graftwood.registry.evaluations import list_evaluations
 from graftwood.registry.history import ALIAS_ACTIONS
 from graftwood.registry.keys import names_of
@@ -21,51 +24,9 @@ from graftwood.trees.tree import Tree
 MOST_EVALUATIONS = 1000
 
 
-class NamedDataset(TypedDict):
-    """A dataset as people know it. Both fields are None if it has been deleted."""
-
-    name: str | None
-    rows: int | None
-
-
-class Datasets(TypedDict):
-    training: NamedDataset | None
-    test: NamedDataset | None
-    pruning: NamedDataset | None
-
-
-class AuditEvent(TypedDict):
-    """Something that was done to a version: `what` in a sentence, and `text`, its author's note."""
-
-    model: str
-    version: int
-    at: str
-    by: str
-    what: str
-    text: str
-    elsewhere: bool
-
-
-class Step(AuditEvent):
-    """The making of a version or of one of its ancestors. `text` is the reason given for edits."""
-
-    edits: list[str]
-
-
-class Provenance(TypedDict):
-    """A version's past. `lineage` and `history` start with the oldest."""
-
-    model: str
-    version: int
-    datasets: Datasets
-    excluded: list[str]  # the columns that were not offered to the learner
-    lineage: list[Step]
-    history: list[AuditEvent]
-
-
 def origin_of(version: Version) -> Provenance | None:
     """Where a version's figures were measured, if it came in a bundle."""
-    return cast(Provenance | None, version.metrics.get("origin"))
+    return version.metrics.get("origin")
 
 
 def provenance_of(session: Session, version: Version, *trees: Tree) -> Provenance:

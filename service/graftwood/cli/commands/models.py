@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from graftwood.cli import flags
-from graftwood.cli.client import Client, Json, pass_server, path_of
+from graftwood.cli.client import Client, pass_server, path_of
 from graftwood.cli.terminal import show_json, show_result, show_table
-from graftwood.trees.options.choices import METRICS
+from graftwood.resources import CanaryJson, ModelJson, VersionJson
+from graftwood.trees.options.request import METRICS
 
 reason = click.option("--reason", help="Why, for the history.")
 
@@ -30,7 +31,7 @@ def models(server: Client, model: str | None, as_json: bool) -> None:
         show_table([heads, *map(_version_row, items)])
 
 
-def _model_row(model: Json) -> tuple[str, str]:
+def _model_row(model: ModelJson) -> tuple[str, str]:
     canaries = model["canaries"]
     return model["name"], ", ".join(
         f"{alias}={number}" + (f" ({_traffic(canaries[alias])})" if alias in canaries else "")
@@ -38,16 +39,16 @@ def _model_row(model: Json) -> tuple[str, str]:
     )
 
 
-def _version_row(version: Json) -> tuple[object, ...]:
+def _version_row(version: VersionJson) -> tuple[object, ...]:
     held_out, error = version["held_out"], "-"
     if held_out and not held_out["optimistic"]:
         imported = " (imported)" if "origin" in version["metrics"] else ""
         error = f"{held_out['error_rate']:.1%}{imported}"
     leaves, aliases = version["size"]["pruned"]["leaves"], ", ".join(version["aliases"])
-    return version["version"], version["created_at"][:10], leaves, error, aliases
+    return version["version"], str(version["created_at"])[:10], leaves, error, aliases
 
 
-def _traffic(canary: Json) -> str:
+def _traffic(canary: CanaryJson) -> str:
     return f"{canary['share'] * 100:g}% to version {canary['version']}"
 
 

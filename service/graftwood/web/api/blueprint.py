@@ -12,7 +12,7 @@ from marshmallow import Schema
 
 from graftwood.schemas import dump, schema_of
 from graftwood.web.access import Access, requires
-from graftwood.web.api.arguments import Body, NoOptions, read_query, refuse_body
+from graftwood.web.api.arguments import MULTIPART, Body, NoOptions, read_query, refuse_body
 from graftwood.web.bounds import take_turn
 from graftwood.web.responses import JSON, json_response
 
@@ -97,7 +97,10 @@ class RouteGroup:
                 "responses": responses,
             }
             if body:
-                content = {kind: {"schema": _schema(each)} for kind, each in body.schemas.items()}
+                content = {
+                    kind: {"schema": _schema(each, text=kind == MULTIPART)}
+                    for kind, each in body.schemas.items()
+                }
                 described["requestBody"] = {"required": body.required, "content": content}
             documented = self.blueprint.doc(**described)(requires(role)(handle))
             self.blueprint.route(rule, methods=[method])(documented)
@@ -106,8 +109,12 @@ class RouteGroup:
         return declare
 
 
-def _schema(record: type | dict[str, str]) -> object:
-    return record if isinstance(record, dict) or issubclass(record, Schema) else schema_of(record)
+def _schema(record: type | dict[str, str], *, text: bool = False) -> object:
+    return (
+        record
+        if isinstance(record, dict) or issubclass(record, Schema)
+        else schema_of(record, text=text)
+    )
 
 
 def _responses(status: int, returns: type | None, refusals: set[int]) -> dict[Any, Any]:

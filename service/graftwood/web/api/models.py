@@ -1,35 +1,39 @@
 """Models, their versions, and each version's trees."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 from flask import Response
 from sqlalchemy.orm import Session
 
 from graftwood.registry import deletion, models, versions
 from graftwood.registry.aliases import aliases_of, canaries_of
-from graftwood.registry.contents import shown_metrics
+from graftwood.registry.contents import ShownMetrics, shown_metrics
 from graftwood.registry.evaluations import HeldOut, best_report, best_reports
 from graftwood.registry.records import Model, Version
 from graftwood.registry.sql.queries import Page
-from graftwood.resources import ForceQuery, ModelJson, NoteJson, PageQuery, StageQuery, page_of
+from graftwood.resources import (
+    AdviceJson,
+    ForceQuery,
+    ModelJson,
+    NoteJson,
+    PageQuery,
+    StageQuery,
+    VersionJson,
+    page_of,
+)
+from graftwood.trees.document.records import TreeJson
+from graftwood.trees.pruning.records import PruningRecord
 from graftwood.web.access import caller
 from graftwood.web.api.arguments import json_body
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.schemas.common import page_of as written_page_of
-from graftwood.web.api.schemas.models import (
-    PruningRecordSchema,
-    TreeSchema,
-    VersionSchema,
-)
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import JSON
 
 routes = RouteGroup("Models", "A model is a name. Its numbered versions never change.")
+Described = VersionJson  # goes when nothing imports it
 VERSIONS = "/models/<name>/versions"
 VERSION = f"{VERSIONS}/<int:number>"
-
-Described = dict[str, Any]
 
 
 @routes.add("GET", "/models", role="edit", query=PageQuery, returns=page_of(ModelJson))
@@ -59,8 +63,8 @@ def delete_model(name: str, query: ForceQuery) -> None:
     service().catalog.catch_up()
 
 
-@routes.add("GET", VERSIONS, role="edit", query=PageQuery, returns=written_page_of(VersionSchema))
-def list_versions(name: str, query: PageQuery) -> Page[Described]:
+@routes.add("GET", VERSIONS, role="edit", query=PageQuery, returns=page_of(VersionJson))
+def list_versions(name: str, query: PageQuery) -> Page[VersionJson]:
     """List a model's versions, newest first"""
     with transaction() as session:
         page = versions.list_versions(session, name, query.cursor, query.limit)
@@ -69,8 +73,8 @@ def list_versions(name: str, query: PageQuery) -> Page[Described]:
     return Page([_describe(each, aliases, reports[each.id]) for each in page.items], page.next)
 
 
-@routes.add("GET", VERSION, role="edit", returns=VersionSchema)
-def get_version(name: str, number: int) -> Described:
+@routes.add("GET", VERSION, role="edit", returns=VersionJson)
+def get_version(name: str, number: int) -> VersionJson:
     """Read a version's options, lineage, size and metrics"""
     with transaction() as session:
         return describe_version(session, versions.get_version(session, name, number))
@@ -93,10 +97,10 @@ def delete_version(name: str, number: int, query: ForceQuery) -> None:
     f"{VERSION}/note",
     role="edit",
     body=json_body(NoteJson),
-    returns=VersionSchema,
+    returns=VersionJson,
     refuses=[409],
 )
-def set_note(name: str, number: int, body: NoteJson) -> Described:
+def set_note(name: str, number: int, body: NoteJson) -> VersionJson:
     """Write a version's note
 
     With `expected`, it fails if someone else has changed the note first. History keeps each note.
@@ -108,13 +112,13 @@ def set_note(name: str, number: int, body: NoteJson) -> Described:
         return describe_version(session, version)
 
 
-@routes.add("GET", f"{VERSION}/tree", role="edit", query=StageQuery, returns=TreeSchema)
+@routes.add("GET", f"{VERSION}/tree", role="edit", query=StageQuery, returns=TreeJson)
 def get_tree(name: str, number: int, query: StageQuery) -> Response:
     """Read a version's pruned or grown tree"""
     return _stored(name, number, query.stage)
 
 
-@routes.add("GET", f"{VERSION}/pruning", role="edit", returns=PruningRecordSchema)
+@routes.add("GET", f"{VERSION}/pruning", role="edit", returns=PruningRecord)
 def get_pruning(name: str, number: int) -> Response:
     """Read each decision that pruning made"""
     return _stored(name, number, "pruning")
@@ -143,21 +147,26 @@ def _describe_models(session: Session, found: Sequence[Model]) -> list[ModelJson
     ]
 
 
-def describe_advice(version: Version) -> list[Described]:
+def describe_advice(version: Version) -> list[AdviceJson]:
     """The version's advice, each with a request that is ready to send."""
     path = f"/api/v1/models/{version.model}/train"
     return [
-        {**each, "path": path, "request": {"dataset": version.dataset, **each["request"]}}
+        AdviceJson(
+            code=each["code"],
+            detail=each["detail"],
+            path=path,
+            request={"dataset": version.dataset, **each["request"]},
+        )
         for each in version.metrics.get("advice", [])
     ]
 
 
-def describe_version(session: Session, version: Version) -> Described:
+def describe_version(session: Session, version: Version) -> VersionJson:
     aliases = aliases_of(session, [version.model])[version.model]
     return _describe(version, aliases, best_report(session, version))
 
 
-def _describe(version: Version, aliases: dict[str, int], held_out: HeldOut | None) -> Described:
+def _describe(version: Version, aliases: dict[str, int], held_out: HeldOut | None) -> VersionJson:
     return {
         "model": version.model,
         "version": version.number,
@@ -167,7 +176,7 @@ def _describe(version: Version, aliases: dict[str, int], held_out: HeldOut | Non
         "job": version.job,
         "options": version.options,
         "size": version.metrics["size"],
-        "metrics": shown_metrics(version.metrics),
+        "metrics": cast(ShownMetrics, shown_metrics(version.metrics)),
         "held_out": held_out.summary() if held_out else None,
         "warnings": version.warnings,
         "advice": describe_advice(version),
