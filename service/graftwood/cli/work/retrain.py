@@ -14,8 +14,8 @@ from graftwood.cli.terminal import printable, show_json, show_table, warn
 from graftwood.cli.work.remote import upload, wait_for
 from graftwood.cli.work.sources import Source
 from graftwood.errors import GraftwoodError, InputError, UnavailableError
-from graftwood.ingest.wording import counted, shown
 from graftwood.registry.contents import Assessment
+from graftwood.trees.wording import counted, shown
 
 # The version that an alias points at, and how to train another as it was trained.
 

@@ -9,12 +9,11 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.orm import Session
 
 from graftwood.errors import UnavailableError
-from graftwood.ingest.wording import shown
 from graftwood.registry import history
 from graftwood.registry.records import Dataset, Version, VersionPart
 from graftwood.registry.sql.database import SCHEMAS, Database, reachable
 from graftwood.registry.sql.database import schema_of as schema_of
-from graftwood.trees.wording import listed
+from graftwood.trees.wording import listed, shown
 
 if TYPE_CHECKING:
     from alembic.config import Config

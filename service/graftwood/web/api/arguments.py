@@ -56,15 +56,14 @@ class NoOptions(TypedDict):
 
 
 def json_body(record: type, *, optional: bool = False, raw: bool = False) -> Body:
-    """A JSON object, loaded as `record`. With `raw`, the view gets it as sent, and must load it."""
+    """A JSON object, loaded as `record`. With `raw`, it is checked but left as sent."""
     limit = BodyLimit(OPTIONS_BYTES, "for a body of options")
 
     def read() -> Any:
         is_absent = not request.content_length and "Transfer-Encoding" not in request.headers
         given = {} if optional and is_absent else read_json(limit)
-        if raw:
-            return schemas.load(Arguments, given, whole="body")
-        return load(record, given, "body")
+        loaded: Any = load(record, given, "body")
+        return given if raw else loaded
 
     return Body({JSON: record}, read, required=not optional)
 
