@@ -19,12 +19,24 @@ NARROWING = {"required", "enum", "pattern", "minimum", "maximum", "minLength", "
 ROLES = ["open", "predict", "edit", "admin"]
 # Answers that have another type only when the request asks for it by an option.
 TYPED_BY_OPTION = ("/schemas/InvocationAnswer/properties/predictions/items/type",)
-# Where a release's document was wrong about that release: a share of 0 and unknown column types
-# were refused, and the figures are null in a cut that only keeps to `max_leaves`.
+# Where a release's document was wrong about that release.
 CORRECTED = (
+    # It left out what was refused all the same.
+    "/Canary/properties/share/minimum",
     "/Reading/properties/types/additionalProperties/enum",
     "/monotonic/required",
-    "/Canary/properties/share/minimum",
+    "/Tree/required",
+    "/Tree/properties/format/minimum",
+    "/Tree/properties/missing/enum",
+    "/Tree/properties/estimate/required",
+    "/Feature/required",
+    "/Node/required",
+    "/Node/properties/children/items/minimum",
+    "/Node/properties/missing_child/minimum",
+    "/Node/properties/most_common/minimum",
+    # It left out that these may be null: in an import, and in a cut that keeps to `max_leaves`.
+    "/Tree/properties/class_weights/type",
+    "/Tree/properties/reading/type",
     "/Decision/properties/keep/type",
     "/Decision/properties/leaf/type",
 )
