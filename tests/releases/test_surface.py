@@ -39,6 +39,8 @@ CORRECTED = (
     "/Tree/properties/reading/type",
     "/Decision/properties/keep/type",
     "/Decision/properties/leaf/type",
+    # It called a field read-only that no request has.
+    "/Delivery/properties/payload/readOnly",
 )
 
 

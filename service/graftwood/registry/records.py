@@ -550,13 +550,16 @@ class Webhook(Record):
         return "throttled" if is_throttled else "on"
 
 
-class AttemptResult(TypedDict):
+class AttemptJson(TypedDict):
     """How one attempt at a delivery went."""
 
-    time: Annotated[str, Option("ISO 8601.")]
+    time: Annotated[str, Option(shape=datetime)]
     seconds: float
     status: Annotated[int | None, Option("Null if no answer came.")]
     error: Annotated[str | None, Option("Null if the receiver took it.")]
+
+
+AttemptResult = AttemptJson  # goes when nothing imports it
 
 
 class Delivery(Record):
@@ -571,7 +574,7 @@ class Delivery(Record):
     body: Mapped[str]  # JSON as text, so that every attempt sends the same bytes
     state: Mapped[str] = mapped_column(default="pending")
     attempt: Mapped[int] = mapped_column(default=0)  # rises with each claim and fences older ones
-    results: Mapped[list[AttemptResult]] = mapped_column(JSON, default=list)
+    results: Mapped[list[AttemptJson]] = mapped_column(JSON, default=list)
     due_at: Mapped[datetime | None]  # of the next attempt; during one, the end of its lease
     created_at: Mapped[datetime] = mapped_column(default=Now())
     finished_at: Mapped[datetime | None]

@@ -27,7 +27,6 @@ from graftwood.resources import Note
 from graftwood.schemas import load
 from graftwood.trees.document.format import signature_of, to_document
 from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.editing.edits import Edits
 from graftwood.trees.evaluation.metrics import evaluator_for
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.options.request import Holdout
@@ -177,8 +176,6 @@ def _checked_options(options: VersionOptions, tree: Tree) -> VersionOptions:
     is_its_own = options["decision"] == tree.target.decision_option
     _require(is_its_own, "options.decision", "the tree's decision")
     _require("seed" in options or not options.get("holdout"), "options.seed", "given")
-    if "edits" in options:
-        options["edits"] = _load(Edits, options["edits"], "bundle.options.edits")
     try:
         recipe = parse_recipe(options, signature_of(tree).get("classes"))
     except InputError as error:
