@@ -18,7 +18,7 @@ from graftwood.registry.evaluations import list_evaluations
 from graftwood.registry.history import ALIAS_ACTIONS
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Evaluation, Event, Version
-from graftwood.trees.editing.edits import describe_edit
+from graftwood.trees.editing.edits import Edit, describe_edit
 from graftwood.trees.tree import Tree
 
 MOST_EVALUATIONS = 1000
@@ -47,18 +47,18 @@ def provenance_of(session: Session, version: Version, *trees: Tree) -> Provenanc
     }
 
 
-def without_untested_groups(
-    edits: list[dict[str, Any]], trees: Sequence[Tree]
-) -> list[dict[str, Any]]:
+def without_untested_groups(edits: list[Edit], trees: Sequence[Tree]) -> list[Edit]:
     """The edits, less any groups of category values of features that these trees do not test.
 
     An edit that was later undone may name such values, which must not leave with an export.
     """
     shown = {value for tree in trees for each in tree.tested_features for value in each.values}
-    return [
+    given = cast(list[dict[str, Any]], edits)  # only some kinds have `groups`
+    kept = [
         edit if all(map(shown.issuperset, edit.get("groups") or ())) else edit | {"groups": None}
-        for edit in edits
+        for edit in given
     ]
+    return cast(list[Edit], kept)
 
 
 def name_dataset(session: Session, dataset_id: str | None) -> NamedDataset | None:

@@ -48,9 +48,6 @@ def register_api(app: Flask, groups: Iterable[RouteGroup]) -> None:
     for group in groups:
         api.register_blueprint(group.blueprint)
     specification = _with_open_answers(api.spec.to_dict())
-    for operation in _operations(specification):
-        for parameter in operation.get("parameters", ()):
-            _drop_null(parameter["schema"])
     # An example made from the schema would have both `rows` and `columns`, which is refused.
     predict = specification["paths"]["/api/v1/models/{name}/predict"]["post"]
     rows = specification["components"]["schemas"]["PredictionRequest"]["properties"]["rows"]
@@ -58,24 +55,12 @@ def register_api(app: Flask, groups: Iterable[RouteGroup]) -> None:
     app.register_blueprint(_pages(specification))
 
 
-def _operations(specification: dict[str, Any]) -> list[dict[str, Any]]:
-    items = specification["paths"].values()
-    return [each for item in items for each in item.values() if "responses" in each]
-
-
-def _drop_null(schema: dict[str, Any]) -> None:
-    """In a query's record, None stands for a parameter that was left out. A URL has no null."""
-    if isinstance(schema.get("type"), list):
-        schema["type"] = schema["type"][0]
-    if "enum" in schema:
-        schema["enum"] = [each for each in schema["enum"] if each is not None]
-
-
 def _with_open_answers(specification: dict[str, Any]) -> dict[str, Any]:
     """Answers may gain fields, so a client made from the document must not refuse new ones."""
     schemas, seen = specification["components"]["schemas"], set[str]()
     pending = [specification["components"]["responses"]]
-    pending += [operation["responses"] for operation in _operations(specification)]
+    for item in specification["paths"].values():
+        pending += [each["responses"] for each in item.values() if "responses" in each]
     while pending:
         for name in set(re.findall(r"#/components/schemas/(\w+)", str(pending.pop()))) - seen:
             if schemas[name].get("additionalProperties") is False:

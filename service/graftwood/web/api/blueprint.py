@@ -92,7 +92,9 @@ class RouteGroup:
                 "x-role": role,
                 "security": [] if role == "open" else [{"bearer": []}],
                 "parameters": [
-                    {"in": at, "schema": _schema(each)} for at, each in places.items() if each
+                    {"in": at, "schema": _schema(each, text=True)}
+                    for at, each in places.items()
+                    if each
                 ],
                 "responses": responses,
             }
