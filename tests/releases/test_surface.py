@@ -108,10 +108,19 @@ def differences(old, new, place, described, is_answer):
     elif place.endswith("/required") and is_answer(place) and isinstance(new, list):
         yield from (f"{place}/{name}" for name in old if name not in new)
     elif place.endswith("/enum") and isinstance(new, list):
-        yield from (f"{place}/{value}" for value in old if value not in new)
+        kept = [*new, None] if "/schemas/Upload/" in place else new
+        yield from (f"{place}/{value}" for value in old if value not in kept)
+    elif place.endswith("/required") and isinstance(new, list) and set(new) == set(old):
+        return
     elif old != new and not any(
         is_harmless(old, new, place)
-        for is_harmless in (is_wider_bound, is_lesser_role, is_typed_by_option, requires_less)
+        for is_harmless in (
+            is_wider_bound,
+            is_lesser_role,
+            is_typed_by_option,
+            requires_less,
+            is_form_without_null,
+        )
     ):
         yield place
 
@@ -124,6 +133,11 @@ def is_lesser_role(old, new, place):
 
 def is_typed_by_option(old, new, place):
     return place.endswith(TYPED_BY_OPTION) and isinstance(new, list) and old in new
+
+
+def is_form_without_null(old, new, place):
+    """No form can send a null, although documents said that an upload's fields took one."""
+    return "/schemas/Upload/" in place and place.endswith("/type") and old == [new, "null"]
 
 
 def requires_less(old, new, place):
