@@ -1,6 +1,6 @@
 """Learning and measuring a version, as a draft to store. Importing this loads the kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
 from graftwood.backend import Backend
@@ -18,8 +18,9 @@ from graftwood.trees import training
 from graftwood.trees.counting import feature_importance
 from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import parse_recipe
+from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.table import Table
+from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import shown
 from graftwood.versions import cases
@@ -132,7 +133,14 @@ def learn_and_measure(
     }
     if folds:
         groups = found.training_groups or None
-        report = cross_validate(table, recipe, folds, monitor.part(middle, 1), groups)
+        report = cross_validate(
+            table,
+            recipe,
+            folds,
+            monitor.part(middle, 1),
+            groups,
+            _as_weighted(recipe, learned.grown),
+        )
         metrics["cross_validation"] = cast(
             CrossValidationAssessment, {**report, "held_out": True, "optimistic": False}
         )
@@ -146,6 +154,11 @@ def learn_and_measure(
         metrics["advice"] = advice
         warnings += [each["detail"] for each in advice]
     return Measured(learned, metrics, warnings, rows)
+
+
+def _as_weighted(recipe: Recipe, grown: Tree) -> Target | None:
+    """The grown tree's own listed class weights, for the folds. A stored one's may be unscaled."""
+    return grown.target.deciding_by(None) if isinstance(recipe.class_weights, Mapping) else None
 
 
 def measure_test(
