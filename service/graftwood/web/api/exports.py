@@ -10,19 +10,18 @@ from flask import Response
 from graftwood.declaration import Option
 from graftwood.errors import InputError
 from graftwood.registry import versions
-from graftwood.resources import StageQuery
+from graftwood.resources import StageQuery, VersionJson
+from graftwood.trees.document.records import TreeJson
 from graftwood.trees.exports.formats import FORMATS, OPTIONS, VERSION_FORMATS, check_options, export
 from graftwood.trees.exports.sql.dialects import DIALECTS
 from graftwood.trees.predictor import MissingRule
-from graftwood.versions.bundles.read import import_bundle
-from graftwood.versions.bundles.write import is_bundle, write_bundle
-from graftwood.versions.importing import import_tree
+from graftwood.versions import importing
+from graftwood.versions.bundle import write_bundle
 from graftwood.versions.provenance import provenance_of
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Body, read_json
 from graftwood.web.api.blueprint import RouteGroup
-from graftwood.web.api.models import VERSION, VERSIONS, Described, describe_version
-from graftwood.web.api.schemas.models import TreeSchema, VersionSchema
+from graftwood.web.api.models import VERSION, VERSIONS, describe_version
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.report import render_report
 from graftwood.web.responses import JSON, attachment
@@ -109,18 +108,17 @@ def _read_tree() -> Any:
     VERSIONS,
     role="edit",
     query=ImportQuery,
-    body=Body({JSON: TreeSchema}, _read_tree),
-    returns=VersionSchema,
+    body=Body({JSON: TreeJson}, _read_tree),
+    returns=VersionJson,
     status=201,
 )
-def import_version(name: str, query: ImportQuery, body: Any) -> Described:
+def import_version(name: str, query: ImportQuery, body: Any) -> VersionJson:
     """Import a tree document or a bundle as a new version
 
     A bundle is what `format=bundle` exports, and is known by its key `bundle`.
     """
     check_may_move(promote := query.promote)
-    add = import_bundle if is_bundle(body) else import_tree
-    version = add(service().backend, name, body, promote, caller().id)
+    version = importing.import_version(service().backend, name, body, promote, caller().id)
     service().catalog.catch_up()
     with transaction() as session:
         return describe_version(session, version)
