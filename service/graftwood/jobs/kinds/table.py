@@ -7,7 +7,6 @@ from graftwood.jobs.kinds import compare, edit, evaluate, log_dataset, prune, re
 from graftwood.jobs.kinds.kind import Kind, VersionResult
 from graftwood.log.live.replay import Replay
 from graftwood.trees.search.ranking import FoldResult
-from graftwood.versions.edits.request import EditRequest
 
 DRAFTS = ("graftwood.versions.training.drafts",)
 EDITING = ("graftwood.versions.edits.editing",)
@@ -26,7 +25,7 @@ _ROWS = (
         asked_again=train.asked_again,
     ),
     Kind("prune", prune.PruneJob, prune.check, prune.work, VersionResult, (*DRAFTS, *EDITING)),
-    Kind("edit", EditRequest, edit.check, edit.work, VersionResult, EDITING),
+    Kind("edit", edit.EditJob, edit.check, edit.work, VersionResult, EDITING),
     Kind("evaluate", evaluate.EvaluateJob, evaluate.check, evaluate.work, evaluate.EvaluateResult),
     Kind(
         "score",

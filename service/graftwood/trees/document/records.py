@@ -1,9 +1,10 @@
 """The tree document's keys and their types. It is written with its keys in this order."""
 
 import unicodedata
-from typing import Annotated, Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from graftwood.declaration import Invalid, Option
+from graftwood.trees.options.recipe import ClassWeight, DecisionOption, Name, Share
 
 LONGEST_NAME = 100
 
@@ -15,13 +16,6 @@ def is_segment_name(given: object) -> bool:
     return not any(unicodedata.category(each) in ("Cc", "Cs", "Cn", "Zl", "Zp") for each in given)
 
 
-def any_text(given: object) -> str:
-    """Check a name from a table, which unlike other text may hold a NUL."""
-    if not isinstance(given, str):
-        raise Invalid("must be text")
-    return given
-
-
 def distinct_texts(given: object) -> list[str]:
     are_texts = isinstance(given, list) and all(isinstance(each, str) for each in given)
     if not (isinstance(given, list) and are_texts and len(set(given)) == len(given)):
@@ -29,7 +23,6 @@ def distinct_texts(given: object) -> list[str]:
     return given
 
 
-Name = Annotated[str, Option(parse=any_text)]
 Names = Annotated[list[str], Option(parse=distinct_texts)]
 
 
@@ -59,7 +52,7 @@ class TreeReading(TypedDict, total=False):
 
 
 class EstimateJson(TypedDict):
-    confidence: Annotated[float, Option(above=0, below=1)]
+    confidence: Share
     bound: Literal["c45", "exact", "wilson"]
 
 
@@ -105,12 +98,12 @@ class TreeJson(TypedDict):
     classes: Names
     missing: Literal["blend", "stop", "most_common"]
     estimate: Annotated[EstimateJson, Option("How pessimistic error rates are worked out.")]
-    decision: NotRequired[Annotated[Any, Option("Null means the most probable class.")]]
+    decision: NotRequired[Annotated[DecisionOption, Option("Null means the most probable class.")]]
     features: list[FeatureJson]
     nodes: Annotated[list[NodeJson], Option("Pre-order; an id is an index.", stored=True)]
     class_weights: NotRequired[
         Annotated[
-            dict[Name, Annotated[float, Option(above=0, below=10**9)]] | None,
+            dict[Name, ClassWeight] | None,
             Option("Those that shaped the tree, if any."),
         ]
     ]

@@ -42,8 +42,8 @@ THRESHOLDS = {
     "time": "a time such as 14:30:00",
     "duration": "a duration such as 36:00:00",
 }
-OPTION_KEYS = ("estimate.", "class_weights[")
-"""Values that a request could also give. A bad one has the same code here as there."""
+OPTION_PLACES = ("estimate.", "class_weights[", "decision")
+"""Values that a request can also give. A bad one has the same error code here as there."""
 Features = dict[str, tuple[str, set[str]]]
 
 
@@ -60,11 +60,12 @@ def read_untrusted(document: Any) -> Tree:
     for name in head.get("zero_one", ()):
         is_numeric = name in features and features[name][0] == "numeric"
         _require(is_numeric, "zero_one", "a list of numeric features")
+    # `reading` and `decision` keep their unknown keys, and so are refused: ignoring one would
+    # change answers.
     if document.get("reading") is not None:
-        # Its unknown keys are refused, since ignoring one would misread cells.
         _reading(load(TreeReading, document["reading"], "reading", code="invalid_tree"), features)
     _nodes(document.get("nodes"), kind.own_key, features)
-    checked = {**head, "nodes": document["nodes"]}
+    checked = {**head, "nodes": document["nodes"], "decision": document.get("decision")}
     kind.check(checked)
     return kind.settle(from_document(checked))
 
@@ -81,7 +82,7 @@ def _head(document: dict[str, Any]) -> TreeJson:
     try:
         return load(TreeJson, document | {"nodes": []}, whole="tree", drop_unknown=True)
     except InputError as error:
-        if error.detail.startswith(OPTION_KEYS):
+        if error.detail.startswith(OPTION_PLACES):
             raise
         _refuse(error.detail)
 

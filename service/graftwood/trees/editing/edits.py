@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict, get_args
 
 from graftwood.declaration import Invalid, Option
 from graftwood.errors import InputError
-from graftwood.schemas import load
 from graftwood.trees.document.records import LONGEST_NAME, is_segment_name
+from graftwood.trees.options.recipe import MaxLeaves, load_option
 from graftwood.trees.wording import listed
 
 MOST_EDITS = 200
@@ -70,7 +70,7 @@ class GraftEdit(NodeEdit):
 
 class GrowEdit(NodeEdit):
     op: Literal["grow"]
-    max_leaves: NotRequired[Annotated[int | None, Option(least=1, most=1000)]]
+    max_leaves: NotRequired[MaxLeaves]
 
 
 GivenClass = TypedDict(
@@ -99,11 +99,11 @@ Edit = Annotated[
     SplitEdit | RetestEdit | MergeEdit | PruneEdit | GraftEdit | GrowEdit | SetClassEdit | NameEdit,
     Option(check=_check_test),
 ]
-Edits = Annotated[list[Edit], Option(most=MOST_EDITS)]
+Edits = Annotated[list[Edit], Option(most=MOST_EDITS, code="invalid_edit")]
 
 
 def parse_edits(given: object) -> list[Edit]:
-    edits: list[Edit] = load(Edits, given, "edits", code="invalid_edit")
+    edits: list[Edit] = load_option(Edits, given, "edits")
     return edits
 
 

@@ -1,10 +1,10 @@
 """The pruning record and the pruning path, as they are stored and sent."""
 
-from typing import Annotated, Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from graftwood.declaration import Option
-from graftwood.trees.document.records import Name
 from graftwood.trees.evaluation.report import Amount, Signed
+from graftwood.trees.options.recipe import Name, PruningOption
 
 
 class DecisionJson(TypedDict):
@@ -81,7 +81,7 @@ class PathStep(TreeFigures):
     alpha: NotRequired[Signed]
     max_leaves: NotRequired[int]
     estimated_error_rate: Signed
-    pruning: Annotated[dict[str, Any], Option("Send it to a prune job to store this tree.")]
+    pruning: Annotated[PruningOption, Option("Send it to a prune job to store this tree.")]
     cross_validation: NotRequired[
         Annotated[dict[str, Signed | None] | None, Option("The held-out figures of this size.")]
     ]

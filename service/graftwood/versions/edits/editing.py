@@ -27,6 +27,7 @@ from graftwood.registry.contents import (
     recipe_options,
 )
 from graftwood.registry.records import Version
+from graftwood.schemas import load
 from graftwood.trees.counting import feature_importance
 from graftwood.trees.editing.edits import Edit
 from graftwood.trees.editing.nodes import Recall, anew
@@ -41,7 +42,7 @@ from graftwood.trees.training import GrownTree, prune_again
 from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.cases import VersionCases
-from graftwood.versions.edits.request import EditRequest, learned_with, read_edit_request
+from graftwood.versions.edits.request import EditOptions, check_edit, learned_with
 from graftwood.versions.held_out.assessing import assess
 from graftwood.versions.held_out.learned import learned_cases
 from graftwood.versions.page_cache import cached, cached_with_rows
@@ -212,14 +213,14 @@ def preview(backend: Backend, model: str, number: int, body: Mapping[str, Any]) 
     """The tree and figures that an edit job with this body would give. Nothing is stored."""
     with backend.database.transaction() as session:
         parent = versions.get_version(session, model, number)
-        request = read_edit_request(session, backend, parent, body)
+        request = check_edit(session, backend, parent, load(EditOptions, body))
     has_rows = _has_rows(backend, parent, request)
-    key = "edited", parent.id, request.dataset, request.test_dataset, has_rows
-    load = partial(_open, backend, parent, request, has_rows)
-    opened = cached_with_rows(backend, key, load, lambda each: _bytes_of(each.tree, each.rows))
+    key = "edited", parent.id, request["dataset"], request["test_dataset"], has_rows
+    read = partial(_open, backend, parent, request, has_rows)
+    opened = cached_with_rows(backend, key, read, lambda each: _bytes_of(each.tree, each.rows))
 
     def recall(place: str, learn: Callable[[], Tree]) -> Tree:
-        return cached(backend, (*key, repr(request.decision), place), learn, tree_bytes)
+        return cached(backend, (*key, repr(request["decision"]), place), learn, tree_bytes)
 
     return _edit(backend, opened, request, Monitor(), recall)
 
@@ -229,14 +230,18 @@ def _bytes_of(tree: Tree, rows: EditedCases | None) -> int:
 
 
 def edited_draft(
-    backend: Backend, parent: Version, request: EditRequest, monitor: Monitor
+    backend: Backend, parent: Version, request: EditOptions, monitor: Monitor
 ) -> versions.Draft:
     """A child whose grown and pruned trees are both the edited one."""
     opened = _open(backend, parent, request, _has_rows(backend, parent, request))
     monitor.report(LOADED)
     made = _edit(backend, opened, request, monitor.part(LOADED, EDITED))
-    options: VersionOptions = {**opened.options, "decision": request.decision, "edits": cast(Any, made.edits)}
-    dataset = request.dataset or parent.dataset
+    options: VersionOptions = {
+        **opened.options,
+        "decision": request["decision"],
+        "edits": cast(Any, made.edits),
+    }
+    dataset = request["dataset"] or parent.dataset
     return draft_of_edited(
         backend, parent, dataset, options, made.tree, made.rows, made.metrics, made.warnings
     )
@@ -292,12 +297,12 @@ def pruned_draft(
 
 
 def _edit(
-    backend: Backend, opened: _Opened, request: EditRequest, monitor: Monitor, recall: Recall = anew
+    backend: Backend, opened: _Opened, request: EditOptions, monitor: Monitor, recall: Recall = anew
 ) -> EditPreview:
-    tree, rows, edits = opened.tree, opened.rows, request.edits
-    recipe = parse_recipe({**opened.options, "decision": request.decision})
-    if request.decision != opened.parent.options["decision"]:
-        tree = tree.deciding_by(request.decision)
+    tree, rows, edits = opened.tree, opened.rows, request["edits"] or []
+    recipe = parse_recipe({**opened.options, "decision": request["decision"]})
+    if request["decision"] != opened.parent.options["decision"]:
+        tree = tree.deciding_by(request["decision"])
     if rows is None:
         if edits:  # the dataset was deleted while the job waited
             raise ConflictError("dataset_gone", "The rows that the edits need are gone.")
@@ -307,7 +312,7 @@ def _edit(
         warnings += _test_without_rows(backend, opened, tree, metrics)
         return EditPreview(tree, metrics, warnings, edits, recipe, None)
     table = rows.table
-    refit = request.dataset is not None
+    refit = request["dataset"] is not None
     tree, edits = steer(tree, edits, table, recipe, monitor, refit=refit, recall=recall)
     metrics, warnings = measure_edited(tree, table)
     metrics["test"], cautions = rows.measure_test(tree)
@@ -330,8 +335,8 @@ def _test_without_rows(
     return [f"`test_dataset`: {warning}" for warning in warnings]
 
 
-def _has_rows(backend: Backend, parent: Version, request: EditRequest) -> bool:
-    if request.dataset is None:
+def _has_rows(backend: Backend, parent: Version, request: EditOptions) -> bool:
+    if request["dataset"] is None:
         try:
             with backend.database.transaction() as session:
                 cases.require_training_data(session, backend, parent)
@@ -340,19 +345,19 @@ def _has_rows(backend: Backend, parent: Version, request: EditRequest) -> bool:
     return True
 
 
-def _open(backend: Backend, parent: Version, request: EditRequest, has_rows: bool) -> _Opened:
+def _open(backend: Backend, parent: Version, request: EditOptions, has_rows: bool) -> _Opened:
     with backend.database.transaction() as session:
         tree, learned = versions.read_tree(session, parent.id), learned_with(session, parent)
-    options: VersionOptions = {**parent.options, "test_dataset": request.test_dataset}
+    options: VersionOptions = {**parent.options, "test_dataset": request["test_dataset"]}
     if has_rows and "growth" not in options:  # it was imported, and can now be pruned
         options = {**options, "ignore": [], **recipe_options(default_recipe(tree))}
     if "growth" in options:
         own: LearnedWith = {"pruning": options["pruning"], "max_leaves": None}
         options = {**unpruned(options), "learned_with": learned or own}
-    if request.dataset:
+    if request["dataset"]:
         options["refitted"] = True
         options.pop("holdout", None)
-    rows = edited_cases(backend, parent, tree, request.dataset, options) if has_rows else None
+    rows = edited_cases(backend, parent, tree, request["dataset"], options) if has_rows else None
     return _Opened(parent, tree, options, rows)
 
 

@@ -1,34 +1,44 @@
 """Checking an edit request, for a job or a preview, without loading any rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, TypedDict
 
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
+from graftwood.declaration import Option
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import versions
 from graftwood.registry.contents import LearnedWith
 from graftwood.registry.datasets import get_dataset
 from graftwood.registry.records import Dataset, Version
-from graftwood.trees.decision import parse_decision
-from graftwood.trees.editing.edits import Edit, parse_edits, refusal
-from graftwood.trees.options.recipe import parse_recipe
+from graftwood.resources import Note
+from graftwood.trees.document.format import target_of
+from graftwood.trees.editing.edits import Edits, refusal
+from graftwood.trees.options.recipe import DecisionOption, parse_recipe
 from graftwood.versions import cases
 
 
-@dataclass(frozen=True, kw_only=True)
-class EditRequest:
-    """An edit job's options. `dataset` is None unless the tree is to be refitted."""
+class EditOptions(TypedDict, total=False):
+    """What to change. An option that is absent is the parent's, and one that is null is off."""
 
-    version: int
-    edits: list[Edit]
-    decision: Mapping[str, Any] | None
-    dataset: str | None
-    test_dataset: str | None
-    note: str | None
-    promote: str | None
+    edits: Annotated[
+        Edits | None,
+        Option("Applied in order.", example=[{"op": "name", "node": 0, "text": "Everyone"}]),
+    ]
+    decision: Annotated[
+        DecisionOption, Option("`{class, cutoff}` or `{costs}`. By default, the parent's.")
+    ]
+    dataset: Annotated[str | None, Option("Other rows to refit the tree on.", example=None)]
+    test_dataset: Annotated[
+        str | None, Option("A dataset to evaluate on. By default, the parent's.", example=None)
+    ]
+    note: Annotated[Note | None, Option("Why. It becomes the new version's note.")]
+
+
+def named_datasets(options: EditOptions) -> dict[str, str]:
+    """The ids of the datasets that a request names, by option."""
+    ids = {"dataset": options.get("dataset"), "test_dataset": options.get("test_dataset")}
+    return {option: each for option, each in ids.items() if each is not None}
 
 
 def is_edited(version: Version) -> bool:
@@ -57,19 +67,18 @@ def learned_with(session: Session, version: Version) -> LearnedWith | None:
     return {"pruning": pruning, "max_leaves": budget}
 
 
-def read_edit_request(
-    session: Session, backend: Backend, parent: Version, body: Mapping[str, Any]
-) -> EditRequest:
-    """Fill in a request. An option that is absent is the parent's; one that is null is off."""
-    edits = parse_edits([] if body.get("edits") is None else body["edits"])
+def check_edit(
+    session: Session, backend: Backend, parent: Version, body: EditOptions
+) -> EditOptions:
+    """Fill in every option. `dataset` is left as None unless the tree is to be refitted."""
+    edits = body.get("edits") or []
     if edits and (node := edits[0]["node"]) >= (size := parent.metrics["size"]["pruned"]["nodes"]):
         raise refusal(f"edits[0]: The tree has no node {node}; its nodes are 0 to {size - 1}.")
-    classes = versions.read_document(session, parent.id, "signature")["classes"]
-    decision = parse_decision(body.get("decision", parent.options["decision"]), classes)
-    for option in ("dataset", "test_dataset"):
+    target = target_of(versions.read_document(session, parent.id, "signature"))
+    decision = target.deciding_by(body.get("decision", parent.options["decision"])).decision_option
+    for option, dataset_id in named_datasets(body).items():
         try:
-            if body.get(option) is not None:
-                get_dataset(session, body[option])
+            get_dataset(session, dataset_id)
         except NotFoundError as error:
             raise NotFoundError(error.code, f"`{option}`: {error.detail}") from None
     if "test_dataset" not in body:
@@ -81,15 +90,13 @@ def read_edit_request(
         except ConflictError as error:
             detail = f"{error.detail} Give a `dataset` to refit the tree on."
             raise ConflictError(error.code, detail) from None
-    return EditRequest(
-        version=parent.number,
-        edits=edits,
-        decision=decision.as_dict() if decision else None,
-        dataset=dataset,
-        test_dataset=body.get("test_dataset", parent.options.get("test_dataset")),
-        note=body.get("note"),
-        promote=body.get("promote"),
-    )
+    return {
+        "edits": edits,
+        "decision": decision,
+        "dataset": dataset,
+        "test_dataset": body.get("test_dataset", parent.options.get("test_dataset")),
+        "note": body.get("note"),
+    }
 
 
 def require_test_dataset(session: Session, parent: Version) -> None:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.trees.decision import Cutoff, class_label, parse_decision
+from graftwood.trees.decision import Cutoff, parse_decision
+from graftwood.trees.options.recipe import class_label
 from graftwood.trees.table import Flags
 from graftwood.trees.targets.classes.target import Classes, classes_of
 from graftwood.trees.tree import Tree

@@ -7,11 +7,11 @@ from functools import cache
 
 import numpy as np
 
-from graftwood.trees.decision import Costs, Decision, class_label, parse_decision
+from graftwood.trees.decision import Costs, Decision, parse_decision
 from graftwood.trees.evaluation.report import TrainingErrors
 from graftwood.trees.growing.compact.bins import Bins
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import Monotonic, parse_class_weights
+from graftwood.trees.options.recipe import Monotonic, class_label, parse_class_weights
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.pruning.records import LeafJson
 from graftwood.trees.resources import blocks
