@@ -5,7 +5,7 @@ from typing import Any
 
 from graftwood.jobs.kinds import compare, edit, evaluate, log_dataset, prune, replay, score, train
 from graftwood.jobs.kinds.kind import Kind, VersionResult
-from graftwood.log.live.replay import Replay
+from graftwood.log.live.figures import Replay
 from graftwood.trees.search.ranking import FoldResult
 
 DRAFTS = ("graftwood.versions.training.drafts",)

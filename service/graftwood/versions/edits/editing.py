@@ -24,7 +24,6 @@ from graftwood.registry.contents import (
     Metrics,
     SeenRows,
     VersionOptions,
-    recipe_options,
 )
 from graftwood.registry.records import Version
 from graftwood.schemas import load
@@ -239,7 +238,7 @@ def edited_draft(
     options: VersionOptions = {
         **opened.options,
         "decision": request["decision"],
-        "edits": cast(Any, made.edits),
+        "edits": made.edits,
     }
     dataset = request["dataset"] or parent.dataset
     return draft_of_edited(
@@ -350,7 +349,7 @@ def _open(backend: Backend, parent: Version, request: EditOptions, has_rows: boo
         tree, learned = versions.read_tree(session, parent.id), learned_with(session, parent)
     options: VersionOptions = {**parent.options, "test_dataset": request["test_dataset"]}
     if has_rows and "growth" not in options:  # it was imported, and can now be pruned
-        options = {**options, "ignore": [], **recipe_options(default_recipe(tree))}
+        options = {**options, "ignore": [], **default_recipe(tree).as_dict()}
     if "growth" in options:
         own: LearnedWith = {"pruning": options["pruning"], "max_leaves": None}
         options = {**unpruned(options), "learned_with": learned or own}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from graftwood.backend import Backend
 from graftwood.errors import InputError
 from graftwood.registry import versions
-from graftwood.registry.contents import VersionOptions, recipe_options
+from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees.editing.regrowing import hand_made, regrow
 from graftwood.trees.editing.steering import default_recipe
@@ -39,7 +39,7 @@ def retrained_draft(
     if "growth" not in parent.options:
         options = {
             **options,
-            **recipe_options(default_recipe(tree)),
+            **default_recipe(tree).as_dict(),
             "decision": options["decision"],
         }
     own: VersionOptions = {
