@@ -9,11 +9,11 @@ import numpy as np
 
 from graftwood.trees.decision import Decision, decide
 from graftwood.trees.estimate import Estimate
+from graftwood.trees.evaluation.report import Size
 from graftwood.trees.kernels.constants import LEAF
 from graftwood.trees.resources import blocks
 from graftwood.trees.table import Feature, Flags, Floats, Ints
 from graftwood.trees.targets.target import Target
-from graftwood.trees.evaluation.report import Size
 
 if TYPE_CHECKING:
     from graftwood.trees.targets.classes.target import Classes
