@@ -42,8 +42,7 @@ from graftwood.trees.tree import Tree
 from graftwood.versions import cases
 from graftwood.versions.cases import VersionCases
 from graftwood.versions.edits.request import EditOptions, check_edit, learned_with
-from graftwood.versions.held_out.assessing import assess
-from graftwood.versions.held_out.learned import learned_cases
+from graftwood.versions.held_out import assess, learned_cases
 from graftwood.versions.page_cache import cached, cached_with_rows
 from graftwood.versions.training.drafts import measure_test
 

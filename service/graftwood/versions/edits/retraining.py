@@ -9,6 +9,7 @@ from graftwood.registry.contents import VersionOptions
 from graftwood.registry.records import Version
 from graftwood.trees.editing.regrowing import hand_made, regrow
 from graftwood.trees.editing.steering import default_recipe
+from graftwood.trees.evaluation.overlap import shared_cases
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.tree import Tree
@@ -21,7 +22,6 @@ from graftwood.versions.edits.editing import (
     measure_edited,
     unpruned,
 )
-from graftwood.versions.held_out.overlap import shared_cases
 from graftwood.versions.training.drafts import make_draft
 
 

@@ -6,10 +6,11 @@ from flask import Response
 
 from graftwood.declaration import Option
 from graftwood.jobs.kinds.edit import EditRequest
-from graftwood.registry.contents import Metrics
+from graftwood.registry.contents import ShownMetrics
 from graftwood.trees.document.format import to_document
 from graftwood.trees.document.records import TreeJson
 from graftwood.trees.editing.edits import Edit
+from graftwood.trees.evaluation.report import TrainingMetrics
 from graftwood.web.api.arguments import json_body
 from graftwood.web.api.blueprint import RouteGroup
 from graftwood.web.api.jobs import accept_job, job_route
@@ -18,9 +19,13 @@ from graftwood.web.context import service
 from graftwood.web.responses import json_response
 
 
+class PreviewMetrics(ShownMetrics, TrainingMetrics):
+    pass
+
+
 class EditPreviewJson(TypedDict):
     tree: TreeJson
-    metrics: Annotated[Metrics, Option("As a version's, with `size`.")]
+    metrics: Annotated[PreviewMetrics, Option("As a version's, with `size`.")]
     warnings: list[str]
     edits: Annotated[list[Edit], Option("The edits, with their defaults filled in.")]
 
