@@ -5,8 +5,8 @@ import pytest
 from graftwood.serving.answerer import FEWEST_ROWS, Answerer
 from graftwood.serving.traffic import TrafficCounter, arrivals, departures
 from graftwood.trees.conditions import ABOVE_ALL
+from graftwood.trees.counting import feature_importance
 from graftwood.trees.document.format import from_document
-from graftwood.trees.evaluation.training import feature_importance
 from graftwood.trees.inspection.difference import structural_changes
 
 
