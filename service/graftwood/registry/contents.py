@@ -18,7 +18,7 @@ from graftwood.trees.evaluation.report import (
     TrainingErrors,
     TrainingMetrics,
 )
-from graftwood.trees.options.recipe import MaxLeaves, PruningOption, Recipe, RecipeOptions
+from graftwood.trees.options.recipe import MaxLeaves, PruningOption
 from graftwood.trees.options.request import HoldoutRule, TrainingOptions
 
 UNKNOWN_OVERLAP = (
@@ -208,7 +208,3 @@ class SeenRows(TypedDict):
 def shown_metrics(metrics: Metrics) -> dict[str, Any]:
     """The metrics less those that a version shows as fields of its own."""
     return {name: value for name, value in metrics.items() if name not in ("size", "advice")}
-
-
-def recipe_options(recipe: Recipe) -> RecipeOptions:
-    return recipe.as_dict()

@@ -9,7 +9,6 @@ import numpy as np
 
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.options.recipe import DecisionOption, check_classes, load_option
-from graftwood.trees.options.recipe import class_label as class_label
 from graftwood.trees.table import Flags, Floats, Ints
 
 
