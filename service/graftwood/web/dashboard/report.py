@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.registry import versions
 from graftwood.registry.aliases import aliases_of
-from graftwood.registry.contents import Assessment
+from graftwood.registry.contents import Assessment, NamedDataset, Provenance
 from graftwood.registry.evaluations import best_report
 from graftwood.registry.records import Version
 from graftwood.trees.conditions import all_conditions, condition_of
@@ -19,14 +19,7 @@ from graftwood.trees.evaluation.report import LeafPerformance, Report
 from graftwood.trees.exports.pictures import COLOURS
 from graftwood.trees.inspection.difference import condition_in_full
 from graftwood.trees.tree import Tree
-from graftwood.versions.provenance import (
-    NamedDataset,
-    Provenance,
-    evaluated_on,
-    evaluations_of,
-    origin_of,
-    provenance_of,
-)
+from graftwood.versions.provenance import evaluated_on, evaluations_of, origin_of, provenance_of
 from graftwood.web.context import transaction
 
 # A tree and its leaves as rows of a table, which can run over any number of pages.

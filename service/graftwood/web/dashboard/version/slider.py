@@ -104,11 +104,8 @@ def _by_size(path: PathJson, leaves: int, own: Evaluator, ranks: bool) -> Slider
     ]
     plot, legend = _size_plot(steps, own, ranks)
     ends = "fewer leaves", "more leaves"
-    note = (
-        VALIDATED
-        if any(step["cross_validation"] for step in steps)
-        else NOT_VALIDATED.format(own.loss.title)
-    )
+    is_validated = any(step["cross_validation"] for step in steps)
+    note = VALIDATED if is_validated else NOT_VALIDATED.format(own.loss.title)
     return Slider("Size", ends, stops, steps.index(start), plot, legend, note)
 
 
@@ -144,9 +141,8 @@ def _scores(own: Evaluator) -> list[Metric]:
 def _size_text(step: Step, own: Evaluator) -> str:
     report, loss = step["cross_validation"], own.loss
     if not report:
-        return (
-            f"{_leaves(step)}, {loss.written(step[f'training_{loss.key}'])} training {loss.title}"
-        )
+        training = loss.written(step[f"training_{loss.key}"])
+        return f"{_leaves(step)}, {training} training {loss.title}"
     known = (metric for metric in (loss, *_scores(own)) if metric.of(report) is not None)
     figures = (f"{metric.title} {metric.written(metric.of(report))}" for metric in known)
     return f"{_leaves(step)}, cross-validated {' and '.join(figures)}"
