@@ -126,7 +126,7 @@ class DiffQuery:
     new: Annotated[VersionNumber, Option(key="to")]
     dataset: Annotated[str | None, Option("Also find its rows whose answer changes.")] = None
     limit: Annotated[int, Option("Of those rows.", least=1, most=1000)] = 20
-    cursor: int = 0
+    cursor: Annotated[int, Option(most=2**31 - 1)] = 0
 
 
 class RowChanges(TypedDict):

@@ -46,7 +46,7 @@ class PathQuery(TypedDict, total=False):
 class PreviewQuery:
     confidence: Annotated[float | None, Option("Prune by errors. Not with `alpha`.")] = None
     alpha: Annotated[float | None, Option("Prune by cost and complexity.")] = None
-    max_leaves: Annotated[int | None, Option("By default, the version's own.")] = None
+    max_leaves: Annotated[int | None, Option("By default, the version's own.", least=1)] = None
 
     def __post_init__(self) -> None:
         if not self.given or {"confidence", "alpha"} <= self.given.keys():

@@ -5,7 +5,7 @@ The browser keeps the pending edits and sends them with each request, so nothing
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, NotRequired, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 import numpy as np
 import orjson
@@ -29,6 +29,7 @@ from graftwood.trees.growing.split_candidates import SplitCandidate
 from graftwood.trees.inspection.splits import Band, bands, merit, rank_tests
 from graftwood.trees.table import Feature, Floats, Table
 from graftwood.trees.tree import Tree
+from graftwood.versions.edits.request import EditOptions
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.context import service, transaction
@@ -38,15 +39,6 @@ if TYPE_CHECKING:
     from graftwood.versions.edits.editing import EditPreview
 
 MOST_VALUES = 200  # that are pictured, and can be regrouped by hand
-
-
-class PendingEdits(TypedDict):
-    """The part of an edit job's request that the tab can make. The preview checks it in full."""
-
-    edits: list[dict[str, Any]]
-    decision: NotRequired[dict[str, Any] | None]
-    dataset: NotRequired[str]
-    test_dataset: NotRequired[str]
 
 
 class PanelQuery(TypedDict, total=False):
@@ -104,12 +96,12 @@ def show_steered_node(name: str, number: int, node: int) -> str:
     )
 
 
-def _read_body() -> PendingEdits:
-    body: PendingEdits = json_body(PendingEdits).read()
+def _read_body() -> EditOptions:
+    body: EditOptions = json_body(EditOptions, raw=True).read()
     return body
 
 
-def _preview(version: Version, body: PendingEdits) -> "EditPreview":
+def _preview(version: Version, body: EditOptions) -> "EditPreview":
     return _kept(service().backend, version.model, version.number, orjson.dumps(body))
 
 
