@@ -6,8 +6,8 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from graftwood.errors import InputError
+from graftwood.trees.counting import feature_importance
 from graftwood.trees.evaluation.proof import evaluate
-from graftwood.trees.evaluation.training import feature_importance
 from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe

@@ -274,10 +274,3 @@ class Importance(TypedDict):
     importance: Annotated[Share, Option("Its share of the impurity that the tests remove.")]
     usage: Annotated[Share, Option("The share of the training cases that meet a test of it.")]
     tests: int
-
-
-class LeafErrors(TypedDict):
-    node: int
-    cases: Amount
-    errors: Amount
-    upper_error_rate: Amount
