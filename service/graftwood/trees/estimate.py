@@ -6,7 +6,6 @@ from statistics import NormalDist
 
 import numpy as np
 
-from graftwood.trees.evaluation.report import TrainingErrors
 from graftwood.trees.kernels import bounds
 
 # C4.5 interpolates in this coarse table, so its deviate at 0.25 is 0.6925 and not 0.6745.
@@ -36,14 +35,3 @@ class Estimate:
 
     def upper_error_rate(self, weight: float, errors: float) -> float:
         return self.errors(weight, errors) / weight if weight > 0 else 0.0
-
-
-def training_figures(cases: float, errors: float, estimated: float) -> TrainingErrors:
-    """The `training` of a version's metrics. `estimated` is the pessimistic count of errors."""
-    return {
-        "cases": cases,
-        "errors": errors,
-        "error_rate": errors / cases,
-        "pessimistic_errors": estimated,
-        "pessimistic_error_rate": estimated / cases,
-    }

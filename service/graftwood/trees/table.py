@@ -1,7 +1,7 @@
 """The cases that a tree is grown on or tested with, as flat arrays."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,6 @@ from numpy.typing import NDArray
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.reading.record import PLAIN, Reading
 from graftwood.trees.targets.target import Actuals, Target
-
-if TYPE_CHECKING:
-    from graftwood.trees.targets.classes.target import Classes
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
@@ -109,21 +106,6 @@ class Table:
             return self
         weights = self.case_weights() * target.case_factors(self.y)
         return replace(self, weights=weights, weights_are_rows=False)
-
-    # Scaffolding, to be deleted.
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return cast("Classes", self.target).classes
-
-    @property
-    def labels(self) -> Ints:
-        return self.y
-
-    def class_totals(self) -> Floats:
-        return self.sums()
-
-    # End of the scaffolding.
 
     def with_zero_one_marked(self) -> Self:
         """The same table, whose features say whether they hold just 0 and 1."""

@@ -10,18 +10,16 @@ from graftwood.trees.evaluation.report import TrainingMetrics
 from graftwood.trees.growing.learners import GrownTree, grow_for
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
-from graftwood.trees.options.recipe import Recipe, parse_recipe
-from graftwood.trees.predictor import Predictor
+from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.pruning.cutting import Outcome, PruningProblem, keep_to_budget
 from graftwood.trees.pruning.pruners import PRUNERS, prune_edited
 from graftwood.trees.pruning.records import PruningRecord
-from graftwood.trees.table import Feature, Ints, Table
-from graftwood.trees.targets.classes.target import Classes
+from graftwood.trees.table import Ints, Table
 from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import listed
 
-__all__ = ["GrownTree", "TrainedTree", "grow_for", "prune_again", "train", "warm_up"]
+__all__ = ["GrownTree", "TrainedTree", "grow_for", "prune_again", "train"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,15 +169,3 @@ def _check(recipe: Recipe, holdout: Table | None) -> None:
         raise InputError("invalid_option", detail)
     if holdout is not None and not len(holdout):
         raise InputError("invalid_option", "The dataset to prune with has no row with a class.")
-
-
-# Scaffolding, to be deleted.
-def warm_up() -> None:
-    """Compile the kernels, or load them from the cache, so that the first job need not."""
-    cells, labels = np.arange(8.0)[None], np.arange(8, dtype=np.int32) // 4
-    table = Table((Feature("x", "numeric"),), cells, Classes("y", ("a", "b")), labels)
-    for pruning in ({"method": "ccp"}, {"method": "rep"}, {"method": "cvp", "critical_value": 0}):
-        train(table, parse_recipe({"pruning": pruning}))
-    predictor = Predictor(train(table, parse_recipe({})).pruned)
-    for layout in (np.zeros((1, 2)), np.zeros((1, 4))[:, ::2]):
-        predictor.predict(layout)

@@ -3,20 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self, cast
+from typing import Self
 
 import numpy as np
 
-from graftwood.trees.decision import Decision, decide
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.evaluation.report import Size
 from graftwood.trees.kernels.constants import LEAF
 from graftwood.trees.resources import blocks
 from graftwood.trees.table import Feature, Flags, Floats, Ints
 from graftwood.trees.targets.target import Target
-
-if TYPE_CHECKING:
-    from graftwood.trees.targets.classes.target import Classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,41 +76,6 @@ class Tree:
         """float64 (nodes, values): the numbers that each node answers with."""
         return self.target.values(self.sums)
 
-    # Scaffolding, to be deleted.
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return cast("Classes", self.target).classes
-
-    @property
-    def decision(self) -> Decision | None:
-        return cast("Classes", self.target).decision
-
-    @property
-    def class_weights(self) -> Floats | None:
-        return cast("Classes", self.target).weights
-
-    @property
-    def counts(self) -> Floats:
-        return self.sums
-
-    @property
-    def errors(self) -> Floats:
-        return self.loss
-
-    @property
-    def probabilities(self) -> Floats:
-        return self.values
-
-    def probabilities_of(self, nodes: slice) -> Floats:
-        return self.target.values(self.sums[nodes])
-
-    def decided(self, decision: Decision | None) -> Ints:
-        parts = blocks(*self.counts.shape)
-        return np.concatenate([decide(self.probabilities_of(nodes), decision) for nodes in parts])
-
-    # End of the scaffolding.
-
     @cached_property
     def takes_missing(self) -> Flags:
         """The nodes that their parent's missing values always go to: its `missing_child`."""
@@ -125,7 +86,7 @@ class Tree:
         """The nodes whose class a person has set against their counts and the decision."""
         differs = [
             self.target.disagrees(self.target.values(self.sums[nodes]), self.label[nodes])
-            for nodes in blocks(*self.counts.shape)
+            for nodes in blocks(*self.sums.shape)
         ]
         return np.concatenate(differs) & (self.weight > 0)
 
@@ -174,11 +135,11 @@ class Tree:
     def votes(self) -> Floats:
         """What each node contributes to choosing the class of a row that is divided among several.
 
-        That is its `probabilities`, except that a class set by hand counts as certain.
+        That is its `values`, except that a class set by hand counts as certain.
         """
         if not self.has_own_class.any():
-            return self.probabilities
-        votes, nodes = self.probabilities.copy(), np.flatnonzero(self.has_own_class)
+            return self.values
+        votes, nodes = self.values.copy(), np.flatnonzero(self.has_own_class)
         votes[nodes] = 0.0
         votes[nodes, self.label[nodes]] = 1.0
         return votes

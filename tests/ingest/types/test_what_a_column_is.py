@@ -159,7 +159,7 @@ def test_an_identifier_is_found_despite_a_gap(read):
 def test_a_category_that_can_only_be_memorised_is_left_out_unless_asked_for():
     data, tree = grown("near-identifier.csv")
     assert "'ticket'" in data.warnings[0]
-    assert tree.errors[tree.is_leaf].sum() == 7
+    assert tree.loss[tree.is_leaf].sum() == 7
     assert grown("near-identifier.csv", types={"ticket": "categorical"})[0].columns[0].values
 
 

@@ -10,7 +10,6 @@ import pytest
 
 from graftwood.errors import InputError
 from graftwood.trees.document.format import from_document, to_document
-from graftwood.trees.folds import stratified_folds
 from graftwood.trees.monitor import Monitor, StoppedError
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
@@ -261,8 +260,9 @@ def test_each_step_of_the_path_is_the_tree_that_its_options_give():
 
 def test_folds_are_even_seeded_and_stratified():
     labels = np.repeat([0, 1, 2], [83, 14, 2])
-    folds = stratified_folds(labels, 5, 7)
+    table = table_from({"x": [0] * len(labels)}, ["abc"[label] for label in labels])
+    folds = table.folds(5, 7)
     for members in (folds, *(folds[labels == label] for label in range(3))):
         assert np.ptp(np.bincount(members, minlength=5)) <= 1
-    assert (folds == stratified_folds(labels, 5, 7)).all()
-    assert (folds != stratified_folds(labels, 5, 8)).any()
+    assert (folds == table.folds(5, 7)).all()
+    assert (folds != table.folds(5, 8)).any()

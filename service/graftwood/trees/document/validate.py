@@ -75,9 +75,6 @@ def import_warnings(document: Mapping[str, Any], tree: Tree) -> list[str]:
     return target_format(document).warnings(document, tree)
 
 
-class_warnings = import_warnings  # Scaffolding, to be deleted.
-
-
 def _head(document: dict[str, Any]) -> TreeJson:
     try:
         return load(TreeJson, document | {"nodes": []}, whole="tree", drop_unknown=True)

@@ -12,7 +12,7 @@ from graftwood.trees.counting import cases_at, count_rows, gains
 from graftwood.trees.kernels.constants import LEAF
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
-from graftwood.trees.table import Flags, Floats, Table
+from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree, starts
 
 LEAST_WEIGHT = 1e-30  # a tree document holds no node that is lighter
@@ -44,11 +44,6 @@ class Node(NamedTuple):
 
     def as_leaf(self) -> "Node":
         return self._replace(test=LEAF, feature=-1, threshold=math.nan, gain=math.nan)
-
-
-# Scaffolding, to be deleted.
-def own_classes(tree: Tree) -> Flags:
-    return tree.is_set_by_hand
 
 
 def nodes_of(tree: Tree) -> list[Node]:

@@ -9,7 +9,6 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.counting import cases_at
-from graftwood.trees.decision import Decision
 from graftwood.trees.editing.edits import MOST_EDITS, Edit, refusal
 from graftwood.trees.editing.nodes import (
     LEAST_WEIGHT,
@@ -88,12 +87,6 @@ def default_recipe(tree: Tree) -> Recipe:
     return parse_recipe(
         {"growth": growth.get(tree.missing), "decision": tree.target.decision_option}
     )
-
-
-# Scaffolding, to be deleted.
-def decided_by(tree: Tree, decision: Decision | None) -> Tree:
-    """Relabel the tree by a decision, or by its class weights if None. Classes set by hand stay."""
-    return tree.deciding_by(decision and decision.as_dict())
 
 
 def stopping_warnings(tree: Tree, table: Table) -> list[str]:

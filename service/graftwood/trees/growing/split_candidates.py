@@ -3,11 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from graftwood.trees.options.recipe import Growth
-from graftwood.trees.table import Floats
-
 
 @dataclass(frozen=True)
 class SplitCandidate:
@@ -45,10 +40,3 @@ class SplitSurvey:
     best: SplitCandidate | None = None
     mean_gain: float | None = None
     unsplittable: str | None = None
-
-
-# Scaffolding, to be deleted.
-def impurity(counts: Floats, growth: Growth) -> float:
-    """The Gini index of these class weights, or their entropy in bits, as the criterion has it."""
-    shares = counts[counts > 0] / counts.sum()
-    return float(shares @ (1 - shares if growth.criterion == "gini" else np.log2(1 / shares)))
