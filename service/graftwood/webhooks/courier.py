@@ -19,7 +19,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.periodic import Periodic
-from graftwood.registry.records import AttemptResult, Delivery, Now, Webhook
+from graftwood.registry.records import AttemptJson, Delivery, Now, Webhook
 from graftwood.webhooks import posting
 from graftwood.webhooks.subscriptions import signed_headers
 
@@ -50,7 +50,7 @@ class Claim:
     attempt: int
     webhook_id: str
     body: bytes
-    earlier: list[AttemptResult]
+    earlier: list[AttemptJson]
     url: str = field(repr=False)
     secret: str = field(repr=False)
 
@@ -82,7 +82,7 @@ def claim_delivery(session: Session, webhook_id: str, lease_seconds: float) -> C
 
 
 def settle(
-    session: Session, claim: Claim, result: AttemptResult, retry_after: float = 0
+    session: Session, claim: Claim, result: AttemptJson, retry_after: float = 0
 ) -> str | None:
     """Record an attempt, and return the delivery's state, or None if the claim was void."""
     failures = len(claim.earlier)
@@ -172,7 +172,7 @@ def deliver_next(backend: Backend, webhook_id: str) -> bool:
         claim.url, headers, claim.body, allow_private=settings.webhooks_allow_private
     )
     seconds = round(time.monotonic() - began, 3)
-    result = AttemptResult(
+    result = AttemptJson(
         time=now.isoformat(), seconds=seconds, status=reply.status, error=reply.error
     )
     with backend.database.transaction() as session:

@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 from graftwood.declaration import Option
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry.names import is_name, new_id
-from graftwood.registry.records import AttemptResult, Delivery, Now, Webhook
+from graftwood.registry.records import AttemptJson, Delivery, Now, Webhook
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.webhooks.events import TEST_EVENT, DeliveryState, ModelData, TestData
 from graftwood.webhooks.subscriptions import get_webhook, lock_webhook
@@ -28,7 +28,7 @@ class DeliveryJson(TypedDict):
     payload: Annotated[
         dict[str, Any], Option("The body.", source=lambda delivery: orjson.loads(delivery.body))
     ]
-    attempts: Annotated[list[AttemptResult], Option("The oldest first.", source="results")]
+    attempts: Annotated[list[AttemptJson], Option("The oldest first.", source="results")]
     next_attempt_at: Annotated[datetime | None, Option(source="due_at")]
     created_at: datetime
     finished_at: datetime | None

@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.errors import InputError
 from graftwood.ingest.names import match_names
-from graftwood.log.live.figures import Replay as Replay
+from graftwood.log.live.figures import Replay
 from graftwood.log.live.grading import Comparison, grader_for
 from graftwood.log.live.lookup import for_logged_rows
 from graftwood.log.store.entries import Entry
@@ -24,11 +24,11 @@ from graftwood.log.store.logs import Actual, version_target
 from graftwood.log.store.span import Span
 from graftwood.registry import versions
 from graftwood.serving.answerer import Answerer
+from graftwood.trees.evaluation.overlap import Hashes, case_hashes, shared_hashes
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.table import Flags, Floats, Table
 from graftwood.trees.wording import counted, shown
-from graftwood.versions.held_out.learned import learned_cases
-from graftwood.versions.held_out.overlap import Hashes, case_hashes, shared_hashes
+from graftwood.versions.held_out import learned_cases
 
 MOST_JUDGED = 500_000
 """Above this many cases, the test for overlap with the training data uses an even sample."""

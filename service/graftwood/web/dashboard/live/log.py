@@ -1,19 +1,15 @@
 """A model's log: its switch, its gaps, and the answers that it gave for one id."""
 
-import numpy as np
 from flask import Blueprint, render_template, request
 
 from graftwood.log.live.grading import grader_of
 from graftwood.log.live.lookup import look_up
 from graftwood.log.store import logs, shipping
-from graftwood.log.store.entries import Entry
 from graftwood.registry.sql.queries import Page
 from graftwood.registry.versions import every_version
-from graftwood.trees.tree import Tree
 from graftwood.web.access import caller, requires
 from graftwood.web.context import service, transaction
-from graftwood.web.dashboard.version.subject import find_version, outline_of
-from graftwood.web.dashboard.wording import why_class
+from graftwood.web.dashboard.version.viewer import find_version, outline_of
 
 pages = Blueprint("log", __name__)
 ENTRIES_A_PAGE = 20
@@ -50,10 +46,4 @@ def show_log(name: str) -> str:
         page=Page([each.as_json() for each in page.items], page.next),
         is_later_page=bool(cursor),
         trees=trees,
-        whys=[_why(trees.get(entry.version), entry) for entry, _ in page.items],
     )
-
-
-def _why(tree: Tree | None, entry: Entry) -> str | None:
-    """What chose the answer, if that needs saying."""
-    return None if tree is None else why_class(tree, entry.label, np.array(entry.values))

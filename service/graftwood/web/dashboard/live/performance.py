@@ -28,7 +28,7 @@ from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.guards import guards_for
 from graftwood.web.dashboard.live import classes
 from graftwood.web.dashboard.plot import Axis, Line, Plot, Point, class_style
-from graftwood.web.dashboard.version.subject import find_version, outline_of
+from graftwood.web.dashboard.version.viewer import find_version, outline_of
 from graftwood.webhooks.alerts import list_alerts
 
 # Live figures over time, as charts.
