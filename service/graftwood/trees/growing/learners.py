@@ -1,6 +1,6 @@
 """Growing a tree with the learner that a recipe names.
 
-A new learner is a row of `LEARNERS`, and its defaults in `options.growth`.
+A new learner is a row of `LEARNERS`, and its defaults in `options.recipe`.
 """
 
 from collections.abc import Callable, Sequence
