@@ -10,7 +10,6 @@ from graftwood.registry.contents import Assessment
 from graftwood.registry.evaluations import evaluator_of
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.options.recipe import ALGORITHMS, METHODS, Growth
-from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import counted
 
@@ -224,10 +223,3 @@ FILTERS: dict[str, Callable[..., str | None]] = {
     "verdict": verdict,
     "when": when,
 }
-
-
-def why_class(tree: Tree, label: int, probabilities: Floats) -> str | None:
-    """Moved."""
-    from graftwood.web.dashboard import classification
-
-    return classification.why_class(tree, label, probabilities)
