@@ -10,8 +10,7 @@ from pathlib import Path, PurePath
 import polars as pl
 
 from graftwood.backend import Backend
-from graftwood.datasets.stored import original_grid
-from graftwood.datasets.upload import load_dataset, upload_of
+from graftwood.datasets.stored import load_dataset, original_grid, upload_of
 from graftwood.ingest.formats.unpack import is_gzip, read_text
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import NO_LIMITS, ReadOptions

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from graftwood.datasets.upload import columns_of, upload_of
+from graftwood.datasets.stored import columns_of, upload_of
 from graftwood.errors import ConflictError, InputError, LimitError
 from graftwood.ingest.formats.parquet import POLARS_ERRORS
 from graftwood.ingest.grid import Grid, duration_text, time_text

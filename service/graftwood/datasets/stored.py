@@ -1,25 +1,26 @@
-"""What can be done with a stored dataset: look at it, read it again, or delete it."""
+"""What can be done with a stored dataset: load it, look at it, or delete it."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+import shutil
+from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any, TypedDict
 
 import numpy as np
 import polars as pl
 
 from graftwood.backend import Backend
-from graftwood.datasets.migration import store_cells
-from graftwood.datasets.upload import columns_of, load_dataset, upload_dataset, upload_of
 from graftwood.declaration import Option
 from graftwood.errors import ConflictError
 from graftwood.ingest.formats.unpack import read_text
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import NO_LIMITS, ColumnType, ReadOptions
-from graftwood.ingest.stored import load_grid
-from graftwood.ingest.typed import Column
+from graftwood.ingest.stored import load, load_grid
+from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import as_text, plain_numbers, unnamed
 from graftwood.registry import datasets
+from graftwood.registry.files.storage import Storage
 from graftwood.registry.records import Dataset
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.times import format_duration, format_time
@@ -87,15 +88,7 @@ def _format_any_date(milliseconds: float) -> str:
         return str(np.datetime_as_string(np.datetime64(int(milliseconds), "ms"), unit="auto"))
 
 
-# Loading a dataset, reading it again, and deleting it.
-
-# An option, and the settled ones that no longer hold when it changes.
-OUTDATES = {
-    "format": ("encoding", "separator", "sheet", "header", "decimal", "types"),
-    "sheet": ("header", "decimal", "date_order", "types"),
-    "separator": ("header", "decimal", "types"),
-    "header": ("types",),
-}
+# Loading a dataset, and deleting it.
 
 
 def find(backend: Backend, dataset_id: str) -> Dataset:
@@ -115,30 +108,35 @@ def preview_rows(backend: Backend, dataset: Dataset, offset: int, limit: int) ->
     return [list(row) for row in zip(*map(as_json, frame.get_columns(), kinds), strict=True)]
 
 
-def read_again(
-    backend: Backend, dataset: Dataset, changes: Mapping[str, Any], created_by: str | None
-) -> Dataset:
-    """A new dataset from the same upload. An option that is null is guessed afresh."""
-    options, changes = datasets.reading_of(dataset), dict(changes)
-    name = changes.pop("name", None) or dataset.name
-    for option, outdated in OUTDATES.items():
-        if changes.get(option, options[option]) != dataset.reading[option]:
-            options |= dict.fromkeys(outdated)
-    if changes.get("types"):
-        changes["types"] = (options["types"] or {}) | changes["types"]
-    settled = ReadOptions(**{k: v for k, v in (options | changes).items() if v is not None})
-    file_name = datasets.origin_of(dataset).file_name
-    with upload_of(backend.storage, dataset) as (path, names):
-        return upload_dataset(
-            backend,
-            path,
-            file_name,
-            names,
-            settled,
-            name=name,
-            created_by=created_by,
-            parent=dataset,
-        )
+@contextmanager
+def upload_of(storage: Storage, dataset: Dataset) -> Iterator[tuple[Path, Path | None]]:
+    """Copies of the file that was uploaded, and of its names file if it has one."""
+    with TemporaryDirectory(prefix="graftwood-original-") as folder:
+
+        def fetch(digest: str) -> Path:
+            with storage.open(digest) as source, Path(folder, digest).open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+            return Path(folder, digest)
+
+        names = fetch(dataset.names_digest) if dataset.names_digest else None
+        yield fetch(dataset.original_digest), names
+
+
+def columns_of(dataset: Dataset) -> list[Column]:
+    return [Column.from_dict(column) for column in dataset.columns]
+
+
+def load_dataset(
+    backend: Backend, dataset: Dataset, only: Container[str | None] | None = None
+) -> TypedFrame:
+    """Load a dataset's typed table: the columns named in `only` or, by default, all."""
+    columns = columns_of(dataset)
+    with backend.storage.open(dataset.parquet_digest) as file:
+        if only is None:
+            return load(file, columns)
+        places = [place for place, column in enumerate(columns) if column.name in only]
+        frame = pl.read_parquet(file, columns=places)
+    return TypedFrame(frame, tuple(columns[place] for place in places))
 
 
 def original_grid(
@@ -148,8 +146,11 @@ def original_grid(
 
     `text_column`, such as an id, is given as text even if it holds numbers.
     """
-    storage = backend.storage
-    digest = dataset.cells_digest or store_cells(backend.database, storage, dataset)
+    storage, digest = backend.storage, dataset.cells_digest
+    if not digest:
+        from graftwood.datasets.migration import store_cells  # it imports this module
+
+        digest = store_cells(backend.database, storage, dataset)
     with storage.open(digest) as file:
         grid = load_grid(file, lambda: storage.open(dataset.parquet_digest))
     options = ReadOptions(**datasets.reading_of(dataset))

@@ -1,31 +1,31 @@
-"""Storing an uploaded file as a dataset, and loading a dataset's table or upload again.
+"""Storing an uploaded file as a dataset, and reading an upload again with other options.
 
 The file is read first, then its files are stored, and only then is the dataset recorded.
 """
 
-import shutil
-from collections.abc import Container, Iterator
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import polars as pl
+from typing import Any
 
 from graftwood.backend import Backend
+from graftwood.datasets.stored import columns_of as columns_of
+from graftwood.datasets.stored import load_dataset as load_dataset
+from graftwood.datasets.stored import upload_of
 from graftwood.errors import ConflictError
 from graftwood.ingest.options import ReadOptions
-from graftwood.ingest.stored import ReadRequest, load
-from graftwood.ingest.typed import Column, TypedFrame
+from graftwood.ingest.stored import ReadRequest
 from graftwood.registry import history
 from graftwood.registry.datasets import (
     DatasetOrigin,
     lock_files,
+    origin_of,
     reading_of,
     set_origin,
     unused_digests,
 )
-from graftwood.registry.files.storage import Storage
 from graftwood.registry.names import check_label, new_id
 from graftwood.registry.records import Dataset
 
@@ -142,32 +142,36 @@ def upload_dataset(
     return dataset
 
 
-@contextmanager
-def upload_of(storage: Storage, dataset: Dataset) -> Iterator[tuple[Path, Path | None]]:
-    """Copies of the file that was uploaded, and of its names file if it has one."""
-    with TemporaryDirectory(prefix="graftwood-original-") as folder:
-
-        def fetch(digest: str) -> Path:
-            with storage.open(digest) as source, Path(folder, digest).open("wb") as copy:
-                shutil.copyfileobj(source, copy)
-            return Path(folder, digest)
-
-        names = fetch(dataset.names_digest) if dataset.names_digest else None
-        yield fetch(dataset.original_digest), names
+# An option, and the settled ones that no longer hold when it changes.
+OUTDATES = {
+    "format": ("encoding", "separator", "sheet", "header", "decimal", "types"),
+    "sheet": ("header", "decimal", "date_order", "types"),
+    "separator": ("header", "decimal", "types"),
+    "header": ("types",),
+}
 
 
-def columns_of(dataset: Dataset) -> list[Column]:
-    return [Column.from_dict(column) for column in dataset.columns]
-
-
-def load_dataset(
-    backend: Backend, dataset: Dataset, only: Container[str | None] | None = None
-) -> TypedFrame:
-    """Load a dataset's typed table: the columns named in `only` or, by default, all."""
-    columns = columns_of(dataset)
-    with backend.storage.open(dataset.parquet_digest) as file:
-        if only is None:
-            return load(file, columns)
-        places = [place for place, column in enumerate(columns) if column.name in only]
-        frame = pl.read_parquet(file, columns=places)
-    return TypedFrame(frame, tuple(columns[place] for place in places))
+def reread_dataset(
+    backend: Backend, dataset: Dataset, changes: Mapping[str, Any], created_by: str | None
+) -> Dataset:
+    """A new dataset from the same upload. An option that is null is guessed afresh."""
+    options, changes = reading_of(dataset), dict(changes)
+    name = changes.pop("name", None) or dataset.name
+    for option, outdated in OUTDATES.items():
+        if changes.get(option, options[option]) != dataset.reading[option]:
+            options |= dict.fromkeys(outdated)
+    if changes.get("types"):
+        changes["types"] = (options["types"] or {}) | changes["types"]
+    settled = ReadOptions(**{k: v for k, v in (options | changes).items() if v is not None})
+    file_name = origin_of(dataset).file_name
+    with upload_of(backend.storage, dataset) as (path, names):
+        return upload_dataset(
+            backend,
+            path,
+            file_name,
+            names,
+            settled,
+            name=name,
+            created_by=created_by,
+            parent=dataset,
+        )

@@ -11,7 +11,7 @@ from flask import Response, request
 from werkzeug.datastructures import FileStorage
 
 from graftwood.datasets import stored
-from graftwood.datasets.upload import upload_dataset
+from graftwood.datasets.upload import reread_dataset, upload_dataset
 from graftwood.declaration import Invalid, Option
 from graftwood.errors import NotFoundError
 from graftwood.ingest.options import ReadOptions
@@ -270,7 +270,7 @@ def read_again(dataset_id: str, body: dict[str, Any]) -> Dataset:
     backend, asked = service().backend, load(ReadingJson, body, "body")
     # An option that is left out is kept, but one that is null is guessed afresh.
     changes = {key: None if given is None else getattr(asked, key) for key, given in body.items()}
-    return stored.read_again(backend, stored.find(backend, dataset_id), changes, caller().id)
+    return reread_dataset(backend, stored.find(backend, dataset_id), changes, caller().id)
 
 
 @routes.add(
