@@ -12,8 +12,7 @@ import numpy as np
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.datasets.stored import find, original_grid
-from graftwood.datasets.upload import load_dataset
+from graftwood.datasets.stored import find, load_dataset, original_grid
 from graftwood.errors import ConflictError, InputError, LimitError
 from graftwood.ingest.groups import groupings, parse_groups
 from graftwood.ingest.holdout import hold_out, parse_holdout

@@ -7,8 +7,7 @@ import numpy as np
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.datasets.stored import find
-from graftwood.datasets.upload import columns_of, load_dataset
+from graftwood.datasets.stored import columns_of, find, load_dataset
 from graftwood.declaration import Option
 from graftwood.ingest.groups import parse_groups
 from graftwood.ingest.holdout import hold_out, parse_holdout

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, NotRequired, TypedDict, TypeVar, cas
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.datasets.upload import columns_of, load_dataset
+from graftwood.datasets.stored import columns_of, load_dataset
 from graftwood.declaration import Option, fields_of
 from graftwood.errors import InputError, NotFoundError
 from graftwood.ingest.names import match_names, suggestion

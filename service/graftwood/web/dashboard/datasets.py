@@ -6,7 +6,7 @@ from pathlib import PurePath
 from flask import Blueprint, Response, render_template, request
 
 from graftwood.datasets import stored
-from graftwood.datasets.upload import columns_of, load_dataset
+from graftwood.datasets.stored import columns_of, load_dataset
 from graftwood.declaration import fields_of
 from graftwood.ingest.labelled import choose_columns, default_target, target_rows
 from graftwood.ingest.options import CHOICES, COLUMN_TYPES
