@@ -1,5 +1,6 @@
 """What an earlier release stored still opens, and what was written against it still works."""
 
+import copy
 import gzip
 import json
 import pickle
@@ -10,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 from sklearn.base import clone
 
+from graftwood.versions.bundle import read_bundle
 from graftwood_migrations import pickles
 from tests.releases.record import FOLDER, answer, estimator_rows
 from tests.support.client import Client
@@ -40,8 +42,8 @@ def load_plainly(path, _folder):
 
 
 def load_converted(path, folder):
-    copy = shutil.copy(path, folder)
-    assert CliRunner().invoke(pickles.main, [str(copy)]).exit_code == 0
+    moved = shutil.copy(path, folder)
+    assert CliRunner().invoke(pickles.main, [str(moved)]).exit_code == 0
     converted = (folder / path.name).read_bytes()
     assert b"graftwood.trees" not in converted
     assert b"graftwood_migrations" not in converted
@@ -62,6 +64,13 @@ def test_its_pickled_estimators_predict_the_same(path, load, tmp_path):
         assert clone(estimator).fit(rows, was["classes"]).get_params() == estimator.get_params()
 
 
+def check_it_moves_whole(client, version):
+    """The records that check a bundle neither refuse nor drop what a release stored."""
+    bundle = client.call("GET", f"{version}/export?format=bundle")
+    read = read_bundle(copy.deepcopy(bundle)).bundle
+    assert not list(changes(bundle | {"evaluations": []}, read | {"evaluations": []}))
+
+
 def check_store(deployment, release):
     expected = json.loads(gzip.decompress((release / "answers.json.gz").read_bytes()))
     with Client(deployment.url, expected["key"]) as client:
@@ -72,6 +81,11 @@ def check_store(deployment, release):
             if path == "/history":  # the upgrade adds its own events
                 now["items"] = [e for e in now["items"] if e["action"] != "answers_changed"]
             assert not list(changes(was, now, path))
+        for model in client.call("GET", "/models")["items"]:
+            for version in client.call("GET", f"/models/{model['name']}/versions")["items"]:
+                check_it_moves_whole(
+                    client, f"/models/{model['name']}/versions/{version['version']}"
+                )
         job = client.call("POST", "/models/loans/versions/1/prune", {"pruning": {}})
         assert client.wait(job)["result"] == {"model": "loans", "version": 4}
         trees = [client.call("GET", f"/models/loans/versions/{n}/tree") for n in (1, 4)]

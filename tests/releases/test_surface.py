@@ -25,6 +25,8 @@ CORRECTED = (
     "/Canary/properties/share/minimum",
     "/Reading/properties/types/additionalProperties/enum",
     "/monotonic/required",
+    "/EditRequest/properties/edits/items/required",
+    "/pruning/preview/get/parameters/query max_leaves/schema/minimum",
     "/Tree/required",
     "/Tree/properties/format/minimum",
     "/Tree/properties/missing/enum",

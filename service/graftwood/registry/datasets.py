@@ -49,9 +49,6 @@ class DatasetOrigin:
     changes: list[str] = field(default_factory=list)
 
 
-Origin = DatasetOrigin  # goes when nothing imports it
-
-
 def origin_of(dataset: Dataset) -> DatasetOrigin:
     """Where a dataset came from. An upload that was never renamed stores no origin."""
     return DatasetOrigin(**dataset.reading.get("origin", {"file_name": dataset.name}))

@@ -100,6 +100,3 @@ def _evaluation(given: BundledEvaluation, version: Version) -> Evaluation:
 
 def _from_elsewhere(report: R, dataset: NamedDataset | None) -> R:
     return cast(R, {**report, "origin": {"dataset": dataset}})
-
-
-import_tree = import_version  # goes when nothing imports it

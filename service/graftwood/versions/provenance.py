@@ -11,9 +11,7 @@ from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from graftwood.registry import versions
-from graftwood.registry.contents import AuditEvent, Datasets, Step
-from graftwood.registry.contents import NamedDataset as NamedDataset
-from graftwood.registry.contents import Provenance as Provenance
+from graftwood.registry.contents import AuditEvent, Datasets, NamedDataset, Provenance, Step
 from graftwood.registry.evaluations import list_evaluations
 from graftwood.registry.history import ALIAS_ACTIONS
 from graftwood.registry.keys import names_of

@@ -10,7 +10,8 @@ from graftwood.cli.work.demo_table import demo_csv
 from graftwood.errors import InputError
 from graftwood.registry.contents import UNKNOWN_OVERLAP
 from graftwood.trees.exports.formats import FORMATS, VERSION_FORMATS
-from graftwood.versions.bundles.read import read_bundle
+from graftwood.trees.options.recipe import METHODS
+from graftwood.versions.bundle import read_bundle
 from graftwood.web.dashboard.version.page import TABS
 
 SCRIPT = "\"'><script>alert(1)</script>\0"
@@ -90,6 +91,31 @@ def test_a_version_arrives_whole_and_marked(admin, version, bundle, new_name):
     report = admin.get(f"{path}/export?format=report").text
     for words in ("measured elsewhere", "first.csv", "later.csv", "Named node 1", "to staging"):
         assert words in report
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"pruning": {"method": method}} for method in METHODS),
+        {"growth": {"algorithm": "compact"}, "folds": 2, "class_weights": "balanced"},
+        {"decision": {"costs": {"late": 3}}, "holdout": {"last": 0.3}, "max_leaves": 2},
+    ],
+    ids=str,
+)
+def test_reading_a_bundle_drops_nothing_that_was_stored(admin, parcels, new_name, options):
+    version = admin.train(new_name, parcels, **options)
+    bundle = admin.call("GET", f"{version}/export?format=bundle")
+    assert read_bundle(copy.deepcopy(bundle)).bundle == bundle
+
+
+def test_a_feature_whose_name_holds_a_nul_moves_in_a_bundle(admin, model, new_name):
+    tree = json.dumps(admin.call("GET", f"{model}/versions/1/tree"))
+    admin.call(
+        "POST", f"/models/{new_name}/versions", json.loads(tree.replace("weight", "w\\u0000"))
+    )
+    bundle = admin.call("GET", f"/models/{new_name}/versions/1/export?format=bundle")
+    made = admin.call("POST", f"/models/{new_name}/versions", bundle)
+    assert "w\0" in [each["feature"] for each in made["metrics"]["importance"]]
 
 
 def test_a_bundle_holds_no_id_and_no_record_of_rows(admin, version, bundle):

@@ -2,16 +2,12 @@
 
 import re
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import Any, TypedDict, cast
+from typing import Any, TypedDict, TypeVar
 
 import orjson
 from flask import request
-from marshmallow import Schema, ValidationError
-from marshmallow.exceptions import SCHEMA
-from typing_extensions import TypeVar
 from werkzeug.datastructures import CombinedMultiDict, MultiDict
 from werkzeug.exceptions import RequestEntityTooLarge
 
@@ -26,8 +22,7 @@ OPTIONS_BYTES = 4 * 2**20
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 _TEXT_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN')
 
-Arguments = dict[str, Any]
-T = TypeVar("T", default=Arguments)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -68,36 +63,16 @@ def json_body(record: type, *, optional: bool = False, raw: bool = False) -> Bod
     return Body({JSON: record}, read, required=not optional)
 
 
-def load(record: type[T] | Schema, given: object, place: str) -> T:
+def load(record: type[T], given: object, place: str) -> T:
     """Check `given` against a record. `place` is the word for where it came from."""
-    if isinstance(record, Schema):
-        return cast(T, _load_written(record, given, place))
-    if issubclass(record, Schema):
-        return cast(T, _load_written(record(), given, place))
     return schemas.load(record, given, whole=place, text=place != "body")
 
 
-def _load_written(schema: Schema, given: object, place: str) -> Arguments:
-    if not isinstance(given, dict):
-        raise InputError("invalid_option", f"The {place} must be a JSON object.")
-    known = [field.data_key or name for name, field in schema.load_fields.items()]
-    for name in given:
-        if name not in known:
-            detail = f"The {place} has an unknown option {name[:100]!r}. {_hint(name, known)}"
-            raise InputError("unknown_option", detail)
-    try:
-        arguments: Arguments = schema.load(given)
-    except ValidationError as error:
-        faults = " ".join(list(_faults(error.messages, ""))[:5])
-        raise InputError("invalid_option", f"In the {place}: {faults}") from None
-    return arguments
-
-
-def read_query(record: type[T] | Schema) -> T:
+def read_query(record: type[T]) -> T:
     return load_query(record, request.args)
 
 
-def load_query(record: type[T] | Schema, pairs: MultiDict[str, str]) -> T:
+def load_query(record: type[T], pairs: MultiDict[str, str]) -> T:
     return load(record, _once_each(pairs, "query"), "query")
 
 
@@ -157,7 +132,7 @@ def parse_loose_json(content: bytes) -> Any:
     return parse_json(content)
 
 
-def read_form(record: type[T] | Schema, limit: BodyLimit) -> T:
+def read_form(record: type[T], limit: BodyLimit) -> T:
     _expect(limit, MULTIPART)
     request.max_content_length = limit.size
     try:
@@ -189,31 +164,8 @@ def _expect(limit: BodyLimit, *content_types: str) -> None:
         raise limit.refusal()
 
 
-def _once_each(pairs: MultiDict[str, Any], place: str) -> Arguments:
+def _once_each(pairs: MultiDict[str, Any], place: str) -> dict[str, str]:
     for name, values in pairs.lists():
         if len(values) > 1:
             raise InputError("invalid_option", f"The {place} gives {name[:100]!r} more than once.")
     return dict(pairs.items())
-
-
-def _hint(name: str, known: list[str]) -> str:
-    if nearest := get_close_matches(name[:100].lower(), known, n=1):
-        return f"Did you mean {nearest[0]!r}?"
-    return f"It takes {', '.join(known) or 'none'}."
-
-
-def _faults(messages: Any, path: str) -> Iterator[str]:
-    """marshmallow's nested messages as sentences, each led by its option: `ignore[2]: ...`."""
-    if not isinstance(messages, dict):
-        yield from (f"{path}: {message}" if path else message for message in messages)
-        return
-    for key, inner in messages.items():
-        yield from _faults(inner, _extended(path, key))
-
-
-def _extended(path: str, key: str | int) -> str:
-    if key == SCHEMA:  # the fault is in the object as a whole
-        return path
-    if isinstance(key, int):
-        return f"{path}[{key}]"
-    return f"{path}.{key}" if path else key

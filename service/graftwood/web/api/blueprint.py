@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from flask import Response, request
 from flask_smorest import Blueprint
-from marshmallow import Schema
 
 from graftwood.schemas import dump, schema_of
 from graftwood.web.access import Access, requires
@@ -54,7 +53,6 @@ class RouteGroup:
         """
         # Callers send the same query again and again, and checking it costs more than a row does.
         checked_query = lru_cache(256)(lambda _text: read_query(query or NoOptions))
-        written = returns() if returns and issubclass(returns, Schema) else None
 
         def declare(view: View) -> View:
             @wraps(view)
@@ -72,9 +70,7 @@ class RouteGroup:
                     return result
                 if returns is None:
                     return Response(status=status, content_type=JSON)
-                return json_response(
-                    written.dump(result) if written else dump(returns, result), status
-                )
+                return json_response(dump(returns, result), status)
 
             refusals = {422, *refuses}
             refusals.update([404] if "<" in rule else [], [400, 413, 415] if body else [])
@@ -112,11 +108,7 @@ class RouteGroup:
 
 
 def _schema(record: type | dict[str, str], *, text: bool = False) -> object:
-    return (
-        record
-        if isinstance(record, dict) or issubclass(record, Schema)
-        else schema_of(record, text=text)
-    )
+    return record if isinstance(record, dict) else schema_of(record, text=text)
 
 
 def _responses(status: int, returns: type | None, refusals: set[int]) -> dict[Any, Any]:

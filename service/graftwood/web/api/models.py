@@ -31,7 +31,6 @@ from graftwood.web.context import service, transaction
 from graftwood.web.responses import JSON
 
 routes = RouteGroup("Models", "A model is a name. Its numbered versions never change.")
-Described = VersionJson  # goes when nothing imports it
 VERSIONS = "/models/<name>/versions"
 VERSION = f"{VERSIONS}/<int:number>"
 

@@ -1,3 +1,0 @@
-"""Goes when nothing imports it."""
-
-from graftwood.registry.records import Now as Now

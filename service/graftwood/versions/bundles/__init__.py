@@ -1,1 +1,0 @@
-"""A version as one file that moves it to another server."""

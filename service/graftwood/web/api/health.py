@@ -1,5 +1,0 @@
-"""Goes when nothing imports it."""
-
-from graftwood.resources import Health
-
-HealthSchema = Health
