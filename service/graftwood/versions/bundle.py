@@ -173,13 +173,14 @@ def _tree(bundle: Bundle, stage: Literal["grown", "pruned"]) -> Tree:
 def _checked_options(options: VersionOptions, tree: Tree) -> VersionOptions:
     """The options, checked against the tree and with their defaults filled in."""
     _require(options["target"] == tree.target.name, "options.target", "the tree's target")
-    is_its_own = options["decision"] == tree.target.decision_option
-    _require(is_its_own, "options.decision", "the tree's decision")
     _require("seed" in options or not options.get("holdout"), "options.seed", "given")
     try:
         recipe = parse_recipe(options, signature_of(tree).get("classes"))
+        implied = tree.target.deciding_by(options["decision"]).decision_option  # by class weights
     except InputError as error:
         raise InputError("invalid_bundle", f"bundle.options: {error.detail}") from error
+    is_its_own = tree.target.decision_option in (options["decision"], implied)
+    _require(is_its_own, "options.decision", "the tree's decision")
     if "growth" not in options and "pruning" not in options:  # it began as a bare tree
         return options
     return {**options, **recipe.as_dict()}

@@ -96,7 +96,8 @@ def test_a_version_arrives_whole_and_marked(admin, version, bundle, new_name):
 @pytest.mark.parametrize(
     "options",
     [
-        *({"pruning": {"method": method}} for method in METHODS),
+        *({"pruning": {"method": method}} for method in METHODS if method != "cvp"),
+        {"pruning": {"method": "cvp", "critical_value": 0.5}},
         {"growth": {"algorithm": "compact"}, "folds": 2, "class_weights": "balanced"},
         {"decision": {"costs": {"late": 3}}, "holdout": {"last": 0.3}, "max_leaves": 2},
     ],

@@ -52,7 +52,9 @@ class RouteGroup:
         role, rule and body. `operation` names a view's second route.
         """
         # Callers send the same query again and again, and checking it costs more than a row does.
-        checked_query = lru_cache(256)(lambda _text: read_query(query or NoOptions))
+        checked_query: Callable[[bytes], object] = lru_cache(256)(
+            lambda _text: read_query(query or NoOptions)
+        )
 
         def declare(view: View) -> View:
             @wraps(view)
