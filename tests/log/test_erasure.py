@@ -15,7 +15,8 @@ from sqlalchemy import select, update
 
 from graftwood.backend import Backend
 from graftwood.datasets import stored
-from graftwood.datasets.upload import load_dataset, upload_dataset
+from graftwood.datasets.stored import load_dataset
+from graftwood.datasets.upload import reread_dataset, upload_dataset
 from graftwood.errors import ConflictError, UnavailableError
 from graftwood.ingest.options import ReadOptions
 from graftwood.jobs import ledger
@@ -120,8 +121,8 @@ def test_one_request_reaches_every_copy_and_leaves_the_others_as_they_were(backe
     twin = upload(backend, as_csv(EVERYONE, "customer", "repaid"))
     send_outcomes(backend, outcomes)
     made = stored.find(backend, loans.run("log_dataset")["dataset"])
-    again = stored.read_again(backend, made, {"types": {"customer": "categorical"}}, None)
-    nameless = stored.read_again(backend, outcomes, {"header": "none"}, None)
+    again = reread_dataset(backend, made, {"types": {"customer": "categorical"}}, None)
+    nameless = reread_dataset(backend, outcomes, {"header": "none"}, None)
     stored.delete_dataset(backend, made.id, force=True)
     every = [scored, outcomes, twin, again, nameless]
     before = [cells(backend, each) for each in every]
@@ -189,7 +190,7 @@ def test_an_upload_of_any_format_can_be_read_again_and_erased_from_again(backend
     for dataset, old in zip(every, before, strict=True):
         now = stored.find(backend, dataset.id)
         left = [row for row in old.rows() if row[0] not in gone]
-        for each in (now, stored.read_again(backend, now, {}, None)):
+        for each in (now, reread_dataset(backend, now, {}, None)):
             assert load_dataset(backend, each).frame.rows() == left, dataset.name
     with backend.storage.open(stored.find(backend, every[1].id).original_digest) as file:
         rest = [row for row in EVERYONE if row["customer"] not in gone]

@@ -12,12 +12,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import partial
-from typing import Annotated, Literal, TypedDict, get_args
+from typing import cast, get_args
 
 from sqlalchemy import Double, delete, exists, or_, select, type_coerce, update
 from sqlalchemy.orm import Session
 
-from graftwood.declaration import Option
 from graftwood.errors import NotFoundError, UnavailableError
 from graftwood.ingest.names import match_names
 from graftwood.log.live.grading import Grader, Sample, grader_for
@@ -41,9 +40,8 @@ from graftwood.serving.traffic import (
 from graftwood.trees.footprint import tree_bytes
 from graftwood.trees.tree import Tree
 from graftwood.webhooks.deliveries import announce
-from graftwood.webhooks.events import AlertData
+from graftwood.webhooks.events import AlertData, AlertFacts, AlertKind
 
-AlertKind = Literal["drift", "fallbacks", "accuracy"]
 FEWEST_ROWS = 100
 """No alert fires on fewer rows."""
 HOLDING = 2 / 3
@@ -60,17 +58,8 @@ class Finding:
     rows: int
 
 
-class AlertJson(TypedDict):
+class AlertJson(AlertFacts):
     id: str
-    model: str
-    version: int
-    kind: AlertKind
-    detail: str
-    value: Annotated[
-        float, Option("A branch's share of rows, the share that fell back, or the accuracy.")
-    ]
-    expected: Annotated[float, Option("What `value` is held against.")]
-    rows: Annotated[int, Option("The recent rows that were looked at.")]
     fired_at: datetime
 
 
@@ -437,7 +426,7 @@ def _data(alert: Alert) -> AlertData:
     return AlertData(
         model=alert.model,
         alert=alert.id,
-        kind=alert.kind,
+        kind=cast("AlertKind", alert.kind),
         version=alert.version,
         detail=alert.detail,
         value=alert.value,

@@ -3,11 +3,14 @@
 This module imports nothing heavy, so that the command line can list the events.
 """
 
-from typing import Literal, TypedDict
+from typing import Annotated, Literal, TypedDict
+
+from graftwood.declaration import Option
 
 Event = Literal[
     "job.succeeded", "job.failed", "job.cancelled", "alias.moved", "alert.fired", "alert.cleared"
 ]
+AlertKind = Literal["drift", "fallbacks", "accuracy"]
 DeliveryState = Literal["pending", "delivered", "failed"]
 EVENTS: dict[Event, str] = {
     "job.succeeded": "A job succeeded",
@@ -43,15 +46,20 @@ class AliasData(TypedDict):
     actor: str | None
 
 
-class AlertData(TypedDict):
+class AlertFacts(TypedDict):
     model: str
-    alert: str
-    kind: str
     version: int
+    kind: AlertKind
     detail: str
-    value: float
-    expected: float
-    rows: int
+    value: Annotated[
+        float, Option("A branch's share of rows, the share that fell back, or the accuracy.")
+    ]
+    expected: Annotated[float, Option("What `value` is held against.")]
+    rows: Annotated[int, Option("The recent rows that were looked at.")]
+
+
+class AlertData(AlertFacts):
+    alert: str
 
 
 class TestData(TypedDict):

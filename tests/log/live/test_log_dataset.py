@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from graftwood.datasets import stored
-from graftwood.datasets.upload import columns_of, load_dataset
+from graftwood.datasets.stored import columns_of, load_dataset
+from graftwood.datasets.upload import reread_dataset
 from graftwood.errors import GraftwoodError
 from graftwood.jobs.kinds import log_dataset
 from graftwood.log.store import entries
@@ -80,7 +81,7 @@ def test_it_trains_the_same_tree_as_the_file_of_the_same_rows(loans, backend, do
     assert loans.run("log_dataset", since=start, name="Late")["rows"] == 30
 
     assert loans.run("evaluate", version=1, dataset=made)["evaluation"]
-    again = stored.read_again(backend, stored.find(backend, made), {}, None)
+    again = reread_dataset(backend, stored.find(backend, made), {}, None)
     assert load_dataset(backend, again).frame.equals(frame)
 
 

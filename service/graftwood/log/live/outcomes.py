@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.datasets import stored
-from graftwood.datasets.upload import columns_of
+from graftwood.datasets.stored import columns_of
 from graftwood.declaration import Option
 from graftwood.errors import ConflictError, InputError
 from graftwood.ingest.grid import Grid
