@@ -218,3 +218,10 @@ def test_only_an_answer_with_an_option_for_it_may_gain_a_type():
     assert not retyped(place, ["string", "number"])
     assert retyped(place, ["number", "boolean"])
     assert retyped("/schemas/Job/properties/id/type", ["string", "number"])
+
+
+def test_a_versions_options_and_metrics_are_described(today):
+    schemas = today["openapi"]["components"]["schemas"]
+    for field, key in (("options", "growth"), ("metrics", "cross_validation")):
+        record = schemas["Version"]["properties"][field]["$ref"].rpartition("/")[2]
+        assert key in schemas[record]["properties"]

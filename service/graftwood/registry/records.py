@@ -559,9 +559,6 @@ class AttemptJson(TypedDict):
     error: Annotated[str | None, Option("Null if the receiver took it.")]
 
 
-AttemptResult = AttemptJson  # goes when nothing imports it
-
-
 class Delivery(Record):
     """One event on its way to one webhook."""
 
