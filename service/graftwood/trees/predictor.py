@@ -55,10 +55,6 @@ class Prediction(NamedTuple):
     fallback: Fallback | None
     shares: tuple[tuple[int, float], ...]
 
-    @property
-    def probabilities(self) -> tuple[float, ...]:  # Scaffolding, to be deleted.
-        return self.values
-
 
 class Predictions(NamedTuple):
     """The predictions for many rows, as arrays with an entry for each row.
@@ -72,10 +68,6 @@ class Predictions(NamedTuple):
     fallback_nodes: Ints
     reasons: Ints
     missing: Flags
-
-    @property
-    def probabilities(self) -> Floats:  # Scaffolding, to be deleted.
-        return self.values
 
 
 class Predictor:

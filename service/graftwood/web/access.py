@@ -65,7 +65,7 @@ Access = Literal["open", "predict", "edit", "admin"]
 View = TypeVar("View", bound=Callable[..., Any])
 _MOST_NAMED = 5
 _WRONG_KEYS = Throttle()
-# These show nothing of any model, or only what `registry/reach.py` lets through.
+# These show nothing of any model, or only what `reach` in `registry/models.py` lets through.
 _OPEN_TO_LIMITED_KEYS = {
     "Datasets.list_datasets",
     "Datasets.upload",
