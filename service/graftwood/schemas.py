@@ -5,6 +5,7 @@ or, if it has one, by the class method `from_options(given)`, which can tell wha
 """
 
 import math
+import reprlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import is_dataclass, replace
@@ -192,7 +193,9 @@ class _Declared(fields.Field[Any]):
         )
 
     def refusal(self, value: object) -> Invalid:
-        return Invalid(f"must be {self.option.wanted or self.wanted}, not {value!r:.100}")
+        # reprlib stops a few levels down, where repr would overflow the stack on deep JSON.
+        given = reprlib.repr(value) if isinstance(value, list | dict) else repr(value)
+        return Invalid(f"must be {self.option.wanted or self.wanted}, not {given:.100}")
 
     def read(self, value: Any) -> Any:
         """Check a list or an object, and all that is in it."""
