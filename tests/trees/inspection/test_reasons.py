@@ -101,7 +101,7 @@ def test_a_missing_value_is_given_no_value(band):
 
 
 def test_a_cutoff_is_the_reason_when_every_value_was_in_the_customers_favour(band):
-    cutoff = Cutoff(band.classes, band.classes.index("bad"), 0.1)
+    cutoff = Cutoff(band.target.classes, band.target.classes.index("bad"), 0.1)
     tree = replace(with_target(band, decision=cutoff), label=decide(band.values, cutoff))
     rule, age = texts(tree, 25)
     assert rule == "The probability of “bad”, 25%, reaches the cutoff of 10%"
@@ -111,6 +111,6 @@ def test_a_cutoff_is_the_reason_when_every_value_was_in_the_customers_favour(ban
 
 def test_a_class_set_by_hand_comes_first(band):
     label = band.label.copy()
-    label[Predictor(band).predict_row([5]).node] = band.classes.index("bad")
+    label[Predictor(band).predict_row([5]).node] = band.target.classes.index("bad")
     rule, _ = texts(replace(band, label=label), 5)
     assert rule.startswith("The answer is set by hand to “bad” where age is at most 10")
