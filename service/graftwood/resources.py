@@ -110,7 +110,10 @@ class StageQuery:
 
 
 class AdviceJson(TypedDict):
-    code: Annotated[str, Option("`tree_too_large` or `missing_values_unused`.")]
+    code: Annotated[
+        str,
+        Option("`rare_class_missed`, `single_leaf`, `tree_too_large` or `missing_values_unused`."),
+    ]
     detail: Annotated[str, Option("The same text as in `warnings`.")]
     path: Annotated[str, Option("Where to POST `request`.")]
     request: Annotated[dict[str, Any], Option("The body of a request that would help.")]

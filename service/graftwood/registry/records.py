@@ -154,7 +154,7 @@ class Evaluation(Record):
         ForeignKey("versions.id", ondelete="CASCADE"), index=True
     )
     dataset: Mapped[str]
-    job: Mapped[str] = mapped_column(unique=True)
+    job: Mapped[str]
     metrics: Mapped[Assessment]
     warnings: Mapped[list[str]]
     created_by: Mapped[str | None]
