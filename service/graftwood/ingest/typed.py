@@ -1,6 +1,6 @@
 """A dataset in memory, with a type for each column. Importing this does not load Polars."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,7 +17,8 @@ class Column:
     """The description of one of a dataset's columns.
 
     `missing` counts missing cells. `values` are a categorical column's, in tie-break order.
-    `reading` says how its text is parsed.
+    `reading` says how its text is parsed. `ordered` says that the values are in an order, in which
+    a tree cuts them. A `repeated_id` says whose each row is, as a customer's number does.
 
     `distinct` counts the different known cells. Above the limit on classes it is a lower bound:
     that is enough to refuse the column as a target, and counting on would slow every upload.
@@ -29,6 +30,8 @@ class Column:
     values: tuple[str, ...] = ()
     distinct: int = 0
     reading: Reading = PLAIN
+    ordered: bool = False
+    repeated_id: bool = False
 
     def as_dict(self) -> dict[str, Any]:
         return {**vars(self), "values": list(self.values), "reading": reading_as_dict(self.reading)}
@@ -36,9 +39,13 @@ class Column:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         values, reading = tuple(stored["values"]), reading_from(stored.get("reading", {}))
-        return cls(
-            stored["name"], stored["type"], stored["missing"], values, stored["distinct"], reading
-        )
+        return cls(**{**stored, "values": values, "reading": reading})
+
+
+def default_keep_together(columns: Sequence[Column]) -> str | None:
+    """The repeated identifier with the fewest values: the customer's, rather than the order's."""
+    found = [column for column in columns if column.repeated_id]
+    return min(found, key=lambda column: column.distinct).name if found else None
 
 
 @dataclass(frozen=True, eq=False)
