@@ -23,7 +23,8 @@ from graftwood.trees.document.format import read_head, read_pieces, signature_of
 from graftwood.trees.tree import Tree
 
 # The two tree documents, the pruning record, the features and classes, and the rows grown on.
-Part = Literal["grown", "pruned", "pruning", "signature", "rows"]
+# Only the validation is added later, and may be absent or replaced.
+Part = Literal["grown", "pruned", "pruning", "signature", "rows", "validation"]
 MAX_NUMBER = 2**31 - 1
 PIECE_BYTES = 2**16
 
