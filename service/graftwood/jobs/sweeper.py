@@ -5,11 +5,14 @@ Any number of servers may do it at the same time.
 
 import logging
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
 from sqlalchemy import or_, select, update
+from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
 from graftwood.errors import UnavailableError
@@ -25,6 +28,8 @@ from graftwood.webhooks.alerts import Checker
 from graftwood.webhooks.courier import Courier, forget_deliveries
 
 EXPIRY_SECONDS, TIDY_SECONDS = 60, 3600
+RETRY_SECONDS = 15
+"""How soon an hourly chore that failed is tried again."""
 UNUSED_AGE = timedelta(hours=24)
 BATCH = 500
 BACKLOG_LEASES = 10
@@ -45,7 +50,7 @@ class Sweeper:
         self._loops = [
             Periodic("sweeper", partial(sweep, backend), often, "Jobs must wait.", at_once=True),
             Periodic("expiry", self._expire, EXPIRY_SECONDS, "Expired entries stay.", at_once=True),
-            Periodic("cleaner", self._tidy, TIDY_SECONDS, "A cleanup failed.", at_once=True),
+            Cleaner(backend).loop,
             Periodic("alerts", check, alerts, "A check for alerts failed.", logs_outages=False),
             Courier(backend).loop,
         ]
@@ -67,13 +72,33 @@ class Sweeper:
         if entries := expire(self._backend.database, self._stopping):
             log.info("Expired entries removed: %d.", entries)
 
-    def _tidy(self) -> None:
-        """Delete old traffic counts, deliveries and gaps, and the files that nothing uses."""
+
+class Cleaner:
+    """Each hour, deletes old traffic counts, deliveries and gaps, and files that nothing uses."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        counts = partial(forget_counts, days=backend.settings.traffic_days)
+        records = [partial(self._forget, each) for each in (counts, forget_deliveries, forget_gaps)]
+        self._due: dict[Callable[[], None], float]
+        self._due = dict.fromkeys([*records, self._remove_files], time.monotonic())
+        self.loop = Periodic(
+            "cleaner", self._round, RETRY_SECONDS, "A cleanup failed.", at_once=True
+        )
+
+    def _round(self) -> None:
+        for chore, due in self._due.items():
+            if time.monotonic() >= due and not self.loop.is_stopping:
+                with self.loop.surviving():
+                    chore()
+                    self._due[chore] = time.monotonic() + TIDY_SECONDS
+
+    def _forget(self, forget: Callable[[Session], None]) -> None:
+        with self._backend.database.transaction() as session:
+            forget(session)
+
+    def _remove_files(self) -> None:
         database, storage = self._backend.database, self._backend.storage
-        with database.transaction() as session:
-            forget_counts(session, self._backend.settings.traffic_days)
-            forget_deliveries(session)
-            forget_gaps(session)
         claim(database, storage.guarded(None))  # the database may have been replaced
         if files := remove_unused(database, storage, UNUSED_AGE, dry_run=False):
             size = sum(file.size for file in files)
