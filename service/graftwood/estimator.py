@@ -1,8 +1,9 @@
-"""Graftwood's trees as scikit-learn classifiers. Needs the `sklearn` extra."""
+"""Graftwood's trees as scikit-learn classifiers."""
 
 import inspect
 from abc import ABCMeta, abstractmethod
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -35,12 +36,13 @@ from graftwood.trees.options.recipe import (
 )
 from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.search.search import search
-from graftwood.trees.table import Floats, Ints, Table
+from graftwood.trees.table import Floats, Ints, Table, group_ids_of
 from graftwood.trees.targets.classes.target import Classes, classes_of
 from graftwood.trees.training import train
 from graftwood_migrations.pickles import upgrade_state
 
 __all__ = ["AutoTreeClassifier", "TreeClassifier"]
+MISSING_GROUPS = ("", "None", "nan", "<NA>", "NaT")  # as NumPy and pandas spell a missing value
 
 
 class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
@@ -107,7 +109,7 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
     def _recipe(self, table: Table) -> tuple[Recipe, list[str]]:
         """Choose the options to train with, and list any warnings about that choice."""
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         columns, target = self._columns(X, reset=True), getattr(y, "name", None)
         self.classes_, labels = _classes_and_labels(y, columns[0].rows)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(len(columns))])
@@ -117,6 +119,8 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         table = Table(
             features, cells, Classes(str(target or "y"), classes), labels.astype(np.int32), weights
         )
+        if groups is not None:
+            table = replace(table, group_ids=_group_ids(groups, len(table)))
         if weights is not None:
             table = table.take(np.flatnonzero(weights)).as_cases()
         recipe, warnings = self._recipe(table)
@@ -211,13 +215,14 @@ class TreeClassifier(_Classifier):
         self.round = round
         self.monotonic = monotonic
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow and prune the tree.
 
         Whole-number weights count as repeated rows. Any others are scaled to a mean of 1 over the
-        rows that have any, so they give the same tree at any scale.
+        rows that have any, so they give the same tree at any scale. Rows with the same value in
+        `groups` stay on one side of every split that growing and pruning make.
         """
-        return self._fit(X, y, sample_weight)
+        return self._fit(X, y, sample_weight, groups)
 
     def _recipe(self, table: Table) -> tuple[Recipe, list[str]]:
         options = {
@@ -254,8 +259,9 @@ class AutoTreeClassifier(_Classifier):
         self.seed = seed
         self.max_leaves = max_leaves
 
-    def fit(self, X: Any, y: Any) -> Self:
-        return self._fit(X, y)
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Compare and train. Rows with the same value in `groups` stay in one fold."""
+        return self._fit(X, y, groups=groups)
 
     def _recipe(self, table: Table) -> tuple[Recipe, list[str]]:
         ranking = search(table, **self._values(("metric", "folds")), **self._shared_options())
@@ -298,6 +304,16 @@ def _spelled(option: Any) -> Any:
     if "class" in option and option.keys() & {"cutoff", "increasing", "decreasing"}:
         return {**option, "class": spell(option["class"])}
     return {spell(key): _spelled(value) for key, value in option.items()}
+
+
+def _group_ids(groups: Any, rows: int) -> Ints:
+    cells = np.asarray(groups, object)
+    if cells.shape != (rows,):
+        detail = f"groups has the shape {cells.shape}, but there are {rows} rows."
+        raise InputError("invalid_option", detail)
+    values, codes = distinct_objects(cells.tolist())
+    texts = (spell(value) for value in values)
+    return group_ids_of([None if text in MISSING_GROUPS else text for text in texts], codes)
 
 
 def _weights(given: Any, rows: int) -> Floats | None:

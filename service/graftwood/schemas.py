@@ -289,7 +289,11 @@ class _Scalar(_Declared):
         elif kind in (int, float):
             keys = "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"
             ends = option.least, option.most, option.above, option.below
-            about |= {key: end for key, end in zip(keys, ends, strict=True) if end is not None}
+            about |= {
+                key: end
+                for key, end in zip(keys, ends, strict=True)
+                if end not in (None, -math.inf)
+            }
             joint = "from" if " to " in limits else "that is"
             self.wanted = "a whole number" if kind is int else "a number"
             self.wanted += f" {joint} {limits}" if limits else ""

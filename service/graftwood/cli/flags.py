@@ -39,6 +39,9 @@ def _holdout(_context: click.Context, _flag: object, text: str | None) -> dict[s
     """The request's `holdout`, from the flag's text."""
     if text is None:
         return None
+    if text.startswith("last:") and text.count(":") > 1:
+        _, share_text, column = text.split(":", 2)
+        return {"column": column, **(_holdout(_context, _flag, f"last:{share_text}") or {})}
     column, is_from, start = text.rpartition(">=")
     if is_from:
         return {"column": column.strip(), "from": start.strip()}
@@ -46,7 +49,8 @@ def _holdout(_context: click.Context, _flag: object, text: str | None) -> dict[s
         if 0 < (share := float(text.removeprefix("last:"))) < 1:
             return {"last" if text.startswith("last:") else "fraction": share}
     raise click.BadParameter(
-        "give a share between 0 and 1, as in 0.3 or last:0.3, or 'COLUMN>=VALUE' in quotes."
+        "give a share between 0 and 1, as in 0.3, last:0.3 or last:0.3:COLUMN, or "
+        "'COLUMN>=VALUE' in quotes."
     )
 
 
@@ -56,7 +60,8 @@ holdout = click.option(
     "--holdout",
     metavar="ROWS",
     callback=_holdout,
-    help="Set rows aside to evaluate on: 0.3 at random, last:0.3, or 'opened>=2024-01-01'.",
+    help="Set rows aside to evaluate on: 0.3 at random, last:0.3 of the file, "
+    "last:0.2:opened for the latest by a column, or 'opened>=2024-01-01'.",
 )
 names = click.option("--names", type=FILE, help="The names file of a C4.5 data file.")
 reading = click.option(

@@ -1,13 +1,14 @@
-"""Putting rows in groups by a column's values, to break a report down by them."""
+"""Putting rows in groups by a column's values: to break a report down, or to keep them together."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.labelled import column_named
+from graftwood.ingest.labelled import LabelledRows, column_named
 from graftwood.ingest.names import match_names
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import as_text, plain_numbers, unnamed
@@ -16,7 +17,7 @@ from graftwood.trees.evaluation.proof import Grouping
 from graftwood.trees.reading.categories import format_number
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.times import format_duration, format_time
-from graftwood.trees.table import Floats, Ints
+from graftwood.trees.table import Floats, Ints, group_ids_of
 
 MOST_COLUMNS, MOST_GROUPS = 10, 50
 MOST_UNBANDED, BANDS = 12, 5
@@ -36,6 +37,17 @@ def parse_groups(given: Sequence[str], columns: Sequence[Column]) -> list[str]:
         detail = f"`groups` takes at most {MOST_COLUMNS} columns, not {len(names):,}."
         raise InputError("invalid_option", detail)
     return list(dict.fromkeys(column_named("groups", name, columns).name for name in names))
+
+
+def kept_together(labelled: LabelledRows, data: TypedFrame, name: str) -> LabelledRows:
+    """The cases with their `group_ids` from the named column, if the data has it."""
+    if (own := match_names(data.frame.columns, [name]).get(name)) is None:
+        return labelled
+    text = as_text(unnamed(data.frame.get_column(own))).gather(labelled.rows)
+    values = text.drop_nulls().unique().sort()
+    codes = (text.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_numpy()
+    ids = group_ids_of(values.to_list(), codes)
+    return replace(labelled, table=replace(labelled.table, group_ids=ids))
 
 
 def groupings(data: TypedFrame, names: Sequence[str], rows: Ints) -> dict[str, Grouping]:

@@ -9,12 +9,12 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.ingest.labelled import LabelledRows, column_named, with_own_classes
 from graftwood.ingest.typed import Column, TypedFrame
-from graftwood.ingest.types.convert import column_cells
+from graftwood.ingest.types.convert import column_cells, plain_numbers, unnamed
 from graftwood.trees.options.request import Holdout
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.iso_dates import format_date
 from graftwood.trees.reading.numbers import NumberRule
-from graftwood.trees.table import UNSEEN, Feature, Flags, Floats, Ints, Table
+from graftwood.trees.table import UNSEEN, Feature, Flags, Floats, Groups, Ints, Table
 from graftwood.trees.wording import counted, shown
 
 
@@ -28,6 +28,8 @@ def parse_holdout(given: Holdout, columns: Sequence[Column], target: str) -> Hol
         raise InputError("invalid_option", f"{subject} is the target.")
     if column.type not in ("numeric", "date", "ignored"):
         raise InputError("invalid_option", f"{subject} is {column.type}, not a date or a number.")
+    if "last" in given:
+        return {"column": column.name, "last": given["last"]}
     return {"column": column.name, "from": _parse_start(given["from"], column)}
 
 
@@ -84,12 +86,15 @@ def _choose(
     data: TypedFrame, whole: LabelledRows, holdout: Holdout, seed: int
 ) -> tuple[Flags, list[str]]:
     """Which cases are held out, and warnings."""
-    cases = len(whole.rows)
+    cases, table = len(whole.rows), whole.table
+    if "fraction" in holdout and table.group_ids is not None:
+        return _groups_at_random(table.groups(), holdout["fraction"], seed), []
     if "fraction" in holdout:
-        return _at_random(whole.table.target.strata(whole.table.y), holdout["fraction"], seed), []
-    if "last" in holdout:
+        return _at_random(table.target.strata(table.y), holdout["fraction"], seed), []
+    if "column" not in holdout:
         return np.arange(cases) >= cases - round(cases * holdout["last"]), []
-    cells, start = _cells(data, holdout)[whole.rows], holdout["from"]
+    cells = _cells(data, holdout)[whole.rows]
+    start = holdout["from"] if "from" in holdout else _start_of_latest(cells, holdout["last"])
     held = cells >= (DateRule()(start) if isinstance(start, str) else start)
     if missing := int(np.isnan(cells).sum()):
         rows = f"{counted(missing, 'row')} with no value for {shown(holdout['column'])}"
@@ -97,9 +102,27 @@ def _choose(
     return held, []
 
 
+def _start_of_latest(cells: Floats, share: float) -> float:
+    """The value from which on the cells are nearest to that share. Equal ones stay together."""
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    if len(values) < 2:
+        return math.inf
+    shares = 1 - np.cumsum(counts)[:-1] / counts.sum()
+    return float(values[1 + np.abs(shares - share).argmin()])
+
+
+def _is_by_date(data: TypedFrame, holdout: Holdout) -> bool:
+    if "from" in holdout:
+        return isinstance(holdout["from"], str)
+    column = column_named("holdout.column", holdout["column"], data.columns)
+    if column.type != "ignored":
+        return column.type == "date"
+    return not plain_numbers(unnamed(data.frame.get_column(column.name))).count()
+
+
 def _cells(data: TypedFrame, holdout: Holdout) -> Floats:
     name = holdout["column"]
-    feature = Feature(name, "date" if isinstance(holdout["from"], str) else "numeric")
+    feature = Feature(name, "date" if _is_by_date(data, holdout) else "numeric")
     try:
         return column_cells(data.frame.get_column(name), feature)
     except InputError as error:
@@ -113,7 +136,7 @@ def _range_hint(data: TypedFrame, whole: LabelledRows, holdout: Holdout) -> str:
     if np.isnan(cells).all():
         return f" {name} has no values."
     ends = float(np.nanmin(cells)), float(np.nanmax(cells))
-    low, high = (format_date(x) if isinstance(holdout["from"], str) else f"{x:.15g}" for x in ends)
+    low, high = (format_date(x) if _is_by_date(data, holdout) else f"{x:.15g}" for x in ends)
     return f" {name} runs from {low} to {high}."
 
 
@@ -130,6 +153,19 @@ def _at_random(strata: Ints, fraction: float, seed: int) -> Flags:
     held = np.zeros(len(strata), np.bool_)
     held[order] = place < quotas[strata[order]]
     return held
+
+
+def _groups_at_random(groups: Groups, fraction: float, seed: int) -> Flags:
+    """Pick whole groups at random, for about that share of each stratum. Each keeps a group."""
+    order = np.lexsort((_random_keys(len(groups.sizes), seed), groups.strata))
+    sizes, strata = groups.sizes[order], groups.strata[order]
+    totals = np.bincount(strata, sizes)
+    ends = np.cumsum(sizes) - (np.cumsum(totals) - totals)[strata]
+    # Where in its stratum each group's middle lies. The last group is never picked.
+    places = np.where(ends < totals[strata], (ends - sizes / 2) / totals[strata], np.inf)
+    held = np.empty(len(order), np.bool_)
+    held[order] = np.isfinite(places) & (places <= max(fraction, places.min()))
+    return held[groups.of_case]
 
 
 def _random_keys(cases: int, seed: int) -> Ints:

@@ -166,7 +166,7 @@ def choose_columns(
         )
     left_out = {target, weight, *ignore}
     features = tuple(
-        Feature(column.name, column.type, column.values, column.reading)
+        Feature(column.name, column.type, column.values, column.reading, ordered=column.ordered)
         for column in columns
         if column.type != "ignored" and column.name not in left_out
     )

@@ -1,7 +1,9 @@
 """The cases that a tree is grown on or tested with, as flat arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from hashlib import blake2b
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +26,7 @@ class Feature:
     """A column that a tree may test. A categorical cell is an index into `values`.
 
     `zero_one` says that training saw only the numbers 0 and 1. It changes labels, never answers.
+    `ordered` says that a category's `values` are in order, and are cut in it.
     """
 
     name: str
@@ -31,6 +34,7 @@ class Feature:
     values: tuple[str, ...] = ()
     reading: Reading = PLAIN
     zero_one: bool = field(default=False, compare=False)
+    ordered: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,8 @@ class Table:
     y: each case's target, in the form that `target` takes.
     weights: float64 (cases,), each above zero, or None where every case weighs 1.
     weights_are_rows: whether each weight counts repeats of its row, even for `min_rows`.
+    group_ids: int64 (cases,), or None. Cases with one id, such as a customer's, stay on one side of
+        every random split. See `group_ids_of`.
     """
 
     features: tuple[Feature, ...]
@@ -51,6 +57,7 @@ class Table:
     y: Actuals
     weights: Floats | None = None
     weights_are_rows: bool = False
+    group_ids: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -75,17 +82,33 @@ class Table:
         """Whether all the cases have the same target, which leaves nothing to learn."""
         return bool((self.y == self.y[:1]).all())
 
+    def group_count(self) -> int:
+        """How many parts the cases can be split into, and so the most folds."""
+        return len(self) if self.group_ids is None else len(np.unique(self.group_ids))
+
+    def groups(self) -> "Groups":
+        """The groups that `group_ids` make. Without those, each case is a group by itself."""
+        strata = self.target.strata(self.y)
+        if self.group_ids is None:
+            return Groups(np.arange(len(self)), np.ones(len(self), np.int64), strata)
+        _, of_case, sizes = np.unique(self.group_ids, return_inverse=True, return_counts=True)
+        by_rarity = np.argsort(np.bincount(strata), kind="stable")
+        rarest = np.full(len(sizes), len(by_rarity))
+        np.minimum.at(rarest, of_case, by_rarity.argsort()[strata])
+        return Groups(of_case, sizes, by_rarity[rarest])
+
     def folds(self, count: int, seed: int) -> Ints:
         """Assign each case to a fold: int32 (cases,).
 
-        The cases are shuffled and dealt out stratum after stratum, such as class after class. So
-        folds differ by one case at most, in all and in each stratum.
+        The groups are shuffled and dealt out stratum after stratum, such as class after class, the
+        largest first. So folds differ by one group at most, in all and in each stratum.
         """
-        shuffled = np.random.default_rng(seed).permutation(len(self))
-        order = shuffled[np.argsort(self.target.strata(self.y)[shuffled], kind="stable")]
-        fold = np.empty(len(self), np.int32)
-        fold[order] = np.arange(len(self)) % count
-        return fold
+        of_case, sizes, strata = self.groups()
+        shuffled = np.random.default_rng(seed).permutation(len(sizes))
+        order = shuffled[np.lexsort((-sizes[shuffled], strata[shuffled]))]
+        fold = np.empty(len(sizes), np.int32)
+        fold[order] = np.arange(len(sizes)) % count
+        return fold[of_case]
 
     def as_cases(self) -> Self:
         """Rescale row weights to numbers of cases, the unit of limits such as `min_cases`.
@@ -119,7 +142,33 @@ class Table:
         """The given cases alone, with the target and values of the whole table."""
         weights = None if self.weights is None else self.weights[cases]
         cells = self.cells.take(cases, axis=1)
-        return replace(self, cells=cells, y=self.y[cases], weights=weights)
+        ids = None if self.group_ids is None else self.group_ids[cases]
+        return replace(self, cells=cells, y=self.y[cases], weights=weights, group_ids=ids)
+
+
+class Groups(NamedTuple):
+    """A table's groups of cases. A group's stratum is the rarest among its cases."""
+
+    of_case: Ints
+    sizes: Ints
+    strata: Ints
+
+
+def group_ids_of(values: Sequence[str | None], codes: Ints) -> Ints:
+    """The `group_ids` of rows that index these values. None, or a code of -1, is a missing one.
+
+    An id is a hash of the text, so it is the same in any file and any release. A row with no value
+    is a group by itself, with a negative id.
+    """
+    hashes = np.array([*(-1 if each is None else _hash(each) for each in values), -1], np.int64)
+    ids = hashes[codes]
+    return np.where(ids < 0, -1 - np.arange(len(ids)), ids)
+
+
+def _hash(text: str) -> int:
+    # One file may have 1001 where another, whose column has gaps, has 1001.0.
+    plain = text.strip().removesuffix(".0").encode(errors="surrogatepass")
+    return int.from_bytes(blake2b(plain, digest_size=8).digest()) >> 1
 
 
 def _is_zero_one(cells: Floats) -> bool:

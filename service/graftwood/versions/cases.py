@@ -12,15 +12,21 @@ import numpy as np
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.datasets.stored import find, load_dataset, original_grid
+from graftwood.datasets.stored import columns_of, find, load_dataset, original_grid
 from graftwood.errors import ConflictError, InputError, LimitError
-from graftwood.ingest.groups import groupings, parse_groups
+from graftwood.ingest.groups import groupings, kept_together, parse_groups
 from graftwood.ingest.holdout import hold_out, parse_holdout
-from graftwood.ingest.labelled import LabelledRows, choose_columns, target_rows, training_table
+from graftwood.ingest.labelled import (
+    LabelledRows,
+    choose_columns,
+    column_named,
+    target_rows,
+    training_table,
+)
 from graftwood.ingest.names import match_names
 from graftwood.ingest.options import Limits
 from graftwood.ingest.requests.files import labelled_by_model
-from graftwood.ingest.typed import Column, TypedFrame
+from graftwood.ingest.typed import Column, TypedFrame, default_keep_together
 from graftwood.registry.contents import SeenRows, VersionOptions
 from graftwood.registry.records import Dataset, Version
 from graftwood.registry.versions import read_seen_rows
@@ -28,7 +34,7 @@ from graftwood.trees.evaluation.overlap import case_hashes
 from graftwood.trees.evaluation.proof import Grouping
 from graftwood.trees.growing.compact.bins import MOST_CUTS, MOST_VALUES, check_counts
 from graftwood.trees.options.recipe import Growth, Recipe
-from graftwood.trees.options.request import DataOptions
+from graftwood.trees.options.request import DataOptions, Holdout, KeepTogether
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import counted, shown
@@ -62,7 +68,7 @@ class TrainingData:
 
     def check(self, recipes: Sequence[Recipe]) -> list[str]:
         """Refuse a recipe that cannot be followed on this data, and warn if one would be slow."""
-        types = {feature.name: feature.type for feature in self.features}
+        types = {each.name: "ordered" if each.ordered else each.type for each in self.features}
         for growth in (recipe.growth for recipe in recipes):
             if growth.monotonic:
                 growth.monotonic.check(types, self.classes)
@@ -80,7 +86,13 @@ def training_data(
 ) -> TrainingData:
     """Check the options that name columns. `read` gives the cells of the named ones, if needed."""
     ignore, weight = asked.get("ignore", []), asked.get("weight")
-    target, features = choose_columns(columns, asked.get("target"), ignore, limits, weight)
+    target, _ = choose_columns(columns, asked.get("target"), ignore, limits, weight)
+    together = _keep_together(asked.get("keep_together"), columns, target, weight)
+    if together:  # a dataset from an earlier release may still offer other identifiers as features
+        others = (each for each in columns if each.repeated_id and each.type != "ignored")
+        taken = {together, target.name, weight, *ignore}
+        ignore = [*ignore, *(each.name for each in others if each.name not in taken)]
+    _, features = choose_columns(columns, target.name, _left_out(ignore, together), limits, weight)
     if asked.get("holdout") and asked.get("test_dataset") is not None:
         detail = "Give `holdout` or `test_dataset`, not both: a version has one test."
         raise InputError("invalid_option", detail)
@@ -89,21 +101,52 @@ def training_data(
     classes = target.values or None
     if holdout or weight is not None or (classes is None and _may_name_classes(asked)):
         # Only the cells can tell, and three columns are quick to read.
-        cells = read({target.name, weight, holdout.get("column") if holdout else None})
+        cells = read({target.name, weight, together or None, (holdout or {}).get("column")})
         labelled = target_rows(cells, target, limits, weight)
         if holdout:
+            labelled = kept_together(labelled, cells, together) if together else labelled
             labelled, _ = hold_out(cells, labelled, holdout, asked.get("seed", 0))
             rows = len(labelled.table)
         classes = labelled.table.target.outputs[0].labels
     options: DataOptions = {
         "target": target.name,
         "ignore": ignore,
+        "keep_together": together,
         "holdout": holdout,
         "groups": parse_groups(groups, columns) if groups else None,
     }
     names = {feature.name for feature in features}
     chosen = [column for column in columns if column.name in names]
     return TrainingData(options, target, chosen, classes, rows)
+
+
+def _keep_together(
+    asked: KeepTogether, columns: Sequence[Column], target: Column, weight: str | None
+) -> KeepTogether:
+    """The column that was asked for, as the dataset spells it, or else the default one."""
+    if asked is None:
+        return default_keep_together([c for c in columns if c.name not in (target.name, weight)])
+    if asked is False:
+        return False
+    column = column_named("keep_together", asked, columns)
+    subject = f"`keep_together`: {shown(column.name)}"
+    if column.name == target.name:
+        raise InputError("invalid_option", f"{subject} is the target.")
+    if column.distinct == 1 and not column.missing:
+        detail = f"{subject} has one value in every row, so no rows could be held out."
+        raise InputError("invalid_option", detail)
+    return column.name
+
+
+def inherited_keep_together(options: VersionOptions, columns: Sequence[Column]) -> KeepTogether:
+    """A version's `keep_together` for another dataset. None, the default, if that lacks it."""
+    if name := options.get("keep_together"):
+        return match_names((column.name for column in columns), [name]).get(name)
+    return options.get("keep_together")
+
+
+def _left_out(ignore: Sequence[str], together: KeepTogether) -> list[str]:
+    return [*ignore, together] if together else list(ignore)
 
 
 def _may_name_classes(asked: DataOptions) -> bool:
@@ -206,10 +249,13 @@ def version_cases(backend: Backend, dataset_id: str, options: VersionOptions) ->
     data = load_dataset(backend, find(backend, dataset_id))
     found = cases_in(data, options, backend.settings.limits)
     table, weight, tested_on = found.training.table, options["weight"], options.get("test_dataset")
-    if tested_on and (test := other_cases(backend, "test_dataset", tested_on, weight, table)):
+    together = options.get("keep_together")
+    test = other_cases(backend, "test_dataset", tested_on, weight, table, together)
+    if tested_on and test:
         groups = stored_groups(backend, tested_on, options.get("groups"), test)
         found = replace(found, test=test, test_groups=groups)
-    pruning = other_cases(backend, "pruning_dataset", options.get("pruning_dataset"), weight, table)
+    pruned_by = options.get("pruning_dataset")
+    pruning = other_cases(backend, "pruning_dataset", pruned_by, weight, table, together)
     return replace(found, pruning=pruning and to_learn_from(pruning, options))
 
 
@@ -230,11 +276,50 @@ def cases_in(data: TypedFrame, options: VersionOptions, limits: Limits) -> Versi
 def _split(
     data: TypedFrame, options: VersionOptions, limits: Limits
 ) -> tuple[LabelledRows, LabelledRows | None]:
-    ignore = options.get("ignore", ())
+    together = options.get("keep_together")
+    ignore = _left_out(options.get("ignore", ()), together)
     whole = training_table(data, options["target"], ignore, limits, options["weight"])
+    if together:
+        whole = kept_together(whole, data, together)
+        if column_named("keep_together", together, data.columns).repeated_id:
+            whole.warnings.append(
+                f"Column {shown(together)} is a repeated identifier, so it is no feature, and "
+                "`keep_together` keeps the rows of each value on one side of every random holdout "
+                "and fold."
+            )
     holdout = options.get("holdout")
     training, test = hold_out(data, whole, holdout, options["seed"]) if holdout else (whole, None)
     return to_learn_from(training, options), test
+
+
+def rows_set_aside(
+    backend: Backend, dataset: Dataset, options: VersionOptions, holdout: Holdout
+) -> Ints:
+    """The numbers of the rows that training a version again with this `holdout` would set aside."""
+    columns, limits = columns_of(dataset), backend.settings.limits
+    target, weight = options["target"], options["weight"]
+    spelled = match_names((column.name for column in columns), filter(None, (target, weight)))
+    weight = spelled.get(weight) if weight else None
+    chosen = choose_columns(columns, spelled[target], (), limits, weight).target
+    together = _keep_together(inherited_keep_together(options, columns), columns, chosen, weight)
+    needed = {chosen.name, weight, together or None, holdout.get("column")}
+    cells = load_dataset(backend, dataset, only=needed)
+    whole = target_rows(cells, chosen, limits, weight)
+    whole = kept_together(whole, cells, together) if together else whole
+    return hold_out(cells, whole, holdout, options.get("seed", 0))[1].rows  # an import has no seed
+
+
+def with_groups(
+    backend: Backend, dataset_id: str, together: KeepTogether, labelled: LabelledRows
+) -> LabelledRows:
+    """A stored dataset's cases with their `group_ids`, if it has the column `together`."""
+    if not together:
+        return labelled
+    dataset = find(backend, dataset_id)
+    own = match_names((column["name"] for column in dataset.columns), [together]).values()
+    if not own:
+        return labelled
+    return kept_together(labelled, load_dataset(backend, dataset, set(own)), together)
 
 
 def to_learn_from(labelled: LabelledRows, options: VersionOptions) -> LabelledRows:
@@ -261,6 +346,7 @@ def other_cases(
     dataset_id: str | None,
     weight: str | None,
     like: Table | Tree,
+    together: KeepTogether = None,
 ) -> LabelledRows | None:
     """Load a test or pruning dataset, if any, with the features and classes of `like`.
 
@@ -270,9 +356,10 @@ def other_cases(
         return None
     grid, reading = original_grid(backend, find(backend, dataset_id))
     try:
-        return labelled_by_model(grid, reading, like, weight)
+        labelled = labelled_by_model(grid, reading, like, weight)
     except InputError as error:
         raise InputError(error.code, f"`{option}`: {error.detail}") from error
+    return with_groups(backend, dataset_id, together, labelled)
 
 
 def fingerprint(table: Table) -> str:

@@ -65,6 +65,12 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
 @click.option("--test", type=flags.FILE, help="Evaluate on this file.")
 @flags.holdout
 @click.option(
+    "--keep-together",
+    metavar="COLUMN",
+    help="Keep the rows that share a value, such as a customer's id, on one side of every random "
+    "holdout and fold. By default, a repeated identifier; --set keep_together=false turns it off.",
+)
+@click.option(
     "--group",
     multiple=True,
     metavar="COLUMN",
@@ -107,6 +113,8 @@ def train(
         raise click.UsageError("Give --holdout or --test, not both.")
     flags.refuse_overwrite(output, file, names, test)
     shorthands = [(to, given[flag]) for flag, to in SHORTHANDS.items() if given[flag] is not None]
+    if given["keep_together"] is not None:
+        shorthands.append(("keep_together", given["keep_together"]))
     request = _nest([*shorthands, *settings])
     folds = (0 if test or holdout else 10) if folds is None else folds
     request |= {"target": given["target"], "ignore": given["ignore"], "groups": group}

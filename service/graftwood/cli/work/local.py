@@ -15,7 +15,7 @@ import numpy as np
 from graftwood.cli.terminal import note, progress, warn
 from graftwood.cli.work.sources import Source, limits, load_tree
 from graftwood.errors import InputError
-from graftwood.ingest.groups import groupings
+from graftwood.ingest.groups import groupings, kept_together
 from graftwood.ingest.requests.files import cases_to_refit, labelled_by_model
 from graftwood.ingest.types.columns import type_columns
 from graftwood.registry.contents import DatasetAssessment, Metrics, shown_metrics, version_options
@@ -65,10 +65,12 @@ def train(source: Source, test: Path | None, asked: TrainingOptions) -> tuple[Tr
 def _with_test(found: VersionCases, source: Source) -> VersionCases:
     grid, reading = source.read()
     test = labelled_by_model(grid, reading, found.training.table, found.options["weight"])
-    if not (names := found.options.get("groups")):
+    names, together = found.options.get("groups"), found.options.get("keep_together")
+    if not (names or together):
         return replace(found, test=test)
     data = type_columns(grid, replace(reading, unreadable="ignore"), limits())
-    return replace(found, test=test, test_groups=groupings(data, names, test.rows))
+    test = kept_together(test, data, together) if together else test
+    return replace(found, test=test, test_groups=groupings(data, names or (), test.rows))
 
 
 def edit(

@@ -41,6 +41,8 @@ def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_j
         ("Training errors", _errors(training)),
         ("Pessimistic estimate", f"{training['pessimistic_error_rate']:.1%}"),
     ]
+    if together := version["options"].get("keep_together"):
+        rows.append(("Rows kept together by", together))
     if validation:
         label = f"Errors in {validation['folds']} folds"
         rows.append((label, _errors(validation, validation["accuracy_interval"])))

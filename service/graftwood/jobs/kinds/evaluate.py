@@ -7,20 +7,17 @@ import numpy as np
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.datasets.stored import columns_of, find, load_dataset
+from graftwood.datasets.stored import columns_of, find
 from graftwood.declaration import Option
 from graftwood.ingest.groups import parse_groups
-from graftwood.ingest.holdout import hold_out, parse_holdout
-from graftwood.ingest.labelled import choose_columns, target_rows
-from graftwood.ingest.names import match_names
+from graftwood.ingest.holdout import parse_holdout
 from graftwood.jobs.kinds.kind import Body, Store, VersionResult, dataset_with, version_columns
 from graftwood.registry import versions
 from graftwood.registry.evaluations import add_evaluation
-from graftwood.registry.records import Dataset, Job, Version
+from graftwood.registry.records import Job, Version
 from graftwood.schemas import load
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.request import Groups, Holdout
-from graftwood.trees.table import Ints
 from graftwood.versions import cases
 from graftwood.versions.held_out import assess, learned_cases
 
@@ -52,7 +49,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Evaluat
     groups = parse_groups(asked.get("groups") or (), columns_of(dataset)) or None
     if holdout := asked.get("holdout"):
         holdout = parse_holdout(holdout, columns_of(dataset), version.options["target"])
-        _rows_set_aside(backend, version, dataset, holdout)  # fails if it takes all rows or none
+        cases.rows_set_aside(backend, dataset, version.options, holdout)  # refuses all rows or none
     return {**asked, "groups": groups, "holdout": holdout}
 
 
@@ -65,7 +62,7 @@ def work(backend: Backend, job: Job, request: EvaluateJob, monitor: Monitor) -> 
     test = cases.other_cases(backend, "dataset", dataset, weight, tree)
     assert test is not None
     if holdout:
-        aside = _rows_set_aside(backend, version, find(backend, dataset), holdout)
+        aside = cases.rows_set_aside(backend, find(backend, dataset), version.options, holdout)
         chosen = np.flatnonzero(np.isin(test.rows, aside))
         test = replace(test, table=test.table.take(chosen), rows=test.rows[chosen])
     monitor.report(0.5)
@@ -80,18 +77,6 @@ def work(backend: Backend, job: Job, request: EvaluateJob, monitor: Monitor) -> 
         return {"model": job.model, "version": version.number, "evaluation": evaluation.id}
 
     return store
-
-
-def _rows_set_aside(backend: Backend, version: Version, dataset: Dataset, holdout: Holdout) -> Ints:
-    """The numbers of the rows that `holdout` sets aside, chosen just as training would."""
-    columns, limits = columns_of(dataset), backend.settings.limits
-    target, weight = version.options["target"], version.options["weight"]
-    spelled = match_names((column.name for column in columns), filter(None, (target, weight)))
-    weight = spelled.get(weight) if weight else None
-    chosen = choose_columns(columns, spelled[target], (), limits, weight).target
-    cells = load_dataset(backend, dataset, only={chosen.name, weight, holdout.get("column")})
-    whole = target_rows(cells, chosen, limits, weight)
-    return hold_out(cells, whole, holdout, _seed_of(version))[1].rows
 
 
 def _seed_of(version: Version) -> int:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, cast
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
+from graftwood.datasets.stored import columns_of
 from graftwood.declaration import Option, fields_of, null_is_default
 from graftwood.errors import InputError
 from graftwood.jobs.kinds.kind import (
@@ -20,14 +21,16 @@ from graftwood.jobs.kinds.kind import (
 )
 from graftwood.registry import versions
 from graftwood.registry.contents import version_options
+from graftwood.registry.datasets import get_dataset
 from graftwood.registry.records import Job, Version
 from graftwood.schemas import load
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.options.request import TrainingOptions
+from graftwood.versions.cases import inherited_keep_together
 from graftwood.versions.edits.request import learned_with
 
-OF_THE_DATASET = ("ignore", "holdout", "groups", "test_dataset")
+OF_THE_DATASET = ("ignore", "keep_together", "holdout", "groups", "test_dataset")
 REPEATED = [name for name in fields_of(TrainingOptions) if name not in OF_THE_DATASET]
 """The options that `retrain` takes from its version."""
 
@@ -67,7 +70,11 @@ def _repeating(session: Session, version: Version, asked: TrainRequest) -> Train
         if asked.get(name) is not None:
             subject = f"`retrain` repeats the options of version {version.number}"
             raise InputError("invalid_option", f"{subject}, so give no `{name}`.")
-    return cast(TrainRequest, asked | {name: options[name] for name in REPEATED if name in options})
+    repeated = {name: options[name] for name in REPEATED if name in options}
+    if asked.get("keep_together") is None:
+        columns = columns_of(get_dataset(session, asked["dataset"]))
+        repeated["keep_together"] = inherited_keep_together(version.options, columns)
+    return cast(TrainRequest, asked | repeated)
 
 
 def asked_again(request: Body) -> Body:

@@ -29,7 +29,10 @@ from graftwood.trees.options.recipe import (
 
 MOST_CANDIDATES = 500
 MANY_ROWS = 50_000
-HOLDOUT_FORMS = '{"fraction": 0.3}, {"last": 0.3} or {"column": "opened", "from": "2024-01-01"}'
+HOLDOUT_FORMS = (
+    '{"fraction": 0.3}, {"last": 0.3}, {"column": "opened", "last": 0.2} or '
+    '{"column": "opened", "from": "2024-01-01"}'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ null_is_default(HoldoutRule)
 
 
 def _has_one_form(holdout: Mapping[str, Any]) -> None:
-    if set(holdout) not in ({"fraction"}, {"last"}, {"column", "from"}):
+    if set(holdout) not in ({"fraction"}, {"last"}, {"column", "last"}, {"column", "from"}):
         raise Invalid(f"must be like {HOLDOUT_FORMS}, not {holdout!r:.100}")
 
 
@@ -57,7 +60,8 @@ Holdout = Annotated[
     Mapping[str, Any],
     Option(
         "Rows to set aside and report on as `metrics.test`: `{fraction}` at random, "
-        "the `{last}` fraction, or those from a date or number on, as `{column, from}`.",
+        "the `{last}` fraction of the file, the latest fraction by a date or number, as "
+        "`{column, last}`, or those from a date or number on, as `{column, from}`.",
         shape=HoldoutRule,
         check=_has_one_form,
         wanted=f"like {HOLDOUT_FORMS}",
@@ -65,6 +69,7 @@ Holdout = Annotated[
         example=None,
     ),
 ]
+KeepTogether = str | Literal[False] | None
 Groups = Annotated[
     list[str] | None,
     Option("Columns to break the report down by. The tree need not use them.", example=None),
@@ -95,6 +100,16 @@ class ColumnOptions(TypedDict, total=False):
             "A numeric column that says how much each row counts.",
             types=("numeric",),
             title="Row weights",
+            example=None,
+        ),
+    ]
+    keep_together: Annotated[
+        KeepTogether,
+        Option(
+            "A column, such as a customer's id, whose rows stay on one side of every random "
+            "holdout and fold. It is no feature. By default, a column that is plainly a repeated "
+            "identifier; false turns that off.",
+            wanted="a column's name or false",
             example=None,
         ),
     ]

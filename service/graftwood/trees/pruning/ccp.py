@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from graftwood.errors import InputError
 from graftwood.trees.growing.learners import GrownTree
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.kernels.pruners import weakest_links
@@ -103,7 +104,10 @@ def _sequence(tree: Tree) -> NestedTrees:
 def _validate(grown: GrownTree, alphas: Floats, monitor: Monitor) -> Validation:
     """Grow a tree without each fold, and sum its losses on that fold at every alpha."""
     table = grown.grown_on
-    folds = min(FOLDS, len(table))
+    folds = min(FOLDS, table.group_count())
+    if folds < 2:
+        detail = "`keep_together` leaves one group of rows, so no folds can choose pruning.alpha."
+        raise InputError("too_few_rows", f"{detail} Give it, or choose another method.")
     fold_of = table.folds(folds, grown.recipe.seed)
     sums = np.zeros((3, len(alphas)))
     for fold in range(folds):

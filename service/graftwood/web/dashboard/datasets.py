@@ -10,6 +10,7 @@ from graftwood.datasets.stored import columns_of, load_dataset
 from graftwood.declaration import fields_of
 from graftwood.ingest.labelled import choose_columns, default_target, target_rows
 from graftwood.ingest.options import CHOICES, COLUMN_TYPES
+from graftwood.ingest.typed import default_keep_together
 from graftwood.registry import datasets, models
 from graftwood.registry.datasets import uses_of
 from graftwood.trees.options.recipe import GROWTH_OPTIONS, METHODS, PRUNING_OPTIONS
@@ -59,6 +60,7 @@ def show_dataset(dataset_id: str) -> str:
         models=names,
         model=_model_name(stem),
         target=default_target(columns_of(dataset)),
+        identifier=default_keep_together(columns_of(dataset)),
         origin=origin,
         parent=next(iter(parents.values()), None),
         stem=stem[:LONGEST_STEM],
