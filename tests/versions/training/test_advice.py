@@ -76,6 +76,50 @@ def test_a_large_tree_is_advised_against_unless_its_size_was_asked_for():
     assert advised(table, **large, max_leaves=500) == {}
 
 
+def weak_signal(share, rows=4000):
+    """The class b has this share, and is likelier as x0 rises, but is nowhere the commoner."""
+    random = np.random.default_rng(0)
+    cells = random.random((3, rows))
+    labels = (random.random(rows) < share * (0.4 + 1.2 * (cells[0] > 0.5))).astype(np.int32)
+    features = tuple(Feature(f"x{at}", "numeric") for at in range(3))
+    return Table(features, cells, Classes("y", ("a", "b")), labels)
+
+
+@pytest.mark.parametrize("growth", [{}, {"algorithm": "compact", "min_rows": 50}])
+def test_a_missed_rare_class_leads_to_a_tree_that_finds_it(growth):
+    table = weak_signal(0.03)
+    [(code, given)] = advised(table, growth=growth).items()
+    assert code == "rare_class_missed"
+    assert "answers 'a' for all the training cases of 'b'" in given["detail"]
+    assert growth.items() <= given["request"]["growth"].items()
+    tree = train(table, parse_recipe(given["request"])).pruned
+    assert tree.sums[tree.is_leaf & (tree.label == 1), 1].sum() > table.sums()[1] / 2
+    assert advised(table, **given["request"]) == {}
+
+
+def test_a_single_leaf_leads_to_a_tree_that_ranks():
+    table = weak_signal(0.15)
+    [(code, given)] = advised(table, growth={"min_cases": 100}).items()
+    assert (code, "class_weights" in given["request"]) == ("single_leaf", False)
+    assert train(table, parse_recipe(given["request"])).pruned.feature[0] == 0
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [{"max_leaves": 1}, {"growth": {"max_depth": 0}}],
+)
+def test_a_single_leaf_that_was_asked_for_is_let_be(asked):
+    assert advised(weak_signal(0.03), **asked) == {}
+
+
+def test_no_advice_overrules_a_decision_or_rests_on_a_handful_of_rows():
+    decided = advised(weak_signal(0.03), decision={"class": "b", "cutoff": 0.2})
+    assert decided.keys() == {"single_leaf"}
+    assert "class_weights" not in decided["single_leaf"]["request"]
+    assert advised(weak_signal(0.1, rows=19)) == {}
+    assert "rare_class_missed" not in advised(weak_signal(0.02, rows=200))
+
+
 def test_the_advice_is_a_request_that_helps(embedded):
     client = embedded.client
     dataset = client.upload(file=("gaps.csv", telling_gaps_csv()))

@@ -1,4 +1,4 @@
-"""Advice on when the compact learner would give a better tree than a classic one did."""
+"""Advice on when a small tree, or one that weighs a rare class, would serve better."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,14 +7,21 @@ import numpy as np
 
 from graftwood.declaration import fields_of
 from graftwood.registry.contents import Advice, VersionOptions
-from graftwood.trees.options.recipe import COMPACT_LEAVES, MOST_COMPACT_LEAVES
+from graftwood.trees.options.recipe import COMPACT_LEAVES, MOST_COMPACT_LEAVES, Growth
 from graftwood.trees.options.request import DataOptions
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Flags, Floats, Table
 from graftwood.trees.targets.classes.target import classes_of
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording import shown
 
 READABLE_LEAVES = 50
+DOMINANT_SHARE = 0.9
+"""If one class has this share of the cases, the others are rare."""
+FEWEST_RARE = 10
+"""With fewer rows than this, there is too little to learn a rare class from."""
+LEAST_FOUND = 0.25
+"""A tree misses the rare classes if it finds less than this share of their training cases."""
 FALSE_ALARMS = 0.001
 """The false-positive rate of the test for missing values that predict the class."""
 LEAST_LOSS = 0.01
@@ -39,30 +46,82 @@ class Signal(NamedTuple):
 
 
 def advise(tree: Tree, table: Table, options: VersionOptions) -> list[Advice]:
-    """Suggest better options, if there are any, for a tree that was just learned from `table`."""
-    if options["growth"]["algorithm"] == "compact":
-        return []
+    """Suggest better options, if there are any, for a tree that was just learned from `table`.
+
+    Every piece of advice for one tree has the same remedy.
+    """
     asked, leaves = options.get("max_leaves"), int(tree.is_leaf.sum())
     budget = min(asked or max(COMPACT_LEAVES, 2 * tree.target.sum_count), MOST_COMPACT_LEAVES)
+    if budget == 1 or options["growth"]["max_depth"] == 0:
+        return []
+    is_compact = options["growth"]["algorithm"] == "compact"
+    # Weights or a decision mean that the user has said already what the rare classes are worth.
+    common = None if options.get("class_weights") or options.get("decision") else dominant(table)
     remedy = f'train with the algorithm "compact" and max_leaves {budget}'
+    if common is not None:
+        balanced = 'with class_weights "balanced"'
+        remedy = f"train {balanced}" if is_compact else f"{remedy}, {balanced}"
+
     details = {}
-    if asked is None and leaves > max(READABLE_LEAVES, budget):
-        details["tree_too_large"] = (
-            f"This tree has {leaves:,} leaves, too many to read. For a small one, {remedy}."
-        )
-    if budget > 1 and (signals := unused_signals(tree, table)):
-        details["missing_values_unused"] = f"{_in_words(signals)} To use them, {remedy}."
+    if common is not None and (missed := _rare_classes_missed(tree, common)):
+        details["rare_class_missed"] = f"{missed} To find more, {remedy}."
+    if not is_compact:
+        if leaves == 1 and not details and _could_be_split(table):
+            details["single_leaf"] = (
+                "This tree is a single leaf, so it gives every row the same answer. "
+                f"To tell likelier rows from less likely ones, {remedy}."
+            )
+        if asked is None and leaves > max(READABLE_LEAVES, budget):
+            details["tree_too_large"] = (
+                f"This tree has {leaves:,} leaves, too many to read. For a small one, {remedy}."
+            )
+        if signals := unused_signals(tree, table):
+            details["missing_values_unused"] = f"{_in_words(signals)} To use them, {remedy}."
     request = _compact_request(options, budget)
+    if common is not None:
+        request["class_weights"] = "balanced"
     return [{"code": code, "detail": text, "request": request} for code, text in details.items()]
+
+
+def dominant(table: Table) -> int | None:
+    """The label of the commonest class, if the others together are rare, but enough to learn."""
+    totals = table.sums()
+    label = int(totals.argmax())
+    if totals[label] < DOMINANT_SHARE * totals.sum():
+        return None
+    others = table.take(np.flatnonzero(table.y != label))
+    return label if others.row_count() >= FEWEST_RARE else None
+
+
+def _rare_classes_missed(tree: Tree, common: int) -> str | None:
+    """A sentence, if the tree gives nearly all cases of the rare classes the `common` one."""
+    sums, classes = tree.sums[tree.is_leaf], classes_of(tree).classes
+    rare = sums.sum(axis=1) - sums[:, common]
+    missed = float(rare[tree.label[tree.is_leaf] == common].sum())
+    if missed <= (1 - LEAST_FOUND) * rare.sum():
+        return None
+    share = "all" if math.isclose(missed, rare.sum()) else f"{missed / rare.sum():.0%} of"
+    which = shown(classes[1 - common]) if len(classes) == 2 else "another class"
+    return (
+        f"This tree answers {shown(classes[common])} for {share} the training cases of {which}. "
+        f"Its accuracy says little, since always answering so scores {tree.values[0, common]:.1%}."
+    )
+
+
+def _could_be_split(table: Table) -> bool:
+    has_rows = table.row_count() >= 2 * Growth.min_rows
+    return has_rows and bool(table.features) and not table.is_constant
 
 
 def _compact_request(options: VersionOptions, budget: int) -> dict[str, Any]:
     """The same training, by the compact learner."""
-    growth = {"algorithm": "compact"}
-    if (depth := options["growth"]["max_depth"]) is not None:
-        growth["max_depth"] = depth
     shared = fields_of(DataOptions)
     kept = {name: value for name, value in options.items() if name in shared and value is not None}
+    growth: dict[str, Any] = {"algorithm": "compact"}
+    if options["growth"]["algorithm"] == "compact":
+        growth = dict(options["growth"])
+    elif (depth := options["growth"]["max_depth"]) is not None:
+        growth["max_depth"] = depth
     return kept | {"growth": growth, "max_leaves": budget}
 
 

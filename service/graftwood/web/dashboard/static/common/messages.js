@@ -21,7 +21,7 @@ const ADVICE = [
   [/train with the algorithm "compact" and max_leaves (\d+)/, "train a small tree of at most $1 leaves"],
   [/For a small one, train a small/, "Train a small"],
   [/use the algorithm "compact"/, "train a small tree"],
-  [/train with class_weights "balanced"/, "train with balanced class weights"],
+  [/with class_weights "balanced"/, "with balanced class weights"],
 ];
 
 // For each option: what the message must say, the value to set, and the button's words.
