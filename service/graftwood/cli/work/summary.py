@@ -1,5 +1,6 @@
 """What `graftwood train` and `edit` print: the tree, then how well it does."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -60,8 +61,10 @@ def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_j
         show_table([("actual \\ answered", *report["classes"]), *confusion])
     if report:
         _show_groups(report, report["classes"][class_of_interest(tree, report)])
-    for flags in dict.fromkeys(_flags(each["request"]) for each in version.get("advice", [])):
-        note(f"\nTo follow the advice above, grow and prune with just these flags: {flags}")
+    for remedy in dict.fromkeys(
+        _remedy(each["request"], version) for each in version.get("advice", [])
+    ):
+        note(f"\nTo follow the advice above, {remedy}")
     if "version" in version:
         note(f"\nStored as {version['model']}@{version['version']}.")
     if output:
@@ -118,10 +121,14 @@ def _group(group: GroupPerformance, each: GroupClass) -> tuple[str, ...]:
     )
 
 
-def _flags(request: dict[str, Any]) -> str:
+def _remedy(request: dict[str, Any], version: Mapping[str, Any]) -> str:
     """The flags of `train` that would follow the request in a piece of advice."""
+    weights = " --set class_weights=balanced" * (request.get("class_weights") == "balanced")
+    if version["options"]["growth"]["algorithm"] == "compact":
+        return f"add these flags:{weights}"
     changes = request["growth"] | {"max_leaves": request["max_leaves"]}
-    return printable(" ".join(f"--{name.replace('_', '-')} {to}" for name, to in changes.items()))
+    flags = " ".join(f"--{name.replace('_', '-')} {to}" for name, to in changes.items())
+    return f"grow and prune with just these flags: {printable(flags)}{weights}"
 
 
 def _errors(report: TrainingErrors | Report, accuracy_interval: list[float] | None = None) -> str:

@@ -15,6 +15,7 @@ from graftwood.registry import datasets, models
 from graftwood.registry.datasets import uses_of
 from graftwood.trees.options.recipe import GROWTH_OPTIONS, METHODS, PRUNING_OPTIONS
 from graftwood.trees.options.request import TrainingOptions
+from graftwood.versions.training.advice import dominant
 from graftwood.web.access import may_rename, requires
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
@@ -79,13 +80,16 @@ def show_dataset(dataset_id: str) -> str:
 @pages.get("/datasets/<dataset_id>/classes")
 @requires("edit")
 def list_classes(dataset_id: str) -> Response:
-    """The classes that a column would have as the target, for the train form to offer."""
+    """The classes that a column would have as the target, and any that makes the rest rare."""
     dataset = stored.find(backend := service().backend, dataset_id)
     limits = backend.settings.limits
     target, _ = choose_columns(columns_of(dataset), request.args.get("target"), [], limits, None)
     cells = load_dataset(backend, dataset, only={target.name})
-    answer = target_rows(cells, target, limits).table.target.outputs[0]
-    return json_response({"classes": answer.labels})
+    table = target_rows(cells, target, limits).table
+    classes, common = table.target.outputs[0].labels, None
+    if (label := dominant(table)) is not None:
+        common = {"class": classes[label], "share": float(table.sums()[label] / len(table))}
+    return json_response({"classes": classes, "dominant": common})
 
 
 @pages.get("/datasets/<dataset_id>/deletion")

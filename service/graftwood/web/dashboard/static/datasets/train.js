@@ -7,6 +7,25 @@ import { changes, readAgain, reading, typeOf } from "./reading.js";
 const form = document.getElementById("train"), fields = form.elements;
 const datasetId = JSON.parse(form.dataset.body).dataset;
 const monotonic = document.getElementById("monotonic"), button = form.querySelector("button.primary");
+const rareNotice = document.getElementById("rare");
+let dominant = null; // the target's class that makes the others rare, as {class, share}
+let hasChosen = false; // whether the user has said what kind of tree is wanted
+
+// To rank a rare class is not yet to answer it, so its rows weigh more unless the user says otherwise.
+function balances() {
+  const hasOwnRule = fields["class-weights"].value || fields["decision.class"].value;
+  return Boolean(dominant) && !hasOwnRule && fields.want.value !== "classic" && fields.goal.value === "risk";
+}
+
+function describeRarity() {
+  rareNotice.hidden = !dominant;
+  if (!dominant) return;
+  const opening = `Only ${(100 - 100 * dominant.share).toPrecision(2)}% of the rows are not “${dominant.class}”.`;
+  const text = balances()
+    ? `${opening} The tree will weigh them as much as all the rest, so that it finds them, at the price of some false alarms.`
+    : `${opening} A tree may miss them all and still look accurate. A small tree that ranks by risk finds them.`;
+  if (rareNotice.textContent !== text) rareNotice.textContent = text;
+}
 
 function pruner() {
   const { value, dataset } = fields["pruning.method"];
@@ -31,6 +50,8 @@ function fitColumns() {
 
 function fit() {
   const want = fields.want.value, chosen = [want, fields.goal.value, fields.aside.value, pruner()];
+  if (balances()) chosen.push("balance");
+  describeRarity();
   for (const part of form.querySelectorAll("[data-when]")) {
     part.hidden = !part.dataset.when.split(" ").every((any) => any.split("|").some((each) => chosen.includes(each)));
   }
@@ -42,6 +63,23 @@ function fit() {
   button.dataset.api = `POST /api/v1/models/{model}/${want === "best" ? "compare" : "train"}`;
 }
 
+let classesOf = {}; // the latest target that was asked about, and the answer to come
+function askClasses() {
+  const target = fields.target.value;
+  if (classesOf.target !== target) classesOf = { target, answer: ask(`${monotonic.dataset.url}?${new URLSearchParams({ target })}`) };
+  return classesOf.answer;
+}
+
+// Recommends the small tree for a rare class. A target that has no classes is refused when it is trained on.
+async function recommend() {
+  const target = fields.target.value;
+  const found = target ? await askClasses().catch(() => null) : null;
+  if (target !== fields.target.value) return;
+  dominant = found?.dominant;
+  if (!hasChosen) fields.want.value = dominant ? "small" : "classic";
+  fit();
+}
+
 let listedFor;
 async function listClasses() {
   const target = fields.target.value, select = fields["growth.monotonic.class"];
@@ -50,7 +88,7 @@ async function listClasses() {
   listedFor = monotonic.open ? target : undefined;
   if (!monotonic.open) return;
   try {
-    const { classes } = await ask(`${monotonic.dataset.url}?${new URLSearchParams({ target })}`);
+    const { classes } = await askClasses();
     if (target !== listedFor) return;
     const chosen = select.value;
     select.length = 1;
@@ -58,6 +96,7 @@ async function listClasses() {
   } catch (failure) {
     showRefusal(form, failure, listClasses);
     listedFor = undefined;
+    classesOf = {};
   }
 }
 
@@ -69,12 +108,13 @@ const keyOf = (field) => JSON.stringify([field.name, field.dataset.member, isTic
 function handOver(id) {
   const values = typedFields().map((field) => [keyOf(field), isTick(field) ? field.checked : field.value]);
   const open = [...form.querySelectorAll("details")].map((each) => each.open);
-  sessionStorage.setItem(`train ${id}`, JSON.stringify({ values, open }));
+  sessionStorage.setItem(`train ${id}`, JSON.stringify({ values, open, hasChosen }));
 }
 
 function takeOver() {
   const saved = JSON.parse(sessionStorage.getItem(`train ${datasetId}`));
   if (!saved) return;
+  hasChosen = saved.hasChosen;
   const values = new Map(saved.values);
   for (const field of typedFields().filter((each) => values.has(keyOf(each)))) {
     const value = values.get(keyOf(field));
@@ -87,6 +127,7 @@ function takeOver() {
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
+  await recommending;
   if (changes()) button.textContent = "Reading…";
   const dataset = changes() ? await readAgain() : datasetId;
   fit();
@@ -108,9 +149,16 @@ reading.addEventListener("submit", async (event) => {
 });
 
 reading.addEventListener("change", fit);
+// Whoever sets an option of the classic tree has chosen it too.
+form.addEventListener("input", ({ target }) => (hasChosen ||= /^(want|goal|growth\.|pruning)/.test(target.name)));
 form.addEventListener("change", fit);
 addEventListener("pageshow", fit); // Back restores the choices without a change
-fields.target.addEventListener("change", listClasses);
+fields.target.addEventListener("change", () => {
+  recommending = recommend();
+  listClasses();
+});
 monotonic.addEventListener("toggle", listClasses);
 takeOver();
+hasChosen ||= performance.getEntriesByType("navigation")[0]?.type === "back_forward";
 fit();
+let recommending = recommend();
