@@ -64,6 +64,14 @@ def test_a_random_label_is_not_learned_and_children_inherit_the_column(admin, da
     assert min(accuracies(leaky)) > 0.8
 
 
+def test_retraining_warns_if_the_column_is_gone(admin, data, new_name):
+    admin.train(new_name, data, keep_together="who")
+    body = {"dataset": send(admin, ROWS.drop("who"))["id"], "retrain": 1}
+    job = admin.wait(admin.call("POST", f"/models/{new_name}/train", body))
+    assert (job["state"], job["request"]["keep_together"]) == ("succeeded", None)
+    assert "kept rows together by 'who'" in job["warnings"][0]
+
+
 def test_a_comparison_keeps_them_together(admin, data, new_name):
     candidates = [{name: MEMORISE[name] for name in ("growth", "pruning")}]
     body = {"dataset": data["id"], "keep_together": "who", "candidates": candidates, "folds": 3}

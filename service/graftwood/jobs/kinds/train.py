@@ -27,6 +27,7 @@ from graftwood.schemas import load
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.options.request import TrainingOptions
+from graftwood.trees.wording import shown
 from graftwood.versions.cases import inherited_keep_together
 from graftwood.versions.edits.request import learned_with
 
@@ -52,15 +53,24 @@ class TrainJob(TrainRequest, Warned):
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> TrainJob:
     asked = load(TrainRequest, body)
+    warnings = []
     if (number := asked.get("retrain")) is not None:
-        asked = _repeating(session, versions.get_version(session, model, number), asked)
+        version = versions.get_version(session, model, number)
+        asked = _repeating(session, version, asked)
+        if asked["keep_together"] is None and (column := version.options.get("keep_together")):
+            warnings.append(
+                f"Version {number} kept rows together by {shown(column)}, which this dataset "
+                "lacks. If its rows repeat, name their column in `keep_together`."
+            )
     data = check_data(session, backend, asked)
     recipe = parse_recipe(asked, data.classes)
-    warnings = data.check([recipe]) or None
+    warnings += data.check([recipe])
     check_pruning_dataset(
         session, asked.get("pruning_dataset"), recipe, asked["dataset"], data.columns
     )
-    return filled_in(TrainJob, asked, data.options, recipe.as_dict(), {"warnings": warnings})
+    return filled_in(
+        TrainJob, asked, data.options, recipe.as_dict(), {"warnings": warnings or None}
+    )
 
 
 def _repeating(session: Session, version: Version, asked: TrainRequest) -> TrainRequest:
