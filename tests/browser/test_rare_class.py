@@ -11,8 +11,8 @@ from tests.browser.test_journey import press, retype, upload
 def frauds_csv(rows=4000):
     """2% are frauds. They are likelier at night and for large amounts, but nowhere the commoner."""
     random = np.random.default_rng(0)
-    hour, amount = random.integers(0, 24, rows), random.integers(1, 1000, rows)
-    is_fraud = random.random(rows) < 0.003 + 0.07 * (hour < 4) + 0.05 * (amount > 900)
+    hour, amount = random.integers(0, 24, rows), random.integers(1, 10_000, rows)
+    is_fraud = random.random(rows) < 0.003 + 0.07 * (hour < 4) + 0.05 * (amount > 9000)
     lines = (
         f"{'ab'[at % 2]},{hour[at]},{amount[at]},{'fraud' if is_fraud[at] else 'ok'}\n"
         for at in range(rows)
@@ -28,6 +28,8 @@ def test_the_recommended_choice_finds_the_rare_class(page):
     upload(page, "frauds.csv", frauds_csv())
     expect(page.locator("#rare")).to_contain_text("of the rows are not “ok”. The tree will weigh")
     expect(page.get_by_label("A small tree")).to_be_checked()
+    page.get_by_label("Target").select_option("amount")  # too many values to be classes
+    expect(page.locator("#rare")).to_be_hidden()
     page.get_by_label("Target").select_option("shop")
     expect(page.locator("#rare")).to_be_hidden()
     expect(page.get_by_label("The classic tree")).to_be_checked()

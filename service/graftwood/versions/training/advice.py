@@ -64,7 +64,7 @@ def advise(tree: Tree, table: Table, options: VersionOptions) -> list[Advice]:
 
     details = {}
     if common is not None and (missed := _rare_classes_missed(tree, common)):
-        details["rare_class_missed"] = f"{missed} To find more, {remedy}."
+        details["rare_class_missed"] = f"{missed} To find them, {remedy}."
     if not is_compact:
         if leaves == 1 and not details and _could_be_split(table):
             details["single_leaf"] = (

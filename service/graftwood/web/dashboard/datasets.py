@@ -8,6 +8,7 @@ from flask import Blueprint, Response, render_template, request
 from graftwood.datasets import stored
 from graftwood.datasets.stored import columns_of, load_dataset
 from graftwood.declaration import fields_of
+from graftwood.errors import InputError, LimitError
 from graftwood.ingest.labelled import choose_columns, default_target, target_rows
 from graftwood.ingest.options import CHOICES, COLUMN_TYPES
 from graftwood.ingest.typed import default_keep_together
@@ -80,12 +81,21 @@ def show_dataset(dataset_id: str) -> str:
 @pages.get("/datasets/<dataset_id>/classes")
 @requires("edit")
 def list_classes(dataset_id: str) -> Response:
-    """The classes that a column would have as the target, and any that makes the rest rare."""
+    """The classes that a column would have as the target, and any that makes the rest rare.
+
+    The form asks `quietly` about each target that is chosen, and one that is unfit has no classes.
+    """
     dataset = stored.find(backend := service().backend, dataset_id)
-    limits = backend.settings.limits
-    target, _ = choose_columns(columns_of(dataset), request.args.get("target"), [], limits, None)
-    cells = load_dataset(backend, dataset, only={target.name})
-    table = target_rows(cells, target, limits).table
+    limits, name = backend.settings.limits, request.args.get("target")
+    try:
+        target, _ = choose_columns(columns_of(dataset), name, [], limits, None)
+        table = target_rows(
+            load_dataset(backend, dataset, only={target.name}), target, limits
+        ).table
+    except (InputError, LimitError):
+        if "quietly" not in request.args:
+            raise
+        return json_response({"classes": [], "dominant": None})
     classes, common = table.target.outputs[0].labels, None
     if (label := dominant(table)) is not None:
         common = {"class": classes[label], "share": float(table.sums()[label] / len(table))}

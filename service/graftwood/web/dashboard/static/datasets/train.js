@@ -63,17 +63,12 @@ function fit() {
   button.dataset.api = `POST /api/v1/models/{model}/${want === "best" ? "compare" : "train"}`;
 }
 
-let classesOf = {}; // the latest target that was asked about, and the answer to come
-function askClasses() {
-  const target = fields.target.value;
-  if (classesOf.target !== target) classesOf = { target, answer: ask(`${monotonic.dataset.url}?${new URLSearchParams({ target })}`) };
-  return classesOf.answer;
-}
+const askClasses = (query) => ask(`${monotonic.dataset.url}?${new URLSearchParams(query)}`);
 
 // Recommends the small tree for a rare class. A target that has no classes is refused when it is trained on.
 async function recommend() {
   const target = fields.target.value;
-  const found = target ? await askClasses().catch(() => null) : null;
+  const found = target ? await askClasses({ target, quietly: true }).catch(() => null) : null;
   if (target !== fields.target.value) return;
   dominant = found?.dominant;
   if (!hasChosen) fields.want.value = dominant ? "small" : "classic";
@@ -88,7 +83,7 @@ async function listClasses() {
   listedFor = monotonic.open ? target : undefined;
   if (!monotonic.open) return;
   try {
-    const { classes } = await askClasses();
+    const { classes } = await askClasses({ target });
     if (target !== listedFor) return;
     const chosen = select.value;
     select.length = 1;
@@ -96,7 +91,6 @@ async function listClasses() {
   } catch (failure) {
     showRefusal(form, failure, listClasses);
     listedFor = undefined;
-    classesOf = {};
   }
 }
 
