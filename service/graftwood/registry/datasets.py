@@ -249,7 +249,7 @@ def jobs_given(session: Session, dataset_id: str) -> list[Job]:
 
 def _reads_rows_of(job: Job) -> VersionName | None:
     """The version whose training rows a job reads again, if it does."""
-    if job.kind == "prune" or (job.kind == "edit" and job.request["dataset"] is None):
+    if job.kind in ("prune", "validate") or (job.kind == "edit" and job.request["dataset"] is None):
         return VersionName(job.model, job.request["version"])
     return None
 

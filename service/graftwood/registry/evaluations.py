@@ -1,4 +1,4 @@
-"""Evaluations made after a version was. They are kept beside it, since it never changes."""
+"""Evaluations and validations. They are kept beside a version, since it never changes."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -9,12 +9,15 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import NotFoundError
 from graftwood.registry.contents import Assessment
+from graftwood.registry.models import lock_model
 from graftwood.registry.names import is_name, new_id
-from graftwood.registry.records import Evaluation, Job, Version
+from graftwood.registry.records import Evaluation, Job, Version, VersionPart
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
-from graftwood.registry.versions import get_version
+from graftwood.registry.versions import Part, get_version, pack, read_document
 from graftwood.trees.evaluation.metrics import DEFAULT_TASK, Evaluator, evaluator_for
-from graftwood.trees.evaluation.report import HeldOutSummary, Source
+from graftwood.trees.evaluation.report import HeldOutSummary, Source, Validation
+
+VALIDATION: Part = "validation"
 
 
 def task_of(version: Version) -> str:
@@ -96,6 +99,19 @@ def list_evaluations(
     return page(session, query, Evaluation.id, cursor, limit)
 
 
+def store_validation(session: Session, model: str, number: int, validation: Validation) -> None:
+    """Keep a validation as the version's latest."""
+    lock_model(session, model)  # against deleting the version, and another validation of it
+    version_id = get_version(session, model, number).id
+    session.merge(VersionPart(version_id=version_id, name=VALIDATION, content=pack(validation)))
+
+
+def validation_of(session: Session, version: Version) -> Validation | None:
+    if session.get(VersionPart, (version.id, VALIDATION)) is None:
+        return None
+    return cast(Validation, read_document(session, version.id, VALIDATION))
+
+
 def best_report(session: Session, version: Version) -> HeldOut | None:
     """A version's most trustworthy held-out report, later evaluations included."""
     return best_reports(session, [version])[version.id]
@@ -153,7 +169,8 @@ def _rows_of(
 ) -> tuple[object, ...]:
     if holdout and "fraction" in holdout:
         seed = version.options.get("seed", 0)
-        return dataset, holdout["fraction"], seed, version.options["target"]
+        together = version.options.get("keep_together") or None
+        return dataset, holdout["fraction"], seed, version.options["target"], together
     return dataset, holdout
 
 

@@ -5,7 +5,7 @@ checks all that a page would show.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypedDict, cast
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
 
 import orjson
 from sqlalchemy.orm import Session
@@ -22,12 +22,14 @@ from graftwood.registry.contents import (
     Provenance,
     VersionOptions,
 )
+from graftwood.registry.evaluations import validation_of
 from graftwood.registry.records import Evaluation, Version
 from graftwood.resources import Note
 from graftwood.schemas import load
 from graftwood.trees.document.format import signature_of, to_document
 from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.evaluation.metrics import evaluator_for
+from graftwood.trees.evaluation.report import Validation
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.options.request import Holdout
 from graftwood.trees.pruning.records import PruningRecord
@@ -69,6 +71,7 @@ class Bundle(TypedDict):
     evaluations: Annotated[list[BundledEvaluation], Option(most=MOST_EVALUATIONS)]
     pruning: PruningRecord
     trees: Trees
+    validation: NotRequired[Validation]
 
 
 def is_bundle(document: object) -> bool:
@@ -96,6 +99,8 @@ def write_bundle(backend: Backend, version: Version) -> bytes:
             "pruning": cast(PruningRecord, versions.read_document(session, version.id, "pruning")),
             "trees": {"grown": to_document(grown), "pruned": to_document(pruned)},
         }
+        if validation := validation_of(session, version):
+            bundle["validation"] = validation
     return orjson.dumps(bundle, option=orjson.OPT_APPEND_NEWLINE)
 
 
@@ -154,6 +159,8 @@ def read_bundle(document: dict[str, Any]) -> CheckedBundle:
     bundle["options"], bundle["metrics"] = _without_ids(options, bundle["metrics"])
     _check_metrics(bundle["metrics"], grown, pruned)
     _check_pruning(bundle, grown, pruned)
+    if validation := bundle.get("validation"):
+        _check_validation(validation, pruned)
     for at, each in enumerate(bundle["evaluations"]):
         _check_report(report := each["metrics"], pruned, f"evaluations[{at}].metrics")
         # Release 0.1.0 did not measure the overlap. Migration 0014 does this to stored evaluations.
@@ -208,6 +215,18 @@ def _check_report(report: Assessment, tree: Tree, place: str) -> None:
         evaluator_for(tree.target.task).check_report(report, tree)
     except Invalid as error:
         raise InputError("invalid_bundle", f"bundle.{place}.{error}.") from None
+
+
+def _check_validation(validation: Validation, tree: Tree) -> None:
+    bootstrap, place = validation["bootstrap"], "validation.bootstrap"
+    _require(
+        all(each["node"] < len(tree) for each in bootstrap["nodes"]),
+        f"{place}.nodes",
+        "in the tree",
+    )
+    for at, each in enumerate(bootstrap["thresholds"]):
+        is_test = each["node"] < len(tree) and not tree.is_leaf[each["node"]]
+        _require(is_test, f"{place}.thresholds[{at}].node", "a test of the tree")
 
 
 def _check_pruning(bundle: Bundle, grown: Tree, pruned: Tree) -> None:

@@ -33,6 +33,8 @@ def import_version(
         checked = read_bundle(document)
         bundle = checked.bundle
         parts = _parts(backend, checked.grown, checked.pruned, bundle["pruning"])
+        if validation := bundle.get("validation"):
+            parts["validation"] = versions.pack({**validation, "measured_elsewhere": True})
         warnings = list(dict.fromkeys([BUNDLE_WARNING, *bundle["warnings"]]))
         draft = versions.Draft(None, bundle["options"], _metrics(bundle), warnings, parts)
         note, evaluations = bundle["note"], bundle["evaluations"]

@@ -3,7 +3,17 @@
 import importlib
 from typing import Any
 
-from graftwood.jobs.kinds import compare, edit, evaluate, log_dataset, prune, replay, score, train
+from graftwood.jobs.kinds import (
+    compare,
+    edit,
+    evaluate,
+    log_dataset,
+    prune,
+    replay,
+    score,
+    train,
+    validate,
+)
 from graftwood.jobs.kinds.kind import Kind, VersionResult
 from graftwood.log.live.figures import Replay
 from graftwood.trees.search.ranking import FoldResult
@@ -12,6 +22,7 @@ DRAFTS = ("graftwood.versions.training.drafts",)
 EDITING = ("graftwood.versions.edits.editing",)
 RETRAINING = (*DRAFTS, "graftwood.versions.edits.retraining")
 SEARCH = ("graftwood.trees.search.search",)
+VALIDATING = ("graftwood.versions.validating",)
 
 # Stored jobs hold these names, so none may change.
 _ROWS = (
@@ -47,12 +58,22 @@ _ROWS = (
     ),
     Kind("compare", compare.CompareJob, compare.check, compare.work, compare.CompareResult, DRAFTS),
     Kind("fold", compare.FoldTask, None, compare.work_on_fold, FoldResult, SEARCH),
+    Kind(
+        "validate",
+        validate.ValidateJob,
+        validate.check,
+        validate.work,
+        validate.ValidateResult,
+        VALIDATING,
+    ),
+    Kind("validate_task", validate.ValidateTask, None, validate.work_on_task, imports=VALIDATING),
 )
 KINDS: dict[str, Kind[Any]] = {kind.name: kind for kind in _ROWS}
 
 
 def import_work() -> None:
     """Import all that any kind's work needs, the kernels included."""
+    importlib.import_module("sklearn.ensemble")  # which the booster imports only when it is fitted
     for kind in KINDS.values():
         for module in kind.imports:
             importlib.import_module(module)

@@ -9,9 +9,11 @@ from functools import cache
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from graftwood.trees.evaluation.report import Figures, GroupFigures, LeafFigures, PairedTest, Report
 from graftwood.trees.predictor import Predictions, Predictor
-from graftwood.trees.table import Floats, Ints, Table
+from graftwood.trees.table import Flags, Floats, Ints, Table
 from graftwood.trees.targets.target import Actuals, Target
 from graftwood.trees.tree import Tree
 
@@ -41,8 +43,12 @@ class GradedCases:
     values: Floats
     weights: Floats
 
-    def mean(self, each: Floats) -> float:
+    def mean(self, each: Floats | Flags) -> float:
         return float((each * self.weights).sum() / self.weights.sum())
+
+    def take(self, cases: Flags | Ints) -> "GradedCases":
+        actual, answered = self.actual[cases], self.answered[cases]
+        return GradedCases(self.target, actual, answered, self.values[cases], self.weights[cases])
 
 
 @dataclass(frozen=True)
@@ -102,11 +108,22 @@ class Evaluator(ABC):
     loss: ClassVar[Metric]
     further: ClassVar[tuple[Metric, ...]]
 
+    @property
+    def compared(self) -> list[Metric]:
+        """The metrics to show for two models side by side, less one that only mirrors the loss."""
+        return [
+            each for each in self.metrics.values() if each is self.loss or each is not self.headline
+        ]
+
     def grade(self, tree: Tree, test: Table, predictions: Predictions | None = None) -> GradedCases:
         """Put a tree's answers beside a table's truth. It predicts them unless they are given."""
         found = predictions or Predictor(tree).predict(test.cells)
         weights = test.case_weights()
         return GradedCases(tree.target, test.y, found.labels, found.values, weights)
+
+    def differs(self, one: GradedCases, other: GradedCases) -> Flags:
+        """For each case, whether two models answer it otherwise."""
+        return np.not_equal(one.answered, other.answered)
 
     @abstractmethod
     def losses(self, graded: GradedCases) -> Floats:

@@ -75,7 +75,7 @@ class Population:
             for each in (np.ones(len(nodes)), scaled, scaled**2)
         )
         sums = target.group_sums(test.y[whole], weights[whole], nodes[whole], size)
-        for node, at, shares in _divide(predictor, test.cells, np.flatnonzero(nodes < 0)):
+        for node, at, shares in divide_blends(predictor, test.cells, np.flatnonzero(nodes < 0)):
             rows[node] += shares.sum()
             cases[node] += (shares * scaled[at]).sum()
             squares[node] += (shares * scaled[at] ** 2).sum()
@@ -127,7 +127,9 @@ def ending_weight(tree: Tree) -> Floats:
     return np.where(kept > NOISE * tree.weight, kept, 0.0)
 
 
-def _divide(predictor: Predictor, cells: Floats, rows: Ints) -> Iterator[tuple[int, Ints, Floats]]:
+def divide_blends(
+    predictor: Predictor, cells: Floats, rows: Ints
+) -> Iterator[tuple[int, Ints, Floats]]:
     """Divide blended rows among the nodes where they end. Yields a node, its rows and shares."""
     tree, routes = predictor.tree, predictor.routes
     pending = [(0, rows, np.ones(len(rows)))] if len(rows) else []

@@ -114,13 +114,16 @@ class HeadlineFigures(MainFigures):
     accuracy: Share
 
 
-class Figures(HeadlineFigures):
+class MetricFigures(HeadlineFigures):
+    cost: Annotated[Amount | None, Option("The mean cost of an answer, if the tree has costs.")]
+
+
+class Figures(MetricFigures):
     errors: Amount
     accuracy_interval: Interval
     majority_accuracy: Annotated[Share, Option("That of always answering the commonest class.")]
     kappa: Signed | None
     brier: NotRequired[Amount]
-    cost: Annotated[Amount | None, Option("The mean cost of an answer, if the tree has costs.")]
     classes: Annotated[list[str], Option("The tree's, then any that are new to it.")]
     confusion: Annotated[list[list[Amount]], Option("By actual class, then by answer.")]
     per_class: list[ClassPerformance]
@@ -228,6 +231,80 @@ class PairedTest(PairedFigures):
     better: Annotated[Literal["from", "to"] | None, Option("Which is ahead, by any margin.")]
     p_value: Share
     could_be_chance: bool
+
+
+# A validation: what a tree gives up, and whether another sample would give another tree.
+
+
+class Difference(TypedDict):
+    difference: Annotated[Signed, Option("The yardstick's figure less the tree's.")]
+    interval: Annotated[list[Signed] | None, Option("At 95%.", least=2, most=2)]
+
+
+class Yardstick(MetricFigures):
+    differences: Annotated[dict[str, Difference], Option("By the key of each defined metric.")]
+
+
+class Yardsticks(TypedDict):
+    tree: MetricFigures
+    additive: Annotated[Yardstick, Option("A sum of one curve for each feature.")]
+    boosting: Annotated[Yardstick, Option("Boosted trees, in which features also interact.")]
+
+
+class FeatureUse(TypedDict):
+    feature: str
+    tested: Annotated[bool, Option("Whether the version's own tree tests it.")]
+    used: Annotated[Share, Option("The share of the refits that test it.")]
+
+
+Threshold = Annotated[float | str | None, Option("A number, or a date or a time as text.")]
+
+
+class ThresholdSpread(TypedDict):
+    """How far one of the tree's thresholds moves."""
+
+    node: int
+    feature: str
+    threshold: Threshold
+    found: Annotated[Share, Option("The share of the refits that have a test like this one.")]
+    low: Annotated[Threshold, Option("The 10th percentile of their thresholds.")]
+    median: Threshold
+    high: Annotated[Threshold, Option("The 90th percentile.")]
+
+
+class NodeChange(TypedDict):
+    node: int
+    changed: Annotated[Share, Option("As the whole tree's, among the rows that reach the node.")]
+
+
+class Bootstrap(TypedDict):
+    refits: Annotated[int, Option(least=1)]
+    changed: Annotated[Share, Option("The mean share of the rows that a refit answers otherwise.")]
+    between_refits: Annotated[Share, Option("The same, between one refit and another.")]
+    features: list[FeatureUse]
+    thresholds: list[ThresholdSpread]
+    nodes: Annotated[list[NodeChange], Option("The largest nodes that any of the rows reach.")]
+
+
+class Comparison(TypedDict):
+    """A tree beside its yardsticks, and the rows on which they were measured."""
+
+    method: Annotated[
+        Literal["test_dataset", "holdout", "cross_validation", "tree_as_given"],
+        Option("With `tree_as_given`, the tree stays as it is and the yardsticks go by folds."),
+    ]
+    dataset_name: str | None
+    folds: int | None
+    rows: int
+    held_out: Annotated[bool, Option("Whether the rows are known to be new to the tree.")]
+    optimistic: Annotated[bool, Option("Whether they may flatter it.")]
+    yardsticks: Yardsticks
+    warnings: list[str]
+
+
+class Validation(Comparison):
+    bootstrap: Bootstrap
+    measured_elsewhere: Annotated[bool, Option("It came in a bundle, and was not checked.")]
 
 
 # Figures from a tree's own training cases.

@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal, TypedDict
 from flask import Response
 
 from graftwood.declaration import Invalid, Option
+from graftwood.errors import NotFoundError
 from graftwood.registry import evaluations
 from graftwood.registry.contents import Assessment
 from graftwood.registry.records import Evaluation
 from graftwood.registry.sql.queries import Page
+from graftwood.registry.versions import get_version
 from graftwood.resources import KeyId, PageQuery, StageQuery, page_of
-from graftwood.trees.evaluation.report import Preview
+from graftwood.trees.evaluation.report import Preview, Validation
 from graftwood.trees.inspection.splits import SplitJson
 from graftwood.trees.pruning.records import PathJson
 from graftwood.versions import differences
@@ -78,6 +80,16 @@ def get_evaluation(name: str, number: int, evaluation_id: str) -> Evaluation:
     """Read what an evaluate job found"""
     with transaction() as session:
         return evaluations.get_evaluation(session, name, number, evaluation_id)
+
+
+@routes.add("GET", f"{VERSION}/validation", role="edit", returns=Validation)
+def get_validation(name: str, number: int) -> Response:
+    """Read what the latest validate job found"""
+    with transaction() as session:
+        found = evaluations.validation_of(session, get_version(session, name, number))
+    if found is None:
+        raise NotFoundError("not_validated", f"Version {number} has not been validated.")
+    return json_response(found)
 
 
 @routes.add(

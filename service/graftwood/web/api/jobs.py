@@ -17,6 +17,7 @@ from graftwood.jobs.kinds.prune import PruneRequest
 from graftwood.jobs.kinds.score import ScoreRequest
 from graftwood.jobs.kinds.table import KINDS
 from graftwood.jobs.kinds.train import TrainRequest
+from graftwood.jobs.kinds.validate import ValidateRequest
 from graftwood.jobs.submit import submit
 from graftwood.registry.files.in_use import file_of
 from graftwood.registry.records import Job
@@ -139,6 +140,20 @@ def evaluate(name: str, number: int, body: Body) -> Response:
     The figures are stored beside the version, under `evaluations`.
     """
     return accept_job("evaluate", name, {"version": number, **body})
+
+
+@job_route(
+    routes,
+    "/models/<name>/versions/<int:number>/validate",
+    json_body(ValidateRequest, optional=True),
+)
+def validate(name: str, number: int, body: Body) -> Response:
+    """Measure what a tree gives up, and how much it depends on its sample
+
+    Sets it beside an additive model and a booster on the same held-out rows, and refits it on
+    30 bootstrap samples. The result is also kept with the version, as its `validation`.
+    """
+    return accept_job("validate", name, {"version": number, **body})
 
 
 @job_route(routes, "/models/<name>/compare", json_body(CompareRequest))

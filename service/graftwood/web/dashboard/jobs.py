@@ -72,6 +72,8 @@ def show_job(job_id: str) -> str | Response:
         about = _about(session, [job])
     if "open" in request.args and job.kind in ("train", "prune", "edit") and job.result:
         return redirect(f"/models/{job.model}/versions/{job.result['version']}")
+    if "open" in request.args and job.kind == "validate" and job.result:
+        return redirect(f"/models/{job.model}/versions/{job.result['version']}/proof#validation")
     return render_template("jobs/page.html", job=job, plot=score_by_size(job.result or {}), **about)
 
 

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from graftwood.registry import versions
 from graftwood.registry.aliases import aliases_of
 from graftwood.registry.contents import Assessment, NamedDataset, Provenance
-from graftwood.registry.evaluations import best_report
+from graftwood.registry.evaluations import best_report, validation_of
 from graftwood.registry.records import Version
 from graftwood.trees.conditions import all_conditions, condition_of
 from graftwood.trees.evaluation.report import LeafPerformance, Report
@@ -142,6 +142,7 @@ def render_report(version: Version, as_page: bool = False) -> str:
         tree = versions.read_tree(session, version.id)
         provenance = provenance_of(session, version, tree)
         measurements = measurements_of(session, version, provenance)
+        validation = validation_of(session, version)
         aliases = aliases_of(session, [version.model])[version.model]
     main = measurements[0] if measurements else None
     return render_template(
@@ -159,6 +160,10 @@ def render_report(version: Version, as_page: bool = False) -> str:
         leaves=leaf_rows(tree, main.report if main else None),
         measurements=measurements,
         by_groups=by_groups(measurements),
+        validation=validation,
+        changed={each["node"]: each["changed"] for each in validation["bootstrap"]["nodes"]}
+        if validation
+        else {},
         missing_note=_missing_note(tree),
     )
 

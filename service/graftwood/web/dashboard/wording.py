@@ -9,6 +9,8 @@ import orjson
 from graftwood.registry.contents import Assessment
 from graftwood.registry.evaluations import evaluator_of
 from graftwood.trees.conditions import condition_of
+from graftwood.trees.evaluation.metrics import Metric
+from graftwood.trees.evaluation.report import Difference
 from graftwood.trees.options.recipe import ALGORITHMS, METHODS, Growth
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import counted
@@ -57,6 +59,25 @@ def value(given: object) -> str:
     if given is None or given == []:
         return NONE
     return given if isinstance(given, str) else orjson.dumps(given).decode().removesuffix(".0")
+
+
+def threshold(given: float | str | None) -> str:
+    """A threshold, without the noise of a midpoint's last digits."""
+    return f"{given:,.10g}" if isinstance(given, float) else value(given)
+
+
+def change(difference: float, metric: Metric) -> str:
+    """A difference in a metric, with its sign."""
+    written = f"{abs(difference):.1%}" if metric.is_share else f"{abs(difference):,.3f}"
+    return ("\N{MINUS SIGN}" if difference < 0 else "+") + written
+
+
+def leader(difference: Difference, metric: Metric, yardstick: str) -> str:
+    """Which of a tree and a yardstick is better, if their difference's interval can tell."""
+    losses = [metric.as_loss(end) for end in difference["interval"] or [0.0]]
+    if min(losses) <= 0 <= max(losses):
+        return "could be chance" if any(losses) else "no difference"
+    return f"{yardstick if max(losses) < 0 else 'the tree'} is better"
 
 
 def when(time: datetime | None) -> str:
@@ -153,6 +174,8 @@ def source(report: Assessment) -> str:
 
 def holdout(split: Mapping[str, Any]) -> str:
     """The rows that a `holdout` sets aside."""
+    if "column" in split and "last" in split:
+        return f"the latest {100 * split['last']:g}% of the rows by {split['column']}"
     if "column" in split:
         return f"the rows with {split['column']} from {value(split['from'])} on"
     if "last" in split:
@@ -205,12 +228,14 @@ def _by_errors(action: str, keep: float, leaf: float, graft: float | None) -> st
 
 
 FILTERS: dict[str, Callable[..., str | None]] = {
+    "change": change,
     "count": count,
     "counted": counted,
     "figure": figure,
     "headline_title": lambda version: evaluator_of(version).headline.title,
     "holdout": holdout,
     "job_title": job_title,
+    "leader": leader,
     "method": method,
     "missing_side": missing_side,
     "moment": moment,
@@ -219,6 +244,7 @@ FILTERS: dict[str, Callable[..., str | None]] = {
     "pruner": PRUNERS.get,
     "source": source,
     "step_label": step_label,
+    "threshold": threshold,
     "value": value,
     "verdict": verdict,
     "when": when,

@@ -29,6 +29,7 @@ from graftwood.web.dashboard.report import render_report
 from graftwood.web.dashboard.version.viewer import find_version, outline_of
 
 MOST_LISTED = 100  # rows in a table of rules or of pruning decisions
+UNSTEADY = 0.25  # a node is marked if refits change this share of its answers
 EVALUATIONS_SHOWN, EVALUATIONS_OFFERED = 3, 20
 
 Context = dict[str, Any]
@@ -86,6 +87,17 @@ def _was_made_by_editing(session: Session, version: Version) -> bool:
 # What each tab needs beyond the version itself.
 
 
+def _tree(version: Version, _: Tree) -> Context:
+    """The marks that a validation leaves on the nodes. Those that change most stand out."""
+    with transaction() as session:
+        validation = evaluations.validation_of(session, version)
+    notes, marks = dict[int, str](), dict[int, str]()
+    for each in validation["bootstrap"]["nodes"] if validation else ():
+        shown = marks if each["changed"] >= UNSTEADY else notes
+        shown[each["node"]] = f"{each['changed']:.0%} change in refits"
+    return {"notes": notes, "marks": marks}
+
+
 def _pruning(version: Version, _: Tree) -> Context:
     judged = outline_of(version, "grown").decisions.values()
     decisions = [decision for each in judged for decision in each]
@@ -122,9 +134,14 @@ def _proof(version: Version, _: Tree) -> Context:
     """It shows the report that is asked for, or else the first that is not one of 0.1.0's."""
     with transaction() as session:
         measured = _measurements(session, version, EVALUATIONS_OFFERED)
+        validation = evaluations.validation_of(session, version)
     wanted = request.args.get("report")
     in_order = sorted(measured, key=lambda each: (each.key != wanted, "groups" not in each.report))
-    return {"measurements": measured, "chosen": next(iter(in_order), None)}
+    return {
+        "measurements": measured,
+        "chosen": next(iter(in_order), None),
+        "validation": validation,
+    }
 
 
 class Measurement(NamedTuple):
@@ -184,7 +201,7 @@ class Tab:
 TABS = {
     tab.name: tab
     for tab in (
-        Tab("tree", "Tree"),
+        Tab("tree", "Tree", _tree),
         Tab("pruning", "Pruning", _pruning),
         Tab("explore", "Prune again", compact_label="Other sizes"),
         Tab("steer", "Steer", offers_datasets=True),

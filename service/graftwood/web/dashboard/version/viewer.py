@@ -15,6 +15,7 @@ from graftwood.backend import Backend
 from graftwood.declaration import Invalid, Option
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import versions
+from graftwood.registry.evaluations import validation_of
 from graftwood.registry.records import Version
 from graftwood.resources import StageQuery
 from graftwood.trees.conditions import condition_of, conditions
@@ -263,8 +264,11 @@ def show_node(name: str, number: int, node: int) -> str:
         split = inspecting.explain_split(service().backend, name, number, node, stage)
     except ConflictError as error:
         absence = error.detail
+    with transaction() as session:
+        validation = validation_of(session, version) if stage == "pruned" else None
     return render_template(
         "version/node.html",
+        bootstrap=validation and validation["bootstrap"],
         version=version,
         stage=stage,
         tree=outline.tree,

@@ -5,7 +5,8 @@ import { Viewer } from "../viewer/viewer.js";
 
 const viewers = {};
 for (const element of document.querySelectorAll(".viewer:not(#steered)")) {
-  const viewer = (viewers[element.id] = new Viewer(element));
+  const { unsteady = "{}", notes = "{}" } = element.parentElement.dataset;
+  const viewer = (viewers[element.id] = new Viewer(element, JSON.parse(unsteady), JSON.parse(notes)));
   viewer.ready = viewer.attempt(viewer.start());
 }
 

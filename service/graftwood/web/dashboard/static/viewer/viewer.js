@@ -6,9 +6,9 @@ import { COLUMN, boundsOf, counted, drawEdge, drawLegend, drawNode, layOut } fro
 const MOST_OPENED = 1500;
 
 export class Viewer {
-  // `marks` holds words to show on some nodes, by id.
-  constructor(element, marks = {}) {
-    Object.assign(this, { element, marks });
+  // `marks` holds words that make some nodes stand out, by id, and `notes` words that do not.
+  constructor(element, marks = {}, notes = {}) {
+    Object.assign(this, { element, marks, notes });
     this.svg = element.querySelector("svg");
     this.status = element.querySelector("[role=status]");
     this.legend = element.insertBefore(document.createElement("div"), this.svg);
@@ -98,6 +98,7 @@ export class Viewer {
       const above = this.nodes.get(node.parent);
       if (above) above.isOpen = true;
       if (this.nodes.has(node.id)) continue;
+      if (node.id in this.notes) node.rates.push(this.notes[node.id]);
       this.nodes.set(node.id, Object.assign(node, { above, children: [], mark: this.marks[node.id] }));
       above?.children.push(node);
     }
