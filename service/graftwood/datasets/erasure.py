@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
+from typing import Any
 
 import polars as pl
 
@@ -130,6 +131,11 @@ def store_without(backend: Backend, found: Found, quotations: set[str], folder: 
             replace(each, values=each.values and tuple(_still_used(each.values, before, kept)))
             for each, before in zip(found.grid.declarations, found.grid.columns, strict=True)
         ],
+        orders={
+            cells.name: list(_still_used(found.grid.orders[cells.name], cells, kept))
+            for cells in found.grid.columns
+            if cells.name in found.grid.orders
+        },
         warnings=unquoting(found.grid.warnings, quotations),
     )
     options, origin = ReadOptions(**reading_of(old)), origin_of(old)
@@ -142,9 +148,12 @@ def store_without(backend: Backend, found: Found, quotations: set[str], folder: 
             if options.format != "parquet":
                 grid = replace(grid, lines=None)
                 options = replace(options, encoding=None, separator=None, header=None, sheet=None)
-                types = {column.name: column.type for column in columns}
+                types: dict[str, Any] = {column.name: column.type for column in columns}
                 options = replace(options, format="parquet", types=types)
                 origin = replace(origin, file_name=f"{PurePath(origin.file_name).stem}.parquet")
+    # The order is restated, since a list may name an erased value and Parquet is written as text.
+    orders = {each.name: list(each.values) for each in columns if each.ordered and each.values}
+    options = replace(options, types={**options.types, **orders})
     with paths[1].open("wb") as file:
         dump(TypedFrame(pl.DataFrame(cells), columns), file)
     with paths[2].open("wb") as file:

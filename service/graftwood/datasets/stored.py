@@ -19,6 +19,7 @@ from graftwood.ingest.options import NO_LIMITS, ColumnType, ReadOptions
 from graftwood.ingest.stored import load, load_grid
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import as_text, plain_numbers, unnamed
+from graftwood.ingest.types.identifiers import SAMPLE_ROWS, is_repeated_id
 from graftwood.registry import datasets
 from graftwood.registry.files.storage import Storage
 from graftwood.registry.records import Dataset
@@ -34,6 +35,8 @@ class ColumnJson(TypedDict):
     name: str
     type: ColumnType
     missing: Annotated[int, Option("How many cells have no value.")]
+    ordered: Annotated[bool, Option("A category that a tree cuts in its values' order.")]
+    repeated_id: Annotated[bool, Option("An identifier whose rows are kept together in tests.")]
 
 
 class CommonValue(TypedDict):
@@ -43,6 +46,7 @@ class CommonValue(TypedDict):
 
 class ColumnProfile(ColumnJson):
     distinct: int
+    order: Annotated[list[str] | None, Option("The values of an ordered category.")]
     min: Annotated[float | str | None, Option("Of numbers or dates.")]
     max: float | str | None
     commonest: Annotated[list[CommonValue] | None, Option("Of text.")]
@@ -61,6 +65,9 @@ def profile(column: Column, cells: pl.Series) -> ColumnProfile:
         "name": column.name,
         "type": column.type,
         "missing": column.missing,
+        "ordered": column.ordered,
+        "repeated_id": column.repeated_id,
+        "order": list(column.values) if column.ordered else None,
         "distinct": known.n_unique(),
         "min": least,
         "max": most,
@@ -123,7 +130,22 @@ def upload_of(storage: Storage, dataset: Dataset) -> Iterator[tuple[Path, Path |
 
 
 def columns_of(dataset: Dataset) -> list[Column]:
-    return [Column.from_dict(column) for column in dataset.columns]
+    return [Column.from_dict(_with_repeated_id(dataset, column)) for column in dataset.columns]
+
+
+def _with_repeated_id(dataset: Dataset, column: dict[str, Any]) -> dict[str, Any]:
+    """Releases up to 0.2.0 took a repeated identifier for a feature, and left no mark on it."""
+    is_guessed = dataset.reading["format"] not in ("arff", "c45")
+    is_guessed &= column["name"] not in dataset.reading["types"] and len(dataset.columns) > 2
+    if (
+        "repeated_id" in column
+        or not is_guessed
+        or column["type"] not in ("categorical", "numeric")
+    ):
+        return column
+    counts = len(column["values"]) or column["distinct"], dataset.rows - column["missing"]
+    found = is_repeated_id(column["name"], column["values"][:SAMPLE_ROWS], *counts)
+    return column | {"repeated_id": found}
 
 
 def load_dataset(

@@ -17,6 +17,7 @@ from graftwood.datasets.stored import upload_of
 from graftwood.errors import ConflictError
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.stored import ReadRequest
+from graftwood.ingest.typed import Column
 from graftwood.registry import history
 from graftwood.registry.datasets import (
     DatasetOrigin,
@@ -60,12 +61,16 @@ def changes_between(old: Dataset, new: Dataset, asked: ReadOptions) -> list[str]
     changes += [
         f"“{each}” is no longer missing" for each in before.tokens if each not in after.tokens
     ]
-    types = {column["name"]: column["type"] for column in old.columns}
+    types = {column.name: _kind(column) for column in columns_of(old)}
     return changes + [
-        f"{column['name']} is {column['type']}"
-        for column in new.columns
-        if types.get(column["name"], column["type"]) != column["type"]
+        f"{column.name} is {'ordered' if column.ordered else column.type}"
+        for column in columns_of(new)
+        if types.get(column.name, _kind(column)) != _kind(column)
     ]
+
+
+def _kind(column: Column) -> object:
+    return column.values if column.ordered else column.type
 
 
 def _worded(given: str | int | None) -> str:

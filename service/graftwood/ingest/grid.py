@@ -1,7 +1,7 @@
 """The grid: a file's cells as every format's reader returns them, before columns have types."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -34,6 +34,8 @@ class GridNotes:
     unplaced: a message about rows that were left out although they may be data.
     percents: the columns that a workbook shows as percentages, where 0.19 is 19%.
     day_offset: what to add to a day number, in a workbook that counts from 1904.
+    orders: the values of each Parquet category that has an order, for when it is `ordered`.
+    ordered: those of them that are so without being asked, as the ordered factors of pandas and R.
     """
 
     declarations: Sequence[Declaration] | None = None
@@ -43,6 +45,8 @@ class GridNotes:
     unplaced: str | None = None
     percents: Sequence[str] = ()
     day_offset: int = 0
+    orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    ordered: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,7 +35,8 @@ NO_LIMITS = Limits(**dict.fromkeys(vars(Limits()), sys.maxsize // 2))
 
 ColumnType = Literal["numeric", "categorical", "date", "time", "duration", "ignored"]
 Format = Literal["csv", "xlsx", "xls", "ods", "parquet", "json", "jsonl", "arff", "c45"]
-COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
+AskedType = Literal["numeric", "categorical", "ordered", "date", "time", "duration", "ignored"]
+COLUMN_TYPES: tuple[AskedType, ...] = get_args(AskedType)
 WORKBOOKS = ("xlsx", "xls", "ods")
 MOST_LINES_ABOVE = 10_000
 _SEPARATORS = (",", "\t", ";", "|", " ")
@@ -51,6 +52,14 @@ def _check_encoding(name: str) -> None:
 def _check_separator(separator: str) -> None:
     if separator not in _SEPARATORS:
         raise Invalid(f"must be one of {', '.join(map(repr, _SEPARATORS))}")
+
+
+def _check_order(values: list[str]) -> None:
+    if len(set(values)) < len(values) or not all(value.strip(SPACES) for value in values):
+        raise Invalid("must list each value once, and none that is blank")
+
+
+Order = Annotated[list[str], Option(least=1, check=_check_order)]
 
 
 def _header(given: object) -> object:
@@ -93,8 +102,12 @@ class ReadOptions:
     date_order: Literal["day_first", "month_first", "year_first"] | None = None
     keep_spellings: Annotated[bool, Option("Keep Yes and yes apart.")] = False
     types: Annotated[
-        Mapping[str, ColumnType],
-        Option('Columns\' types, such as `{"zip": "categorical"}`.', example=""),
+        Mapping[str, AskedType | Order],
+        Option(
+            'Columns\' types, such as `{"zip": "categorical"}`. An ordered category may list its '
+            'values instead: `{"risk": ["low", "high"]}`.',
+            example="",
+        ),
     ] = field(default_factory=dict)
     unreadable: Annotated[
         Literal["refuse", "missing", "ignore"] | None,
@@ -105,6 +118,11 @@ class ReadOptions:
     def tokens(self) -> tuple[str, ...]:
         """The further missing tokens, trimmed as cells are."""
         return tuple(dict.fromkeys(token.strip(SPACES) for token in self.missing))
+
+    def type_of(self, column: str) -> ColumnType | None:
+        """The type that a column is asked to have. An ordered one is categorical."""
+        asked = self.types.get(column)
+        return "categorical" if isinstance(asked, list) or asked == "ordered" else asked
 
     def as_dict(self) -> dict[str, Any]:
         """JSON whose keys and values make the same options again."""

@@ -127,7 +127,9 @@ class Condition:
         """The condition in words, without the feature's name."""
         if self.is_no_value:
             return "is missing" if self.or_missing else "matches no value"
-        if self.values is not None:
+        if span := self.span():
+            text = f"is {span}"
+        elif self.values is not None:
             listed = ", ".join(self.values)
             text = f"= {listed}" if len(self.values) == 1 else f"in {{{listed}}}"
         else:
@@ -135,10 +137,17 @@ class Condition:
             text = " and ".join(bounds) or "is known"
         return f"{text} or missing" if self.or_missing else text
 
+    def span(self) -> str | None:
+        """Such as `A1 to B3`, if it takes an unbroken run of an ordered category's values."""
+        if not self.feature.ordered or len(self.codes) < 3:
+            return None
+        first, last, values = min(self.codes), max(self.codes), self.feature.values
+        return f"{values[first]} to {values[last]}" if last - first + 1 == len(self.codes) else None
+
     def label(self) -> str:
         """The condition as a picture shows it: with its feature, and a 0/1 column as `= 0`."""
         values, gaps = self.values or (), " or missing" if self.or_missing else ""
-        if len(values) > MOST_LABELLED_VALUES:
+        if len(values) > MOST_LABELLED_VALUES and not self.span():
             listed = ", ".join(values[:MOST_LABELLED_VALUES])
             more = len(values) - MOST_LABELLED_VALUES
             return f"{self.feature.name} in {{{listed}, and {more:,} more}}{gaps}"

@@ -22,7 +22,8 @@ def directions_of(
     """
     if rule is None:
         return -1, np.zeros(len(features), np.int64)
-    place = target.learning.monotonic_place(rule, {each.name: each.type for each in features})
+    types = {each.name: "ordered" if each.ordered else each.type for each in features}
+    place = target.learning.monotonic_place(rule, types)
     signs = [(f.name in rule.increasing) - (f.name in rule.decreasing) for f in features]
     return place, np.array(signs, np.int64)
 
@@ -44,7 +45,8 @@ def keeps_sides_apart(tree: Tree, directions: Ints, rates: Floats) -> Flags:
 def ordering_tests(tree: Tree, directions: Ints) -> Iterator[int]:
     """The tests that separate low values of a monotonic feature from high ones."""
     for node in np.flatnonzero(~tree.is_leaf).tolist():
-        if directions[tree.feature[node]] and not condition_of(tree, node + 1).is_any_value:
+        takes_values = (not condition_of(tree, each).is_no_value for each in tree.children(node))
+        if directions[tree.feature[node]] and sum(takes_values) > 1:
             yield node
 
 
@@ -58,6 +60,14 @@ def breach_of(tree: Tree, rule: Monotonic | None) -> str | None:
     if rule is None:
         return None
     place, directions = directions_of(rule, tree.features, tree.target)
+    for node in ordering_tests(tree, directions):
+        if (feature := tree.features[tree.feature[node]]).ordered and not _cuts_in_order(
+            tree, node
+        ):
+            return (
+                f"By the `monotonic` rule, node {node} must cut {feature.name!r} in two in its "
+                "order, with the lower values first."
+            )
     rates, answers = tree.values[:, place], (tree.label == place).astype(float)
     leaves, own = np.flatnonzero(tree.is_leaf & (tree.weight > 0)), tree.has_own_class
     paths = cache(lambda leaf: {each.feature.name: each for each in conditions(tree, leaf)})
@@ -72,6 +82,11 @@ def breach_of(tree: Tree, rule: Monotonic | None) -> str | None:
                 if _differ_only_in(name, paths(low), paths(high)):
                     return _in_words(tree, place, name, int(sign), low, high)
     return None
+
+
+def _cuts_in_order(tree: Tree, node: int) -> bool:
+    first, *others = map(tree.group, tree.children(node))
+    return len(others) == 1 and bool(first.max() < others[0].min())
 
 
 def _differ_only_in(name: str, low: dict[str, Condition], high: dict[str, Condition]) -> bool:

@@ -21,9 +21,10 @@ from graftwood.ingest.grid import Grid, duration_text, may_be_numbers, time_text
 from graftwood.ingest.layout.header import name_columns
 from graftwood.ingest.layout.rows import trimmed
 from graftwood.ingest.options import Limits, ReadOptions
-from graftwood.ingest.requests.bodies.arrow_sizes import duration_units
+from graftwood.ingest.requests.bodies.arrow_sizes import duration_units, ordered_columns
 from graftwood.ingest.types.convert import Place, unnamed, widened
 from graftwood.trees.reading.categories import EXACT_INTEGERS
+from graftwood.trees.reading.record import MISSING_TEXT, SPACES
 from graftwood.trees.wording import counted, shown
 
 # Without this, Polars will not open a file that names a zone such as +05:30. See `in_known_zones`.
@@ -223,7 +224,36 @@ def read_parquet(path: Path, options: ReadOptions, limits: Limits) -> Grid:
             )
         elif (column := _column(unnamed(cells), name, options, warnings)) is not None:
             columns.append(column.alias(name))
-    return Grid(columns, warnings=warnings)
+    factors = _factor_levels(path, loaded, metadata)
+    ordered = [name for name, cells in zip(names, loaded, strict=True) if cells.name in factors]
+    # Polars' Enum has an order too, but is as often used for values that have none.
+    orders = {
+        name: cells.dtype.categories.to_list()
+        if isinstance(cells.dtype, pl.Enum)
+        else factors[cells.name]
+        for name, cells in zip(names, loaded, strict=True)
+        if cells.dtype == pl.Enum or name in ordered
+    }
+    return Grid(columns, warnings=warnings, orders=orders, ordered=ordered)
+
+
+def _factor_levels(
+    path: Path, loaded: list[pl.Series], metadata: dict[str, str]
+) -> dict[str, list[str]]:
+    """The values, in their order, of each column that pandas or R wrote as an ordered category."""
+    found = {}
+    with suppress(*POLARS_ERRORS, *DAMAGE):  # It is then read as any other text.
+        marked = [loaded[at] for at in ordered_columns(base64.b64decode(metadata[_ARROW_KEY]))]
+        if columns := {each.name: each for each in marked if each.dtype == pl.Categorical}:
+            from graftwood.ingest.formats.parquet_footer import dictionaries
+
+            for name, content in dictionaries(path, columns):
+                values = pl.read_parquet(content).to_series().cast(pl.String).to_list()
+                if set(unnamed(columns[name]).drop_nulls().unique()) <= set(values):
+                    found[name] = [
+                        each for each in values if each.strip(SPACES) not in MISSING_TEXT
+                    ]
+    return found
 
 
 def _index_columns(metadata: dict[str, str]) -> set[str]:

@@ -6,7 +6,7 @@ a field is absent, AttributeError or TypeError.
 
 import shutil
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from io import BytesIO, StringIO
 from pathlib import Path
 from typing import IO, Any
@@ -28,13 +28,16 @@ struct Pages {
 struct Chunk { 2: i64 offset, 3: Pages pages }
 struct RowGroup { 1: list<Chunk> chunks, 2: i64 unpacked, 3: i64 rows }
 struct Footer { 1: i32 version, 2: list<Element> schema, 3: i64 rows, 4: list<RowGroup> groups }
-struct Page { 1: i32 values, 2: i32 encoding }
+struct Page { 1: i32 values, 2: i32 encoding, 3: i32 definitions, 4: i32 repetitions }
 struct PageV2 { 1: i32 values, 4: i32 encoding }
-struct PageHeader { 2: i32 unpacked, 3: i32 packed, 5: Page data, 7: Page dictionary, 8: PageV2 v2 }
+struct PageHeader {
+    1: i32 type, 2: i32 unpacked, 3: i32 packed, 5: Page data, 7: Page dictionary, 8: PageV2 v2
+}
 """
 _PARQUET = thriftpy2.load_fp(StringIO(_FORMAT), "graftwood_parquet_thrift")
 _Protocol: Any = compact.TCompactProtocol
-_INT96, _DELTA_BYTE_ARRAY, _INTERVAL = 3, 7, 21
+_INT96, _INTERVAL = 3, 21
+_PLAIN, _RLE, _DELTA_BYTE_ARRAY = 0, 3, 7
 
 
 def int96_columns(path: Path) -> set[str]:
@@ -59,9 +62,42 @@ def write_untyped_copy(source: Path, path: Path) -> None:
         for element in footer.schema:
             element.converted_type = None
         file.seek(start)
-        _Protocol(file).write_struct(footer)
-        file.write((file.tell() - start).to_bytes(4, "little") + b"PAR1")
-        file.truncate()
+        _write_footer(footer, file)
+
+
+def dictionaries(path: Path, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
+    """These text columns' first dictionaries, each as a Parquet file of its own, by name.
+
+    A dictionary lists a category's values in their order, which Polars does not keep.
+    """
+    with path.open("rb") as file:
+        footer, _ = _read_footer(file)
+        for pages in (chunk.pages for group in footer.groups[:1] for chunk in group.chunks):
+            if pages.path[0].decode() in names and pages.dictionary_offset:
+                header = _read(_PARQUET.PageHeader(), file, pages.dictionary_offset)
+                yield pages.path[0].decode(), _as_file(header, file.read(header.packed), pages)
+
+
+def _as_file(header: Any, content: bytes, pages: Any) -> bytes:
+    """A dictionary's page is laid out as a plain page of a column that has no nulls."""
+    rows, file = header.dictionary.values, BytesIO()
+    page = _PARQUET.Page(rows, _PLAIN, _RLE, _RLE)
+    start = file.write(b"PAR1")
+    _Protocol(file).write_struct(_PARQUET.PageHeader(0, header.unpacked, header.packed, page))
+    file.write(content)
+    size = file.tell() - start
+    own = _PARQUET.Pages(pages.type, [_PLAIN], [b"x"], pages.codec, rows, size, size, start)
+    schema = [_PARQUET.Element(name=b"", children=1), _PARQUET.Element(pages.type, None, 0, b"x")]
+    group = _PARQUET.RowGroup([_PARQUET.Chunk(start, own)], size, rows)
+    _write_footer(_PARQUET.Footer(1, schema, rows, [group]), file)
+    return file.getvalue()
+
+
+def _write_footer(footer: Any, file: IO[bytes]) -> None:
+    start = file.tell()
+    _Protocol(file).write_struct(footer)
+    file.write((file.tell() - start).to_bytes(4, "little") + b"PAR1")
+    file.truncate()
 
 
 def page_sizes(content: bytes) -> Iterator[int]:

@@ -139,9 +139,13 @@ class Categories:
     type: FeatureType = "categorical"
 
     def __init__(
-        self, rows: int, find: Callable[[], Distinct], declared: Sequence[Any] = ()
+        self,
+        rows: int,
+        find: Callable[[], Distinct],
+        declared: Sequence[Any] = (),
+        ordered: bool = False,
     ) -> None:
-        self.rows, self.declared, self._find = rows, declared, find
+        self.rows, self.declared, self._find, self.ordered = rows, declared, find, ordered
         self._found: Distinct | None = None
 
     def distinct(self) -> Distinct:
@@ -199,7 +203,7 @@ def _feature(name: str, column: FrameColumn) -> Feature:
     if not values:
         found = {spell(value) for value in column.distinct().values if value is not None}
         values = in_order(text for text in found if text.strip(SPACES) not in MISSING_TEXT)
-    return Feature(name, column.type, values)
+    return Feature(name, column.type, values, ordered=column.ordered)
 
 
 def _fill(row: Floats, column: FrameColumn, feature: Feature) -> None:
@@ -267,7 +271,7 @@ def _from_pandas(column: Any) -> FrameColumn:
         return _from_array(column.to_numpy("datetime64[ms]"))
     if dtype.name == "category":
         coded = Distinct(dtype.categories.tolist(), column.array.codes)
-        return Categories(len(column), lambda: coded, coded.values)
+        return Categories(len(column), lambda: coded, coded.values, bool(dtype.ordered))
     if (is_arrow_text(column) or dtype.kind == "b") and not column.array.isna().all():
         return Categories(len(column), partial(distinct_pandas, column))
     objects, codes = distinct_identities(column)

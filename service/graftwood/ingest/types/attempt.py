@@ -33,6 +33,7 @@ class TypedColumn:
     decimal, date_order: set if some cell needed them.
     reading: how to parse new cells of this column, as at prediction.
     tokens: the words, such as NA, that were read as missing although the user did not list them.
+    ordered, repeated_id: see `Column`.
     """
 
     type: ColumnType
@@ -42,6 +43,8 @@ class TypedColumn:
     date_order: str | None = None
     reading: Reading = PLAIN
     tokens: Sequence[str] = ()
+    ordered: bool = False
+    repeated_id: bool = False
 
 
 class Attempt(NamedTuple):

@@ -4,6 +4,7 @@ A column's type is the one that the user asks for, or else that the file declare
 """
 
 import re
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,7 @@ from graftwood.ingest.types.attempt import StraysError, TypedColumn
 from graftwood.ingest.types.convert import DATE, Place, as_text, blanked, by_rule, numbers, unnamed
 from graftwood.ingest.types.guess import Guesser, categories
 from graftwood.ingest.types.numbers import file_mark
+from graftwood.ingest.types.order import in_given_order
 from graftwood.ingest.types.rules import ORDERED_RULES
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
@@ -38,7 +40,8 @@ def type_columns(grid: Grid, options: ReadOptions, limits: Limits) -> TypedFrame
         values = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
         distinct = _count_distinct(typed.cells, limits.classes)
         name, missing = grid.columns[index].name, typed.cells.null_count()
-        return Column(name, typed.type, missing, values, distinct, typed.reading), typed
+        flags = {"ordered": typed.ordered, "repeated_id": typed.repeated_id}
+        return Column(name, typed.type, missing, values, distinct, typed.reading, **flags), typed
 
     # Polars works on a series with one thread, and releases the GIL.
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
@@ -60,11 +63,22 @@ def type_columns(grid: Grid, options: ReadOptions, limits: Limits) -> TypedFrame
 
 
 def _type_or_ignore(grid: Grid, index: int, options: ReadOptions, mark: str | None) -> TypedColumn:
-    cells, name = unnamed(grid.columns[index]), grid.columns[index].name
-    place, asked = Place(name, grid.place), options.types.get(name)
     try:
-        if grid.declarations:
-            return _as_declared(cells, asked, grid.declarations[index], options, place)
+        return _type_column(grid, index, options, mark)
+    except InputError as error:
+        if options.unreadable != "ignore":
+            raise
+        note = f"it cannot be given a type, and is ignored. {error.detail.removesuffix('.')}"
+        return TypedColumn("ignored", as_text(unnamed(grid.columns[index])), [note])
+
+
+def _type_column(grid: Grid, index: int, options: ReadOptions, mark: str | None) -> TypedColumn:
+    cells, name = unnamed(grid.columns[index]), grid.columns[index].name
+    place, order = Place(name, grid.place), _order(grid, index, options)
+    asked = options.type_of(name) if order is None else "categorical"
+    if grid.declarations:
+        typed = _as_declared(cells, asked, grid.declarations[index], options, place)
+    else:
         is_nameless = name == "column_1" and options.header != "none"
         guesser = Guesser(
             options,
@@ -75,12 +89,18 @@ def _type_or_ignore(grid: Grid, index: int, options: ReadOptions, mark: str | No
             are_fractions=name in grid.percents,
             day_offset=grid.day_offset,
         )
-        return guesser.read(cells, asked)
-    except InputError as error:
-        if options.unreadable != "ignore":
-            raise
-        note = f"it cannot be given a type, and is ignored. {error.detail.removesuffix('.')}"
-        return TypedColumn("ignored", as_text(cells), [note])
+        typed = guesser.read(cells, asked)
+    return typed if order is None else in_given_order(typed, order, place, options.unreadable)
+
+
+def _order(grid: Grid, index: int, options: ReadOptions) -> Sequence[str] | None:
+    """An ordered column's values, if the user or the file lists them. None if it is not ordered."""
+    name = grid.columns[index].name
+    asked = options.types.get(name, "ordered" if name in grid.ordered else None)
+    if asked != "ordered":
+        return asked if isinstance(asked, list) else None
+    declared = grid.declarations[index].values if grid.declarations else grid.orders.get(name)
+    return [value for value in declared or () if value not in options.tokens]
 
 
 def _null_tokens(described: list[tuple[Column, TypedColumn]]) -> list[str]:

@@ -6,7 +6,7 @@ memorise.
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -15,6 +15,13 @@ from graftwood.ingest.options import ColumnType, ReadOptions
 from graftwood.ingest.types.attempt import TypedColumn, settle_strays
 from graftwood.ingest.types.convert import Place, as_text, blanked
 from graftwood.ingest.types.dates import may_be_serials, try_dates, try_times
+from graftwood.ingest.types.identifiers import (
+    SAMPLE_ROWS,
+    is_repeated_id,
+    may_be_id,
+    number_identifier,
+    text_identifier,
+)
 from graftwood.ingest.types.numbers import NumberReader, two_spellings
 from graftwood.ingest.types.rules import in_order
 from graftwood.trees.reading.categories import likeness
@@ -73,89 +80,14 @@ def categories(text: pl.Series, merge: bool) -> tuple[pl.Series, str | None]:
     return text.cast(pl.Enum(in_order(values))), note
 
 
-# Identifiers.
-
-FEWEST_ROWS = 10
-"""In fewer rows, any column may be all distinct."""
-_NEARLY_ALL, _MOST = 0.9, 0.75
-_BY_NAME = "by its name and its distinct values it is an identifier, so it is ignored"
-_MANY_VALUES, _FEWEST_ROWS_A_VALUE = 20, 2
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
-_LAST_WORDS = frozenset(("id", "index", "row", "number", "num", "no", "nr", "key", "code", "#"))
-_ONE_WORD_ID = re.compile(
-    r"(?:account|acct|case|client|cust|customer|emp|employee|loan|member|order|patient|record|row"
-    r"|student|user)(?:id|no|num|number)"
-)
-"""An identifier's name in one word, as CUSTID. The ending alone would match `unpaid` too."""
-_ROW_LABELS = re.compile(r"(?i)|row[ ._]?names?|unnamed: 0|\.\.\.1|_n_|obs")
-"""What R, pandas and SAS call the labels of their rows, if they call them anything."""
-_SAMPLE_ROWS = 100
-
-
-def ignored(text: pl.Series, why: str, notes: list[str]) -> TypedColumn:
-    return TypedColumn("ignored", text, [*notes, f"{why}. To use it, set its type in `types`"])
-
-
-def text_identifier(distinct: int, known: int, name: str) -> str | None:
-    """Why a column of text is left out, if it is."""
-    if known >= FEWEST_ROWS and distinct >= _NEARLY_ALL * known:
-        return "nearly every value differs, so it is ignored as an identifier"
-    if _is_named_identifier(distinct, known, name):
-        return _BY_NAME
-    if distinct >= _MANY_VALUES and known < _FEWEST_ROWS_A_VALUE * distinct:
-        return (
-            f"it has {distinct:,} values in {known:,} rows, too rare for a tree to do more than "
-            "memorise them, so it is ignored"
-        )
-    return None
-
-
-def number_identifier(numbers: pl.Series, name: str) -> str | None:
-    """Why a column of numbers is left out, if it is."""
-    if numbers.count() < FEWEST_ROWS:
-        return None
-    known = numbers.drop_nulls()
-    if not (_is_whole(known.head(_SAMPLE_ROWS)) and _is_whole(known)):
-        return None
-    if len(known) >= _NEARLY_ALL * len(numbers) and _counts_rows(known):
-        return "it numbers the rows, so it is ignored as an identifier"
-    if _share_needed(name) and _is_named_identifier(known.n_unique(), len(known), name):
-        return _BY_NAME
-    return None
-
-
-def _is_named_identifier(distinct: int, known: int, name: str) -> bool:
-    share = _share_needed(name)
-    return share is not None and known >= FEWEST_ROWS and distinct > share * known
-
-
-def _share_needed(name: str) -> float | None:
-    """The share of distinct values above which a column of this name is an identifier.
-
-    It is lower for an "id", which may repeat as a customer does, and higher for a "code" or a
-    "number", which may be a category or a count. None if the name suggests no identifier.
-    """
-    words = [word.lower() for word in _WORD.findall(name)] or [""]
-    if "id" in (words[0], words[-1]) or _ONE_WORD_ID.fullmatch("".join(words[-2:])):
-        return 1 / _FEWEST_ROWS_A_VALUE
-    is_likely = words[-1] in _LAST_WORDS or _ONE_WORD_ID.fullmatch(words[-1])
-    return _NEARLY_ALL if is_likely or _ROW_LABELS.fullmatch(name) else None
-
-
-def _is_whole(numbers: pl.Series) -> bool:
-    return (numbers == numbers.floor()).all()
-
-
-def _counts_rows(numbers: pl.Series) -> bool:
-    """Whether the numbers count up from 0 or 1, but for a few rows that were taken out."""
-    is_dense = numbers[0] in (0, 1) and len(numbers) >= _MOST * numbers[-1]
-    return is_dense and (numbers.diff().drop_nulls() > 0).all()
-
-
 # Choosing the type.
 
 _FIGURE = "[0-9]"
 _DOUBTFUL = MISSING_NUMBER | {"none"}
+
+
+def _ignored(text: pl.Series, why: str, notes: list[str]) -> TypedColumn:
+    return TypedColumn("ignored", text, [*notes, f"{why}. To use it, set its type in `types`"])
 
 
 @dataclass(frozen=True)
@@ -177,11 +109,17 @@ class Guesser:
     day_offset: int
 
     def read(self, cells: pl.Series, asked: ColumnType | None) -> TypedColumn:
+        if (
+            asked in (None, "ignored")
+            and self.may_ignore
+            and (ids := self._repeated_ids(cells, asked))
+        ):
+            return ids
         typed = self._by_cells(cells, asked)
         if typed.type != "numeric" or asked:
             return typed
         if why := self._why_identifier(typed.cells):
-            return ignored(as_text(typed.cells), why, typed.notes)
+            return _ignored(as_text(typed.cells), why, typed.notes)
         if cells.dtype == pl.String and (twins := two_spellings(cells)):
             both = " and ".join(map(shown, twins))
             if names_a_code(self.name):
@@ -193,6 +131,24 @@ class Guesser:
             note = "its numbers may be a spreadsheet's dates. If so, set it to date in `types`"
             typed.notes.append(note)
         return typed
+
+    def _repeated_ids(self, cells: pl.Series, asked: ColumnType | None) -> TypedColumn | None:
+        if cells.dtype not in (pl.String, pl.Float64):
+            return None
+        sample = self.tidy(as_text(cells.head(SAMPLE_ROWS))).drop_nulls().unique().to_list()
+        if not may_be_id(self.name, sample):
+            return None
+        text = self.tidy(as_text(cells))
+        if not is_repeated_id(
+            self.name, sample, distinct := text.drop_nulls().n_unique(), text.count()
+        ):
+            return None
+        why = (
+            f"it is an identifier with {distinct:,} values in {text.count():,} rows, so it is "
+            "ignored, and the rows of each stay on one side when a tree is tested"
+        )
+        typed = TypedColumn("ignored", text) if asked else _ignored(text, why, [])
+        return replace(typed, repeated_id=True)
 
     def _why_identifier(self, numbers: pl.Series) -> str | None:
         return number_identifier(numbers, self.name) if self.may_ignore else None
@@ -223,7 +179,7 @@ class Guesser:
             and self.may_ignore
             and (why := text_identifier(len(distinct), text.count(), self.name))
         ):
-            return ignored(text, why, notes)
+            return _ignored(text, why, notes)
         return self.categorical(text, notes)
 
     def categorical(self, text: pl.Series, notes: list[str]) -> TypedColumn:
@@ -261,7 +217,7 @@ class Guesser:
         )
         has_numbers = attempt and attempt.typed.type == "numeric" and not asked
         if attempt and has_numbers and (why := self._why_identifier(attempt.typed.cells)):
-            return ignored(text, why, notes)  # whatever words it has among its numbers
+            return _ignored(text, why, notes)  # whatever words it has among its numbers
         typed = attempt and settle_strays(attempt, known, self.options, self.place, notes)
         if typed and (lost := text.count() - known.count()):
             typed.notes.append(

@@ -176,7 +176,8 @@ def signature_of(tree: Tree) -> dict[str, Any]:
 
 def describe_feature(feature: Feature) -> FeatureJson:
     if feature.type == "categorical":
-        return {"name": feature.name, "type": feature.type, "values": list(feature.values)}
+        found = FeatureJson(name=feature.name, type=feature.type, values=list(feature.values))
+        return {**found, "ordered": True} if feature.ordered else found
     return {"name": feature.name, "type": feature.type}
 
 
@@ -276,6 +277,7 @@ def features_of(document: Mapping[str, Any]) -> tuple[Feature, ...]:
             each["type"],
             tuple(each.get("values", ())),
             zero_one=each["name"] in zero_one,
+            ordered=each["type"] == "categorical" and each.get("ordered") is True,
         )
         for each in document["features"]
     ]

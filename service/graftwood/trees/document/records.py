@@ -30,6 +30,7 @@ class FeatureJson(TypedDict):
     name: Name
     type: Literal["numeric", "categorical", "date", "time", "duration"]
     values: NotRequired[Annotated[Names, Option("A categorical feature's values.")]]
+    ordered: NotRequired[Annotated[bool, Option("Its values are in order, and were cut in it.")]]
 
 
 class FeatureReading(TypedDict, total=False):

@@ -24,7 +24,7 @@ from graftwood.trees.editing.edits import (
 )
 from graftwood.trees.editing.nodes import EditTarget, Node, in_place_of
 from graftwood.trees.editing.regrowing import grow
-from graftwood.trees.growing.learners import LEARNERS
+from graftwood.trees.growing.learners import survey_splits
 from graftwood.trees.growing.split_candidates import SplitCandidate
 from graftwood.trees.kernels.constants import SUBSET, THRESHOLD, VALUE
 from graftwood.trees.options.recipe import Growth, parse_growth
@@ -160,7 +160,7 @@ def _best_test(target: EditTarget, position: int) -> GivenTest:
     """Find the learner's test of a feature or, if its options allow none, the best there is."""
     feature, growth = target.tree.features[position], target.recipe.growth
     has_value_tests = growth.algorithm in ("c45", "id3") and not growth.subsets
-    if feature.type == "categorical" and has_value_tests:
+    if feature.type == "categorical" and has_value_tests and not feature.ordered:
         if len(values := _present(feature, target.cases.cells[position])) > 1:
             return {"groups": [[value] for value in values]}
     elif candidate := _candidate(target, position, growth) or _candidate(target, position, LENIENT):
@@ -185,7 +185,7 @@ def _candidate(target: EditTarget, position: int, growth: Growth) -> SplitCandid
         replace(each, features=(feature,), cells=each.cells[[position]])
         for each in (target.cases, target.table)
     )
-    survey = LEARNERS[growth.algorithm].survey(cases, table, replace(growth, monotonic=rule))
+    survey = survey_splits(cases, table, replace(growth, monotonic=rule))
     for candidate in survey.candidates:
         if (candidate.threshold, candidate.groups, candidate.missing_child) != (None, None, None):
             return candidate

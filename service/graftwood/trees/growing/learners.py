@@ -13,6 +13,7 @@ import numpy as np
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.growing import greedy
 from graftwood.trees.growing.compact import grow as compact_grow
+from graftwood.trees.growing.ordered import as_groups, as_ranks, survey_as_groups
 from graftwood.trees.growing.split_candidates import SplitSurvey
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Growth, Recipe
@@ -51,7 +52,14 @@ LEARNERS: dict[str, Learner] = {
 
 def grow_trees(table: Table, recipe: Recipe, target: Target, monitor: Monitor) -> list[Tree]:
     """Grow with the learner that the recipe names. Class weights shape a tree, not its sums."""
-    return LEARNERS[recipe.growth.algorithm].grow(table, recipe, target, monitor)
+    trees = LEARNERS[recipe.growth.algorithm].grow(as_ranks(table), recipe, target, monitor)
+    return [as_groups(tree, table.features) for tree in trees]
+
+
+def survey_splits(cases: Table, table: Table, growth: Growth) -> SplitSurvey:
+    """Each feature's best test of these cases, by the learner that `growth` names."""
+    survey = LEARNERS[growth.algorithm].survey(as_ranks(cases), as_ranks(table), growth)
+    return survey_as_groups(survey, table.features)
 
 
 def largest_within(trees: Sequence[Tree], max_leaves: int | None) -> Tree:

@@ -1,7 +1,7 @@
 """Explaining a split: each feature's best test at a node, and the target along it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, TypedDict
+from typing import Annotated, TypedDict
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from graftwood.trees.options.recipe import Growth, Recipe
 from graftwood.trees.table import Feature, Floats, Ints, Table
 from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree
-
-if TYPE_CHECKING:
-    from graftwood.trees.growing.learners import Learner
 
 OUTCOMES = {
     "won": "The best test won.",
@@ -66,8 +63,7 @@ def explain_split(tree: Tree, node: int, table: Table, recipe: Recipe) -> SplitE
         detail = f"The tree has no node {node}; its nodes are 0 to {len(tree) - 1}."
         raise NotFoundError("node_not_found", detail)
     growth, cases = recipe.growth, cases_at(tree, node, table)
-    learner = _learner(growth)
-    survey = learner.survey(cases, table.weighted(tree.target), growth)
+    survey = _survey(cases, table.weighted(tree.target), growth)
     target, sums, outcome = tree.target, cases.sums()[None], _outcome(tree, node, growth, survey)
     weight = float(target.weight(sums)[0])
     return {
@@ -86,10 +82,10 @@ def explain_split(tree: Tree, node: int, table: Table, recipe: Recipe) -> SplitE
     }
 
 
-def _learner(growth: Growth) -> "Learner":
-    from graftwood.trees.growing.learners import LEARNERS  # late, since it loads the kernels
+def _survey(cases: Table, table: Table, growth: Growth) -> SplitSurvey:
+    from graftwood.trees.growing.learners import survey_splits  # late, since it loads the kernels
 
-    return LEARNERS[growth.algorithm]
+    return survey_splits(cases, table, growth)
 
 
 def _outcome(tree: Tree, node: int, growth: Growth, survey: SplitSurvey) -> str:
@@ -97,7 +93,9 @@ def _outcome(tree: Tree, node: int, growth: Growth, survey: SplitSurvey) -> str:
         return "edited"
     if survey.unsplittable:
         return survey.unsplittable
-    searches = _learner(growth).searches
+    from graftwood.trees.growing.learners import LEARNERS
+
+    searches = LEARNERS[growth.algorithm].searches
     if not tree.is_leaf[node]:
         is_best = survey.best and survey.best.feature == tree.features[tree.feature[node]].name
         if tree.edited and not (is_best or searches or tree.grafted[node]):
@@ -132,7 +130,7 @@ def rank_tests(cases: Table, table: Table, growth: Growth) -> list[SplitCandidat
 
     Both tables have any class weights multiplied in. Features with no test come last.
     """
-    survey = _learner(growth).survey(cases, table, growth)
+    survey = _survey(cases, table, growth)
     candidates = survey.candidates or [
         SplitCandidate(feature.name, known=0.0) for feature in cases.features
     ]

@@ -91,7 +91,7 @@ class DatasetJson(TypedDict):
     id: str
     name: str
     rows: int
-    columns: list[stored.ColumnJson]
+    columns: Annotated[list[stored.ColumnJson], Option(source=stored.columns_of)]
     warnings: list[str]
     reading: Annotated[
         ReadOptions,

@@ -120,6 +120,13 @@ def duration_units(content: bytes) -> dict[int, Unit]:
     }
 
 
+def ordered_columns(content: bytes) -> list[int]:
+    """The positions of the dictionaries whose order has a meaning, in a schema's message."""
+    message, _ = next(_stream(content))
+    fields = enumerate(message.table(2).tables(1))
+    return [at for at, field in fields if field.place(4) and field.table(4).number(2, "B")]
+
+
 def _unpacked_size(batch: _Table, body: int, body_size: int) -> int:
     buffers = batch.words(2, 2)
     spans = list(zip(buffers[::2], buffers[1::2], strict=True))

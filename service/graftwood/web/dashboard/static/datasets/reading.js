@@ -5,10 +5,20 @@ export const reading = document.getElementById("reading");
 const allTokens = document.getElementById("all-tokens"), name = reading.querySelector("[name=name]");
 let last; // the latest reading, so that the same changes never make two datasets
 
+// An ordered column's list of values, once it is edited, is sent in place of its type.
+function gatherOrder(box) {
+  const [type, list] = box.closest("td").querySelectorAll("[name=types]");
+  const values = box.value.split("\n").map((each) => each.trim()).filter(Boolean);
+  box.parentElement.hidden = type.value !== "ordered";
+  const isEdited = !box.parentElement.hidden && box.value !== box.defaultValue;
+  list.value = isEdited ? JSON.stringify(values.length ? values : "ordered") : "";
+}
+
 function gather() {
   const kept = [...reading.querySelectorAll("#tokens :checked")].map((box) => box.value);
   const more = document.getElementById("more-tokens").value.split(",").map((each) => each.trim()).filter(Boolean);
   allTokens.value = JSON.stringify([...new Set([...kept, ...more])]);
+  reading.querySelectorAll("[data-order]").forEach(gatherOrder);
   name.value = `${name.dataset.stem} (${name.dataset.number})`;
 }
 
@@ -31,7 +41,9 @@ export async function readAgain(button) {
   return dataset.id;
 }
 
-export const typeOf = (column) => [...reading.querySelectorAll("[name=types]")].find((each) => each.dataset.key === column).value;
+const chosenType = (column) => [...reading.querySelectorAll("[name=types]")].find((each) => each.dataset.key === column).value;
+export const isOrdered = (column) => chosenType(column) === "ordered";
+export const typeOf = (column) => (isOrdered(column) ? "categorical" : chosenType(column));
 
 allTokens.dataset.was = JSON.stringify([...new Set(JSON.parse(allTokens.dataset.was))]); // as this script spells it
 reading.addEventListener("change", gather);
