@@ -69,6 +69,13 @@ def test_scaling_the_weights_does_not_narrow_the_interval():
     assert intervals[0] == pytest.approx(intervals[1])
 
 
+def test_a_customers_repeated_rows_do_not_narrow_the_interval():
+    once, customers = random_answers(0, 2, weighted=False), np.repeat(np.arange(300), 6)
+    repeated = replace(once.take(customers), group_ids=customers)
+    intervals = [overall_figures(each)["accuracy_interval"] for each in (once, repeated)]
+    assert intervals[0] == pytest.approx(intervals[1])
+
+
 def test_a_long_curve_is_thinned_and_keeps_its_shape():
     rng = np.random.default_rng(0)
     scores = rng.random(5_000)

@@ -71,8 +71,8 @@ def answers(rows):
     }
 
 
-def interval(graded, units):
-    found = yardsticks._compare(graded, units, 0, Monitor())
+def interval(graded):
+    found = yardsticks._compare(graded, 0, Monitor())
     return found["boosting"]["differences"]["error_rate"]["interval"]
 
 
@@ -80,13 +80,13 @@ def test_on_few_rows_the_interval_is_that_of_a_paired_t_test():
     graded = answers(40)
     wrong = [1.0 * (graded[name].answered != graded[name].actual) for name in ("boosting", "tree")]
     wanted = ttest_rel(*wrong).confidence_interval()
-    assert interval(graded, np.arange(40)) == pytest.approx(list(wanted))
+    assert interval(graded) == pytest.approx(list(wanted))
 
 
 def test_a_customers_repeated_rows_do_not_narrow_the_interval():
     graded, units = answers(200), np.repeat(np.arange(200), 9)
-    repeated = {name: each.take(units) for name, each in graded.items()}
-    assert interval(repeated, units) == pytest.approx(interval(graded, np.arange(200)))
+    repeated = {name: replace(each.take(units), group_ids=units) for name, each in graded.items()}
+    assert interval(repeated) == pytest.approx(interval(graded))
 
 
 def test_one_test_row_gives_no_interval_and_a_new_class_is_an_error():

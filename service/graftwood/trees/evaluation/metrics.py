@@ -35,6 +35,7 @@ class GradedCases:
     """A tree's answers beside the truth, from which every metric is computed.
 
     actual: each case's `y`. answered: int32 (cases,), its label. values: float64 (cases, values).
+    group_ids: as a table has them.
     """
 
     target: Target
@@ -42,13 +43,37 @@ class GradedCases:
     answered: Ints
     values: Floats
     weights: Floats
+    group_ids: Ints | None = None
 
     def mean(self, each: Floats | Flags) -> float:
         return float((each * self.weights).sum() / self.weights.sum())
 
     def take(self, cases: Flags | Ints) -> "GradedCases":
-        actual, answered = self.actual[cases], self.answered[cases]
-        return GradedCases(self.target, actual, answered, self.values[cases], self.weights[cases])
+        return GradedCases(
+            self.target,
+            self.actual[cases],
+            self.answered[cases],
+            self.values[cases],
+            self.weights[cases],
+            None if self.group_ids is None else self.group_ids[cases],
+        )
+
+    def groups(self) -> Ints:
+        """Number from 0 what is independent of the rest: each group, or else each case."""
+        if self.group_ids is None:
+            return np.arange(len(self.actual))
+        return np.unique(self.group_ids, return_inverse=True)[1]
+
+    def effective_rows(self, each: Floats) -> float:
+        """How many independent rows would give the mean of `each` as surely as these cases do."""
+        shares = self.weights / self.weights.sum()
+        rows = 1 / float(np.square(shares).sum())  # Kish: uneven weights carry less than even ones
+        if self.group_ids is None:
+            return rows
+        group, off = self.groups(), each - self.mean(each)
+        groups = 1 / float(np.square(np.bincount(group, shares)).sum())
+        variance = float(np.square(np.bincount(group, shares * off)).sum())
+        return float(np.clip(self.mean(off**2) / variance, groups, rows)) if variance else groups
 
 
 @dataclass(frozen=True)
@@ -119,7 +144,7 @@ class Evaluator(ABC):
         """Put a tree's answers beside a table's truth. It predicts them unless they are given."""
         found = predictions or Predictor(tree).predict(test.cells)
         weights = test.case_weights()
-        return GradedCases(tree.target, test.y, found.labels, found.values, weights)
+        return GradedCases(tree.target, test.y, found.labels, found.values, weights, test.group_ids)
 
     def differs(self, one: GradedCases, other: GradedCases) -> Flags:
         """For each case, whether two models answer it otherwise."""

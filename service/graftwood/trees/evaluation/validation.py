@@ -85,7 +85,9 @@ class _PooledAnswers:
         if not hasattr(self, "graded"):
             answered = np.empty(len(table), np.int32)
             values = np.empty((len(table), part.values.shape[1]))
-            self.graded = GradedCases(part.target, table.y, answered, values, table.case_weights())
+            self.graded = GradedCases(
+                part.target, table.y, answered, values, table.case_weights(), table.group_ids
+            )
         # Balanced class weights give each fold costs of its own. A report goes by the last.
         self.graded = replace(self.graded, target=part.target)
         self.graded.answered[held], self.graded.values[held] = part.answered, part.values

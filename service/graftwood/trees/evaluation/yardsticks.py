@@ -15,7 +15,7 @@ from graftwood.trees.evaluation.metrics import LEVEL, GradedCases, Metric, evalu
 from graftwood.trees.evaluation.report import Difference, Yardsticks
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.predictor import Predictor
-from graftwood.trees.table import Floats, Ints, Table
+from graftwood.trees.table import Floats, Table
 from graftwood.trees.tree import Tree
 
 YARDSTICKS = ("additive", "boosting")
@@ -29,7 +29,7 @@ Graded = Mapping[str, GradedCases]
 def on_test(tree: Tree, training: Table, test: Table, seed: int, monitor: Monitor) -> Yardsticks:
     """Fit the yardsticks to the tree's training cases, and measure all three on others."""
     graded = _grade(tree, training, test, seed, monitor.part(0, 0.8))
-    return _compare(graded, test.groups().of_case, seed, monitor.part(0.8, 1))
+    return _compare(graded, seed, monitor.part(0.8, 1))
 
 
 def on_folds(
@@ -42,8 +42,7 @@ def on_folds(
         part = monitor.part(0, 0.9).part(fold / folds, (fold + 1) / folds)
         parts.append(_grade(learn(rest, part.part(0, 0.5)), rest, held, seed, part.part(0.5, 1)))
     pooled = {name: _joined([part[name] for part in parts]) for name in parts[0]}
-    units = table.groups().of_case[np.argsort(fold_of, kind="stable")]
-    return _compare(pooled, units, seed, monitor.part(0.9, 1))
+    return _compare(pooled, seed, monitor.part(0.9, 1))
 
 
 def _grade(tree: Tree, training: Table, test: Table, seed: int, monitor: Monitor) -> Graded:
@@ -59,18 +58,18 @@ def _grade(tree: Tree, training: Table, test: Table, seed: int, monitor: Monitor
 
 
 def _joined(parts: Sequence[GradedCases]) -> GradedCases:
-    columns = ("actual", "answered", "values", "weights")
+    columns = [name for name, each in vars(parts[0]).items() if isinstance(each, np.ndarray)]
     joined: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in columns
     }
     return replace(parts[-1], **joined)
 
 
-def _compare(graded: Graded, units: Ints, seed: int, monitor: Monitor) -> Yardsticks:
+def _compare(graded: Graded, seed: int, monitor: Monitor) -> Yardsticks:
     """Each model's metrics, and how far each yardstick's lie from the tree's."""
     metrics = list(evaluator_for(graded["tree"].target.task).metrics.values())
     figures = {name: measure(each, metrics) for name, each in graded.items()}
-    left_out = _jackknife(graded, metrics, units, seed, monitor)
+    left_out = _jackknife(graded, metrics, seed, monitor)
     found: dict[str, object] = {"tree": figures["tree"]}
     for name in YARDSTICKS:
         differences = {}
@@ -83,9 +82,10 @@ def _compare(graded: Graded, units: Ints, seed: int, monitor: Monitor) -> Yardst
 
 
 def _jackknife(
-    graded: Graded, metrics: Sequence[Metric], units: Ints, seed: int, monitor: Monitor
+    graded: Graded, metrics: Sequence[Metric], seed: int, monitor: Monitor
 ) -> dict[str, Floats]:
     """Each model's metrics without each block: float64 (blocks, metrics), NaN where undefined."""
+    units = graded["tree"].groups()
     count = int(units.max()) + 1
     blocks = min(count, BLOCKS) if count > 1 else 0
     block_of = np.random.default_rng(seed).permutation(count)[units] % BLOCKS

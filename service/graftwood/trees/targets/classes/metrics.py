@@ -249,8 +249,7 @@ def overall_figures(graded: GradedCases) -> Figures:
     total = float(confusion.sum())
     per_class = [_of_class(graded, confusion, label) for label in range(len(confusion))]
     areas = [each["auc"] for each in per_class if each["auc"] is not None]
-    # Kish's effective sample size: uneven weights carry less information than even ones.
-    effective = 1 / float(np.square(weights / total).sum())
+    effective = graded.effective_rows(np.not_equal(graded.actual, graded.answered).astype(float))
     return {
         "errors": float(weights[graded.actual != graded.answered].sum()),
         "error_rate": error,
