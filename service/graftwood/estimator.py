@@ -64,6 +64,8 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         """Unpickle. Options added since the pickle was written take their defaults."""
         if "_predictor" in state:  # pickled by release 0.1.0 or 0.2.0
             state = upgrade_state(state)
+        if state.get("algorithm") == "compact":
+            state = {"guided": False} | state  # so that fitting it again gives the same tree
         parameters = inspect.signature(type(self)).parameters.values()
         state = {p.name: p.default for p in parameters if p.default is not p.empty} | state
         if document := state.pop("tree_document", None):
@@ -186,6 +188,7 @@ class TreeClassifier(_Classifier):
         seed: int = 0,
         max_leaves: int | None = None,
         objective: str = "log_loss",
+        guided: bool | None = None,
         min_rows: int = 10,
         round: bool = False,
         monotonic: Mapping[str, Any] | None = None,
@@ -211,6 +214,7 @@ class TreeClassifier(_Classifier):
         self.seed = seed
         self.max_leaves = max_leaves
         self.objective = objective
+        self.guided = guided
         self.min_rows = min_rows
         self.round = round
         self.monotonic = monotonic

@@ -114,7 +114,8 @@ def compile_pruning() -> None:
 
 def compile_compact() -> None:
     """Compile the compact learner, which need not wait for the growing kernels."""
-    growth = {"algorithm": "compact", "min_rows": 1}
+    # Guidance uses the same kernels, and its OpenMP would hang in a worker that forks later.
+    growth = {"algorithm": "compact", "min_rows": 1, "guided": False}
     training.grow_for(_table(), parse_recipe({"growth": growth}))
 
 

@@ -4,8 +4,8 @@ Nothing in a version changes but its note.
 """
 
 import zlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import orjson
@@ -19,12 +19,20 @@ from graftwood.registry.models import bump_revision, ensure_model, get_model, lo
 from graftwood.registry.names import new_id
 from graftwood.registry.records import Model, Version, VersionPart
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
-from graftwood.trees.document.format import read_head, read_pieces, signature_of, write_pieces
+from graftwood.trees.document.format import (
+    from_document,
+    read_head,
+    read_pieces,
+    signature_of,
+    to_document,
+    write_pieces,
+)
 from graftwood.trees.tree import Tree
 
 # The two tree documents, the pruning record, the features and classes, and the rows grown on.
 # Only the validation is added later, and may be absent or replaced.
-Part = Literal["grown", "pruned", "pruning", "signature", "rows", "validation"]
+# A guided version has `sizes`, the nodes of its best tree of each size.
+Part = Literal["grown", "pruned", "pruning", "signature", "rows", "sizes", "validation"]
 MAX_NUMBER = 2**31 - 1
 PIECE_BYTES = 2**16
 
@@ -59,6 +67,17 @@ def pack_parts(
         "signature": pack(signature_of(pruned)),
         "rows": pack(rows),
     }
+
+
+def pack_sizes(trees: Sequence[Tree]) -> bytes:
+    return pack([to_document(tree)["nodes"] for tree in trees])
+
+
+def read_sizes(session: Session, version_id: str, grown: Tree) -> list[Tree]:
+    """A guided version's tree of each size, with the features and the target of its `grown` one."""
+    head, sizes = to_document(grown), orjson.loads(read_json(session, version_id, "sizes"))
+    trees = (from_document(head | {"nodes": nodes}) for nodes in sizes)
+    return [replace(tree, features=grown.features, target=grown.target) for tree in trees]
 
 
 def _pack_tree(tree: Tree) -> bytes:

@@ -30,9 +30,9 @@ MOST_CASES = 100_000
 """A larger table is sampled, which bounds the time and the memory."""
 MOST_TREES = 1_000
 MOST_BINS = 254
-RATE = None
-MEMBERS = None
-FEW_VALUES, RATE_FOLDS, PRIOR_ROWS, MOST_RATES = 4, 10, 20, 4
+FEW_VALUES = 4
+RATE_FOLDS, PRIOR_ROWS, MOST_RATES = 10, 20, 4
+"""A value's rates are of the heaviest classes, among its rows and `PRIOR_ROWS` average ones."""
 
 
 class Column(NamedTuple):
@@ -67,13 +67,11 @@ class Booster:
     """The mean of a few boosters, each of which held out another fold.
 
     prior: the values of the whole table, which it answers if it learned nothing.
-    is_confirmed: whether it did better than `prior` on held-out rows.
     """
 
     columns: tuple[Column, ...]
     members: tuple[Member, ...]
     prior: Floats
-    is_confirmed: bool = False
 
     @property
     def rounds(self) -> int:
@@ -110,7 +108,20 @@ def fit_booster(
     table: Table, seed: int = 0, monitor: Monitor | None = None, additive: bool = False
 ) -> Booster:
     """Fit a booster to the cases, by their weights. If `additive`, no two features interact."""
-    cases, rows = _distinct_cases(table), table.row_count()
+    return _kept_or_fitted(_distinct_cases(table), table.row_count(), seed, monitor, additive)
+
+
+def smoothed(table: Table, seed: int, monitor: Monitor) -> Floats | None:
+    """A booster's values for the table's own cases, if held-out ones show that it has learned."""
+    if (cases := _distinct_cases(table)).group_count() < FEWEST_GROUPS:
+        return None
+    booster = _kept_or_fitted(cases, table.row_count(), seed, monitor, additive=False)
+    return booster.predict(table.cells) if booster.rounds else None
+
+
+def _kept_or_fitted(
+    cases: Table, rows: int, seed: int, monitor: Monitor | None, additive: bool
+) -> Booster:
     key = _digest(cases), cases.features, cases.target, rows, seed, additive
     with _recent_lock:
         booster = _recent.get(key)
@@ -123,18 +134,8 @@ def fit_booster(
 
 
 def _digest(cases: Table) -> bytes:
-    parts = case_hashes(cases), cases.case_weights(), np.asarray(getattr(cases, "group_ids", ()))
+    parts = case_hashes(cases), cases.case_weights(), np.asarray(cases.group_ids)
     return hashlib.sha256(b"".join(part.tobytes() for part in parts)).digest()
-
-
-@dataclass(frozen=True, eq=False)
-class _Grouped(Table):  # until a Table has groups
-    group_ids: Any = None
-
-    def folds(self, count: int, seed: int) -> Ints:
-        return super().folds(count, seed)[  # type: ignore[no-any-return]np.unique(self.group_ids, return_index=True)[1]][
-            self.group_ids
-        ]
 
 
 def _distinct_cases(table: Table) -> Table:
@@ -143,8 +144,9 @@ def _distinct_cases(table: Table) -> Table:
     Rows with equal features form a group, unless there are groups already, so that no held-out row
     has a copy among the others.
     """
-    cell_hashes = case_hashes(replace(table, y=np.zeros(len(table), np.int32)))
-    groups = cell_hashes
+    groups = table.group_ids
+    if groups is None:
+        groups = case_hashes(replace(table, y=np.zeros(len(table), np.int32))).view(np.int64)
     hashes, weights = case_hashes(table), table.case_weights()
     order = np.lexsort((weights, groups, hashes))
     differs = (np.diff(hashes[order]) != 0) | (np.diff(groups[order]) != 0)
@@ -153,16 +155,7 @@ def _distinct_cases(table: Table) -> Table:
     if len(cases) > MOST_CASES:
         kept, factors = _sample(table.target.strata(table.y[cases]))
         cases, weights = cases[kept], (weights * factors)[kept]
-    group_ids = np.unique(groups[cases], return_inverse=True)[1]
-    return _Grouped(
-        table.features,
-        table.cells[:, cases],
-        table.target,
-        table.y[cases],
-        weights,
-        False,
-        group_ids,
-    )
+    return replace(table.take(cases), weights=weights, group_ids=groups[cases])
 
 
 def _sample(strata: Ints) -> tuple[Flags, Floats]:
@@ -184,7 +177,7 @@ def _fit(cases: Table, rows: int, seed: int, monitor: Monitor, additive: bool) -
     codes, per_round = np.column_stack(by_input), _trees_a_round(cases)
     del by_input
     settings = {
-        "learning_rate": RATE or _learning_rate(len(cases), per_round),
+        "learning_rate": _learning_rate(len(cases), per_round),
         "max_iter": max(MOST_TREES // per_round, 1),
         "max_depth": DEPTH,
         "min_samples_leaf": max(round(LEAF_ROWS * len(cases) / rows), 1),
@@ -195,9 +188,9 @@ def _fit(cases: Table, rows: int, seed: int, monitor: Monitor, additive: bool) -
         "tol": 1e-4,
         "random_state": 0,
     }
-    is_checked = len(np.unique(getattr(cases, "group_ids", ()))) >= FEWEST_GROUPS
+    is_checked = cases.group_count() >= FEWEST_GROUPS
     folds = cases.folds(FOLDS, seed) if is_checked else np.full(len(cases), -1)
-    count = (MEMBERS or _member_count(len(cases), per_round)) if is_checked else 1
+    count = _member_count(len(cases), per_round) if is_checked else 1
     members = tuple(
         _fit_member(
             codes, cases.y, weights, folds == fold, settings,
@@ -205,7 +198,7 @@ def _fit(cases: Table, rows: int, seed: int, monitor: Monitor, additive: bool) -
         )
         for fold in range(count)
     )  # fmt: skip
-    return Booster(columns, members, prior, is_checked and any(each.rounds for each in members))
+    return Booster(columns, members, prior)
 
 
 def _trees_a_round(cases: Table) -> int:
@@ -233,10 +226,12 @@ def _fit_member(
             monitor.report(len(scores) / (len(scores) + 50))
             return bool(super()._should_stop(scores))
 
-    rest, known = ~held, np.unique(y[~held])
+    rest, known = np.flatnonzero(~held), np.unique(y[~held])
     held = held & np.isin(y, known)
     if len(known) < 2:
         return Member(None, 0)
+    if 2 * len(known) > len(rest):  # scikit-learn would warn that these hardly look like classes
+        rest, weights = np.repeat(rest, 2), weights / 2
     fitting = codes[rest]
     fitting[:, np.isnan(fitting).all(axis=0)] = 0.0  # scikit-learn cannot bin an empty column
     model = Watched(**settings, early_stopping=True, validation_fraction=None)
@@ -253,7 +248,7 @@ def _inputs(cases: Table, seed: int) -> Iterator[tuple[Column, Floats]]:
     """Each of the booster's inputs, with the cases' own codes for it."""
     folds = cases.folds(RATE_FOLDS, seed + 1)
     for index, (feature, cells) in enumerate(zip(cases.features, cases.cells, strict=True)):
-        if feature.type != "categorical" or getattr(feature, "ordered", False):
+        if feature.type != "categorical" or feature.ordered:
             yield (column := Column(index, _cuts(cells))), column.encode(cells)
         elif len(np.unique(cells[cells >= 0])) <= FEW_VALUES:
             yield (column := Column(index)), column.encode(cells)

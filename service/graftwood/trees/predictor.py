@@ -174,7 +174,7 @@ class Predictor:
         if len(blends := np.flatnonzero(answers.nodes < 0)):
             votes = answers.values[blends]
             if tree.votes is not tree.values:
-                voting = self.routes._replace(probabilities=tree.votes)
+                voting = self.routes._replace(answers=tree.votes)
                 votes = self._run_kernel(voting, cells.take(blends, 1), missing).values
             answers.labels[blends] = tree.target.choose(votes)
         return answers
@@ -266,6 +266,6 @@ def lay_routes(tree: Tree) -> Routes:
         share=share,
         common=common,
         label=tree.label,
-        probabilities=tree.values,
+        answers=tree.values,
         routed=np.bincount(tree.parent[tree.takes_missing], minlength=size) > 0,
     )

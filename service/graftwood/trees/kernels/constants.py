@@ -20,3 +20,5 @@ REASONS = ("unseen_value", "no_branch", "missing_value")
 
 BLEND, STOP, MOST_COMMON = range(3)
 MISSING_RULES = ("blend", "stop", "most_common")
+
+LOG_LOSS, SQUARED_ERROR, POISSON = range(3)

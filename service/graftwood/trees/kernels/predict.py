@@ -105,7 +105,7 @@ def predict_rows(
     pending: Array,
     shares: Array,
     labels: Array,
-    probabilities: Array,
+    values: Array,
     nodes: Array,
     fallback_nodes: Array,
     reasons: Array,
@@ -121,11 +121,11 @@ def predict_rows(
         node = nodes[row] & POSITIVE
         if routes.feature[node] < 0:
             labels[row] = routes.label[node]
-            for label in range(probabilities.shape[1]):
-                probabilities[row, label] = routes.probabilities[node, label]
+            for place in range(values.shape[1]):
+                values[row, place] = routes.answers[node, place]
             continue
-        for label in range(probabilities.shape[1]):
-            probabilities[row, label] = 0.0
+        for place in range(values.shape[1]):
+            values[row, place] = 0.0
         pending[0], shares[0] = node, 1.0
         size, deciders, fallback_share = 1, 0, -1.0
         while size:
@@ -147,7 +147,7 @@ def predict_rows(
                     known = NO_BRANCH if cell >= 0 else UNSEEN_VALUE
                     reasons[row] = MISSING_VALUE if cell != cell else known
                     fallback_nodes[row], fallback_share = node, share
-            for label in range(probabilities.shape[1]):
-                probabilities[row, label] += share * routes.probabilities[node, label]
+            for place in range(values.shape[1]):
+                values[row, place] += share * routes.answers[node, place]
             nodes[row], labels[row] = -1 if deciders else node, routes.label[node]
             deciders += 1

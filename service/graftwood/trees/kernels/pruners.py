@@ -148,7 +148,7 @@ def count_errors(routes: Routes, cases: HeldOutCases, trail: Trail, totals: Arra
 def mix(routes: Routes, trail: Trail, place: int, sign: float, blend: Array) -> None:
     """Add a node's part of the answer to `blend`, or with a `sign` of -1 take it out."""
     for label in range(len(blend)):
-        blend[label] += sign * trail.shares[place] * routes.probabilities[trail.nodes[place], label]
+        blend[label] += sign * trail.shares[place] * routes.answers[trail.nodes[place], label]
 
 
 @inline

@@ -23,5 +23,5 @@ class Routes(NamedTuple):
     share: Array  # float64; the node's part of its parent's weight
     common: Array  # int32; the child that `missing: most_common` follows
     label: Array  # int32
-    probabilities: Array  # float64 (nodes, classes)
+    answers: Array  # float64 (nodes, values); the tree's `values`
     routed: Array = None  # type: ignore[assignment]  # bool; a missing value must go to `common`

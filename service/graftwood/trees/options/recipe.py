@@ -184,6 +184,14 @@ class Growth:
             owners=COMPACT,
         ),
     ] = "log_loss"
+    guided: Annotated[
+        bool,
+        MethodOption(
+            "Search on labels that a booster has smoothed, which fits less noise.",
+            owners=COMPACT,
+            default_for={"compact": True},
+        ),
+    ] = False
     min_rows: Annotated[
         Count,
         MethodOption(

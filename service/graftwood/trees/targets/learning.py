@@ -20,14 +20,19 @@ if TYPE_CHECKING:
 class Objective(ABC):
     """The measure that the compact learner minimises. It takes true sums, in an array's last axis.
 
+    kernel_loss: the kernels' number for its `loss`.
     scale: float64 (sums,), what each sum is multiplied by in the loss.
     noise: about the loss that the best of a node's tests saves by chance alone.
     price: what a further leaf must save in cost.
+    curve: with two classes, a further loss for each unit of weight, at evenly spaced shares of the
+        second from 0 to 1. It is usually empty.
     """
 
+    kernel_loss: ClassVar[int]
     scale: Floats
     noise: float
     price: float
+    curve: Floats
 
     @abstractmethod
     def loss(self, sums: Floats) -> Floats:
@@ -36,6 +41,10 @@ class Objective(ABC):
     def cost(self, sums: Floats) -> Floats:
         """What chooses among whole trees."""
         return self.loss(sums)
+
+    @abstractmethod
+    def for_guide(self) -> Objective:
+        """The objective for a guide's sums, in which there is far less noise."""
 
     def extra_noise(self, sums: Floats) -> float:
         """What tests at nodes with these rows of sums save by chance, in all, beyond `noise`."""
@@ -63,6 +72,10 @@ class Learning(ABC):
     @abstractmethod
     def objective(self, name: str, decision: object, bins: Bins) -> Objective:
         """The compact learner's objective, for a request's `growth.objective` and `decision`."""
+
+    @abstractmethod
+    def guide(self, table: Table, boosted: Floats) -> Floats:
+        """What each case adds to a guide's sums for a weight of 1, from a booster's values."""
 
     @abstractmethod
     def held_out_losses(

@@ -51,7 +51,11 @@ def _grown(backend: Backend, version: Version, labelled: LabelledRows) -> traini
         rows = versions.read_seen_rows(session, version.id)
     recipe = parse_recipe(version.options)
     grown_on = cases.cases_grown_on(labelled, rows, version)
-    return training.GrownTree.from_stored(tree, labelled.table, recipe, grown_on)
+    grown = training.GrownTree.from_stored(tree, labelled.table, recipe, grown_on)
+    if recipe.growth.guided:
+        with backend.database.transaction() as session:
+            grown.cache["sizes"] = versions.read_sizes(session, version.id, grown.tree)
+    return grown
 
 
 def make_draft(
@@ -71,6 +75,8 @@ def make_draft(
     )
     unpruned = _grown_part(backend, learned, parent if learned.source is grown else None)
     parts = versions.pack_parts(unpruned, learned.pruned, learned.pruning_record(), rows)
+    if learned.source.recipe.growth.guided:  # a booster is slow, and varies with scikit-learn
+        parts["sizes"] = versions.pack_sizes(learned.source.sizes(monitor))
     number = parent.number if parent else None
     return versions.Draft(dataset, options, metrics, warnings, parts, number)
 

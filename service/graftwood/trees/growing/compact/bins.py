@@ -20,47 +20,89 @@ MOST_COUNTS = 2**24
 class Bins(NamedTuple):
     """A binned table. A feature's bins begin at its entry in `starts`; its last is for missing.
 
-    codes: uint16 (rows, features). cuts: by feature, the largest number in each bin but the last
-    two; empty for a category, whose bins are its values. `target` says what each row of `y` adds to
-    the sums, and the search knows the rows by nothing else.
+    codes: uint16 (rows, features).
+    cuts: by feature, the largest number in each bin but the last two. It is empty for a category.
+    bin_of: by feature, the bin of each of a category's values. Pooled values have the same one.
+    target: it says what each row of `y` adds to the true sums.
+    guide: float64 (rows, sums), what each row adds to the sums that the search fits in place of the
+        true ones. With no guide it has no columns.
     """
 
     codes: NDArray[np.uint16]
     starts: Ints
     cuts: list[Floats]
+    bin_of: list[Ints]
     target: Target
     y: Actuals
     weights: Floats
     weights_are_rows: bool
+    guide: Floats
+
+    @property
+    def is_guided(self) -> bool:
+        return bool(self.guide.shape[1])
 
     def totals(self, rows: Ints, groups: Ints, size: int) -> Floats:
-        """Add up these rows by group. float64 (size, sums + 1): the sums, then the row count."""
+        """Add up these rows by group: the true sums, any guide's, and last the row count."""
         weights = self.weights[rows]
+        true = self.target.group_sums(self.y[rows], weights, groups, size)
+        guided = (np.bincount(groups, column[rows], size) for column in self.guide.T)
         counts = np.bincount(groups, weights if self.weights_are_rows else None, size)
-        return np.column_stack(
-            [self.target.group_sums(self.y[rows], weights, groups, size), counts]
-        )
+        return np.column_stack([true, *guided, counts])
+
+    def true_sums(self, totals: Floats) -> Floats:
+        return totals[..., : self.target.sum_count]
+
+    def fitted_sums(self, totals: Floats) -> Floats:
+        """The sums that the search fits: the guide's if there is one."""
+        return totals[..., self.guide.shape[1] : -1]
 
 
-def bin_table(table: Table, monitor: Monitor) -> Bins:
-    """Bin every feature, or refuse a table that is too large for the search."""
-    codes, cuts, sizes = np.empty(table.cells.shape[::-1], np.uint16), [], []
+def bin_table(
+    table: Table, monitor: Monitor, guide: Floats | None = None, least_rows: int = 0
+) -> Bins:
+    """Bin every feature, or refuse a table that is too large for the search.
+
+    `guide` has what each row would add to the sums with a weight of 1, and is used up. A category's
+    values that have fewer than `least_rows` rows share one bin.
+    """
+    codes, cuts, bin_of, sizes = np.empty(table.cells.shape[::-1], np.uint16), [], [], []
     repeats = table.case_weights() if table.weights_are_rows else None
     for index, (feature, cells) in enumerate(zip(table.features, table.cells, strict=True)):
         monitor.report(index / len(table.features))
         if len(feature.values) > MOST_VALUES:
             detail = f"compact takes {MOST_VALUES:,} values in a category: ignore {feature.name!r}."
             raise LimitError("limit_exceeded", detail)
-        is_category = feature.type == "categorical"
-        cuts.append(np.empty(0) if is_category else _cuts(cells, repeats))
-        missing_bin = len(feature.values) if is_category else len(cuts[-1]) + 1
-        known = cells if is_category else np.searchsorted(cuts[-1], cells)
+        if feature.type == "categorical":
+            cuts.append(np.empty(0))
+            bin_of.append(_pooled(cells, repeats, len(feature.values), least_rows))
+            missing_bin = int(bin_of[-1].max(initial=-1)) + 1
+            known = np.append(bin_of[-1], 0)[np.fmax(cells, -1).astype(np.intp)]
+        else:
+            cuts.append(_cuts(cells, repeats))
+            bin_of.append(np.empty(0, np.intp))
+            missing_bin, known = len(cuts[-1]) + 1, np.searchsorted(cuts[-1], cells)
         codes[:, index] = np.where(np.isnan(cells), missing_bin, known)
         sizes.append(missing_bin + 1)
     check_counts(sum(sizes), table.target.sum_count)
-    weights = _exactly_summable(table.case_weights())
-    first_bins = starts(np.array(sizes, np.int64))
-    return Bins(codes, first_bins, cuts, table.target, table.y, weights, table.weights_are_rows)
+    # On a fine grid sums are exact, so that their order does not matter.
+    unit = 2.0 ** (np.ceil(np.log2(table.case_weights().max() * len(table))) - 52)
+    weights = np.maximum(np.rint(table.case_weights() / unit), 1.0) * unit
+    if guide is None:
+        guide = np.empty((len(table), 0))
+    guide *= (weights / unit)[:, None]
+    np.multiply(np.rint(guide, out=guide), unit, out=guide)
+    first_bins, are_rows = starts(np.array(sizes, np.int64)), table.weights_are_rows
+    return Bins(codes, first_bins, cuts, bin_of, table.target, table.y, weights, are_rows, guide)
+
+
+def _pooled(cells: Floats, repeats: Floats | None, values: int, least_rows: int) -> Ints:
+    """A bin for each value. One that no row has keeps its own, and so gets no branch."""
+    known = cells >= 0
+    weights = None if repeats is None else repeats[known]
+    rows = np.bincount(cells[known].astype(np.intp), weights, values)
+    is_rare = (rows > 0) & (rows < least_rows)
+    return np.where(is_rare, values - is_rare.sum(), np.cumsum(~is_rare) - 1)
 
 
 def check_counts(bins: int, sums: int) -> None:
@@ -88,10 +130,3 @@ def _cuts(cells: Floats, repeats: Floats | None) -> Floats:
     quantiles = np.linspace(0, reached[-1], MOST_CUTS + 2)[1:-1]
     places = np.unique(np.searchsorted(reached, quantiles).clip(max=len(values) - 2))
     return values.take(places.astype(np.intp))
-
-
-def _exactly_summable(weights: Floats) -> Floats:
-    """Round weights to a fine grid on which sums are exact, so that their order does not matter."""
-    unit = 2.0 ** (np.ceil(np.log2(weights.max() * len(weights))) - 52)
-    on_grid: Floats = np.maximum(np.rint(weights / unit), 1.0) * unit
-    return on_grid

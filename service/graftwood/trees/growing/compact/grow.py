@@ -5,9 +5,11 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from graftwood.trees.boosting import smoothed
 from graftwood.trees.conditions import ABOVE_ALL, show_threshold
 from graftwood.trees.counting import count_rows, gains
 from graftwood.trees.growing.compact.bins import Bins, bin_table
@@ -18,7 +20,8 @@ from graftwood.trees.growing.thresholds import place_thresholds
 from graftwood.trees.kernels.constants import LEAF, SUBSET, THRESHOLD
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Growth, Recipe
-from graftwood.trees.table import Feature, Floats, Table
+from graftwood.trees.table import Feature, Flags, Floats, Table
+from graftwood.trees.targets.learning import Objective
 from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree, starts
 
@@ -45,7 +48,7 @@ def assemble(plan: Plan, table: Table, bins: Bins) -> Tree:
         test.append(SUBSET if is_category else THRESHOLD)
         threshold.append(np.nan if is_category else bin_edge(plan.test, tested, bins))
         for child, side in reversed(list(zip(plan.children, plan.test.sides(), strict=True))):
-            values = np.flatnonzero(side[:-1]).tolist() if is_category else []
+            values = values_in(side, plan.test.feature, bins)
             waiting.append((child, len(parent) - 1, bool(side[-1]), values))
     size = len(parent)
     return Tree(
@@ -67,6 +70,12 @@ def assemble(plan: Plan, table: Table, bins: Bins) -> Tree:
     )
 
 
+def values_in(side: Flags, feature: int, bins: Bins) -> list[int]:
+    """The values of a category that are in the bins on one side of a test. A number has none."""
+    values: list[int] = np.flatnonzero(side[bins.bin_of[feature]]).tolist()
+    return values
+
+
 def bin_edge(test: Test, feature: Feature, bins: Bins) -> float:
     """The threshold of a test on an ordered feature."""
     if not test.parts_values:
@@ -76,53 +85,102 @@ def bin_edge(test: Test, feature: Feature, bins: Bins) -> float:
 
 BEYOND_DOUBT = 2.75
 """A test that saves this many times the objective's `noise` is hardly ever chance."""
+SUPPORT = 0.05
+"""The share of a leaf's usual price that a guided tree's last tests must save on the real rows."""
+GUIDED_NOISE = 0.05
+"""The share of the real rows' `noise` that a guided test must save, in a table rich in signal."""
+RARE_ROWS = 10
+MOST_GUIDED_SUMS = 32
+"""A booster grows a tree for each class in every round, so more classes than this go unguided."""
 
 
 def grow(table: Table, recipe: Recipe, target: Target, monitor: Monitor) -> list[Tree]:
     """Grow the best tree of each size that is worth its leaves, the smallest first."""
-    growth, bins = recipe.growth, bin_table(table, monitor.part(0, 0.1))
-    objective = target.learning.objective(growth.objective, recipe.decision, bins)
-    splitter = Splitter(bins, table, growth, objective)
+    growth, guide = recipe.growth, None
+    if growth.guided:
+        guide, monitor = _guide(table, recipe.seed, monitor.part(0, 0.6)), monitor.part(0.6, 1)
+    bins = bin_table(table, monitor.part(0, 0.1), guide, _rare_below(growth))
+    true = target.learning.objective(growth.objective, recipe.decision, bins)
+    splitter = unguided = Splitter(
+        bins._replace(guide=np.empty((len(table), 0))), table, growth, true
+    )
     search = Search(splitter, growth.max_depth)
+    if bins.is_guided:
+        splitter = Splitter(bins, table, growth, true.for_guide())
+        search = Search(splitter, growth.max_depth, partial(_is_supported, bins, true))
     plans = search.run(recipe.search_budget, monitor.part(0.1, 0.7))
     refiners: list[Refiner] = []
-    for plan in plans:
+    for plan in (each for each in plans if each.cost < math.inf):
         monitor.report(0.7 + 0.2 * len(refiners) / len(plans))
-        refiners.append(Refiner(assemble(plan, table, bins), table, splitter))
+        refiners.append(Refiner(assemble(plan, table, bins), table, splitter, true))
         refiners[-1].refine()
     trees = []
-    for refiner in _worth_their_leaves(refiners, splitter):
+    for refiner in _worth_their_leaves(refiners, splitter, unguided):
         monitor.report(0.9)
         trees.append(_counted(refiner.place(growth), table, target))
     return trees
 
 
-def _worth_their_leaves(by_size: list[Refiner], splitter: Splitter) -> list[Refiner]:
+def _rare_below(growth: Growth) -> int:
+    """A guided tree pools the values of a category that have fewer rows than this."""
+    return min(growth.min_rows, RARE_ROWS) if growth.guided else 0
+
+
+def _guide(table: Table, seed: int, monitor: Monitor) -> Floats | None:
+    """Each row's sums as a booster smooths them, unless it cannot show that it learned anything."""
+    if table.target.sum_count > MOST_GUIDED_SUMS:
+        return None
+    values = smoothed(table, seed, monitor)
+    return None if values is None else table.target.learning.guide(table, values)
+
+
+def _is_supported(bins: Bins, true: Objective, sides: Floats) -> bool:
+    """Whether the real rows bear out a test with two leaves, given the totals of each.
+
+    They must gain something by it, and lean the same way as the guide.
+    """
+    sums, values = bins.true_sums(sides), bins.target.values
+    whole, first, second = true.cost(np.vstack([sums.sum(axis=0), sums])).tolist()
+    if whole - first - second < SUPPORT * true.price:
+        return False
+    real, guided = (np.diff(values(each), axis=0) for each in (sums, bins.fitted_sums(sides)))
+    return bool((real * guided).sum() > 0)
+
+
+def _worth_their_leaves(
+    by_size: list[Refiner], splitter: Splitter, unguided: Splitter
+) -> list[Refiner]:
     """Keep the trees that beat every smaller one once a penalty for each leaf is added.
 
     A weak test is likelier to be real where more features carry a signal than the sure tests use.
-    So the price in loss is low in such a table, and high in any other.
+    So the price in loss is low in such a table, and high in any other. A guide has far less noise
+    than the real rows, and so both its prices are lower.
     """
-    sizes, objective = np.arange(len(by_size)), splitter.objective
-    losses = np.array([objective.loss(each.leaf_sums).sum() for each in by_size])
-    losses += [objective.extra_noise(_test_sums(each)) for each in by_size]
-    costs = np.array([objective.cost(each.leaf_sums).sum() for each in by_size])
-    high = BEYOND_DOUBT * objective.noise
+    true, objective = unguided.objective, splitter.objective
+    sizes = np.array([len(each.leaf_sums) - 1 for each in by_size])
+    losses = np.array([true.loss(each.true_leaf_sums).sum() for each in by_size])
+    losses += [true.extra_noise(_test_sums(each)) for each in by_size]
+    high = BEYOND_DOUBT * true.noise
     sure = by_size[int(np.argmin(losses + high * sizes))].tree
-    tests = splitter.best_tests(splitter.root(), len(sure.features))
-    least = high + objective.extra_noise(by_size[0].leaf_sums)
+    tests = unguided.best_tests(unguided.root(), len(sure.features))
+    least = high + true.extra_noise(by_size[0].true_leaf_sums)
     telling = {test.feature for test in tests if losses[0] - test.loss > least}
     is_rich = bool(telling - set(sure.feature.tolist()))
-    most = int(np.argmin(losses + (objective.noise if is_rich else high) * sizes))
-    priced = (costs + objective.price * sizes)[: most + 1]
-    return [by_size[size] for size in range(most + 1) if np.argmin(priced[: size + 1]) == size]
+    price = true.noise if is_rich else high
+    if splitter.bins.is_guided:
+        losses = np.array([true.loss(each.leaf_sums).sum() for each in by_size])
+        price = true.noise * (GUIDED_NOISE if is_rich else 1.0)
+    most = int(np.argmin(losses + price * sizes))
+    costs = np.array([objective.cost(each.leaf_sums).sum() for each in by_size])
+    priced = costs + objective.price * sizes
+    return [by_size[at] for at in range(most + 1) if np.argmin(priced[: at + 1]) == at]
 
 
 def _test_sums(refiner: Refiner) -> Floats:
     """The sums at each of a tree's tests."""
     tree = refiner.tree
     sums = np.zeros((len(tree) + 1, tree.target.sum_count))
-    sums[1:][tree.is_leaf] = refiner.leaf_sums
+    sums[1:][tree.is_leaf] = refiner.true_leaf_sums
     before, tests = sums.cumsum(axis=0), np.flatnonzero(~tree.is_leaf)
     within: Floats = before[tree.end[tests]] - before[tests]
     return within
@@ -145,7 +203,7 @@ def survey(cases: Table, table: Table, growth: Growth) -> SplitSurvey:
         return SplitSurvey(unsplittable="one_class")
     if cases.row_count() < 2 * growth.min_rows:
         return SplitSurvey(unsplittable="few_rows")
-    bins = bin_table(cases, Monitor())
+    bins = bin_table(cases, Monitor(), least_rows=_rare_below(growth))
     objective = cases.target.plain().learning.objective(growth.objective, None, bins)
     splitter = Splitter(bins, cases, growth, objective)
     tests = splitter.best_tests(splitter.root(), len(cases.features))
@@ -174,7 +232,7 @@ def _candidate(
     gain = max(impurity - test.loss / math.log(2) / weights.sum(), 0)
     sides, threshold, groups = test.sides(), None, None
     if feature.type == "categorical":
-        groups = [[feature.values[code] for code in np.flatnonzero(side[:-1])] for side in sides]
+        groups = [[feature.values[code] for code in values_in(side, index, bins)] for side in sides]
     elif test.parts_values:
         edge = bin_edge(test, feature, bins)
         low, high = cells[cells <= edge].max(keepdims=True), cells[cells > edge].min(keepdims=True)

@@ -17,6 +17,7 @@ from graftwood.trees.predictor import Predictor
 from graftwood.trees.reading.iso_dates import EPOCH, MILLISECOND
 from graftwood.trees.reading.times import DAY, HOUR, MINUTE, SECOND
 from graftwood.trees.table import Floats, Ints, Table
+from graftwood.trees.targets.learning import Objective
 from graftwood.trees.tree import Tree
 
 MOST_DIGITS = 5
@@ -78,8 +79,11 @@ ROUNDING_SHARE = 0.0005
 class Refiner:
     """Adjusts a tree's thresholds, and tracks the leaf that each training row reaches."""
 
-    def __init__(self, tree: Tree, table: Table, splitter: Splitter) -> None:
+    def __init__(
+        self, tree: Tree, table: Table, splitter: Splitter, true_objective: Objective
+    ) -> None:
         self.tree, self._table, self._objective = tree, table, splitter.objective
+        self._true_objective = true_objective
         self._bins, self._rules = splitter.bins, splitter.rules
         self._predictor = Predictor(tree)  # laid out once, since only the thresholds change
         self._ends = self._predictor.predict(table.cells).nodes
@@ -90,8 +94,12 @@ class Refiner:
 
     @property
     def leaf_sums(self) -> Floats:
-        """The true sums of each leaf: float64 (leaves, sums)."""
-        return self._totals[:, :-1]
+        """The sums that were fitted, for each leaf: float64 (leaves, sums)."""
+        return self._bins.fitted_sums(self._totals)
+
+    @property
+    def true_leaf_sums(self) -> Floats:
+        return self._bins.true_sums(self._totals)
 
     def refine(self) -> None:
         """Try every value between the candidate cuts on either side, from the root down."""
@@ -105,10 +113,14 @@ class Refiner:
             values = np.unique(cells[(cells > edges[place - 1]) & (cells < edges[place + 1])])
             stride = len(values) * self._totals.size // MOST_CELLS + 1
             values = np.union1d(values[::stride], now)
-            costs = self._costs(node, values)
-            cost_now = costs[np.searchsorted(values, now)]
-            if costs.min() < cost_now - self._objective.price * NEXT_TO_NOTHING:
-                self._move(node, values[np.argmax(costs <= costs.min() * (1 + TIE))])
+            costs, true_costs = self._costs(node, values)
+            best = _better(
+                costs, int(np.searchsorted(values, now)), self._objective.price * NEXT_TO_NOTHING
+            )
+            # A guide blurs a sharp step, which the real rows then show beyond doubt.
+            best = _better(true_costs, best, self._true_objective.price)
+            if values[best] != now:
+                self._move(node, values[best])
 
     def place(self, growth: Growth) -> Tree:
         """Return the tree with each threshold placed and rounded as `growth` asks."""
@@ -123,7 +135,7 @@ class Refiner:
                 if growth.thresholds == "midpoint" and is_numeric:
                     threshold = shortened(threshold, low.max(), high.min())
                 self._move(node, threshold)
-            if growth.round:
+            if growth.round and not self.tree.features[self.tree.feature[node]].ordered:
                 self._round(node)
         return self.tree
 
@@ -132,14 +144,19 @@ class Refiner:
         now = float(self.tree.threshold[node])
         rounder = round_values(self.tree.features[self.tree.feature[node]].type, now)
         values = np.union1d(rounder, now)
-        costs = dict(zip(values.tolist(), self._costs(node, values).tolist(), strict=True))
-        limit = costs[now] + max(
-            self._objective.price * NEXT_TO_NOTHING, ROUNDING_SHARE * costs[now]
+        (costs, true_costs), at = self._costs(node, values), np.searchsorted(values, now)
+        price = self._true_objective.price
+        margin = max(price * NEXT_TO_NOTHING, ROUNDING_SHARE * costs[at])
+        will_do = (costs <= costs[at] + margin) & (
+            true_costs <= true_costs[at] + max(margin, price)
         )
-        self._move(node, next((value for value in rounder if costs[value] <= limit), now))
+        self._move(node, next((value for value in rounder if value in values[will_do]), now))
 
-    def _costs(self, node: int, thresholds: Floats) -> Floats:
-        """The tree's cost with each of these rising thresholds; infinite if it breaks a rule."""
+    def _costs(self, node: int, thresholds: Floats) -> tuple[Floats, Floats]:
+        """The tree's cost with each of these rising thresholds, as fitted and on the true sums.
+
+        It is infinite where the threshold breaks a rule.
+        """
         rows, cells = self._rows_at(node)
         within = (cells > thresholds[0]) & (cells <= thresholds[-1])
         rows, first_left = rows[within], np.searchsorted(thresholds, cells[within])
@@ -151,11 +168,15 @@ class Refiner:
         # A row that would stop short of a leaf is in no count, and that rules the threshold out.
         allowed = totals[..., -1].sum(axis=1) == self._table.row_count()
         allowed &= totals[..., -1].min(axis=1) >= self._rules.min_rows
-        sums = totals[..., :-1]
-        if (place := self._rules.monotonic_label) >= 0:
+        sums = self._bins.true_sums(totals)
+        if (place := self._rules.monotonic_place) >= 0:
             rates = self._bins.target.values(np.concatenate(sums))[:, place].reshape(sums.shape[:2])
             allowed &= keeps_sides_apart(self.tree, self._rules.directions, rates)
-        return np.where(allowed, self._objective.cost(sums).sum(axis=1), np.inf)
+        true = np.where(allowed, self._true_objective.cost(sums).sum(axis=1), np.inf)
+        if not self._bins.is_guided:
+            return true, true
+        fitted = self._objective.cost(self._bins.fitted_sums(totals)).sum(axis=1)
+        return np.where(allowed, fitted, np.inf), true
 
     def _move(self, node: int, threshold: float) -> None:
         now, (rows, cells) = self.tree.threshold[node], self._rows_at(node)
@@ -183,7 +204,7 @@ class Refiner:
         return thresholds
 
     def _tally(self, rows: Ints, ends: Ints) -> Floats:
-        """Add up rows by where they end. float64 (leaves, sums + 1): the sums, then the rows."""
+        """The `Bins.totals` of these rows for each leaf, by where they end."""
         totals: Floats = self._tally_groups(rows, ends, np.zeros(len(rows), int), 1)[0]
         return totals
 
@@ -192,3 +213,10 @@ class Refiner:
         leaves, width = self._leaf_of[ends], int(self._leaf_of.max()) + 1
         places = (groups * width + leaves)[leaves >= 0]
         return self._bins.totals(rows[leaves >= 0], places, size * width).reshape(size, width, -1)
+
+
+def _better(costs: Floats, place: int, margin: float) -> int:
+    """The place of the least cost, if that beats the one at `place` by more than `margin`."""
+    if costs.min() < costs[place] - margin:
+        return int(np.argmax(costs <= costs.min() * (1 + TIE)))
+    return place

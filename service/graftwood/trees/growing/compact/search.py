@@ -6,6 +6,7 @@ It recurses, but no deeper than the budget of leaves.
 import heapq
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,18 +43,16 @@ class Test(NamedTuple):
 class Node:
     """A node during the search.
 
-    `totals` has its true sums, then the row count. `bounds` limit the value under `monotonic`.
+    `totals` are as `Bins.totals` gives them, and `sums` the part that the search fits. `bounds`
+    limit the value under `monotonic`.
     """
 
     rows: Ints
     histogram: Floats
     totals: Floats
+    sums: Floats
     depth: int = 0
     bounds: tuple[float, float] = (-math.inf, math.inf)
-
-    @property
-    def sums(self) -> Floats:
-        return self.totals[:-1]
 
 
 class Splitter:
@@ -62,11 +61,22 @@ class Splitter:
     def __init__(self, bins: Bins, table: Table, growth: Growth, objective: Objective) -> None:
         place, directions = directions_of(growth.monotonic, table.features, table.target)
         is_category = np.array([each.type == "categorical" for each in table.features], np.bool_)
-        self.bins, self.objective, self._columns = bins, objective, bins.target.sum_count + 1
-        # The kernels take rows that each add their weight to one sum.
+        self.bins, self.objective, self._columns = (
+            bins,
+            objective,
+            bins.target.sum_count + bins.guide.shape[1] + 1,
+        )
         self._sum_of = np.require(bins.y, np.int32, ["C", "W"])
         self.rules = Rules(
-            bins.starts, is_category, directions, objective.scale, place, float(growth.min_rows)
+            bins.starts,
+            is_category,
+            directions,
+            objective.kernel_loss,
+            objective.scale,
+            objective.curve,
+            bins.guide.shape[1],
+            place,
+            float(growth.min_rows),
         )
         widest = int(np.diff(bins.starts).max(initial=1))
         order, keys = np.empty(widest, np.int32), np.empty(widest)
@@ -75,7 +85,7 @@ class Splitter:
     def root(self) -> Node:
         rows = np.arange(len(self.bins.y), dtype=np.int32)
         totals = self.bins.totals(rows, np.zeros_like(rows), 1)[0]
-        return Node(rows, self._histogram(rows), totals)
+        return Node(rows, self._histogram(rows), totals, self.bins.fitted_sums(totals))
 
     def best_tests(self, node: Node, most: int) -> list[Test]:
         """The best test of each of the `most` best features, the best first."""
@@ -114,17 +124,20 @@ class Splitter:
 
     def _child(self, parent: Node, rows: Ints, histogram: Floats) -> Node:
         totals = histogram[: self.bins.starts[1]].sum(axis=0)  # any feature's bins hold every row
-        return Node(rows, histogram, totals, parent.depth + 1, parent.bounds)
+        return Node(
+            rows, histogram, totals, self.bins.fitted_sums(totals), parent.depth + 1, parent.bounds
+        )
 
     def _rate(self, node: Node) -> float:
-        return float(self.bins.target.values(node.sums[None])[0, self.rules.monotonic_label])
+        values = self.bins.target.values(self.bins.true_sums(node.totals)[None])
+        return float(values[0, self.rules.monotonic_place])
 
     def _histogram(self, rows: Ints) -> Floats:
         bins = self.bins
         histogram = np.zeros((bins.starts[-1], self._columns))
-        tally(bins.codes, bins.starts, self._sum_of, bins.weights, rows, histogram)
+        tally(bins.codes, bins.starts, self._sum_of, bins.weights, bins.guide, rows, histogram)
         if bins.weights_are_rows:
-            histogram[:, -1] = bins.target.weight(histogram[:, :-1])
+            histogram[:, -1] = bins.target.weight(bins.true_sums(histogram))
         return histogram
 
 
@@ -141,12 +154,21 @@ class Plan(NamedTuple):
 
 
 class Search:
-    """One search of one table."""
+    """One search of one table.
 
-    def __init__(self, splitter: Splitter, max_depth: int | None) -> None:
+    `is_supported` says, from the totals of a test's two sides, whether both may be leaves. A size
+    at which no tree is allowed has a plan of infinite cost.
+    """
+
+    def __init__(
+        self,
+        splitter: Splitter,
+        max_depth: int | None,
+        is_supported: Callable[[Floats], bool] | None = None,
+    ) -> None:
         self.splitter, self.objective = splitter, splitter.objective
         self.max_depth = math.inf if max_depth is None else max_depth
-        self._least_gain = 0.0
+        self._is_supported, self._least_gain = is_supported, 0.0
 
     def run(self, budget: int, monitor: Monitor) -> list[Plan]:
         """The best tree found with one leaf, two, and so on, for as many sizes as there are."""
@@ -171,7 +193,10 @@ class Search:
             left, right = self.splitter.divide(node, test)
             lefts = self._solve(left, budget - 1, part.part(0, 0.5))
             rights = self._solve(right, budget - 1, part.part(0.5, 1))
-            _combine(best, test, lefts, rights, budget)
+            may_end = not self._is_supported or self._is_supported(
+                np.array([left.totals, right.totals])
+            )
+            _combine(best, test, lefts, rights, budget, may_end)
         return best
 
     def _least_greedy_gain(self, root: Node, budget: int) -> float:
@@ -193,12 +218,15 @@ class Search:
 
 
 def _combine(
-    best: list[Plan], test: Test, lefts: list[Plan], rights: list[Plan], most: int
+    best: list[Plan], test: Test, lefts: list[Plan], rights: list[Plan], most: int, may_end: bool
 ) -> None:
-    """Improve `best` with each pair of subtrees. Lists are by size, from one leaf."""
+    """Improve `best` with each pair of subtrees. Lists are by size, from one leaf.
+
+    Unless it `may_end`, the test may not have two leaves.
+    """
     for left_leaves, left in enumerate(lefts, 1):
         for leaves, right in enumerate(rights[: most - left_leaves], left_leaves + 1):
-            cost = left.cost + right.cost
+            cost = left.cost + right.cost if leaves > 2 or may_end else math.inf
             if leaves > len(best):
                 best.append(Plan(cost, test, (left, right)))
             elif cost < best[leaves - 1].cost - TIE * abs(cost):

@@ -10,6 +10,7 @@ import numpy as np
 from graftwood.trees.decision import Costs, Decision, parse_decision
 from graftwood.trees.evaluation.report import TrainingErrors
 from graftwood.trees.growing.compact.bins import Bins
+from graftwood.trees.kernels.constants import LOG_LOSS
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Monotonic, class_label, parse_class_weights
 from graftwood.trees.predictor import Predictor
@@ -53,6 +54,9 @@ class ClassLearning(Learning):
         scale = scale.astype(np.float32).astype(float)  # rid of the noise in their sums
         rule = parse_decision(decision, self.target.classes)
         return ClassObjective(bins, scale, None if name == "log_loss" else _mistakes(scale, rule))
+
+    def guide(self, table: Table, boosted: Floats) -> Floats:
+        return boosted
 
     def held_out_losses(
         self, tree: Tree, cut_at: Ints, trees: int, table: Table, monitor: Monitor
@@ -145,24 +149,54 @@ TIE_BREAK = 1e-6
 """The weight of log loss as a tie-break: of trees with equal errors, the purer one wins."""
 MOST_ORDERINGS = 8
 """With over two classes, a category's values are sorted by each of this many heaviest classes."""
+GUIDED_SHARE = 0.1
+"""About how much of the real rows' noise is left in a guide."""
+TILT = 0.5
+"""With a guide, each class is weighted by one over this power of its share."""
+RANKING, CURVE_STEPS = 2.0, 2**14
+"""The weight of `_ranking_curve` beside log loss, and how finely it is drawn."""
+SHRINK = 1.0
 _TINY = 1e-300
 
 
 class ClassObjective(Objective):
     """Log loss in nats or, given `mistakes` as float64 (actual, answered), what mistakes cost."""
 
+    kernel_loss = LOG_LOSS
+
     def __init__(self, bins: Bins, scale: Floats, mistakes: Floats | None) -> None:
-        self.scale, self._mistakes = scale, mistakes
+        self.curve = np.empty(0)
+        self.scale, self._bins, self._mistakes = scale, bins, mistakes
         # Twice a chance saving is chi-squared, with a degree of freedom for each class but one.
         self._noise_a_class = _one_row(bins, scale) / 2
         self.noise = self.price = self._noise_a_class * (1 + math.log(bins.starts[-1] + 2))
         if mistakes is not None:
             self.price = ERRORS_A_LEAF * _one_row(bins, mistakes.max(axis=1))
 
+    def for_guide(self) -> Objective:
+        """In log loss, rare classes count for more, and with two classes so does a good ranking."""
+        bins, scale, curve = self._bins, self.scale, self.curve
+        if self._mistakes is None:
+            totals = bins.target.sums(bins.y, bins.weights) * scale
+            tilt = np.where(totals > 0, totals, totals.sum()) ** -TILT
+            scale = (scale * tilt * totals.sum() / (totals @ tilt)).astype(np.float32).astype(float)
+            if len(scale) == 2:
+                curve = RANKING * totals.sum() / bins.weights.sum() * _ranking_curve(bins)
+        guided = ClassObjective(bins, scale, self._mistakes)
+        guided.curve = curve
+        guided.noise, guided.price = GUIDED_SHARE * guided.noise, GUIDED_SHARE * guided.price
+        return guided
+
     def loss(self, sums: Floats) -> Floats:
         weighted = sums * self.scale
         shares = weighted / np.maximum(weighted.sum(axis=-1, keepdims=True), _TINY)
         loss: Floats = -(weighted * np.log(np.maximum(shares, _TINY))).sum(axis=-1)
+        if len(self.curve):
+            weight = sums.sum(axis=-1)
+            places = sums[..., 1] / np.maximum(weight, _TINY) * (len(self.curve) - 1)
+            below = np.minimum(places.astype(np.intp), len(self.curve) - 2)
+            low, high = self.curve[below], self.curve[below + 1]
+            loss = loss + weight * (low + (places - below) * (high - low))
         return loss
 
     def cost(self, sums: Floats) -> Floats:
@@ -179,6 +213,22 @@ class ClassObjective(Objective):
     def orderings(self, sums: Floats) -> Ints:
         heaviest, present = np.argsort(-sums * self.scale, kind="stable"), np.count_nonzero(sums)
         return heaviest[: 1 if present <= 2 else min(present, MOST_ORDERINGS)]
+
+
+def _ranking_curve(bins: Bins) -> Floats:
+    """About the AUC that a leaf loses for a unit of its weight, by its share of the second class.
+
+    AUC grows with the mean distance between two rows' scores. So this falls as a share lies further
+    from the guide's own scores, and tests gain most where those are crowded.
+    """
+    weight, scores = bins.weights.sum(), bins.guide[:, 1] / bins.weights
+    mean = bins.guide[:, 1].sum() / weight
+    places = np.rint((mean + SHRINK * (scores - mean)) * CURVE_STEPS).astype(np.intp)
+    below = np.bincount(places, bins.weights, CURVE_STEPS + 1).cumsum() / weight
+    distance = np.append(0.0, (2 * below[:-1] - 1).cumsum()) / CURVE_STEPS
+    chord = np.linspace(0.0, distance[-1], CURVE_STEPS + 1)  # so that a pure leaf loses nothing
+    curve: Floats = (chord - distance) / (2 * mean * (1 - mean))
+    return curve
 
 
 def _mistakes(class_weights: Floats, decision: Decision | None) -> Floats:
