@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from graftwood.estimator import AutoTreeClassifier
+from tests.support.machine import REPO
 from tests.web.api.test_evaluation import send
 
 
@@ -62,6 +63,17 @@ def test_a_random_label_is_not_learned_and_children_inherit_the_column(admin, da
     leaky = admin.call("GET", admin.train(new_name, data, keep_together=False, **asked))
     assert leaky["options"]["keep_together"] is False
     assert min(accuracies(leaky)) > 0.8
+
+
+def test_a_repeated_identifier_is_kept_together_by_default(admin, new_name):
+    content = (REPO / "tests/faults/repeat-customers.csv").read_bytes()
+    data = admin.upload(file=("customers.csv", content))
+    version = admin.call("GET", admin.train(new_name, data, holdout={"fraction": 0.3}, folds=5))
+    assert version["options"]["keep_together"] == "customer_id"
+    assert any("`keep_together`" in warning for warning in version["warnings"])
+    assert max(accuracies(version)) < 0.7
+    low, high = version["metrics"]["test"]["accuracy_interval"]
+    assert high - low > 0.25  # it rests on 30 customers, not on 240 rows
 
 
 def test_retraining_warns_if_the_column_is_gone(admin, data, new_name):
