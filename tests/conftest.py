@@ -12,6 +12,7 @@ from tests.support.servers import Postgres, Redis
 
 # The fixtures that are slow to start. `service` is that of tests/web.
 SHARED = ("full", "browser", "embedded", "service")
+STARTED = []
 
 
 def pytest_addoption(parser):
@@ -77,6 +78,13 @@ def _group(item):
     return next((name for name in SHARED if name in item.fixturenames), item.path.stem)
 
 
+def pytest_runtest_teardown(item, nextitem):
+    """The groups that share a service come first. Past them, it would only use the processor."""
+    if hasattr(item.config, "workerinput") and nextitem and _group(nextitem) not in SHARED:
+        while STARTED:
+            STARTED.pop().kill()
+
+
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if reporter and session.config.getoption("--no-skips"):
@@ -119,7 +127,7 @@ def database_url(request, tmp_path):
 def embedded(tmp_path_factory):
     """`graftwood serve` with no settings. It is shared, so give models names of your own."""
     with Deployment(tmp_path_factory.mktemp("embedded")) as deployment:
-        deployment.serve()
+        STARTED.append(deployment.serve())
         yield deployment
 
 
@@ -136,6 +144,7 @@ def full(tmp_path_factory, postgres_server, redis_server):
         for _ in range(2):
             deployment.start("worker", "--concurrency", "1")
         deployment.serve("--workers", "2")
+        STARTED.extend(deployment.processes)
         yield deployment
 
 

@@ -3,9 +3,9 @@ from contextlib import closing, contextmanager
 from graftwood.backend import Backend
 from graftwood.datasets.upload import upload_dataset
 from graftwood.jobs import ledger
-from graftwood.registry.sql.migration import migrate
 from graftwood.settings import Settings
 from tests.registry.helpers import run
+from tests.support.schema import migrate_quickly
 
 SIZES = "x,colour,size\n" + "".join(
     f"{2 * x},{('red', 'blue')[x % 2]},{'small' if x < 20 else 'large'}\n" for x in range(40)
@@ -15,7 +15,7 @@ SIZES = "x,colour,size\n" + "".join(
 @contextmanager
 def open_backend(**settings):
     with closing(Backend(Settings(**settings))) as backend:
-        migrate(backend.database)
+        migrate_quickly(backend.database)
         yield backend
 
 

@@ -4,12 +4,12 @@ from functools import partial
 import pytest
 
 from graftwood.registry.sql.database import Database
-from graftwood.registry.sql.migration import migrate
 from tests.registry.helpers import run
+from tests.support.schema import migrate_quickly
 
 
 @pytest.fixture
 def do(database_url):
     with closing(Database(database_url)) as database:
-        migrate(database)
+        migrate_quickly(database)
         yield partial(run, database)
