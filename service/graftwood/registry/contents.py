@@ -11,6 +11,7 @@ from graftwood.trees.editing.edits import Edit
 from graftwood.trees.evaluation.report import (
     Amount,
     CrossValidationReport,
+    HeadlineFigures,
     Importance,
     Report,
     Share,
@@ -18,7 +19,7 @@ from graftwood.trees.evaluation.report import (
     TrainingErrors,
     TrainingMetrics,
 )
-from graftwood.trees.options.recipe import MaxLeaves, PruningOption
+from graftwood.trees.options.recipe import DecisionOption, MaxLeaves, PruningOption
 from graftwood.trees.options.request import HoldoutRule, TrainingOptions
 
 UNKNOWN_OVERLAP = (
@@ -83,6 +84,22 @@ class MeasuredPart(HoldoutRule, total=False):
     seed: int
 
 
+class PartFigures(HeadlineFigures):
+    """The main figures of some of a report's rows."""
+
+    rows: int
+
+
+class Returning(TypedDict):
+    """The measured rows whose `column`, such as a customer's id, is that of a learned row."""
+
+    column: Annotated[str, Option("The version's `keep_together`.")]
+    rows: int
+    share: Share
+    old: Annotated[PartFigures | None, Option("The figures of those rows, if there are any.")]
+    new: Annotated[PartFigures | None, Option("The figures of the others, if there are any.")]
+
+
 class Assessment(Report):
     """A report on a version, which says how far it can be trusted.
 
@@ -94,12 +111,18 @@ class Assessment(Report):
     held_out: bool
     optimistic: bool
     overlap: NotRequired[Overlap | None]
+    returning: NotRequired[Returning]
     holdout: NotRequired[Annotated[Mapping[str, Any], Option(shape=MeasuredPart)]]
     held_out_from_regrowth: NotRequired[bool]  # only tests kept in retraining may have seen them
 
 
 class CrossValidationAssessment(Assessment, CrossValidationReport):
-    pass
+    grown_with_decision: NotRequired[
+        Annotated[
+            DecisionOption,
+            Option("That of the folds' training, if the version's own was set afterwards."),
+        ]
+    ]
 
 
 class DatasetAssessment(Assessment):

@@ -50,7 +50,7 @@ def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_j
     if test:
         label = "Test errors" if test["held_out"] else "Test errors (not held out)"
         rows.append((label, _errors(test, test["accuracy_interval"])))
-        rows += _overlap(test)
+        rows += _overlap(test) + _returning(test)
     if report := test or validation:
         rows += _headlines(tree, report, "Test" if test else "Cross-validated")
     show_table(rows)
@@ -76,6 +76,16 @@ def _overlap(test: Assessment) -> list[tuple[str, str]]:
     if overlap is None:
         return [("Overlap with training", "unknown")]
     return [("Overlap with training", f"{overlap['rows']:,} ({overlap['share']:.1%})")]
+
+
+def _returning(test: Assessment) -> list[tuple[str, str]]:
+    if not (returning := test.get("returning")):
+        return []
+    column, new = returning["column"], returning["new"]
+    rows = [(f"Test rows of a known {column}", f"{returning['rows']:,} ({returning['share']:.1%})")]
+    if returning["rows"] and new:
+        rows.append((f"Errors for a new {column}", f"{new['error_rate']:.1%} of {new['rows']:,}"))
+    return rows
 
 
 def _headlines(tree: Tree, report: Report, source: str) -> list[tuple[str, str]]:

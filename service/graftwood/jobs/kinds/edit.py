@@ -1,7 +1,5 @@
 """The edit job: change a version's tree by hand, or refit it on other rows, as a new version."""
 
-from functools import partial
-
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
@@ -9,12 +7,14 @@ from graftwood.jobs.kinds.kind import (
     Body,
     Promote,
     Store,
+    VersionResult,
     dataset_with,
     filled_in,
     store_version,
     version_columns,
 )
 from graftwood.registry import versions
+from graftwood.registry.evaluations import add_evaluation
 from graftwood.registry.records import Job
 from graftwood.schemas import load
 from graftwood.trees.editing.edits import refusal
@@ -49,7 +49,13 @@ def work(backend: Backend, job: Job, request: EditJob, monitor: Monitor) -> Stor
 
     with backend.database.transaction() as session:
         parent = versions.get_version(session, job.model, request["version"])
-    draft = edited_draft(backend, parent, request, monitor)
-    return partial(
-        store_version, backend, job, draft, "edited", request["promote"], note=request["note"]
-    )
+    draft, evaluations = edited_draft(backend, parent, request, monitor)
+
+    def store(session: Session) -> VersionResult:
+        promote, note = request["promote"], request["note"]
+        result = store_version(backend, job, draft, "edited", promote, session, note)
+        for each in evaluations:
+            add_evaluation(session, job, result["version"], *each)
+        return result
+
+    return store

@@ -1,25 +1,23 @@
 """The evaluate job: measure a version on a dataset, and keep the report beside it."""
 
-from dataclasses import replace
 from typing import Annotated, Required, TypedDict
 
-import numpy as np
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
-from graftwood.datasets.stored import columns_of, find
+from graftwood.datasets.stored import columns_of
 from graftwood.declaration import Option
 from graftwood.ingest.groups import parse_groups
 from graftwood.ingest.holdout import parse_holdout
 from graftwood.jobs.kinds.kind import Body, Store, VersionResult, dataset_with, version_columns
 from graftwood.registry import versions
 from graftwood.registry.evaluations import add_evaluation
-from graftwood.registry.records import Job, Version
+from graftwood.registry.records import Job
 from graftwood.schemas import load
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.request import Groups, Holdout
 from graftwood.versions import cases
-from graftwood.versions.held_out import assess, learned_cases
+from graftwood.versions.held_out import evaluate_on
 
 
 class EvaluateRequest(TypedDict, total=False):
@@ -57,27 +55,12 @@ def work(backend: Backend, job: Job, request: EvaluateJob, monitor: Monitor) -> 
     with backend.database.transaction() as session:
         version = versions.get_version(session, job.model, request["version"])
         tree = versions.read_tree(session, version.id)
-        seen = versions.read_seen_rows(session, version.id)
-    dataset, holdout, weight = request["dataset"], request.get("holdout"), version.options["weight"]
-    test = cases.other_cases(backend, "dataset", dataset, weight, tree)
-    assert test is not None
-    if holdout:
-        aside = cases.rows_set_aside(backend, find(backend, dataset), version.options, holdout)
-        chosen = np.flatnonzero(np.isin(test.rows, aside))
-        test = replace(test, table=test.table.take(chosen), rows=test.rows[chosen])
-    monitor.report(0.5)
-    groups = cases.stored_groups(backend, dataset, request.get("groups"), test)
-    report, warnings = assess(tree, test, seen, learned_cases(backend, version, tree), groups)
-    if holdout:
-        seed = {"seed": _seed_of(version)} if "fraction" in holdout else {}
-        report["holdout"] = {**holdout, **seed}
+    monitor.report(0.1)
+    asked = request["dataset"], request.get("holdout"), request.get("groups")
+    measured = evaluate_on(backend, version, tree, *asked)
 
     def store(session: Session) -> EvaluateResult:
-        evaluation = add_evaluation(session, job, version.number, dataset, report, warnings)
+        evaluation = add_evaluation(session, job, version.number, *measured)
         return {"model": job.model, "version": version.number, "evaluation": evaluation.id}
 
     return store
-
-
-def _seed_of(version: Version) -> int:
-    return version.options.get("seed", 0)  # an imported tree has none

@@ -1,6 +1,6 @@
 """Cross-validation: measuring a recipe by trees that each leave out one fold of the cases."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import cast
 
@@ -29,14 +29,17 @@ def cross_validate(
     monitor: Monitor | None = None,
     groups: Mapping[str, Grouping] | None = None,
     target: Target | None = None,
+    finish: Callable[[Tree], Tree] | None = None,
 ) -> CrossValidationReport:
     """Cross-validate a recipe, pooling the held-out predictions of all the folds.
 
-    A `target` brings an existing tree's class weights, in place of the recipe's.
+    A `target` brings an existing tree's class weights, in place of the recipe's. `finish` changes
+    each fold's tree before it is measured, as the version's own was changed after training.
     """
-    if len(table) < 2:
-        raise InputError("too_few_rows", "Cross-validation needs at least 2 rows with a target.")
-    monitor, folds = monitor or Monitor(), min(folds, len(table))
+    if (most := table.group_count()) < 2:
+        needed = "rows with a target" if table.group_ids is None else "values of `keep_together`"
+        raise InputError("too_few_rows", f"Cross-validation needs at least 2 {needed}.")
+    monitor, folds = monitor or Monitor(), min(folds, most)
     fold_of = table.folds(folds, recipe.seed)
     evaluator, answers = evaluator_for(table.target.task), _PooledAnswers(table)
     per_fold: list[FoldPerformance] = []
@@ -45,11 +48,11 @@ def cross_validate(
         held, rest = np.flatnonzero(fold_of == fold), np.flatnonzero(fold_of != fold)
         progress = monitor.part(fold / folds, (fold + 1) / folds)
         trained = train(table.take(rest), recipe, progress.part(0, 0.95), target=target)
-        tree = trained.pruned
+        tree = finish(trained.pruned) if finish else trained.pruned
         loss = measure(answers.add(tree, held), [evaluator.loss])
         leaves = int(tree.is_leaf.sum())
         per_fold.append(cast(FoldPerformance, {"rows": len(held), **loss, "leaves": leaves}))
-        if trained.source.has_sizes:
+        if trained.source.has_sizes and not finish:
             by_budget = prune_each_size(trained.source, recipe, progress.part(0.95, 1))
             sizes.append((held, {budget: each.pruned for budget, each in by_budget.items()}))
     report: CrossValidationReport = {

@@ -1,8 +1,8 @@
 """Applying edits to a stored version, to give a preview or the draft of a child version.
 
 The edited tree is measured afresh, on its parent's cases or on a dataset that it is refitted to. It
-inherits no metrics, and has no cross-validation, which cannot repeat an edit. Importing this module
-loads the compiled kernels.
+inherits no metrics. If it differs only in its decision or its names, the parent's cross-validation
+and evaluations are repeated for it. Importing this module loads the compiled kernels.
 """
 
 from collections.abc import Callable, Mapping
@@ -39,12 +39,13 @@ from graftwood.trees.pruning.records import PruningRecord
 from graftwood.trees.table import Flags, Ints, Table
 from graftwood.trees.training import GrownTree, prune_again
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording import counted
 from graftwood.versions import cases
 from graftwood.versions.cases import VersionCases
 from graftwood.versions.edits.request import EditOptions, check_edit, learned_with
-from graftwood.versions.held_out import assess, learned_cases
+from graftwood.versions.held_out import Evaluated, assess, learned_cases, repeat_evaluations
 from graftwood.versions.page_cache import cached, cached_with_rows
-from graftwood.versions.training.drafts import measure_test
+from graftwood.versions.training.drafts import measure_folds, measure_test
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,12 +120,13 @@ def _read_by_tree(
         training = cases_to_refit(*original_grid(backend, find(backend, dataset)), tree, weight)
     except InputError as error:
         raise InputError(error.code, f"`dataset`: {error.detail}") from error
-    aside = None
+    together = options.get("keep_together")
+    training, aside = cases.with_groups(backend, dataset, together, training), None
     if options.get("holdout"):  # a retrained version's
         is_kept = np.isin(training.rows, cases.training_cases(backend, dataset, options).rows)
         training, aside = _part(training, is_kept), _part(training, ~is_kept)
     test, pruning = (
-        cases.other_cases(backend, option, other, weight, training.table)
+        cases.other_cases(backend, option, other, weight, training.table, together)
         for option, other in (
             ("test_dataset", tested_on),
             ("pruning_dataset", options.get("pruning_dataset")),
@@ -229,20 +231,61 @@ def _bytes_of(tree: Tree, rows: EditedCases | None) -> int:
 
 def edited_draft(
     backend: Backend, parent: Version, request: EditOptions, monitor: Monitor
-) -> versions.Draft:
-    """A child whose grown and pruned trees are both the edited one."""
+) -> tuple[versions.Draft, list[Evaluated]]:
+    """A child whose grown and pruned trees are both the edited one, and its evaluations."""
     opened = _open(backend, parent, request, _has_rows(backend, parent, request))
     monitor.report(LOADED)
-    made = _edit(backend, opened, request, monitor.part(LOADED, EDITED))
+    keeps_proof = request["dataset"] is None and all(
+        e["op"] == "name" for e in request["edits"] or []
+    )
+    edited = LOADED if keeps_proof else EDITED
+    made = _edit(backend, opened, request, monitor.part(LOADED, edited))
+    evaluations = (
+        _repeat_proof(backend, opened, made, monitor.part(edited, 0.95)) if keeps_proof else []
+    )
     options: VersionOptions = {
         **opened.options,
         "decision": request["decision"],
         "edits": made.edits,
     }
     dataset = request["dataset"] or parent.dataset
-    return draft_of_edited(
+    draft = draft_of_edited(
         backend, parent, dataset, options, made.tree, made.rows, made.metrics, made.warnings
     )
+    return draft, evaluations
+
+
+def _repeat_proof(
+    backend: Backend, opened: _Opened, made: EditPreview, monitor: Monitor
+) -> list[Evaluated]:
+    """Measure a tree with a new decision in each way that its parent was measured.
+
+    The cross-validation goes in `made.metrics`, and the evaluations are returned.
+    """
+    parent, decision = opened.parent, made.recipe.decision
+    evaluations, lost = repeat_evaluations(backend, parent, made.tree, monitor.part(0, 0.2))
+    if (earlier := parent.metrics["cross_validation"]) and made.rows:
+        # The folds' trees are grown as they were, since a decision can change what is learned.
+        grown_with = earlier.get("grown_with_decision", parent.options["decision"])
+        options = {**opened.options, **opened.options["learned_with"], "decision": grown_with}
+        report = measure_folds(
+            made.rows.found,
+            parse_recipe(options),
+            earlier["folds"],
+            opened.tree,
+            monitor.part(0.2, 1),
+            finish=lambda tree: tree.deciding_by(decision),
+        )
+        report["optimistic"], report["grown_with_decision"] = earlier["optimistic"], grown_with
+        made.metrics["cross_validation"] = report
+    elif earlier:
+        lost += 1
+    if lost:
+        made.warnings.append(
+            f"{counted(lost, 'report')} of version {parent.number} could not be repeated for this "
+            "one, since the rows are not here. Evaluate it on a dataset."
+        )
+    return evaluations
 
 
 def draft_of_edited(

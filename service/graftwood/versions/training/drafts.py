@@ -1,6 +1,6 @@
 """Learning and measuring a version, as a draft to store. Importing this loads the kernels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, cast
 
 from graftwood.backend import Backend
@@ -20,7 +20,6 @@ from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.table import Table
-from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import shown
 from graftwood.versions import cases
@@ -138,18 +137,8 @@ def learn_and_measure(
         "test": None,
     }
     if folds:
-        groups = found.training_groups or None
-        report = cross_validate(
-            table,
-            recipe,
-            folds,
-            monitor.part(middle, 1),
-            groups,
-            _as_weighted(recipe, learned.grown),
-        )
-        metrics["cross_validation"] = cast(
-            CrossValidationAssessment, {**report, "held_out": True, "optimistic": False}
-        )
+        progress = monitor.part(middle, 1)
+        metrics["cross_validation"] = measure_folds(found, recipe, folds, learned.grown, progress)
         if pruning_table is not None or (len(learned.cases) < len(table) and not recipe.sets_aside):
             warnings.append(ROUGH_FOLDS)
     metrics["test"], cautions = measure_test(learned.pruned, found, rows)
@@ -162,9 +151,20 @@ def learn_and_measure(
     return Measured(learned, metrics, warnings, rows)
 
 
-def _as_weighted(recipe: Recipe, grown: Tree) -> Target | None:
-    """The grown tree's own listed class weights, for the folds. A stored one's may be unscaled."""
-    return grown.target.deciding_by(None) if isinstance(recipe.class_weights, Mapping) else None
+def measure_folds(
+    found: VersionCases,
+    recipe: Recipe,
+    folds: int,
+    tree: Tree,
+    monitor: Monitor,
+    finish: Callable[[Tree], Tree] | None = None,
+) -> CrossValidationAssessment:
+    """A version's `metrics.cross_validation`. `tree` is the version's own."""
+    # The folds take the tree's own listed class weights, since a stored one's may be unscaled.
+    target = tree.target.deciding_by(None) if isinstance(recipe.class_weights, Mapping) else None
+    table, groups = found.training.table, found.training_groups or None
+    report = cross_validate(table, recipe, folds, monitor, groups, target, finish)
+    return cast(CrossValidationAssessment, {**report, "held_out": True, "optimistic": False})
 
 
 def measure_test(
@@ -183,7 +183,8 @@ def measure_test(
     is_random = (
         bool(holdout and "fraction" in holdout) and learned is not None and len(learned) == 1
     )
-    assessment, warnings = assess(tree, found.test, seen, learned, found.test_groups, is_random)
+    groups, together = found.test_groups, found.options.get("keep_together")
+    assessment, warnings = assess(tree, found.test, seen, learned, groups, is_random, together)
     report = cast(DatasetAssessment, {**assessment, "dataset": dataset})
     if holdout:
         report["method"] = "holdout"

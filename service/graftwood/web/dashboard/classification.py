@@ -162,6 +162,22 @@ class Proof:
     leaves: list[LeafProof]
     plots: dict[str, Plot]
 
+    @property
+    def own_cutoff(self) -> float | None:
+        """The version's own cutoff, if it is for the class that is shown."""
+        target = classes_of(self.tree)
+        if isinstance(own := target.decision, Cutoff):
+            return own.cutoff if target.classes[own.label] == self.figures["class"] else None
+        return None
+
+    @property
+    def costs(self) -> str:
+        """Which costs the table of cutoffs goes by."""
+        costs = classes_of(self.tree).costs_in_words()
+        if self.report["cost"] is None or not costs:
+            return "every mistake costs 1"
+        return f"the version's own costs apply: {costs}"
+
 
 def proof_of(tree: Tree, report: Report, query: Mapping[str, str]) -> Proof | None:
     """A report's proof for a class. It is None for a report of 0.1.0, which lacks the figures."""

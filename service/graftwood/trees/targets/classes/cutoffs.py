@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graftwood.trees.decision import Costs, decide
+from graftwood.trees.decision import Costs, Cutoff, decide
 from graftwood.trees.evaluation.metrics import GradedCases, ratio_of, wilson_interval
 from graftwood.trees.evaluation.report import CalibrationBin, CutoffPerformance, Gain
 from graftwood.trees.kernels.constants import TIE
@@ -103,7 +103,8 @@ class CutoffTables:
     def _listed(self, label: int) -> Floats:
         """Choose the cutoffs to list: one for each probability above zero.
 
-        If those are many, a sample is spread by volume and recall.
+        If those are many, a sample is spread by volume and recall. The tree's own is always listed,
+        in place of any that divides the cases in the same way.
         """
         graded = self._graded
         most = min(max(ALL_CUTOFFS // len(self._costs), FEWEST_CUTOFFS), MOST_CUTOFFS)
@@ -116,7 +117,12 @@ class CutoffTables:
             along = (volume / volume[-1] + found / (found[-1] or 1.0))[kept]
             kept = kept[np.unique(np.searchsorted(along, np.linspace(along[0], along[-1], most)))]
         next_lower = np.append(levels[1:], 0.0)
-        return np.array([_cutoff_between(levels[at], next_lower[at]) for at in kept])
+        cutoffs = [_cutoff_between(levels[at], next_lower[at]) for at in kept]
+        if isinstance(own := classes_of(self._tree).decision, Cutoff) and own.label == label:
+            reached = levels >= own.cutoff - TIE
+            others = (x for x in cutoffs if ((levels >= x - TIE) != reached).any())
+            cutoffs = sorted([own.cutoff, *others], reverse=True)
+        return np.array(cutoffs)
 
     def _by_probability(self, label: int, cutoffs: Floats) -> Floats:
         """float64 (cutoffs, 4): the cases found, falsely found and missed, and the whole cost."""

@@ -153,11 +153,17 @@ class Classes(Target):
                 f"Cutoff: the answer is {self.classes[decision.label]} when its share is "
                 f"{whole_percent(decision.cutoff)} or more."
             )
-        costs = _costs(decision, are_typed=self.weights is None)
+        listed = self.costs_in_words()
+        return f"Costs: the answer is the class with the least expected cost, where {listed}."
+
+    def costs_in_words(self) -> str:
+        """What each mistake costs. Empty unless the decision is by costs."""
+        if not isinstance(self.decision, Costs):
+            return ""
+        costs = _costs(self.decision, are_typed=self.weights is None)
         if len(costs) > MOST_COSTS:
             costs[MOST_COSTS:] = [f"{len(costs) - MOST_COSTS:,} more costs are set"]
-        listed = "; ".join([*costs, "any other mistake costs 1"])
-        return f"Costs: the answer is the class with the least expected cost, where {listed}."
+        return "; ".join([*costs, "any other mistake costs 1"])
 
     def describe_choice(self, label: int, values: Sequence[float]) -> str | None:
         decision = self.decision
