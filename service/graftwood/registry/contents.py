@@ -88,6 +88,7 @@ class PartFigures(HeadlineFigures):
     """The main figures of some of a report's rows."""
 
     rows: int
+    distinct: Annotated[int, Option("How many customers, say, those rows are of.")]
 
 
 class Returning(TypedDict):

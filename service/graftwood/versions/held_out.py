@@ -92,8 +92,9 @@ def _returning(tree: Tree, test: Table, learned: Sequence[Table], column: str) -
     def figures(chosen: Flags) -> PartFigures | None:
         if not len(rows := np.flatnonzero(chosen)):
             return None
-        found = measure(own.grade(tree, test.take(rows)), (own.headline, own.loss, *own.further))
-        return cast(PartFigures, {"rows": len(rows), **found})
+        part = test.take(rows)
+        found = measure(own.grade(tree, part), (own.headline, own.loss, *own.further))
+        return cast(PartFigures, {"rows": len(part), "distinct": part.group_count(), **found})
 
     return {
         "column": column,
@@ -116,7 +117,8 @@ def _returning_warnings(tree: Tree, returning: Returning, rows: int) -> list[str
         return [f"{met}, so the figures say nothing of new ones."]
     return [
         f"{met}. Its {metric.title} is {metric.written(metric.of(old))} on those, and "
-        f"{metric.written(metric.of(new))} on the {counted(new['rows'], 'row')} of new ones."
+        f"{metric.written(metric.of(new))} on the {counted(new['rows'], 'row')} of "
+        f"{counted(new['distinct'], 'new one')}."
     ]
 
 

@@ -94,7 +94,7 @@ def test_old_customers_are_measured_apart_from_new_ones(admin, new_name):
     dated = admin.train(new_name, data, holdout={"column": "month", "from": 5}, **options)
     met = admin.call("GET", dated)["metrics"]["test"]["returning"]
     assert (met["column"], met["rows"], met["share"]) == ("customer", 100, 0.5)
-    assert (met["old"]["accuracy"], met["new"]["rows"]) == (1, 100)
+    assert (met["old"]["accuracy"], met["new"]["rows"], met["new"]["distinct"]) == (1, 100, 100)
     assert met["new"]["accuracy"] < 0.65
     assert "100 of these 200 rows (50.0%)" in report_of(admin, dated)
 

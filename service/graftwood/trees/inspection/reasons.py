@@ -83,6 +83,8 @@ def _in_words(condition: Condition) -> str:
 
 
 def _known_value(condition: Condition) -> str:
+    if span := condition.span():
+        return span
     if (values := condition.values) is not None:
         return values[0] if len(values) == 1 else f"one of {listed(values, MOST_LABELLED_VALUES)}"
     if (digit := condition.zero_or_one()) is not None:
