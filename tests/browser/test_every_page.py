@@ -25,8 +25,7 @@ def kind_of(path):
     return re.sub(r"(?<!tab)=[^&]*", "", path)
 
 
-def faults_on(page, audited=(1280, 390)):
-    """The page must fit at both widths, and pass axe at those that are `audited`."""
+def faults_on(page):
     page.evaluate(AXE_SCRIPT)
     # Contrast is the slowest rule, and the colours are the same at both widths.
     for width, rules in ((1280, {}), (390, {"color-contrast": {"enabled": False}})):
@@ -34,14 +33,11 @@ def faults_on(page, audited=(1280, 390)):
         page.evaluate(NEXT_FRAME)
         if (wide := page.evaluate("document.documentElement.scrollWidth")) > width:
             yield f"at {width}, it is {wide} wide"
-        if width in audited:
-            yield from (f"at {width}, {fault}" for fault in page.evaluate(SERIOUS_FAULTS, rules))
+        yield from (f"at {width}, {fault}" for fault in page.evaluate(SERIOUS_FAULTS, rules))
 
 
 def test_every_page_loads_its_files_fits_and_has_no_serious_fault(sign_in, service, console):
     client = service.client
-    # Both forms serve the same markup, and axe is slow, so each is audited at one of the widths.
-    audited = [390 if "GRAFTWOOD_BROKER_URL" in service.environment else 1280]
     dataset = client.upload(file=("swept.csv", b"\n".join(demo_csv().splitlines()[:60])))
     client.train("swept", dataset, folds=2)
     version = client.train("swept", dataset, folds=2, max_leaves=2)
@@ -65,7 +61,7 @@ def test_every_page_loads_its_files_fits_and_has_no_serious_fault(sign_in, servi
         page.goto(path)  # A refusal shows in the console.
         if path == "/docs":
             expect(page.locator("#example")).to_contain_text("now asks")
-        faults += [f"{path}: {fault}" for fault in (*faults_on(page, audited), *console)]
+        faults += [f"{path}: {fault}" for fault in (*faults_on(page), *console)]
         console.clear()
         links = page.locator("a[href^='/'], a[href^='?']").evaluate_all(LINKS)
         here = path.partition("?")[0]
