@@ -1,12 +1,14 @@
 """A category that is declared `ordered`, from the file to the tree."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
+from graftwood.cli.work.retrain import CurrentVersion
 from graftwood.estimator import TreeClassifier
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.types.order import natural_order
@@ -128,3 +130,12 @@ def test_the_estimator_answers_a_value_that_it_has_not_met_by_its_place():
     model = TreeClassifier().fit(known[["grade"]], known["bad"])
     assert model.get_n_leaves() == 2
     np.testing.assert_array_equal(model.predict(frame[["grade"]]), frame["bad"])
+
+
+def test_retraining_reads_the_new_file_in_the_same_order():
+    types = {"grade": "categorical", "risk": "categorical", "size": "numeric"}
+    dataset = {"reading": {"types": {"grade": "ordered"}}, "origin": {"file_name": "a.csv"}}
+    version, orders = {"options": {"target": "bad"}}, {"grade": GRADES, "risk": RISKS}
+    current = CurrentVersion("m", 1, version, types, dataset, None, orders)
+    found = current.reading(Path("b.csv"), {})["types"]
+    assert found == {"grade": "ordered", "risk": RISKS, "size": "numeric"}

@@ -30,7 +30,8 @@ MOST_NAMED = 8
 class CurrentVersion:
     """The version that an alias points at, which the retrained one must match or beat.
 
-    `version` and `dataset` are the API's JSON. `types` maps each feature's name to its type.
+    `version` and `dataset` are the API's JSON. `types` maps each feature's name to its type,
+    and `orders` that of each ordered one to its values, or to `ordered` if they are not given out.
     """
 
     model: str
@@ -39,6 +40,7 @@ class CurrentVersion:
     types: dict[str, str]
     dataset: Mapping[str, Any] | None
     canary: int | None
+    orders: Mapping[str, list[str] | str]
 
     @classmethod
     def find(cls, server: Client, model: str, alias: str) -> Self:
@@ -51,9 +53,11 @@ class CurrentVersion:
             )
         number, canary = about["aliases"][alias], about["canaries"].get(alias)
         version = server.call("GET", path_of(model, "versions", number))
-        types = {f["name"]: f["type"] for f in server.signature(f"{model}@{number}")["features"]}
+        features = server.signature(f"{model}@{number}")["features"]
+        types = {f["name"]: f["type"] for f in features}
+        orders = {f["name"]: f.get("values") or "ordered" for f in features if f.get("ordered")}
         dataset = _dataset_if_kept(server, version["dataset"])
-        return cls(model, number, version, types, dataset, canary and canary["version"])
+        return cls(model, number, version, types, dataset, canary and canary["version"], orders)
 
     @property
     def options(self) -> Mapping[str, Any]:
@@ -78,7 +82,7 @@ class CurrentVersion:
 
     def reading(self, file: Path, given: Mapping[str, Any]) -> dict[str, Any]:
         """Options to read `file` as this version's dataset was read. `given` overrides them."""
-        inherited, types = {}, dict(self.types)
+        inherited, types = {}, {**self.types, **self.orders}
         if self.dataset:
             own, target = self.dataset["reading"], self.options["target"]
             is_alike = PurePath(self.dataset["origin"]["file_name"]).suffixes[-1:] == [file.suffix]
@@ -86,6 +90,10 @@ class CurrentVersion:
             inherited = {option: own[option] for option in options if own.get(option)}
             if target in own["types"]:
                 types[target] = own["types"][target]
+            # A natural order is found afresh, so that it can place a new value.
+            types |= {
+                name: "ordered" for name in self.orders if own["types"].get(name) == "ordered"
+            }
         asked = given.get("types", {})
         return {**inherited, **given, "types": types | asked if isinstance(asked, dict) else asked}
 

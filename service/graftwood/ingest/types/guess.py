@@ -144,8 +144,7 @@ class Guesser:
         ):
             return None
         why = (
-            f"it is an identifier with {distinct:,} values in {text.count():,} rows, so it is "
-            "ignored, and the rows of each stay on one side when a tree is tested"
+            f"it has {distinct:,} values in {text.count():,} rows, and is ignored as an identifier"
         )
         typed = TypedColumn("ignored", text) if asked else _ignored(text, why, [])
         return replace(typed, repeated_id=True)
