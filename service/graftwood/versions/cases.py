@@ -283,9 +283,8 @@ def _split(
         whole = kept_together(whole, data, together)
         if column_named("keep_together", together, data.columns).repeated_id:
             whole.warnings.append(
-                f"Column {shown(together)} is a repeated identifier, so it is no feature, and "
-                "`keep_together` keeps the rows of each value on one side of every random holdout "
-                "and fold."
+                f"`keep_together` keeps the rows of each {shown(together)} on one side of every "
+                "random holdout and fold, since it is a repeated identifier."
             )
     holdout = options.get("holdout")
     training, test = hold_out(data, whole, holdout, options["seed"]) if holdout else (whole, None)
