@@ -12,12 +12,12 @@ from graftwood.backend import Backend
 from graftwood.jobs.runner import run_job
 from graftwood.log.store import logs
 from graftwood.log.store.entries import read_entries
-from graftwood.registry.sql.migration import migrate
 from graftwood.settings import Settings
 from graftwood.web.app import create_app
 from graftwood.web.predicting import ARROW_FILE, ARROW_STREAM, CSV
 from tests.registry.helpers import run
 from tests.serving.answering.test_batches import DOCUMENT
+from tests.support.schema import migrate_quickly
 
 KIND, SIZE, DAY = DOCUMENT["features"]
 UNTESTED = [
@@ -69,7 +69,7 @@ class Reply(NamedTuple):
 def open_app(home, **settings):
     settings = Settings(home, admin_key="secret", **settings)
     with closing(Backend(settings)) as backend:
-        migrate(backend.database)
+        migrate_quickly(backend.database)
     app = create_app(settings)
     with closing(app.extensions["graftwood"]):
         yield app
