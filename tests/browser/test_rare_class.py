@@ -26,7 +26,7 @@ def recall(page):
 
 def test_the_recommended_choice_finds_the_rare_class(page):
     upload(page, "frauds.csv", frauds_csv())
-    expect(page.locator("#rare")).to_contain_text("of the rows are not “ok”. The tree will weigh")
+    expect(page.locator("#rare")).to_contain_text("of the rows are “fraud”. The tree will weigh")
     expect(page.get_by_label("A small tree")).to_be_checked()
     page.get_by_label("Target").select_option("amount")  # too many values to be classes
     expect(page.locator("#rare")).to_be_hidden()
@@ -51,7 +51,7 @@ def test_a_tree_that_misses_it_leads_to_one_that_finds_it(page, embedded):
     retype(page.get_by_label("Folds"), "2")
     press(page, "Train")
     page.wait_for_url("/models/missed/versions/1")
-    expect(page.get_by_label("Warnings")).to_contain_text("Its accuracy says little")
+    expect(page.get_by_label("Warnings")).to_contain_text("Its accuracy hides that")
     assert recall(page) == 0
     press(page, "Train a small tree")
     page.wait_for_url("/models/missed/versions/2")

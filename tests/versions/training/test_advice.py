@@ -90,11 +90,26 @@ def test_a_missed_rare_class_leads_to_a_tree_that_finds_it(growth):
     table = weak_signal(0.03)
     [(code, given)] = advised(table, growth=growth).items()
     assert code == "rare_class_missed"
-    assert "answers 'a' for all the training cases of 'b'" in given["detail"]
+    assert "finds none of the training cases of 'b'" in given["detail"]
     assert growth.items() <= given["request"]["growth"].items()
     tree = train(table, parse_recipe(given["request"])).pruned
     assert tree.sums[tree.is_leaf & (tree.label == 1), 1].sum() > table.sums()[1] / 2
     assert advised(table, **given["request"]) == {}
+
+
+def test_a_rare_class_beside_two_common_ones_is_found_too():
+    table = weak_signal(0.03)
+    is_rare = (table.y == 1) & (table.cells[2] < 0.5)
+    y = np.where(is_rare, 1, 2 * (table.cells[1] > 0.5)).astype(np.int32)
+    table = replace(table, target=Classes("y", ("a", "b", "c")), y=y)
+    request = advised(table)["rare_class_missed"]["request"]
+    tree = train(table, parse_recipe(request)).pruned
+    assert tree.sums[tree.is_leaf & (tree.label == 1), 1].sum() > table.sums()[1] / 2
+
+
+def test_the_small_classes_among_many_are_not_called_rare():
+    assert advice.rare_among(np.array([900, 0, 20, 100, 101.0])) == [3, 2]
+    assert advice.rare_among(np.array([900, 400, 300, 200, 100, 50, 20.0])) == []
 
 
 def test_a_single_leaf_leads_to_a_tree_that_ranks():

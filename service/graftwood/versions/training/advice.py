@@ -16,12 +16,14 @@ from graftwood.trees.tree import Tree
 from graftwood.trees.wording import shown
 
 READABLE_LEAVES = 50
-DOMINANT_SHARE = 0.9
-"""If one class has this share of the cases, the others are rare."""
+RARE_TIMES = 9
+"""A class is rare if the commonest has this many times its cases: of two, if it has a tenth."""
+MOST_CLASSES = COMPACT_LEAVES // 2
+"""Among more classes, some are always small, and a small tree has no leaves to spare for them."""
 FEWEST_RARE = 10
 """With fewer rows than this, there is too little to learn a rare class from."""
 LEAST_FOUND = 0.25
-"""A tree misses the rare classes if it finds less than this share of their training cases."""
+"""A tree misses a rare class if it finds less than this share of its training cases."""
 FALSE_ALARMS = 0.001
 """The false-positive rate of the test for missing values that predict the class."""
 LEAST_LOSS = 0.01
@@ -56,14 +58,14 @@ def advise(tree: Tree, table: Table, options: VersionOptions) -> list[Advice]:
         return []
     is_compact = options["growth"]["algorithm"] == "compact"
     # Weights or a decision mean that the user has said already what the rare classes are worth.
-    common = None if options.get("class_weights") or options.get("decision") else dominant(table)
+    rare = [] if options.get("class_weights") or options.get("decision") else rare_classes(table)
     remedy = f'train with the algorithm "compact" and max_leaves {budget}'
-    if common is not None:
+    if rare:
         balanced = 'with class_weights "balanced"'
         remedy = f"train {balanced}" if is_compact else f"{remedy}, {balanced}"
 
     details = {}
-    if common is not None and (missed := _rare_classes_missed(tree, common)):
+    if missed := _rare_class_missed(tree, rare):
         details["rare_class_missed"] = f"{missed} To find them, {remedy}."
     if not is_compact:
         if leaves == 1 and not details and _could_be_split(table):
@@ -78,34 +80,40 @@ def advise(tree: Tree, table: Table, options: VersionOptions) -> list[Advice]:
         if signals := unused_signals(tree, table):
             details["missing_values_unused"] = f"{_in_words(signals)} To use them, {remedy}."
     request = _compact_request(options, budget)
-    if common is not None:
+    if rare:
         request["class_weights"] = "balanced"
     return [{"code": code, "detail": text, "request": request} for code, text in details.items()]
 
 
-def dominant(table: Table) -> int | None:
-    """The label of the commonest class, if the others together are rare, but enough to learn."""
-    totals = table.sums()
-    label = int(totals.argmax())
-    if totals[label] < DOMINANT_SHARE * totals.sum():
-        return None
-    others = table.take(np.flatnonzero(table.y != label))
-    return label if others.row_count() >= FEWEST_RARE else None
+def rare_among(totals: Floats) -> list[int]:
+    """The labels of the rare classes, given each class's cases. The largest comes first."""
+    present = [label for label in np.argsort(-totals, kind="stable").tolist() if totals[label]]
+    if len(present) > MOST_CLASSES:
+        return []
+    return [label for label in present if RARE_TIMES * totals[label] <= totals.max()]
 
 
-def _rare_classes_missed(tree: Tree, common: int) -> str | None:
-    """A sentence, if the tree gives nearly all cases of the rare classes the `common` one."""
-    sums, classes = tree.sums[tree.is_leaf], classes_of(tree).classes
-    rare = sums.sum(axis=1) - sums[:, common]
-    missed = float(rare[tree.label[tree.is_leaf] == common].sum())
-    if missed <= (1 - LEAST_FOUND) * rare.sum():
-        return None
-    share = "all" if math.isclose(missed, rare.sum()) else f"{missed / rare.sum():.0%} of"
-    which = shown(classes[1 - common]) if len(classes) == 2 else "another class"
-    return (
-        f"This tree answers {shown(classes[common])} for {share} the training cases of {which}. "
-        f"Its accuracy says little, since always answering so scores {tree.values[0, common]:.1%}."
-    )
+def rare_classes(table: Table) -> list[int]:
+    """Those of a table's rare classes that have enough rows to learn from."""
+    return [
+        label
+        for label in rare_among(table.sums())
+        if table.take(np.flatnonzero(table.y == label)).row_count() >= FEWEST_RARE
+    ]
+
+
+def _rare_class_missed(tree: Tree, rare: list[int]) -> str | None:
+    """A sentence on the first of these classes that the tree hardly finds, if there is one."""
+    for label in rare:
+        found = tree.sums[tree.is_leaf & (tree.label == label), label].sum()
+        if (cases := tree.sums[0, label]) and found < LEAST_FOUND * cases:
+            share = f"only {found / cases:.0%}" if found else "none"
+            return (
+                f"This tree finds {share} of the training cases of "
+                f"{shown(classes_of(tree).classes[label])}. Its accuracy hides that, since they "
+                f"are just {tree.values[0, label]:.1%} of all."
+            )
+    return None
 
 
 def _could_be_split(table: Table) -> bool:

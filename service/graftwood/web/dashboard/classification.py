@@ -21,7 +21,7 @@ from graftwood.trees.targets.classes.metrics import class_of_interest, class_rat
 from graftwood.trees.targets.classes.target import classes_of
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import percent_beside, whole_percent
-from graftwood.versions.training.advice import DOMINANT_SHARE
+from graftwood.versions.training.advice import rare_among
 from graftwood.web.dashboard.plot import Axis, Line, Plot, Point, class_style
 from graftwood.web.dashboard.wording import count, figure, percent
 
@@ -257,9 +257,8 @@ def _calibration(figures: ClassPerformance, style: str) -> dict[str, Plot]:
 
 
 def rare_class(tree: Tree, report: Report) -> ClassPerformance | None:
-    """The figures of the commonest rare class, if one class is so common that accuracy misleads."""
-    shares = tree.values[0]
-    if len(shares) < 2 or shares.max() < DOMINANT_SHARE:
+    """The figures of the largest rare class, which accuracy says little of."""
+    if not (rare := rare_among(tree.sums[0])):
         return None
-    found = report["per_class"][int(np.argsort(-shares, kind="stable")[1])]
+    found = report["per_class"][rare[0]]
     return None if found["recall"] is None else found

@@ -16,7 +16,7 @@ from graftwood.registry import datasets, models
 from graftwood.registry.datasets import uses_of
 from graftwood.trees.options.recipe import GROWTH_OPTIONS, METHODS, PRUNING_OPTIONS
 from graftwood.trees.options.request import TrainingOptions
-from graftwood.versions.training.advice import dominant
+from graftwood.versions.training.advice import rare_classes
 from graftwood.web.access import may_rename, requires
 from graftwood.web.context import service, transaction
 from graftwood.web.responses import json_response
@@ -81,7 +81,7 @@ def show_dataset(dataset_id: str) -> str:
 @pages.get("/datasets/<dataset_id>/classes")
 @requires("edit")
 def list_classes(dataset_id: str) -> Response:
-    """The classes that a column would have as the target, and any that makes the rest rare.
+    """The classes that a column would have as the target, and the shares of the rare ones.
 
     The form asks `quietly` about each target that is chosen, and one that is unfit has no classes.
     """
@@ -95,11 +95,10 @@ def list_classes(dataset_id: str) -> Response:
     except (InputError, LimitError):
         if "quietly" not in request.args:
             raise
-        return json_response({"classes": [], "dominant": None})
-    classes, common = table.target.outputs[0].labels, None
-    if (label := dominant(table)) is not None:
-        common = {"class": classes[label], "share": float(table.sums()[label] / len(table))}
-    return json_response({"classes": classes, "dominant": common})
+        return json_response({"classes": [], "rare": []})
+    classes, shares = table.target.outputs[0].labels, table.sums() / len(table)
+    rare = [{"class": classes[at], "share": float(shares[at])} for at in rare_classes(table)]
+    return json_response({"classes": classes, "rare": rare})
 
 
 @pages.get("/datasets/<dataset_id>/deletion")

@@ -154,7 +154,11 @@ class Classes(Target):
                 f"{whole_percent(decision.cutoff)} or more."
             )
         listed = self.costs_in_words()
-        return f"Costs: the answer is the class with the least expected cost, where {listed}."
+        if (implied := _implied_cutoff(decision)) is None:
+            return f"Costs: the answer is the class with the least expected cost, where {listed}."
+        if decision == self.deciding_by(None).decision:
+            return f"Class weights: the answer is {implied}."
+        return f"Costs: the answer is {implied}, since {listed}."
 
     def costs_in_words(self) -> str:
         """What each mistake costs. Empty unless the decision is by costs."""
@@ -180,6 +184,17 @@ class Classes(Target):
 
     def evidence(self, cases: float, loss: float, estimate: Estimate) -> dict[str, float]:
         return {"errors": loss, "upper_error_rate": estimate.upper_error_rate(cases, loss)}
+
+
+def _implied_cutoff(decision: Costs) -> str | None:
+    """With two classes, costs amount to a cutoff, if each mistake costs more than being right."""
+    if len(decision.classes) != 2:
+        return None
+    regrets = decision.matrix[[0, 1], [1, 0]] - decision.matrix.diagonal()
+    if regrets.min() <= 0:
+        return None
+    percent = 100 * regrets.min() / regrets.sum()
+    return f"{decision.classes[int(regrets.argmax())]} when its share is above {percent:.3g}%"
 
 
 def _costs(decision: Costs, are_typed: bool) -> list[str]:

@@ -8,21 +8,22 @@ const form = document.getElementById("train"), fields = form.elements;
 const datasetId = JSON.parse(form.dataset.body).dataset;
 const monotonic = document.getElementById("monotonic"), button = form.querySelector("button.primary");
 const rareNotice = document.getElementById("rare");
-let dominant = null; // the target's class that makes the others rare, as {class, share}
+let rare = []; // the target's rare classes, as {class, share}
 let hasChosen = false; // whether the user has said what kind of tree is wanted
 
 // To rank a rare class is not yet to answer it, so its rows weigh more unless the user says otherwise.
 function balances() {
   const hasOwnRule = fields["class-weights"].value || fields["decision.class"].value;
-  return Boolean(dominant) && !hasOwnRule && fields.want.value !== "classic" && fields.goal.value === "risk";
+  return rare.length > 0 && !hasOwnRule && fields.want.value !== "classic" && fields.goal.value === "risk";
 }
 
 function describeRarity() {
-  rareNotice.hidden = !dominant;
-  if (!dominant) return;
-  const opening = `Only ${(100 - 100 * dominant.share).toPrecision(2)}% of the rows are not “${dominant.class}”.`;
+  rareNotice.hidden = !rare.length;
+  if (!rare.length) return;
+  const shares = rare.map((each) => `${(100 * each.share).toPrecision(2)}% of the rows are “${each.class}”`);
+  const opening = `Only ${shares.join(", and ")}.`;
   const text = balances()
-    ? `${opening} The tree will weigh them as much as all the rest, so that it finds them, at the price of some false alarms.`
+    ? `${opening} The tree will weigh every class alike, so that it finds them, at the price of some false alarms.`
     : `${opening} A tree may miss them all and still look accurate. A small tree that ranks by risk finds them.`;
   if (rareNotice.textContent !== text) rareNotice.textContent = text;
 }
@@ -70,8 +71,8 @@ async function recommend() {
   const target = fields.target.value;
   const found = target ? await askClasses({ target, quietly: true }).catch(() => null) : null;
   if (target !== fields.target.value) return;
-  dominant = found?.dominant;
-  if (!hasChosen) fields.want.value = dominant ? "small" : "classic";
+  rare = found?.rare ?? [];
+  if (!hasChosen) fields.want.value = rare.length ? "small" : "classic";
   fit();
 }
 
