@@ -46,6 +46,15 @@ class Objective(ABC):
     def for_guide(self) -> Objective:
         """The objective for a guide's sums, in which there is far less noise."""
 
+    @property
+    def is_for_ranking(self) -> bool:
+        """Whether `ranking_cost` chooses among whole trees of one size."""
+        return bool(len(self.curve))
+
+    def ranking_cost(self, true: Floats, guide: Floats) -> float:
+        """What a tree with these leaves would lose on new rows, if the guide were right."""
+        raise NotImplementedError
+
     def extra_noise(self, sums: Floats) -> float:
         """What tests at nodes with these rows of sums save by chance, in all, beyond `noise`."""
         return 0.0

@@ -6,7 +6,7 @@ It recurses, but no deeper than the budget of leaves.
 import heapq
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -146,11 +146,17 @@ WIDTHS = (5, 3, 2)
 
 
 class Plan(NamedTuple):
-    """A subtree and its cost. A leaf has no test."""
+    """A subtree and its cost. A leaf has no test, and its `totals` instead."""
 
     cost: float
     test: Test | None = None
     children: tuple["Plan", ...] = ()
+    totals: Floats | None = None
+
+    def leaves(self) -> list[Floats]:
+        if self.totals is not None:
+            return [self.totals]
+        return [leaf for child in self.children for leaf in child.leaves()]
 
 
 class Search:
@@ -185,7 +191,7 @@ class Search:
         return [t for t in self.splitter.best_tests(node, 1) if loss - t.loss > self._least_gain]
 
     def _solve(self, node: Node, budget: int, monitor: Monitor) -> list[Plan]:
-        best = [Plan(float(self.objective.cost(node.sums)))]
+        best = [Plan(float(self.objective.cost(node.sums)), totals=node.totals)]
         tests = self.tests_to_try(node) if budget > 1 and node.depth < self.max_depth else []
         for place, test in enumerate(tests):
             part = monitor.part(place / len(tests), (place + 1) / len(tests))
@@ -196,8 +202,22 @@ class Search:
             may_end = not self._is_supported or self._is_supported(
                 np.array([left.totals, right.totals])
             )
-            _combine(best, test, lefts, rights, budget, may_end)
+            pairs = _pairs(test, lefts, rights, budget, may_end)
+            for leaves, plan in pairs if node.depth else map(self._as_a_whole, pairs):
+                if leaves > len(best):
+                    best.append(plan)
+                elif plan.cost < best[leaves - 1].cost - TIE * abs(plan.cost):
+                    best[leaves - 1] = plan
         return best
+
+    def _as_a_whole(self, sized: tuple[int, Plan]) -> tuple[int, Plan]:
+        """A whole tree's plan, with a cost that need not be a sum over its leaves."""
+        (leaves, plan), bins = sized, self.splitter.bins
+        if not self.objective.is_for_ranking or plan.cost == math.inf:
+            return sized
+        totals = np.array(plan.leaves())
+        cost = self.objective.ranking_cost(bins.true_sums(totals), bins.fitted_sums(totals))
+        return leaves, plan._replace(cost=cost)
 
     def _least_greedy_gain(self, root: Node, budget: int) -> float:
         """The least gain in a best-first greedy tree. A far smaller one is not worth a leaf."""
@@ -217,17 +237,14 @@ class Search:
         return least
 
 
-def _combine(
-    best: list[Plan], test: Test, lefts: list[Plan], rights: list[Plan], most: int, may_end: bool
-) -> None:
-    """Improve `best` with each pair of subtrees. Lists are by size, from one leaf.
+def _pairs(
+    test: Test, lefts: list[Plan], rights: list[Plan], most: int, may_end: bool
+) -> Iterator[tuple[int, Plan]]:
+    """The test with each pair of subtrees, and its number of leaves. Lists are by size, from one.
 
     Unless it `may_end`, the test may not have two leaves.
     """
     for left_leaves, left in enumerate(lefts, 1):
         for leaves, right in enumerate(rights[: most - left_leaves], left_leaves + 1):
             cost = left.cost + right.cost if leaves > 2 or may_end else math.inf
-            if leaves > len(best):
-                best.append(Plan(cost, test, (left, right)))
-            elif cost < best[leaves - 1].cost - TIE * abs(cost):
-                best[leaves - 1] = Plan(cost, test, (left, right))
+            yield leaves, Plan(cost, test, (left, right))

@@ -155,7 +155,6 @@ TILT = 0.5
 """With a guide, each class is weighted by one over this power of its share."""
 RANKING, CURVE_STEPS = 2.0, 2**14
 """The weight of `_ranking_curve` beside log loss, and how finely it is drawn."""
-SHRINK = 1.0
 _TINY = 1e-300
 
 
@@ -205,6 +204,12 @@ class ClassObjective(Objective):
         cost: Floats = (sums @ self._mistakes).min(axis=-1) + TIE_BREAK * self.loss(sums)
         return cost
 
+    def ranking_cost(self, true: Floats, guide: Floats) -> float:
+        """One less the AUC of the leaves' real rates, which are what the tree will answer with."""
+        ranks = np.unique(true[:, 1] / true.sum(axis=1), return_inverse=True)[1]
+        first, second = (np.bincount(ranks, column) for column in guide.T)
+        return float(first @ (second.cumsum() - second / 2) / first.sum() / second.sum())
+
     def extra_noise(self, sums: Floats) -> float:
         """Each class at a node beyond two adds to it."""
         further = np.maximum(np.count_nonzero(sums, axis=1) - 2, 0)
@@ -223,7 +228,7 @@ def _ranking_curve(bins: Bins) -> Floats:
     """
     weight, scores = bins.weights.sum(), bins.guide[:, 1] / bins.weights
     mean = bins.guide[:, 1].sum() / weight
-    places = np.rint((mean + SHRINK * (scores - mean)) * CURVE_STEPS).astype(np.intp)
+    places = np.rint(scores * CURVE_STEPS).astype(np.intp)
     below = np.bincount(places, bins.weights, CURVE_STEPS + 1).cumsum() / weight
     distance = np.append(0.0, (2 * below[:-1] - 1).cumsum()) / CURVE_STEPS
     chord = np.linspace(0.0, distance[-1], CURVE_STEPS + 1)  # so that a pure leaf loses nothing
