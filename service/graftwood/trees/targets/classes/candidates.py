@@ -35,6 +35,8 @@ MOST_COMPACT_WORK = 60_000
 
 This is well within the learner's own limits.
 """
+MOST_GUIDED_CLASSES = 4
+"""Guidance fits a booster in every fold, with a tree for each class in every round."""
 CUTS_A_NUMBER = 64
 BUDGETS = {"error": (3, 6, 12), "log_loss": (2, 3, 4, 6, 8, 12, 24)}
 """The sizes of compact tree that are tried, by objective. Those up to 12 share one search."""
@@ -127,9 +129,12 @@ def _compact(table: Table, objective: str, max_leaves: int | None) -> Iterator[O
         return
     budgets = BUDGETS[objective]
     most = min(max_leaves or budgets[-1], MOST_COMPACT_LEAVES)
-    growth = {"algorithm": "compact", "objective": objective}
-    for budget in sorted({min(budget, most) for budget in (*budgets, most)}):
-        yield {"growth": growth, "max_leaves": budget}
+    may_guide = table.target.sum_count <= MOST_GUIDED_CLASSES
+    # By errors both are tried: guidance helps where classes are noisy, and blurs an exact rule.
+    for guided in (False, True) if may_guide and objective == "error" else (may_guide,):
+        growth = {"algorithm": "compact", "objective": objective, "guided": guided}
+        for budget in sorted({min(budget, most) for budget in (*budgets, most)}):
+            yield {"growth": growth, "max_leaves": budget}
 
 
 def _sound_leaf(table: Table) -> float:
