@@ -1,9 +1,9 @@
 """Held-out error and size of Graftwood's trees beside scikit-learn's.
 
-    python benchmarks/accuracy.py FOLDER [--only NAME ...]
+    python benchmarks/accuracy.py FILE[:TARGET] ... [--shuffles 5] [--folds 10]
 
-FOLDER holds ARFF or CSV files, or C4.5 pairs (NAME.data and NAME.names). The last column is the
-class. Every learner gets the same 10 stratified folds, and tunes itself inside each training fold.
+The class is the last column unless one is named. In each shuffle, every learner gets the same
+stratified folds, and tunes itself inside each training fold.
 """
 
 import argparse
@@ -23,12 +23,16 @@ from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.training import train
 
-FOLDS, INNER_FOLDS, MOST_ALPHAS = 10, 5, 50
+INNER_FOLDS, MOST_ALPHAS = 5, 50
 
 
-def read_table(path: Path) -> Table:
+def read_table(given: str) -> tuple[str, Table]:
+    """The name and the table of FILE[:TARGET]. A C4.5 data file has its names file beside it."""
+    file, _, target = given.partition(":")
+    path = Path(file)
     names = path.with_suffix(".names") if path.suffix == ".data" else None
-    return training_table(read_upload(path, path.name, names)).table
+    table = training_table(read_upload(path, path.name, names), target or None).table
+    return path.name.partition(".")[0], table
 
 
 def split(table: Table, folds: int, seed: int) -> list[tuple[Table, Table]]:
@@ -90,15 +94,15 @@ def tuned_scikit_learn(training: Table, test: Table) -> tuple[Ints, int]:
 LEARNERS = {"Auto": auto, "C4.5": default_c45, "scikit-learn": tuned_scikit_learn}
 
 
-def measure(table: Table, seed: int) -> list[tuple[float, float]]:
+def measure(table: Table, folds: int, shuffles: int) -> list[tuple[float, float]]:
     """Each learner's error in percent, and its mean leaves."""
-    parts, figures = split(table, FOLDS, seed), []
+    parts, figures = [part for seed in range(shuffles) for part in split(table, folds, seed)], []
     for learner in LEARNERS.values():
         errors, leaves = 0, 0
         for training, test in parts:
             answered, size = learner(training, test)
             errors, leaves = errors + int((answered != test.y).sum()), leaves + size
-        figures.append((100 * errors / len(table), leaves / len(parts)))
+        figures.append((100 * errors / len(table) / shuffles, leaves / len(parts)))
     return figures
 
 
@@ -109,25 +113,16 @@ def print_row(name: str, rows: str, figures: list[tuple[float, float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", metavar="NAME", help="run these datasets alone")
-    parser.add_argument("--seed", type=int, default=0, help="deals the rows into the 10 folds")
+    parser.add_argument("files", nargs="+", metavar="FILE[:TARGET]")
+    parser.add_argument("--shuffles", type=int, default=5)
+    parser.add_argument("--folds", type=int, default=10)
     arguments = parser.parse_args()
-    paths = [
-        path
-        for path in sorted(arguments.folder.glob("*"))
-        if path.suffix in (".arff", ".csv", ".data")
-        and path.stem in (arguments.only or [path.stem])
-    ]
-    if not paths:
-        parser.error(f"{arguments.folder} holds no such dataset.")
     print("| dataset | rows |", *(f"{name} error % | leaves |" for name in LEARNERS))
     print("|---|" + "--:|" * (1 + 2 * len(LEARNERS)))
     results = []
-    for path in paths:
-        table = read_table(path)
-        results.append(measure(table, arguments.seed))
-        print_row(path.stem, f"{len(table):,}", results[-1])
+    for name, table in map(read_table, arguments.files):
+        results.append(measure(table, arguments.folds, arguments.shuffles))
+        print_row(name, f"{len(table):,}", results[-1])
     means = [
         (mean(error for error, _ in column), geometric_mean(leaves for _, leaves in column))
         for column in zip(*results, strict=True)

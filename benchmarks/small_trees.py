@@ -3,7 +3,8 @@
     python benchmarks/small_trees.py accuracy FILE[:TARGET] ... [--optimal]
     python benchmarks/small_trees.py speed [FILE[:TARGET] ...]
 
-Every learner gets the same 3 stratified folds. `--optimal` adds pystreed, which takes minutes.
+Figures are means over five shuffles of 3 stratified folds, which are the same for every learner.
+`--optimal` adds pystreed, which takes many minutes.
 """
 
 import argparse
@@ -11,17 +12,14 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from accuracy import one_hot
+from accuracy import one_hot, read_table, split
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 from training_tables import workload
 
-from graftwood.ingest.labelled import training_table
-from graftwood.ingest.read import read_upload
+from graftwood.trees.boosting import fit_booster
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Floats, Table
@@ -29,22 +27,14 @@ from graftwood.trees.targets.classes.target import classes_of
 from graftwood.trees.training import train
 from graftwood.trees.tree import Tree
 
-SIZES = (4, 8, 12, 16, 32)
+FOLDS, SHUFFLES = 3, 5
 Learner = Callable[[Table, Table], Floats]
 """From training and test cases to the test cases' probabilities."""
 
 
-def read_table(given: str) -> tuple[str, Table]:
-    file, _, target = given.partition(":")
-    path = Path(file)
-    names = path.with_suffix(".names") if path.suffix == ".data" else None
-    table = training_table(read_upload(path, path.name, names), target or None).table
-    return path.name.partition(".")[0], table
-
-
-def compact_tree(table: Table, leaves: int = 12, objective: str = "log_loss") -> Tree:
-    growth = {"algorithm": "compact", "objective": objective}
-    return train(table, parse_recipe({"growth": growth, "max_leaves": leaves})).pruned
+def compact_tree(table: Table, leaves: int = 12, seed: int = 0, **growth: object) -> Tree:
+    growth["algorithm"] = "compact"
+    return train(table, parse_recipe({"growth": growth, "max_leaves": leaves, "seed": seed})).pruned
 
 
 def compact(training: Table, test: Table, **options: object) -> Floats:
@@ -74,32 +64,38 @@ def error(test: Table, probabilities: Floats) -> float:
     return 100 * float(np.mean(probabilities.argmax(axis=1) != test.y))
 
 
-def print_row(
-    title: str, learner: Learner, figure: Callable[[Table, Floats], float], tables: list[Table]
-) -> None:
-    means = []
-    for table in tables:
-        folds = StratifiedKFold(3, shuffle=True, random_state=0).split(table.y, table.y)
-        parts = [(table.take(rest), table.take(held)) for rest, held in folds]
-        means.append(np.mean([figure(test, learner(rest, test)) for rest, test in parts]))
-    digits = 4 if figure is auc else 2
-    cells = " | ".join(f"{mean:.{digits}f}" for mean in (*means, np.mean(means)))
-    print(f"| {figure.__name__} | {title} | {cells} |", flush=True)
-
-
 def accuracy(named: dict[str, Table], sizes: list[int], with_optimal: bool) -> None:
-    tables = list(named.values())
-    print("| figure | learner |", *(f"{name} |" for name in named), "mean |")
+    rows: list[tuple[str, Learner, Callable[[Table, Floats], float]]] = []
     for size in sizes:
-        default = partial(scikit_learn, max_leaf_nodes=size)
-        entropy = partial(default, criterion="entropy", min_samples_leaf=10)
-        by_errors = partial(compact, leaves=size, objective="error")
-        print_row(f"compact, {size} leaves", partial(compact, leaves=size), auc, tables)
-        print_row(f"scikit-learn with entropy, {size} leaves", entropy, auc, tables)
-        print_row(f"compact by errors, {size} leaves", by_errors, error, tables)
-        print_row(f"scikit-learn, {size} leaves", default, error, tables)
+        ours, theirs = partial(compact, leaves=size), partial(scikit_learn, max_leaf_nodes=size)
+        entropy = partial(theirs, criterion="entropy", min_samples_leaf=10)
+        rows += [
+            (f"compact, {size} leaves", ours, auc),
+            (f"compact, not guided, {size} leaves", partial(ours, guided=False), auc),
+            (f"scikit-learn with entropy, {size} leaves", entropy, auc),
+            (f"compact by errors, {size} leaves", partial(ours, objective="error"), error),
+            (f"scikit-learn with entropy, {size} leaves", entropy, error),
+            (f"scikit-learn, {size} leaves", theirs, error),
+        ]
     if with_optimal:
-        print_row("pystreed, depth 4", optimal, error, tables)
+        rows.append(("pystreed, depth 4", optimal, error))
+    by_table = []
+    for table in named.values():
+        # All learners take a fold in turn, so that the guided ones share its booster.
+        parts = (part for seed in range(SHUFFLES) for part in split(table, FOLDS, seed))
+        found = [[figure(test, fit(rest, test)) for _, fit, figure in rows] for rest, test in parts]
+        by_table.append(np.mean(found, axis=0))
+    print("| figure | learner |", *(f"{name} |" for name in named), "mean |")
+    for (title, _, figure), means in zip(rows, np.transpose(by_table), strict=True):
+        digits = 3 if figure is auc else 2
+        cells = " | ".join(f"{mean:.{digits}f}" for mean in (*means, means.mean()))
+        print(f"| {figure.__name__} | {title} | {cells} |")
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
 
 
 def speed(named: dict[str, Table]) -> None:
@@ -107,23 +103,23 @@ def speed(named: dict[str, Table]) -> None:
     for name in ("numeric", "mixed"):
         named |= {f"{name}, {rows:,} rows": workload(name, rows) for rows in (20_000, 200_000)}
     compact_tree(workload("mixed", 500))  # loads the kernels
-    print("| table | seconds | memory, times the table |")
+    print("| table | seconds | times the booster alone | memory, times the table |")
     for name, table in named.items():
-        began = time.perf_counter()
-        compact_tree(table)
-        seconds = time.perf_counter() - began
+        # A recent booster is used again, so each run has a seed of its own.
+        boosting = cpu_seconds(partial(fit_booster, table, seed=1))
+        seconds = cpu_seconds(partial(compact_tree, table, seed=2))
         tracemalloc.start()
-        compact_tree(table)
-        peak = tracemalloc.get_traced_memory()[1]
+        compact_tree(table, seed=3)
+        memory = 1 + tracemalloc.get_traced_memory()[1] / table.cells.nbytes
         tracemalloc.stop()
-        print(f"| {name} | {seconds:.2f} | {1 + peak / table.cells.nbytes:.1f} |", flush=True)
+        print(f"| {name} | {seconds:.2f} | {seconds / boosting:.1f} | {memory:.1f} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=["accuracy", "speed"])
     parser.add_argument("files", nargs="*", metavar="FILE[:TARGET]", help="tables of two classes")
-    parser.add_argument("--leaves", nargs="+", type=int, default=SIZES)
+    parser.add_argument("--leaves", nargs="+", type=int, default=[12])
     parser.add_argument("--optimal", action="store_true")
     arguments = parser.parse_args()
     named = dict(map(read_table, arguments.files))
