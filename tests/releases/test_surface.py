@@ -17,8 +17,11 @@ RELEASES = pytest.mark.parametrize(
 PROSE = {"description", "summary", "example", "tags", "info"}
 NARROWING = {"required", "enum", "pattern", "minimum", "maximum", "minLength", "maxLength"}
 ROLES = ["open", "predict", "edit", "admin"]
-# Answers that have another type only when the request asks for it by an option.
-TYPED_BY_OPTION = ("/schemas/InvocationAnswer/properties/predictions/items/type",)
+# Fields that have another type only when the request asks for it by an option.
+TYPED_BY_OPTION = (
+    "/schemas/Reading/properties/types/additionalProperties/type",
+    "/schemas/InvocationAnswer/properties/predictions/items/type",
+)
 # Where a release's document was wrong about that release.
 CORRECTED = (
     # It left out what was refused all the same.
@@ -34,8 +37,6 @@ CORRECTED = (
     "/Feature/required",
     "/Node/required",
     "/Node/properties/children/items/minimum",
-    "/Node/properties/missing_child/minimum",
-    "/Node/properties/most_common/minimum",
     # It left out that these may be null: in an import, and in a cut that keeps to `max_leaves`.
     "/Tree/properties/class_weights/type",
     "/Tree/properties/reading/type",
@@ -214,7 +215,7 @@ def test_only_an_answer_with_an_option_for_it_may_gain_a_type():
     def retyped(place, new):
         return list(breaks({place[1:]: "string"}, {place[1:]: new}))
 
-    [place] = TYPED_BY_OPTION
+    place = TYPED_BY_OPTION[-1]
     assert not retyped(place, ["string", "number"])
     assert retyped(place, ["number", "boolean"])
     assert retyped("/schemas/Job/properties/id/type", ["string", "number"])

@@ -179,6 +179,8 @@ def _tree(bundle: Bundle, stage: Literal["grown", "pruned"]) -> Tree:
 
 def _checked_options(options: VersionOptions, tree: Tree) -> VersionOptions:
     """The options, checked against the tree and with their defaults filled in."""
+    if (growth := options.get("growth") or {}).get("algorithm") == "compact":
+        options["growth"] = {"guided": False, **growth}  # as migration 0015 does for stored ones
     _require(options["target"] == tree.target.name, "options.target", "the tree's target")
     _require("seed" in options or not options.get("holdout"), "options.seed", "given")
     try:

@@ -119,6 +119,14 @@ def test_a_feature_whose_name_holds_a_nul_moves_in_a_bundle(admin, model, new_na
     assert "w\0" in [each["feature"] for each in made["metrics"]["importance"]]
 
 
+def test_a_compact_version_from_before_guidance_is_not_guided(admin, parcels, new_name):
+    version = admin.train(new_name, parcels, growth={"algorithm": "compact"})
+    bundle = admin.call("GET", f"{version}/export?format=bundle")
+    assert bundle["options"]["growth"].pop("guided")
+    made = admin.call("POST", f"/models/{new_name}/versions", bundle)
+    assert made["options"]["growth"]["guided"] is False
+
+
 def test_a_bundle_holds_no_id_and_no_record_of_rows(admin, version, bundle):
     own, text = admin.call("GET", version), json.dumps(bundle)
     [evaluation] = admin.call("GET", f"{version}/evaluations")["items"]

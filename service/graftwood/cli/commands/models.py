@@ -1,4 +1,4 @@
-"""Commands that manage a server's models: listing, promoting, importing and retraining."""
+"""Commands that manage a server's models: to list, promote, import, validate and retrain."""
 
 import math
 from pathlib import Path
@@ -8,8 +8,9 @@ import click
 
 from graftwood.cli import flags
 from graftwood.cli.client import Client, pass_server, path_of
-from graftwood.cli.terminal import show_json, show_result, show_table
+from graftwood.cli.terminal import printable, show_json, show_result, show_table, warn
 from graftwood.resources import CanaryJson, ModelJson, VersionJson
+from graftwood.trees.evaluation.report import Bootstrap, Validation
 from graftwood.trees.options.request import METRICS
 
 reason = click.option("--reason", help="Why, for the history.")
@@ -139,6 +140,107 @@ def import_tree(server: Client, tree: Path, model: str, promote: str | None, as_
     show_result(version, as_json, f"Imported as {model}@{version['version']}.")
 
 
+@click.command()
+@click.argument("model")
+@click.argument("file", type=flags.FILE, required=False)
+@click.option("--dataset", metavar="ID", help="Measure on this stored dataset, in place of FILE.")
+@flags.names
+@flags.reading
+@pass_server
+@flags.as_json
+def validate(
+    server: Client,
+    model: str,
+    file: Path | None,
+    dataset: str | None,
+    names: Path | None,
+    reading: flags.Assignments,
+    as_json: bool,
+) -> None:
+    """Say what a tree gives up, and how steady it is.
+
+    MODEL may end in @VERSION or @ALIAS. Its tree is set beside an additive model and a booster, and
+    is refitted on 30 resamples. With no FILE, it is measured on its own held-out rows or folds.
+    """
+    if file and dataset:
+        raise click.UsageError("Give a FILE to measure on or --dataset, but not both.")
+    if (names or reading) and not file:
+        raise click.UsageError("--names and --read go with FILE.")
+
+    from graftwood.cli.work.remote import upload, wait_for
+    from graftwood.cli.work.sources import Source
+    from graftwood.trees.document.format import target_of
+
+    chosen = server.signature(model)
+    if file:
+        dataset = upload(server, Source.of(file, names, dict(reading)))
+    path = path_of(chosen["model"], "versions", chosen["version"], "validate")
+    job = server.call("POST", path, json={"dataset": dataset})
+    found: Validation = wait_for(server, job, "Validating")["result"]
+    warn(found["warnings"])
+    if as_json:
+        show_json(found)
+    else:
+        click.echo(f"{chosen['model']}@{chosen['version']}, {_measured_on(found)}:")
+        _show_yardsticks(found, target_of(chosen).task)
+        _show_bootstrap(found["bootstrap"])
+
+
+def _measured_on(found: Validation) -> str:
+    rows = f"{found['rows']:,} {'held-out ' if found['held_out'] else ''}rows"
+    where = printable(found["dataset_name"] or "its dataset")
+    folds = f", in {found['folds']} folds" if found["folds"] else ""
+    return f"on {rows} of {where}{folds}{' (which may flatter it)' if found['optimistic'] else ''}"
+
+
+def _show_yardsticks(found: Validation, task: str) -> None:
+    from graftwood.trees.evaluation.metrics import evaluator_for
+
+    sides = found["yardsticks"]
+    rows = [["", "TREE", "ADDITIVE", "DIFFERENCE (95%)", "BOOSTING", "DIFFERENCE (95%)"]]
+    for metric in evaluator_for(task).compared:
+        if (own := metric.of(sides["tree"])) is None:
+            continue
+        rows.append(row := [metric.heading, metric.written(own)])
+        signed = "{:+.1%}".format if metric.is_share else "{:+,.3f}".format
+        for side in (sides["additive"], sides["boosting"]):
+            gap = side["differences"].get(metric.key)
+            ends = " to ".join(map(signed, gap["interval"] or ())) if gap else ""
+            text = signed(gap["difference"]) if gap else "-"
+            row += [metric.written(metric.of(side)), f"{text} ({ends})" if ends else text]
+    show_table(rows)
+
+
+def _show_bootstrap(found: Bootstrap) -> None:
+    click.echo(
+        f"\nRefitted on {found['refits']} resamples, it answers {found['changed']:.1%} of the rows "
+        f"otherwise. Two refits differ on {found['between_refits']:.1%}.\n"
+    )
+    uses = [
+        (each["feature"], "yes" if each["tested"] else "no", f"{each['used']:.0%}")
+        for each in found["features"]
+        if each["tested"] or each["used"]
+    ]
+    show_table([("FEATURE", "IN THE TREE", "IN REFITS"), *uses])
+    spreads = [
+        (
+            each["node"],
+            each["feature"],
+            _threshold(each["threshold"]),
+            f"{each['found']:.0%}",
+            f"{_threshold(each['low'])} to {_threshold(each['high'])}" if each["found"] else "-",
+        )
+        for each in found["thresholds"]
+    ]
+    if spreads:
+        click.echo()
+        show_table([("NODE", "FEATURE", "THRESHOLD", "IN REFITS", "MIDDLE 80%"), *spreads])
+
+
+def _threshold(value: float | str | None) -> str:
+    return f"{value:.10g}" if isinstance(value, int | float) else value or "-"
+
+
 KEPT = 4
 """The exit code when the new version is worse. 1, 2 and 3 mean failures, as for every command."""
 MOST_REASON = 500  # leaves room for the figures that follow it
@@ -210,4 +312,4 @@ def retrain(
         raise click.exceptions.Exit(KEPT)
 
 
-COMMANDS = (models, promote, rollback, canary, import_tree, retrain)
+COMMANDS = (models, promote, rollback, canary, import_tree, validate, retrain)

@@ -1,5 +1,6 @@
 """The tree document's keys and their types. It is written with its keys in this order."""
 
+import math
 import unicodedata
 from typing import Annotated, Literal, NotRequired, TypedDict
 
@@ -57,6 +58,9 @@ class EstimateJson(TypedDict):
     bound: Literal["c45", "exact", "wilson"]
 
 
+Place = Annotated[int, Option(least=-math.inf)]  # at a leaf, it is not read
+
+
 class NodeShape(TypedDict, total=False):
     """The keys of a node that do not depend on the kind of target."""
 
@@ -69,9 +73,9 @@ class NodeShape(TypedDict, total=False):
     children: list[int]
     gain: Annotated[float, Option("Of the test, when it was chosen.")]
     missing_child: Annotated[
-        int, Option("The place of the child that a missing value takes, under any rule.")
+        Place, Option("The place of the child that a missing value takes, under any rule.")
     ]
-    most_common: Annotated[int, Option("The place of the child for a missing value.")]
+    most_common: Annotated[Place, Option("The place of the child for a missing value.")]
     grafted: bool
     name: Annotated[str, Option("What a person has called this segment.")]
     edited: Annotated[bool, Option("A person made this node as it is.")]
