@@ -8,6 +8,7 @@ import numpy as np
 
 from graftwood.trees.decision import Costs, parse_decision
 from graftwood.trees.options.recipe import (
+    COMPACT_LEAVES,
     LARGEST,
     MOST_COMPACT_LEAVES,
     MaxLeaves,
@@ -129,11 +130,13 @@ def _compact(table: Table, objective: str, max_leaves: int | None) -> Iterator[O
         return
     budgets = BUDGETS[objective]
     most = min(max_leaves or budgets[-1], MOST_COMPACT_LEAVES)
-    may_guide = table.target.sum_count <= MOST_GUIDED_CLASSES
-    # By errors both are tried: guidance helps where classes are noisy, and blurs an exact rule.
-    for guided in (False, True) if may_guide and objective == "error" else (may_guide,):
+    # Both are tried: guidance helps where classes are noisy, and blurs an exact or a rare rule.
+    limits = {False: most}
+    if table.target.sum_count <= MOST_GUIDED_CLASSES:
+        limits[True] = most if max_leaves else COMPACT_LEAVES
+    for guided, limit in limits.items():
         growth = {"algorithm": "compact", "objective": objective, "guided": guided}
-        for budget in sorted({min(budget, most) for budget in (*budgets, most)}):
+        for budget in sorted({min(budget, limit) for budget in (*budgets, limit)}):
             yield {"growth": growth, "max_leaves": budget}
 
 
