@@ -108,7 +108,6 @@ def create_app(settings: Settings) -> Flask:
     app.request_class = UploadRequest
     register_api(app, ROUTES)
     register_dashboard(app)
-    # After the API, to replace flask-smorest's own handler.
     app.register_error_handler(HTTPException, _render_failure)
     app.register_error_handler(Exception, _render_failure)
     backend = Backend(settings)

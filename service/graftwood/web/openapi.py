@@ -1,7 +1,7 @@
 """The OpenAPI document, and interactive docs that need nothing but this server."""
 
 import re
-from collections.abc import Iterable
+from functools import cache
 from http import HTTPStatus
 from importlib.metadata import version
 from importlib.resources import files
@@ -29,12 +29,20 @@ STATIC = Path(__file__).with_name("static")
 POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'"
 
 
-def register_api(app: Flask, groups: Iterable[RouteGroup]) -> None:
+def register_api(app: Flask, groups: tuple[RouteGroup, ...]) -> None:
     """Add the routes to the application, with the pages that describe them."""
+    for group in groups:
+        app.register_blueprint(group.blueprint)
+    app.register_blueprint(_pages(groups))
+
+
+@cache
+def _specification(groups: tuple[RouteGroup, ...]) -> dict[str, Any]:
+    """It is made when first asked for, since that would be a sixth of a server's start."""
     about = {"title": "Graftwood", "version": version("graftwood"), "openapi_version": "3.1.0"}
     plugin = MarshmallowPlugin(lambda schema: resolver(schema).removesuffix("Json"))
     info = {"description": DESCRIPTION}
-    api = Api(app, spec_kwargs={**about, "info": info, "marshmallow_plugin": plugin})
+    api = Api(Flask(__name__), spec_kwargs={**about, "info": info, "marshmallow_plugin": plugin})
     api.ma_plugin.converter.add_attribute_function(describe_field)
     api.spec.components.security_scheme("bearer", {"type": "http", "scheme": "bearer"})
     for status in STATUSES.values():
@@ -52,7 +60,7 @@ def register_api(app: Flask, groups: Iterable[RouteGroup]) -> None:
     predict = specification["paths"]["/api/v1/models/{name}/predict"]["post"]
     rows = specification["components"]["schemas"]["PredictionRequest"]["properties"]["rows"]
     predict["requestBody"]["content"][JSON]["example"] = {"rows": rows["example"]}
-    app.register_blueprint(_pages(specification))
+    return specification
 
 
 def _with_open_answers(specification: dict[str, Any]) -> dict[str, Any]:
@@ -70,13 +78,13 @@ def _with_open_answers(specification: dict[str, Any]) -> dict[str, Any]:
     return specification
 
 
-def _pages(specification: dict[str, Any]) -> Blueprint:
+def _pages(groups: tuple[RouteGroup, ...]) -> Blueprint:
     pages = Blueprint("docs", __name__)
 
     @pages.get("/openapi.json")
     @requires("open")
     def document() -> Response:
-        return json_response(specification)
+        return json_response(_specification(groups))
 
     @pages.get("/docs")
     @requires("open")
