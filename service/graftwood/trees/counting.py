@@ -49,7 +49,9 @@ class Branch(NamedTuple):
 
 
 def count_rows(tree: Tree, table: Table) -> Tree:
-    """The tree with the true sums of this table's rows. Its tests and labels stay as they are.
+    """The tree with the true sums and stats of this table's rows.
+
+    Its tests and labels stay as they are, and so does a value that was set by hand.
 
     - A row counts by its weight. The tree's class weights sway the shares of missing values, as
       they did in growing, but are not in the sums.
@@ -63,15 +65,21 @@ def count_rows(tree: Tree, table: Table) -> Tree:
     """
     _check_fit(tree, table)
     sums = np.zeros((len(tree), tree.target.sum_count))
-    everything = _all_rows(tree, table)
+    everything, stats = _all_rows(tree, table), None
+    if (of_none := tree.target.stats(table.y[:0], everything.weights[:0])) is not None:
+        stats = np.tile(of_none, (len(tree), 1))
     waiting = [Branch(0, everything, everything, share=0.0)]
     while waiting:
         branch = waiting.pop()
         node, here = branch.child, branch.all_rows()
         sums[node] = tree.target.sums(table.y[here.rows], here.weights)
+        if stats is not None:
+            stats[node] = tree.target.stats(table.y[here.rows], here.weights)
         if len(here.rows) and not tree.is_leaf[node]:
             waiting += _divide(tree, node, table, here)
-    return replace(tree, sums=tree.target.true_sums(sums))
+    if stats is not None and (own := sorted(tree.answer_set)):
+        stats[own, 0] = tree.values[own, 0]
+    return replace(tree, sums=tree.target.true_sums(sums), stats=stats)
 
 
 def cases_at(tree: Tree, node: int, table: Table) -> Table:
@@ -90,7 +98,7 @@ def _check_fit(tree: Tree, table: Table) -> None:
     """Refuse a table whose codes differ from the tree's, since its indexes would be misread."""
     ours, theirs = ([(f.name, f.values) for f in each.features] for each in (tree, table))
     if ours != theirs or tree.target != replace(table.target, name=tree.target.name):
-        raise ValueError("The table must have the tree's features, values and classes, in order.")
+        raise ValueError("The table must have the tree's features, values and target, in order.")
 
 
 def _all_rows(tree: Tree, table: Table) -> WeightedRows:

@@ -13,6 +13,7 @@ from graftwood.trees.kernels.constants import LEAF
 from graftwood.trees.resources import blocks
 from graftwood.trees.table import Feature, Flags, Floats, Ints
 from graftwood.trees.targets.target import Target
+from graftwood.trees.wording import MOST_PLACES, amount
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +32,10 @@ class Tree:
     group_start: int64 (nodes + 1,); `group_values[group_start[n]:group_start[n + 1]]` are the
         values (int32) that lead from a categorical test *to* the node n.
     names: what a person has called a node's segment, by node.
-    edited: the nodes whose test, or lack of one, or class a person has chosen.
-    class_set: the nodes whose class a person has set, even if the counts would give it too.
+    edited: the nodes whose test, or lack of one, or answer a person has chosen.
+    answer_set: the nodes whose answer a person has set, even if the sums would give it too.
+    stats: float64 (nodes, stats), the target's `stats` of each node's cases, if it has any. They
+        begin with the node's values, which a person may have set.
     """
 
     features: tuple[Feature, ...]
@@ -53,7 +56,8 @@ class Tree:
     routes_missing: bool = False
     names: Mapping[int, str] = field(default_factory=dict)
     edited: frozenset[int] = frozenset()
-    class_set: frozenset[int] = frozenset()
+    answer_set: frozenset[int] = frozenset()
+    stats: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.parent)
@@ -74,7 +78,8 @@ class Tree:
     @cached_property
     def values(self) -> Floats:
         """float64 (nodes, values): the numbers that each node answers with."""
-        return self.target.values(self.sums)
+        values = self.target.values(self.sums)
+        return values if self.stats is None else self.stats[:, : values.shape[1]].copy()
 
     @cached_property
     def takes_missing(self) -> Flags:
@@ -96,7 +101,7 @@ class Tree:
         own, edited = self.has_own_class.copy(), sorted(self.edited)
         differs = self.label[edited] != self.target.choose(self.target.values(self.sums[edited]))
         own[edited] |= differs & self.is_leaf[edited]
-        own[sorted(self.class_set)] = True
+        own[sorted(self.answer_set)] = True
         return own
 
     def labels_by(self, target: Target) -> Ints:
@@ -196,9 +201,24 @@ class Tree:
             nodes.append(int(self.parent[nodes[-1]]))
         return nodes[::-1]
 
+    @cached_property
+    def shown(self) -> Target:
+        """The target, showing enough digits to tell the leaves' answers apart."""
+        return (
+            self.target
+            if self.stats is None
+            else self.target.telling_apart(self.stats[self.is_leaf])
+        )
+
     def title(self, node: int) -> str:
-        """A node's answer, in words."""
-        return self.target.title(int(self.label[node]), self.target.values(self.sums[[node]])[0])
+        """A node's answer, in words. A number that a person has set is shown in full."""
+        if self.stats is None:  # without `values`, which are large for many classes
+            return self.target.title(
+                int(self.label[node]), self.target.values(self.sums[[node]])[0]
+            )
+        if node in self.answer_set:
+            return amount(self.values[node, 0], MOST_PLACES)
+        return self.shown.title(int(self.label[node]), self.values[node])
 
     def caption(self, node: int) -> list[str]:
         """The lines under a node's title in a picture: its cases, and at a leaf how they fare."""
@@ -206,7 +226,8 @@ class Tree:
         cases = f"{count} {'case' if count == '1' else 'cases'}"
         if not self.is_leaf[node] or not self.weight[node]:
             return [cases]
-        return self.target.caption(int(self.label[node]), self.values[node], cases)
+        lines = self.shown.caption(int(self.label[node]), self.values[node], cases)
+        return [*lines, *self.target.describe_sums(self.sums[node])]
 
     def size(self) -> Size:
         leaves, depth = int(self.is_leaf.sum()), int(self.depth.max())
@@ -234,13 +255,14 @@ class Tree:
             gain=np.where(pruned, np.nan, self.gain)[stays],
             label=self.label[stays],
             sums=self.sums[stays],
+            stats=None if self.stats is None else self.stats[stays],
             grafted=self.grafted[stays],
             common=self.common[stays],
             group_start=starts(sizes[stays]),
             group_values=self.group_values[np.repeat(stays, sizes)],
             names={int(ids[node]): name for node, name in self.names.items() if stays[node]},
             edited=frozenset(int(ids[node]) for node in self.edited if stays[node]),
-            class_set=frozenset(int(ids[node]) for node in self.class_set if stays[node]),
+            answer_set=frozenset(int(ids[node]) for node in self.answer_set if stays[node]),
         )
         return tree, ids
 

@@ -16,6 +16,7 @@ def listed(items: Sequence[object], most: int = 8) -> str:
 
 
 MOST_PLACES = 15
+DIGITS = 4
 
 
 def shortest(value: float, will_do: Callable[[float], bool]) -> float:
@@ -32,6 +33,14 @@ def shortest(value: float, will_do: Callable[[float], bool]) -> float:
 def in_full(value: float, power: int = 0) -> str:
     """Every digit of a number, with no exponent, after multiplying it by ten to a `power`."""
     return f"{Decimal(repr(float(value))).scaleb(power).normalize():f}"
+
+
+def amount(value: float, digits: int = DIGITS) -> str:
+    """A number to so many significant digits, as people write it: 181,200 or 0.0213."""
+    text = f"{value + 0.0:.{digits}g}"
+    if not 1e-9 <= abs(value) < 1e15:  # also 0
+        return text
+    return f"{Decimal(text).normalize():,f}"
 
 
 def whole_percent(share: float) -> str:

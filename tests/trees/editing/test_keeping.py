@@ -35,7 +35,7 @@ def decisions(tree):
             list(map(str, conditions(tree, node))),
             tree.names.get(node),
             (tree.feature[node], str(tree.threshold[node])) if node in tree.edited else None,
-            tree.label[node] if node in tree.class_set else None,
+            tree.label[node] if node in tree.answer_set else None,
         )
         for node in hand_made(tree)
     ]
@@ -64,7 +64,7 @@ def test_edits_outlast_run_after_run_and_counts_are_true(seed, growth):
         tree = stored(regrow(tree, table, recipe))
         assert decisions(tree) == wanted
         assert tree.sums == pytest.approx(naive_counts(to_document(tree), table))
-        assert set(np.flatnonzero(tree.has_own_class)) <= tree.class_set
+        assert set(np.flatnonzero(tree.has_own_class)) <= tree.answer_set
 
 
 def loans(is_bad, debts=range(10)):

@@ -26,6 +26,7 @@ from graftwood.trees.reading.record import PLAIN, Reading
 from graftwood.trees.reading.times import parse_duration, parse_time
 from graftwood.trees.table import Feature, Flags, Floats
 from graftwood.trees.targets.classes.document import ClassFormat
+from graftwood.trees.targets.numbers.document import NumberFormat, RateFormat
 from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree, starts
 
@@ -33,19 +34,23 @@ from graftwood.trees.tree import Tree, starts
 class TargetFormat(Protocol):
     """The part of a document that depends on its kind of target.
 
-    The three keys are those of a node's answer, of its sums, and of the mark on an answer that a
-    person has set. A `head` is a document less its nodes, or a version's signature.
+    A `head` is a document less its nodes, or a version's signature.
     """
 
-    answer_key: str
-    sums_key: str
-    own_key: str
+    answer_key: str  # a node's first
+    own_key: str  # the mark on an answer that a person has set
+    packed_key: str | None  # a node's list of sums, if that is long enough to be read in pieces
     signature_keys: tuple[str, ...]  # those of the head that say what the target is
+    lowest_format: int
 
     def write_head(self, tree: Tree) -> dict[str, Any]: ...
-    def write_answers(self, tree: Tree) -> list[Any]: ...
     def read_target(self, head: Mapping[str, Any]) -> Target: ...
-    def read_labels(self, document: Mapping[str, Any]) -> list[int]: ...
+
+    def write_nodes(self, tree: Tree, lean: bool) -> list[dict[str, Any]]:
+        """Each node's answer and figures. With `lean`, long lists may be left as arrays."""
+
+    def read_nodes(self, document: Mapping[str, Any], sums: Floats | None) -> dict[str, Any]:
+        """The fields of `Tree` that come from those. `sums` are any that were packed."""
 
     def check(self, document: Mapping[str, Any]) -> None:
         """Refuse a user's document whose answers or sums do not suit its target."""
@@ -57,12 +62,17 @@ class TargetFormat(Protocol):
         """Tell the user what `settle` made of it."""
 
 
-TARGET_FORMATS: dict[str, TargetFormat] = {"classification": ClassFormat()}
+TARGET_FORMATS: dict[str, TargetFormat] = {
+    "classification": ClassFormat(),
+    "regression": NumberFormat(),
+    "poisson": RateFormat(),
+}
 
 
 def target_format(head: Mapping[str, Any]) -> TargetFormat:
-    """A document that names no known `task` is of classes."""
-    return TARGET_FORMATS.get(str(head.get("task")), TARGET_FORMATS["classification"])
+    """A document that lists `classes`, or names no known `task`, is of classes."""
+    task = None if "classes" in head else head.get("task")
+    return TARGET_FORMATS.get(str(task), TARGET_FORMATS["classification"])
 
 
 def target_of(head: Mapping[str, Any]) -> Target:
@@ -133,22 +143,19 @@ FORMAT = 3
 
 def to_document(tree: Tree) -> dict[str, Any]:
     """The tree as JSON values, in the lowest `format` that holds it."""
-    return _document(tree, tree.sums.tolist())
+    return _document(tree, lean=False)
 
 
-def _lean_document(tree: Tree) -> dict[str, Any]:
-    """The document with each node's sums left as an array, for `OPT_SERIALIZE_NUMPY`."""
-    return _document(tree, np.ascontiguousarray(tree.sums))
-
-
-def _document(tree: Tree, sums: Iterable[object]) -> dict[str, Any]:
-    document = {
+def _document(tree: Tree, lean: bool) -> dict[str, Any]:
+    """A `lean` document may hold arrays, for `OPT_SERIALIZE_NUMPY`."""
+    kind = TARGET_FORMATS[tree.target.task]
+    document: dict[str, Any] = {
         "format": 1,
         "target": tree.target.name,
         "missing": tree.missing,
         "features": [describe_feature(feature) for feature in tree.features],
-        "nodes": _nodes(tree, sums),
-        **TARGET_FORMATS[tree.target.task].write_head(tree),
+        "nodes": _nodes(tree, kind, lean),
+        **kind.write_head(tree),
     }
     if zero_one := [feature.name for feature in tree.features if feature.zero_one]:
         document["zero_one"] = zero_one
@@ -160,6 +167,7 @@ def _document(tree: Tree, sums: Iterable[object]) -> dict[str, Any]:
         document["format"] = 2
     if any(_needs_format_3(feature.reading) for feature in tree.features):
         document["format"] = 3
+    document["format"] = max(document["format"], kind.lowest_format)
     return {key: document[key] for key in TreeJson.__annotations__ if key in document}
 
 
@@ -186,12 +194,8 @@ def _marked(tree: Tree) -> Flags:
     return tree.has_own_class if tree.target.decision_option else np.zeros(len(tree), np.bool_)
 
 
-def _nodes(tree: Tree, sums: Iterable[object]) -> list[dict[str, Any]]:
-    kind = TARGET_FORMATS[tree.target.task]
-    nodes: list[dict[str, Any]] = [
-        {kind.answer_key: answer, kind.sums_key: row}
-        for answer, row in zip(kind.write_answers(tree), sums, strict=True)
-    ]
+def _nodes(tree: Tree, kind: TargetFormat, lean: bool) -> list[dict[str, Any]]:
+    nodes = kind.write_nodes(tree, lean)
     child_start, child_list = tree.child_start.tolist(), tree.child_list.tolist()
     group_start, group_values = tree.group_start.tolist(), tree.group_values.tolist()
     tests = np.flatnonzero(~tree.is_leaf)
@@ -221,7 +225,7 @@ def _nodes(tree: Tree, sums: Iterable[object]) -> list[dict[str, Any]]:
         parent[key] = parent["children"].index(child)
     for index in np.flatnonzero(tree.grafted).tolist():
         nodes[index]["grafted"] = True
-    for index in tree.class_set.union(np.flatnonzero(_marked(tree)).tolist()):
+    for index in tree.answer_set.union(np.flatnonzero(_marked(tree)).tolist()):
         nodes[index][kind.own_key] = True
     for index, name in tree.names.items():
         nodes[index]["name"] = name
@@ -250,20 +254,16 @@ def from_document(document: Mapping[str, Any], sums: Floats | None = None) -> Tr
     check_format(document)
     kind, nodes, features = target_format(document), document["nodes"], features_of(document)
     estimate = document.get("estimate")
-    if sums is None:
-        sums = np.array([node[kind.sums_key] for node in nodes], np.float64)
     return Tree(
         features=features,
-        target=kind.read_target(document),
-        label=np.array(kind.read_labels(document), np.int32),
-        sums=sums,
         grafted=np.array([node.get("grafted", False) for node in nodes], np.bool_),
         missing=document["missing"],
         estimate=Estimate(estimate["confidence"], estimate["bound"]) if estimate else Estimate(),
         routes_missing=any("missing_child" in node for node in nodes),
         names={index: node["name"] for index, node in enumerate(nodes) if "name" in node},
         edited=frozenset(index for index, node in enumerate(nodes) if node.get("edited")),
-        class_set=frozenset(index for index, node in enumerate(nodes) if node.get(kind.own_key)),
+        answer_set=frozenset(index for index, node in enumerate(nodes) if node.get(kind.own_key)),
+        **kind.read_nodes(document, sums),
         **_read_tests(nodes, features),
     )
 
@@ -341,7 +341,7 @@ NODES = b',"nodes":['
 
 def write_pieces(tree: Tree) -> Iterator[bytes]:
     """The JSON of `to_document(tree)`."""
-    document = _lean_document(tree)
+    document = _document(tree, lean=True)
     nodes, step = document["nodes"], max(PIECE_COUNTS // tree.target.sum_count, 1)
     head, _, tail = orjson.dumps(document | {"nodes": []}).partition(NODES + b"]")
     yield head + NODES
@@ -365,8 +365,9 @@ def read_pieces(pieces: Iterable[bytes]) -> Tree:
     nodes, sums, next_node = [], bytearray(), NEXT_NODE % kind.answer_key.encode()
 
     def take(parsed: list[dict[str, Any]]) -> None:
-        for node in parsed:
-            sums.extend(row.pack(*node.pop(kind.sums_key)))
+        if key := kind.packed_key:
+            for node in parsed:
+                sums.extend(row.pack(*node.pop(key)))
         nodes.extend(parsed)
 
     for piece in pieces:
@@ -376,7 +377,8 @@ def read_pieces(pieces: Iterable[bytes]) -> Tree:
             del text[: end + len(b"},")]
     document |= orjson.loads(b'{"nodes":[' + text) if text else {}
     take(document["nodes"])
-    return from_document(document | {"nodes": nodes}, np.frombuffer(sums).reshape(len(nodes), -1))
+    packed = np.frombuffer(sums).reshape(len(nodes), -1) if sums else None
+    return from_document(document | {"nodes": nodes}, packed)
 
 
 def _head(pieces: Iterator[bytes]) -> tuple[dict[str, Any], bytearray]:

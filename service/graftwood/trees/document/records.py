@@ -86,23 +86,46 @@ NodeClass = TypedDict(
     {
         "class": Name,
         "counts": Annotated[list[float], Option("The weight of each of `classes`.")],
-        "own_class": NotRequired[
-            Annotated[bool, Option("Its class stands, whatever `decision` says.")]
-        ],
+        "own_class": Annotated[bool, Option("Its class stands, whatever `decision` says.")],
     },
+    total=False,
 )
 
 
-class NodeJson(NodeClass, NodeShape):
+class NodeValue(TypedDict, total=False):
+    """What a node has in place of a class, if the target is numeric."""
+
+    value: Annotated[float, Option("Its answer: a mean, or for `poisson` a rate.")]
+    range: Annotated[list[float], Option("The 10th and 90th percentiles of its training rows.")]
+    cases: Annotated[float, Option("The weight of those rows.")]
+    mean: Annotated[float, Option("Their mean, where `value` is another number.")]
+    sd: Annotated[float, Option("Their standard deviation.")]
+    events: float
+    exposure: float
+    deviance: Annotated[float, Option("Their Poisson deviance at their own rate.")]
+    own_value: Annotated[bool, Option("A person has set its value.")]
+
+
+class NodeJson(NodeClass, NodeValue, NodeShape):
     pass
 
 
 class TreeJson(TypedDict):
     format: Annotated[int, Option(least=1)]
     target: Name
-    classes: Names
+    task: NotRequired[
+        Annotated[
+            Literal["classification", "regression", "poisson"],
+            # Releases up to 0.2.0 ignored this key, whatever it held.
+            Option("Absent if the tree has `classes`.", parse=lambda given: given),
+        ]
+    ]
+    exposure: NotRequired[Annotated[Name | None, Option("For `poisson`, its column, if any.")]]
+    classes: NotRequired[Names]
     missing: Literal["blend", "stop", "most_common"]
-    estimate: Annotated[EstimateJson, Option("How pessimistic error rates are worked out.")]
+    estimate: NotRequired[
+        Annotated[EstimateJson, Option("How pessimistic error rates are worked out.")]
+    ]
     decision: NotRequired[Annotated[DecisionOption, Option("Null means the most probable class.")]]
     features: list[FeatureJson]
     nodes: Annotated[list[NodeJson], Option("Pre-order; an id is an index.", stored=True)]

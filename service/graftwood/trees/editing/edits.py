@@ -10,7 +10,7 @@ from graftwood.declaration import Invalid, Option
 from graftwood.errors import InputError
 from graftwood.trees.document.records import LONGEST_NAME, is_segment_name
 from graftwood.trees.options.recipe import MaxLeaves, load_option
-from graftwood.trees.wording import listed
+from graftwood.trees.wording import MOST_PLACES, amount, listed
 
 MOST_EDITS = 200
 EDITED_NEEDS_ALPHA = (
@@ -82,6 +82,11 @@ class SetClassEdit(NodeEdit, GivenClass):
     op: Literal["set_class"]
 
 
+class SetValueEdit(NodeEdit):
+    op: Literal["set_value"]
+    value: Annotated[float | None, Option("Null lets the rows decide again.")]
+
+
 class NameEdit(NodeEdit):
     op: Literal["name"]
     text: Annotated[str | None, Option("Null takes the name away.", check=_check_name)]
@@ -96,7 +101,15 @@ def _check_test(edit: Mapping[str, Any]) -> None:
 
 
 Edit = Annotated[
-    SplitEdit | RetestEdit | MergeEdit | PruneEdit | GraftEdit | GrowEdit | SetClassEdit | NameEdit,
+    SplitEdit
+    | RetestEdit
+    | MergeEdit
+    | PruneEdit
+    | GraftEdit
+    | GrowEdit
+    | SetClassEdit
+    | SetValueEdit
+    | NameEdit,
     Option(check=_check_test),
 ]
 Edits = Annotated[list[Edit], Option(most=MOST_EDITS, code="invalid_edit")]
@@ -137,6 +150,10 @@ def describe_edit(edit: Mapping[str, Any]) -> str:
             if edit["class"] is None:
                 return f"Let the counts decide the answer of {node}."
             return f"Made {node} answer “{edit['class']}”."
+        case "set_value":
+            if edit["value"] is None:
+                return f"Let the rows decide the answer of {node}."
+            return f"Made {node} answer {amount(edit['value'], MOST_PLACES)}."
         case "name":
             return f"Named {node} “{edit['text']}”." if edit["text"] else f"Unnamed {node}."
     return f"Applied {edit['op']} to {node}."  # a later release made it

@@ -21,7 +21,7 @@ LEAST_WEIGHT = 1e-30  # a tree document holds no node that is lighter
 class Node(NamedTuple):
     """One node, with the fields of `Tree`'s arrays. It has no `sums` until it is counted.
 
-    `group` and `common` belong to the branch that leads to it. `own_answer` keeps its `label`.
+    `group` and `common` belong to the branch that leads to it. `own_answer` keeps its answer.
     """
 
     depth: int
@@ -37,6 +37,7 @@ class Node(NamedTuple):
     own_answer: bool = False
     edited: bool = False
     name: str | None = None
+    stats: Floats | None = None
 
     def is_empty(self, tree: Tree) -> bool:
         """Whether it has been counted, and no row reached it."""
@@ -59,6 +60,7 @@ def nodes_of(tree: Tree) -> list[Node]:
         tree.is_set_by_hand.tolist(),
         [node in tree.edited for node in ids],
         [tree.names.get(node) for node in ids],
+        [None] * len(tree) if tree.stats is None else tree.stats,
     )
     return list(map(Node._make, zip(*columns, strict=True)))
 
@@ -71,6 +73,10 @@ def tree_of(nodes: Sequence[Node], like: Tree) -> Tree:
         parent.append(last_at[node.depth - 1])
         last_at[node.depth] = index
     nothing = np.zeros(like.target.sum_count)
+    stats = None
+    if like.stats is not None:
+        uncounted = np.zeros(like.stats.shape[1])
+        stats = np.array([uncounted if node.stats is None else node.stats for node in nodes])
     groups = [(), *(node.group for node in nodes[1:])]
     return replace(
         like,
@@ -81,13 +87,14 @@ def tree_of(nodes: Sequence[Node], like: Tree) -> Tree:
         gain=np.array([node.gain for node in nodes], np.float64),
         label=np.array([node.label for node in nodes], np.int32),
         sums=np.array([node.sums if len(node.sums) else nothing for node in nodes], np.float64),
+        stats=stats,
         grafted=np.array([node.grafted for node in nodes], np.bool_),
         common=np.array([False, *(node.common for node in nodes[1:])], np.bool_),
         group_start=starts(np.array([len(group) for group in groups])),
         group_values=np.array([value for group in groups for value in group], np.int32),
         names={index: node.name for index, node in enumerate(nodes) if node.name},
         edited=frozenset(index for index, node in enumerate(nodes) if node.edited),
-        class_set=frozenset(index for index, node in enumerate(nodes) if node.own_answer),
+        answer_set=frozenset(index for index, node in enumerate(nodes) if node.own_answer),
     )
 
 
@@ -143,7 +150,7 @@ class EditTarget:
 def recount(branch: list[Node], like: Tree, cases: Table, criterion: str) -> list[Node]:
     """Recount a branch from the `cases` that reach it, whose weights include class weights.
 
-    Its gains follow the new sums, and so do the labels that no person has set.
+    Its gains follow the new sums, and so do the answers that no person has set.
     """
     target = like.target
     weighted = count_rows(replace(tree_of(branch, like), target=target.plain()), cases)
@@ -154,5 +161,8 @@ def recount(branch: list[Node], like: Tree, cases: Table, criterion: str) -> lis
     for index, node in enumerate(branch):
         follows = not node.own_answer and (is_wrong[index] or not len(node.sums))
         label = int(chosen[index]) if follows else node.label
-        nodes.append(node._replace(sums=sums[index], label=label, gain=float(gain[index])))
+        stats = None if weighted.stats is None else weighted.stats[index]
+        nodes.append(
+            node._replace(sums=sums[index], stats=stats, label=label, gain=float(gain[index]))
+        )
     return nodes

@@ -19,6 +19,7 @@ from graftwood.trees.editing.edits import (
     PruneEdit,
     RetestEdit,
     SetClassEdit,
+    SetValueEdit,
     SplitEdit,
     refusal,
 )
@@ -160,10 +161,11 @@ def _best_test(target: EditTarget, position: int) -> GivenTest:
     """Find the learner's test of a feature or, if its options allow none, the best there is."""
     feature, growth = target.tree.features[position], target.recipe.growth
     has_value_tests = growth.algorithm in ("c45", "id3") and not growth.subsets
+    lenient = LENIENT if target.top.stats is None else replace(growth, min_rows=1, monotonic=None)
     if feature.type == "categorical" and has_value_tests and not feature.ordered:
         if len(values := _present(feature, target.cases.cells[position])) > 1:
             return {"groups": [[value] for value in values]}
-    elif candidate := _candidate(target, position, growth) or _candidate(target, position, LENIENT):
+    elif candidate := _candidate(target, position, growth) or _candidate(target, position, lenient):
         test: GivenTest = (
             {} if candidate.missing_child is None else {"missing_child": candidate.missing_child}
         )
@@ -173,7 +175,8 @@ def _best_test(target: EditTarget, position: int) -> GivenTest:
         return test | {
             "threshold": above_all if candidate.threshold is None else candidate.threshold
         }
-    raise refusal(f"No test of {feature.name!r} parts the classes at node {target.node}.")
+    parted = "classes" if target.top.stats is None else "values"
+    raise refusal(f"No test of {feature.name!r} parts the {parted} at node {target.node}.")
 
 
 def _candidate(target: EditTarget, position: int, growth: Growth) -> SplitCandidate | None:
@@ -227,12 +230,25 @@ def graft(target: EditTarget, edit: GraftEdit) -> list[Node]:
 
 
 def set_class(target: EditTarget, edit: SetClassEdit) -> list[Node]:
+    if target.top.stats is not None:
+        raise refusal("This tree answers a number. Use `set_value`.")
     if target.children:
         raise refusal(f"Node {target.node} is a test, and only a leaf's class can be set.")
     if edit["class"] is None:
         return [target.top._replace(own_answer=False, sums=())]
     label = target.tree.target.learning.label_of(edit["class"])
     return [target.top._replace(label=label, own_answer=True, edited=True)]
+
+
+def set_value(target: EditTarget, edit: SetValueEdit) -> list[Node]:
+    value, stats = edit["value"], target.top.stats
+    target.tree.target.check_value(1.0 if value is None else value)
+    if target.children:
+        raise refusal(f"Node {target.node} is a test, and only a leaf's value can be set.")
+    if value is None:
+        return [target.top._replace(own_answer=False)]
+    assert stats is not None
+    return [target.top._replace(stats=np.append(value, stats[1:]), own_answer=True, edited=True)]
 
 
 def name(target: EditTarget, edit: NameEdit) -> list[Node]:
@@ -253,5 +269,6 @@ OPERATIONS: dict[str, Callable[[EditTarget, Any], list[Node]]] = {
     "graft": graft,
     "grow": grow,
     "set_class": set_class,
+    "set_value": set_value,
     "name": name,
 }

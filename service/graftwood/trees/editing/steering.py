@@ -84,8 +84,9 @@ def _recall_after(earlier: list[Edit], recall: Recall) -> Recall:
 def default_recipe(tree: Tree) -> Recipe:
     """Choose options for a tree that has none: a learner that treats missing values as it does."""
     growth = {"stop": {"algorithm": "compact"}, "most_common": {"missing": "most_common"}}
+    own = growth.get(tree.missing) if tree.stats is None else None  # numbers have one learner
     return parse_recipe(
-        {"growth": growth.get(tree.missing), "decision": tree.target.decision_option}
+        {"task": tree.target.task, "growth": own, "decision": tree.target.decision_option}
     )
 
 
@@ -125,9 +126,10 @@ class _State:
     monitor: Monitor
 
     def refitted(self) -> Self:
-        cases = self.table.weighted(self.tree.target)
-        nodes = recount(self.nodes, self.tree, cases, self.recipe.growth.criterion)
-        return replace(self, tree=tree_of(nodes, self.tree), nodes=nodes)
+        target = self.tree.target.fitted_to(self.table.y, self.table.weights)
+        like, cases = replace(self.tree, target=target), self.table.weighted(target)
+        nodes = recount(self.nodes, like, cases, self.recipe.growth.criterion)
+        return replace(self, tree=tree_of(nodes, like), nodes=nodes)
 
     def after(self, edit: Edit, monitor: Monitor, recall: Recall = anew) -> Self:
         tree, node = self.tree, edit["node"]

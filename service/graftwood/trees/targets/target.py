@@ -14,7 +14,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from graftwood.errors import InputError
 from graftwood.trees.targets.outputs import Output
+from graftwood.trees.wording import amount
 
 if TYPE_CHECKING:
     from graftwood.trees.estimate import Estimate
@@ -48,6 +50,11 @@ class Target(ABC):
         """The columns of a table that hold the actual values, and how each is read."""
 
     @property
+    def exposure(self) -> str | None:
+        """The column that an answer is multiplied by to give what a row is expected to have."""
+        return None
+
+    @property
     @abstractmethod
     def learning(self) -> Learning:
         """What training and editing need to know of it. Serving never loads that."""
@@ -78,6 +85,21 @@ class Target(ABC):
     @abstractmethod
     def impurity(self, sums: Floats, criterion: str) -> Floats:
         """How mixed each row of sums is, times its weight. A test's gain is what it removes."""
+
+    def stats(self, y: Actuals, weights: Floats) -> Floats | None:
+        """What a node keeps of its rows beside their sums, if anything: its values, then others.
+
+        It is for what does not add up, such as percentiles, or must not be rounded by adding.
+        """
+        return None
+
+    def fitted_to(self, y: Actuals, weights: Floats | None) -> Self:
+        """The target of a tree that has these rows at its root."""
+        return self
+
+    def check_value(self, value: float) -> None:
+        """Refuse what the edit `set_value` may not give a leaf."""
+        raise InputError("invalid_option", "This tree answers a class. Use `set_class`.")
 
     def strata(self, y: Actuals) -> Ints:
         """For each row, the group that folds should spread evenly."""
@@ -137,6 +159,22 @@ class Target(ABC):
     def caption(self, label: int, values: Floats, cases: str) -> list[str]:
         """The lines under a leaf's title in a picture. `cases` is its weight, in words."""
         return [cases]
+
+    def telling_apart(self, values: Floats) -> Self:
+        """This target, showing enough digits that different rows of values look different."""
+        return self
+
+    def amount(self, value: float) -> str:
+        """A number in the target's own unit."""
+        return amount(value)
+
+    def figures(self, sums: Floats) -> dict[str, float]:
+        """The raw figures that are shown beside the answer of one row of sums, by name."""
+        return {}
+
+    def describe_sums(self, sums: Floats) -> list[str]:
+        """Those figures as further lines of a caption."""
+        return []
 
     def rule_caption(self) -> str:
         """How values become an answer, if that needs saying."""

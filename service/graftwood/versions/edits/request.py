@@ -54,7 +54,8 @@ def learned_with(session: Session, version: Version) -> LearnedWith | None:
     """
     if "growth" not in version.options:
         return None
-    pruning, budget = parse_recipe({"growth": version.options["growth"]}).pruning.as_dict(), None
+    learner = {"task": version.options.get("task"), "growth": version.options["growth"]}
+    pruning, budget = parse_recipe(learner).pruning.as_dict(), None
     for each in versions.with_ancestors(session, version):
         options = each.options
         budget = budget or options.get("max_leaves")

@@ -86,4 +86,4 @@ def _tree_of(backend: Backend, version: Version) -> Tree:
                 break
     leaves = (node for node in tree.edited if tree.is_leaf[node])
     set_by_hand = {node for node in leaves if tree.title(node) in unmarked}
-    return replace(tree, class_set=tree.class_set | set_by_hand)
+    return replace(tree, answer_set=tree.answer_set | set_by_hand)

@@ -13,7 +13,7 @@ import numpy as np
 from graftwood.errors import InputError
 from graftwood.trees.decision import Cutoff, parse_decision
 from graftwood.trees.options.recipe import class_label
-from graftwood.trees.table import Flags
+from graftwood.trees.table import Flags, Floats
 from graftwood.trees.targets.classes.target import Classes, classes_of
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import listed
@@ -25,7 +25,8 @@ MOST_LISTED = 10
 class ClassFormat:
     """The `TargetFormat` of classes."""
 
-    answer_key, sums_key, own_key = "class", "counts", "own_class"
+    answer_key, own_key, lowest_format = "class", "own_class", 1
+    packed_key: str | None = "counts"
     signature_keys: tuple[str, ...] = ("classes",)
 
     def write_head(self, tree: Tree) -> dict[str, Any]:
@@ -40,9 +41,17 @@ class ClassFormat:
         weights = zip(target.classes, target.weights.tolist(), strict=True)
         return head | {"class_weights": dict(weights)}
 
-    def write_answers(self, tree: Tree) -> list[Any]:
+    def write_nodes(self, tree: Tree, lean: bool) -> list[dict[str, Any]]:
         classes = classes_of(tree).classes
-        return [classes[label] for label in tree.label.tolist()]
+        rows = np.ascontiguousarray(tree.sums) if lean else tree.sums.tolist()
+        pairs = zip(tree.label.tolist(), rows, strict=True)
+        return [{"class": classes[label], "counts": row} for label, row in pairs]
+
+    def read_nodes(self, document: Mapping[str, Any], sums: Floats | None) -> dict[str, Any]:
+        if sums is None:
+            sums = np.array([node["counts"] for node in document["nodes"]], np.float64)
+        label = np.array(self._labels(document), np.int32)
+        return {"target": self.read_target(document), "label": label, "sums": sums}
 
     def read_target(self, head: Mapping[str, Any]) -> Classes:
         classes, weights = tuple(head["classes"]), head.get("class_weights")
@@ -53,14 +62,16 @@ class ClassFormat:
             np.array([weights[name] for name in classes], float) if weights else None,
         )
 
-    def read_labels(self, document: Mapping[str, Any]) -> list[int]:
+    def _labels(self, document: Mapping[str, Any]) -> list[int]:
         labels = {name: label for label, name in enumerate(document["classes"])}
         return [labels[node["class"]] for node in document["nodes"]]
 
     def check(self, document: Mapping[str, Any]) -> None:
-        classes, weights = document["classes"], document.get("class_weights")
+        classes, weights = document.get("classes"), document.get("class_weights")
         if not classes:
             raise InputError("invalid_tree", "classes must be a list of one or more.")
+        if "estimate" not in document:
+            raise InputError("invalid_tree", "estimate must be given.")
         if weights is not None and (lacking := [name for name in classes if name not in weights]):
             raise InputError("invalid_option", f"class_weights[{lacking[0]!r}] must be given.")
         for index, node in enumerate(document["nodes"]):
@@ -76,7 +87,7 @@ class ClassFormat:
         """
         if classes_of(tree).decision is None:
             return tree
-        marked = np.isin(np.arange(len(tree)), list(tree.class_set))
+        marked = np.isin(np.arange(len(tree)), list(tree.answer_set))
         kept = marked | ~tree.has_own_class
         if not _follows_a_cutoff(tree, ~marked):
             kept |= tree.is_leaf & tree.target.plain().disagrees(tree.values, tree.label)
@@ -84,7 +95,7 @@ class ClassFormat:
 
     def warnings(self, document: Mapping[str, Any], tree: Tree) -> list[str]:
         """Warn of classes that the decision changed on import, and of those kept in spite of it."""
-        changed, warnings = np.array(self.read_labels(document)) != tree.label, []
+        changed, warnings = np.array(self._labels(document)) != tree.label, []
         if changed.any():
             warnings.append(
                 f"The `decision` changed the class of {_named(changed)}. To keep a node's class, "

@@ -1,0 +1,1 @@
+"""Numeric targets: an amount, or a count of events over an exposure."""
