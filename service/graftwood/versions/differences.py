@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Annotated, Any, NamedTuple, TypedDict
+from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.files import cells_to_predict, labelled_by_model
 from graftwood.registry import versions
 from graftwood.registry.contents import SeenRows
-from graftwood.registry.evaluations import HeldOut, evaluator_of, held_out_reports
+from graftwood.registry.evaluations import HeldOut, evaluator_of, held_out_reports, task_of
 from graftwood.registry.records import Version
 from graftwood.resources import VersionNumber
 from graftwood.trees.evaluation.metrics import evaluator_for
@@ -111,10 +111,13 @@ def _shared(backend: Backend, side: Side, table: Table) -> CaseOverlap | None:
     return shared_cases(table, learned) if learned else None
 
 
+Answer = str | float
+MOST_NUMERIC_MOVES = 100
+
 # Written as calls, since `from` is a keyword.
 SideBySide = TypedDict("SideBySide", {"name": str, "from": Any, "to": Any})
-AnswerChange = TypedDict("AnswerChange", {"from": str, "to": str, "rows": int})
-ChangedRow = TypedDict("ChangedRow", {"row": int, "from": str, "to": str, "cells": list[Any]})
+AnswerChange = TypedDict("AnswerChange", {"from": Answer, "to": Answer, "rows": int})
+ChangedRow = TypedDict("ChangedRow", {"row": int, "from": Answer, "to": Answer, "cells": list[Any]})
 HeldOutPair = TypedDict(
     "HeldOutPair", {"from": HeldOutSummary | None, "to": HeldOutSummary | None, "same_rows": bool}
 )
@@ -135,7 +138,9 @@ class RowChanges(TypedDict):
     dataset: str
     rows: int
     changed: int
-    moves: list[AnswerChange]
+    moves: Annotated[list[AnswerChange], Option("The commonest first.")]
+    mean_change: NotRequired[Annotated[float, Option("Of a number, over all the rows.")]]
+    mean_absolute_change: NotRequired[float]
     columns: list[str]
     items: list[ChangedRow]
     next: str | None
@@ -218,7 +223,7 @@ def _side_by_side(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[SideBy
 
 
 def _options(version: Version) -> dict[str, Any]:
-    flat: dict[str, Any] = {"dataset": version.dataset, **version.options}
+    flat: dict[str, Any] = {"dataset": version.dataset, **version.options, "task": task_of(version)}
     for group in ("growth", "pruning"):
         flat |= {f"{group}.{name}": value for name, value in flat.pop(group, {}).items()}
     return flat
@@ -253,18 +258,24 @@ def _rows(
 
     before, after = map(answers, trees)
     changed = np.flatnonzero(before != after)
-    moves = Counter(zip(before[changed], after[changed], strict=True))
+    moves = Counter(zip(before[changed].tolist(), after[changed].tolist(), strict=True))
+    are_numbers = not trees[1].target.outputs[0].labels
+    commonest = moves.most_common(MOST_NUMERIC_MOVES if are_numbers else None)
     shown = changed[cursor : cursor + limit]
     cells = zip(*(as_json(column.gather(shown)) for column in grid.columns), strict=True)
-    return {
+    found: RowChanges = {
         "dataset": dataset,
         "rows": len(before),
         "changed": len(changed),
-        "moves": [{"from": a, "to": b, "rows": rows} for (a, b), rows in moves.most_common()],
+        "moves": [{"from": a, "to": b, "rows": rows} for (a, b), rows in commonest],
         "columns": [column.name for column in grid.columns],
         "items": [
-            {"row": row + 1, "from": before[row], "to": after[row], "cells": list(values)}
+            {"row": row + 1, "from": before.item(row), "to": after.item(row), "cells": list(values)}
             for row, values in zip(shown.tolist(), cells, strict=True)
         ],
         "next": str(cursor + limit) if cursor + limit < len(changed) else None,
     }
+    if are_numbers and len(before):
+        found["mean_change"] = float((after - before).mean())
+        found["mean_absolute_change"] = float(np.abs(after - before).mean())
+    return found

@@ -7,22 +7,35 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from graftwood.trees.evaluation.report import Figures, GroupFigures, LeafFigures, PairedTest, Report
+from graftwood.declaration import Invalid
+from graftwood.trees.evaluation.report import (
+    Figures,
+    GroupFigures,
+    LeafFigures,
+    PairedTest,
+    Report,
+    TrainingErrors,
+)
 from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.table import Flags, Floats, Ints, Table
 from graftwood.trees.targets.target import Actuals, Target
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording import amount
 
 if TYPE_CHECKING:
     from graftwood.trees.evaluation.proof import GroupSums
     from graftwood.trees.options.recipe import Recipe
 
 DEFAULT_TASK = "classification"
-EVALUATORS = {"classification": "graftwood.trees.targets.classes.metrics:ClassEvaluator"}
+EVALUATORS = {
+    "classification": "graftwood.trees.targets.classes.metrics:ClassEvaluator",
+    "regression": "graftwood.trees.targets.numbers.metrics:NumberEvaluator",
+    "poisson": "graftwood.trees.targets.numbers.metrics:RateEvaluator",
+}
 """By task. They are named, not imported, since each builds on this module."""
 
 LEVEL = 0.95
@@ -82,7 +95,8 @@ class Metric:
 
     name: what a request calls it. key: its key in a report. title: its name within a sentence.
     measure: gives None if the cases do not define it. `undefined` says why, of every fold.
-    is_share: it is written as a percentage.
+    is_share: it is written as a percentage. has_units: it may be of any size, as a price is.
+    ideal: its best value, if that is neither the highest nor the lowest.
     worth_doubling: what a tree must gain by it to be worth twice the leaves, however sure that is.
     """
 
@@ -92,6 +106,8 @@ class Metric:
     measure: Callable[[GradedCases], float | None]
     higher_is_better: bool = False
     is_share: bool = False
+    has_units: bool = False
+    ideal: float | None = None
     undefined: str = ""
     worth_doubling: float = 0.0
 
@@ -108,10 +124,20 @@ class Metric:
             return "\N{EN DASH}"
         if self.is_share:
             return f"{value:.1%}"
+        if self.has_units:
+            return amount(value)
         return f"{value:.3g}" if 0 < abs(value) < 0.01 else f"{value:,.3f}"
 
+    def signed(self, difference: float) -> str:
+        """A difference between two of its values."""
+        is_plain = not (self.is_share or self.has_units)
+        written = f"{abs(difference):,.3f}" if is_plain else self.written(abs(difference))
+        return ("\N{MINUS SIGN}" if difference < 0 else "+") + written
+
     def as_loss(self, value: float) -> float:
-        """The value, signed so that less is better."""
+        """The value, turned so that less is better."""
+        if self.ideal is not None:
+            return abs(value - self.ideal)
         return -value if self.higher_is_better else value
 
 
@@ -120,25 +146,46 @@ def measure(graded: GradedCases, metrics: Iterable[Metric]) -> dict[str, float |
     return {metric.key: metric.measure(graded) for metric in metrics}
 
 
+class RequiredKeys(NamedTuple):
+    """The keys that a task's records must have beside its metrics, as its pages read them."""
+
+    report: Iterable[str]
+    leaf: Iterable[str]
+    group: Iterable[str]
+    training: Iterable[str] = ()
+
+
+def require(record: Mapping[str, Any], keys: Iterable[str], place: str = "") -> None:
+    for key in keys:
+        if key not in record:
+            raise Invalid("must be given", f"{place}{key}")
+
+
 class Evaluator(ABC):
     """How one kind of target is measured.
 
-    metrics: all that it has, by name.
+    metrics: those that a request may name, by name.
     headline: the one that stands for a version. loss: the one that training lowers.
     further: those that are shown beside either.
+    otherwise: when two answers count as different, to end the words "answers otherwise".
     """
 
     metrics: ClassVar[Mapping[str, Metric]]
     headline: ClassVar[Metric]
     loss: ClassVar[Metric]
     further: ClassVar[tuple[Metric, ...]]
+    required: ClassVar[RequiredKeys]
+    otherwise: ClassVar[str] = ""
 
     @property
     def compared(self) -> list[Metric]:
-        """The metrics to show for two models side by side, less one that only mirrors the loss."""
-        return [
-            each for each in self.metrics.values() if each is self.loss or each is not self.headline
-        ]
+        """The metrics to show for two models side by side."""
+        return list(self.metrics.values())
+
+    @property
+    def by_size(self) -> list[Metric]:
+        """The metrics that cross-validation gives for each size of tree."""
+        return self.compared
 
     def grade(self, tree: Tree, test: Table, predictions: Predictions | None = None) -> GradedCases:
         """Put a tree's answers beside a table's truth. It predicts them unless they are given."""
@@ -162,6 +209,12 @@ class Evaluator(ABC):
     def figures(self, graded: GradedCases, tree: Tree, cells: Floats | None) -> Figures:
         """The target's own part of a report. There are `cells` if `tree` itself answered them."""
 
+    def leaf_sums(
+        self, graded: GradedCases, cases: Ints, weights: Floats, nodes: Ints, size: int
+    ) -> Floats:
+        """What `leaf_figures` needs, summed over these cases by node: float64 (size, sums)."""
+        return graded.target.group_sums(graded.actual[cases], weights, nodes, size)
+
     @abstractmethod
     def leaf_figures(self, tree: Tree, node: int | None, sums: Floats, rows: float) -> LeafFigures:
         """The figures of the cases that end at a node, or at any unlisted one if it is None.
@@ -177,9 +230,23 @@ class Evaluator(ABC):
         """How many sets of figures each group has. With more, fewer groups are listed."""
         return 1
 
-    @abstractmethod
     def check_report(self, report: Report, tree: Tree) -> None:
-        """Raise `Invalid` unless an imported report's figures fit the tree and each other."""
+        """Raise `Invalid` unless an imported report has its figures, and they fit the tree."""
+        metrics = (each.key for each in (*self.metrics.values(), *self.further))
+        require(report, [*metrics, *self.required.report])
+        for at, leaf in enumerate(report.get("leaves") or []):
+            require(leaf, self.required.leaf, f"leaves[{at}].")
+        for column, breakdown in enumerate(report.get("groups", [])):
+            for at, group in enumerate(breakdown["groups"]):
+                require(group, self.required.group, f"groups[{column}].groups[{at}].")
+        by_folds: Mapping[str, Any] = report
+        for name, wanted in (("per_fold", [self.loss]), ("by_size", self.by_size)):
+            for at, each in enumerate(by_folds.get(name, [])):
+                require(each, (metric.key for metric in wanted), f"{name}[{at}].")
+
+    def check_training(self, training: TrainingErrors) -> None:
+        """Raise `Invalid` unless an imported version's training figures are whole."""
+        require(training, [self.loss.key, *self.required.training])
 
     @abstractmethod
     def candidates(self, table: Table, metric: str, shared: Mapping[str, Any]) -> list["Recipe"]:

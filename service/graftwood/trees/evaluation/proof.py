@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,7 +12,6 @@ from graftwood.trees.evaluation.report import Breakdown, GroupPerformance, LeafP
 from graftwood.trees.kernels.constants import THRESHOLD
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Flags, Floats, Ints, Table
-from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import Tree
 
 
@@ -28,7 +27,7 @@ def evaluate(tree: Tree, test: Table, groups: Mapping[str, Grouping] | None = No
     evaluator, predictor = evaluator_for(tree.target.task), Predictor(tree)
     predictions = predictor.predict(test.cells)
     graded = evaluator.grade(tree, test, predictions)
-    population = Population.of(predictor, test, predictions.nodes)
+    population = Population.of(predictor, test.cells, graded, predictions.nodes)
     return {
         "method": "test_dataset",
         "rows": len(test),
@@ -54,38 +53,34 @@ class Population:
     """How a table's rows are spread over the nodes where they end: leaves, or fallback tests.
 
     A blended row is divided among its leaves as its answer is, so every row counts once in all.
-    rows: float64 (nodes,). sums: float64 (nodes, sums), those of the table's target.
+    rows, weight: float64 (nodes,). sums: float64 (nodes, sums), the evaluator's `leaf_sums`.
     effective: float64 (nodes,), how many rows of equal weight would tell as much (Kish's size).
     """
 
     tree: Tree
-    target: Target
     rows: Floats
+    weight: Floats
     sums: Floats
     effective: Floats
 
     @classmethod
-    def of(cls, predictor: Predictor, test: Table, nodes: Ints) -> Self:
-        """Count a table's rows by node. `nodes` are the `nodes` of the predictions for it."""
-        whole, size, target = np.flatnonzero(nodes >= 0), len(predictor.tree), test.target
-        weights = test.case_weights()
+    def of(cls, predictor: Predictor, cells: Floats, graded: GradedCases, nodes: Ints) -> Self:
+        """Count graded cases by node. `nodes` are the `nodes` of the predictions for them."""
+        whole, size, weights = np.flatnonzero(nodes >= 0), len(predictor.tree), graded.weights
+        sums_of = partial(evaluator_for(graded.target.task).leaf_sums, graded)
         scaled = weights / weights.max()
         rows, cases, squares = (
             np.bincount(nodes[whole], each[whole], size).astype(float)
             for each in (np.ones(len(nodes)), scaled, scaled**2)
         )
-        sums = target.group_sums(test.y[whole], weights[whole], nodes[whole], size)
-        for node, at, shares in divide_blends(predictor, test.cells, np.flatnonzero(nodes < 0)):
+        sums = sums_of(whole, weights[whole], nodes[whole], size)
+        for node, at, shares in divide_blends(predictor, cells, np.flatnonzero(nodes < 0)):
             rows[node] += shares.sum()
             cases[node] += (shares * scaled[at]).sum()
             squares[node] += (shares * scaled[at] ** 2).sum()
-            sums[node] += target.sums(test.y[at], shares * weights[at])
+            sums[node] += sums_of(at, shares * weights[at], np.zeros_like(at), 1)[0]
         effective = np.divide(cases**2, squares, out=rows.copy(), where=squares > 0)
-        return cls(predictor.tree, target, rows, sums, effective)
-
-    @cached_property
-    def weight(self) -> Floats:
-        return self.target.weight(self.sums)
+        return cls(predictor.tree, rows, cases * weights.max(), sums, effective)
 
     def stability(self) -> float | None:
         """The population stability index over every leaf, or None if the tree has no counts."""
@@ -112,7 +107,7 @@ class Population:
 
     def _describe(self, node: int | None, nodes: Ints | list[int]) -> LeafPerformance:
         rows, effective = float(self.rows[nodes].sum()), float(self.effective[nodes].sum())
-        evaluator = evaluator_for(self.target.task)
+        evaluator = evaluator_for(self.tree.target.task)
         return {
             "node": node,
             "rows": int(rows) if rows.is_integer() else rows,

@@ -1,7 +1,7 @@
 """The typed records of an evaluation, as stored and sent. An undefined figure is None.
 
 The fields that depend on the target are in `Loss` and the records whose names end in `Figures`.
-An `Evaluator` fills them in, and the other records extend them.
+An `Evaluator` fills in those of its own task, and checks that an imported report has them.
 """
 
 from collections.abc import Mapping
@@ -98,39 +98,18 @@ GroupClass = TypedDict(
 )
 
 
-# The fields that depend on the target.
-
-
-class Loss(TypedDict):
-    error_rate: Share
-
-
-class MainFigures(Loss):
-    auc: Share | None
-    log_loss: Amount
-
-
-class HeadlineFigures(MainFigures):
-    accuracy: Share
-
-
-class MetricFigures(HeadlineFigures):
-    cost: Annotated[Amount | None, Option("The mean cost of an answer, if the tree has costs.")]
-
-
-class Figures(MetricFigures):
+class ClassFigures(TypedDict, total=False):
     errors: Amount
     accuracy_interval: Interval
     majority_accuracy: Annotated[Share, Option("That of always answering the commonest class.")]
     kappa: Signed | None
-    brier: NotRequired[Amount]
     classes: Annotated[list[str], Option("The tree's, then any that are new to it.")]
     confusion: Annotated[list[list[Amount]], Option("By actual class, then by answer.")]
     per_class: list[ClassPerformance]
 
 
-LeafFigures = TypedDict(
-    "LeafFigures",
+ClassLeafFigures = TypedDict(
+    "ClassLeafFigures",
     {
         "counts": list[Amount],
         "class": Annotated[str | None, Option("What it answers, and what the rates are of.")],
@@ -138,17 +117,93 @@ LeafFigures = TypedDict(
         "interval": Interval | None,
         "training_rate": Share | None,
     },
+    total=False,
 )
 
+# The figures of numbers and of rates.
 
-class GroupFigures(Loss):
+
+class NumericPart(TypedDict, total=False):
+    """The figures of some rows: all of a report's, or a leaf's, a group's or a band's.
+
+    A figure is None where no row came. For counts, `predicted` and `actual` are rates.
+    """
+
+    predicted: Signed | None
+    actual: Signed | None
+    actual_interval: Annotated[list[Signed] | None, Option("At 95%.", least=2, most=2)]
+    rmse: Amount | None
+    mae: Amount | None
+    range_held: Annotated[Share | None, Option("How often `range` held the true value.")]
+    exposure: Amount
+    events: Amount
+    expected: Annotated[Amount, Option("The events that the tree expects.")]
+    actual_to_expected: Amount | None
+
+
+class PredictionBand(NumericPart):
+    """Rows with similar predictions."""
+
+    rows: int
+
+
+class LorenzCurve(TypedDict):
+    """Running shares, from the lowest predicted rate to the highest."""
+
+    exposure: Annotated[list[Share], Option(least=1)]
+    events: list[Share]
+
+
+# The fields that depend on the target. Each record has those of every task.
+
+
+class Loss(TypedDict, total=False):
+    error_rate: Share
+    rmse: Amount | None
+    deviance: Annotated[Amount, Option("The Poisson deviance for a unit of exposure.")]
+
+
+class MainFigures(Loss, total=False):
+    auc: Share | None
+    log_loss: Amount
+    mae: Amount | None
+    r2: Signed | None
+    deviance_explained: Signed | None
+    actual_to_expected: Amount | None
+    gini: Annotated[Signed | None, Option("Of the Lorenz curve.")]
+
+
+class HeadlineFigures(MainFigures, total=False):
+    accuracy: Share
+
+
+class MetricFigures(HeadlineFigures, total=False):
+    cost: Annotated[Amount | None, Option("The mean cost of an answer, if the tree has costs.")]
+
+
+class Figures(MetricFigures, ClassFigures, NumericPart, total=False):
+    brier: Amount
+    bands: Annotated[list[PredictionBand], Option("From the lowest prediction up.", most=10)]
+    baseline_rmse: Annotated[Amount, Option("That of always answering these rows' mean.")]
+    base_rate: Annotated[Amount | None, Option("That of all the training rows. Null by folds.")]
+    lorenz: LorenzCurve | None
+
+
+class LeafFigures(ClassLeafFigures, NumericPart, total=False):
+    relativity: Annotated[Amount | None, Option("Its predicted rate over the `base_rate`.")]
+
+
+class GroupFigures(NumericPart, total=False):
+    error_rate: Share
     per_class: list[GroupClass]
 
 
-class PairedFigures(TypedDict):
+class PairedFigures(TypedDict, total=False):
     both_right: int
     only_from_right: int
     only_to_right: int
+    from_loss: Annotated[Amount, Option("A row's mean squared error, or its mean deviance.")]
+    to_loss: Amount
 
 
 # Reports, whatever the target.
@@ -310,13 +365,13 @@ class Validation(Comparison):
 # Figures from a tree's own training cases.
 
 
-class TrainingErrors(Loss):
-    """A tree's errors on the cases that grew it, and those expected on as many new ones."""
+class TrainingErrors(MainFigures):
+    """How a tree does on the cases that grew it. For classes, also what to expect on new ones."""
 
     cases: Amount
-    errors: Amount
-    pessimistic_errors: Amount
-    pessimistic_error_rate: Amount
+    errors: NotRequired[Amount]
+    pessimistic_errors: NotRequired[Amount]
+    pessimistic_error_rate: NotRequired[Amount]
 
 
 class Size(TypedDict):

@@ -108,6 +108,6 @@ def _by_size(
         for held, trees in folds:
             if trees[budget] is not trees.get(budget - 1):
                 answers.add(trees[budget], held)
-        measured = measure(answers.graded, [evaluator.loss, *evaluator.further])
+        measured = measure(answers.graded, evaluator.by_size)
         figures.append(cast(SizePerformance, {"max_leaves": budget, **measured}))
     return figures

@@ -1,6 +1,6 @@
 """Comparing the structure of two trees."""
 
-from typing import Annotated, Literal, TypedDict, cast
+from typing import Annotated, Literal, NotRequired, TypedDict, cast
 
 from graftwood.declaration import Option
 from graftwood.trees.conditions import Condition, condition_of, conditions, missing_branch
@@ -10,9 +10,24 @@ MOST_CHANGES = 100
 
 # Written as calls, since `class` and `from` are keywords.
 ComparedNode = TypedDict(
-    "ComparedNode", {"node": int, "class": str, "test": str | None, "leaves": int}
+    "ComparedNode",
+    {
+        "node": int,
+        "class": NotRequired[str],
+        "value": NotRequired[float],
+        "test": str | None,
+        "leaves": int,
+    },
 )
-Kind = Literal["branch_added", "branch_removed", "grown", "pruned", "test_changed", "class_changed"]
+Kind = Literal[
+    "branch_added",
+    "branch_removed",
+    "grown",
+    "pruned",
+    "test_changed",
+    "class_changed",
+    "value_changed",
+]
 StructuralChange = TypedDict(
     "StructuralChange",
     {

@@ -25,6 +25,7 @@ OUTCOMES = {
     "few_rows": "There are fewer than twice min_rows rows.",
     "no_room": "A test was possible, but its leaf would not pay or is better spent elsewhere.",
     "one_class": "All the cases have one class.",
+    "one_value": "All the cases have one value.",
     "few_cases": "There are fewer than twice min_cases cases.",
     "no_winner": "No feature offers a test that the rules allow.",
     "max_depth": "The node is at max_depth.",

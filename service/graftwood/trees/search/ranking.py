@@ -6,7 +6,7 @@ The key `score` holds the value of the metric that candidates are ranked by.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, TypedDict, cast
+from typing import Annotated, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -38,7 +38,9 @@ class RankedCandidate(TypedDict):
     candidate: int
     score: Annotated[float | None, Option("The mean of `metric` over the folds.")]
     standard_error: float | None
-    error_rate: float | None
+    error_rate: NotRequired[float | None]
+    rmse: NotRequired[float | None]
+    deviance: NotRequired[float | None]
     leaves: float | None
     near_best: Annotated[bool, Option("It scores at least as well as the winner.")]
     growth: GrowthOption

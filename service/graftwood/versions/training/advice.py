@@ -11,7 +11,7 @@ from graftwood.trees.options.recipe import COMPACT_LEAVES, MOST_COMPACT_LEAVES, 
 from graftwood.trees.options.request import DataOptions
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Flags, Floats, Table
-from graftwood.trees.targets.classes.target import classes_of
+from graftwood.trees.targets.classes.target import Classes, classes_of
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import shown
 
@@ -52,6 +52,8 @@ def advise(tree: Tree, table: Table, options: VersionOptions) -> list[Advice]:
 
     Every piece of advice for one tree has the same remedy.
     """
+    if not isinstance(tree.target, Classes):  # any other target has the small tree by default
+        return []
     asked, leaves = options.get("max_leaves"), int(tree.is_leaf.sum())
     budget = min(asked or max(COMPACT_LEAVES, 2 * tree.target.sum_count), MOST_COMPACT_LEAVES)
     if budget == 1 or options["growth"]["max_depth"] == 0:

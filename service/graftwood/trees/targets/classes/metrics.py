@@ -14,11 +14,14 @@ from graftwood.trees.evaluation.metrics import (
     Evaluator,
     GradedCases,
     Metric,
+    RequiredKeys,
     ratio_of,
     wilson_interval,
 )
 from graftwood.trees.evaluation.proof import NOISE, GroupSums
 from graftwood.trees.evaluation.report import (
+    ClassFigures,
+    ClassLeafFigures,
     ClassPerformance,
     Figures,
     GroupClass,
@@ -156,6 +159,20 @@ COST = Metric("cost", "cost", "cost", cost, undefined="No candidate has costs")
 class ClassEvaluator(Evaluator):
     metrics: ClassVar = {each.name: each for each in (ACCURACY, ERROR, AUC, LOG_LOSS, COST)}
     headline, loss, further = ACCURACY, ERROR, (AUC, LOG_LOSS)
+    required = RequiredKeys(
+        report=tuple(ClassFigures.__annotations__),
+        leaf=tuple(ClassLeafFigures.__annotations__),
+        group=("error_rate", "per_class"),
+        training=("errors", "pessimistic_errors", "pessimistic_error_rate"),
+    )
+
+    @property
+    def compared(self) -> list[Metric]:
+        return [ERROR, AUC, LOG_LOSS, COST]  # accuracy only mirrors the error
+
+    @property
+    def by_size(self) -> list[Metric]:
+        return [ERROR, AUC, LOG_LOSS]
 
     def grade(self, tree: Tree, test: Table, predictions: Predictions | None = None) -> GradedCases:
         """A test table's classes are the tree's, then any that are new to the tree."""
@@ -211,6 +228,7 @@ class ClassEvaluator(Evaluator):
         return min(graded.values.shape[1], MOST_DETAILED)
 
     def check_report(self, report: Report, tree: Tree) -> None:
+        super().check_report(report, tree)
         own, classes = classes_of(tree).classes, report["classes"]
         if tuple(classes[: len(own)]) != own:  # test rows may hold classes that it never saw
             raise Invalid("must be the tree's classes, and then any others", "classes")
