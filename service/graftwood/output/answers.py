@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -45,6 +45,8 @@ def _frame(columns: Answer, outputs: Outputs, has_lists: bool) -> pl.DataFrame:
         for output in outputs
         for name, cells in output.by_column(columns.pop(output.name)).items()
     ]
+    if "expected" in columns:
+        flat.append(pl.Series("expected", columns.pop("expected"), nan_to_null=True))
     for name, cells in columns.items():
         kind = _TYPES[name]
         if isinstance(kind, dict):
@@ -97,7 +99,7 @@ def _text(value: object) -> str | None:
 def write_csv(answers: RequestAnswers) -> bytes:
     first, content = answers.results[0], io.BytesIO()
     content.write(kept(first, "header", lambda: _csv(first.take(np.arange(0)), has_header=True)))
-    content.writelines(map(b"".join, encoded_rows(answers, _csv_records)))
+    content.writelines(map(b"".join, encoded_rows(answers, _csv_records, b",%b,", b",,")))
     return content.getvalue()
 
 
@@ -154,6 +156,8 @@ class _ArrowTemplate:
                 buffers += b"", offsets, b"".join(self._names.take(found.labels).tolist())
             for at in output.places:
                 buffers += b"", found.values[:, at].tobytes()
+        if results.expected is not None:
+            buffers += b"", results.expected.tobytes()
         buffers += b"", found.nodes.tobytes()
         content = bytearray(self._blank)
         for start, buffer in zip(self._starts, buffers, strict=False):
@@ -162,7 +166,7 @@ class _ArrowTemplate:
 
 
 _KEPT_TEMPLATES, _LABEL_CHARACTERS = 16, 64
-_TEMPLATES: dict[tuple[Outputs, int], _ArrowTemplate] = {}
+_TEMPLATES: dict[Hashable, _ArrowTemplate] = {}
 
 
 def _template_for(answers: RequestAnswers) -> _ArrowTemplate | None:
@@ -170,7 +174,10 @@ def _template_for(answers: RequestAnswers) -> _ArrowTemplate | None:
     has_more = results.reports_errors or results.segments is not None or results.version is not None
     if has_more or not len(results) or results.unusual().any():
         return None
-    if (template := _TEMPLATES.get(key := (results.outputs, len(results)))) is None:
+    nulls = None if results.expected is None else int(np.isnan(results.expected).sum())
+    if nulls not in (None, 0, len(results)):  # the template's own nulls stay
+        return None
+    if (template := _TEMPLATES.get(key := (results.outputs, len(results), nulls))) is None:
         if any(len(label) > _LABEL_CHARACTERS for label in results.outputs[0].labels):
             return None
         if len(_TEMPLATES) >= _KEPT_TEMPLATES:

@@ -48,10 +48,12 @@ def score_columns(
     additions: ExtraColumns,
     report: Callable[[float], object] | None = None,
     outputs: Outputs = (),
+    exposures: Floats | None = None,
 ) -> dict[str, pl.Series]:
     """Predict the rows, and return the result's columns.
 
     `report` gets the reasons' progress. `outputs` replace the tree's own while a canary runs.
+    With `exposures`, each rate's product with its row's is added as `expected`.
     """
     predictor = Predictor(tree)
     answers = predictor.predict(cells, missing)
@@ -62,6 +64,8 @@ def score_columns(
         else:
             numbers = map(pl.Series, output.numbers(answers.values))
             columns.update(zip(output.columns, numbers, strict=True))
+    if exposures is not None:
+        columns["expected"] = pl.Series(answers.values[:, 0] * exposures, nan_to_null=True)
     no_fallback = pl.Series(answers.fallback_nodes < 0)
     features = pl.Series([feature.name for feature in tree.features])
     tested = np.maximum(tree.feature[answers.fallback_nodes], 0)

@@ -202,9 +202,9 @@ class Answerer:
     def __init__(self, tree: Tree, counter: TrafficCounter | None = None) -> None:
         self.tree, self._counter = tree, counter
         tested = [feature.name for feature in tree.tested_features]
-        self.reader = RowReader(features_to_read(tree), tested)
+        self.reader = RowReader(features_to_read(tree), tested, tree.target.exposure)
         self.writer = RowWriter(tree.features)
-        self.feature_names = self.reader.names
+        self.feature_names = [feature.name for feature in tree.features]
         self._predictor = Predictor(tree)
         self._at_leaf: dict[int, Answer] = {}
         self._segments = segments_by_node(tree) if tree.names else None
@@ -245,7 +245,10 @@ class Answerer:
         self, batch: Batch, options: PredictOptions, builder: ExplanationBuilder
     ) -> Results:
         """Answer a batch that `reader` has read, and count it as traffic."""
-        predictor = self._predictor
+        predictor, exposures = self._predictor, None
+        if self.reader.exposure_at is not None:
+            exposures = batch.cells[self.reader.exposure_at].copy()  # NaN in the rows that failed
+            batch = batch._replace(cells=batch.cells[: len(self.tree.features)])
         if batch.errors:  # Their answers are dropped, so spare them a blend of every leaf.
             batch.cells[:, list(batch.errors)] = UNSEEN
         predictions = KERNEL.predict(predictor, batch.cells, options.get("missing"))
@@ -256,6 +259,7 @@ class Answerer:
             predictions,
             rows=np.arange(len(ends)),
             outputs=self.tree.target.outputs,
+            expected=None if exposures is None else predictions.values[:, 0] * exposures,
             reports_errors=options.get("on_error") == "row",
             segments=None if self._segments is None else self._segments[ends].tolist(),
             explanations=builder.explanations(predictor, batch, predictions),
@@ -279,6 +283,7 @@ class Answerer:
         """
         answers: list[Answer] = []
         predictions, decided, counter = {}, [], self._counter
+        exposure_at = self.reader.exposure_at
         for index, row in enumerate(rows):
             if error := errors.get(index):
                 answers.append({"error": describe_error(error)})
@@ -295,6 +300,9 @@ class Answerer:
                 answer = self._at_leaf[node]
             else:
                 answer = self._at_leaf[node] = self._describe(prediction, row, node)
+            if exposure_at is not None and (exposure := cells[index][exposure_at]) == exposure:
+                rate = prediction.values[0]
+                answer = {"value": rate, "expected": rate * exposure} | answer
             answers.append(answer)
         if counter:
             counter.count_request(decided, [cells[index] for index in predictions])

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -24,10 +25,26 @@ def kept(results: Results, name: Hashable, make: Callable[[], Made]) -> Made:
     return found
 
 
-def encoded_rows(answers: RequestAnswers, encode: RowEncoder) -> Iterator[list[bytes]]:
-    """Each row's bytes as `encode` gives them, a chunk of rows at a time."""
-    for part in answers.parts():
-        yield part.merged(lambda results: _encode_by_leaf(results, encode))
+def encoded_rows(
+    answers: RequestAnswers, encode: RowEncoder, expected: bytes, no_expected: bytes
+) -> Iterator[list[bytes]]:
+    """Each row's bytes as `encode` gives them, a chunk of rows at a time.
+
+    A rate's `expected` differs from row to row, so it is put into the leaf's bytes afterwards, at
+    the comma that ends the rate. The last two arguments replace that comma, the first as a format.
+    """
+
+    def texts_of(results: Results) -> list[bytes]:
+        if results.expected is None:
+            return _encode_by_leaf(results, encode)
+        texts = _encode_by_leaf(replace(results, expected=None), encode)
+        numbers = _dumps(results.expected)[1:-1].split(b",")
+        return [
+            text.replace(b",", no_expected if number == b"null" else expected % number, 1)
+            for text, number in zip(texts, numbers, strict=False)
+        ]
+
+    return (part.merged(texts_of) for part in answers.parts())
 
 
 def _encode_by_leaf(results: Results, encode: RowEncoder) -> list[bytes]:
@@ -62,7 +79,8 @@ def json_few(model: str, version: int, answers: list[Answer], warnings: list[str
 def json_rows(model: str, answers: RequestAnswers) -> bytes:
     content = io.BytesIO()
     content.write(_dumps({"model": model, "version": answers.version})[:-1] + b',"predictions":')
-    _write_list(content, map(b",".join, encoded_rows(answers, _json_objects)))
+    parts = encoded_rows(answers, _json_objects, b',"expected":%b,', b",")
+    _write_list(content, map(b",".join, parts))
     content.write(b',"warnings":%s}' % _dumps(answers.warnings))
     return content.getvalue()
 

@@ -48,7 +48,17 @@ def last_unsplit_nodes(
 
 
 AnswerFields = TypedDict(
-    "AnswerFields", {"class": str, "probabilities": dict[str, float]}, total=False
+    "AnswerFields",
+    {
+        "class": str,
+        "probabilities": dict[str, float],
+        "value": Annotated[float, Option("In place of `class`: an amount, or a rate.")],
+        "range": Annotated[
+            list[float], Option("For an amount: the 10th to 90th percentile of the node's rows.")
+        ],
+        "expected": Annotated[float, Option("A rate times the row's exposure, if it gave one.")],
+    },
+    total=False,
 )
 """The outputs of every kind of target, for OpenAPI. An answer has those of its own."""
 
@@ -88,6 +98,7 @@ class Results:
 
     rows: the rows' indexes in their request, ascending.
     outputs: those of the tree's target, with any columns that only the other version has.
+    expected: for a rate, its product with each row's exposure, or NaN where a row gave none.
     segments, reasons, explanations: an entry for each row, if the answers have that field.
     version: the version's number, while a canary runs.
     """
@@ -102,6 +113,7 @@ class Results:
     reasons: list[list[Reason]] | None = None
     explanations: list[Answer | None] | None = None
     version: int | None = None
+    expected: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -114,6 +126,7 @@ class Results:
             batch=self.batch.take(chosen),
             predictions=Predictions._make(column[chosen] for column in self.predictions),
             rows=self.rows[chosen],
+            expected=None if self.expected is None else self.expected[chosen],
             segments=self.segments and [self.segments[at] for at in listed],
             reasons=self.reasons and [self.reasons[at] for at in listed],
             explanations=self.explanations and [self.explanations[at] for at in listed],
@@ -122,7 +135,7 @@ class Results:
     @property
     def layout(self) -> Hashable:
         """A key that is equal for a tree's results if they have the same columns."""
-        optional = self.segments, self.reasons, self.explanations
+        optional = self.segments, self.reasons, self.explanations, self.expected
         return self.outputs, self.reports_errors, self.version, *(x is None for x in optional)
 
     def unusual(self) -> Flags:
@@ -148,12 +161,16 @@ class Results:
         """A column for each field, as lists and arrays. A failed row is null in all but `error`."""
         found, failed = self.predictions, list(self.batch.errors)
         outputs = {o.name: o.of_rows(found.labels, found.values, failed) for o in self.outputs}
+        if self.expected is not None:
+            outputs["expected"] = self.expected
         return outputs | self._common_columns()
 
     def by_row(self) -> list[Answer]:
         """Each row's answer, with its own version's outputs. A failed row has only its `error`."""
         labels, values = self.predictions.labels.tolist(), self.predictions.values.tolist()
         columns = {o.name: list(map(o.of_row, labels, values)) for o in self.tree.target.outputs}
+        if self.expected is not None:
+            columns["expected"] = self.expected.tolist()
         columns |= self._common_columns()
         columns.pop("error", None)
         optional = {name: columns.pop(name) for name in _OPTIONAL_FIELDS if name in columns}
@@ -163,6 +180,9 @@ class Results:
             for answer, entry in zip(answers, column, strict=True):
                 if entry is not None:
                     answer[name] = entry
+        if self.expected is not None:
+            for row in np.flatnonzero(np.isnan(self.expected)).tolist():
+                del answers[row]["expected"]
         for row, error in self.batch.errors.items():
             answers[row] = {"error": describe_error(error)}
         return answers

@@ -158,6 +158,8 @@ def answer_with_canary(
         results = loaded.answerer.predict(own, options, builder)
         if results.segments is None and any(tree.names for tree in trees):
             results = replace(results, segments=[None] * len(rows))
+        if results.expected is None and any(tree.target.exposure for tree in trees):
+            results = replace(results, expected=np.full(len(rows), np.nan))
         shared = outputs[loaded is canary]
         answered.append(
             (loaded, replace(results, rows=rows, outputs=shared, version=loaded.number))

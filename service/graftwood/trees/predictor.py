@@ -9,7 +9,8 @@ import numpy as np
 from graftwood.trees.kernels.constants import MISSING_RULES, REASONS, THRESHOLD, TIE
 from graftwood.trees.kernels.routes import Routes
 from graftwood.trees.resources import thread_count, thread_pool
-from graftwood.trees.table import Flags, Floats, Ints
+from graftwood.trees.reading.record import PLAIN, Reading
+from graftwood.trees.table import Feature, Flags, Floats, Ints
 from graftwood.trees.tree import Tree, starts
 
 __all__ = [
@@ -235,6 +236,12 @@ def _blend(weights: Sequence[float], rows: Floats) -> Floats:
     """Average nodes' values by weight, adding in the kernel's order to get the same bits."""
     total: Floats = (np.array(weights)[:, None] * rows).cumsum(axis=0)[-1]
     return total
+
+
+def exposure_feature(name: str, features: Sequence[Feature]) -> Feature:
+    """How a row's exposure is read: as a plain number, with the training file's missing tokens."""
+    own = features[0].reading if features else PLAIN
+    return Feature(name, "numeric", reading=Reading(own.missing, own.separator))
 
 
 def lay_routes(tree: Tree) -> Routes:

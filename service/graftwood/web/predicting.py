@@ -139,7 +139,7 @@ class PredictionHandler:
         if not (columns := plain_rows(content)):
             return None
         plan = self._routing_plan(model, query)
-        features = plan.main.answerer.tree.features
+        features = plan.main.answerer.reader.features
         if not (_takes_floats(plan) and are_plain_features(columns.names, features)):
             return None
         return self.responder.answer(plan, columns, request_id, partial(json_rows, model), {})
@@ -173,7 +173,7 @@ class PredictionHandler:
         # By its lines, so that too many are refused before they are read.
         if kind == CSV and len(content) > self.responder.most_rows(plan):
             self.responder.check_rows(plan, max(content.count(b"\n"), content.count(b"\r")) - 1)
-        features, limits, size = plan.main.answerer.tree.features, self._limits, self.limit.size
+        features, limits, size = plan.main.answerer.reader.features, self._limits, self.limit.size
         try:
             if kind != CSV:
                 return plain_arrow(content, size) or read_arrow(content, size)

@@ -79,7 +79,7 @@ def test_reasons_add_up_to_the_value_less_the_roots():
 
 
 def test_exports_give_the_value(monkeypatch):
-    monkeypatch.setitem(TARGET_EXPORTS, "amount", "common:TargetExport")
+    monkeypatch.setitem(TARGET_EXPORTS, "amount", "numbers:NumberExport")
     database = sqlite3.connect(":memory:")
     database.execute("CREATE TABLE data AS VALUES (0.0), (1.0), (NULL)")
     database.execute("ALTER TABLE data RENAME column1 TO x0")

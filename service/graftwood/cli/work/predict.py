@@ -18,7 +18,7 @@ from graftwood.cli.work.sources import Source, load_tree
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.names import match_names
 from graftwood.ingest.options import ReadOptions
-from graftwood.ingest.requests.files import cells_to_predict, read_by_model, read_whole_rows
+from graftwood.ingest.requests.files import cells_to_predict, exposures_in, read_by_model, read_whole_rows
 from graftwood.ingest.types.convert import as_text, unnamed
 from graftwood.log.ids import grid_ids
 from graftwood.output.scores import ExtraColumns, ranked_columns, score_columns, write_scores
@@ -47,7 +47,8 @@ def predict(
     if tree is not None:
         cells, warnings = cells_to_predict(grid, options, tree)
         warn(warnings)
-        answers = score_columns(tree, cells, missing, additions)
+        exposures = exposures_in(grid, options, tree.target.exposure, tree.features)
+        answers = score_columns(tree, cells, missing, additions, exposures=exposures)
     else:
         with Client(url or "") as server:
             answers = _ask(server, choice, grid, options, missing, additions, log)
@@ -119,6 +120,9 @@ def _ask(
         for each in features_of(chosen)
     ]
     frame = _columns_to_send(grid, options, features, chosen["tested"], chosen.get("id_column"))
+    exposures = exposures_in(grid, options, chosen.get("exposure"), features)
+    if exposures is not None:
+        frame = frame.with_columns(pl.Series(chosen["exposure"], exposures, nan_to_null=True))
     # By number, so that a promotion meanwhile cannot change the tree halfway through the file.
     query = {"version": chosen["version"]} | ({"missing": missing} if missing else {})
     if chosen.get("id_column") is not None:
@@ -128,7 +132,7 @@ def _ask(
     if additions.reasons:
         query["reasons"] = additions.reasons
     path, parts, warnings = path_of(chosen["model"], "predict"), [], dict[str, None]()
-    cells_a_row = len(features) + len(chosen["classes"]) + (additions.reasons or 0)
+    cells_a_row = len(features) + len(chosen.get("classes", ())) + (additions.reasons or 0)
     rows = max(1, CELLS_AT_ONCE // cells_a_row)
     with progress("Predicting") as report:
         for start in range(0, max(1, frame.height), rows):
@@ -139,7 +143,8 @@ def _ask(
             warnings |= dict.fromkeys(json.loads(answer.headers["Graftwood-Warnings"]))
             report(start / max(1, frame.height))
     warn(warnings)
-    return _score_columns(pl.concat(parts), additions)
+    table = pl.concat(parts)
+    return _score_columns(table.drop("expected", strict=False) if exposures is None else table, additions)
 
 
 def _score_columns(answer: pl.DataFrame, additions: ExtraColumns) -> dict[str, pl.Series]:

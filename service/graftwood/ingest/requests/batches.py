@@ -136,6 +136,8 @@ def read_columns(reader: RowReader, columns: SentColumns, strict: bool, on_error
         for index, (name, rule) in enumerate(zip(reader.names, reader.rules, strict=True)):
             cells[index] = columns.cells(given[name], rule) if name in given else math.nan
         bad = np.isinf(cells)
+        if reader.exposure_at is not None:
+            bad[reader.exposure_at] |= cells[reader.exposure_at] < 0
         bad_rows = []
         if bad.any():
             is_tested = np.array([name not in reader.untested for name in reader.names])

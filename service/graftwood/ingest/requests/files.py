@@ -17,7 +17,7 @@ from graftwood.ingest.names import match_names, suggestion
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.batches import Batch
 from graftwood.ingest.requests.notation import Notation
-from graftwood.ingest.requests.rows import UNREAD, features_to_read
+from graftwood.ingest.requests.rows import UNREAD, features_to_read, negative_exposure
 from graftwood.ingest.typed import Column, TypedFrame
 from graftwood.ingest.types.convert import (
     DATE,
@@ -35,6 +35,7 @@ from graftwood.ingest.types.rules import Rule, doubts, in_order, may_differ, rul
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.reading.record import PLAIN, SPACES, Reading
+from graftwood.trees.predictor import exposure_feature
 from graftwood.trees.table import UNSEEN, Feature, Floats, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import shown
@@ -61,6 +62,19 @@ def batch_to_predict(grid: Grid, options: ReadOptions, tree: Tree) -> Batch:
                 cells[index, np.isnan(cells[index]) & was_sent] = UNREAD
     texts = cache(lambda name: as_text(unnamed(sent[name])))
     return Batch(cells, {}, list(data.warnings), lambda name, row: texts(name)[row])
+
+
+def exposures_in(
+    grid: Grid, options: ReadOptions, name: str | None, features: Sequence[Feature]
+) -> Floats | None:
+    """Each row's exposure, NaN if it is missing. None unless the file has the column `name`."""
+    if name is None or not match_names((column.name for column in grid.columns), [name]):
+        return None
+    feature = exposure_feature(name, features)
+    exposures: Floats = feature_cells(read_by_model(grid, options, [feature]), [feature])[0]
+    if len(rows := np.flatnonzero(exposures < 0)):
+        raise negative_exposure(grid.place(int(rows[0])), name, float(exposures[rows[0]]))
+    return exposures
 
 
 def _tested(tree: Tree) -> list[Feature]:

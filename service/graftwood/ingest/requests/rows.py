@@ -12,6 +12,7 @@ from graftwood.ingest.names import folded, match_names, suggestion
 from graftwood.ingest.types.rules import Rule, bad_cell, doubts, may_differ, rule_for
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.numbers import NumberRule
+from graftwood.trees.predictor import exposure_feature
 from graftwood.trees.table import Feature, Floats
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import counted, shown
@@ -37,6 +38,10 @@ def features_to_read(tree: Tree) -> list[Feature]:
         else each
         for index, each in enumerate(tree.features)
     ]
+
+
+def negative_exposure(place: str, name: str, value: object) -> InputError:
+    return bad_cell(place, name, value, ValueError("is negative, which an exposure cannot be"))
 
 
 def sent_value(row: dict[str, Any], feature: str) -> Any:
@@ -76,12 +81,22 @@ class Rows(NamedTuple):
 class RowReader:
     """Reads rows by a version's features. It is made once, and threads may share it.
 
-    Only the `tested` features, by default all, can refuse a cell.
+    Only the `tested` features, by default all, can refuse a cell. A row may also give the
+    column `exposure`, whose cell then follows those of the features, at `exposure_at`.
     """
 
-    def __init__(self, features: Sequence[Feature], tested: Collection[str] | None = None) -> None:
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        tested: Collection[str] | None = None,
+        exposure: str | None = None,
+    ) -> None:
+        self._required = [feature.name for feature in features]
+        if exposure is not None and exposure not in self._required:
+            features = [*features, exposure_feature(exposure, features)]
         self.names = [feature.name for feature in features]
-        self.untested = frozenset(() if tested is None else set(self.names) - set(tested))
+        self.exposure_at = None if exposure is None else self.names.index(exposure)
+        self.untested = frozenset(() if tested is None else set(self.names) - {*tested, exposure})
         self._blank: dict[str, Any] = dict.fromkeys(self.names)
         self.features, self._folded = features, frozenset(map(folded, self.names))
         self._use([rule_for(feature) for feature in features])
@@ -208,6 +223,8 @@ class RowReader:
                     cells[i] = self._read[i](value)
         except ValueError as reason:
             raise bad_cell(f"Row {number}", self.names[i], value, reason) from None
+        if (at := self.exposure_at) is not None and cells[at] < 0:
+            raise negative_exposure(f"Row {number}", self.names[at], merged[self.names[at]])
         return cells
 
     def _check_names(
@@ -230,8 +247,9 @@ class RowReader:
             hint = self._suggestion(extra[0][:200]) if extra[0] in hinted else ""
             detail = f"Row {number}: {shown(extra[0])} is not a feature.{hint}"
             raise InputError("unknown_feature", detail)
-        if strict and len(row) < len(self.names):
-            absent = next(name for name in self.names if name not in row)
+        if not strict or len(row) == len(self.names):
+            return
+        if (absent := next((name for name in self._required if name not in row), None)) is not None:
             raise InputError(
                 "absent_feature",
                 f"Row {number} lacks the feature {shown(absent)}. Send null if it is not known.",

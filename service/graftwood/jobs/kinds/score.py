@@ -22,7 +22,7 @@ from graftwood.ingest.grid import Grid
 from graftwood.ingest.names import match_names
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.batches import Batch
-from graftwood.ingest.requests.files import batch_to_predict, cells_to_predict
+from graftwood.ingest.requests.files import batch_to_predict, cells_to_predict, exposures_in
 from graftwood.jobs.kinds.kind import Body, Store, VersionResult, dataset_with
 from graftwood.log.ids import grid_ids, id_name, no_id_warning
 from graftwood.log.spool.entries import RowWriter, batch_entries, json_numbers
@@ -46,7 +46,7 @@ from graftwood.serving.routing import canary_rows
 from graftwood.serving.traffic import TrafficCounter
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.predictor import MissingRule, Predictor
-from graftwood.trees.table import Ints
+from graftwood.trees.table import Floats, Ints
 from graftwood.trees.targets.outputs import Outputs, aligned, column_names
 from graftwood.trees.tree import Tree
 
@@ -171,7 +171,8 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreJo
     dataset = dataset_with(session, "dataset", asked.dataset, tested)
     if asked.format == "xlsx":
         added = asked.extra_columns.names(column_names(_shared_outputs(trees)[version.number]))
-        check_fits_sheet(dataset.rows, len(dataset.columns) + len(added) + bool(canary))
+        has_exposure = any(tree.target.exposure for tree in trees.values())
+        check_fits_sheet(dataset.rows, len(dataset.columns) + len(added) + bool(canary) + has_exposure)
     production = aliases_of(session, [model])[model].get(PRODUCTION)
     names_production = (asked.version or asked.alias or PRODUCTION) == PRODUCTION
     options: dict[str, Any] = {name: getattr(asked, name) for name in fields_of(ScoreOptions)}
@@ -215,7 +216,7 @@ def work(backend: Backend, job: Job, request: ScoreJob, monitor: Monitor) -> Sto
         if is_logged and id_column and (lacking := ids.count(None)):
             warnings.append(no_id_warning(lacking, id_column))
     warnings += dict.fromkeys(text for each in by_version for text in each.batch.warnings)
-    answers = _score(by_version, request, monitor.part(0.3, 0.6))
+    answers = _score(by_version, _exposures(grid, options, trees), request, monitor.part(0.3, 0.6))
     traffic = {
         version_id: each.traffic(job.model, version_id, request.missing)
         for each in by_version
@@ -296,8 +297,17 @@ def _in_production(session: Session, model: str) -> dict[int, str]:
     return {each: versions.get_version(session, model, each).id for each in numbers}
 
 
+def _exposures(grid: Grid, options: ReadOptions, trees: dict[int, Tree]) -> dict[int, Floats]:
+    """Every row's exposure for each version, or nothing if the file has no version's column."""
+    found = {n: exposures_in(grid, options, t.target.exposure, t.features) for n, t in trees.items()}
+    if all(each is None for each in found.values()):
+        return {}
+    none = np.full(len(grid.columns[0]), np.nan)
+    return {number: none if each is None else each for number, each in found.items()}
+
+
 def _score(
-    by_version: list[VersionRows], request: ScoreJob, monitor: Monitor
+    by_version: list[VersionRows], exposures: dict[int, Floats], request: ScoreJob, monitor: Monitor
 ) -> dict[str, pl.Series]:
     """The answers' columns, in the file's order. With a canary, the last is `version`."""
     outputs = _shared_outputs({each.version: each.tree for each in by_version})
@@ -306,7 +316,8 @@ def _score(
         report = monitor.part(at / count, (at + 1) / count).report
         report(0)
         cells, own = each.batch.cells, outputs[each.version]
-        scores.append(score_columns(each.tree, cells, request.missing, extra, report, own))
+        exposed = exposures[each.version][each.rows] if exposures else None
+        scores.append(score_columns(each.tree, cells, request.missing, extra, report, own, exposed))
     if not request.canary:
         return scores[0]
     for each, columns in zip(by_version, scores, strict=True):

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from graftwood.trees.decision import Costs, Cutoff
-from graftwood.trees.exports.common import TargetExport, counted
+from graftwood.trees.exports.common import TargetExport
+from graftwood.trees.exports.pictures import colour
 from graftwood.trees.table import Floats
 from graftwood.trees.targets.classes.target import classes_of
 
@@ -44,8 +45,6 @@ def _blend(ends, certain=()):
 
 
 class ClassExport(TargetExport):
-    python_functions = PYTHON_FUNCTIONS
-
     @property
     def cutoff(self) -> tuple[int, float] | None:
         decision = classes_of(self.tree).decision
@@ -55,6 +54,12 @@ class ClassExport(TargetExport):
         # Expected costs blend as probabilities do, so an export can hold them ready.
         decision, votes = classes_of(self.tree).decision, self.tree.votes
         return decision.merits(votes) if isinstance(decision, Costs) else votes
+
+    def python_functions(self) -> str:
+        return PYTHON_FUNCTIONS
+
+    def python_figures(self) -> Floats:
+        return self.tree.sums
 
     def python_constants(self) -> dict[str, Any]:
         target = classes_of(self.tree)
@@ -68,12 +73,26 @@ class ClassExport(TargetExport):
         }
 
     def tally(self, node: int) -> str:
-        return f"{super().tally(node)}, {counted(self.tree.loss[node], 'error')}"
+        return f"{_counted(self.tree.weight[node], 'case')}, {_counted(self.tree.loss[node], 'error')}"
 
     def short_tally(self, node: int) -> str:
         errors = self.tree.loss[node]
-        return super().short_tally(node) + (f"/{errors:.1f}" if errors >= 0.05 else "")
+        return f"{self.tree.weight[node]:.1f}" + (f"/{errors:.1f}" if errors >= 0.05 else "")
 
     def distribution(self, node: int) -> Floats:
         counts: Floats = self.tree.sums[node]
         return counts
+
+    def colour(self, node: int) -> str:
+        return colour(self.tree.label[node])
+
+    def legend(self) -> list[tuple[str, str]]:
+        return [(colour(label), name) for label, name in enumerate(classes_of(self.tree).classes)]
+
+    def bar(self, node: int) -> list[tuple[float, str]]:
+        return [(share, colour(label)) for label, share in enumerate(self.tree.values[node].tolist())]
+
+
+def _counted(weight: float, noun: str) -> str:
+    count = f"{weight:,.1f}".removesuffix(".0")
+    return f"{count} {noun}{'' if count == '1' else 's'}"

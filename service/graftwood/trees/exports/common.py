@@ -3,6 +3,7 @@
 import json
 import pkgutil
 import re
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,15 +28,16 @@ DATE_NOTE = (
 # The control characters that XML cannot hold even when escaped.
 NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
-TARGET_EXPORTS = {"classification": "classes:ClassExport"}
+TARGET_EXPORTS = {
+    "classification": "classes:ClassExport",
+    "regression": "numbers:NumberExport",
+    "poisson": "numbers:NumberExport",
+}
 """For each target's `task`, its `TargetExport` as `module:class` in this folder."""
 
 
-class TargetExport:
+class TargetExport(ABC):
     """What the exports need to know of a tree's target, beyond its outputs and its values."""
-
-    python_functions: str
-    """The source of the Python export's `predict` and its like, which may call `_ends(row)`."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
@@ -56,26 +58,41 @@ class TargetExport:
         """A label that is chosen exactly when its merit reaches a cutoff, and that cutoff."""
         return None
 
-    def python_constants(self) -> dict[str, Any]:
-        """The constants that `python_functions` read."""
-        return {}
+    @abstractmethod
+    def python_functions(self) -> str:
+        """The source of the Python export's `predict` and its like, which may call `_ends(row)`."""
 
+    @abstractmethod
+    def python_constants(self) -> dict[str, Any]:
+        """The constants that those functions read."""
+
+    @abstractmethod
+    def python_figures(self) -> Floats:
+        """The numbers that they read of each node."""
+
+    @abstractmethod
     def tally(self, node: int) -> str:
         """A node's figures in words, such as "12 cases, 1 error"."""
-        return counted(self.tree.weight[node], "case")
 
+    @abstractmethod
     def short_tally(self, node: int) -> str:
         """The same for a listing, such as "12.0/1.0"."""
-        return f"{self.tree.weight[node]:.1f}"
+
+    @abstractmethod
+    def colour(self, node: int) -> str:
+        """The colour of a leaf in a picture."""
+
+    @abstractmethod
+    def legend(self) -> list[tuple[str, str]]:
+        """Colours, and what they stand for."""
+
+    @abstractmethod
+    def bar(self, node: int) -> list[tuple[float, str]]:
+        """The parts of the bar at the foot of a node's box: each one's share of it, and colour."""
 
     def distribution(self, node: int) -> Floats:
         """The weight of each label among a node's training cases."""
         return np.empty(0)
-
-
-def counted(weight: float, noun: str) -> str:
-    count = f"{weight:,.1f}".removesuffix(".0")
-    return f"{count} {noun}{'' if count == '1' else 's'}"
 
 
 def answer_at(tree: Tree, node: int) -> Any:

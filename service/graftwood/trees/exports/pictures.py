@@ -81,12 +81,12 @@ class Box:
 
 
 def svg(tree: Tree) -> str:
-    nodes = range(len(tree))
+    nodes, target = range(len(tree)), TargetExport.of(tree)
     boxes = [Box(branch_lines(tree, n), name_lines(tree, n), fact_lines(tree, n)) for n in nodes]
     widths = np.zeros(tree.depth.max() + 1)
     np.maximum.at(widths, tree.depth, [box.width for box in boxes])
     lefts = MARGIN + np.cumsum(widths + GAP) - widths - GAP
-    legend, legend_width, top = _svg_legend(tree)
+    legend, legend_width, top = _svg_legend(target)
     xs, (ys, bottom) = lefts[tree.depth], _middles(tree, boxes, top)
     width = max(lefts[-1] + widths[-1], legend_width) + MARGIN
     size = f'width="{width:.0f}" height="{bottom + MARGIN:.0f}"'
@@ -97,7 +97,7 @@ def svg(tree: Tree) -> str:
             f'<rect {size} fill="white"/>{legend}<g fill="none">',
             *(_edge(tree, n, xs[n], ys) for n in nodes[1:]),
             "</g>",
-            *(_node(tree, n, boxes[n], xs[n], ys[n], widths[tree.depth[n]]) for n in nodes),
+            *(_node(target, n, boxes[n], xs[n], ys[n], widths[tree.depth[n]]) for n in nodes),
             "</svg>\n",
         ]
     )
@@ -122,13 +122,16 @@ def _middles(tree: Tree, boxes: list[Box], top: float) -> tuple[Floats, float]:
     return top + starts + ys, top + bands[0]
 
 
-def _svg_legend(tree: Tree) -> tuple[str, float, float]:
-    """Draw the labels and the rule for choosing one. Also returns the right and bottom edges."""
-    entries = [(colour(label), name) for label, name in enumerate(tree.target.outputs[0].labels)]
-    if caption := tree.target.rule_caption():
-        entries.append(("none", caption))
+def _legend(target: TargetExport) -> list[tuple[str, str]]:
+    """Colours and their meanings, then with no colour any rule for choosing the answer."""
+    caption = target.tree.target.rule_caption()
+    return target.legend() + [("none", caption)] * bool(caption)
+
+
+def _svg_legend(target: TargetExport) -> tuple[str, float, float]:
+    """Draw the legend. Also returns its right and bottom edges."""
     parts, left, width, y = [], MARGIN + 16, 0.0, MARGIN
-    for fill, text in entries:
+    for fill, text in _legend(target):
         lines = wrapped(text, CAPTION_CHARACTERS)
         parts.append(f'<rect x="{MARGIN}" y="{y}" width="10" height="10" fill="{fill}"/>')
         parts.append(_svg_text(lines, left, y + 10))
@@ -145,15 +148,15 @@ def _edge(tree: Tree, node: int, x: float, ys: Floats) -> str:
     )
 
 
-def _node(tree: Tree, node: int, box: Box, x: float, y: float, width: float) -> str:
-    own, opacity = (colour(tree.label[node]), 0.14) if tree.is_leaf[node] else ("#889590", 0)
+def _node(target: TargetExport, node: int, box: Box, x: float, y: float, width: float) -> str:
+    own, opacity = (target.colour(node), 0.14) if target.tree.is_leaf[node] else ("#889590", 0)
     return (
         f'<g transform="translate({x:.0f} {y - box.height / 2:.0f})"><rect width="{width:.0f}" '
         f'height="{box.height}" rx="5" stroke="{own}" fill="{own}" fill-opacity="{opacity}"/>'
         + _svg_text(box.branch, 2, 10 - LINE * len(box.branch))
         + _svg_text(box.name, PADDING, 16, ' font-weight="bold"')
         + _svg_text(box.facts, PADDING, 16 + LINE * len(box.name), ' font-size="11"')
-        + f"{_mix(tree, node, box.height - 9, width - 2 * PADDING)}</g>"
+        + f"{_bar(target.bar(node), box.height - 9, width - 2 * PADDING)}</g>"
     )
 
 
@@ -169,13 +172,13 @@ def _width(text: str) -> float:
     return LETTER * sum(1.7 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
-def _mix(tree: Tree, node: int, y: int, width: float) -> str:
-    """A bar that shows each label's share of a node's training cases."""
-    parts = width * (TargetExport.of(tree).distribution(node) / (tree.weight[node] or 1.0))
-    starts = PADDING + np.cumsum(parts) - parts
+def _bar(parts: list[tuple[float, str]], y: int, width: float) -> str:
+    sizes = width * np.array([share for share, _ in parts])
+    starts = PADDING + np.cumsum(sizes) - sizes
     return "".join(
-        f'<rect x="{starts[c]:.1f}" y="{y}" width="{parts[c]:.1f}" height="5" fill="{colour(c)}"/>'
-        for c in np.flatnonzero(parts > 0.2).tolist()
+        f'<rect x="{start:.1f}" y="{y}" width="{size:.1f}" height="5" fill="{fill}"/>'
+        for start, size, (_, fill) in zip(starts, sizes, parts, strict=True)
+        if size > 0.2
     )
 
 
@@ -183,17 +186,18 @@ def _mix(tree: Tree, node: int, y: int, width: float) -> str:
 
 
 def dot(tree: Tree) -> str:
+    target = TargetExport.of(tree)
     lines = [
         "digraph tree {",
         "  rankdir=LR;",
-        f"  label=<{_dot_legend(tree)}>; labelloc=t; labeljust=l; fontname=Helvetica;",
+        f"  label=<{_dot_legend(target)}>; labelloc=t; labeljust=l; fontname=Helvetica;",
         '  node [shape=box, style="rounded,filled", fillcolor=white, fontname=Helvetica];',
         '  edge [color="#889590", arrowhead=none, fontname=Helvetica];',
     ]
     for node in range(len(tree)):
         look = f'label="{_dot_text(name_lines(tree, node) + fact_lines(tree, node))}"'
         if tree.is_leaf[node]:
-            own = colour(tree.label[node])
+            own = target.colour(node)
             look += f', color="{own}", fillcolor="{own}40"'
         lines.append(f"  {node} [{look}];")
         if node:
@@ -205,14 +209,12 @@ def dot(tree: Tree) -> str:
     return "\n".join([*lines, "}\n"])
 
 
-def _dot_legend(tree: Tree) -> str:
-    """The labels and the rule for choosing one, as one of Graphviz's tables."""
+def _dot_legend(target: TargetExport) -> str:
+    """The legend, as one of Graphviz's tables."""
     rows = [
-        f'<td width="14" bgcolor="{colour(label)}"></td>{_cell(name)}'
-        for label, name in enumerate(tree.target.outputs[0].labels)
+        ("<td></td>" if fill == "none" else f'<td width="14" bgcolor="{fill}"></td>') + _cell(text)
+        for fill, text in _legend(target)
     ]
-    if caption := tree.target.rule_caption():
-        rows.append(f"<td></td>{_cell(caption)}")
     return '<table border="0">' + "".join(f"\n    <tr>{row}</tr>" for row in rows) + "</table>"
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.exports.common import TargetExport
-from graftwood.trees.predictor import lay_routes
+from graftwood.trees.predictor import exposure_feature, lay_routes
 from graftwood.trees.reading import categories, dates, iso_dates, numbers, record, times
-from graftwood.trees.table import Feature
+from graftwood.trees.table import Feature, Floats
 from graftwood.trees.tree import Tree
 
 TARGET_MARK = "# The export puts its target's functions here.\n"
@@ -29,9 +29,9 @@ def write(tree: Tree) -> str:
     if any(feature.type == "date" for feature in tree.tested_features):
         parts += [_code(iso_dates), _template("iso"), _code(dates)]
     target = TargetExport.of(tree)
-    module = _template("module").replace(TARGET_MARK, target.python_functions)
+    module = _template("module").replace(TARGET_MARK, target.python_functions())
     module = module.replace(RULES_MARK, "\n\n".join(parts))
-    return module.replace(TREE_MARK, _constants(tree, target) + _nodes(tree))
+    return module.replace(TREE_MARK, _constants(tree, target) + _nodes(tree, target.python_figures()))
 
 
 def _template(name: str) -> str:
@@ -53,7 +53,10 @@ def _constants(tree: Tree, target: TargetExport) -> str:
         "MISSING": tree.missing,
     }
     lines = [f"{name} = {value!a}\n" for name, value in constants.items()]
-    lines += ["RULES = {\n", *(f"    {f.name!a}: {_rule(f)},\n" for f in tested), "}\n"]
+    read = {each.name: each for each in tested}
+    if (exposure := tree.target.exposure) is not None:
+        read.setdefault(exposure, exposure_feature(exposure, tree.features))
+    lines += ["RULES = {\n", *(f"    {f.name!a}: {_rule(f)},\n" for f in read.values()), "}\n"]
     return "".join(lines)
 
 
@@ -65,11 +68,11 @@ def _rule(feature: Feature) -> str:
     return f"{RULES[feature.type]}({reading}{', zero_one=True' if feature.zero_one else ''})"
 
 
-def _nodes(tree: Tree) -> str:
+def _nodes(tree: Tree, figures: Floats) -> str:
     routes = lay_routes(tree)
 
     def node(index: int) -> tuple[Any, ...]:
-        facts = int(tree.label[index]), tuple(tree.sums[index].tolist()), float(routes.share[index])
+        facts = int(tree.label[index]), tuple(figures[index].tolist()), float(routes.share[index])
         if tree.is_leaf[index]:
             return (*facts, None)
         children = tree.children(index).tolist()

@@ -6,6 +6,7 @@ from graftwood.trees.conditions import Condition, all_conditions, show_threshold
 from graftwood.trees.document.format import to_document
 from graftwood.trees.exports.common import (
     TargetExport,
+    answer_at,
     can_stop,
     is_routed,
     missing_note,
@@ -50,7 +51,7 @@ def rules(tree: Tree) -> str:
     leaves, fallbacks = list[str](), list[str]()
     for node, path in enumerate(all_conditions(tree)):
         start = f"IF {' AND '.join(map(_test, path))} THEN" if path else "OTHERWISE"
-        answer, segments = quoted(tree.title(node)), _segments(tree, node)
+        answer, segments = _exact(answer_at(tree, node)), _segments(tree, node)
         rule = f"{start} {answer}  # node {node}: {target.tally(node)}{segments}"
         if tree.is_leaf[node]:
             leaves.append(rule)
@@ -109,8 +110,11 @@ def _value_test(condition: Condition) -> str:
 
 
 def _bound(condition: Condition, threshold: float) -> str:
-    shown = show_threshold(condition.feature, threshold)
-    return quoted(shown) if isinstance(shown, str) else str(shown).removesuffix(".0")
+    return _exact(show_threshold(condition.feature, threshold))
+
+
+def _exact(value: str | float) -> str:
+    return quoted(value) if isinstance(value, str) else str(value).removesuffix(".0")
 
 
 def _check_size(tree: Tree, format: str) -> None:

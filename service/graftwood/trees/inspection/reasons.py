@@ -1,6 +1,6 @@
 """The strongest reasons for a prediction: how far each feature moved its value.
 
-The value is the one at the prediction's label: for classes, the answer's probability. Each branch
+The value is the one at the prediction's label: the answer's probability, or a number. Each branch
 changes it from the parent's to the child's, and the tested feature gets the credit, so the
 contributions add up to the value less the root's. In a blend, a branch counts by the share of the
 row that took it.
@@ -107,7 +107,7 @@ class Reason(TypedDict):
 
     feature: Annotated[str | None, Option("Null for a rule, such as a cutoff.")]
     text: str
-    contribution: Annotated[float, Option("How far it moved the answer's probability.")]
+    contribution: Annotated[float, Option("How far it moved the value, or the class's probability.")]
 
 
 class BatchReasons(NamedTuple):
@@ -118,16 +118,25 @@ class BatchReasons(NamedTuple):
 
 
 def reasons_for(tree: Tree, prediction: Prediction, count: int) -> list[Reason]:
-    """List up to `count` reasons, from the most for the prediction to the most against it."""
+    """List up to `count` reasons, the strongest first.
+
+    For a label they run from the most for it to the most against it. A number has no sides, so
+    there the largest move comes first, whichever way it goes.
+    """
     moved, branches = _moves(tree, prediction)
+    has_sides = bool(tree.target.outputs[0].labels)
+    strength = moved if has_sides else {feature: abs(move) for feature, move in moved.items()}
     stops = {int(tree.feature[node]) for node, _ in prediction.shares if not tree.is_leaf[node]}
-    ranked = sorted(moved.keys() | stops, key=lambda feature: (-moved.get(feature, 0.0), feature))
+    ranked = sorted(moved.keys() | stops, key=lambda feature: (-strength.get(feature, 0.0), feature))
     reasons: list[Reason] = []
     if rule := describe_rule(tree, prediction, any(move > 0 for move in moved.values())):
         reasons.append({"feature": None, "text": rule, "contribution": 0.0})
     for feature in ranked[: count - len(reasons)]:
         text = describe_feature(tree, prediction, feature, branches[feature], feature in stops)
-        if (move := moved.get(feature, 0.0)) < 0:  # The text may be read without the number.
+        # The text may be read without the number.
+        if (move := moved.get(feature, 0.0)) and not has_sides:
+            text += f" ({'raises' if move > 0 else 'lowers'} the value)"
+        elif move < 0:
             text += " (counts against this answer)"
         reasons.append({"feature": tree.features[feature].name, "text": text, "contribution": move})
     return reasons

@@ -45,6 +45,9 @@ class Prediction(AnswerFields, total=False):
 class PredictionColumns(TypedDict, total=False):
     label: Annotated[list[str | None], Option(key="class")]
     probabilities: dict[str, list[float | None]]
+    value: list[float | None]
+    range: list[list[float | None]]
+    expected: Annotated[list[float | None], Option("Only if the version has an exposure.")]
     node: list[int | None]
     missing: list[list[str] | None]
     fallback: list[Fallback | None]
@@ -69,7 +72,11 @@ class Signature(TypedDict):
     model: str
     version: int
     target: str
-    classes: list[str]
+    classes: NotRequired[list[str]]
+    task: NotRequired[Annotated[str, Option("`regression` or `poisson`, in place of `classes`.")]]
+    exposure: NotRequired[
+        Annotated[str | None, Option("The name to send a row's exposure under, to get `expected`.")]
+    ]
     features: list[FeatureJson]
     tested: Annotated[list[str], Option("The features that the tree tests.")]
     fractions: Annotated[list[str], Option("Those for which 19% is 0.19.")]
@@ -93,7 +100,7 @@ def _read_content() -> bytes:
     also_returns=TABLES,
 )
 def predict(name: str, query: PredictionQuery, body: bytes) -> Response:
-    """Predict a class for each row
+    """Predict a class or a value for each row
 
     Send JSON rows, JSON columns, CSV or Arrow. The answer has the same form. Options such as
     `reasons` go in the body of JSON, and in the query of CSV and Arrow.

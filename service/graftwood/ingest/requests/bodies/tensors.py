@@ -6,7 +6,7 @@ by row, with no padding.
 
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -70,17 +70,17 @@ _NARROW = {"FP16": np.float16, "FP32": np.float32}
 
 
 def tensor_columns(
-    tensors: Sequence[Mapping[str, Any]], features: Sequence[Feature], id_column: str | None = None
+    tensors: Sequence[Mapping[str, Any]], features: Sequence[Feature], extras: Collection[str | None] = ()
 ) -> ListColumns:
     """One tensor for each feature, or one of rows by features where all are numeric.
 
-    Either way, one more may hold the ids.
+    Either way, others may hold the columns that are named in `extras`, such as the ids.
     """
     if not tensors:
         raise _bad("The request has no inputs.")
     names, columns = [feature.name for feature in features], {}
-    first, *others = sorted(tensors, key=lambda tensor: tensor["name"] == id_column)
-    others = [each for each in others if each["name"] != id_column or id_column in names]
+    first, *others = sorted(tensors, key=lambda tensor: tensor["name"] in extras)
+    others = [each for each in others if each["name"] not in extras or each["name"] in names]
     if not others and len(first["shape"]) == 2 and (len(names) == 1 or first["shape"][1] != 1):
         if any(feature.type != "numeric" for feature in features):
             if len(names) > 1:

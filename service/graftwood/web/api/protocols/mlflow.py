@@ -168,6 +168,9 @@ class Invocation(TypedDict, total=False):
 
 class InvocationAnswer(TypedDict):
     predictions: Annotated[list[str | float | bool], Option("See `typed_classes`.")]
+    expected: NotRequired[
+        Annotated[list[float | None], Option("Each rate times its exposure, if any row gave one.")]
+    ]
     reasons: NotRequired[Annotated[list[list[Reason]], Option("Only when asked for.")]]
     versions: NotRequired[
         Annotated[list[int], Option("The version that answered each row, while a canary runs.")]
@@ -199,7 +202,7 @@ def ping_model(name: str, query: ChoiceQuery) -> dict[str, str]:
     returns=InvocationAnswer,
 )
 def invoke(name: str, query: InvocationQuery, body: bytes) -> Response:
-    """Predict a class for each row, as MLflow does"""
+    """Predict for each row, as MLflow does"""
     plan = service().catalog.routing_plan(name, choice(query))
     given, params = _read_body(body, plan)
     is_typed, count = (_option(each, query, params) for each in ("typed_classes", "reasons"))
@@ -212,12 +215,15 @@ def invoke(name: str, query: InvocationQuery, body: bytes) -> Response:
         if labels and is_typed is not False:
             typed = _typed_classes(labels, any_number=bool(is_typed))
             columns["predictions"] = [typed[each] for each in columns["predictions"]]
+        if all(each is None for each in columns.get("expected", ())):
+            columns.pop("expected", None)
         response = json_response(columns)
         response.headers.extend(table_headers(name, version, [*_ignored(params), *warnings]))
         return response
 
     def render_few(_: str, version: int, answers: list[Answer], warnings: list[str]) -> Response:
         columns = {"predictions": [answer[mains[0].name] for answer in answers]}
+        columns["expected"] = [answer.get("expected") for answer in answers]
         if plan.canary:
             columns["versions"] = [version] * len(answers)
         return respond(version, columns, warnings)
@@ -234,6 +240,8 @@ def invoke(name: str, query: InvocationQuery, body: bytes) -> Response:
 def _columns(results: Results) -> Answer:
     found = results.predictions
     columns = {"predictions": results.tree.target.answers(found.labels, found.values).tolist()}
+    if results.expected is not None:
+        columns["expected"] = [x if x == x else None for x in results.expected.tolist()]
     if results.reasons is not None:
         columns["reasons"] = results.reasons
     if results.version is not None:

@@ -12,6 +12,7 @@ from flask import Response, request
 from graftwood import schemas
 from graftwood.declaration import Option, fields_of
 from graftwood.errors import InputError, LimitError
+from graftwood.ingest.names import match_names
 from graftwood.ingest.requests.bodies.tensors import (
     DATATYPES,
     pack_tensor,
@@ -36,6 +37,7 @@ from graftwood.web.responses import JSON, MalformedError, json_response
 ON_REQUEST = ("reasons", "segment", "version")
 OutputName: TypeAlias = Literal[(*fields_of(AnswerFields), *ON_REQUEST)]  # type: ignore[valid-type]
 Datatype: TypeAlias = Literal[tuple(DATATYPES)]  # type: ignore[valid-type]
+EXPECTED = Output("expected", ("expected",))
 AS_SENT = Option(parse=lambda given: given)  # for what is checked where it is used
 
 
@@ -226,6 +228,8 @@ def describe_model(name: str, version: str = PRODUCTION) -> Response:
     parameters = _parameters(outputs)
     if plan.id_column is not None:  # Not an input, or a client might hold that it must be sent.
         parameters["id_column"] = plan.id_column
+    if exposures := _exposures(plan):  # nor is this
+        parameters["exposure"], outputs = exposures[0], (*outputs, EXPECTED)
     return json_response(
         {
             "name": name,
@@ -248,10 +252,15 @@ def infer(name: str, body: InferenceRequest, version: str = PRODUCTION) -> Respo
     plan, parameters = _routing_plan(name, version), body.get("parameters") or {}
     options = PredictOptions(missing=parameters.get("missing"), reasons=parameters.get("reasons"))
     tree = plan.main.answerer.tree
-    wanted = _wanted(body, tree.target.outputs, has_canary=plan.canary is not None)
+    exposures, outputs = _exposures(plan), tree.target.outputs
+    # By default `expected` is sent only to a request that gives the exposure.
+    names = [each["name"] for each in body["inputs"]]
+    if exposures and (body.get("outputs") or match_names(names, exposures)):
+        outputs = (*outputs, EXPECTED)
+    wanted = _wanted(body, outputs, has_canary=plan.canary is not None)
     check_may_explain(caller(), options)
     render = partial(_render, name, body, wanted, _class_count(body, tree.target.outputs))
-    columns = tensor_columns(cast(Any, body["inputs"]), tree.features, plan.id_column)
+    columns = tensor_columns(cast(Any, body["inputs"]), tree.features, [plan.id_column, *exposures])
     return service().predictions.responder.answer(plan, columns, request_id.get(), render, options)
 
 
@@ -266,6 +275,9 @@ def _render(
         else:
             content = {"data": data if output.labels else data.ravel().tolist()}
         tensors[output.name] = _tensor(output, len(answers)) | content
+    if EXPECTED.name in wanted:
+        expected = answers.merged(lambda results: results.expected).tolist()
+        tensors[EXPECTED.name] = _tensor(EXPECTED, len(answers)) | {"data": expected}
     parameters = _parameters(answers.outputs)
     if answers.warnings:
         parameters["warnings"] = " ".join(answers.warnings)
@@ -358,6 +370,12 @@ def _binary_outputs(body: InferenceRequest, wanted: list[str]) -> list[str]:
         for output in body.get("outputs") or [{"name": name} for name in wanted]
         if (output.get("parameters") or {}).get("binary_data", default) is True
     ]
+
+
+def _exposures(plan: RoutingPlan) -> list[str]:
+    """The names under which the versions that may answer take a row's exposure."""
+    names = (each.answerer.tree.target.exposure for each in plan.loaded_versions)
+    return [name for name in names if name is not None]
 
 
 def _routing_plan(name: str, version: str) -> RoutingPlan:
