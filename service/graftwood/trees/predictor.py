@@ -8,8 +8,8 @@ import numpy as np
 
 from graftwood.trees.kernels.constants import MISSING_RULES, REASONS, THRESHOLD, TIE
 from graftwood.trees.kernels.routes import Routes
-from graftwood.trees.resources import thread_count, thread_pool
 from graftwood.trees.reading.record import PLAIN, Reading
+from graftwood.trees.resources import thread_count, thread_pool
 from graftwood.trees.table import Feature, Flags, Floats, Ints
 from graftwood.trees.tree import Tree, starts
 

@@ -35,7 +35,11 @@ HEAD = {
 
 def document(task, figures, **more):
     tests = [AGE, ZONE, {}, {}, {}]
-    return HEAD | {"task": task, **more, "nodes": [a | b for a, b in zip(figures, tests, strict=True)]}
+    return HEAD | {
+        "task": task,
+        **more,
+        "nodes": [a | b for a, b in zip(figures, tests, strict=True)],
+    }
 
 
 def amount(cases, value):
@@ -46,9 +50,7 @@ def rate(cases, events):
     return {"cases": cases, "events": events, "exposure": cases, "value": events / cases}
 
 
-AMOUNTS = document(
-    "regression", map(amount, [100, 40, 10, 30, 60], [220, 100, 40, 120, 300])
-)
+AMOUNTS = document("regression", map(amount, [100, 40, 10, 30, 60], [220, 100, 40, 120, 300]))
 RATES = document(
     "poisson",
     (each | {"deviance": 9} for each in map(rate, [100, 40, 10, 30, 60], [22, 16, 1, 15, 6])),
@@ -79,7 +81,9 @@ def at_every_door(handler, rows, **options):
         return json.loads(ask(JSON, json.dumps(body | options).encode()))
 
     by_row = ask_json(rows=rows)["predictions"]
-    yield pl.DataFrame({name: [each.get(name) for each in by_row] for name in ("value", "expected")})
+    yield pl.DataFrame(
+        {name: [each.get(name) for each in by_row] for name in ("value", "expected")}
+    )
     yield pl.DataFrame(ask_json(columns=frame.to_dict(as_series=False))["columns"])
     yield pl.read_csv(ask(CSV, frame.write_csv().encode(), options), infer_schema_length=None)
     yield pl.read_ipc_stream(ask(ARROW_STREAM, frame.write_ipc_stream(None).getvalue(), options))
@@ -95,7 +99,13 @@ def test_every_door_gives_the_value(kind, count, times):
 
 def test_an_amount_has_a_range_and_says_when_it_falls_back():
     answers, _ = Answerer(TREES["amounts"]).answer(ROWS)
-    assert answers[0] == {"value": 40, "range": [30, 60], "node": 2, "missing": [], "fallback": None}
+    assert answers[0] == {
+        "value": 40,
+        "range": [30, 60],
+        "node": 2,
+        "missing": [],
+        "fallback": None,
+    }
     assert answers[3]["range"] == pytest.approx([186, 216])
     assert (answers[4]["node"], answers[4]["fallback"]["reason"]) == (1, "no_branch")
     *_, table = at_every_door(handler_for(TREES["amounts"]), ROWS)
@@ -219,7 +229,9 @@ def test_the_other_protocols_and_a_score_job_give_value_and_expected(app, times)
             {"name": name, "shape": [len(rows)], "datatype": kind, "data": [r[name] for r in rows]}
             for name, kind in names.items()
         ]
-        answer = succeeded(model.client.post(f"/v2/models/{model.name}/infer", json={"inputs": inputs}))
+        answer = succeeded(
+            model.client.post(f"/v2/models/{model.name}/infer", json={"inputs": inputs})
+        )
         return {each["name"]: each["data"] for each in answer.json["outputs"]}
 
     features = {"age": "FP64", "zone": "BYTES"}

@@ -36,7 +36,8 @@ PRESENCE = re.compile(rf"({TEXT}) IS (MISSING|KNOWN)")
 ONE = rf"{TEXT} (?:IS [A-Z]+|(?:=|<=|>|IN) (?:{TEXT}|\[(?:{TEXT}|, )*\]|\S+))"
 TERM = re.compile(rf"\(({ONE}(?: AND {ONE})?) OR ({TEXT}) IS MISSING\)|({ONE})")
 RULE = re.compile(
-    rf"(?:IF (.*) THEN|OTHERWISE) ({TEXT}|blended)  # node \d+: [\d.,]+ cases?, \S+ errors?"
+    rf"(?:IF (.*) THEN|OTHERWISE) "
+    rf"(?:({TEXT}|blended)  # node \d+: [\d.,]+ cases?, \S+ errors?|(\S+)  # node \d+: .*cases.*)"
 )
 
 
@@ -69,7 +70,8 @@ def run_rules(tree, rows, **options):
 
     for line in rules.splitlines():
         if line and not line.startswith("#"):
-            (conditions, answer), held = RULE.fullmatch(line).groups(), waiting
+            (conditions, label, number), held = RULE.fullmatch(line).groups(), waiting
+            answer = label or number
             for either, name, only in TERM.findall(conditions or ""):
                 gaps = meeting(f"{name} IS MISSING", held) if either else held[:0]
                 held = np.union1d(meeting(either or only, held), gaps)

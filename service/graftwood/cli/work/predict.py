@@ -18,7 +18,12 @@ from graftwood.cli.work.sources import Source, load_tree
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.names import match_names
 from graftwood.ingest.options import ReadOptions
-from graftwood.ingest.requests.files import cells_to_predict, exposures_in, read_by_model, read_whole_rows
+from graftwood.ingest.requests.files import (
+    cells_to_predict,
+    exposures_in,
+    read_by_model,
+    read_whole_rows,
+)
 from graftwood.ingest.types.convert import as_text, unnamed
 from graftwood.log.ids import grid_ids
 from graftwood.output.scores import ExtraColumns, ranked_columns, score_columns, write_scores
@@ -144,7 +149,9 @@ def _ask(
             report(start / max(1, frame.height))
     warn(warnings)
     table = pl.concat(parts)
-    return _score_columns(table.drop("expected", strict=False) if exposures is None else table, additions)
+    return _score_columns(
+        table.drop("expected", strict=False) if exposures is None else table, additions
+    )
 
 
 def _score_columns(answer: pl.DataFrame, additions: ExtraColumns) -> dict[str, pl.Series]:

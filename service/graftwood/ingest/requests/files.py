@@ -32,10 +32,10 @@ from graftwood.ingest.types.convert import (
 )
 from graftwood.ingest.types.dates import usual_serials
 from graftwood.ingest.types.rules import Rule, doubts, in_order, may_differ, rule_for
+from graftwood.trees.predictor import exposure_feature
 from graftwood.trees.reading.dates import DateRule
 from graftwood.trees.reading.numbers import NumberRule
 from graftwood.trees.reading.record import PLAIN, SPACES, Reading
-from graftwood.trees.predictor import exposure_feature
 from graftwood.trees.table import UNSEEN, Feature, Floats, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import shown

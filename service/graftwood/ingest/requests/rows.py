@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from graftwood.errors import InputError
 from graftwood.ingest.names import folded, match_names, suggestion
 from graftwood.ingest.types.rules import Rule, bad_cell, doubts, may_differ, rule_for
+from graftwood.trees.predictor import exposure_feature
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.reading.numbers import NumberRule
-from graftwood.trees.predictor import exposure_feature
 from graftwood.trees.table import Feature, Floats
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import counted, shown

@@ -172,7 +172,9 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreJo
     if asked.format == "xlsx":
         added = asked.extra_columns.names(column_names(_shared_outputs(trees)[version.number]))
         has_exposure = any(tree.target.exposure for tree in trees.values())
-        check_fits_sheet(dataset.rows, len(dataset.columns) + len(added) + bool(canary) + has_exposure)
+        check_fits_sheet(
+            dataset.rows, len(dataset.columns) + len(added) + bool(canary) + has_exposure
+        )
     production = aliases_of(session, [model])[model].get(PRODUCTION)
     names_production = (asked.version or asked.alias or PRODUCTION) == PRODUCTION
     options: dict[str, Any] = {name: getattr(asked, name) for name in fields_of(ScoreOptions)}
@@ -299,7 +301,9 @@ def _in_production(session: Session, model: str) -> dict[int, str]:
 
 def _exposures(grid: Grid, options: ReadOptions, trees: dict[int, Tree]) -> dict[int, Floats]:
     """Every row's exposure for each version, or nothing if the file has no version's column."""
-    found = {n: exposures_in(grid, options, t.target.exposure, t.features) for n, t in trees.items()}
+    found = {
+        n: exposures_in(grid, options, t.target.exposure, t.features) for n, t in trees.items()
+    }
     if all(each is None for each in found.values()):
         return {}
     none = np.full(len(grid.columns[0]), np.nan)

@@ -73,7 +73,9 @@ class ClassExport(TargetExport):
         }
 
     def tally(self, node: int) -> str:
-        return f"{_counted(self.tree.weight[node], 'case')}, {_counted(self.tree.loss[node], 'error')}"
+        return (
+            f"{_counted(self.tree.weight[node], 'case')}, {_counted(self.tree.loss[node], 'error')}"
+        )
 
     def short_tally(self, node: int) -> str:
         errors = self.tree.loss[node]
@@ -90,7 +92,9 @@ class ClassExport(TargetExport):
         return [(colour(label), name) for label, name in enumerate(classes_of(self.tree).classes)]
 
     def bar(self, node: int) -> list[tuple[float, str]]:
-        return [(share, colour(label)) for label, share in enumerate(self.tree.values[node].tolist())]
+        return [
+            (share, colour(label)) for label, share in enumerate(self.tree.values[node].tolist())
+        ]
 
 
 def _counted(weight: float, noun: str) -> str:

@@ -31,7 +31,9 @@ def write(tree: Tree) -> str:
     target = TargetExport.of(tree)
     module = _template("module").replace(TARGET_MARK, target.python_functions())
     module = module.replace(RULES_MARK, "\n\n".join(parts))
-    return module.replace(TREE_MARK, _constants(tree, target) + _nodes(tree, target.python_figures()))
+    return module.replace(
+        TREE_MARK, _constants(tree, target) + _nodes(tree, target.python_figures())
+    )
 
 
 def _template(name: str) -> str:

@@ -107,7 +107,9 @@ class Reason(TypedDict):
 
     feature: Annotated[str | None, Option("Null for a rule, such as a cutoff.")]
     text: str
-    contribution: Annotated[float, Option("How far it moved the value, or the class's probability.")]
+    contribution: Annotated[
+        float, Option("How far it moved the value, or the class's probability.")
+    ]
 
 
 class BatchReasons(NamedTuple):
@@ -127,7 +129,9 @@ def reasons_for(tree: Tree, prediction: Prediction, count: int) -> list[Reason]:
     has_sides = bool(tree.target.outputs[0].labels)
     strength = moved if has_sides else {feature: abs(move) for feature, move in moved.items()}
     stops = {int(tree.feature[node]) for node, _ in prediction.shares if not tree.is_leaf[node]}
-    ranked = sorted(moved.keys() | stops, key=lambda feature: (-strength.get(feature, 0.0), feature))
+    ranked = sorted(
+        moved.keys() | stops, key=lambda feature: (-strength.get(feature, 0.0), feature)
+    )
     reasons: list[Reason] = []
     if rule := describe_rule(tree, prediction, any(move > 0 for move in moved.values())):
         reasons.append({"feature": None, "text": rule, "contribution": 0.0})

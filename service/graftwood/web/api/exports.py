@@ -39,7 +39,8 @@ class ExportQuery(StageQuery):
     schema: Annotated[str | None, Option("sql: the table's schema.")] = None
     dialect: Annotated[DialectName | None, Option("sql: default sqlite.")] = None
     outputs: Annotated[
-        Literal["probabilities", "range"] | None, Option("sql: add each class's probability, or an amount's range.")
+        Literal["probabilities", "range"] | None,
+        Option("sql: add each class's probability, or an amount's range."),
     ] = None
     prefix: Annotated[
         str | None, Option("sql: text to put before the name of each added column.")

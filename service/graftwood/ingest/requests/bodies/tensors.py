@@ -70,7 +70,9 @@ _NARROW = {"FP16": np.float16, "FP32": np.float32}
 
 
 def tensor_columns(
-    tensors: Sequence[Mapping[str, Any]], features: Sequence[Feature], extras: Collection[str | None] = ()
+    tensors: Sequence[Mapping[str, Any]],
+    features: Sequence[Feature],
+    extras: Collection[str | None] = (),
 ) -> ListColumns:
     """One tensor for each feature, or one of rows by features where all are numeric.
 
