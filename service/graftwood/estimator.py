@@ -1,13 +1,13 @@
-"""Graftwood's trees as scikit-learn classifiers."""
+"""Graftwood's trees as scikit-learn estimators."""
 
 import inspect
 from abc import ABCMeta, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -32,21 +32,25 @@ from graftwood.trees.options.recipe import (
     PRUNING_OPTIONS,
     Recipe,
     SharedOptions,
+    load_option,
     parse_recipe,
 )
 from graftwood.trees.predictor import Predictions, Predictor
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Floats, Ints, Table, group_ids_of
 from graftwood.trees.targets.classes.target import Classes, classes_of
+from graftwood.trees.targets.numbers.target import Number, Rate
+from graftwood.trees.targets.target import Actuals, Target
 from graftwood.trees.training import train
+from graftwood.trees.wording import counted
 from graftwood_migrations.pickles import upgrade_state
 
-__all__ = ["AutoTreeClassifier", "TreeClassifier"]
+__all__ = ["AutoTreeClassifier", "TreeClassifier", "TreeRegressor"]
 MISSING_GROUPS = ("", "None", "nan", "<NA>", "NaT")  # as NumPy and pandas spell a missing value
 
 
-class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
-    """Base class of both classifiers. A subclass chooses the training options, in `_recipe`.
+class _Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+    """What the estimators share. A subclass reads the target, and chooses the training options.
 
     scikit-learn reads the parameters from `__init__`, so each subclass lists them there. A test
     checks their names and defaults against the declarations in `graftwood.trees.options`.
@@ -77,13 +81,6 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         tags.input_tags.allow_nan = True
         return tags
 
-    def predict(self, X: Any) -> Any:
-        labels = self._answer(X).labels
-        return self.classes_[labels]
-
-    def predict_proba(self, X: Any) -> Floats:
-        return self._answer(X).values
-
     def get_n_leaves(self) -> int:
         check_is_fitted(self)
         return self._predictor.tree.size()["leaves"]
@@ -111,25 +108,35 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
     def _recipe(self, table: Table) -> tuple[Recipe, list[str]]:
         """Choose the options to train with, and list any warnings about that choice."""
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        columns, target = self._columns(X, reset=True), getattr(y, "name", None)
-        self.classes_, labels = _classes_and_labels(y, columns[0].rows)
+    @abstractmethod
+    def _target(self, name: str, y: Any, rows: int, exposure: Any) -> tuple[Target, Actuals]:
+        """Check `y`, and put it in the form that a table takes."""
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, exposure: Any = None
+    ) -> Self:
+        columns = self._columns(X, reset=True)
+        name, rows = str(getattr(y, "name", None) or "y"), columns[0].rows
+        target, actuals = self._target(name, y, rows, exposure)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(len(columns))])
         names = [name or _unused(f"x{index}", names) for index, name in enumerate(names)]
-        features, classes = frame_features(columns, names), tuple(map(spell, self.classes_))
-        cells, weights = frame_cells(columns, features), _weights(sample_weight, len(labels))
-        table = Table(
-            features, cells, Classes(str(target or "y"), classes), labels.astype(np.int32), weights
-        )
+        features, weights = frame_features(columns, names), _weights(sample_weight, rows)
+        table = Table(features, frame_cells(columns, features), target, actuals, weights)
         if groups is not None:
             table = replace(table, group_ids=_group_ids(groups, len(table)))
-        if weights is not None:
-            table = table.take(np.flatnonzero(weights)).as_cases()
-        recipe, warnings = self._recipe(table)
+        table, warnings = self._usable(table)
+        recipe, cautions = self._recipe(table)
+        warnings += cautions
         trained = train(table, recipe)
         self.options_, self.warnings_ = recipe.as_dict(), [*trained.warnings, *warnings]
         self._predictor = Predictor(trained.pruned)
         return self
+
+    def _usable(self, table: Table) -> tuple[Table, list[str]]:
+        """The cases to learn from, and warnings of those that are left out."""
+        if table.weights is None:
+            return table, []
+        return table.take(np.flatnonzero(table.weights)).as_cases(), []
 
     def _values(self, names: Collection[str]) -> dict[str, Any]:
         """Get these parameters as plain Python values, since a grid search may set NumPy ones."""
@@ -138,10 +145,6 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in values.items()
         }
-
-    def _shared_options(self) -> dict[str, Any]:
-        values = self._values(fields_of(SharedOptions))
-        return {name: _spelled(value) for name, value in values.items()}
 
     def _answer(self, X: Any) -> Predictions:
         check_is_fitted(self)
@@ -155,6 +158,23 @@ class _Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: i
         dtype = object if isinstance(X, list | tuple) else None
         X = validate_data(self, X, reset=reset, dtype=dtype, ensure_all_finite=False)
         return frame_columns(X)
+
+
+class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    def predict(self, X: Any) -> Any:
+        labels = self._answer(X).labels
+        return self.classes_[labels]
+
+    def predict_proba(self, X: Any) -> Floats:
+        return self._answer(X).values
+
+    def _target(self, name: str, y: Any, rows: int, exposure: Any) -> tuple[Target, Actuals]:
+        self.classes_, labels = _classes_and_labels(y, rows)
+        return Classes(name, tuple(map(spell, self.classes_))), labels.astype(np.int32)
+
+    def _shared_options(self) -> dict[str, Any]:
+        values = self._values(fields_of(SharedOptions))
+        return {name: _spelled(value) for name, value in values.items()}
 
 
 class TreeClassifier(_Classifier):
@@ -274,6 +294,98 @@ class AutoTreeClassifier(_Classifier):
         return ranking.winner, report["warnings"]
 
 
+class TreeRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """A small tree for an amount or, with the `task` poisson, for a count over time.
+
+    The options are the service's for the compact learner. None asks for the default.
+    """
+
+    def __init__(
+        self,
+        *,
+        task: str = "regression",
+        max_leaves: int | None = None,
+        max_depth: int | None = None,
+        min_rows: int | None = None,
+        guided: bool | None = None,
+        thresholds: str | None = None,
+        round: bool = False,
+        monotonic: Mapping[str, Any] | None = None,
+        method: str | None = None,
+        alpha: float | None = None,
+        one_standard_error: bool | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.task = task
+        self.max_leaves = max_leaves
+        self.max_depth = max_depth
+        self.min_rows = min_rows
+        self.guided = guided
+        self.thresholds = thresholds
+        self.round = round
+        self.monotonic = monotonic
+        self.method = method
+        self.alpha = alpha
+        self.one_standard_error = one_standard_error
+        self.seed = seed
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.task == Rate.task
+        return tags
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, exposure: Any = None
+    ) -> Self:
+        """Search for the tree. `sample_weight` and `groups` are as for `TreeClassifier`.
+
+        `exposure` is the time over which each count arose, and implies the task poisson. Rows whose
+        exposure is 0 or missing are left out, and `warnings_` counts them.
+        """
+        return self._fit(X, y, sample_weight, groups, exposure)
+
+    def predict(self, X: Any) -> Floats:
+        """Each row's mean or, for counts, its rate for one unit of exposure."""
+        return self._answer(X).values[:, 0].copy()
+
+    def _target(self, name: str, y: Any, rows: int, exposure: Any) -> tuple[Target, Actuals]:
+        task = load_option(Literal["regression", "poisson"], self.task, "task")
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
+        check_consistent_length(range(rows), y)
+        if task == Number.task and exposure is None:
+            return Number(name), y
+        column = None if exposure is None else str(getattr(exposure, "name", None) or "exposure")
+        times = (
+            np.ones(rows) if exposure is None else _per_row("exposure", exposure, rows, "allow-nan")
+        )
+        for noun, cells in (("count in y", y), ("exposure", times)):
+            for row in np.flatnonzero(cells < 0)[:1]:
+                detail = f"The {noun} at position {row} is {cells[row]:g}, and may not be negative."
+                raise InputError("invalid_option", detail)
+        return Rate(name, column), np.column_stack([y, times])
+
+    def _usable(self, table: Table) -> tuple[Table, list[str]]:
+        if not isinstance(table.target, Rate) or (is_exposed := table.y[:, 1] > 0).all():
+            return super()._usable(table)
+        if not is_exposed.any():
+            raise InputError("invalid_option", "The exposure is 0 or missing in every row.")
+        rows, events = counted(int((~is_exposed).sum()), "row"), table.y[~is_exposed, 0].sum()
+        warning = (
+            f"Left out {rows} whose exposure is 0 or missing, and with them {events:,.15g} of y."
+        )
+        return super()._usable(table.take(np.flatnonzero(is_exposed)))[0], [warning]
+
+    def _recipe(self, table: Table) -> tuple[Recipe, list[str]]:
+        own = self.get_params().keys()
+        options = {
+            "task": table.target.task,
+            "growth": self._values(own & GROWTH_OPTIONS.keys()),
+            "pruning": self._values(own & PRUNING_OPTIONS.keys()),
+            **self._values(own & fields_of(SharedOptions).keys()),
+        }
+        return parse_recipe(options), []
+
+
 def _classes_and_labels(y: Any, rows: int) -> tuple[Any, Ints]:
     """The sorted classes, and each row's index among them."""
     if is_arrow_text(y) and len(y) == rows and not y.hasnans:
@@ -320,13 +432,20 @@ def _group_ids(groups: Any, rows: int) -> Ints:
     return group_ids_of([None if text in MISSING_GROUPS else text for text in texts], codes)
 
 
+def _per_row(name: str, given: Any, rows: int, finite: bool | str = True) -> Floats:
+    cells: Floats = check_array(
+        given, ensure_2d=False, dtype=float, ensure_all_finite=finite, input_name=name
+    )
+    if cells.shape != (rows,):
+        detail = f"{name} has the shape {cells.shape}, but there are {rows} rows."
+        raise InputError("invalid_option", detail)
+    return cells
+
+
 def _weights(given: Any, rows: int) -> Floats | None:
     if given is None:
         return None
-    weights: Floats = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
-    if weights.shape != (rows,):
-        detail = f"sample_weight has the shape {weights.shape}, but there are {rows} rows."
-        raise InputError("invalid_option", detail)
+    weights = _per_row("sample_weight", given, rows)
     if (weights < 0).any() or not weights.any():
         detail = "No sample_weight may be negative, and at least one weight must be above zero."
         raise InputError("invalid_option", detail)

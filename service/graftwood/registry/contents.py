@@ -201,6 +201,8 @@ class ShownMetrics(TypedDict):
     rows_grown_on: NotRequired[int]
     rows_without_target: NotRequired[int]
     rows_without_weight: NotRequired[int]
+    rows_without_exposure: NotRequired[int]
+    events_without_exposure: NotRequired[Amount]
     importance: list[Importance]
     cross_validation: CrossValidationAssessment | None
     test: DatasetAssessment | None

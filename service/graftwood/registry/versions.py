@@ -27,7 +27,9 @@ from graftwood.trees.document.format import (
     to_document,
     write_pieces,
 )
+from graftwood.trees.options.request import CLASSIFICATION
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording import shown
 
 # The two tree documents, the pruning record, the features and classes, and the rows grown on.
 # Only the validation is added later, and may be absent or replaced.
@@ -85,6 +87,33 @@ def _pack_tree(tree: Tree) -> bytes:
     return b"".join([*map(packer.compress, write_pieces(tree)), packer.flush()])
 
 
+def check_target(session: Session, model: str, options: Mapping[str, Any]) -> list[str]:
+    """Refuse a version whose kind of target is not the model's, and warn of another column.
+
+    Callers, aliases and the log all rely on a model's answers having one form.
+    """
+    if (latest := latest_version(session, model)) is None:
+        return []
+    own, task = (each.get("task", CLASSIFICATION) for each in (latest.options, options))
+    if task != own:
+        raise ConflictError(
+            "task_differs",
+            f"The model {model!r} has the task {own}, and this version would have {task}. "
+            "A model's versions share one kind of target, so give this one another model's name.",
+        )
+    if options.get("target") == latest.options.get("target"):
+        return []
+    return [
+        f"This version predicts {shown(options['target'])}, but version {latest.number} predicts "
+        f"{shown(latest.options['target'])}. If these are different things, use another model."
+    ]
+
+
+def latest_version(session: Session, model: str) -> Version | None:
+    newest_first = select(Version).where(Version.model == model).order_by(Version.number.desc())
+    return session.scalar(newest_first.limit(1))
+
+
 def add_version(
     session: Session,
     model: str,
@@ -98,16 +127,18 @@ def add_version(
     ensure_model(session, model)
     # The update also locks the model, so that racing jobs take their numbers in turn.
     count = update(Model).where(Model.name == model).values(last_number=Model.last_number + 1)
+    number = session.scalars(count.returning(Model.last_number)).one()
+    cautions = check_target(session, model, draft.options) if draft.parent is None else []
     version = Version(
         id=new_id("ver"),
         model=model,
-        number=session.scalars(count.returning(Model.last_number)).one(),
+        number=number,
         parent=draft.parent,
         dataset=draft.dataset,
         job=job,
         options=draft.options,
         metrics=draft.metrics,
-        warnings=draft.warnings,
+        warnings=[*draft.warnings, *cautions],
         created_by=created_by,
         note=note or "",
     )

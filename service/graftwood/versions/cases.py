@@ -20,6 +20,7 @@ from graftwood.ingest.labelled import (
     LabelledRows,
     choose_columns,
     column_named,
+    looks_continuous,
     target_rows,
     training_table,
 )
@@ -34,11 +35,19 @@ from graftwood.trees.evaluation.overlap import case_hashes
 from graftwood.trees.evaluation.proof import Grouping
 from graftwood.trees.growing.compact.bins import MOST_CUTS, MOST_VALUES, check_counts
 from graftwood.trees.options.recipe import Growth, Recipe
-from graftwood.trees.options.request import DataOptions, Holdout, KeepTogether
+from graftwood.trees.options.request import (
+    CLASSIFICATION,
+    DataOptions,
+    Holdout,
+    KeepTogether,
+    Task,
+    asks_for_classes,
+)
 from graftwood.trees.table import Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import counted, shown
 
+NUMERIC_SUMS = 4  # the most that a numeric target keeps at a node
 SLOW_FRACTIONS = 10_000_000
 """From this many fractional cases at one test, they cost more than the rest of training."""
 
@@ -60,7 +69,8 @@ class TrainingData:
     @property
     def columns(self) -> list[str]:
         """Those that a dataset must have to prune by."""
-        return [column.name for column in (self.target, *self.features)]
+        exposure = filter(None, [self.options["exposure"]])
+        return [self.target.name, *exposure, *(column.name for column in self.features)]
 
     @property
     def test_columns(self) -> list[str]:
@@ -73,7 +83,9 @@ class TrainingData:
             if growth.monotonic:
                 growth.monotonic.check(types, self.classes)
             if growth.algorithm == "compact":
-                check_compact(self.features, len(self.classes or ()) or self.target.distinct)
+                classes = len(self.classes or ()) or self.target.distinct
+                is_numeric = self.options["task"] != CLASSIFICATION
+                check_compact(self.features, NUMERIC_SUMS if is_numeric else classes)
         return slow_warnings(self.features, (recipe.growth for recipe in recipes))
 
 
@@ -83,33 +95,44 @@ def training_data(
     rows: int,
     read: Callable[[Collection[str | None]], TypedFrame],
     limits: Limits,
+    latest: VersionOptions | None = None,
 ) -> TrainingData:
-    """Check the options that name columns. `read` gives the cells of the named ones, if needed."""
+    """Check the options that name columns. `read` gives the cells of the named ones, if needed.
+
+    `latest` has the options of the model's latest version, if there is one.
+    """
     ignore, weight = asked.get("ignore", []), asked.get("weight")
-    target, _ = choose_columns(columns, asked.get("target"), ignore, limits, weight)
+    task, exposure = _task(asked, columns, latest), asked.get("exposure")
+    target, _ = choose_columns(columns, asked.get("target"), ignore, limits, weight, task, exposure)
+    exposure = exposure and column_named("exposure", exposure, columns).name
     together = _keep_together(asked.get("keep_together"), columns, target, weight)
     if together:  # a dataset from an earlier release may still offer other identifiers as features
         others = (each for each in columns if each.repeated_id and each.type != "ignored")
         taken = {together, target.name, weight, *ignore}
         ignore = [*ignore, *(each.name for each in others if each.name not in taken)]
-    _, features = choose_columns(columns, target.name, _left_out(ignore, together), limits, weight)
+    left_out = _left_out(ignore, together)
+    _, features = choose_columns(columns, target.name, left_out, limits, weight, task, exposure)
     if asked.get("holdout") and asked.get("test_dataset") is not None:
         detail = "Give `holdout` or `test_dataset`, not both: a version has one test."
         raise InputError("invalid_option", detail)
     holdout, groups = asked.get("holdout"), asked.get("groups")
     holdout = parse_holdout(holdout, columns, target.name) if holdout else None
     classes = target.values or None
-    if holdout or weight is not None or (classes is None and _may_name_classes(asked)):
-        # Only the cells can tell, and three columns are quick to read.
-        cells = read({target.name, weight, together or None, (holdout or {}).get("column")})
-        labelled = target_rows(cells, target, limits, weight)
+    names_classes = classes is None and _may_name_classes(asked)
+    if holdout or weight is not None or names_classes or task != CLASSIFICATION:
+        # Only the cells can tell, and a few columns are quick to read.
+        by = (holdout or {}).get("column")
+        cells = read({target.name, weight, exposure, together or None, by})
+        labelled = target_rows(cells, target, limits, weight, task, exposure)
         if holdout:
             labelled = kept_together(labelled, cells, together) if together else labelled
             labelled, _ = hold_out(cells, labelled, holdout, asked.get("seed", 0))
             rows = len(labelled.table)
-        classes = labelled.table.target.outputs[0].labels
+        classes = labelled.table.target.outputs[0].labels or None
     options: DataOptions = {
         "target": target.name,
+        "task": task,
+        "exposure": exposure,
         "ignore": ignore,
         "keep_together": together,
         "holdout": holdout,
@@ -118,6 +141,24 @@ def training_data(
     names = {feature.name for feature in features}
     chosen = [column for column in columns if column.name in names]
     return TrainingData(options, target, chosen, classes, rows)
+
+
+def _task(asked: DataOptions, columns: Sequence[Column], latest: VersionOptions | None) -> Task:
+    """The task that was asked for, or else the one that suits the target and the other options."""
+    task = asked.get("task")
+    if asked.get("exposure") is not None:
+        if task not in (None, "poisson"):
+            detail = f"`exposure` goes with the task poisson, not with {task}."
+            raise InputError("invalid_option", detail)
+        return "poisson"
+    if task:
+        return task
+    name = asked.get("target")
+    target = columns[-1] if name is None else column_named("target", name, columns)
+    if latest and latest["target"] == target.name and latest.get("task") != "poisson":
+        return latest.get("task", CLASSIFICATION)  # a model goes on as it began
+    is_amount = looks_continuous(target) and not asks_for_classes(asked)
+    return "regression" if is_amount else CLASSIFICATION
 
 
 def _keep_together(
@@ -278,7 +319,10 @@ def _split(
 ) -> tuple[LabelledRows, LabelledRows | None]:
     together = options.get("keep_together")
     ignore = _left_out(options.get("ignore", ()), together)
-    whole = training_table(data, options["target"], ignore, limits, options["weight"])
+    task, exposure = options.get("task", CLASSIFICATION), options.get("exposure")
+    whole = training_table(
+        data, options["target"], ignore, limits, options["weight"], task, exposure
+    )
     if together:
         whole = kept_together(whole, data, together)
         if column_named("keep_together", together, data.columns).repeated_id:
@@ -296,14 +340,15 @@ def rows_set_aside(
 ) -> Ints:
     """The numbers of the rows that training a version again with this `holdout` would set aside."""
     columns, limits = columns_of(dataset), backend.settings.limits
-    target, weight = options["target"], options["weight"]
-    spelled = match_names((column.name for column in columns), filter(None, (target, weight)))
-    weight = spelled.get(weight) if weight else None
-    chosen = choose_columns(columns, spelled[target], (), limits, weight).target
+    task, roles = options.get("task", CLASSIFICATION), ("target", "weight", "exposure")
+    names = [str(options.get(role) or "") for role in roles]
+    spelled = match_names((column.name for column in columns), filter(None, names))
+    target, weight, exposure = map(spelled.get, names)
+    chosen = choose_columns(columns, target, (), limits, weight, task, exposure).target
     together = _keep_together(inherited_keep_together(options, columns), columns, chosen, weight)
-    needed = {chosen.name, weight, together or None, holdout.get("column")}
+    needed = {chosen.name, weight, exposure, together or None, holdout.get("column")}
     cells = load_dataset(backend, dataset, only=needed)
-    whole = target_rows(cells, chosen, limits, weight)
+    whole = target_rows(cells, chosen, limits, weight, task, exposure)
     whole = kept_together(whole, cells, together) if together else whole
     return hold_out(cells, whole, holdout, options.get("seed", 0))[1].rows  # an import has no seed
 

@@ -57,7 +57,8 @@ def test_the_flags_follow_the_declarations():
     assert flags["prune"].help == PRUNING_OPTIONS["method"].description
     assert flags["algorithm"].metavar == f"[{'|'.join(GROWTH_OPTIONS['algorithm'].choices)}]"
     assert set(flags["format"].type.choices) == {*FORMATS, "report", "bundle"}
-    assert set(trees.SETTABLE) == {*parse_recipe({}).as_dict(), "weight"}
+    columns = {"weight", "task", "exposure", "keep_together"}
+    assert set(trees.SETTABLE) == {*parse_recipe({}).as_dict(), *columns}
 
 
 def test_the_command_loads_the_declarations_without_numpy():

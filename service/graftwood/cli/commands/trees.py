@@ -15,11 +15,13 @@ from graftwood.trees.options.recipe import (
     load_option,
     parse_recipe,
 )
-from graftwood.trees.options.request import Folds, TrainingOptions
+from graftwood.trees.options.request import CLASSIFICATION, Folds, TrainingOptions, asks_for_classes
 
 # `graftwood train`: growing a tree in a file or, with --url, on a server.
 
 SHORTHANDS = {
+    "task": "task",
+    "exposure": "exposure",
     "max_leaves": "max_leaves",
     "algorithm": "growth.algorithm",
     "min_cases": "growth.min_cases",
@@ -120,7 +122,9 @@ def train(
     request |= {"target": given["target"], "ignore": given["ignore"], "groups": group}
     request |= {"holdout": holdout, "folds": load_option(Folds, folds or None, "--folds")}
     options = load_option(TrainingOptions, request)
-    parse_recipe(options)  # a mistake should not wait for the file, or leave a dataset behind
+    # A mistake should not wait for the file, or leave a dataset behind. The task is not yet known.
+    likely = CLASSIFICATION if asks_for_classes(options) else "regression"
+    parse_recipe({"task": likely, **options})
 
     from graftwood.cli.work.sources import Source
     from graftwood.cli.work.summary import show_training
@@ -325,8 +329,8 @@ FORMATS = (*TREE_FORMATS, "report", "bundle")
 )
 @click.option(
     "--outputs",
-    type=click.Choice(["probabilities"]),
-    help="For sql: add a column with each class's probability.",
+    type=click.Choice(["probabilities", "range"]),
+    help="For sql: add each class's probability, or an amount's range.",
 )
 @click.option("--prefix", help="For sql: text to put before the name of each added column.")
 @flags.missing("For rules, sql, python, pmml and onnx. By default, as the tree does.")

@@ -36,7 +36,7 @@ def train(source: Source, test: Path | None, asked: TrainingOptions) -> tuple[Tr
     data = type_columns(*source.read(), limits())
     warn(data.warnings)
     checked = training_data(asked, data.columns, data.rows, lambda _: data, limits())
-    recipe = parse_recipe(asked, checked.classes)
+    recipe = parse_recipe({**asked, **checked.options}, checked.classes)
     warn(checked.check([recipe]))
     tested_on = {"test_dataset": test.name if test else None}
     options = version_options({**asked, **checked.options, **recipe.as_dict(), **tested_on})

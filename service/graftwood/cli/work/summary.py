@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from graftwood.cli.terminal import note, printable, show_json, show_table, warn
-from graftwood.registry.contents import Assessment, CrossValidationAssessment
+from graftwood.registry.contents import Assessment, ShownMetrics
 from graftwood.trees.document.format import to_document
+from graftwood.trees.evaluation.metrics import evaluator_for
 from graftwood.trees.evaluation.report import (
     GroupClass,
     GroupPerformance,
@@ -17,8 +18,10 @@ from graftwood.trees.evaluation.report import (
     TrainingErrors,
 )
 from graftwood.trees.exports import text
+from graftwood.trees.options.request import CLASSIFICATION
 from graftwood.trees.targets.classes.metrics import class_of_interest
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording import amount
 
 MOST_CLASSES = 20
 
@@ -33,24 +36,66 @@ def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_j
         return
     click.echo(text.listing(tree))
     size: Sizes = version["size"]
-    training: TrainingErrors = version["metrics"]["training"]
-    validation: CrossValidationAssessment | None = version["metrics"]["cross_validation"]
-    test: Assessment | None = version["metrics"]["test"]
     leaves, grown = size["pruned"]["leaves"], size["grown"]["leaves"]
-    rows = [
-        ("Leaves", f"{leaves:,}" + (f", pruned from {grown:,}" if leaves < grown else "")),
-        ("Training errors", _errors(training)),
-        ("Pessimistic estimate", f"{training['pessimistic_error_rate']:.1%}"),
-    ]
+    rows = [("Leaves", f"{leaves:,}" + (f", pruned from {grown:,}" if leaves < grown else ""))]
     if together := version["options"].get("keep_together"):
         rows.append(("Rows kept together by", together))
+    show = _show_classes if tree.target.task == CLASSIFICATION else _show_numbers
+    show(tree, version["metrics"], rows)
+    for remedy in dict.fromkeys(
+        _remedy(each["request"], version) for each in version.get("advice", [])
+    ):
+        note(f"\nTo follow the advice above, {remedy}")
+    if "version" in version:
+        note(f"\nStored as {version['model']}@{version['version']}.")
+    if output:
+        note(f"\nSaved the tree in {output}.")
+
+
+def _show_numbers(tree: Tree, metrics: ShownMetrics, rows: list[tuple[str, str]]) -> None:
+    evaluator = evaluator_for(tree.target.task)
+    figures = evaluator.loss, evaluator.headline, *evaluator.further
+    validation, test = metrics["cross_validation"], metrics["test"]
+    sources: dict[str, Mapping[str, Any]] = {"training": metrics["training"]}
+    if validation:
+        sources[f"in {validation['folds']} folds"] = validation
+    if test:
+        sources["test" if test["held_out"] else "test (not held out)"] = test
+        rows += _overlap(test)
+    show_table(rows)
+    click.echo()
+    table = [(m.heading, *(m.written(m.of(each)) for each in sources.values())) for m in figures]
+    show_table([("", *sources), *table])
+    report = test or validation
+    for breakdown in report["groups"] if report else ():
+        groups = [
+            (
+                _group_name(each),
+                f"{each['rows']:,}",
+                _amount(each["predicted"]),
+                _amount(each["actual"]),
+            )
+            for each in breakdown["groups"]
+        ]
+        click.echo()
+        show_table([(breakdown["column"], "rows", "predicted", "actual"), *groups])
+
+
+def _amount(figure: float | None) -> str:
+    return "-" if figure is None else amount(figure)
+
+
+def _show_classes(tree: Tree, metrics: ShownMetrics, rows: list[tuple[str, str]]) -> None:
+    training, validation, test = metrics["training"], metrics["cross_validation"], metrics["test"]
+    rows.append(("Training errors", _errors(training)))
+    rows.append(("Pessimistic estimate", f"{training['pessimistic_error_rate']:.1%}"))
     if validation:
         label = f"Errors in {validation['folds']} folds"
         rows.append((label, _errors(validation, validation["accuracy_interval"])))
     if test:
         label = "Test errors" if test["held_out"] else "Test errors (not held out)"
         rows.append((label, _errors(test, test["accuracy_interval"])))
-        rows += _overlap(test) + _returning(test)
+        rows += _overlap(test)
     if report := test or validation:
         rows += _headlines(tree, report, "Test" if test else "Cross-validated")
     show_table(rows)
@@ -61,14 +106,11 @@ def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_j
         show_table([("actual \\ answered", *report["classes"]), *confusion])
     if report:
         _show_groups(report, report["classes"][class_of_interest(tree, report)])
-    for remedy in dict.fromkeys(
-        _remedy(each["request"], version) for each in version.get("advice", [])
-    ):
-        note(f"\nTo follow the advice above, {remedy}")
-    if "version" in version:
-        note(f"\nStored as {version['model']}@{version['version']}.")
-    if output:
-        note(f"\nSaved the tree in {output}.")
+
+
+def _group_name(group: GroupPerformance) -> str:
+    name = "(all others)" if group["group"] is None else group["group"]
+    return f"{name} (small)" if group["small"] else name
 
 
 def _overlap(test: Assessment) -> list[tuple[str, str]]:
@@ -120,10 +162,9 @@ def _show_groups(report: Report, name: str) -> None:
 
 
 def _group(group: GroupPerformance, each: GroupClass) -> tuple[str, ...]:
-    name = "(all others)" if group["group"] is None else group["group"]
     rates = group["error_rate"], each["false_positive_rate"], each["false_negative_rate"]
     return (
-        f"{name} (small)" if group["small"] else name,
+        _group_name(group),
         f"{group['rows']:,}",
         f"{each['share']:.1%}",
         "-" if each["ratio"] is None else f"{each['ratio']:.2f}",

@@ -19,13 +19,15 @@ from graftwood.jobs.kinds.kind import (
     read_request,
     store_version,
 )
+from graftwood.registry import versions
 from graftwood.registry.contents import version_options
 from graftwood.registry.records import Job
 from graftwood.schemas import load
 from graftwood.trees.evaluation.metrics import evaluator_for
 from graftwood.trees.monitor import Monitor
-from graftwood.trees.options.recipe import RecipeOptions, SharedOptions, parse_recipe
+from graftwood.trees.options.recipe import Recipe, RecipeOptions, SharedOptions, parse_recipe
 from graftwood.trees.options.request import (
+    CLASSIFICATION,
     Candidate,
     ComparisonOptions,
     check_metric,
@@ -59,18 +61,25 @@ class CompareResult(VersionResult, RankingReport):
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> CompareJob:
     asked = load(CompareRequest, body)
-    data = check_data(session, backend, asked)
-    usual = parse_recipe(asked, data.classes)  # the default grid has the default growth
-    shared = filled_in(SharedOptions, usual.as_dict())
+    data = check_data(session, backend, model, asked)
+    warnings = versions.check_target(session, model, data.options)
+    task = data.options["task"]
+    usual = parse_recipe({**asked, "task": task}, data.classes)  # as the default grid grows
+    shared = {**filled_in(SharedOptions, usual.as_dict()), "task": task}
+    shared["max_leaves"] = asked.get("max_leaves")  # a learner's own default limits no other
     given = asked.get("candidates")
     recipes = parse_candidates(given, data.classes, shared) if given else [usual]
     settled = {
-        "warnings": data.check(recipes) or None,
+        "warnings": warnings + data.check(recipes) or None,
         "candidates": given and [filled_in(Candidate, each.as_dict()) for each in recipes],
         "folds": asked.get("folds") or default_folds(data.rows),
-        "metric": check_metric(asked.get("metric"), usual.decision, usual.class_weights),
+        "metric": check_metric(asked.get("metric"), usual.decision, usual.class_weights, task),
     }
     return filled_in(CompareJob, asked, data.options, shared, settled)
+
+
+def _recipes(fold: FoldTask, request: CompareJob) -> list[Recipe]:
+    return [parse_recipe({**each, "task": request.get("task")}) for each in fold["candidates"]]
 
 
 def work(backend: Backend, job: Job, request: CompareJob, monitor: Monitor) -> Store | ledger.Tasks:
@@ -87,7 +96,7 @@ def work_on_fold(backend: Backend, task: Job, fold: FoldTask, monitor: Monitor) 
     with backend.database.transaction() as session:
         request = read_request(CompareJob, ledger.get_job(session, task.parent))
     table = cases.training_cases(backend, request["dataset"], version_options(request)).table
-    recipes = [parse_recipe(each) for each in fold["candidates"]]
+    recipes = _recipes(fold, request)
     result = measure_fold(
         table, recipes, request["metric"], fold["folds"], fold["fold"], request["seed"], monitor
     )
@@ -98,7 +107,7 @@ def _divide(backend: Backend, request: CompareJob) -> ledger.Tasks:
     table = cases.training_cases(backend, request["dataset"], version_options(request)).table
     # Read now, so that a bad cell is found before the folds' work.
     cases.other_cases(backend, "test_dataset", request["test_dataset"], request["weight"], table)
-    shared = filled_in(SharedOptions, request)
+    shared = {**filled_in(SharedOptions, request), "task": table.target.task}
     if request["candidates"] is None:
         recipes = evaluator_for(table.target.task).candidates(table, request["metric"], shared)
     else:
@@ -112,7 +121,7 @@ def _divide(backend: Backend, request: CompareJob) -> ledger.Tasks:
 def _finish(backend: Backend, job: Job, request: CompareJob, monitor: Monitor) -> Store:
     from graftwood.versions.training.drafts import make_draft
 
-    ranking = _rank_folds(backend, job, request["metric"])
+    ranking = _rank_folds(backend, job, request)
     folds = request["folds"] if ranking.folds else None
     options = version_options({**request, **ranking.winner.as_dict(), "folds": folds})
     draft = make_draft(backend, request["dataset"], options, monitor)
@@ -134,9 +143,9 @@ def _finish(backend: Backend, job: Job, request: CompareJob, monitor: Monitor) -
     return store
 
 
-def _rank_folds(backend: Backend, job: Job, metric: str) -> Ranking:
+def _rank_folds(backend: Backend, job: Job, request: CompareJob) -> Ranking:
     with backend.database.transaction() as session:
         folds = ledger.tasks_of(session, job.id)
-    recipes = [parse_recipe(each) for each in read_request(FoldTask, folds[0])["candidates"]]
+    recipes = _recipes(read_request(FoldTask, folds[0]), request)
     results: list[FoldResult] = [fold.result for fold in folds]
-    return rank(recipes, results, metric)
+    return rank(recipes, results, request["metric"], request.get("task", CLASSIFICATION))

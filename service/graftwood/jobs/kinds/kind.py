@@ -17,6 +17,7 @@ from graftwood.registry import aliases, versions
 from graftwood.registry.datasets import get_dataset
 from graftwood.registry.records import Dataset, Job, Version
 from graftwood.schemas import dump, load
+from graftwood.trees.document.format import target_of
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.options.request import DataOptions
@@ -102,10 +103,15 @@ class DatasetRequest(_OnDataset, DataOptions):
     promote: NotRequired[Promote]
 
 
-def check_data(session: Session, backend: Backend, asked: DatasetRequest) -> TrainingData:
+def check_data(
+    session: Session, backend: Backend, model: str, asked: DatasetRequest
+) -> TrainingData:
     dataset = get_dataset(session, asked["dataset"])
     read, limits = partial(load_dataset, backend, dataset), backend.settings.limits
-    data = training_data(asked, columns_of(dataset), dataset.rows, read, limits)
+    latest = versions.latest_version(session, model)
+    data = training_data(
+        asked, columns_of(dataset), dataset.rows, read, limits, latest.options if latest else None
+    )
     if (test := asked.get("test_dataset")) is not None:
         dataset_with(session, "test_dataset", test, data.test_columns)
     return data
@@ -143,7 +149,7 @@ def dataset_with(session: Session, option: str, dataset_id: str, needed: Iterabl
 def version_columns(session: Session, version: Version) -> list[str]:
     """The names of a version's target and features."""
     signature = versions.read_document(session, version.id, "signature")
-    return [signature["target"], *(feature["name"] for feature in signature["features"])]
+    return [*target_of(signature).columns, *(feature["name"] for feature in signature["features"])]
 
 
 # The last step of every job that makes a version.

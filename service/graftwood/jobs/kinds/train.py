@@ -26,7 +26,7 @@ from graftwood.registry.records import Job, Version
 from graftwood.schemas import load
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
-from graftwood.trees.options.request import TrainingOptions
+from graftwood.trees.options.request import CLASSIFICATION, TrainingOptions
 from graftwood.trees.wording import shown
 from graftwood.versions.cases import inherited_keep_together
 from graftwood.versions.edits.request import learned_with
@@ -62,8 +62,9 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> TrainJo
                 f"Version {number} kept rows together by {shown(column)}, which this dataset "
                 "lacks. If its rows repeat, name their column in `keep_together`."
             )
-    data = check_data(session, backend, asked)
-    recipe = parse_recipe(asked, data.classes)
+    data = check_data(session, backend, model, asked)
+    warnings += versions.check_target(session, model, data.options)
+    recipe = parse_recipe({**asked, **data.options}, data.classes)
     warnings += data.check([recipe])
     check_pruning_dataset(
         session, asked.get("pruning_dataset"), recipe, asked["dataset"], data.columns
@@ -80,6 +81,7 @@ def _repeating(session: Session, version: Version, asked: TrainRequest) -> Train
         if asked.get(name) is not None:
             subject = f"`retrain` repeats the options of version {version.number}"
             raise InputError("invalid_option", f"{subject}, so give no `{name}`.")
+    options.setdefault("task", CLASSIFICATION)
     repeated = {name: options[name] for name in REPEATED if name in options}
     if asked.get("keep_together") is None:
         columns = columns_of(get_dataset(session, asked["dataset"]))

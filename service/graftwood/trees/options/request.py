@@ -12,6 +12,9 @@ from typing import Annotated, Any, Literal, TypedDict, get_args
 from graftwood.declaration import Invalid, Option, null_is_default
 from graftwood.errors import InputError
 from graftwood.trees.options.recipe import (
+    CLASSIC,
+    GROWTH_OPTIONS,
+    METHODS,
     MOST_COMPACT_LEAVES,
     ClassWeights,
     GrowthOption,
@@ -29,6 +32,8 @@ from graftwood.trees.options.recipe import (
 
 MOST_CANDIDATES = 500
 MANY_ROWS = 50_000
+Task = Literal["classification", "regression", "poisson"]
+CLASSIFICATION: Task = "classification"
 HOLDOUT_FORMS = (
     '{"fraction": 0.3}, {"last": 0.3}, {"column": "opened", "last": 0.2} or '
     '{"column": "opened", "from": "2024-01-01"}'
@@ -93,6 +98,23 @@ class ColumnOptions(TypedDict, total=False):
     """What each column is for, and which rows are set aside."""
 
     target: Annotated[str, Option("By default, the last column.", example="play")]
+    task: Annotated[
+        Task,
+        Option(
+            "Whether the target is a class, an amount, or a count over time. By default, a target "
+            "of more than 20 different numbers is an amount, unless an option is only for classes.",
+            example=None,
+        ),
+    ]
+    exposure: Annotated[
+        str | None,
+        ColumnOption(
+            "A numeric column with the time over which each row's count arose, such as the years "
+            "insured. It implies the task poisson.",
+            types=("numeric",),
+            example=None,
+        ),
+    ]
     ignore: Annotated[list[str], Option("Columns to leave out.", example=[])]
     weight: Annotated[
         str | None,
@@ -133,8 +155,25 @@ class TrainingOptions(DataOptions, RecipeOptions, total=False):
 
 # A comparison.
 
-MetricName = Literal["error", "auc", "log_loss", "cost"]
+MetricName = Literal[
+    "error",
+    "auc",
+    "log_loss",
+    "cost",
+    "rmse",
+    "mae",
+    "r2",
+    "deviance",
+    "deviance_explained",
+    "gini",
+]
 METRICS: tuple[str, ...] = get_args(MetricName)
+METRICS_OF: dict[str, tuple[MetricName, ...]] = {
+    "classification": ("error", "auc", "log_loss", "cost"),
+    "regression": ("rmse", "mae", "r2"),
+    "poisson": ("deviance", "deviance_explained", "gini"),
+}
+"""What each task's candidates may be ranked by. The first is the usual one."""
 
 
 @null_is_default
@@ -156,9 +195,39 @@ class ComparisonOptions(DataOptions, total=False):
         MetricName,
         Option(
             "What candidates are ranked by. The default is error; or cost if `decision` has costs; "
-            "or else auc if there is a cutoff or there are `class_weights`."
+            "or else auc if there is a cutoff or there are `class_weights`. For an amount it is "
+            "rmse, and for a count deviance."
         ),
     ]
+
+
+def asks_for_classes(asked: Mapping[str, Any]) -> bool:
+    """Whether a request has an option that only a target of classes takes."""
+    recipes = asked, *(asked.get("candidates") or ())
+    return asked.get("metric") in METRICS_OF[CLASSIFICATION] or any(map(_has_class_option, recipes))
+
+
+def _has_class_option(recipe: Mapping[str, Any]) -> bool:
+    growth, pruning = recipe.get("growth") or {}, recipe.get("pruning") or {}
+    of_classic = any(
+        growth.get(name) is not None and "compact" not in owners
+        for name, field in GROWTH_OPTIONS.items()
+        if (owners := getattr(field.option, "owners", ()))
+    )
+    of_pruner = any(
+        pruning.get("method") == method or any(pruning.get(name) is not None for name in options)
+        for method, options in METHODS.items()
+        if method not in ("ccp", "rep", "none")
+    )
+    return bool(
+        recipe.get("class_weights")
+        or recipe.get("decision")
+        or growth.get("algorithm") in CLASSIC
+        or growth.get("objective")
+        or (growth.get("monotonic") or {}).get("class") is not None
+        or of_classic
+        or of_pruner
+    )
 
 
 def default_folds(rows: int) -> int:
@@ -167,14 +236,21 @@ def default_folds(rows: int) -> int:
 
 
 def check_metric(
-    metric: object, decision: object = None, class_weights: object = None
+    metric: object,
+    decision: object = None,
+    class_weights: object = None,
+    task: str = CLASSIFICATION,
 ) -> MetricName:
     """The metric that was asked for, or else the one that suits the user's other options."""
     has_costs = isinstance(decision, Mapping) and "costs" in decision
     if metric is None:
         # Error counts all mistakes alike, so it would pick the tree that misses the favoured class.
-        return "cost" if has_costs else "auc" if decision or class_weights else "error"
+        return "cost" if has_costs else "auc" if decision or class_weights else METRICS_OF[task][0]
     name: MetricName = load_option(MetricName, metric, "metric")
+    if name not in METRICS_OF[task]:
+        takes = ", ".join(METRICS_OF[task])
+        detail = f"The metric {name} does not go with the task {task}, which takes {takes}."
+        raise InputError("invalid_option", detail)
     if name == "cost" and not has_costs:
         detail = 'The metric cost needs a decision of the form {"costs": {ACTUAL: COST}}.'
         raise InputError("invalid_option", detail)
@@ -182,7 +258,7 @@ def check_metric(
 
 
 def parse_candidates(
-    given: object, classes: Sequence[str] | None, shared: SharedOptions | None = None
+    given: object, classes: Sequence[str] | None, shared: Mapping[str, Any] | None = None
 ) -> list[Recipe]:
     """The recipes of a user's candidates. `shared` holds the defaults of each."""
     shared = shared or {}

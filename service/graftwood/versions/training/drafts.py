@@ -128,14 +128,13 @@ def learn_and_measure(
     metrics: Metrics = {
         "rows": len(table),
         "rows_grown_on": len(learned.cases),
-        "rows_without_target": labelled.rows_without_target,
-        "rows_without_weight": labelled.rows_without_weight,
         "size": on_own_cases["size"],
         "training": on_own_cases["training"],
         "importance": feature_importance(learned.pruned),
         "cross_validation": None,
         "test": None,
     }
+    metrics.update(labelled.figures())
     if folds:
         progress = monitor.part(middle, 1)
         metrics["cross_validation"] = measure_folds(found, recipe, folds, learned.grown, progress)

@@ -9,7 +9,7 @@ from graftwood.datasets import stored
 from graftwood.datasets.stored import columns_of, load_dataset
 from graftwood.declaration import fields_of
 from graftwood.errors import InputError, LimitError
-from graftwood.ingest.labelled import choose_columns, default_target, target_rows
+from graftwood.ingest.labelled import choose_columns, default_target, looks_continuous, target_rows
 from graftwood.ingest.options import CHOICES, COLUMN_TYPES
 from graftwood.ingest.typed import default_keep_together
 from graftwood.registry import datasets, models
@@ -63,6 +63,7 @@ def show_dataset(dataset_id: str) -> str:
         model=_model_name(stem),
         target=default_target(columns_of(dataset)),
         identifier=default_keep_together(columns_of(dataset)),
+        continuous=[each.name for each in columns_of(dataset) if looks_continuous(each)],
         origin=origin,
         parent=next(iter(parents.values()), None),
         stem=stem[:LONGEST_STEM],

@@ -11,15 +11,24 @@ const rareNotice = document.getElementById("rare");
 let rare = []; // the target's rare classes, as {class, share}
 let hasChosen = false; // whether the user has said what kind of tree is wanted
 
+const continuous = JSON.parse(document.getElementById("tasks").dataset.continuous);
+const isNumeric = () => Boolean(fields.target.value) && typeOf(fields.target.value) === "numeric";
+const task = () => (isNumeric() ? fields.kind.value : "classification");
+const isRare = () => rare.length > 0 && task() === "classification";
+
+function suggestTask() {
+  fields.kind.value = continuous.includes(fields.target.value) ? "regression" : "classification";
+}
+
 // To rank a rare class is not yet to answer it, so its rows weigh more unless the user says otherwise.
 function balances() {
   const hasOwnRule = fields["class-weights"].value || fields["decision.class"].value;
-  return rare.length > 0 && !hasOwnRule && fields.want.value !== "classic" && fields.goal.value === "risk";
+  return isRare() && !hasOwnRule && fields.want.value !== "classic" && fields.goal.value === "risk";
 }
 
 function describeRarity() {
-  rareNotice.hidden = !rare.length;
-  if (!rare.length) return;
+  rareNotice.hidden = !isRare();
+  if (!isRare()) return;
   const shares = rare.map((each) => `${(100 * each.share).toPrecision(2)}% of the rows are “${each.class}”`);
   const opening = `Only ${shares.join(", and ")}.`;
   const text = balances()
@@ -42,7 +51,7 @@ function fitColumns() {
   }
   for (const box of form.querySelectorAll("[name=ignore]")) box.parentElement.hidden = typeOf(box.value) === "ignored";
   const ignored = [...form.querySelectorAll("[name=ignore]:checked")];
-  const notFeatures = [fields.target, fields.weight, ...ignored].map((field) => field.value);
+  const notFeatures = [fields.target, fields.weight, ...(task() === "poisson" ? [fields.exposure] : []), ...ignored].map((field) => field.value);
   for (const field of form.querySelectorAll("[data-member]")) {
     const column = field.dataset.member;
     field.parentElement.hidden = notFeatures.includes(column) || ["ignored", "categorical"].includes(typeOf(column));
@@ -50,7 +59,11 @@ function fitColumns() {
 }
 
 function fit() {
-  const want = fields.want.value, chosen = [want, fields.goal.value, fields.aside.value, pruner()];
+  const ofClasses = task() === "classification";
+  if (!ofClasses && fields.want.value === "classic") fields.want.value = "small";
+  const want = fields.want.value, chosen = [task(), want, fields.aside.value];
+  if (ofClasses) chosen.push(fields.goal.value, pruner());
+  if (isNumeric()) chosen.push("numeric-target");
   if (balances()) chosen.push("balance");
   describeRarity();
   for (const part of form.querySelectorAll("[data-when]")) {
@@ -79,7 +92,7 @@ async function recommend() {
 let listedFor;
 async function listClasses() {
   const target = fields.target.value, select = fields["growth.monotonic.class"];
-  if (target === listedFor) return;
+  if (target === listedFor || task() !== "classification") return;
   if (listedFor) select.length = 1;
   listedFor = monotonic.open ? target : undefined;
   if (!monotonic.open) return;
@@ -149,10 +162,12 @@ form.addEventListener("input", ({ target }) => (hasChosen ||= /^(want|goal|growt
 form.addEventListener("change", fit);
 addEventListener("pageshow", fit); // Back restores the choices without a change
 fields.target.addEventListener("change", () => {
+  suggestTask();
   recommending = recommend();
   listClasses();
 });
 monotonic.addEventListener("toggle", listClasses);
+suggestTask();
 takeOver();
 hasChosen ||= performance.getEntriesByType("navigation")[0]?.type === "back_forward";
 fit();
