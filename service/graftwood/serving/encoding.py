@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -38,11 +39,11 @@ def encoded_rows(
         if results.expected is None:
             return _encode_by_leaf(results, encode)
         texts = _encode_by_leaf(replace(results, expected=None), encode)
-        numbers = _dumps(results.expected)[1:-1].split(b",")
-        return [
-            text.replace(b",", no_expected if number == b"null" else expected % number, 1)
-            for text, number in zip(texts, numbers, strict=False)
-        ]
+        # All at once, since a loop in Python would add a tenth to the request's time.
+        before, after = expected.split(b"%b")
+        numbers = _dumps(results.expected)[1:-1].replace(b",", after + b"\n" + before)
+        inserts = (expected % numbers).replace(expected % b"null", no_expected).split(b"\n")
+        return list(map(bytes.replace, texts, repeat(b","), inserts, repeat(1)))
 
     return (part.merged(texts_of) for part in answers.parts())
 
