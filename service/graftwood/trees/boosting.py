@@ -20,6 +20,7 @@ from graftwood.trees.evaluation.overlap import case_hashes
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.resources import blocks
 from graftwood.trees.table import Flags, Floats, Ints, Table
+from graftwood.trees.targets.learning import BoosterTask
 
 DEPTH, LEAF_ROWS, L2_PENALTY, PATIENCE = 3, 20, 10.0, 10
 FOLDS = 4
@@ -60,6 +61,24 @@ class Member(NamedTuple):
 
     model: Any
     rounds: int
+    shift: float = 0.0
+    unit: float = 1.0
+
+    def predict(self, codes: Floats, prior: Floats) -> Floats:
+        values = np.tile(prior, (len(codes), 1))
+        if not self.rounds:
+            return values
+        if not hasattr(self.model, "classes_"):
+            values[:] = (
+                self.shift + self.unit * self._last(self.model.staged_predict(codes))[:, None]
+            )
+            return values
+        values[:] = 0.0
+        values[:, self.model.classes_] = self._last(self.model.staged_predict_proba(codes))
+        return values
+
+    def _last(self, stages: Iterator[Floats]) -> Floats:
+        return next(islice(stages, self.rounds - 1, None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,15 +106,8 @@ class Booster:
                 codes = np.column_stack(
                     [each.encode(cells[each.feature, rows]) for each in self.columns]
                 )
-                values[rows] = sum(self._answer(member, codes) for member in self.members)
+                values[rows] = sum(member.predict(codes, self.prior) for member in self.members)
         return values / len(self.members)
-
-    def _answer(self, member: Member, codes: Floats) -> Floats:
-        if not member.rounds:
-            return np.tile(self.prior, (len(codes), 1))
-        values, stages = np.zeros((len(codes), len(self.prior))), member.model.staged_predict_proba
-        values[:, member.model.classes_] = next(islice(stages(codes), member.rounds - 1, None))
-        return values
 
 
 KEPT = 2
@@ -169,14 +181,19 @@ def _sample(strata: Ints) -> tuple[Flags, Floats]:
 
 
 def _fit(cases: Table, rows: int, seed: int, monitor: Monitor, additive: bool) -> Booster:
+    cases = replace(cases, target=cases.target.fitted_to(cases.y, cases.weights))
     prior = cases.target.values(cases.sums()[None])[0]
     if cases.is_constant or not cases.features:
         return Booster((), (), prior)
     weights = cases.case_weights() * (rows / cases.case_weights().sum())
-    columns, by_input = zip(*_inputs(replace(cases, weights=weights), seed), strict=True)
-    codes, per_round = np.column_stack(by_input), _trees_a_round(cases)
+    cases = replace(cases, weights=weights)
+    task = cases.target.learning.booster_task(cases)
+    boosted = _boosted_values(cases, task)
+    columns, by_input = zip(*_inputs(cases, boosted[:MOST_RATES], seed), strict=True)
+    codes, per_round = np.column_stack(by_input), len(boosted)
     del by_input
     settings = {
+        "loss": task.loss,
         "learning_rate": _learning_rate(len(cases), per_round),
         "max_iter": max(MOST_TREES // per_round, 1),
         "max_depth": DEPTH,
@@ -193,7 +210,7 @@ def _fit(cases: Table, rows: int, seed: int, monitor: Monitor, additive: bool) -
     count = _member_count(len(cases), per_round) if is_checked else 1
     members = tuple(
         _fit_member(
-            codes, cases.y, weights, folds == fold, settings,
+            codes, task, weights, folds == fold, settings,
             monitor.part(fold / count, (fold + 1) / count),
         )
         for fold in range(count)
@@ -201,9 +218,12 @@ def _fit(cases: Table, rows: int, seed: int, monitor: Monitor, additive: bool) -
     return Booster(columns, members, prior)
 
 
-def _trees_a_round(cases: Table) -> int:
-    classes = int(np.count_nonzero(cases.sums()))
-    return classes if classes > 2 else 1
+def _boosted_values(cases: Table, task: BoosterTask) -> Ints:
+    """The places of the values that each get a tree in every round, the heaviest class first."""
+    if task.loss != "log_loss":
+        return np.zeros(1, np.intp)
+    heaviest, classes = np.argsort(-cases.sums(), kind="stable"), np.count_nonzero(cases.sums())
+    return heaviest[: classes if classes > 2 else 1]
 
 
 def _learning_rate(cases: int, per_round: int) -> float:
@@ -217,34 +237,45 @@ def _member_count(cases: int, per_round: int) -> int:
 
 
 def _fit_member(
-    codes: Floats, y: Ints, weights: Floats, held: Flags, settings: dict[str, Any], monitor: Monitor
+    codes: Floats,
+    task: BoosterTask,
+    weights: Floats,
+    held: Flags,
+    settings: dict[str, Any],
+    monitor: Monitor,
 ) -> Member:
-    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    class Watched(HistGradientBoostingClassifier):  # type: ignore[misc]
+    y, weights, is_of_classes = task.y, weights * task.factors, task.loss == "log_loss"
+    kind: Any = HistGradientBoostingClassifier if is_of_classes else HistGradientBoostingRegressor
+
+    class Watched(kind):  # type: ignore[misc]
         def _should_stop(self, scores: list[float]) -> bool:  # the one call that each round makes
             monitor.report(len(scores) / (len(scores) + 50))
             return bool(super()._should_stop(scores))
 
     rest, known = np.flatnonzero(~held), np.unique(y[~held])
-    held = held & np.isin(y, known)
     if len(known) < 2:
         return Member(None, 0)
-    if 2 * len(known) > len(rest):  # scikit-learn would warn that these hardly look like classes
-        rest, weights = np.repeat(rest, 2), weights / 2
+    if is_of_classes:
+        held = held & np.isin(y, known)
+        if 2 * len(known) > len(rest):  # scikit-learn would warn that they hardly look like classes
+            rest, weights = np.repeat(rest, 2), weights / 2
     fitting = codes[rest]
     fitting[:, np.isnan(fitting).all(axis=0)] = 0.0  # scikit-learn cannot bin an empty column
     model = Watched(**settings, early_stopping=True, validation_fraction=None)
     with _one_thread():
         if not held.any():
             model.set_params(max_iter=min(FIXED_ROUNDS, model.max_iter))
-            return Member(model.fit(fitting, y[rest], weights[rest]), model.n_iter_)
+            return Member(
+                model.fit(fitting, y[rest], weights[rest]), model.n_iter_, task.shift, task.unit
+            )
         check = {"X_val": codes[held], "y_val": y[held], "sample_weight_val": weights[held]}
         model.fit(fitting, y[rest], weights[rest], **check)
-    return Member(model, int(np.argmax(model.validation_score_)))
+    return Member(model, int(np.argmax(model.validation_score_)), task.shift, task.unit)
 
 
-def _inputs(cases: Table, seed: int) -> Iterator[tuple[Column, Floats]]:
+def _inputs(cases: Table, shown: Ints, seed: int) -> Iterator[tuple[Column, Floats]]:
     """Each of the booster's inputs, with the cases' own codes for it."""
     folds = cases.folds(RATE_FOLDS, seed + 1)
     for index, (feature, cells) in enumerate(zip(cases.features, cases.cells, strict=True)):
@@ -253,21 +284,21 @@ def _inputs(cases: Table, seed: int) -> Iterator[tuple[Column, Floats]]:
         elif len(np.unique(cells[cells >= 0])) <= FEW_VALUES:
             yield (column := Column(index)), column.encode(cells)
         else:
-            for rates, own in _rates(cases, cells, len(feature.values), folds):
+            for rates, own in _rates(cases, cells, len(feature.values), shown, folds):
                 yield Column(index, cuts := _cuts(own), rates), _ranks(own, cuts)
 
 
 def _rates(
-    cases: Table, cells: Floats, values: int, folds: Ints
+    cases: Table, cells: Floats, values: int, shown: Ints, folds: Ints
 ) -> Iterator[tuple[Floats, Floats]]:
     """Rates for a category's values, drawn towards the whole table's, and one for each case.
 
-    A case's comes from the other folds, so that the booster learns how far to trust it.
+    `shown` are their places among the target's values. A case's comes from the other folds, so that
+    the booster learns how far to trust it.
     """
     target, places, size = cases.target, _value_places(cells, values), values + 2
     sums, whole = target.group_sums(cases.y, cases.weights, places, size), cases.sums()
     prior = whole * (PRIOR_ROWS / cases.case_weights().sum())
-    shown = np.argsort(-whole, kind="stable")[: min(_trees_a_round(cases), MOST_RATES)]
     own = np.empty((len(cases), len(shown)))
     for rows in (np.flatnonzero(folds == fold) for fold in range(RATE_FOLDS)):
         inside = target.group_sums(cases.y[rows], cases.case_weights()[rows], places[rows], size)

@@ -10,7 +10,7 @@ from graftwood.trees.evaluation.report import TrainingMetrics
 from graftwood.trees.growing.learners import GrownTree, grow_for
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.monotonic import breach_of
-from graftwood.trees.options.recipe import Recipe
+from graftwood.trees.options.recipe import Recipe, refuse_class_only
 from graftwood.trees.pruning.cutting import Outcome, PruningProblem, keep_to_budget
 from graftwood.trees.pruning.pruners import PRUNERS, prune_edited
 from graftwood.trees.pruning.records import PruningRecord
@@ -121,7 +121,7 @@ def train(
     `target` brings an existing tree's class weights, in place of the recipe's.
     """
     monitor, pruning = monitor or Monitor(), recipe.pruning
-    _check(recipe, holdout)  # a mistake should not wait for the tree to grow
+    _check(recipe, table, holdout)  # a mistake should not wait for the tree to grow
     table.target.deciding_by(recipe.decision)
     growing = 0.1 if pruning.method == "ccp" and pruning.options["alpha"] is None else 0.7
     grown = grow_for(
@@ -134,7 +134,7 @@ def prune_again(
     grown: GrownTree, recipe: Recipe, monitor: Monitor | None = None, holdout: Table | None = None
 ) -> TrainedTree:
     """Apply the recipe's pruning, budget and decision. The rest was settled in growing."""
-    _check(recipe, holdout)
+    _check(recipe, grown.table, holdout)
     monitor, target = monitor or Monitor(), grown.tree.target.deciding_by(recipe.decision)
     sized = grown.for_budget(recipe, monitor.part(0, 0.5))
     pruning = monitor if sized is grown else monitor.part(0.5, 1)
@@ -163,7 +163,8 @@ def prune_each_size(
     return by_budget
 
 
-def _check(recipe: Recipe, holdout: Table | None) -> None:
+def _check(recipe: Recipe, table: Table, holdout: Table | None) -> None:
+    refuse_class_only(replace(recipe, task=table.target.task).as_dict(), table.target.task)
     if holdout is not None and (method := recipe.pruning.method) != "rep":
         detail = f"A dataset to prune with belongs to the method rep, not to {method}."
         raise InputError("invalid_option", detail)

@@ -95,9 +95,12 @@ COMPACT_LEAVES, MOST_COMPACT_LEAVES = 12, 64
 @null_is_default
 @dataclass(frozen=True)
 class Monotonic:
-    """The features with which a class's rate may only rise, or only fall."""
+    """The features with which a class's rate, or a number, may only rise or only fall."""
 
-    class_name: Annotated[Name, Option("The class whose rate is meant.", key="class")]
+    class_name: Annotated[
+        Name | None,
+        Option("The class whose rate is meant, if the target has classes.", key="class"),
+    ] = None
     increasing: tuple[Name, ...] = ()
     decreasing: tuple[Name, ...] = ()
 
@@ -110,15 +113,17 @@ class Monotonic:
             raise Invalid("must list a feature as increasing or decreasing")
         if both := rising.keys() & falling.keys():
             raise Invalid(f"lists {min(both)!r:.100} as both increasing and decreasing")
-        return cls(given["class_name"], tuple(rising), tuple(falling))
+        return cls(given.get("class_name"), tuple(rising), tuple(falling))
 
     def as_dict(self) -> dict[str, Any]:
         lists = {"increasing": list(self.increasing), "decreasing": list(self.decreasing)}
-        return {"class": self.class_name, **lists}
+        return lists if self.class_name is None else {"class": self.class_name, **lists}
 
     def check(self, types: Mapping[str, str], classes: Sequence[str] | None) -> None:
         """Refuse a name that does not suit a table with these features' types and classes."""
         if classes is not None:
+            if self.class_name is None:
+                raise InputError("invalid_option", "growth.monotonic.class must be given.")
             class_label("growth.monotonic.class", self.class_name, classes)
         for name in (*self.increasing, *self.decreasing):
             subject = f"growth.monotonic names {name!r:.100}"
@@ -134,9 +139,10 @@ class Monotonic:
 class Growth:
     """How to grow. A value must be hashable, since recipes with equal growth share a grown tree."""
 
-    algorithm: Annotated[Literal["c45", "id3", "cart", "compact"], MethodOption("The learner.")] = (
-        "c45"
-    )
+    algorithm: Annotated[
+        Literal["c45", "id3", "cart", "compact"],
+        MethodOption("The learner. A numeric target takes only compact."),
+    ] = "c45"
     criterion: Annotated[
         Literal["gain_ratio", "gain", "gini"],
         MethodOption(
@@ -207,7 +213,7 @@ class Growth:
         Monotonic | None,
         MethodOption(
             "`{class, increasing, decreasing}`: the features with which that class's rate may "
-            "only rise, or only fall.",
+            "only rise, or only fall. For a numeric target, leave out `class`.",
             owners=COMPACT,
             code="invalid_option",
         ),
@@ -215,21 +221,8 @@ class Growth:
 
     @classmethod
     def from_options(cls, given: Mapping[str, Any]) -> Self:
-        """Fill in the learner's defaults, and refuse the options of other learners."""
-        algorithm = given.get("algorithm", cls.algorithm)
-        growth = cls(**{**ALGORITHMS[algorithm], **given})
-        if (growth.criterion == "gini") != (algorithm == "cart"):
-            raise Invalid(
-                f"{growth.criterion} does not go with the algorithm {algorithm}: "
-                "cart uses gini, and the others gain or gain_ratio",
-                at="criterion",
-            )
-        for name, value in given.items():
-            option = _method_option(declared := GROWTH_OPTIONS[name])
-            # Stored options list every default, and must be accepted when they are sent back.
-            if not option.belongs_to(algorithm) and value != _default_for(declared, algorithm):
-                raise Invalid(f"goes with {' or '.join(option.owners)}, not with {algorithm}", name)
-        return growth
+        """Fill in the learner's defaults. `parse_growth` refuses the options of other learners."""
+        return cls(**{**ALGORITHMS[given.get("algorithm", cls.algorithm)], **given})
 
     def as_dict(self) -> dict[str, Any]:
         """The options as JSON. Those that only `compact` takes are left out for other learners."""
@@ -253,9 +246,29 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
 """Each learner's defaults, for the options whose default depends on the learner."""
 
 
-def parse_growth(given: Mapping[str, Any] | None) -> Growth:
-    growth: Growth = load_option(Growth, {} if given is None else given, "growth")
+def parse_growth(given: Mapping[str, Any] | None, task: str | None = None) -> Growth:
+    given = {} if given is None else given
+    if _is_numeric(task) and isinstance(given, Mapping) and given.get("algorithm") is None:
+        given = {**given, "algorithm": "compact"}
+    growth: Growth = load_option(Growth, given, "growth")
+    if (growth.criterion == "gini") != ((algorithm := growth.algorithm) == "cart"):
+        raise InputError(
+            "invalid_option",
+            f"growth.criterion {growth.criterion} does not go with the algorithm {algorithm}: "
+            "cart uses gini, and the others gain or gain_ratio.",
+        )
+    for name, declared in GROWTH_OPTIONS.items():
+        option = _method_option(declared)
+        # Stored options list every default, and must be accepted when they are sent back.
+        is_default = getattr(growth, name) == _default_for(declared, algorithm)
+        if not option.belongs_to(algorithm) and not is_default:
+            detail = f"growth.{name} goes with {' or '.join(option.owners)}, not with {algorithm}."
+            raise InputError("invalid_option", detail)
     return growth
+
+
+def _is_numeric(task: object) -> bool:
+    return task not in (None, "classification")
 
 
 # Pruning.
@@ -422,6 +435,7 @@ class Recipe:
     decision: DecisionOption = None
     seed: int = 0
     max_leaves: int | None = None
+    task: str | None = field(default=None, compare=False)
 
     @property
     def search_budget(self) -> int:
@@ -445,12 +459,18 @@ class Recipe:
     def as_dict(self) -> RecipeOptions:
         shared = {name: getattr(self, name) for name in fields_of(SharedOptions)}
         methods = {"growth": self.growth.as_dict(), "pruning": self.pruning.as_dict()}
+        if _is_numeric(self.task):
+            methods["growth"].pop("objective", None)
         return cast(RecipeOptions, methods | shared)
 
 
 def parse_recipe(given: Mapping[str, Any], classes: Sequence[str] | None = None) -> Recipe:
-    """Read a recipe's keys, and no others. Without `classes`, any text passes for a class."""
-    growth = parse_growth(given.get("growth"))
+    """Read a recipe's keys and `task`. Without `classes`, any text passes for a class.
+
+    A numeric `task` makes compact the default learner, and refuses what only classes have.
+    """
+    refuse_class_only(given, task := given.get("task"))
+    growth = parse_growth(given.get("growth"), task)
     options = load_option(
         SharedOptions,
         {name: given[name] for name in fields_of(SharedOptions) if given.get(name) is not None},
@@ -462,7 +482,45 @@ def parse_recipe(given: Mapping[str, Any], classes: Sequence[str] | None = None)
     if is_compact and options.setdefault("max_leaves", COMPACT_LEAVES) > MOST_COMPACT_LEAVES:
         detail = f"max_leaves may be at most {MOST_COMPACT_LEAVES} with the algorithm compact."
         raise InputError("invalid_option", detail)
-    return Recipe(growth, parse_pruning(given.get("pruning"), growth), **options)
+    return Recipe(growth, parse_pruning(given.get("pruning"), growth), **options, task=task)
+
+
+NUMERIC_PRUNERS = ("none", "ccp")
+
+
+def class_only_option(given: Mapping[str, Any]) -> str | None:
+    """The first of a request's recipe options that only classes have, as a message names it."""
+    growth, pruning = (_set_options(given.get(key)) for key in ("growth", "pruning"))
+    if growth.get("algorithm") in CLASSIC:
+        return f"growth.algorithm {growth['algorithm']}"
+    if pruning.get("method") in [name for name in METHODS if name not in NUMERIC_PRUNERS]:
+        return f"pruning.method {pruning['method']}"
+    names = [name for name in ("class_weights", "decision") if given.get(name)]
+    for name in (name for name in GROWTH_OPTIONS if name in growth):
+        declared = GROWTH_OPTIONS[name]
+        is_classic = not _method_option(declared).belongs_to("compact")
+        is_listed = "algorithm" in growth and growth[name] == _default_for(declared, "compact")
+        if name == "objective" or (is_classic and not is_listed):
+            names.append(f"growth.{name}")
+    if "class" in _set_options(growth.get("monotonic")):
+        names.append("growth.monotonic.class")
+    of_classes = (name for name in PRUNING_OPTIONS if name not in ("method", *METHODS["ccp"]))
+    names += [f"pruning.{name}" for name in of_classes if name in pruning]
+    return next(iter(names), None)
+
+
+def _set_options(given: object) -> dict[str, Any]:
+    items = given.items() if isinstance(given, Mapping) else ()
+    return {name: value for name, value in items if value is not None}
+
+
+def refuse_class_only(given: Mapping[str, Any], task: str | None) -> None:
+    if _is_numeric(task) and (name := class_only_option(given)):
+        raise InputError(
+            "invalid_option",
+            f"{name} is only for classes, and the task is {task}. That takes the algorithm "
+            f"compact, and the pruning method {' or '.join(NUMERIC_PRUNERS)}.",
+        )
 
 
 def parse_class_weights(given: object, classes: Sequence[str]) -> ClassWeights:

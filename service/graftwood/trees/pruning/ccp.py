@@ -17,6 +17,7 @@ from graftwood.trees.pruning.cutting import (
     bottom_up,
     cost_if_kept,
     cut,
+    unit_losses,
 )
 from graftwood.trees.pruning.records import NestedTree, PruningDetails
 from graftwood.trees.table import Floats, Ints
@@ -61,7 +62,7 @@ def alphas_by_node(tree: Tree) -> Floats:
     """For each node, the least alpha at which it is a leaf or is gone."""
     price = np.zeros(len(tree))
     sums, links = np.zeros((2, len(tree))), np.full((3, len(tree)), -1)
-    weakest_links(tree.parent, tree.loss, price, sums, links)
+    weakest_links(tree.parent, unit_losses(tree), price, sums, links)
     alphas: Floats = price / tree.weight[0]
     return alphas
 
@@ -97,7 +98,7 @@ def _sequence(tree: Tree) -> NestedTrees:
         bins = len(alphas) + 1
         return (np.bincount(start, figures, bins) - np.bincount(until, figures, bins)).cumsum()[:-1]
 
-    errors = np.maximum(total(gone, tree.loss), 0.0) / tree.weight[0]
+    errors = np.maximum(total(gone, unit_losses(tree)), 0.0) / tree.weight[0]
     return NestedTrees(lost_at, alphas, total(np.zeros_like(gone)), total(gone), errors)
 
 
@@ -116,11 +117,11 @@ def _validate(grown: GrownTree, alphas: Floats, monitor: Monitor) -> Validation:
         cut_at = first_without(alphas, alphas_by_node(tree.weighted()))
         held_out = table.take(np.flatnonzero(fold_of == fold))
         sums += tree.target.learning.held_out_losses(tree, cut_at, len(alphas), held_out, part)
-    weights = grown.weighted_table.case_weights()
+    weights, unit = grown.weighted_table.case_weights(), table.target.learning.loss_unit(grown.tree)
     rates = sums[0] / weights.sum()
     # The sum of (weight * (loss - rate))^2. For errors of weight 1, that is N * rate * (1 - rate).
     squares = sums[2] - 2.0 * rates * sums[1] + rates**2 * np.square(weights).sum()
-    return Validation(rates, np.sqrt(np.maximum(squares, 0.0)) / weights.sum())
+    return Validation(rates / unit, np.sqrt(np.maximum(squares, 0.0)) / weights.sum() / unit)
 
 
 def prune(problem: PruningProblem) -> Outcome:
@@ -139,7 +140,7 @@ def prune(problem: PruningProblem) -> Outcome:
             "cross_validated_error_rate": validation.error_rates,
             "standard_error": validation.standard_errors,
         }
-    leaf = tree.loss / tree.weight[0] + alpha
+    leaf = unit_losses(tree) / tree.weight[0] + alpha
     keep = cost_if_kept(tree, leaf)
     # The sequence settles what stays, so that near ties fall as it lists them. Below a cut, where
     # nothing stays, a step is what its own figures say.

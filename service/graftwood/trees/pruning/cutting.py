@@ -133,6 +133,11 @@ class Outcome:
 # What the pruners that only turn tests into leaves have in common.
 
 
+def unit_losses(tree: Tree) -> Floats:
+    """Each node's loss as a leaf, in a unit that does not depend on the target's scale."""
+    return tree.loss / tree.target.learning.loss_unit(tree)
+
+
 def cost_if_kept(tree: Tree, as_leaf: Floats, own: Floats | None = None) -> Floats:
     """For each test, the cost of keeping it: its `own`, plus its best-pruned children's."""
     kept = np.zeros(len(tree)) if own is None else own.copy()

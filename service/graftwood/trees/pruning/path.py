@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from graftwood.trees.evaluation.report import SizePerformance
 from graftwood.trees.growing.learners import GrownTree
@@ -41,6 +41,10 @@ PATHS: dict[PathMethod, tuple[PathParameter, str, str]] = {
     ),
 }
 """Each kind of path's `parameter`, `estimate` and `note`."""
+TRAINING_NOTE = (
+    "Each figure is that on the training rows, so it flatters larger trees. "
+    "It is not measured on held-out rows."
+)
 VALIDATED_NOTE = (
     " Each size's cross-validated figures are held out, but the best of them is optimistic for a "
     "size that is chosen by it."
@@ -104,6 +108,8 @@ def _trees_by_budget(grown: GrownTree, recipe: Recipe, holdout: Table | None) ->
 
 def _path(grown: GrownTree, method: PathMethod, steps: list[PathStep]) -> PathJson:
     parameter, estimate, note = PATHS[method]
+    if not grown.tree.target.learning.is_pessimistic:
+        estimate, note = "training", TRAINING_NOTE
     if grown.tree.target.is_weighted:
         note += " Errors are multiplied by the class weights."
     return {
@@ -117,17 +123,18 @@ def _path(grown: GrownTree, method: PathMethod, steps: list[PathStep]) -> PathJs
 
 
 def _by_alpha(grown: GrownTree, recipe: Recipe) -> list[PathStep]:
-    sequence = sequence_of(grown)
-    steps: list[PathStep] = [
-        {
-            "alpha": row["alpha"],
-            "nodes": row["nodes"],
-            "leaves": row["leaves"],
-            "training_error_rate": row["training_error_rate"],
-            "estimated_error_rate": row["training_error_rate"],
-            "pruning": {"method": "ccp", "alpha": row["alpha"]},
-        }
-        for row in sequence.as_rows()
+    sequence, learning = sequence_of(grown), grown.tree.target.learning
+    losses = (sequence.error_rates * learning.loss_unit(grown.tree)).tolist()
+    steps = [
+        cast(
+            PathStep,
+            {
+                **{key: row[key] for key in ("alpha", "nodes", "leaves")},
+                **learning.path_figures(loss, loss),
+                "pruning": {"method": "ccp", "alpha": row["alpha"]},
+            },
+        )
+        for row, loss in zip(sequence.as_rows(), losses, strict=True)
     ]
     over = int((sequence.leaves > recipe.max_leaves).sum()) if recipe.max_leaves else 0
     stride = over // ALPHAS_OVER_BUDGET + 1
@@ -136,8 +143,8 @@ def _by_alpha(grown: GrownTree, recipe: Recipe) -> list[PathStep]:
 
 def _within_budget(grown: GrownTree, recipe: Recipe, step: PathStep) -> PathStep:
     pruning = Pruning("ccp", METHODS["ccp"] | {"alpha": step["alpha"]})
-    cut = _step(prune_again(grown, replace(recipe, pruning=pruning)).outcome.tree, pruning)
-    return {**step, **cut, "estimated_error_rate": cut["training_error_rate"]}
+    tree = prune_again(grown, replace(recipe, pruning=pruning)).outcome.tree
+    return {**step, **_step(tree, pruning, is_estimated=False)}
 
 
 def _by_confidence(grown: GrownTree, recipe: Recipe, monitor: Monitor) -> list[PathStep]:
@@ -152,11 +159,10 @@ def _by_confidence(grown: GrownTree, recipe: Recipe, monitor: Monitor) -> list[P
     return steps
 
 
-def _step(tree: Tree, pruning: Pruning) -> PathStep:
-    return {
-        "nodes": len(tree),
-        "leaves": int(tree.is_leaf.sum()),
-        "training_error_rate": float(tree.loss[tree.is_leaf].sum() / tree.weight[0]),
-        "estimated_error_rate": float(tree.target.learning.expected_loss(tree) / tree.weight[0]),
-        "pruning": pruning.as_dict(),
-    }
+def _step(tree: Tree, pruning: Pruning, is_estimated: bool = True) -> PathStep:
+    learning, cases = tree.target.learning, float(tree.weight[0])
+    loss = float(tree.loss[tree.is_leaf].sum())
+    expected = learning.expected_loss(tree) if is_estimated else loss
+    sizes = {"nodes": len(tree), "leaves": int(tree.is_leaf.sum())}
+    figures = learning.path_figures(loss / cases, expected / cases)
+    return cast(PathStep, {**sizes, **figures, "pruning": pruning.as_dict()})

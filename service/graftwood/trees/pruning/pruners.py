@@ -1,7 +1,7 @@
 """The table of pruners, the four short ones, and the pruning of edited trees.
 
-Each is a function from a `PruningProblem` to an `Outcome`. Only `ccp`, `cvp` and `none` go by the
-target's loss or gain alone. The others count errors, and so are for classes.
+Each is a function from a `PruningProblem` to an `Outcome`. Only `ccp` and `none` are for any
+target. The others are for classes.
 """
 
 from collections.abc import Callable
@@ -30,6 +30,7 @@ from graftwood.trees.pruning.cutting import (
     bottom_up,
     cost_if_kept,
     cut,
+    unit_losses,
 )
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import Tree
@@ -96,7 +97,7 @@ PRUNERS: dict[str, Callable[[PruningProblem], Outcome]] = {
     "rep": reduced_error,
     "mep": minimum_error,
     "cvp": critical_value,
-    "none": lambda problem: Outcome(problem.tree, NodeCosts.of(problem.tree.loss)),
+    "none": lambda problem: Outcome(problem.tree, NodeCosts.of(unit_losses(problem.tree))),
 }
 
 

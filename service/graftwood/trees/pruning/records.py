@@ -29,19 +29,23 @@ class DecisionJson(TypedDict):
 class LeafJson(TypedDict):
     node: int
     cases: Amount
-    errors: Amount
-    upper_error_rate: Signed
+    errors: NotRequired[Amount]
+    upper_error_rate: NotRequired[Signed]
+    value: NotRequired[Annotated[float, Option("Its answer, if the target is numeric.")]]
 
 
 class TreeFigures(TypedDict):
     nodes: int
     leaves: int
-    training_error_rate: Signed
 
 
 class NestedTree(TreeFigures):
-    """One of the trees that cost-complexity pruning gives as `alpha` rises."""
+    """One of the trees that cost-complexity pruning gives as `alpha` rises.
 
+    For a numeric target, an error rate is the loss as a share of the root's.
+    """
+
+    training_error_rate: Signed
     alpha: Signed
     validated_alpha: NotRequired[Signed]
     cross_validated_error_rate: NotRequired[Signed]
@@ -80,7 +84,12 @@ class PathStep(TreeFigures):
     confidence: NotRequired[Signed]
     alpha: NotRequired[Signed]
     max_leaves: NotRequired[int]
-    estimated_error_rate: Signed
+    training_error_rate: NotRequired[float]
+    estimated_error_rate: NotRequired[float]
+    training_rmse: NotRequired[float]
+    estimated_rmse: NotRequired[float]
+    training_deviance: NotRequired[float]
+    estimated_deviance: NotRequired[float]
     pruning: Annotated[PruningOption, Option("Send it to a prune job to store this tree.")]
     cross_validation: NotRequired[
         Annotated[dict[str, Signed | None] | None, Option("The held-out figures of this size.")]

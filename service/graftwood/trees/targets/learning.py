@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
     from graftwood.trees.evaluation.report import TrainingErrors
@@ -13,12 +13,26 @@ if TYPE_CHECKING:
     from graftwood.trees.options.recipe import Monotonic
     from graftwood.trees.pruning.records import LeafJson
     from graftwood.trees.table import Floats, Ints, Table
-    from graftwood.trees.targets.target import Target
+    from graftwood.trees.targets.target import Actuals, Target
     from graftwood.trees.tree import Tree
 
 
+class BoosterTask(NamedTuple):
+    """A table's target as scikit-learn's booster takes it.
+
+    loss: its name there. factors: what each case's weight is multiplied by.
+    shift, unit: a regressor's answer times `unit`, plus `shift`, is the target's value.
+    """
+
+    loss: str
+    y: Actuals
+    factors: Floats | float = 1.0
+    shift: float = 0.0
+    unit: float = 1.0
+
+
 class Objective(ABC):
-    """The measure that the compact learner minimises. It takes true sums, in an array's last axis.
+    """The measure that the compact learner minimises. It takes the search's sums, in a last axis.
 
     kernel_loss: the kernels' number for its `loss`.
     scale: float64 (sums,), what each sum is multiplied by in the loss.
@@ -41,6 +55,17 @@ class Objective(ABC):
     def cost(self, sums: Floats) -> Floats:
         """What chooses among whole trees."""
         return self.loss(sums)
+
+    @abstractmethod
+    def values(self, sums: Floats) -> Floats:
+        """float64 (rows, values), in the order of the target's values if not on their scale."""
+
+    @abstractmethod
+    def weight(self, sums: Floats) -> Floats:
+        """The weight of the cases behind each row of sums."""
+
+    def calibrate(self, leaves: Floats) -> None:  # noqa: B027
+        """Set `noise` and `price` by the true sums of a rough tree's leaves, if they depend on it."""
 
     @abstractmethod
     def for_guide(self) -> Objective:
@@ -69,10 +94,12 @@ class Learning(ABC):
 
     answer_noun: what messages call an answer.
     path_pruner: the method whose settings a pruning path goes through, unless the tree's is ccp.
+    is_pessimistic: whether `expected_loss` is more than the loss on the training cases.
     """
 
     answer_noun: ClassVar[str]
     path_pruner: ClassVar[str] = "ccp"
+    is_pessimistic: ClassVar[bool] = False
 
     @abstractmethod
     def weighted_by(self, class_weights: object, table: Table) -> Target:
@@ -81,6 +108,22 @@ class Learning(ABC):
     @abstractmethod
     def objective(self, name: str, decision: object, bins: Bins) -> Objective:
         """The compact learner's objective, for a request's `growth.objective` and `decision`."""
+
+    @abstractmethod
+    def search_rows(self, table: Table) -> tuple[Ints, int, Floats]:
+        """What each case adds to the compact search's sums, which need not be the target's own.
+
+        It adds its weight to one of the first sums: the result has which, and how many those are.
+        To the others it adds its weight times a row of the last part, float64 (cases, any).
+        """
+
+    @property
+    def takes_guidance(self) -> bool:
+        """Whether a booster is worth fitting, to guide the compact search."""
+        return True
+
+    @abstractmethod
+    def booster_task(self, table: Table) -> BoosterTask: ...
 
     @abstractmethod
     def guide(self, table: Table, boosted: Floats) -> Floats:
@@ -116,6 +159,14 @@ class Learning(ABC):
     @abstractmethod
     def leaf_records(self, tree: Tree) -> list[LeafJson]:
         """The `leaves` of a pruning record."""
+
+    @abstractmethod
+    def path_figures(self, loss: float, expected: float) -> dict[str, Any]:
+        """A tree's figures on a pruning path, from its loss and `expected_loss` for each case."""
+
+    def loss_unit(self, tree: Tree) -> float:
+        """What pruning measures a case's loss in, so that `alpha` does not depend on its scale."""
+        return 1.0
 
     def expected_loss(self, tree: Tree) -> float:
         """What a tree is expected to lose on as many new cases, judging by its own sums."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from graftwood.errors import LimitError
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.table import Floats, Ints, Table
-from graftwood.trees.targets.target import Actuals, Target
+from graftwood.trees.targets.target import Target
 from graftwood.trees.tree import starts
 
 MOST_CUTS = 64
@@ -23,9 +23,9 @@ class Bins(NamedTuple):
     codes: uint16 (rows, features).
     cuts: by feature, the largest number in each bin but the last two. It is empty for a category.
     bin_of: by feature, the bin of each of a category's values. Pooled values have the same one.
-    target: it says what each row of `y` adds to the true sums.
-    guide: float64 (rows, sums), what each row adds to the sums that the search fits in place of the
-        true ones. With no guide it has no columns.
+    places, weights, dense: what each row adds to the search's sums. Its weight goes to the sum in
+        `places`, int32, and its part of `dense`, float64 (rows, any), to the last sums.
+    true_count: how many of the sums are of the rows' own targets. Any further ones are a guide's.
     """
 
     codes: NDArray[np.uint16]
@@ -33,29 +33,48 @@ class Bins(NamedTuple):
     cuts: list[Floats]
     bin_of: list[Ints]
     target: Target
-    y: Actuals
+    places: Ints
     weights: Floats
     weights_are_rows: bool
-    guide: Floats
+    dense: Floats
+    true_count: int
+    is_guided: bool
 
     @property
-    def is_guided(self) -> bool:
-        return bool(self.guide.shape[1])
+    def first_fitted(self) -> int:
+        """Where the sums that the search fits begin: the guide's, if there is one."""
+        return self.true_count * self.is_guided
+
+    @property
+    def sum_count(self) -> int:
+        return self.first_fitted + self.true_count
+
+    def unguided(self) -> "Bins":
+        own = self.dense[:, : self.dense.shape[1] - self.first_fitted]
+        return self._replace(dense=np.ascontiguousarray(own), is_guided=False)
 
     def totals(self, rows: Ints, groups: Ints, size: int) -> Floats:
         """Add up these rows by group: the true sums, any guide's, and last the row count."""
-        weights = self.weights[rows]
-        true = self.target.group_sums(self.y[rows], weights, groups, size)
-        guided = (np.bincount(groups, column[rows], size) for column in self.guide.T)
+        weights, width = self.weights[rows], self.sum_count - self.dense.shape[1]
+        places = groups.astype(np.intp) * width + self.places[rows]
+        first = np.bincount(places, weights, size * width).reshape(size, width)
+        dense = (np.bincount(groups, column[rows], size) for column in self.dense.T)
         counts = np.bincount(groups, weights if self.weights_are_rows else None, size)
-        return np.column_stack([true, *guided, counts])
+        return np.column_stack([first, *dense, counts]).astype(float, copy=False)
 
     def true_sums(self, totals: Floats) -> Floats:
-        return totals[..., : self.target.sum_count]
+        return totals[..., : self.true_count]
 
     def fitted_sums(self, totals: Floats) -> Floats:
-        """The sums that the search fits: the guide's if there is one."""
-        return totals[..., self.guide.shape[1] : -1]
+        return totals[..., self.first_fitted : -1]
+
+    def one_row(self, by_place: Floats) -> float:
+        """The effective weight of one row in chance variation, allowing for uneven weights."""
+        if self.weights_are_rows:
+            totals = np.bincount(self.places, self.weights, len(by_place)) * by_place
+            return float(totals @ by_place / totals.sum()) if totals.any() else 1.0
+        weights = np.sort(self.weights * by_place[self.places])  # so that order plays no part
+        return float(np.square(weights).sum() / weights.sum()) if weights.any() else 1.0
 
 
 def bin_table(
@@ -63,8 +82,8 @@ def bin_table(
 ) -> Bins:
     """Bin every feature, or refuse a table that is too large for the search.
 
-    `guide` has what each row would add to the sums with a weight of 1, and is used up. A category's
-    values that have fewer than `least_rows` rows share one bin.
+    `guide` has what each row would add to the sums with a weight of 1. A category's values
+    that have fewer than `least_rows` rows share one bin.
     """
     codes, cuts, bin_of, sizes = np.empty(table.cells.shape[::-1], np.uint16), [], [], []
     repeats = table.case_weights() if table.weights_are_rows else None
@@ -85,15 +104,23 @@ def bin_table(
         codes[:, index] = np.where(np.isnan(cells), missing_bin, known)
         sizes.append(missing_bin + 1)
     check_counts(sum(sizes), table.target.sum_count)
-    # On a fine grid sums are exact, so that their order does not matter.
-    unit = 2.0 ** (np.ceil(np.log2(table.case_weights().max() * len(table))) - 52)
-    weights = np.maximum(np.rint(table.case_weights() / unit), 1.0) * unit
-    if guide is None:
-        guide = np.empty((len(table), 0))
-    guide *= (weights / unit)[:, None]
-    np.multiply(np.rint(guide, out=guide), unit, out=guide)
-    first_bins, are_rows = starts(np.array(sizes, np.int64)), table.weights_are_rows
-    return Bins(codes, first_bins, cuts, bin_of, table.target, table.y, weights, are_rows, guide)
+    weights = _exactly_summable(table.case_weights())
+    places, width, own = table.target.learning.search_rows(table)
+    dense = np.column_stack([own] if guide is None else [own, guide])
+    for column in dense.T:
+        column[:] = _exactly_summable(column * weights)
+    return Bins(
+        codes, starts(np.array(sizes, np.int64)), cuts, bin_of, table.target,
+        np.require(places, np.int32, ["C", "W"]), weights, table.weights_are_rows,
+        np.ascontiguousarray(dense), width + own.shape[1], is_guided=guide is not None,
+    )  # fmt: skip
+
+
+def _exactly_summable(terms: Floats) -> Floats:
+    """Round to a fine grid on which sums are exact, so that their order does not matter."""
+    unit = 2.0 ** (np.ceil(np.log2((np.abs(terms).max() or 1.0) * len(terms))) - 52)
+    on_grid: Floats = np.maximum(np.rint(np.abs(terms) / unit), 1.0) * unit * np.sign(terms)
+    return on_grid
 
 
 def _pooled(cells: Floats, repeats: Floats | None, values: int, least_rows: int) -> Ints:

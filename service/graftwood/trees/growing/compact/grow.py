@@ -17,8 +17,10 @@ from graftwood.trees.growing.compact.refine import Refiner
 from graftwood.trees.growing.compact.search import Plan, Search, Splitter, Test
 from graftwood.trees.growing.split_candidates import SplitCandidate, SplitSurvey
 from graftwood.trees.growing.thresholds import place_thresholds
+from graftwood.trees.kernels.compact import Rules
 from graftwood.trees.kernels.constants import LEAF, SUBSET, THRESHOLD
 from graftwood.trees.monitor import Monitor
+from graftwood.trees.monotonic import keeps_sides_apart
 from graftwood.trees.options.recipe import Growth, Recipe
 from graftwood.trees.table import Feature, Flags, Floats, Table
 from graftwood.trees.targets.learning import Objective
@@ -90,8 +92,6 @@ SUPPORT = 0.05
 GUIDED_NOISE = 0.05
 """The share of the real rows' `noise` that a guided test must save, in a table rich in signal."""
 RARE_ROWS = 10
-MOST_GUIDED_SUMS = 32
-"""A booster grows a tree for each class in every round, so more classes than this go unguided."""
 
 
 def grow(table: Table, recipe: Recipe, target: Target, monitor: Monitor) -> list[Tree]:
@@ -101,9 +101,7 @@ def grow(table: Table, recipe: Recipe, target: Target, monitor: Monitor) -> list
         guide, monitor = _guide(table, recipe.seed, monitor.part(0, 0.6)), monitor.part(0.6, 1)
     bins = bin_table(table, monitor.part(0, 0.1), guide, _rare_below(growth))
     true = target.learning.objective(growth.objective, recipe.decision, bins)
-    splitter = unguided = Splitter(
-        bins._replace(guide=np.empty((len(table), 0))), table, growth, true
-    )
+    splitter = unguided = Splitter(bins.unguided(), table, growth, true)
     search = Search(splitter, growth.max_depth)
     if bins.is_guided:
         splitter = Splitter(bins, table, growth, true.for_guide())
@@ -118,7 +116,15 @@ def grow(table: Table, recipe: Recipe, target: Target, monitor: Monitor) -> list
     for refiner in _worth_their_leaves(refiners, splitter, unguided):
         monitor.report(0.9)
         trees.append(_counted(refiner.place(growth), table, target))
-    return trees
+    return [tree for tree in trees if _keeps_order(tree, splitter.rules)]
+
+
+def _keeps_order(tree: Tree, rules: Rules) -> bool:
+    """Check `monotonic` on the final values, since a leaf with no events is given a small rate."""
+    if rules.monotonic_place < 0:
+        return True
+    values = tree.values[tree.is_leaf, rules.monotonic_place]
+    return bool(keeps_sides_apart(tree, rules.directions, values[None])[0])
 
 
 def _rare_below(growth: Growth) -> int:
@@ -128,7 +134,7 @@ def _rare_below(growth: Growth) -> int:
 
 def _guide(table: Table, seed: int, monitor: Monitor) -> Floats | None:
     """Each row's sums as a booster smooths them, unless it cannot show that it learned anything."""
-    if table.target.sum_count > MOST_GUIDED_SUMS:
+    if not table.target.learning.takes_guidance:
         return None
     values = smoothed(table, seed, monitor)
     return None if values is None else table.target.learning.guide(table, values)
@@ -139,7 +145,7 @@ def _is_supported(bins: Bins, true: Objective, sides: Floats) -> bool:
 
     They must gain something by it, and lean the same way as the guide.
     """
-    sums, values = bins.true_sums(sides), bins.target.values
+    sums, values = bins.true_sums(sides), true.values
     whole, first, second = true.cost(np.vstack([sums.sum(axis=0), sums])).tolist()
     if whole - first - second < SUPPORT * true.price:
         return False
@@ -179,7 +185,7 @@ def _worth_their_leaves(
 def _test_sums(refiner: Refiner) -> Floats:
     """The sums at each of a tree's tests."""
     tree = refiner.tree
-    sums = np.zeros((len(tree) + 1, tree.target.sum_count))
+    sums = np.zeros((len(tree) + 1, refiner.leaf_sums.shape[1]))
     sums[1:][tree.is_leaf] = refiner.true_leaf_sums
     before, tests = sums.cumsum(axis=0), np.flatnonzero(~tree.is_leaf)
     within: Floats = before[tree.end[tests]] - before[tests]
@@ -188,8 +194,9 @@ def _test_sums(refiner: Refiner) -> Floats:
 
 def _counted(tree: Tree, table: Table, target: Target) -> Tree:
     """The tree with its rows' true sums, their labels, and each test's gain."""
-    sums = target.weighted_sums(count_rows(tree, table).sums)
-    weighted = replace(tree, sums=sums, label=tree.target.choose(sums))
+    counted = count_rows(replace(tree, target=target.plain()), table)
+    sums = target.weighted_sums(counted.sums)
+    weighted = replace(counted, sums=sums, label=tree.target.choose(sums))
     return replace(weighted, gain=gains(weighted, "gain")).unweighted(target)
 
 
@@ -200,17 +207,19 @@ NO_TEST = "It has no test that leaves min_rows on each side and keeps to any mon
 
 def survey(cases: Table, table: Table, growth: Growth) -> SplitSurvey:
     if cases.is_constant:
-        return SplitSurvey(unsplittable="one_class")
+        return SplitSurvey(unsplittable=f"one_{cases.target.learning.answer_noun}")
     if cases.row_count() < 2 * growth.min_rows:
         return SplitSurvey(unsplittable="few_rows")
+    cases = replace(cases, target=cases.target.plain().fitted_to(cases.y, cases.weights))
     bins = bin_table(cases, Monitor(), least_rows=_rare_below(growth))
-    objective = cases.target.plain().learning.objective(growth.objective, None, bins)
+    objective = cases.target.learning.objective(growth.objective, None, bins)
     splitter = Splitter(bins, cases, growth, objective)
-    tests = splitter.best_tests(splitter.root(), len(cases.features))
+    tests = splitter.best_tests(root := splitter.root(), len(cases.features))
     by_feature = {test.feature: test for test in tests}
-    impurity = cases.impurity(growth.criterion)
+    impurity, loss = cases.impurity(growth.criterion), float(objective.loss(root.sums))
+    gain = {each.feature: impurity * max(1 - each.loss / loss, 0.0) for each in tests if loss}
     candidates = [
-        _candidate(index, by_feature.get(index), impurity, cases, table, bins, growth)
+        _candidate(index, by_feature.get(index), gain.get(index, 0.0), cases, table, bins, growth)
         for index in range(len(cases.features))
     ]
     return SplitSurvey(candidates, candidates[tests[0].feature] if tests else None)
@@ -219,7 +228,7 @@ def survey(cases: Table, table: Table, growth: Growth) -> SplitSurvey:
 def _candidate(
     index: int,
     test: Test | None,
-    impurity: float,
+    gain: float,
     cases: Table,
     table: Table,
     bins: Bins,
@@ -229,7 +238,6 @@ def _candidate(
     known = float(weights[~np.isnan(cells)].sum())
     if test is None:
         return SplitCandidate(feature.name, known, excluded="no_cut", detail=NO_TEST)
-    gain = max(impurity - test.loss / math.log(2) / weights.sum(), 0)
     sides, threshold, groups = test.sides(), None, None
     if feature.type == "categorical":
         groups = [[feature.values[code] for code in values_in(side, index, bins)] for side in sides]
@@ -241,7 +249,7 @@ def _candidate(
     return SplitCandidate(
         feature.name,
         known,
-        gain=float(gain),
+        gain=gain,
         threshold=threshold,
         groups=groups,
         missing_child=missing_child,

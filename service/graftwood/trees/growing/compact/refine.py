@@ -170,7 +170,7 @@ class Refiner:
         allowed &= totals[..., -1].min(axis=1) >= self._rules.min_rows
         sums = self._bins.true_sums(totals)
         if (place := self._rules.monotonic_place) >= 0:
-            rates = self._bins.target.values(np.concatenate(sums))[:, place].reshape(sums.shape[:2])
+            rates = self._objective.values(np.concatenate(sums))[:, place].reshape(sums.shape[:2])
             allowed &= keeps_sides_apart(self.tree, self._rules.directions, rates)
         true = np.where(allowed, self._true_objective.cost(sums).sum(axis=1), np.inf)
         if not self._bins.is_guided:

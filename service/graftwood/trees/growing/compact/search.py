@@ -64,9 +64,8 @@ class Splitter:
         self.bins, self.objective, self._columns = (
             bins,
             objective,
-            bins.target.sum_count + bins.guide.shape[1] + 1,
+            bins.sum_count + 1,
         )
-        self._sum_of = np.require(bins.y, np.int32, ["C", "W"])
         self.rules = Rules(
             bins.starts,
             is_category,
@@ -74,7 +73,7 @@ class Splitter:
             objective.kernel_loss,
             objective.scale,
             objective.curve,
-            bins.guide.shape[1],
+            bins.first_fitted,
             place,
             float(growth.min_rows),
         )
@@ -83,7 +82,7 @@ class Splitter:
         self._scratch = Scratch(order, keys, np.empty(self._columns))
 
     def root(self) -> Node:
-        rows = np.arange(len(self.bins.y), dtype=np.int32)
+        rows = np.arange(len(self.bins.places), dtype=np.int32)
         totals = self.bins.totals(rows, np.zeros_like(rows), 1)[0]
         return Node(rows, self._histogram(rows), totals, self.bins.fitted_sums(totals))
 
@@ -129,15 +128,15 @@ class Splitter:
         )
 
     def _rate(self, node: Node) -> float:
-        values = self.bins.target.values(self.bins.true_sums(node.totals)[None])
+        values = self.objective.values(self.bins.true_sums(node.totals)[None])
         return float(values[0, self.rules.monotonic_place])
 
     def _histogram(self, rows: Ints) -> Floats:
         bins = self.bins
         histogram = np.zeros((bins.starts[-1], self._columns))
-        tally(bins.codes, bins.starts, self._sum_of, bins.weights, bins.guide, rows, histogram)
+        tally(bins.codes, bins.starts, bins.places, bins.weights, bins.dense, rows, histogram)
         if bins.weights_are_rows:
-            histogram[:, -1] = bins.target.weight(bins.true_sums(histogram))
+            histogram[:, -1] = self.objective.weight(bins.true_sums(histogram))
         return histogram
 
 
@@ -179,7 +178,9 @@ class Search:
     def run(self, budget: int, monitor: Monitor) -> list[Plan]:
         """The best tree found with one leaf, two, and so on, for as many sizes as there are."""
         root = self.splitter.root()
-        self._least_gain = max(self._least_greedy_gain(root, budget), self.objective.noise) / 2
+        least, leaves = self._grow_greedily(root, budget)
+        self.objective.calibrate(self.splitter.bins.true_sums(np.array(leaves)))
+        self._least_gain = max(least, self.objective.noise) / 2
         return self._solve(root, budget, monitor)
 
     def tests_to_try(self, node: Node) -> list[Test]:
@@ -219,8 +220,12 @@ class Search:
         cost = self.objective.ranking_cost(bins.true_sums(totals), bins.fitted_sums(totals))
         return leaves, plan._replace(cost=cost)
 
-    def _least_greedy_gain(self, root: Node, budget: int) -> float:
-        """The least gain in a best-first greedy tree. A far smaller one is not worth a leaf."""
+    def _grow_greedily(self, root: Node, budget: int) -> tuple[float, list[Floats]]:
+        """The least gain in a best-first greedy tree, and its leaves' totals.
+
+        A far smaller gain is not worth a leaf.
+        """
+        leaves = {id(root.totals): root.totals}
         waiting: list[tuple[float, int, Node, Test]] = []
         nodes, turns, least = [root], itertools.count(), float("inf")
         for _ in range(budget - 1):
@@ -231,10 +236,12 @@ class Search:
                     gain = float(self.objective.loss(node.sums)) - test.loss
                     heapq.heappush(waiting, (-gain, next(turns), node, test))
             if not waiting:
-                return 0.0
+                return 0.0, list(leaves.values())
             negated_gain, _, node, test = heapq.heappop(waiting)
             nodes, least = list(self.splitter.divide(node, test)), min(least, -negated_gain)
-        return least
+            del leaves[id(node.totals)]
+            leaves |= {id(each.totals): each.totals for each in nodes}
+        return least, list(leaves.values())
 
 
 def _pairs(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +19,13 @@ from graftwood.trees.pruning.records import LeafJson
 from graftwood.trees.resources import blocks
 from graftwood.trees.table import Floats, Ints, Table, are_counts
 from graftwood.trees.targets.classes.target import Classes
-from graftwood.trees.targets.learning import Learning, Objective
+from graftwood.trees.targets.learning import BoosterTask, Learning, Objective
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import listed
 
 MOST_NAMED = 5
+MOST_GUIDED_CLASSES = 32
+"""A booster grows a tree for each class in every round, so more than this go unguided."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class ClassLearning(Learning):
 
     answer_noun = "class"
     path_pruner = "ebp"
+    is_pessimistic = True
 
     def weighted_by(self, class_weights: object, table: Table) -> Classes:
         """A class that is not listed, or has no case to balance, weighs 1.
@@ -55,6 +59,16 @@ class ClassLearning(Learning):
         rule = parse_decision(decision, self.target.classes)
         return ClassObjective(bins, scale, None if name == "log_loss" else _mistakes(scale, rule))
 
+    def search_rows(self, table: Table) -> tuple[Ints, int, Floats]:
+        return table.y, len(self.target.classes), np.empty((len(table), 0))
+
+    @property
+    def takes_guidance(self) -> bool:
+        return len(self.target.classes) <= MOST_GUIDED_CLASSES
+
+    def booster_task(self, table: Table) -> BoosterTask:
+        return BoosterTask("log_loss", table.y)
+
     def guide(self, table: Table, boosted: Floats) -> Floats:
         return boosted
 
@@ -68,7 +82,7 @@ class ClassLearning(Learning):
 
     def monotonic_place(self, rule: Monotonic, types: Mapping[str, str]) -> int:
         rule.check(types, self.target.classes)
-        return self.target.classes.index(rule.class_name)
+        return class_label("growth.monotonic.class", rule.class_name, self.target.classes)
 
     def describe_value(self, place: int) -> tuple[str, str, str]:
         return repr(self.target.classes[place]), "its rate", ".1%"
@@ -97,6 +111,9 @@ class ClassLearning(Learning):
             {"node": node, "cases": cases, "errors": errors, "upper_error_rate": rate}
             for node, cases, errors, rate in zip(*(c.tolist() for c in columns), strict=True)
         ]
+
+    def path_figures(self, loss: float, expected: float) -> dict[str, Any]:
+        return {"training_error_rate": loss, "estimated_error_rate": expected}
 
     def expected_loss(self, tree: Tree) -> float:
         """The pessimistic estimate of its errors."""
@@ -167,16 +184,22 @@ class ClassObjective(Objective):
         self.curve = np.empty(0)
         self.scale, self._bins, self._mistakes = scale, bins, mistakes
         # Twice a chance saving is chi-squared, with a degree of freedom for each class but one.
-        self._noise_a_class = _one_row(bins, scale) / 2
+        self._noise_a_class = bins.one_row(scale) / 2
         self.noise = self.price = self._noise_a_class * (1 + math.log(bins.starts[-1] + 2))
         if mistakes is not None:
-            self.price = ERRORS_A_LEAF * _one_row(bins, mistakes.max(axis=1))
+            self.price = ERRORS_A_LEAF * bins.one_row(mistakes.max(axis=1))
+
+    def values(self, sums: Floats) -> Floats:
+        return self._bins.target.values(sums)
+
+    def weight(self, sums: Floats) -> Floats:
+        return self._bins.target.weight(sums)
 
     def for_guide(self) -> Objective:
         """In log loss, rare classes count for more, and with two classes so does a good ranking."""
         bins, scale, curve = self._bins, self.scale, self.curve
         if self._mistakes is None:
-            totals = bins.target.sums(bins.y, bins.weights) * scale
+            totals = bins.target.sums(bins.places, bins.weights) * scale
             tilt = np.where(totals > 0, totals, totals.sum()) ** -TILT
             scale = (scale * tilt * totals.sum() / (totals @ tilt)).astype(np.float32).astype(float)
             if len(scale) == 2:
@@ -226,8 +249,8 @@ def _ranking_curve(bins: Bins) -> Floats:
     AUC grows with the mean distance between two rows' scores. So this falls as a share lies further
     from the guide's own scores, and tests gain most where those are crowded.
     """
-    weight, scores = bins.weights.sum(), bins.guide[:, 1] / bins.weights
-    mean = bins.guide[:, 1].sum() / weight
+    weight, scores = bins.weights.sum(), bins.dense[:, 1] / bins.weights
+    mean = bins.dense[:, 1].sum() / weight
     places = np.rint(scores * CURVE_STEPS).astype(np.intp)
     below = np.bincount(places, bins.weights, CURVE_STEPS + 1).cumsum() / weight
     distance = np.append(0.0, (2 * below[:-1] - 1).cumsum()) / CURVE_STEPS
@@ -246,12 +269,3 @@ def _mistakes(class_weights: Floats, decision: Decision | None) -> Floats:
     wrong[decision.label] *= 2 * (1 - decision.cutoff)
     wrong[:, decision.label] *= 2 * decision.cutoff
     return wrong
-
-
-def _one_row(bins: Bins, by_class: Floats) -> float:
-    """The effective weight of one row in chance variation, allowing for uneven weights."""
-    if bins.weights_are_rows:
-        totals = np.bincount(bins.y, bins.weights, len(by_class)) * by_class
-        return float(totals @ by_class / totals.sum()) if totals.any() else 1.0
-    weights = np.sort(bins.weights * by_class[bins.y])  # sorted, so that order plays no part
-    return float(np.square(weights).sum() / weights.sum()) if weights.any() else 1.0
