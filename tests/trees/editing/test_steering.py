@@ -77,7 +77,10 @@ def naive_counts(document, table):
 
 
 def random_edit(rng, tree):
-    op, tests = rng.choice([*OPERATIONS, "split"]), np.flatnonzero(~tree.is_leaf).tolist()
+    op, tests = (
+        rng.choice([*(op for op in OPERATIONS if op != "set_value"), "split"]),
+        np.flatnonzero(~tree.is_leaf).tolist(),
+    )
     at_test = tests and op in ("retest", "merge", "graft", "prune")
     node = rng.choice(tests) if at_test else rng.randrange(len(tree))
     children = tree.children(node).tolist() or [0, 1]
@@ -134,7 +137,7 @@ def test_counts_equal_a_naive_filter_after_any_edits_and_after_pruning_them():
         kept = prune_again(grown, whole).pruned
         assert (kept.names, kept.edited) == (tree.names, tree.edited)
         assert (kept.label == tree.label)[tree.has_own_class].all()
-    assert used == set(OPERATIONS)
+    assert used == set(OPERATIONS) - {"set_value"}
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -130,7 +130,7 @@ def _by_alpha(grown: GrownTree, recipe: Recipe) -> list[PathStep]:
             PathStep,
             {
                 **{key: row[key] for key in ("alpha", "nodes", "leaves")},
-                **learning.path_figures(loss, loss),
+                **learning.path_figures(grown.tree, loss, loss),
                 "pruning": {"method": "ccp", "alpha": row["alpha"]},
             },
         )
@@ -164,5 +164,5 @@ def _step(tree: Tree, pruning: Pruning, is_estimated: bool = True) -> PathStep:
     loss = float(tree.loss[tree.is_leaf].sum())
     expected = learning.expected_loss(tree) if is_estimated else loss
     sizes = {"nodes": len(tree), "leaves": int(tree.is_leaf.sum())}
-    figures = learning.path_figures(loss / cases, expected / cases)
+    figures = learning.path_figures(tree, loss / cases, expected / cases)
     return cast(PathStep, {**sizes, **figures, "pruning": pruning.as_dict()})

@@ -65,7 +65,7 @@ class Objective(ABC):
         """The weight of the cases behind each row of sums."""
 
     def calibrate(self, leaves: Floats) -> None:  # noqa: B027
-        """Set `noise` and `price` by the true sums of a rough tree's leaves, if they depend on it."""
+        """Set `noise` and `price` by the true sums of a rough tree's leaves, if need be."""
 
     @abstractmethod
     def for_guide(self) -> Objective:
@@ -161,7 +161,7 @@ class Learning(ABC):
         """The `leaves` of a pruning record."""
 
     @abstractmethod
-    def path_figures(self, loss: float, expected: float) -> dict[str, Any]:
+    def path_figures(self, tree: Tree, loss: float, expected: float) -> dict[str, Any]:
         """A tree's figures on a pruning path, from its loss and `expected_loss` for each case."""
 
     def loss_unit(self, tree: Tree) -> float:

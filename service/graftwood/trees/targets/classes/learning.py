@@ -112,7 +112,7 @@ class ClassLearning(Learning):
             for node, cases, errors, rate in zip(*(c.tolist() for c in columns), strict=True)
         ]
 
-    def path_figures(self, loss: float, expected: float) -> dict[str, Any]:
+    def path_figures(self, tree: Tree, loss: float, expected: float) -> dict[str, Any]:
         return {"training_error_rate": loss, "estimated_error_rate": expected}
 
     def expected_loss(self, tree: Tree) -> float:

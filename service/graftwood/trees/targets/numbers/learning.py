@@ -110,8 +110,9 @@ class NumericLearning(Learning):
     def _beyond_least(self, sums: Floats, values: Floats) -> Floats:
         """What each row of sums loses by answering this value, beyond what its best would."""
 
-    def _figure(self, mean_loss: float) -> float:
-        return mean_loss
+    @abstractmethod
+    def _figure(self, tree: Tree, mean_loss: float) -> float:
+        """A tree's loss for each case, as reports give it."""
 
     def weighted_by(self, class_weights: object, table: Table) -> Numeric:
         return self.target.fitted_to(table.y, table.weights)
@@ -152,7 +153,7 @@ class NumericLearning(Learning):
             loss = float(table.case_weights() @ self._losses(table.y, values))
             cases = float(tree.weight[0])
         explained = 1 - loss / float(tree.loss[0]) if tree.loss[0] else None
-        figures = {self.loss_key: self._figure(loss / cases), self.explained_key: explained}
+        figures = {self.loss_key: self._figure(tree, loss / cases), self.explained_key: explained}
         return cast(TrainingErrors, {"cases": cases, **figures})
 
     def leaf_records(self, tree: Tree) -> list[LeafJson]:
@@ -163,10 +164,10 @@ class NumericLearning(Learning):
             for node, cases, value in zip(*(each.tolist() for each in columns), strict=True)
         ]
 
-    def path_figures(self, loss: float, expected: float) -> dict[str, Any]:
+    def path_figures(self, tree: Tree, loss: float, expected: float) -> dict[str, Any]:
         return {
-            f"training_{self.loss_key}": self._figure(loss),
-            f"estimated_{self.loss_key}": self._figure(expected),
+            f"training_{self.loss_key}": self._figure(tree, loss),
+            f"estimated_{self.loss_key}": self._figure(tree, expected),
         }
 
     def loss_unit(self, tree: Tree) -> float:
@@ -194,9 +195,9 @@ class NumberLearning(NumericLearning):
         return cast(Floats, np.square(y - values))
 
     def _beyond_least(self, sums: Floats, values: Floats) -> Floats:
-        return cast(Floats, sums[:, 0] * self._losses(self.target.values(sums)[:, 0], values))
+        return sums[:, 0] * self._losses(self.target.values(sums)[:, 0], values)
 
-    def _figure(self, mean_loss: float) -> float:
+    def _figure(self, tree: Tree, mean_loss: float) -> float:
         return math.sqrt(mean_loss)
 
 
@@ -228,6 +229,10 @@ class RateLearning(NumericLearning):
 
     def _beyond_least(self, sums: Floats, values: Floats) -> Floats:
         return deviances(sums[:, 1:3], values)
+
+    def _figure(self, tree: Tree, mean_loss: float) -> float:
+        """The deviance for a unit of exposure."""
+        return float(mean_loss * tree.sums[0, 0] / tree.sums[0, 2])
 
 
 RATE_REAL = 0.5
