@@ -39,6 +39,8 @@ def encoded_rows(
         if results.expected is None:
             return _encode_by_leaf(results, encode)
         texts = _encode_by_leaf(replace(results, expected=None), encode)
+        if no_expected == b"," and np.isnan(results.expected).all():
+            return texts
         # All at once, since a loop in Python would add a tenth to the request's time.
         before, after = expected.split(b"%b")
         numbers = _dumps(results.expected)[1:-1].replace(b",", after + b"\n" + before)
