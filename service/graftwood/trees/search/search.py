@@ -76,10 +76,10 @@ def search(
 
     `class_weights`, `decision` and `max_leaves` go to the default candidates.
     """
-    monitor, metric = monitor or Monitor(), check_metric(metric, decision, class_weights)
+    monitor, task = monitor or Monitor(), table.target.task
+    metric = check_metric(metric, decision, class_weights, task)
     count = default_folds(len(table)) if folds is None else load(Folds, folds, "folds")
     shared = {"class_weights": class_weights, "decision": decision, "max_leaves": max_leaves}
-    task = table.target.task
     recipes = candidates or evaluator_for(task).candidates(table, metric, shared | {"seed": seed})
     parts = [monitor.part(fold / count, (fold + 1) / count) for fold in range(count)]
     results = [
