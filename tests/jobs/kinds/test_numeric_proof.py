@@ -89,5 +89,6 @@ def test_a_validation_has_the_targets_own_figures(do, asked, finished):
     assert headline.of(yardsticks["tree"]) == pytest.approx(headline.of(version.metrics["test"]))
     for each in (yardsticks["additive"], yardsticks["boosting"]):
         low, high = each["differences"][headline.key]["interval"]
-        assert (headline.of(each) > 0.4, low < high) == (True, True)
+        assert headline.of(each) > 0.4
+        assert low < high
     assert 0 < result["bootstrap"]["changed"] < 0.3

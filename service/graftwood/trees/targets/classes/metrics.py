@@ -257,7 +257,8 @@ class ClassEvaluator(Evaluator):
                 raise Invalid("must be of the report's classes", f"groups[{at}]")
 
     def candidates(self, table: Table, metric: str, shared: Mapping[str, Any]) -> list[Recipe]:
-        return default_candidates(table, metric, **shared)
+        options = {name: given for name, given in shared.items() if name != "task"}
+        return default_candidates(table, metric, **options)
 
 
 def overall_figures(graded: GradedCases) -> Figures:
