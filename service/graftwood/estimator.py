@@ -297,7 +297,8 @@ class AutoTreeClassifier(_Classifier):
 class TreeRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """A small tree for an amount or, with the `task` poisson, for a count over time.
 
-    The options are the service's for the compact learner. None asks for the default.
+    The options are the service's for the compact learner. None asks for the default. `alpha` and
+    `one_standard_error` imply the `method` ccp, which is the only pruner.
     """
 
     def __init__(
@@ -377,10 +378,13 @@ class TreeRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def _recipe(self, table: Table) -> tuple[Recipe, list[str]]:
         own = self.get_params().keys()
+        pruning = self._values(own & PRUNING_OPTIONS.keys())
+        if self.method is None and (self.alpha is not None or self.one_standard_error):
+            pruning["method"] = "ccp"
         options = {
             "task": table.target.task,
             "growth": self._values(own & GROWTH_OPTIONS.keys()),
-            "pruning": self._values(own & PRUNING_OPTIONS.keys()),
+            "pruning": pruning,
             **self._values(own & fields_of(SharedOptions).keys()),
         }
         return parse_recipe(options), []

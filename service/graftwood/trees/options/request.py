@@ -12,9 +12,6 @@ from typing import Annotated, Any, Literal, TypedDict, get_args
 from graftwood.declaration import Invalid, Option, null_is_default
 from graftwood.errors import InputError
 from graftwood.trees.options.recipe import (
-    CLASSIC,
-    GROWTH_OPTIONS,
-    METHODS,
     MOST_COMPACT_LEAVES,
     ClassWeights,
     GrowthOption,
@@ -25,6 +22,7 @@ from graftwood.trees.options.recipe import (
     RecipeOptions,
     Share,
     SharedOptions,
+    class_only_option,
     load_option,
     parse_growth,
     parse_recipe,
@@ -204,30 +202,7 @@ class ComparisonOptions(DataOptions, total=False):
 def asks_for_classes(asked: Mapping[str, Any]) -> bool:
     """Whether a request has an option that only a target of classes takes."""
     recipes = asked, *(asked.get("candidates") or ())
-    return asked.get("metric") in METRICS_OF[CLASSIFICATION] or any(map(_has_class_option, recipes))
-
-
-def _has_class_option(recipe: Mapping[str, Any]) -> bool:
-    growth, pruning = recipe.get("growth") or {}, recipe.get("pruning") or {}
-    of_classic = any(
-        growth.get(name) is not None and "compact" not in owners
-        for name, field in GROWTH_OPTIONS.items()
-        if (owners := getattr(field.option, "owners", ()))
-    )
-    of_pruner = any(
-        pruning.get("method") == method or any(pruning.get(name) is not None for name in options)
-        for method, options in METHODS.items()
-        if method not in ("ccp", "rep", "none")
-    )
-    return bool(
-        recipe.get("class_weights")
-        or recipe.get("decision")
-        or growth.get("algorithm") in CLASSIC
-        or growth.get("objective")
-        or (growth.get("monotonic") or {}).get("class") is not None
-        or of_classic
-        or of_pruner
-    )
+    return asked.get("metric") in METRICS_OF[CLASSIFICATION] or any(map(class_only_option, recipes))
 
 
 def default_folds(rows: int) -> int:
