@@ -372,7 +372,7 @@ class TreeRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
             raise InputError("invalid_option", "The exposure is 0 or missing in every row.")
         rows, events = counted(int((~is_exposed).sum()), "row"), table.y[~is_exposed, 0].sum()
         warning = (
-            f"Left out {rows} whose exposure is 0 or missing, and with them {events:,.15g} of y."
+            f"Left out {rows} whose exposure is 0 or missing. Their y adds up to {events:,.15g}."
         )
         return super()._usable(table.take(np.flatnonzero(is_exposed)))[0], [warning]
 

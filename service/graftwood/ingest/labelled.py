@@ -376,10 +376,10 @@ def _label_rows(
             )
         rows, unexposed = rows[is_exposed], rows[~is_exposed]
         if len(unexposed):
-            warnings.append(
-                f"Left out {counted(len(unexposed), 'row')} whose exposure {column} is 0 or "
-                f"missing, and with them {main[unexposed].sum():,.15g} of {name}."
-            )
+            warning = f"Left out {counted(len(unexposed), 'row')} whose {column} is 0 or missing."
+            if events := main[unexposed].sum():
+                warning += f" The events in them ({name}) add up to {events:,.15g}."
+            warnings.append(warning)
     weights, weightless = None, 0
     if weight is not None:
         weights = _weights(dataset, weight, rows)
