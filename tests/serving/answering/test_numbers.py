@@ -160,6 +160,19 @@ def test_reasons_add_up_to_the_value_less_the_roots(kind):
     assert "zone is a (lowers the value)" in [each["text"] for each in answers[0]["reasons"]]
 
 
+def test_a_value_set_by_hand_is_a_reason_of_its_own():
+    nodes = [*AMOUNTS["nodes"]]
+    nodes[2] = nodes[2] | {"value": 540, "mean": 40, "own_value": True}
+    tree = from_document(AMOUNTS | {"nodes": nodes})
+    (whole, blend), _ = Answerer(tree).answer([ROWS[0], ROWS[3]], reasons=5)
+    assert whole["reasons"][0]["text"].startswith("The answer is set by hand to “540”")
+    assert [each["contribution"] for each in whole["reasons"]] == [500, -120, -60]
+    assert (blend["reasons"][0]["feature"], blend["reasons"][0]["contribution"]) == (None, 200)
+    assert sum(each["contribution"] for each in blend["reasons"]) == blend["value"] - 220
+    for run in (consumers.run_python, consumers.run_sqlite):
+        assert run(tree, [ROWS[0], ROWS[3]]) == pytest.approx([540, 396])
+
+
 @pytest.fixture(scope="module", params=["sqlite", "postgresql", "duckdb"])
 def run_sql(request, postgres_server):
     if request.param != "postgresql":
@@ -180,7 +193,7 @@ def test_sql_gives_the_services_answers(run_sql, kind, missing):
 
 
 def test_sql_refuses_an_output_that_the_tree_lacks():
-    with pytest.raises(InputError, match="has range, not probabilities"):
+    with pytest.raises(InputError, match="no probabilities, only value and range"):
         export(TREES["amounts"], "sql", outputs="probabilities")
 
 

@@ -104,6 +104,7 @@ def evidence(tree: Tree, node: int) -> dict[str, Any]:
     return {
         main.name: main.of_row(tree.label[node], tree.values[node].tolist()),
         "cases": cases,
+        **target.figures(tree.sums[node]),
         **target.evidence(cases, float(tree.loss[node]), tree.estimate),
         "grafted": bool(tree.grafted[node]),
     }

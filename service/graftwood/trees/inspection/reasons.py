@@ -3,7 +3,8 @@
 The value is the one at the prediction's label: the answer's probability, or a number. Each branch
 changes it from the parent's to the child's, and the tested feature gets the credit, so the
 contributions add up to the value less the root's. In a blend, a branch counts by the share of the
-row that took it.
+row that took it. What a person added by setting a value is no feature's doing, and is a reason of
+its own.
 """
 
 from collections import defaultdict
@@ -66,9 +67,12 @@ def describe_rule(tree: Tree, prediction: Prediction, is_supported: bool) -> str
     node, label, target = prediction.node, prediction.label, tree.target
     values = np.array(prediction.values)
     answer = f"“{target.title(label, values)}”"
-    if node is not None and tree.has_own_class[node]:
+    by_hand = _set_by_hand(tree, prediction)
+    if node is not None and (tree.has_own_class[node] or by_hand):
         where = "; ".join(map(_in_words, conditions(tree, node)))
         return f"The answer is set by hand to {answer}" + (f" where {where}" if where else "")
+    if by_hand:
+        return "The answer blends leaves whose value is set by hand"
     if node is None and tree.votes is not tree.values and target.choose(values[None])[0] != label:
         return f"The answer is {answer} because it blends leaves whose class is set by hand"
     return None if is_supported else target.describe_choice(label, prediction.values)
@@ -134,7 +138,9 @@ def reasons_for(tree: Tree, prediction: Prediction, count: int) -> list[Reason]:
     )
     reasons: list[Reason] = []
     if rule := describe_rule(tree, prediction, any(move > 0 for move in moved.values())):
-        reasons.append({"feature": None, "text": rule, "contribution": 0.0})
+        by_hand = _set_by_hand(tree, prediction)
+        added = sum(share * by_hand.get(node, 0.0) for node, share in prediction.shares)
+        reasons.append({"feature": None, "text": rule, "contribution": round(added, DECIMALS)})
     for feature in ranked[: count - len(reasons)]:
         text = describe_feature(tree, prediction, feature, branches[feature], feature in stops)
         # The text may be read without the number.
@@ -146,10 +152,21 @@ def reasons_for(tree: Tree, prediction: Prediction, count: int) -> list[Reason]:
     return reasons
 
 
+def _set_by_hand(tree: Tree, prediction: Prediction) -> dict[int, float]:
+    """How far a person moved the value from that of the training rows, at the row's nodes."""
+    label, moves = prediction.label, {}
+    for node, _ in prediction.shares:
+        if node and node in tree.answer_set:
+            learned = tree.target.values(tree.sums[[node]])[0, label]
+            if move := float(tree.values[node, label] - learned):
+                moves[node] = move
+    return moves
+
+
 def _moves(tree: Tree, prediction: Prediction) -> tuple[dict[int, float], dict[int, list[int]]]:
     """By feature: how far it moved the value, and the branches that the row took on it."""
     parent_of, value_at = tree.parent.item, tree.values[:, prediction.label].item
-    reach = dict(prediction.shares)
+    reach, by_hand = dict(prediction.shares), _set_by_hand(tree, prediction)
     for node, _ in prediction.shares:
         while (node := parent_of(node)) >= 0 and node not in reach:
             reach[node] = 0.0
@@ -158,7 +175,7 @@ def _moves(tree: Tree, prediction: Prediction) -> tuple[dict[int, float], dict[i
         parent = parent_of(node)
         feature = tree.feature.item(parent)
         reach[parent] += reach[node]
-        moved[feature] += reach[node] * (value_at(node) - value_at(parent))
+        moved[feature] += reach[node] * (value_at(node) - by_hand.get(node, 0.0) - value_at(parent))
         branches[feature].append(node)
     # `or` makes 0.0 of -0.0.
     return {feature: round(move, DECIMALS) or 0.0 for feature, move in moved.items()}, branches

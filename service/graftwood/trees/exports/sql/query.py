@@ -192,8 +192,9 @@ def write(
     cells = {branches.cells[each.name]: cell(each, source, sql) for each in tree.tested_features}
     wanted = tuple(o for at, o in enumerate(tree.target.outputs) if at == 0 or o.name == outputs)
     if outputs and len(wanted) == 1:
-        others = ", ".join(each.name for each in tree.target.outputs[1:]) or "no others"
-        raise InputError("invalid_option", f"`outputs`: this tree has {others}, not {outputs}.")
+        has = " and ".join(each.name for each in tree.target.outputs)
+        detail = f"`outputs`: this tree's answers have no {outputs}, only {has}."
+        raise InputError("invalid_option", detail)
     taken = [*tree.target.columns, *(each.name for each in tree.features), *other_columns]
     names = ["prediction", *column_names(wanted[1:])]
     names = _own_names([prefix + name for name in names], taken)
