@@ -130,7 +130,7 @@ def _compact(table: Table, objective: str, max_leaves: int | None) -> Iterator[O
         return
     budgets = BUDGETS[objective]
     most = min(max_leaves or budgets[-1], MOST_COMPACT_LEAVES)
-    # Both are tried: guidance helps where classes are noisy, and blurs an exact or a rare rule.
+    # Both are tried: guidance helps where classes are noisy, and can blur an exact rule.
     limits = {False: most}
     if table.target.sum_count <= MOST_GUIDED_CLASSES:
         limits[True] = most if max_leaves else COMPACT_LEAVES
