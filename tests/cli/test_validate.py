@@ -26,7 +26,7 @@ def test_it_prints_what_the_version_keeps(embedded, validate):
     for figures in kept["yardsticks"].values():
         assert f"{figures['auc']:.3f}" in auc
     for end in kept["yardsticks"]["boosting"]["differences"]["auc"]["interval"]:
-        assert f"{end:+.3f}" in auc
+        assert f"{abs(end):.3f}" in auc
     assert f"answers {kept['bootstrap']['changed']:.1%} of the rows" in done.stdout
     assert "credit_score" in done.stdout.partition("THRESHOLD")[2]
 

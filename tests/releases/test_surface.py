@@ -19,6 +19,7 @@ NARROWING = {"required", "enum", "pattern", "minimum", "maximum", "minLength", "
 ROLES = ["open", "predict", "edit", "admin"]
 # Fields that have another type only when the request asks for it by an option.
 TYPED_BY_OPTION = (
+    "/schemas/Entry/properties/outcome/type",
     "/schemas/Reading/properties/types/additionalProperties/type",
     "/schemas/InvocationAnswer/properties/predictions/items/type",
 )
@@ -135,7 +136,8 @@ def is_lesser_role(old, new, place):
 
 
 def is_typed_by_option(old, new, place):
-    return place.endswith(TYPED_BY_OPTION) and isinstance(new, list) and old in new
+    had = old if isinstance(old, list) else [old]
+    return place.endswith(TYPED_BY_OPTION) and isinstance(new, list) and set(had) <= set(new)
 
 
 def is_form_without_null(old, new, place):
@@ -145,7 +147,7 @@ def is_form_without_null(old, new, place):
 
 def requires_less(old, new, place):
     """Whether a request may leave out a field that it had to give. An answer may not."""
-    in_request = re.search(r"/schemas/\w+Request/required$", place)
+    in_request = re.search(r"/schemas/\w+Request/(properties/\w+/items/)?required$", place)
     return bool(in_request) and set(() if new is ... else new) <= set(old)
 
 

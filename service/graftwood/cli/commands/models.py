@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +12,9 @@ from graftwood.cli.terminal import printable, show_json, show_result, show_table
 from graftwood.resources import CanaryJson, ModelJson, VersionJson
 from graftwood.trees.evaluation.report import Bootstrap, Validation
 from graftwood.trees.options.request import METRICS
+
+if TYPE_CHECKING:
+    from graftwood.trees.evaluation.metrics import Metric
 
 reason = click.option("--reason", help="Why, for the history.")
 
@@ -28,8 +31,7 @@ def models(server: Client, model: str | None, as_json: bool) -> None:
     elif model is None:
         show_table([("MODEL", "ALIASES"), *map(_model_row, items)])
     else:
-        heads = "VERSION", "CREATED", "LEAVES", "HELD-OUT ERROR", "ALIASES"
-        show_table([heads, *map(_version_row, items)])
+        _show_versions(items)
 
 
 def _model_row(model: ModelJson) -> tuple[str, str]:
@@ -40,13 +42,20 @@ def _model_row(model: ModelJson) -> tuple[str, str]:
     )
 
 
-def _version_row(version: VersionJson) -> tuple[object, ...]:
-    held_out, error = version["held_out"], "-"
-    if held_out and not held_out["optimistic"]:
-        imported = " (imported)" if "origin" in version["metrics"] else ""
-        error = f"{held_out['error_rate']:.1%}{imported}"
-    leaves, aliases = version["size"]["pruned"]["leaves"], ", ".join(version["aliases"])
-    return version["version"], str(version["created_at"])[:10], leaves, error, aliases
+def _show_versions(versions: list[VersionJson]) -> None:
+    from graftwood.trees.evaluation.metrics import DEFAULT_TASK, evaluator_for
+
+    options = versions[0]["options"] if versions else {}  # they share one kind of target
+    loss = evaluator_for(options.get("task") or DEFAULT_TASK).loss
+    rows = [["VERSION", "CREATED", "LEAVES", f"HELD-OUT {loss.title.upper()}", "ALIASES"]]
+    for each in versions:
+        held_out, figure = each["held_out"], "-"
+        if held_out and not held_out["optimistic"]:
+            imported = " (imported)" if "origin" in each["metrics"] else ""
+            figure = loss.written(loss.of(held_out)) + imported
+        made, leaves = str(each["created_at"])[:10], each["size"]["pruned"]["leaves"]
+        rows.append([str(each["version"]), made, str(leaves), figure, ", ".join(each["aliases"])])
+    show_table(rows)
 
 
 def _traffic(canary: CanaryJson) -> str:
@@ -170,6 +179,7 @@ def validate(
     from graftwood.cli.work.remote import upload, wait_for
     from graftwood.cli.work.sources import Source
     from graftwood.trees.document.format import target_of
+    from graftwood.trees.evaluation.metrics import evaluator_for
 
     chosen = server.signature(model)
     if file:
@@ -182,8 +192,9 @@ def validate(
         show_json(found)
     else:
         click.echo(f"{chosen['model']}@{chosen['version']}, {_measured_on(found)}:")
-        _show_yardsticks(found, target_of(chosen).task)
-        _show_bootstrap(found["bootstrap"])
+        evaluator = evaluator_for(target_of(chosen).task)
+        _show_yardsticks(found, evaluator.compared)
+        _show_bootstrap(found["bootstrap"], evaluator.otherwise)
 
 
 def _measured_on(found: Validation) -> str:
@@ -193,28 +204,25 @@ def _measured_on(found: Validation) -> str:
     return f"on {rows} of {where}{folds}{' (which may flatter it)' if found['optimistic'] else ''}"
 
 
-def _show_yardsticks(found: Validation, task: str) -> None:
-    from graftwood.trees.evaluation.metrics import evaluator_for
-
+def _show_yardsticks(found: Validation, metrics: "list[Metric]") -> None:
     sides = found["yardsticks"]
     rows = [["", "TREE", "ADDITIVE", "DIFFERENCE (95%)", "BOOSTING", "DIFFERENCE (95%)"]]
-    for metric in evaluator_for(task).compared:
+    for metric in metrics:
         if (own := metric.of(sides["tree"])) is None:
             continue
         rows.append(row := [metric.heading, metric.written(own)])
-        signed = "{:+.1%}".format if metric.is_share else "{:+,.3f}".format
         for side in (sides["additive"], sides["boosting"]):
             gap = side["differences"].get(metric.key)
-            ends = " to ".join(map(signed, gap["interval"] or ())) if gap else ""
-            text = signed(gap["difference"]) if gap else "-"
+            ends = " to ".join(map(metric.signed, gap["interval"] or ())) if gap else ""
+            text = metric.signed(gap["difference"]) if gap else "-"
             row += [metric.written(metric.of(side)), f"{text} ({ends})" if ends else text]
     show_table(rows)
 
 
-def _show_bootstrap(found: Bootstrap) -> None:
+def _show_bootstrap(found: Bootstrap, by_how_much: str) -> None:
     click.echo(
         f"\nRefitted on {found['refits']} resamples, it answers {found['changed']:.1%} of the rows "
-        f"otherwise. Two refits differ on {found['between_refits']:.1%}.\n"
+        f"otherwise{by_how_much}. Two refits differ on {found['between_refits']:.1%}.\n"
     )
     uses = [
         (each["feature"], "yes" if each["tested"] else "no", f"{each['used']:.0%}")
@@ -258,7 +266,7 @@ MOST_REASON = 500  # leaves room for the figures that follow it
     "--metric",
     type=click.Choice(METRICS),
     help="What must be no worse. By default, what the current version was chosen by, "
-    "or else cost if it has costs, or else error.",
+    "or else cost if it has costs, or else error, rmse or deviance.",
 )
 @click.option(
     "--tolerance",

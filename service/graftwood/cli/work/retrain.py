@@ -15,7 +15,9 @@ from graftwood.cli.work.remote import upload, wait_for
 from graftwood.cli.work.sources import Source
 from graftwood.errors import GraftwoodError, InputError, UnavailableError
 from graftwood.registry.contents import Assessment
-from graftwood.trees.wording import counted, shown
+from graftwood.trees.evaluation.metrics import DEFAULT_TASK, evaluator_for
+from graftwood.trees.options.request import METRICS_OF
+from graftwood.trees.wording import amount, counted, shown
 
 # The version that an alias points at, and how to train another as it was trained.
 
@@ -65,11 +67,16 @@ class CurrentVersion:
         return found
 
     @property
+    def task(self) -> str:
+        return self.options.get("task") or DEFAULT_TASK
+
+    @property
     def metric(self) -> str:
         """The metric that this version was chosen or trained for."""
         if comparison := self.version["metrics"].get("comparison"):
             return str(comparison["metric"])
-        return "cost" if "costs" in (self.options["decision"] or ()) else "error"
+        has_costs = "costs" in (self.options.get("decision") or ())
+        return "cost" if has_costs else evaluator_for(self.task).loss.name
 
     def warnings(self) -> list[str]:
         """Warnings about what retraining cannot repeat, since it is not stored."""
@@ -103,7 +110,10 @@ class CurrentVersion:
         Columns that are not its features are ignored, so that callers need send no new field.
         """
         types = {column["name"]: column["type"] for column in dataset["columns"]}
-        needed = [*self.types, *filter(None, (self.options["target"], self.options["weight"]))]
+        needed = [
+            *self.types,
+            *filter(None, map(self.options.get, ("target", "weight", "exposure"))),
+        ]
         self._check_columns(types, needed)
         others = [name for name in types if name not in needed]
         before = {each["name"] for each in self.dataset["columns"]} if self.dataset else set()
@@ -145,7 +155,9 @@ def _listed(names: list[str]) -> str:
 
 # Whether a new version is no worse than the current one, on the same test rows.
 
-TITLES = {"error": "error", "auc": "AUC", "log_loss": "log loss", "cost": "cost"}
+METRICS = {
+    name: evaluator_for(task).metrics[name] for task, names in METRICS_OF.items() for name in names
+}
 
 
 @dataclass(frozen=True)
@@ -185,15 +197,16 @@ class Verdict:
 
 
 def measured(version: Mapping[str, Any], report: Assessment, metric: str) -> Measured:
-    figures = {
-        "error": report["error_rate"],
-        "auc": report["auc"],
-        "log_loss": report["log_loss"],
-        "cost": report["cost"],
-    }
+    task = version["options"].get("task") or DEFAULT_TASK
+    figures = {str(name): METRICS[name].of(report) for name in METRICS_OF[task]}
     if figures[metric] is None:
-        need = "a decision with costs" if metric == "cost" else "test rows of at least two classes"
-        detail = f"Version {version['version']} has no {TITLES[metric]}, which needs {need}."
+        need = (
+            "a decision with costs"
+            if metric == "cost"
+            else "test rows of at least two classes or values"
+        )
+        title = METRICS[metric].title
+        detail = f"Version {version['version']} has no {title}, which needs {need}."
         raise InputError("invalid_option", detail)
     held_out = None if report.get("overlap") is None else report["held_out"]
     return Measured(version["version"], version["size"]["pruned"]["leaves"], held_out, figures)
@@ -216,7 +229,7 @@ def judge(
     before, after = old.figures[metric], new.figures[metric]
     assert before is not None
     assert after is not None
-    loss = before - after if metric == "auc" else after - before
+    loss = METRICS[metric].as_loss(after) - METRICS[metric].as_loss(before)
     no_worse = loss <= rule.tolerance or math.isclose(loss, rule.tolerance, abs_tol=1e-12)
     winner = new if no_worse else old
     # Rows that a version learned from flatter it, so a loss on them stands but a win does not.
@@ -231,7 +244,7 @@ def judge(
     finding = "no worse than" if no_worse else "worse than"
     allowing = f", allowing {rule.tolerance:g}" if rule.tolerance else ""
     summary = (
-        f"Version {new.version} is {finding} version {old.version}{allowing}: {TITLES[metric]} "
+        f"Version {new.version} is {finding} version {old.version}{allowing}: {METRICS[metric].title} "
         f"{_figure(new, metric)} against {_figure(old, metric)} on {counted(rows, 'test row')}."
     )
     return Verdict(model, rule.alias, metric, rows, old, new, no_worse, summary)
@@ -241,8 +254,8 @@ def show(verdict: Verdict, as_json: bool) -> None:
     if as_json:
         return show_json(asdict(verdict))
     sides = verdict.old, verdict.new
-    metrics = [name for name in TITLES if all(each.figures[name] is not None for each in sides)]
-    heads = ["VERSION", "LEAVES", *(TITLES[name].upper() for name in metrics)]
+    metrics = [n for n in verdict.new.figures if all(each.figures[n] is not None for each in sides)]
+    heads = ["VERSION", "LEAVES", *(METRICS[name].title.upper() for name in metrics)]
     lines = [
         [each.version, each.leaves, *(_figure(each, name) for name in metrics)] for each in sides
     ]
@@ -254,7 +267,8 @@ def show(verdict: Verdict, as_json: bool) -> None:
 
 
 def _figure(side: Measured, metric: str) -> str:
-    return format(side.figures[metric], ".2%" if metric == "error" else ".4f")
+    value, kind = side.figures[metric] or 0.0, METRICS[metric]
+    return amount(value, 6) if kind.has_units else format(value, ".2%" if kind.is_share else ".4f")
 
 
 # The command itself.
@@ -279,6 +293,9 @@ def retrain(url: str, model: str, rows: Rows, rule: Rule) -> Verdict:
         current = CurrentVersion.find(server, model, rule.alias)
         warn(current.warnings())
         metric = rule.metric or current.metric
+        if metric not in (known := METRICS_OF[current.task]):
+            detail = f"--metric must be one of {', '.join(known)} for the task {current.task}."
+            raise InputError("invalid_option", detail)
         dataset, test = _upload(server, current, rows)
         request = current.train_request(server.call("GET", f"/datasets/{quote(dataset, safe='')}"))
         # The old one first, so that test rows which do not suit leave no version behind.

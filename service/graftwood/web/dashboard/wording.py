@@ -13,7 +13,7 @@ from graftwood.trees.evaluation.metrics import Metric
 from graftwood.trees.evaluation.report import Difference
 from graftwood.trees.options.recipe import ALGORITHMS, METHODS, Growth
 from graftwood.trees.tree import Tree
-from graftwood.trees.wording import counted
+from graftwood.trees.wording import amount, counted
 
 if TYPE_CHECKING:
     from graftwood.trees.growing.split_candidates import SplitCandidate
@@ -105,7 +105,8 @@ def method(options: Mapping[str, Any]) -> str:
     learner = LEARNERS[growth["algorithm"]]
     pruner = f", {PRUNERS[pruning['method']]}{_unusual(pruning, METHODS[pruning['method']])}"
     if growth["algorithm"] == "compact":
-        learner += f" {OBJECTIVES[growth['objective']]}"
+        if objective := growth.get("objective"):  # only classes have a choice
+            learner += f" {OBJECTIVES[objective]}"
         growth = {name: given for name, given in growth.items() if name != "objective"}
         pruner = "" if pruning["method"] == "none" else pruner
     leaves = options.get("max_leaves")
@@ -124,7 +125,8 @@ def _option(name: str, given: Any) -> str:
     if name == "monotonic":
         ways = (("only rises", given["increasing"]), ("only falls", given["decreasing"]))
         rules = [f"{way} with {', '.join(features)}" for way, features in ways if features]
-        return f"the rate of “{given['class']}” {' and '.join(rules)}"
+        what = "value" if given.get("class") is None else f"rate of “{given['class']}”"
+        return f"the {what} {' and '.join(rules)}"
     if name == "min_rows":
         return f"at least {counted(given, 'row')} a leaf"
     if name == "round":
@@ -192,8 +194,8 @@ MEASURES = {
 }
 
 
-def verdict(decision: Mapping[str, Any], method: str) -> str:
-    """One plain sentence on why a pruning decision went as it did."""
+def verdict(decision: Mapping[str, Any], method: str, measure: str = "") -> str:
+    """One plain sentence on why a pruning decision went as it did. `measure` names its figures."""
     keep, leaf, is_kept = decision["keep"], decision["leaf"], decision["action"] == "keep"
     if decision.get("for_budget"):
         return "Cut to a leaf to keep to the leaf budget: the leaves do more good elsewhere."
@@ -202,10 +204,11 @@ def verdict(decision: Mapping[str, Any], method: str) -> str:
     if method == "cvp":
         outcome, reach = ("Kept", "reaches") if is_kept else ("Cut to a leaf", "falls short of")
         return f"{outcome}: the best gain here or below, {figure(keep)}, {reach} {figure(leaf)}."
+    measure = measure or MEASURES[method]
     show = percent if method == "mep" else figure
     if is_kept:
-        return f"Kept: {MEASURES[method]} is {show(keep)} with the test and {show(leaf)} without."
-    return f"Cut to a leaf: {MEASURES[method]} is {show(leaf)}, against {show(keep)} with the test."
+        return f"Kept: {measure} is {show(keep)} with the test and {show(leaf)} without."
+    return f"Cut to a leaf: {measure} is {show(leaf)}, against {show(keep)} with the test."
 
 
 def _by_errors(action: str, keep: float, leaf: float, graft: float | None) -> str:
@@ -227,7 +230,12 @@ def _by_errors(action: str, keep: float, leaf: float, graft: float | None) -> st
     return sentence + ("." if leaf <= keep else ", close enough for the smaller tree.")
 
 
+FOLDERS = {"classification": "classification", "regression": "numbers", "poisson": "numbers"}
+"""By task, the folder of the templates that word it."""
+
 FILTERS: dict[str, Callable[..., str | None]] = {
+    "amount": lambda number, *digits: NONE if number is None else amount(number, *digits),
+    "folder": FOLDERS.get,
     "change": change,
     "count": count,
     "counted": counted,

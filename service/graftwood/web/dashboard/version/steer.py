@@ -120,6 +120,7 @@ class ChartRow(NamedTuple):
     """A band of the chart. `text` is None for missing values.
 
     branch: that of a category, from 1. edge: where a range ends, and `is_cut` if the test does.
+    value: the first of its sums' values. size: that, as a share of the largest in the chart.
     """
 
     cases: float
@@ -128,6 +129,8 @@ class ChartRow(NamedTuple):
     branch: int | str = ""
     edge: object = None
     is_cut: bool = False
+    value: float = 0.0
+    size: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -160,13 +163,18 @@ def _chart(tree: Tree, node: int, cases: Table, candidate: SplitCandidate, is_ow
     if not is_whole:
         found = sorted(found, key=lambda band: -band.cases)[:MOST_VALUES]
     branch_of = {value: place for place, group in enumerate(groups, 1) for value in group}
+    values = [tree.target.values(b.sums[None])[0, 0].item() if b.cases else 0.0 for b in found]
+    largest = max(map(abs, values), default=0.0) or 1.0
     return Chart(
         feature=feature,
         is_own=is_own,
         is_whole=is_whole,
         threshold=None if threshold is None else show_threshold(feature, threshold),
         missing_child=_missing_child(tree, node) if is_own else candidate.missing_child,
-        rows=[_row(band, branch_of, threshold) for band in found],
+        rows=[
+            _row(band, branch_of, threshold)._replace(value=value, size=abs(value) / largest)
+            for band, value in zip(found, values, strict=True)
+        ],
     )
 
 

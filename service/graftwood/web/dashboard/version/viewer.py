@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, Self, TypedDict
 
 import numpy as np
@@ -20,6 +20,7 @@ from graftwood.registry.records import Version
 from graftwood.resources import StageQuery
 from graftwood.trees.conditions import condition_of, conditions
 from graftwood.trees.document.format import from_document
+from graftwood.trees.exports.common import TargetExport
 from graftwood.trees.footprint import tree_bytes
 from graftwood.trees.pruning.records import DecisionJson
 from graftwood.trees.table import Flags
@@ -28,12 +29,15 @@ from graftwood.versions.page_cache import cached
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import read_query
 from graftwood.web.context import service, transaction
-from graftwood.web.dashboard.tasks import VIEWS
 from graftwood.web.responses import json_response
 
-MOST_MATCHES = 200
+MOST_MATCHES, MOST_MIXED = 200, 24
 WHOLE_NODES, TOP_NODES, TOP_LEVELS, BRANCH_NODES = 32, 28, 5, 6
 STEP_BYTES = 700  # a pruning decision in memory
+
+
+Colour = int | str
+"""The number of a label, which the style sheet colours, or a colour such as `#0072b2`."""
 
 
 class DrawnNode(TypedDict):
@@ -47,8 +51,8 @@ class DrawnNode(TypedDict):
     name: str | None
     rates: list[str]
     cases: float
-    label: int
-    mix: list[tuple[int, float]]
+    label: Colour
+    mix: list[tuple[Colour, float]]
     below: int
     edited: bool
     fate: str
@@ -130,7 +134,7 @@ class Outline:
 
     def describe(self, node: int) -> DrawnNode:
         tree = self.tree
-        label = int(tree.label[self.checked(node)])
+        label, mix = self._colours(self.checked(node))
         return {
             "id": node,
             "parent": int(tree.parent[node]),
@@ -141,11 +145,27 @@ class Outline:
             "rates": tree.caption(node),
             "cases": float(tree.weight[node]),
             "label": label,
-            "mix": VIEWS[tree.target.task].mix(tree.sums[node]),
+            "mix": mix,
             "below": int(tree.end[node]) - node - 1,
             "edited": node in tree.edited,
             "fate": self.fates[node] if self.fates else "raised" if tree.grafted[node] else "",
         }
+
+    def legend(self) -> list[tuple[Colour, str]]:
+        return [*enumerate(self.tree.target.outputs[0].labels)] or [*self._picture.legend()]
+
+    def _colours(self, node: int) -> tuple[Colour, list[tuple[Colour, float]]]:
+        """A node's colour, and its bar: each part's colour, and how many of the cases it covers."""
+        tree, sums = self.tree, self.tree.sums[node]
+        if not tree.target.outputs[0].labels:  # shaded by value, as in an exported picture
+            bar, cases = self._picture.bar(node), float(tree.weight[node])
+            return self._picture.colour(node), [(colour, share * cases) for share, colour in bar]
+        largest = np.sort(np.argsort(-sums, kind="stable")[:MOST_MIXED]).tolist()
+        return int(tree.label[node]), [(at, float(sums[at])) for at in largest if sums[at] > 0]
+
+    @cached_property
+    def _picture(self) -> TargetExport:
+        return TargetExport.of(self.tree)
 
     def checked(self, node: int) -> int:
         if not 0 <= node < len(self.tree):
@@ -248,8 +268,7 @@ def answer_viewer(outline: Outline, view: ViewQuery) -> Response:
         nodes = [0, *outline.opened(0, WHOLE_NODES if view.budget is None else view.budget)]
     else:
         nodes = [0, *outline.opened(0, TOP_NODES, TOP_LEVELS)]
-    target = outline.tree.target
-    legend = {"colours": target.outputs[0].labels, "caption": target.rule_caption()}
+    legend = {"colours": outline.legend(), "caption": outline.tree.target.rule_caption()}
     return json_response({"nodes": list(map(outline.describe, sorted(nodes))), "legend": legend})
 
 

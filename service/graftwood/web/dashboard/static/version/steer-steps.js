@@ -25,6 +25,7 @@ const EDITS = {
   graft: ({ elements }) => ({ child: Number(elements.child.value) }),
   grow: ({ elements }) => ({ max_leaves: elements.max_leaves.valueAsNumber }),
   set_class: ({ elements }) => ({ class: elements.class.value }),
+  set_value: ({ elements }) => ({ value: elements.value.value ? elements.value.valueAsNumber : null }),
   name: ({ elements }) => ({ text: elements.text.value.trim() }),
 };
 

@@ -83,14 +83,19 @@ function addLines(group, kind, lines, x, y) {
   return y + LINE * lines.length;
 }
 
-const colour = (label) => `c${label % COLOURS}`;
+// A colour is the number of a label, or is given outright.
+function paint(element, colour) {
+  if (typeof colour === "number") element.classList.add(`c${colour % COLOURS}`);
+  else element.style.setProperty("--colour", colour);
+  return element;
+}
 
 export function drawLegend(place, { colours, caption }) {
   const made = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const legend = made("p", { className: "legend" });
-  colours.forEach((name, label) => {
+  colours.forEach(([colour, name]) => {
     const entry = legend.appendChild(made("span", { className: "class" }));
-    entry.append(made("i", { className: `swatch ${colour(label)}` }), made("bdi", { textContent: name }));
+    entry.append(paint(made("i", { className: "swatch" }), colour), made("bdi", { textContent: name }));
   });
   place.replaceChildren(legend, made("p", { className: "decision", textContent: caption, hidden: !caption }));
 }
@@ -109,11 +114,12 @@ export function drawEdge(layer, node, total, classes) {
 export function drawNode(layer, node, classes) {
   const { height, lines } = node, top = -height / 2, bottom = height / 2;
   const group = add(layer, "g", {
-    class: `node ${colour(node.label)} ${node.feature === null ? "is-leaf" : ""} ${node.fate} ${node.mark ? "departs" : ""} ${node.gap ? "gap" : ""} ${node.edited ? "edited" : ""} ${classes}`,
+    class: `node ${node.feature === null ? "is-leaf" : ""} ${node.fate} ${node.mark ? "departs" : ""} ${node.gap ? "gap" : ""} ${node.edited ? "edited" : ""} ${classes}`,
     transform: `translate(${node.x} ${node.y})`,
     role: "treeitem", tabindex: -1, "data-id": node.id, "aria-level": node.x / COLUMN + 1,
     ...(node.below ? { "aria-expanded": Boolean(node.isOpen) } : {}),
   });
+  paint(group, node.label);
   const said = [`Node ${node.id}`, node.name, node.branch, `${node.below ? "tests" : "answers"} ${node.feature ?? node.answer}`, ...node.rates];
   add(group, "title", {}, [...said, node.fate === "cut" && "cut away", lines.mark.join("")].filter(Boolean).join("\n"));
   addLines(group, "branch", lines.branch, 2, top + 10 - LINE * lines.branch.length);
@@ -122,8 +128,8 @@ export function drawNode(layer, node, classes) {
   for (const kind of ["segment", "title", "cases", "mark"]) y = addLines(group, kind, lines[kind], x, y);
   add(group, "text", { class: "number", x: WIDTH - PADDING, y, "text-anchor": "end" }, `node ${node.id}`);
   for (const [label, weight] of node.mix) {
-    const width = (BAR * weight) / node.cases;
-    add(group, "rect", { class: `share ${colour(label)}`, x, y: bottom - 12, width, height: 6 });
+    const width = (BAR * weight) / (node.cases || 1);
+    paint(add(group, "rect", { class: "share", x, y: bottom - 12, width, height: 6 }), label);
     x += width;
   }
   if (node.below) {
