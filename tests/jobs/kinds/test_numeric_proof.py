@@ -22,7 +22,7 @@ TASKS = {"regression": {"ignore": ["years"]}, "poisson": {"exposure": "years"}}
 
 def table(task, seed, rows=240):
     """The target rises with x in two steps."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(seed + 100)  # not the stream that draws the holdout
     x, years = random.random(rows).round(3), random.uniform(0.5, 2, rows).round(2)
     mean = 1 + 3 * (x > 0.5) + 6 * (x > 0.8)
     y = random.poisson(mean * years) if task == "poisson" else random.normal(mean).round(3)
