@@ -13,42 +13,41 @@ from graftwood.registry.datasets import datasets_of, find_datasets
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Job
 from graftwood.trees.editing.edits import describe_edit
+from graftwood.trees.evaluation.metrics import DEFAULT_TASK, Metric, evaluator_for
 from graftwood.trees.search.ranking import RankedCandidate
 from graftwood.web.access import may_move, requires
 from graftwood.web.context import transaction
-from graftwood.web.dashboard.plot import Axis, Line, Plot, Point
-from graftwood.web.dashboard.wording import method, percent
+from graftwood.web.dashboard.plot import Line, Plot, Point
+from graftwood.web.dashboard.wording import method
 
 # A comparison's candidates, drawn as score against size.
 
-METRIC_NAMES = {"error": "error", "auc": "AUC", "log_loss": "log loss", "cost": "cost"}
 
-
-def score_by_size(result: Mapping[str, Any]) -> Plot | None:
+def score_by_size(result: Mapping[str, Any], metric: Metric) -> Plot | None:
     """A dot for each candidate, and a line through those that beat every smaller one."""
-    measured = [each for each in result.get("ranking", []) if each["score"] is not None]
+    measured = [each for each in result["ranking"] if each["score"] is not None]
     if not measured:
         return None
-    metric = result["metric"]
     dots = [_dot(each, metric) for each in reversed(measured)]  # the winner is drawn on top
     best = [_dot(each, metric) for each in result.get("by_size", [])]  # 0.1.0 stored none
-    plot = Plot.by_size(dots, f"Cross-validated {METRIC_NAMES[metric]}", [Line(best, "faint")])
-    if metric == "error":
-        return plot
-    return replace(plot, y=_plain_axis(plot.y.title, [dot.y for dot in dots]))
+    plot = Plot.by_size(dots, f"Cross-validated {metric.title}", [Line(best, "faint")])
+    return replace(plot, y=replace(plot.y, is_percent=metric.is_share))
 
 
-def _dot(candidate: RankedCandidate, metric: str) -> Point:
+def _dot(candidate: RankedCandidate, metric: Metric) -> Point:
     score, leaves = candidate["score"] or 0.0, candidate["leaves"] or 1.0
-    shown = percent(score) if metric == "error" else f"{score:.3f}"
-    label = f"{candidate['rank']}. {method(candidate)}: {shown} with {leaves:,.0f} leaves"
+    figures = f"{metric.written(score)} with {leaves:,.0f} leaves"
     style = "chosen" if candidate["rank"] == 1 else "near" if candidate["near_best"] else ""
-    return Point(leaves, score, label, style)
+    return Point(leaves, score, f"{candidate['rank']}. {method(candidate)}: {figures}", style)
 
 
-def _plain_axis(title: str, scores: Sequence[float]) -> Axis:
-    """An axis of plain numbers, whose ticks may be less than 1 apart."""
-    return replace(Axis.covering(title, scores, is_percent=True), is_percent=False)
+def _ranking(job: Job) -> dict[str, Any]:
+    """Template variables for a finished comparison."""
+    if not (job.kind == "compare" and job.result):
+        return {}
+    evaluator = evaluator_for(job.request.get("task") or DEFAULT_TASK)
+    metric = evaluator.metrics[job.result["metric"]]
+    return {"metric": metric, "loss": evaluator.loss, "plot": score_by_size(job.result, metric)}
 
 
 pages = Blueprint("jobs", __name__)
@@ -74,7 +73,7 @@ def show_job(job_id: str) -> str | Response:
         return redirect(f"/models/{job.model}/versions/{job.result['version']}")
     if "open" in request.args and job.kind == "validate" and job.result:
         return redirect(f"/models/{job.model}/versions/{job.result['version']}/proof#validation")
-    return render_template("jobs/page.html", job=job, plot=score_by_size(job.result or {}), **about)
+    return render_template("jobs/page.html", job=job, **_ranking(job), **about)
 
 
 def _about(session: Session, jobs: Sequence[Job]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 WIDTH, HEIGHT = 440, 280
@@ -31,13 +31,20 @@ class Axis:
 
     @classmethod
     def covering(cls, title: str, values: Sequence[float], is_percent: bool = False) -> Self:
+        """An axis of shares, or else of counts, whose ticks are whole numbers."""
         low, high = min(values), max(values)
-        rough = max((high - low) / 4, 0.001 if is_percent else 1)
+        finest = min(0.001, max(-low, high) / 100 or 1) if is_percent else 1
+        rough = max((high - low) / 4, finest)
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         first = math.floor(low / step)
         last = max(math.ceil(high / step), first + 1)
         return cls(title, [step * tick for tick in range(first, last + 1)], is_percent)
+
+    @classmethod
+    def of_amounts(cls, title: str, values: Sequence[float]) -> Self:
+        """An axis of plain numbers of any size."""
+        return replace(cls.covering(title, values, is_percent=True), is_percent=False)
 
     def share(self, value: float) -> float:
         scale = math.log if self.is_log else float
@@ -47,7 +54,11 @@ class Axis:
     def label(self, tick: float) -> str:
         if self.labels:
             return self.labels[int(tick)]
-        return f"{100 * tick:.4g}%" if self.is_percent else f"{tick:,.10g}"
+        if self.is_percent:
+            return f"{100 * tick:.4g}%"
+        largest = max(map(abs, self.ticks))  # six digits would run into the axis's title
+        unit, letter = (1e6, "M") if largest >= 1e6 else (1e3, "k") if largest >= 1e5 else (1, "")
+        return f"{tick / unit:,.10g}{letter if tick else ''}"
 
 
 @dataclass(frozen=True)

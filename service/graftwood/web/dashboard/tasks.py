@@ -1,6 +1,6 @@
 """What the pages show differently for each kind of target.
 
-A task has a module here, and three files of macros in the templates' folder of its name.
+A task has a module here, and three files of macros in its folder of templates.
 `parts.html` words its answers and nodes, `proof.html` fills the Accuracy and Proof tabs, and
 `report.html` fills the printed report. Those macros may call anything in the task's module.
 """
@@ -9,19 +9,19 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from graftwood.trees.evaluation.report import Report
-from graftwood.trees.table import Floats
 from graftwood.trees.tree import Tree
-from graftwood.web.dashboard import classification
+from graftwood.web.dashboard import classification, numeric
 
 
 class TaskView(Protocol):
     """What the shared pages ask of a task's module."""
 
-    def mix(self, sums: Floats) -> list[tuple[int, float]]:
-        """The parts of the bar that pictures some cases: each one's colour and weight."""
-
     def proof_of(self, tree: Tree, report: Report, query: Mapping[str, str]) -> object:
         """What the Proof tab draws of a report, as the page's query chooses. None if nothing."""
 
 
-VIEWS: dict[str, TaskView] = {"classification": classification}
+VIEWS: dict[str, TaskView] = {
+    "classification": classification,
+    "regression": numeric,
+    "poisson": numeric,
+}
