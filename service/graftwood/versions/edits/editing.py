@@ -169,8 +169,7 @@ def measure_edited(tree: Tree, table: Table | None) -> tuple[Metrics, list[str]]
 def add_row_figures(metrics: Metrics, labelled: LabelledRows, counted: int) -> None:
     """Add the row counts that a stored version's metrics have, and a preview's leave out."""
     metrics["rows"], metrics["rows_grown_on"] = len(labelled.table), counted
-    metrics["rows_without_target"] = labelled.rows_without_target
-    metrics["rows_without_weight"] = labelled.rows_without_weight
+    metrics.update(labelled.figures())
 
 
 LOADED, EDITED = 0.3, 0.8  # a job's progress
