@@ -31,7 +31,7 @@ from graftwood.trees.document.validate import read_untrusted
 from graftwood.trees.evaluation.metrics import evaluator_for
 from graftwood.trees.evaluation.report import Validation
 from graftwood.trees.options.recipe import parse_recipe
-from graftwood.trees.options.request import Holdout
+from graftwood.trees.options.request import CLASSIFICATION, Holdout
 from graftwood.trees.pruning.records import PruningRecord
 from graftwood.trees.tree import Tree
 from graftwood.versions.provenance import (
@@ -182,6 +182,9 @@ def _checked_options(options: VersionOptions, tree: Tree) -> VersionOptions:
     if (growth := options.get("growth") or {}).get("algorithm") == "compact":
         options["growth"] = {"guided": False, **growth}  # as migration 0015 does for stored ones
     _require(options["target"] == tree.target.name, "options.target", "the tree's target")
+    task = options.get("task") or CLASSIFICATION
+    _require(task == tree.target.task, "options.task", "the tree's task")
+    _require(options.get("exposure") == tree.target.exposure, "options.exposure", "the tree's own")
     _require("seed" in options or not options.get("holdout"), "options.seed", "given")
     try:
         recipe = parse_recipe(options, signature_of(tree).get("classes"))
@@ -198,6 +201,10 @@ def _checked_options(options: VersionOptions, tree: Tree) -> VersionOptions:
 def _check_metrics(metrics: Metrics, grown: Tree, pruned: Tree) -> None:
     sizes = {"grown": grown.size(), "pruned": pruned.size()}
     _require(metrics["size"] == sizes, "metrics.size", "the size of each tree")
+    try:
+        evaluator_for(pruned.target.task).check_training(metrics["training"])
+    except Invalid as error:
+        raise InputError("invalid_bundle", f"bundle.metrics.training.{error}.") from None
     features = {feature.name for feature in pruned.features}
     for at, each in enumerate(metrics["importance"]):
         _require(each["feature"] in features, f"metrics.importance[{at}].feature", "a feature")

@@ -9,6 +9,7 @@ from graftwood.registry.names import new_id
 from graftwood.registry.records import Evaluation, Version
 from graftwood.trees.counting import feature_importance
 from graftwood.trees.document.validate import import_warnings, read_untrusted
+from graftwood.trees.options.request import Task
 from graftwood.trees.pruning.records import PruningRecord
 from graftwood.trees.tree import Tree
 from graftwood.versions.bundle import Bundle, BundledEvaluation, is_bundle, read_bundle
@@ -60,6 +61,9 @@ def _tree_draft(backend: Backend, document: Any) -> versions.Draft:
     }
     target = tree.target
     options = VersionOptions(target=target.name, weight=None, decision=target.decision_option)
+    options["task"] = cast(Task, target.task)
+    if target.exposure:
+        options["exposure"] = target.exposure
     warnings = [TREE_WARNING, *import_warnings(document, tree)]
     return versions.Draft(None, options, metrics, warnings, parts)
 
