@@ -1,9 +1,11 @@
-"""`serve --demo`: a model trained as a user's would be, and a request to try on it."""
+"""`serve --demo`: two models trained as a user's would be, and a request to try."""
 
 import json
 import shlex
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -17,26 +19,41 @@ from graftwood.registry.aliases import PRODUCTION, aliases_of
 from graftwood.registry.keys import DEMO_KEY_FILE, DEMO_MODEL, callers_in_force, create_key, digest
 from graftwood.registry.records import UNFINISHED_STATES
 
+CLAIMS_MODEL = "synthetic-claims"
+# Each model's file, its table, and its options. The loans come first, as the sample request does.
+MODELS: dict[str, tuple[str, Callable[[], bytes], dict[str, Any]]] = {
+    DEMO_MODEL: (demo_table.FILE_NAME, demo_table.demo_csv, {"folds": 10}),
+    CLAIMS_MODEL: (
+        "synthetic-claims.csv",
+        demo_table.claims_csv,
+        {"exposure": "years", "folds": 3, "growth": {"min_rows": 100}},
+    ),
+}
+
 
 class Demo:
-    """Trains the demo model, picking up wherever an earlier start left off."""
+    """Trains the demo models, picking up wherever an earlier start left off."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._job_id: str | None = None
         with backend.database.transaction() as session:
-            if PRODUCTION in aliases_of(session, [DEMO_MODEL])[DEMO_MODEL]:
-                return
-            jobs = list_jobs(session, model=DEMO_MODEL).items
-        click.echo("Training the demo model.")
-        self._job_id = next((job.id for job in jobs if job.state in UNFINISHED_STATES), None)
-        self._job_id = self._job_id or self._submit()
+            aliases = aliases_of(session, list(MODELS))
+            untrained = [model for model in MODELS if PRODUCTION not in aliases[model]]
+            jobs = {model: list_jobs(session, model=model).items for model in untrained}
+        if untrained:
+            click.echo("Training the demo models.")
+        self._job_ids = {
+            model: next((job.id for job in own if job.state in UNFINISHED_STATES), None)
+            or self._submit(model)
+            for model, own in jobs.items()
+        }
 
     def is_trained(self) -> bool:
-        if self._job_id is None:
+        """Whether the sample request can be answered. The second model may take a little longer."""
+        if DEMO_MODEL not in self._job_ids:
             return True
         with self._backend.database.transaction() as session:
-            job = get_job(session, self._job_id)
+            job = get_job(session, self._job_ids[DEMO_MODEL])
         if job.state in ("failed", "cancelled"):
             reason = job.error["detail"] if job.error else "Its job was cancelled."
             raise ConflictError("demo_failed", f"The demo model was not trained. {reason}")
@@ -49,14 +66,15 @@ class Demo:
         command += ["-d", json.dumps({"rows": [demo_table.EXAMPLE], "explain": True})]
         click.echo(f"\nThe model {DEMO_MODEL} learned from made-up loans. Ask it about one:\n")
         click.echo(f"  {shlex.join(command)}\n")
+        click.echo(f"The dashboard also has {CLAIMS_MODEL}, which prices made-up motor policies.\n")
 
-    def _submit(self) -> str:
+    def _submit(self, model: str) -> str:
+        name, table, options = MODELS[model]
         with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder, demo_table.FILE_NAME)
-            file.write_bytes(demo_table.demo_csv())
-            dataset = upload_dataset(self._backend, file, file.name)
-        request = {"dataset": dataset.id, "folds": 10, "promote": PRODUCTION}
-        return submit(self._backend, "train", DEMO_MODEL, request).id
+            (file := Path(folder, name)).write_bytes(table())
+            dataset = upload_dataset(self._backend, file, name)
+        request = {"dataset": dataset.id, "promote": PRODUCTION, **options}
+        return submit(self._backend, "train", model, request).id
 
     def _key(self) -> str:
         """The demo's key, saved as plain text so that the sample request survives a restart."""

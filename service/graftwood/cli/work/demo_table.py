@@ -1,14 +1,16 @@
-"""A seeded, synthetic table of loans. No row describes a real person."""
+"""Seeded, synthetic tables of loans and of motor policies. No row describes a real person."""
 
 import csv
 import io
 import math
 import random
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 
 FILE_NAME = "synthetic-loans.csv"
 ROWS = 600
 TUTORIAL_ROWS = 6000
+POLICIES = 8000
 SEED = 14  # gives a small tree that has a graft
 EXAMPLE = {
     "income": 38000,
@@ -43,12 +45,28 @@ def tutorial_csv() -> bytes:
     return _as_csv(loans)
 
 
-def _as_csv(loans: list[Loan]) -> bytes:
+def claims_csv() -> bytes:
+    chance = random.Random(SEED)
+    return _as_csv([_policy(chance) for _ in range(POLICIES)])
+
+
+def _as_csv(rows: Sequence[Mapping[str, object]]) -> bytes:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(loans[0]), lineterminator="\n")
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()
-    writer.writerows(loans)
+    writer.writerows(rows)
     return text.getvalue().encode()
+
+
+def _policy(chance: random.Random) -> dict[str, object]:
+    age, power = chance.randint(18, 80), 5 * round(chance.lognormvariate(4.4, 0.35) / 5)
+    area = chance.choice(("city", "suburb", "country"))
+    years = min(1.0, round(chance.uniform(0.1, 2), 2))
+    rate = 0.08 * (3 if age < 26 else 1) * (2 if area == "city" else 1) * (2 if power > 110 else 1)
+    claims, elapsed = 0, chance.expovariate(rate)
+    while elapsed < years:
+        claims, elapsed = claims + 1, elapsed + chance.expovariate(rate)
+    return {"age": age, "power": power, "area": area, "years": years, "claims": claims}
 
 
 def _loan(chance: random.Random) -> Loan:
