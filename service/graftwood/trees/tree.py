@@ -204,11 +204,9 @@ class Tree:
     @cached_property
     def shown(self) -> Target:
         """The target, showing enough digits to tell the leaves' answers apart."""
-        return (
-            self.target
-            if self.stats is None
-            else self.target.telling_apart(self.stats[self.is_leaf])
-        )
+        if self.stats is None:
+            return self.target
+        return self.target.telling_apart(self.values[self.is_leaf])
 
     def title(self, node: int) -> str:
         """A node's answer, in words. A number that a person has set is shown in full."""

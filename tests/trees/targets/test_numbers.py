@@ -60,7 +60,8 @@ def test_a_large_mean_loses_nothing():
         assert tree.loss == pytest.approx(near.loss, rel=1e-4)
         assert tree.values - 1e12 == pytest.approx(near.values, abs=1e-3)
         assert feature_importance(tree)[0]["importance"] == 1
-    assert len({far.title(1), far.title(2)}) == 2
+    assert far.title(1) == f"1,000,000,000,{near.values[1, 0]:03.0f}"
+    assert near.title(2) == f"{near.values[2, 0]:.1f}"
 
 
 def test_a_rate_is_events_over_exposure_and_never_zero():

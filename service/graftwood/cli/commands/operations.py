@@ -43,11 +43,12 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
 
 
 @click.command()
-def example() -> None:
+@click.option("--claims", is_flag=True, help="Print motor policies and their claims instead.")
+def example(claims: bool) -> None:
     """Print the tutorial's table of synthetic loans, as CSV."""
-    from graftwood.cli.work.demo_table import tutorial_csv
+    from graftwood.cli.work.demo_table import claims_csv, tutorial_csv
 
-    click.echo(tutorial_csv(), nl=False)
+    click.echo(claims_csv() if claims else tutorial_csv(), nl=False)
 
 
 @click.command()

@@ -6,6 +6,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, ClassVar, Self, cast
 
 import numpy as np
@@ -77,14 +78,17 @@ class Numeric(Target):
             raise InputError("invalid_option", f"`value` must be within {LARGEST:g} of 0.")
 
     def telling_apart(self, values: Floats) -> Self:
-        answers = set(values[:, 0].tolist())
-        distinct = len({amount(each, _MOST_DIGITS - 3) for each in answers})  # beyond rounding
-        fits = (
-            digits
-            for digits in range(DIGITS, _MOST_DIGITS)
-            if len({amount(each, digits) for each in answers}) >= distinct
-        )
-        return replace(self, digits=next(fits, _MOST_DIGITS))
+        """Rounding is small beside the leaves' spread, and makes no neighbours look the same."""
+        answers = values[:, 0].tolist()
+        size, spread = np.abs(values).max(), np.ptp(answers) or np.ptp(values)
+        fewest = math.ceil(math.log10(size / spread)) + 3 if spread else DIGITS
+
+        def changes(digits: int) -> int:
+            return sum(a != b for a, b in pairwise(amount(each, digits) for each in answers))
+
+        wanted = changes(_MOST_DIGITS - 3)  # beyond that, it is the arithmetic's own rounding
+        enough = (n for n in range(max(fewest, DIGITS), _MOST_DIGITS) if changes(n) >= wanted)
+        return replace(self, digits=next(enough, _MOST_DIGITS))
 
     def amount(self, value: float) -> str:
         return amount(value, self.digits)
