@@ -36,8 +36,8 @@ MOST_COMPACT_WORK = 60_000
 
 This is well within the learner's own limits.
 """
-MOST_GUIDED_CLASSES = 4
-"""Guidance fits a booster in every fold, with a tree for each class in every round."""
+MOST_GUIDED_CLASSES = 2
+"""Guidance fits a booster in every fold, and with more classes that has a tree for each."""
 CUTS_A_NUMBER = 64
 BUDGETS = {"error": (3, 6, 12), "log_loss": (2, 3, 4, 6, 8, 12, 24)}
 """The sizes of compact tree that are tried, by objective. Those up to 12 share one search."""
@@ -125,19 +125,17 @@ def _for_probabilities(table: Table, balance: bool) -> Iterator[Options]:
 
 
 def _compact(table: Table, objective: str, max_leaves: int | None) -> Iterator[Options]:
-    """Compact trees of rising budgets, up to the user's own."""
+    """Compact trees of rising budgets, up to the user's own, and a guided one."""
     if not _suits_compact(table):
         return
     budgets = BUDGETS[objective]
     most = min(max_leaves or budgets[-1], MOST_COMPACT_LEAVES)
-    # Both are tried: guidance helps where classes are noisy, and can blur an exact rule.
-    limits = {False: most}
+    growth = {"algorithm": "compact", "objective": objective}
+    for budget in sorted({min(budget, most) for budget in (*budgets, most)}):
+        yield {"growth": growth | {"guided": False}, "max_leaves": budget}
     if table.target.sum_count <= MOST_GUIDED_CLASSES:
-        limits[True] = most if max_leaves else COMPACT_LEAVES
-    for guided, limit in limits.items():
-        growth = {"algorithm": "compact", "objective": objective, "guided": guided}
-        for budget in sorted({min(budget, limit) for budget in (*budgets, limit)}):
-            yield {"growth": growth, "max_leaves": budget}
+        # One budget: a guided tree stops by itself where more leaves would fit noise.
+        yield {"growth": growth, "max_leaves": most if max_leaves else COMPACT_LEAVES}
 
 
 def _sound_leaf(table: Table) -> float:
