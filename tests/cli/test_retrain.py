@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from graftwood.cli.work.demo_table import demo_csv, tutorial_csv
+from tests.cli.homes import homes_csv
 from tests.cli.test_trees import run
 
 HEADER, *LOANS = demo_csv().decode().splitlines()
@@ -216,3 +217,26 @@ def test_tests_that_both_versions_share_do_not_void_a_win(model, train, get, emb
     assert (won["promoted"], won["new"]["held_out"]) == (True, False)
     told = run(f"retrain {model} test.csv --test test.csv --tolerance 1", 1).stderr
     assert "Version 4 learned from these test rows" in told
+
+
+@pytest.mark.parametrize(
+    ("flags", "metric", "heading"),
+    [
+        ("--target price", "rmse", "RMSE"),
+        ("--target claims --exposure years", "deviance", "DEVIANCE"),
+    ],
+)
+def test_a_numeric_model_is_retrained_by_its_own_loss(model, train, get, flags, metric, heading):
+    header, *homes = homes_csv().decode().splitlines()
+    write("few.csv", homes[:12] + homes[12:60:2], header)
+    write("all.csv", homes[:600], header)
+    write("test.csv", homes[600:], header)
+    train(f"few.csv {flags}")
+    verdict = json.loads(run(f"retrain {model} all.csv --test test.csv --json").stdout)
+    assert (verdict["metric"], verdict["promoted"]) == (metric, True)
+    assert verdict["new"]["figures"][metric] == get("/versions/2")["metrics"]["test"][metric]
+    assert verdict["new"]["figures"][metric] < verdict["old"]["figures"][metric]
+    assert f"HELD-OUT {heading}" in run(f"models {model}").stdout
+    assert (
+        "must be one of" in run(f"retrain {model} all.csv --test test.csv --metric auc", 1).stderr
+    )

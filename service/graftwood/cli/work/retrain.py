@@ -200,11 +200,7 @@ def measured(version: Mapping[str, Any], report: Assessment, metric: str) -> Mea
     task = version["options"].get("task") or DEFAULT_TASK
     figures = {str(name): METRICS[name].of(report) for name in METRICS_OF[task]}
     if figures[metric] is None:
-        need = (
-            "a decision with costs"
-            if metric == "cost"
-            else "test rows of at least two classes or values"
-        )
+        need = "a decision with costs" if metric == "cost" else "test rows of two classes or values"
         title = METRICS[metric].title
         detail = f"Version {version['version']} has no {title}, which needs {need}."
         raise InputError("invalid_option", detail)
@@ -243,8 +239,9 @@ def judge(
         )
     finding = "no worse than" if no_worse else "worse than"
     allowing = f", allowing {rule.tolerance:g}" if rule.tolerance else ""
+    title = METRICS[metric].title
     summary = (
-        f"Version {new.version} is {finding} version {old.version}{allowing}: {METRICS[metric].title} "
+        f"Version {new.version} is {finding} version {old.version}{allowing}: {title} "
         f"{_figure(new, metric)} against {_figure(old, metric)} on {counted(rows, 'test row')}."
     )
     return Verdict(model, rule.alias, metric, rows, old, new, no_worse, summary)
