@@ -81,6 +81,11 @@ def test_the_tutorial_gives_what_it_shows(embedded, tmp_path, size):
         run_blocks([("sh", f"{api}\n{blocks(part, 'sh')[0][1]}")], embedded, tmp_path)
 
 
+def test_the_pricing_example_gives_what_it_shows(embedded, tmp_path):
+    [(_, shown)] = blocks("numbers", "text")
+    assert shown.strip() in run_examples("numbers", embedded, tmp_path)
+
+
 def test_every_link_between_pages_leads_somewhere():
     for page in [*REPO.glob("*.md"), *REPO.glob("docs/*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
