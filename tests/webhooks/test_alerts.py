@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from graftwood.jobs.runner import run_job
-from graftwood.log.live.grading import Sample
+from graftwood.log.live.grading import Sample, grader_for
 from graftwood.log.store import entries, logs, outcomes
 from graftwood.log.store.tallies import Tally
 from graftwood.registry import aliases, versions
@@ -144,8 +144,10 @@ def test_a_fall_must_be_large_and_beyond_chance(live, held_out, fires):
     target, (rows, right) = Classes("y", ("a", "b")), live
     counts = {"a": right, "b": rows - right}
     tallies = [Tally(1, date.min, None, 0, (), name, n, target) for name, n in counts.items()]
-    promise = Baseline(Sample(held_out[0], held_out[1] / held_out[0]), "there")
-    assert bool(alerts.find_worsening(tallies, promise, 1.0)) == fires
+    promise = Baseline(
+        grader_for(target.task).watched[0], Sample(held_out[0], held_out[1] / held_out[0]), "there"
+    )
+    assert bool(alerts.find_worsening(tallies, [promise], 1.0)) == fires
 
 
 def test_recent_rows_reach_back_only_until_there_are_enough():

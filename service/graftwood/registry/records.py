@@ -349,7 +349,7 @@ class Total(Record):
 # Ids are only ever matched, so PostgreSQL need not compare them by the rules of a language.
 ID = Text().with_variant(Text(collation="C"), "postgresql")
 # A class's name may hold any character, and PostgreSQL's text cannot.
-CLASS_NAME = JSON(none_as_null=True)
+ACTUAL = JSON(none_as_null=True)
 Source = Literal["request", "score"]
 
 
@@ -391,13 +391,14 @@ class Log(Record):
 
 
 class LogVersion(Record):
-    """A version's class names, kept so that its entries are readable after it is deleted."""
+    """What a version predicts, kept so that its entries are readable after it is deleted."""
 
     __tablename__ = "log_versions"
 
     log: Mapped[int] = mapped_column(primary_key=True)
     version: Mapped[int] = mapped_column(primary_key=True)
-    classes: Mapped[list[str]]
+    classes: Mapped[list[str]]  # empty for numbers
+    task: Mapped[str] = mapped_column(server_default="classification")
 
 
 class LogEntry(Record):
@@ -413,8 +414,8 @@ class LogEntry(Record):
     version: Mapped[int]
     request_id: Mapped[str | None]
     row: Mapped[str]  # a JSON object
-    label: Mapped[int]  # a place among the version's classes
-    probabilities: Mapped[str]  # a JSON list
+    label: Mapped[int]  # a place among the version's classes, or 0
+    probabilities: Mapped[str]  # the prediction's values, whatever its target, as a JSON list
     node: Mapped[int | None]
     missing: Mapped[str | None]
     origin: Mapped[int] = mapped_column(SmallInteger, server_default="0")  # an `Origin`
@@ -435,14 +436,14 @@ class LogLoad(Record):
 
 
 class LogOutcome(Record):
-    """The true class of an id, reported later. It points at the id's entry once there is one."""
+    """What came of an id, reported later. It points at the id's entry once there is one."""
 
     __tablename__ = "log_outcomes"
     __table_args__ = (Index("ix_log_outcomes_entry", "log", "entry_time", "entry_number", "time"),)
 
     log: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(ID, primary_key=True)
-    class_name: Mapped[str] = mapped_column(CLASS_NAME)
+    actual: Mapped[str | list[float]] = mapped_column(ACTUAL)
     time: Mapped[float]  # when it was sent
     entry_time: Mapped[float | None]
     entry_number: Mapped[int | None] = mapped_column(BigInteger)
@@ -455,15 +456,16 @@ class LogTally(Record):
 
     log: Mapped[int] = mapped_column(primary_key=True)
     day: Mapped[int] = mapped_column(primary_key=True)  # since 1970, in UTC
-    digest: Mapped[bytes] = mapped_column(primary_key=True)  # of what follows, less `rows`
+    digest: Mapped[bytes] = mapped_column(primary_key=True)  # of what follows, less the totals
     version: Mapped[int]
     node: Mapped[int | None]
     label: Mapped[int]
     probabilities: Mapped[str]
-    outcome: Mapped[str | None] = mapped_column(CLASS_NAME)
+    outcome: Mapped[str | list[float] | None] = mapped_column(ACTUAL)  # [] for any numbers
     rows: Mapped[int] = mapped_column(BigInteger)
     is_pinned: Mapped[bool] = mapped_column(server_default=false())
     load: Mapped[int | None] = mapped_column(BigInteger)
+    sums: Mapped[str | None]  # of numeric outcomes, as JSON: see `log.store.sums`
 
 
 class LogErasure(Record):

@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import numpy as np
 from sqlalchemy import func, select
@@ -235,7 +235,8 @@ class TrafficCounts(TypedDict):
     requests: int
     rows: int
     fallbacks: int
-    classes: Annotated[dict[str, int], Option("Rows by answer.")]
+    classes: Annotated[dict[str, int], Option("Rows by answer. Empty for numbers.")]
+    mean_value: NotRequired[Annotated[float, Option("For numbers, the mean answer.")]]
     missing: Annotated[dict[str, int], Option("Rows by the tested feature that they lacked.")]
 
 
@@ -286,7 +287,7 @@ def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) ->
     series: list[TrafficHour] = []
     for hour, stored in traffic.read_counts(session, version_id, hours):
         traffic.merge(total, stored)
-        series.append({"hour": datetime.fromtimestamp(hour * 3600, UTC), **_summary(stored)})
+        series.append({"hour": datetime.fromtimestamp(hour * 3600, UTC), **_summary(stored, tree)})
     arrived = arrivals(tree, total["ends"])
     shifted = departures(tree, arrived, traffic.fallbacks_by_node(total))[:MOST_DEPARTURES]
 
@@ -302,7 +303,7 @@ def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) ->
 
     return {
         "hours": hours,
-        **_summary(total),
+        **_summary(total, tree),
         "series": series,
         "nodes": [{"node": n, "rows": int(arrived[n])} for n in arrived.nonzero()[0].tolist()],
         "departures": [{**each, "path": path(each["node"])} for each in shifted],
@@ -311,15 +312,19 @@ def traffic_report(session: Session, version_id: str, tree: Tree, hours: int) ->
     }
 
 
-def _summary(counts: Mapping[str, Any]) -> TrafficCounts:
+def _summary(counts: Mapping[str, Any], tree: Tree) -> TrafficCounts:
     totals = counts.get("totals", {})
-    return {
+    summary: TrafficCounts = {
         "requests": totals.get("requests", 0),
         "rows": totals.get("rows", 0),
         "fallbacks": sum(counts.get("fallbacks", {}).values()),
         "classes": dict(counts.get("classes", {})),
         "missing": dict(counts.get("missing", {})),
     }
+    if (ends := counts.get("ends")) and not tree.target.outputs[0].labels:
+        values = tree.values[list(map(int, ends)), 0]  # a blend counts as the node that divided it
+        summary["mean_value"] = float(np.average(values, weights=list(ends.values())))
+    return summary
 
 
 def arrivals(tree: Tree, ends: Mapping[str, int]) -> Ints:

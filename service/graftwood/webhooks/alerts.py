@@ -37,6 +37,7 @@ from graftwood.serving.traffic import (
     arrivals,
     departures,
 )
+from graftwood.trees.evaluation.metrics import Metric
 from graftwood.trees.footprint import tree_bytes
 from graftwood.trees.tree import Tree
 from graftwood.webhooks.deliveries import announce
@@ -85,22 +86,27 @@ ENOUGH_OUTCOMES, LEAST_DAYS = 200, 2
 class Baseline:
     """A figure to compare live answers with. `source` names it in the alert's text."""
 
+    metric: Metric
     sample: Sample
     source: str
     is_training: bool = False
 
 
-def expected_of(session: Session, version: Version, grader: Grader) -> Baseline:
-    """What to expect of a version: its figure on held-out rows or, failing that, in training."""
-    held_out = best_report(session, version)
-    if held_out and (value := grader.metrics[0].of(held_out.report)) is not None:
-        return Baseline(Sample(held_out.report["rows"], value), "on held-out rows")
-    sample = grader.training_sample(version.metrics["training"])
-    return Baseline(sample, "on its training rows", is_training=True)
+def expected_of(session: Session, version: Version, grader: Grader) -> list[Baseline]:
+    """What to expect of a version: its figures on held-out rows or, failing that, in training."""
+    held_out, found = best_report(session, version), []
+    for metric in grader.watched:
+        if held_out and (value := metric.of(held_out.report)) is not None:
+            found.append(
+                Baseline(metric, Sample(held_out.report["rows"], value), "on held-out rows")
+            )
+        elif sample := grader.training_sample(version.metrics["training"], metric):
+            found.append(Baseline(metric, sample, "on its training rows", is_training=True))
+    return found
 
 
 def find_worsening(
-    tallies: Sequence[Tally], promise: Baseline, strictness: float
+    tallies: Sequence[Tally], promises: Sequence[Baseline], strictness: float
 ) -> Finding | None:
     """Compare a version's recent answers with what was expected, and with its earlier ones.
 
@@ -110,21 +116,24 @@ def find_worsening(
     for tally in tallies:
         rows[tally.day.toordinal()] += tally.rows
     first = first_recent(rows, max(rows) - LEAST_DAYS + 1, ENOUGH_OUTCOMES)
-    recent = grader.sample([each for each in tallies if each.day.toordinal() >= first])
-    if recent.rows < FEWEST_ROWS * strictness:
-        return None
-    baselines, metric = [promise], grader.metrics[0]
-    if earlier := [each for each in tallies if each.day.toordinal() < first]:
-        baselines.append(Baseline(grader.sample(earlier), "on its earlier answers"))
-    for baseline in baselines:
-        expected = baseline.sample
-        if grader.worsening(recent, expected, is_training=baseline.is_training) >= strictness:
-            now, before = metric.written(recent.value), metric.written(expected.value)
-            detail = (
-                f"{metric.heading} is {now} on the latest {recent.rows:,} answers "
-                f"with an outcome, against {before} {baseline.source}."
-            )
-            return Finding(detail, recent.value, expected.value, int(recent.rows))
+    latest = [each for each in tallies if each.day.toordinal() >= first]
+    earlier = [each for each in tallies if each.day.toordinal() < first]
+    for metric in grader.watched:
+        recent = grader.sample(latest, metric)
+        if recent is None or recent.rows < FEWEST_ROWS * strictness:
+            continue
+        baselines = [each for each in promises if each.metric is metric]
+        if earlier and (sample := grader.sample(earlier, metric)):
+            baselines.append(Baseline(metric, sample, "on its earlier answers"))
+        for baseline in baselines:
+            expected = baseline.sample
+            if grader.worsening(metric, recent, expected, baseline.is_training) >= strictness:
+                now, before = metric.written(recent.value), metric.written(expected.value)
+                detail = (
+                    f"{metric.heading} is {now} on the latest {recent.rows:,} answers "
+                    f"with an outcome, against {before} {baseline.source}."
+                )
+                return Finding(detail, recent.value, expected.value, int(recent.rows))
     return None
 
 
@@ -314,8 +323,8 @@ class Checker:
             if (version := session.get(Version, version_id)) is None:
                 return checks
             if tallies := outcomes_by_day(session, version.model, version.number):
-                promise = expected_of(session, version, grader_for(tallies[0].target.task))
-                checks["accuracy"] = partial(find_worsening, tallies, promise)
+                promises = expected_of(session, version, grader_for(tallies[0].target.task))
+                checks["accuracy"] = partial(find_worsening, tallies, promises)
         if hours:
             tree = self._trees.get(version_id, self._load_tree)
             with self._database.transaction() as session:

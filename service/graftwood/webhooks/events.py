@@ -52,7 +52,7 @@ class AlertFacts(TypedDict):
     kind: AlertKind
     detail: str
     value: Annotated[
-        float, Option("A branch's share of rows, the share that fell back, or the accuracy.")
+        float, Option("A branch's share of rows, the share that fell back, or a metric.")
     ]
     expected: Annotated[float, Option("What `value` is held against.")]
     rows: Annotated[int, Option("The recent rows that were looked at.")]

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -21,15 +22,16 @@ from graftwood.cli.terminal import (
 )
 from graftwood.errors import InputError, NotFoundError
 from graftwood.log.live.figures import CanaryFigures, LivePerformance, Period, Replay
-from graftwood.trees.wording import counted, shown
+from graftwood.trees.wording import amount, counted, shown
 
 if TYPE_CHECKING:
     from graftwood.jobs.kinds.log_dataset import LogDatasetResult
     from graftwood.log.erasure import Erasure
+    from graftwood.log.live.grading import Texts
     from graftwood.log.live.lookup import EntryJson
     from graftwood.log.store.shipping import Gap, LogJson
 
-SHOWN_PATHS = 3
+SHOWN_PATHS, OUTCOME_DIGITS = 3, 10
 OUTCOMES_AT_ONCE = 2000
 """The outcomes in one request. This many fit its size limit even with the longest ids."""
 
@@ -122,16 +124,13 @@ def show(server: Client, model: str, row_id: str, limit: int, as_json: bool) -> 
 
 
 def _entry_lines(entry: "EntryJson") -> list[tuple[str, str]]:
-    label = entry["class"]
     decider = "a blend of leaves" if entry["node"] is None else f"node {entry['node']}"
+    exposure = f", over an exposure of {amount(entry['exposure'])}" if "exposure" in entry else ""
     lines = {
         "time": [_time(entry["time"])],
         "request": [entry["request_id"] or "-"],
-        "answer": [
-            f"{label} ({entry['probabilities'][label]:.1%}), "
-            f"from {decider} of version {entry['version']}"
-        ],
-        "outcome": [entry["outcome"] or "-"],
+        "answer": [f"{_answer(entry)}, from {decider} of version {entry['version']}"],
+        "outcome": [f"{_written(entry['outcome'], OUTCOME_DIGITS)}{exposure}"],
         "row": [f"{name}: {_cell(cell)}" for name, cell in entry["row"].items()],
     }
     if entry["path"] is None:
@@ -141,7 +140,7 @@ def _entry_lines(entry: "EntryJson") -> list[tuple[str, str]]:
         if entry["node"] is None and entry["explain"]:
             lines["blend"] = _blend(entry["explain"])
         lines["reasons"] = [
-            f"{reason['text']} ({100 * reason['contribution']:+.1f} points)"
+            f"{reason['text']} ({_contribution(reason['contribution'], entry)})"
             for reason in entry["reasons"] or ()
         ]
     return [
@@ -151,10 +150,28 @@ def _entry_lines(entry: "EntryJson") -> list[tuple[str, str]]:
     ]
 
 
+def _written(answer: str | float | None, digits: int = 4) -> str:
+    """A class or a number."""
+    return "-" if answer is None else answer if isinstance(answer, str) else amount(answer, digits)
+
+
+def _answer(entry: "EntryJson") -> str:
+    if "class" in entry:
+        return f"{entry['class']} ({entry['probabilities'][entry['class']]:.1%})"
+    return amount(entry["value"]) + (
+        f" (80% from {_ends(entry['range'])})" if "range" in entry else ""
+    )
+
+
+def _contribution(size: float, entry: "EntryJson") -> str:
+    return f"{100 * size:+.1f} points" if "class" in entry else "+" * (size >= 0) + amount(size)
+
+
 def _blend(explanation: Json) -> list[str]:
     heaviest = explanation["nodes"][:SHOWN_PATHS]
     lines = [
-        f"{part['share']:.1%} from node {part['node']}, which answers {part['class']}: "
+        f"{part['share']:.1%} from node {part['node']}, which answers "
+        f"{_written(part.get('class', part.get('value')))}: "
         + ", ".join(step["text"] for step in part["path"])
         for part in heaviest
     ]
@@ -196,7 +213,8 @@ def erase(server: Client, model: str, row_id: str, as_json: bool) -> None:
 @model
 @click.argument("file", type=flags.FILE)
 @click.option("--id-column", help="The column of ids. By default, the log's.")
-@click.option("--target", help="The column of classes. By default, the latest version's target.")
+@click.option("--target", help="The column of outcomes. By default, the latest version's target.")
+@click.option("--exposure", help="For counts, the column of exposures. By default, as in training.")
 @flags.names
 @flags.reading
 @pass_server
@@ -207,16 +225,18 @@ def outcomes(
     file: Path,
     id_column: str | None,
     target: str | None,
+    exposure: str | None,
     names: Path | None,
     reading: flags.Assignments,
     as_json: bool,
 ) -> None:
-    """Send a file of outcomes: the true class for each id.
+    """Send a file of outcomes: the true class or value for each id.
 
-    Only its ids and classes leave the machine.
+    Only its ids and outcomes leave the machine.
     """
-    from graftwood.cli.work.sources import Source
-    from graftwood.log.live.outcomes import contradictions, outcomes_in_grid
+    from graftwood.cli.work.sources import Source, limits
+    from graftwood.log.live.grading import grader_for
+    from graftwood.log.live.outcomes import contradictions, outcome_columns, outcomes_in_grid
     from graftwood.trees.document.format import target_of
 
     source = Source.of(file, names, dict(reading))
@@ -225,18 +245,22 @@ def outcomes(
     latest = target_of(server.signature(f"{model}@latest"))
     as_written = replace(source.options, types={**source.options.types, id_column: "ignored"})
     grid, options = replace(source, options=as_written).read()
-    sent, key = (
-        outcomes_in_grid(grid, options, id_column, target or latest.name),
-        latest.outputs[0].name,
-    )
-    warn(warnings := [*grid.warnings, *sent.warnings, *contradictions(sent.ids, sent.texts, key)])
-    matched = unmatched = 0
+    grader, columns = grader_for(latest.task), outcome_columns(latest, target, exposure)
+    sent = outcomes_in_grid(grid, options, limits(), id_column, latest.task, columns)
+    if not latest.outputs[0].labels:  # only the server knows the classes of earlier versions
+        grader.read_outcomes(sent.texts, [latest], sent.place)
+    mixed = contradictions(sent.ids, sent.texts, grader.field)
+    warnings, matched, unmatched = [*grid.warnings, *sent.warnings, *mixed], 0, 0
+    warn(warnings)
     with progress("Sending") as report:
-        for piece, done in _pieces(dict(zip(sent.ids, sent.texts, strict=True)), key):
+        for piece, done in _pieces(dict(zip(sent.ids, sent.texts, strict=True)), grader.keys):
             answer = server.call("POST", path_of(model, "outcomes"), json={"outcomes": piece})
             matched += answer["matched"]
             unmatched += answer["unmatched"]
             report(done)
+    if left_out := len(set(sent.ids)) - matched - unmatched:
+        warnings.append(f"Left out {counted(left_out, 'outcome')} with an exposure of 0.")
+        warn(warnings[-1:])
     show_result(
         {"matched": matched, "unmatched": unmatched, "warnings": warnings},
         as_json,
@@ -245,7 +269,9 @@ def outcomes(
     )
 
 
-def _pieces(texts: Mapping[str, str], key: str) -> Iterator[tuple[list[dict[str, str]], float]]:
+def _pieces(
+    texts: Mapping[str, "Texts"], keys: Sequence[str]
+) -> Iterator[tuple[list[dict[str, str]], float]]:
     """Split outcomes, given by id, into requests. Each comes with the share sent so far.
 
     One of each distinct outcome goes first, so that a wrong one is refused before any is stored.
@@ -254,10 +280,12 @@ def _pieces(texts: Mapping[str, str], key: str) -> Iterator[tuple[list[dict[str,
     ids = list(dict.fromkeys([*reversed(first.values()), *texts]))
     for start in range(0, len(ids), OUTCOMES_AT_ONCE):
         some = ids[start : start + OUTCOMES_AT_ONCE]
-        yield (
-            [{"id": row_id, key: texts[row_id]} for row_id in some],
-            (start + len(some)) / len(ids),
-        )
+        piece = [
+            {"id": row_id}
+            | {k: v for k, v in zip(keys, texts[row_id], strict=True) if v is not None}
+            for row_id in some
+        ]
+        yield piece, (start + len(some)) / len(ids)
 
 
 @log.command()
@@ -275,13 +303,13 @@ def _pieces(texts: Mapping[str, str], key: str) -> Iterator[tuple[list[dict[str,
     metavar="YYYY-MM-DD",
     help="The first day to count, in UTC.",
 )
-@click.option("--leaves", is_flag=True, help="Add each leaf's promised and real rate.")
+@click.option("--leaves", is_flag=True, help="Add what each leaf promised, and what came.")
 @pass_server
 @flags.as_json
 def performance(
     server: Client, model: str, period: str, since: datetime | None, leaves: bool, as_json: bool
 ) -> None:
-    """Show live accuracy and AUC, by version and over time."""
+    """Show how good the answers were, by version and over time."""
     day = since.date().isoformat() if since else None
     query = {"period": period} | ({"since": day} if day else {})
     report: LivePerformance = server.call("GET", path_of(model, "performance"), params=query)
@@ -314,6 +342,10 @@ def _interval(ends: list[float]) -> str:
     return f"{ends[0]:.1%} to {ends[1]:.1%}"
 
 
+def _ends(ends: Sequence[float]) -> str:
+    return " to ".join(map(amount, ends))
+
+
 COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "class": ("CLASS", str),
     "rows": ("ROWS", "{:,}".format),
@@ -324,8 +356,35 @@ COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "promised": ("PROMISED", "{:.1%}".format),
     "rate": ("REAL", "{:.1%}".format),
     "interval": ("95% INTERVAL", _interval),
+    "rmse": ("RMSE", amount),
+    "rmse_interval": ("95% INTERVAL", _ends),
+    "mae": ("MAE", amount),
+    "r2": ("R2", "{:.3f}".format),
+    "deviance": ("DEVIANCE", amount),
+    "deviance_interval": ("95% INTERVAL", _ends),
+    "deviance_explained": ("EXPLAINED", "{:.1%}".format),
+    "predicted": ("PREDICTED", amount),
+    "actual": ("ACTUAL", amount),
+    "actual_interval": ("95% INTERVAL", _ends),
+    "range_held": ("IN RANGE", "{:.1%}".format),
+    "events": ("EVENTS", partial(amount, digits=7)),
+    "actual_to_expected": ("ACTUAL/EXPECTED", "{:.3f}".format),
 }
 """The title of each live figure, and how it is written."""
+HEADLINES = {"accuracy": "is right on", "rmse": "has an RMSE of", "deviance": "has a deviance of"}
+"""What is said of a version by each task's main figure."""
+
+
+def _compared(figures: Json, own: str, other: str) -> tuple[str, str] | None:
+    """Both sides' main figure in words, given the prefixes of their keys. None if it is unknown."""
+    key = next(key for key in HEADLINES if own + key in figures)
+    if figures[own + key] is None:
+        return None
+    write, words = COLUMNS[key][1], HEADLINES[key]
+    return (
+        f"{words} {write(figures[own + key])}",
+        f"{words.split()[-1]} {write(figures[other + key])}".removeprefix("of "),
+    )
 
 
 def _show_figures(titles: list[str], rows: Sequence[tuple[Sequence[object], Json]]) -> None:
@@ -342,13 +401,12 @@ def _show_figures(titles: list[str], rows: Sequence[tuple[Sequence[object], Json
 
 
 def _canary_verdict(canary: CanaryFigures) -> str:
-    if canary["accuracy"] is None:
+    if (both := _compared(canary, "", "against_")) is None:
         return "The canary cannot be compared with production until both have outcomes."
     verdicts = {"above": "It is clearly more accurate.", "below": "It is clearly less accurate."}
     return (
-        f"Since it began, the canary, version {canary['version']}, is right on "
-        f"{canary['accuracy']:.1%}, and version {canary['against']} on "
-        f"{canary['against_accuracy']:.1%}. "
+        f"Since it began, the canary, version {canary['version']}, {both[0]}, "
+        f"and version {canary['against']} {both[1]}. "
         + verdicts.get(canary["standing"] or "", "Neither is clearly more accurate.")
     )
 
@@ -392,17 +450,31 @@ def replay(
         f"Version {version} answers otherwise than {other} on {changed:,} of "
         f"{counted(rows, 'logged row')} ({changed / rows:.1%})."
     )
-    if result["moves"]:
-        right = f"{other.upper()} RIGHT", f"VERSION {version} RIGHT"
-        counts: Final = "rows", "rows_with_outcome", "from_right", "to_right"
+    if changed and "mean_change" in result:
+        mean, distance = amount(result["mean_change"]), amount(result["mean_absolute_change"])
+        click.echo(f"Its answers differ by {distance} on average, and their mean by {mean}.")
+    if moves := result["moves"]:
+        titles = {
+            "from": "FROM",
+            "to": "TO",
+            "rows": "ROWS",
+            "rows_with_outcome": "WITH OUTCOME",
+            "from_right": f"{other.upper()} RIGHT",
+            "to_right": f"VERSION {version} RIGHT",
+            "actual": "ACTUAL",
+        }
+        keys = [key for key in titles if key in moves[0]]
         lines = [
-            (move["from"], move["to"], *(f"{move[n]:,}" for n in counts), ", ".join(move["ids"]))
-            for move in result["moves"]
+            (*(_move_cell(move, key) for key in keys), ", ".join(move["ids"])) for move in moves
         ]
         click.echo()
-        show_table([("FROM", "TO", "ROWS", "WITH OUTCOME", *right, "SUCH AS"), *lines])
+        show_table([(*map(titles.get, keys), "SUCH AS"), *lines])
     click.echo()
     return click.echo(_verdict(result, other))
+
+
+def _move_cell(move: Json, key: str) -> str:
+    return _written(move[key]) if key in ("from", "to", "actual") else f"{move[key]:,}"
 
 
 def _verdict(result: Replay, other: str) -> str:
@@ -411,9 +483,10 @@ def _verdict(result: Replay, other: str) -> str:
             return "The rows with an outcome lack a tested feature, so which is right is unknown."
         return "No row has an outcome yet, so which is right is unknown."
     which = "with an outcome, less training rows" if result["paired_unseen"] else "with an outcome"
+    own, others = _compared(paired, "to_", "from_") or ("", "")
     figures = (
-        f"On {counted(paired['rows'], 'row')} {which}, version {result['version']} is right on "
-        f"{paired['to_accuracy']:.1%}, and {other} on {paired['from_accuracy']:.1%}."
+        f"On {counted(paired['rows'], 'row')} {which}, version {result['version']} {own}, "
+        f"and {other} {others}."
     )
     held_out = result["held_out"] if paired["better"] == "to" else result["against_held_out"]
     if paired["better"] and held_out is False and not result["paired_unseen"]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 from sqlalchemy.orm import Session
 
@@ -38,6 +38,7 @@ class LogDatasetResult(TypedDict):
     name: str
     rows: int
     target: str
+    exposure: NotRequired[str]
     id_column: str
     time_column: str
     warnings: list[str]
@@ -95,7 +96,7 @@ def work(backend: Backend, job: Job, request: LogDatasetRequest, monitor: Monito
             raise ConflictError("dataset_gone", "The job's file was removed before the job ended.")
         session.add(dataset)
         history.record(session, "uploaded", job.submitted_by, model=job.model, subject=dataset.name)
-        return {
+        result: LogDatasetResult = {
             "model": job.model,
             "dataset": dataset.id,
             "name": dataset.name,
@@ -105,5 +106,8 @@ def work(backend: Backend, job: Job, request: LogDatasetRequest, monitor: Monito
             "time_column": data.columns[1].name,
             "warnings": dataset.warnings,
         }
+        if len(table.outcomes) > 1:
+            result["exposure"] = table.outcomes[0].name
+        return result
 
     return store

@@ -7,15 +7,24 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from graftwood.errors import InputError
-from graftwood.log.live.figures import LiveFigures, LiveLeaf, Move, ReplayTest
-from graftwood.log.live.grading import Grader, Sample, numbered
+from graftwood.log.live.figures import LiveFigures, LiveLeaf, Move, ReplayChanges, ReplayTest
+from graftwood.log.live.grading import (
+    LEAST_ERRORS,
+    MOST_MOVES,
+    MOST_SAMPLES,
+    Grader,
+    Sample,
+    Texts,
+    numbered,
+)
+from graftwood.log.store.logs import Actual
 from graftwood.log.store.tallies import Tally
-from graftwood.trees.evaluation.metrics import evaluator_for, wilson_interval
+from graftwood.trees.evaluation.metrics import Metric, evaluator_for, wilson_interval
 from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.table import Feature, Floats, Ints
 from graftwood.trees.targets.classes.metrics import paired_counts
@@ -24,22 +33,22 @@ from graftwood.trees.targets.target import Actuals, Target
 from graftwood.trees.wording import counted, shown
 
 SHOWN_CLASSES = 10
-MOST_MOVES, MOST_SAMPLES = 50, 5
-# For an alert, accuracy must fall by this much, and by this many standard errors.
-LEAST_FALL, LEAST_FALL_ERRORS = 0.05, 3.0
+LEAST_FALL = 0.05  # of accuracy, for an alert
 LEAST_FALL_FROM_TRAINING = 0.15  # a tree always does better on the rows that it learned from
 
 _EVALUATOR = evaluator_for(Classes.task)
 
 
 class ClassGrader(Grader):
-    task, field = Classes.task, "class"
+    task, keys = Classes.task, ("class",)
+    watched = (_EVALUATOR.headline,)
     metrics = (_EVALUATOR.headline, _EVALUATOR.metrics["auc"])
 
     def read_outcomes(
-        self, texts: Sequence[str], targets: Iterable[Target], place: Callable[[int], str]
-    ) -> list[str]:
+        self, sent: Sequence[Texts], targets: Iterable[Target], place: Callable[[int], str]
+    ) -> list[Actual | None]:
         """Each class as the newest version that has it spells it."""
+        texts = [str(text) for (text,) in sent]
         wanted, spellings = set(texts), dict[str, str]()
         known: dict[str, None] = {}
         for classes in map(_names, targets):
@@ -59,13 +68,16 @@ class ClassGrader(Grader):
             f"The classes are {', '.join(listed)}.",
         )
 
-    def column(self, target: Target) -> Feature:
-        return Feature(target.name, "categorical", _names(target))
+    def cells(self, actual: Actual) -> Sequence[str]:
+        return [str(actual)]
 
-    def actuals(self, target: Target, outcomes: Sequence[str]) -> Actuals:
+    def columns(self, target: Target) -> dict[str, Feature]:
+        return {self.field: Feature(target.name, "categorical", _names(target))}
+
+    def actuals(self, target: Target, outcomes: Sequence[Actual]) -> Actuals:
         """A class that the target lacks comes after its last."""
         classes = _names(target)
-        places = map(cache(CategoryRule(classes)), outcomes)
+        places = map(cache(CategoryRule(classes)), map(str, outcomes))
         return np.array([at if at >= 0 else len(classes) for at in places], np.int32)
 
     def grade(self, tallies: Sequence[Tally]) -> "ClassTallies":
@@ -76,23 +88,23 @@ class ClassGrader(Grader):
         accuracy = min(float(shares @ ([each["correct"] for each in parts] / rows)), 1.0)
         return accuracy, wilson_interval(accuracy, 1 / float((shares**2 / rows).sum()))
 
-    def sample(self, tallies: Sequence[Tally]) -> Sample:
+    def sample(self, tallies: Sequence[Tally], metric: Metric) -> Sample:
         classes, spelled = _names(tallies[0].target), _speller(tallies[0].target)
         rows = sum(each.rows for each in tallies)
         correct = sum(each.rows for each in tallies if classes[each.label] == spelled(each.outcome))
         return Sample(rows, correct / rows)
 
-    def training_sample(self, training: Mapping[str, Any]) -> Sample:
+    def training_sample(self, training: Mapping[str, Any], metric: Metric) -> Sample:
         cases = training["cases"]
         return Sample(cases, (cases - training["errors"]) / cases)
 
-    def worsening(self, recent: Sample, before: Sample, *, is_training: bool) -> float:
+    def worsening(self, metric: Metric, recent: Sample, before: Sample, is_training: bool) -> float:
         """A fall must be large, and beyond chance by the test of two proportions."""
         rows = recent.rows + before.rows
         pooled = (recent.rows * recent.value + before.rows * before.value) / rows
         error = math.sqrt(max(pooled * (1 - pooled), 0) * (1 / recent.rows + 1 / before.rows))
         least = LEAST_FALL_FROM_TRAINING if is_training else LEAST_FALL
-        return (before.value - recent.value) / max(least, LEAST_FALL_ERRORS * error)
+        return (before.value - recent.value) / max(least, LEAST_ERRORS * error)
 
     def comparison(self, target: Target) -> "ClassComparison":
         return ClassComparison(target)
@@ -241,27 +253,19 @@ class ClassComparison:
         self,
         before: Sequence[str],
         after: Sequence[str],
-        outcomes: Sequence[str | None],
+        outcomes: Sequence[Actual | None],
         ids: Sequence[str | None] = (),
     ) -> None:
         before = list(map(self._spelled, before))
-        outcomes = [None if each is None else self._spelled(each) for each in outcomes]
-        self._counts.update(zip(before, after, outcomes, strict=True))
+        actual = [None if each is None else self._spelled(each) for each in outcomes]
+        self._counts.update(zip(before, after, actual, strict=True))
         for old, new, row_id in zip(before, after, ids, strict=False):
             if old != new and row_id is not None:
                 kept = self._samples[old, new]
                 if len(kept) < MOST_SAMPLES and row_id not in kept:
                     kept.append(row_id)
 
-    @property
-    def rows(self) -> int:
-        return self._counts.total()
-
-    @property
-    def changed(self) -> int:
-        return sum(rows for (old, new, _), rows in self._counts.items() if old != new)
-
-    def moves(self) -> list[Move]:
+    def changes(self) -> ReplayChanges:
         outcomes = defaultdict[tuple[str, str], Counter[str | None]](Counter)
         for (old, new, outcome), rows in self._counts.items():
             if old != new:
@@ -278,7 +282,11 @@ class ClassComparison:
             }
             for (old, new), counts in sorted(outcomes.items())
         ]
-        return sorted(moves, key=lambda move: -move["rows"])[:MOST_MOVES]
+        return {
+            "rows": self._counts.total(),
+            "changed": sum(move["rows"] for move in moves),
+            "moves": sorted(moves, key=lambda move: -move["rows"])[:MOST_MOVES],
+        }
 
     def paired(self) -> ReplayTest | None:
         right = Counter[tuple[bool, bool]]()
@@ -288,11 +296,8 @@ class ClassComparison:
         if not (rows := right.total()):
             return None
         both, only_from, only_to = right[True, True], right[True, False], right[False, True]
-        return {
-            **paired_counts(rows, both, only_from, only_to),
-            "from_accuracy": (both + only_from) / rows,
-            "to_accuracy": (both + only_to) / rows,
-        }
+        sides = {"from_accuracy": (both + only_from) / rows, "to_accuracy": (both + only_to) / rows}
+        return cast("ReplayTest", {**paired_counts(rows, both, only_from, only_to), **sides})
 
     def warnings(self, subject: str) -> list[str]:
         unknown = Counter[str]()

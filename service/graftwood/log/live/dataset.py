@@ -26,6 +26,7 @@ from graftwood.trees.reading.categories import format_number, likeness
 from graftwood.trees.reading.record import PLAIN
 from graftwood.trees.reading.times import format_duration, format_time
 from graftwood.trees.table import Feature
+from graftwood.trees.targets.target import Target
 from graftwood.trees.wording import counted, shown
 
 MOST_NAMED = 10
@@ -35,19 +36,20 @@ MOST_NAMED = 10
 class LogTable:
     """A training table made from a log.
 
-    The columns are the id, time, version and answer, then the features, and last the target.
+    The columns are the id, time, version and answer, then the features, and last the `outcomes`:
+    any exposure, and the target.
     """
 
     frame: pl.DataFrame
     features: list[Feature]
-    target: Feature
+    outcomes: list[Feature]
     warnings: list[str]
 
     @property
     def options(self) -> ReadOptions:
         """How to read it, so that no type is guessed and only the features are learned from."""
         types: dict[str, ColumnType] = dict.fromkeys(self.frame.columns, "ignored")
-        known = [*self.features, self.target]
+        known = [*self.features, *self.outcomes]
         types |= {feature.name: feature.type for feature in known}
         kept_apart = any(len(set(map(likeness, f.values))) < len(f.values) for f in known)
         return ReadOptions(types=types, keep_spellings=kept_apart)
@@ -58,7 +60,7 @@ class LogTable:
         Logged cells are normalised, but a version trained on them must still read what callers
         send.
         """
-        known = {feature.name: feature for feature in (*self.features, self.target)}
+        known = {feature.name: feature for feature in (*self.features, *self.outcomes)}
         columns, typed = [], []
         for column, cells in zip(data.columns, data.frame.get_columns(), strict=True):
             like = known.get(column.name, Feature(column.name, "categorical"))
@@ -92,7 +94,7 @@ def log_table(backend: Backend, span: Span, monitor: Monitor) -> LogTable:
 
 def _signature(
     session: Session, model: str, answered: Iterable[int]
-) -> tuple[Feature, list[Feature]]:
+) -> tuple[Target, list[Feature]]:
     """The target and features of these versions. Where they disagree, the newest one wins."""
     stored = {version.number: version for version in versions.every_version(session, model)}
     numbers = sorted(answered, reverse=True)
@@ -101,8 +103,8 @@ def _signature(
     target, features = None, list[Feature]()
     for number in filter(stored.__contains__, numbers):
         tree = versions.read_tree(session, stored[number].id)
-        target = target or grader_for(tree.target.task).column(tree.target)
-        taken = [target.name, *(feature.name for feature in features)]
+        target = target or tree.target
+        taken = [*target.columns, *(feature.name for feature in features)]
         known = match_names(taken, (feature.name for feature in tree.features))
         features += [feature for feature in tree.features if feature.name not in known]
     if target is None or not features:
@@ -119,8 +121,10 @@ def _signature(
 class _TableBuilder:
     """Turns batches of entries into columns, and counts what does not fit."""
 
-    def __init__(self, target: Feature, features: list[Feature]) -> None:
-        self.rows, self._target, self._features = 0, target, features
+    def __init__(self, target: Target, features: list[Feature]) -> None:
+        self.rows, self._features, self._grader = 0, features, grader_for(target.task)
+        self._outcomes = list(self._grader.columns(target).values())  # in the order of the keys
+        self._lost_exposures = 0
         self._parts: list[pl.DataFrame] = []
         self._spellings: dict[int, dict[str, str]] = {}  # by version: its name for each feature
         self._rows_of: Counter[int] = Counter()  # by version
@@ -136,13 +140,19 @@ class _TableBuilder:
                 self._spellings[entry.version] = own
                 self._untyped |= dict.fromkeys(sorted(entry.row.keys() - own.values()))
         times = [int(entry.time.timestamp() * 1000) for entry in entries]
+        outcomes = [self._grader.cells(entry.outcome or "") for entry in entries]
+        kept = len(self._outcomes)
+        self._lost_exposures += sum(cell != 1 for cells in outcomes for cell in cells[kept:])
         columns = [
             pl.Series([entry.id for entry in entries], dtype=pl.String),
             pl.Series(times, dtype=pl.Int64).cast(DATE),
             pl.Series([entry.version for entry in entries], dtype=pl.Int64),
-            self._column(self._target, [entry.predicted for entry in entries]),
+            self._column(self._outcomes[0], [entry.predicted for entry in entries]),
             *(self._column(feature, self._cells(feature, entries)) for feature in self._features),
-            self._column(self._target, [entry.outcome for entry in entries]),
+            *(
+                self._column(self._outcomes[at], [cells[at] for cells in outcomes])
+                for at in reversed(range(kept))
+            ),
         ]
         # Named by place until the end, since Polars takes some names for patterns.
         self._parts.append(pl.DataFrame({str(at): each for at, each in enumerate(columns)}))
@@ -169,10 +179,10 @@ class _TableBuilder:
         )
 
     def table(self, id_column: str) -> LogTable:
-        target = self._target
+        outcomes = self._outcomes[::-1]
         absent = {feature.name: self._rows_without(feature.name) for feature in self._features}
         features = [feature for feature in self._features if absent[feature.name] < self.rows]
-        names = [*(feature.name for feature in self._features), target.name]
+        names = [each.name for each in (*self._features, *outcomes)]
         for name in reversed((id_column, "time", "version", "answer")):
             names.insert(0, _unused(name, names))
         columns = zip(names, pl.concat(self._parts).get_columns(), strict=True)
@@ -189,11 +199,14 @@ class _TableBuilder:
         warnings += [
             f"Left out the logged feature {shown(name)}, since no stored version gives its type."
             for name in self._untyped
-            if folded(name) != folded(target.name)
+            if folded(name) not in {folded(each.name) for each in outcomes}
         ]
+        if self._lost_exposures:
+            lost = counted(self._lost_exposures, "outcome")
+            warnings.append(f"Left out the exposure of {lost}, since the model has no such column.")
         if more := len(warnings[MOST_NAMED:]):
             warnings[MOST_NAMED:] = [f"Not shown: {counted(more, 'more warning')} like these."]
-        return LogTable(pl.DataFrame(kept), features, target, warnings)
+        return LogTable(pl.DataFrame(kept), features, outcomes, warnings)
 
     def _rows_without(self, name: str) -> int:
         lacking = (version for version, own in self._spellings.items() if name not in own)

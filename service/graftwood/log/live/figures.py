@@ -1,6 +1,6 @@
 """The records of live performance and of a replay. This imports nothing heavy.
 
-A record whose name begins with `Class` holds the fields that only a tree of classes has.
+A record whose name begins with `Class` or `Numeric` holds the fields of those targets alone.
 """
 
 from collections.abc import Sequence
@@ -8,20 +8,20 @@ from datetime import date, datetime
 from typing import Annotated, Literal, NotRequired, TypedDict
 
 from graftwood.declaration import Option
-from graftwood.trees.evaluation.report import PairedTest
+from graftwood.trees.evaluation.report import NumericPart, PairedTest
 
 Period = Literal["day", "week", "month"]
 IntervalSide = Literal["below", "above"] | None
 Interval = Annotated[list[float] | None, Option("Wilson's, at 95%.")]
 
 
-def standing(interval: Sequence[float] | None, other: Sequence[float] | None) -> IntervalSide:
-    """Where `interval` lies against `other`. None if they overlap, or if either is unknown."""
-    if interval is None or other is None:
+def standing(
+    interval: Sequence[float] | None, other: Sequence[float] | None, higher_is_better: bool
+) -> IntervalSide:
+    """Whether `interval` is wholly better than `other` ("above") or worse. None if unknown."""
+    if interval is None or other is None or (interval[0] <= other[1] and other[0] <= interval[1]):
         return None
-    if interval[1] < other[0]:
-        return "below"
-    return "above" if interval[0] > other[1] else None
+    return "above" if (interval[0] > other[1]) == higher_is_better else "below"
 
 
 class LiveRows(TypedDict):
@@ -36,7 +36,15 @@ class ClassLiveFigures(TypedDict, total=False):
     auc: Annotated[float | None, Option("Null until outcomes have two classes.")]
 
 
-class LiveFigures(LiveRows, ClassLiveFigures):
+class NumericLiveFigures(NumericPart, total=False):
+    rmse_interval: Annotated[list[float] | None, Option("At 95%.")]
+    r2: Annotated[float | None, Option("Null until the outcomes differ.")]
+    deviance: Annotated[float | None, Option("The Poisson deviance for a unit of exposure.")]
+    deviance_interval: Annotated[list[float] | None, Option("At 95%.")]
+    deviance_explained: Annotated[float | None, Option("Against one rate for all these rows.")]
+
+
+class LiveFigures(LiveRows, ClassLiveFigures, NumericLiveFigures):
     """How good some logged answers were. A figure is None if there is no outcome to measure."""
 
 
@@ -60,7 +68,7 @@ ClassLiveLeaf = TypedDict(
 )
 
 
-class LiveLeaf(LiveRows, ClassLiveLeaf):
+class LiveLeaf(LiveRows, ClassLiveLeaf, NumericPart):
     """How one node's answers turned out."""
 
     node: Annotated[int | None, Option("Null for blends.")]
@@ -88,17 +96,27 @@ class ClassCanaryFigures(TypedDict, total=False):
     against_accuracy: float | None
 
 
-class CanaryFigures(ClassCanaryFigures):
+class NumericCanaryFigures(TypedDict, total=False):
+    rmse: float | None
+    against_rmse: float | None
+    deviance: float | None
+    against_deviance: float | None
+
+
+class CanaryFigures(ClassCanaryFigures, NumericCanaryFigures):
     """A canary beside production. Both figures are means over the spans, with the same weights."""
 
     version: int
     against: Annotated[int, Option("Production's version.")]
     spans: Annotated[list[CanarySpan], Option("One for each share, the latest first.")]
-    standing: Annotated[IntervalSide, Option("`above` or `below`, if the canary clearly is.")]
+    standing: Annotated[
+        IntervalSide, Option("`above` if the canary is clearly better, and `below` if worse.")
+    ]
 
 
 class LivePerformance(LiveFigures):
     model: str
+    task: str
     period: Period
     since: date | None
     versions: Annotated[list[LiveVersion], Option("Newest first.")]
@@ -114,19 +132,27 @@ class ClassReplayTest(TypedDict, total=False):
     to_accuracy: float
 
 
-class ReplayTest(PairedTest, ClassReplayTest):
+class NumericReplayTest(TypedDict, total=False):
+    from_rmse: float
+    to_rmse: float
+    from_deviance: float
+    to_deviance: float
+
+
+class ReplayTest(PairedTest, ClassReplayTest, NumericReplayTest):
     """Which side did better on the rows with an outcome, and whether that could be chance."""
 
 
 Move = TypedDict(
     "Move",
     {
-        "from": str,
-        "to": str,
+        "from": str | float,
+        "to": str | float,
         "rows": int,
         "rows_with_outcome": int,
-        "from_right": int,
-        "to_right": int,
+        "from_right": NotRequired[int],
+        "to_right": NotRequired[int],
+        "actual": NotRequired[Annotated[float | None, Option("Their outcomes' mean, or rate.")]],
         "ids": Annotated[list[str], Option("A few of their ids.")],
     },
 )
@@ -142,24 +168,30 @@ class AgainstVersion(TypedDict):
     paired: ReplayTest | None
 
 
-class Replay(TypedDict):
+class ReplayChanges(TypedDict):
+    rows: Annotated[int, Option("Those that were replayed, which leaves out `rows_unreadable`.")]
+    changed: int
+    moves: Annotated[list[Move], Option("The commonest changes of answer.")]
+    mean_change: NotRequired[Annotated[float, Option("Of a number, over all the rows.")]]
+    mean_absolute_change: NotRequired[float]
+
+
+class Replay(ReplayChanges):
     """The result of a replay job. "To" is the answer of `version`, and "from" that of `against`.
 
     The results of 0.2.0 lack the optional fields, and all compare with the logged answers.
     """
 
     model: str
+    task: NotRequired[str]
     version: int
     against: NotRequired[Annotated[int | None, Option("Null if compared with the logged answers.")]]
     against_held_out: NotRequired[Annotated[bool | None, Option("As `held_out`, for `against`.")]]
     outcomes_left_out: NotRequired[
         Annotated[int, Option("Those of rows that lack a feature which either version tests.")]
     ]
-    rows: Annotated[int, Option("Those that were replayed, which leaves out `rows_unreadable`.")]
     rows_with_outcome: int
     rows_unreadable: int
-    changed: int
-    moves: Annotated[list[Move], Option("The commonest changes of answer.")]
     paired: ReplayTest | None
     training_rows: Annotated[
         int | None, Option("How many with an outcome equal one that `version` learned from.")

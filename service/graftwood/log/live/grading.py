@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 import numpy as np
 from sqlalchemy.orm import Session
 
-from graftwood.log.live.figures import LiveFigures, LiveLeaf, Move, ReplayTest
+from graftwood.log.live.figures import LiveFigures, LiveLeaf, ReplayChanges, ReplayTest
 from graftwood.log.store.logs import Actual, find_log, read_targets, version_target
 from graftwood.log.store.tallies import Tally
 from graftwood.registry.versions import every_version
@@ -21,17 +21,28 @@ from graftwood.trees.evaluation.metrics import DEFAULT_TASK, Metric
 from graftwood.trees.table import Feature, Floats, Ints
 from graftwood.trees.targets.target import Actuals, Target
 
-GRADERS = {"classification": "graftwood.log.live.classes:ClassGrader"}
+GRADERS = {
+    "classification": "graftwood.log.live.classes:ClassGrader",
+    "regression": "graftwood.log.live.numbers:NumberGrader",
+    "poisson": "graftwood.log.live.numbers:RateGrader",
+}
 """By task. They are named, not imported, since each builds on this module."""
 
+MOST_MOVES, MOST_SAMPLES = 50, 5
+LEAST_ERRORS = 3.0
+"""For an alert, a figure must worsen by this many standard errors."""
+
+Texts = tuple[str | None, ...]
+"""An outcome as it was sent: a text for each of its grader's `keys`, if it had one."""
 Key = TypeVar("Key", bound=Hashable)
 
 
 class Sample(NamedTuple):
-    """The headline metric's value on so many rows."""
+    """A metric's value on so many rows, and its standard error if its grader needs that."""
 
     rows: float
     value: float
+    error: float = 0.0
 
 
 class GradedTallies(Protocol):
@@ -55,13 +66,7 @@ class Comparison(Protocol):
     ) -> None:
         """Count some rows. A few of the `ids` are kept as examples of each move."""
 
-    @property
-    def rows(self) -> int: ...
-
-    @property
-    def changed(self) -> int: ...
-
-    def moves(self) -> list[Move]: ...
+    def changes(self) -> ReplayChanges: ...
 
     def paired(self) -> ReplayTest | None:
         """None if no row has an outcome."""
@@ -73,23 +78,36 @@ class Comparison(Protocol):
 class Grader(ABC):
     """How one kind of target's logged answers are judged.
 
-    field: the key of an outcome in JSON, beside its `id`.
+    keys: those of an outcome in JSON, beside its `id`. The first is also that of an answer.
     metrics: those of live performance. The first is the headline, which has an interval.
+    watched: those whose worsening fires an alert.
     """
 
     task: ClassVar[str]
-    field: ClassVar[str]
+    keys: ClassVar[tuple[str, ...]]
     metrics: ClassVar[tuple[Metric, ...]]
+    watched: ClassVar[tuple[Metric, ...]]
+
+    @property
+    def field(self) -> str:
+        return self.keys[0]
 
     @abstractmethod
     def read_outcomes(
-        self, texts: Sequence[str], targets: Iterable[Target], place: Callable[[int], str]
-    ) -> list[Actual]:
-        """Check outcomes against a model's targets, the newest first. `place` words an index."""
+        self, sent: Sequence[Texts], targets: Iterable[Target], place: Callable[[int], str]
+    ) -> list[Actual | None]:
+        """Check outcomes against a model's targets, the newest first. `place` words an index.
+
+        One with no exposure tells nothing of a rate, and becomes None.
+        """
 
     @abstractmethod
-    def column(self, target: Target) -> Feature:
-        """The column that outcomes make in a table to train on."""
+    def cells(self, actual: Actual) -> Sequence[str | float]:
+        """A stored outcome's value for each of `keys`."""
+
+    @abstractmethod
+    def columns(self, target: Target) -> dict[str, Feature]:
+        """The keys that this target's outcomes must have, and their columns in a table."""
 
     @abstractmethod
     def actuals(self, target: Target, outcomes: Sequence[Actual]) -> Actuals:
@@ -99,19 +117,21 @@ class Grader(ABC):
     def grade(self, tallies: Sequence[Tally]) -> GradedTallies: ...
 
     @abstractmethod
-    def pooled(self, parts: Sequence[LiveFigures], shares: Floats) -> tuple[float, list[float]]:
+    def pooled(
+        self, parts: Sequence[LiveFigures], shares: Floats
+    ) -> tuple[float, list[float] | None]:
         """The headline's weighted mean over some sets of rows with outcomes, and its interval."""
 
     @abstractmethod
-    def sample(self, tallies: Sequence[Tally]) -> Sample:
-        """The headline of some tallies from `outcomes_by_day`, of which there is at least one."""
+    def sample(self, tallies: Sequence[Tally], metric: Metric) -> Sample | None:
+        """A watched metric of some tallies from `outcomes_by_day`, if they define it."""
 
     @abstractmethod
-    def training_sample(self, training: Mapping[str, Any]) -> Sample:
-        """The headline on a version's training rows, given that part of its metrics."""
+    def training_sample(self, training: Mapping[str, Any], metric: Metric) -> Sample | None:
+        """The same on a version's training rows, given that part of its metrics."""
 
     @abstractmethod
-    def worsening(self, recent: Sample, before: Sample, *, is_training: bool) -> float:
+    def worsening(self, metric: Metric, recent: Sample, before: Sample, is_training: bool) -> float:
         """How much worse `recent` is, as a multiple of the least that deserves an alert."""
 
     @abstractmethod

@@ -5,15 +5,16 @@ These predictions do not count as traffic.
 
 from collections import defaultdict
 from datetime import datetime
-from typing import Annotated, Any, NamedTuple, cast
+from typing import Annotated, Any, NamedTuple, NotRequired, cast
 
 from graftwood.backend import Backend
 from graftwood.declaration import Option
 from graftwood.errors import NotFoundError
 from graftwood.log.ids import checked_id
+from graftwood.log.live.grading import grader_for
 from graftwood.log.spool.entries import written_rules
 from graftwood.log.store.entries import Entry, find_entries
-from graftwood.log.store.logs import Actual, record_use
+from graftwood.log.store.logs import record_use
 from graftwood.registry import versions
 from graftwood.registry.records import Source
 from graftwood.registry.sql.queries import PAGE_SIZE, Page
@@ -46,7 +47,8 @@ class EntryJson(AnswerFields):
     source: Annotated[Source, Option("`score` is for a row of a scored file.")]
     row: Annotated[dict[str, Any], Option("The features as they were read. Null is missing.")]
     node: Annotated[int | None, Option("The deciding node; null for a blend.")]
-    outcome: Actual | None
+    outcome: Annotated[str | float | None, Option("The class, the amount, or the count of events.")]
+    exposure: NotRequired[Annotated[float, Option("That of the outcome, if it is a count.")]]
     missing: Annotated[list[str], Option("Tested features that had no value.")]
     fallback: Fallback | None
     segment: Annotated[str | None, Option("The nearest name on its path.")]
@@ -66,8 +68,10 @@ class ExplainedEntry(NamedTuple):
 
     def as_json(self) -> EntryJson:
         entry, again = self.stored, self.again or {}
+        grader = grader_for(entry.target.task)
+        outcome, *more = [None] if entry.outcome is None else grader.cells(entry.outcome)
         return {
-            **cast("AnswerFields", entry.answer),
+            **cast("EntryJson", entry.answer | dict(zip(grader.keys[1:], more, strict=False))),
             "id": entry.id,
             "time": entry.time,
             "version": entry.version,
@@ -75,7 +79,7 @@ class ExplainedEntry(NamedTuple):
             "source": entry.source,
             "row": entry.row,
             "node": entry.node,
-            "outcome": entry.outcome,
+            "outcome": outcome,
             "missing": again.get("missing", []),
             "fallback": again.get("fallback"),
             "segment": again.get("segment"),

@@ -72,6 +72,7 @@ def measure(
     return {
         **whole,
         "model": model,
+        "task": grader.task,
         "period": period,
         "since": since,
         "versions": sorted(versions, key=lambda each: each["version"], reverse=True),
@@ -119,7 +120,7 @@ def measure_canary(session: Session, model: str) -> CanaryFigures | None:
         shares = np.array(weights) / sum(weights)
         own, own_interval = grader.pooled([both[0] for both in shared], shares)
         other, other_interval = grader.pooled([both[1] for both in shared], shares)
-        verdict = standing(own_interval, other_interval)
+        verdict = standing(own_interval, other_interval, grader.metrics[0].higher_is_better)
     key = grader.metrics[0].key
     found = {"version": numbers[0], "against": numbers[1], "spans": spans, "standing": verdict}
     return cast("CanaryFigures", found | {key: own, f"against_{key}": other})

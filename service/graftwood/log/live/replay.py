@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 from graftwood.backend import Backend
 from graftwood.errors import InputError
 from graftwood.ingest.names import match_names
-from graftwood.log.live.figures import Replay
+from graftwood.log.live.figures import AgainstVersion, Replay
 from graftwood.log.live.grading import Comparison, grader_for
 from graftwood.log.live.lookup import for_logged_rows
 from graftwood.log.store.entries import Entry
@@ -227,12 +227,13 @@ class Replayer:
                 not ((by_old and at in old.learned) or (by_new and at in new.learned))
                 for at in rows
             ]
-            unseen.add(*(list(compress(each, kept)) for each in (before, after, outcomes)))
+            sides = list(compress(before, kept)), list(compress(after, kept))
+            unseen.add(*sides, list(compress(outcomes, kept)))
 
     def result(self, targets: Mapping[int, str]) -> Replay:
         """`targets` are those of the other versions, by number."""
         tried, against, both = self._tried, self._against, self._fair
-        if not both.rows:
+        if not (changes := both.changes())["rows"]:
             worst = against if against and against.unreadable > tried.unreadable else tried
             detail = f"Version {worst.number} can read no logged row: {worst.why_unreadable}."
             raise InputError("log_unreadable", detail)
@@ -242,22 +243,20 @@ class Replayer:
         flattered = against_held_out is False, held_out is False
         result: Replay = {
             "model": self._model,
+            "task": tried.grader.task,
             "version": tried.number,
             "against": against.number if against else None,
             "against_held_out": against_held_out,
             "outcomes_left_out": self._outcomes - (paired["rows"] if paired else 0),
-            "rows": both.rows,
+            **changes,
             "rows_with_outcome": self._outcomes,
-            "rows_unreadable": self._entries - both.rows,
-            "changed": both.changed,
-            "moves": both.moves(),
+            "rows_unreadable": self._entries - changes["rows"],
             "paired": paired,
             "training_rows": None if held_out is None else self._learned,
             "held_out": held_out,
             "paired_unseen": self._unseen[flattered].paired() if any(flattered) else None,
             "versions": [
-                {"version": n, "rows": each.rows, "changed": each.changed, "paired": each.paired()}
-                for n, each in sorted(self._by_version.items(), reverse=True)
+                _against(*each) for each in sorted(self._by_version.items(), reverse=True)
             ],
             "absent_features": list(tried.absent),
             "warnings": [],
@@ -294,3 +293,10 @@ class Replayer:
                 "which flatters it."
             )
         return warnings
+
+
+def _against(version: int, comparison: Comparison) -> AgainstVersion:
+    changes, paired = comparison.changes(), comparison.paired()
+    return AgainstVersion(
+        version=version, rows=changes["rows"], changed=changes["changed"], paired=paired
+    )

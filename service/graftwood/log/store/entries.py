@@ -42,7 +42,7 @@ BYTES_AT_ONCE = 2**21
 CURSOR = re.compile(r"([0-9]{1,12}\.[0-9]{1,20})-([0-9]{1,18})")
 _COLUMNS = select(
     *(each for each in LogEntry.__table__.c if each.name not in ("log", "load")),
-    LogOutcome.class_name,
+    LogOutcome.actual,
 )
 Cell = str | float | bool | None
 

@@ -40,8 +40,8 @@ from graftwood.registry.versions import read_document
 from graftwood.trees.document.format import target_of
 from graftwood.trees.targets.target import Target
 
-Actual = str
-"""What an outcome says that the target turned out to be: the name of a class."""
+Actual = str | list[float]
+"""What the target turned out to be: a class's name, or [amount], or [events, exposure]."""
 DAY_SECONDS = 86_400
 MAX_DAYS = 36_500
 USE_SECONDS = 3600
@@ -114,10 +114,10 @@ def record_use(
 
 def read_targets(session: Session, log: int) -> dict[int, Target]:
     """The target of each version in a log, by number. It gives an entry's numbers their meaning."""
-    kept = select(LogVersion.version, LogVersion.classes).filter_by(log=log)
+    kept = select(LogVersion.version, LogVersion.task, LogVersion.classes).filter_by(log=log)
     return {
-        version: target_of({"target": "", "classes": names})
-        for version, names in session.execute(kept)
+        version: target_of({"target": "", "task": task} | ({"classes": names} if names else {}))
+        for version, task, names in session.execute(kept)
     }
 
 
@@ -132,7 +132,8 @@ def keep_targets(
     for number in set(versions) - targets.keys():
         if version_id := session.scalar(select(Version.id).filter_by(model=model, number=number)):
             target = targets[number] = version_target(session, version_id)
-            session.add(LogVersion(log=log, version=number, classes=list(target.outputs[0].labels)))
+            labels = list(target.outputs[0].labels)
+            session.add(LogVersion(log=log, version=number, task=target.task, classes=labels))
             session.flush()
     return targets
 

@@ -23,7 +23,7 @@ from graftwood.registry.sql.queries import text_values, upsert_rows
 
 IDS_AT_ONCE = 2000
 REPLACE = (
-    "class_name = excluded.class_name, time = excluded.time, "
+    "actual = excluded.actual, time = excluded.time, "
     "entry_time = excluded.entry_time, entry_number = excluded.entry_number"
 )
 JOINED = and_(
@@ -134,7 +134,7 @@ def _claim(entry: Candidate, outcome: Outcome) -> tuple[bool, bool, float, int]:
 def find_outcomes(session: Session, log: int, ids: Collection[str]) -> dict[str, Outcome]:
     """The outcomes that these ids have."""
     query = (
-        select(LogOutcome.id, LogOutcome.class_name, LogOutcome.time, LogEntry.number, *COUNTED_BY)
+        select(LogOutcome.id, LogOutcome.actual, LogOutcome.time, LogEntry.number, *COUNTED_BY)
         .outerjoin(LogEntry, JOINED)
         .where(LogOutcome.log == opaque_key(log))
         .where(LogOutcome.id.in_(select(text_values(session, ids).c.value)))

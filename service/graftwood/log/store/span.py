@@ -120,7 +120,7 @@ def _midnight(time: datetime) -> datetime:
 
 def _count_entries(session: Session, log: int, since: datetime, until: datetime) -> list[Tally]:
     """The tallies of a part of one day."""
-    alike = *COUNTED_BY[1:], cast(LogOutcome.class_name, Text)  # JSON cannot be grouped
+    alike = *COUNTED_BY[1:], cast(LogOutcome.actual, Text)  # JSON cannot be grouped
     query = (
         select(*alike, func.count())
         .outerjoin_from(LogEntry, LogOutcome, JOINED)

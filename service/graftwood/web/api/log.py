@@ -13,10 +13,10 @@ from graftwood.jobs.kinds.replay import ReplayRequest
 from graftwood.log.erasure import Erasure, erase
 from graftwood.log.ids import checked_id
 from graftwood.log.live.figures import LivePerformance, Period
-from graftwood.log.live.grading import grader_of
 from graftwood.log.live.lookup import REASONS, EntryJson, look_up
 from graftwood.log.live.outcomes import (
     RecordedOutcomes,
+    outcome_target,
     outcomes_in_dataset,
     outcomes_in_json,
     record_outcomes,
@@ -72,14 +72,22 @@ def _listed(given: object) -> object:
     return given
 
 
-SentOutcome = TypedDict("SentOutcome", {"id": str | float, "class": str | float | bool})
+SentOutcome = TypedDict(
+    "SentOutcome",
+    {
+        "id": str | float,
+        "class": NotRequired[Annotated[str | float | bool, Option("For a tree of classes.")]],
+        "value": NotRequired[Annotated[float, Option("The amount, or the count of events.")]],
+        "exposure": NotRequired[Annotated[float, Option("What the events were counted over.")]],
+    },
+)
 
 
 class OutcomesRequest(TypedDict, total=False):
     outcomes: Annotated[
         list[SentOutcome],
         Option(
-            "An id and the class that it turned out to have, for each.",
+            "For each, an id and the `class` or `value` that it turned out to have.",
             example=[{"id": "c7", "class": "paid"}],
             parse=_listed,
         ),
@@ -89,6 +97,7 @@ class OutcomesRequest(TypedDict, total=False):
     target: Annotated[
         str, Option("Its column of outcomes. By default, the latest version's target.")
     ]
+    exposure: Annotated[str, Option("For counts, its column of exposures. By default, as trained.")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,16 +185,16 @@ def send_outcomes(name: str, body: OutcomesRequest) -> RecordedOutcomes:
     if ("outcomes" in body) == ("dataset" in body):
         raise InputError("invalid_option", "Give either outcomes or dataset.")
     if "outcomes" in body and len(body) > 1:
-        raise InputError("invalid_option", "id_column and target go only with a dataset.")
+        raise InputError("invalid_option", "id_column, target and exposure go only with a dataset.")
     backend = service().backend
     with as_dataset(body) as given:
         if "dataset" in given:
-            columns = given.get("id_column"), given.get("target")
+            columns = given.get("id_column"), given.get("target"), given.get("exposure")
             sent = outcomes_in_dataset(backend, name, given["dataset"], *columns)
         else:
             with transaction() as session:
-                key = grader_of(session, name).field
-            sent = outcomes_in_json(given["outcomes"], key)
+                target = outcome_target(session, name)
+            sent = outcomes_in_json(given["outcomes"], target)
         service().shipper.catch_up()
         return record_outcomes(backend, name, sent, caller().id)
 

@@ -38,7 +38,7 @@ def live_leaves(leaves: Sequence[LiveLeaf], tree: Tree | None) -> list[LeafRow]:
     `tree` is None for a deleted version.
     """
     judged = sum(leaf["rows_with_outcome"] > 0 for leaf in leaves)
-    described = [_describe(leaf, _standing(leaf, judged), tree) for leaf in leaves]
+    described = [describe_leaf(leaf, _standing(leaf, judged), tree) for leaf in leaves]
     return sorted(
         described, key=lambda leaf: (leaf.standing != "below", -leaf.figures["rows_with_outcome"])
     )
@@ -67,7 +67,7 @@ def _at_most(hits: int, rows: int, chance: float) -> float:
     return exactly * (1 + float(np.cumprod(fewer / (rows - fewer + 1) * (1 / chance - 1)).sum()))
 
 
-def _describe(leaf: LiveLeaf, found: IntervalSide, tree: Tree | None) -> LeafRow:
+def describe_leaf(leaf: LiveLeaf, found: IntervalSide, tree: Tree | None) -> LeafRow:
     node = leaf["node"]
     if tree is None or node is None:
         return LeafRow(leaf, found)

@@ -26,7 +26,7 @@ from graftwood.web.api.arguments import load
 from graftwood.web.api.log import PerformanceQuery
 from graftwood.web.context import service, transaction
 from graftwood.web.dashboard.guards import guards_for
-from graftwood.web.dashboard.live import classes
+from graftwood.web.dashboard.live import classes, numbers
 from graftwood.web.dashboard.plot import Axis, Line, Plot, Point, class_style
 from graftwood.web.dashboard.version.viewer import find_version, outline_of
 from graftwood.webhooks.alerts import list_alerts
@@ -167,6 +167,8 @@ def _style(version: LiveVersion) -> str:
 pages = Blueprint("performance", __name__)
 pages.add_app_template_global(classes.live_leaves)
 pages.add_app_template_global(classes.promised_against_real)
+pages.add_app_template_global(numbers.numeric_leaves)
+pages.add_app_template_global(numbers.predicted_against_actual, "live_leaf_plot")
 MOST_PERIOD_LINES = 400
 
 
@@ -241,5 +243,5 @@ def _as_trained(model: str, shown: LiveVersion, headline: Metric) -> dict[str, A
     return {
         "tree": outline_of(version, "pruned").tree,
         "held_out": held_out,
-        "standing": standing(_interval(shown, headline), expected),
+        "standing": standing(_interval(shown, headline), expected, headline.higher_is_better),
     }
