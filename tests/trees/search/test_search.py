@@ -11,7 +11,7 @@ from graftwood.errors import InputError
 from graftwood.trees.evaluation.proof import evaluate
 from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.options.recipe import parse_recipe
-from graftwood.trees.options.request import METRICS, parse_candidates
+from graftwood.trees.options.request import METRICS_OF, parse_candidates
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Feature, Table
 from graftwood.trees.targets.classes.candidates import default_candidates
@@ -78,7 +78,7 @@ def test_sharing_a_grown_tree_scores_as_training_each_candidate_alone(seed, metr
         )
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRICS_OF["classification"])
 @pytest.mark.parametrize("labels", ["a", "ab", "aaa", "aaaabbbbbbbc"])
 def test_tiny_tables_get_a_winner(labels, metric):
     table = table_from({"x": list(range(len(labels)))}, list(labels))
@@ -127,7 +127,7 @@ def test_compact_is_left_out_of_a_table_past_its_limits():
     assert "compact" not in {recipe.growth.algorithm for recipe in default_candidates(table)}
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRICS_OF["classification"])
 @pytest.mark.parametrize("most", [1, 5, 200])
 def test_every_default_candidate_keeps_to_max_leaves(metric, most):
     recipes = default_candidates(random_table(0), metric, 0, None, {"costs": {"k1": 3}}, most)
@@ -142,7 +142,7 @@ def test_a_candidate_may_have_a_smaller_budget_of_its_own():
     assert [recipe.max_leaves for recipe in recipes] == [100, 5, 64]
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRICS_OF["classification"])
 def test_given_class_weights_go_to_every_candidate_once(metric):
     table = random_table(0, rows=100)
     table = replace(table, y=(np.arange(100) < 9).astype(np.int32))

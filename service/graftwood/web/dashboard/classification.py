@@ -25,7 +25,7 @@ from graftwood.versions.training.advice import rare_among
 from graftwood.web.dashboard.plot import Axis, Line, Plot, Point, class_style
 from graftwood.web.dashboard.wording import count, figure, percent
 
-MOST_MIXED, MOST_CURVES, MOST_CONFUSIONS = 24, 7, 5
+MOST_CURVES, MOST_CONFUSIONS = 7, 5
 QUARTERS = (0, 0.25, 0.5, 0.75, 1)
 DIAGONAL = Line([Point(0, 0), Point(1, 1)], "faint")
 ROC_AXES = Axis("False positive rate", QUARTERS, True), Axis("True positive rate", QUARTERS, True)
@@ -33,11 +33,6 @@ ROC_AXES = Axis("False positive rate", QUARTERS, True), Axis("True positive rate
 MATRIX_DIGITS, PADDING_DIGITS = 82, 1.5
 
 # Nodes and answers.
-
-
-def mix(sums: Floats) -> list[tuple[int, float]]:
-    largest = np.sort(np.argsort(-sums, kind="stable")[:MOST_MIXED]).tolist()
-    return [(label, float(sums[label])) for label in largest if sums[label] > 0]
 
 
 def why_answer(tree: Tree, answer: Mapping[str, Any]) -> str | None:
