@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import polars as pl
@@ -136,11 +136,11 @@ class ChosenColumns(NamedTuple):
     features: tuple[Feature, ...]
 
 
-class LeftOut(TypedDict):
+class LeftOut(TypedDict, total=False):
     rows_without_target: int
     rows_without_weight: int
-    rows_without_exposure: NotRequired[int]
-    events_without_exposure: NotRequired[float]
+    rows_without_exposure: int
+    events_without_exposure: float
 
 
 @dataclass(frozen=True, eq=False)
