@@ -62,9 +62,8 @@ class TrainedTree:
             return [*self._undone(edited), *learning.warnings(self.pruned)]
         if len(self.source.table) == 1:
             return ["There is only one row to learn from, so the tree is a single leaf."]
-        if self.source.grown_on.is_constant:
+        if only := learning.describe_constant(self.source.grown_on):
             rows = "row" if len(self.cases) == len(self.source.table) else "row not set aside"
-            only = f"the {learning.answer_noun} {self.outcome.tree.title(0)!r}"
             return [f"Every {rows} has {only}, so the tree is a single leaf."]
         growth, count = self.source.recipe.growth, self.source.grown_on.row_count()
         if growth.algorithm == "compact" and count < 2 * growth.min_rows:

@@ -31,6 +31,19 @@ class BoosterTask(NamedTuple):
     unit: float = 1.0
 
 
+class Effort(NamedTuple):
+    """How hard the compact learner looks.
+
+    widths: how many features are tried at each depth. Further down, only the best is.
+    slides: how often each threshold of a finished tree is then tried at every cut.
+    searches: how often the search may be run, each time with the last one's exact thresholds.
+    """
+
+    widths: tuple[int, ...] = (5, 3, 2)
+    slides: int = 0
+    searches: int = 1
+
+
 class Objective(ABC):
     """The measure that the compact learner minimises. It takes the search's sums, in a last axis.
 
@@ -43,6 +56,7 @@ class Objective(ABC):
     """
 
     kernel_loss: ClassVar[int]
+    effort = Effort()
     scale: Floats
     noise: float
     price: float
@@ -79,6 +93,10 @@ class Objective(ABC):
     def ranking_cost(self, true: Floats, guide: Floats) -> float:
         """What a tree with these leaves would lose on new rows, if the guide were right."""
         raise NotImplementedError
+
+    def noise_at(self, sums: Floats) -> float:
+        """The `noise` at a node with these sums, which may be far from a leaf."""
+        return self.noise
 
     def extra_noise(self, sums: Floats) -> float:
         """What tests at nodes with these rows of sums save by chance, in all, beyond `noise`."""
@@ -147,6 +165,10 @@ class Learning(ABC):
     @abstractmethod
     def describe_value(self, place: int) -> tuple[str, str, str]:
         """Words for one of the values: what it is of, what it is called, and its format code."""
+
+    @abstractmethod
+    def describe_constant(self, table: Table) -> str | None:
+        """What every case has, such as "the class 'a'", if that leaves nothing to learn."""
 
     @abstractmethod
     def label_of(self, name: str) -> int:

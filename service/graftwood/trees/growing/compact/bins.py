@@ -1,5 +1,6 @@
 """Binning a table. The compact search looks only at the bins, never at the cells."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -78,12 +79,17 @@ class Bins(NamedTuple):
 
 
 def bin_table(
-    table: Table, monitor: Monitor, guide: Floats | None = None, least_rows: int = 0
+    table: Table,
+    monitor: Monitor,
+    guide: Floats | None = None,
+    least_rows: int = 0,
+    steps: Sequence[tuple[int, float]] = (),
 ) -> Bins:
     """Bin every feature, or refuse a table that is too large for the search.
 
     `guide` has what each row would add to the sums with a weight of 1. A category's values
-    that have fewer than `least_rows` rows share one bin.
+    that have fewer than `least_rows` rows share one bin. `steps` are further cuts, with their
+    features.
     """
     codes, cuts, bin_of, sizes = np.empty(table.cells.shape[::-1], np.uint16), [], [], []
     repeats = table.case_weights() if table.weights_are_rows else None
@@ -98,7 +104,7 @@ def bin_table(
             missing_bin = int(bin_of[-1].max(initial=-1)) + 1
             known = np.append(bin_of[-1], 0)[np.fmax(cells, -1).astype(np.intp)]
         else:
-            cuts.append(_cuts(cells, repeats))
+            cuts.append(np.union1d(_cuts(cells, repeats), [x for at, x in steps if at == index]))
             bin_of.append(np.empty(0, np.intp))
             missing_bin, known = len(cuts[-1]) + 1, np.searchsorted(cuts[-1], cells)
         codes[:, index] = np.where(np.isnan(cells), missing_bin, known)

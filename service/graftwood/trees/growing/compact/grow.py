@@ -3,6 +3,7 @@
 `survey` reports each feature's best test at one node, to explain a split.
 """
 
+import itertools
 import math
 from dataclasses import replace
 from functools import partial
@@ -92,6 +93,8 @@ SUPPORT = 0.05
 GUIDED_NOISE = 0.05
 """The share of the real rows' `noise` that a guided test must save, in a table rich in signal."""
 RARE_ROWS = 10
+SHARP_SHARE = 0.05
+"""Exact thresholds that save this share of a tree's loss have found a sharp step."""
 
 
 def grow(table: Table, recipe: Recipe, target: Target, monitor: Monitor) -> list[Tree]:
@@ -99,24 +102,48 @@ def grow(table: Table, recipe: Recipe, target: Target, monitor: Monitor) -> list
     growth, guide = recipe.growth, None
     if growth.guided:
         guide, monitor = _guide(table, recipe.seed, monitor.part(0, 0.6)), monitor.part(0.6, 1)
-    bins = bin_table(table, monitor.part(0, 0.1), guide, _rare_below(growth))
-    true = target.learning.objective(growth.objective, recipe.decision, bins)
-    splitter = unguided = Splitter(bins.unguided(), table, growth, true)
-    search = Search(splitter, growth.max_depth)
-    if bins.is_guided:
-        splitter = Splitter(bins, table, growth, true.for_guide())
-        search = Search(splitter, growth.max_depth, partial(_is_supported, bins, true))
-    plans = search.run(recipe.search_budget, monitor.part(0.1, 0.7))
-    refiners: list[Refiner] = []
-    for plan in (each for each in plans if each.cost < math.inf):
-        monitor.report(0.7 + 0.2 * len(refiners) / len(plans))
-        refiners.append(Refiner(assemble(plan, table, bins), table, splitter, true))
-        refiners[-1].refine()
+    steps: list[tuple[int, float]] = []
+    for attempt in itertools.count(1):
+        bins = bin_table(table, monitor.part(0, 0.1), guide, _rare_below(growth), steps)
+        true = target.learning.objective(growth.objective, recipe.decision, bins)
+        splitter = unguided = Splitter(bins.unguided(), table, growth, true)
+        search = Search(splitter, growth.max_depth)
+        if bins.is_guided:
+            splitter = Splitter(bins, table, growth, true.for_guide())
+            search = Search(splitter, growth.max_depth, partial(_is_supported, bins, true))
+        plans = search.run(recipe.search_budget, monitor.part(0.1, 0.7))
+        refiners, found = _refined(plans, table, splitter, true, monitor.part(0.7, 0.9))
+        if attempt == true.effort.searches or not found:
+            break
+        steps += found
     trees = []
     for refiner in _worth_their_leaves(refiners, splitter, unguided):
         monitor.report(0.9)
         trees.append(_counted(refiner.place(growth), table, target))
     return [tree for tree in trees if _keeps_order(tree, splitter.rules)]
+
+
+def _refined(
+    plans: list[Plan], table: Table, splitter: Splitter, true: Objective, monitor: Monitor
+) -> tuple[list[Refiner], list[tuple[int, float]]]:
+    """The plans as trees with exact thresholds, and the sharp steps that those found.
+
+    The few rows between a step and a bin's edge can outweigh all else, and draw the search to them.
+    """
+    refiners: list[Refiner] = []
+    steps: list[tuple[int, float]] = []
+    for done, plan in enumerate(each for each in plans if each.cost < math.inf):
+        monitor.report(done / len(plans))
+        refiner = Refiner(binned := assemble(plan, table, splitter.bins), table, splitter, true)
+        before = true.loss(refiner.true_leaf_sums).sum()
+        for _ in range(true.effort.slides):
+            refiner.slide()
+        refiner.refine()
+        refiners.append(refiner)
+        if true.loss(refiner.true_leaf_sums).sum() < (1 - SHARP_SHARE) * before:
+            moved = np.abs(refiner.tree.threshold - binned.threshold) > 0
+            steps += zip(binned.feature[moved], refiner.tree.threshold[moved], strict=True)
+    return refiners, steps
 
 
 def _keeps_order(tree: Tree, rules: Rules) -> bool:
@@ -169,12 +196,16 @@ def _worth_their_leaves(
     high = BEYOND_DOUBT * true.noise
     sure = by_size[int(np.argmin(losses + high * sizes))].tree
     tests = unguided.best_tests(unguided.root(), len(sure.features))
-    least = high + true.extra_noise(by_size[0].true_leaf_sums)
+    root = by_size[0].true_leaf_sums
+    least = BEYOND_DOUBT * true.noise_at(root) + true.extra_noise(root)
     telling = {test.feature for test in tests if losses[0] - test.loss > least}
     is_rich = bool(telling - set(sure.feature.tolist()))
     price = true.noise if is_rich else high
     if splitter.bins.is_guided:
+        # Past the size at which the real rows stop gaining, a tree only follows the guide's blur.
+        enough = int(np.argmax(losses <= losses.min() + SUPPORT * true.noise))
         losses = np.array([true.loss(each.leaf_sums).sum() for each in by_size])
+        losses[enough + 1 :] = np.inf
         price = true.noise * (GUIDED_NOISE if is_rich else 1.0)
     most = int(np.argmin(losses + price * sizes))
     costs = np.array([objective.cost(each.leaf_sums).sum() for each in by_size])

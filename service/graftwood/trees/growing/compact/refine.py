@@ -101,6 +101,14 @@ class Refiner:
     def true_leaf_sums(self) -> Floats:
         return self._bins.true_sums(self._totals)
 
+    def slide(self) -> None:
+        """Try each test at every cut of its feature, with the tests below it as they are."""
+        for node in self._tests:
+            now = self.tree.threshold[node]
+            values = np.union1d(self._bins.cuts[self.tree.feature[node]], now)
+            costs, margin = self._costs(node, values)[0], self._objective.price * NEXT_TO_NOTHING
+            self._move(node, values[_better(costs, int(np.searchsorted(values, now)), margin)])
+
     def refine(self) -> None:
         """Try every value between the candidate cuts on either side, from the root down."""
         for node in self._tests:

@@ -140,10 +140,6 @@ class Splitter:
         return histogram
 
 
-WIDTHS = (5, 3, 2)
-"""How many features are tried at each depth. Further down, only the best is."""
-
-
 class Plan(NamedTuple):
     """A subtree and its cost. A leaf has no test, and its `totals` instead."""
 
@@ -184,11 +180,11 @@ class Search:
         return self._solve(root, budget, monitor)
 
     def tests_to_try(self, node: Node) -> list[Test]:
-        loss = float(self.objective.loss(node.sums))
+        loss, widths = float(self.objective.loss(node.sums)), self.objective.effort.widths
         if loss <= self._least_gain:
             return []
-        if node.depth < len(WIDTHS):  # whatever they gain: a test may pay only by those below
-            return self.splitter.best_tests(node, WIDTHS[node.depth])
+        if node.depth < len(widths):  # whatever they gain: a test may pay only by those below
+            return self.splitter.best_tests(node, widths[node.depth])
         return [t for t in self.splitter.best_tests(node, 1) if loss - t.loss > self._least_gain]
 
     def _solve(self, node: Node, budget: int, monitor: Monitor) -> list[Plan]:

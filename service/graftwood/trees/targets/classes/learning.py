@@ -87,6 +87,9 @@ class ClassLearning(Learning):
     def describe_value(self, place: int) -> tuple[str, str, str]:
         return repr(self.target.classes[place]), "its rate", ".1%"
 
+    def describe_constant(self, table: Table) -> str | None:
+        return f"the class {self.target.classes[table.y[0]]!r}" if table.is_constant else None
+
     def label_of(self, name: str) -> int:
         return class_label("`class`", name, self.target.classes)
 

@@ -21,15 +21,22 @@ from graftwood.trees.options.recipe import Monotonic
 from graftwood.trees.predictor import Predictor
 from graftwood.trees.pruning.records import LeafJson
 from graftwood.trees.table import Floats, Ints, Table
-from graftwood.trees.targets.learning import BoosterTask, Learning, Objective
+from graftwood.trees.targets.learning import BoosterTask, Effort, Learning, Objective
 from graftwood.trees.targets.numbers.target import Numeric, deviances, times_log_ratio
 from graftwood.trees.targets.target import Actuals
 from graftwood.trees.tree import Tree
+from graftwood.trees.wording import in_full
 
-REAL_SHARE = 0.5
-"""How much of a guide's amount is the row's own. The rest is the booster's."""
+REAL_SHARE, REAL_EVENTS = 0.5, 0.2
+"""How much of a guide's amount, or count, is the row's own. The rest is the booster's."""
 GUIDED_SHARE = 0.25
 """About how much of the real rows' noise is then left."""
+EFFORTS = (
+    (20_000, Effort((5, 4, 3, 2), slides=2, searches=3)),
+    (100_000, Effort((5, 3, 2), slides=1, searches=3)),
+    (math.inf, Effort((4, 2), searches=3)),
+)
+"""By the most rows. Numbers repay a wider search than classes do, but it is slow on many rows."""
 LEAST_VARIANCE = 1e-10
 """What is left of the variance below this share of it is rounding."""
 _TINY = 1e-300
@@ -42,6 +49,8 @@ class NumericObjective(Objective):
         self.scale, self.curve = np.ones(bins.true_count), np.empty(0)
         self._bins, self._true = bins, true
         self.noise = self.price = 0.0
+        rows = bins.weights.sum() if bins.weights_are_rows else len(bins.weights)
+        self.effort = next(effort for most, effort in EFFORTS if rows <= most)
 
     @abstractmethod
     def _chance_saving(self, leaves: Floats, residual: float) -> float:
@@ -52,10 +61,12 @@ class NumericObjective(Objective):
             self._true.calibrate(leaves)
             self.noise = self.price = GUIDED_SHARE * self._true.noise
             return
-        row, weight = self._bins.one_row(np.ones(1)), float(self.weight(leaves).sum())
-        residual = float(self.loss(leaves).sum()) / max(weight - row * len(leaves), row)
-        chances = 1 + math.log(self._bins.starts[-1] + 2)
-        self.noise = self.price = self._chance_saving(leaves, residual) * row * chances
+        self.noise = self.price = self.noise_at(leaves)
+
+    def noise_at(self, sums: Floats) -> float:
+        row, weight = self._bins.one_row(np.ones(1)), float(self.weight(sums).sum())
+        residual = float(self.loss(sums).sum()) / max(weight - row * len(sums), row)
+        return self._chance_saving(sums, residual) * row * (1 + math.log(self._bins.starts[-1] + 2))
 
     def values(self, sums: Floats) -> Floats:
         return sums[:, -2:-1] / np.maximum(sums[:, -3:-2], _TINY)
@@ -89,8 +100,12 @@ class HalfDeviance(NumericObjective):
         return cast(Floats, np.maximum(sums[..., 3] - explained, 0.0))
 
     def _chance_saving(self, leaves: Floats, residual: float) -> float:
-        """Half a nat, or more where the counts vary more than Poisson's would."""
-        return max(residual, 0.5)
+        """Half the dispersion. The deviance understates it where most counts are 0."""
+        weights, has_none = self._bins.weights, self._bins.dense[:, 1] == 0
+        least = 0.5 * weights[has_none].sum() / weights.sum()
+        return max(
+            residual, float(least), LEAST_VARIANCE * float(leaves[:, 2].sum() / weights.sum())
+        )
 
 
 @dataclass(frozen=True)
@@ -182,6 +197,9 @@ class NumberLearning(NumericLearning):
         amounts = _rescaled(table.y, table.y)
         return np.zeros(len(table), np.int32), 1, np.column_stack([amounts, np.square(amounts)])
 
+    def describe_constant(self, table: Table) -> str | None:
+        return f"the value {in_full(table.y[0])}" if table.is_constant else None
+
     def booster_task(self, table: Table) -> BoosterTask:
         mean = float(np.average(table.y, weights=table.weights))
         sd = math.sqrt(np.average(np.square(table.y - mean), weights=table.weights)) or 1.0
@@ -213,6 +231,11 @@ class RateLearning(NumericLearning):
     def search_rows(self, table: Table) -> tuple[Ints, int, Floats]:
         return np.zeros(len(table), np.int32), 1, _rate_terms(*table.y.T)
 
+    def describe_constant(self, table: Table) -> str | None:
+        if not (rates := table.y[:, 0] / table.y[:, 1]).any():
+            return "a count of 0"
+        return "the same rate" if (rates == rates[0]).all() else None
+
     def booster_task(self, table: Table) -> BoosterTask:
         """Each rate is given as a multiple of the whole table's."""
         (events, exposure), weights = table.y.T, table.case_weights()
@@ -221,7 +244,7 @@ class RateLearning(NumericLearning):
 
     def guide(self, table: Table, boosted: Floats) -> Floats:
         events, exposure = table.y.T
-        events = RATE_REAL * events + (1 - RATE_REAL) * boosted[:, 0] * exposure
+        events = REAL_EVENTS * events + (1 - REAL_EVENTS) * boosted[:, 0] * exposure
         return np.column_stack([np.ones(len(table)), _rate_terms(events, exposure)])
 
     def _losses(self, y: Actuals, values: Floats) -> Floats:
@@ -233,9 +256,6 @@ class RateLearning(NumericLearning):
     def _figure(self, tree: Tree, mean_loss: float) -> float:
         """The deviance for a unit of exposure."""
         return float(mean_loss * tree.sums[0, 0] / tree.sums[0, 2])
-
-
-RATE_REAL = 0.5
 
 
 def _rate_terms(events: Floats, exposure: Floats) -> Floats:
