@@ -167,7 +167,7 @@ def feature_importance(tree: Tree) -> list[Importance]:
     `usage` is the share of the training cases that meet a test of the feature.
     """
     weight, removed = _removed_impurity(tree, "gini")
-    removed[removed < NOISE * weight] = 0.0
+    removed[removed < NOISE * weight * tree.target.learning.loss_unit(tree)] = 0.0
     total = removed.sum() or 1.0
     rows: list[Importance] = []
     for feature in np.unique(tree.feature[~tree.is_leaf]).tolist():

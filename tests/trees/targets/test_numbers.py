@@ -64,6 +64,10 @@ def test_a_large_mean_loses_nothing():
     assert near.title(2) == f"{near.values[2, 0]:.1f}"
 
 
+def test_a_tiny_target_has_importances():
+    assert feature_importance(counted(PRICES * 1e-12))[0]["importance"] == 1
+
+
 def test_a_rate_is_events_over_exposure_and_never_zero():
     tree, (events, years) = counted(CLAIMS), CLAIMS.T
     base, right = events.sum() / years.sum(), events[40:].sum() / years[40:].sum()

@@ -84,8 +84,10 @@ def _learn(target: EditTarget, node: int, max_leaves: int | None, pruning: Pruni
         growth = replace(growth, max_depth=max(growth.max_depth - old.depth, 0))
     if max_leaves == 1 or growth.max_depth == 0 or cases.is_constant:
         return [old.as_leaf()._replace(edited=False, own_answer=False)]
-    if alpha := pruning.options.get("alpha"):  # a leaf's price is a share of the whole tree's cases
+    if alpha := pruning.options.get("alpha"):  # a leaf's price is a share of the whole tree's loss
         whole, here = tree.target.weight(tree.target.weighted_sums(tree.sums[[0, node]])).tolist()
+        unit = tree.target.learning.loss_unit
+        whole, here = whole * unit(tree), here * unit(tree_of([old.as_leaf()], tree))
         pruning = Pruning(pruning.method, {**pruning.options, "alpha": alpha * whole / here})
     if growth.algorithm == "compact":
         max_leaves = min(max_leaves or COMPACT_LEAVES, MOST_COMPACT_LEAVES)
