@@ -16,6 +16,7 @@ from graftwood.log.store.outcomes import add_outcomes
 from graftwood.log.store.tallies import outcomes_by_day
 from graftwood.registry import versions
 from graftwood.registry.records import LogTally
+from graftwood.web.dashboard.live.performance import over_time
 from graftwood.webhooks.alerts import Baseline, find_worsening
 
 DAY = logs.DAY_SECONDS
@@ -106,6 +107,20 @@ def test_the_figures_of_rates_are_scikit_learns(do):
     assert (found["deviance"], found["deviance_explained"]) == pytest.approx((deviance, explained))
     assert found["actual_to_expected"] == pytest.approx(events.sum() / (rates[:, 0] @ exposure))
     assert found["deviance_interval"][0] < deviance < found["deviance_interval"][1]
+
+
+@on_sqlite
+def test_charts_over_time_have_axes_that_suit_small_figures(do):
+    do(numeric_model, "poisson")
+    rates, nodes, events, exposure = counts(900)
+    send(do, answer(do, rates, nodes, np.arange(900) % 3), events, exposure)
+    charts = over_time(do(measure, "m", "day"), grader_for("poisson").metrics)
+    assert [each.plot.y.title for each in charts[:3]] == [
+        "Deviance",
+        "Deviance explained",
+        "Actual over expected",
+    ]
+    assert all(each.plot.y.ticks[1] - each.plot.y.ticks[0] < 0.5 for each in charts[:3])
 
 
 def test_tallies_do_not_grow_with_outcomes_and_a_mistake_leaves_no_trace(do):

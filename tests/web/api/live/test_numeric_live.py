@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+from tests.support.machine import wait_until
 from tests.web.api.live.test_challengers import command
 
 __all__ = ["command"]
@@ -140,3 +141,18 @@ def test_counts(admin, service, serve, new_name, command, refused, tmp_path):
     assert "Actual over expected" in text_of(admin, service, f"{path}/performance")
     assert "would have done worse" in text_of(admin, service, f"{path}/challenger")
     assert "was expected" in text_of(admin, service, f"{path}/log?id=p6")
+
+
+def test_a_scored_file_is_logged_and_meets_the_outcomes_that_waited(admin, serve):
+    path, _, _ = serve(target="price", ignore=["years", "claims"])
+    rows = [{"policy": f"s{at}", **row} for at, row in enumerate(policies(2, 2500))]
+    dataset = {"dataset": admin.upload(file=("many.csv", as_csv(rows)))["id"]}
+    assert admin.call("POST", f"{path}/outcomes", dataset)["unmatched"] == 2500
+    assert admin.wait(admin.call("POST", f"{path}/score", dataset))["state"] == "succeeded"
+
+    def measured():
+        live = admin.call("GET", f"{path}/performance")
+        return live["rows_with_outcome"] == 2500 and live
+
+    live = wait_until(measured, "the outcomes to be joined")
+    assert live["actual"] == pytest.approx(np.mean([row["price"] for row in rows]))

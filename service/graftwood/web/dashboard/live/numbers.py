@@ -49,6 +49,6 @@ def predicted_against_actual(leaves: Sequence[LeafRow], fewest: int) -> Plot | N
     if not dots:
         return None
     every = [each for line in lines for point in line.points for each in (point.x, point.y)]
-    x, y = (Axis.covering(title, every) for title in ("Predicted", "Actual"))
+    x, y = (Axis.of_amounts(title, every) for title in ("Predicted", "Actual"))
     diagonal = Line([Point(end, end) for end in (x.ticks[0], x.ticks[-1])], "faint")
     return Plot(x, y, dots, [diagonal, *lines])

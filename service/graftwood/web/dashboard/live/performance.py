@@ -92,9 +92,7 @@ def _headline(
     if not lines:
         return None
     found = [point.y for line in (*bars, *lines) for point in line.points]
-    y = Axis.covering(
-        metric.heading, [*found, min(*found, 0.95)] if metric.is_share else found, metric.is_share
-    )
+    y = _axis(metric, [*found, min(*found, 0.95)] if metric.is_share else found)
     caption = f"{metric.heading}, with 95% intervals" if has_bars else metric.heading
     return Chart(caption, Plot(days, y, _dots(lines), [*bars, *lines]), legend)
 
@@ -104,11 +102,17 @@ def _further(days: Axis, versions: Sequence[LiveVersion], metric: Metric) -> Cha
     if not (dots := _dots(lines)):
         return None
     found = [dot.y for dot in dots]
-    caption, y = metric.heading, Axis.covering(metric.heading, found, metric.is_share)
+    caption, y = metric.heading, _axis(metric, found)
     if metric.key == "auc":  # whose axis starts at chance
         ticks = (0.5, 0.6, 0.7, 0.8, 0.9, 1) if min(found) >= 0.5 else (0, 0.25, 0.5, 0.75, 1)
         caption, y = "AUC: how well it ranks", Axis("AUC", ticks)
     return Chart(caption, Plot(days, y, dots, lines), legend)
+
+
+def _axis(metric: Metric, values: Sequence[float]) -> Axis:
+    if metric.is_share:
+        return Axis.covering(metric.heading, values, True)
+    return Axis.of_amounts(metric.heading, values)
 
 
 def _interval(figures: Mapping[str, Any], metric: Metric) -> list[float] | None:
