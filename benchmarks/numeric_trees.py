@@ -4,7 +4,7 @@
     python benchmarks/numeric_trees.py poisson FILE[:TARGET[:EXPOSURE]] ...
     python benchmarks/numeric_trees.py speed
 
-The figure is R² or the deviance explained, on held-out rows: the mean over five shuffles of 3 folds.
+The figure is held-out R² or deviance explained: the mean over five shuffles of 3 folds.
 """
 
 import argparse
