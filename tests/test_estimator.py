@@ -208,7 +208,8 @@ def test_boosting_beats_one_small_tree():
 
 
 def test_the_manuals_example_runs_without_the_web_stack():
-    [example] = re.findall(r"```python\n(.*?)```", (REPO / "docs/notebooks.md").read_text(), re.S)
+    page = (REPO / "docs/notebooks.md").read_text()
+    example = "".join(re.findall(r"```python\n(.*?)```", page, re.S))
     check = "import sys; assert not {'flask', 'celery', 'sqlalchemy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", f"{example}\n{check}"], check=True, cwd=REPO)
 

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -136,13 +136,6 @@ class ChosenColumns(NamedTuple):
     features: tuple[Feature, ...]
 
 
-class LeftOut(TypedDict, total=False):
-    rows_without_target: int
-    rows_without_weight: int
-    rows_without_exposure: int
-    events_without_exposure: float
-
-
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
     """A dataset's rows that can be trained or tested on, and counts of those left out.
@@ -164,9 +157,9 @@ class LabelledRows:
         left_out = self.rows_without_target + self.rows_without_weight + self.rows_set_aside
         return len(self.rows) + left_out + self.rows_without_exposure
 
-    def figures(self) -> LeftOut:
-        """The counts of the rows that were left out, for a version's metrics."""
-        figures: LeftOut = {
+    def figures(self) -> Any:
+        """The counts of the rows that were left out, as keys of a version's `Metrics`."""
+        figures: dict[str, float] = {
             "rows_without_target": self.rows_without_target,
             "rows_without_weight": self.rows_without_weight,
         }

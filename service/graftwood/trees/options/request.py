@@ -166,7 +166,7 @@ MetricName = Literal[
     "gini",
 ]
 METRICS: tuple[str, ...] = get_args(MetricName)
-METRICS_OF: dict[str, tuple[MetricName, ...]] = {
+METRICS_OF: dict[str, tuple[str, ...]] = {
     "classification": ("error", "auc", "log_loss", "cost"),
     "regression": ("rmse", "mae", "r2"),
     "poisson": ("deviance", "deviance_explained", "gini"),
@@ -215,13 +215,13 @@ def check_metric(
     decision: object = None,
     class_weights: object = None,
     task: str = CLASSIFICATION,
-) -> MetricName:
+) -> str:
     """The metric that was asked for, or else the one that suits the user's other options."""
     has_costs = isinstance(decision, Mapping) and "costs" in decision
     if metric is None:
         # Error counts all mistakes alike, so it would pick the tree that misses the favoured class.
         return "cost" if has_costs else "auc" if decision or class_weights else METRICS_OF[task][0]
-    name: MetricName = load_option(MetricName, metric, "metric")
+    name: str = load_option(MetricName, metric, "metric")
     if name not in METRICS_OF[task]:
         takes = ", ".join(METRICS_OF[task])
         detail = f"The metric {name} does not go with the task {task}, which takes {takes}."
