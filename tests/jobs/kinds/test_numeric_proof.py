@@ -75,6 +75,7 @@ def test_versions_are_measured_explained_and_set_side_by_side(backend, do, task,
 def test_a_comparison_finds_the_size_that_the_table_has(asked, finished):
     result = finished("compare", **asked, folds=3, max_leaves=6)
     assert load(CompareResult, result)
+    assert "objective" not in result["ranking"][0]["growth"]
     assert result["metric"] in ("rmse", "deviance")
     assert result["ranking"][0]["leaves"] == pytest.approx(3, abs=0.7)
 

@@ -147,7 +147,7 @@ class Ranking:
             evaluator_for(self.task).loss.key: each.loss,
             "leaves": each.leaves,
             "near_best": place < self.near_equals,
-            "growth": each.recipe.growth.as_dict(),
+            "growth": each.recipe.as_dict()["growth"],
             "pruning": each.recipe.pruning.as_dict(),
             "class_weights": each.recipe.class_weights,
             "max_leaves": each.recipe.max_leaves,

@@ -85,13 +85,14 @@ def actual_by_predicted(tree: Tree, parts: Sequence[NumericPart]) -> Plot:
             )
             intervals.append((x, part["actual_interval"] or []))
     seen = [each for dot in dots for each in (dot.x, dot.y)] or [0.0]
-    # A leaf of a few rows has a vast interval, which is cut off so as not to flatten the others.
+    # A leaf of a few rows has a vast interval, which runs off the plot to leave the rest room.
     reach = (max(seen) - min(seen)) / 4 or abs(seen[0])
-    least, most = min(seen) - reach, max(seen) + reach
+    near = min(seen) - reach, max(seen) + reach
+    seen += [end for _, ends in intervals for end in ends if near[0] <= end <= near[1]]
+    x_axis, y_axis = Axis.of_amounts("Predicted", seen), Axis.of_amounts("Actual", seen)
+    least, most = y_axis.ticks[0], y_axis.ticks[-1]
     lines = [
         Line([Point(x, min(max(end, least), most)) for end in ends], STYLE) for x, ends in intervals
     ]
-    seen += [point.y for line in lines for point in line.points]
-    x_axis, y_axis = Axis.of_amounts("Predicted", seen), Axis.of_amounts("Actual", seen)
-    diagonal = Line([Point(end, end) for end in (x_axis.ticks[0], x_axis.ticks[-1])], "faint")
+    diagonal = Line([Point(least, least), Point(most, most)], "faint")
     return Plot(x_axis, y_axis, dots, [diagonal, *lines])

@@ -89,10 +89,7 @@ class NumericEvaluator(Evaluator):
     """What numbers and rates share.
 
     The figures of any part of the rows come from the weighted sums of each row's `terms`.
-    loss_title: what `losses` are called.
     """
-
-    loss_title: ClassVar[str]
 
     @abstractmethod
     def terms(self, graded: GradedCases) -> Floats:
@@ -211,7 +208,7 @@ class NumberEvaluator(NumericEvaluator):
     metrics: ClassVar = {each.name: each for each in (RMSE, MAE, R2)}
     headline, loss, further = R2, RMSE, (MAE,)
     required = RequiredKeys((*NUMBER_KEYS, "bands", "baseline_rmse"), NUMBER_KEYS, NUMBER_KEYS)
-    loss_title, otherwise = "squared error", " by over a quarter of the target's standard deviation"
+    otherwise = " by over a quarter of the target's standard deviation"
 
     def losses(self, graded: GradedCases) -> Floats:
         return np.square(_errors(graded))
@@ -322,7 +319,7 @@ class RateEvaluator(NumericEvaluator):
     required = RequiredKeys(
         (*RATE_KEYS, "bands", "base_rate", "lorenz"), (*RATE_KEYS, "relativity"), RATE_KEYS
     )
-    loss_title, otherwise = "deviance", f" by over a factor of {CHANGED_RATE}"
+    otherwise = f" by over a factor of {CHANGED_RATE}"
 
     def losses(self, graded: GradedCases) -> Floats:
         return np.maximum(deviances(graded.actual, graded.values[:, 0]), 0.0)
