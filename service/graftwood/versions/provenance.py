@@ -93,7 +93,12 @@ def _excluded(session: Session, version: Version) -> list[str]:
     options = version.options
     dataset = session.get(Dataset, version.dataset) if version.dataset else None
     features = versions.read_document(session, version.id, "signature")["features"]
-    used = {options["target"], options["weight"], *(feature["name"] for feature in features)}
+    used = {
+        options["target"],
+        options["weight"],
+        options.get("exposure"),
+        *(feature["name"] for feature in features),
+    }
     others = (
         [each["name"] for each in dataset.columns if each["name"] not in used] if dataset else []
     )

@@ -66,10 +66,9 @@ def threshold(given: float | str | None) -> str:
     return f"{given:,.10g}" if isinstance(given, float) else value(given)
 
 
-def change(difference: float, metric: Metric) -> str:
-    """A difference in a metric, with its sign."""
-    written = f"{abs(difference):.1%}" if metric.is_share else f"{abs(difference):,.3f}"
-    return ("\N{MINUS SIGN}" if difference < 0 else "+") + written
+def gain(number: float | None) -> str:
+    """A test's gain, which for an amount is in its units squared."""
+    return amount(number) if number and number >= 100 else figure(number, 4)
 
 
 def leader(difference: Difference, metric: Metric, yardstick: str) -> str:
@@ -236,10 +235,10 @@ FOLDERS = {"classification": "classification", "regression": "numbers", "poisson
 FILTERS: dict[str, Callable[..., str | None]] = {
     "amount": lambda number, *digits: NONE if number is None else amount(number, *digits),
     "folder": FOLDERS.get,
-    "change": change,
     "count": count,
     "counted": counted,
     "figure": figure,
+    "gain": gain,
     "headline_title": lambda version: evaluator_of(version).headline.title,
     "holdout": holdout,
     "job_title": job_title,
