@@ -44,6 +44,7 @@ def try_alone() -> str:
         try:
             number, answerer = service().catalog.choose(name, aliases.PRODUCTION)
             context = {"number": number, "features": visible_signature(answerer)["features"]}
+            context["exposure"] = answerer.tree.target.exposure
         except GraftwoodError as error:
             context = {"error": error.detail}
     return render_template("version/try_alone.html", name=name, **context)
