@@ -28,13 +28,14 @@ def test_the_recommended_choice_finds_the_rare_class(page):
     upload(page, "frauds.csv", frauds_csv())
     expect(page.locator("#rare")).to_contain_text("of the rows are “fraud”. The tree will weigh")
     expect(page.get_by_label("A small tree")).to_be_checked()
-    page.get_by_label("Target").select_option("amount")  # too many values to be classes
+    target = page.get_by_role("combobox", name="Target").first
+    target.select_option("amount")  # a number, so it has no classes
     expect(page.locator("#rare")).to_be_hidden()
-    page.get_by_label("Target").select_option("shop")
+    target.select_option("shop")
     expect(page.locator("#rare")).to_be_hidden()
     expect(page.get_by_label("The classic tree")).to_be_checked()
     retype(page.get_by_label("Folds"), "2")
-    page.get_by_label("Target").select_option("status")
+    target.select_option("status")
     press(page, "Train")
     page.wait_for_url("/models/frauds/versions/1")
     expect(page.locator("#finds")).to_contain_text("Finds fraud")
