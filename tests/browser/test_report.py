@@ -45,7 +45,7 @@ def test_twelve_leaves_take_at_most_six_pages(page, embedded, tmp_path, classes)
     client = embedded.client
     dataset = client.upload(file=("printed.csv", table(classes, 6000)))
     options = {"max_leaves": 12, "holdout": {"fraction": 0.3}, "groups": ["region"]}
-    growth = {"algorithm": "compact"}
+    growth = {"algorithm": "compact", "guided": False}  # which fills the budget here
     version = client.train(f"printed-{classes}", dataset, ignore=["z"], growth=growth, **options)
     made = client.call("PUT", f"{version}/note", {"note": ODD})
     assert made["size"]["pruned"]["leaves"] == 12
