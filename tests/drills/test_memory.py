@@ -76,7 +76,9 @@ def test_a_target_of_many_values(deployment, times, size, record_property):
     dataset = client.upload(file=file)
     most = 8 * rows * 1000  # a leaf has two rows or more, so there are fewer nodes than rows
     path, trained, _ = capped(
-        deployment, TRAINING * most + SPARE, lambda: client.train(model, dataset)
+        deployment,
+        TRAINING * most + SPARE,
+        lambda: client.train(model, dataset, task="classification"),
     )
     answers, loaded, waits = capped(
         deployment,
