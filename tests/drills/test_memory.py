@@ -103,7 +103,7 @@ def test_versions_leave_memory_as_others_are_served_and_shown(deployment, size, 
     dataset = client.upload(file=many_classes(3000, classes=600))  # 23 MiB a tree, in use
     versions = range(1, size(10, 30) + 1)
     for _ in versions:
-        client.train("many", dataset)
+        client.train("many", dataset, task="classification")
 
     client.call("GET", "/models/small/versions/1/nodes/0/split")  # which loads the learner
 
@@ -149,6 +149,8 @@ def test_a_table_too_large_for_compact_is_refused_before_it_is_queued(deployment
     dataset = deployment.client.call("POST", "/datasets", files={"file": file}, data=form)
     compact = {"growth": {"algorithm": "compact"}}
     body = {"dataset": dataset["id"], **(compact if kind == "train" else {"candidates": [compact]})}
-    response = deployment.client.post(f"/models/wide/{kind}", json=body)
+    response = deployment.client.post(
+        f"/models/wide/{kind}", json=body | {"task": "classification"}
+    )
     assert response.status_code == 413
     assert "20,001 times 1,000" in response.json()["detail"]
