@@ -101,3 +101,10 @@ def test_a_booster_stops_between_rounds():
     monitor.stop()
     with pytest.raises(StoppedError):
         fit_booster(noisy(5, 500), monitor=monitor)
+
+
+@pytest.mark.parametrize("bands", [5, 7, 11])
+def test_clean_bands_too_narrow_for_the_booster_are_learned(bands):
+    cells = np.arange(12 * bands)
+    tree = compact(numbers([cells], cells // 12 % 2))
+    assert (tree.size()["leaves"], tree.loss[tree.is_leaf].sum()) == (bands, 0)

@@ -7,6 +7,7 @@ import itertools
 import math
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -93,6 +94,8 @@ SUPPORT = 0.05
 GUIDED_NOISE = 0.05
 """The share of the real rows' `noise` that a guided test must save, in a table rich in signal."""
 RARE_ROWS = 10
+REFUTING_SHARE = 0.5
+"""A guide is dropped if a search of the real rows leaves less than this share of its loss."""
 SHARP_SHARE = 0.05
 """Exact thresholds that save this share of a tree's loss have found a sharp step."""
 
@@ -102,6 +105,48 @@ def grow(table: Table, recipe: Recipe, target: Target, monitor: Monitor) -> list
     growth, guide = recipe.growth, None
     if growth.guided:
         guide, monitor = _guide(table, recipe.seed, monitor.part(0, 0.6)), monitor.part(0.6, 1)
+    found = _search(table, recipe, target, guide, monitor)
+    if guide is not None and found.may_be_refuted(recipe):
+        unguided = _search(table, recipe, target, None, monitor)
+        found = unguided if unguided.refutes(found) else found
+    trees = []
+    for refiner in found.by_size:
+        monitor.report(0.9)
+        trees.append(_counted(refiner.place(growth), table, target))
+    return [tree for tree in trees if _keeps_order(tree, found.unguided.rules)]
+
+
+class Found(NamedTuple):
+    """A search's trees, the smallest first, and a splitter for the real rows."""
+
+    by_size: list[Refiner]
+    unguided: Splitter
+
+    @property
+    def true_loss(self) -> float:
+        return float(self.unguided.objective.loss(self.by_size[-1].true_leaf_sums).sum())
+
+    def may_be_refuted(self, recipe: Recipe) -> bool:
+        """Whether a greedy tree of the real rows, which is quick to grow, does far better."""
+        splitter = self.unguided
+        search = Search(splitter, recipe.growth.max_depth)
+        _, leaves = search.grow_greedily(splitter.root(), recipe.search_budget)
+        loss = splitter.objective.loss(splitter.bins.true_sums(np.array(leaves))).sum()
+        return bool(loss < REFUTING_SHARE * self.true_loss)
+
+    def refutes(self, guided: "Found") -> bool:
+        """Whether it does far better on the real rows, and better even with its tests paid for.
+
+        A booster cannot see a pattern that is finer than its leaves, however clean.
+        """
+        paid = self.unguided.objective.noise * (len(self.by_size[-1].leaf_sums) - 1)
+        return self.true_loss < min(REFUTING_SHARE * guided.true_loss, guided.true_loss - paid)
+
+
+def _search(
+    table: Table, recipe: Recipe, target: Target, guide: Floats | None, monitor: Monitor
+) -> Found:
+    growth = recipe.growth
     steps: list[tuple[int, float]] = []
     for attempt in itertools.count(1):
         bins = bin_table(table, monitor.part(0, 0.1), guide, _rare_below(growth), steps)
@@ -116,11 +161,7 @@ def grow(table: Table, recipe: Recipe, target: Target, monitor: Monitor) -> list
         if attempt == true.effort.searches or not found:
             break
         steps += found
-    trees = []
-    for refiner in _worth_their_leaves(refiners, splitter, unguided):
-        monitor.report(0.9)
-        trees.append(_counted(refiner.place(growth), table, target))
-    return [tree for tree in trees if _keeps_order(tree, splitter.rules)]
+    return Found(_worth_their_leaves(refiners, splitter, unguided), unguided)
 
 
 def _refined(

@@ -174,7 +174,7 @@ class Search:
     def run(self, budget: int, monitor: Monitor) -> list[Plan]:
         """The best tree found with one leaf, two, and so on, for as many sizes as there are."""
         root = self.splitter.root()
-        least, leaves = self._grow_greedily(root, budget)
+        least, leaves = self.grow_greedily(root, budget)
         self.objective.calibrate(self.splitter.bins.true_sums(np.array(leaves)))
         self._least_gain = max(least, self.objective.noise) / 2
         return self._solve(root, budget, monitor)
@@ -216,7 +216,7 @@ class Search:
         cost = self.objective.ranking_cost(bins.true_sums(totals), bins.fitted_sums(totals))
         return leaves, plan._replace(cost=cost)
 
-    def _grow_greedily(self, root: Node, budget: int) -> tuple[float, list[Floats]]:
+    def grow_greedily(self, root: Node, budget: int) -> tuple[float, list[Floats]]:
         """The least gain in a best-first greedy tree, and its leaves' totals.
 
         A far smaller gain is not worth a leaf.
