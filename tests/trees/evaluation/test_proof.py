@@ -180,4 +180,4 @@ def test_many_classes_leaves_and_groups_are_summed_up_and_no_row_is_lost():
     for entries, key in ((report["leaves"], "node"), (report["groups"][0]["groups"], "group")):
         assert entries[-1][key] is None
         assert sum(each["rows"] for each in entries) == 3000
-    assert len(json.dumps(report)) < 250_000
+    assert len(json.dumps(report)) < 400_000

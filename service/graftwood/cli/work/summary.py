@@ -11,6 +11,7 @@ from graftwood.registry.contents import Assessment, ShownMetrics
 from graftwood.trees.document.format import to_document
 from graftwood.trees.evaluation.metrics import evaluator_for
 from graftwood.trees.evaluation.report import (
+    Breakdown,
     GroupClass,
     GroupPerformance,
     Report,
@@ -19,7 +20,7 @@ from graftwood.trees.evaluation.report import (
 )
 from graftwood.trees.exports import text
 from graftwood.trees.options.request import CLASSIFICATION
-from graftwood.trees.targets.classes.metrics import class_of_interest
+from graftwood.trees.targets.classes.metrics import class_for_groups, class_of_interest
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import amount
 
@@ -40,8 +41,10 @@ def show_training(tree: Tree, version: dict[str, Any], output: Path | None, as_j
     rows = [("Leaves", f"{leaves:,}" + (f", pruned from {grown:,}" if leaves < grown else ""))]
     if together := version["options"].get("keep_together"):
         rows.append(("Rows kept together by", together))
-    show = _show_classes if tree.target.task == CLASSIFICATION else _show_numbers
-    show(tree, version["metrics"], rows)
+    if tree.target.task == CLASSIFICATION:
+        _show_classes(tree, version["metrics"], rows, version["options"].get("favourable"))
+    else:
+        _show_numbers(tree, version["metrics"], rows)
     for remedy in dict.fromkeys(
         _remedy(each["request"], version) for each in version.get("advice", [])
     ):
@@ -79,13 +82,16 @@ def _show_numbers(tree: Tree, metrics: ShownMetrics, rows: list[tuple[str, str]]
         ]
         click.echo()
         show_table([(breakdown["column"], "rows", "predicted", "actual"), *groups])
+        _show_proxies(breakdown)
 
 
 def _amount(figure: float | None) -> str:
     return "-" if figure is None else amount(figure)
 
 
-def _show_classes(tree: Tree, metrics: ShownMetrics, rows: list[tuple[str, str]]) -> None:
+def _show_classes(
+    tree: Tree, metrics: ShownMetrics, rows: list[tuple[str, str]], favourable: str | None
+) -> None:
     training, validation, test = metrics["training"], metrics["cross_validation"], metrics["test"]
     rows.append(("Training errors", _errors(training)))
     rows.append(("Pessimistic estimate", f"{training['pessimistic_error_rate']:.1%}"))
@@ -105,7 +111,8 @@ def _show_classes(tree: Tree, metrics: ShownMetrics, rows: list[tuple[str, str]]
         confusion = [(name, *map(_count, counts)) for name, counts in by_class]
         show_table([("actual \\ answered", *report["classes"]), *confusion])
     if report:
-        _show_groups(report, report["classes"][class_of_interest(tree, report)])
+        usual = report["classes"][class_of_interest(tree, report)]
+        _show_groups(report, class_for_groups(report, favourable, usual))
 
 
 def _group_name(group: GroupPerformance) -> str:
@@ -151,14 +158,18 @@ def _headlines(tree: Tree, report: Report, source: str) -> list[tuple[str, str]]
 def _show_groups(report: Report, name: str) -> None:
     for breakdown in report["groups"]:
         head = "rows", f"answered {name}", "ratio", "errors", "false positives", "false negatives"
-        rows = [
-            _group(group, each)
+        found = [
+            (group, each)
             for group in breakdown["groups"]
             for each in group["per_class"]
             if each["class"] == name
         ]
         click.echo()
-        show_table([(breakdown["column"], *head), *rows])
+        show_table([(breakdown["column"], *head), *(_group(*pair) for pair in found)])
+        click.echo()
+        further = breakdown["column"], "AUC", f"probability of {name}", "observed"
+        show_table([further, *(_calibration(*pair) for pair in found)])
+        _show_proxies(breakdown)
 
 
 def _group(group: GroupPerformance, each: GroupClass) -> tuple[str, ...]:
@@ -167,9 +178,34 @@ def _group(group: GroupPerformance, each: GroupClass) -> tuple[str, ...]:
         _group_name(group),
         f"{group['rows']:,}",
         f"{each['share']:.1%}",
-        "-" if each["ratio"] is None else f"{each['ratio']:.2f}",
-        *("-" if rate is None else f"{rate:.1%}" for rate in rates),
+        _estimate(each["ratio"], each.get("ratio_interval"), ".3f"),
+        *(_estimate(rate, None, ".1%") for rate in rates),
     )
+
+
+def _calibration(group: GroupPerformance, each: GroupClass) -> tuple[str, ...]:
+    return (
+        _group_name(group),
+        _estimate(each.get("auc"), each.get("auc_interval"), ".3f"),
+        _estimate(each.get("predicted"), None, ".1%"),
+        _estimate(each.get("observed"), each.get("observed_interval"), ".1%"),
+    )
+
+
+def _show_proxies(breakdown: Breakdown) -> None:
+    rows = [
+        (each["feature"], each["group"], _estimate(each["auc"], each["interval"], ".2f"))
+        for each in breakdown.get("proxies", [])
+    ]
+    if rows:
+        click.echo()
+        show_table([(f"best predicts {breakdown['column']}", "group", "AUC"), *rows])
+
+
+def _estimate(figure: float | None, ends: list[float] | None, form: str) -> str:
+    if figure is None:
+        return "-"
+    return f"{figure:{form}}" + (f" ({ends[0]:{form}} to {ends[1]:{form}})" if ends else "")
 
 
 def _remedy(request: dict[str, Any], version: Mapping[str, Any]) -> str:

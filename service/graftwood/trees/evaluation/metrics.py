@@ -79,14 +79,22 @@ class GradedCases:
 
     def effective_rows(self, each: Floats) -> float:
         """How many independent rows would give the mean of `each` as surely as these cases do."""
-        shares = self.weights / self.weights.sum()
-        rows = 1 / float(np.square(shares).sum())  # Kish: uneven weights carry less than even ones
-        if self.group_ids is None:
-            return rows
-        group, off = self.groups(), each - self.mean(each)
-        groups = 1 / float(np.square(np.bincount(group, shares)).sum())
-        variance = float(np.square(np.bincount(group, shares * off)).sum())
-        return float(np.clip(self.mean(off**2) / variance, groups, rows)) if variance else groups
+        return effective_rows(each, self.weights, self.group_ids)
+
+
+def effective_rows(each: Floats, weights: Floats, group_ids: Ints | None) -> float:
+    shares = weights / weights.sum()
+    rows = 1 / float(np.square(shares).sum())  # Kish: uneven weights carry less than even ones
+    if group_ids is None:
+        return rows
+    group, off = (
+        np.unique(group_ids, return_inverse=True)[1],
+        each - np.average(each, weights=weights),
+    )
+    groups = 1 / float(np.square(np.bincount(group, shares)).sum())
+    variance = float(np.square(np.bincount(group, shares * off)).sum())
+    spread = np.average(off**2, weights=weights)
+    return float(np.clip(spread / variance, groups, rows)) if variance else groups
 
 
 @dataclass(frozen=True)
@@ -127,6 +135,12 @@ class Metric:
         if self.has_units:
             return amount(value)
         return f"{value:.3g}" if 0 < abs(value) < 0.01 else f"{value:,.3f}"
+
+    def in_full(self, value: float) -> str:
+        """A value with enough digits to tell two close ones apart."""
+        if self.has_units:
+            return amount(value, 6)
+        return format(value, ".2%" if self.is_share else ".4f")
 
     def signed(self, difference: float) -> str:
         """A difference between two of its values."""

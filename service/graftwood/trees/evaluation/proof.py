@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from graftwood.trees.evaluation.groups import SMALL, proxies
 from graftwood.trees.evaluation.metrics import GradedCases, evaluator_for
 from graftwood.trees.evaluation.report import Breakdown, GroupPerformance, LeafPerformance, Report
 from graftwood.trees.kernels.constants import THRESHOLD
@@ -36,7 +37,7 @@ def evaluate(tree: Tree, test: Table, groups: Mapping[str, Grouping] | None = No
         "leaves": population.leaves(),
         "blended_rows": int((predictions.nodes < 0).sum()),
         "stability": population.stability(),
-        "groups": break_down(graded, groups or {}),
+        "groups": break_down(graded, groups or {}, (tree, test)),
     }
 
 
@@ -159,8 +160,6 @@ def _branches(predictor: Predictor, node: int, values: Floats) -> Ints:
 
 # Outcomes broken down by a column, which the tree need not use.
 
-SMALL = 30
-"""A group of fewer rows is marked, and no other is compared with it."""
 ALL_FIGURES, MOST_GROUPS = 400, 60
 """A column lists `ALL_FIGURES` sets of figures, in at most `MOST_GROUPS` groups."""
 
@@ -186,9 +185,31 @@ class GroupSums:
         others = [float(sums[self._others].sum())] if len(self._others) else []
         return [*sums[self._listed].tolist(), *others]
 
+    def members(self) -> list[Ints]:
+        """The numbers of the cases in each group that is shown."""
+        found = [np.flatnonzero(self._codes == code) for code in self._listed.tolist()]
+        others = np.flatnonzero(np.isin(self._codes, self._others))
+        return [*found, others] if len(others) else found
 
-def break_down(graded: GradedCases, groups: Mapping[str, Grouping]) -> list[Breakdown]:
-    return [{"column": name, "groups": _groups(graded, each)} for name, each in groups.items()]
+    def highest(self, each: Flags) -> Ints:
+        """The cases of the large group with the highest share of `each`, if any group is large."""
+        if not len(large := np.flatnonzero(self.is_large)):
+            return large
+        return np.flatnonzero(
+            self._codes == large[(self.of(each)[large] / self.cases[large]).argmax()]
+        )
+
+
+def break_down(
+    graded: GradedCases, groups: Mapping[str, Grouping], tested: tuple[Tree, Table] | None = None
+) -> list[Breakdown]:
+    """Each column's groups. With `tested`, a tree and the graded cases, its proxies too."""
+    found: list[Breakdown] = []
+    for name, grouping in groups.items():
+        found.append({"column": name, "groups": _groups(graded, grouping)})
+        if tested:
+            found[-1]["proxies"] = proxies(*tested, *grouping)
+    return found
 
 
 def _groups(graded: GradedCases, grouping: Grouping) -> list[GroupPerformance]:

@@ -94,6 +94,17 @@ GroupClass = TypedDict(
         "ratio": Annotated[Amount | None, Option("That, over the highest of a large group.")],
         "false_positive_rate": Share | None,
         "false_negative_rate": Share | None,
+        "share_interval": NotRequired[Interval | None],
+        "ratio_interval": NotRequired[
+            Annotated[list[Amount] | None, Option("Null for the highest.", least=2, most=2)]
+        ],
+        "false_positive_interval": NotRequired[Interval | None],
+        "false_negative_interval": NotRequired[Interval | None],
+        "auc": NotRequired[Share | None],
+        "auc_interval": NotRequired[Interval | None],
+        "predicted": NotRequired[Annotated[Share, Option("The class's mean probability.")]],
+        "observed": NotRequired[Annotated[Share | None, Option("The class's actual share.")]],
+        "observed_interval": NotRequired[Interval | None],
     },
 )
 
@@ -195,6 +206,7 @@ class LeafFigures(ClassLeafFigures, NumericPart, total=False):
 
 class GroupFigures(NumericPart, total=False):
     error_rate: Share
+    error_interval: Interval | None
     per_class: list[GroupClass]
 
 
@@ -224,9 +236,19 @@ class GroupPerformance(GroupFigures):
     small: bool
 
 
+class Proxy(TypedDict):
+    """How well one tested feature, by itself, predicts a column."""
+
+    feature: str
+    group: Annotated[str, Option("The group that it best tells from the rest.")]
+    auc: Annotated[Share, Option("0.5 is chance, and 1 gives the group away.")]
+    interval: Interval
+
+
 class Breakdown(TypedDict):
     column: str
     groups: list[GroupPerformance]
+    proxies: NotRequired[Annotated[list[Proxy], Option("The best first.", most=5)]]
 
 
 class Report(Figures):

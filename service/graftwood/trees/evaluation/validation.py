@@ -30,11 +30,13 @@ def cross_validate(
     groups: Mapping[str, Grouping] | None = None,
     target: Target | None = None,
     finish: Callable[[Tree], Tree] | None = None,
+    own: Tree | None = None,
 ) -> CrossValidationReport:
     """Cross-validate a recipe, pooling the held-out predictions of all the folds.
 
     A `target` brings an existing tree's class weights, in place of the recipe's. `finish` changes
-    each fold's tree before it is measured, as the version's own was changed after training.
+    each fold's tree before it is measured, as the version's own was changed after training. The
+    proxies of the `groups` are sought among the features that `own`, the version's tree, tests.
     """
     if (most := table.group_count()) < 2:
         needed = "rows with a target" if table.group_ids is None else "values of `keep_together`"
@@ -65,7 +67,7 @@ def cross_validate(
         "leaves": None,
         "blended_rows": None,
         "stability": None,
-        "groups": break_down(answers.graded, groups or {}),
+        "groups": break_down(answers.graded, groups or {}, None if own is None else (own, table)),
         "per_fold": per_fold,
         "by_size": _by_size(table, sizes, monitor.part(1, 1)) if sizes else [],
     }

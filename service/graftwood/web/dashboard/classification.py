@@ -17,7 +17,12 @@ from graftwood.trees.evaluation.proof import ending_weight
 from graftwood.trees.evaluation.report import ClassPerformance, LeafPerformance, Report
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.table import Floats
-from graftwood.trees.targets.classes.metrics import class_of_interest, class_rate, detailed_classes
+from graftwood.trees.targets.classes.metrics import (
+    class_for_groups,
+    class_of_interest,
+    class_rate,
+    detailed_classes,
+)
 from graftwood.trees.targets.classes.target import classes_of
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import percent_beside, whole_percent
@@ -172,6 +177,9 @@ class Proof:
         if self.report["cost"] is None or not costs:
             return "every mistake costs 1"
         return f"the version's own costs apply: {costs}"
+
+    def group_class(self, favourable: str | None) -> str:
+        return class_for_groups(self.report, favourable, self.figures["class"])
 
 
 def proof_of(tree: Tree, report: Report, query: Mapping[str, str]) -> Proof | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from graftwood.declaration import Invalid
 from graftwood.trees.decision import Costs, Cutoff
+from graftwood.trees.evaluation.groups import Sample, ratio_interval
 from graftwood.trees.evaluation.metrics import (
     SIGNIFICANCE,
     Evaluator,
@@ -217,11 +218,16 @@ class ClassEvaluator(Evaluator):
         }
 
     def group_figures(self, graded: GradedCases, groups: GroupSums) -> list[GroupFigures]:
-        errors, cases = groups.shown(groups.of(self.losses(graded))), groups.shown(groups.cases)
-        by_class = [_of_groups(graded, groups, label) for label in _commonest_classes(graded)]
+        sample, members = Sample(graded.weights, graded.group_ids), groups.members()
+        wrong = np.not_equal(graded.actual, graded.answered)
+        by_class = [_of_groups(graded, groups, members, x) for x in _commonest_classes(graded)]
         return [
-            {"error_rate": wrong / weight, "per_class": per_class}
-            for wrong, weight, *per_class in zip(errors, cases, *by_class, strict=True)
+            {
+                "error_rate": sample.mean(rows, wrong),
+                "error_interval": sample.share(rows, wrong).interval,
+                "per_class": per_class,
+            }
+            for rows, *per_class in zip(members, *by_class, strict=True)
         ]
 
     def figures_a_group(self, graded: GradedCases) -> int:
@@ -318,22 +324,44 @@ def _commonest_classes(graded: GradedCases) -> list[int]:
     return sorted(np.argsort(-cases, kind="stable")[:MOST_DETAILED].tolist())
 
 
-def _of_groups(graded: GradedCases, groups: GroupSums, label: int) -> list[GroupClass]:
+def _of_groups(
+    graded: GradedCases, groups: GroupSums, members: list[Ints], label: int
+) -> list[GroupClass]:
     chosen, positive = graded.answered == label, graded.actual == label
-    answered, large = groups.of(chosen), groups.is_large
-    highest = float((answered[large] / groups.cases[large]).max(initial=0.0))
-    kinds = chosen & ~positive, ~positive, ~chosen & positive, positive
-    sums = map(groups.shown, (groups.cases, answered, *map(groups.of, kinds)))
-    return [
-        {
+    sample, given = Sample(graded.weights, graded.group_ids), graded.values[:, label]
+    highest_rows, passed_over = groups.highest(chosen), ~chosen
+    highest = sample.share(highest_rows, chosen)
+
+    def figures(rows: Ints) -> GroupClass:
+        share, observed = sample.share(rows, chosen), sample.share(rows, positive)
+        false = sample.share(rows[~positive[rows]], chosen)
+        missed = sample.share(rows[positive[rows]], passed_over)
+        area, is_highest = sample.auc(rows, given, positive), np.array_equal(rows, highest_rows)
+        assert share.figure is not None
+        return {
             "class": classes_of(graded).classes[label],
-            "share": taken / cases,
-            "ratio": ratio_of(taken / cases, highest),
-            "false_positive_rate": ratio_of(false, negatives),
-            "false_negative_rate": ratio_of(missed, positives),
+            "share": share.figure,
+            "share_interval": share.interval,
+            "ratio": ratio_of(share.figure, highest.figure or 0.0),
+            "ratio_interval": None if is_highest else ratio_interval(share, highest),
+            "false_positive_rate": false.figure,
+            "false_positive_interval": false.interval,
+            "false_negative_rate": missed.figure,
+            "false_negative_interval": missed.interval,
+            "auc": area.figure,
+            "auc_interval": area.interval,
+            "predicted": sample.mean(rows, given),
+            "observed": observed.figure,
+            "observed_interval": observed.interval,
         }
-        for cases, taken, false, negatives, missed, positives in zip(*sums, strict=True)
-    ]
+
+    return list(map(figures, members))
+
+
+def class_for_groups(report: Report, favourable: str | None, otherwise: str) -> str:
+    """The class to compare groups by: the `favourable` one, if they have figures for it."""
+    named = {report["classes"][label] for label in detailed_classes(report)}
+    return favourable if favourable is not None and favourable in named else otherwise
 
 
 def class_rate(
