@@ -12,7 +12,7 @@ from tests.support.deployment import Deployment
 from tests.support.machine import program
 
 TRAINING = {
-    "growth": {"algorithm": "compact"},
+    "growth": {"algorithm": "compact", "guided": False},  # the edits name its nodes
     "max_leaves": 6,
     "ignore": ["applied", "region"],
     "holdout": {"column": "applied", "from": "2025-10-01"},

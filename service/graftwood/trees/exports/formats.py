@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graftwood.errors import InputError
+from graftwood.trees.exports.short_rules import RuleSet
 from graftwood.trees.predictor import lay_routes
 from graftwood.trees.tree import Tree
 
@@ -46,6 +47,7 @@ VERSION_FORMATS = {
 }
 """The formats that hold more than the tree, so that only a server can write them."""
 OPTIONS = {
+    "class": ("rules",),
     "missing": ("rules", "sql", "python", "pmml", "onnx"),
     **dict.fromkeys(("table", "schema", "dialect", "outputs", "prefix"), ("sql",)),
 }
@@ -58,7 +60,9 @@ def export(tree: Tree, format: str, other_columns: Collection[str] = (), **optio
     write = pkgutil.resolve_name(f"{__package__}.{FORMATS[format].writer}")
     tree = tree.without_untested_values()
     if format in OPTIONS["missing"]:
-        tree = _under_rule(tree, options.pop("missing", tree.missing))
+        tree = under_rule(tree, options.pop("missing", tree.missing))
+    if "class" in options:
+        return RuleSet.of(tree, options["class"]).text().encode()
     content: str | bytes = write(tree, other_columns, **options) if format == "sql" else write(tree)
     return content.encode() if isinstance(content, str) else content
 
@@ -70,7 +74,7 @@ def check_options(format: str, options: Collection[str]) -> None:
             raise InputError("invalid_option", detail)
 
 
-def _under_rule(tree: Tree, missing: str) -> Tree:
+def under_rule(tree: Tree, missing: str) -> Tree:
     """Copy the tree with this `missing` rule. `most_common` gives every test a `missing_child`."""
     if missing != "most_common":
         return replace(tree, missing=missing)

@@ -50,7 +50,7 @@ def rules(tree: Tree) -> str:
     target, main = TargetExport.of(tree), tree.target.outputs[0].name
     leaves, fallbacks = list[str](), list[str]()
     for node, path in enumerate(all_conditions(tree)):
-        start = f"IF {' AND '.join(map(_test, path))} THEN" if path else "OTHERWISE"
+        start = f"IF {' AND '.join(map(rule_test, path))} THEN" if path else "OTHERWISE"
         answer, segments = _exact(answer_at(tree, node)), _segments(tree, node)
         rule = f"{start} {answer}  # node {node}: {target.tally(node)}{segments}"
         if tree.is_leaf[node]:
@@ -60,18 +60,25 @@ def rules(tree: Tree) -> str:
             fallbacks.append(rule)
         if tree.missing == "blend" and not is_routed(tree, node):
             fallbacks += _blended(tree, node, path, target.tally(node))
-    tokens = tree.features[0].reading.missing if tree.features else ()
     blended = f"is blended: the service mixes several leaves, so no rule gives the {main}"
     lines = [
         f"# Rules for {quoted(tree.target.name)}. The first that holds gives the {main}.",
         f"# {missing_note(tree, blended)}",
-        "# A category matches whatever its letter case, its outer spaces, or how a number or a "
-        "boolean is written.",
-        *([f"# These mean missing: {', '.join(map(quoted, tokens))}."] if tokens else []),
+        *value_notes(tree),
         *leaves,
         *(["", "# Fallbacks", *reversed(fallbacks)] if fallbacks else []),
     ]
     return "\n".join(lines) + "\n"
+
+
+def value_notes(tree: Tree) -> list[str]:
+    """Comments on how the rules read a cell."""
+    tokens = tree.features[0].reading.missing if tree.features else ()
+    return [
+        "# A category matches whatever its letter case, its outer spaces, or how a number or a "
+        "boolean is written.",
+        *([f"# These mean missing: {', '.join(map(quoted, tokens))}."] if tokens else []),
+    ]
 
 
 def _blended(tree: Tree, node: int, path: list[Condition], tally: str) -> list[str]:
@@ -79,7 +86,7 @@ def _blended(tree: Tree, node: int, path: list[Condition], tally: str) -> list[s
     feature = tree.features[tree.feature[node]]
     if any(each.feature == feature and not each.or_missing for each in path):
         return []
-    tests = [_test(each) for each in path if each.feature != feature]
+    tests = [rule_test(each) for each in path if each.feature != feature]
     tests.append(f"{quoted(feature.name)} IS MISSING")
     return [f"IF {' AND '.join(tests)} THEN blended  # node {node}: {tally}"]
 
@@ -90,7 +97,7 @@ def _segments(tree: Tree, node: int) -> str:
     return f"; segment {' > '.join(map(quoted, names))}" if names else ""
 
 
-def _test(condition: Condition) -> str:
+def rule_test(condition: Condition) -> str:
     name = quoted(condition.feature.name)
     if condition.is_no_value:
         return f"{name} IS MISSING" if condition.or_missing else f"{name} IN []"

@@ -18,6 +18,7 @@ from graftwood.trees.predictor import MissingRule
 from graftwood.versions import importing
 from graftwood.versions.bundle import write_bundle
 from graftwood.versions.provenance import provenance_of
+from graftwood.versions.short_rules import rule_set
 from graftwood.web.access import caller, check_may_move
 from graftwood.web.api.arguments import Body, read_json
 from graftwood.web.api.blueprint import RouteGroup
@@ -35,6 +36,9 @@ DialectName: TypeAlias = Literal[tuple(DIALECTS)]  # type: ignore[valid-type]
 @dataclass(frozen=True, kw_only=True)
 class ExportQuery(StageQuery):
     format: FormatName
+    class_name: Annotated[
+        str | None, Option("rules: give the short rules for this class.", key="class")
+    ] = None
     table: Annotated[str | None, Option("sql: the table to read. By default, data.")] = None
     schema: Annotated[str | None, Option("sql: the table's schema.")] = None
     dialect: Annotated[DialectName | None, Option("sql: default sqlite.")] = None
@@ -55,7 +59,8 @@ class ExportQuery(StageQuery):
     @property
     def options(self) -> dict[str, str]:
         """Those that were given, of the options that only some formats take."""
-        return {k: value for k, value in asdict(self).items() if k in OPTIONS and value is not None}
+        given = asdict(self) | {"class": self.class_name}
+        return {k: value for k, value in given.items() if k in OPTIONS and value is not None}
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,12 @@ def export_version(name: str, number: int, query: ExportQuery) -> Response:
     file_name = f"{name}-v{number}.{form.suffix}"
     if query.format == "python":  # so that it can be imported as it is
         file_name = re.sub(r"\W|^(?=\d)", "_", f"{name}-v{number}") + ".py"
-    content = export(tree, query.format, excluded, **query.options)
+    if query.class_name is None:
+        content = export(tree, query.format, excluded, **query.options)
+    else:  # here the rules can be measured on the version's rows
+        check_options(query.format, query.options)
+        rules = rule_set(service().backend, version, query.class_name, query.stage, query.missing)
+        content = rules.text().encode()
     return attachment(io.BytesIO(content), file_name, form.media_type)
 
 
