@@ -28,13 +28,13 @@ from graftwood.ingest.names import match_names
 from graftwood.ingest.options import Limits
 from graftwood.ingest.requests.files import labelled_by_model
 from graftwood.ingest.typed import Column, TypedFrame, default_keep_together
-from graftwood.registry.contents import SeenRows, VersionOptions
+from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
 from graftwood.registry.records import Dataset, Version
 from graftwood.registry.versions import read_seen_rows
 from graftwood.trees.evaluation.overlap import case_hashes
 from graftwood.trees.evaluation.proof import Grouping
 from graftwood.trees.growing.compact.bins import MOST_CUTS, MOST_VALUES, check_counts
-from graftwood.trees.options.recipe import Growth, Recipe
+from graftwood.trees.options.recipe import Growth, Recipe, class_label
 from graftwood.trees.options.request import (
     CLASSIFICATION,
     DataOptions,
@@ -74,7 +74,10 @@ class TrainingData:
 
     @property
     def test_columns(self) -> list[str]:
-        return [*self.columns, *(self.options["groups"] or ())]
+        """Those that a test dataset must have. It need not record the protected ones."""
+        protected = self.options["protected"] or ()
+        groups = (name for name in self.options["groups"] or () if name not in protected)
+        return [*self.columns, *groups]
 
     def check(self, recipes: Sequence[Recipe]) -> list[str]:
         """Refuse a recipe that cannot be followed on this data, and warn if one would be slow."""
@@ -110,12 +113,16 @@ def training_data(
         others = (each for each in columns if each.repeated_id and each.type != "ignored")
         taken = {together, target.name, weight, *ignore}
         ignore = [*ignore, *(each.name for each in others if each.name not in taken)]
-    left_out = _left_out(ignore, together)
+    protected = _protected(asked, columns, target)
+    left_out = _left_out(columns, ignore, together, protected)
     _, features = choose_columns(columns, target.name, left_out, limits, weight, task, exposure)
     if asked.get("holdout") and asked.get("test_dataset") is not None:
         detail = "Give `holdout` or `test_dataset`, not both: a version has one test."
         raise InputError("invalid_option", detail)
-    holdout, groups = asked.get("holdout"), asked.get("groups")
+    holdout, groups = (
+        asked.get("holdout"),
+        [*(asked.get("groups") or ()), *_among(columns, protected)],
+    )
     holdout = parse_holdout(holdout, columns, target.name) if holdout else None
     classes = target.values or None
     names_classes = classes is None and _may_name_classes(asked)
@@ -129,7 +136,13 @@ def training_data(
             labelled, _ = hold_out(cells, labelled, holdout, asked.get("seed", 0))
             rows = len(labelled.table)
         classes = labelled.table.target.outputs[0].labels or None
+    if (favourable := asked.get("favourable")) is not None:
+        if classes is None:
+            detail = f"`favourable` is only for classes, and the task is {task}."
+            raise InputError("invalid_option", detail)
+        class_label("favourable", favourable, classes)
     options: DataOptions = {
+        "protected": protected or None,
         "target": target.name,
         "task": task,
         "exposure": exposure,
@@ -186,14 +199,53 @@ def inherited_keep_together(options: VersionOptions, columns: Sequence[Column]) 
     return options.get("keep_together")
 
 
-def _left_out(ignore: Sequence[str], together: KeepTogether) -> list[str]:
-    return [*ignore, together] if together else list(ignore)
+def _protected(asked: DataOptions, columns: Sequence[Column], target: Column) -> list[str]:
+    """The protected columns, as the dataset spells them.
+
+    Those that `retrain` inherits stay protected even if this dataset lacks them.
+    """
+    names = asked.get("protected") or []
+    if asked.get("retrain") is None:
+        names = [column_named("protected", name, columns).name for name in names]
+    else:
+        spelled = match_names((column.name for column in columns), names)
+        names = [spelled.get(name, name) for name in names]
+    if target.name in names:
+        raise InputError("invalid_option", f"`protected`: {shown(target.name)} is the target.")
+    return list(dict.fromkeys(names))
+
+
+def _among(columns: Sequence[Column], names: Sequence[str]) -> list[str]:
+    own = {column.name for column in columns}
+    return [name for name in names if name in own]
+
+
+def _left_out(
+    columns: Sequence[Column],
+    ignore: Sequence[str],
+    together: KeepTogether,
+    protected: Sequence[str],
+) -> list[str]:
+    """The columns that the options keep from being features."""
+    return [*ignore, *([together] if together else []), *_among(columns, protected)]
+
+
+def tested_group_warnings(options: VersionOptions, metrics: Metrics) -> list[str]:
+    tested = {each["feature"] for each in metrics["importance"]}
+    return [
+        f"The tree tests {shown(name)}, which is one of its `groups`, so it can answer alike rows "
+        "differently by it. To forbid that, train with it in `protected`."
+        for name in options.get("groups") or ()
+        if name in tested
+    ]
 
 
 def _may_name_classes(asked: DataOptions) -> bool:
     growth = asked.get("growth")
     is_monotonic = isinstance(growth, dict) and growth.get("monotonic")
-    return any((is_monotonic, *map(asked.get, ("class_weights", "decision", "candidates"))))
+    return any(
+        (is_monotonic, *map(asked.get, ("class_weights", "decision", "candidates", "favourable")))
+    )
 
 
 def slow_warnings(features: Sequence[Column], growths: Iterable[Growth]) -> list[str]:
@@ -318,7 +370,8 @@ def _split(
     data: TypedFrame, options: VersionOptions, limits: Limits
 ) -> tuple[LabelledRows, LabelledRows | None]:
     together = options.get("keep_together")
-    ignore = _left_out(options.get("ignore", ()), together)
+    protected = options.get("protected") or ()
+    ignore = _left_out(data.columns, options.get("ignore", ()), together, protected)
     task, exposure = options.get("task", CLASSIFICATION), options.get("exposure")
     whole = training_table(
         data, options["target"], ignore, limits, options["weight"], task, exposure

@@ -57,7 +57,7 @@ def test_the_flags_follow_the_declarations():
     assert flags["prune"].help == PRUNING_OPTIONS["method"].description
     assert flags["algorithm"].metavar == f"[{'|'.join(GROWTH_OPTIONS['algorithm'].choices)}]"
     assert set(flags["format"].type.choices) == {*FORMATS, "report", "bundle"}
-    columns = {"weight", "task", "exposure", "keep_together"}
+    columns = {"weight", "task", "exposure", "keep_together", "protected", "favourable"}
     assert set(trees.SETTABLE) == {*parse_recipe({}).as_dict(), *columns}
 
 

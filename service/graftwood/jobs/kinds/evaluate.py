@@ -9,6 +9,7 @@ from graftwood.datasets.stored import columns_of
 from graftwood.declaration import Option
 from graftwood.ingest.groups import parse_groups
 from graftwood.ingest.holdout import parse_holdout
+from graftwood.ingest.names import match_names
 from graftwood.jobs.kinds.kind import Body, Store, VersionResult, dataset_with, version_columns
 from graftwood.registry import versions
 from graftwood.registry.evaluations import add_evaluation
@@ -44,9 +45,11 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Evaluat
     asked = load(EvaluateJob, body)
     version = versions.get_version(session, model, asked["version"])
     dataset = dataset_with(session, "dataset", asked["dataset"], version_columns(session, version))
-    groups = parse_groups(asked.get("groups") or (), columns_of(dataset)) or None
+    columns = columns_of(dataset)
+    protected = match_names((each.name for each in columns), version.options.get("protected") or ())
+    groups = parse_groups([*(asked.get("groups") or ()), *protected.values()], columns) or None
     if holdout := asked.get("holdout"):
-        holdout = parse_holdout(holdout, columns_of(dataset), version.options["target"])
+        holdout = parse_holdout(holdout, columns, version.options["target"])
         cases.rows_set_aside(backend, dataset, version.options, holdout)  # refuses all rows or none
     return {**asked, "groups": groups, "holdout": holdout}
 

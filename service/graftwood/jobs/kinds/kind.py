@@ -22,7 +22,12 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe
 from graftwood.trees.options.request import DataOptions
 from graftwood.trees.wording import shown
-from graftwood.versions.cases import TrainingData, same_rows_refusal, training_data
+from graftwood.versions.cases import (
+    TrainingData,
+    same_rows_refusal,
+    tested_group_warnings,
+    training_data,
+)
 
 Request = TypeVar("Request")
 
@@ -172,6 +177,8 @@ def store_version(
     note: str | None = None,
 ) -> VersionResult:
     """Store a draft as the next version, and promote it if due. `action` goes in the history."""
+    cautions = tested_group_warnings(draft.options, draft.metrics)
+    draft.warnings.extend([each for each in cautions if each not in draft.warnings])
     version = versions.add_version(
         session, job.model, draft, job=job.id, created_by=job.submitted_by, action=action, note=note
     )

@@ -31,6 +31,8 @@ from graftwood.trees.wording import shown
 from graftwood.versions.cases import inherited_keep_together
 from graftwood.versions.edits.request import learned_with
 
+PROTECTED_FOLDS = 5
+"""Protected groups are compared on held-out rows, so a request that names none gets folds."""
 OF_THE_DATASET = ("ignore", "keep_together", "holdout", "groups", "test_dataset")
 REPEATED = [name for name in fields_of(TrainingOptions) if name not in OF_THE_DATASET]
 """The options that `retrain` takes from its version."""
@@ -66,6 +68,8 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> TrainJo
     warnings += versions.check_target(session, model, data.options)
     recipe = parse_recipe({**asked, **data.options}, data.classes)
     warnings += data.check([recipe])
+    if asked.get("protected") and not any(map(asked.get, ("holdout", "test_dataset"))):
+        asked.setdefault("folds", PROTECTED_FOLDS)
     check_pruning_dataset(
         session, asked.get("pruning_dataset"), recipe, asked["dataset"], data.columns
     )

@@ -135,6 +135,22 @@ class ColumnOptions(TypedDict, total=False):
     ]
     holdout: Holdout | None
     groups: Groups
+    protected: Annotated[
+        list[str] | None,
+        Option(
+            "Columns, such as sex or race, that the tree may never test. Each is always one of "
+            "the `groups`.",
+            example=None,
+        ),
+    ]
+    favourable: Annotated[
+        Name | None,
+        Option(
+            "The class that a person hopes for, such as approved. Groups are compared by how often "
+            "they are given it.",
+            example=None,
+        ),
+    ]
 
 
 class DataOptions(ColumnOptions, SharedOptions, total=False):
@@ -202,6 +218,8 @@ class ComparisonOptions(DataOptions, total=False):
 def asks_for_classes(asked: Mapping[str, Any]) -> bool:
     """Whether a request has an option that only a target of classes takes."""
     recipes = asked, *(asked.get("candidates") or ())
+    if asked.get("favourable") is not None:
+        return True
     return asked.get("metric") in METRICS_OF[CLASSIFICATION] or any(map(class_only_option, recipes))
 
 

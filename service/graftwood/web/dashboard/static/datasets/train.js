@@ -50,7 +50,7 @@ function fitColumns() {
     option.hidden = !suits(option, option.value) && !option.selected;
   }
   for (const box of form.querySelectorAll("[name=ignore]")) box.parentElement.hidden = typeOf(box.value) === "ignored";
-  const ignored = [...form.querySelectorAll("[name=ignore]:checked")];
+  const ignored = [...form.querySelectorAll("[name=ignore]:checked, [name=protected]:checked")];
   const notFeatures = [fields.target, fields.weight, ...(task() === "poisson" ? [fields.exposure] : []), ...ignored].map((field) => field.value);
   for (const field of form.querySelectorAll("[data-member]")) {
     const column = field.dataset.member;
@@ -77,6 +77,12 @@ function fit() {
   button.dataset.api = `POST /api/v1/models/{model}/${want === "best" ? "compare" : "train"}`;
 }
 
+function offer(select, classes) {
+  const chosen = select.value;
+  select.length = 1;
+  select.append(...classes.map((name) => new Option(name, name, false, name === chosen)));
+}
+
 const askClasses = (query) => ask(`${monotonic.dataset.url}?${new URLSearchParams(query)}`);
 
 // Recommends the small tree for a rare class. A target that has no classes is refused when it is trained on.
@@ -84,6 +90,7 @@ async function recommend() {
   const target = fields.target.value;
   const found = target ? await askClasses({ target, quietly: true }).catch(() => null) : null;
   if (target !== fields.target.value) return;
+  offer(fields.favourable, found?.classes ?? []);
   rare = found?.rare ?? [];
   if (!hasChosen) fields.want.value = rare.length ? "small" : "classic";
   fit();
@@ -99,9 +106,7 @@ async function listClasses() {
   try {
     const { classes } = await askClasses({ target });
     if (target !== listedFor) return;
-    const chosen = select.value;
-    select.length = 1;
-    select.append(...classes.map((name) => new Option(name, name, false, name === chosen)));
+    offer(select, classes);
   } catch (failure) {
     showRefusal(form, failure, listClasses);
     listedFor = undefined;
@@ -126,7 +131,7 @@ function takeOver() {
   const values = new Map(saved.values);
   for (const field of typedFields().filter((each) => values.has(keyOf(each)))) {
     const value = values.get(keyOf(field));
-    if (field.name === "growth.monotonic.class" && value) field.add(new Option(value, value));
+    if (["growth.monotonic.class", "favourable"].includes(field.name) && value) field.add(new Option(value, value));
     if (isTick(field)) field.checked = value;
     else if (!field.options || [...field.options].some((option) => option.value === value)) field.value = value;
   }
