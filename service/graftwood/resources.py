@@ -205,7 +205,9 @@ class HistoryQuery(PageQuery):
 class EventJson(TypedDict):
     id: str
     action: str
-    actor: KeyId
+    actor: Annotated[
+        str | None, Option("A key's id; null for a command; `automatic` if nobody decided it.")
+    ]
     model: str | None
     version: int | None
     previous: Annotated[

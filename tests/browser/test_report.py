@@ -62,7 +62,7 @@ def test_twelve_leaves_take_at_most_six_pages(page, embedded, tmp_path, classes)
     expect(page.locator("script, img, link")).to_have_count(0)
     expect(page.locator("#purpose .note")).to_have_text(ODD)
     expect(page.locator("#data dd").last).to_have_text("z")
-    expect(page.locator("#history")).to_contain_text("Promoted version 1 to production")
+    expect(page.locator("#history")).to_contain_text("Became production as the model's first")
     expect(page.locator(".plot")).to_have_count(4)
     cells = page.locator(".matrix td").all_inner_texts()
     assert list(map(float, cells)) == [

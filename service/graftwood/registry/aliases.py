@@ -85,11 +85,16 @@ def set_canary(
 
 
 def promote_new(session: Session, version: Version, alias: str | None, if_first: bool) -> None:
-    """Give a new version the alias asked for, and `production` if it is the model's only one."""
+    """Give a new version the alias asked for, and `production` if it is the model's only one.
+
+    Unless its maker asked for `production`, the history does not give that as their decision.
+    """
     others = select(Version.id).filter_by(model=version.model).where(Version.id != version.id)
     is_first = if_first and session.scalar(others.limit(1)) is None
-    for name in filter(None, (PRODUCTION if is_first else None, alias)):
-        set_alias(session, version.model, name, version.number, version.created_by)
+    if is_first and alias != PRODUCTION:
+        set_alias(session, version.model, PRODUCTION, version.number, history.AUTOMATIC)
+    if alias:
+        set_alias(session, version.model, alias, version.number, version.created_by)
 
 
 def roll_back(

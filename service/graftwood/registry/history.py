@@ -13,6 +13,8 @@ from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.webhooks.deliveries import announce
 from graftwood.webhooks.events import AliasData
 
+AUTOMATIC = "automatic"
+"""The actor of what nobody decided: a model's first version becoming `production`."""
 ALIAS_ACTIONS = ("promoted", "rolled_back", "alias_removed", "canary_set", "canary_ended")
 ADMIN_ACTIONS = (
     "key_created",

@@ -179,7 +179,7 @@ def names_of(session: Session, key_ids: Iterable[str | None]) -> dict[str | None
     """What to call whoever acted, by their key's id."""
     found = session.execute(select(Key.id, Key.name).where(Key.id.in_(set(key_ids))))
     others = {ENVIRONMENT_ADMIN.id: ENVIRONMENT_ADMIN.name, None: "the command line"}
-    return others | {key.id: key.name for key in found}
+    return others | {history.AUTOMATIC: "automatic"} | {key.id: key.name for key in found}
 
 
 def revoke_key(session: Session, key_id: str, by: str | None = None) -> Key:

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from graftwood.registry import versions
 from graftwood.registry.contents import AuditEvent, Datasets, NamedDataset, Provenance, Step
 from graftwood.registry.evaluations import list_evaluations
-from graftwood.registry.history import ALIAS_ACTIONS
+from graftwood.registry.history import ALIAS_ACTIONS, AUTOMATIC
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Evaluation, Event, Version
 from graftwood.trees.editing.edits import Edit, describe_edit
@@ -141,6 +141,8 @@ def _history(session: Session, version: Version) -> list[AuditEvent]:
 
 def _sentence(event: Event) -> str:
     match event.action:
+        case "promoted" if event.actor == AUTOMATIC:
+            return f"Became {event.subject} as the model's first version, with no one's approval"
         case "promoted":
             before = f", in place of version {event.previous}" if event.previous else ""
             return f"Promoted version {event.version} to {event.subject}{before}"
