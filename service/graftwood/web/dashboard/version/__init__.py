@@ -2,11 +2,12 @@
 
 from flask import Blueprint
 
-from graftwood.web.dashboard.version import page, slider, steer, trying, viewer
+from graftwood.web.dashboard.version import page, short_rules, slider, steer, trying, viewer
 
 VERSION = "/models/<name>/versions/<int:number>"
 
 pages = Blueprint("version", __name__)
+pages.add_app_template_global(short_rules.short_rules)
 
 for tab in page.TABS.values():
     pages.get(VERSION + tab.path, defaults={"tab": tab.name})(page.show_version)
