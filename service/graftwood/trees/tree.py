@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from graftwood.trees.resources import blocks
 from graftwood.trees.table import Feature, Flags, Floats, Ints
 from graftwood.trees.targets.target import Target
 from graftwood.trees.wording import MOST_PLACES, amount
+
+if TYPE_CHECKING:
+    from graftwood.trees.document.records import ReasonCode
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,7 @@ class Tree:
     answer_set: the nodes whose answer a person has set, even if the sums would give it too.
     stats: float64 (nodes, stats), the target's `stats` of each node's cases, if it has any. They
         begin with the node's values, which a person may have set.
+    reason_codes: the approved code and wording of a reason, by its feature's name.
     """
 
     features: tuple[Feature, ...]
@@ -58,6 +62,7 @@ class Tree:
     edited: frozenset[int] = frozenset()
     answer_set: frozenset[int] = frozenset()
     stats: Floats | None = None
+    reason_codes: Mapping[str, "ReasonCode"] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.parent)
@@ -153,6 +158,20 @@ class Tree:
     def tested_features(self) -> tuple[Feature, ...]:
         """The features that some node tests, in their order."""
         return tuple(self.features[at] for at in np.unique(self.feature[~self.is_leaf]).tolist())
+
+    @property
+    def uncoded_features(self) -> list[str]:
+        """The names of the tested features that have no reason code."""
+        return [each.name for each in self.tested_features if each.name not in self.reason_codes]
+
+    def with_reason_codes(self, changes: Mapping[str, "ReasonCode | None"] | None) -> Self:
+        """The tree with these codes added to its own. None takes one away, or all of them.
+
+        Those of features that it lacks are left out.
+        """
+        codes = {} if changes is None else {**self.reason_codes, **changes}
+        kept = {each.name: code for each in self.features if (code := codes.get(each.name))}
+        return self if kept == self.reason_codes else replace(self, reason_codes=kept)
 
     def without_untested_values(self, *others: Self) -> Self:
         """A copy of the tree that is safe to hand out, and predicts the same.

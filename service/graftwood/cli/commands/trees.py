@@ -179,6 +179,7 @@ def _nest(settings: list[tuple[str, Any]]) -> dict[str, Any]:
     help='How rates become a class: such as \'{"class": "bad", "cutoff": 0.2}\' or '
     '\'{"costs": {"bad": 5}}\'. With null, the likeliest class is answered.',
 )
+@click.option("--reason-codes", type=flags.FILE, help="A JSON file of {FEATURE: {code, text}}.")
 @click.option("--weight", metavar="COLUMN", help="Without --url: FILE's column of row weights.")
 @click.option("--test", type=flags.FILE, help="Evaluate on this file.")
 @flags.output("Save the edited tree.")
@@ -194,6 +195,7 @@ def edit(
     listed: Path | None,
     edits: tuple[str, ...],
     decision: str | None,
+    reason_codes: Path | None,
     weight: str | None,
     test: Path | None,
     output: Path | None,
@@ -206,20 +208,22 @@ def edit(
     TREE is a saved tree or, with --url, MODEL, MODEL@VERSION or MODEL@ALIAS. A server has the
     version's own rows, so it needs FILE only to refit the tree on others.
 
-    An edit's op is split, retest, merge, prune, graft, grow, set_class or name. Nodes are
-    numbered in pre-order from 0, the root; `export --format json` lists them in that order.
+    An edit's op is split, retest, merge, prune, graft, grow, set_class, set_value or name. Nodes
+    are numbered in pre-order from 0, the root; `export --format json` lists them in that order.
     """
     if (url and weight) or (not url and any(stored.values())):
         raise click.UsageError("--note and --promote need --url, and --weight goes without it.")
     if not (url or file) and (listed or edits or test):
         raise click.UsageError("Give FILE, the rows to count in the tree.")
-    flags.refuse_overwrite(output, file, names, test, listed)
+    flags.refuse_overwrite(output, file, names, test, listed, reason_codes)
     first = _json("--edits", listed.read_bytes()) if listed else []
     if not isinstance(first, list):
         raise click.UsageError("--edits must hold a JSON list.")
     request: dict[str, Any] = {"edits": [*first, *(_json("--edit", each) for each in edits)]}
     if decision is not None:
         request["decision"] = _json("--decision", decision)
+    if reason_codes:
+        request["reason_codes"] = _json("--reason-codes", reason_codes.read_bytes())
 
     from graftwood.cli.work.sources import Source
     from graftwood.cli.work.summary import show_training

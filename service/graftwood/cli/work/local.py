@@ -19,7 +19,9 @@ from graftwood.ingest.groups import groupings, kept_together
 from graftwood.ingest.requests.files import cases_to_refit, labelled_by_model
 from graftwood.ingest.types.columns import type_columns
 from graftwood.registry.contents import DatasetAssessment, Metrics, shown_metrics, version_options
-from graftwood.trees.editing.edits import parse_edits
+from graftwood.schemas import load
+from graftwood.trees.document.records import ReasonCodeChanges
+from graftwood.trees.editing.edits import check_coded_features, parse_edits
 from graftwood.trees.exports import formats
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
@@ -87,6 +89,9 @@ def edit(
     tree, edits = load_tree(path), parse_edits(request["edits"])
     if "decision" in request:
         tree = tree.deciding_by(request["decision"])
+    codes = load(ReasonCodeChanges, request.get("reason_codes", {}), "reason_codes")
+    check_coded_features(codes or (), [feature.name for feature in tree.features])
+    tree = tree.with_reason_codes(codes)
     if source is None:
         return tree, _version(request, *measure_edited(tree, None))
     labelled = cases_to_refit(*source.read(), tree, weight)

@@ -35,9 +35,13 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> EditJob
     parent = versions.get_version(session, model, asked["version"])
     options = check_edit(session, backend, parent, asked)
     if not (
-        options["edits"] or asked.get("dataset") or asked.keys() & {"decision", "test_dataset"}
+        options["edits"]
+        or asked.get("dataset")
+        or asked.keys() & {"decision", "test_dataset", "reason_codes"}
     ):
-        raise refusal("There is nothing to change. Give `edits`, a `decision` or a `dataset`.")
+        raise refusal(
+            "There is nothing to change. Give `edits`, `reason_codes`, a `decision` or a `dataset`."
+        )
     columns = version_columns(session, parent)
     for option, dataset_id in named_datasets(asked).items():
         dataset_with(session, option, dataset_id, columns)

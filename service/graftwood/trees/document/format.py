@@ -161,11 +161,13 @@ def _document(tree: Tree, lean: bool) -> dict[str, Any]:
         document["zero_one"] = zero_one
     if reading := reading_document(tree.features):
         document["reading"] = reading
+    if tree.reason_codes:
+        document["reason_codes"] = dict(tree.reason_codes)
     # The lowest format that holds the tree, so that older releases read all that they can.
     has_times = any(feature.type in ("time", "duration") for feature in tree.features)
     if reading or has_times or tree.takes_missing.any() or _marked(tree).any():
         document["format"] = 2
-    if any(_needs_format_3(feature.reading) for feature in tree.features):
+    if tree.reason_codes or any(_needs_format_3(feature.reading) for feature in tree.features):
         document["format"] = 3
     document["format"] = max(document["format"], kind.lowest_format)
     return {key: document[key] for key in TreeJson.__annotations__ if key in document}
@@ -263,6 +265,7 @@ def from_document(document: Mapping[str, Any], sums: Floats | None = None) -> Tr
         names={index: node["name"] for index, node in enumerate(nodes) if "name" in node},
         edited=frozenset(index for index, node in enumerate(nodes) if node.get("edited")),
         answer_set=frozenset(index for index, node in enumerate(nodes) if node.get(kind.own_key)),
+        reason_codes=document.get("reason_codes", {}),
         **kind.read_nodes(document, sums),
         **_read_tests(nodes, features),
     )

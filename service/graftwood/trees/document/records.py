@@ -12,9 +12,17 @@ LONGEST_NAME = 100
 
 def is_segment_name(given: object) -> bool:
     """Whether it is one short line of text, which every page and export can show."""
-    if not isinstance(given, str) or not given.strip() or len(given) > LONGEST_NAME:
-        return False
-    return not any(unicodedata.category(each) in ("Cc", "Cs", "Cn", "Zl", "Zp") for each in given)
+    return isinstance(given, str) and len(given) <= LONGEST_NAME and _is_line(given)
+
+
+def _is_line(text: str) -> bool:
+    kinds = map(unicodedata.category, text)
+    return bool(text.strip()) and {"Cc", "Cs", "Cn", "Zl", "Zp"}.isdisjoint(kinds)
+
+
+def _check_line(text: str) -> None:
+    if not _is_line(text):
+        raise Invalid("must be one line of text")
 
 
 def distinct_texts(given: object) -> list[str]:
@@ -51,6 +59,26 @@ class TreeReading(TypedDict, total=False):
     missing: Annotated[Names, Option("Further texts that stand for a missing value.")]
     separator: Annotated[Name | None, Option("The one character between the file's cells.")]
     features: dict[Name, FeatureReading]
+
+
+class ReasonWording(TypedDict):
+    code: Annotated[str, Option(most=40, example="R01", check=_check_line)]
+    text: Annotated[str, Option("The approved wording.", most=400, check=_check_line)]
+
+
+class ReasonCode(ReasonWording):
+    """What a reason says of one feature."""
+
+    missing: NotRequired[Annotated[ReasonWording, Option("What it says if the value is missing.")]]
+
+
+ReasonCodeChanges = Annotated[
+    dict[Name, ReasonCode | None] | None,
+    Option(
+        "Approved reasons by feature, added to the parent's. Null takes one away, or all.",
+        example=None,
+    ),
+]
 
 
 class EstimateJson(TypedDict):
@@ -139,3 +167,4 @@ class TreeJson(TypedDict):
     reading: NotRequired[
         Annotated[TreeReading | None, Option("How its cells are read, if not plainly.")]
     ]
+    reason_codes: NotRequired[Annotated[dict[Name, ReasonCode], Option("By feature.")]]

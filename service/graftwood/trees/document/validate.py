@@ -60,6 +60,8 @@ def read_untrusted(document: Any) -> Tree:
     for name in head.get("zero_one", ()):
         is_numeric = name in features and features[name][0] == "numeric"
         _require(is_numeric, "zero_one", "a list of numeric features")
+    for name in head.get("reason_codes", ()):
+        _require(name in features, f"reason_codes[{name!r:.100}]", "for one of the features")
     # `reading` and `decision` keep their unknown keys, and so are refused: ignoring one would
     # change answers.
     if document.get("reading") is not None:

@@ -3,14 +3,17 @@
 Neither needs a tree, so edits are checked before a job is queued. This loads no NumPy.
 """
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NotRequired, TypedDict, get_args
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDict, get_args
 
 from graftwood.declaration import Invalid, Option
 from graftwood.errors import InputError
 from graftwood.trees.document.records import LONGEST_NAME, is_segment_name
 from graftwood.trees.options.recipe import MaxLeaves, load_option
-from graftwood.trees.wording import MOST_PLACES, amount, listed
+from graftwood.trees.wording import MOST_PLACES, amount, listed, shown
+
+if TYPE_CHECKING:
+    from graftwood.trees.tree import Tree
 
 MOST_EDITS = 200
 EDITED_NEEDS_ALPHA = (
@@ -118,6 +121,23 @@ Edits = Annotated[list[Edit], Option(most=MOST_EDITS, code="invalid_edit")]
 def parse_edits(given: object) -> list[Edit]:
     edits: list[Edit] = load_option(Edits, given, "edits")
     return edits
+
+
+def check_coded_features(names: Iterable[str], features: Sequence[str]) -> None:
+    """Refuse a request's reason code that is for no feature of the tree."""
+    for name in names:
+        if name not in features:
+            raise refusal(
+                f"reason_codes: the tree has no feature {shown(name)}. It has {listed(features)}."
+            )
+
+
+def uncoded_warnings(tree: "Tree") -> list[str]:
+    """A warning if a tree has reason codes, and also tests features that have none."""
+    if not (tree.reason_codes and tree.uncoded_features):
+        return []
+    names = listed([*map(shown, tree.uncoded_features)])
+    return [f"The tree tests features that have no reason code yet: {names}."]
 
 
 def refusal(detail: str) -> InputError:

@@ -1,8 +1,8 @@
 """Applying edits to a stored version, to give a preview or the draft of a child version.
 
 The edited tree is measured afresh, on its parent's cases or on a dataset that it is refitted to. It
-inherits no metrics. If it differs only in its decision or its names, the parent's cross-validation
-and evaluations are repeated for it. Importing this module loads the compiled kernels.
+inherits no metrics. If it differs only in its decision, names or reason codes, the parent's
+cross-validation and evaluations are repeated for it. Importing this module loads the kernels.
 """
 
 from collections.abc import Callable, Mapping
@@ -28,7 +28,7 @@ from graftwood.registry.contents import (
 from graftwood.registry.records import Version
 from graftwood.schemas import load
 from graftwood.trees.counting import feature_importance
-from graftwood.trees.editing.edits import Edit
+from graftwood.trees.editing.edits import Edit, uncoded_warnings
 from graftwood.trees.editing.nodes import Recall, anew
 from graftwood.trees.editing.steering import default_recipe, steer, stopping_warnings
 from graftwood.trees.footprint import table_bytes, tree_bytes
@@ -163,7 +163,7 @@ def measure_edited(tree: Tree, table: Table | None) -> tuple[Metrics, list[str]]
         "cross_validation": None,
         "test": None,
     }
-    return metrics, [*warnings, *learning.warnings(tree)]
+    return metrics, [*warnings, *learning.warnings(tree), *uncoded_warnings(tree)]
 
 
 def add_row_figures(metrics: Metrics, labelled: LabelledRows, counted: int) -> None:
@@ -343,6 +343,7 @@ def _edit(
     recipe = parse_recipe({**opened.options, "decision": request["decision"]})
     if request["decision"] != opened.parent.options["decision"]:
         tree = tree.deciding_by(request["decision"])
+    tree = tree.with_reason_codes(request.get("reason_codes", {}))
     if rows is None:
         if edits:  # the dataset was deleted while the job waited
             raise ConflictError("dataset_gone", "The rows that the edits need are gone.")

@@ -13,7 +13,8 @@ from graftwood.registry.datasets import get_dataset
 from graftwood.registry.records import Dataset, Version
 from graftwood.resources import Note
 from graftwood.trees.document.format import target_of
-from graftwood.trees.editing.edits import Edits, refusal
+from graftwood.trees.document.records import ReasonCodeChanges
+from graftwood.trees.editing.edits import Edits, check_coded_features, refusal
 from graftwood.trees.options.recipe import DecisionOption, parse_recipe
 from graftwood.versions import cases
 
@@ -28,6 +29,7 @@ class EditOptions(TypedDict, total=False):
     decision: Annotated[
         DecisionOption, Option("`{class, cutoff}` or `{costs}`. By default, the parent's.")
     ]
+    reason_codes: ReasonCodeChanges
     dataset: Annotated[str | None, Option("Other rows to refit the tree on.", example=None)]
     test_dataset: Annotated[
         str | None, Option("A dataset to evaluate on. By default, the parent's.", example=None)
@@ -75,7 +77,12 @@ def check_edit(
     edits = body.get("edits") or []
     if edits and (node := edits[0]["node"]) >= (size := parent.metrics["size"]["pruned"]["nodes"]):
         raise refusal(f"edits[0]: The tree has no node {node}; its nodes are 0 to {size - 1}.")
-    target = target_of(versions.read_document(session, parent.id, "signature"))
+    signature, codes = (
+        versions.read_document(session, parent.id, "signature"),
+        body.get("reason_codes", {}),
+    )
+    check_coded_features(codes or (), [each["name"] for each in signature["features"]])
+    target = target_of(signature)
     decision = target.deciding_by(body.get("decision", parent.options["decision"])).decision_option
     for option, dataset_id in named_datasets(body).items():
         try:
@@ -94,6 +101,7 @@ def check_edit(
     return {
         "edits": edits,
         "decision": decision,
+        "reason_codes": codes,
         "dataset": dataset,
         "test_dataset": body.get("test_dataset", parent.options.get("test_dataset")),
         "note": body.get("note"),

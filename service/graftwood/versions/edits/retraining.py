@@ -35,7 +35,7 @@ def retrained_draft(
     """
     tree = _tree_of(backend, parent)
     if not hand_made(tree):
-        return make_draft(backend, dataset, options, monitor)
+        return make_draft(backend, dataset, options, monitor, reason_codes=tree.reason_codes)
     if "growth" not in parent.options:
         options = {
             **options,

@@ -16,6 +16,8 @@ from graftwood.registry.contents import (
 from graftwood.registry.records import Version
 from graftwood.trees import training
 from graftwood.trees.counting import feature_importance
+from graftwood.trees.document.records import ReasonCode
+from graftwood.trees.editing.edits import uncoded_warnings
 from graftwood.trees.evaluation.validation import cross_validate
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import Recipe, parse_recipe
@@ -63,6 +65,7 @@ def make_draft(
     options: VersionOptions,
     monitor: Monitor,
     parent: Version | None = None,
+    reason_codes: Mapping[str, ReasonCode] | None = None,
 ) -> versions.Draft:
     """Train on a dataset, or prune the grown tree of `parent` again, and measure the result."""
     # All are read first, so that a bad cell is found before the long work.
@@ -73,7 +76,12 @@ def make_draft(
         found, monitor.part(LOADED, LEARNED), grown
     )
     unpruned = _grown_part(backend, learned, parent if learned.source is grown else None)
-    parts = versions.pack_parts(unpruned, learned.pruned, learned.pruning_record(), rows)
+    codes = reason_codes or (grown.tree.reason_codes if grown else {})
+    pruned = learned.pruned.with_reason_codes(codes)
+    if isinstance(unpruned, Tree):
+        unpruned = unpruned.with_reason_codes(codes)
+    warnings += uncoded_warnings(pruned)
+    parts = versions.pack_parts(unpruned, pruned, learned.pruning_record(), rows)
     if learned.source.recipe.growth.guided:  # a booster is slow, and varies with scikit-learn
         parts["sizes"] = versions.pack_sizes(learned.source.sizes(monitor))
     number = parent.number if parent else None

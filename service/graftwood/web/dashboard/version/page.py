@@ -209,6 +209,7 @@ TABS = {
         Tab("proof", "Proof", _proof, offers_datasets=True),
         Tab("importance", "Importance"),
         Tab("rules", "Rules", _rules),
+        Tab("codes", "Reason codes"),
         Tab("traffic", "Traffic"),
         Tab("use", "Use it", _use, offers_datasets=True),
     )
