@@ -77,6 +77,9 @@ def check_edit(
     edits = body.get("edits") or []
     if edits and (node := edits[0]["node"]) >= (size := parent.metrics["size"]["pruned"]["nodes"]):
         raise refusal(f"edits[0]: The tree has no node {node}; its nodes are 0 to {size - 1}.")
+    for at, edit in enumerate(edits):
+        if (name := edit.get("feature")) in (parent.options.get("protected") or ()):
+            raise refusal(f"edits[{at}]: {name!r} is protected, so no edit may test it.")
     signature, codes = (
         versions.read_document(session, parent.id, "signature"),
         body.get("reason_codes", {}),
