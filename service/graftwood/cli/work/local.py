@@ -27,7 +27,13 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.options.request import TrainingOptions
 from graftwood.trees.tree import Tree
-from graftwood.versions.cases import VersionCases, cases_in, seen_rows, training_data
+from graftwood.versions.cases import (
+    VersionCases,
+    cases_in,
+    seen_rows,
+    tested_group_warnings,
+    training_data,
+)
 from graftwood.versions.held_out import assess
 
 
@@ -60,6 +66,7 @@ def train(source: Source, test: Path | None, asked: TrainingOptions) -> tuple[Tr
         finally:
             monitor.stop()
         learned, metrics, warnings, _ = work.result()
+    warnings += tested_group_warnings(options, metrics)
     shown = _version(options, metrics, warnings) | {"advice": metrics.get("advice", [])}
     return learned.pruned, shown
 
