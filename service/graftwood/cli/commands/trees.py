@@ -336,6 +336,7 @@ FORMATS = (*TREE_FORMATS, "report", "bundle")
     type=click.Choice(["probabilities", "range"]),
     help="For sql: add each class's probability, or an amount's range.",
 )
+@click.option("--class", "class", help="For rules: give the short rules for this class.")
 @click.option("--prefix", help="For sql: text to put before the name of each added column.")
 @flags.missing("For rules, sql, python, pmml and onnx. By default, as the tree does.")
 @flags.output("Write to this file instead of printing.")
