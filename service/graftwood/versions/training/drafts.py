@@ -145,7 +145,7 @@ def learn_and_measure(
     metrics.update(labelled.figures())
     if folds:
         progress = monitor.part(middle, 1)
-        metrics["cross_validation"] = measure_folds(found, recipe, folds, learned.grown, progress)
+        metrics["cross_validation"] = measure_folds(found, recipe, folds, learned.pruned, progress)
         if pruning_table is not None or (len(learned.cases) < len(table) and not recipe.sets_aside):
             warnings.append(ROUGH_FOLDS)
     metrics["test"], cautions = measure_test(learned.pruned, found, rows)
@@ -170,7 +170,7 @@ def measure_folds(
     # The folds take the tree's own listed class weights, since a stored one's may be unscaled.
     target = tree.target.deciding_by(None) if isinstance(recipe.class_weights, Mapping) else None
     table, groups = found.training.table, found.training_groups or None
-    report = cross_validate(table, recipe, folds, monitor, groups, target, finish)
+    report = cross_validate(table, recipe, folds, monitor, groups, target, finish, tree)
     return cast(CrossValidationAssessment, {**report, "held_out": True, "optimistic": False})
 
 
