@@ -15,9 +15,8 @@ from graftwood.ingest.requests.bodies.arrow_sizes import buffer_starts
 from graftwood.output.files import without_formulas
 from graftwood.serving.encoding import encoded_rows, kept
 from graftwood.serving.results import Answer, RequestAnswers, Results
-from graftwood.trees.targets.outputs import Outputs
 
-_REASON = pl.Struct({"feature": pl.String, "text": pl.String, "contribution": pl.Float64})
+_REASON: dict[str, Any] = {"feature": pl.String, "text": pl.String, "contribution": pl.Float64}
 _TYPES: dict[str, Any] = {
     "node": pl.Int32,
     "missing": pl.List(pl.String),
@@ -30,7 +29,7 @@ _TYPES: dict[str, Any] = {
     },
     "version": pl.Int32,
     "segment": pl.String,
-    "reasons": pl.List(_REASON),
+    "reasons": pl.List(pl.Struct(_REASON)),
     "explain": pl.String,
     "error": {"code": pl.String, "detail": pl.String},
 }
@@ -38,11 +37,14 @@ _TYPES: dict[str, Any] = {
 _RECORD = re.compile(rb'(?:"[^"]*+"|[^"\n]++)*+\n')  # A quoted cell may hold line breaks.
 
 
-def _frame(columns: Answer, outputs: Outputs, has_lists: bool) -> pl.DataFrame:
-    """What `by_column` gives, as a flat table. Without `has_lists`, a list is JSON text."""
+def _frame(columns: Answer, like: Results, has_lists: bool) -> pl.DataFrame:
+    """What `by_column` gives, as a flat table. `like` is any of the results that it came from.
+
+    Without `has_lists`, a list is JSON text.
+    """
     flat = [
         pl.Series(name, cells, pl.String if output.labels else pl.Float64, nan_to_null=True)
-        for output in outputs
+        for output in like.outputs
         for name, cells in output.by_column(columns.pop(output.name)).items()
     ]
     if "expected" in columns:
@@ -57,7 +59,7 @@ def _frame(columns: Answer, outputs: Outputs, has_lists: bool) -> pl.DataFrame:
         elif not isinstance(kind, pl.List):
             flat.append(_series(name, cells, kind))
         elif has_lists:
-            flat.append(list_column(name, cells))
+            flat.append(list_column(name, cells, like.has_codes))
         else:  # In CSV, the cell is empty where nothing was missing.
             texts = [each or None for each in cells] if name == "missing" else cells
             flat.append(_series(name, texts, pl.String))
@@ -70,16 +72,18 @@ def _series(name: str, cells: list[Any], kind: Any) -> pl.Series:
     return pl.Series(name, list(map(_text, cells)) if kind == pl.String else cells, kind)
 
 
-def list_column(name: str, cells: Sequence[list[Any] | None]) -> pl.Series:
+def list_column(name: str, cells: Sequence[list[Any] | None], has_codes: bool) -> pl.Series:
     """A field whose cells are lists. Rows often share one, which is then converted once."""
+    is_coded = has_codes and name == "reasons"
+    kind = pl.List(pl.Struct(_REASON | {"code": pl.String})) if is_coded else _TYPES[name]
     distinct = {id(cell): cell for cell in cells}
     if list(distinct.values()) == [[]]:
-        return _constant(name, _TYPES[name], len(cells), is_list=True)
+        return _constant(name, kind, len(cells), is_list=True)
     # By way of JSON, which Polars reads far faster than it does Python's lists.
     texts = pl.Series(name, list(map(_text, distinct.values())), pl.String)
     place_of = {key: at for at, key in enumerate(distinct)}
     places = np.array([place_of[id(cell)] for cell in cells], np.uint32)
-    return texts.str.json_decode(_TYPES[name])[places]
+    return texts.str.json_decode(kind)[places]
 
 
 @lru_cache(128)  # Making these anew would triple the time of a request.
@@ -110,7 +114,7 @@ def _csv_records(results: Results) -> list[bytes]:
 
 
 def _csv(results: Results, has_header: bool) -> bytes:
-    frame = without_formulas(_frame(results.by_column(), results.outputs, has_lists=False))
+    frame = without_formulas(_frame(results.by_column(), results, has_lists=False))
     return frame.write_csv(quote_style="non_numeric", include_header=has_header).encode()
 
 
@@ -122,7 +126,7 @@ def write_arrow(answers: RequestAnswers, as_file: bool) -> bytes:
 
 
 def _write_arrow(parts: list[RequestAnswers], as_file: bool) -> bytes:
-    frames = [_frame(part.by_column(), part.outputs, has_lists=True) for part in parts]
+    frames = [_frame(part.by_column(), part.results[0], has_lists=True) for part in parts]
     frame = frames[0] if len(frames) == 1 else pl.concat(frames, rechunk=False)
     write, content = frame.write_ipc if as_file else frame.write_ipc_stream, io.BytesIO()
     # The oldest layout has no string views, which many Arrow readers lack.

@@ -1,6 +1,6 @@
 """Writing a score job's result file: the user's own columns, with the predictions beside them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from graftwood.ingest.options import ReadOptions
 from graftwood.output import files
 from graftwood.output.answers import list_column
 from graftwood.serving.results import last_unsplit_nodes, segments_by_node
-from graftwood.trees.inspection.reasons import batch_reasons
+from graftwood.trees.inspection.reasons import AskedReasons, asked_reasons, batch_reasons
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.predictor import REASONS, Predictor
 from graftwood.trees.reading.categories import EXACT_INTEGERS
@@ -22,7 +22,12 @@ from graftwood.trees.tree import Tree
 
 # A number that a spreadsheet shows as it was written. That rules out 007, 1.10 and 16 digits.
 _SHEET_NUMBER = r"^-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{0,5}[1-9])?$"
-REASON_SUFFIXES = {"text": "", "feature": "_feature", "contribution": "_contribution"}
+REASON_SUFFIXES = {
+    "text": "",
+    "feature": "_feature",
+    "contribution": "_contribution",
+    "code": "_code",
+}
 
 
 @dataclass(frozen=True)
@@ -32,13 +37,26 @@ class ExtraColumns:
     reasons: int | None = None
     node: bool = False
     segment: bool = False
+    reasons_for: str | None = None
 
-    def names(self, outputs: list[str]) -> list[str]:
+    def asked_reasons(self, trees: Sequence[Tree]) -> AskedReasons | None:
+        return asked_reasons(self.reasons, self.reasons_for, trees)
+
+    def names(self, outputs: list[str], asked: AskedReasons | None) -> list[str]:
         """The names of all the answer's columns, given those of the target's outputs."""
         names = [*outputs, "fallback_reason", "fallback_feature"]
         names += ["node"] * self.node + ["segment"] * self.segment
-        ranks = range(1, (self.reasons or 0) + 1)
-        return names + [f"reason_{rank}{end}" for rank in ranks for end in REASON_SUFFIXES.values()]
+        return [*names, *(_reason_columns(asked) if asked else ())]
+
+
+def _reason_columns(asked: AskedReasons) -> dict[str, tuple[int, str]]:
+    """The columns of reasons, each with the place in a row's list and the field that it shows."""
+    return {
+        f"reason_{place + 1}{suffix}": (place, field)
+        for place in range(asked.most)
+        for field, suffix in REASON_SUFFIXES.items()
+        if field != "code" or asked.coded
+    }
 
 
 def score_columns(
@@ -48,11 +66,13 @@ def score_columns(
     additions: ExtraColumns,
     report: Callable[[float], object] | None = None,
     outputs: Outputs = (),
+    trees: Sequence[Tree] = (),
     exposures: Floats | None = None,
 ) -> dict[str, pl.Series]:
     """Predict the rows, and return the result's columns.
 
-    `report` gets the reasons' progress. `outputs` replace the tree's own while a canary runs.
+    `report` gets the reasons' progress. While a canary runs, `outputs` replace the tree's own,
+    and `trees` are both versions'.
     With `exposures`, each rate's product with its row's is added as `expected`.
     """
     predictor = Predictor(tree)
@@ -76,20 +96,18 @@ def score_columns(
     if additions.segment:
         names = pl.Series(segments_by_node(tree).tolist(), dtype=pl.String)
         columns["segment"] = names.gather(last_unsplit_nodes(answers, cells, predictor.predict))
-    if count := additions.reasons:
-        reasons = batch_reasons(predictor, cells, answers, missing, count, report)
-        ranked = ranked_columns(list_column("reasons", reasons.lists), count)
+    if asked := additions.asked_reasons(trees or [tree]):
+        reasons = batch_reasons(predictor, cells, answers, missing, asked, report)
+        ranked = ranked_columns(list_column("reasons", reasons.lists, asked.coded), asked)
         columns |= {name: each.gather(reasons.index_of_row) for name, each in ranked.items()}
     return columns
 
 
-def ranked_columns(lists: pl.Series, count: int) -> dict[str, pl.Series]:
+def ranked_columns(lists: pl.Series, asked: AskedReasons) -> dict[str, pl.Series]:
     """Lists of reasons as flat columns for each rank, which are null where a list has run out."""
-    ranks = (lists.list.get(rank, null_on_oob=True) for rank in range(count))
+    ranks = [lists.list.get(place, null_on_oob=True) for place in range(asked.most)]
     return {
-        f"reason_{rank}{suffix}": reasons.struct.field(field)
-        for rank, reasons in enumerate(ranks, 1)
-        for field, suffix in REASON_SUFFIXES.items()
+        name: ranks[at].struct.field(field) for name, (at, field) in _reason_columns(asked).items()
     }
 
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
-from graftwood.declaration import Option
+from graftwood.declaration import Invalid, Option
 from graftwood.errors import LimitError
 from graftwood.ingest.requests.batches import Batch, RequestRows, read_given
 from graftwood.ingest.requests.rows import Failure, RowReader, features_to_read, sent_value
@@ -28,7 +28,7 @@ from graftwood.serving.results import (
 from graftwood.serving.traffic import TrafficCounter
 from graftwood.trees.document.format import reading_document, signature_of
 from graftwood.trees.inspection.explanation import Explainer
-from graftwood.trees.inspection.reasons import Reason, batch_reasons, ways_through
+from graftwood.trees.inspection.reasons import Reason, asked_reasons, batch_reasons, ways_through
 from graftwood.trees.predictor import MissingRule, Prediction, Predictions, Predictor
 from graftwood.trees.table import UNSEEN, Floats
 from graftwood.trees.targets.outputs import answer_fields
@@ -50,6 +50,23 @@ Strict = Annotated[bool, Option("Refuse any absent or unknown name.")]
 ReasonCount = Annotated[int, Option("Add this many of the strongest reasons.", least=1, most=100)]
 
 
+def _class_name(given: object) -> str:
+    """A class as text. JSON may give one such as 1 or true bare."""
+    if not isinstance(given, str | int | float):
+        raise Invalid("must be a class")
+    return given if isinstance(given, str) else str(given).lower()
+
+
+ReasonsFor = Annotated[
+    str,
+    Option(
+        "Give only the reasons that moved a row towards this class, in their approved wording. "
+        "There are up to 4, unless `reasons` says otherwise.",
+        parse=_class_name,
+    ),
+]
+
+
 class PredictOptions(TypedDict, total=False):
     """What a request may ask for, beside its rows."""
 
@@ -59,6 +76,7 @@ class PredictOptions(TypedDict, total=False):
         Option("Explain only this many of a blend's heaviest paths.", least=1, most=2**31 - 1),
     ]
     reasons: ReasonCount | None
+    reasons_for: ReasonsFor | None
     missing: Annotated[
         MissingRule | None,
         Option("What to do at a test with no value. By default, as the version was grown."),
@@ -72,6 +90,8 @@ class PredictOptions(TypedDict, total=False):
 
 def explaining_option(options: PredictOptions) -> str | None:
     """The name of an option that asks for explanations or reasons, if one does."""
+    if options.get("reasons_for") is not None:
+        return "reasons_for"
     return next(filter(options.get, ("explain", "explain_limit", "reasons")), None)
 
 
@@ -122,8 +142,12 @@ class ExplanationBuilder:
     `most_bytes` bounds the JSON of both together, which can be far larger than the request.
     """
 
-    def __init__(self, options: PredictOptions, most_bytes: int | None) -> None:
-        self.explain_limit, self.reason_count = options.get("explain_limit"), options.get("reasons")
+    def __init__(
+        self, options: PredictOptions, most_bytes: int | None, trees: Sequence[Tree]
+    ) -> None:
+        """`trees` are all those that may answer the request."""
+        self.asked = asked_reasons(options.get("reasons"), options.get("reasons_for"), trees)
+        self.explain_limit = options.get("explain_limit")
         self.explain = options.get("explain", bool(self.explain_limit))
         self.missing, self.most_bytes = options.get("missing"), most_bytes
         self._spent = self._nodes = 0
@@ -154,14 +178,14 @@ class ExplanationBuilder:
     def reasons(
         self, predictor: Predictor, batch: Batch, predictions: Predictions
     ) -> list[list[Reason]] | None:
-        if not self.reason_count:
+        if not self.asked:
             return None
         lists, index_of_row = batch_reasons(
             predictor,
             batch.cells,
             predictions,
             self.missing,
-            self.reason_count,
+            self.asked,
             spend=self._spend,
             walked=self._walked,
         )
@@ -182,7 +206,7 @@ class ExplanationBuilder:
         if self.most_bytes is None or self._spent <= self.most_bytes:
             return
         remedies = ["send fewer rows"]
-        if self.reason_count:
+        if self.asked:
             remedies.insert(0, "ask for fewer `reasons`")
         if self.explain:
             remedies.insert(0, "keep only a row's heaviest paths with a low `explain_limit`")
@@ -238,8 +262,9 @@ class Answerer:
         self, given: RequestRows, most_bytes: int | None = None, **options: Unpack[PredictOptions]
     ) -> Results:
         """Like `answer`, but also takes columns, and returns arrays instead of a dict per row."""
+        builder = ExplanationBuilder(options, most_bytes, [self.tree])
         batch = read_given(self.reader, given, *reading_options(options))
-        return self.predict(batch, options, ExplanationBuilder(options, most_bytes))
+        return self.predict(batch, options, builder)
 
     def predict(
         self, batch: Batch, options: PredictOptions, builder: ExplanationBuilder
@@ -264,6 +289,7 @@ class Answerer:
             segments=None if self._segments is None else self._segments[ends].tolist(),
             explanations=builder.explanations(predictor, batch, predictions),
             reasons=builder.reasons(predictor, batch, predictions),
+            has_codes=builder.asked is not None and builder.asked.coded,
         )
         if self._counter:
             blends = np.flatnonzero(predictions.nodes < 0)

@@ -98,7 +98,8 @@ class Responder:
             else:
                 ids, given = take_column_ids(plan, id_column, given)
         if canary:
-            ids, builder = ids or [None] * height, ExplanationBuilder(options, 2 * self._size)
+            ids, trees = ids or [None] * height, [main.answerer.tree, canary.answerer.tree]
+            builder = ExplanationBuilder(options, 2 * self._size, trees)
             by_version = answer_with_canary(plan, canary, given, ids, options, builder)
         else:
             by_version = [(main, main.answerer.answer_batch(given, 2 * self._size, **options))]

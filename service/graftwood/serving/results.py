@@ -100,6 +100,7 @@ class Results:
     outputs: those of the tree's target, with any columns that only the other version has.
     expected: for a rate, its product with each row's exposure, or NaN where a row gave none.
     segments, reasons, explanations: an entry for each row, if the answers have that field.
+    has_codes: each reason has a `code`.
     version: the version's number, while a canary runs.
     """
 
@@ -114,6 +115,7 @@ class Results:
     explanations: list[Answer | None] | None = None
     version: int | None = None
     expected: Floats | None = None
+    has_codes: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)

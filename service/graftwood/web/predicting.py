@@ -22,7 +22,7 @@ from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.keys import Caller
 from graftwood.registry.records import Source
 from graftwood.resources import VersionNumber
-from graftwood.serving.answerer import Explain, PredictOptions, Strict
+from graftwood.serving.answerer import Explain, PredictOptions, ReasonsFor, Strict
 from graftwood.serving.catalog import Catalog
 from graftwood.serving.encoding import json_columns, json_few, json_rows
 from graftwood.serving.responder import LIMIT_NAME, Responder, are_few
@@ -84,6 +84,7 @@ class PredictionRequest(PredictOptions, total=False):
     # Examples only here: the docs page would send a query's too, which a JSON body does not allow.
     explain: Annotated[Explain, Option(example=False)]
     strict: Annotated[Strict, Option(example=False)]
+    reasons_for: Annotated[ReasonsFor | None, Option(example=None)]
 
 
 def choice(query: ChoiceQuery) -> int | str:

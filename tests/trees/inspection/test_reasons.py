@@ -7,7 +7,7 @@ import pytest
 
 from graftwood.trees.decision import Cutoff, decide
 from graftwood.trees.inspection.explanation import Explainer
-from graftwood.trees.inspection.reasons import batch_reasons, reasons_for
+from graftwood.trees.inspection.reasons import AskedReasons, batch_reasons, reasons_for
 from graftwood.trees.predictor import MISSING_RULES, Predictor
 from graftwood.trees.table import UNSEEN
 from graftwood.trees.targets.classes.target import with_target
@@ -47,11 +47,13 @@ def naive_contributions(tree, prediction):
 def test_a_batch_agrees_with_walking_every_path(seed, rule):
     predictor, cells = rough_case(seed)
     tree = predictor.tree
-    lists, index = batch_reasons(predictor, cells, predictor.predict_each(cells, rule), rule, ALL)
+    lists, index = batch_reasons(
+        predictor, cells, predictor.predict_each(cells, rule), rule, AskedReasons(ALL)
+    )
     for row, values in enumerate(cells.T.tolist()):
         one, reasons = predictor.predict_row(values, rule), lists[index[row]]
-        assert reasons == reasons_for(tree, one, ALL)
-        assert reasons[:2] == reasons_for(tree, one, 2)
+        assert reasons == reasons_for(tree, one, AskedReasons(ALL))
+        assert reasons[:2] == reasons_for(tree, one, AskedReasons(2))
         moves = [each["contribution"] for each in reasons]
         assert moves == sorted(moves, reverse=True)
         by_feature = {each["feature"]: each["contribution"] for each in reasons}
@@ -86,7 +88,7 @@ def band():
 
 def texts(tree, value, rule=None):
     one = Predictor(tree).predict_row([value], rule)
-    return [each["text"] for each in reasons_for(tree, one, ALL)]
+    return [each["text"] for each in reasons_for(tree, one, AskedReasons(ALL))]
 
 
 def test_a_feature_tested_twice_is_one_reason(band):

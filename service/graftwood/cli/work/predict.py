@@ -29,6 +29,7 @@ from graftwood.log.ids import grid_ids
 from graftwood.output.scores import ExtraColumns, ranked_columns, score_columns, write_scores
 from graftwood.trees.conditions import show_threshold
 from graftwood.trees.document.format import features_of
+from graftwood.trees.inspection.reasons import LETTER_REASONS, AskedReasons
 from graftwood.trees.table import Feature
 
 ARROW = {"Content-Type": "application/vnd.apache.arrow.stream"}
@@ -136,8 +137,12 @@ def _ask(
         warn([f"The log of {chosen['model']!r} is off, so nothing is logged."])
     if additions.reasons:
         query["reasons"] = additions.reasons
+    if additions.reasons_for is not None:
+        query["reasons_for"] = additions.reasons_for
     path, parts, warnings = path_of(chosen["model"], "predict"), [], dict[str, None]()
-    cells_a_row = len(features) + len(chosen.get("classes", ())) + (additions.reasons or 0)
+    cells_a_row = (
+        len(features) + len(chosen.get("classes", ())) + (additions.reasons or LETTER_REASONS)
+    )
     rows = max(1, CELLS_AT_ONCE // cells_a_row)
     with progress("Predicting") as report:
         for start in range(0, max(1, frame.height), rows):
@@ -158,7 +163,10 @@ def _score_columns(answer: pl.DataFrame, additions: ExtraColumns) -> dict[str, p
     """A server's answer as the columns of a file of scores."""
     # If the tree has no named segments, the server sends no `segment` column.
     columns = {"segment": pl.Series(dtype=pl.String).clear(answer.height)} | answer.to_dict()
-    if additions.reasons:
-        columns |= ranked_columns(columns["reasons"], additions.reasons)
+    asked = None
+    if "reasons" in columns:
+        is_coded = "code" in columns["reasons"].list.first().struct.fields
+        asked = AskedReasons(additions.reasons or LETTER_REASONS, coded=is_coded)
+        columns |= ranked_columns(columns["reasons"], asked)
     outputs = answer.columns[: answer.get_column_index("node")]
-    return {name: columns[name] for name in additions.names(outputs)}
+    return {name: columns[name] for name in additions.names(outputs, asked)}

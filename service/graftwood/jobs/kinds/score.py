@@ -40,7 +40,7 @@ from graftwood.registry.records import Job, Origin, Version
 from graftwood.registry.traffic import Counts, add_counts
 from graftwood.resources import VersionNumber
 from graftwood.schemas import load
-from graftwood.serving.answerer import ReasonCount
+from graftwood.serving.answerer import ReasonCount, ReasonsFor
 from graftwood.serving.results import Results, last_unsplit_nodes
 from graftwood.serving.routing import canary_rows
 from graftwood.serving.traffic import TrafficCounter
@@ -70,6 +70,7 @@ class ScoreOptions:
     format: Literal["csv", "xlsx", "parquet"] = "csv"
     missing: MissingRule | None = None
     reasons: Annotated[ReasonCount | None, Option("Add columns for this many reasons.")] = None
+    reasons_for: Annotated[ReasonsFor | None, Option(example=None)] = None
     node: Annotated[bool | None, Option("Add the deciding node.")] = None
     segment: Annotated[bool | None, Option("Add the segment's name.")] = None
     log: Annotated[
@@ -82,7 +83,7 @@ class ScoreOptions:
 
     @property
     def extra_columns(self) -> ExtraColumns:
-        return ExtraColumns(self.reasons, bool(self.node), bool(self.segment))
+        return ExtraColumns(self.reasons, bool(self.node), bool(self.segment), self.reasons_for)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,8 +170,10 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> ScoreJo
     trees = _read_trees(session, model, version.number, canary)
     tested = {each.name: None for tree in trees.values() for each in tree.tested_features}
     dataset = dataset_with(session, "dataset", asked.dataset, tested)
+    reasons = asked.extra_columns.asked_reasons(list(trees.values()))
     if asked.format == "xlsx":
-        added = asked.extra_columns.names(column_names(_shared_outputs(trees)[version.number]))
+        outputs = column_names(_shared_outputs(trees)[version.number])
+        added = asked.extra_columns.names(outputs, reasons)
         has_exposure = any(tree.target.exposure for tree in trees.values())
         check_fits_sheet(
             dataset.rows, len(dataset.columns) + len(added) + bool(canary) + has_exposure
@@ -315,13 +318,16 @@ def _score(
 ) -> dict[str, pl.Series]:
     """The answers' columns, in the file's order. With a canary, the last is `version`."""
     outputs = _shared_outputs({each.version: each.tree for each in by_version})
+    trees = [each.tree for each in by_version]
     scores, count, extra = [], len(by_version), request.extra_columns
     for at, each in enumerate(by_version):
         report = monitor.part(at / count, (at + 1) / count).report
         report(0)
         cells, own = each.batch.cells, outputs[each.version]
         exposed = exposures[each.version][each.rows] if exposures else None
-        scores.append(score_columns(each.tree, cells, request.missing, extra, report, own, exposed))
+        scores.append(
+            score_columns(each.tree, cells, request.missing, extra, report, own, trees, exposed)
+        )
     if not request.canary:
         return scores[0]
     for each, columns in zip(by_version, scores, strict=True):

@@ -54,6 +54,8 @@ def _constants(tree: Tree, target: TargetExport) -> str:
         "VALUES": {each.name: each.values for each in tested if each.type == "categorical"},
         "MISSING": tree.missing,
     }
+    if tree.reason_codes:
+        constants["REASON_CODES"] = dict(tree.reason_codes)
     lines = [f"{name} = {value!a}\n" for name, value in constants.items()]
     read = {each.name: each for each in tested}
     if (exposure := tree.target.exposure) is not None:

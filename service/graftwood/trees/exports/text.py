@@ -1,5 +1,7 @@
 """The text exports: a listing in the style of C4.5, a list of rules, and the tree document."""
 
+from collections.abc import Iterator
+
 import orjson
 
 from graftwood.trees.conditions import Condition, all_conditions, show_threshold
@@ -65,6 +67,7 @@ def rules(tree: Tree) -> str:
         f"# Rules for {quoted(tree.target.name)}. The first that holds gives the {main}.",
         f"# {missing_note(tree, blended)}",
         *value_notes(tree),
+        *_reason_codes(tree),
         *leaves,
         *(["", "# Fallbacks", *reversed(fallbacks)] if fallbacks else []),
     ]
@@ -79,6 +82,13 @@ def value_notes(tree: Tree) -> list[str]:
         "boolean is written.",
         *([f"# These mean missing: {', '.join(map(quoted, tokens))}."] if tokens else []),
     ]
+
+
+def _reason_codes(tree: Tree) -> Iterator[str]:
+    for name, own in tree.reason_codes.items():
+        yield f"# Reason {quoted(own['code'])}, for {quoted(name)}: {quoted(own['text'])}"
+        if gap := own.get("missing"):
+            yield f"# Reason {quoted(gap['code'])}, if it is missing: {quoted(gap['text'])}"
 
 
 def _blended(tree: Tree, node: int, path: list[Condition], tally: str) -> list[str]:

@@ -8,15 +8,16 @@ its own.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Annotated, Any, NamedTuple, TypedDict
+from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
 from graftwood.declaration import Option
+from graftwood.errors import InputError
 from graftwood.trees.conditions import (
     MOST_LABELLED_VALUES,
     Condition,
@@ -25,9 +26,10 @@ from graftwood.trees.conditions import (
     conditions,
 )
 from graftwood.trees.predictor import Prediction, Predictions, Predictor
+from graftwood.trees.reading.categories import CategoryRule
 from graftwood.trees.table import Floats, Ints
 from graftwood.trees.tree import Tree
-from graftwood.trees.wording import listed
+from graftwood.trees.wording import listed, shown
 
 # Reasons in words, for the person whom an answer is about.
 
@@ -104,6 +106,8 @@ DECIMALS = 12
 """Contributions are rounded, so that floating-point noise decides no sign or rank."""
 _KEPT_BLENDS, _KEPT_SHARES = 10_000, 32
 _ROWS_A_REPORT = 256
+LETTER_REASONS = 4
+"""How many reasons `reasons_for` gives by default."""
 
 
 class Reason(TypedDict):
@@ -114,6 +118,41 @@ class Reason(TypedDict):
     contribution: Annotated[
         float, Option("How far it moved the value, or the class's probability.")
     ]
+    code: NotRequired[
+        Annotated[
+            str | None,
+            Option("Its approved code. Only with `reasons_for`, or if the version has codes."),
+        ]
+    ]
+
+
+class AskedReasons(NamedTuple):
+    """The reasons that a request wants.
+
+    towards: a class, if only what moved the row towards it is wanted.
+    coded: every reason has a `code`, though it may be None.
+    """
+
+    most: int
+    towards: str | None = None
+    coded: bool = False
+
+
+def asked_reasons(
+    most: int | None, towards: str | None, trees: Sequence[Tree]
+) -> AskedReasons | None:
+    """Check the options `reasons` and `reasons_for` against the trees that may answer."""
+    if towards is None:
+        return AskedReasons(most, None, any(tree.reason_codes for tree in trees)) if most else None
+    labels = list(dict.fromkeys(name for tree in trees for name in tree.target.outputs[0].labels))
+    if not labels:
+        detail = f"`reasons_for` names a class, and a {trees[0].target.task} tree has none."
+        raise InputError("invalid_option", f"{detail} Ask for `reasons` alone.")
+    if not (label := CategoryRule(tuple(labels))(towards)) >= 0:  # or NaN, as for empty text
+        known = listed(list(map(shown, labels)), 10)
+        detail = f"`reasons_for` names {shown(towards)}, which is not a class. They are {known}."
+        raise InputError("invalid_option", detail)
+    return AskedReasons(most or LETTER_REASONS, labels[int(label)], coded=True)
 
 
 class BatchReasons(NamedTuple):
@@ -123,8 +162,53 @@ class BatchReasons(NamedTuple):
     index_of_row: Ints
 
 
-def reasons_for(tree: Tree, prediction: Prediction, count: int) -> list[Reason]:
-    """List up to `count` reasons, the strongest first.
+def reasons_for(tree: Tree, prediction: Prediction, asked: AskedReasons) -> list[Reason]:
+    """One prediction's reasons, the strongest first."""
+    if asked.towards is None:
+        reasons = _strongest(tree, prediction, asked.most)
+    else:
+        reasons = _towards(tree, prediction, asked.towards)[: asked.most]
+    if asked.coded:
+        missing = {tree.features[at].name for at in prediction.missing}
+        for reason in reasons:
+            code, text = _approved(tree, reason["feature"], reason["feature"] in missing)
+            reason["code"] = code
+            # An approved wording, such as "Debts are too high", is true of one direction only.
+            if text and asked.towards is not None:
+                reason["text"] = text
+    return reasons
+
+
+def _approved(tree: Tree, feature: str | None, is_missing: bool) -> tuple[str | None, str | None]:
+    """A feature's approved code and wording, if it has them."""
+    if feature is None or (own := tree.reason_codes.get(feature)) is None:
+        return None, None
+    if is_missing and (gap := own.get("missing")):
+        return gap["code"], gap["text"]
+    return own["code"], own["text"]
+
+
+def _towards(tree: Tree, prediction: Prediction, name: str) -> list[Reason]:
+    """Only what moved a row towards a class, whatever it was answered."""
+    if name not in (
+        labels := tree.target.outputs[0].labels
+    ):  # only a canary's other version has it
+        return []
+    label = labels.index(name)
+    moved, branches = _moves(tree, prediction._replace(label=label))
+    ranked = sorted((at for at in moved if moved[at] > 0), key=lambda at: (-moved[at], at))
+    reasons: list[Reason] = []
+    # A row may get the class with nothing to show for it but a rule, which must then be told.
+    if label == prediction.label and (rule := describe_rule(tree, prediction, bool(ranked))):
+        reasons.append({"feature": None, "text": rule, "contribution": 0.0})
+    for at in ranked:
+        text = describe_feature(tree, prediction, at, branches[at], stopped=False)
+        reasons.append({"feature": tree.features[at].name, "text": text, "contribution": moved[at]})
+    return reasons
+
+
+def _strongest(tree: Tree, prediction: Prediction, count: int) -> list[Reason]:
+    """List up to `count` reasons for the answer, or against it.
 
     For a label they run from the most for it to the most against it. A number has no sides, so
     there the largest move comes first, whichever way it goes.
@@ -186,7 +270,7 @@ def batch_reasons(
     cells: Floats,
     predictions: Predictions,
     missing: str | None,
-    count: int,
+    asked: AskedReasons,
     report: Callable[[float], object] | None = None,
     spend: Callable[[int], None] | None = None,
     walked: Callable[[Prediction], None] | None = None,
@@ -213,7 +297,7 @@ def batch_reasons(
             walked(prediction)
         if (at := known.get(prediction)) is None:
             at = len(lists)
-            lists.append(reasons_for(predictor.tree, prediction, count))
+            lists.append(reasons_for(predictor.tree, prediction, asked))
             if len(prediction.shares) <= _KEPT_SHARES and len(known) < _KEPT_BLENDS:
                 known[prediction] = at
         list_of_way[way] = at

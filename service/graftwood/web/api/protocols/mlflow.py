@@ -14,7 +14,7 @@ from graftwood.ingest.requests.batches import ListColumns, RequestRows
 from graftwood.ingest.requests.bodies.tensors import split_columns
 from graftwood.logs import request_id
 from graftwood.resources import Health
-from graftwood.serving.answerer import PredictOptions, ReasonCount
+from graftwood.serving.answerer import PredictOptions, ReasonCount, ReasonsFor
 from graftwood.serving.responder import are_few
 from graftwood.serving.results import Answer, RequestAnswers, Results
 from graftwood.serving.routing import RoutingPlan
@@ -140,6 +140,7 @@ class InvocationOptions(TypedDict, total=False):
         ),
     ]
     reasons: ReasonCount
+    reasons_for: ReasonsFor
 
 
 class InvocationQuery(ChoiceQuery, InvocationOptions):
@@ -207,6 +208,7 @@ def invoke(name: str, query: InvocationQuery, body: bytes) -> Response:
     given, params = _read_body(body, plan)
     is_typed, count = (_option(each, query, params) for each in ("typed_classes", "reasons"))
     options: PredictOptions = {"reasons": count, "missing": params.get("missing")}
+    options["reasons_for"] = _option("reasons_for", query, params)
     check_may_explain(caller(), options)
     mains = [each.answerer.tree.target.outputs[0] for each in plan.loaded_versions]
     labels = list(dict.fromkeys(label for main in mains for label in main.labels))

@@ -21,7 +21,7 @@ from graftwood.ingest.requests.bodies.tensors import (
 )
 from graftwood.logs import request_id
 from graftwood.registry.aliases import PRODUCTION
-from graftwood.serving.answerer import PredictOptions, ReasonCount
+from graftwood.serving.answerer import PredictOptions, ReasonCount, ReasonsFor
 from graftwood.serving.results import AnswerFields, RequestAnswers, Results
 from graftwood.serving.routing import RoutingPlan
 from graftwood.trees.predictor import MissingRule
@@ -66,6 +66,7 @@ class InferenceParameters(TypedDict, total=False):
     reasons: Annotated[
         ReasonCount, Option("Add the output `reasons`, with this many for each row.")
     ]
+    reasons_for: ReasonsFor
     binary_data_output: Annotated[bool | None, AS_SENT]
 
 
@@ -251,6 +252,7 @@ def infer(name: str, body: InferenceRequest, version: str = PRODUCTION) -> Respo
     """
     plan, parameters = _routing_plan(name, version), body.get("parameters") or {}
     options = PredictOptions(missing=parameters.get("missing"), reasons=parameters.get("reasons"))
+    options["reasons_for"] = parameters.get("reasons_for")
     tree = plan.main.answerer.tree
     exposures, outputs = _exposures(plan), tree.target.outputs
     # By default `expected` is sent only to a request that gives the exposure.
@@ -294,7 +296,7 @@ def _render(
 
 def _wanted(body: InferenceRequest, outputs: Outputs, has_canary: bool) -> list[str]:
     """The names of the outputs to send."""
-    has_reasons = "reasons" in (body.get("parameters") or {})
+    has_reasons = not {"reasons", "reasons_for"}.isdisjoint(body.get("parameters") or {})
     named = list(dict.fromkeys(each["name"] for each in body.get("outputs") or ()))
     if "reasons" in named and not has_reasons:
         detail = "The output `reasons` needs the parameter `reasons`, which says how many to give."

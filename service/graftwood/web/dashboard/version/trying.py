@@ -1,6 +1,6 @@
 """Trying a case, on one version or on whichever is in production."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from flask import render_template, request
 
@@ -16,6 +16,7 @@ SHOWN_REASONS, SHOWN_PATHS = 5, 12
 
 class Trial(TypedDict):
     row: dict[str, Any]
+    reasons_for: NotRequired[str | None]
 
 
 class ProductionQuery(TypedDict):
@@ -44,6 +45,8 @@ def try_alone() -> str:
         try:
             number, answerer = service().catalog.choose(name, aliases.PRODUCTION)
             context = {"number": number, "features": visible_signature(answerer)["features"]}
+            if caller().may_explain:
+                context["classes"] = answerer.tree.target.outputs[0].labels
             context["exposure"] = answerer.tree.target.exposure
         except GraftwoodError as error:
             context = {"error": error.detail}
@@ -51,11 +54,12 @@ def try_alone() -> str:
 
 
 def _answer(answerer: Answerer) -> dict[str, Any]:
-    row = dict.fromkeys(answerer.feature_names) | json_body(Trial).read()["row"]
+    trial = json_body(Trial).read()
+    row, towards = dict.fromkeys(answerer.feature_names) | trial["row"], trial.get("reasons_for")
     if caller().may_explain:
         [answer], _ = answerer.uncounted().answer(
-            [row], reasons=SHOWN_REASONS, explain_limit=SHOWN_PATHS
+            [row], reasons=SHOWN_REASONS, reasons_for=towards, explain_limit=SHOWN_PATHS
         )
     else:
         [answer], _ = answerer.uncounted().answer([row])
-    return {"answer": answer, "tree": answerer.tree}
+    return {"answer": answer, "tree": answerer.tree, "towards": towards}
