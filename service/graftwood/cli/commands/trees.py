@@ -22,6 +22,7 @@ from graftwood.trees.options.request import CLASSIFICATION, Folds, TrainingOptio
 SHORTHANDS = {
     "task": "task",
     "exposure": "exposure",
+    "favourable": "favourable",
     "max_leaves": "max_leaves",
     "algorithm": "growth.algorithm",
     "min_cases": "growth.min_cases",
@@ -79,6 +80,12 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
     help="Break the evaluation down by this column's values. Repeat it for more.",
 )
 @click.option(
+    "--protected",
+    multiple=True,
+    metavar="COLUMN",
+    help="Never test this column, and always compare its groups. Repeat it for more.",
+)
+@click.option(
     "--folds",
     type=int,
     help="Cross-validate in this many folds: 10 by default, or 0 with --test or --holdout.",
@@ -117,6 +124,8 @@ def train(
     shorthands = [(to, given[flag]) for flag, to in SHORTHANDS.items() if given[flag] is not None]
     if given["keep_together"] is not None:
         shorthands.append(("keep_together", given["keep_together"]))
+    if given["protected"]:
+        shorthands.append(("protected", list(given["protected"])))
     request = _nest([*shorthands, *settings])
     folds = (0 if test or holdout else 10) if folds is None else folds
     request |= {"target": given["target"], "ignore": given["ignore"], "groups": group}
@@ -265,6 +274,11 @@ def _json(flag: str, text: str | bytes) -> Any:
     metavar="N",
     help="Add each row's N strongest reasons.",
 )
+@click.option(
+    "--reasons-for",
+    metavar="CLASS",
+    help="Give only the reasons that moved a row towards this class: 4, or --reasons.",
+)
 @click.option("--node", is_flag=True, help="Add the number of the node that decided.")
 @click.option(
     "--segment", is_flag=True, help="Add the name that an edit gave to the row's segment."
@@ -284,6 +298,7 @@ def predict(
     reading: flags.Assignments,
     missing: str | None,
     reasons: int | None,
+    reasons_for: str | None,
     node: bool,
     segment: bool,
     log: bool,
@@ -306,7 +321,8 @@ def predict(
     from graftwood.output.scores import ExtraColumns
 
     source = Source.of(file, names, dict(reading))
-    predict(url, tree, source, missing, ExtraColumns(reasons, node, segment), output, as_json, log)
+    additions = ExtraColumns(reasons, node, segment, reasons_for)
+    predict(url, tree, source, missing, additions, output, as_json, log)
 
 
 # `graftwood export`: another form of a tree in a file or, with --url, on a server.
