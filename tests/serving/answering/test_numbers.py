@@ -193,7 +193,7 @@ def test_sql_gives_the_services_answers(run_sql, kind, missing):
 
 
 def test_sql_refuses_an_output_that_the_tree_lacks():
-    with pytest.raises(InputError, match="no probabilities, only value and range"):
+    with pytest.raises(InputError, match=r"no 'probabilities'\. It has range"):
         export(TREES["amounts"], "sql", outputs="probabilities")
 
 

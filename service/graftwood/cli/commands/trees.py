@@ -349,10 +349,21 @@ FORMATS = (*TREE_FORMATS, "report", "bundle")
 )
 @click.option(
     "--outputs",
-    type=click.Choice(["probabilities", "range"]),
-    help="For sql: add each class's probability, or an amount's range.",
+    metavar="LIST",
+    help="For sql: what to add, with commas: probabilities or range, node, segment, reasons.",
 )
-@click.option("--class", "class", help="For rules: give the short rules for this class.")
+@click.option(
+    "--reasons", type=click.IntRange(1, 20), help="For sql: how many reasons. By default, 4."
+)
+@click.option("--reasons-for", metavar="CLASS", help="For sql: only the reasons for this class.")
+@click.option(
+    "--columns", metavar="JSON", help="For sql: a JSON object from feature to column's name."
+)
+@click.option(
+    "--cells",
+    type=click.Choice(["typed", "text"]),
+    help="For sql: take columns as they are, or parse text. A compact tree's are usually typed.",
+)
 @click.option("--prefix", help="For sql: text to put before the name of each added column.")
 @flags.missing("For rules, sql, python, pmml and onnx. By default, as the tree does.")
 @flags.output("Write to this file instead of printing.")

@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Collection
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,20 +50,23 @@ OPTIONS = {
     "class": ("rules",),
     "missing": ("rules", "sql", "python", "pmml", "onnx"),
     **dict.fromkeys(("table", "schema", "dialect", "outputs", "prefix"), ("sql",)),
+    **dict.fromkeys(("columns", "cells", "reasons", "reasons_for"), ("sql",)),
 }
 """The formats that take each option."""
 
 
-def export(tree: Tree, format: str, other_columns: Collection[str] = (), **options: str) -> bytes:
+def export(tree: Tree, format: str, other_columns: Collection[str] = (), **options: Any) -> bytes:
     """A tree as a file. `other_columns` are those of its training table that are no features."""
     check_options(format, options)
     write = pkgutil.resolve_name(f"{__package__}.{FORMATS[format].writer}")
-    tree = tree.without_untested_values()
+    own = tree = tree.without_untested_values()
     if format in OPTIONS["missing"]:
         tree = under_rule(tree, options.pop("missing", tree.missing))
     if "class" in options:
         return RuleSet.of(tree, options["class"]).text().encode()
-    content: str | bytes = write(tree, other_columns, **options) if format == "sql" else write(tree)
+    content: str | bytes = (
+        write(tree, own, other_columns, **options) if format == "sql" else write(tree)
+    )
     return content.encode() if isinstance(content, str) else content
 
 

@@ -43,8 +43,21 @@ class ExportQuery(StageQuery):
     schema: Annotated[str | None, Option("sql: the table's schema.")] = None
     dialect: Annotated[DialectName | None, Option("sql: default sqlite.")] = None
     outputs: Annotated[
-        Literal["probabilities", "range"] | None,
-        Option("sql: add each class's probability, or an amount's range."),
+        str | None,
+        Option("sql: what to add, with commas: probabilities or range, node, segment, reasons."),
+    ] = None
+    reasons: Annotated[
+        int | None, Option("sql: how many reasons to add. By default, 4.", least=1, most=20)
+    ] = None
+    reasons_for: Annotated[
+        str | None, Option("sql: add only the reasons that moved a row towards this class.")
+    ] = None
+    columns: Annotated[
+        str | None, Option("sql: a JSON object from feature to column, where their names differ.")
+    ] = None
+    cells: Annotated[
+        Literal["typed", "text"] | None,
+        Option("sql: take columns as they are, or parse text. A compact tree's are usually typed."),
     ] = None
     prefix: Annotated[
         str | None, Option("sql: text to put before the name of each added column.")
@@ -57,7 +70,7 @@ class ExportQuery(StageQuery):
     ] = None
 
     @property
-    def options(self) -> dict[str, str]:
+    def options(self) -> dict[str, Any]:
         """Those that were given, of the options that only some formats take."""
         given = asdict(self) | {"class": self.class_name}
         return {k: value for k, value in given.items() if k in OPTIONS and value is not None}

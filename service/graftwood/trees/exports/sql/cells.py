@@ -7,6 +7,7 @@ database has. Each reader gives NULL for text that it cannot read.
 import math
 import string
 import unicodedata
+from collections.abc import Collection, Hashable, Mapping
 from functools import cache
 from itertools import chain
 
@@ -232,10 +233,16 @@ TEXT_TYPES = ("text", "varchar", "character varying", "character")
 FLOAT_TYPES = ("real", "float", "double", "double precision", "numeric")
 
 
-def cell(feature: Feature, table: str, sql: Dialect) -> str:
-    """The feature's cell in the table `t`: a category's text or a number, and NULL if missing."""
+def column_of(feature: Feature, renamed: Mapping[str, str]) -> str:
     # Without the alias, SQLite would take the name of an absent column for text.
-    column = f"t.{identifier(feature.name)}"
+    return f"t.{identifier(renamed.get(feature.name, feature.name))}"
+
+
+def cell(
+    feature: Feature, table: str, sql: Dialect, renamed: Mapping[str, str] | None = None
+) -> str:
+    """The feature's cell in the table `t`: a category's text or a number, and NULL if missing."""
+    column = column_of(feature, renamed or {})
     if feature.type == "categorical":
         return _category(feature, column, sql)
     return _ordered(feature, column, table, sql)
@@ -317,3 +324,40 @@ def _category(feature: Feature, column: str, sql: Dialect) -> str:
         branches.append((is_number, look_up(sql.as_number(column), numbers, text)))
     words = {key: to for key, to in alike.items() if isinstance(key, str)}
     return case(branches, matched(text, words, sql) if words else text)
+
+
+# Taking a column as it is, which needs a check that the service would read it no differently.
+
+PLAIN_TYPES = ("numeric", "categorical")
+
+
+def plain_cell(feature: Feature, column: str) -> str:
+    """The column itself. Codes, which it may hold as numbers or booleans, are compared as text."""
+    has_codes = feature.type == "categorical" and any(
+        isinstance(key, float) or key in ("true", "false") for key in _alike(feature)
+    )
+    return f"CAST({column} AS TEXT)" if has_codes else column
+
+
+def misreading(feature: Feature, column: str, sql: Dialect) -> str:
+    """SQL that is NULL for a cell that can be taken as it is, and an error for any other."""
+    if feature.type == "numeric":
+        is_odd = sql.is_odd_number(column)
+        if numbers := missing_numbers(feature):
+            is_odd += f" OR {column} IN ({', '.join(map(sql.number, numbers))})"
+    else:
+        text, alike, tokens = f"CAST({column} AS TEXT)", _alike(feature), feature.reading.missing
+        words = {"nan", *MISSING_TEXT, *map(str.lower, tokens)}
+        words.update(key for key in alike if isinstance(key, str) and key.isascii())
+        doubts = [f"lower(trim({text})) IN {sql.texts(sorted(words))}", sql.is_not_ascii(text)]
+        if any(isinstance(key, float) for key in alike):
+            doubts.append(f"trim({text}, ' +-.eE0123456789') = ''")
+        is_odd = "\n      OR ".join(doubts)
+        if values := [value for value in feature.values if value not in tokens]:
+            is_odd = f"{text} NOT IN {sql.texts(values)}\n    AND ({is_odd})"
+    refusal = sql.refusal(column, f"Export with cells=text to read {feature.name}: ")
+    return f"CASE WHEN {is_odd}\n    THEN {refusal} END"
+
+
+def _alike(feature: Feature) -> Collection[Hashable]:
+    return CategoryRule(feature.values, feature.reading).alike

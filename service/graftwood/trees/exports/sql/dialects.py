@@ -82,6 +82,14 @@ class Dialect:
     def iso_text(self, column: str) -> str:
         return self.trimmed(column)
 
+    def is_odd_number(self, column: str) -> str:
+        """Whether a cell compares otherwise than its number would: text, a float32 or NaN."""
+        odd = self.texts(("real", "float", "varchar", "boolean"))
+        return f"{self.type_of(column)} IN {odd} OR {column} NOT BETWEEN -1e308 AND 1e308"
+
+    def is_not_ascii(self, text: str) -> str:
+        return f"NOT {self.matches(text, '[ -~]*')}"
+
     def matches(self, text: str, pattern: str) -> str:
         raise NotImplementedError
 
@@ -142,7 +150,7 @@ class Dialect:
         """Select the table's rows and the `answers`. The blend fills in NULL answers."""
         columns = {}
         for name, answer in answers.items():
-            if blend:
+            if blend and name in blend.answers:
                 answer = f"COALESCE({answer}, {self.blended(blend, name)})"
             columns[name] = self.for_row(answer, cells) if cells else answer
         start = f"WITH {blend.edges}\n" if blend else ""
@@ -167,6 +175,12 @@ class SQLite(Dialect):
     def is_number(self, column: str) -> str:
         # Compared with a number, text becomes one only if the whole of it is a number.
         return f"CAST({self.trimmed(column)} AS NUMERIC) = {self.trimmed(column)}"
+
+    def is_odd_number(self, column: str) -> str:
+        return f"typeof({column}) IN ('text', 'blob')"
+
+    def is_not_ascii(self, text: str) -> str:
+        return f"{text} GLOB '*[^ -~]*'"
 
     def as_number(self, column: str) -> str:
         # A REAL would lose digits as text.
@@ -284,7 +298,7 @@ class DuckDB(Dialect):
         whole = {f"_whole{at}": answer for at, answer in enumerate(answers.values())}
         added = {"_row": "row_number() OVER ()", **whole}
         either = {
-            name: f"COALESCE({known}, {blend.answers[name]})"
+            name: f"COALESCE({known}, {blend.answers.get(name, 'NULL')})"
             for name, known in zip(answers, whole, strict=True)
         }
         gaps = f"SELECT _row,\n{_named(blend.cells)}\n    FROM _rows WHERE _whole0 IS NULL"
@@ -299,6 +313,16 @@ class DuckDB(Dialect):
 
 
 DIALECTS = {"sqlite": SQLite(), "postgresql": PostgreSQL(), "duckdb": DuckDB()}
+
+
+def plain_select(table: str, answers: Step, refusals: Iterable[str]) -> str:
+    """Select the table's rows and the `answers`. Each refusal is NULL, or else an error."""
+    columns = ",\n".join(f"  {expression} AS {name}" for name, expression in answers.items())
+    lines = [f"SELECT t.*,\n{columns}", f"FROM {table} AS t", _no_column(table, answers)]
+    if checks := [f"  AND {refusal} IS NULL" for refusal in refusals]:
+        note = "-- These drop no row, but stop at a cell that needs the export with cells=text."
+        lines += [note, *checks]
+    return "\n".join(lines) + ";\n"
 
 
 def identifier(name: str) -> str:
