@@ -9,6 +9,7 @@ import pytest
 from graftwood.cli.work.demo_table import demo_csv, tutorial_csv
 from tests.cli.homes import homes_csv
 from tests.cli.test_trees import run
+from tests.web.api.live.test_numeric_live import text_of
 
 HEADER, *LOANS = demo_csv().decode().splitlines()
 
@@ -45,6 +46,7 @@ def test_a_better_version_is_promoted_and_a_worse_one_is_not(model, train, get):
     train("few.csv --min-cases 5 --ignore housing --set pruning.grafting=false")
     trial = run(f"retrain {model} all.csv --test test.csv --no-promote")
     assert f"Kept: {model}@production is still version 1." in trial.stdout
+    assert re.search(r"The answer changes on \d+ of [\d,]+ test rows: \d+ from ", trial.stdout)
     won = json.loads(run(f"retrain {model} all.csv --test test.csv --reason run-7 --json").stdout)
     assert (won["promoted"], won["old"]["version"], won["new"]["version"]) == (True, 1, 3)
     assert won["new"]["figures"]["error"] < won["old"]["figures"]["error"]
@@ -90,8 +92,8 @@ def test_rows_that_the_winner_learned_from_decide_nothing(model, train, get):
     flattered = run(f"retrain {model} other.csv --test all.csv", 1)
     assert "Version 1 learned from these test rows" in flattered.stderr
     flattered = run(f"retrain {model} test.csv --test test.csv", 1)
-    assert "Version 3 learned from these test rows" in flattered.stderr
-    assert get()["aliases"]["production"] == 1
+    assert "The new version learned from these test rows" in flattered.stderr
+    assert get()["aliases"] == {"production": 1, "latest": 1}
 
 
 def test_a_file_is_read_as_the_first_was_and_a_new_column_is_left_out(model, train, get):
@@ -132,8 +134,9 @@ def test_a_key_that_may_not_promote_is_told_so(model, train, get, embedded, monk
     made = embedded.client.call("POST", "/keys", {"name": "plain", "role": "edit"})
     monkeypatch.setenv("GRAFTWOOD_KEY", made["key"])
     told = run(f"retrain {model} all.csv --test test.csv", 1).stderr
-    assert re.search("Version 2 is no worse.*promoting it failed.*may_promote", told)
-    assert get()["aliases"]["production"] == 1
+    assert "may_promote" in told
+    assert get()["aliases"] == {"production": 1, "latest": 1}
+    assert "Kept" in run(f"retrain {model} all.csv --test test.csv --no-promote").stdout
 
 
 @pytest.mark.parametrize(
@@ -216,7 +219,7 @@ def test_tests_that_both_versions_share_do_not_void_a_win(model, train, get, emb
     won = json.loads(run(f"retrain {model} all.csv --holdout 0.3 --tolerance 1 --json").stdout)
     assert (won["promoted"], won["new"]["held_out"]) == (True, False)
     told = run(f"retrain {model} test.csv --test test.csv --tolerance 1", 1).stderr
-    assert "Version 4 learned from these test rows" in told
+    assert "The new version learned from these test rows" in told
 
 
 @pytest.mark.parametrize(
@@ -240,3 +243,22 @@ def test_a_numeric_model_is_retrained_by_its_own_loss(model, train, get, flags, 
     assert (
         "must be one of" in run(f"retrain {model} all.csv --test test.csv --metric auc", 1).stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("table", "flags", "noun"),
+    [(demo_csv, "", "class"), (homes_csv, "--target price", "value")],
+)
+def test_the_dashboard_offers_the_job_and_shows_its_verdict(
+    model, train, get, embedded, table, flags, noun
+):
+    header, *rows = table().decode().splitlines()
+    write("few.csv", rows[:40], header)
+    write("all.csv", rows, header)
+    train(f"few.csv {flags}")
+    run(f"retrain {model} all.csv --holdout last:0.3 --tolerance 1e9 --no-promote")
+    job = embedded.client.call("GET", f"/jobs?model={model}")["items"][0]
+    assert "Retrain production" in text_of(embedded.client, embedded, f"/models/{model}/challenger")
+    page = text_of(embedded.client, embedded, f"/jobs/{job['id']}")
+    for words in (job["result"]["summary"], "was kept as production", f"rows that change {noun}"):
+        assert words in page

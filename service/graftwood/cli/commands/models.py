@@ -251,7 +251,7 @@ def _threshold(value: float | str | None) -> str:
 
 KEPT = 4
 """The exit code when the new version is worse. 1, 2 and 3 mean failures, as for every command."""
-MOST_REASON = 500  # leaves room for the figures that follow it
+MOST_REASON = 500  # as the job takes, but checked before any upload
 
 
 @click.command()
@@ -272,7 +272,8 @@ MOST_REASON = 500  # leaves room for the figures that follow it
     "--tolerance",
     type=click.FloatRange(min=0),
     default=0.0,
-    help="How much worse still counts as no worse: 0.01 is one point of error. By default, 0.",
+    help="How much worse still counts as no worse, over all runs together: 0.01 is one point of "
+    "error. By default, 0.",
 )
 @flags.alias
 @click.option("--reason", default="", help="Kept in the history, before the figures.")
@@ -316,7 +317,7 @@ def retrain(
     rows = Rows(file, dataset, names, dict(reading), test, holdout)
     verdict = retrain(url, model, rows, Rule(**rule))
     show(verdict, as_json)
-    if not verdict.no_worse:
+    if not verdict["no_worse"]:
         raise click.exceptions.Exit(KEPT)
 
 

@@ -10,17 +10,19 @@ from graftwood.jobs.kinds import (
     log_dataset,
     prune,
     replay,
+    retrain,
     score,
     train,
     validate,
 )
-from graftwood.jobs.kinds.kind import Kind, VersionResult
+from graftwood.jobs.kinds.kind import Body, Kind, VersionResult
 from graftwood.log.live.figures import Replay
 from graftwood.trees.search.ranking import FoldResult
 
 DRAFTS = ("graftwood.versions.training.drafts",)
 EDITING = ("graftwood.versions.edits.editing",)
 RETRAINING = (*DRAFTS, "graftwood.versions.edits.retraining")
+JUDGING = ("graftwood.versions.edits.retraining", "graftwood.trees.evaluation.yardsticks")
 SEARCH = ("graftwood.trees.search.search",)
 VALIDATING = ("graftwood.versions.validating",)
 
@@ -34,6 +36,15 @@ _ROWS = (
         VersionResult,
         RETRAINING,
         asked_again=train.asked_again,
+    ),
+    Kind(
+        "retrain",
+        retrain.RetrainJob,
+        retrain.check,
+        retrain.work,
+        retrain.RetrainResult,
+        JUDGING,
+        asked_again=retrain.asked_again,
     ),
     Kind("prune", prune.PruneJob, prune.check, prune.work, VersionResult, (*DRAFTS, *EDITING)),
     Kind("edit", edit.EditJob, edit.check, edit.work, VersionResult, EDITING),
@@ -69,6 +80,11 @@ _ROWS = (
     Kind("validate_task", validate.ValidateTask, None, validate.work_on_task, imports=VALIDATING),
 )
 KINDS: dict[str, Kind[Any]] = {kind.name: kind for kind in _ROWS}
+
+
+def alias_to_move(kind: str, request: Body) -> str | None:
+    """The alias that a job may move, which its caller must be allowed to."""
+    return retrain.alias_to_move(request) if kind == "retrain" else request.get("promote")
 
 
 def import_work() -> None:

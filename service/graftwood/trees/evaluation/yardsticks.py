@@ -45,6 +45,15 @@ def on_folds(
     return _compare(pooled, seed, monitor.part(0.9, 1))
 
 
+def paired_difference(
+    before: GradedCases, after: GradedCases, metric: Metric, monitor: Monitor
+) -> Difference:
+    """How far `after` lies from `before` on the same cases, by any metric."""
+    left_out = _jackknife({"tree": before, "other": after}, [metric], 0, monitor)
+    difference = (metric.measure(after) or 0.0) - (metric.measure(before) or 0.0)
+    return _with_interval(difference, (left_out["other"] - left_out["tree"])[:, 0])
+
+
 def _grade(tree: Tree, training: Table, test: Table, seed: int, monitor: Monitor) -> Graded:
     """The yardsticks answer by the tree's own decision rule, so that only the models differ."""
     evaluator, own = evaluator_for(tree.target.task), Predictor(tree).predict(test.cells)

@@ -14,8 +14,9 @@ from graftwood.jobs.kinds.compare import CompareRequest
 from graftwood.jobs.kinds.evaluate import EvaluateRequest
 from graftwood.jobs.kinds.kind import Body, Kind, read_request, without_warnings
 from graftwood.jobs.kinds.prune import PruneRequest
+from graftwood.jobs.kinds.retrain import RetrainRequest
 from graftwood.jobs.kinds.score import ScoreRequest
-from graftwood.jobs.kinds.table import KINDS
+from graftwood.jobs.kinds.table import KINDS, alias_to_move
 from graftwood.jobs.kinds.train import TrainRequest
 from graftwood.jobs.kinds.validate import ValidateRequest
 from graftwood.jobs.submit import submit
@@ -127,6 +128,16 @@ def train(name: str, body: Body) -> Response:
     return accept_job("train", name, body)
 
 
+@job_route(routes, "/models/<name>/retrain", json_body(RetrainRequest))
+def retrain(name: str, body: Body) -> Response:
+    """Train an alias's version again, and promote it if it is no worse
+
+    Both versions are measured on the same rows, and the job's `result` holds the verdict. Unless
+    `promote` is false, retraining `production` needs the role `admin` or `may_promote`.
+    """
+    return accept_job("retrain", name, body)
+
+
 @job_route(routes, "/models/<name>/versions/<int:number>/prune", json_body(PruneRequest))
 def prune(name: str, number: int, body: Body) -> Response:
     """Prune a version's grown tree again, as a new version"""
@@ -232,7 +243,7 @@ def retry_job(job_id: str) -> Response:
 
 
 def accept_job(kind: str, model: str, options: Body) -> Response:
-    check_may_move(options.get("promote"))
+    check_may_move(alias_to_move(kind, options))
     job = submit(
         service().backend,
         kind,

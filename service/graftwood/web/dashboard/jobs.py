@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from werkzeug import Response
 
 from graftwood.jobs import ledger
+from graftwood.jobs.kinds.table import alias_to_move
 from graftwood.registry.datasets import datasets_of, find_datasets
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Job
@@ -50,6 +51,14 @@ def _ranking(job: Job) -> dict[str, Any]:
     return {"metric": metric, "loss": evaluator.loss, "plot": score_by_size(job.result, metric)}
 
 
+def _verdict(job: Job) -> dict[str, Any]:
+    """Template variables for a finished retraining."""
+    if not (job.kind == "retrain" and job.result):
+        return {}
+    task = job.request["options"].get("task") or DEFAULT_TASK
+    return {"task": task, "evaluator": evaluator_for(task)}
+
+
 pages = Blueprint("jobs", __name__)
 
 
@@ -73,7 +82,7 @@ def show_job(job_id: str) -> str | Response:
         return redirect(f"/models/{job.model}/versions/{job.result['version']}")
     if "open" in request.args and job.kind == "validate" and job.result:
         return redirect(f"/models/{job.model}/versions/{job.result['version']}/proof#validation")
-    return render_template("jobs/page.html", job=job, **_ranking(job), **about)
+    return render_template("jobs/page.html", job=job, **_ranking(job), **_verdict(job), **about)
 
 
 def _about(session: Session, jobs: Sequence[Job]) -> dict[str, Any]:
@@ -94,6 +103,6 @@ def _retry_obstacle(job: Job, datasets: Container[str]) -> str | None:
         return None
     if any(each not in datasets for each in datasets_of(job).values()):
         return "It cannot be tried again without its dataset."
-    if not may_move(job.request.get("promote")):
+    if not may_move(alias_to_move(job.kind, job.request)):
         return "Trying again needs an admin key, or one that may promote, since it promotes."
     return None

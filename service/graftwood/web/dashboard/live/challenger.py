@@ -9,9 +9,10 @@ from sqlalchemy.orm import Session
 from graftwood.log.live.grading import grader_of
 from graftwood.log.live.performance import measure_canary
 from graftwood.log.store import logs
-from graftwood.registry import versions
+from graftwood.registry import datasets, versions
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.records import Job
+from graftwood.trees.evaluation.metrics import evaluator_for
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import load
 from graftwood.web.context import service, transaction
@@ -40,6 +41,7 @@ def show_challenger(name: str) -> str:
         challenger = None if number is None else versions.get_version(session, name, number)
         replay = _latest_replay(session, name, challenger.number) if challenger else None
         trial, grader = measure_canary(session, name), grader_of(session, name)
+        stored = datasets.list_datasets(session).items
     return render_template(
         "live/challenger.html",
         name=name,
@@ -50,6 +52,8 @@ def show_challenger(name: str) -> str:
         replay=replay,
         trial=trial,
         grader=grader,
+        datasets=stored,
+        metrics=evaluator_for(grader.task).metrics,
         shares=sorted({*SHARES, canary.share}) if canary else SHARES,
     )
 
