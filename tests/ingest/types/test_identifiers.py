@@ -33,8 +33,10 @@ def serial(number):
         table("who", lambda n: hashlib.sha256(b"%d" % n).hexdigest()),
         table("contact", "user{}@example.org".format),
         table("member_id", values=790),
+        table("customer_code", values=12),
+        table("loan_id", values=12),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_repeated_identifier_is_no_feature_and_keeps_rows_together(read, content):
     data = read(content)
@@ -55,8 +57,11 @@ def test_a_repeated_identifier_is_no_feature_and_keeps_rows_together(read, conte
         table("customer_type", serial),
         table("customer", "{}.5".format),
         table("customer_id", values=800),
+        *map(table, ["claim_code", "account_code", "insured", "emp"]),
+        table("claim_num", values=12),
+        table("session_number", values=30),
     ],
-    ids=range(19),
+    ids=range(25),
 )
 def test_other_columns_are_not_taken_for_one(read, content):
     assert default_keep_together(read(content).columns) is None

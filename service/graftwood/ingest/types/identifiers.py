@@ -94,13 +94,16 @@ _PEOPLE = (
 )
 _THINGS = "account|acct|card|case|claim|contract|device|loan|policy|session"
 _ID = "id|uid|uuid|guid|identifier"
-_NUMBER = f"{_ID}|no|nr|nbr|num|number|nummer|key|ref|reference|code|hash|#"
+_NUMBER = f"{_ID}|no|nr|nbr|num|number|nummer|key|ref|reference|hash|#"
 # These are matched against a name's words, in lower case and with one space between them.
 _NAMES_AN_OWNER = re.compile(
-    rf"(?:.* )?(?:{_PEOPLE}|{_THINGS}) ?(?:{_NUMBER})|(?:{_ID}) ?(?:{_PEOPLE}|{_THINGS})"
-    rf"|{_ID}|ssn|mrn|iban"
+    rf"(?:.* )?(?:(?:{_PEOPLE}) ?(?:{_NUMBER}|code)|(?:{_THINGS}) ?(?:{_ID}))"
+    rf"|(?:{_ID}) ?(?:{_PEOPLE}|{_THINGS})|{_ID}|ssn|mrn|iban"
 )
-_NAMES_A_PERSON = re.compile(rf"(?:{_PEOPLE})(?: ?name)?")
+# With few values, a `claim_number` is a count. A `claim_code` is a category, however many it has.
+_NUMBERS_A_THING = re.compile(rf"(?:.* )?(?:{_THINGS}) ?(?:{_NUMBER})")
+# Alone, these three are more often amounts.
+_NAMES_A_PERSON = re.compile(rf"(?!(?:insured|emp|hh)$)(?:{_PEOPLE})(?: ?name)?")
 _NAMES_AN_ID = re.compile(rf".* (?:{_ID})|(?:{_ID}) .*")
 _NAMES_A_CATEGORY = re.compile(
     r"(?:^| )(?:age|area|article|branch|brand|campaign|category|channel|city|class|country|county"
@@ -130,6 +133,8 @@ def is_repeated_id(name: str, sample: Sequence[str], distinct: int, known: int) 
         return False
     words = " ".join(_WORD.findall(name)).lower()
     if _NAMES_AN_OWNER.fullmatch(words):
+        return True
+    if _NUMBERS_A_THING.fullmatch(words) and distinct >= _FEWEST_UNNAMED:
         return True
     # A `household` may be its size, and a `subject` one at school.
     has_figures = any(character.isdigit() for each in sample for character in each)
