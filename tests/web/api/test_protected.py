@@ -58,6 +58,14 @@ def test_every_descendant_keeps_it_out_of_the_features(admin, data, new_name):
     assert answer.status_code == 422 or admin.wait(answer.json())["state"] == "failed"
 
 
+def test_retraining_warns_if_a_protected_column_is_gone(admin, data, new_name):
+    admin.train(new_name, data, folds=2, **ASKED)
+    for rows, warns in ((ROWS, False), (ROWS.rename({"race": "origin"}), True)):
+        body = {"dataset": send(admin, rows)["id"], "retrain": 1}
+        job = admin.wait(admin.call("POST", f"/models/{new_name}/train", body))
+        assert any("protected column 'race'" in each for each in job["warnings"]) == warns
+
+
 def test_a_tree_that_tests_one_of_its_groups_says_so(admin, data, new_name):
     def says_so(path):
         return any("tests 'race'" in each for each in admin.call("GET", path)["warnings"])
