@@ -9,7 +9,7 @@ from graftwood.jobs.kinds.retrain import RetrainResult
 from graftwood.jobs.kinds.table import KINDS, alias_to_move
 from graftwood.jobs.runner import run_job
 from graftwood.jobs.submit import submit
-from graftwood.registry import aliases
+from graftwood.registry import aliases, versions
 from graftwood.schemas import load
 from tests.jobs.helpers import upload
 from tests.jobs.kinds.test_table import run_to_end
@@ -25,7 +25,7 @@ def table(start, shift=0.0):
 @pytest.fixture
 def queue(backend, do):
     """Train a flawless version 1, and give a way to queue its retraining on `table(start)`."""
-    first = {"dataset": upload(backend, table(100)).id, "folds": 0, "promote": "production"}
+    first = {"dataset": upload(backend, table(100)).id, "promote": "production"}
     run_to_end(backend, do, submit(backend, "train", "m", first).id)
     test = upload(backend, table(100, shift=-0.25)).id
 
@@ -102,3 +102,28 @@ def test_only_a_request_that_says_so_moves_no_alias(queue):
     ]:
         stored = queue(100, **body).request
         assert alias_to_move("retrain", body) == alias_to_move("retrain", stored) == alias
+
+
+@pytest.mark.parametrize("edits", [[], [{"op": "name", "node": 1, "text": "Low"}]], ids=len)
+def test_reason_codes_and_protected_columns_are_kept(backend, do, edits):
+    def finish(kind, **body):
+        return run_to_end(backend, do, submit(backend, kind, "m", body).id).result
+
+    def rows(shift):
+        """`sex` gives the class away, while `x` only hints at it."""
+        lines = (f"{x + shift},{'fm'[y]},{'ab'[y]}\n" for x, y in enumerate(classes))
+        return upload(backend, "x,sex,y\n" + "".join(lines)).id
+
+    classes = [(x >= 100) != (x % 20 == 10) for x in range(200)]
+    finish("train", dataset=rows(0.125), protected=["sex"], favourable="a", folds=2)
+    codes = {"x": {"code": "R1", "text": "Too large"}}
+    finish("edit", version=1, edits=edits, reason_codes=codes, promote="production")
+    result = finish("retrain", dataset=rows(0.5), test_dataset=rows(0.25), tolerance=1)
+
+    old, new = (do(versions.get_version, "m", number) for number in (2, result["version"]))
+    before, after = (do(versions.read_tree, each.id) for each in (old, new))
+    assert after.reason_codes
+    assert after.reason_codes == before.reason_codes
+    assert [feature.name for feature in after.features] == ["x"]
+    assert (new.options["protected"], new.options["favourable"]) == (["sex"], "a")
+    assert [each["column"] for each in new.metrics["test"]["groups"]] == ["sex"]
