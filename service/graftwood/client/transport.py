@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 from graftwood.errors import (
-    BusyError,
     ConflictError,
     GraftwoodError,
     InputError,
@@ -27,7 +26,7 @@ REFUSALS: dict[int, type[GraftwoodError]] = {
     409: ConflictError,
     413: LimitError,
     422: InputError,
-    429: BusyError,
+    429: UnavailableError,
     502: UnavailableError,
     503: UnavailableError,
     504: UnavailableError,
@@ -88,7 +87,13 @@ class Transport:
         self.close()
 
     def ask(
-        self, method: str, path: str, *, idempotent: bool = False, **options: Any
+        self,
+        method: str,
+        path: str,
+        *,
+        idempotent: bool = False,
+        retry: bool = True,
+        **options: Any,
     ) -> "httpx.Response":
         """The response, if it is a success. `options` are those of `httpx.request`.
 
@@ -119,7 +124,7 @@ class Transport:
                 may_retry = _may_retry(response.status_code, refusal.code, is_repeatable)
                 wait = max(_retry_after(response), pause)
             deadline = deadline or time.monotonic() + self.retry_seconds
-            if not may_retry or time.monotonic() + wait > deadline:
+            if not (retry and may_retry) or time.monotonic() + wait > deadline:
                 raise refusal from cause
             time.sleep(wait)
             pause = min(2 * pause, 5)

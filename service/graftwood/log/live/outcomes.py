@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from sqlalchemy.orm import Session
 
@@ -167,8 +167,7 @@ def column_for(option: str, wanted: str, names: Iterable[str]) -> str:
     return name
 
 
-@dataclass(frozen=True)
-class RecordedOutcomes:
+class RecordedOutcomes(TypedDict):
     matched: Annotated[int, Option("Outcomes that found an entry.")]
     unmatched: Annotated[int, Option("The rest, which are kept until an entry arrives.")]
     warnings: list[str]
@@ -193,7 +192,7 @@ def record_outcomes(
     warnings = [*sent.warnings, *contradictions(sent.ids, actuals, grader.field)]
     if left_out := len(last) - len(pairs):
         warnings.append(f"Left out {counted(left_out, 'outcome')} with an exposure of 0.")
-    return RecordedOutcomes(matched, len(pairs) - matched, warnings)
+    return RecordedOutcomes(matched=matched, unmatched=len(pairs) - matched, warnings=warnings)
 
 
 def outcomes_in_dataset(
