@@ -8,10 +8,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils import check_array, check_consistent_length, column_or_1d, estimator_html_repr
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from graftwood import notebook
 from graftwood.declaration import fields_of
 from graftwood.errors import InputError
 from graftwood.ingest.requests.frames import (
@@ -27,6 +28,7 @@ from graftwood.ingest.requests.frames import (
 )
 from graftwood.trees.counting import feature_importance
 from graftwood.trees.document.format import from_document, to_document
+from graftwood.trees.exports.pictures import svg
 from graftwood.trees.options.recipe import (
     GROWTH_OPTIONS,
     PRUNING_OPTIONS,
@@ -81,6 +83,25 @@ class _Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
+    def _html_repr(self) -> str:
+        """What scikit-learn gives a notebook: the tree once it is fitted, or else its diagram."""
+        if not hasattr(self, "_predictor"):
+            return str(estimator_html_repr(self))
+        return notebook.in_cell(self.to_svg(notebook.LEAVES))
+
+    def to_svg(self, leaves: int | None = None) -> str:
+        """A picture of the tree. With `leaves`, a larger one is folded to its heaviest branches."""
+        check_is_fitted(self)
+        return svg(self._predictor.tree, leaves)
+
+    def apply(self, X: Any) -> Ints:
+        """The node at which each row ends, numbered as in the picture and by a server.
+
+        That is a leaf, or a test with no branch for the row. -1 means that a missing value divided
+        the row among several nodes, which never happens in a compact tree.
+        """
+        return self._answer(X).nodes.astype(np.intp)
+
     def get_n_leaves(self) -> int:
         check_is_fitted(self)
         return self._predictor.tree.size()["leaves"]
@@ -118,8 +139,8 @@ class _Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         columns = self._columns(X, reset=True)
         name, rows = str(getattr(y, "name", None) or "y"), columns[0].rows
         target, actuals = self._target(name, y, rows, exposure)
-        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(len(columns))])
-        names = [name or _unused(f"x{index}", names) for index, name in enumerate(names)]
+        labels = getattr(self, "feature_names_in_", getattr(X, "columns", ()))
+        names = _feature_names(labels, len(columns))
         features, weights = frame_features(columns, names), _weights(sample_weight, rows)
         table = Table(features, frame_cells(columns, features), target, actuals, weights)
         if groups is not None:
@@ -409,6 +430,18 @@ def _text_classes(y: Distinct) -> tuple[Any, Ints]:
     check_classification_targets(y.codes)
     classes, ranks = np.unique(np.array(y.values, object), return_inverse=True)
     return classes, ranks[y.codes]
+
+
+def _feature_names(labels: Any, count: int) -> list[str]:
+    """A frame's column names as text, so that a published tree finds them in the same frame.
+
+    A column with no name of its own is called after its place: x0, x1 and so on.
+    """
+    names = [str(label) for label in labels]
+    if len(set(names)) != count:
+        names = [""] * count
+    taken = set(names)
+    return [name or _unused(f"x{index}", taken) for index, name in enumerate(names)]
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

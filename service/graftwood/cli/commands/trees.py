@@ -340,6 +340,9 @@ FORMATS = (*TREE_FORMATS, "report", "bundle")
     type=click.Choice(FORMATS),
     help="A report is one HTML file for readers, and a bundle is for `import` on another server.",
 )
+@click.option(
+    "--leaves", type=click.IntRange(1), help="For svg: fold a larger tree to this many leaves."
+)
 @click.option("--table", help="For sql: the table to read. By default, data.")
 @click.option("--schema", help="For sql: the table's schema.")
 @click.option(

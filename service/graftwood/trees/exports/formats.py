@@ -48,6 +48,7 @@ VERSION_FORMATS = {
 """The formats that hold more than the tree, so that only a server can write them."""
 OPTIONS = {
     "class": ("rules",),
+    "leaves": ("svg",),
     "missing": ("rules", "sql", "python", "pmml", "onnx"),
     **dict.fromkeys(("table", "schema", "dialect", "outputs", "prefix"), ("sql",)),
     **dict.fromkeys(("columns", "cells", "reasons", "reasons_for"), ("sql",)),
@@ -64,9 +65,8 @@ def export(tree: Tree, format: str, other_columns: Collection[str] = (), **optio
         tree = under_rule(tree, options.pop("missing", tree.missing))
     if "class" in options:
         return RuleSet.of(tree, options["class"]).text().encode()
-    content: str | bytes = (
-        write(tree, own, other_columns, **options) if format == "sql" else write(tree)
-    )
+    given = (tree, own, other_columns) if format == "sql" else (tree,)
+    content: str | bytes = write(*given, **options)
     return content.encode() if isinstance(content, str) else content
 
 

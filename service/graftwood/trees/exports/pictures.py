@@ -1,5 +1,6 @@
 """A picture of a tree, as SVG or for Graphviz."""
 
+import heapq
 import math
 import textwrap
 import unicodedata
@@ -10,8 +11,8 @@ import numpy as np
 
 from graftwood.trees.conditions import condition_of
 from graftwood.trees.exports.common import TargetExport, plain
-from graftwood.trees.table import Floats
-from graftwood.trees.tree import Tree
+from graftwood.trees.table import Floats, Ints
+from graftwood.trees.tree import Tree, starts
 
 # Colours and labels that both formats use.
 
@@ -80,14 +81,24 @@ class Box:
         return self.height / 2 + LINE * len(self.branch) + SPACE
 
 
-def svg(tree: Tree) -> str:
-    nodes, target = range(len(tree)), TargetExport.of(tree)
-    boxes = [Box(branch_lines(tree, n), name_lines(tree, n), fact_lines(tree, n)) for n in nodes]
-    widths = np.zeros(tree.depth.max() + 1)
-    np.maximum.at(widths, tree.depth, [box.width for box in boxes])
+def svg(tree: Tree, leaves: int | None = None) -> str:
+    """The whole tree or, if it has more than `leaves`, the branches with the most cases."""
+    target, drawn = TargetExport.of(tree), _drawn(tree, leaves)
+    nodes, folded = list(drawn), _folded(tree, drawn)
+    boxes = {
+        n: Box(branch_lines(tree, n), name_lines(tree, n), fact_lines(tree, n) + folded.get(n, []))
+        for n in nodes
+    }
+    widths = np.zeros(tree.depth[nodes].max() + 1)
+    np.maximum.at(widths, tree.depth[nodes], [box.width for box in boxes.values()])
     lefts = MARGIN + np.cumsum(widths + GAP) - widths - GAP
-    legend, legend_width, top = _svg_legend(target)
-    xs, (ys, bottom) = lefts[tree.depth], _middles(tree, boxes, top)
+    entries = _legend(target, len(COLOURS) if leaves else None)
+    if folded:
+        whole = _leaves(tree.is_leaf.sum())
+        entries.append(("none", f"The tree has {whole}. These branches hold the most cases."))
+    legend, legend_width, top = _svg_legend(entries)
+    xs = lefts[np.minimum(tree.depth, len(lefts) - 1)]
+    ys, bottom = _middles(tree, drawn, boxes, top)
     width = max(lefts[-1] + widths[-1], legend_width) + MARGIN
     size = f'width="{width:.0f}" height="{bottom + MARGIN:.0f}"'
     return "\n".join(
@@ -103,35 +114,76 @@ def svg(tree: Tree) -> str:
     )
 
 
-def _middles(tree: Tree, boxes: list[Box], top: float) -> tuple[Floats, float]:
+def _drawn(tree: Tree, leaves: int | None) -> dict[int, Ints]:
+    """The nodes to draw, in pre-order, each with those of its children that are drawn.
+
+    Tests are opened heaviest first, until the picture has as many ends as `leaves`.
+    """
+    if leaves is None or tree.is_leaf.sum() <= leaves:
+        return {node: tree.children(node) for node in range(len(tree))}
+    drawn, waiting, room = {0: tree.child_list[:0]}, [(0.0, 0)], leaves - 1
+    while waiting and room:
+        _, node = heapq.heappop(waiting)
+        children = tree.children(node)
+        # One test of a category with many values must leave room for others.
+        most = min(room + 1, max(2, leaves // 2))
+        drawn[node] = np.sort(children[np.argsort(-tree.weight[children], kind="stable")[:most]])
+        room -= len(drawn[node]) - 1
+        for child in drawn[node].tolist():
+            drawn[child] = children[:0]
+            if not tree.is_leaf[child]:
+                heapq.heappush(waiting, (-tree.weight[child], child))
+    return dict(sorted(drawn.items()))
+
+
+def _folded(tree: Tree, drawn: dict[int, Ints]) -> dict[int, list[str]]:
+    """For each test with branches that are not drawn, a line that counts the leaves in those."""
+    before = starts(tree.is_leaf.astype(np.int64))
+    below = before[tree.end] - before[:-1]
+    return {
+        node: [f"+ {_leaves(below[node] - below[children].sum())} not drawn"]
+        for node, children in drawn.items()
+        if len(children) < len(tree.children(node))
+    }
+
+
+def _leaves(count: int | np.integer) -> str:
+    return "1 leaf" if count == 1 else f"{count:,} leaves"
+
+
+def _middles(
+    tree: Tree, drawn: dict[int, Ints], boxes: dict[int, Box], top: float
+) -> tuple[Floats, float]:
     """Compute each box's vertical centre, and the total height. Each subtree gets its own band."""
     bands, ys = np.zeros(len(tree)), np.zeros(len(tree))
-    starts = np.zeros(len(tree))  # of each band, within its parent's
-    for node in reversed(range(len(tree))):
-        box, children = boxes[node], tree.children(node)
+    offsets = np.zeros(len(tree))  # of each band, within its parent's
+    for node, children in reversed(drawn.items()):
+        box = boxes[node]
         ys[node] = box.rise
         if len(children):
             tops = np.cumsum(bands[children]) - bands[children]
             middle = (tops + ys[children])[[0, -1]].mean()
             ys[node] = max(box.rise, middle)
-            starts[children] = tops + ys[node] - middle
-            bands[node] = starts[children[-1]] + bands[children[-1]]
+            offsets[children] = tops + ys[node] - middle
+            bands[node] = offsets[children[-1]] + bands[children[-1]]
         bands[node] = max(bands[node], ys[node] + box.height / 2)
-    for node in range(1, len(tree)):
-        starts[node] += starts[tree.parent[node]]
-    return top + starts + ys, top + bands[0]
+    for node in list(drawn)[1:]:
+        offsets[node] += offsets[tree.parent[node]]
+    return top + offsets + ys, top + bands[0]
 
 
-def _legend(target: TargetExport) -> list[tuple[str, str]]:
+def _legend(target: TargetExport, most: int | None = None) -> list[tuple[str, str]]:
     """Colours and their meanings, then with no colour any rule for choosing the answer."""
-    caption = target.tree.target.rule_caption()
-    return target.legend() + [("none", caption)] * bool(caption)
+    colours, caption = target.legend(), target.tree.target.rule_caption()
+    if most and len(colours) > most:
+        colours[most:] = [("none", f"and {len(colours) - most:,} more")]
+    return colours + [("none", caption)] * bool(caption)
 
 
-def _svg_legend(target: TargetExport) -> tuple[str, float, float]:
+def _svg_legend(entries: list[tuple[str, str]]) -> tuple[str, float, float]:
     """Draw the legend. Also returns its right and bottom edges."""
     parts, left, width, y = [], MARGIN + 16, 0.0, MARGIN
-    for fill, text in _legend(target):
+    for fill, text in entries:
         lines = wrapped(text, CAPTION_CHARACTERS)
         parts.append(f'<rect x="{MARGIN}" y="{y}" width="10" height="10" fill="{fill}"/>')
         parts.append(_svg_text(lines, left, y + 10))
@@ -174,10 +226,10 @@ def _width(text: str) -> float:
 
 def _bar(parts: list[tuple[float, str]], y: int, width: float) -> str:
     sizes = width * np.array([share for share, _ in parts])
-    starts = PADDING + np.cumsum(sizes) - sizes
+    lefts = PADDING + np.cumsum(sizes) - sizes
     return "".join(
         f'<rect x="{start:.1f}" y="{y}" width="{size:.1f}" height="5" fill="{fill}"/>'
-        for start, size, (_, fill) in zip(starts, sizes, parts, strict=True)
+        for start, size, (_, fill) in zip(lefts, sizes, parts, strict=True)
         if size > 0.2
     )
 

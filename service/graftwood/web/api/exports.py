@@ -39,6 +39,10 @@ class ExportQuery(StageQuery):
     class_name: Annotated[
         str | None, Option("rules: give the short rules for this class.", key="class")
     ] = None
+    leaves: Annotated[
+        int | None,
+        Option("svg: fold a larger tree to this many leaves, keeping the most cases.", least=1),
+    ] = None
     table: Annotated[str | None, Option("sql: the table to read. By default, data.")] = None
     schema: Annotated[str | None, Option("sql: the table's schema.")] = None
     dialect: Annotated[DialectName | None, Option("sql: default sqlite.")] = None
