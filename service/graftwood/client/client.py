@@ -202,6 +202,19 @@ class Client(Transport):
         body = {"edits": edits, **request, **self._datasets(_parts(model)[0], data, test, reading)}
         return self._version_made(self.submit(path, body, "Editing"))
 
+    def publish(self, model: str, estimator: Any, *, promote: str | None = None) -> Version:
+        """Make a new version of a fitted Graftwood estimator, or of the best one of a search."""
+        fitted = getattr(estimator, "best_estimator_", estimator)
+        if not hasattr(fitted, "to_document"):
+            kind = type(fitted).__name__
+            raise TypeError(
+                f"Only an estimator of graftwood.estimator can be published, not a {kind}. "
+                "A version holds one tree, and no steps before it."
+            )
+        query, tree = {"promote": promote} if promote else {}, _json(fitted.to_document())
+        path = path_of(model, "versions")
+        return Version(self, self.call("POST", path, params=query, content=tree, headers=_JSON))
+
     def validate(
         self, model: Choice, data: Table = None, *, reading: Reading = None
     ) -> "ValidateResult":

@@ -1,9 +1,12 @@
 """What the client returns, beside the API's own records."""
 
 from functools import cached_property
+from html import escape
 from typing import TYPE_CHECKING, Any
 
+from graftwood import notebook
 from graftwood.client.transport import path_of
+from graftwood.errors import GraftwoodError
 
 if TYPE_CHECKING:
     from graftwood.client.client import Client
@@ -48,3 +51,11 @@ class Version:
 
     def __repr__(self) -> str:
         return f"<Version {self.model}@{self.version}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the version's name and its tree, or why that cannot be drawn."""
+        try:
+            picture = self.server.export(self, "svg", leaves=notebook.LEAVES).decode()
+        except GraftwoodError as error:
+            return f"<p>{escape(repr(self))} cannot be drawn. {escape(error.detail)}</p>"
+        return f"<p>{escape(self.model)}, version {self.version}</p>{notebook.in_cell(picture)}"
