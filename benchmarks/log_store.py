@@ -27,6 +27,7 @@ import serving_peers as peers
 import workloads
 from sqlalchemy import text
 
+from graftwood.client import Client
 from graftwood.log.store.entries import NewEntry, add_entries
 from graftwood.log.store.logs import DAY_SECONDS
 from graftwood.log.store.outcomes import add_outcomes
@@ -59,21 +60,11 @@ def table(rows: int, seed: int) -> pl.DataFrame:
     return pl.DataFrame(columns).fill_nan(None).with_columns(pl.col("label").replace(CLASSES))
 
 
-def train(api: httpx.Client, rows: pl.DataFrame, leaves: int) -> None:
-    upload = api.post("/datasets", files={"file": rows.write_csv().encode()}).raise_for_status()
-    request = {"dataset": upload.json()["id"], "max_leaves": leaves}
-    job = api.post("/models/tree/train", json=request).raise_for_status().json()
-    peers.wait_until(
-        lambda: api.get(f"/jobs/{job['id']}").json()["state"] not in ("queued", "running"),
-        "training",
-    )
-
-
-def answer(api: httpx.Client, version: int, asked: pl.DataFrame) -> Iterator[Sample]:
+def answer(server: Client, version: int, asked: pl.DataFrame) -> Iterator[Sample]:
     for part in asked.iter_slices(1000):
         rows = part.drop("label").to_dicts()
-        reply = api.post(f"/models/tree/predict?version={version}", json={"rows": rows})
-        answers = reply.raise_for_status().json()["predictions"]
+        asking = {"params": {"version": version}, "json": {"rows": rows}}
+        answers = server.call("POST", "/models/tree/predict", **asking)["predictions"]
         for row, given, outcome in zip(rows, answers, part["label"], strict=True):
             shares = given["probabilities"]
             label = list(shares).index(given["class"])
@@ -140,41 +131,38 @@ def main() -> None:
     parser.add_argument("--leaves", type=int, default=200, help="the most in each version")
     parser.add_argument("--database-url", default="", help="an empty database; SQLite without")
     options, key = parser.parse_args(), secrets.token_hex()
-    patient = {"timeout": 300, "trust_env": False}
     with (
         tempfile.TemporaryDirectory() as folder,
-        peers.graftwood(Path(folder), key, options.database_url) as url,
-        httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, **patient) as api,
-        httpx.Client(base_url=url.removesuffix("/api/v1"), **patient) as browser,
+        peers.graftwood(Path(folder), key, options.database_url) as server,
+        httpx.Client(base_url=server.url, timeout=300, trust_env=False) as browser,
         closing(
             Database(options.database_url or Settings(Path(folder, "home")).database_url)
         ) as database,
     ):
         rows = table(2 * TRAINING_ROWS + ASKED_ROWS, seed=0)
         for version in (1, 2):
-            train(api, rows.head(version * TRAINING_ROWS), options.leaves)
-        api.get("/models/tree/versions/2").raise_for_status()
-        samples = {n: list(answer(api, n, rows.tail(ASKED_ROWS))) for n in (1, 2)}
+            server.train("tree", rows.head(version * TRAINING_ROWS), max_leaves=options.leaves)
+        samples = {n: list(answer(server, n, rows.tail(ASKED_ROWS))) for n in (1, 2)}
         width = median(len(each.row) for each in samples[1])
         blends = np.mean([each.node is None for each in samples[2]])
         print(f"{options.entries:,} entries; a row is {width:.0f} bytes; {blends:.0%} are blends")
         log = {"id_column": "id", "days": options.days + 1}
-        api.put("/models/tree/log", json=log).raise_for_status()
+        server.ask("PUT", "/models/tree/log", json=log)
         ids = fill(database, samples, options.entries, options.days)
         with database.transaction() as session:
             print(f"{len(read_tallies(session, 'tree')):,} tallies")
 
         def look_up(turn: int) -> httpx.Response:
             row_id = ids[turn * 7919 % len(ids)]
-            found = api.get("/models/tree/log/entries", params={"id": row_id})
+            found = server.ask("GET", "/models/tree/log/entries", params={"id": row_id})
             assert found.json()["items"][0]["id"] == row_id
             return found
 
         sign_in(browser, key)
         report("a lookup", look_up, 100, "(target: 50 ms)")
         report("the log's page", lambda _: browser.get("/models/tree/log"), 5)
-        report("performance in the API", lambda _: api.get("/models/tree/performance"), 5)
         page = "/models/tree/performance"
+        report("performance in the API", lambda _: server.ask("GET", page), 5)
         report("the performance page", lambda _: browser.get(page), 5, "(target: 2,000 ms)")
 
 

@@ -16,12 +16,13 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-import httpx
 import orjson
 import psutil
 import serving
 import serving_peers as peers
 import workloads
+
+from graftwood.client import Client
 
 TARGET = 0.6
 ID_PLACE = "XXXXXXXXXXXX"
@@ -52,21 +53,22 @@ def processor_seconds() -> float:
     return float(sum(each.cpu_times().user + each.cpu_times().system for each in servers))
 
 
-def measure(client: httpx.Client, script: Path, key: str, seconds: int, logged: bool) -> Figures:
+def measure(server: Client, script: Path, key: str, seconds: int, logged: bool) -> Figures:
     table = workloads.numeric(1000, 1)
     row: dict[str, float | str] = {name: float(table[name][0]) for name in table if name != "label"}
     if logged:
         row["customer"] = ID_PLACE
-        client.put("/models/tree/log", json={"id_column": "customer", "days": 1}).raise_for_status()
+        server.ask("PUT", "/models/tree/log", json={"id_column": "customer", "days": 1})
     else:
-        client.delete("/models/tree/log").raise_for_status()
+        server.ask("DELETE", "/models/tree/log")
     # Without an id, the place goes in a header, so that wrk has the same work to do.
     header = [] if logged else [f"-HX-Customer: {ID_PLACE}"]
-    url, body = f"{client.base_url}models/tree/predict", orjson.dumps({"rows": [row]}).decode()
+    url = f"{server.url}/api/v1/models/tree/predict"
+    body = orjson.dumps({"rows": [row]}).decode()
     wrk = ["wrk", "-t1", "-c16", f"-d{seconds}s", "--timeout=30s", f"-s{script}", *header, url]
 
     def entries() -> int:
-        return int(client.get("/models/tree/log").json()["entries"])
+        return int(server.call("GET", "/models/tree/log")["entries"])
 
     earlier, began = entries(), processor_seconds()
     command = ["taskset", "-c", peers.CLIENT_CORE, *wrk, "--", body, key]
@@ -101,24 +103,22 @@ def main() -> None:
     if not shutil.which("wrk") or peers.SERVER_CORE == peers.CLIENT_CORE:
         raise SystemExit("This benchmark needs wrk and two cores.")
     admin = secrets.token_hex()
-    headers = {"Authorization": f"Bearer {admin}"}
     with (
         tempfile.TemporaryDirectory() as folder,
-        peers.graftwood(Path(folder), admin, options.database_url) as api,
-        httpx.Client(base_url=api, headers=headers, timeout=60, trust_env=False) as client,
+        peers.graftwood(Path(folder), admin, options.database_url) as server,
     ):
         table, script = Path(folder, "numeric.csv"), Path(folder, "post.lua")
         workloads.write_csv(workloads.numeric(serving.TRAINING_ROWS), str(table))
         script.write_text(SCRIPT)
-        leaves = serving.train(client, table)
-        key = client.post("/keys", json={"name": "wrk", "role": "predict"}).json()["key"]
+        leaves = serving.train(server, table)
+        key = server.call("POST", "/keys", json={"name": "wrk", "role": "predict"})["key"]
         print(f"A tree of 20 features and {leaves:,} leaves; medians of {options.rounds} rounds.\n")
-        measure(client, script, key, 1, logged=True)  # to warm up
+        measure(server, script, key, 1, logged=True)  # to warm up
         peers.wait_for_quiet()
         off, on = [], []
         for _ in range(options.rounds):
-            off.append(measure(client, script, key, options.seconds, logged=False))
-            on.append(measure(client, script, key, options.seconds, logged=True))
+            off.append(measure(server, script, key, options.seconds, logged=False))
+            on.append(measure(server, script, key, options.seconds, logged=True))
         report(off, on)
 
 

@@ -15,7 +15,6 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
-import httpx
 import serving
 import serving_peers as peers
 import workloads
@@ -53,11 +52,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         folder, key = Path(name), secrets.token_hex()
         workloads.write_csv(workloads.numeric(serving.TRAINING_ROWS), str(folder / "table.csv"))
-        api = stack.enter_context(peers.graftwood(folder, key))
-        headers = {"Authorization": f"Bearer {key}"}
-        with httpx.Client(base_url=api, headers=headers, timeout=60, trust_env=False) as client:
-            serving.train(client, folder / "table.csv")
-        requests = serving.contestants(f"{api}/models/tree/predict", "", "")
+        server = stack.enter_context(peers.graftwood(folder, key))
+        serving.train(server, folder / "table.csv")
+        requests = serving.contestants(server.url + PATH, "", "")
 
         settings = Settings(next(folder.rglob("graftwood.db")).parent, admin_key=key)
         counting, blind = create_app(settings), create_app(settings)

@@ -21,6 +21,8 @@ import polars as pl
 import serving_peers as peers
 import workloads
 
+from graftwood.client import Client
+
 TRAINING_ROWS = 20_000
 JSON, ARROW = "application/json", "application/vnd.apache.arrow.stream"
 # Ours, theirs, and the least ratio that is aimed for.
@@ -61,16 +63,9 @@ class Figures(NamedTuple):
     p99: float
 
 
-def train(client: httpx.Client, table: Path) -> int:
+def train(server: Client, table: Path) -> int:
     """Make the model `tree`, and count its leaves."""
-    dataset = client.post("/datasets", files={"file": table.read_bytes()}).raise_for_status().json()
-    job = client.post("/models/tree/train", json={"dataset": dataset["id"]}).json()
-    peers.wait_until(
-        lambda: client.get(f"/jobs/{job['id']}").json()["state"] not in ("queued", "running"),
-        "training",
-    )
-    nodes = client.get("/models/tree/versions/1/tree").raise_for_status().json()["nodes"]
-    return sum("children" not in node for node in nodes)
+    return server.train("tree", table).record["size"]["pruned"]["leaves"]
 
 
 def contestants(ours: str, mlserver: str, flask: str) -> dict[str, Contestant]:
@@ -142,14 +137,12 @@ def main() -> None:
         admin = secrets.token_hex()
         table = folder / "numeric.csv"
         workloads.write_csv(workloads.numeric(TRAINING_ROWS), str(table))
-        api = stack.enter_context(peers.graftwood(folder, admin))
-        headers = {"Authorization": f"Bearer {admin}"}
-        with httpx.Client(base_url=api, headers=headers, timeout=60, trust_env=False) as client:
-            leaves = train(client, table)
-            key = client.post("/keys", json={"name": "wrk", "role": "predict"}).json()["key"]
+        server = stack.enter_context(peers.graftwood(folder, admin))
+        leaves = train(server, table)
+        key = server.call("POST", "/keys", json={"name": "wrk", "role": "predict"})["key"]
         print(f"Trees of 20 features and {leaves:,} leaves; medians of {options.rounds} rounds.\n")
         field = contestants(
-            f"{api}/models/tree/predict",
+            f"{server.url}/api/v1/models/tree/predict",
             stack.enter_context(peers.mlserver(folder / "mlserver", table, leaves)),
             stack.enter_context(peers.bare_flask()),
         )

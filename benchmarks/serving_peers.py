@@ -17,6 +17,7 @@ import psutil
 from flask import Flask, Response, jsonify, request
 
 from graftwood.cli.processes.listener import Listener
+from graftwood.client import Client
 
 BENCHMARKS = Path(__file__).resolve().parent
 MLSERVER = BENCHMARKS.parent / ".venv-mlserver" / "bin"
@@ -100,14 +101,18 @@ def running(command: list[str], folder: Path, ready: str, **variables: str) -> I
 
 
 @contextlib.contextmanager
-def graftwood(folder: Path, key: str, database_url: str = "") -> Iterator[str]:
+def graftwood(folder: Path, key: str, database_url: str = "") -> Iterator[Client]:
+    """A server on its core, and a client of it."""
     port = free_port()
     url, program = f"http://127.0.0.1:{port}", str(Path(sys.executable).with_name("graftwood"))
     command = [program, "serve", "--port", str(port), "--workers", "1"]
     settings = {"GRAFTWOOD_HOME": str(folder / "home"), "GRAFTWOOD_ADMIN_KEY": key}
     settings["GRAFTWOOD_DATABASE_URL"] = database_url  # empty counts as unset
-    with running(command, folder, f"{url}/readyz", **settings):
-        yield f"{url}/api/v1"
+    with (
+        running(command, folder, f"{url}/readyz", **settings),
+        Client(url, key, progress=False, trust_env=False) as server,
+    ):
+        yield server
 
 
 @contextlib.contextmanager

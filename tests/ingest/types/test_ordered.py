@@ -1,14 +1,13 @@
 """A category that is declared `ordered`, from the file to the tree."""
 
 import io
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
-from graftwood.cli.work.retrain import CurrentVersion
+from graftwood.client import Client
 from graftwood.estimator import TreeClassifier
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.types.order import natural_order
@@ -132,10 +131,19 @@ def test_the_estimator_answers_a_value_that_it_has_not_met_by_its_place():
     np.testing.assert_array_equal(model.predict(frame[["grade"]]), frame["bad"])
 
 
-def test_retraining_reads_the_new_file_in_the_same_order():
-    types = {"grade": "categorical", "risk": "categorical", "size": "numeric"}
+def test_retraining_reads_the_new_file_in_the_same_order(monkeypatch):
+    features = [
+        {"name": "grade", "type": "categorical", "ordered": True, "values": GRADES},
+        {"name": "risk", "type": "categorical", "ordered": True, "values": RISKS},
+        {"name": "size", "type": "numeric"},
+    ]
+    version = {"model": "m", "version": 1, "dataset": "d", "options": {"target": "bad"}}
     dataset = {"reading": {"types": {"grade": "ordered"}}, "origin": {"file_name": "a.csv"}}
-    version, orders = {"options": {"target": "bad"}}, {"grade": GRADES, "risk": RISKS}
-    current = CurrentVersion("m", 1, version, types, dataset, None, orders)
-    found = current.reading(Path("b.csv"), {})["types"]
+    answers = {
+        "/models/m/features": {"features": features},
+        "/models/m/versions/1": version,
+        "/datasets/d": dataset,
+    }
+    monkeypatch.setattr(Client, "call", lambda _self, _method, path, **_: answers[path])
+    found = Client()._reading_like("m@1", ".csv", {})["types"]
     assert found == {"grade": "ordered", "risk": RISKS, "size": "numeric"}

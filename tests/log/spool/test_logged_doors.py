@@ -9,7 +9,7 @@ import orjson
 import polars as pl
 import pytest
 
-from graftwood.cli.work.predict import _columns_to_send
+from graftwood.client.predicting import grid_to_send
 from graftwood.ingest.grid import Grid
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.requests.rows import RowReader
@@ -216,10 +216,9 @@ def test_an_unreadable_cell_of_an_untested_feature_is_logged_as_sent(model, door
 
 
 def test_the_command_sends_a_logged_model_its_ids_and_untested_features(model):
-    signature, tree = model.client.get(f"{model.path}/features").json, from_document(FIRST)
+    signature = model.client.get(f"{model.path}/features").json
     texts = {"Who": "007", "kind": "a", "^size$": "1", "day": "2024-01-01", "age": "4"}
     grid = Grid([pl.Series(name, [text]) for name, text in texts.items()])
-    needs = (tree.features, signature["tested"], signature["id_column"])
-    model.arrow(_columns_to_send(grid, ReadOptions(), *needs).to_dicts())
+    model.arrow(grid_to_send(grid, ReadOptions(), signature, print).to_dicts())
     [entry] = model.entries()
     assert (entry.id, entry.row["age"]) == ("007", 4)

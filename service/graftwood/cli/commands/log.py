@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from graftwood.cli import flags
-from graftwood.cli.client import Client, Json, pass_server, path_of
 from graftwood.cli.terminal import (
     note,
     printable,
@@ -20,6 +19,9 @@ from graftwood.cli.terminal import (
     show_table,
     warn,
 )
+from graftwood.cli.work.remote import pass_server
+from graftwood.client import Client
+from graftwood.client.transport import path_of
 from graftwood.errors import InputError, NotFoundError
 from graftwood.log.live.figures import CanaryFigures, LivePerformance, Period, Replay
 from graftwood.trees.wording import amount, counted, shown
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from graftwood.log.store.shipping import Gap, LogJson
 
 SHOWN_PATHS, OUTCOME_DIGITS = 3, 10
+Json = Mapping[str, Any]
+"""An object that is sent to the API, or that it answers."""
 OUTCOMES_AT_ONCE = 2000
 """The outcomes in one request. This many fit its size limit even with the longest ids."""
 
@@ -524,9 +528,7 @@ def dataset(
 
 def _run(server: Client, path: str, request: Json, label: str) -> Any:
     """Submit a job, and wait for its result."""
-    from graftwood.cli.work.remote import wait_for
-
-    return wait_for(server, server.call("POST", path, json=request), label)["result"]
+    return server.submit(path, request, label)["result"]
 
 
 def _entries(count: int) -> str:

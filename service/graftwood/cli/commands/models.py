@@ -2,13 +2,16 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import quote
 
 import click
 
 from graftwood.cli import flags
-from graftwood.cli.client import Client, pass_server, path_of
 from graftwood.cli.terminal import printable, show_json, show_result, show_table, warn
+from graftwood.cli.work.remote import pass_server, upload
+from graftwood.client import Client
+from graftwood.client.transport import path_of
 from graftwood.resources import CanaryJson, ModelJson, VersionJson
 from graftwood.trees.evaluation.report import Bootstrap, Validation
 from graftwood.trees.options.request import METRICS
@@ -76,8 +79,7 @@ def promote(
 
     Callers of the alias are then answered by that version, and any canary ends.
     """
-    move = {"version": version, "reason": reason}
-    moved = server.call("PUT", path_of(model, "aliases", alias), json=move)
+    moved = server.promote(model, version, alias, reason=reason)
     show_result(moved, as_json, f"{model}@{alias} is now version {version}.")
 
 
@@ -176,7 +178,6 @@ def validate(
     if (names or reading) and not file:
         raise click.UsageError("--names and --read go with FILE.")
 
-    from graftwood.cli.work.remote import upload, wait_for
     from graftwood.cli.work.sources import Source
     from graftwood.trees.document.format import target_of
     from graftwood.trees.evaluation.metrics import evaluator_for
@@ -185,8 +186,7 @@ def validate(
     if file:
         dataset = upload(server, Source.of(file, names, dict(reading)))
     path = path_of(chosen["model"], "versions", chosen["version"], "validate")
-    job = server.call("POST", path, json={"dataset": dataset})
-    found: Validation = wait_for(server, job, "Validating")["result"]
+    found = cast(Validation, server.submit(path, {"dataset": dataset}, "Validating")["result"])
     warn(found["warnings"])
     if as_json:
         show_json(found)
@@ -278,9 +278,10 @@ MOST_REASON = 500  # as the job takes, but checked before any upload
 @flags.alias
 @click.option("--reason", default="", help="Kept in the history, before the figures.")
 @click.option("--no-promote", is_flag=True, help="Train and measure, but move nothing.")
-@flags.url
+@pass_server
 @flags.as_json
 def retrain(
+    server: Client,
     model: str,
     file: Path | None,
     dataset: str | None,
@@ -288,7 +289,7 @@ def retrain(
     reading: flags.Assignments,
     test: Path | None,
     holdout: dict[str, Any] | None,
-    url: str,
+    no_promote: bool,
     as_json: bool,
     **rule: Any,
 ) -> None:
@@ -312,10 +313,15 @@ def retrain(
     if len(rule["reason"]) > MOST_REASON or not rule["reason"].replace("\n", "").isprintable():
         raise click.UsageError(f"--reason takes up to {MOST_REASON} printable characters.")
 
-    from graftwood.cli.work.retrain import Rows, Rule, retrain, show
+    from graftwood.cli.work.retrain import show
+    from graftwood.cli.work.sources import Source
 
-    rows = Rows(file, dataset, names, dict(reading), test, holdout)
-    verdict = retrain(url, model, rows, Rule(**rule))
+    given = dict(reading)
+    if first := file or test:  # a mistake in --read should not wait for the upload
+        given["names"] = Source.of(first, names, given).names
+    rows = file or server.call("GET", f"/datasets/{quote(str(dataset), safe='')}")
+    rule |= {"holdout": holdout, "promote": not no_promote}
+    verdict = server.retrain(model, rows, test=test, reading=given, **rule)
     show(verdict, as_json)
     if not verdict["no_worse"]:
         raise click.exceptions.Exit(KEPT)

@@ -7,8 +7,9 @@ from urllib.parse import quote
 import click
 
 from graftwood.cli import flags
-from graftwood.cli.client import Client, pass_server
 from graftwood.cli.terminal import note, printable, show_json, show_result, show_table
+from graftwood.cli.work.remote import pass_server
+from graftwood.client import Client
 from graftwood.errors import GraftwoodError
 from graftwood.webhooks.events import EVENTS, DeliveryState
 

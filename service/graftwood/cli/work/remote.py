@@ -1,96 +1,87 @@
-"""Work that a server does: `train`, `edit` and `export`, and commands' uploads and jobs."""
+"""The commands' use of `graftwood.client`, with `train`, `edit` and `export` on a server.
 
-import time
-from contextlib import ExitStack, suppress
+--help loads this module, so it imports the tree's code late.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import orjson
+from graftwood.cli import flags
+from graftwood.cli.terminal import printable, warn
+from graftwood.client import Client
+from graftwood.client.transport import path_of
+from graftwood.errors import GraftwoodError
 
-from graftwood.cli.client import Client, path_of
-from graftwood.cli.terminal import note, printable, progress, warn
-from graftwood.cli.work.sources import Source
-from graftwood.errors import GraftwoodError, UnavailableError
-from graftwood.trees.document.validate import read_untrusted
-from graftwood.trees.editing.edits import parse_edits
-from graftwood.trees.tree import Tree
+if TYPE_CHECKING:
+    from graftwood.cli.work.sources import Source
+    from graftwood.trees.tree import Tree
 
-OUTAGE_SECONDS = 60
+
+@contextmanager
+def connect(url: str) -> Iterator[Client]:
+    """A client whose warnings and refusals are fit to show on a terminal."""
+    try:
+        with Client(url, warn=lambda warning: warn([warning])) as server:
+            yield server
+    except GraftwoodError as error:
+        error.detail = printable(error.detail)
+        raise
+
+
+def pass_server(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flag --url, and call it with `server`, a client of that address."""
+
+    @flags.url
+    @wraps(command)
+    def run(url: str, **given: Any) -> None:
+        with connect(url) as server:
+            command(server=server, **given)
+
+    return run
+
+
+def upload(server: Client, source: "Source") -> str:
+    """Store a table as a dataset, and give its id."""
+    reading = {name: value for name, value in source.options.as_dict().items() if value}
+    return server.upload(source.path, names=source.names, **reading)["id"]
 
 
 def train(
-    url: str, model: str, source: Source, test: Path | None, request: dict[str, Any]
-) -> tuple[Tree, dict[str, Any]]:
-    with Client(url) as server:
+    url: str, model: str, source: "Source", test: Path | None, request: dict[str, Any]
+) -> tuple["Tree", dict[str, Any]]:
+    with connect(url) as server:
         request = request | {"dataset": upload(server, source)}
         if test:
             request["test_dataset"] = upload(server, source.companion(test))
-        job = server.call("POST", path_of(model, "train"), json=request)
-        warn(job["warnings"])
-        return _version_made(server, wait_for(server, job))
+        return _make_version(server, path_of(model, "train"), request, "Training")
 
 
 def edit(
-    url: str, choice: str, source: Source | None, test: Source | None, request: dict[str, Any]
-) -> tuple[Tree, dict[str, Any]]:
+    url: str, choice: str, source: "Source | None", test: "Source | None", request: dict[str, Any]
+) -> tuple["Tree", dict[str, Any]]:
+    from graftwood.trees.editing.edits import parse_edits
+
     parse_edits(request["edits"])  # a mistake should not leave a dataset behind
-    with Client(url) as server:
+    with connect(url) as server:
         parent = server.signature(choice)
         files = {"dataset": source, "test_dataset": test}
         request = request | {name: upload(server, each) for name, each in files.items() if each}
         path = path_of(parent["model"], "versions", parent["version"], "edit")
-        job = wait_for(server, server.call("POST", path, json=request), "Editing")
-        return _version_made(server, job)
+        return _make_version(server, path, request, "Editing")
 
 
-def _version_made(server: Client, job: dict[str, Any]) -> tuple[Tree, dict[str, Any]]:
-    version = path_of(job["model"], "versions", job["result"]["version"])
-    return read_untrusted(server.call("GET", f"{version}/tree")), server.call("GET", version)
+def _make_version(
+    server: Client, path: str, request: dict[str, Any], label: str
+) -> tuple["Tree", dict[str, Any]]:
+    from graftwood.trees.document.validate import read_untrusted
+
+    version = server.version(server.submit(path, request, label)["result"] or {})
+    return read_untrusted(version.tree), dict(version.record)
 
 
-def export(url: str, choice: str, options: dict[str, str]) -> bytes:
-    with Client(url) as server:
-        chosen = server.signature(choice)
-        path = path_of(chosen["model"], "versions", chosen["version"], "export")
-        answer = server.ask("GET", path, params=options)
-    return answer.content
-
-
-def upload(server: Client, source: Source) -> str:
-    """Store a file as a dataset, and give its id."""
-    form = {
-        name: value if isinstance(value, str) else orjson.dumps(value).decode()
-        for name, value in source.options.as_dict().items()
-        if value
-    }
-    with ExitStack() as stack:
-        parts = {"file": source.path, "names": source.names}
-        files = {k: (p.name, stack.enter_context(p.open("rb"))) for k, p in parts.items() if p}
-        dataset = server.call("POST", "/datasets", data=form, files=files)
-    warn(dataset["warnings"])
-    return str(dataset["id"])
-
-
-def wait_for(server: Client, job: dict[str, Any], label: str = "Training") -> dict[str, Any]:
-    """The job once it has succeeded. Ctrl-C cancels it, and a short outage is waited out."""
-    path, heard = f"/jobs/{job['id']}", time.monotonic()
-    try:
-        with progress(label) as report:
-            while job["state"] in ("queued", "running"):
-                time.sleep(0.2)
-                try:
-                    job, heard = server.call("GET", path), time.monotonic()
-                except UnavailableError:
-                    if time.monotonic() - heard > OUTAGE_SECONDS:
-                        note(f"The job {job['id']} may still finish.")
-                        raise
-                report(job["progress"])
-    except KeyboardInterrupt:
-        with suppress(GraftwoodError):
-            server.call("POST", f"{path}/cancel")
-            note(f"Cancelled the job {job['id']}.")
-        raise
-    if job["state"] != "succeeded":
-        reason = job["error"]["detail"] if job["error"] else "The job was cancelled."
-        raise GraftwoodError("job_failed", printable(reason))
-    return job
+def export(url: str, choice: str, options: dict[str, Any]) -> bytes:
+    with connect(url) as server:
+        return server.export(choice, **options)
