@@ -120,4 +120,5 @@ def test_a_caller_can_learn_what_to_send(callers, model):
         "tested": ["weather", "weight"],
         "fractions": [],
         "reading": None,
+        "max_bytes": 64 * 2**20,
     }

@@ -84,6 +84,8 @@ class Signature(TypedDict):
         Annotated[str, Option("The name to send ids under, while the log is on.")]
     ]
     reading: Annotated[dict[str, Any] | None, Option("How its cells are read, if not plainly.")]
+    canary: NotRequired[Annotated[int, Option("The version of the alias's canary, if one runs.")]]
+    max_bytes: Annotated[int, Option("The largest body that a prediction request may have.")]
 
 
 def _read_content() -> bytes:
@@ -124,8 +126,11 @@ def get_features(name: str, query: ChoiceQuery) -> Response:
     For a `predict` key, `values` is empty unless the tree tests the feature. A key with
     `may_explain: false` is given none.
     """
-    number, answerer = service().catalog.choose(name, choice(query))
-    signature = {"model": name, "version": number, **visible_signature(answerer)}
-    if id_column := service().catalog.id_column(name):
-        signature["id_column"] = id_column
-    return json_response(signature)
+    plan = service().catalog.routing_plan(name, choice(query))
+    signature = {"model": name, "version": plan.main.number}
+    signature |= visible_signature(plan.main.answerer)
+    if plan.id_column:
+        signature["id_column"] = plan.id_column
+    if plan.canary:
+        signature["canary"] = plan.canary.number
+    return json_response(signature | {"max_bytes": service().predictions.limit.size})
