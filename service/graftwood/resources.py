@@ -184,6 +184,12 @@ class KeyRequest(TypedDict):
             example=None,
         ),
     ]
+    expires_at: Annotated[
+        NotRequired[datetime | None],
+        Option(
+            "When it stops working, in UTC unless it names a zone. By default, never.", example=None
+        ),
+    ]
 
 
 class KeyJson(KeyRequest):
@@ -191,6 +197,9 @@ class KeyJson(KeyRequest):
     created_by: KeyId
     created_at: datetime
     revoked_at: datetime | None
+    last_used_at: Annotated[
+        datetime | None, Option("A few seconds behind. Null if no use has been recorded.")
+    ]
 
 
 class NewKey(KeyJson):

@@ -174,7 +174,7 @@ def restore_backup(
             connection.execute(update(Installation).values(id=ours, predecessors=predecessors))
             paused = _pause_webhooks(connection)
             with Session(connection) as session:
-                keys = [key for key in every_key(session) if key.revoked_at is None]
+                keys = [key for key in every_key(session) if key.is_in_force]
 
             if owners[storage] is None:
                 if (owner := storage.write_mark(ours)) != ours:

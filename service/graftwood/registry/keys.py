@@ -9,17 +9,18 @@ import hmac
 import secrets
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self, get_args
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, or_, select, update
 from sqlalchemy.orm import Session
 
 from graftwood.errors import InputError, NotFoundError
 from graftwood.registry import history
 from graftwood.registry.models import bump_revision
 from graftwood.registry.names import check_label, check_name, is_name, new_id
-from graftwood.registry.records import Key, Now, SignIn
+from graftwood.registry.records import Key, Now, SignIn, has_passed
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.resources import Role
@@ -40,11 +41,13 @@ class Caller:
     may_explain: bool = True
     may_promote: bool = False  # without being an admin
     models: frozenset[str] | None = None  # None if it may use every model
+    expires_at: datetime | None = None
 
     @classmethod
     def of(cls, key: Key) -> Self:
         models = None if key.models is None else frozenset(key.models)
-        return cls(key.id, key.name, key.role, key.may_explain, key.may_promote, models)
+        limits = key.may_explain, key.may_promote, models, key.expires_at
+        return cls(key.id, key.name, key.role, *limits)
 
     def has_role(self, role: str) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
@@ -68,6 +71,7 @@ def create_key(
     *,
     may_promote: bool | None = None,
     models: Collection[str] | None = None,
+    expires_at: datetime | None = None,
 ) -> tuple[Key, str]:
     """Make a key, and return it with its secret. The `models` need not exist yet."""
     check_label("A key's name", name)
@@ -83,6 +87,9 @@ def create_key(
         _check_may_promote(role, may_promote)
     if models is not None:
         _check_models(role, models)
+    if has_passed(expires_at):
+        detail = f"`expires_at` must be in the future, but is {expires_at:%Y-%m-%d %H:%M:%S} UTC."
+        raise InputError("invalid_option", detail)
     secret = f"gw_{secrets.token_urlsafe(32)}"
     key = Key(
         id=new_id("key"),
@@ -93,6 +100,8 @@ def create_key(
         may_explain=may_explain,
         may_promote=role == "edit" and bool(may_promote),
         models=None if models is None else sorted(set(models)),
+        # Whole seconds, since the last instant of 9999 would be stored as the year 10000.
+        expires_at=expires_at and expires_at.replace(microsecond=0),
     )
     session.add(key)
     history.record(session, "key_created", created_by, subject=name)
@@ -147,15 +156,23 @@ def limit_demo_key(database: Database, home: Path) -> None:
 
 
 def callers_in_force(session: Session, admin_key: str | None = None) -> dict[str, Caller]:
-    """Who holds each key that is not revoked, by the digest of its secret."""
+    """Who holds each key that is neither revoked nor expired, by the digest of its secret."""
     live = session.scalars(select(Key).filter_by(revoked_at=None))
-    stored = {key.digest: Caller.of(key) for key in live}
+    stored = {key.digest: Caller.of(key) for key in live if key.is_in_force}
     return stored | ({digest(admin_key): ENVIRONMENT_ADMIN} if admin_key else {})
 
 
 def admin_key_ids(session: Session) -> list[str]:
     """The stored admin keys that are in force."""
-    return list(session.scalars(select(Key.id).filter_by(role="admin", revoked_at=None)))
+    admins = session.scalars(select(Key).filter_by(role="admin"))
+    return [key.id for key in admins if key.is_in_force]
+
+
+def record_uses(session: Session, times: Mapping[str, datetime]) -> None:
+    """Note when keys were last used, by their ids, unless another process has seen a later use."""
+    for key_id, time in sorted(times.items()):  # in one order, so that processes cannot deadlock
+        is_older = or_(Key.last_used_at.is_(None), Key.last_used_at < time)
+        session.execute(update(Key).where(Key.id == key_id, is_older).values(last_used_at=time))
 
 
 def get_key(session: Session, key_id: str) -> Key:

@@ -62,6 +62,11 @@ def _postgresql_now(element: Now, compiler: SQLCompiler, **_: object) -> str:
     return "date_part('epoch', clock_timestamp())"  # now() stands still within a transaction
 
 
+def has_passed(expiry: datetime | None) -> bool:
+    """Whether a key's expiry has come. By this machine's clock, since no database may be there."""
+    return expiry is not None and expiry <= datetime.now(UTC)
+
+
 class JobError(TypedDict):
     code: str
     detail: str
@@ -289,6 +294,12 @@ class Key(Record):
     may_explain: Mapped[bool] = mapped_column(server_default=true())
     may_promote: Mapped[bool] = mapped_column(server_default=false())
     models: Mapped[list[str] | None]  # null if it may use every model
+    expires_at: Mapped[datetime | None]
+    last_used_at: Mapped[datetime | None]
+
+    @property
+    def is_in_force(self) -> bool:
+        return not self.revoked_at and not has_passed(self.expires_at)
 
 
 class SignIn(Record):

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Generic, TypeVar
 
 from sqlalchemy import select
@@ -19,7 +20,7 @@ from graftwood.periodic import Periodic
 from graftwood.registry.aliases import LATEST, PRODUCTION, Canary
 from graftwood.registry.keys import Caller, callers_in_force, digest
 from graftwood.registry.models import current_revision
-from graftwood.registry.records import Alias, Key, Model, Origin, Version
+from graftwood.registry.records import Alias, Key, Model, Origin, Version, has_passed
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.migration import check_migrated
 from graftwood.registry.versions import model_of, read_packed, unpack_tree
@@ -37,6 +38,7 @@ PATIENCE_SECONDS = 5.0
 """How long a request waits for a fresh read."""
 OVERDUE_SECONDS = 2.0
 """A read that has taken this long counts as failing, until it ends."""
+UNKNOWN_KEY = "The key is not known, or has been revoked."
 
 
 class Mirror(Generic[State]):
@@ -119,10 +121,11 @@ class Snapshot:
     """The keys, versions and aliases as they stood at one value of the revision counter."""
 
     revision: int
-    callers: dict[str, Caller]  # by `keys.digest` of the secret; none is revoked
+    callers: dict[str, Caller]  # by `keys.digest` of the secret; some may have expired since
     versions: dict[str, dict[int, str]]  # model -> number -> version id
     aliases: dict[str, dict[str, int]]  # model -> alias -> number, `latest` included
-    revoked: frozenset[str] = frozenset()  # digests
+    # The expiry of every stored key, by its digest. It is None for a revoked key, too.
+    expiries: dict[str, datetime | None] = field(default_factory=dict)
     id_columns: dict[str, str] = field(default_factory=dict)  # of the models whose log is on
     canaries: dict[tuple[str, str], Canary] = field(default_factory=dict)  # by model and alias
 
@@ -130,6 +133,9 @@ class Snapshot:
 def load_snapshot(session: Session, admin_key: str | None = None) -> Snapshot:
     # Read first: a change that lands during the load is then noticed by the next poll.
     revision = current_revision(session)
+    # Before the callers, or a key that is made between the two would seem to have ended.
+    stored = session.scalars(select(Key))
+    expiries = {key.digest: None if key.revoked_at else key.expires_at for key in stored}
     callers = callers_in_force(session, admin_key)
 
     versions: dict[str, dict[int, str]] = {}
@@ -155,8 +161,7 @@ def load_snapshot(session: Session, admin_key: str | None = None) -> Snapshot:
             canaries[model, alias] = Canary(canary, share)
         if id_column is not None:
             id_columns[model] = id_column
-    revoked = frozenset(session.scalars(select(Key.digest).where(Key.revoked_at.is_not(None))))
-    return Snapshot(revision, callers, versions, aliases, revoked, id_columns, canaries)
+    return Snapshot(revision, callers, versions, aliases, expiries, id_columns, canaries)
 
 
 UNREAD = Snapshot(-1, {}, {}, {})
@@ -188,15 +193,29 @@ class Catalog:
         return self._mirror.failure is None
 
     def caller(self, secret: str, *, look_again: bool = True) -> Caller | None:
+        """Who holds this key, if it is in force. That counts as a use of it."""
         found = self._mirror.known().callers.get(key := digest(secret))
-        return self._mirror.fresh().callers.get(key) if look_again and not found else found
+        if look_again and not found:
+            found = self._mirror.fresh().callers.get(key)
+        if found is None or has_passed(found.expires_at):
+            return None
+        self.note_use(found)
+        return found
 
-    def is_revoked(self, secret: str) -> bool:
-        return digest(secret) in self._mirror.known().revoked
+    def note_use(self, who: Caller) -> None:
+        self._recorder.note_key_use(who.id)
+
+    def why_ended(self, secret: str) -> str | None:
+        """What to tell the holder of a key that was revoked or has expired. None for any other."""
+        snapshot, key = self._mirror.known(), digest(secret)
+        if has_passed(expiry := snapshot.expiries.get(key)):
+            return f"The key expired at {expiry:%Y-%m-%d %H:%M:%S} UTC. Ask an admin for a new one."
+        return UNKNOWN_KEY if key in snapshot.expiries and key not in snapshot.callers else None
 
     def callers(self) -> Mapping[str, Caller]:
-        """Every caller, by the digest of its key."""
-        return self._mirror.known().callers
+        """Every caller whose key is in force, by the digest of that key."""
+        known = self._mirror.known().callers
+        return {key: who for key, who in known.items() if not has_passed(who.expires_at)}
 
     def choose(self, model: str, choice: int | str) -> tuple[int, Answerer]:
         """The number and the answerer of the version with this number or alias."""

@@ -19,6 +19,7 @@ from sqlalchemy.orm import Session
 from graftwood.declaration import Option
 from graftwood.periodic import Periodic
 from graftwood.registry import traffic
+from graftwood.registry.keys import record_uses
 from graftwood.registry.records import Event, Version
 from graftwood.registry.sql.database import Database
 from graftwood.registry.traffic import VALUE_CHARACTERS, Counts
@@ -143,7 +144,7 @@ BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25
 
 
 class Recorder:
-    """Gathers the versions' counts and the routes' times, and writes them every few seconds.
+    """Gathers versions' counts, routes' times and keys' uses, and writes them every few seconds.
 
     What cannot be written is kept, at a bounded size, until it can be.
     """
@@ -156,6 +157,8 @@ class Recorder:
         self._requests = defaultdict[tuple[str, str], list[float]](lambda: [0] * (len(BUCKETS) + 2))
         self._unwritten: dict[tuple[str, int], traffic.Counts] = {}
         self._counters = Counter[tuple[str, ...]]()
+        self._key_uses: dict[str, float] = {}  # the latest time, by the key's id
+        self._unwritten_uses: dict[str, datetime] = {}
         self._counted_since = time.time()
         self._loop = Periodic(
             "recorder",
@@ -173,12 +176,16 @@ class Recorder:
             figures[bisect_left(BUCKETS, seconds)] += 1
             figures[-1] += seconds
 
+    def note_key_use(self, key_id: str) -> None:
+        self._key_uses[key_id] = time.time()
+
     def flush(self) -> None:
         with self._flushing:
             began = time.time()
             self._gather()
-            if self._unwritten or self._counters:
+            if self._unwritten or self._counters or self._unwritten_uses:
                 with self._database.transaction() as session:
+                    record_uses(session, self._unwritten_uses)
                     traffic.add_counters(session, self._counters)
                     for (version_id, hour), counts in sorted(self._unwritten.items()):
                         # Counted values have no id, so any of them may belong to an erased one.
@@ -186,7 +193,7 @@ class Recorder:
                         if counts["values"] and _was_erased_from(session, version_id, since):
                             counts["values"].clear()
                         traffic.add_counts(session, version_id, hour, counts)
-                self._unwritten, self._counters = {}, Counter()
+                self._unwritten, self._counters, self._unwritten_uses = {}, Counter(), {}
             self._counted_since = began
 
     def close(self) -> None:
@@ -202,6 +209,8 @@ class Recorder:
             counters["rows", counter.model] += counts["totals"]["rows"]
             for key, rows in counts["fallbacks"].items():
                 counters["fallbacks", counter.model, key.split()[1]] += rows
+        for key_id in list(self._key_uses):
+            self._unwritten_uses[key_id] = datetime.fromtimestamp(self._key_uses.pop(key_id), UTC)
         with self._counting:
             requests = dict(self._requests)
             self._requests.clear()

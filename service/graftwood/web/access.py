@@ -21,7 +21,7 @@ from graftwood.registry.models import KeyScope, reach
 from graftwood.registry.records import Dataset
 from graftwood.registry.sql.database import Database
 from graftwood.serving.answerer import Answerer, PredictOptions, explaining_option
-from graftwood.serving.catalog import Catalog
+from graftwood.serving.catalog import UNKNOWN_KEY, Catalog
 from graftwood.web.responses import ForbiddenError, UnauthorizedError
 
 FREE_TRIES, WINDOW_SECONDS, HOLD_SECONDS = 10, 60, 0.5
@@ -166,6 +166,7 @@ def _signed_in(catalog: Catalog, database: Database, token: str) -> Caller:
         raise UnauthorizedError("session_ended", "Your session has ended. Sign in again.")
     if request.method not in ("GET", "HEAD", "OPTIONS"):
         check_csrf(request.headers.get("X-CSRF-Token", ""), csrf_token())
+    catalog.note_use(found[1])
     return found[1]
 
 
@@ -225,7 +226,7 @@ def authenticate(catalog: Catalog, environ: Mapping[str, Any]) -> Caller:
 def check_key(catalog: Catalog, secret: str, environ: Mapping[str, Any]) -> Caller:
     if found := catalog.caller(secret, look_again=False):
         return found
-    if not catalog.is_revoked(secret):  # a caller with an old key is not guessing
+    if not (ended := catalog.why_ended(secret)):  # a caller with an old key is not guessing
         if _WRONG_KEYS.is_due(address := environ.get("REMOTE_ADDR", "")):
             _WRONG_KEYS.hold()
             if found := catalog.caller(secret, look_again=False):  # made a moment ago
@@ -235,7 +236,7 @@ def check_key(catalog: Catalog, secret: str, environ: Mapping[str, Any]) -> Call
         if found := catalog.caller(secret):
             return found
         _WRONG_KEYS.count(address)
-    raise UnauthorizedError("invalid_key", "The key is not known, or has been revoked.")
+    raise UnauthorizedError("invalid_key", ended or UNKNOWN_KEY)
 
 
 def _check_role(who: Caller, role: str) -> None:

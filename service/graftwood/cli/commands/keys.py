@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TYPE_CHECKING, get_args
 
 import click
 
 from graftwood.cli.terminal import note, show_table
-from graftwood.resources import Role
+from graftwood.resources import KeyRequest, Role
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -41,12 +42,24 @@ def keys() -> None:
     help="Limit a predict or edit key to this model. Repeat it for more.",
 )
 @click.option("--may-promote", is_flag=True, default=None, help="Let an edit key move production.")
+@click.option(
+    "--expires-at",
+    metavar="TIME",
+    help="When it stops working, like 2031-03-31 or 2031-03-31T14:30. The default zone is UTC.",
+)
 def create(
-    name: str, role: str, no_explain: bool, models: tuple[str, ...], may_promote: bool | None
+    name: str,
+    role: str,
+    no_explain: bool,
+    models: tuple[str, ...],
+    may_promote: bool | None,
+    expires_at: str | None,
 ) -> None:
     """Make a key and print its secret, this once."""
     from graftwood.registry.keys import create_key
+    from graftwood.schemas import load
 
+    asked = load(KeyRequest, {"name": name, "role": role, "expires_at": expires_at})
     with _transaction() as session:
         key, secret = create_key(
             session,
@@ -56,6 +69,7 @@ def create(
             not no_explain,
             may_promote=may_promote,
             models=models or None,
+            expires_at=asked["expires_at"],
         )
     # The secret is alone on standard output, for `KEY=$(graftwood keys create ...)`.
     note(f"Made the {role} key {key.id}. Its secret cannot be shown again.")
@@ -69,11 +83,17 @@ def show() -> None:
 
     with _transaction() as session:
         found = every_key(session)
-    rows = [("ID", "ROLE", "CREATED", "REVOKED", "NAME")]
+    rows: list[tuple[str, ...]] = [
+        ("ID", "ROLE", "CREATED", "REVOKED", "EXPIRES", "LAST USED", "NAME")
+    ]
     for key in reversed(found):
-        revoked = f"{key.revoked_at:%Y-%m-%d}" if key.revoked_at else "-"
-        rows.append((key.id, key.role, f"{key.created_at:%Y-%m-%d}", revoked, _with_limits(key)))
+        days = map(_day, (key.created_at, key.revoked_at, key.expires_at, key.last_used_at))
+        rows.append((key.id, key.role, *days, _with_limits(key)))
     show_table(rows)
+
+
+def _day(time: datetime | None) -> str:
+    return f"{time:%Y-%m-%d}" if time else "-"
 
 
 def _with_limits(key: "Key") -> str:
