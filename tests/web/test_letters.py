@@ -119,6 +119,16 @@ def test_a_missing_value_has_its_own_code_and_the_codes_are_exported():
     assert b'"K0", if it is missing: "No kind"' in export(tree, "rules")
 
 
+def test_a_missing_value_never_gets_the_wording_for_a_known_one():
+    tree = replace(TREE, reason_codes={"kind": {"code": "K1", "text": "Wrong kind"}})
+    rows = [{"kind": kind, "^size$": 1} for kind in (None, "a")]
+    answers, _ = Answerer(tree).answer(rows, reasons_for="=1+1", missing="most_common")
+    assert [(each["reasons"][0]["code"], each["reasons"][0]["text"]) for each in answers] == [
+        ("K1", "kind is missing, so the commonest branch was taken"),
+        ("K1", "Wrong kind"),
+    ]
+
+
 def test_a_canary_with_codes_gives_both_versions_the_field():
     handler = handler_for(TREE)
     plan, other = handler._catalog.routing_plan(), {"kind": {"code": "K1", "text": "Wrong kind"}}

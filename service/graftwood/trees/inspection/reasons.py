@@ -183,9 +183,10 @@ def _approved(tree: Tree, feature: str | None, is_missing: bool) -> tuple[str | 
     """A feature's approved code and wording, if it has them."""
     if feature is None or (own := tree.reason_codes.get(feature)) is None:
         return None, None
-    if is_missing and (gap := own.get("missing")):
-        return gap["code"], gap["text"]
-    return own["code"], own["text"]
+    if not is_missing:
+        return own["code"], own["text"]
+    # The general wording, such as "Income is too low", is untrue of a value that nobody knows.
+    return (gap["code"], gap["text"]) if (gap := own.get("missing")) else (own["code"], None)
 
 
 def _towards(tree: Tree, prediction: Prediction, name: str) -> list[Reason]:
