@@ -119,10 +119,7 @@ def training_data(
     if asked.get("holdout") and asked.get("test_dataset") is not None:
         detail = "Give `holdout` or `test_dataset`, not both: a version has one test."
         raise InputError("invalid_option", detail)
-    holdout, groups = (
-        asked.get("holdout"),
-        [*(asked.get("groups") or ()), *_among(columns, protected)],
-    )
+    holdout, groups = asked.get("holdout"), [*(asked.get("groups") or ()), *protected]
     holdout = parse_holdout(holdout, columns, target.name) if holdout else None
     classes = target.values or None
     names_classes = classes is None and _may_name_classes(asked)
@@ -202,22 +199,24 @@ def inherited_keep_together(options: VersionOptions, columns: Sequence[Column]) 
 def _protected(asked: DataOptions, columns: Sequence[Column], target: Column) -> list[str]:
     """The protected columns, as the dataset spells them.
 
-    Those that `retrain` inherits stay protected even if this dataset lacks them.
+    A dataset that lacks one is refused, since it may hold that column under another name.
     """
     names = asked.get("protected") or []
-    if asked.get("retrain") is None:
+    if (number := asked.get("retrain")) is None:
         names = [column_named("protected", name, columns).name for name in names]
     else:
         spelled = match_names((column.name for column in columns), names)
-        names = [spelled.get(name, name) for name in names]
+        if absent := next((name for name in names if name not in spelled), None):
+            raise InputError(
+                "unknown_column",
+                f"The dataset lacks {shown(absent)}, which version {number} protects. Add the "
+                "column under that name, so that it stays out of the tree and its groups are "
+                "compared.",
+            )
+        names = [spelled[name] for name in names]
     if target.name in names:
         raise InputError("invalid_option", f"`protected`: {shown(target.name)} is the target.")
     return list(dict.fromkeys(names))
-
-
-def _among(columns: Sequence[Column], names: Sequence[str]) -> list[str]:
-    own = {column.name for column in columns}
-    return [name for name in names if name in own]
 
 
 def _left_out(
@@ -227,7 +226,8 @@ def _left_out(
     protected: Sequence[str],
 ) -> list[str]:
     """The columns that the options keep from being features."""
-    return [*ignore, *([together] if together else []), *_among(columns, protected)]
+    present = (column.name for column in columns if column.name in protected)
+    return [*ignore, *([together] if together else []), *present]
 
 
 def tested_group_warnings(options: VersionOptions, metrics: Metrics) -> list[str]:

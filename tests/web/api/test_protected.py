@@ -36,7 +36,7 @@ def test_every_descendant_keeps_it_out_of_the_features(admin, data, new_name):
     assert groups_in(admin.call("GET", path)["metrics"]["cross_validation"]) == ["race"]
     finish(admin, f"{path}/prune", {"pruning": {"confidence": 0.1}})
     finish(admin, f"{path}/edit", {"edits": [{"op": "name", "node": 1, "text": "low debt"}]})
-    for rows in (ROWS.reverse(), ROWS.drop("race")):
+    for rows in (ROWS.reverse(), ROWS.rename({"race": "Race"})):
         for number in (1, 3):
             finish(admin, f"{model}/train", {"dataset": send(admin, rows)["id"], "retrain": number})
     body = {"dataset": data["id"], "folds": 2, "candidates": [{"growth": {"algorithm": "compact"}}]}
@@ -45,7 +45,9 @@ def test_every_descendant_keeps_it_out_of_the_features(admin, data, new_name):
     versions = admin.call("GET", f"{model}/versions")["items"]
     assert len(versions) == 9
     for version in versions:
-        assert {name: version["options"][name] for name in ASKED} == ASKED
+        options = version["options"]
+        assert options["protected"] == ["Race" if version["version"] in (6, 7) else "race"]
+        assert options["favourable"] == "0"
         tree = admin.call("GET", f"{model}/versions/{version['version']}/tree")
         assert [each["name"] for each in tree["features"]] == ["debt"]
 
@@ -58,12 +60,13 @@ def test_every_descendant_keeps_it_out_of_the_features(admin, data, new_name):
     assert answer.status_code == 422 or admin.wait(answer.json())["state"] == "failed"
 
 
-def test_retraining_warns_if_a_protected_column_is_gone(admin, data, new_name):
-    admin.train(new_name, data, folds=2, **ASKED)
-    for rows, warns in ((ROWS, False), (ROWS.rename({"race": "origin"}), True)):
-        body = {"dataset": send(admin, rows)["id"], "retrain": 1}
-        job = admin.wait(admin.call("POST", f"/models/{new_name}/train", body))
-        assert any("protected column 'race'" in each for each in job["warnings"]) == warns
+def test_retraining_is_refused_if_a_protected_column_is_gone(admin, data, new_name, refused):
+    admin.train(new_name, data, folds=2, promote="production", **ASKED)
+    for rows in (ROWS.drop("race"), ROWS.rename({"race": "origin"})):
+        dataset = {"dataset": send(admin, rows)["id"]}
+        for kind, body in (("train", {"retrain": 1}), ("retrain", {"holdout": {"last": 0.3}})):
+            answer = admin.post(f"/models/{new_name}/{kind}", json=dataset | body)
+            refused(answer, 422, "lacks 'race', which version 1 protects")
 
 
 def test_a_tree_that_tests_one_of_its_groups_says_so(admin, data, new_name):

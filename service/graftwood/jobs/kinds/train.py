@@ -65,12 +65,6 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> TrainJo
                 "lacks. If its rows repeat, name their column in `keep_together`."
             )
     data = check_data(session, backend, model, asked)
-    warnings += [
-        f"This dataset lacks the protected column {shown(name)}. If it has been renamed, the tree "
-        "may test it: train with its new name in `protected`."
-        for name in data.options["protected"] or ()
-        if name not in (data.options["groups"] or ())
-    ]
     warnings += versions.check_target(session, model, data.options)
     recipe = parse_recipe({**asked, **data.options}, data.classes)
     warnings += data.check([recipe])
