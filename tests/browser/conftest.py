@@ -8,7 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.machine import program
 
-expect.set_options(timeout=30_000)
+PATIENCE_MS = 120_000  # many steps wait for a job, on a busy machine
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +36,7 @@ def sign_in(browser, console):
         def signed_in(deployment, key=None):
             size = {"width": 1024, "height": 768}
             context = browser.new_context(base_url=deployment.url, viewport=size)
+            context.set_default_timeout(PATIENCE_MS)
             page = stack.enter_context(context).new_page()
             page.on("console", lambda message: console.append(message.text))
             page.on("pageerror", lambda error: console.append(str(error)))

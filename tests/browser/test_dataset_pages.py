@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.test_journey import press, upload
+from tests.browser.test_journey import press, ready, retype, upload
 
 LOANS = b"bad,zip,grade,debt\n" + b"".join(
     b"%d,%d,%s,%d\n" % (n % 2, 10 + n % 3, (b"a", b"b", b"x")[n % 3], -9 if n < 2 else n * n)
@@ -10,17 +10,13 @@ LOANS = b"bad,zip,grade,debt\n" + b"".join(
 )
 
 
-def retype(field, text):
-    field.press("Control+a")
-    field.press_sequentially(text)
-
-
 def add_token(page, token):
-    page.get_by_text("Reading options").click()
+    ready(page.get_by_text("Reading options")).click()
     page.get_by_label("Missing values").last.press_sequentially(token)
 
 
 def fits(page):
+    page.wait_for_load_state()
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from graftwood.cli.work.demo_table import demo_csv
+from tests.browser.test_journey import open_tab, press
 
 
 @pytest.fixture(scope="module")
@@ -20,10 +21,6 @@ def refusals(console):
     """These tests provoke refusals. Any other error in the console still fails them."""
     yield
     console[:] = [line for line in console if not re.search(r"status of 4\d\d", line)]
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def choose(page, name, content):
@@ -117,7 +114,7 @@ def test_a_refused_download_leaves_the_page(page, embedded, model):
     dataset = {"id": version["dataset"]}
     gone = embedded.client.train("ends", dataset, folds=2)
     page.goto(gone)
-    page.locator(".tabs").get_by_role("link", name=re.compile("Export|Use")).click()
+    open_tab(page, "Use it")
     download, address = page.get_by_role("button", name="Download SQL"), page.url
     expect(download).to_be_visible()
     embedded.client.delete(gone)

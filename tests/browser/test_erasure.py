@@ -21,9 +21,9 @@ def test_files_are_kept_only_if_taken_and_an_erasure_has_a_receipt(page, embedde
     client.call("PUT", f"{model}/log", {"id_column": "customer"})
 
     def stored():
-        files = sorted(path for path in embedded.folder.glob("home/*/??/*") if path.is_file())
+        files = {path for path in embedded.folder.glob("home/*/??/*") if path.is_file()}
         assert files
-        return files, client.call("GET", "/datasets"), client.call("GET", "/history")
+        return files | {str(client.call("GET", path)) for path in ("/datasets", "/history")}
 
     page.goto(version)
     open_tab(page, "Use it")
@@ -31,17 +31,17 @@ def test_files_are_kept_only_if_taken_and_an_erasure_has_a_receipt(page, embedde
     choose(page, "wrong.csv", f"customer,age\n{ANN},31\nC-2,40\n")
     enter(page, "button", "Score")
     expect(page.locator("#score .error")).to_contain_text("job")
-    assert stored() == before
+    assert stored() <= before  # the cleaner may take other tests' files meanwhile
     choose(page, "may.csv", f"customer,job\n{ANN},lighthouse keeper\nC-2,cook\n")
     act(page, "Score")
-    client.wait({"id": page.url.rpartition("/")[2]})
+    expect(page.get_by_role("link", name="Download the scores")).to_be_visible()
 
     page.goto(f"{model}/performance")
     before = stored()
     choose(page, "wrong.csv", f"customer,repaid\n{ANN},perhaps\nC-2,yes\n")
     enter(page, "button", "Send outcomes")
     expect(page.locator("#outcomes .error")).to_contain_text("perhaps")
-    assert stored() == before
+    assert stored() <= before
     choose(page, "repaid.csv", f"customer,repaid\n{ANN},no\nC-2,yes\n")
     act(page, "Send outcomes")
     expect(page.locator("#received")).to_contain_text("2 of 2 outcomes matched")

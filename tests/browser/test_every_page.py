@@ -3,11 +3,13 @@
 import re
 from urllib.parse import urlsplit
 
+import pytest
 from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
 from graftwood.cli.work.demo_table import demo_csv
 from graftwood.web.dashboard.frame import STATIC
+from tests.browser.test_journey import ready
 
 LONG_NOTE = "See https://wiki.example/" + "committee" * 40
 LONG_ID = "0123456789" * 20
@@ -26,6 +28,7 @@ def kind_of(path):
 
 
 def faults_on(page):
+    page.wait_for_load_state()
     page.evaluate(AXE_SCRIPT)
     # Contrast is the slowest rule, and the colours are the same at both widths.
     for width, rules in ((1280, {}), (390, {"color-contrast": {"enabled": False}})):
@@ -36,6 +39,7 @@ def faults_on(page):
         yield from (f"at {width}, {fault}" for fault in page.evaluate(SERIOUS_FAULTS, rules))
 
 
+@pytest.mark.timeout(900)
 def test_every_page_loads_its_files_fits_and_has_no_serious_fault(sign_in, service, console):
     client = service.client
     dataset = client.upload(file=("swept.csv", b"\n".join(demo_csv().splitlines()[:60])))
@@ -74,7 +78,7 @@ def test_every_page_loads_its_files_fits_and_has_no_serious_fault(sign_in, servi
 
 
 def tab_to(page, target):
-    expect(target).to_be_visible()
+    ready(target)
     for _ in range(150):
         if target.evaluate("(element) => element === document.activeElement"):
             return

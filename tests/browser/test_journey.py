@@ -9,28 +9,36 @@ from graftwood.cli.work.demo_table import demo_csv
 ATTACK = "<img src=x onerror=alert(1)>"
 
 
+def ready(control):
+    """The control, once its page has loaded. It is there before the scripts that make it work."""
+    control.wait_for()
+    control.page.wait_for_load_state()
+    return control
+
+
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+    ready(page.get_by_role("button", name=name, exact=True)).click()
 
 
 def retype(field, text):
-    field.press("Control+a")
+    ready(field).press("Control+a")
     field.press("Delete")
     field.press_sequentially(text)
 
 
 def open_tab(page, name):
     tab = page.get_by_label("Sections").get_by_role("link", name=name, exact=True)
-    tab.click()
+    with page.expect_navigation():
+        tab.click()
     expect(tab).to_have_attribute("aria-current", "page")
-    page.wait_for_load_state()
 
 
 def upload(page, name, content):
     page.goto("/datasets")
     file = {"name": name, "mimeType": "text/csv", "buffer": content}
     page.locator(".drop input").set_input_files(file)
-    press(page, "Upload")
+    with page.expect_navigation():
+        press(page, "Upload")
     expect(page.locator("h1")).to_have_text(name)
 
 
@@ -43,7 +51,8 @@ def test_from_upload_to_rollback(page, embedded):
     upload(page, "journey.csv", b"postcode," + names + coded)
     page.get_by_label("Type of postcode").select_option("ignored")
     first = page.url
-    press(page, "Apply changes")
+    with page.expect_navigation():
+        press(page, "Apply changes")
     expect(page).not_to_have_url(first)
     expect(page.get_by_label("Type of postcode")).to_have_value("ignored")
     press(page, "Train")
@@ -129,7 +138,7 @@ def test_a_refused_form_keeps_what_was_typed_and_a_comparison_is_ranked(page, co
     expect(page.get_by_label("Folds")).to_have_value("2")
     retype(page.get_by_label("Model name"), "ranked")
     press(page, "Find the best tree")
-    expect(page.locator("tr.won")).to_contain_text("near best")
+    expect(ready(page.locator("tr.won"))).to_contain_text("near best")
     expect(page.locator(".plot circle")).to_have_count(page.locator("tr:has(td.n)").count())
 
 

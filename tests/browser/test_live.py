@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from graftwood.cli.work.demo_table import demo_csv
 from tests.browser.test_every_page import faults_on
+from tests.browser.test_journey import ready
 
 AWKWARD_ID = "<b>a&b</b> #7/{x}+%"
 LOANS = list(csv.DictReader(io.StringIO(demo_csv(1).decode())))
@@ -20,7 +21,7 @@ def application(number, loan_id=None):
 
 
 def enter(page, role, name):
-    page.get_by_role(role, name=name, exact=True).first.press("Enter")
+    ready(page.get_by_role(role, name=name, exact=True).first).press("Enter")
 
 
 def follow(page, link):

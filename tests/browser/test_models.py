@@ -4,16 +4,17 @@ import pytest
 from playwright.sync_api import expect
 
 from graftwood.cli.work.demo_table import demo_csv
+from tests.browser.test_journey import ready
 
 MODEL = "/models/rivals"
 
 
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).first.press("Enter")
+    ready(page.get_by_role("button", name=name, exact=True).first).press("Enter")
 
 
 def choose(page, label, start):
-    page.get_by_label(label).focus()
+    ready(page.get_by_label(label)).focus()
     page.keyboard.type(start)
 
 

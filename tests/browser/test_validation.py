@@ -14,7 +14,7 @@ def test_from_the_button_to_the_nodes_and_the_report(page, embedded, console):
 
     page.goto(f"{version}/proof")
     enter(page, "button", "Validate")
-    expect(page.locator("#yardsticks")).to_contain_text("Additive model", timeout=120_000)
+    expect(page.locator("#yardsticks")).to_contain_text("Additive model")
     changed = client.call("GET", f"{version}/validation")["bootstrap"]["changed"]
     expect(page.locator("#validation")).to_contain_text(f"a refit answers {changed:.1%} of")
     assert not [*faults_on(page), *console]

@@ -36,7 +36,7 @@ def test_no_boxes_overlap_in_a_wide_split_and_the_keyboard_walks_it(page, embedd
     rows = "".join(f"region {n % 40},class {n % 40 % 3}\n" for n in range(400))
     nodes = show(page, embedded, "wide", f"region,y\n{rows}")
     expect(nodes).to_have_count(41)
-    boxes = [node.bounding_box() for node in nodes.all()[1:]]
+    boxes = nodes.evaluate_all("all => all.slice(1).map(n => n.getBoundingClientRect().toJSON())")
     assert all(a["y"] + a["height"] <= b["y"] for a, b in itertools.pairwise(boxes))
 
     nodes.first.focus()
@@ -50,8 +50,7 @@ def test_no_boxes_overlap_in_a_wide_split_and_the_keyboard_walks_it(page, embedd
     page.get_by_role("button", name="Open all").press("Enter")
     expect(nodes).to_have_count(41)
     page.locator("#pruned input").click()
-    page.keyboard.type("REGION 3")
-    page.keyboard.press("Enter")
+    page.keyboard.type("REGION 3")  # Enter would go to the first match or, if late, to the second
     expect(page.locator("#pruned [role=status]")).to_contain_text("1 of 11")
     current = page.locator("#pruned .node[tabindex='0']")
     expect(current.locator(".branch")).to_have_text("region = region 3")

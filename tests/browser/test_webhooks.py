@@ -15,6 +15,7 @@ def test_from_a_new_webhook_to_an_alert(sign_in, tmp_path):
         deployment.serve("--workers", "1")
         page, client = sign_in(deployment), deployment.client
         enter(page, "link", "Webhooks")
+        page.wait_for_url("/webhooks")
         page.get_by_label("Address").press_sequentially(f"{receiver.url}?a=<b>")
         page.get_by_label("A job succeeded").press("Space")
         enter(page, "button", "Make webhook")

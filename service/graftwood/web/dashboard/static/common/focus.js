@@ -27,10 +27,9 @@ function placeFor(last) {
   return part ? (part.querySelector("h2") ?? part) : document.querySelector("h1");
 }
 
-function restore() {
+function restore(isReload) {
   const last = JSON.parse(sessionStorage.focus ?? "null");
   sessionStorage.removeItem("focus");
-  const isReload = performance.getEntriesByType("navigation")[0]?.type === "reload";
   if (!last || document.activeElement !== document.body || document.querySelector("[autofocus]")) return;
   if (!isReload && (location.hash || !(last.isAction || last.isTab))) return;
   const place = placeFor(last);
@@ -42,7 +41,13 @@ function restore() {
 
 export function keepFocus() {
   addEventListener("pagehide", remember);
-  restore();
+  restore(performance.getEntriesByType("navigation")[0]?.type === "reload");
+}
+
+export function replaceKeepingFocus(old, fresh) {
+  remember();
+  old.replaceWith(fresh);
+  restore(true);
 }
 
 const scrollers = new ResizeObserver((entries) => {

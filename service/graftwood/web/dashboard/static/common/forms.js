@@ -1,7 +1,7 @@
 // Sends forms to the API. The page stays as it is on a refusal, so what was typed is kept.
 import { reachScrollers } from "./focus.js";
 import { clearRefusal, rewordMessages, showRefusal } from "./messages.js";
-import { ask, request } from "./requests.js";
+import { ask, goTo, request } from "./requests.js";
 
 // A box whose text is kept in the form's hidden field `reason`, and so outlasts a refusal.
 function reasonBox(reason) {
@@ -20,7 +20,8 @@ export function confirmed(question, reason) {
   if (reason) asked.after(reasonBox(reason));
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  // `close` comes late, so one that finds the dialog open belongs to the question before.
+  return new Promise((resolve) => (dialog.onclose = () => dialog.open || resolve(dialog.returnValue === "yes")));
 }
 
 // A field named "dataset" hides the form's own property of that name.
@@ -87,8 +88,7 @@ function show(form, answer) {
     rewordMessages(place);
     reachScrollers(place);
     form.dispatchEvent(new CustomEvent("answered", { detail: answer }));
-  } else if (then) location.assign(filled(then, (name) => answer[name]));
-  else location.reload();
+  } else goTo(then && filled(then, (name) => answer[name]));
   return !into;
 }
 
@@ -139,7 +139,7 @@ async function follow(form, button) {
   try {
     await (await request(url)).body?.cancel();
     const isHere = url.pathname + url.search === location.pathname + location.search;
-    if (isHere) location.reload(); else location.assign(url);
+    goTo(isHere ? null : url);
   } catch (failure) {
     refuse(form, button, failure);
   } finally {

@@ -1,8 +1,8 @@
 // What ordinary pages do: messages, focus, the theme, live jobs and the drop zone.
-import { keepFocus, reachScrollers } from "./focus.js";
+import { keepFocus, reachScrollers, replaceKeepingFocus } from "./focus.js";
 import "./forms.js"; // It sends every form of the page.
 import { rewordMessages } from "./messages.js";
-import { ask } from "./requests.js";
+import { ask, goTo } from "./requests.js";
 
 rewordMessages(document);
 reachScrollers(document);
@@ -15,17 +15,31 @@ document.getElementById("theme").onclick = () => {
   localStorage.theme = root.dataset.theme = now === "dark" ? "light" : "dark";
 };
 
-async function watchJobs(bars) {
+// Brings the page up to date in place, so as to interrupt nobody. True if its address leads elsewhere by now.
+async function refresh() {
+  const response = await fetch(location.href, { redirect: "manual" });
+  if (!response.ok) return true;
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
+  if (document.querySelector("dialog[open], form[aria-busy]")) return; // the form must stay for its answer
+  replaceKeepingFocus(document.querySelector("main"), fresh);
+  rewordMessages(fresh);
+  reachScrollers(fresh);
+}
+
+async function watchJobs() {
+  const bars = document.querySelectorAll("progress[data-job]");
   for (const bar of bars) {
     const job = await ask(`/api/v1/jobs/${bar.dataset.job}`).catch(() => null);
     if (!job) continue;
     bar.value = job.progress;
-    if (job.state !== bar.dataset.state) return location.reload();
+    if (job.state === bar.dataset.state) continue;
+    const leadsElsewhere = await refresh().catch(() => false);
+    if (leadsElsewhere) return goTo();
+    break;
   }
-  setTimeout(watchJobs, 400 + 100 * bars.length, bars);
+  if (bars.length) setTimeout(watchJobs, 400 + 100 * bars.length);
 }
-const bars = document.querySelectorAll("progress[data-job]");
-if (bars.length) watchJobs(bars);
+watchJobs();
 
 for (const zone of document.querySelectorAll(".drop")) {
   const input = zone.querySelector("input");

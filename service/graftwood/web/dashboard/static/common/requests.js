@@ -1,4 +1,17 @@
-// Asks the server on a page's behalf, and deals with a session that has ended or changed.
+// Asks the server on a page's behalf, leads on to the next page, and deals with a session that has ended or changed.
+
+// No event says that a page is staying after all, as it does for a download, so time must tell.
+const LEAVING_MS = 10_000;
+let leavingUntil = 0;
+addEventListener("beforeunload", () => (leavingUntil = performance.now() + LEAVING_MS));
+for (const type of ["click", "submit", "pageshow"]) addEventListener(type, () => (leavingUntil = 0), true);
+
+// Goes to `url`, or loads this page again, but gives way to a person who has set off for another.
+export function goTo(url) {
+  if (performance.now() < leavingUntil) setTimeout(goTo, 200, url);
+  else if (url) location.assign(url);
+  else location.reload();
+}
 
 async function reach(url, options) {
   return fetch(url, { ...options, headers: { Accept: "application/json", ...options.headers } })
@@ -14,7 +27,7 @@ async function renewToken() {
 }
 
 function signInAgain() {
-  location.assign(`/sign-in?${new URLSearchParams({ next: location.pathname + location.search + location.hash })}`);
+  goTo(`/sign-in?${new URLSearchParams({ next: location.pathname + location.search + location.hash })}`);
   return "Your session has ended. Sign in again.";
 }
 

@@ -1,7 +1,7 @@
 // The train form: only the fields that apply are shown and sent, and the file is first read again if need be.
 import { submit } from "../common/forms.js";
 import { showRefusal } from "../common/messages.js";
-import { ask } from "../common/requests.js";
+import { ask, goTo } from "../common/requests.js";
 import { changes, readAgain, reading, typeOf } from "./reading.js";
 
 const form = document.getElementById("train"), fields = form.elements;
@@ -158,7 +158,7 @@ reading.addEventListener("submit", async (event) => {
   const id = await readAgain(event.submitter);
   if (!id) return;
   handOver(id);
-  location.assign(`/datasets/${id}`);
+  goTo(`/datasets/${id}`);
 });
 
 reading.addEventListener("change", fit);

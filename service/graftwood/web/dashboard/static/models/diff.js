@@ -1,5 +1,5 @@
 // The comparison of two versions: their trees, and measuring both on one dataset.
-import { ask } from "../common/requests.js";
+import { ask, goTo } from "../common/requests.js";
 import { Viewer } from "../viewer/viewer.js";
 
 for (const element of document.querySelectorAll(".viewer")) {
@@ -29,7 +29,7 @@ async function measureBoth(form) {
   status.textContent = "Measuring…";
   try {
     await Promise.all([...numbers].map((number) => evaluate(form, number)));
-    form.submit();
+    goTo(`?${new URLSearchParams(new FormData(form))}`);
   } catch (failure) {
     form.ariaBusy = null;
     status.textContent = "";

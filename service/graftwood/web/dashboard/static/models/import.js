@@ -1,6 +1,6 @@
 // Sends a chosen bundle or tree to the API as it is, and opens the version that it becomes.
 import { clearRefusal, showRefusal } from "../common/messages.js";
-import { ask } from "../common/requests.js";
+import { ask, goTo } from "../common/requests.js";
 
 const form = document.getElementById("import");
 
@@ -14,7 +14,7 @@ form.addEventListener("submit", async (event) => {
   form.ariaBusy = "true";
   try {
     const made = await ask(`/api/v1${path}`, { method: "POST", headers, body: file.files[0] });
-    location.assign(`${path}/${made.version}`);
+    goTo(`${path}/${made.version}`);
   } catch (failure) {
     form.ariaBusy = null;
     showRefusal(form, failure, () => form.requestSubmit());

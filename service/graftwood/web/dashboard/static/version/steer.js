@@ -1,7 +1,7 @@
 // The Steer tab. A step is kept only once the server has previewed it, and until its version is made.
 import { confirmed } from "../common/forms.js";
 import { clearRefusal, rewordMessages, showRefusal } from "../common/messages.js";
-import { ask } from "../common/requests.js";
+import { ask, goTo } from "../common/requests.js";
 import { Viewer } from "../viewer/viewer.js";
 import { bodyOf, stepOf } from "./steer-steps.js";
 
@@ -89,7 +89,7 @@ async function openSaved() {
     keep({ job: null });
     if (job.state !== "succeeded") throw new Error(job.error?.detail ?? "The job was cancelled, so nothing was saved.");
     keep({ steps: [], note: "" });
-    location.assign(`/models/${job.model}/versions/${job.result.version}`);
+    goTo(`/models/${job.model}/versions/${job.result.version}`);
   } catch (failure) {
     if (failure.status === 404) keep({ job: null });
     throw failure;
