@@ -17,7 +17,7 @@ from graftwood.registry import history
 from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
 from graftwood.registry.models import bump_revision, ensure_model, get_model, lock_model
 from graftwood.registry.names import new_id
-from graftwood.registry.records import Model, Version, VersionPart
+from graftwood.registry.records import Alias, Model, Version, VersionPart
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.trees.document.format import (
     from_document,
@@ -114,6 +114,23 @@ def latest_version(session: Session, model: str) -> Version | None:
     return session.scalar(newest_first.limit(1))
 
 
+def protected_columns(session: Session, model: str) -> dict[str, Version]:
+    """The columns that the model's aliases protect, `latest` included, each with such a version."""
+    aliased = select(Version).join(Alias).where(Alias.model == model).order_by(Version.number)
+    in_use = filter(None, [*session.scalars(aliased), latest_version(session, model)])
+    return {name: each for each in in_use for name in each.options.get("protected") or ()}
+
+
+def _protection_warnings(session: Session, model: str, metrics: Metrics) -> list[str]:
+    """An import, a child of an old version or an explicit request can test a protected column."""
+    tested = {each["feature"].casefold() for each in metrics["importance"]}
+    return [
+        f"This tree tests {shown(name)}, which version {version.number} protects."
+        for name, version in protected_columns(session, model).items()
+        if name.casefold() in tested
+    ]
+
+
 def add_version(
     session: Session,
     model: str,
@@ -129,6 +146,7 @@ def add_version(
     count = update(Model).where(Model.name == model).values(last_number=Model.last_number + 1)
     number = session.scalars(count.returning(Model.last_number)).one()
     cautions = check_target(session, model, draft.options) if draft.parent is None else []
+    cautions += _protection_warnings(session, model, draft.metrics)
     version = Version(
         id=new_id("ver"),
         model=model,

@@ -15,6 +15,7 @@ from graftwood.jobs.kinds.kind import (
     Warned,
     check_data,
     filled_in,
+    keep_protection,
     mark_optimistic,
     read_request,
     store_version,
@@ -61,6 +62,7 @@ class CompareResult(VersionResult, RankingReport):
 
 def check(session: Session, backend: Backend, model: str, body: Body) -> CompareJob:
     asked = load(CompareRequest, body)
+    keep_protection(session, model, asked)
     data = check_data(session, backend, model, asked)
     warnings = versions.check_target(session, model, data.options)
     task = data.options["task"]

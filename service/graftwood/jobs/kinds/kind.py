@@ -122,6 +122,28 @@ def check_data(
     return data
 
 
+def keep_protection(session: Session, model: str, asked: DatasetRequest) -> None:
+    """Give a request that says nothing of `protected` that of the model's other versions."""
+    protectors = versions.protected_columns(session, model)
+    if not protectors or asked.get("protected") is not None or asked.get("retrain") is not None:
+        return
+    columns = [column.name for column in columns_of(get_dataset(session, asked["dataset"]))]
+    spelled: dict[str, str] = {}
+    for name, version in protectors.items():
+        spelled |= match_names(columns, [name])  # one at a time: versions may differ in its case
+        if name not in spelled:  # it may be there under another name
+            raise InputError(
+                "unknown_column",
+                f"The dataset lacks {shown(name)}, which version {version.number} protects. Add "
+                "the column, give its new name in `protected`, or set `protected` to [].",
+            )
+    asked["protected"] = list(spelled.values())
+    earlier = next(iter(protectors.values())).options
+    has_same_target = (asked.get("target") or columns[-1]) == earlier["target"]
+    if has_same_target and asked.get("favourable") is None:
+        asked["favourable"] = earlier.get("favourable")
+
+
 def check_pruning_dataset(
     session: Session, dataset_id: str | None, recipe: Recipe, training: str, needed: list[str]
 ) -> None:

@@ -17,6 +17,7 @@ from graftwood.jobs.kinds.kind import (
     check_data,
     check_pruning_dataset,
     filled_in,
+    keep_protection,
     store_version,
 )
 from graftwood.registry import versions
@@ -64,6 +65,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> TrainJo
                 f"Version {number} kept rows together by {shown(column)}, which this dataset "
                 "lacks. If its rows repeat, name their column in `keep_together`."
             )
+    keep_protection(session, model, asked)
     data = check_data(session, backend, model, asked)
     warnings += versions.check_target(session, model, data.options)
     recipe = parse_recipe({**asked, **data.options}, data.classes)
