@@ -12,8 +12,9 @@ x-settings: &settings
   GRAFTWOOD_HOME: /data
   GRAFTWOOD_DATABASE_URL: postgresql+psycopg://graftwood@postgres:5432/graftwood
   GRAFTWOOD_BROKER_URL: redis://redis:6379/0
-  # Only the API is given it.
+  # Only the API is given these two.
   GRAFTWOOD_ADMIN_KEY: ""
+  GRAFTWOOD_OIDC_CLIENT_SECRET: ""
   # Outside the URL, the password needs no escaping.
   PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
 
@@ -70,6 +71,7 @@ services:
     environment:
       <<: *settings
       GRAFTWOOD_ADMIN_KEY: ${GRAFTWOOD_ADMIN_KEY:?set it in .env}
+      GRAFTWOOD_OIDC_CLIENT_SECRET: ${GRAFTWOOD_OIDC_CLIENT_SECRET:-}
     ports:
       - ${PUBLISH_ON:-127.0.0.1:8045}:8045
     depends_on: *after-migration

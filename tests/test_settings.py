@@ -53,6 +53,9 @@ def test_values_are_parsed_and_secrets_are_not_shown():
         ("DATABASE_URL", "mysql://me:hunter2@127.0.0.1/db"),
         ("BROKER_URL", "127.0.0.1:6379"),
         ("ADMIN_KEY", "hunter2 and more"),
+        ("OIDC_ISSUER", "http://login.example.com"),
+        ("OIDC_ISSUER", "http://localhost.example.com"),
+        ("OIDC_ROLES", "analysts=edit"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(name, text):

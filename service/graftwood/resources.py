@@ -16,7 +16,7 @@ from graftwood.trees.evaluation.report import HeldOutSummary, Sizes
 # What several resources share.
 
 VersionNumber = Annotated[int, Option(least=1, most=2**31 - 1)]
-KeyId = Annotated[str | None, Option("A key's id; null for a command.")]
+KeyId = Annotated[str | None, Option("The id of a key or a person; null for a command.")]
 Note = Annotated[str, Option(most=4000)]
 
 
@@ -215,8 +215,12 @@ class EventJson(TypedDict):
     id: str
     action: str
     actor: Annotated[
-        str | None, Option("A key's id; null for a command; `automatic` if nobody decided it.")
+        str | None,
+        Option(
+            "The id of a key or a person; null for a command; `automatic` if nobody decided it."
+        ),
     ]
+    actor_name: Annotated[str | None, Option("What the history calls that key or person.")]
     model: str | None
     version: int | None
     previous: Annotated[

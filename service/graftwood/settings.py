@@ -1,15 +1,17 @@
 """Every setting, declared once with its help. The variable is `GRAFTWOOD_` plus the name."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Self, get_type_hints
+from typing import Annotated, Literal, Self, get_type_hints
 from urllib.parse import quote
 
 import platformdirs
 
 from graftwood.declaration import Invalid, Option
+from graftwood.errors import InputError
 from graftwood.ingest.options import Limits
 from graftwood.schemas import load
 
@@ -42,6 +44,11 @@ def _url(*schemes: str) -> Callable[[str], None]:
 def _check_key(text: str) -> None:
     if not all("!" <= character <= "~" for character in text):
         raise Invalid("must be ASCII without spaces, since it travels in a header")
+
+
+def _check_issuer(text: str) -> None:
+    if not re.match(r"https://[^/]|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(/|$)", text):
+        raise Invalid("must start with https://, or with http:// if it is on loopback")
 
 
 def variable(name: str) -> str:
@@ -82,6 +89,19 @@ class Settings:
     admin_key: Annotated[
         str | None, Option("An admin key that works for as long as it is set.", check=_check_key)
     ] = field(default=None, repr=False)
+    oidc_issuer: Annotated[
+        str | None, Option("The OpenID provider that signs people in.", check=_check_issuer)
+    ] = None
+    oidc_client_id: Annotated[str | None, Option("Graftwood's id at the provider.")] = None
+    oidc_client_secret: Annotated[str | None, Option("The secret of that id.")] = field(
+        default=None, repr=False
+    )
+    oidc_claim: Annotated[str, Option("The claim that decides a person's role.")] = "groups"
+    oidc_roles: Annotated[
+        dict[str, Literal["predict", "edit", "admin"]],
+        Option("A JSON object from values of that claim to roles."),
+    ] = field(default_factory=dict)
+    oidc_scopes: Annotated[str, Option("The scopes to ask for beside `openid`.")] = "profile email"
     auto_promote: Annotated[
         bool, Option("Whether a model's first version becomes `production` by itself.")
     ] = True
@@ -142,6 +162,10 @@ class Settings:
             object.__setattr__(self, "database_url", sqlite_url(self.home / "graftwood.db"))
         if not self.storage_url:
             object.__setattr__(self, "storage_url", str(self.home / "files"))
+        for name in ("oidc_client_id", "oidc_roles"):
+            if self.oidc_issuer and not getattr(self, name):
+                detail = f"{variable(name)} must be set, since {variable('oidc_issuer')} is."
+                raise InputError("invalid_setting", detail)
 
     @property
     def embedded(self) -> bool:

@@ -47,13 +47,16 @@ def test_no_secret_has_a_default(compose_config, secret):
 
 def test_settings_in_the_env_file_reach_the_containers(compose_config):
     settings = {"GRAFTWOOD_MAX_ROWS": "5", "AWS_DEFAULT_REGION": "eu-west-1"}
-    result = compose_config(SECRETS | settings | {"GRAFTWOOD_HOME": "/no/volume"})
+    settings["GRAFTWOOD_OIDC_ROLES"] = '{"model risk": "admin"}'
+    held_back = {"GRAFTWOOD_HOME": "/no/volume", "GRAFTWOOD_OIDC_CLIENT_SECRET": "hunter2"}
+    result = compose_config(SECRETS | settings | held_back)
     services = yaml.safe_load(result.stdout)["services"]
     for name in ("migrate", "api", "worker"):
         environment = services[name]["environment"]
         assert settings.items() <= environment.items()
         assert environment["GRAFTWOOD_HOME"] == "/data"
-        assert bool(environment["GRAFTWOOD_ADMIN_KEY"]) == (name == "api")
+        for secret in ("GRAFTWOOD_ADMIN_KEY", "GRAFTWOOD_OIDC_CLIENT_SECRET"):
+            assert bool(environment[secret]) == (name == "api")
     assert str(services["postgres"]["shm_size"]) in ("1gb", str(2**30))
 
 

@@ -6,7 +6,9 @@ import os
 import pwd
 import shutil
 import signal
+import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -164,6 +166,27 @@ class Redis(Server):
     def new_database(self):
         """The URL of an unused database, so that no other test's worker takes its messages."""
         return f"redis://127.0.0.1:{self.port}/{next(self.numbers)}"
+
+
+class OpenIDProvider(Server):
+    """Runs `openid_provider.py`. To a browser, `localhost` is another site than 127.0.0.1."""
+
+    def __init__(self):
+        super().__init__()
+        self.issuer = f"http://localhost:{self.port}/o"
+
+    def serving(self, url):
+        """Register the Graftwood at this address, before starting."""
+        script = Path(__file__).with_name("openid_provider.py")
+        self.command = [sys.executable, "-P", script, str(self.port), f"{url}/sign-in/callback"]
+        return self
+
+    def answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def stop(self):
+        self.crash()
 
 
 class SeaweedFS(Server):

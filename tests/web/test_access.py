@@ -16,7 +16,7 @@ ROLES = ["open", "predict", "edit", "admin"]
 # A route that is not here takes the role edit. To open one wider, say so here too.
 LEAST = {
     "open": r"GET /(healthz|readyz|ping|openapi.json|docs.*|static/7|v2/health/(live|ready))|"
-    r"(GET|POST) /sign-in",
+    r"(GET|POST) /sign-in|GET /sign-in/(company|callback)",
     "predict": r"\w+ /v2.*|POST /sign-out|GET /(models)?|\w+ (/models/7/versions/7)?/try|"
     r"\w+ /api/v1/models/7/(predict|invocations|features|ping|health)",
     "admin": r"DELETE .*|\w+ (/api/v1)?/keys|GET /datasets/7/deletion|"

@@ -20,7 +20,7 @@ from graftwood.errors import InputError, NotFoundError
 from graftwood.registry import history
 from graftwood.registry.models import bump_revision
 from graftwood.registry.names import check_label, check_name, is_name, new_id
-from graftwood.registry.records import Key, Now, SignIn, has_passed
+from graftwood.registry.records import Key, Now, Person, SignIn, has_passed
 from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.queries import PAGE_SIZE, Page, page
 from graftwood.resources import Role
@@ -33,7 +33,7 @@ DEMO_KEY_FILE = "demo.key"  # in the data folder
 
 @dataclass(frozen=True)
 class Caller:
-    """The holder of an API key, and what they may do. Records name them by `id`."""
+    """A person or the holder of an API key, and what they may do. Records name them by `id`."""
 
     id: str
     name: str
@@ -192,11 +192,13 @@ def every_key(session: Session) -> list[Key]:
     return list(session.scalars(select(Key).order_by(Key.id)))
 
 
-def names_of(session: Session, key_ids: Iterable[str | None]) -> dict[str | None, str]:
-    """What to call whoever acted, by their key's id."""
-    found = session.execute(select(Key.id, Key.name).where(Key.id.in_(set(key_ids))))
+def names_of(session: Session, actors: Iterable[str | None]) -> dict[str | None, str]:
+    """What to call whoever acted, by the id of the key or the person."""
+    ids = set(actors)
+    of_keys, of_people = (select(t.id, t.name).where(t.id.in_(ids)) for t in (Key, Person))
+    found = session.execute(of_keys.union_all(of_people))
     others = {ENVIRONMENT_ADMIN.id: ENVIRONMENT_ADMIN.name, None: "the command line"}
-    return others | {history.AUTOMATIC: "automatic"} | {key.id: key.name for key in found}
+    return others | {history.AUTOMATIC: "automatic"} | {each.id: each.name for each in found}
 
 
 def revoke_key(session: Session, key_id: str, by: str | None = None) -> Key:

@@ -302,14 +302,24 @@ class Key(Record):
         return not self.revoked_at and not has_passed(self.expires_at)
 
 
+class Person(Record):
+    """Someone who has signed in through the company's provider, as it last described them."""
+
+    __tablename__ = "people"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    role: Mapped[str]
+
+
 class SignIn(Record):
-    """A dashboard session or a one-time sign-in link, which acts for an API key."""
+    """A dashboard session or a one-time sign-in link, which acts for an API key or a person."""
 
     __tablename__ = "sign_ins"
 
     digest: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str]
-    key: Mapped[str]
+    key: Mapped[str]  # or the person's id
     seal: Mapped[str]  # of the key's digest, so that a new GRAFTWOOD_ADMIN_KEY ends it
     expires_at: Mapped[datetime]
 

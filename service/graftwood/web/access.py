@@ -1,4 +1,4 @@
-"""Authentication and authorisation: who is calling, and what their key allows.
+"""Authentication and authorisation: who is calling, and what their key or role allows.
 
 A view that declares no role is for admins alone. A key that is limited to some models is refused by
 every route that names no model, unless the route is listed here.
@@ -13,13 +13,13 @@ from typing import Any, Literal, TypeVar
 
 from flask import Flask, g, request
 
+from graftwood.backend import Backend
 from graftwood.errors import BusyError
-from graftwood.registry import keys
+from graftwood.registry import keys, people
 from graftwood.registry.aliases import PRODUCTION
 from graftwood.registry.keys import Caller
 from graftwood.registry.models import KeyScope, reach
 from graftwood.registry.records import Dataset
-from graftwood.registry.sql.database import Database
 from graftwood.serving.answerer import Answerer, PredictOptions, explaining_option
 from graftwood.serving.catalog import UNKNOWN_KEY, Catalog
 from graftwood.web.responses import ForbiddenError, UnauthorizedError
@@ -96,7 +96,7 @@ def requires(role: Access) -> Callable[[View], View]:
     return declare
 
 
-def guard_routes(app: Flask, catalog: Catalog, database: Database) -> None:
+def guard_routes(app: Flask, catalog: Catalog, backend: Backend) -> None:
     @app.before_request
     def guard() -> None:
         rule = request.url_rule
@@ -104,7 +104,7 @@ def guard_routes(app: Flask, catalog: Catalog, database: Database) -> None:
             return
         role = getattr(app.view_functions[rule.endpoint], "role", "admin")
         if role != "open":
-            g.caller = identify(catalog, database)
+            g.caller = identify(catalog, backend)
             _check_role(g.caller, role)
             if g.caller.models is not None:
                 _keep_within_reach(g.caller)
@@ -139,11 +139,11 @@ def _limit_of(models: frozenset[str]) -> str:
     return f"the key is limited to {', '.join(map(repr, sorted(models)[:_MOST_NAMED]))}{more}"
 
 
-def identify(catalog: Catalog, database: Database) -> Caller:
+def identify(catalog: Catalog, backend: Backend) -> Caller:
     """Who sent this request, by its key or else by its session."""
     token = request.cookies.get(SESSION_COOKIE)
     if token and "Authorization" not in request.headers:
-        return _signed_in(catalog, database, token)
+        return _signed_in(catalog, backend, token)
     return authenticate(catalog, request.environ)
 
 
@@ -159,15 +159,17 @@ def check_csrf(given: str, wanted: str) -> None:
         raise ForbiddenError("invalid_csrf_token", detail)
 
 
-def _signed_in(catalog: Catalog, database: Database, token: str) -> Caller:
-    with database.transaction() as session:
-        found = keys.signed_in_caller(session, "session", token, catalog.callers())
-    if found is None:
+def _signed_in(catalog: Catalog, backend: Backend, token: str) -> Caller:
+    with backend.database.transaction() as session:
+        by_key = keys.signed_in_caller(session, "session", token, catalog.callers())
+        who = by_key[1] if by_key else people.signed_in_person(session, backend.settings, token)
+    if who is None:
         raise UnauthorizedError("session_ended", "Your session has ended. Sign in again.")
     if request.method not in ("GET", "HEAD", "OPTIONS"):
         check_csrf(request.headers.get("X-CSRF-Token", ""), csrf_token())
-    catalog.note_use(found[1])
-    return found[1]
+    if by_key:
+        catalog.note_use(who)
+    return who
 
 
 def caller() -> Caller:
@@ -185,7 +187,7 @@ def check_may_move(alias: str | None) -> None:
         raise ForbiddenError(
             "forbidden",
             f"Moving the alias {PRODUCTION!r} needs the role 'admin', or a key made with "
-            f"`may_promote`, but the key has the role {caller().role!r} alone.",
+            f"`may_promote`, but {_role_of(caller())} alone.",
         )
 
 
@@ -241,5 +243,10 @@ def check_key(catalog: Catalog, secret: str, environ: Mapping[str, Any]) -> Call
 
 def _check_role(who: Caller, role: str) -> None:
     if not who.has_role(role):
-        detail = f"This route needs the role {role!r}, but the key has the role {who.role!r}."
+        detail = f"This route needs the role {role!r}, but {_role_of(who)}."
         raise ForbiddenError("forbidden", detail)
+
+
+def _role_of(who: Caller) -> str:
+    holder = "you have" if who.id.startswith(people.PREFIX) else "the key has"
+    return f"{holder} the role {who.role!r}"

@@ -123,7 +123,7 @@ def create_app(settings: Settings) -> Flask:
     parts = Service(backend, catalog, handler, recorder, bodies, spool, shipper)
     app.extensions["graftwood"] = parts
     observe_routes(app, recorder)
-    bound_routes(app, bulkheads, bodies, lambda: guard_routes(app, catalog, backend.database))
+    bound_routes(app, bulkheads, bodies, lambda: guard_routes(app, catalog, backend))
     app.wsgi_app = Shortcut(app, parts, bulkheads)  # type: ignore[method-assign]
     return app
 

@@ -77,6 +77,7 @@ SMALL_BYTES = 2**14
 UNBOUNDED = {"Health", "docs", "dashboard.static_file"}
 UPLOADS = {"Datasets.upload", "Datasets.read_again"}
 TAKE_FILES = {"Jobs.score", "Log.send_outcomes"}  # uploads, if they are sent a form
+ASK_PROVIDER = {"dashboard.signing_in.go_to_provider", "dashboard.signing_in.come_back"}
 PREDICTIONS = {"Predictions", "MLflow", "Open Inference"}
 HEAVY = {
     "Datasets.get_profile",
@@ -116,6 +117,7 @@ class Bulkheads:
         self.database = Bulkhead(
             "requests to the database", places=8, queue=128, seconds=10, refusal=UnavailableError
         )
+        self._sign_ins = Bulkhead("company sign-ins", places=8, queue=32, seconds=10)
         self._batches = Bulkhead("large prediction requests", places=8, queue=128, seconds=30)
         # One for each model, so that callers who wait for a tree to load hold up no other tree's.
         self._of_model = lru_cache(4096)(_model_bulkhead)
@@ -135,6 +137,8 @@ class Bulkheads:
             return self.for_prediction(model, size) if model else None
         if names & UPLOADS or (request.mimetype == "multipart/form-data" and names & TAKE_FILES):
             return self.uploads
+        if names & ASK_PROVIDER:
+            return self._sign_ins
         return self.heavy if names & HEAVY else self.database
 
 

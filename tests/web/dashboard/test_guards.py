@@ -20,7 +20,7 @@ def page(service, client, path):
 
 def test_an_edit_key_is_told_what_needs_an_admin(service, callers, model):
     text = page(service, callers["edit"], model)
-    assert "need an admin key" in text
+    assert "need the admin role" in text
     assert "Delete model" not in text
 
 

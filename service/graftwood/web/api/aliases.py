@@ -1,7 +1,12 @@
 """Moving a model's aliases, and the history of those moves and of all else that was done."""
 
+from typing import Any
+
+from sqlalchemy.orm import Session
+
 from graftwood.errors import InputError
 from graftwood.registry import aliases, history
+from graftwood.registry.keys import names_of
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Event
 from graftwood.registry.sql.queries import Page
@@ -74,11 +79,12 @@ def roll_back(name: str, alias: str, body: RollbackRequest) -> AliasJson:
 
 
 @routes.add("GET", f"{ALIAS}/history", role="edit", query=PageQuery, returns=page_of(EventJson))
-def list_alias_moves(name: str, alias: str, query: PageQuery) -> Page[Event]:
+def list_alias_moves(name: str, alias: str, query: PageQuery) -> Page[dict[str, Any]]:
     """List an alias's moves, newest first"""
     with transaction() as session:
         get_model(session, name)
-        return history.list_events(session, query.cursor, query.limit, model=name, alias=alias)
+        page = history.list_events(session, query.cursor, query.limit, model=name, alias=alias)
+        return _with_names(session, page)
 
 
 @routes.add("DELETE", ALIAS, role="admin", query=ExpectedQuery, status=204, refuses=[409])
@@ -93,13 +99,20 @@ def delete_alias(name: str, alias: str, query: ExpectedQuery) -> None:
 
 
 @events.add("GET", "/history", role="edit", query=HistoryQuery, returns=page_of(EventJson))
-def list_events(query: HistoryQuery) -> Page[Event]:
+def list_events(query: HistoryQuery) -> Page[dict[str, Any]]:
     """List events, newest first
 
     Only admins see those about keys.
     """
     is_admin = caller().has_role("admin")
     with transaction() as session:
-        return history.list_events(
+        page = history.list_events(
             session, query.cursor, query.limit, model=query.model, with_keys=is_admin
         )
+        return _with_names(session, page)
+
+
+def _with_names(session: Session, page: Page[Event]) -> Page[dict[str, Any]]:
+    names = names_of(session, (event.actor for event in page.items))
+    named = [vars(event) | {"actor_name": names.get(event.actor)} for event in page.items]
+    return Page(named, page.next)

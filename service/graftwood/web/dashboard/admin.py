@@ -15,7 +15,9 @@ def list_keys() -> str:
     with transaction() as session:
         page = keys.list_keys(session, request.args.get("cursor"))
         admins = keys.admin_key_ids(session)
-    is_last = len(admins) == 1 and not service().backend.settings.admin_key
+    settings = service().backend.settings
+    has_admin_people = settings.oidc_issuer and "admin" in settings.oidc_roles.values()
+    is_last = len(admins) == 1 and not (settings.admin_key or has_admin_people)
     return render_template("admin/keys.html", page=page, last_admin=admins[0] if is_last else None)
 
 

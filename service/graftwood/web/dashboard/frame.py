@@ -89,7 +89,7 @@ def render_error_page(error: Exception) -> Response:
         return redirect(url_for("dashboard.signing_in.sign_in", next=_way_back()), 303)
     if request.url_rule is None:  # No guard has run, and the navigation needs to know the role.
         with suppress(GraftwoodError):
-            g.caller = identify(service().catalog, service().backend.database)
+            g.caller = identify(service().catalog, service().backend)
         detail = "There is no page at this address."
     model = (request.view_args or {}).get("name") if code == "version_not_found" else None
     title = HTTPStatus(status).phrase

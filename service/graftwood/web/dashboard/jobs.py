@@ -104,5 +104,5 @@ def _retry_obstacle(job: Job, datasets: Container[str]) -> str | None:
     if any(each not in datasets for each in datasets_of(job).values()):
         return "It cannot be tried again without its dataset."
     if not may_move(alias_to_move(job.kind, job.request)):
-        return "Trying again needs an admin key, or one that may promote, since it promotes."
+        return "Trying again needs the admin role, or a key that may promote, since it promotes."
     return None

@@ -1,22 +1,30 @@
-"""Signing in with a key or a one-time link, and signing out."""
+"""Signing in with a key, a one-time link or the company's provider, and signing out."""
 
+import logging
 import re
 import secrets
 
 from flask import Blueprint, make_response, redirect, render_template, request, url_for
 from werkzeug import Response
 
-from graftwood.errors import GraftwoodError
-from graftwood.registry import keys
-from graftwood.registry.keys import digest
+from graftwood.errors import GraftwoodError, NotFoundError
+from graftwood.registry import keys, people
+from graftwood.registry.keys import Caller, digest
+from graftwood.settings import Settings
 from graftwood.web.access import SESSION_COOKIE, check_csrf, check_key, requires
 from graftwood.web.context import service, transaction
-from graftwood.web.responses import describe
+from graftwood.web.responses import ForbiddenError, UnauthorizedError, describe
 
 pages = Blueprint("signing_in", __name__)
 # There is no session yet, so the form's CSRF token is checked against a cookie of its own.
 FORM_COOKIE = "graftwood_sign_in"
 FORM_BYTES = 16_384
+# While a browser is at the provider, a cookie holds that attempt's secret and where to go next. Its
+# name ends in the attempt's `state`, so only this browser can finish it, and tabs do not collide.
+ATTEMPT_COOKIE, ATTEMPT_SECONDS = "graftwood_attempt_", 15 * 60
+MAX_PATH = 2000  # so that it fits in that cookie
+
+log = logging.getLogger(__name__)
 
 
 @pages.get("/sign-in")
@@ -47,6 +55,41 @@ def send_key() -> Response:
     return _begin(caller.id, digest(secret))
 
 
+@pages.get("/sign-in/company")
+@requires("open")
+def go_to_provider() -> Response:
+    settings = _company_settings()
+    from graftwood.web import oidc  # slow to load, and most servers have no provider
+
+    state, secret = secrets.token_hex(16), secrets.token_hex(32)
+    try:
+        url = oidc.authorization_url(
+            settings, _callback(), state, secret, anew="anew" in request.args
+        )
+    except GraftwoodError as error:
+        return _form(error.detail, describe(error)[0])
+    attempt = f"{secret}:{_own_path(request.args.get('next', ''))}"
+    return _with_cookie(
+        redirect(url, 303), ATTEMPT_COOKIE + state, attempt, url_for(".come_back"), ATTEMPT_SECONDS
+    )
+
+
+@pages.get("/sign-in/callback")
+@requires("open")
+def come_back() -> Response:
+    settings = _company_settings()
+    cookie = ATTEMPT_COOKIE + request.args.get("state", "")
+    secret, _, wanted = request.cookies.get(cookie, "").partition(":")
+    if not secret:
+        return _form("That sign-in has expired or has been used. Sign in again.", 401)
+    try:
+        response = _enter(_admit(settings, secret), wanted)
+    except GraftwoodError as error:
+        response = _form(error.detail, describe(error)[0], wanted=wanted)
+    response.delete_cookie(cookie, url_for(".come_back"))
+    return response
+
+
 @pages.post("/sign-out")
 @requires("predict")
 def sign_out() -> Response:
@@ -57,22 +100,75 @@ def sign_out() -> Response:
     return response
 
 
-def _form(error: str = "", status: int = 200, typed: str = "") -> Response:
+def _company_settings() -> Settings:
+    settings = service().backend.settings
+    if not settings.oidc_issuer:
+        raise NotFoundError("not_found", "This server has no company sign-in.")
+    return settings
+
+
+def _callback() -> str:
+    return url_for(".come_back", _external=True, _scheme="https" if _is_secure() else "http")
+
+
+def _admit(settings: Settings, secret: str) -> str:
+    """Begin a session for the person whom the provider has sent back, and return its token."""
+    from graftwood.web import oidc
+
+    if not (code := request.args.get("code")):
+        cause = request.args.get("error_description") or request.args.get("error", "no code")
+        detail = f"The provider did not sign you in ({cause[:300]})."
+        raise UnauthorizedError("sign_in_refused", detail)
+    claims = oidc.redeem(settings, _callback(), code, secret)
+    person, name = people.person_id(claims["iss"], claims["sub"]), oidc.name_of(claims)
+    with transaction() as session:
+        if role := oidc.role_of(settings, claims):
+            return people.begin_session(session, settings, Caller(person, name, role))
+        people.end_sessions(session, person)
+    log.warning("%s has no role. The provider sent the claims %s.", name, sorted(claims))
+    detail = f"{name} has no role in Graftwood, by the claim “{settings.oidc_claim}”. Ask an admin."
+    raise ForbiddenError("no_role", detail)
+
+
+def _form(error: str = "", status: int = 200, typed: str = "", wanted: str = "") -> Response:
     token = request.cookies.get(FORM_COOKIE) or secrets.token_urlsafe(32)
-    action = url_for(".send_key", next=request.args.get("next"))
-    page = render_template("sign_in.html", error=error, token=token, typed=typed, action=action)
+    then = wanted or request.args.get("next")
+    page = render_template(
+        "sign_in.html",
+        error=error,
+        token=token,
+        typed=typed,
+        action=url_for(".send_key", next=then),
+        company=service().backend.settings.oidc_issuer and url_for(".go_to_provider", next=then),
+        # Else the provider would send back the account that has just been refused.
+        another=status == 403 and wanted and url_for(".go_to_provider", next=then, anew=1),
+    )
     return _with_cookie(make_response(page, status), FORM_COOKIE, token)
 
 
 def _begin(key_id: str, key_digest: str) -> Response:
     with transaction() as session:
         token = keys.begin_sign_in(session, "session", key_id, key_digest)
-    wanted = request.args.get("next", "")
+    return _enter(token, request.args.get("next", ""))
+
+
+def _enter(token: str, wanted: str) -> Response:
+    return _with_cookie(redirect(_own_path(wanted), 303), SESSION_COOKIE, token)
+
+
+def _own_path(wanted: str) -> str:
     is_ours = re.fullmatch(r"/(?!/)[\w\-./?=&%+#:,~*]*", wanted, re.ASCII)
-    return _with_cookie(redirect(wanted if is_ours else "/", 303), SESSION_COOKIE, token)
+    return wanted if is_ours and len(wanted) <= MAX_PATH else "/"
 
 
-def _with_cookie(response: Response, name: str, value: str) -> Response:
-    secure = request.is_secure or request.headers.get("X-Forwarded-Proto") == "https"
-    response.set_cookie(name, value, httponly=True, samesite="Lax", secure=secure)
+def _is_secure() -> bool:
+    return request.is_secure or request.headers.get("X-Forwarded-Proto") == "https"
+
+
+def _with_cookie(
+    response: Response, name: str, value: str, path: str = "/", seconds: int | None = None
+) -> Response:
+    response.set_cookie(
+        name, value, seconds, path=path, httponly=True, samesite="Lax", secure=_is_secure()
+    )
     return response
