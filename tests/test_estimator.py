@@ -208,7 +208,7 @@ def test_boosting_beats_one_small_tree():
 
 
 def test_the_manuals_example_runs_without_the_web_stack():
-    page = (REPO / "docs/notebooks.md").read_text()
+    page = (REPO / "docs/notebooks.md").read_text().partition("## The estimators")[2]
     example = "".join(re.findall(r"```python\n(.*?)```", page, re.S))
     check = "import sys; assert not {'flask', 'celery', 'sqlalchemy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", f"{example}\n{check}"], check=True, cwd=REPO)

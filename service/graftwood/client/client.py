@@ -1,19 +1,29 @@
 """`Client`: a server's work as methods that take tables and wait for their results."""
 
-import json
 import os
 import sys
 import time
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path, PurePath
+from contextlib import suppress
+from numbers import Integral
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, overload
 
 from graftwood.client.progress import progress_bar
-from graftwood.client.results import GraftwoodWarning, Version
+from graftwood.client.results import GraftwoodWarning, Version, with_table
 from graftwood.client.transport import Transport, path_of
+from graftwood.client.uploads import (
+    Table,
+    digest,
+    is_path,
+    read_file,
+    stored_id,
+    suffix_of,
+    to_json,
+    upload_form,
+)
 from graftwood.errors import GraftwoodError, InputError, NotFoundError, UnavailableError
 
 if TYPE_CHECKING:
@@ -24,25 +34,23 @@ if TYPE_CHECKING:
     from graftwood.jobs.kinds.score import ScoreResult
     from graftwood.jobs.kinds.validate import ValidateResult
     from graftwood.log.live.outcomes import RecordedOutcomes
-    from graftwood.resources import AliasJson
+    from graftwood.resources import AliasJson, ModelJson
     from graftwood.web.api.datasets import DatasetJson
     from graftwood.web.api.jobs import JobJson
     from graftwood.web.api.predictions import Signature
 
 Choice: TypeAlias = str | Version | Mapping[str, Any]
 """A version: `loans` for production's, `loans@3`, `loans@staging`, or a result that names one."""
-Table: TypeAlias = Any
-"""A pandas or Polars frame, a file's path, or a stored dataset's record or id."""
 FilePath: TypeAlias = str | os.PathLike[str]
 Reading: TypeAlias = Mapping[str, Any] | None
 """The options of an upload, such as `{"types": {"zip": "categorical"}}`."""
 Frame = TypeVar("Frame")
 
-FRAME_FILE = "frame.parquet"
 MEANINGS = ("missing", "keep_spellings", "unreadable")
 """Reading options that say what cells mean, in any kind of file."""
 NOTATION = ("decimal", "date_order")
 """Reading options that carry over only to another file of the same kind."""
+COLUMN_OPTIONS = ("target", "exposure", "weight", "keep_together", "groups", "protected")
 
 
 class Client(Transport):
@@ -64,8 +72,17 @@ class Client(Transport):
     ) -> None:
         super().__init__(url, key, **options)
         self._progress, self._warn = progress, warn or _warn_caller
+        self._uploaded: dict[str, DatasetJson] = {}
 
     # Finding a version.
+
+    def models(self) -> list["ModelJson"]:
+        """Every model that the key may see, with its aliases."""
+        return list(self.items("/models"))
+
+    def versions(self, model: str) -> list[Version]:
+        """Every version of a model."""
+        return [Version(self, record) for record in self.items(path_of(model, "versions"))]
 
     def signature(self, model: Choice) -> "Signature":
         """A version's number, features and classes. Any key may read it."""
@@ -91,35 +108,69 @@ class Client(Transport):
         self, data: Table, name: str | None = None, names: FilePath | None = None, **reading: Any
     ) -> "DatasetJson":
         """Store a frame or a file as a dataset. `names` is a C4.5 data file's names file."""
-        with _form(data, reading | {"name": name, "names": names}) as form:
+        with upload_form(data, reading | {"name": name, "names": names}) as form:
             dataset: DatasetJson = self.call("POST", "/datasets", **form)
         self._warn_of(dataset["warnings"])
         return dataset
 
-    def _dataset(self, data: Table, name: str, reading: Reading) -> str:
-        """A table's id as a dataset. A frame has no name of its own, and is given `name`."""
-        if stored := _stored_id(data):
-            return stored
-        return self.upload(data, **{"name": None if _is_path(data) else name, **(reading or {})})[
-            "id"
-        ]
+    def _dataset(self, data: Table, name: str, reading: Reading, *, warn: bool = True) -> str:
+        """A table's id as a dataset. A frame has no name of its own, and is given `name`.
 
-    def _datasets(self, model: str, data: Table, test: Table, reading: Reading) -> dict[str, str]:
-        """A request's `dataset` and `test_dataset`. A test file of the same kind is read alike."""
+        A table that this client has sent before is not stored again, since a notebook's cell is
+        run many times while its options are tuned.
+        """
+        if stored := stored_id(data):
+            return stored
+        with upload_form(
+            data, {"name": None if is_path(data) else name, **(reading or {})}
+        ) as form:
+            key = digest(form)
+            dataset = self._uploaded.get(key or "")
+            if dataset is None or not self._is_intact(dataset):
+                dataset = cast("DatasetJson", self.call("POST", "/datasets", **form))
+        if key:
+            self._uploaded[key] = dataset
+        self._warn_of(dataset["warnings"] if warn else ())
+        return dataset["id"]
+
+    def _is_intact(self, dataset: "DatasetJson") -> bool:
+        """False if it has been deleted, or an erasure has taken rows from it."""
+        try:
+            return bool(self.call("GET", f"/datasets/{dataset['id']}")["rows"] == dataset["rows"])
+        except NotFoundError:
+            return False
+
+    def _datasets(
+        self, model: str, data: Table, test: Table, reading: Reading, needed: Collection[str]
+    ) -> dict[str, str]:
+        """A request's `dataset` and `test_dataset`. A test file of the same kind is read alike.
+
+        `needed` are the columns that may be in a pandas frame's index.
+        """
+        data, test = (_with_index(each, needed) for each in (data, test))
         found = {} if data is None else {"dataset": self._dataset(data, model, reading)}
         if test is not None:
             if data is not None:
-                kinds = {_suffix(data), _suffix(test)}
+                kinds = {suffix_of(data), suffix_of(test)}
                 is_alike = len(kinds) == 1 or kinds == {".data", ".test"}
                 reading = {**reading, "types": None} if reading and is_alike else None
             found["test_dataset"] = self._dataset(test, f"{model} test", reading)
         return found
 
+    def _columns_of(self, model: Choice, *tables: Table) -> list[str]:
+        """The columns that a version was made from, if one of the tables has them in an index."""
+        if not any(map(_index_names, tables)):
+            return []
+        features = [each["name"] for each in self.signature(model)["features"]]
+        return [*features, *_columns_in(self.version(model).options)]
+
     # Jobs.
 
     def submit(self, path: str, body: Mapping[str, Any], label: str = "Working") -> "JobJson":
         """Start the job of any route, and wait for it."""
-        job: JobJson = self.call("POST", path, content=_json(body), headers=_JSON, idempotent=True)
+        job: JobJson = self.call(
+            "POST", path, content=to_json(body), headers=_JSON, idempotent=True
+        )
         return self.wait(job, label)
 
     def wait(self, job: "JobJson", label: str = "Working") -> "JobJson":
@@ -171,7 +222,8 @@ class Client(Transport):
         **request: Any,
     ) -> Version:
         """Train a new version, and measure it on any `test` table."""
-        body = _named(request) | self._datasets(model, data, test, reading)
+        body = _spelled_out(request)
+        body |= self._datasets(model, data, test, reading, _columns_in(body))
         return self._version_made(self.submit(path_of(model, "train"), body, "Training"))
 
     def compare(
@@ -184,8 +236,10 @@ class Client(Transport):
         **request: Any,
     ) -> "CompareResult":
         """Rank candidate trees by cross-validation, and train the best as a new version."""
-        body = _named(request) | self._datasets(model, data, test, reading)
-        return cast("CompareResult", self._result(path_of(model, "compare"), body, "Comparing"))
+        body = _spelled_out(request)
+        body |= self._datasets(model, data, test, reading, _columns_in(body))
+        result = self._result(path_of(model, "compare"), body, "Comparing")
+        return cast("CompareResult", with_table(result, "compare"))
 
     def edit(
         self,
@@ -199,7 +253,8 @@ class Client(Transport):
     ) -> Version:
         """Change a version's tree by hand, or refit it on `data`, as a new version."""
         path = self._version_path(model, "edit")
-        body = {"edits": edits, **request, **self._datasets(_parts(model)[0], data, test, reading)}
+        needed, body = self._columns_of(model, data, test), {"edits": edits, **request}
+        body |= self._datasets(_parts(model)[0], data, test, reading, needed)
         return self._version_made(self.submit(path, body, "Editing"))
 
     def publish(self, model: str, estimator: Any, *, promote: str | None = None) -> Version:
@@ -211,7 +266,7 @@ class Client(Transport):
                 f"Only an estimator of graftwood.estimator can be published, not a {kind}. "
                 "A version holds one tree, and no steps before it."
             )
-        query, tree = {"promote": promote} if promote else {}, _json(fitted.to_document())
+        query, tree = {"promote": promote} if promote else {}, to_json(fitted.to_document())
         path = path_of(model, "versions")
         return Version(self, self.call("POST", path, params=query, content=tree, headers=_JSON))
 
@@ -220,8 +275,9 @@ class Client(Transport):
     ) -> "ValidateResult":
         """Set a version beside other kinds of model, and measure how stable it is."""
         path = self._version_path(model, "validate")
-        body = self._datasets(_parts(model)[0], data, None, reading)
-        return cast("ValidateResult", self._result(path, body, "Validating"))
+        body = self._datasets(_parts(model)[0], data, None, reading, self._columns_of(model, data))
+        result = self._result(path, body, "Validating")
+        return cast("ValidateResult", with_table(result, "validate"))
 
     def retrain(
         self,
@@ -243,20 +299,21 @@ class Client(Transport):
                 f"The model {model!r} has no alias {alias!r}, so there is no version to beat. "
                 "Set one with `graftwood promote`.",
             )
-        number, first = about["aliases"][alias], test if _stored_id(data) else data
-        if first is not None and not _stored_id(first):
-            reading = self._reading_like(f"{model}@{number}", _suffix(first), reading or {})
+        number, first = about["aliases"][alias], test if stored_id(data) else data
+        if first is not None and not stored_id(first):
+            reading = self._reading_like(f"{model}@{number}", suffix_of(first), reading or {})
+        body = _spelled_out(request) | {"dataset": stored_id(data)}
+        needed = [*_columns_in(body), *self._columns_of(f"{model}@{number}", data, test)]
         try:
-            body = request | {"dataset": _stored_id(data)}
-            body |= self._datasets(model, None if body["dataset"] else data, test, reading)
+            body |= self._datasets(model, None if body["dataset"] else data, test, reading, needed)
         except GraftwoodError as error:
-            subject = Path(first).name if _is_path(first) else "the rows"
+            subject = Path(first).name if is_path(first) else "the rows"
             detail = f"Uploading {subject} with version {number}'s types: {error}"
             raise type(error)(error.code, detail) from error.__cause__
         result: RetrainResult = self._result(path_of(model, "retrain"), body, "Retraining")
         if result["promoted"] and (canary := about["canaries"].get(alias)):
             self._warn(f"Promoting has ended the canary, which was version {canary['version']}.")
-        return result
+        return cast("RetrainResult", with_table(result, "retrain"))
 
     def _reading_like(self, model: str, suffix: str, given: Mapping[str, Any]) -> dict[str, Any]:
         """Options to read a file as a version's dataset was read. `given` overrides them."""
@@ -269,7 +326,7 @@ class Client(Transport):
                 dataset = self.call("GET", f"/datasets/{version.dataset}")
         if dataset:
             own, target = dataset["reading"], version.options["target"]
-            is_alike = _suffix(dataset["origin"]["file_name"]) == suffix
+            is_alike = suffix_of(dataset["origin"]["file_name"]) == suffix
             options = (*MEANINGS, *NOTATION) if is_alike else MEANINGS
             inherited = {option: own[option] for option in options if own.get(option)}
             if target in own["types"]:
@@ -292,17 +349,21 @@ class Client(Transport):
         if version is not None or which:
             request["version"] = self._numbered(model)[1] if version is None else version
         path = path_of(name, "aliases", alias)
-        return cast("AliasJson", self.call("PUT", path, content=_json(request), headers=_JSON))
+        return cast("AliasJson", self.call("PUT", path, content=to_json(request), headers=_JSON))
 
     def export(
         self, model: Choice, format: str, output: FilePath | None = None, **options: Any
     ) -> bytes:
-        """A version as a file for another tool, which is also written to any `output`."""
-        query = {"format": format} | {k: v for k, v in options.items() if v is not None}
+        """A version as a file for another tool, which is also written to any `output`.
+
+        The option `class` is written `class_`.
+        """
+        query = {name.rstrip("_"): value for name, value in options.items() if value is not None}
+        query["format"] = format
         if isinstance(query.get("outputs"), list | tuple):
             query["outputs"] = ",".join(query["outputs"])
         if isinstance(query.get("columns"), Mapping):
-            query["columns"] = _json(query["columns"])
+            query["columns"] = to_json(query["columns"])
         content = self.ask("GET", self._version_path(model, "export"), params=query).content
         if output is not None:
             Path(output).expanduser().write_bytes(content)
@@ -312,28 +373,43 @@ class Client(Transport):
     def predict(self, model: Choice, data: FilePath, **query: Any) -> "pl.DataFrame": ...
     @overload
     def predict(self, model: Choice, data: Frame, **query: Any) -> Frame: ...
-    def predict(self, model: Choice, data: Any, *, reading: Reading = None, **query: Any) -> Any:
+    def predict(
+        self,
+        model: Choice,
+        data: Any,
+        *,
+        reading: Reading = None,
+        typed_classes: bool = True,
+        **query: Any,
+    ) -> Any:
         """The answers to a frame's rows, as a frame of its kind with its index.
 
         A file is read on this machine, and answered as a Polars frame. One version answers every
-        row, unless a canary runs: then the column `version` says which did.
+        row, unless a canary runs: then the column `version` says which did. Classes that are all
+        integers, or all true or false, come as such, unless `typed_classes` is false.
         """
         from graftwood.client import frames, predicting
 
         name, which = _parts(model, query)
-        signatures = [chosen := self.signature(f"{name}@{which}")]
-        if canary := chosen.get("canary"):
-            signatures.append(self.signature(f"{name}@{canary}"))
+        signatures = self._signatures(name, which)
+        if len(signatures) > 1:
             query["alias"] = which or "production"
-        if _is_path(data):
-            grid, options = _read(Path(data).expanduser(), reading or {})
+        if is_path(data):
+            grid, options = read_file(Path(data).expanduser(), reading or {})
             self._warn_of(grid.warnings)
             rows = predicting.file_to_send(grid, options, signatures, self._warn)
         else:
             rows = predicting.frame_to_send(data, signatures, bool(query.get("strict")))
-        batches = predicting.Batches(self, chosen, query, self._warn)
+        batches = predicting.Batches(self, signatures[0], query, self._warn)
         with progress_bar("Predicting", rows.height, "rows", self._progress) as bar:
-            return frames.like(data, batches.answer(rows, bar.update))
+            answers = batches.answer(rows, bar.update)
+        return frames.like(data, frames.typed(answers, signatures) if typed_classes else answers)
+
+    def _signatures(self, name: str, which: str) -> list["Signature"]:
+        """Those of a version, and of any canary that shares its alias."""
+        chosen = self.signature(f"{name}@{which}")
+        canary = chosen.get("canary")
+        return [chosen, self.signature(f"{name}@{canary}")] if canary else [chosen]
 
     def predict_batches(
         self, signature: "Signature", frames: Iterable["pl.DataFrame"], **query: Any
@@ -356,6 +432,7 @@ class Client(Transport):
         output: FilePath | None = None,
         *,
         reading: Reading = None,
+        typed_classes: bool = True,
         **request: Any,
     ) -> Any:
         """Score a table in a job, and return its rows with their answers as a frame.
@@ -367,38 +444,51 @@ class Client(Transport):
         from graftwood.client import frames, predicting
 
         name, which = _parts(model, request)
-        wanted = list(predicting.names_in([self.signature(f"{name}@{which}")]))
+        signatures = self._signatures(name, which)
+        wanted = list(predicting.names_in(signatures))
         if which:
             request |= {"version": int(which)} if which.isdecimal() else {"alias": which}
-        rows = frames.to_polars(data, wanted) if frames.is_pandas(data) else data
-        request |= self._datasets(f"{name} to score", rows, None, reading)
         if output is None:
             request["format"] = "parquet"
         else:
-            request.setdefault("format", _suffix(output)[1:])
+            request.setdefault("format", suffix_of(output)[1:])
+            # Found out now, since the job logs its answers and a second try would log them again.
+            TemporaryFile(dir=Path(output).expanduser().parent).close()
+        is_frame, rows = not (is_path(data) or stored_id(data)), data
+        if is_frame and output is None:  # its other columns need not leave this machine
+            data = data.collect() if isinstance(data, pl.LazyFrame) else data
+            rows = predicting.frame_to_send(data, signatures, strict=False)
+        elif is_frame:
+            rows = _with_index(data, _index_names(data))
+            rows = frames.to_polars(rows, wanted)
+        # The version's own rules read the cells, so the types that the upload guesses do not count.
+        reading = {"unreadable": "ignore", **(reading or {})}
+        request["dataset"] = self._dataset(rows, f"{name} to score", reading, warn=not is_frame)
         job = self.submit(path_of(name, "score"), request, "Scoring")
         result = cast("ScoreResult", job["result"])
         self._warn_of(result["warnings"])
         content = self.ask("GET", f"/jobs/{job['id']}/download").content
-        if output is None:
-            return frames.like(data, pl.read_parquet(content))
-        Path(output).expanduser().write_bytes(content)
-        return result
+        if output is not None:
+            Path(output).expanduser().write_bytes(content)
+            return result
+        own, answers = frames.parted(pl.read_parquet(content))
+        answers = frames.typed(answers, signatures) if typed_classes else answers
+        return frames.beside(data if is_frame else own, answers)
 
     def outcomes(
         self, model: str, data: Table, *, reading: Reading = None, **request: Any
     ) -> "RecordedOutcomes":
         """Record what came of some answers. Of a frame, only the ids and outcomes are sent."""
-        path, request = path_of(model, "outcomes"), _named(request)
-        if stored := _stored_id(data):
+        path, request = path_of(model, "outcomes"), _spelled_out(request)
+        if stored := stored_id(data):
             recorded = self.call("POST", path, json=request | {"dataset": stored})
         else:
             usual, reading = self.signature(f"{model}@latest"), dict(reading or {})
             keys = ("id_column", "target", "exposure")
             wanted = [str(name) for key in keys if (name := request.get(key) or usual.get(key))]
-            if not _is_path(data):
+            if not is_path(data):
                 reading.setdefault("name", f"{model} outcomes")
-            with _form(data, reading | {"request": request}, wanted) as form:
+            with upload_form(data, reading | {"request": request}, wanted) as form:
                 recorded = self.call("POST", path, **form)
         self._warn_of(recorded["warnings"])
         return cast("RecordedOutcomes", recorded)
@@ -409,17 +499,6 @@ class Client(Transport):
 
 
 _JSON = {"Content-Type": "application/json"}
-
-
-def _json(value: object) -> str:
-    """JSON, in which NumPy's numbers and pandas' lists of names are as good as Python's."""
-
-    def plain(other: Any) -> Any:
-        if not hasattr(other, "tolist"):
-            raise TypeError(f"An option cannot be a {type(other).__name__}.")
-        return other.tolist()
-
-    return json.dumps(value, default=plain)
 
 
 def _warn_caller(text: str) -> None:
@@ -440,66 +519,31 @@ def _parts(model: Choice, options: dict[str, Any] | None = None) -> tuple[str, s
     return name, "".join(chosen)
 
 
-def _named(request: dict[str, Any]) -> dict[str, Any]:
-    """The request with its columns named in text, as those of a frame are sent."""
-    keys = ("target", "exposure", "id_column")
-    return request | {key: str(request[key]) for key in keys if request.get(key) is not None}
+def _spelled_out(request: dict[str, Any]) -> dict[str, Any]:
+    """The request as the API takes it: columns named in text, and `holdout=0.3` in full."""
+    keys = ("target", "exposure", "weight", "keep_together", "id_column")
+    named = {key: str(request[key]) for key in keys if isinstance(request.get(key), Integral)}
+    if isinstance(share := request.get("holdout"), float):
+        request = request | {"holdout": {"fraction": share}}
+    return request | named
 
 
-def _is_path(data: Table) -> bool:
-    return isinstance(data, str | os.PathLike)
+def _columns_in(options: Mapping[str, Any]) -> list[str]:
+    """The columns that training options name."""
+    given = [options.get(key) for key in COLUMN_OPTIONS]
+    if isinstance(holdout := options.get("holdout"), Mapping):
+        given.append(holdout.get("column"))
+    lists = (each if isinstance(each, list | tuple) else [each] for each in given)
+    return [name for each in lists for name in each if isinstance(name, str)]
 
 
-def _suffix(data: Table) -> str:
-    return PurePath(data if _is_path(data) else FRAME_FILE).suffix.lower()
+def _index_names(data: Table) -> list[Any]:
+    """The named levels of a pandas frame's index, less any that are columns too."""
+    names = getattr(getattr(data, "index", None), "names", ())
+    return [name for name in names if name is not None and name not in getattr(data, "columns", ())]
 
 
-def _stored_id(data: Table) -> str | None:
-    if isinstance(data, Mapping) and "origin" in data and isinstance(data.get("id"), str):
-        return str(data["id"])
-    is_id = isinstance(data, str) and data.startswith("ds_") and not Path(data).suffix
-    return data if is_id and not Path(data).exists() else None
-
-
-def _names_file(path: Path, reading: Mapping[str, Any]) -> Path | None:
-    """The names file that is given or, as in C4.5, the one beside a data file."""
-    if names := reading.get("names"):
-        return Path(names).expanduser()
-    is_c45 = path.suffix in (".data", ".test") and not reading.get("format")
-    return beside if is_c45 and (beside := path.with_suffix(".names")).is_file() else None
-
-
-def _read(path: Path, reading: Mapping[str, Any]) -> Any:
-    from graftwood.ingest.options import NO_LIMITS, ReadOptions
-    from graftwood.ingest.read import read_grid
-    from graftwood.schemas import load
-
-    options = load(ReadOptions, {k: v for k, v in reading.items() if k != "names"})
-    return read_grid(path, path.name, _names_file(path, reading), options, NO_LIMITS)
-
-
-@contextmanager
-def _form(
-    data: Table, fields: dict[str, Any], only: Collection[str] = ()
-) -> Iterator[dict[str, Any]]:
-    """A table as the `data` and `files` of an upload. A frame goes as Parquet."""
-    with ExitStack() as stack:
-        files: dict[str, Any]
-        if _is_path(data):
-            path = Path(data).expanduser()
-            parts = {"file": path, "names": _names_file(path, fields)}
-            files = {k: (p.name, stack.enter_context(p.open("rb"))) for k, p in parts.items() if p}
-        else:
-            from graftwood.client.frames import declared_types, to_polars
-
-            rows = to_polars(data, only, only=bool(only))
-            if not only:
-                fields["types"] = declared_types(data, rows) | (fields.get("types") or {})
-            rows.write_parquet(file := stack.enter_context(TemporaryFile()))
-            files = {"file": (FRAME_FILE, file)}
-        form = {
-            name: value if isinstance(value, str) else _json(value)
-            for name, value in fields.items()
-            if name != "names" and value not in (None, {})
-        }
-        yield {"data": form, "files": files}
+def _with_index(data: Table, needed: Collection[Any]) -> Table:
+    """The table with the `needed` levels of its index as columns. Others would become features."""
+    levels = [name for name in _index_names(data) if name in needed]
+    return data.reset_index(levels) if levels else data

@@ -5,7 +5,7 @@ Polars' own conversions need pyarrow, and refuse a column that mixes numbers and
 
 import sys
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -15,7 +15,7 @@ import polars as pl
 
 from graftwood.errors import InputError
 from graftwood.ingest.names import folded
-from graftwood.trees.reading.categories import format_number
+from graftwood.trees.reading.categories import format_number, typed_classes
 from graftwood.trees.wording import shown
 
 
@@ -55,18 +55,49 @@ def to_polars(frame: Any, wanted: Collection[str] = (), *, only: bool = False) -
 
 
 def declared_types(frame: Any, sent: pl.DataFrame) -> dict[str, Any]:
-    """The option `types`, for categories that would lose their order or pass for numbers."""
+    """The option `types`, for what would pass for numbers, and for categories with an order."""
     types: dict[str, Any] = {
         column.name: "categorical"
         for column in sent
         if column.dtype in (pl.Categorical, pl.Enum)
         and column.unique().cast(pl.String).cast(pl.Float64, strict=False).count()
     }
+    types |= {column.name: "duration" for column in sent if column.dtype == pl.Duration}
     for name, column in frame.items() if is_pandas(frame) else ():
         if getattr(column.dtype, "ordered", False):
             values = (_spelled(value) for value in column.cat.categories)
             types[str(name)] = [value for value in dict.fromkeys(values) if value.strip()]
     return {name.strip(): kind for name, kind in types.items()}
+
+
+def typed(answers: pl.DataFrame, signatures: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
+    """The answers with classes such as 0 and 1 as numbers, to compare with a frame's own."""
+    classes = list(dict.fromkeys(name for each in signatures for name in each.get("classes", ())))
+    values = typed_classes(classes)
+    if "class" not in answers or any(isinstance(each, str) for each in values.values()):
+        return answers
+    return answers.with_columns(answers["class"].cast(pl.String).replace_strict(values))
+
+
+def parted(scores: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A file of scores as its own columns, and the answers without any prefix."""
+    last = next(name for name in reversed(scores.columns) if name.endswith("fallback_reason"))
+    prefix = last.removesuffix("fallback_reason")
+    first = next(
+        name for name in reversed(scores.columns) if name in (f"{prefix}class", f"{prefix}value")
+    )
+    at = scores.get_column_index(first)
+    return scores[:, :at], scores[:, at:].rename(lambda name: name.removeprefix(prefix))
+
+
+def beside(frame: Any, answers: pl.DataFrame) -> Any:
+    """The frame with the answers as further columns, which are named as in a file of scores."""
+    own = {str(name).casefold() for name in frame.columns}
+    while own & {name.casefold() for name in answers.columns}:
+        answers = answers.rename(lambda name: f"predicted_{name}")
+    if is_pandas(frame):
+        return sys.modules["pandas"].concat([frame, like(frame, answers)], axis=1)
+    return frame.hstack(answers)
 
 
 def like(frame: Any, answers: pl.DataFrame) -> Any:
@@ -76,6 +107,10 @@ def like(frame: Any, answers: pl.DataFrame) -> Any:
     pandas = sys.modules["pandas"]
 
     def converted(column: pl.Series) -> Any:
+        if column.dtype == pl.String:  # in pandas' own type for text, even if all are missing
+            return pandas.Series(column.to_numpy(), dtype=pandas.Series([""]).dtype)
+        if column.name.endswith("class") and not column.has_nulls():  # as scikit-learn gives them
+            return pandas.Series(column.to_numpy(writable=True))
         if column.dtype.is_integer() or column.dtype == pl.Boolean:  # nullable, to keep the type
             kind = "boolean" if column.dtype == pl.Boolean else str(column.dtype)
             return pandas.Series(column.to_list(), dtype=kind)

@@ -76,6 +76,9 @@ class Transport:
         http.headers["Authorization"] = f"Bearer {self._key}"
         return http
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.url.rpartition('@')[2]}>"  # without a password
+
     def close(self) -> None:
         if http := vars(self).pop("_http", None):
             http.close()
@@ -122,7 +125,7 @@ class Transport:
                     return response
                 refusal = _refusal(response, where)
                 may_retry = _may_retry(response.status_code, refusal.code, is_repeatable)
-                wait = max(_retry_after(response), pause)
+                wait = max(pause, _retry_after(response))
             deadline = deadline or time.monotonic() + self.retry_seconds
             if not (retry and may_retry) or time.monotonic() + wait > deadline:
                 raise refusal from cause

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from graftwood.trees.reading.numbers import PLAIN_NUMBER
 from graftwood.trees.reading.record import MISSING_TEXT, PLAIN, SPACES, Reading
@@ -14,6 +14,7 @@ from graftwood.trees.table import UNSEEN
 CODE = r"^0[0-9]+$"
 EXACT_INTEGERS = 2**53
 """Past this, different whole numbers round to one float."""
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]*)(\.0)?")  # pandas writes 1.0 in a column that has gaps
 BOOLEANS = (
     ("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), (1.0, 0.0), ("on", "off"),
     (".true.", ".false."), ("wahr", "falsch"), ("ja", "nein"), ("j", "n"), ("vrai", "faux"),
@@ -38,6 +39,23 @@ def likeness(text: str) -> Hashable:
         if abs(number) < EXACT_INTEGERS:
             return number
     return (text if text.isascii() else unicodedata.normalize("NFKC", text)).casefold()
+
+
+def typed_classes(
+    classes: Sequence[str], any_number: bool = False
+) -> Mapping[str, str | float | bool]:
+    """Each class in the type that all of them share. No two may become one, as 1 and 1.0 would.
+
+    Without `any_number`, only plain integers count as numbers, so that 1.10 keeps its spelling.
+    """
+    values = {name: likeness(name) for name in classes}
+    if len(set(values.values())) == len(classes):
+        if set(values.values()) <= {"true", "false"}:
+            return {name: value == "true" for name, value in values.items()}
+        numbers = {name: value for name, value in values.items() if isinstance(value, float)}
+        if len(numbers) == len(classes) and (any_number or all(map(_INTEGER.fullmatch, classes))):
+            return {name: int(x) if x.is_integer() else x for name, x in numbers.items()}
+    return {name: name for name in classes}
 
 
 class CategoryRule:

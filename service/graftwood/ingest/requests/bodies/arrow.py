@@ -58,6 +58,8 @@ class ArrowColumns:
                 return without_tokens(widened(column).to_numpy(), rule)
             if isinstance(rule, NumberRule) and kind in (pl.String, pl.Decimal):
                 return _numbers(column.cast(pl.String), rule)
+            if isinstance(rule, NumberRule) and kind is pl.Duration:  # as an upload reads it
+                return without_tokens(_floats(column.dt.total_microseconds()) / 1e6, rule)
             if isinstance(rule, DateRule) and kind in (pl.Date, pl.Datetime):
                 return _floats(column.dt.epoch("ms"))
         return list_cells(self._listed(name), rule)

@@ -1,6 +1,5 @@
 """MLflow's scoring requests, so that its callers need change only their URL and key."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NotRequired, TypedDict
 
@@ -20,7 +19,7 @@ from graftwood.serving.results import Answer, RequestAnswers, Results
 from graftwood.serving.routing import RoutingPlan
 from graftwood.trees.inspection.reasons import Reason
 from graftwood.trees.predictor import MissingRule
-from graftwood.trees.reading.categories import likeness
+from graftwood.trees.reading.categories import typed_classes
 from graftwood.trees.table import Feature
 from graftwood.trees.wording import counted, shown
 from graftwood.web.access import caller, check_may_explain
@@ -125,7 +124,6 @@ def _row_without_nat(row: Any, times: set[str]) -> Any:
 
 routes = RouteGroup("MLflow", "For callers of an MLflow scoring server.")
 PARQUET = "application/vnd.apache.parquet"
-_INTEGER = re.compile(r"(0|-?[1-9][0-9]*)(\.0)?")  # pandas writes 1.0 in a column that has gaps
 _NAMED_IN_WARNINGS = 10
 
 
@@ -215,7 +213,7 @@ def invoke(name: str, query: InvocationQuery, body: bytes) -> Response:
 
     def respond(version: int, columns: Answer, warnings: list[str]) -> Response:
         if labels and is_typed is not False:
-            typed = _typed_classes(labels, any_number=bool(is_typed))
+            typed = typed_classes(labels, any_number=bool(is_typed))
             columns["predictions"] = [typed[each] for each in columns["predictions"]]
         if all(each is None for each in columns.get("expected", ())):
             columns.pop("expected", None)
@@ -281,21 +279,6 @@ def _option(name: str, query: Mapping[str, Any], params: Mapping[str, Any]) -> A
     if len(wishes) > 1:
         raise InputError("invalid_option", f"The query and `params` disagree on {name}.")
     return next(iter(wishes), None)
-
-
-def _typed_classes(classes: Sequence[str], any_number: bool) -> Mapping[str, str | float | bool]:
-    """Each class in the type that all of them share. No two may become one, as 1 and 1.0 would.
-
-    Without `any_number`, only plain integers count as numbers, so that 1.10 keeps its spelling.
-    """
-    values = {name: likeness(name) for name in classes}
-    if len(set(values.values())) == len(classes):
-        if set(values.values()) <= {"true", "false"}:
-            return {name: value == "true" for name, value in values.items()}
-        numbers = {name: value for name, value in values.items() if isinstance(value, float)}
-        if len(numbers) == len(classes) and (any_number or all(map(_INTEGER.fullmatch, classes))):
-            return {name: int(x) if x.is_integer() else x for name, x in numbers.items()}
-    return {name: name for name in classes}
 
 
 def _ignored(params: NoParams) -> list[str]:
