@@ -123,11 +123,10 @@ def protected_columns(session: Session, model: str) -> dict[str, Version]:
 
 def _protection_warnings(session: Session, model: str, metrics: Metrics) -> list[str]:
     """An import, a child of an old version or an explicit request can test a protected column."""
-    tested = {each["feature"].casefold() for each in metrics["importance"]}
     return [
         f"This tree tests {shown(name)}, which version {version.number} protects."
         for name, version in protected_columns(session, model).items()
-        if name.casefold() in tested
+        if any(each["feature"].casefold() == name.casefold() for each in metrics["importance"])
     ]
 
 
