@@ -3,6 +3,8 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +16,30 @@ from graftwood.trees.kernels.constants import MISSING_RULES
 Assignments = tuple[tuple[str, Any], ...]
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+STANDARD_INPUT = Path("-")
+
+
+@dataclass(frozen=True)
+class Query:
+    """A table that is the result of `sql` in the user's database. `name` is for its dataset."""
+
+    url: str = field(repr=False)  # it may hold a password
+    sql: str
+    name: str
+
+
+Table = Path | Query
+"""Where a command's rows come from: a file, `STANDARD_INPUT` or a query."""
+
+
+class _TableFile(click.Path):
+    def __init__(self) -> None:
+        super().__init__(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if "://" in str(value):  # Click's own refusal would repeat any password
+            self.fail("this is a URL. For a database, give --from URL --query SQL.", param, ctx)
+        return super().convert(value, param, ctx)
 
 
 class Assignment(click.ParamType[tuple[str, Any]]):
@@ -86,6 +112,56 @@ url = click.option(
 )
 
 
+def table(*, required: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command FILE, --from, --query, --names and --read. Its `file` is then a `Table`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @click.argument("file", type=_TableFile(), required=False)
+        @click.option(
+            "--from",
+            "database",
+            metavar="URL",
+            help="Your database, such as postgresql://USER@HOST/NAME or sqlite:///FILE. "
+            "Its password is read from GRAFTWOOD_FROM_PASSWORD.",
+        )
+        @click.option(
+            "--query",
+            metavar="SQL",
+            help="With --from: a SELECT whose rows take the place of FILE. "
+            "For standard input, give - as FILE.",
+        )
+        @names
+        @reading
+        @wraps(command)
+        def run(database: str | None, **given: Any) -> None:
+            queries = {"file": given.pop("query"), "test": given.pop("test_query", None)}
+            if bool(database) != any(queries.values()):
+                raise click.UsageError("--from and --query go together.")
+            if queries["file"] and given["file"]:
+                raise click.UsageError("Give FILE or --query, not both.")
+            if queries["test"] and given["test"]:
+                raise click.UsageError("Give --test or --test-query, not both.")
+            for name, label in (("file", "query"), ("test", "test-query")):
+                if database and queries[name]:
+                    given[name] = Query(database, queries[name], label)
+            if required and not given["file"]:
+                raise click.UsageError("Give FILE, - for standard input, or --from and --query.")
+            if given["file"] == given.get("test") == STANDARD_INPUT:
+                raise click.UsageError("Only one table can come from standard input.")
+            command(**given)
+
+        return run
+
+    return decorate
+
+
+def test(about: str) -> Callable[[Command], Command]:
+    """A second table, for a command that has `table`. Its `test` is then a `Table`."""
+    file = click.option("--test", type=_TableFile(), help=about)
+    query = click.option("--test-query", metavar="SQL", help="With --from: in place of --test.")
+    return lambda command: file(query(command))
+
+
 def declared(flag: str, field: Field) -> Callable[[Command], Command]:
     """A flag for a declared option. Its value is None unless given, and is checked in training."""
     (kind,), about = field.types, field.description
@@ -119,6 +195,7 @@ def _in_a_folder(_: click.Context, __: click.Parameter, path: Path | None) -> Pa
     return path
 
 
-def refuse_overwrite(output: Path | None, *inputs: Path | None) -> None:
-    if output and output.exists() and any(each and output.samefile(each) for each in inputs):
+def refuse_overwrite(output: Path | None, *inputs: Table | None) -> None:
+    files = [each for each in inputs if isinstance(each, Path) and each != STANDARD_INPUT]
+    if output and output.exists() and any(map(output.samefile, files)):
         raise click.UsageError(f"--output would overwrite {str(output)!r}, which is an input.")

@@ -1,6 +1,6 @@
 """Writing a score job's result file: the user's own columns, with the predictions beside them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -111,6 +111,14 @@ def ranked_columns(lists: pl.Series, asked: AskedReasons) -> dict[str, pl.Series
     }
 
 
+def names_beside(own: Sequence[str], answers: Collection[str]) -> list[str]:
+    """The user's column names and then the answers', which get a prefix if any would clash."""
+    prefix = ""
+    while {name.casefold() for name in own} & {f"{prefix}{name}".casefold() for name in answers}:
+        prefix += "predicted_"
+    return [*own, *(prefix + name for name in answers)]
+
+
 def write_scores(
     grid: Grid,
     answers: dict[str, pl.Series],
@@ -121,10 +129,7 @@ def write_scores(
 ) -> None:
     """Write the grid and its answers as `form`: csv, xlsx or parquet."""
     monitor = monitor or Monitor()
-    own, prefix = [column.name for column in grid.columns], ""
-    while {name.casefold() for name in own} & {f"{prefix}{name}".casefold() for name in answers}:
-        prefix += "predicted_"
-    names = [*own, *(prefix + name for name in answers)]
+    names = names_beside([column.name for column in grid.columns], answers)
     # Numbered, since Polars would take some of the users' names for patterns.
     columns = []
     for at, cells in enumerate(grid.columns):

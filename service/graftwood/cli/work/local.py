@@ -37,7 +37,7 @@ from graftwood.versions.cases import (
 from graftwood.versions.held_out import assess
 
 
-def train(source: Source, test: Path | None, asked: TrainingOptions) -> tuple[Tree, dict[str, Any]]:
+def train(source: Source, test: Source | None, asked: TrainingOptions) -> tuple[Tree, dict[str, Any]]:
     from graftwood.jobs.compiling import prepare_kernels
     from graftwood.versions.training.drafts import learn_and_measure
 
@@ -46,12 +46,12 @@ def train(source: Source, test: Path | None, asked: TrainingOptions) -> tuple[Tr
     checked = training_data(asked, data.columns, data.rows, lambda _: data, limits())
     recipe = parse_recipe({**asked, **checked.options}, checked.classes)
     warn(checked.check([recipe]))
-    tested_on = {"test_dataset": test.name if test else None}
+    tested_on = {"test_dataset": test.path.name if test else None}
     options = version_options({**asked, **checked.options, **recipe.as_dict(), **tested_on})
     found = cases_in(data, options, limits())
     if test:
         try:
-            found = _with_test(found, source.companion(test))
+            found = _with_test(found, test)
         except InputError as error:
             raise InputError(error.code, f"--test: {error.detail}") from error
 

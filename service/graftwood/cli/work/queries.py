@@ -7,6 +7,7 @@ import json
 import os
 import re
 import secrets
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime, time, timedelta
@@ -22,6 +23,7 @@ from graftwood.cli.flags import Query
 from graftwood.cli.terminal import printable
 from graftwood.client.progress import progress_bar
 from graftwood.errors import ConflictError, InputError, UnavailableError
+from graftwood.ingest.options import AskedType
 from graftwood.ingest.types.identifiers import SAMPLE_ROWS, is_repeated_id, text_identifier
 from graftwood.trees.wording import shown
 
@@ -102,7 +104,8 @@ class Database:
         return name.replace("%%", "%") if dialect.paramstyle.endswith("format") else name
 
     def _columns(self, table: str, schema: str | None = None) -> dict[str, TypeEngine[Any]]:
-        found = sa.inspect(self._connection).get_columns(table, schema)
+        with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # unknown types
+            found = sa.inspect(self._connection).get_columns(table, schema)
         return {column["name"]: column["type"] for column in found}
 
     # Reading.
@@ -127,24 +130,9 @@ class Database:
             if is_empty:
                 yield pl.DataFrame(schema=dict.fromkeys(names, pl.Null))
 
-    def save(self, path: Path) -> dict[str, str]:
-        """Save the rows as Parquet. Returns types for the text that would be guessed as numbers."""
-        with closing(self.batches("Reading")) as batches:
-            joined(batches, path.parent).sink_parquet(path)
-        rows, types = pl.scan_parquet(path, glob=False), {}
-        if not rows.select(pl.len()).collect().item():
-            raise InputError("empty_file", "The query gave no rows.")
-        for at, (name, kind) in enumerate(rows.collect_schema().items()):
-            if kind != pl.String or not isinstance(self._declared.get(name, sa.Text()), sa.String):
-                continue
-            text = rows.select(pl.nth(at)).collect().to_series().alias("text").drop_nulls()
-            if 2 * text.str.strip_chars().cast(pl.Float64, strict=False).count() > len(text):
-                counts, sample = (text.n_unique(), len(text)), text.head(SAMPLE_ROWS).unique()
-                is_id = text_identifier(*counts, name) or is_repeated_id(
-                    name, sample.to_list(), *counts
-                )
-                types[name.strip()] = "ignored" if is_id else "categorical"
-        return types
+    def is_text(self, column: str) -> bool:
+        """Whether a column of strings is so by its type. In SQLite, any column can hold some."""
+        return isinstance(self._declared.get(column, sa.Text()), sa.String)
 
     # Writing.
 
@@ -157,17 +145,17 @@ class Database:
         their own cells keep their types exactly, `into` may be a table that the query reads, and
         it is locked only at the end.
         """
-        schema, dot, name = into.partition(".")
-        inspector = sa.inspect(self._connection)
-        place = (name, schema) if dot and schema in inspector.get_schema_names() else (into, None)
-        table, exists = self._quoted(*reversed(place)), inspector.has_table(*place)
+        place = self._place(into)
+        table = self._quoted(*reversed(place))
+        exists = sa.inspect(self._connection).has_table(*place)
         if exists and if_exists == "refuse":
             detail = f"The table {printable(table)} exists. Give --append or --replace."
             raise ConflictError("table_exists", detail)
 
         key = self._scratch
         numbered = f"SELECT row_number() OVER () AS {key}, q.* FROM (\n{self._sql}\n) q"
-        count = self._copy(numbered, f"{key}_rows")
+        self._run(f"CREATE TEMPORARY TABLE {key}_rows AS {numbered}")
+        count: int = self._run(f"SELECT count(*) FROM {key}_rows").scalar_one()
         if self._is_sqlite:  # its driver would commit each CREATE and DROP by itself
             self._run("BEGIN")
         staged = None
@@ -181,7 +169,7 @@ class Database:
                     names, select = self._joined(batch.columns, answers.columns)
                     insert = f"INSERT INTO {table} ({', '.join(map(self._quoted, names))}) {select}"
                     if exists and if_exists == "append":
-                        self._run(insert)  # Of no rows, so that a misfit is refused early.
+                        self._run(f"EXPLAIN {insert}").close()  # refuses a misfit early
                 if batch.height:
                     rows = zip(keys, *(each.to_list() for each in answers), strict=True)
                     fields = staged.columns.keys()
@@ -204,9 +192,15 @@ class Database:
         self._connection.commit()
         return table, count
 
-    def _copy(self, select: str, table: str) -> int:
-        self._run(f"CREATE TEMPORARY TABLE {table} AS {select}")
-        return int(self._run(f"SELECT count(*) FROM {table}").scalar_one())
+    def _place(self, into: str) -> tuple[str, str | None]:
+        """The table and the schema that TABLE or SCHEMA.TABLE names."""
+        schema, name = into.split(".", 1) if "." in into else (None, into)
+        if schema is not None and schema not in sa.inspect(self._connection).get_schema_names():
+            raise InputError("invalid_option", f"--into: there is no schema {shown(schema)}.")
+        # PostgreSQL would cut a longer name short, perhaps to that of another table.
+        if not 0 < len(name.encode()) <= (most := self._connection.dialect.max_identifier_length):
+            raise InputError("invalid_option", f"--into takes a name of 1 to {most:,} bytes.")
+        return name, schema
 
     def _stage(self, answers: pl.DataFrame) -> sa.Table:
         """Make the temporary table of answers. Its columns are numbered, and so need no quotes."""
@@ -241,6 +235,24 @@ class Database:
             for name, kind in zip(names, types, strict=True)
         )
         self._run(f"CREATE {what} ({', '.join(columns)})")
+
+
+def save(query: Query, path: Path) -> dict[str, AskedType]:
+    """Save the rows as Parquet. Returns types for the text that would be guessed to be numbers."""
+    with connect(query) as database, closing(database.batches("Reading")) as batches:
+        joined(batches, path.parent).sink_parquet(path)
+    rows, types = pl.scan_parquet(path, glob=False), dict[str, AskedType]()
+    if not rows.select(pl.len()).collect().item():
+        raise InputError("empty_file", f"--{query.name} gave no rows.")
+    for at, (name, kind) in enumerate(rows.collect_schema().items()):
+        if kind != pl.String or not database.is_text(name):
+            continue
+        text = rows.select(pl.nth(at).alias("text")).collect().to_series().drop_nulls()
+        if 2 * text.str.strip_chars().cast(pl.Float64, strict=False).count() > len(text):
+            counts, sample = (text.n_unique(), len(text)), list(set(text.head(SAMPLE_ROWS)))
+            is_id = text_identifier(*counts, name) or is_repeated_id(name, sample, *counts)
+            types[name.strip()] = "ignored" if is_id else "categorical"
+    return types
 
 
 def joined(frames: Iterable[pl.DataFrame], folder: Path) -> pl.LazyFrame:
