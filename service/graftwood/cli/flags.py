@@ -144,6 +144,8 @@ def table(*, required: bool) -> Callable[[Callable[..., None]], Callable[..., No
             for name, label in (("file", "query"), ("test", "test-query")):
                 if database and queries[name]:
                     given[name] = Query(database, queries[name], label)
+            if given["names"] and queries["file"]:
+                raise click.UsageError("--names goes with a C4.5 data file, not with --query.")
             if required and not given["file"]:
                 raise click.UsageError("Give FILE, - for standard input, or --from and --query.")
             if given["file"] == given.get("test") == STANDARD_INPUT:

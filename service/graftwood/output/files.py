@@ -8,7 +8,7 @@ import re
 import shutil
 import traceback
 import zipfile
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
@@ -77,17 +77,25 @@ def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
 def write_csv(
     names: list[str], frame: pl.DataFrame, path: Path, separator: str, monitor: Monitor
 ) -> None:
+    def parts(rows_at_once: int) -> Iterator[pl.DataFrame]:
+        for start in range(0, frame.height, rows_at_once):
+            monitor.report(start / frame.height)
+            yield frame.slice(start, rows_at_once)
+
+    write_csv_parts(names, parts(max(1, _CELLS_AT_ONCE // frame.width)), path, separator)
+
+
+def write_csv_parts(
+    names: list[str], parts: Iterable[pl.DataFrame], path: Path, separator: str
+) -> None:
     """Write a CSV file, with a byte order mark to tell Excel that it is UTF-8."""
     header = pl.DataFrame([names], orient="row")
-    rows_at_once = max(1, _CELLS_AT_ONCE // frame.width)
     with path.open("wb") as file:
         without_formulas(header).write_csv(
             file, separator=separator, include_header=False, include_bom=True
         )
-        for start in range(0, frame.height, rows_at_once):
-            monitor.report(start / frame.height)
-            part = without_formulas(frame.slice(start, rows_at_once))
-            part.write_csv(file, separator=separator, include_header=False)
+        for part in parts:
+            without_formulas(part).write_csv(file, separator=separator, include_header=False)
 
 
 def write_parquet(names: list[str], frame: pl.DataFrame, path: Path, monitor: Monitor) -> None:

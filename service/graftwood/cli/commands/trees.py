@@ -50,9 +50,7 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
 
 
 @click.command()
-@click.argument("file", type=flags.FILE)
-@flags.names
-@flags.reading
+@flags.table(required=True)
 @click.option("--target", help="The column to predict. By default, the last.")
 @click.option(
     "--ignore", multiple=True, metavar="COLUMN", help="Leave a column out. Repeat it for more."
@@ -65,7 +63,7 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
     multiple=True,
     help="Any other option, such as pruning.grafting=false or class_weights=balanced.",
 )
-@click.option("--test", type=flags.FILE, help="Evaluate on this file.")
+@flags.test("Evaluate on this file.")
 @flags.holdout
 @click.option(
     "--keep-together",
@@ -96,11 +94,11 @@ def _shorthand_flags(command: flags.Command) -> flags.Command:
 @click.option("--model", help="With --url: the model that gains a version.")
 @click.option("--promote", metavar="ALIAS", help="With --url: point this alias at the version.")
 def train(
-    file: Path,
+    file: flags.Table,
     names: Path | None,
     reading: flags.Assignments,
     settings: flags.Assignments,
-    test: Path | None,
+    test: flags.Table | None,
     holdout: dict[str, Any] | None,
     group: tuple[str, ...],
     folds: int | None,
@@ -139,14 +137,15 @@ def train(
     from graftwood.cli.work.summary import show_training
 
     source = Source.of(file, names, dict(reading))
+    tested = source.companion(test) if test else None
     if url and model:
         from graftwood.cli.work import remote
 
-        tree, version = remote.train(url, model, source, test, {**options, "promote": promote})
+        tree, version = remote.train(url, model, source, tested, {**options, "promote": promote})
     else:
         from graftwood.cli.work import local
 
-        tree, version = local.train(source, test, options)
+        tree, version = local.train(source, tested, options)
     show_training(tree, version, output, as_json)
 
 
@@ -171,9 +170,7 @@ def _nest(settings: list[tuple[str, Any]]) -> dict[str, Any]:
 
 @click.command()
 @click.argument("tree")
-@click.argument("file", type=flags.FILE, required=False)
-@flags.names
-@flags.reading
+@flags.table(required=False)
 @click.option("--edits", "listed", type=flags.FILE, help="A file with a JSON list of edits.")
 @click.option(
     "--edit",
@@ -190,7 +187,7 @@ def _nest(settings: list[tuple[str, Any]]) -> dict[str, Any]:
 )
 @click.option("--reason-codes", type=flags.FILE, help="A JSON file of {FEATURE: {code, text}}.")
 @click.option("--weight", metavar="COLUMN", help="Without --url: FILE's column of row weights.")
-@click.option("--test", type=flags.FILE, help="Evaluate on this file.")
+@flags.test("Evaluate on this file.")
 @flags.output("Save the edited tree.")
 @flags.as_json
 @flags.optional_url
@@ -198,7 +195,7 @@ def _nest(settings: list[tuple[str, Any]]) -> dict[str, Any]:
 @click.option("--promote", metavar="ALIAS", help="With --url: point this alias at the version.")
 def edit(
     tree: str,
-    file: Path | None,
+    file: flags.Table | None,
     names: Path | None,
     reading: flags.Assignments,
     listed: Path | None,
@@ -206,7 +203,7 @@ def edit(
     decision: str | None,
     reason_codes: Path | None,
     weight: str | None,
-    test: Path | None,
+    test: flags.Table | None,
     output: Path | None,
     as_json: bool,
     url: str | None,
@@ -264,9 +261,7 @@ def _json(flag: str, text: str | bytes) -> Any:
 
 @click.command()
 @click.argument("tree")
-@click.argument("file", type=flags.FILE)
-@flags.names
-@flags.reading
+@flags.table(required=True)
 @flags.missing("By default, as the tree says.")
 @click.option(
     "--reasons",
@@ -289,11 +284,18 @@ def _json(flag: str, text: str | bytes) -> Any:
     help="With --url, log the answers even if the version is not production's.",
 )
 @flags.output("Write a .csv, .xlsx or .parquet file instead of printing CSV.")
+@click.option(
+    "--into",
+    metavar="TABLE",
+    help="With --from: write the rows and their answers to a new TABLE or SCHEMA.TABLE there.",
+)
+@click.option("--append", is_flag=True, help="With --into: add to the table if it exists.")
+@click.option("--replace", is_flag=True, help="With --into: replace the table if it exists.")
 @flags.as_json
 @flags.optional_url
 def predict(
     tree: str,
-    file: Path,
+    file: flags.Table,
     names: Path | None,
     reading: flags.Assignments,
     missing: str | None,
@@ -303,6 +305,9 @@ def predict(
     segment: bool,
     log: bool,
     output: Path | None,
+    into: str | None,
+    append: bool,
+    replace: bool,
     as_json: bool,
     url: str | None,
 ) -> None:
@@ -314,15 +319,25 @@ def predict(
         raise click.UsageError("--output must end in .csv, .xlsx or .parquet, with no --json.")
     if log and not url:
         raise click.UsageError("--log needs --url, since only a server has a log.")
+    if into is not None and (output or not isinstance(file, flags.Query)):
+        raise click.UsageError("--into needs --from and --query, and goes without --output.")
+    if append + replace > (into is not None):
+        raise click.UsageError("--into takes --append or --replace, and they need --into.")
     flags.refuse_overwrite(output, file, names)
 
-    from graftwood.cli.work.predict import predict
-    from graftwood.cli.work.sources import Source
+    from graftwood.cli.work.predict import answerer, predict_file, predict_into, predict_query
+    from graftwood.cli.work.sources import Source, read_options
     from graftwood.output.scores import ExtraColumns
 
-    source = Source.of(file, names, dict(reading))
-    additions = ExtraColumns(reasons, node, segment, reasons_for)
-    predict(url, tree, source, missing, additions, output, as_json, log)
+    options, additions = read_options(dict(reading)), ExtraColumns(reasons, node, segment, reasons_for)
+    with answerer(url, tree, missing, additions, log) as answer:
+        if not isinstance(file, flags.Query):
+            predict_file(answer, Source.of(file, names, dict(reading)), output, as_json)
+        elif into is None:
+            predict_query(answer, file, options, output, as_json)
+        else:
+            mode = "append" if append else "replace" if replace else "refuse"
+            predict_into(answer, file, options, into, mode, as_json)
 
 
 # `graftwood export`: another form of a tree in a file or, with --url, on a server.

@@ -17,6 +17,7 @@ from typing import Any, Literal
 
 import polars as pl
 import sqlalchemy as sa
+from polars.io.plugins import register_io_source
 from sqlalchemy.types import NullType, TypeEngine
 
 from graftwood.cli.flags import Query
@@ -29,7 +30,6 @@ from graftwood.trees.wording import shown
 
 PASSWORD = "GRAFTWOOD_FROM_PASSWORD"
 ROWS_AT_ONCE, CELLS_AT_ONCE = 10_000, 500_000
-IfExists = Literal["refuse", "append", "replace"]
 
 # Connecting.
 
@@ -53,7 +53,7 @@ def _address(text: str) -> sa.URL:
 
 
 @contextmanager
-def connect(query: Query) -> Iterator["Database"]:
+def open_database(query: Query) -> Iterator["Database"]:
     """Open the query's database. Its errors become refusals, which never hold the password."""
     url = _address(query.url)
     passwords = [url.password, *url.normalized_query.get("password", ())]
@@ -137,9 +137,11 @@ class Database:
     # Writing.
 
     def write_beside(
-        self, into: str, if_exists: IfExists, answer: Callable[[pl.DataFrame], pl.DataFrame]
+        self, into: str, if_exists: str, answer: Callable[[pl.DataFrame], pl.DataFrame]
     ) -> tuple[str, int]:
         """Write the rows and their answers to a table. Returns its quoted name, and how many.
+
+        `if_exists` is refuse, append or replace.
 
         The rows are copied to a temporary table, and joined to their answers in the database. So
         their own cells keep their types exactly, `into` may be a table that the query reads, and
@@ -239,11 +241,14 @@ class Database:
 
 def save(query: Query, path: Path) -> dict[str, AskedType]:
     """Save the rows as Parquet. Returns types for the text that would be guessed to be numbers."""
-    with connect(query) as database, closing(database.batches("Reading")) as batches:
-        joined(batches, path.parent).sink_parquet(path)
-    rows, types = pl.scan_parquet(path, glob=False), dict[str, AskedType]()
-    if not rows.select(pl.len()).collect().item():
+    spool = Spool(path.parent)
+    with open_database(query) as database, closing(database.batches("Reading")) as batches:
+        for batch in batches:
+            spool.add(batch)
+    if not spool.rows:
         raise InputError("empty_file", f"--{query.name} gave no rows.")
+    spool.write_parquet(path)
+    rows, types = pl.scan_parquet(path, glob=False), dict[str, AskedType]()
     for at, (name, kind) in enumerate(rows.collect_schema().items()):
         if kind != pl.String or not database.is_text(name):
             continue
@@ -255,13 +260,30 @@ def save(query: Query, path: Path) -> dict[str, AskedType]:
     return types
 
 
-def joined(frames: Iterable[pl.DataFrame], folder: Path) -> pl.LazyFrame:
-    """The frames as one, kept in files in `folder`. A column may be all null in some of them."""
-    parts = []
-    for at, frame in enumerate(frames):
-        frame.write_parquet(path := folder / f"part-{at}")
-        parts.append(pl.scan_parquet(path, glob=False, hive_partitioning=False))
-    return pl.concat(parts, how="vertical_relaxed")
+class Spool:
+    """Batches kept in files in a folder, to be read back with one type for each column.
+
+    Their own types may differ: in one batch, a column may be all NULL, or all whole numbers.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._count, self._empty = folder, 0, pl.DataFrame()
+        self.names, self.rows = list[str](), 0
+
+    def add(self, batch: pl.DataFrame) -> None:
+        batch.write_parquet(self._folder / f"batch-{self._count}")
+        shapes = [self._empty, batch.clear()] if self._count else [batch.clear()]
+        self._empty = pl.concat(shapes, how="vertical_relaxed")
+        self._count, self.rows, self.names = self._count + 1, self.rows + batch.height, batch.columns
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        for at in range(self._count):
+            batch = pl.read_parquet((self._folder / f"batch-{at}").read_bytes())
+            yield pl.concat([self._empty, batch], how="vertical_relaxed")
+
+    def write_parquet(self, path: Path) -> None:
+        rows = register_io_source(lambda *_: iter(self), schema=self._empty.schema)
+        rows.sink_parquet(path, row_group_size=5 * ROWS_AT_ONCE)
 
 
 # From the driver's values to typed columns.
