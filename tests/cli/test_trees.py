@@ -14,6 +14,8 @@ from click.testing import CliRunner
 
 from graftwood.cli import main
 from graftwood.cli.work.demo_table import demo_csv
+from graftwood.cli.work.sources import load_tree
+from graftwood.trees.exports import formats
 from tests.support.deployment import GRAFTWOOD
 from tests.support.gaps import telling_gaps_csv
 from tests.support.machine import free_port
@@ -56,6 +58,13 @@ def test_a_saved_tree_exports_with_its_own_rule_unless_another_is_asked_for(fold
     assert 'AS "new_probability_' in usual.stdout
     assert "THEN blended" in run("export tree.json --format rules").stdout
     assert "THEN blended" not in run("export tree.json --format rules --missing stop").stdout
+
+
+def test_one_class_has_short_rules(folder):
+    run("train loans.csv --folds 0 -o tree.json")
+    tree = load_tree(folder / "tree.json")
+    wanted = formats.export(tree, "rules", **{"class": "defaulted"})
+    assert run("export tree.json --format rules --class defaulted").stdout_bytes == wanted
 
 
 def test_a_server_gives_the_same_results(embedded, monkeypatch):

@@ -5,12 +5,15 @@ So that --help is quick, a command imports what is slow to load only when it run
 
 import gc
 import logging
+import re
 from typing import Any
 
 import click
 
 from graftwood.cli.commands import keys, log, models, operations, trees, webhooks
 from graftwood.errors import GraftwoodError, UnavailableError
+
+_PASSWORD = re.compile(r"(://?[^\s:/]*:)\S*(?=@)|([?&]password=)[^\s&]*")
 
 
 class _Unavailable(click.ClickException):
@@ -29,6 +32,13 @@ class _Commands(click.Group):
             gc.freeze()  # or the exit would walk them all
 
     def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return self._invoke(ctx)
+        except click.ClickException as error:  # it may quote a URL that was given in a wrong place
+            error.message = _PASSWORD.sub(r"\1\2***", error.message)  # type: ignore[misc]
+            raise
+
+    def _invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except UnavailableError as error:

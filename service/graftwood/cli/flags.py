@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,6 +28,12 @@ class Query:
     sql: str
     name: str
 
+    @property
+    def file(self) -> Path | None:
+        """The database's file, if it is SQLite's."""
+        found = re.match(r"sqlite[+\w]*:///(?:file:)?([^?]+)", self.url)
+        return Path(found[1]) if found else None
+
 
 Table = Path | Query
 """Where a command's rows come from: a file, `STANDARD_INPUT` or a query."""
@@ -37,7 +44,7 @@ class _TableFile(click.Path):
         super().__init__(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if "://" in str(value):  # Click's own refusal would repeat any password
+        if "://" in str(value):
             self.fail("this is a URL. For a database, give --from URL --query SQL.", param, ctx)
         return super().convert(value, param, ctx)
 
@@ -198,6 +205,7 @@ def _in_a_folder(_: click.Context, __: click.Parameter, path: Path | None) -> Pa
 
 
 def refuse_overwrite(output: Path | None, *inputs: Table | None) -> None:
-    files = [each for each in inputs if isinstance(each, Path) and each != STANDARD_INPUT]
+    paths = [each.file if isinstance(each, Query) else each for each in inputs]
+    files = [each for each in paths if each and each != STANDARD_INPUT and each.is_file()]
     if output and output.exists() and any(map(output.samefile, files)):
         raise click.UsageError(f"--output would overwrite {str(output)!r}, which is an input.")

@@ -77,27 +77,27 @@ class Batches:
                 "POST", self._path, params=self._query, content=body.getvalue(), headers=ARROW
             )
         except GraftwoodError as error:
-            raise type(error)(error.code, self._renumbered(error.detail)) from error.__cause__
+            detail = renumbered(error.detail, self._answered)
+            raise type(error)(error.code, detail) from error.__cause__
         for warning in json.loads(response.headers["Graftwood-Warnings"]):
             if warning not in self._warned:
                 self._warned.add(warning)
                 self._warn(warning)
         answers = pl.read_ipc_stream(response.content)
         if "error_detail" in answers and self._answered:
-            details = [each and self._renumbered(each) for each in answers["error_detail"]]
+            details = [e and renumbered(e, self._answered) for e in answers["error_detail"]]
             answers = answers.with_columns(pl.Series("error_detail", details, pl.String))
         if "alias" in self._query and "version" not in answers:
             number = int(response.headers["Graftwood-Version"])
             answers = answers.with_columns(version=pl.lit(number, pl.Int32))
         return answers
 
-    def _renumbered(self, detail: str) -> str:
-        """A refusal with the row's number in the table, in place of that in its request."""
-        return re.sub(
-            r"^Row (\d+(?:,\d{3})*)",
-            lambda row: f"Row {int(row[1].replace(',', '')) + self._answered}",
-            detail,
-        )
+
+def renumbered(detail: str, before: int) -> str:
+    """A refusal with the row's number in the table, in place of that in its batch."""
+    return re.sub(
+        r"^Row (\d+(?:,\d{3})*)", lambda row: f"Row {int(row[1].replace(',', '')) + before}", detail
+    )
 
 
 def names_in(signatures: Iterable["Signature"]) -> Iterator[str]:

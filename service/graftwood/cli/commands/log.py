@@ -215,18 +215,16 @@ def erase(server: Client, model: str, row_id: str, as_json: bool) -> None:
 
 @log.command()
 @model
-@click.argument("file", type=flags.FILE)
+@flags.table(required=True)
 @click.option("--id-column", help="The column of ids. By default, the log's.")
 @click.option("--target", help="The column of outcomes. By default, the latest version's target.")
 @click.option("--exposure", help="For counts, the column of exposures. By default, as in training.")
-@flags.names
-@flags.reading
 @pass_server
 @flags.as_json
 def outcomes(
     server: Client,
     model: str,
-    file: Path,
+    file: flags.Table,
     id_column: str | None,
     target: str | None,
     exposure: str | None,

@@ -153,16 +153,14 @@ def import_tree(server: Client, tree: Path, model: str, promote: str | None, as_
 
 @click.command()
 @click.argument("model")
-@click.argument("file", type=flags.FILE, required=False)
+@flags.table(required=False)
 @click.option("--dataset", metavar="ID", help="Measure on this stored dataset, in place of FILE.")
-@flags.names
-@flags.reading
 @pass_server
 @flags.as_json
 def validate(
     server: Client,
     model: str,
-    file: Path | None,
+    file: flags.Table | None,
     dataset: str | None,
     names: Path | None,
     reading: flags.Assignments,
@@ -256,11 +254,9 @@ MOST_REASON = 500  # as the job takes, but checked before any upload
 
 @click.command()
 @click.argument("model")
-@click.argument("file", type=flags.FILE, required=False)
+@flags.table(required=False)
 @click.option("--dataset", metavar="ID", help="Train on this stored dataset, in place of FILE.")
-@flags.names
-@flags.reading
-@click.option("--test", type=flags.FILE, help="Measure both versions on this file.")
+@flags.test("Measure both versions on this file.")
 @flags.holdout
 @click.option(
     "--metric",
@@ -283,11 +279,11 @@ MOST_REASON = 500  # as the job takes, but checked before any upload
 def retrain(
     server: Client,
     model: str,
-    file: Path | None,
+    file: flags.Table | None,
     dataset: str | None,
     names: Path | None,
     reading: flags.Assignments,
-    test: Path | None,
+    test: flags.Table | None,
     holdout: dict[str, Any] | None,
     no_promote: bool,
     as_json: bool,
@@ -314,14 +310,23 @@ def retrain(
         raise click.UsageError(f"--reason takes up to {MOST_REASON} printable characters.")
 
     from graftwood.cli.work.retrain import show
-    from graftwood.cli.work.sources import Source
+    from graftwood.cli.work.sources import Source, as_file
 
-    given = dict(reading)
-    if first := file or test:  # a mistake in --read should not wait for the upload
-        given["names"] = Source.of(first, names, given).names
-    rows = file or server.call("GET", f"/datasets/{quote(str(dataset), safe='')}")
+    first = file or test
+    source, given = Source.of(first, names, dict(reading)) if first else None, dict(reading)
+    if source:
+        given["names"] = source.names
+    if source and isinstance(first, flags.Query):  # the version's types come before the database's
+        own = {each["name"] for each in server.signature(f"{model}@{rule['alias']}")["features"]}
+        types = {name: kind for name, kind in source.options.types.items() if name not in own}
+        given["types"] = types | (given.get("types") or {})
+    if source and file:
+        rows, tested = source.path, as_file(test)[0] if test else None
+    else:
+        rows = server.call("GET", f"/datasets/{quote(str(dataset), safe='')}")
+        tested = source.path if source else None
     rule |= {"holdout": holdout, "promote": not no_promote}
-    verdict = server.retrain(model, rows, test=test, reading=given, **rule)
+    verdict = server.retrain(model, rows, test=tested, reading=given, **rule)
     show(verdict, as_json)
     if not verdict["no_worse"]:
         raise click.exceptions.Exit(KEPT)

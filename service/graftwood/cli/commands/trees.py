@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from graftwood.cli import flags
+from graftwood.cli.terminal import warn
 from graftwood.declaration import fields_of
 from graftwood.trees.options.recipe import (
     GROWTH_OPTIONS,
@@ -133,10 +134,14 @@ def train(
     likely = CLASSIFICATION if asks_for_classes(options) else "regression"
     parse_recipe({"task": likely, **options})
 
-    from graftwood.cli.work.sources import Source
+    from graftwood.cli.work.sources import Source, read_options
     from graftwood.cli.work.summary import show_training
 
     source = Source.of(file, names, dict(reading))
+    settled = {*read_options(dict(reading)).types, *given["ignore"], given["target"]}
+    if texts := [name for name in source.options.types if name not in settled]:
+        listed = ", ".join(map(repr, texts))
+        warn([f"Text in the database, so not read as numbers: {listed}. CAST any that are."])
     tested = source.companion(test) if test else None
     if url and model:
         from graftwood.cli.work import remote
@@ -329,7 +334,8 @@ def predict(
     from graftwood.cli.work.sources import Source, read_options
     from graftwood.output.scores import ExtraColumns
 
-    options, additions = read_options(dict(reading)), ExtraColumns(reasons, node, segment, reasons_for)
+    options = read_options(dict(reading))
+    additions = ExtraColumns(reasons, node, segment, reasons_for)
     with answerer(url, tree, missing, additions, log) as answer:
         if not isinstance(file, flags.Query):
             predict_file(answer, Source.of(file, names, dict(reading)), output, as_json)
@@ -358,6 +364,7 @@ FORMATS = (*TREE_FORMATS, "report", "bundle")
 @click.option(
     "--leaves", type=click.IntRange(1), help="For svg: fold a larger tree to this many leaves."
 )
+@click.option("--class", "class", help="For rules: give the short rules for this class.")
 @click.option("--table", help="For sql: the table to read. By default, data.")
 @click.option("--schema", help="For sql: the table's schema.")
 @click.option(

@@ -37,7 +37,9 @@ from graftwood.versions.cases import (
 from graftwood.versions.held_out import assess
 
 
-def train(source: Source, test: Source | None, asked: TrainingOptions) -> tuple[Tree, dict[str, Any]]:
+def train(
+    source: Source, test: Source | None, asked: TrainingOptions
+) -> tuple[Tree, dict[str, Any]]:
     from graftwood.jobs.compiling import prepare_kernels
     from graftwood.versions.training.drafts import learn_and_measure
 

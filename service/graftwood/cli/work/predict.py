@@ -1,5 +1,6 @@
 """`graftwood predict`. The rows are read here, so a server keeps no dataset and any key will do."""
 
+import gc
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -141,6 +142,7 @@ def _by_batches(answer: Answerer, options: ReadOptions) -> Callable[[pl.DataFram
         except InputError as error:
             raise InputError(error.code, renumbered(error.detail, done)) from None
         done += batch.height
+        gc.collect(1)  # httpx's cycles hold each body, and the command collects seldom
         names = names_beside(batch.columns, answers)[batch.width :]
         return pl.DataFrame(dict(zip(names, answers.values(), strict=True)))
 
@@ -179,12 +181,21 @@ def predict_query(
         spool.write_parquet(output)
     elif output and form == ".xlsx":
         files.check_fits_sheet(spool.rows, len(spool.names))
-        files.write_xlsx(spool.names, pl.concat(map(_for_a_sheet, spool)), output)
+        sheet = pl.concat(map(_for_a_sheet, spool))
+        sheet = sheet.with_columns(each.cast(pl.String) for each in sheet if _is_past_excel(each))
+        files.write_xlsx(spool.names, sheet, output)
     else:
         path = output or scratch_folder() / "scores"
         files.write_csv_parts(spool.names, map(_for_a_sheet, spool), path, ",")
         if not output:
             _print_csv(path)
+
+
+def _is_past_excel(cells: pl.Series) -> bool:
+    """Excel keeps 15 digits of an id, and has no infinity."""
+    if cells.dtype == pl.Int64:
+        return not cells.is_between(-1e15, 1e15).all()
+    return cells.dtype == pl.Float64 and cells.is_infinite().any()
 
 
 def _for_a_sheet(part: pl.DataFrame) -> pl.DataFrame:

@@ -6,7 +6,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graftwood.cli import flags
@@ -50,12 +49,12 @@ def upload(server: Client, source: "Source") -> str:
 
 
 def train(
-    url: str, model: str, source: "Source", test: Path | None, request: dict[str, Any]
+    url: str, model: str, source: "Source", test: "Source | None", request: dict[str, Any]
 ) -> tuple["Tree", dict[str, Any]]:
     with connect(url) as server:
         request = request | {"dataset": upload(server, source)}
         if test:
-            request["test_dataset"] = upload(server, source.companion(test))
+            request["test_dataset"] = upload(server, test)
         return _make_version(server, path_of(model, "train"), request, "Training")
 
 

@@ -1,7 +1,6 @@
 """What a command is given: tables, from files, standard input or queries, and saved trees."""
 
 import sys
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +19,6 @@ from graftwood.schemas import load
 from graftwood.settings import Settings
 from graftwood.trees.document.validate import import_warnings, read_untrusted
 from graftwood.trees.tree import Tree
-from graftwood.trees.wording import shown
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Source:
     def of(cls, table: Table, names: Path | None, reading: dict[str, Any]) -> Self:
         """A C4.5 data file finds its names file beside it, as it does in C4.5."""
         options = read_options(reading)
-        path, types = as_file(table, options.types)
+        path, types = as_file(table)
         beside = path.with_suffix(".names")
         if path.suffix in (".data", ".test") and "format" not in reading and beside.is_file():
             names = names or beside
@@ -43,7 +41,7 @@ class Source:
 
     def companion(self, table: Table) -> Self:
         """The source for a test file. It shares these options if it is the same kind of file."""
-        path, types = as_file(table, None)
+        path, types = as_file(table)
         is_alike = path.suffix == self.path.suffix or (self.names and path.suffix == ".test")
         options = replace(self.options if is_alike else ReadOptions(), types=types)
         return type(self)(path, self.names if is_alike else None, options)
@@ -56,20 +54,13 @@ def read_options(reading: dict[str, Any]) -> ReadOptions:
     return load(ReadOptions, reading, whole="flag --read")
 
 
-def as_file(table: Table, settled: Collection[str] | None) -> tuple[Path, dict[str, AskedType]]:
-    """The table's file, and the reading option `types` for what only its database knows.
-
-    That leaves out the `settled` columns, and the rest are warned of unless it is None.
-    """
+def as_file(table: Table) -> tuple[Path, dict[str, AskedType]]:
+    """The table's file, and the reading option `types` for what only its database knows."""
     if isinstance(table, Query):
         from graftwood.cli.work.queries import save
 
         path = scratch_folder() / f"{table.name}.parquet"
-        types = {k: v for k, v in save(table, path).items() if k not in (settled or ())}
-        if types and settled is not None:
-            listed = ", ".join(map(shown, types))
-            warn([f"Text in the database, so not read as numbers: {listed}. CAST any that are."])
-        return path, types
+        return path, save(table, path)
     if table != STANDARD_INPUT:
         return table, {}
     path, allowed = scratch_folder() / "standard-input", limits()
