@@ -88,11 +88,10 @@ def fill(database: Database, samples: dict[int, list[Sample]], size: int, days: 
         entries, pairs = [], []
         for n, pick in enumerate(rng.integers(0, ASKED_ROWS, min(BATCH, size - start)), start):
             version = 1 if n < size / 2 else 2
-            *answered, outcome = samples[version][pick]
+            row, label, values, node, outcome = samples[version][pick]
             row_id, request = secrets.token_hex(6), secrets.token_hex(16)
-            entries.append(
-                NewEntry._make((row_id, first + n * step, version, request, *answered, None))
-            )
+            at = first + n * step
+            entries.append(NewEntry(row_id, at, version, request, row, label, values, node, None))
             if n % 5:
                 pairs.append((row_id, outcome))
         with timed(spent, "entry"), database.transaction() as session:

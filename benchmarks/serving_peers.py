@@ -110,7 +110,7 @@ def graftwood(folder: Path, key: str, database_url: str = "") -> Iterator[Client
     settings["GRAFTWOOD_DATABASE_URL"] = database_url  # empty counts as unset
     with (
         running(command, folder, f"{url}/readyz", **settings),
-        Client(url, key, progress=False, trust_env=False) as server,
+        Client(url, key, progress=False, warn=lambda _: None, trust_env=False) as server,
     ):
         yield server
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.tree import DecisionTreeClassifier
@@ -67,8 +68,9 @@ def test_from_a_frame_to_its_outcomes(server, model, loans, task, tmp_path):
     assert {m["name"]: m["aliases"] for m in server.models()}[model]["production"] == 4
 
     sql = server.export(model, "sql", tmp_path / "tree.sql", table="loans", outputs=["node"])
-    assert b'FROM "loans"' in sql
-    assert (tmp_path / "tree.sql").read_bytes() == sql
+    assert 'FROM "loans"' in sql
+    assert (tmp_path / "tree.sql").read_text() == sql
+    assert onnx.load_from_string(server.export(model, "onnx")).graph.node
 
     turn_log_on(server, model)
     server.predict(model, new)  # the ids are in the index
@@ -111,7 +113,7 @@ def test_a_published_estimator_answers_as_it_does_at_home(server, model, loans):
     assert answers["class"].tolist() == search.predict(X).tolist()
     assert answers.probability_1.tolist() == pytest.approx(search.predict_proba(X)[:, 1])
     assert answers.node.fillna(-1).tolist() == search.best_estimator_.apply(X).tolist()
-    assert b"score" in server.export(version, "rules", class_=1)
+    assert "score" in server.export(version, "rules", class_=1)
 
     for task in ("regression", "poisson"):
         fitted = TreeRegressor(task=task, guided=False).fit(X, loans.bad)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast, overload
 
 from graftwood.client.progress import progress_bar
 from graftwood.client.results import GraftwoodWarning, Version, with_table
@@ -351,12 +351,20 @@ class Client(Transport):
         path = path_of(name, "aliases", alias)
         return cast("AliasJson", self.call("PUT", path, content=to_json(request), headers=_JSON))
 
+    @overload
+    def export(
+        self, model: Choice, format: Literal["onnx"], output: FilePath | None = None, **options: Any
+    ) -> bytes: ...
+    @overload
     def export(
         self, model: Choice, format: str, output: FilePath | None = None, **options: Any
-    ) -> bytes:
+    ) -> str: ...
+    def export(
+        self, model: Choice, format: str, output: FilePath | None = None, **options: Any
+    ) -> str | bytes:
         """A version as a file for another tool, which is also written to any `output`.
 
-        The option `class` is written `class_`.
+        It is text, but for ONNX. The option `class` is written `class_`.
         """
         query = {name.rstrip("_"): value for name, value in options.items() if value is not None}
         query["format"] = format
@@ -367,7 +375,7 @@ class Client(Transport):
         content = self.ask("GET", self._version_path(model, "export"), params=query).content
         if output is not None:
             Path(output).expanduser().write_bytes(content)
-        return content
+        return content if format == "onnx" else content.decode()
 
     @overload
     def predict(self, model: Choice, data: FilePath, **query: Any) -> "pl.DataFrame": ...

@@ -112,8 +112,8 @@ def like(frame: Any, answers: pl.DataFrame) -> Any:
         if column.name.endswith("class") and not column.has_nulls():  # as scikit-learn gives them
             return pandas.Series(column.to_numpy(writable=True))
         if column.dtype.is_integer() or column.dtype == pl.Boolean:  # nullable, to keep the type
-            kind = "boolean" if column.dtype == pl.Boolean else str(column.dtype)
-            return pandas.Series(column.to_list(), dtype=kind)
+            cells = pandas.array(column.fill_null(strategy="zero").to_numpy(writable=True))
+            return pandas.Series(cells).mask(column.is_null().to_numpy())
         if column.dtype.is_nested():
             return pandas.Series(column.to_list(), dtype=object)
         return pandas.Series(column.to_numpy(writable=True))

@@ -74,7 +74,7 @@ class Version:
     def _repr_html_(self) -> str:
         """What a notebook shows: the version's name and its tree, or why that cannot be drawn."""
         try:
-            picture = self.server.export(self, "svg", leaves=notebook.LEAVES).decode()
+            picture = self.server.export(self, "svg", leaves=notebook.LEAVES)
         except GraftwoodError as error:
             return f"<p>{escape(repr(self))} cannot be drawn. {escape(error.detail)}</p>"
         caption = (

@@ -83,4 +83,5 @@ def _make_version(
 
 def export(url: str, choice: str, options: dict[str, Any]) -> bytes:
     with connect(url) as server:
-        return server.export(choice, **options)
+        content: str | bytes = server.export(choice, **options)
+    return content.encode() if isinstance(content, str) else content
