@@ -146,7 +146,9 @@ def is_form_without_null(old, new, place):
 
 
 def requires_less(old, new, place):
-    """Whether a request may leave out a field that it had to give. An answer may not."""
+    """Whether a request or a command may leave out what it had to give. An answer may not."""
+    if place.startswith("/commands/"):
+        return (old, new) == (True, False)
     in_request = re.search(r"/schemas/\w+Request/(properties/\w+/items/)?required$", place)
     return bool(in_request) and set(() if new is ... else new) <= set(old)
 

@@ -45,4 +45,4 @@ def test_an_edit_key_is_told_what_needs_an_admin(service, admin, callers, new_na
     assert admin.wait(job)["state"] == "cancelled"
     assert ">Retry<" in page("admin", f"/jobs/{job['id']}")
     assert ">Retry<" not in page("edit", f"/jobs/{job['id']}")
-    assert "Deleting needs an admin" in page("edit", f"/datasets/{dataset}")
+    assert "Deleting needs the admin role" in page("edit", f"/datasets/{dataset}")
