@@ -312,8 +312,8 @@ def require_training_data(session: Session, backend: Backend, version: Version) 
     if dataset is None or not backend.storage.has(dataset.parquet_digest):
         raise ConflictError(
             "dataset_gone",
-            f"This needs the rows of version {version.number}, but {version.dataset}, the dataset "
-            "that it was grown on, is gone.",
+            f"This needs the rows of version {version.number}, but the dataset that it was grown "
+            "on is gone.",
         )
     require_same_rows(session, version)
 
@@ -326,7 +326,7 @@ def require_same_rows(session: Session, version: Version) -> None:
         raise ConflictError(
             "rows_differ",
             f"This needs the rows of version {version.number}, but an erasure has since taken "
-            f"{counted(lost, 'row')} out of {version.dataset}, the dataset that it was grown on. "
+            f"{counted(lost, 'row')} out of the dataset that it was grown on. "
             "It still predicts. Train again on that dataset for a version without them.",
         )
 

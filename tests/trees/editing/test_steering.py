@@ -112,7 +112,9 @@ def steered_at_random(seed):
     edits = []
     for _ in range(16):
         try:
-            tree, edits = steer(start, edits + parse_edits([random_edit(rng, tree)]), table, recipe)
+            tree, edits, _ = steer(
+                start, edits + parse_edits([random_edit(rng, tree)]), table, recipe
+            )
         except InputError as error:
             assert "edits[" in error.detail  # noqa: PT017
     return tree, edits, table, recipe

@@ -106,7 +106,7 @@ def edit(
     labelled = cases_to_refit(*source.read(), tree, weight)
     table = labelled.table.as_cases()
     prepare_kernels(note)
-    tree, edits = steer(tree, edits, table, default_recipe(tree), refit=True)
+    tree, edits, _ = steer(tree, edits, table, default_recipe(tree), refit=True)
     metrics, warnings = measure_edited(tree, table)
     add_row_figures(metrics, labelled, len(table))
     if test:

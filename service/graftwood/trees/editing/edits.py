@@ -33,6 +33,7 @@ def _check_name(text: str) -> None:
 
 
 Index = Annotated[int, Option(most=2**31 - 1)]
+FOR_HISTORY = Option("The job fills it in, so that the history can name the branch.")
 
 
 class NodeEdit(TypedDict):
@@ -60,6 +61,8 @@ class RetestEdit(NodeEdit, GivenTest):
 class MergeEdit(NodeEdit):
     op: Literal["merge"]
     children: Annotated[list[Index], Option(least=2, check=_check_distinct)]
+    feature: NotRequired[Annotated[str | None, FOR_HISTORY]]
+    groups: NotRequired[Annotated[list[list[str]] | None, FOR_HISTORY]]
 
 
 class PruneEdit(NodeEdit):
@@ -69,6 +72,9 @@ class PruneEdit(NodeEdit):
 class GraftEdit(NodeEdit):
     op: Literal["graft"]
     child: Index
+    feature: NotRequired[Annotated[str | None, FOR_HISTORY]]
+    groups: NotRequired[Annotated[list[list[str]] | None, FOR_HISTORY]]
+    condition: NotRequired[Annotated[str | None, FOR_HISTORY]]
 
 
 class GrowEdit(NodeEdit):
@@ -157,11 +163,11 @@ def describe_edit(edit: Mapping[str, Any]) -> str:
             feature = f" of {edit['feature']}" if edit.get("feature") else ""
             return f"Changed the test{feature} at {node}{_test(edit, 'to')}."
         case "merge":
-            return f"Merged the branches {listed(edit['children'])} of {node}."
+            return f"Merged the branches {_branches(edit, edit['children'])} at {node}."
         case "prune":
             return f"Made {node} a leaf."
         case "graft":
-            return f"Put the branch {edit['child']} in the place of {node}."
+            return f"Put the branch {_branches(edit, [edit['child']])} in the place of {node}."
         case "grow":
             most = edit.get("max_leaves")
             limit = f", to at most {most} {'leaf' if most == 1 else 'leaves'}" if most else ""
@@ -179,6 +185,16 @@ def describe_edit(edit: Mapping[str, Any]) -> str:
     return f"Applied {edit['op']} to {node}."  # a later release made it
 
 
+def _branches(edit: Mapping[str, Any], children: list[int]) -> str:
+    """Name the branches of a merge or a graft. A request has only their nodes."""
+    if edit.get("condition"):
+        return f"“{edit['condition']}”"
+    if edit.get("groups"):
+        values = [f"“{value}”" for group in edit["groups"] for value in group]
+        return f"of {edit['feature']} for {listed(values, 20)}"
+    return f"to {listed([f'node {child}' for child in children])}"
+
+
 def _test(edit: Mapping[str, Any], preposition: str) -> str:
     threshold, groups, missing = (edit.get(key) for key in ("threshold", "groups", "missing_child"))
     if missing == 1 and _is_above_all(threshold):
@@ -190,7 +206,13 @@ def _test(edit: Mapping[str, Any], preposition: str) -> str:
         text = f" {preposition} " + listed([f"{{{listed(group)}}}" for group in groups])
     else:
         text = ""
-    return text if missing is None else f"{text}, with missing values in branch {missing + 1}"
+    if missing is None:
+        return text
+    if threshold is not None:
+        return f"{text}, with missing values going with the {'higher' if missing else 'lower'} ones"
+    if groups and missing < len(groups) and groups[missing]:
+        return f"{text}, with missing values going with {{{listed(groups[missing])}}}"
+    return f"{text}, with missing values in branch {missing + 1}"
 
 
 def _is_above_all(threshold: object) -> bool:

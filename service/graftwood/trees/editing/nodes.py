@@ -22,6 +22,7 @@ class Node(NamedTuple):
     """One node, with the fields of `Tree`'s arrays. It has no `sums` until it is counted.
 
     `group` and `common` belong to the branch that leads to it. `own_answer` keeps its answer.
+    `origin` is its id before any edit, if it was there.
     """
 
     depth: int
@@ -38,6 +39,7 @@ class Node(NamedTuple):
     edited: bool = False
     name: str | None = None
     stats: Floats | None = None
+    origin: int | None = None
 
     def is_empty(self, tree: Tree) -> bool:
         """Whether it has been counted, and no row reached it."""
@@ -61,6 +63,7 @@ def nodes_of(tree: Tree) -> list[Node]:
         [node in tree.edited for node in ids],
         [tree.names.get(node) for node in ids],
         [None] * len(tree) if tree.stats is None else tree.stats,
+        ids,
     )
     return list(map(Node._make, zip(*columns, strict=True)))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graftwood.trees.conditions import ABOVE_ALL, show_threshold
+from graftwood.trees.conditions import ABOVE_ALL, condition_of, show_threshold
 from graftwood.trees.document.format import parse_threshold
 from graftwood.trees.document.validate import THRESHOLDS, is_threshold
 from graftwood.trees.editing.edits import (
@@ -204,6 +204,9 @@ def merge(target: EditTarget, edit: MergeEdit) -> list[Node]:
     _require_children(target, joined)
     if target.top.test == THRESHOLD or len(joined) == len(target.children):
         raise refusal(f"That would leave node {target.node} one branch. Use `prune` or `graft`.")
+    merged = [condition_of(target.tree, child) for child in joined]
+    edit["feature"] = merged[0].feature.name
+    edit["groups"] = [list(each.values or ()) for each in merged]
     branches = {child: target.branch(child) for child in target.children}
     heaviest, *below = branches[max(joined, key=lambda child: target.tree.weight[child])]
     group = tuple(sorted(code for child in joined for code in target.nodes[child].group))
@@ -224,6 +227,11 @@ def prune(target: EditTarget, _: PruneEdit) -> list[Node]:
 
 def graft(target: EditTarget, edit: GraftEdit) -> list[Node]:
     _require_children(target, [edit["child"]])
+    raised = condition_of(target.tree, edit["child"])
+    edit["feature"] = raised.feature.name
+    # Values go in `groups` alone, from which an export can take those that it must not show.
+    edit["groups"] = [list(raised.values)] if raised.values else None
+    edit["condition"] = None if raised.values else raised.label()
     branch = in_place_of(target.top, target.branch(edit["child"]))
     top, *below = (node._replace(grafted=True) for node in branch)
     return [top._replace(edited=True), *below]

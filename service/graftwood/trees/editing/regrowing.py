@@ -94,7 +94,8 @@ def _learn(target: EditTarget, node: int, max_leaves: int | None, pruning: Pruni
     recipe = replace(target.recipe, growth=growth, pruning=pruning, max_leaves=max_leaves)
     learn = partial(train, cases, recipe, target.monitor, target=tree.target.deciding_by(None))
     trained = target.recall(f"{node} {max_leaves}", lambda: learn().pruned)
-    return in_place_of(old, nodes_of(trained))
+    top, *below = (each._replace(origin=None) for each in nodes_of(trained))
+    return in_place_of(old, [top._replace(origin=old.origin), *below])
 
 
 # Retraining a whole edited tree on new rows.

@@ -32,10 +32,14 @@ MOST_NAMED = 3
 
 
 class EditedTree(NamedTuple):
-    """An edited tree. `edits` have their defaults filled in, so replaying them gives it again."""
+    """An edited tree. `edits` have their defaults filled in, so replaying them gives it again.
+
+    new_ids: where each node of the original tree is now, unless an edit removed it.
+    """
 
     tree: Tree
     edits: list[Edit]
+    new_ids: dict[int, int]
 
 
 def steer(
@@ -73,7 +77,8 @@ def steer(
     _refuse_unreached(state)
     if breach:
         raise InputError("not_monotonic", f"{blamed}: {breach}")
-    return EditedTree(state.tree, edits)
+    new_ids = {node.origin: at for at, node in enumerate(state.nodes) if node.origin is not None}
+    return EditedTree(state.tree, edits, new_ids)
 
 
 def _recall_after(earlier: list[Edit], recall: Recall) -> Recall:

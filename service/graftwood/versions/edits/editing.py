@@ -6,7 +6,7 @@ cross-validation and evaluations are repeated for it. Importing this module load
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
@@ -187,7 +187,7 @@ class _Opened:
 
 @dataclass(frozen=True, eq=False)
 class EditPreview:
-    """What an edit job would make. `edits` have their defaults filled in."""
+    """What an edit job would make. `edits` and `new_ids` are those of an `EditedTree`."""
 
     tree: Tree
     metrics: Metrics
@@ -195,6 +195,7 @@ class EditPreview:
     edits: list[Edit]
     recipe: Recipe
     rows: EditedCases | None
+    new_ids: dict[int, int] = field(default_factory=dict)
 
     @property
     def table(self) -> Table:
@@ -354,11 +355,11 @@ def _edit(
         return EditPreview(tree, metrics, warnings, edits, recipe, None)
     table = rows.table
     refit = request["dataset"] is not None
-    tree, edits = steer(tree, edits, table, recipe, monitor, refit=refit, recall=recall)
+    tree, edits, new_ids = steer(tree, edits, table, recipe, monitor, refit=refit, recall=recall)
     metrics, warnings = measure_edited(tree, table)
     metrics["test"], cautions = rows.measure_test(tree)
     warnings = [*rows.found.training.warnings, *warnings, *cautions]
-    return EditPreview(tree, metrics, warnings, edits, recipe, rows)
+    return EditPreview(tree, metrics, warnings, edits, recipe, rows, new_ids)
 
 
 def _test_without_rows(

@@ -116,6 +116,6 @@ def require_test_dataset(session: Session, parent: Version) -> None:
     if inherited and session.get(Dataset, inherited) is None:
         raise ConflictError(
             "dataset_gone",
-            f"{inherited}, the test dataset of version {parent.number}, is gone. "
+            f"The test dataset of version {parent.number} is gone. "
             "Give another `test_dataset`, or null.",
         )

@@ -33,7 +33,13 @@ from graftwood.versions.edits.request import EditOptions
 from graftwood.web.access import requires
 from graftwood.web.api.arguments import json_body, read_query
 from graftwood.web.context import service, transaction
-from graftwood.web.dashboard.version.viewer import Outline, ViewQuery, answer_viewer, find_version
+from graftwood.web.dashboard.version.viewer import (
+    Outline,
+    ViewQuery,
+    answer_viewer,
+    find_version,
+    outline_of,
+)
 
 if TYPE_CHECKING:
     from graftwood.versions.edits.editing import EditPreview
@@ -45,10 +51,17 @@ class PanelQuery(TypedDict, total=False):
     feature: str
 
 
+class EffectQuery(TypedDict, total=False):
+    node: int  # of the version's own tree, to be found in the edited one
+
+
 @requires("edit")
 def show_effect(name: str, number: int) -> str:
     version, body = find_version(name, number), _read_body()
     previewed = _preview(version, body)
+    own = outline_of(version, "pruned")
+    path = own.tree.path(own.checked(read_query(EffectQuery).get("node", 0)))
+    remaining = [previewed.new_ids[node] for node in path if node in previewed.new_ids]
     with transaction() as session:
         chosen = filter(None, (body.get("dataset"), body.get("test_dataset")))
         named = datasets.find_datasets(session, chosen)
@@ -61,6 +74,8 @@ def show_effect(name: str, number: int) -> str:
         edits=[describe_edit(edit) for edit in previewed.edits],
         body=body,
         datasets=named,
+        opened=remaining[-1] if remaining else 0,
+        removed=path[-1] if path[-1] not in previewed.new_ids else None,
     )
 
 
@@ -91,9 +106,15 @@ def show_steered_node(name: str, number: int, node: int) -> str:
         path=conditions(tree, node),
         branches=[(child, condition_of(tree, child)) for child in tree.children(node).tolist()],
         candidates=[(each, merit(each, growth)) for each in candidates],
+        usual_rule=_usual_rule(tree),
         criterion="Gain ratio" if growth.criterion == "gain_ratio" else "Gain",
         test=_chart(tree, node, cases, charted, is_own=feature == facts["feature"]),
     )
+
+
+def _usual_rule(tree: Tree) -> str:
+    """Where a test sends missing values if it is not told."""
+    return "divided among the branches" if tree.missing == "blend" else "with the largest branch"
 
 
 def _read_body() -> EditOptions:
