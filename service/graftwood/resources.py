@@ -72,15 +72,23 @@ class ForceQuery:
     force: Annotated[bool, Option("Even if it has entries in the prediction log.")] = False
 
 
-class RollbackRequest(TypedDict, total=False):
+class AliasMove(TypedDict, total=False):
     expected: Annotated[
         VersionNumber | None,
         Option("Fail unless the alias now points here. Null means that it must be new."),
     ]
+    expected_canary: Annotated[
+        CanaryJson | None,
+        Option("Fail unless this is its canary now. Null means that none runs.", example=None),
+    ]
     reason: Annotated[Note | None, Option("Why, for the history.")]
 
 
-class AliasRequest(RollbackRequest, total=False):
+class RollbackRequest(AliasMove, total=False):
+    to: Annotated[VersionNumber, Option("Fail unless the alias then points here.", example=1)]
+
+
+class AliasRequest(AliasMove, total=False):
     version: Annotated[
         VersionNumber, Option("Where the alias is to point. Required, unless with `canary`.")
     ]

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from graftwood.backend import Backend
@@ -32,6 +32,7 @@ def submit(
     *,
     submitted_by: str | None = None,
     idempotency_key: str | None = None,
+    retry_of: str | None = None,
 ) -> Job:
     """Queue a job, or return the one that this caller queued before with `idempotency_key`.
 
@@ -71,6 +72,8 @@ def submit(
             assert twin is not None
             return twin
         ensure_model(session, model)
+        if retry_of:
+            session.execute(update(Job).filter_by(id=retry_of).values(retried_as=job.id))
 
     try:
         publish(backend, job.id)

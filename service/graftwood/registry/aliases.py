@@ -133,6 +133,20 @@ def rollback_targets(session: Session, row: Alias) -> list[int]:
     return earlier
 
 
+def require_canary(session: Session, model: str, alias: str, expected: Canary | None) -> None:
+    """Lock an alias until commit, and refuse to go on if its canary is not the expected one."""
+    row, _ = _lock(session, model, alias, ...)
+    if (canary := canary_of(row) if row else None) != expected:
+        now = (
+            f"version {canary.version} as its canary, at {canary.share * 100:g}%"
+            if canary
+            else "no canary"
+        )
+        raise ConflictError(
+            "alias_moved", f"The alias {alias!r} now has {now}: someone has changed it."
+        )
+
+
 def list_aliases(session: Session, model: str) -> Sequence[Alias]:
     return session.scalars(select(Alias).filter_by(model=model).order_by(Alias.name)).all()
 

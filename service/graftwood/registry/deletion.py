@@ -47,14 +47,8 @@ def delete_model(
     Its row stays, so that a later model of this name numbers on from where it stopped.
     """
     lock_model(session, model)
-    aliases = select(Alias.name).filter_by(model=model).order_by(Alias.name)
-    if names := ", ".join(session.scalars(aliases)):
-        detail = f"The model {model!r} has the alias {names}. Remove that first."
-        raise ConflictError("model_in_use", detail)
-    unfinished = select(Job.id).filter_by(model=model, parent=None)
-    if job := session.scalar(unfinished.where(Job.state.in_(UNFINISHED_STATES)).limit(1)):
-        detail = f"The job {job} is still working on {model!r}. Cancel it, or let it end."
-        raise ConflictError("model_in_use", detail)
+    if obstacle := obstacle_to_deleting(session, model):
+        raise ConflictError("model_in_use", obstacle)
     log = lock_log(session, model)
     if log is not None and not force and (entries := count_entries(session, log)):
         detail = (
@@ -68,6 +62,17 @@ def delete_model(
     session.execute(update(Model).filter_by(name=model).values(deleted_at=Now()))
     history.record(session, "model_deleted", by, model=model)
     bump_revision(session)
+
+
+def obstacle_to_deleting(session: Session, model: str) -> str | None:
+    """Why a model cannot be deleted now, even with `force`."""
+    aliases = select(Alias.name).filter_by(model=model).order_by(Alias.name)
+    if names := ", ".join(session.scalars(aliases)):
+        return f"The model {model!r} has the alias {names}, so it may be in use. Remove that first."
+    unfinished = select(Job.kind).filter_by(model=model, parent=None)
+    if kind := session.scalar(unfinished.where(Job.state.in_(UNFINISHED_STATES)).limit(1)):
+        return f"A job ({kind}) is still working on {model!r}. Cancel it, or let it end."
+    return None
 
 
 def _entries(count: int) -> str:

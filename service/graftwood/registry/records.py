@@ -274,6 +274,7 @@ class Job(Record):
     created_at: Mapped[datetime] = mapped_column(default=Now())
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+    retried_as: Mapped[str | None]  # the id of its latest retry
 
 
 # API keys, sign-ins and the audit history.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from sqlalchemy import inspect, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, load_only
 
 from graftwood.errors import ConflictError, NotFoundError, UnavailableError
 from graftwood.registry.datasets import DIGESTS, lock_files
@@ -83,6 +83,7 @@ def files_in_use(session: Session) -> set[str]:
     datasets = set(session.scalars(select(Dataset.id)))
     # Not picked in SQL: PostgreSQL refuses to look inside JSON that holds a user's NUL.
     succeeded = select(Job).filter_by(state="succeeded", parent=None)
+    succeeded = succeeded.options(load_only(Job.request, Job.result))  # which every schema has
     for job in session.scalars(succeeded.execution_options(yield_per=JOBS_AT_ONCE)):
         file = file_of(job)
         if file and (file.dataset is None or file.dataset in datasets):

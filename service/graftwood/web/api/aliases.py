@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from graftwood.errors import InputError
+from graftwood.errors import ConflictError, InputError
 from graftwood.registry import aliases, history
 from graftwood.registry.keys import names_of
 from graftwood.registry.models import get_model
@@ -12,6 +12,7 @@ from graftwood.registry.records import Event
 from graftwood.registry.sql.queries import Page
 from graftwood.resources import (
     AliasJson,
+    AliasMove,
     AliasRequest,
     EventJson,
     ExpectedQuery,
@@ -45,6 +46,7 @@ def set_alias(name: str, alias: str, body: AliasRequest) -> AliasJson:
     by, expected, reason = caller().id, body.get("expected", ...), body.get("reason") or None
     canary = aliases.Canary(**wanted) if (wanted := body.get("canary")) else None
     with transaction() as session:
+        _require_canary(session, name, alias, body)
         if "version" in body:
             version = aliases.set_alias(
                 session, name, alias, body["version"], by, expected, reason=reason, canary=canary
@@ -73,9 +75,21 @@ def roll_back(name: str, alias: str, body: RollbackRequest) -> AliasJson:
     check_may_move(alias)
     by, expected, reason = caller().id, body.get("expected", ...), body.get("reason") or None
     with transaction() as session:
+        _require_canary(session, name, alias, body)
         version = aliases.roll_back(session, name, alias, by, expected, reason=reason)
+        if (wanted := body.get("to", version.number)) != version.number:  # raising undoes the move
+            detail = (
+                f"Rolling {alias!r} back would now serve version {version.number}, not {wanted}."
+            )
+            raise ConflictError("alias_moved", detail)
     service().catalog.catch_up()
     return {"model": name, "alias": alias, "version": version.number}
+
+
+def _require_canary(session: Session, name: str, alias: str, body: AliasMove) -> None:
+    if "expected_canary" in body:
+        canary = body["expected_canary"]
+        aliases.require_canary(session, name, alias, aliases.Canary(**canary) if canary else None)
 
 
 @routes.add("GET", f"{ALIAS}/history", role="edit", query=PageQuery, returns=page_of(EventJson))

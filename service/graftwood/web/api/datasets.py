@@ -13,7 +13,7 @@ from werkzeug.datastructures import FileStorage
 from graftwood.datasets import stored
 from graftwood.datasets.upload import reread_dataset, upload_dataset
 from graftwood.declaration import Invalid, Option
-from graftwood.errors import NotFoundError
+from graftwood.errors import InputError, NotFoundError
 from graftwood.ingest.options import ReadOptions
 from graftwood.registry import datasets
 from graftwood.registry.datasets import Uses, uses_of
@@ -182,8 +182,11 @@ def as_dataset(body: Any) -> Iterator[Any]:
     dataset = upload(body.pop("upload"))
     try:
         yield body | {"dataset": dataset.id}
-    except Exception:
+    except Exception as error:
         stored.withdraw(service().backend, dataset)
+        of_sheets = [each for each in dataset.warnings if "`sheet`" in each]
+        if isinstance(error, InputError) and error.code == "unknown_column" and of_sheets:
+            raise InputError(error.code, f"{error.detail} {of_sheets[0]}") from error
         raise
 
 

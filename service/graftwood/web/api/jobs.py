@@ -81,6 +81,11 @@ class JobJson(TypedDict):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    retried_as: Annotated[str | None, Option("The id of the job that last tried it again.")]
+
+
+class RetryRequest(TypedDict, total=False):
+    dataset: Annotated[str, Option("In place of the job's own, such as one that was read again.")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -231,18 +236,19 @@ def cancel_job(job_id: str) -> Job:
         return ledger.cancel_job(session, job_id)
 
 
-@job_route(routes, "/jobs/<job_id>/retry")
-def retry_job(job_id: str) -> Response:
+@job_route(routes, "/jobs/<job_id>/retry", json_body(RetryRequest, optional=True))
+def retry_job(job_id: str, body: Body) -> Response:
     """Submit a failed or cancelled job again, as a new job"""
     with transaction() as session:
         job = ledger.get_job(session, job_id)
     if job.state not in ("failed", "cancelled"):
         detail = f"Only a failed or cancelled job can be retried. This one is {job.state}."
         raise ConflictError("job_not_retryable", detail)
-    return accept_job(job.kind, job.model, KINDS[job.kind].asked_again(without_warnings(job)))
+    asked = {**KINDS[job.kind].asked_again(without_warnings(job)), **body}
+    return accept_job(job.kind, job.model, asked, retry_of=job.id)
 
 
-def accept_job(kind: str, model: str, options: Body) -> Response:
+def accept_job(kind: str, model: str, options: Body, retry_of: str | None = None) -> Response:
     check_may_move(alias_to_move(kind, options))
     job = submit(
         service().backend,
@@ -251,6 +257,7 @@ def accept_job(kind: str, model: str, options: Body) -> Response:
         options,
         submitted_by=caller().id,
         idempotency_key=request.headers.get("Idempotency-Key"),
+        retry_of=retry_of,
     )
     response = json_response(dump(JobJson, job), 202)
     response.location = url_for("Jobs.get_job", job_id=job.id)
