@@ -33,7 +33,7 @@ def sign_in(browser, console):
     """Opens a page on a deployment, signed in as its admin unless another key is given."""
     with ExitStack() as stack:
 
-        def signed_in(deployment, key=None):
+        def signed_in(deployment, key=None, lands_on="/"):
             size = {"width": 1024, "height": 768}
             context = browser.new_context(base_url=deployment.url, viewport=size)
             context.set_default_timeout(PATIENCE_MS)
@@ -44,7 +44,7 @@ def sign_in(browser, console):
             page.goto("/")
             page.get_by_label("Key").press_sequentially(key or deployment.key)
             page.keyboard.press("Enter")
-            page.wait_for_url("/")
+            page.wait_for_url(lands_on)
             return page
 
         yield signed_in

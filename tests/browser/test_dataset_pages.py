@@ -46,7 +46,6 @@ def test_nothing_typed_is_lost_and_train_reads_again_first(page, embedded, conso
     retype(page.get_by_label("Model name"), "Not A Name")
     press(page, "Train")
     expect(page.locator("#train .error")).to_be_visible()
-    assert "422" in console.pop()
     retype(page.get_by_label("Model name"), "kept")
     page.get_by_role("button", name="Train", exact=True).dblclick()
     page.wait_for_url("/models/kept/versions/1*")

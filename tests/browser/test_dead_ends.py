@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from graftwood.cli.work.demo_table import demo_csv
 from tests.browser.test_journey import open_tab, press
+from tests.browser.test_steer import expect_edits, save
 
 
 @pytest.fixture(scope="module")
@@ -85,9 +86,15 @@ def test_an_ended_session_comes_back_and_sign_out_always_works(page, embedded):
     choose(page, "late.csv", "x,y\n1,a\n2,b\n")
     page.context.clear_cookies()
     press(page, "Upload")
-    page.wait_for_url(re.compile("/sign-in"))
+    key = page.get_by_role("dialog").get_by_label("Key")
+    expect(key).to_be_focused()
+    page.keyboard.type("wrong\n")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("not known")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("alert")).to_contain_text("session has ended")
+    press(page, "Upload")
     sign_in(page)
-    expect(page).to_have_url("/datasets")
+    expect(page.locator("h1")).to_have_text("late.csv")  # the chosen file was kept
 
     other = page.context.new_page()
     other.goto("/sign-in")
@@ -136,3 +143,113 @@ def test_the_example_in_the_docs_works_for_whoever_is_signed_in(page, model):
     with page.expect_response(f"/api/v1{model}/predict*") as answer:
         predict.get_by_role("button", name="Execute").click()
     assert answer.value.ok, answer.value.text()
+
+
+@pytest.mark.parametrize("tail", ["/log?id=ann@example.com", "/versions/1/proof#validation"])
+def test_a_deep_link_outlasts_signing_in(page, embedded, model, tail):
+    page.context.clear_cookies()
+    page.goto(model + tail)
+    page.get_by_label("Key").press_sequentially(f"{embedded.key}\n")
+    expect(page).to_have_url(model + tail)
+
+
+def test_a_key_for_one_model_opens_on_it(sign_in, embedded, model):
+    asked = {"name": "one", "role": "predict", "models": ["ends"]}
+    page = sign_in(embedded, embedded.client.call("POST", "/keys", asked)["key"], lands_on="/try")
+    expect(page.get_by_role("heading", level=2)).to_have_text("ends, as it is in production")
+    assert "unknown" not in page.content()
+
+
+def test_what_cannot_be_deleted_says_so_before_it_asks(page, model):
+    for path, button in ((model, "Delete model"), (f"{model}/versions/1", "Delete this version")):
+        page.goto(path)
+        press(page, button)
+        expect(page.get_by_role("alert")).to_contain_text("production")
+        expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_tree_can_be_changed_after_its_test_dataset_is_deleted(page, embedded):
+    client = embedded.client
+    rows, test = (client.upload(file=(f"{n}.csv", demo_csv(n))) for n in (3, 4))
+    version = client.train("test-gone", rows, test_dataset=test["id"], folds=2)
+    client.delete(f"/datasets/{test['id']}").raise_for_status()
+    page.goto(f"{version}/proof")
+    page.locator("#cutoff [type=radio]").first.check()
+    press(page, "Save the cutoff as a new version")
+    page.wait_for_url("/models/test-gone/versions/2")
+    page.goto(f"{version}/steer")
+    expect(page.locator("#steer")).to_contain_text("test dataset is gone")
+    press(page, "Prune to a leaf")
+    expect_edits(page, 1)
+    save(page, "One leaf")
+    page.wait_for_url("/models/test-gone/versions/3")
+
+
+def test_a_secret_takes_the_place_of_its_form_and_a_mistyped_model_is_queried(
+    page, embedded, model
+):
+    page.goto("/keys")
+    page.get_by_label("Models").press_sequentially("ends, edns")
+    page.locator("[name=name]").press_sequentially("only once\n")
+    expect(page.get_by_role("dialog")).to_contain_text("No model is named “edns”")
+    press(page, "Confirm")
+    expect(page.locator("#secret")).to_contain_text("gw_")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Make key")).to_have_count(0)
+    names = [each["name"] for each in embedded.client.call("GET", "/keys")["items"]]
+    assert names.count("only once") == 1
+
+    page.goto("/webhooks")
+    page.get_by_label("Address").fill("https://hooks.example/a")
+    page.get_by_label("Model").press_sequentially("edns\n")
+    expect(page.get_by_role("dialog")).to_contain_text("No model is named “edns”")
+
+
+def test_a_form_refuses_in_its_own_words_at_the_field(page, embedded, model):
+    page.goto(f"/datasets/{embedded.client.call('GET', f'{model}/versions/1')['dataset']}")
+    name, error = page.get_by_label("Model name"), page.get_by_role("alert")
+    name.fill("churn/2024")
+    press(page, "Train")
+    expect(error).to_contain_text("“Model name” takes up to 64 lower-case letters")
+    expect(name).to_be_focused()
+    name.fill("churn")
+    page.locator("[name='decision.cutoff']").evaluate("field => field.value = 0.3")
+    press(page, "Train")
+    expect(error).to_have_text("“Cutoff class” is needed too. Fill it in, or empty “Cutoff”.")
+    expect(page.get_by_label("Cutoff class")).to_be_focused()
+
+    page.goto("/webhooks")
+    page.get_by_label("Address").fill("https://hooks.example/a")
+    for box in page.get_by_role("checkbox").all():
+        box.uncheck()
+    press(page, "Make webhook")
+    expect(error).to_have_text("Tick at least one thing to be told of.")
+
+
+def test_a_reading_option_is_for_one_file(page):
+    prices = "price;y\n1.193;a\n2.500;b\n3.250;a\n"
+    choose(page, "german.csv", prices)
+    page.get_by_text("Reading options").click()
+    page.get_by_label("Decimal mark").select_option(",")
+    press(page, "Upload")
+    expect(page.locator(".cells")).to_contain_text("1193")
+    page.go_back()
+    expect(page.get_by_label("Decimal mark")).to_have_value("")
+
+    page.get_by_text("Reading options").evaluate("each => each.parentElement.open = true")
+    for name in ("first.csv", "second.csv"):
+        page.get_by_label("Decimal mark").select_option(",")
+        file = {"name": name, "mimeType": "text/csv", "buffer": prices.encode()}
+        page.locator(".drop input").set_input_files(file)
+        expect(page.get_by_label("Decimal mark")).to_have_value("," if name == "first.csv" else "")
+
+
+def test_training_again_after_back_reads_the_file_once(page, embedded):
+    client = embedded.client
+    dataset = client.upload(file=("twice.csv", b"zip,y\n" + b"1,a\n2,b\n3,a\n" * 10))
+    for number in (1, 2):
+        page.goto(f"/datasets/{dataset['id']}")
+        page.get_by_label("Type of zip").select_option("categorical")
+        press(page, "Train")
+        page.wait_for_url(f"/models/twice/versions/{number}")
+    assert len({client.call("GET", f"/models/twice/versions/{n}")["dataset"] for n in (1, 2)}) == 1

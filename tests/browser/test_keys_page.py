@@ -17,6 +17,7 @@ def test_a_key_made_for_one_model_shows_that_model_alone(page, sign_in, embedded
     page.locator("[name=role]").select_option("edit")
     page.locator("[name=expires_at]").press_sequentially("03032999")
     page.locator("[name=models]").press("Enter")
+    page.get_by_role("button", name="Confirm").click()  # keyed-next does not exist yet
     expect(page.locator("#secret")).to_contain_text("gw_")
     secret = page.locator("#secret").inner_text()
     page.get_by_role("link", name="Done").click()

@@ -64,7 +64,7 @@ def test_from_upload_to_report(page, embedded, console):
     expect(page.locator("#effect tr", has_text="Leaves").locator("td").last).to_have_text("2")
 
     submit(page, "Threshold", "99999999")  # it would leave a branch empty
-    expect(page.locator("#steered-node .error")).to_contain_text("Edit 2")
+    expect(page.locator("#steered-node .error")).to_contain_text("No training row would reach")
     assert "422" in console.pop()
     expect(page.get_by_label("Threshold")).to_have_value("99999999")
     submit(page, "Threshold", "45000")
@@ -182,3 +182,71 @@ def test_a_rule_and_a_path_read_as_the_picture_does(page, embedded):
     open_tab(page, "Tree")
     page.locator("[data-key=y]").press_sequentially("1\n")
     expect(page.locator("#answer")).to_contain_text("x is missing, which goes with x > 3 → y = 1")
+
+
+def coloured(page, embedded, model):
+    client = embedded.client
+    version = client.train(model, client.upload(file=("c.csv", COLOURS.encode())))
+    page.goto(version)
+    open_steer(page)
+    return version
+
+
+def test_an_edit_after_a_lost_answer_is_saved_too(page, embedded, console):
+    coloured(page, embedded, "unsaved")
+    submit(page, "Segment name", "First")
+    expect_edits(page, 1)
+    page.route("**/api/v1/jobs/*", lambda route: route.abort())
+    retype(page.get_by_label("Reason"), "One edit")
+    for _ in range(2):  # the same steps are one job, however often they are sent
+        press(page, "Save as a new version")
+        expect(page.locator("#save .error")).to_contain_text("cannot be reached")
+        settled(page)
+    page.unroute("**/api/v1/jobs/*")
+    console.clear()
+    [job] = embedded.client.call("GET", "/jobs?model=unsaved")["items"][:-1]
+    embedded.client.wait(job)
+    press(page, "Prune to a leaf")
+    expect_edits(page, 2)
+    save(page, "Two edits")
+    page.wait_for_url("/models/unsaved/versions/3")
+    expect(page.locator("#made li")).to_contain_text(["First", "a leaf"])
+
+
+def test_two_tabs_share_the_pending_edits(page, embedded):
+    version = coloured(page, embedded, "two-tabs")
+    other = page.context.new_page()
+    other.goto(f"{version}/steer")
+    expect(other.locator("#steered-node h3")).to_contain_text("Node 0")
+    submit(page, "Segment name", "First")
+    expect_edits(other, 1)
+    press(other, "Prune to a leaf")
+    expect_edits(page, 2)
+    page.reload()
+    expect(page.locator("#edits li")).to_contain_text(["First", "a leaf"])
+
+
+def test_a_link_finds_its_node_among_pending_edits_and_a_merge_names_its_values(page, embedded):
+    coloured(page, embedded, "linked")
+    choose_feature(page, "colour")
+    press(page, "Split afresh")
+    expect_edits(page, 1)
+    save(page, "By colour")
+    page.wait_for_url(version := "/models/linked/versions/2")
+    open_steer(page)
+    page.get_by_text("Merge branches").click()
+    press(page, "Merge")
+    expect(page.locator("#steered-node .error")).to_have_text(
+        "Tick at least two branches to merge."
+    )
+    for value in ("blue", "green"):
+        page.get_by_role("checkbox", name=f"colour = {value}").press("Space")
+    press(page, "Merge")
+    expect_edits(page, 1)
+    expect(page.locator("#edits")).to_contain_text("of colour for “blue”, “green” at node 0")
+    expect(page.locator(".candidates")).to_contain_text("The node's own test is")
+    page.goto(f"{version}/steer?node=4")
+    expect(page.locator("#steered-node h3")).to_contain_text("Node 3: colour = red")
+    page.goto(f"{version}/steer?node=3")
+    expect(page.locator("#effect")).to_contain_text("removed node 3")
+    expect(page.locator("#steered-node h3")).to_contain_text("Node 0")

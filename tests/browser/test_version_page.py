@@ -112,7 +112,7 @@ def test_the_slider_owns_up_to_a_failure_and_outlives_the_test_dataset(page, emb
     page.goto(f"{path}/explore")
     expect(page.locator("#preview .node").first).to_be_visible()
     page.context.set_offline(True)
-    page.locator("#slider [type=range]").press("End")
+    page.locator("#slider [type=range]").press("Home")
     expect(page.locator("#preview.stale")).to_be_visible()
     expect(page.get_by_role("button", name="Save as a new version")).to_be_disabled()
     assert "ERR_INTERNET_DISCONNECTED" in console.pop()
@@ -125,8 +125,9 @@ def test_the_slider_owns_up_to_a_failure_and_outlives_the_test_dataset(page, emb
 
 def test_a_note_is_not_replaced_unseen(page, embedded, console):
     path = train(embedded, "noted-twice")
-    page.goto(f"{path}/use")
+    page.goto(path)
     embedded.client.call("PUT", f"{path}/note", {"note": "Theirs"})
+    page.get_by_text("Add a note").click()
     box = page.get_by_role("textbox", name="Note")
     box.press_sequentially("Mine")
     press(page, "Save note")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from graftwood.cli.work.demo_table import demo_csv
 from graftwood.trees.exports.pictures import COLOURS
 
 OUT_OF_FRAME = """nodes => nodes.filter(node => {
@@ -58,7 +59,7 @@ def test_no_boxes_overlap_in_a_wide_split_and_the_keyboard_walks_it(page, embedd
     page.keyboard.press("Enter")
     expect(page.locator("#pruned [role=status]")).to_contain_text("2 of 11")
     page.keyboard.type("9")
-    expect(page.locator("#pruned [role=status]")).to_contain_text("1 of 1;")
+    expect(page.locator("#pruned [role=status]")).to_contain_text("1 of 1")
     expect(page.locator("#pruned .match .branch")).to_have_text("region = region 39")
     frame, match = (page.locator(f"#pruned {s}").bounding_box() for s in ("svg", ".node.match"))
     assert frame["y"] < match["y"] < frame["y"] + frame["height"]
@@ -138,3 +139,14 @@ def test_a_large_tree_opens_at_the_top_and_loads_the_rest_on_demand(page, embedd
     expect(page.locator("#pruned [role=status]")).to_contain_text(f"{top} of ")
     page.locator("#pruned [aria-expanded=false] .fold").first.click()
     expect(nodes).not_to_have_count(top)
+
+
+def test_a_match_and_its_count_are_in_view_on_a_laptop(page, embedded):
+    client = embedded.client
+    page.set_viewport_size({"width": 1366, "height": 768})
+    page.goto(client.train("searched", client.upload(file=("searched.csv", demo_csv()))))
+    label = page.locator("#pruned .branch").last.text_content()
+    page.get_by_role("searchbox").press_sequentially(label)
+    expect(page.locator("#pruned [role=status]")).to_contain_text("1 of ")
+    expect(page.locator("#pruned [role=status]")).to_be_in_viewport()
+    expect(page.locator("#pruned .node.match[tabindex='0']")).to_be_in_viewport(ratio=0.9)

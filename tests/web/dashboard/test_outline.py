@@ -7,6 +7,7 @@ import pytest
 
 from graftwood.ingest.labelled import training_table
 from graftwood.ingest.read import read_upload
+from graftwood.trees.editing.steering import steer
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.training import train
 from graftwood.web.dashboard.version.viewer import Outline
@@ -52,3 +53,28 @@ def test_a_search_puts_an_exact_name_before_heavier_matches():
     assert total == 2
     assert outline.search("#2") == outline.search("Node 2") == ([2], 1)
     assert outline.search("#3") == ([], 0)
+
+
+def test_a_search_finds_a_label_as_it_is_drawn_or_typed():
+    columns = {
+        "job": ["student", "retired", "clerk", "clerk"] * 9,
+        "balance": [1, 1, 1500, 2000] * 9,
+    }
+    table = table_from(columns, ["a", "a", "b", "c"] * 9)
+    tree = train(table, parse_recipe({"growth": {"algorithm": "compact", "min_rows": 1}})).pruned
+    edits = [
+        {"op": "split", "node": 0, "feature": "job", "groups": [["student", "retired"], ["clerk"]]},
+        {"op": "split", "node": 2, "feature": "balance", "threshold": 1500},
+    ]
+    outline = Outline(steer(tree, edits, table, parse_recipe({})).tree)
+    for text, nodes in [
+        ("job = student", [1]),
+        ("Job=Clerk", [2]),
+        (outline.describe(1)["branch"], [1]),
+        ("1500", [3, 4]),
+        ("balance <= 1,500", [3]),
+        ("balance", [2]),
+        ("4", [4]),
+        ("job = pilot", []),
+    ]:
+        assert outline.search(text) == (nodes, len(nodes)), text

@@ -49,6 +49,8 @@ def create_webhook(
     """
     body = {"url": receiver, "events": list(events or EVENTS), "model": model}
     webhook: NewWebhook = server.call("POST", "/webhooks", json=body)
+    if model and all(each["name"] != model for each in server.items("/models")):
+        note(f"No model is named {model!r}, so it is told of nothing until one is.")
     if not as_json:
         note(f"Made the webhook {webhook['id']}. Its secret cannot be shown again.")
     # The secret is alone on standard output, for `SECRET=$(graftwood webhooks create ...)`.

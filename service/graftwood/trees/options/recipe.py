@@ -61,13 +61,13 @@ def _written(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
 
 
-def _method_option(declared: Field) -> MethodOption:
+def method_option(declared: Field) -> MethodOption:
     assert isinstance(declared.option, MethodOption)
     return declared.option
 
 
 def _default_for(declared: Field, algorithm: str) -> Any:
-    return _method_option(declared).default_for.get(algorithm, declared.default)
+    return method_option(declared).default_for.get(algorithm, declared.default)
 
 
 def load_option(kind: Any, given: object, place: str = "") -> Any:
@@ -230,7 +230,7 @@ class Growth:
         return {
             name: value
             for name, value in options.items()
-            if self.algorithm == "compact" or _method_option(GROWTH_OPTIONS[name]).owners != COMPACT
+            if self.algorithm == "compact" or method_option(GROWTH_OPTIONS[name]).owners != COMPACT
         }
 
 
@@ -239,7 +239,7 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
     algorithm: {
         name: _default_for(declared, algorithm)
         for name, declared in GROWTH_OPTIONS.items()
-        if _method_option(declared).default_for
+        if method_option(declared).default_for
     }
     for algorithm in GROWTH_OPTIONS["algorithm"].choices
 }
@@ -258,7 +258,7 @@ def parse_growth(given: Mapping[str, Any] | None, task: str | None = None) -> Gr
             "cart uses gini, and the others gain or gain_ratio.",
         )
     for name, declared in GROWTH_OPTIONS.items():
-        option = _method_option(declared)
+        option = method_option(declared)
         # Stored options list every default, and must be accepted when they are sent back.
         is_default = getattr(growth, name) == _default_for(declared, algorithm)
         if not option.belongs_to(algorithm) and not is_default:
@@ -319,7 +319,7 @@ METHODS: dict[str, dict[str, Any]] = {
     method: {
         name: declared.default
         for name, declared in PRUNING_OPTIONS.items()
-        if method in _method_option(declared).owners
+        if method in method_option(declared).owners
     }
     for method in PRUNING_OPTIONS["method"].choices
 }
@@ -344,7 +344,7 @@ def parse_pruning(given: Mapping[str, Any] | None, growth: Growth) -> Pruning:
     method = options.pop("method", _default_for(PRUNING_OPTIONS["method"], growth.algorithm))
     for name in options:
         if name not in METHODS[method]:
-            owner = " or ".join(_method_option(PRUNING_OPTIONS[name]).owners)
+            owner = " or ".join(method_option(PRUNING_OPTIONS[name]).owners)
             detail = f"pruning.{name} belongs to the method {owner}, not to {method}."
             raise InputError("invalid_option", detail)
     if method == "cvp" and not options:
@@ -498,7 +498,7 @@ def class_only_option(given: Mapping[str, Any]) -> str | None:
     names = [name for name in ("class_weights", "decision") if given.get(name)]
     for name in (name for name in GROWTH_OPTIONS if name in growth):
         declared = GROWTH_OPTIONS[name]
-        is_classic = not _method_option(declared).belongs_to("compact")
+        is_classic = not method_option(declared).belongs_to("compact")
         is_listed = "algorithm" in growth and growth[name] == _default_for(declared, "compact")
         if name == "objective" or (is_classic and not is_listed):
             names.append(f"growth.{name}")

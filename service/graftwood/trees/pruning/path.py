@@ -100,10 +100,14 @@ def _trees_by_budget(grown: GrownTree, recipe: Recipe, holdout: Table | None) ->
         by_budget = prune_each_size(grown, recipe, Monitor(), holdout)
         return {budget: trained.outcome.tree for budget, trained in by_budget.items()}
     whole = prune_again(grown, replace(recipe, max_leaves=None), holdout=holdout).outcome
-    most = min(int(whole.tree.is_leaf.sum()), BUDGETS[-1])
-    budgets = {budget for budget in BUDGETS if budget < most} | {most, recipe.max_leaves or most}
+    leaves = int(whole.tree.is_leaf.sum())
+    most = min(leaves, BUDGETS[-1])
+    budgets = {budget for budget in BUDGETS if budget < most} | {most, recipe.max_leaves or leaves}
     subtrees = BestSubtrees(whole, most)
-    return {budget: subtrees.within(budget).tree for budget in sorted(budgets)}
+    return {
+        budget: whole.tree if budget >= leaves else subtrees.within(budget).tree
+        for budget in sorted(budgets)
+    }
 
 
 def _path(grown: GrownTree, method: PathMethod, steps: list[PathStep]) -> PathJson:

@@ -26,6 +26,11 @@ class Guards:
     rollback_targets: dict[str, list[int]]
     canaries: dict[str, Canary]
 
+    def expecting(self, alias: str) -> dict[str, object]:
+        """The part of a request that makes it fail if the alias is no longer as the page shows."""
+        canary = self.canaries.get(alias)
+        return {"expected": self.aliases.get(alias), "expected_canary": canary and canary._asdict()}
+
     def before_moving(self, alias: str, version: Version) -> str:
         now = self.aliases.get(alias)
         instead = f" in place of version {now}" if now else ""
@@ -82,11 +87,16 @@ class Guards:
             "will fail, and this cannot be rolled back. Remove production?"
         )
 
-    def holding(self, version: Version) -> list[str]:
-        """The aliases and canaries that keep a version from being deleted."""
+    def against_deleting(self, version: Version) -> str:
+        """Why a version cannot be deleted, if an alias or a canary holds it."""
         named = [alias for alias in self.rollback_targets if self.aliases[alias] == version.number]
         tried = [alias for alias, each in self.canaries.items() if each.version == version.number]
-        return [*named, *(f"the canary of {alias}" for alias in tried)]
+        if holders := " and ".join([*named, *(f"the canary of {alias}" for alias in tried)]):
+            return (
+                f"This version cannot be deleted while it is {holders}. "
+                "Change that first, under Aliases on the model's page."
+            )
+        return ""
 
 
 def guards_for(session: Session, model: str) -> Guards:

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from werkzeug import Response
 
 from graftwood.jobs import ledger
-from graftwood.jobs.kinds.table import alias_to_move
+from graftwood.jobs.kinds.table import KINDS, alias_to_move
 from graftwood.registry.datasets import datasets_of, find_datasets
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Job
@@ -20,6 +20,15 @@ from graftwood.web.access import may_move, requires
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.plot import Line, Plot, Point
 from graftwood.web.dashboard.wording import method
+
+READ_BY_VERSION = ("score", "evaluate", "validate", "retrain")
+MISREADINGS = (
+    "invalid_cell",
+    "unknown_column",
+    "ambiguous_number",
+    "ambiguous_date",
+    "unplaced_rows",
+)
 
 # A comparison's candidates, drawn as score against size.
 
@@ -59,6 +68,16 @@ def _verdict(job: Job) -> dict[str, Any]:
     return {"task": task, "evaluator": evaluator_for(task)}
 
 
+def _reading(job: Job, datasets: Container[str]) -> dict[str, Any]:
+    """Template variables for a job whose file may be worth reading another way."""
+    if job.kind not in READ_BY_VERSION or job.request.get("dataset") not in datasets:
+        return {}
+    if job.error:
+        return {"can_read_again": job.error["code"] in MISREADINGS and not job.retried_as}
+    has_doubts = job.kind == "score" and job.result and job.result["warnings"]
+    return {"can_read_again": has_doubts, "asked_again": KINDS[job.kind].asked_again(job.request)}
+
+
 pages = Blueprint("jobs", __name__)
 
 
@@ -82,7 +101,8 @@ def show_job(job_id: str) -> str | Response:
         return redirect(f"/models/{job.model}/versions/{job.result['version']}")
     if "open" in request.args and job.kind == "validate" and job.result:
         return redirect(f"/models/{job.model}/versions/{job.result['version']}/proof#validation")
-    return render_template("jobs/page.html", job=job, **_ranking(job), **_verdict(job), **about)
+    own = _ranking(job) | _verdict(job) | _reading(job, about["datasets"])
+    return render_template("jobs/page.html", job=job, **own, **about)
 
 
 def _about(session: Session, jobs: Sequence[Job]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from werkzeug import Response
 
 from graftwood.errors import ConflictError, InputError, NotFoundError
 from graftwood.log.store import logs
-from graftwood.registry import aliases, datasets, history, models, versions
+from graftwood.registry import aliases, datasets, deletion, history, models, versions
 from graftwood.registry.evaluations import best_reports, held_out_reports
 from graftwood.registry.keys import names_of
 from graftwood.registry.records import Dataset, Version
@@ -62,6 +62,8 @@ def show_model(name: str) -> str:
                 alias: {number: guards.before_moving(alias, each) for number, each in every.items()}
                 for alias in guards.rollback_targets
             },
+            expecting={alias: guards.expecting(alias) for alias in guards.rollback_targets},
+            obstacle=deletion.obstacle_to_deleting(session, name),
             logged=logs.state(session, name)["entries"],
             reports=reports,
             dataset_names=_dataset_names(session, (r.dataset for r in reports.values() if r)),

@@ -18,6 +18,7 @@ from graftwood.trees.conditions import all_conditions, condition_of
 from graftwood.trees.evaluation.report import LeafPerformance, Report
 from graftwood.trees.exports.pictures import COLOURS
 from graftwood.trees.inspection.difference import condition_in_full
+from graftwood.trees.options.recipe import GROWTH_OPTIONS, method_option
 from graftwood.trees.tree import Tree
 from graftwood.versions.provenance import evaluated_on, evaluations_of, origin_of, provenance_of
 from graftwood.web.context import transaction
@@ -122,6 +123,12 @@ RULE_DOES = {
     "most_common": "takes the commonest branch",
 }
 TOLD_ELSEWHERE = (
+    "growth",
+    "pruning",
+    "learned_with",
+    "refitted",
+    "keep_together",
+    "holdout",
     "target",
     "ignore",
     "weight",
@@ -154,7 +161,7 @@ def render_report(version: Version, as_page: bool = False) -> str:
         aliases=[alias for alias, number in aliases.items() if number == version.number],
         origin=origin_of(version),
         provenance=provenance,
-        options=list(_flatten(version.options)),
+        options=list(_options_in_play(version.options)),
         tree=tree,
         branches=branch_rows(tree),
         leaves=leaf_rows(tree, main.report if main else None),
@@ -183,10 +190,22 @@ def _missing_note(tree: Tree) -> str:
     return f"At {where}, {usual}."
 
 
-def _flatten(options: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
-    """Each option that is set, by the name that a request gives it."""
+def _options_in_play(options: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+    """Each option that had a part in making the version, by the name that a request gives it."""
+    growth, pruning = options.get("growth", {}), options.get("pruning", {})
+    for name, given in growth.items():
+        if given is not None and method_option(GROWTH_OPTIONS[name]).belongs_to(
+            growth["algorithm"]
+        ):
+            yield f"growth.{name}", given
+    yield from ((f"pruning.{name}", x) for name, x in pruning.items() if x is not None)
+    is_random = (
+        options.get("folds")
+        or "fraction" in (options.get("holdout") or ())
+        or growth.get("guided")
+        or pruning.get("method") in ("rep", "ccp")
+    )
+    idle = {"seed": not is_random, "scales_weights": not options["weight"]}
     for name, given in options.items():
-        if name in ("growth", "pruning"):
-            yield from ((f"{name}.{key}", x) for key, x in given.items() if x is not None)
-        elif name not in TOLD_ELSEWHERE and given is not None:
+        if name not in TOLD_ELSEWHERE and not idle.get(name) and (given or name == "seed"):
             yield name, given

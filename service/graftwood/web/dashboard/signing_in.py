@@ -157,7 +157,8 @@ def _enter(token: str, wanted: str) -> Response:
 
 
 def _own_path(wanted: str) -> str:
-    is_ours = re.fullmatch(r"/(?!/)[\w\-./?=&%+#:,~*]*", wanted, re.ASCII)
+    # A browser reads a backslash as a slash and drops control characters, and `//` begins a host.
+    is_ours = re.fullmatch(r"/(?!/)[^\\\x00-\x1f\x7f]*", wanted)
     return wanted if is_ours and len(wanted) <= MAX_PATH else "/"
 
 

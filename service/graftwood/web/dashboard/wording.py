@@ -1,5 +1,6 @@
 """Figures and options as the pages word them."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ import orjson
 
 from graftwood.registry.contents import Assessment
 from graftwood.registry.evaluations import evaluator_of
-from graftwood.trees.conditions import condition_of
+from graftwood.trees.conditions import condition_of, show_threshold
 from graftwood.trees.evaluation.metrics import Metric
 from graftwood.trees.evaluation.report import Difference
 from graftwood.trees.options.recipe import ALGORITHMS, METHODS, Growth
@@ -89,6 +90,11 @@ def moment(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S} UTC"
 
 
+def fingerprint(facts: object) -> str:
+    """A short text that changes when the facts do."""
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
 def job_title(kind: str) -> str:
     """The start of a job's title, which the model's name follows."""
     return "Make a dataset from the log of" if kind == "log_dataset" else kind.capitalize()
@@ -147,6 +153,21 @@ def missing_side(offer: "SplitCandidate") -> str:
     if offer.groups and all(offer.groups):
         return "with the second group" if side else "with the first group"
     return "in a branch of their own"
+
+
+def other_test(offer: "SplitCandidate", tree: Tree, node: int) -> str | None:
+    """A node's own test, unless that is the one which its feature offered."""
+    branches = [condition_of(tree, child) for child in tree.children(node).tolist()]
+    first = branches[0]
+    if first.up_to is not None:
+        cut = None if first.is_any_value else show_threshold(first.feature, first.up_to)
+        return None if offer.threshold == cut else first.without_missing().test()
+    groups = [each.values or () for each in branches]
+    if offer.groups is None:  # a branch for each value
+        is_same = all(len(group) <= 1 for group in groups)
+    else:
+        is_same = set(map(frozenset, offer.groups)) == set(map(frozenset, groups))
+    return None if is_same else " | ".join(", ".join(group) or "missing" for group in groups)
 
 
 def step_label(step: Mapping[str, Any], tree: Tree) -> str:
@@ -238,6 +259,7 @@ FILTERS: dict[str, Callable[..., str | None]] = {
     "count": count,
     "counted": counted,
     "figure": figure,
+    "fingerprint": fingerprint,
     "gain": gain,
     "headline_title": lambda version: evaluator_of(version).headline.title,
     "holdout": holdout,
@@ -246,6 +268,7 @@ FILTERS: dict[str, Callable[..., str | None]] = {
     "method": method,
     "missing_side": missing_side,
     "moment": moment,
+    "other_test": other_test,
     "percent": percent,
     "portion": portion,
     "pruner": PRUNERS.get,

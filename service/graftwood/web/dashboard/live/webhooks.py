@@ -1,19 +1,24 @@
 """Webhooks with their deliveries, and the alerts that the home page shows."""
 
-from collections.abc import Sequence
+import re
 from typing import get_args
 
 from flask import Blueprint, render_template, request
 
+from graftwood.errors import NotFoundError
+from graftwood.registry import models
 from graftwood.registry.records import Alert
 from graftwood.schemas import load
+from graftwood.trees.conditions import conditions
 from graftwood.web.access import requires
 from graftwood.web.context import transaction
+from graftwood.web.dashboard.version.viewer import find_version, outline_of
 from graftwood.webhooks import alerts, deliveries, subscriptions
 from graftwood.webhooks.events import EVENTS, DeliveryState
 
 pages = Blueprint("webhooks", __name__)
 DELIVERIES_SHOWN = 50
+NODE = re.compile(r"(to|in) node (\d+)(?=\.$|, against \d+% in training\.$)")
 
 
 @pages.get("/webhooks")
@@ -50,7 +55,34 @@ def show_webhook(webhook_id: str) -> str:
 
 
 @pages.app_template_global()
-def firing_alerts() -> Sequence[Alert]:
-    """The alerts of the models that the caller may see."""
+def firing_alerts() -> list[tuple[Alert, str]]:
+    """The alerts of the models that the caller may see, each with its text."""
     with transaction() as session:
-        return alerts.list_alerts(session)
+        firing = alerts.list_alerts(session)
+    return [(alert, _with_branch_named(alert)) for alert in firing]
+
+
+def _with_branch_named(alert: Alert) -> str:
+    """An alert's own text has only a node's number, since a webhook must carry no cell's value."""
+    if not (found := NODE.search(alert.detail)):
+        return alert.detail
+    try:
+        tree = outline_of(find_version(alert.model, alert.version), "pruned").tree
+    except NotFoundError:  # it was deleted, and its alert is about to clear
+        return alert.detail
+    path = ", ".join(each.label() for each in conditions(tree, int(found[2])))
+    place = (
+        f"down the branch “{path}”"
+        if found[1] == "to"
+        else f"under “{path}”"
+        if path
+        else "at the root"
+    )
+    return alert.detail[: found.start()] + place + alert.detail[found.end() :]
+
+
+@pages.app_template_global()
+def model_names() -> list[str]:
+    """For the fields that name a model, so that a mistyped name is noticed."""
+    with transaction() as session:
+        return [model.name for model in models.list_models(session, limit=1000).items]

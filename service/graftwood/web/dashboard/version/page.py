@@ -26,7 +26,7 @@ from graftwood.web.api.models import describe_advice
 from graftwood.web.context import transaction
 from graftwood.web.dashboard.guards import guards_for
 from graftwood.web.dashboard.report import render_report
-from graftwood.web.dashboard.version.viewer import find_version, outline_of
+from graftwood.web.dashboard.version.viewer import find_version, outline_of, without_lost_test
 
 MOST_LISTED = 100  # rows in a table of rules or of pruning decisions
 UNSTEADY = 0.25  # a node is marked if refits change this share of its answers
@@ -39,7 +39,7 @@ Context = dict[str, Any]
 @requires("edit")
 def show_version(name: str, number: int, tab: str) -> str:
     version = find_version(name, number)
-    tree = outline_of(version, "pruned").tree
+    tree, lost_test = outline_of(version, "pruned").tree, without_lost_test(version)
     with transaction() as session:
         best = evaluations.best_report(session, version)
         common = {
@@ -52,8 +52,10 @@ def show_version(name: str, number: int, tab: str) -> str:
             "author": names_of(session, [version.created_by]).get(version.created_by),
             "made_by_editing": _was_made_by_editing(session, version),
             "best": best,
+            "without_lost_test": lost_test,
             "measured_on": best and best.dataset and session.get(Dataset, best.dataset),
         }
+        logged = logs.entries_of(session, version.model, version.number)
         if TABS[tab].offers_datasets:
             common["datasets"] = datasets.list_datasets(session).items
     own = context(version, tree) if (context := TABS[tab].context) else {}
@@ -61,6 +63,7 @@ def show_version(name: str, number: int, tab: str) -> str:
         "version/page.html",
         tabs=TABS.values(),
         current=tab,
+        logged=logged,
         section=Markup(render_template(f"version/tabs/{tab}.html", **common, **own)),
         is_edited="edits" in version.options,
         edits=[describe_edit(edit) for edit in version.options.get("edits", [])],
@@ -119,10 +122,8 @@ def _rules(_: Version, tree: Tree) -> Context:
     }
 
 
-def _use(version: Version, _: Tree) -> Context:
-    with transaction() as session:
-        logged = logs.entries_of(session, version.model, version.number)
-    return {"logged": logged, "formats": FORMATS, "version_formats": VERSION_FORMATS}
+def _use(*_: object) -> Context:
+    return {"formats": FORMATS, "version_formats": VERSION_FORMATS}
 
 
 def _accuracy(version: Version, _: Tree) -> Context:

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 from flask import render_template
 
 from graftwood.registry.evaluations import evaluator_of
-from graftwood.registry.records import Dataset, Version
+from graftwood.registry.records import Version
 from graftwood.trees.evaluation.metrics import Evaluator, Metric
 from graftwood.trees.kernels.constants import TIE
 from graftwood.trees.pruning.records import PathJson
 from graftwood.trees.wording import in_full, shortest
+from graftwood.versions.edits.request import is_edited
 from graftwood.web.access import requires
-from graftwood.web.context import service, transaction
+from graftwood.web.context import service
 from graftwood.web.dashboard.plot import Line, Plot, Point
-from graftwood.web.dashboard.version.viewer import find_version
+from graftwood.web.dashboard.version.viewer import find_version, without_lost_test
 
 Step = Mapping[str, Any]
 """A `PathStep`, read by keys that depend on the path and the target."""
@@ -48,10 +49,10 @@ def slider_of(version: Version, path: PathJson) -> Slider:
     leaves, evaluator = version.metrics["size"]["pruned"]["leaves"], evaluator_of(version)
     if path["method"] == "size":
         ranks = version.options["growth"].get("objective") == "log_loss"
-        return _by_size(path, leaves, evaluator, ranks)
+        return _by_size(path, leaves, version.options.get("max_leaves"), evaluator, ranks)
     steps: Sequence[Step] = path["steps"]
     settings = [step[path["parameter"]] for step in steps]
-    if path["parameter"] == "alpha" and not version.options.get("max_leaves"):  # none is skipped
+    if path["parameter"] == "alpha":
         settings = list(map(_short_alpha, settings, [*settings[1:], math.inf]))
     own = version.options["pruning"].get(path["parameter"])
     return _by_pruning(path, list(map(in_full, settings)), leaves, own, evaluator.loss)
@@ -91,9 +92,13 @@ def _by_pruning(
     return Slider(title, ends, stops, steps.index(start), plot, legend, path["note"])
 
 
-def _by_size(path: PathJson, leaves: int, own: Evaluator, ranks: bool) -> Slider:
+def _by_size(
+    path: PathJson, leaves: int, budget: int | None, own: Evaluator, ranks: bool
+) -> Slider:
     steps: list[Step] = sorted(path["steps"], key=lambda step: step["max_leaves"])
-    start = min(steps, key=lambda step: abs(step["leaves"] - leaves))
+    start = min(
+        steps, key=lambda step: (abs(step["leaves"] - leaves), step["max_leaves"] != budget)
+    )
     stops = [
         {
             "text": _size_text(step, own),
@@ -156,18 +161,20 @@ def _leaves(step: Step) -> str:
 def show_slider(name: str, number: int) -> str:
     from graftwood.versions import inspecting  # it loads the kernels
 
-    version = find_version(name, number)
-    path = inspecting.pruning_path(service().backend, name, number)
-    slider, test_is_gone = slider_of(version, path), _test_is_gone(version)
-    if test_is_gone:  # A prune job would otherwise inherit it, and be refused.
-        for stop in slider.stops:
-            stop["request"]["test_dataset"] = None
+    version, backend = find_version(name, number), service().backend
+    path = inspecting.pruning_path(backend, name, number, None if _has_dial(version) else "size")
+    if len({step["leaves"] for step in path["steps"]}) == 1:  # the pruner's setting changes nothing
+        path = inspecting.pruning_path(backend, name, number, "size")
+    slider, lost_test = slider_of(version, path), without_lost_test(version)
+    for stop in slider.stops:
+        stop["request"] |= lost_test
     return render_template(
-        "version/slider.html", version=version, slider=slider, test_is_gone=test_is_gone
+        "version/slider.html", version=version, slider=slider, without_lost_test=lost_test
     )
 
 
-def _test_is_gone(version: Version) -> bool:
-    test = version.options.get("test_dataset")
-    with transaction() as session:
-        return test is not None and session.get(Dataset, test) is None
+def _has_dial(version: Version) -> bool:
+    """Whether one setting of its pruner gave the version's tree, and others give other sizes."""
+    options = version.options
+    is_held = options.get("max_leaves") or is_edited(version)
+    return options["pruning"]["method"] in ("ebp", "ccp") and not is_held

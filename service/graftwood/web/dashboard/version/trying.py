@@ -40,7 +40,8 @@ def try_production() -> str:
 @requires("predict")
 def try_alone() -> str:
     """A form to try a row, for a key that may only predict, and so cannot list the models."""
-    name, context = request.args.get("model", "").strip(), dict[str, Any]()
+    own, context = sorted(caller().models or ()), dict[str, Any]()
+    name = request.args.get("model", "").strip() or next(iter(own), "")
     if name:
         try:
             number, answerer = service().catalog.choose(name, aliases.PRODUCTION)
@@ -50,7 +51,7 @@ def try_alone() -> str:
             context["exposure"] = answerer.tree.target.exposure
         except GraftwoodError as error:
             context = {"error": error.detail}
-    return render_template("version/try_alone.html", name=name, **context)
+    return render_template("version/try_alone.html", name=name, own=own, **context)
 
 
 def _answer(answerer: Answerer) -> dict[str, Any]:

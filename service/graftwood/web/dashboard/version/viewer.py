@@ -16,7 +16,7 @@ from graftwood.declaration import Invalid, Option
 from graftwood.errors import ConflictError, NotFoundError
 from graftwood.registry import versions
 from graftwood.registry.evaluations import validation_of
-from graftwood.registry.records import Version
+from graftwood.registry.records import Dataset, Version
 from graftwood.resources import StageQuery
 from graftwood.trees.conditions import condition_of, conditions
 from graftwood.trees.document.format import from_document
@@ -102,35 +102,53 @@ class Outline:
         return [child for test in above for child in self.tree.children(test).tolist()]
 
     def search(self, text: str) -> tuple[list[int], int]:
-        """The nodes whose feature, class, name or branch holds the text, and how many do.
+        """The nodes whose feature, answer, name or branch holds the text, and how many do.
 
-        An exact name comes first, and then the heaviest. `#12` or `node 12` is that node's name.
+        An exact match comes first, and then the heaviest. `12`, `#12` or `node 12` is that node.
         """
-        tree, text = self.tree, text.casefold()
-        exact = self._named(lambda name: name.casefold() == text)
-        number = re.fullmatch(r"(?:#|node) ?(\d{1,9})", text)
+        tree, text = self.tree, _plain(text)
+        exact = self._named(lambda name: _plain(name) == text)
+        number = re.fullmatch(r"(?:#|node)?(\d{1,9})", text)
         if number and int(number[1]) < len(tree):
             exact[int(number[1])] = True
-        nodes = np.flatnonzero(exact | self._named(lambda name: text in name.casefold()))
+        nodes = np.flatnonzero(exact | self._named(lambda name: text in _plain(name), text))
         best_first = nodes[np.lexsort((-tree.weight[nodes], ~exact[nodes]))]
         return best_first[:MOST_MATCHES].tolist(), len(nodes)
 
-    def _named(self, is_wanted: Callable[[str], bool]) -> Flags:
-        """The nodes with a wanted feature, class, segment name or value on their branch."""
+    def _named(self, is_wanted: Callable[[str], bool], part: str = "") -> Flags:
+        """The nodes with a wanted feature, answer or segment name, or such a value on their branch.
+
+        Those whose branch's label holds `part` are among them, unless it only names the feature.
+        """
         tree = self.tree
 
         def holding(names: Iterable[str]) -> list[int]:
             return [index for index, name in enumerate(names) if is_wanted(name)]
 
-        found = np.isin(tree.feature, holding(feature.name for feature in tree.features))
-        found |= tree.is_leaf & np.isin(tree.label, holding(tree.target.outputs[0].labels))
+        features = holding(feature.name for feature in tree.features)
+        found = np.isin(tree.feature, features)
+        if part and not features:
+            found |= np.array([part in label for label in self._labels])
+        leaves = np.flatnonzero(tree.is_leaf)
+        found[leaves[holding(self._answers)]] = True
         found[[node for node, name in tree.names.items() if is_wanted(name)]] = True
         owners = np.repeat(np.arange(len(tree)), np.diff(tree.group_start))
         tested = tree.feature[tree.parent[owners]]
         for index in np.unique(tested).tolist():
-            wanted = np.isin(tree.group_values, holding(tree.features[index].values))
+            name, values = tree.features[index].name, tree.features[index].values
+            tests = () if index in features else (f"{name} = {value}" for value in values)
+            wanted = np.isin(tree.group_values, holding(values) + holding(tests))
             found[owners[wanted & (tested == index)]] = True
         return found
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        branches = range(1, len(self.tree))
+        return ["", *(_plain(condition_of(self.tree, node).label()) for node in branches)]
+
+    @cached_property
+    def _answers(self) -> list[str]:
+        return list(map(self.tree.title, np.flatnonzero(self.tree.is_leaf).tolist()))
 
     def describe(self, node: int) -> DrawnNode:
         tree = self.tree
@@ -173,6 +191,11 @@ class Outline:
         return node
 
 
+def _plain(text: str) -> str:
+    """Text as a search compares it, so that `Age<=1,500` finds `age ≤ 1500`."""
+    return re.sub(r"\s+|(?<=\d),(?=\d{3})", "", text.casefold().replace("<=", "≤"))
+
+
 def _by_node(
     decisions: Iterable[DecisionJson], key: Literal["grown_node", "pruned_node"]
 ) -> dict[int, list[DecisionJson]]:
@@ -213,6 +236,13 @@ def _fates(tree: Tree, decisions: Mapping[int, Sequence[DecisionJson]]) -> list[
 def find_version(name: str, number: int) -> Version:
     with transaction() as session:
         return versions.get_version(session, name, number)
+
+
+def without_lost_test(version: Version) -> dict[str, None]:
+    """What a child's request must add, if the test dataset that it would inherit is deleted."""
+    test = version.options.get("test_dataset")
+    with transaction() as session:
+        return {"test_dataset": None} if test and session.get(Dataset, test) is None else {}
 
 
 def outline_of(version: Version, stage: versions.Part) -> Outline:

@@ -1,7 +1,7 @@
 // Sends forms to the API. The page stays as it is on a refusal, so what was typed is kept.
 import { reachScrollers } from "./focus.js";
 import { clearRefusal, rewordMessages, showRefusal } from "./messages.js";
-import { ask, goTo, request } from "./requests.js";
+import { ask, goTo, pageOf, request } from "./requests.js";
 
 // A box whose text is kept in the form's hidden field `reason`, and so outlasts a refusal.
 function reasonBox(reason) {
@@ -27,11 +27,24 @@ export function confirmed(question, reason) {
 // A field named "dataset" hides the form's own property of that name.
 const dataOf = (form) => Reflect.get(HTMLElement.prototype, "dataset", form);
 
+// A refusal that the page makes itself. `{}` in its text stands for the field's label.
+const fault = (field, message) => Object.assign(new Error(message), { field });
+
+// A name that is part of the request's address, where a slash or a dot would lead elsewhere.
+export function nameIn(field) {
+  const name = field.value.trim();
+  if (/^[a-z0-9][a-z0-9._-]{0,63}$/.test(name)) return name;
+  throw fault(field, "{} takes up to 64 lower-case letters, digits, dots, dashes and underscores, and starts with a letter or a digit.");
+}
+
+// `data-needs` names a field that must be filled in if this one is.
 function valueOf(field) {
-  if (field.validity.badInput) throw new Error(`${field.name} must be a number.`);
+  const needed = field.form.elements[field.dataset.needs];
+  if (needed && !needed.value) throw fault(needed, `{} is needed too. Fill it in, or empty \`${field.name}\`.`);
+  if (field.validity.badInput) throw fault(field, "{} must be a number.");
   if (field.type === "number") return field.valueAsNumber;
   if (field.dataset.type === "json") return JSON.parse(field.value);
-  if (field.dataset.type === "list") return field.value.split(",").map((each) => each.trim());
+  if (field.dataset.type === "list") return field.value.split(",").map((each) => each.trim()).filter(Boolean);
   return field.type === "file" ? field.files[0] : field.value;
 }
 
@@ -40,6 +53,7 @@ function valueOf(field) {
 function bodyOf(form) {
   const body = JSON.parse(dataOf(form).body ?? "{}");
   for (const field of form.querySelectorAll("[name]:not(:disabled, [name=csrf_token], [data-type=path], [data-type=local])")) {
+    if (field.closest("[data-reading]") && !form.elements.file.value) continue;
     if (field.value === (field.dataset.was ?? "") || (field.type === "checkbox" && !field.checked)) continue;
     const { key, member } = field.dataset, step = member === undefined ? key : field.value;
     const steps = [...field.name.split("."), ...(step === undefined ? [] : [step])];
@@ -64,16 +78,23 @@ async function send(form, button) {
   const [method, path] = (button?.dataset.api ?? dataOf(form).api).split(" ");
   const headers = { "X-CSRF-Token": form.elements.csrf_token.value };
   const body = bodyOf(form);
-  const url = filled(path, (name) => form.elements[name].value.trim());
+  const url = filled(path, (name) => nameIn(form.elements[name]));
   if (dataOf(form).upload && body.file) {
     const { file, ...options } = body;
-    const chosen = [...form.querySelectorAll("[data-reading]")].map((field) => [field.name, field.value]);
+    const reading = [...form.querySelectorAll("[data-reading] [name]")].map((field) => field.name).filter((name) => name in body);
+    for (const name of reading) delete options[name];
     // The version reads the file by its own rules, so a column that has no type by itself is no fault.
-    const parts = { file, unreadable: "ignore", ...Object.fromEntries(chosen), request: JSON.stringify(options) };
+    const parts = { file, unreadable: "ignore", ...Object.fromEntries(reading.map((name) => [name, body[name]])), request: JSON.stringify(options) };
     return ask(url, { method, headers, body: multipart(parts) });
   }
   if (form.enctype === "multipart/form-data") return ask(url, { method, headers, body: multipart(body) });
   return ask(url, { method, headers: { ...headers, "Content-Type": "application/json" }, body: JSON.stringify(body) });
+}
+
+// Takes the form away from around a secret, so that no second one can be made and take its place.
+function showAlone(form, secret) {
+  form.replaceChildren(form.querySelector("h2"), secret);
+  secret.focus();
 }
 
 // Whether the page is now on its way to another.
@@ -84,6 +105,7 @@ function show(form, answer) {
     // A fragment comes from our own templates, which escape what users wrote.
     if (field) place.textContent = answer[field]; else place.innerHTML = answer;
     place.parentElement.hidden = false;
+    if (place.parentElement.matches("[data-once]")) showAlone(form, place.parentElement);
     markStale(place, false);
     rewordMessages(place);
     reachScrollers(place);
@@ -106,17 +128,36 @@ function refuse(form, button, failure) {
   form.dispatchEvent(new CustomEvent("refused", { detail: failure }));
 }
 
+export const outOfDate = () => Object.assign(new Error("Nothing was done: someone has changed this since the page was loaded."), { code: "out_of_date" });
+
+// A page may stay open for hours. What its form was sent by must still be so.
+async function requireCurrent(form) {
+  const { seen, obstacle } = dataOf(form);
+  if (seen && !(await pageOf(await request(location.href))).querySelector(`[data-seen="${seen}"]`)) throw outOfDate();
+  if (obstacle) throw new Error(obstacle);
+}
+
+// A model that does not exist yet may be named, but its name is more often mistyped.
+function doubtAbout(form) {
+  const field = form.querySelector("[data-models]");
+  if (!field || field.value === field.defaultValue) return "";
+  const known = [...field.list.options].map((option) => option.value);
+  const unknown = field.value.split(",").map((each) => each.trim()).find((name) => name && !known.includes(name));
+  return unknown ? `No model is named “${unknown}”, so this has no effect until one is. Go on all the same?` : "";
+}
+
 // Sends a form as its button would. Gives the answer, or undefined if it was refused or not sent.
 export async function submit(form, button) {
   if (form.ariaBusy) return;
-  const question = button?.dataset.confirm ?? dataOf(form).confirm;
-  if (question && !(await confirmed(question, form.querySelector("[type=hidden][name=reason]")))) return;
+  const question = button?.dataset.confirm ?? (dataOf(form).confirm || doubtAbout(form));
+  if (question && !dataOf(form).obstacle && !(await confirmed(question, form.querySelector("[type=hidden][name=reason]")))) return;
   const label = button?.textContent;
   clearRefusal(form);
   form.ariaBusy = "true";
   const slow = setTimeout(() => button && (button.textContent = "Working…"), 400);
   let leaving = false;
   try {
+    await requireCurrent(form);
     const answer = await send(form, button);
     leaving = show(form, answer);
     return answer;
@@ -160,8 +201,28 @@ document.addEventListener("click", (event) => {
   if (event.detail > 1 && button?.type === "submit") event.preventDefault();
 });
 
-// Back may bring a page back just as it was left.
+// Reading options are for one file. Those that were set before any was chosen are for the first.
+const chosenBefore = new WeakSet();
+document.addEventListener("change", ({ target }) => {
+  if (target.name !== "file") return;
+  const reading = target.form.querySelector("[data-reading]");
+  if (reading && chosenBefore.has(target)) resetReading(reading);
+  chosenBefore.add(target);
+});
+
+function resetReading(reading) {
+  for (const field of reading.querySelectorAll("input, select")) {
+    if (field.options) field.selectedIndex = Math.max(0, [...field.options].findIndex((option) => option.defaultSelected));
+    else field.value = field.type === "hidden" ? "" : field.defaultValue;
+  }
+}
+
+// Back may bring a page back just as it was left, or fill its fields in again.
 addEventListener("pageshow", (event) => {
-  if (!event.persisted) return;
+  if (!event.persisted && performance.getEntriesByType("navigation")[0]?.type !== "back_forward") return;
+  for (const reading of document.querySelectorAll("[data-reading]")) {
+    resetReading(reading);
+    reading.closest("form").elements.file.value = "";
+  }
   for (const form of document.querySelectorAll("form[aria-busy]")) form.ariaBusy = null;
 });

@@ -14,6 +14,12 @@ const PHRASES = [
   [/, or null\./, ", or none."],
   [/\b(day|month)_first\b/g, "$1 first"],
   [/, sent as `/, ", chosen as `"],
+  [/^`?events`? must have .*/, "Tick at least one thing to be told of."],
+  [/To give them a branch, `retest` it with .*/, "To give them a branch, change its test on the Steer tab."],
+  [/First `prune`, `graft` or `merge` at that test/, "First prune, graft or merge at that test"],
+  [/Use `prune` or `graft`/, "Prune it to a leaf, or graft a branch"],
+  [/For fewer, use `merge` or `split`/, "For fewer, merge branches or split afresh"],
+  [/or `prune` the node first/, "or prune the node first"],
 ];
 
 // Advice whose quotes hold an option's value, and not what a user wrote.
@@ -22,6 +28,8 @@ const ADVICE = [
   [/For a small one, train a small/, "Train a small"],
   [/use the algorithm "compact"/, "train a small tree"],
   [/with class_weights "balanced"/, "with balanced class weights"],
+  [/No dataset has the id '[^']*'\./, "That dataset has been deleted. Load this page again, and choose another."],
+  [/The dataset 'ds_[^']*' was deleted/, "Its dataset was deleted"],
 ];
 
 // For each option: what the message must say, the value to set, and the button's words.
@@ -35,7 +43,6 @@ const REMEDIES = {
   types: [[/categorical.* in `types`/, "categorical", "Read it as categories"], [/to date in `types`/, "date", "Read it as dates"]],
   ignore: [[/(Put|list) it in `ignore`/, true, "Leave it out"]],
 };
-const UPLOAD_OPTIONS = ["unreadable", "decimal", "date_order", "header", "format"];
 
 // Messages quote what users wrote, and may cut it short. It is never reworded.
 const QUOTED = /((?<![\p{L}\p{N}])(?:'(?:[^'\\]|\\.)*?(?:'|…(?=[\s,.:]|$))|"(?:[^"\\]|\\.)*?(?:"|…(?=[\s,.:]|$))|“[^”]*”))/u;
@@ -48,14 +55,16 @@ function fieldFor(option, scope, quoted) {
   const name = CSS.escape(option);
   const all = (selector) => [...(scope?.querySelectorAll(selector) ?? [])].filter((each) => each.type !== "hidden" && !each.disabled);
   const fields = [`[data-option~="${name}"]`, `[name="${name}"]`, `[name$=".${name}"]`, `[name^="${name}."]`].map(all).find((found) => found.length) ?? [];
-  return fieldOfColumn(fields, quoted) ?? fields[0];
+  const file = scope?.querySelector("[data-upload] [name=file]");
+  if (option === "dataset" && file?.value) return file; // it was sent in the dataset's place
+  return fieldOfColumn(fields, quoted) ?? fields.find((each) => each.value !== (each.dataset.was ?? "")) ?? fields[0];
 }
 
 const fieldOfColumn = (fields, quoted) => quoted.map((name) => fields.find((each) => columnOf(each) === name)).find(Boolean);
 
 function labelOf(option, field) {
   const isOwn = field && columnOf(field) === undefined && !(option in NAMES && field.name !== option);
-  const label = isOwn && (field.closest(".field")?.querySelector("span")?.textContent ?? field.ariaLabel);
+  const label = isOwn && (field.closest(".field")?.querySelector("span")?.textContent ?? field.ariaLabel ?? field.closest(".check")?.firstChild.data?.trim());
   if (label || Object.hasOwn(NAMES, option)) return label || NAMES[option];
   if (!/^[a-z_.]+$/.test(option)) return option;
   const words = option.split(".").pop().replaceAll("_", " ");
@@ -86,28 +95,23 @@ function setField(field, value) {
   reveal(field);
 }
 
-// For a form that takes a file but shows no reading options. The choice holds for that file alone.
-function setForUpload(form, name, value) {
-  const input = Object.assign(document.createElement("input"), { type: "hidden", name, value });
-  Object.assign(input.dataset, { type: "local", reading: "" });
-  form.append(input);
-  form.querySelector("[type=file]").addEventListener("change", () => input.remove());
-}
-
 function button(words, onclick) {
   return Object.assign(document.createElement("button"), { type: "button", textContent: words, onclick });
 }
 
+const otherSheets = (text) => (text.split(/`sheet` chooses another: |has no sheet .*, only /)[1] ?? "")
+  .split(QUOTED).filter((_, at) => at % 2).map((piece) => piece.slice(1, -1));
+
 function remedies(text, { fields, quoted }, form, retry) {
   const buttons = [];
   for (const [option, field] of fields) {
-    const isForUpload = !field && form?.hasAttribute("data-upload") && UPLOAD_OPTIONS.includes(option);
-    const canSet = ["types", "ignore"].includes(option) ? field && fieldOfColumn([field], quoted) : field || isForUpload;
+    const canSet = ["types", "ignore"].includes(option) ? field && fieldOfColumn([field], quoted) : field;
     const offered = canSet && Object.hasOwn(REMEDIES, option) ? REMEDIES[option].filter(([says]) => says.test(text)) : [];
+    if (field && option === "sheet") offered.push(...otherSheets(text).map((name) => [null, name, `Read the sheet “${name}”`]));
     for (const [says, given, words] of offered) {
-      const value = given === "$1" ? says.exec(text)[1] : given;
+      const value = says && given === "$1" ? says.exec(text)[1] : given;
       buttons.push(button(words, () => {
-        if (field) setField(field, value); else setForUpload(form, option, value);
+        setField(field, value);
         retry?.();
       }));
     }
@@ -125,13 +129,16 @@ function write(place, words, buttons) {
 }
 
 // Shows why a form was refused, and goes to the field at fault. A remedy calls `retry`.
+// A failure that a page raised itself may bring its `field`, and `remedies` by their buttons' words.
 export function showRefusal(form, failure, retry) {
   const place = form.querySelector(".error") ?? form.appendChild(Object.assign(document.createElement("p"), { className: "error", role: "alert" }));
   const scope = form.querySelector("[name=target]") ? document : form; // training also goes by the reading options
   const message = reword(failure.message, scope), buttons = remedies(failure.message, message, form, retry);
-  write(place, message.words, buttons);
+  buttons.push(...Object.entries(failure.remedies ?? {}).map((remedy) => button(...remedy)));
+  if (["out_of_date", "alias_moved"].includes(failure.code)) buttons.push(button("Show it as it is now", () => location.reload()));
+  write(place, failure.field ? message.words.replace("{}", () => `“${labelOf(failure.field.name, failure.field)}”`) : message.words, buttons);
   place.hidden = false;
-  const field = [...message.fields.values()].find(Boolean) ?? fieldAtFault(form, message.quoted);
+  const field = failure.field ?? [...message.fields.values()].find(Boolean) ?? fieldAtFault(form, message.quoted);
   if (field) {
     field.ariaInvalid = "true";
     reveal(field);

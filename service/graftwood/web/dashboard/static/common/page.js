@@ -2,7 +2,7 @@
 import { keepFocus, reachScrollers, replaceKeepingFocus } from "./focus.js";
 import "./forms.js"; // It sends every form of the page.
 import { rewordMessages } from "./messages.js";
-import { ask, goTo } from "./requests.js";
+import { ask, goTo, pageOf } from "./requests.js";
 
 rewordMessages(document);
 reachScrollers(document);
@@ -15,22 +15,28 @@ document.getElementById("theme").onclick = () => {
   localStorage.theme = root.dataset.theme = now === "dark" ? "light" : "dark";
 };
 
+const touched = new Set(); // the forms that a person has typed in, which a refresh keeps
+document.addEventListener("input", ({ target }) => target.form && touched.add(target.form));
+
 // Brings the page up to date in place, so as to interrupt nobody. True if its address leads elsewhere by now.
 async function refresh() {
   const response = await fetch(location.href, { redirect: "manual" });
   if (!response.ok) return true;
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
+  const fresh = (await pageOf(response)).querySelector("main");
   if (document.querySelector("dialog[open], form[aria-busy]")) return; // the form must stay for its answer
+  for (const form of touched) fresh.querySelector(`form[data-api="${CSS.escape(form.getAttribute("data-api"))}"]`)?.replaceWith(form);
   replaceKeepingFocus(document.querySelector("main"), fresh);
   rewordMessages(fresh);
   reachScrollers(fresh);
+  document.dispatchEvent(new Event("refreshed"));
 }
 
 async function watchJobs() {
   const bars = document.querySelectorAll("progress[data-job]");
   for (const bar of bars) {
-    const job = await ask(`/api/v1/jobs/${bar.dataset.job}`).catch(() => null);
-    if (!job) continue;
+    const job = await ask(`/api/v1/jobs/${bar.dataset.job}`).catch((failure) => failure);
+    if (job.status === 401) return; // the person chose not to sign in again
+    if (!job.state) continue;
     bar.value = job.progress;
     if (job.state === bar.dataset.state) continue;
     const leadsElsewhere = await refresh().catch(() => false);
@@ -49,6 +55,14 @@ for (const zone of document.querySelectorAll(".drop")) {
     event.preventDefault();
     zone.classList.remove("over");
     input.files = event.dataTransfer.files;
+    input.dispatchEvent(new Event("change", { bubbles: true }));
     input.form.requestSubmit(input.form.querySelector("button"));
   };
+}
+
+// A server never sees an address's fragment, so the way back from signing in must be given it here.
+for (const way of location.hash ? document.querySelectorAll("[action^='/sign-in?'], [href^='/sign-in/company?']") : []) {
+  const attribute = way.matches("form") ? "action" : "href", url = new URL(way.getAttribute(attribute), location.href);
+  url.searchParams.set("next", url.searchParams.get("next").split("#")[0] + location.hash);
+  way.setAttribute(attribute, url);
 }

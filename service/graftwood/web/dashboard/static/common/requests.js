@@ -13,33 +13,58 @@ export function goTo(url) {
   else location.reload();
 }
 
-async function reach(url, options) {
+async function reach(url, options = {}) {
   return fetch(url, { ...options, headers: { Accept: "application/json", ...options.headers } })
     .catch((failure) => { throw failure.name === "AbortError" ? failure : new Error("The server cannot be reached. Try again."); });
 }
 
-// Signing in again in another tab begins a session whose token this page does not have.
+export const pageOf = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
+
+// Signing in again begins a session whose token this page does not have.
 async function renewToken() {
-  const page = new DOMParser().parseFromString(await (await reach("/sign-in", {})).text(), "text/html");
-  const token = page.querySelector("meta[name=csrf-token]").content;
-  for (const field of document.querySelectorAll("[name=csrf_token]")) field.value = token;
+  const token = (await pageOf(await reach("/sign-in"))).querySelector("meta[name=csrf-token]").content;
+  for (const field of document.querySelectorAll("[name=csrf_token]:not(dialog *)")) field.value = token;
   return token;
 }
 
-function signInAgain() {
-  goTo(`/sign-in?${new URLSearchParams({ next: location.pathname + location.search + location.hash })}`);
-  return "Your session has ended. Sign in again.";
+// Shows the sign-in form over this page, so that nothing typed or chosen is lost. True once the person is in.
+async function signInHere() {
+  const dialog = Object.assign(document.createElement("dialog"), { id: "sign-in-again", ariaLabel: "Sign in again" });
+  const showForm = async (response) => {
+    const form = (await pageOf(response)).querySelector("main form");
+    form.className = "";
+    form.querySelector("h1").outerHTML = "<h2>Your session has ended</h2><p>Sign in again to go on. What you typed is kept.</p>";
+    for (const link of form.querySelectorAll("a")) link.target = "_blank"; // the company's provider needs a page of its own
+    dialog.replaceChildren(form);
+    form.querySelector("[autofocus]").focus();
+  };
+  dialog.onsubmit = async (event) => {
+    event.preventDefault();
+    const response = await reach("/sign-in", { method: "POST", body: new FormData(event.target), redirect: "manual" });
+    if (response.type === "opaqueredirect") dialog.close("in"); else await showForm(response);
+  };
+  const onReturn = async () => (await reach("/try", { method: "HEAD" })).ok && dialog.close("in");
+  await showForm(await reach("/sign-in"));
+  document.body.appendChild(dialog).showModal();
+  addEventListener("focus", onReturn);
+  await new Promise((resolve) => (dialog.onclose = resolve));
+  removeEventListener("focus", onReturn);
+  dialog.remove();
+  return dialog.returnValue === "in";
 }
+
+let signingIn; // shared by all the requests that find the session ended
 
 // The response, if it is a success. A refusal is thrown, with its `status` and `code`.
 export async function request(url, options = {}, mayRenew = true) {
   const response = await reach(url, options), { status } = response;
   if (response.ok || (status === 401 && url === "/sign-out")) return response;
   const { code, detail } = await response.json().catch(() => ({}));
-  if (code === "invalid_csrf_token" && mayRenew) {
+  const isBack = status === 401 && (await (signingIn ??= signInHere().finally(() => (signingIn = null))));
+  if (isBack || (code === "invalid_csrf_token" && mayRenew)) {
     return request(url, { ...options, headers: { ...options.headers, "X-CSRF-Token": await renewToken() } }, false);
   }
-  const message = status === 401 ? signInAgain() : (detail ?? `The server answered ${status}.`);
+  const message = status === 401 ? "Your session has ended. Try again to sign in." : (detail ?? `The server answered ${status}.`);
   throw Object.assign(new Error(message), { status, code });
 }
 

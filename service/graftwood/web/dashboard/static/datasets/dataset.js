@@ -1,5 +1,5 @@
 // Deleting a dataset asks first, and names what depends on it at that moment.
-import { confirmed, submit } from "../common/forms.js";
+import { confirmed, outOfDate, submit } from "../common/forms.js";
 import { showRefusal } from "../common/messages.js";
 import { ask } from "../common/requests.js";
 
@@ -10,7 +10,9 @@ form?.addEventListener("submit", async (event) => {
   try {
     const { question, force } = await ask(form.dataset.question);
     form.dataset.api = force ? `${request}?force=true` : request;
-    if (await confirmed(question)) await submit(form, event.submitter);
+    if (!(await confirmed(question))) return;
+    if ((await ask(form.dataset.question)).question !== question) throw outOfDate();
+    await submit(form, event.submitter);
   } catch (failure) {
     showRefusal(form, failure, () => form.requestSubmit());
   }

@@ -1,9 +1,9 @@
 // The types and reading options under the train form, and the new dataset that they make.
 import { submit } from "../common/forms.js";
+import { ask } from "../common/requests.js";
 
 export const reading = document.getElementById("reading");
 const allTokens = document.getElementById("all-tokens"), name = reading.querySelector("[name=name]");
-let last; // the latest reading, so that the same changes never make two datasets
 
 // An ordered column's list of values, once it is edited, is sent in place of its type.
 function gatherOrder(box) {
@@ -32,12 +32,13 @@ export function changes() {
 
 // The id of a dataset that is read with the changes, or undefined if they were refused.
 export async function readAgain(button) {
-  const wanted = changes();
-  if (last?.wanted === wanted) return last.id;
+  // Remembered beyond this page, so that the same changes never make two datasets.
+  const wanted = `${reading.dataset.api} ${changes()}`, earlier = localStorage.getItem(wanted);
+  if (earlier && (await ask(`/api/v1/datasets/${earlier}`).catch(() => null))) return earlier;
   const dataset = await submit(reading, button);
   if (!dataset) return;
   name.dataset.number++;
-  last = { wanted, id: dataset.id };
+  localStorage.setItem(wanted, dataset.id);
   return dataset.id;
 }
 

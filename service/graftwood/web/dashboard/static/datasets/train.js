@@ -90,7 +90,7 @@ async function recommend() {
   const target = fields.target.value;
   const found = target ? await askClasses({ target, quietly: true }).catch(() => null) : null;
   if (target !== fields.target.value) return;
-  offer(fields.favourable, found?.classes ?? []);
+  for (const name of ["favourable", "decision.class"]) offer(fields[name], found?.classes ?? []);
   rare = found?.rare ?? [];
   if (!hasChosen) fields.want.value = rare.length ? "small" : "classic";
   fit();
@@ -131,7 +131,7 @@ function takeOver() {
   const values = new Map(saved.values);
   for (const field of typedFields().filter((each) => values.has(keyOf(each)))) {
     const value = values.get(keyOf(field));
-    if (["growth.monotonic.class", "favourable"].includes(field.name) && value) field.add(new Option(value, value));
+    if (["growth.monotonic.class", "favourable", "decision.class"].includes(field.name) && value) field.add(new Option(value, value));
     if (isTick(field)) field.checked = value;
     else if (!field.options || [...field.options].some((option) => option.value === value)) field.value = value;
   }

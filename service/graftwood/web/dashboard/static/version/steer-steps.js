@@ -5,6 +5,7 @@ const all = (form, selector) => [...form.querySelectorAll(selector)];
 // Branches are numbered from 1 on the page, and the numbers need not be in a run.
 function groupsOf(fields, missing) {
   const numbers = [...new Set([...fields, missing].map((field) => field.valueAsNumber))].filter(Boolean).sort((a, b) => a - b);
+  if (numbers.length < 2) throw new Error("A test needs at least two branches. Give some values another number.");
   // Names come as JSON, since an attribute would change their line ends.
   const valuesOf = (number) => fields.filter((field) => field.valueAsNumber === number).map((field) => JSON.parse(field.dataset.value));
   return { groups: numbers.map(valuesOf), missing_child: missing.value ? numbers.indexOf(missing.valueAsNumber) : null };
@@ -20,7 +21,11 @@ function testOf(form) {
 
 const EDITS = {
   test: (form, op) => ({ op, ...(op === "split" ? { feature: JSON.parse(form.dataset.feature) } : {}), ...testOf(form) }),
-  merge: (form) => ({ children: all(form, ":checked").map((box) => Number(box.value)) }),
+  merge: (form) => {
+    const children = all(form, ":checked").map((box) => Number(box.value));
+    if (children.length < 2) throw new Error("Tick at least two branches to merge.");
+    return { children };
+  },
   prune: () => ({}),
   graft: ({ elements }) => ({ child: Number(elements.child.value) }),
   grow: ({ elements }) => ({ max_leaves: elements.max_leaves.valueAsNumber }),
@@ -42,7 +47,8 @@ export function stepOf(form, button, node) {
   return kind in SETTINGS ? SETTINGS[kind](form) : { op: kind, node, ...EDITS[kind](form, button.value) };
 }
 
-export function bodyOf(steps) {
-  const settings = steps.filter((step) => !step.op).map((step) => (step.dataset ? { test_dataset: undefined, ...step } : step));
-  return Object.assign({ edits: steps.filter((step) => step.op) }, ...settings);
+// `base` is what any child of the version must be asked with.
+export function bodyOf(steps, base) {
+  const settings = steps.filter((step) => !step.op).map((step) => (step.dataset ? { ...step, test_dataset: step.test_dataset ?? base.test_dataset } : step));
+  return Object.assign({ ...base, edits: steps.filter((step) => step.op) }, ...settings);
 }

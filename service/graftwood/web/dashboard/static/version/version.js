@@ -76,8 +76,8 @@ async function openSlider(place) {
   }
   failed.querySelector("button").onclick = () => { range.focus(); preview(wanted); };
   range.oninput = () => {
-    const { text, view, request } = stops[range.value];
-    range.ariaValueText = place.querySelector("output").textContent = text;
+    const { text, view, request } = stops[range.value], isOwn = range.value === range.defaultValue;
+    range.ariaValueText = place.querySelector("output").textContent = isOwn ? `${text} (this version)` : text;
     place.querySelectorAll(".plot circle").forEach((dot, at) => dot.classList.toggle("chosen", at === range.valueAsNumber));
     range.form.dataset.body = JSON.stringify(request);
     clearTimeout(waiting);

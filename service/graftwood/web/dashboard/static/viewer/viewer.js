@@ -193,7 +193,8 @@ export class Viewer {
     const node = await this.reveal([matches[place]]);
     if (matches !== this.matches || place !== this.place) return;
     this.camera.frame(boundsOf([node]));
-    this.status.textContent = `${place + 1} of ${counted(this.total)}; Enter for the next`;
+    this.status.textContent = `${place + 1} of ${counted(this.total)}${this.total > 1 ? "; Enter for the next" : ""}`;
+    this.element.scrollIntoView({ block: "nearest" });
   }
 
   onKey(event) {
