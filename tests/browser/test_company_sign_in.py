@@ -141,3 +141,30 @@ def test_keys_and_the_link_work_beside_it(visit, company, sign_in):
     link = re.search(r"/sign-in\?token=[\w-]+", company.processes[0].output)[0]
     for page in (visit(link), sign_in(company)):
         expect(page.locator(".who")).to_have_text("GRAFTWOOD_ADMIN_KEY · admin")
+
+
+def test_a_deep_link_outlasts_the_provider(visit):
+    page = visit(link := "/history?model=ann@example.com#main")
+    log_in(page, "bo")
+    expect(page).to_have_url(link)
+
+
+def test_an_ended_session_is_renewed_in_a_tab_that_then_gives_way(visit):
+    page = visit("/keys")
+    log_in(page, "ada")
+    page.wait_for_url("/keys")
+    page.locator("[name=name]").press_sequentially("typed before")
+    page.context.clear_cookies()
+    page.keyboard.press("Enter")
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="Sign in with your company account").click()
+    tab = opened.value
+    tab.get_by_label("Username").press_sequentially("ada")
+    tab.get_by_label("Password").press_sequentially("correct horse")
+    with tab.expect_event("close"):
+        tab.get_by_role("button").click()
+    expect(page.locator("#secret")).to_contain_text("gw_")
+    expect(page.locator(".who")).to_contain_text(ADA)
+    assert [key["name"] for key in page.request.get("/api/v1/keys").json()["items"]] == [
+        "typed before"
+    ]

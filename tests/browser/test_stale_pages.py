@@ -85,3 +85,12 @@ def test_an_old_page_cannot_shorten_the_log(page, embedded, model):
     page.get_by_label("Id column").press_sequentially("id\n")
     expect(page.get_by_role("alert")).to_contain_text("Nothing was done")
     assert embedded.client.call("GET", f"{model}/log")["days"] == 400
+
+
+def test_retraining_is_of_the_version_that_the_page_named(page, embedded, model, move):
+    page.goto(f"{model}/challenger")
+    move(version=3)
+    press(page, "Retrain")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was done")
+    jobs = embedded.client.call("GET", "/jobs?model=stale")["items"]
+    assert {job["kind"] for job in jobs} == {"train"}

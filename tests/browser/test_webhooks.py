@@ -59,9 +59,10 @@ def test_from_a_new_webhook_to_an_alert(sign_in, tmp_path):
         assert client.call("GET", "/webhooks")["items"] == []
 
         wait_until(lambda: len(client.call("GET", "/alerts")["items"]) == 2, "both alerts")
-        page.goto("/")
-        expect(page.locator("#alerts")).to_contain_text("100% of 100 recent rows fell back")
-        expect(page.locator("#alerts")).not_to_contain_text("node")
+        for path in ("/models/post", "/models/post/performance", "/"):
+            page.goto(path)
+            expect(page.locator("#alerts")).to_contain_text("100% of 100 recent rows fell back")
+            expect(page.locator("#alerts")).not_to_contain_text("node")
         assert list(faults_on(page)) == []
         enter(page, "link", "post version 1")
         expect(page.get_by_role("heading", name="Where rows fell back")).to_be_visible()

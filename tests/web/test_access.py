@@ -17,7 +17,8 @@ ROLES = ["open", "predict", "edit", "admin"]
 LEAST = {
     "open": r"GET /(healthz|readyz|ping|openapi.json|docs.*|static/7|v2/health/(live|ready))|"
     r"(GET|POST) /sign-in|GET /sign-in/(company|callback)",
-    "predict": r"\w+ /v2.*|POST /sign-out|GET /(models)?|\w+ (/models/7/versions/7)?/try|"
+    "predict": r"\w+ /v2.*|POST /sign-out|GET /(models|sign-in/done)?|"
+    r"\w+ (/models/7/versions/7)?/try|"
     r"\w+ /api/v1/models/7/(predict|invocations|features|ping|health)",
     "admin": r"DELETE .*|\w+ (/api/v1)?/keys|GET /datasets/7/deletion|"
     r"PUT /api/v1/models/7/log|\w+ (/api/v1)?/webhooks.*",
@@ -25,7 +26,7 @@ LEAST = {
 # What a limited key may call beside its own models' routes. test_limited_keys.py reads the answers.
 NOT_ABOUT_A_MODEL = (
     r"\w+ (/api/v1)?/(datasets|jobs)(/7.*)?|GET (/api/v1)?/(models|history|alerts)|"
-    r"GET /(v2)?|\w+ /try|POST /sign-out"
+    r"GET /(v2|sign-in/done)?|\w+ /try|POST /sign-out"
 )
 
 

@@ -67,8 +67,11 @@ def delete_model(
 def obstacle_to_deleting(session: Session, model: str) -> str | None:
     """Why a model cannot be deleted now, even with `force`."""
     aliases = select(Alias.name).filter_by(model=model).order_by(Alias.name)
-    if names := ", ".join(session.scalars(aliases)):
-        return f"The model {model!r} has the alias {names}, so it may be in use. Remove that first."
+    if names := " and the alias ".join(session.scalars(aliases)):
+        return (
+            f"The model {model!r} has the alias {names}, so it may be in use. "
+            "Remove its aliases first."
+        )
     unfinished = select(Job.kind).filter_by(model=model, parent=None)
     if kind := session.scalar(unfinished.where(Job.state.in_(UNFINISHED_STATES)).limit(1)):
         return f"A job ({kind}) is still working on {model!r}. Cancel it, or let it end."

@@ -79,6 +79,7 @@ _OPEN_TO_LIMITED_KEYS = {
     "dashboard.jobs.list_jobs",
     "dashboard.models.list_models",
     "dashboard.signing_in.sign_out",
+    "dashboard.signing_in.show_done",
     "dashboard.version.try_alone",
     "dashboard.version.try_production",
 }

@@ -43,6 +43,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
 }
+ERROR_TITLES = {403: "Not allowed", 422: "Something is wrong with this address"}
 
 
 def register_dashboard(app: Flask) -> None:
@@ -92,7 +93,7 @@ def render_error_page(error: Exception) -> Response:
             g.caller = identify(service().catalog, service().backend)
         detail = "There is no page at this address."
     model = (request.view_args or {}).get("name") if code == "version_not_found" else None
-    title = HTTPStatus(status).phrase
+    title = ERROR_TITLES.get(status, HTTPStatus(status).phrase)
     page = render_template("error.html", title=title, detail=detail, model=model)
     return _protect(Response(page, status, mimetype="text/html"))
 

@@ -107,6 +107,25 @@ def show_diff(name: str) -> str | Response:
     )
 
 
+@pages.app_template_global()
+def other_rows(version: Version, stored: Iterable[Dataset]) -> str | None:
+    """The first other dataset with the version's target and most of its features, or its own.
+
+    The target alone would not do, since a file of outcomes has that too.
+    """
+    with transaction() as session:
+        signature = versions.read_document(session, version.id, "signature")
+    features = {each["name"] for each in signature["features"]}
+    for each in stored:
+        columns = {column["name"] for column in each.columns}
+        suits = version.options["target"] in columns and 2 * len(columns & features) >= len(
+            features
+        )
+        if suits and each.id != version.dataset:
+            return each.id
+    return version.dataset
+
+
 def _usual_pair(numbers: list[int], guards: Guards) -> dict[str, str]:
     """The versions to compare by default: production and the newest other, or the two newest.
 

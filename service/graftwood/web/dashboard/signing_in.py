@@ -90,6 +90,13 @@ def come_back() -> Response:
     return response
 
 
+@pages.get("/sign-in/done")
+@requires("predict")
+def show_done() -> str:
+    """Where a sign-in ends that an open page asked for, in another tab."""
+    return render_template("signed_in.html")
+
+
 @pages.post("/sign-out")
 @requires("predict")
 def sign_out() -> Response:

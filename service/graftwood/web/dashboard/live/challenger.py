@@ -39,6 +39,7 @@ def show_challenger(name: str) -> str:
         if number is None:
             number = canary.version if canary else _newest_other(numbers, production)
         challenger = None if number is None else versions.get_version(session, name, number)
+        serving = versions.get_version(session, name, production) if production else None
         replay = _latest_replay(session, name, challenger.number) if challenger else None
         trial, grader = measure_canary(session, name), grader_of(session, name)
         stored = datasets.list_datasets(session).items
@@ -49,6 +50,7 @@ def show_challenger(name: str) -> str:
         guards=guards,
         numbers=numbers,
         challenger=challenger,
+        serving=serving,
         replay=replay,
         trial=trial,
         grader=grader,

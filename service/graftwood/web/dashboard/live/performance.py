@@ -29,7 +29,6 @@ from graftwood.web.dashboard.guards import guards_for
 from graftwood.web.dashboard.live import classes, numbers
 from graftwood.web.dashboard.plot import Axis, Line, Plot, Point, class_style
 from graftwood.web.dashboard.version.viewer import find_version, outline_of
-from graftwood.webhooks.alerts import list_alerts
 
 # Live figures over time, as charts.
 
@@ -189,7 +188,6 @@ def show_performance(name: str) -> str:
     service().shipper.catch_up()
     with transaction() as session:
         log, gaps = logs.state(session, name), shipping.read_gaps(session, name)
-        alerts = list_alerts(session, name)
         live = measure(session, name, query.period, query.since)
         grader = grader_of(session, name)
         guards, stored = guards_for(session, name), datasets.list_datasets(session).items
@@ -201,7 +199,6 @@ def show_performance(name: str) -> str:
         name=name,
         log=log,
         gaps=gaps,
-        alerts=alerts,
         guards=guards,
         datasets=stored,
         live=live,

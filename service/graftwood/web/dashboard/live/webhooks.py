@@ -1,4 +1,4 @@
-"""Webhooks with their deliveries, and the alerts that the home page shows."""
+"""Webhooks with their deliveries, and the alerts that the pages of models show."""
 
 import re
 from typing import get_args
@@ -55,10 +55,10 @@ def show_webhook(webhook_id: str) -> str:
 
 
 @pages.app_template_global()
-def firing_alerts() -> list[tuple[Alert, str]]:
-    """The alerts of the models that the caller may see, each with its text."""
+def firing_alerts(model: str | None = None) -> list[tuple[Alert, str]]:
+    """The alerts of one model, or of all that the caller may see, each with its text."""
     with transaction() as session:
-        firing = alerts.list_alerts(session)
+        firing = alerts.list_alerts(session, model)
     return [(alert, _with_branch_named(alert)) for alert in firing]
 
 

@@ -44,9 +44,9 @@ export function keepFocus() {
   restore(performance.getEntriesByType("navigation")[0]?.type === "reload");
 }
 
-export function replaceKeepingFocus(old, fresh) {
+export function keepingFocus(change) {
   remember();
-  old.replaceWith(fresh);
+  change();
   restore(true);
 }
 

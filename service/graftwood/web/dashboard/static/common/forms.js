@@ -30,33 +30,38 @@ const dataOf = (form) => Reflect.get(HTMLElement.prototype, "dataset", form);
 // A refusal that the page makes itself. `{}` in its text stands for the field's label.
 const fault = (field, message) => Object.assign(new Error(message), { field });
 
-// A name that is part of the request's address, where a slash or a dot would lead elsewhere.
-export function nameIn(field) {
-  const name = field.value.trim();
+// A model's or an alias's name. It may be part of the request's address, where a slash would lead elsewhere.
+export function nameIn(field, name = field.value.trim()) {
   if (/^[a-z0-9][a-z0-9._-]{0,63}$/.test(name)) return name;
   throw fault(field, "{} takes up to 64 lower-case letters, digits, dots, dashes and underscores, and starts with a letter or a digit.");
 }
+
+const listIn = (field) => field.value.split(",").map((each) => each.trim()).filter(Boolean);
+const modelsIn = (field) => (field.dataset.type === "list" ? listIn(field) : [field.value]).filter(Boolean).map((name) => nameIn(field, name));
 
 // `data-needs` names a field that must be filled in if this one is.
 function valueOf(field) {
   const needed = field.form.elements[field.dataset.needs];
   if (needed && !needed.value) throw fault(needed, `{} is needed too. Fill it in, or empty \`${field.name}\`.`);
   if (field.validity.badInput) throw fault(field, "{} must be a number.");
+  if (field.required && !field.value.trim()) throw fault(field, "{} is needed.");
+  if (field.valueAsNumber <= field.dataset.above) throw fault(field, `{} must be more than ${field.dataset.above}.`);
   if (field.type === "number") return field.valueAsNumber;
   if (field.dataset.type === "json") return JSON.parse(field.value);
-  if (field.dataset.type === "list") return field.value.split(",").map((each) => each.trim()).filter(Boolean);
+  if (field.dataset.type === "list") return listIn(field);
   return field.type === "file" ? field.files[0] : field.value;
 }
 
 // A name such as growth.min_cases is a path in the body. `data-key` adds a step that may hold dots.
-// `data-member` joins the list that the field's value names.
+// `data-member` joins the list that the field's value names. A chosen option's `data-name` stands in for its field's.
 function bodyOf(form) {
   const body = JSON.parse(dataOf(form).body ?? "{}");
   for (const field of form.querySelectorAll("[name]:not(:disabled, [name=csrf_token], [data-type=path], [data-type=local])")) {
     if (field.closest("[data-reading]") && !form.elements.file.value) continue;
     if (field.value === (field.dataset.was ?? "") || (field.type === "checkbox" && !field.checked)) continue;
     const { key, member } = field.dataset, step = member === undefined ? key : field.value;
-    const steps = [...field.name.split("."), ...(step === undefined ? [] : [step])];
+    const name = field.selectedOptions?.[0]?.dataset.name ?? field.name;
+    const steps = [...name.split("."), ...(step === undefined ? [] : [step])];
     const last = steps.pop();
     const holder = steps.reduce((at, step) => (at[step] ??= {}), body);
     const listed = field.type === "checkbox" ? field.value : member;
@@ -74,11 +79,13 @@ function multipart(body) {
 
 const filled = (template, find) => template.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(find(name)));
 
-async function send(form, button) {
+function requestOf(form, button) {
   const [method, path] = (button?.dataset.api ?? dataOf(form).api).split(" ");
-  const headers = { "X-CSRF-Token": form.elements.csrf_token.value };
-  const body = bodyOf(form);
-  const url = filled(path, (name) => nameIn(form.elements[name]));
+  return { method, body: bodyOf(form), url: filled(path, (name) => nameIn(form.elements[name])) };
+}
+
+async function send(form, button) {
+  const { method, url, body } = requestOf(form, button), headers = { "X-CSRF-Token": form.elements.csrf_token.value };
   if (dataOf(form).upload && body.file) {
     const { file, ...options } = body;
     const reading = [...form.querySelectorAll("[data-reading] [name]")].map((field) => field.name).filter((name) => name in body);
@@ -142,17 +149,27 @@ function doubtAbout(form) {
   const field = form.querySelector("[data-models]");
   if (!field || field.value === field.defaultValue) return "";
   const known = [...field.list.options].map((option) => option.value);
-  const unknown = field.value.split(",").map((each) => each.trim()).find((name) => name && !known.includes(name));
+  const unknown = modelsIn(field).find((name) => !known.includes(name));
   return unknown ? `No model is named “${unknown}”, so this has no effect until one is. Go on all the same?` : "";
+}
+
+// What to ask before sending, if anything. Nothing is asked about what is sure to be refused.
+function questionOf(form, button) {
+  requestOf(form, button);
+  return !dataOf(form).obstacle && (button?.dataset.confirm ?? (dataOf(form).confirm || doubtAbout(form)));
 }
 
 // Sends a form as its button would. Gives the answer, or undefined if it was refused or not sent.
 export async function submit(form, button) {
   if (form.ariaBusy) return;
-  const question = button?.dataset.confirm ?? (dataOf(form).confirm || doubtAbout(form));
-  if (question && !dataOf(form).obstacle && !(await confirmed(question, form.querySelector("[type=hidden][name=reason]")))) return;
-  const label = button?.textContent;
   clearRefusal(form);
+  try {
+    const question = questionOf(form, button);
+    if (question && !(await confirmed(question, form.querySelector("[type=hidden][name=reason]")))) return;
+  } catch (failure) {
+    return refuse(form, button, failure);
+  }
+  const label = button?.textContent;
   form.ariaBusy = "true";
   const slow = setTimeout(() => button && (button.textContent = "Working…"), 400);
   let leaving = false;
@@ -204,6 +221,8 @@ document.addEventListener("click", (event) => {
 // Reading options are for one file. Those that were set before any was chosen are for the first.
 const chosenBefore = new WeakSet();
 document.addEventListener("change", ({ target }) => {
+  // A file is sent in the dataset's place, and a browser offers no way to take one back.
+  if (target.matches("[data-upload] [name=dataset]") && target.value) target.form.elements.file.value = "";
   if (target.name !== "file") return;
   const reading = target.form.querySelector("[data-reading]");
   if (reading && chosenBefore.has(target)) resetReading(reading);

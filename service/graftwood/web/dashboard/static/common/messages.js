@@ -11,6 +11,9 @@ const PHRASES = [
   [/^In the (body|query|form): /, ""],
   [/^This route needs the role/, "This needs the role"],
   [/ With `force=true` it is deleted all the same\./, ""],
+  [/a number from 0 to 1e\+30/, "a number of 0 or more"],
+  [/must be like (\S+) or \S+Z,/, "must be a date like $1,"],
+  [/\. Name another as `\w+`\.$/, ". Type the name that it has in your table."],
   [/, or null\./, ", or none."],
   [/\b(day|month)_first\b/g, "$1 first"],
   [/, sent as `/, ", chosen as `"],
@@ -28,8 +31,14 @@ const ADVICE = [
   [/For a small one, train a small/, "Train a small"],
   [/use the algorithm "compact"/, "train a small tree"],
   [/with class_weights "balanced"/, "with balanced class weights"],
-  [/No dataset has the id '[^']*'\./, "That dataset has been deleted. Load this page again, and choose another."],
+  [/No dataset has the id '[^']*'\./, "That dataset has been deleted, so choose another."],
   [/The dataset 'ds_[^']*' was deleted/, "Its dataset was deleted"],
+];
+
+// The field that a message is about, where it names no option.
+const ABOUT = [
+  [/^A key's name/, "name"], [/^The id column's name/, "id_column"], [/^An id may/, "id"],
+  [/^The dataset lacks|^The file has no|^No row has|^Row \d+ \(line/, "dataset"], [/no entry in the time asked for/, "since"],
 ];
 
 // For each option: what the message must say, the value to set, and the button's words.
@@ -50,10 +59,13 @@ const OPTION = /`([^`]+)`|^[a-z_.]+(?=:| must | is )|\b[a-z]+(?:[._][a-z]+)+\b/g
 
 const columnOf = (field) => field.dataset.key ?? (field.type === "checkbox" ? field.value : undefined);
 
+// A stored dataset is not read again, so an upload's reading options count only with a file.
+const isInUse = (field) => field.type !== "hidden" && !field.disabled && !(field.closest("[data-upload] [data-reading]") && !field.form.elements.file.value);
+
 // Where an option has a field for each column, it is that of the first column which the message names.
 function fieldFor(option, scope, quoted) {
   const name = CSS.escape(option);
-  const all = (selector) => [...(scope?.querySelectorAll(selector) ?? [])].filter((each) => each.type !== "hidden" && !each.disabled);
+  const all = (selector) => [...(scope?.querySelectorAll(selector) ?? [])].filter(isInUse);
   const fields = [`[data-option~="${name}"]`, `[name="${name}"]`, `[name$=".${name}"]`, `[name^="${name}."]`].map(all).find((found) => found.length) ?? [];
   const file = scope?.querySelector("[data-upload] [name=file]");
   if (option === "dataset" && file?.value) return file; // it was sent in the dataset's place
@@ -64,7 +76,7 @@ const fieldOfColumn = (fields, quoted) => quoted.map((name) => fields.find((each
 
 function labelOf(option, field) {
   const isOwn = field && columnOf(field) === undefined && !(option in NAMES && field.name !== option);
-  const label = isOwn && (field.closest(".field")?.querySelector("span")?.textContent ?? field.ariaLabel ?? field.closest(".check")?.firstChild.data?.trim());
+  const label = isOwn && (field.dataset.called ?? field.closest(".field")?.querySelector("span")?.textContent ?? field.ariaLabel ?? field.closest(".check")?.firstChild.data?.trim());
   if (label || Object.hasOwn(NAMES, option)) return label || NAMES[option];
   if (!/^[a-z_.]+$/.test(option)) return option;
   const words = option.split(".").pop().replaceAll("_", " ");
@@ -73,6 +85,8 @@ function labelOf(option, field) {
 
 // The reworded text, and the field (or undefined) of each option that it names.
 function reword(text, scope) {
+  if (!fieldFor("types", scope, [])) text = text.replace(/, (list them in `missing`), or set the column to [^.]*/, " or $1");
+  if (scope?.elements?.row) text = text.replace(/^Row 1, column (.*?): /, "For $1, ");
   const pieces = ADVICE.reduce((now, advice) => now.replace(...advice), text).split(QUOTED), fields = new Map();
   const quoted = pieces.filter((_, at) => at % 2).map((piece) => piece.slice(1, -1));
   const inWords = (piece) => PHRASES.reduce((now, phrase) => now.replace(...phrase), piece).replace(OPTION, (word, marked) => {
@@ -138,7 +152,7 @@ export function showRefusal(form, failure, retry) {
   if (["out_of_date", "alias_moved"].includes(failure.code)) buttons.push(button("Show it as it is now", () => location.reload()));
   write(place, failure.field ? message.words.replace("{}", () => `“${labelOf(failure.field.name, failure.field)}”`) : message.words, buttons);
   place.hidden = false;
-  const field = failure.field ?? [...message.fields.values()].find(Boolean) ?? fieldAtFault(form, message.quoted);
+  const field = failure.field ?? [...message.fields.values()].find(Boolean) ?? fieldAtFault(form, failure.message, message.quoted);
   if (field) {
     field.ariaInvalid = "true";
     reveal(field);
@@ -147,7 +161,9 @@ export function showRefusal(form, failure, retry) {
 }
 
 // A message that names no option may still quote what was typed, or the feature that it was typed for.
-function fieldAtFault(form, quoted) {
+function fieldAtFault(form, text, quoted) {
+  const about = ABOUT.find(([says]) => says.test(text)), named = about && fieldFor(about[1], form, quoted);
+  if (named) return named;
   const typed = [...form.querySelectorAll("input:not([type=hidden], [type=checkbox], [type=radio], :disabled)")];
   return fieldOfColumn(typed, quoted) ?? typed.find((each) => each.value && quoted.includes(each.value.trim()));
 }

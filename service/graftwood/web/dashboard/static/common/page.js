@@ -1,5 +1,5 @@
 // What ordinary pages do: messages, focus, the theme, live jobs and the drop zone.
-import { keepFocus, reachScrollers, replaceKeepingFocus } from "./focus.js";
+import { keepFocus, keepingFocus, reachScrollers } from "./focus.js";
 import "./forms.js"; // It sends every form of the page.
 import { rewordMessages } from "./messages.js";
 import { ask, goTo, pageOf } from "./requests.js";
@@ -24,8 +24,10 @@ async function refresh() {
   if (!response.ok) return true;
   const fresh = (await pageOf(response)).querySelector("main");
   if (document.querySelector("dialog[open], form[aria-busy]")) return; // the form must stay for its answer
-  for (const form of touched) fresh.querySelector(`form[data-api="${CSS.escape(form.getAttribute("data-api"))}"]`)?.replaceWith(form);
-  replaceKeepingFocus(document.querySelector("main"), fresh);
+  keepingFocus(() => {
+    for (const form of touched) fresh.querySelector(`form[data-api="${CSS.escape(form.getAttribute("data-api"))}"]`)?.replaceWith(form);
+    document.querySelector("main").replaceWith(fresh);
+  });
   rewordMessages(fresh);
   reachScrollers(fresh);
   document.dispatchEvent(new Event("refreshed"));

@@ -1,4 +1,5 @@
 // Asks the server on a page's behalf, leads on to the next page, and deals with a session that has ended or changed.
+import { showRefusal } from "./messages.js";
 
 // No event says that a page is staying after all, as it does for a download, so time must tell.
 const LEAVING_MS = 10_000;
@@ -20,9 +21,10 @@ async function reach(url, options = {}) {
 
 export const pageOf = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
 
-// Signing in again begins a session whose token this page does not have.
+// Signing in again begins a session whose token this page does not have, and which may be another person's.
 async function renewToken() {
-  const token = (await pageOf(await reach("/sign-in"))).querySelector("meta[name=csrf-token]").content;
+  const fresh = await pageOf(await request("/sign-in/done")), token = fresh.querySelector("meta[name=csrf-token]").content;
+  document.querySelector(".who")?.replaceWith(fresh.querySelector(".who"));
   for (const field of document.querySelectorAll("[name=csrf_token]:not(dialog *)")) field.value = token;
   return token;
 }
@@ -30,25 +32,29 @@ async function renewToken() {
 // Shows the sign-in form over this page, so that nothing typed or chosen is lost. True once the person is in.
 async function signInHere() {
   const dialog = Object.assign(document.createElement("dialog"), { id: "sign-in-again", ariaLabel: "Sign in again" });
+  const address = "/sign-in?next=/sign-in/done", otherTab = new BroadcastChannel("signed in");
   const showForm = async (response) => {
     const form = (await pageOf(response)).querySelector("main form");
     form.className = "";
     form.querySelector("h1").outerHTML = "<h2>Your session has ended</h2><p>Sign in again to go on. What you typed is kept.</p>";
-    for (const link of form.querySelectorAll("a")) link.target = "_blank"; // the company's provider needs a page of its own
+    form.querySelector("button").after(" ", Object.assign(document.createElement("button"), { type: "button", textContent: "Not now", onclick: () => dialog.close() }));
+    for (const link of form.querySelectorAll("a")) link.target = "_blank"; // the company's provider needs a tab of its own
     dialog.replaceChildren(form);
     form.querySelector("[autofocus]").focus();
   };
-  dialog.onsubmit = async (event) => {
-    event.preventDefault();
-    const response = await reach("/sign-in", { method: "POST", body: new FormData(event.target), redirect: "manual" });
+  const sendKey = async (form) => {
+    const response = await reach(address, { method: "POST", body: new FormData(form), redirect: "manual" });
     if (response.type === "opaqueredirect") dialog.close("in"); else await showForm(response);
   };
-  const onReturn = async () => (await reach("/try", { method: "HEAD" })).ok && dialog.close("in");
-  await showForm(await reach("/sign-in"));
+  dialog.onsubmit = (event) => {
+    event.preventDefault();
+    sendKey(event.target).catch((failure) => showRefusal(event.target, failure));
+  };
+  await showForm(await reach(address));
   document.body.appendChild(dialog).showModal();
-  addEventListener("focus", onReturn);
+  otherTab.onmessage = () => dialog.close("in");
   await new Promise((resolve) => (dialog.onclose = resolve));
-  removeEventListener("focus", onReturn);
+  otherTab.close();
   dialog.remove();
   return dialog.returnValue === "in";
 }

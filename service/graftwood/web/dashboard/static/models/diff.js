@@ -1,4 +1,5 @@
 // The comparison of two versions: their trees, and measuring both on one dataset.
+import { clearRefusal, showRefusal } from "../common/messages.js";
 import { ask, goTo } from "../common/requests.js";
 import { Viewer } from "../viewer/viewer.js";
 
@@ -22,10 +23,10 @@ async function evaluate(form, number) {
 
 async function measureBoth(form) {
   if (form.ariaBusy) return;
-  const status = form.querySelector("[role=status]"), error = form.querySelector(".error");
+  const status = form.querySelector("[role=status]");
   const numbers = new Set([form.elements.from.value, form.elements.to.value]);
   form.ariaBusy = "true";
-  error.hidden = true;
+  clearRefusal(form);
   status.textContent = "Measuring…";
   try {
     await Promise.all([...numbers].map((number) => evaluate(form, number)));
@@ -33,8 +34,7 @@ async function measureBoth(form) {
   } catch (failure) {
     form.ariaBusy = null;
     status.textContent = "";
-    error.textContent = failure.message;
-    error.hidden = false;
+    showRefusal(form, failure);
   }
 }
 

@@ -4,6 +4,7 @@ import { clearRefusal, showRefusal } from "../common/messages.js";
 import { ask, goTo } from "../common/requests.js";
 
 const form = document.getElementById("import");
+const OTHER_FILE = /^The body is not JSON|^The tree must be an object|^format must be/;
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
@@ -18,6 +19,9 @@ form.addEventListener("submit", async (event) => {
     goTo(`${path}/${made.version}`);
   } catch (failure) {
     form.ariaBusy = null;
+    if (OTHER_FILE.test(failure.message)) {
+      Object.assign(failure, { field: file, message: "That file is not a bundle or a tree. On the other server, download the version's bundle under “Use it”." });
+    }
     showRefusal(form, failure, () => form.requestSubmit());
   }
 });
