@@ -79,7 +79,7 @@ def test_from_upload_to_rollback(page, embedded):
     expect(page.locator("main > .note")).to_have_text("Small enough for the committee")
 
     page.get_by_role("link", name="what changed").click()
-    expect(page.locator("main")).to_contain_text("pruning.confidence")
+    expect(page.locator("main")).to_contain_text("Pruning: confidence")
     press(page, "Find them")
     expect(page.locator("#rows b").first).to_have_text(re.compile(r"[1-9]\d* of 600 rows"))
 
