@@ -15,7 +15,7 @@ from graftwood.trees.table import FeatureType, Flags, Floats, Ints
 from graftwood.trees.targets.learning import Learning
 from graftwood.trees.targets.outputs import Output
 from graftwood.trees.targets.target import Actuals, Target
-from graftwood.trees.wording import in_full, percent_beside, whole_percent
+from graftwood.trees.wording import amount, in_full, percent_beside, whole_percent
 
 MOST_COSTS = 12  # in a caption
 
@@ -202,7 +202,7 @@ def _costs(decision: Costs, are_typed: bool) -> list[str]:
 
     Costs that class weights imply are long fractions, unlike those that a user typed.
     """
-    costs, shown = [], in_full if are_typed else "{:g}".format
+    costs, shown = [], in_full if are_typed else amount
     for actual, row in decision.costs.items():
         if isinstance(row, (int, float)):
             costs.append(f"missing {actual} costs {shown(row)}")

@@ -183,11 +183,13 @@ def _measurements(session: Session, version: Version, most_evaluations: int) -> 
 class Tab:
     """`name` ends the tab's address and names its template, in `templates/version/tabs`.
 
+    step: the stage of the work that it belongs to. The first tab of each is the main one.
     context: what the template needs beyond the version itself, if anything.
     offers_datasets: whether it also needs the stored `datasets`, to choose among.
     compact_label: its label for a compact tree, if that differs.
     """
 
+    step: str
     name: str
     label: str
     context: Callable[[Version, Tree], Context] | None = None
@@ -202,16 +204,16 @@ class Tab:
 TABS = {
     tab.name: tab
     for tab in (
-        Tab("tree", "Tree", _tree),
-        Tab("pruning", "Pruning", _pruning),
-        Tab("explore", "Prune again", compact_label="Other sizes"),
-        Tab("steer", "Steer", offers_datasets=True),
-        Tab("accuracy", "Accuracy", _accuracy, offers_datasets=True),
-        Tab("proof", "Proof", _proof, offers_datasets=True),
-        Tab("importance", "Importance"),
-        Tab("rules", "Rules", _rules),
-        Tab("codes", "Reason codes"),
-        Tab("traffic", "Traffic"),
-        Tab("use", "Use it", _use, offers_datasets=True),
+        Tab("Read", "tree", "Tree", _tree),
+        Tab("Read", "rules", "Rules", _rules),
+        Tab("Read", "importance", "Importance"),
+        Tab("Read", "pruning", "Pruning", _pruning),
+        Tab("Change", "steer", "Steer", offers_datasets=True),
+        Tab("Change", "explore", "Prune again", compact_label="Other sizes"),
+        Tab("Change", "codes", "Reason codes"),
+        Tab("Prove", "proof", "Proof", _proof, offers_datasets=True),
+        Tab("Prove", "accuracy", "Accuracy", _accuracy, offers_datasets=True),
+        Tab("Serve", "use", "Use it", _use, offers_datasets=True),
+        Tab("Serve", "traffic", "Traffic"),
     )
 }

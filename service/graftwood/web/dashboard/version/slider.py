@@ -47,15 +47,18 @@ class Slider(NamedTuple):
 def slider_of(version: Version, path: PathJson) -> Slider:
     """The slider for a pruning path, set at the version's own tree."""
     leaves, evaluator = version.metrics["size"]["pruned"]["leaves"], evaluator_of(version)
+    # A path's training figures are weighted as the pruner saw them, and the heading's are not.
+    weighted = "class-weighted " if version.options.get("class_weights") else ""
+    trained = f"{weighted}training {evaluator.loss.title}"
     if path["method"] == "size":
         ranks = version.options["growth"].get("objective") == "log_loss"
-        return _by_size(path, leaves, version.options.get("max_leaves"), evaluator, ranks)
+        return _by_size(path, leaves, version.options.get("max_leaves"), evaluator, ranks, trained)
     steps: Sequence[Step] = path["steps"]
     settings = [step[path["parameter"]] for step in steps]
     if path["parameter"] == "alpha":
         settings = list(map(_short_alpha, settings, [*settings[1:], math.inf]))
     own = version.options["pruning"].get(path["parameter"])
-    return _by_pruning(path, list(map(in_full, settings)), leaves, own, evaluator.loss)
+    return _by_pruning(path, list(map(in_full, settings)), leaves, own, evaluator.loss, trained)
 
 
 def _short_alpha(alpha: float, next_alpha: float) -> float:
@@ -64,7 +67,7 @@ def _short_alpha(alpha: float, next_alpha: float) -> float:
 
 
 def _by_pruning(
-    path: PathJson, settings: list[str], leaves: int, own: float | None, loss: Metric
+    path: PathJson, settings: list[str], leaves: int, own: float | None, loss: Metric, trained: str
 ) -> Slider:
     steps: Sequence[Step] = path["steps"]
     parameter = path["parameter"]
@@ -86,14 +89,14 @@ def _by_pruning(
         for step, setting in zip(steps, settings, strict=True)
     ]
     plot = _plot(loss, dots, training)
-    lines = [("main", "pessimistic estimate"), ("faint", f"training {loss.title}")]
+    lines = [("main", "pessimistic estimate"), ("faint", trained)]
     legend = lines if path["method"] == "ebp" else []
     title, ends = parameter.capitalize(), ("prune lightly", "prune hard")
     return Slider(title, ends, stops, steps.index(start), plot, legend, path["note"])
 
 
 def _by_size(
-    path: PathJson, leaves: int, budget: int | None, own: Evaluator, ranks: bool
+    path: PathJson, leaves: int, budget: int | None, own: Evaluator, ranks: bool, trained: str
 ) -> Slider:
     steps: list[Step] = sorted(path["steps"], key=lambda step: step["max_leaves"])
     start = min(
@@ -101,35 +104,35 @@ def _by_size(
     )
     stops = [
         {
-            "text": _size_text(step, own),
+            "text": _size_text(step, own, trained),
             "view": {"max_leaves": step["max_leaves"]},
             "request": {"pruning": step["pruning"], "max_leaves": step["max_leaves"]},
         }
         for step in steps
     ]
-    plot, legend = _size_plot(steps, own, ranks)
+    plot, legend = _size_plot(steps, own, ranks, trained)
     ends = "fewer leaves", "more leaves"
     is_validated = any(step["cross_validation"] for step in steps)
     note = VALIDATED if is_validated else NOT_VALIDATED.format(own.loss.title)
     return Slider("Size", ends, stops, steps.index(start), plot, legend, note)
 
 
-def _size_plot(steps: list[Step], own: Evaluator, ranks: bool) -> tuple[Plot, Legend]:
+def _size_plot(steps: list[Step], own: Evaluator, ranks: bool, trained: str) -> tuple[Plot, Legend]:
     """Plot by size the metric that the tree was grown for, if the folds have it for every size."""
 
     def points(figures: list[float]) -> list[Point]:
         pairs = zip(steps, figures, strict=True)
-        return [Point(step["leaves"], y, _size_text(step, own)) for step, y in pairs]
+        return [Point(step["leaves"], y, _size_text(step, own, trained)) for step, y in pairs]
 
     loss, reports = own.loss, [step["cross_validation"] for step in steps]
     training = points([step[f"training_{loss.key}"] for step in steps])
     if not all(reports):
-        return _plot(loss, training), [("main", f"training {loss.title}")]
+        return _plot(loss, training), [("main", trained)]
     for score in _scores(own) if ranks else ():
         if None not in (figures := [report[score.key] for report in reports]):
             return _plot(score, points(figures)), [("main", f"cross-validated {score.title}")]
     plot = _plot(loss, points([report[loss.key] for report in reports]), training)
-    return plot, [("main", f"cross-validated {loss.title}"), ("faint", f"training {loss.title}")]
+    return plot, [("main", f"cross-validated {loss.title}"), ("faint", trained)]
 
 
 def _plot(metric: Metric, dots: list[Point], faint: list[Point] | None = None) -> Plot:
@@ -143,11 +146,11 @@ def _scores(own: Evaluator) -> list[Metric]:
     return [metric for metric in own.further if metric.higher_is_better]
 
 
-def _size_text(step: Step, own: Evaluator) -> str:
+def _size_text(step: Step, own: Evaluator, trained: str) -> str:
     report, loss = step["cross_validation"], own.loss
     if not report:
         training = loss.written(step[f"training_{loss.key}"])
-        return f"{_leaves(step)}, {training} training {loss.title}"
+        return f"{_leaves(step)}, {training} {trained}"
     known = (metric for metric in (loss, *_scores(own)) if metric.of(report) is not None)
     figures = (f"{metric.title} {metric.written(metric.of(report))}" for metric in known)
     return f"{_leaves(step)}, cross-validated {' and '.join(figures)}"

@@ -11,7 +11,10 @@ function offerRemedies() {
     again.elements.dataset.value = detail.id;
     submit(again);
   });
-  if (form.dataset.failure) showRefusal(form, new Error(form.dataset.failure), () => form.requestSubmit());
+  if (!form.dataset.failure) return;
+  showRefusal(form, new Error(form.dataset.failure), () => form.requestSubmit());
+  form.prepend(form.querySelector(".error")); // why the job failed comes before the options
+  scrollTo(0, 0);
 }
 
 offerRemedies();

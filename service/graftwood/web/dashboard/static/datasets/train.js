@@ -8,6 +8,7 @@ const form = document.getElementById("train"), fields = form.elements;
 const datasetId = JSON.parse(form.dataset.body).dataset;
 const monotonic = document.getElementById("monotonic"), button = form.querySelector("button.primary");
 const rareNotice = document.getElementById("rare");
+let classes = []; // the target's
 let rare = []; // the target's rare classes, as {class, share}
 let hasChosen = false; // whether the user has said what kind of tree is wanted
 
@@ -30,10 +31,11 @@ function describeRarity() {
   rareNotice.hidden = !isRare();
   if (!isRare()) return;
   const shares = rare.map((each) => `${(100 * each.share).toPrecision(2)}% of the rows are “${each.class}”`);
-  const opening = `Only ${shares.join(", and ")}.`;
-  const text = balances()
-    ? `${opening} The tree will weigh every class alike, so that it finds them, at the price of some false alarms.`
-    : `${opening} A tree may miss them all and still look accurate. A small tree that ranks by risk finds them.`;
+  const effect = balances()
+    ? "The tree will weigh every class alike, so that it finds them, at the price of some false alarms."
+    : "A tree may miss them all and still look accurate. A small tree that ranks by risk finds them.";
+  const doubt = isNumeric() && classes.length > 2 ? " If the numbers count events, choose “A count over time” above instead." : "";
+  const text = `Only ${shares.join(", and ")}. ${effect}${doubt}`;
   if (rareNotice.textContent !== text) rareNotice.textContent = text;
 }
 
@@ -77,10 +79,10 @@ function fit() {
   button.dataset.api = `POST /api/v1/models/{model}/${want === "best" ? "compare" : "train"}`;
 }
 
-function offer(select, classes) {
+function offer(select, names) {
   const chosen = select.value;
   select.length = 1;
-  select.append(...classes.map((name) => new Option(name, name, false, name === chosen)));
+  select.append(...names.map((name) => new Option(name, name, false, name === chosen)));
 }
 
 const askClasses = (query) => ask(`${monotonic.dataset.url}?${new URLSearchParams(query)}`);
@@ -90,8 +92,8 @@ async function recommend() {
   const target = fields.target.value;
   const found = target ? await askClasses({ target, quietly: true }).catch(() => null) : null;
   if (target !== fields.target.value) return;
-  for (const name of ["favourable", "decision.class"]) offer(fields[name], found?.classes ?? []);
-  rare = found?.rare ?? [];
+  ({ classes, rare } = found ?? { classes: [], rare: [] });
+  for (const name of ["favourable", "decision.class"]) offer(fields[name], classes);
   if (!hasChosen) fields.want.value = rare.length ? "small" : "classic";
   fit();
 }
@@ -104,9 +106,8 @@ async function listClasses() {
   listedFor = monotonic.open ? target : undefined;
   if (!monotonic.open) return;
   try {
-    const { classes } = await askClasses({ target });
-    if (target !== listedFor) return;
-    offer(select, classes);
+    const found = await askClasses({ target });
+    if (target === listedFor) offer(select, found.classes);
   } catch (failure) {
     showRefusal(form, failure, listClasses);
     listedFor = undefined;

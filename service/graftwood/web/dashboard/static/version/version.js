@@ -3,6 +3,12 @@ import { markStale } from "../common/forms.js";
 import { ask } from "../common/requests.js";
 import { Viewer } from "../viewer/viewer.js";
 
+// On a small screen the heading fills the window, so a tab that is chosen would seem to change nothing.
+const tabs = document.getElementById("version-tabs");
+tabs.onclick = ({ target }) => (sessionStorage.tab = target.pathname);
+if (sessionStorage.tab === location.pathname && tabs.getBoundingClientRect().bottom > 0.7 * innerHeight) tabs.scrollIntoView();
+sessionStorage.removeItem("tab");
+
 const viewers = {};
 for (const element of document.querySelectorAll(".viewer:not(#steered)")) {
   const { unsteady = "{}", notes = "{}" } = element.parentElement.dataset;
