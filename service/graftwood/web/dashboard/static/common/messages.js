@@ -4,7 +4,7 @@
 const NAMES = {
   types: "Column types", ignore: "Columns to leave out", missing: "Missing values", decimal: "Decimal mark",
   unreadable: "Unreadable cells", keep_spellings: "Spellings", names: "Names file", weight: "Row weights",
-  decision: "Cutoff", max_leaves: "Most leaves", "growth.monotonic": "Rates that may only rise or only fall",
+  decision: "Cutoff", max_leaves: "Most leaves", protected: "Protected columns", "growth.monotonic": "Rates that may only rise or only fall",
 };
 
 const PHRASES = [
@@ -37,7 +37,7 @@ const ADVICE = [
 
 // The field that a message is about, where it names no option.
 const ABOUT = [
-  [/^A key's name/, "name"], [/^The id column's name/, "id_column"], [/^An id may/, "id"],
+  [/^A key's name/, "name"], [/^The id column's name/, "id_column"], [/^An id may/, "id"], [/^No training row would reach/, "threshold"], [/^The file is /, "file"],
   [/^The dataset lacks|^The file has no|^No row has|^Row \d+ \(line/, "dataset"], [/no entry in the time asked for/, "since"],
 ];
 
@@ -153,11 +153,14 @@ export function showRefusal(form, failure, retry) {
   write(place, failure.field ? message.words.replace("{}", () => `“${labelOf(failure.field.name, failure.field)}”`) : message.words, buttons);
   place.hidden = false;
   const field = failure.field ?? [...message.fields.values()].find(Boolean) ?? fieldAtFault(form, failure.message, message.quoted);
+  // In a long form, the message stands by its field, or only one of the two would be in view.
+  const beside = form.contains(field ?? null) && field.closest(".fields > .field, details .row:not(form)");
+  if (beside) beside.after(place); else if (place.parentElement !== form) form.append(place);
   if (field) {
     field.ariaInvalid = "true";
     reveal(field);
   }
-  if (!field || buttons.length) place.scrollIntoView({ block: "nearest" });
+  if (!field || form.contains(field) || buttons.length) place.scrollIntoView({ block: "nearest" });
 }
 
 // A message that names no option may still quote what was typed, or the feature that it was typed for.
