@@ -27,7 +27,7 @@ TASKS = [
     "steering",
     "predicting",
     "versions",
-    "challengers",
+    "versions#Trying a challenger",
 ]
 
 

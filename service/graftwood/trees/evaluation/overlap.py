@@ -1,6 +1,7 @@
 """Detecting test rows that are also training rows, allowing for rows that repeat by chance.
 
-docs/evaluation.md gives the method and its limits.
+The overlap is too large if it lies far above what chance gives, or if too many of the rows that
+occur just twice lie one on each side. docs/evaluation.md says what that can miss.
 """
 
 import math
