@@ -31,6 +31,7 @@ drills: kernels .venv/seaweedfs
 	$(BIN)/pytest tests/drills --thorough --timeout 900 $(ARGS)
 
 bench: .venv/installed-bench
+	$(BIN)/python benchmarks/first_run.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/small_trees.py speed
 	$(BIN)/python benchmarks/service.py

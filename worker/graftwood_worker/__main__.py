@@ -26,7 +26,7 @@ def main(concurrency: int) -> None:
     gc.disable()  # importing makes little garbage, and looking for it would take a third longer
     from celery.exceptions import SecurityWarning
 
-    from graftwood.jobs.compiling import prepare_kernels
+    from graftwood.jobs.compiling import prepare_worker
     from graftwood.jobs.kinds.table import import_work
     from graftwood_worker.app import create_app
 
@@ -41,7 +41,7 @@ def main(concurrency: int) -> None:
     import_work()
     gc.freeze()
     gc.enable()
-    prepare_kernels(click.echo)
+    prepare_worker(click.echo)
     gc.freeze()  # collecting all that Numba has loaded would add most of a second to the exit
 
     # Celery's notice about running as root recommends a flag that this command does not have.

@@ -11,7 +11,7 @@ import platformdirs
 
 
 def is_compiling() -> bool:
-    """True while a process of this installation compiles into the cache. Jobs wait for it."""
+    """True while a process of this installation compiles what it needs to start training."""
     try:
         with _lock_file().open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

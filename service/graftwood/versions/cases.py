@@ -1,7 +1,8 @@
 """The cases (labelled rows) that a version is trained, pruned and tested on.
 
 First come the checks of a request against its table, which a job passes as it is submitted, and so
-does `graftwood train` on a file. Then come loading the cases, and recognising them later.
+does `graftwood train` on a file. Then come dividing the cases, and recognising them later.
+That command need not wait to import the database, so what reads it is in `stored_cases`.
 """
 
 import base64
@@ -9,11 +10,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from sqlalchemy.orm import Session
 
-from graftwood.backend import Backend
-from graftwood.datasets.stored import columns_of, find, load_dataset, original_grid
-from graftwood.errors import ConflictError, InputError, LimitError
+from graftwood.errors import InputError, LimitError
 from graftwood.ingest.groups import groupings, kept_together, parse_groups
 from graftwood.ingest.holdout import hold_out, parse_holdout
 from graftwood.ingest.labelled import (
@@ -26,11 +24,8 @@ from graftwood.ingest.labelled import (
 )
 from graftwood.ingest.names import match_names
 from graftwood.ingest.options import Limits
-from graftwood.ingest.requests.files import labelled_by_model
 from graftwood.ingest.typed import Column, TypedFrame, default_keep_together
 from graftwood.registry.contents import Metrics, SeenRows, VersionOptions
-from graftwood.registry.records import Dataset, Version
-from graftwood.registry.versions import read_seen_rows
 from graftwood.trees.evaluation.overlap import case_hashes
 from graftwood.trees.evaluation.proof import Grouping
 from graftwood.trees.growing.compact.bins import MOST_CUTS, MOST_VALUES, check_counts
@@ -38,14 +33,12 @@ from graftwood.trees.options.recipe import Growth, Recipe, class_label
 from graftwood.trees.options.request import (
     CLASSIFICATION,
     DataOptions,
-    Holdout,
     KeepTogether,
     Task,
     asks_for_classes,
 )
 from graftwood.trees.table import Ints, Table
-from graftwood.trees.tree import Tree
-from graftwood.trees.wording import counted, shown
+from graftwood.trees.wording import shown
 
 NUMERIC_SUMS = 4  # the most that a numeric target keeps at a node
 SLOW_FRACTIONS = 10_000_000
@@ -108,7 +101,7 @@ def training_data(
     task, exposure = _task(asked, columns, latest), asked.get("exposure")
     target, _ = choose_columns(columns, asked.get("target"), ignore, limits, weight, task, exposure)
     exposure = exposure and column_named("exposure", exposure, columns).name
-    together = _keep_together(asked.get("keep_together"), columns, target, weight)
+    together = chosen_keep_together(asked.get("keep_together"), columns, target, weight)
     if together:  # a dataset from an earlier release may still offer other identifiers as features
         others = (each for each in columns if each.repeated_id and each.type != "ignored")
         taken = {together, target.name, weight, *ignore}
@@ -171,7 +164,7 @@ def _task(asked: DataOptions, columns: Sequence[Column], latest: VersionOptions 
     return "regression" if is_amount else CLASSIFICATION
 
 
-def _keep_together(
+def chosen_keep_together(
     asked: KeepTogether, columns: Sequence[Column], target: Column, weight: str | None
 ) -> KeepTogether:
     """The column that was asked for, as the dataset spells it, or else the default one."""
@@ -279,7 +272,7 @@ def check_compact(features: Sequence[Column], classes: int) -> None:
     check_counts(sum(bins) + len(features), classes)  # each has one more, for missing values
 
 
-# Loading the cases.
+# Dividing the cases.
 
 
 @dataclass(frozen=True, eq=False)
@@ -298,63 +291,9 @@ class VersionCases:
     test_groups: Mapping[str, Grouping] = field(default_factory=dict)
 
 
-def dataset_of(version: Version) -> str:
-    if version.dataset is None:
-        detail = (
-            f"This needs the rows of version {version.number}, but it was imported without them."
-        )
-        raise ConflictError("dataset_gone", detail)
-    return version.dataset
-
-
-def require_training_data(session: Session, backend: Backend, version: Version) -> None:
-    dataset = session.get(Dataset, dataset_of(version))
-    if dataset is None or not backend.storage.has(dataset.parquet_digest):
-        raise ConflictError(
-            "dataset_gone",
-            f"This needs the rows of version {version.number}, but the dataset that it was grown "
-            "on is gone.",
-        )
-    require_same_rows(session, version)
-
-
-def require_same_rows(session: Session, version: Version) -> None:
-    """Refuse a version whose dataset has lost rows, since its holdout would differ too."""
-    dataset = session.get(Dataset, dataset_of(version))
-    lost = read_seen_rows(session, version.id).get("rows", 0) - dataset.rows if dataset else 0
-    if lost > 0:
-        raise ConflictError(
-            "rows_differ",
-            f"This needs the rows of version {version.number}, but an erasure has since taken "
-            f"{counted(lost, 'row')} out of the dataset that it was grown on. "
-            "It still predicts. Train again on that dataset for a version without them.",
-        )
-
-
-def training_cases(backend: Backend, dataset_id: str, options: VersionOptions) -> LabelledRows:
-    """A stored dataset's training cases, without any holdout."""
-    data = load_dataset(backend, find(backend, dataset_id))
-    return _split(data, options, backend.settings.limits)[0]
-
-
-def version_cases(backend: Backend, dataset_id: str, options: VersionOptions) -> VersionCases:
-    """All the cases that a version with these options needs, from stored datasets."""
-    data = load_dataset(backend, find(backend, dataset_id))
-    found = cases_in(data, options, backend.settings.limits)
-    table, weight, tested_on = found.training.table, options["weight"], options.get("test_dataset")
-    together = options.get("keep_together")
-    test = other_cases(backend, "test_dataset", tested_on, weight, table, together)
-    if tested_on and test:
-        groups = stored_groups(backend, tested_on, options.get("groups"), test)
-        found = replace(found, test=test, test_groups=groups)
-    pruned_by = options.get("pruning_dataset")
-    pruning = other_cases(backend, "pruning_dataset", pruned_by, weight, table, together)
-    return replace(found, pruning=pruning and to_learn_from(pruning, options))
-
-
 def cases_in(data: TypedFrame, options: VersionOptions, limits: Limits) -> VersionCases:
     """The cases that a version takes from its own dataset."""
-    training, test = _split(data, options, limits)
+    training, test = split_cases(data, options, limits)
     if not (names := options.get("groups")):
         return VersionCases(options, training, test)
     return VersionCases(
@@ -366,9 +305,10 @@ def cases_in(data: TypedFrame, options: VersionOptions, limits: Limits) -> Versi
     )
 
 
-def _split(
+def split_cases(
     data: TypedFrame, options: VersionOptions, limits: Limits
 ) -> tuple[LabelledRows, LabelledRows | None]:
+    """A table's training cases, and its holdout if the options ask for one."""
     together = options.get("keep_together")
     protected = options.get("protected") or ()
     ignore = _left_out(data.columns, options.get("ignore", ()), together, protected)
@@ -388,75 +328,11 @@ def _split(
     return to_learn_from(training, options), test
 
 
-def rows_set_aside(
-    backend: Backend, dataset: Dataset, options: VersionOptions, holdout: Holdout
-) -> Ints:
-    """The numbers of the rows that training a version again with this `holdout` would set aside."""
-    columns, limits = columns_of(dataset), backend.settings.limits
-    task, roles = options.get("task", CLASSIFICATION), ("target", "weight", "exposure")
-    names = [str(options.get(role) or "") for role in roles]
-    spelled = match_names((column.name for column in columns), filter(None, names))
-    target, weight, exposure = map(spelled.get, names)
-    chosen = choose_columns(columns, target, (), limits, weight, task, exposure).target
-    together = _keep_together(inherited_keep_together(options, columns), columns, chosen, weight)
-    needed = {chosen.name, weight, exposure, together or None, holdout.get("column")}
-    cells = load_dataset(backend, dataset, only=needed)
-    whole = target_rows(cells, chosen, limits, weight, task, exposure)
-    whole = kept_together(whole, cells, together) if together else whole
-    return hold_out(cells, whole, holdout, options.get("seed", 0))[1].rows  # an import has no seed
-
-
-def with_groups(
-    backend: Backend, dataset_id: str, together: KeepTogether, labelled: LabelledRows
-) -> LabelledRows:
-    """A stored dataset's cases with their `group_ids`, if it has the column `together`."""
-    if not together:
-        return labelled
-    dataset = find(backend, dataset_id)
-    own = match_names((column["name"] for column in dataset.columns), [together]).values()
-    if not own:
-        return labelled
-    return kept_together(labelled, load_dataset(backend, dataset, set(own)), together)
-
-
 def to_learn_from(labelled: LabelledRows, options: VersionOptions) -> LabelledRows:
     """The cases with their weights scaled for training. Test rows keep the file's weights."""
     if not options.get("scales_weights"):
         return labelled
     return replace(labelled, table=labelled.table.as_cases())
-
-
-def stored_groups(
-    backend: Backend, dataset_id: str, names: list[str] | None, labelled: LabelledRows
-) -> dict[str, Grouping]:
-    """The groups of a stored dataset's cases, by those of the named columns that it has."""
-    if not names:
-        return {}
-    dataset = find(backend, dataset_id)
-    own = match_names((column["name"] for column in dataset.columns), names).values()
-    return groupings(load_dataset(backend, dataset, set(own)), names, labelled.rows) if own else {}
-
-
-def other_cases(
-    backend: Backend,
-    option: str,
-    dataset_id: str | None,
-    weight: str | None,
-    like: Table | Tree,
-    together: KeepTogether = None,
-) -> LabelledRows | None:
-    """Load a test or pruning dataset, if any, with the features and classes of `like`.
-
-    `option` is the request's option that named the dataset, for error messages.
-    """
-    if dataset_id is None:
-        return None
-    grid, reading = original_grid(backend, find(backend, dataset_id))
-    try:
-        labelled = labelled_by_model(grid, reading, like, weight)
-    except InputError as error:
-        raise InputError(error.code, f"`{option}`: {error.detail}") from error
-    return with_groups(backend, dataset_id, together, labelled)
 
 
 def fingerprint(table: Table) -> str:
@@ -479,15 +355,6 @@ def seen_rows(labelled: LabelledRows, cases: Ints, pruning: Table | None) -> See
         "training": fingerprint(labelled.table),
         "pruning": None if pruning is None else fingerprint(pruning),
     }
-
-
-def cases_grown_on(labelled: LabelledRows, rows: SeenRows, version: Version) -> Ints:
-    """Which of the dataset's cases a version was grown on."""
-    if (labelled.dataset_rows, fingerprint(labelled.table)) != (rows["rows"], rows["training"]):
-        detail = f"The dataset no longer gives the rows that grew version {version.number}."
-        raise ConflictError("rows_differ", detail)
-    used = np.unpackbits(np.frombuffer(base64.b64decode(rows["used"]), np.uint8))
-    return np.flatnonzero(used[labelled.rows])
 
 
 def same_rows_refusal() -> InputError:

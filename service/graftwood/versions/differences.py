@@ -31,8 +31,9 @@ from graftwood.trees.predictor import Predictor
 from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import shown
-from graftwood.versions.cases import require_same_rows, training_cases, use_of
+from graftwood.versions.cases import use_of
 from graftwood.versions.held_out import learned_cases
+from graftwood.versions.stored_cases import require_same_rows, training_cases
 
 
 class Side(NamedTuple):

@@ -20,7 +20,7 @@ from graftwood.trees.options.recipe import Recipe, parse_recipe
 from graftwood.trees.pruning import path
 from graftwood.trees.pruning.records import PathJson
 from graftwood.trees.table import Table
-from graftwood.versions import cases
+from graftwood.versions import stored_cases
 from graftwood.versions.edits.editing import restore_edited
 from graftwood.versions.edits.request import is_edited
 from graftwood.versions.page_cache import cached_with_rows
@@ -104,14 +104,16 @@ def _pruning_table(backend: Backend, opened: _Opened, recipe: Recipe) -> Table |
     options = opened.version.options
     dataset = options.get("pruning_dataset") if recipe.pruning.method == "rep" else None
     table = opened.grown.table
-    labelled = cases.other_cases(backend, "pruning_dataset", dataset, options["weight"], table)
+    labelled = stored_cases.other_cases(
+        backend, "pruning_dataset", dataset, options["weight"], table
+    )
     return labelled.table if labelled else None
 
 
 def _open(backend: Backend, model: str, number: int) -> _Opened:
     with backend.database.transaction() as session:
         version = versions.get_version(session, model, number)
-        cases.require_training_data(session, backend, version)
+        stored_cases.require_training_data(session, backend, version)
     key = "inspected", version.id
     return _Opened(
         version, cached_with_rows(backend, key, lambda: _restore(backend, version), _size)

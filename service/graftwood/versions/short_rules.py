@@ -13,7 +13,7 @@ from graftwood.trees.exports.short_rules import RuleSet, ShortRules, check_class
 from graftwood.trees.footprint import tree_bytes
 from graftwood.trees.table import Table
 from graftwood.trees.tree import Tree
-from graftwood.versions import cases
+from graftwood.versions import stored_cases
 from graftwood.versions.page_cache import cached_with_rows
 
 
@@ -59,12 +59,12 @@ def _rows(
     training = test = None
     with suppress(ConflictError, NotFoundError):
         with backend.database.transaction() as session:
-            cases.require_training_data(session, backend, version)
+            stored_cases.require_training_data(session, backend, version)
         options: VersionOptions = {**version.options, "test_dataset": None, "pruning_dataset": None}
         own = edited_cases(backend, version, tree, None, options)
         training, test = own.table, own.found.test if report and report.holdout else None
     if report and not report.holdout:
         with suppress(ConflictError, InputError, NotFoundError):
             weight = version.options["weight"]
-            test = cases.other_cases(backend, "test_dataset", report.dataset, weight, tree)
+            test = stored_cases.other_cases(backend, "test_dataset", report.dataset, weight, tree)
     return training, test.table if test else None

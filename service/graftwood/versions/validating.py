@@ -22,7 +22,7 @@ from graftwood.trees.table import Table
 from graftwood.trees.training import train
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import counted
-from graftwood.versions import cases
+from graftwood.versions import stored_cases
 from graftwood.versions.edits.editing import edited_cases
 from graftwood.versions.edits.request import learned_with
 
@@ -64,7 +64,7 @@ class Validator:
         with backend.database.transaction() as session:
             tree, learned = versions.read_tree(session, version.id), learned_with(session, version)
             try:
-                cases.require_training_data(session, backend, version)
+                stored_cases.require_training_data(session, backend, version)
                 self._has_rows = True
             except ConflictError:
                 if dataset is None:

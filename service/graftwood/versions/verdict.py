@@ -19,7 +19,7 @@ from graftwood.trees.options.request import Holdout
 from graftwood.trees.table import Ints
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import counted
-from graftwood.versions import cases
+from graftwood.versions import stored_cases
 from graftwood.versions.differences import Answer, AnswerChange
 
 MOST_FLIPS = 100
@@ -89,14 +89,16 @@ def grade_both(
     """Grade a version's tree and its successor on a dataset, or on its `holdout`."""
     weight, together = version.options["weight"], version.options.get("keep_together")
     before, after = (
-        cases.other_cases(backend, "dataset", dataset, weight, tree, together)
+        stored_cases.other_cases(backend, "dataset", dataset, weight, tree, together)
         for tree in (old, new)
     )
     assert before is not None
     assert after is not None
     rows = np.intersect1d(before.rows, after.rows)
     if holdout:
-        aside = cases.rows_set_aside(backend, find(backend, dataset), version.options, holdout)
+        aside = stored_cases.rows_set_aside(
+            backend, find(backend, dataset), version.options, holdout
+        )
         rows = np.intersect1d(rows, aside)
     evaluator = evaluator_for(new.target.task)
     graded = (

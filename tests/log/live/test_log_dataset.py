@@ -15,7 +15,7 @@ from graftwood.log.store import entries
 from graftwood.registry import aliases, datasets, deletion, versions
 from graftwood.serving.answerer import Answerer
 from graftwood.trees.monitor import Monitor
-from graftwood.versions.cases import training_cases
+from graftwood.versions.stored_cases import training_cases
 from tests.log.logged import DAY, START, Logged, as_csv
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

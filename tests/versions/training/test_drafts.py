@@ -10,7 +10,7 @@ from graftwood.trees.table import Feature, Table
 from graftwood.trees.targets.classes.target import Classes
 from graftwood.trees.training import grow_for
 from graftwood.versions.cases import VersionCases
-from graftwood.versions.training.drafts import learn_and_measure
+from graftwood.versions.training.measuring import learn_and_measure
 
 
 def test_the_folds_use_a_stored_trees_own_class_weights():

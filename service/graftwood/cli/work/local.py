@@ -27,6 +27,7 @@ from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.options.request import TrainingOptions
 from graftwood.trees.tree import Tree
+from graftwood.versions.assessment import assess
 from graftwood.versions.cases import (
     VersionCases,
     cases_in,
@@ -34,14 +35,13 @@ from graftwood.versions.cases import (
     tested_group_warnings,
     training_data,
 )
-from graftwood.versions.held_out import assess
 
 
 def train(
     source: Source, test: Source | None, asked: TrainingOptions
 ) -> tuple[Tree, dict[str, Any]]:
     from graftwood.jobs.compiling import prepare_kernels
-    from graftwood.versions.training.drafts import learn_and_measure
+    from graftwood.versions.training.measuring import learn_and_measure
 
     data = type_columns(*source.read(), limits())
     warn(data.warnings)
@@ -57,7 +57,7 @@ def train(
         except InputError as error:
             raise InputError(error.code, f"--test: {error.detail}") from error
 
-    prepare_kernels(note)
+    prepare_kernels(note, recipe)
     monitor = Monitor()
     # On a thread, since a kernel would hold up both the bar and Ctrl-C.
     with ThreadPoolExecutor(1) as pool, progress("Training") as report:
@@ -105,8 +105,9 @@ def edit(
         return tree, _version(request, *measure_edited(tree, None))
     labelled = cases_to_refit(*source.read(), tree, weight)
     table = labelled.table.as_cases()
-    prepare_kernels(note)
-    tree, edits, _ = steer(tree, edits, table, default_recipe(tree), refit=True)
+    recipe = default_recipe(tree)
+    prepare_kernels(note, recipe)
+    tree, edits, _ = steer(tree, edits, table, recipe, refit=True)
     metrics, warnings = measure_edited(tree, table)
     add_row_figures(metrics, labelled, len(table))
     if test:

@@ -36,7 +36,7 @@ from graftwood.trees.options.request import (
     parse_candidates,
 )
 from graftwood.trees.search.ranking import OPTIMISM, FoldResult, Ranking, RankingReport, rank
-from graftwood.versions import cases
+from graftwood.versions import stored_cases
 
 
 @null_is_default
@@ -97,7 +97,7 @@ def work_on_fold(backend: Backend, task: Job, fold: FoldTask, monitor: Monitor) 
     assert task.parent is not None
     with backend.database.transaction() as session:
         request = read_request(CompareJob, ledger.get_job(session, task.parent))
-    table = cases.training_cases(backend, request["dataset"], version_options(request)).table
+    table = stored_cases.training_cases(backend, request["dataset"], version_options(request)).table
     recipes = _recipes(fold, request)
     result = measure_fold(
         table, recipes, request["metric"], fold["folds"], fold["fold"], request["seed"], monitor
@@ -106,9 +106,11 @@ def work_on_fold(backend: Backend, task: Job, fold: FoldTask, monitor: Monitor) 
 
 
 def _divide(backend: Backend, request: CompareJob) -> ledger.Tasks:
-    table = cases.training_cases(backend, request["dataset"], version_options(request)).table
+    table = stored_cases.training_cases(backend, request["dataset"], version_options(request)).table
     # Read now, so that a bad cell is found before the folds' work.
-    cases.other_cases(backend, "test_dataset", request["test_dataset"], request["weight"], table)
+    stored_cases.other_cases(
+        backend, "test_dataset", request["test_dataset"], request["weight"], table
+    )
     shared = {**filled_in(SharedOptions, request), "task": table.target.task}
     if request["candidates"] is None:
         recipes = evaluator_for(table.target.task).candidates(table, request["metric"], shared)

@@ -17,7 +17,7 @@ from graftwood.registry.records import Job
 from graftwood.schemas import load
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.request import Groups, Holdout
-from graftwood.versions import cases
+from graftwood.versions import stored_cases
 from graftwood.versions.held_out import evaluate_on
 
 
@@ -50,7 +50,9 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Evaluat
     groups = parse_groups([*(asked.get("groups") or ()), *protected.values()], columns) or None
     if holdout := asked.get("holdout"):
         holdout = parse_holdout(holdout, columns, version.options["target"])
-        cases.rows_set_aside(backend, dataset, version.options, holdout)  # refuses all rows or none
+        stored_cases.rows_set_aside(
+            backend, dataset, version.options, holdout
+        )  # refuses all rows or none
     return {**asked, "groups": groups, "holdout": holdout}
 
 

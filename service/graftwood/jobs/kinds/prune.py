@@ -33,7 +33,7 @@ from graftwood.trees.options.recipe import (
     parse_recipe,
 )
 from graftwood.trees.options.request import Folds, PruningDataset, TestDataset
-from graftwood.versions import cases
+from graftwood.versions import stored_cases
 from graftwood.versions.edits.request import is_edited, require_test_dataset
 
 
@@ -56,12 +56,12 @@ class PruneJob(PruneRequest):
 def check(session: Session, backend: Backend, model: str, body: Body) -> PruneJob:
     asked = load(PruneJob, body)
     parent = versions.get_version(session, model, asked["version"])
-    cases.require_training_data(session, backend, parent)
+    stored_cases.require_training_data(session, backend, parent)
     columns = version_columns(session, parent)
     options: Body = {**parent.options, "pruning_dataset": None, **asked}
     classes = versions.read_document(session, parent.id, "signature").get("classes")
     recipe, prune_by = parse_recipe(options, classes), asked.get("pruning_dataset")
-    check_pruning_dataset(session, prune_by, recipe, cases.dataset_of(parent), columns)
+    check_pruning_dataset(session, prune_by, recipe, stored_cases.dataset_of(parent), columns)
     if recipe.pruning.method == "rep" and prune_by is None:
         _require_rows_set_aside(parent)
     if "test_dataset" not in asked:
@@ -85,7 +85,7 @@ def work(backend: Backend, job: Job, request: PruneJob, monitor: Monitor) -> Sto
     if is_edited(parent):
         draft = pruned_draft(backend, parent, options, monitor)
     else:
-        draft = make_draft(backend, cases.dataset_of(parent), options, monitor, parent)
+        draft = make_draft(backend, stored_cases.dataset_of(parent), options, monitor, parent)
     earlier = parent.metrics["cross_validation"]
     if earlier and earlier["optimistic"]:  # its growth was chosen on these same rows
         mark_optimistic(draft)

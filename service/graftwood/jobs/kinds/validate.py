@@ -23,7 +23,7 @@ from graftwood.schemas import load
 from graftwood.trees.evaluation.bootstrap import summarise
 from graftwood.trees.evaluation.report import Comparison, Validation
 from graftwood.trees.monitor import Monitor
-from graftwood.versions import cases
+from graftwood.versions import stored_cases
 
 REFITS, REFITS_A_TASK = 30, 5
 
@@ -60,7 +60,7 @@ def check(session: Session, backend: Backend, model: str, body: Body) -> Validat
         dataset_with(session, "dataset", dataset, version_columns(session, version))
         return asked
     try:
-        cases.require_training_data(session, backend, version)
+        stored_cases.require_training_data(session, backend, version)
     except ConflictError as error:
         raise ConflictError(error.code, f"{error.detail} Give a `dataset` to use.") from None
     own = version.options.get("test_dataset")

@@ -40,12 +40,13 @@ from graftwood.trees.table import Flags, Ints, Table
 from graftwood.trees.training import GrownTree, prune_again
 from graftwood.trees.tree import Tree
 from graftwood.trees.wording import counted
-from graftwood.versions import cases
+from graftwood.versions import cases, stored_cases
+from graftwood.versions.assessment import assess
 from graftwood.versions.cases import VersionCases
 from graftwood.versions.edits.request import EditOptions, check_edit, learned_with
-from graftwood.versions.held_out import Evaluated, assess, learned_cases, repeat_evaluations
+from graftwood.versions.held_out import Evaluated, learned_cases, repeat_evaluations
 from graftwood.versions.page_cache import cached, cached_with_rows
-from graftwood.versions.training.drafts import measure_folds, measure_test
+from graftwood.versions.training.measuring import measure_folds, measure_test
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +82,11 @@ def edited_cases(
     backend: Backend, parent: Version, tree: Tree, dataset: str | None, options: VersionOptions
 ) -> EditedCases:
     """The cases for a child of `parent` that has these options. A `dataset` replaces its own."""
-    is_refitted, source = bool(options.get("refitted")), dataset or cases.dataset_of(parent)
+    is_refitted, source = bool(options.get("refitted")), dataset or stored_cases.dataset_of(parent)
     if is_refitted:
         found = _read_by_tree(backend, source, tree, options)
     else:
-        found = cases.version_cases(backend, source, options)
+        found = stored_cases.version_cases(backend, source, options)
     table = found.training.table
     if dataset:
         counted = np.arange(len(table))
@@ -93,7 +94,7 @@ def edited_cases(
     else:
         with backend.database.transaction() as session:
             seen = versions.read_seen_rows(session, parent.id)
-        counted = cases.cases_grown_on(found.training, seen, parent)
+        counted = stored_cases.cases_grown_on(found.training, seen, parent)
     earlier: list[Table] | None = []
     if found.test and (is_refitted or seen["pruning"]):
         learned = learned_cases(backend, parent, replace(tree, features=table.features))
@@ -121,12 +122,14 @@ def _read_by_tree(
     except InputError as error:
         raise InputError(error.code, f"`dataset`: {error.detail}") from error
     together = options.get("keep_together")
-    training, aside = cases.with_groups(backend, dataset, together, training), None
+    training, aside = stored_cases.with_groups(backend, dataset, together, training), None
     if options.get("holdout"):  # a retrained version's
-        is_kept = np.isin(training.rows, cases.training_cases(backend, dataset, options).rows)
+        is_kept = np.isin(
+            training.rows, stored_cases.training_cases(backend, dataset, options).rows
+        )
         training, aside = _part(training, is_kept), _part(training, ~is_kept)
     test, pruning = (
-        cases.other_cases(backend, option, other, weight, training.table, together)
+        stored_cases.other_cases(backend, option, other, weight, training.table, together)
         for option, other in (
             ("test_dataset", tested_on),
             ("pruning_dataset", options.get("pruning_dataset")),
@@ -137,7 +140,7 @@ def _read_by_tree(
     found = VersionCases(options, cases.to_learn_from(training, options), test, pruning)
     if test is None:
         return found
-    groups = cases.stored_groups(backend, tested_on or dataset, options.get("groups"), test)
+    groups = stored_cases.stored_groups(backend, tested_on or dataset, options.get("groups"), test)
     return replace(found, test_groups=groups)
 
 
@@ -367,10 +370,10 @@ def _test_without_rows(
 ) -> list[str]:
     """Put any test dataset's report in `metrics`, and give its warnings."""
     dataset, weight = opened.options.get("test_dataset"), opened.options["weight"]
-    test = cases.other_cases(backend, "test_dataset", dataset, weight, tree)
+    test = stored_cases.other_cases(backend, "test_dataset", dataset, weight, tree)
     if dataset is None or test is None:
         return []
-    groups = cases.stored_groups(backend, dataset, opened.options.get("groups"), test)
+    groups = stored_cases.stored_groups(backend, dataset, opened.options.get("groups"), test)
     report, warnings = assess(tree, test, _seen_rows(backend, opened.parent), None, groups)
     tested = cast(DatasetAssessment, {**report, "dataset": dataset})
     metrics["test"] = tested
@@ -381,7 +384,7 @@ def _has_rows(backend: Backend, parent: Version, request: EditOptions) -> bool:
     if request["dataset"] is None:
         try:
             with backend.database.transaction() as session:
-                cases.require_training_data(session, backend, parent)
+                stored_cases.require_training_data(session, backend, parent)
         except ConflictError:
             return False
     return True

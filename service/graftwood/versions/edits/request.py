@@ -16,7 +16,7 @@ from graftwood.trees.document.format import target_of
 from graftwood.trees.document.records import ReasonCodeChanges
 from graftwood.trees.editing.edits import Edits, check_coded_features, refusal
 from graftwood.trees.options.recipe import DecisionOption, parse_recipe
-from graftwood.versions import cases
+from graftwood.versions import stored_cases
 
 
 class EditOptions(TypedDict, total=False):
@@ -97,7 +97,7 @@ def check_edit(
     dataset = None if body.get("dataset") == parent.dataset else body.get("dataset")
     if edits and dataset is None:
         try:
-            cases.require_training_data(session, backend, parent)
+            stored_cases.require_training_data(session, backend, parent)
         except ConflictError as error:
             detail = f"{error.detail} Give a `dataset` to refit the tree on."
             raise ConflictError(error.code, detail) from None

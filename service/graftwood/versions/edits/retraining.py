@@ -13,7 +13,7 @@ from graftwood.trees.evaluation.overlap import shared_cases
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_recipe
 from graftwood.trees.tree import Tree
-from graftwood.versions import cases
+from graftwood.versions import stored_cases
 from graftwood.versions.edits.editing import (
     EDITED,
     LOADED,
@@ -49,7 +49,7 @@ def retrained_draft(
         "retrained_from": parent.number,
         "learned_with": {"pruning": options["pruning"], "max_leaves": options["max_leaves"]},
     }
-    extra = cases.other_cases(backend, "dataset", dataset, options["weight"], tree)
+    extra = stored_cases.other_cases(backend, "dataset", dataset, options["weight"], tree)
     assert extra is not None
     widened = replace(tree, target=extra.table.target)  # the rows may bring further classes
     rows = edited_cases(backend, parent, widened, dataset, own)
