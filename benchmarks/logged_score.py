@@ -1,22 +1,24 @@
 """What a logged score job costs, and how long it makes other writers wait.
 
-    python benchmarks/logged_score.py [--rows 1000000] [--database-url URL]
+    python benchmarks/logged_score.py [--rows 1000000] [--rounds 3] [--database-url URL]
 
-A file with random ids is scored without the log and then with it, by a second process. Meanwhile
-this one promotes, makes keys, predicts and sends outcomes, for the scored model and for another.
+A file with random ids is scored without the log and then with it, each time by a new process.
+Meanwhile this one promotes, makes keys, predicts and sends outcomes, for the scored model and for
+another. Each round has a new model.
 """
 
 import argparse
 import io
 import multiprocessing
-import resource
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,7 @@ from graftwood.registry.sql.migration import migrate
 from graftwood.settings import Settings
 from graftwood.web.app import create_app
 
+TARGET = 3
 NUMBERS, REGIONS = [f"x{n}" for n in range(8)], ["north", "east", "south", "west"]
 TREE = {
     "format": 1,
@@ -65,16 +68,15 @@ def file_of(rows: int) -> bytes:
     return frame.with_columns(id=pl.format("C-{}", "id"), region=regions).write_csv().encode()
 
 
-def work(settings: Settings, job: str) -> None:
+def work(settings: Settings, job: str) -> float:
+    """Run a job, with its tidying afterwards, and return the seconds that it took."""
     with closing(Backend(settings)) as backend:
-        began, before = time.monotonic(), resource.getrusage(resource.RUSAGE_SELF)
+        began = time.monotonic()
         run_job(backend, job)
-        after = resource.getrusage(resource.RUSAGE_SELF)
-    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    print(f"  {time.monotonic() - began:.1f} s, and {cpu:.1f} s of the worker's CPU", flush=True)
+        return time.monotonic() - began
 
 
-def writes(api: FlaskClient, turn: int) -> dict[str, Callable[[], Any]]:
+def writes(api: FlaskClient, model: str, turn: int) -> dict[str, Callable[[], Any]]:
     post, put = partial(call, api, "POST"), partial(call, api, "PUT")
     outcomes = {"outcomes": [{"id": f"C-{turn}", "class": "bad"}]}
     rows = {"rows": [{"id": f"C-{turn}", "x0": 0.1}]}
@@ -87,42 +89,61 @@ def writes(api: FlaskClient, turn: int) -> dict[str, Callable[[], Any]]:
         "shipping, and another model's outcome": partial(
             post, "/models/other/outcomes", json=outcomes
         ),
-        "this model's outcome": partial(post, "/models/scored/outcomes", json=outcomes),
+        "this model's outcome": partial(post, f"/models/{model}/outcomes", json=outcomes),
     }
 
 
-def measure(api: FlaskClient, settings: Settings, rows: int) -> None:
-    for model in ("scored", "other"):
-        for _ in range(2):
-            call(api, "POST", f"/models/{model}/versions", json=TREE)
-        call(api, "PUT", f"/models/{model}/aliases/production", json={"version": 1})
-        call(api, "PUT", f"/models/{model}/log", json={"id_column": "id"})
-    dataset = call(api, "POST", "/datasets", data={"file": (io.BytesIO(file_of(rows)), "rows.csv")})
-    for log in (False, True):
-        print("logged" if log else "not logged", flush=True)
-        job = call(api, "POST", "/models/scored/score", json={"dataset": dataset["id"], "log": log})
-        worker = multiprocessing.get_context("spawn").Process(
-            target=work, args=(settings, job["id"])
-        )
-        worker.start()
-        longest, turn = defaultdict[str, float](float), 0
-        while worker.is_alive():
-            for name, write in writes(api, turn := turn + 1).items():
+def add_model(api: FlaskClient, model: str) -> None:
+    for _ in range(2):
+        call(api, "POST", f"/models/{model}/versions", json=TREE)
+    call(api, "PUT", f"/models/{model}/aliases/production", json={"version": 1})
+    call(api, "PUT", f"/models/{model}/log", json={"id_column": "id"})
+
+
+def score(
+    api: FlaskClient, settings: Settings, model: str, body: Any, longest: dict[str, float]
+) -> float:
+    """The seconds that a job takes. `longest` gains the longest time of each write beside it."""
+    job, turn = call(api, "POST", f"/models/{model}/score", json=body)["id"], 0
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+        seconds = worker.submit(work, settings, job)
+        while not seconds.done():
+            for name, write in writes(api, model, turn := turn + 1).items():
                 began = time.monotonic()
                 write()
                 longest[name] = max(longest[name], time.monotonic() - began)
-            worker.join(0.5)
-        for name, seconds in longest.items():
-            print(f"  longest {name}: {seconds:.2f} s")
-        state = call(api, "GET", f"/jobs/{job['id']}")["state"]
-        logs = [call(api, "GET", f"/models/{model}/log") for model in ("scored", "other")]
-        gaps = sum(len(each["gaps"]) for each in logs)
-        print(f"  {state}: {logs[0]['entries']:,} entries, {gaps} gaps, {turn} rounds", flush=True)
+            wait([seconds], 0.5)
+    if (state := call(api, "GET", f"/jobs/{job}")["state"]) != "succeeded":
+        raise SystemExit(f"The job is {state}.")
+    return seconds.result()
+
+
+def measure(api: FlaskClient, settings: Settings, rows: int, rounds: int) -> None:
+    add_model(api, "other")
+    dataset = call(api, "POST", "/datasets", data={"file": (io.BytesIO(file_of(rows)), "rows.csv")})
+    off, on = list[float](), list[float]()
+    waits_off, waits_on = defaultdict[str, float](float), defaultdict[str, float](float)
+    for model in (f"scored-{number}" for number in range(rounds)):
+        add_model(api, model)
+        off.append(score(api, settings, model, {"dataset": dataset["id"], "log": False}, waits_off))
+        on.append(score(api, settings, model, {"dataset": dataset["id"], "log": True}, waits_on))
+        log = call(api, "GET", f"/models/{model}/log")
+        if log["entries"] != rows or log["gaps"]:
+            raise SystemExit(f"The log is not whole: {log}")
+    print(f"{'seconds':46}{'log off':>9}{'log on':>9}")
+    for number, (without, logged) in enumerate(zip(off, on, strict=True), 1):
+        print(f"{f'scoring {rows:,} rows, round {number}':46}{without:9.2f}{logged:9.2f}")
+    for name in waits_on:
+        print(f"{f'longest {name}':46}{waits_off[name]:9.2f}{waits_on[name]:9.2f}")
+    ratio = median(logged / without for without, logged in zip(off, on, strict=True))
+    verdict = "met" if ratio <= TARGET else "SHORT"
+    print(f"\nWith the log on, {ratio:.1f} times as long; target {TARGET}: {verdict}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--database-url", help="An empty database. By default, SQLite.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
@@ -134,7 +155,7 @@ def main() -> None:
         with closing(app.extensions["graftwood"]):
             api = app.test_client()
             api.environ_base["HTTP_AUTHORIZATION"] = "Bearer benchmark"
-            measure(api, settings, options.rows)
+            measure(api, settings, options.rows, options.rounds)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ import workloads
 
 from graftwood.client import Client
 
-TARGET = 0.6
+TARGET = 0.65
 ID_PLACE = "XXXXXXXXXXXX"
 # Each request has an id of its own, in no order, which is the hardest case for the id's index.
 SCRIPT = f"""

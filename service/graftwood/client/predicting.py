@@ -164,7 +164,7 @@ def grid_to_send(
     empty = _empty(len(grid.columns[0]))
     sent = {each.name: columns.get(each.name, empty) for each in features}
     if id_column is not None and id_column not in sent:
-        sent[id_column] = pl.Series(grid_ids(grid, id_column), dtype=pl.String)
+        sent[id_column] = grid_ids(grid, id_column)
     exposure = signature.get("exposure")
     if exposure and (exposures := exposures_in(grid, options, exposure, features)) is not None:
         sent[exposure] = pl.Series(exposures, nan_to_null=True)

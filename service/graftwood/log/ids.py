@@ -22,6 +22,8 @@ from graftwood.trees.reading.record import MISSING_TEXT
 from graftwood.trees.wording import counted, shown
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from graftwood.serving.routing import RoutingPlan
 
 MAX_ID = 200
@@ -30,6 +32,8 @@ EXACT_BELOW = 2**53
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]{0,15})\.0")
 """How pandas and its like write a whole number in a column that has a gap."""
+PLAIN_ID = r"^[!-~]*[!->@-~]$"
+"""Printable ASCII with no space, and no `?` at its end."""
 
 
 def id_text(cell: object) -> str | None:
@@ -42,7 +46,7 @@ def id_text(cell: object) -> str | None:
         raise _refusal(f"An id may have at most {MAX_ID} characters, and this has {len(text):,}.")
     if not text.isprintable() and UNSTORABLE.search(text):
         raise _refusal("An id cannot hold a NUL character or half of a surrogate pair.")
-    if WHOLE_FLOAT.fullmatch(text) and abs(float(text)) < EXACT_BELOW:
+    if text.endswith(".0") and WHOLE_FLOAT.fullmatch(text) and abs(float(text)) < EXACT_BELOW:
         return text.removesuffix(".0")
     return None if text in MISSING_TEXT else text
 
@@ -114,18 +118,25 @@ def take_column_ids(
     return ids, columns if _is_feature(plan, name) else columns_without(columns, name.__eq__)
 
 
-def grid_ids(grid: Grid, id_column: str | None) -> list[str | None]:
-    """The id of each row of a file, whatever type its dataset gave the column."""
+def grid_ids(grid: Grid, id_column: str | None) -> "pl.Series":
+    """The id of each row of a file, as text or null, whatever type its dataset gave the column."""
     import polars as pl  # It is slow to import, and JSON has no need of it.
 
     from graftwood.ingest.types.convert import as_text, unnamed
 
     columns = {column.name: column for column in grid.columns}
     if id_column is None or (name := id_name(columns, id_column)) is None:
-        return [None] * len(grid.columns[0])
-    column = unnamed(columns[name])
-    cells = as_text(column) if column.dtype == pl.Datetime else column
-    return _read_ids(name, cells.to_list(), grid.place)
+        return pl.Series(dtype=pl.String).clear(len(grid.columns[0]))
+    cells = unnamed(columns[name])
+    if cells.dtype == pl.Datetime or cells.dtype.is_integer():
+        cells = as_text(cells)
+    if cells.dtype != pl.String:
+        return pl.Series(_read_ids(name, cells.to_list(), grid.place), dtype=pl.String)
+    # Most ids are ones that `id_text` would leave as they are.
+    is_plain = cells.str.contains(PLAIN_ID) & (cells.str.len_bytes() <= MAX_ID)
+    others = (~is_plain | cells.str.ends_with(".0")).arg_true()
+    read = _read_ids(name, cells.gather(others).to_list(), lambda at: grid.place(others[at]))
+    return cells.clone().scatter(others, pl.Series(read, dtype=pl.String)) if read else cells
 
 
 def id_name(names: Iterable[str], id_column: str) -> str | None:

@@ -23,7 +23,7 @@ def test_every_cut_of_a_line_is_torn_and_every_changed_byte_is_damage(tmp_path):
     def pieces(content):
         stream.path(0).write_bytes(content)
         read = stream.read(0, len(content))
-        return [each[2][0].id if isinstance(each, tuple) else each for each, _ in read]
+        return [each[0][2][0].id if isinstance(each, list) else each for each, _ in read]
 
     for cut in range(1, len(second)):
         assert pieces(first + second[:cut]) == ["a", None]

@@ -27,6 +27,7 @@ from tests.serving.doors import DOORS, FIRST, SECOND, Model, open_app, some_rows
 from tests.support.machine import wait_until
 
 IDS = [f"c{number:03}" for number in range(60)]
+on_postgresql = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 
 
 @pytest.fixture
@@ -40,6 +41,7 @@ def in_batches(monkeypatch):
     monkeypatch.setattr(score, "CELLS_AT_ONCE", 0)
     monkeypatch.setattr(loads, "FEWEST_ROWS", 20)
     monkeypatch.setattr(loads, "TURN_SECONDS", 0)
+    monkeypatch.setattr(score, "FRAME_CELLS", 100)
     monkeypatch.setattr(loads, "ENTRIES_AT_ONCE", 25)
 
 
@@ -70,6 +72,7 @@ def stored(model):
 def midway(monkeypatch, act):
     """Have `act` happen once, between the first two batches of a load."""
     add, acts = loads.BulkLoad.add, [act]
+    monkeypatch.setattr(loads, "POSTGRESQL_WRITERS", 1)
 
     def add_and_act(load, database, frames, origin, missing, report):
         def between(done):
@@ -138,8 +141,8 @@ def test_a_canary_is_judged_on_the_rows_that_it_had_a_chance_at(model, in_batche
 
 
 def test_a_load_stores_what_a_request_does(model, in_batches):
-    ids = [*IDS, None, "c001", 'a,"b"\\', "\\."]
-    rows = rows_of(ids, age=[1e21, 1e-7, -0.0, None], note=["x", 'y,"\\\n', None])
+    ids = [*IDS, None, "c001", 'a,"b"\\', "\\.", "a`\t`b"]
+    rows = rows_of(ids, age=[1e21, 1e-7, -0.0, None], note=["x", 'y,"\\\n`\t', None])
     model.rows(rows)
     model.score(rows)
     with model.database.transaction() as session:
@@ -187,26 +190,70 @@ def test_a_job_that_does_not_succeed_leaves_nothing(model, in_batches, monkeypat
     assert stored(model) == [0, 0, 0]
 
 
-@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
-def test_a_job_that_ends_during_its_first_batch_leaves_nothing(model, in_batches, monkeypatch):
-    store = loads.BulkLoad._store
+def after_first(monkeypatch, step, act):
+    """Have `act` happen once, after one step of the transaction of a load's first batch."""
+    prepare, acts = loads.BulkLoad._prepare, [act]
+    monkeypatch.setattr(loads, "POSTGRESQL_WRITERS", 1)
+
+    def prepare_and_act(load, *arguments):
+        batch = prepare(load, *arguments)
+        usual = batch.insert if step == "insert" else batch.changes.write
+
+        def do_and_act(*arguments):
+            usual(*arguments)
+            if acts:
+                acts.pop()(load.job)
+
+        if step == "insert":
+            return batch._replace(insert=do_and_act)
+        batch.changes.write = do_and_act
+        return batch
+
+    monkeypatch.setattr(loads.BulkLoad, "_prepare", prepare_and_act)
+
+
+@on_postgresql
+@pytest.mark.parametrize("step", ["insert", "tally"])
+def test_a_job_that_ends_during_its_first_batch_leaves_nothing(
+    model, in_batches, monkeypatch, step
+):
     cleaner = threading.Thread(
         target=loads.finish_loads, args=(model.database, model.name, lambda: False)
     )
 
-    def end_and_store(load, *batch):
-        run(model.database, ledger.cancel_job, load.job.id)
+    def end(job):
+        run(model.database, ledger.cancel_job, job.id)
         with model.database.transaction() as session:
             session.execute(update(Job).values(lease_expires_at=datetime.fromtimestamp(0, UTC)))
             ledger.expire_leases(session)
         cleaner.start()
-        cleaner.join(0.5)  # It must wait for this batch.
-        store(load, *batch)
+        cleaner.join(0.5)  # It must wait for a batch that has locked the log.
 
-    monkeypatch.setattr(loads.BulkLoad, "_store", end_and_store)
+    after_first(monkeypatch, step, end)
     assert model.finish(model.submit_score(rows_of()))["state"] == "cancelled"
     cleaner.join()
     assert stored(model) == [0, 0, 0]
+
+
+@on_postgresql
+def test_an_erasure_reaches_a_batch_that_it_cannot_see_yet(model, in_batches, monkeypatch):
+    after_first(
+        monkeypatch, "insert", lambda _: run(model.database, entries.erase, model.name, IDS[3])
+    )
+    model.score(rows_of())
+    assert [each.id for each in model.entries()] == IDS[:3] + IDS[4:]
+    assert (figures(model), stored(model)[0]) == ({1: (59, 0)}, 59)
+
+
+@pytest.mark.parametrize("others", [0, 100])
+def test_a_load_takes_earlier_outcomes_whether_they_are_few_or_many(model, in_batches, others):
+    model.rows(rows_of(IDS[:10]))
+    send(model, [*IDS[5:], *(f"other-{n}" for n in range(others))])
+    model.score(rows_of([*IDS, IDS[-1]]))
+    assert figures(model) == {1: (71, 55)}
+    with_outcome = [(each.id, each.source) for each in model.entries() if each.outcome]
+    assert with_outcome == [(each, "request" if each in IDS[:10] else "score") for each in IDS[5:]]
+    assert get(model, "log")["waiting_outcomes"] == others
 
 
 def test_a_lost_attempt_counts_for_nothing_and_the_cleaner_ends_its_work(
@@ -344,7 +391,7 @@ def test_entries_from_before_origins_are_told_apart_by_their_job(database_url):
 
 def test_a_spooled_line_with_no_origin_is_a_request():
     body = b'["m",["v"],[["a",1.5,1,"r","{}",0,[1.0],0,null]]]'
-    _, _, [entry] = streams.decode(b"%08x %08x %b\n" % (len(body), crc32(body), body))
+    [(_, _, [entry])] = streams.decode([b"%08x %08x %b\n" % (len(body), crc32(body), body)])
     assert entry == ("a", 1.5, 1, "r", b"{}", 0, [1.0], 0, None, Origin.REQUEST)
 
 

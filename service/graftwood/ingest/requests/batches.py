@@ -66,9 +66,10 @@ class Batch(NamedTuple):
 
     def take(self, rows: Ints) -> "Batch":
         """These rows alone, with no warnings."""
-        listed, value = rows.tolist(), self.value
-        errors = {at: self.errors[row] for at, row in enumerate(listed) if row in self.errors}
-        return Batch(self.cells.take(rows, 1), errors, [], lambda name, at: value(name, listed[at]))
+        failed, value = np.flatnonzero(np.isin(rows, list(self.errors))).tolist(), self.value
+        errors = {at: self.errors[rows.item(at)] for at in failed}
+        cells = self.cells.take(rows, 1)
+        return Batch(cells, errors, [], lambda name, at: value(name, rows.item(at)))
 
 
 class ListColumns:

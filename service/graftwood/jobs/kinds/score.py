@@ -25,7 +25,7 @@ from graftwood.ingest.requests.batches import Batch
 from graftwood.ingest.requests.files import batch_to_predict, cells_to_predict, exposures_in
 from graftwood.jobs.kinds.kind import Body, Store, VersionResult, dataset_with
 from graftwood.log.ids import grid_ids, id_name, no_id_warning
-from graftwood.log.spool.entries import RowWriter, batch_entries, json_numbers
+from graftwood.log.spool.entries import RowWriter, batch_entries, json_lists
 from graftwood.log.store.entries import ENTRIES_AT_ONCE, NewEntry, add_entries
 from graftwood.log.store.loads import BulkLoad, finish_loads
 from graftwood.log.store.logs import lock_log
@@ -120,7 +120,7 @@ class VersionRows:
     tree: Tree
     rows: Ints
     batch: Batch
-    ids: list[str | None]
+    ids: pl.Series
 
     def entries(
         self, time: float, request_id: str | None, missing: str | None, origin: Origin
@@ -128,7 +128,7 @@ class VersionRows:
         predictions = Predictor(self.tree).predict(self.batch.cells, missing)
         stamp = time, self.version, request_id, missing, origin.value
         writer = RowWriter(self.tree.features)
-        return batch_entries(stamp, writer, self.ids, self.batch, predictions)
+        return batch_entries(stamp, writer, self.ids.to_list(), self.batch, predictions)
 
     def entry_frames(self, missing: str | None) -> Iterator[pl.DataFrame]:
         """The same log entries as `entries`, as data frames for a bulk `BulkLoad`.
@@ -137,18 +137,17 @@ class VersionRows:
         their order, so that the last stays the latest.
         """
         predictor, writer = Predictor(self.tree), RowWriter(self.tree.features)
-        ids = pl.DataFrame({"id": pl.Series(self.ids, dtype=pl.String)}).with_row_index()
+        ids = self.ids.to_frame("id").with_row_index()
         size = 1 + FRAME_CELLS // (len(self.tree.features) + self.tree.values.shape[1])
         for part in ids.sort("id", maintain_order=True).iter_slices(size):
             batch = self.batch.take(part["index"].to_numpy().astype(np.int64))
             found = predictor.predict(batch.cells, missing)
-            values = [pl.lit(json_numbers(each)) for each in found.values.T]
             yield part.select(
                 "id",
                 version=self.version,
                 row=writer.write_all(batch.cells, batch.value),
                 label=pl.Series(found.labels),
-                probabilities=pl.format("[{}]", pl.concat_str(values, separator=",")),
+                probabilities=json_lists(found.values),
                 node=pl.Series(found.nodes).set(pl.Series(found.nodes < 0), None),
             )
 
@@ -218,7 +217,7 @@ def work(backend: Backend, job: Job, request: ScoreJob, monitor: Monitor) -> Sto
         by_version = _split_for_canary(
             grid, options, job.model, trees, request.version, canary, ids
         )
-        if is_logged and id_column and (lacking := ids.count(None)):
+        if is_logged and id_column and (lacking := ids.null_count()):
             warnings.append(no_id_warning(lacking, id_column))
     warnings += dict.fromkeys(text for each in by_version for text in each.batch.warnings)
     answers = _score(by_version, _exposures(grid, options, trees), request, monitor.part(0.3, 0.6))
@@ -264,7 +263,7 @@ def _whole_file(grid: Grid, options: ReadOptions, tree: Tree, version: int) -> V
     columns = {column.name: column for column in grid.columns}
     names = match_names(columns, (feature.name for feature in tree.tested_features))
     batch = Batch(cells, {}, warnings, lambda name, row: columns[names[name]][row])
-    return VersionRows(version, tree, np.arange(cells.shape[1]), batch, [])
+    return VersionRows(version, tree, np.arange(cells.shape[1]), batch, pl.Series())
 
 
 def _split_for_canary(
@@ -274,7 +273,7 @@ def _split_for_canary(
     trees: dict[int, Tree],
     version: int,
     canary: Canary | None,
-    ids: list[str | None],
+    ids: pl.Series,
 ) -> list[VersionRows]:
     """Split a file's rows between `version` and its canary. Both must be able to read every row."""
     batch = batch_to_predict(grid, options, trees[version])
@@ -283,10 +282,10 @@ def _split_for_canary(
 
     def own_rows(number: int, whole: Batch, rows: Ints) -> VersionRows:
         own = whole.take(rows)._replace(warnings=whole.warnings)
-        return VersionRows(number, trees[number], rows, own, [ids[row] for row in rows.tolist()])
+        return VersionRows(number, trees[number], rows, own, ids.gather(rows))
 
     writer = RowWriter(trees[version].features)
-    flags = canary_rows(model, *canary, ids, writer, batch.cells, batch.value)
+    flags = canary_rows(model, *canary, ids.to_list(), writer, batch.cells, batch.value)
     other = batch_to_predict(grid, options, trees[canary.version])
     return [
         own_rows(version, batch, np.flatnonzero(~flags)),
@@ -362,7 +361,7 @@ def _prepare_log(
             entries += each.entries(began, job.request_id, missing, origin)
     else:
         with backend.database.transaction() as session:
-            bulk = BulkLoad.begin(session, job, began, numbers)
+            bulk = BulkLoad.begin(session, job, began, numbers, rows)
         frames = (frame for each in by_version for frame in each.entry_frames(missing))
         bulk.add(
             backend.database, frames, origin, missing, lambda done: monitor.report(done / rows)

@@ -42,6 +42,7 @@ class RowWriter:
     def __init__(self, features: Sequence[Feature]) -> None:
         spellings = {"date": _write_date, "time": format_time, "duration": format_duration}
         self._names = [each.name for each in features]
+        self._blank: dict[str, Any] = dict.fromkeys(self._names)
         self._rules = [rule_for(each) for each in features]
         self._categories = [
             (f.name, [*map(_cut, f.values)]) for f in features if f.type == "categorical"
@@ -50,7 +51,8 @@ class RowWriter:
 
     def write(self, cells: Sequence[float], sent: Sent, index: int) -> bytes:
         """The cells of row `index` as a JSON object, in which NaN becomes null."""
-        row: dict[str, Any] = dict(zip(self._names, cells, strict=False))
+        row = self._blank.copy()  # quicker than a new one, which would grow as it is filled
+        row.update(zip(self._names, cells, strict=False))
         for name, values in self._categories:
             cell = row[name]
             if cell >= 0:
@@ -61,7 +63,7 @@ class RowWriter:
             if not isnan(cell := row[name]):
                 row[name] = spell(cell)
         text = orjson.dumps(row)
-        if b"null" in text and (unread := self._unread(cells, sent, index)):
+        if isnan(sum(cells)) and (unread := self._unread(cells, sent, index)):
             text = orjson.dumps(row | unread)
         # The copy drops the spare kilobytes that orjson leaves at the end of its bytes.
         return bytes(memoryview(text))
@@ -70,22 +72,23 @@ class RowWriter:
         """What `write` gives for each row of `cells`, float64 (features, rows), as text."""
         import polars as pl
 
-        categories, times, parts = dict(self._categories), dict(self._times), list[pl.Expr]()
+        categories, times, columns = dict(self._categories), dict(self._times), {}
         is_odd = (np.isnan(cells) & np.signbit(cells)).any(axis=0)  # rows that need what was sent
         for name, column in zip(self._names, cells, strict=True):
             if (values := categories.get(name)) is not None:
                 is_odd |= column == UNSEEN
                 distinct, places = np.unique(column, return_inverse=True)
-                texts = [_json(values[int(c)] if c >= 0 else None) for c in distinct.tolist()]
+                texts = [values[int(c)] if c >= 0 else None for c in distinct.tolist()]
             elif (spell := times.get(name)) is not None:
                 distinct, places = np.unique(column, return_inverse=True)
-                texts = [_json(None if isnan(c) else spell(c)) for c in distinct.tolist()]
+                texts = [None if isnan(c) else spell(c) for c in distinct.tolist()]
             else:
-                texts, places = [], None
-            written = json_numbers(column) if places is None else pl.Series(texts).gather(places)
-            parts += [pl.lit(f"{',' if parts else ''}{_json(name)}:"), pl.lit(written)]
-        rows = pl.repeat("{", cells.shape[1])
-        whole = pl.select(pl.concat_str(rows, *parts, pl.lit("}"))).to_series()
+                columns[name] = pl.Series(column)
+                continue
+            columns[name] = pl.Series(texts, dtype=pl.String).gather(places)
+        if not columns:
+            return pl.repeat("{}", cells.shape[1], eager=True)
+        whole = pl.DataFrame(columns).to_struct().struct.json_encode()
         odd = np.flatnonzero(is_odd)
         one_by_one = [self.write(cells[:, at].tolist(), sent, at).decode() for at in odd.tolist()]
         return whole.scatter(odd, one_by_one) if one_by_one else whole
@@ -103,16 +106,13 @@ class RowWriter:
         return unread
 
 
-def json_numbers(numbers: Floats) -> "pl.Series":
-    """Each of a column of numbers as JSON, spelled as in an entry that is written alone."""
+def json_lists(rows: Floats) -> "pl.Series":
+    """Each row of float64 (rows, numbers) as a JSON list."""
     import polars as pl
 
-    listed = orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
-    return pl.Series(listed[1:-1].decode().split(","))
-
-
-def _json(value: str | None) -> str:
-    return orjson.dumps(value).decode()
+    listed = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
+    lines = pl.Series([listed[1:-1].replace(b"],", b"]\n").decode()])
+    return lines.str.split("\n").explode()
 
 
 def written_rules(features: Sequence[Feature], rules: Sequence[Rule]) -> dict[str, Rule]:

@@ -10,6 +10,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
@@ -19,17 +20,19 @@ from sqlalchemy.orm import Session
 
 from graftwood.errors import InputError, UnavailableError
 from graftwood.log.spool.spool import Spool
-from graftwood.log.spool.streams import Stream, streams_in
+from graftwood.log.spool.streams import READ_BYTES, Stream, streams_in
 from graftwood.log.store import shipping
 from graftwood.log.store.entries import NewEntry, add_entries
 from graftwood.log.store.logs import lock_log, read_targets
 from graftwood.log.store.shipping import Cause, Loss
 from graftwood.periodic import Periodic
 from graftwood.registry.records import Model, SpoolStream, Version
-from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.database import Database, set_pragmas
 from graftwood.registry.sql.migration import check_migrated
 
-SHIPMENT_BYTES = 2**22  # A commit rewrites much of the index of ids, so fewer commits are cheaper.
+SHIPMENT_BYTES = 2**23  # A commit rewrites much of the index of ids, so fewer commits are cheaper.
+CACHE_KIB = 2**15
+"""SQLite's cache for a shipment. With less, it would write the index's pages many times over."""
 # Errors that a bad entry causes. Any other may be temporary, so the entries are tried again.
 BAD_ENTRY = (exc.DataError, exc.IntegrityError, InputError, ValueError, TypeError, LookupError)
 
@@ -54,17 +57,18 @@ class Shipment:
 def read_shipments(stream: Stream, start: int, end: int, complete_at: float) -> Iterator[Shipment]:
     shipment = Shipment(start, start, complete_at)
     lost: Cause | None = None  # since the last good line
-    for piece, position in stream.read(start, end):
+    for piece, position in stream.read(start, end, min(READ_BYTES, SHIPMENT_BYTES)):
         shipment.end = position
-        if not isinstance(piece, tuple):
+        if not isinstance(piece, list):
             lost = lost or piece
             continue
-        model, version_ids, entries = piece
         if lost:
-            shipment.losses.append(Loss(lost, shipment.complete_at, entries[0].time))
+            first = min(entries[0].time for *_, entries in piece)
+            shipment.losses.append(Loss(lost, shipment.complete_at, first))
             lost = None
-        shipment.entries.setdefault(model, {}).setdefault(tuple(version_ids), []).extend(entries)
-        shipment.complete_at = entries[-1].time
+        for model, version_ids, entries in piece:
+            shipment.entries.setdefault(model, {}).setdefault(version_ids, []).extend(entries)
+        shipment.complete_at = max(entries[-1].time for *_, entries in piece)
         if position - shipment.start >= SHIPMENT_BYTES:
             yield shipment
             shipment = Shipment(position, position, shipment.complete_at)
@@ -74,13 +78,22 @@ def read_shipments(stream: Stream, start: int, end: int, complete_at: float) -> 
         yield shipment
 
 
-def store_shipment(session: Session, shipment: Shipment, models: list[str]) -> None:
-    """Store a shipment's entries and gaps. A gap is recorded for each of `models` as well."""
+def store_shipment(
+    session: Session, shipment: Shipment, models: list[str], has_bad_entry: bool
+) -> None:
+    """Store a shipment's entries and gaps. A gap is recorded for each of `models` as well.
+
+    An entry that the database refuses raises, unless it is known that the shipment has one.
+    """
+    set_pragmas(session, cache_size=-CACHE_KIB)
     for loss in shipment.losses:
         record_loss(session, sorted({*models, *shipment.entries}), loss)
     for model in sorted(shipment.entries):  # All lock logs in this order, so none deadlock.
         entries = _of_this_model(session, model, shipment.entries[model])
-        _record_lost(session, model, "refused", _add(session, model, entries))
+        if has_bad_entry:
+            _record_lost(session, model, "refused", _add(session, model, entries))
+        else:
+            add_entries(session, model, entries)  # with no savepoint, which copies each page
 
 
 def record_loss(session: Session, models: list[str], loss: Loss) -> None:
@@ -101,14 +114,13 @@ def _of_this_model(session: Session, model: str, shipped: EntriesByVersions) -> 
     last = session.scalar(select(Model.last_number).filter_by(name=model)) or 0
     deleted = set(range(1, last + 1)).difference(numbers.values())
     remembered = deleted.intersection(read_targets(session, key)) if key else set()
-    kept, unknown = [], []
+    kept, unknown = list[NewEntry](), list[NewEntry]()
     for version_ids, entries in shipped.items():
         known = {*remembered, *map(numbers.get, version_ids)} if key else set()
-        for entry in entries:
-            if entry.version in known:
-                kept.append(entry)
-            elif entry.version not in deleted:
-                unknown.append(entry)
+        kept += (found := [entry for entry in entries if entry.version in known])
+        if len(found) < len(entries):
+            accounted_for = known | deleted
+            unknown += [entry for entry in entries if entry.version not in accounted_for]
     _record_lost(session, model, "unknown_version", unknown)
     return kept
 
@@ -282,14 +294,23 @@ class Shipper:
         position = state.shipped
         shipments = read_shipments(stream, position, end, state.complete_at.timestamp())
         for shipment in islice(shipments, SHIPMENTS_A_TURN):
-            with self._database.transaction() as session:
-                if not shipping.advance(
-                    session, stream.name, position, shipment.end, shipment.complete_at
-                ):
-                    return True
-                store_shipment(session, shipment, state.models)
+            is_stored = None
+            with suppress(*BAD_ENTRY):  # Not in a handler: a later error would quote this one.
+                is_stored = self._store(state, shipment, has_bad_entry=False)
+            if is_stored is None:
+                is_stored = self._store(state, shipment, has_bad_entry=True)
+            if not is_stored:
+                return True
             position = shipment.end
         self._spool.confirm_owner()
         stream.trim(position, end)
         self._spool.measure()
         return position < end
+
+    def _store(self, state: SpoolStream, shipment: Shipment, *, has_bad_entry: bool) -> bool:
+        """False if the stream's position has moved, and so nothing was stored."""
+        with self._database.transaction() as session:
+            span = shipment.start, shipment.end
+            if is_next := shipping.advance(session, state.name, *span, shipment.complete_at):
+                store_shipment(session, shipment, state.models, has_bad_entry)
+        return is_next

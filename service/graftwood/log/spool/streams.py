@@ -14,10 +14,13 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from io import BytesIO
+from itertools import chain, groupby, starmap
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from zlib import crc32
 
 import orjson
@@ -27,12 +30,13 @@ from graftwood.log.store.shipping import Cause
 
 ENTRIES_A_LINE = 500
 """Bounds what one damaged byte can spoil, and how much the shipper must read at once."""
+READ_BYTES = 2**16
 
 _HEAD = re.compile(rb"([0-9a-f]{8}) [0-9a-f]{8} ")
 _HEAD_BYTES = 18
 _ROW = NewEntry._fields.index("row")
 
-Line = tuple[str, list[str], list[NewEntry]]
+Answered = tuple[str, tuple[str, ...], list[NewEntry]]
 """A model, the ids of the versions that answered, and the entries."""
 
 
@@ -49,16 +53,22 @@ def encode(model: str, version_ids: Sequence[str], entries: Sequence[NewEntry]) 
     return b"%08x %08x %b\n" % (len(body), crc32(body), body)
 
 
-def decode(text: bytes) -> Line | None:
-    """Parse a line, or return None if its length or checksum is wrong."""
+def is_whole(text: bytes) -> bool:
+    """Whether a line has the length and the checksum that it starts with."""
     body = text[_HEAD_BYTES:-1]
-    if text[:_HEAD_BYTES] != b"%08x %08x " % (len(body), crc32(body)) or not body:
-        return None
-    model, version_ids, cells = orjson.loads(body)
-    for place, entry in enumerate(cells):
+    return text.startswith(b"%08x %08x " % (len(body), crc32(body))) and body != b""
+
+
+def decode(texts: Iterable[bytes]) -> list[Answered]:
+    """Parse whole lines, and join those of the same model and versions."""
+    joined = defaultdict[tuple[str, ...], list[list[Any]]](list)
+    for text in texts:
+        model, version_ids, cells = orjson.loads(text[_HEAD_BYTES:-1])
+        joined[model, *version_ids] += cells
+    for entry in chain.from_iterable(joined.values()):
         entry[_ROW] = entry[_ROW].encode()
-        cells[place] = NewEntry(*entry)  # A line of 0.2.0 has no origin, and takes the default.
-    return model, version_ids, cells
+    # A line of 0.2.0 has no origin, and takes the default.
+    return [(key[0], key[1:], list(starmap(NewEntry, cells))) for key, cells in joined.items()]
 
 
 def is_torn(text: bytes) -> bool:
@@ -140,11 +150,13 @@ class Stream:
         """The position after the last byte on disk."""
         return max((start + path.stat().st_size for start, path in self.segments()), default=0)
 
-    def read(self, position: int, end: int) -> Iterator[tuple[Line | Cause | None, int]]:
+    def read(
+        self, position: int, end: int, at_once: int = READ_BYTES
+    ) -> Iterator[tuple[list[Answered] | Cause | None, int]]:
         """What lies between two positions, each piece with the position after it.
 
-        A piece is a line, the cause of a gap, or None for a torn last line, which no caller was
-        answered for.
+        A piece is the entries of some lines, the cause of a gap, or None for a torn last line,
+        which no caller was answered for.
         """
         for (start, path), stop in self._spans(end):
             if stop <= position:
@@ -153,10 +165,18 @@ class Stream:
                 yield "missing", (position := start)
             with path.open("rb") as file:
                 file.seek(position - start)
-                while text := file.readline(stop - position):
-                    position += len(text)
-                    is_last = position == end and is_torn(text)
-                    yield decode(text) or (None if is_last else "damaged"), position
+                while block := file.read(min(at_once, stop - position)):
+                    if not block.endswith(b"\n"):
+                        block += file.readline(stop - position - len(block))
+                    for are_whole, run in groupby(BytesIO(block), is_whole):
+                        texts = list(run)
+                        position += sum(map(len, texts))
+                        if are_whole:
+                            yield decode(texts), position
+                        elif position == end and is_torn(b"".join(texts)):
+                            yield None, position
+                        else:
+                            yield "damaged", position
         if position < end:
             yield "missing", end
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, cast
 
 import orjson
-from sqlalchemy import Row, Table, or_, select, tuple_
+from sqlalchemy import Row, Table, bindparam, or_, select, tuple_
 from sqlalchemy.orm import Session
 
 from graftwood.errors import InputError
@@ -32,7 +32,7 @@ from graftwood.registry import history
 from graftwood.registry.models import get_model
 from graftwood.registry.records import Log, LogEntry, LogOutcome, Origin, Source
 from graftwood.registry.sql.database import Database
-from graftwood.registry.sql.queries import PAGE_SIZE, Page, insert_rows
+from graftwood.registry.sql.queries import PAGE_SIZE, Page, insert_columns
 from graftwood.trees.predictor import MissingRule
 from graftwood.trees.targets.outputs import answer_fields
 from graftwood.trees.targets.target import Target
@@ -43,6 +43,9 @@ CURSOR = re.compile(r"([0-9]{1,12}\.[0-9]{1,20})-([0-9]{1,18})")
 _COLUMNS = select(
     *(each for each in LogEntry.__table__.c if each.name not in ("log", "load")),
     LogOutcome.actual,
+)
+_ANY_OUTCOME = (
+    select(LogOutcome.id).where(LogOutcome.log == bindparam("log")).order_by(LogOutcome.id).limit(1)
 )
 Cell = str | float | bool | None
 
@@ -110,13 +113,14 @@ def add_entries(session: Session, model: str, entries: Sequence[NewEntry]) -> in
 def _still_wanted(
     session: Session, log: int, model: str, entries: Sequence[NewEntry]
 ) -> Sequence[NewEntry]:
-    versions = {entry.version for entry in entries}
+    shapes = {(entry.version, entry.label, len(entry.values)) for entry in entries}
+    versions = {version for version, _, _ in shapes}
     targets = keep_targets(session, log, model, versions)
     if not versions <= targets.keys():
         entries = [entry for entry in entries if entry.version in targets]
     # One such entry would break every later reading of the log.
-    for version, label, size in {(e.version, e.label, len(e.values)) for e in entries}:
-        if not _fits(targets[version], label, size):
+    for version, label, size in shapes:
+        if version in targets and not _fits(targets[version], label, size):
             raise ValueError(f"An entry's answer does not fit the target of version {version}.")
     if entries and (erased := removal.erased_since(session, log, min(e.time for e in entries))):
         entries = [
@@ -146,17 +150,21 @@ def _store(
         *entries, strict=True
     )
     numbers, loads = range(first, first + len(entries)), [None] * len(entries)
-    values = [orjson.dumps(each).decode() for each in floats]
-    cells = ([log] * len(entries), times, numbers, ids, versions, requests, map(bytes.decode, rows))
-    stored = zip(*cells, labels, values, nodes, rules, origins, loads, strict=True)
-    insert_rows(session.connection(), cast("Table", LogEntry.__table__), stored)
+    listed = orjson.dumps(floats)[1:-1].decode()  # in one call, which is far quicker than many
+    values = listed.replace("],", "]\n").split("\n")
+    texts = list(map(bytes.decode, rows))
+    cells = [log] * len(entries), times, numbers, ids, versions, requests, texts, labels, values
+    table = cast("Table", LogEntry.__table__)
+    columns = dict(zip(table.columns.keys(), (*cells, nodes, rules, origins, loads), strict=True))
+    insert_columns(session.connection(), table, columns)
 
     days = [time - time % DAY_SECONDS for time in times]
     alike = Counter(zip(days, versions, nodes, labels, values, origins, loads, strict=True))
     for answer, count in alike.items():
         changes.count(CountedAnswer(*answer), None, count)
 
-    if outcomes := find_outcomes(session, log, set(ids) - {None}):
+    has_outcomes = session.scalar(_ANY_OUTCOME, {"log": log}) is not None
+    if has_outcomes and (outcomes := find_outcomes(session, log, set(ids) - {None})):
         answers = zip(times, versions, nodes, labels, values, origins, loads, strict=True)
         offered = [
             (row_id, Candidate(number, CountedAnswer(*answer)))

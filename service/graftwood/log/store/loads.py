@@ -8,11 +8,23 @@ any others.
 """
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
-from sqlalchemy import ColumnElement, Table, delete, exists, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Dialect,
+    Table,
+    delete,
+    exists,
+    func,
+    select,
+    update,
+)
 from sqlalchemy.orm import Session
 
 from graftwood.log.store.entries import ENTRIES_AT_ONCE, erased_ids
@@ -28,16 +40,27 @@ from graftwood.log.store.removal import remove_entries
 from graftwood.log.store.tallies import COUNTED_BY, CountedAnswer, TallyChanges
 from graftwood.registry.records import Job, Log, LogEntry, LogLoad, LogOutcome, Origin
 from graftwood.registry.sql.database import Database
-from graftwood.registry.sql.queries import PacedTransactions, insert_frame
+from graftwood.registry.sql.queries import PacedTransactions, prepare_insert, text_values
 from graftwood.trees.monitor import StoppedError
 
 if TYPE_CHECKING:
     import polars as pl
 
 TURN_SECONDS = 0.3
-"""About how long one batch may keep the log, and with SQLite the database, locked."""
+"""About how long one batch may take, for which SQLite is locked."""
 FEWEST_ROWS = 500
+BATCH_BYTES = 2**24
+POSTGRESQL_WRITERS = 2
+"""How many batches it is sent at once. Each keeps one of its processors busy."""
 Conditions = tuple[ColumnElement[bool], ...]
+
+
+class _Batch(NamedTuple):
+    """Entries that are ready to be stored in one transaction."""
+
+    ids: "pl.Series"
+    insert: Callable[[Connection], None]
+    changes: TallyChanges
 
 
 @dataclass(frozen=True)
@@ -50,11 +73,14 @@ class BulkLoad:
     time: float
 
     @classmethod
-    def begin(cls, session: Session, job: Job, time: float, versions: Iterable[int]) -> Self:
+    def begin(
+        cls, session: Session, job: Job, time: float, versions: Iterable[int], rows: int
+    ) -> Self:
+        """Start a load, and reserve the numbers after its own for its entries."""
         if (log := lock_log(session, job.model)) is None:
             raise StoppedError  # The model is deleted, which it can be only once the job has ended.
         keep_targets(session, log, job.model, versions)
-        number = take_numbers(session, log, 1)
+        number = take_numbers(session, log, 1 + rows)
         owner = {"job": job.id, "attempt": job.attempt}
         session.add(LogLoad(log=log, number=number, time=time, **owner))
         return cls(job, log, number, time)
@@ -62,7 +88,7 @@ class BulkLoad:
     def add(
         self,
         database: Database,
-        frames: Iterable["pl.DataFrame"],
+        frames: Iterator["pl.DataFrame"],
         origin: Origin,
         missing: str | None,
         report: Callable[[int], None],
@@ -70,19 +96,31 @@ class BulkLoad:
         """Store entries, hidden. `report` is told how many are done, and may raise to stop it.
 
         A frame has the columns id, version, row, label, probabilities and node, as the table does.
+        Other threads store the batches, while this one makes the next.
         """
-        turns, size, done = PacedTransactions(database), FEWEST_ROWS, 0
-        for frame in frames:
-            while frame.height:
+        dialect, turns = database.engine.dialect, PacedTransactions(database)
+        writers = 1 if dialect.name == "sqlite" else POSTGRESQL_WRITERS
+
+        def store(batch: _Batch) -> tuple[int, float]:
+            with (turns if dialect.name == "sqlite" else database).transaction() as session:
+                began = time.monotonic()
+                self._store(session, batch)
+                return len(batch.ids), time.monotonic() - began
+
+        size, sent, done = FEWEST_ROWS, 0, 0
+        storing = deque[Future[tuple[int, float]]]()
+        with ThreadPoolExecutor(writers, "log-load") as threads:
+            for frame in _regrouped(frames, lambda: size):  # noqa: B023 - it is meant to change
+                batch = self._prepare(dialect, frame, self.number + 1 + sent, origin, missing)
+                if len(storing) == writers:
+                    rows, seconds = storing.popleft().result()
+                    size = max(FEWEST_ROWS, min(4 * rows, int(rows / seconds * TURN_SECONDS)))
+                    done += rows
                 report(done)
-                batch, frame = frame.head(size), frame.slice(size)
-                with turns.transaction() as session:
-                    self._lock(session)
-                    began = time.monotonic()
-                    self._store(session, batch, origin, missing)
-                rate = batch.height / (time.monotonic() - began)
-                size = max(FEWEST_ROWS, min(2 * size, int(rate * TURN_SECONDS)))
-                done += batch.height
+                storing.append(threads.submit(store, batch))
+                sent += frame.height
+            for each in storing:
+                each.result()
 
     def show(self, session: Session) -> None:
         """Reveal the entries to readers. Call it in the transaction in which the job succeeds."""
@@ -92,35 +130,54 @@ class BulkLoad:
     def _which(self) -> Conditions:
         return LogLoad.log == self.log, LogLoad.number == self.number
 
-    def _lock(self, session: Session) -> None:
+    def _prepare(
+        self,
+        dialect: Dialect,
+        frame: "pl.DataFrame",
+        first: int,
+        origin: Origin,
+        missing: str | None,
+    ) -> _Batch:
+        import polars as pl
+
+        numbered = frame.with_columns(number=pl.int_range(first, first + frame.height, eager=True))
+        shared = {"log": self.log, "time": self.time, "load": self.number, "origin": origin.value}
+        shared_text = {"request_id": self.job.request_id, "missing": missing}
+        table, changes = cast("Table", LogEntry.__table__), TallyChanges()
+        # A blend is tallied without its values.
+        of_leaf = pl.when(pl.col("node").is_not_null()).then("probabilities")
+        for *answer, rows in frame.group_by("version", "node", "label", of_leaf).len().iter_rows():
+            counted = CountedAnswer.from_row([self.time, *answer, origin, self.number])
+            changes.count(counted, None, rows)
+        insert = prepare_insert(dialect, table, numbered, shared | shared_text)
+        return _Batch(frame["id"], insert, changes)
+
+    def _store(self, session: Session, batch: _Batch) -> None:
+        # Nobody sees these rows before the commit, so the log is locked only for what follows.
+        batch.insert(session.connection())
         lock_log(session, self.job.model)
         # Once the attempt is over, the load may be removed, and then nothing would hide a batch.
         if session.scalar(select(LogLoad.number).where(*self._which, _is_running())) is None:
             raise StoppedError
+        batch.changes.write(session, self.log)
+        if erased := erased_ids(session, self.log, batch.ids, self.time):
+            theirs = LogEntry.id.in_(select(text_values(session, erased).c.value))
+            remove_entries(session, self.log, theirs, LogEntry.load == self.number)
 
-    def _store(
-        self, session: Session, batch: "pl.DataFrame", origin: Origin, missing: str | None
-    ) -> None:
-        import polars as pl
 
-        if erased := erased_ids(session, self.log, batch["id"], self.time):
-            batch = batch.filter(~pl.col("id").is_in(list(erased)).fill_null(False))
-        first = take_numbers(session, self.log, batch.height)
-        numbers = pl.int_range(first, first + batch.height, eager=True)
-        shared = {"log": self.log, "time": self.time, "load": self.number, "origin": origin.value}
-        shared_text = {"request_id": self.job.request_id, "missing": missing}
-        table = cast("Table", LogEntry.__table__)
-        insert_frame(
-            session.connection(), table, batch.with_columns(number=numbers), shared | shared_text
-        )
-
-        changes = TallyChanges()
-        # A blend is tallied without its values.
-        of_leaf = pl.when(pl.col("node").is_not_null()).then("probabilities")
-        for *answer, rows in batch.group_by("version", "node", "label", of_leaf).len().iter_rows():
-            counted = CountedAnswer.from_row([self.time, *answer, origin, self.number])
-            changes.count(counted, None, rows)
-        changes.write(session, self.log)
+def _regrouped(
+    frames: Iterator["pl.DataFrame"], size: Callable[[], int]
+) -> Iterator["pl.DataFrame"]:
+    """The same rows, `size()` at a time, or fewer if they are wide."""
+    rest = next(frames, None)
+    while rest is not None:
+        while rest.height < size() and rest.estimated_size() < BATCH_BYTES:
+            if (following := next(frames, None)) is None:
+                break
+            rest = rest.vstack(following)
+        batch = rest.head(size())
+        yield batch
+        rest = rest.slice(batch.height) if rest.height > batch.height else next(frames, None)
 
 
 def finish_loads(database: Database, model: str, stopping: Callable[[], bool]) -> None:
@@ -158,21 +215,50 @@ def _unfinished_batches(
     database: Database, load: LogLoad, stopping: Callable[[], bool]
 ) -> Iterator[Conditions]:
     """The batches to remove, or to join to outcomes. Finding them takes no lock."""
+    with database.transaction() as session:
+        newest = session.scalars(select(Log.last_number).filter_by(key=load.log)).one()
+        most_entries = newest - load.number
+        outcomes = select(LogOutcome.id).filter_by(log=load.log).limit(most_entries).subquery()
+        has_few = session.scalars(select(func.count()).select_from(outcomes)).one() < most_entries
+    # Whichever there are fewer of lead to the others.
+    batches = _batches_by_outcome if has_few and not load.is_hidden else _batches_by_number
+    for batch in batches(database, load):
+        if stopping():
+            return
+        with database.transaction() as session:
+            is_due = load.is_hidden or claimed(*_offers(session, load.log, batch))
+        if is_due:
+            yield batch
+
+
+def _batches_by_number(database: Database, load: LogLoad) -> Iterator[Conditions]:
+    """All of a load's entries."""
     # The time never leaves the database. It only leads the index to the entries.
     then = select(LogLoad.time).filter_by(log=load.log, number=load.number).scalar_subquery()
     its = LogEntry.log == opaque_key(load.log), LogEntry.time == then, LogEntry.load == load.number
     numbers = select(LogEntry.number).where(*its).order_by(LogEntry.number).limit(ENTRIES_AT_ONCE)
     last = load.number
-    while not stopping():
+    while True:
         with database.transaction() as session:
             following = numbers.where(LogEntry.number > last).subquery()
             if (end := session.scalar(select(func.max(following.c.number)))) is None:
                 return
-            batch = (*its, LogEntry.number > last, LogEntry.number <= end)
-            is_due = load.is_hidden or claimed(*_offers(session, load.log, batch))
-        if is_due:
-            yield batch
+        yield *its, LogEntry.number > last, LogEntry.number <= end
         last = end
+
+
+def _batches_by_outcome(database: Database, load: LogLoad) -> Iterator[Conditions]:
+    """Those of a load's entries whose ids have an outcome."""
+    its = LogEntry.log == opaque_key(load.log), LogEntry.load == load.number
+    of_log = select(LogOutcome.id).where(LogOutcome.log == opaque_key(load.log))
+    first, last = of_log.order_by(LogOutcome.id).limit(ENTRIES_AT_ONCE), ""
+    while True:
+        with database.transaction() as session:
+            if not (ids := session.scalars(first.where(LogOutcome.id > last)).all()):
+                return
+            theirs = LogEntry.id.in_(select(text_values(session, ids).c.value))
+        yield *its, theirs
+        last = ids[-1]
 
 
 def _offers(

@@ -20,6 +20,7 @@ import sqlalchemy
 from sqlalchemy import Connection, Engine, event, exc
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
+from sqlalchemy.pool import ConnectionPoolEntry
 
 import graftwood_migrations
 from graftwood.errors import ConflictError, InputError, UnavailableError
@@ -157,6 +158,7 @@ def create_engine(text: str) -> Engine:
         url, connect_args={"timeout": SQLITE_PATIENCE_SECONDS}, **options
     )
     event.listen(engine, "connect", _configure_sqlite)
+    event.listen(engine, "checkin", _restore_pragmas)
     return engine
 
 
@@ -204,6 +206,21 @@ def make_private(*paths: Path) -> None:
         with suppress(OSError):
             if (mode := path.stat().st_mode) & 0o077:
                 path.chmod(mode & 0o700)
+
+
+def set_pragmas(session: Session, **values: int) -> None:
+    """Change SQLite's settings until this transaction has ended. On PostgreSQL it does nothing."""
+    if (connection := session.connection()).dialect.name == "sqlite":
+        usual = connection.info.setdefault("pragmas", {})
+        for name, value in values.items():
+            usual.setdefault(name, connection.exec_driver_sql(f"PRAGMA {name}").scalar())
+            connection.exec_driver_sql(f"PRAGMA {name} = {value}").close()
+
+
+def _restore_pragmas(connection: sqlite3.Connection | None, entry: ConnectionPoolEntry) -> None:
+    if connection is not None:
+        for name, value in entry.info.pop("pragmas", {}).items():
+            connection.execute(f"PRAGMA {name} = {value}").close()
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:

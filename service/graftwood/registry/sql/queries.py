@@ -1,10 +1,12 @@
 """Helpers for large tables: bulk writes, each database's fastest way, and paged reads."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import repeat
+from functools import partial
+from io import BytesIO
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import orjson
@@ -12,6 +14,7 @@ from sqlalchemy import (
     JSON,
     Column,
     Connection,
+    Dialect,
     Select,
     Table,
     TableValuedAlias,
@@ -26,7 +29,7 @@ from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from graftwood.errors import InputError
 from graftwood.registry.names import is_name
-from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.database import Database, set_pragmas
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,6 +42,8 @@ GAP_SECONDS = 0.11
 A writer that waits for SQLite retries every tenth of a second. On PostgreSQL, a waiting writer can
 lose the lock to our next transaction if that begins at once.
 """
+ROWS_A_STATEMENT = 100
+"""SQLite inserts twice as fast with many rows in a statement, and Python gives up the GIL once."""
 
 
 class PacedTransactions:
@@ -52,10 +57,15 @@ class PacedTransactions:
         time.sleep(max(0, self._next_at - time.monotonic()))
         began = time.monotonic()
         with self._database.transaction() as session:
+            set_pragmas(session, wal_autocheckpoint=0)
             yield session
         self._busy_seconds += (ended := time.monotonic()) - began
         if self._busy_seconds >= BUSY_SECONDS:
             self._next_at, self._busy_seconds = ended + GAP_SECONDS, 0.0
+            if self._database.engine.dialect.name == "sqlite":
+                # This holds up no writer, so it is done in the gap and not in the commit.
+                with self._database.transaction() as session:
+                    session.connection().exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
 
 
 def insert_rows(connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
@@ -64,29 +74,62 @@ def insert_rows(connection: Connection, table: Table, rows: Iterable[Sequence[An
     Cells go to the driver as they are, past SQLAlchemy's types: JSON must already be text.
     """
     if connection.dialect.name == "sqlite":
-        _execute_many(connection, table, list(map(tuple, rows)))
+        _insert_cells(connection, table, list(chain.from_iterable(rows)), {})
         return
     with _copying(connection, f"COPY {_target(connection, table)} FROM STDIN") as copy:
         for row in rows:
             copy.write_row(row)
 
 
-def insert_frame(
-    connection: Connection, table: Table, frame: "pl.DataFrame", shared: Mapping[str, Any]
+def insert_columns(
+    connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]]
 ) -> None:
-    """Like `insert_rows`, from a frame. `shared` has one value for each column that it lacks."""
+    """Like `insert_rows`, from each column's cells, by name."""
+    ordered = [columns[each.name] for each in table.columns]
+    if connection.dialect.name != "sqlite":
+        insert_rows(connection, table, zip(*ordered, strict=True))
+        return
+    # Binding a value is much of the cost, so one that every row has is bound once.
+    shared = {name: c[0] for name, c in columns.items() if c[0] == c[-1] and len(set(c)) == 1}
+    if len(shared) == len(columns):
+        shared = {}
+    own = [columns[each.name] for each in table.columns if each.name not in shared]
+    _insert_cells(connection, table, _interleaved(own), shared)
+
+
+def prepare_insert(
+    dialect: Dialect, table: Table, frame: "pl.DataFrame", shared: Mapping[str, Any]
+) -> Callable[[Connection], None]:
+    """A function that inserts a frame's rows, which are converted now, while no lock is held.
+
+    `shared` has one value for each column that the frame lacks.
+    """
     import polars as pl
 
     names = table.columns.keys()
-    if connection.dialect.name == "sqlite":
-        columns = (repeat(shared[n]) if n in shared else frame[n].to_list() for n in names)
-        _execute_many(connection, table, list(zip(*columns, strict=False)))
-        return
+    if dialect.name == "sqlite":
+        cells = _interleaved([frame[name].to_list() for name in names if name not in shared])
+        return partial(_insert_cells, table=table, cells=cells, shared=shared)
     whole = frame.with_columns(**{name: pl.lit(value) for name, value in shared.items()})
-    text = whole.select(names).write_csv(include_header=False)
-    statement = f"COPY {_target(connection, table)} FROM STDIN (FORMAT csv)"
-    with _copying(connection, statement) as copy:
-        copy.write(text)
+    # JSON is full of commas and double quotes, which would all have to be quoted.
+    whole.select(names).write_csv(
+        text := BytesIO(), include_header=False, separator="\t", quote_char="`"
+    )
+
+    def insert(connection: Connection) -> None:
+        form = "FORMAT csv, DELIMITER E'\\t', QUOTE '`'"
+        with _copying(connection, f"COPY {_target(connection, table)} FROM STDIN ({form})") as copy:
+            copy.write(text.getbuffer())
+
+    return insert
+
+
+def _interleaved(columns: Sequence[Sequence[Any]]) -> list[Any]:
+    """The cells of columns, row after row."""
+    cells: list[Any] = [None] * sum(map(len, columns))
+    for place, cells_of_column in enumerate(columns):
+        cells[place :: len(columns)] = cells_of_column
+    return cells
 
 
 @contextmanager
@@ -106,7 +149,7 @@ def upsert_rows(
     """As `insert_rows`, but where a row's key is taken, apply the SQL `assignments` instead."""
     conflict = f"ON CONFLICT ({_names(connection, table.primary_key)}) DO UPDATE SET {assignments}"
     if connection.dialect.name == "sqlite":
-        _execute_many(connection, table, rows, conflict)
+        _insert_cells(connection, table, list(chain.from_iterable(rows)), {}, conflict)
     elif rows:
         # An array for each column, since PostgreSQL would plan a statement anew for every row.
         types = (each.type.compile(connection.dialect) for each in table.columns)
@@ -116,13 +159,25 @@ def upsert_rows(
         connection.exec_driver_sql(f"{statement} {conflict}", columns)
 
 
-def _execute_many(
-    connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], conflict: str = ""
+def _insert_cells(
+    connection: Connection,
+    table: Table,
+    cells: list[Any],
+    shared: Mapping[str, Any],
+    conflict: str = "",
 ) -> None:
-    if rows:
-        places = ", ".join("?" * len(table.columns))
-        statement = f"INSERT INTO {_target(connection, table)} VALUES ({places}) {conflict}"
-        connection.exec_driver_sql(statement, list(rows))
+    """Insert into SQLite. `cells` has, row after row, the columns that are not in `shared`."""
+    columns = sorted(table.columns, key=lambda each: each.name not in shared)
+    same, width = [shared[each.name] for each in columns[: len(shared)]], len(columns) - len(shared)
+    places = ", ".join([*(f"?{at + 1}" for at in range(len(same))), *"?" * width])
+    # OR FAIL leaves the undoing to our transaction, so that SQLite keeps no journal of its own.
+    start = f"INSERT OR FAIL INTO {table.name} ({_names(connection, columns)}) VALUES"
+    whole = len(cells) - len(cells) % (width * ROWS_A_STATEMENT)
+    for rows, first, end in (ROWS_A_STATEMENT, 0, whole), (1, whole, len(cells)):
+        step = width * rows
+        if parts := [(*same, *cells[at : at + step]) for at in range(first, end, step)]:
+            values = ", ".join([f"({places})"] * rows)
+            connection.exec_driver_sql(f"{start} {values} {conflict}", parts)
 
 
 def _target(connection: Connection, table: Table) -> str:
