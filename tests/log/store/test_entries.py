@@ -3,19 +3,21 @@
 import time
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
+import polars as pl
 import pytest
 
 from graftwood.errors import ConflictError, InputError, NotFoundError, UnavailableError
-from graftwood.log.ids import id_text
+from graftwood.log.ids import grid_ids, id_text
 from graftwood.log.store import entries, logs
 from graftwood.log.store.entries import Entry, add_entries, erase, find_entries, read_entries
 from graftwood.log.store.outcomes import add_outcomes
 from graftwood.log.store.tallies import Tally, read_tallies
 from graftwood.registry import history
 from graftwood.registry.records import LogEntry
-from graftwood.registry.sql.database import Database
+from graftwood.registry.sql.database import Database, set_pragmas
 from graftwood.registry.sql.migration import migrate
 from graftwood.registry.sql.queries import insert_rows
 from graftwood.serving.catalog import load_snapshot
@@ -190,3 +192,50 @@ def test_an_outage_in_a_copy_is_known_for_one(postgres_server):
     run(database, logged_model)
     assert run(database, add_entries, "loans", [entry("a", THEN)]) == 1
     database.close()
+
+
+@pytest.mark.parametrize("count", [1, 2, 541])
+def test_any_number_of_entries_is_stored_as_given(do, count):
+    ids = [f"c{number}" for number in range(count)]
+    shares = [(n / 1000, 1 - n / 1000) for n in range(count)]
+    new = [entry(id, THEN, probabilities=each) for id, each in zip(ids, shares, strict=True)]
+    do(add_entries, "loans", new)
+    stored = [(each.id, each.request_id, tuple(each.values)) for each in reversed(do(found))]
+    assert stored == [(each.id, each.request_id, each.values) for each in new]
+
+
+def test_a_file_has_the_ids_that_requests_would():
+    cells = [
+        "C-1",
+        " 7",
+        "7.0",
+        "7.00",
+        "?",
+        "a?",
+        "",
+        None,
+        "é\xa0",
+        "a b",
+        "x" * 200,
+        "a\n",
+        "-3.0",
+    ]
+    for column in (cells, [7, None, -(2**60)], [7.0, 1.5, None], [True, None]):
+        grid = SimpleNamespace(columns=[pl.Series("id", column)], place=str)
+        assert grid_ids(grid, "ID").to_list() == list(map(id_text, column))
+        assert grid.columns[0].to_list() == column
+    grid = SimpleNamespace(
+        columns=[pl.Series("id", ["a", " b", "x" * 201])], place="Line {}".format
+    )
+    with pytest.raises(InputError, match=r"Line 2, .* at most 200"):
+        grid_ids(grid, "id")
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_pragma_lasts_for_one_transaction(database):
+    def read(session, **pragmas):
+        set_pragmas(session, **pragmas)
+        return session.connection().exec_driver_sql("PRAGMA synchronous").scalar()
+
+    assert run(database, lambda session: read(session, synchronous=1)) == 1
+    assert {run(database, read) for _ in range(10)} == {2}

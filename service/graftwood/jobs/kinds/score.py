@@ -5,6 +5,7 @@ Its rows get the same canary routing, logging and traffic counts as those of a r
 
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -139,15 +140,18 @@ class VersionRows:
         predictor, writer = Predictor(self.tree), RowWriter(self.tree.features)
         ids = self.ids.to_frame("id").with_row_index()
         size = 1 + FRAME_CELLS // (len(self.tree.features) + self.tree.values.shape[1])
-        for part in ids.sort("id", maintain_order=True).iter_slices(size):
+        for part in ids.sort("id", "index").iter_slices(size):
             batch = self.batch.take(part["index"].to_numpy().astype(np.int64))
             found = predictor.predict(batch.cells, missing)
+            # Rows that one node decided have the same values, which are written once.
+            alike = np.where(found.nodes < 0, -1 - np.arange(part.height), found.nodes)
+            _, first, places = np.unique(alike, return_index=True, return_inverse=True)
             yield part.select(
                 "id",
                 version=self.version,
                 row=writer.write_all(batch.cells, batch.value),
                 label=pl.Series(found.labels),
-                probabilities=json_lists(found.values),
+                probabilities=json_lists(found.values[first]).gather(places),
                 node=pl.Series(found.nodes).set(pl.Series(found.nodes < 0), None),
             )
 
@@ -227,15 +231,27 @@ def work(backend: Backend, job: Job, request: ScoreJob, monitor: Monitor) -> Sto
         if len(each.rows) and (version_id := watched.get(each.version))
     }
     monitor.report(0.6)
-    with TemporaryDirectory(prefix="graftwood-scores-") as folder:
-        path = Path(folder, "scores")
-        write_scores(grid, answers, options, request.format, path, monitor.part(0.6, 0.95))
-        file = _store_scores(backend, job, path, monitor)
-    add_to_log = None
+
+    def make_file() -> FileResult:
+        with TemporaryDirectory(prefix="graftwood-scores-") as folder:
+            path = Path(folder, "scores")
+            write_scores(grid, answers, options, request.format, path, monitor.part(0.6, 0.95))
+            return _store_scores(backend, job, path, monitor)
+
     if is_logged:
-        add_to_log = _prepare_log(
-            backend, job, request, by_version, began, origin, whole.part(0.4, 1)
-        )
+        # The file is made while the log waits for the database.
+        with ThreadPoolExecutor(1, "score-file") as thread:
+            making = thread.submit(make_file)
+
+            def report(done: float) -> None:
+                whole.part(0.4, 1).report(done)
+                if making.done():
+                    making.result()  # If it failed, the rest of the log is not worth writing.
+
+            add_to_log = _prepare_log(backend, job, request, by_version, began, origin, report)
+            file = making.result()
+    else:
+        file, add_to_log = make_file(), None
     result: ScoreResult = {
         "model": job.model,
         "version": request.version,
@@ -346,7 +362,7 @@ def _prepare_log(
     by_version: list[VersionRows],
     began: float,
     origin: Origin,
-    monitor: Monitor,
+    report: Callable[[float], None],
 ) -> Callable[[Session], None]:
     """Prepare the log's entries, and return a quick function that adds them as the job ends.
 
@@ -363,9 +379,7 @@ def _prepare_log(
         with backend.database.transaction() as session:
             bulk = BulkLoad.begin(session, job, began, numbers, rows)
         frames = (frame for each in by_version for frame in each.entry_frames(missing))
-        bulk.add(
-            backend.database, frames, origin, missing, lambda done: monitor.report(done / rows)
-        )
+        bulk.add(backend.database, frames, origin, missing, lambda done: report(done / rows))
 
     def add_to_log(session: Session) -> None:
         lock_log(session, job.model)

@@ -36,36 +36,40 @@ if TYPE_CHECKING:
 
 BUSY_SECONDS = 0.2
 """How long a series of transactions may run before it leaves a gap for other writers."""
-GAP_SECONDS = 0.11
+GAP_SECONDS = 0.12
 """The length of that gap.
 
 A writer that waits for SQLite retries every tenth of a second. On PostgreSQL, a waiting writer can
 lose the lock to our next transaction if that begins at once.
 """
-ROWS_A_STATEMENT = 100
-"""SQLite inserts twice as fast with many rows in a statement, and Python gives up the GIL once."""
+ROWS_A_STATEMENT = (500, 20, 1)
+"""SQLite inserts twice as fast with many rows in a statement, and Python gives up the GIL once.
+
+The smaller sizes take the rows that are left over, so that few statements need be compiled.
+"""
 
 
 class PacedTransactions:
     """Runs one long write as many transactions, with gaps in which other writers get the lock."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._next_at, self._busy_seconds = database, 0.0, 0.0
+        self._database, self._ended_at, self._busy_seconds = database, 0.0, 0.0
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:
-        time.sleep(max(0, self._next_at - time.monotonic()))
-        began = time.monotonic()
-        with self._database.transaction() as session:
-            set_pragmas(session, wal_autocheckpoint=0)
-            yield session
-        self._busy_seconds += (ended := time.monotonic()) - began
         if self._busy_seconds >= BUSY_SECONDS:
-            self._next_at, self._busy_seconds = ended + GAP_SECONDS, 0.0
             if self._database.engine.dialect.name == "sqlite":
                 # This holds up no writer, so it is done in the gap and not in the commit.
                 with self._database.transaction() as session:
                     session.connection().exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
+            time.sleep(max(0, self._ended_at + GAP_SECONDS - time.monotonic()))
+            self._busy_seconds = 0.0
+        began = time.monotonic()
+        with self._database.transaction() as session:
+            set_pragmas(session, wal_autocheckpoint=0)
+            yield session
+        self._ended_at = time.monotonic()
+        self._busy_seconds += self._ended_at - began
 
 
 def insert_rows(connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
@@ -108,6 +112,9 @@ def prepare_insert(
 
     names = table.columns.keys()
     if dialect.name == "sqlite":
+        integers = (each for each in frame if each.dtype.is_integer() and not each.has_nulls())
+        same = {each.name: each[0] for each in integers if each.min() == each.max()}
+        shared = {**shared, **same}
         cells = _interleaved([frame[name].to_list() for name in names if name not in shared])
         return partial(_insert_cells, table=table, cells=cells, shared=shared)
     whole = frame.with_columns(**{name: pl.lit(value) for name, value in shared.items()})
@@ -172,9 +179,10 @@ def _insert_cells(
     places = ", ".join([*(f"?{at + 1}" for at in range(len(same))), *"?" * width])
     # OR FAIL leaves the undoing to our transaction, so that SQLite keeps no journal of its own.
     start = f"INSERT OR FAIL INTO {table.name} ({_names(connection, columns)}) VALUES"
-    whole = len(cells) - len(cells) % (width * ROWS_A_STATEMENT)
-    for rows, first, end in (ROWS_A_STATEMENT, 0, whole), (1, whole, len(cells)):
+    end = 0
+    for rows in ROWS_A_STATEMENT:
         step = width * rows
+        first, end = end, len(cells) - (len(cells) - end) % step
         if parts := [(*same, *cells[at : at + step]) for at in range(first, end, step)]:
             values = ", ".join([f"({places})"] * rows)
             connection.exec_driver_sql(f"{start} {values} {conflict}", parts)
