@@ -37,6 +37,7 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/logged_serving.py
+	$(BIN)/python benchmarks/logged_score.py
 	$(BIN)/python benchmarks/monitoring.py
 
 # The README's picture. It needs Chromium on the PATH.

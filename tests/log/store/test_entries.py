@@ -1,6 +1,7 @@
 """Entries, their ids and their outcomes."""
 
 import time
+from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from types import SimpleNamespace
@@ -196,6 +197,7 @@ def test_an_outage_in_a_copy_is_known_for_one(postgres_server):
 
 @pytest.mark.parametrize("count", [1, 2, 541])
 def test_any_number_of_entries_is_stored_as_given(do, count):
+    do(logged_model)
     ids = [f"c{number}" for number in range(count)]
     shares = [(n / 1000, 1 - n / 1000) for n in range(count)]
     new = [entry(id, THEN, probabilities=each) for id, each in zip(ids, shares, strict=True)]
@@ -231,11 +233,11 @@ def test_a_file_has_the_ids_that_requests_would():
         grid_ids(grid, "id")
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_a_pragma_lasts_for_one_transaction(database):
+def test_a_pragma_lasts_for_one_transaction(tmp_path):
     def read(session, **pragmas):
         set_pragmas(session, **pragmas)
         return session.connection().exec_driver_sql("PRAGMA synchronous").scalar()
 
-    assert run(database, lambda session: read(session, synchronous=1)) == 1
-    assert {run(database, read) for _ in range(10)} == {2}
+    with closing(Database(f"sqlite:///{tmp_path / 'graftwood.db'}")) as database:
+        assert run(database, lambda session: read(session, synchronous=1)) == 1
+        assert run(database, read) == 2

@@ -153,10 +153,10 @@ def _store(
     listed = orjson.dumps(floats)[1:-1].decode()  # in one call, which is far quicker than many
     values = listed.replace("],", "]\n").split("\n")
     texts = list(map(bytes.decode, rows))
-    cells = [log] * len(entries), times, numbers, ids, versions, requests, texts, labels, values
+    cells: list[Sequence[Any]] = [[log] * len(entries), times, numbers, ids, versions, requests]
+    cells += texts, labels, values, nodes, rules, origins, loads
     table = cast("Table", LogEntry.__table__)
-    columns = dict(zip(table.columns.keys(), (*cells, nodes, rules, origins, loads), strict=True))
-    insert_columns(session.connection(), table, columns)
+    insert_columns(session.connection(), table, dict(zip(table.columns.keys(), cells, strict=True)))
 
     days = [time - time % DAY_SECONDS for time in times]
     alike = Counter(zip(days, versions, nodes, labels, values, origins, loads, strict=True))

@@ -42,7 +42,7 @@ GAP_SECONDS = 0.12
 A writer that waits for SQLite retries every tenth of a second. On PostgreSQL, a waiting writer can
 lose the lock to our next transaction if that begins at once.
 """
-ROWS_A_STATEMENT = (500, 20, 1)
+ROWS_A_STATEMENT = (200, 20, 1)
 """SQLite inserts twice as fast with many rows in a statement, and Python gives up the GIL once.
 
 The smaller sizes take the rows that are left over, so that few statements need be compiled.
@@ -66,7 +66,8 @@ class PacedTransactions:
             self._busy_seconds = 0.0
         began = time.monotonic()
         with self._database.transaction() as session:
-            set_pragmas(session, wal_autocheckpoint=0)
+            if self._ended_at:  # A short write is left to checkpoint as usual.
+                set_pragmas(session, wal_autocheckpoint=0)
             yield session
         self._ended_at = time.monotonic()
         self._busy_seconds += self._ended_at - began
