@@ -10,7 +10,7 @@ from graftwood.trees.document.format import to_document
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.growing.greedy import grow
 from graftwood.trees.kernels.constants import ACTIONS, TESTS
-from graftwood.trees.kernels.growing.entries import DIGIT_MASK, DIGITS, sort_entries
+from graftwood.trees.kernels.growing.entries import sort_entries
 from graftwood.trees.kernels.growing.state import CASE_MASK, CLASS_BITS, RANK_SHIFT, UNKNOWN_ENTRY
 from graftwood.trees.monitor import Monitor
 from graftwood.trees.options.recipe import parse_growth
@@ -47,10 +47,10 @@ def assert_same(tree, root):
             assert [tree.group(child).tolist() for child in children] == node.groups
 
 
-def check(table, growth, estimate, grafting=True):
+def check(table, growth, estimate, grafting=True, threads=1):
     grown, root = grow(table, growth), naive_grow.grow(table, growth)
     assert_same(grown, root)
-    outcome, wanted = prune_by_errors(grown, table, estimate, grafting, Monitor()), []
+    outcome, wanted = prune_by_errors(grown, table, estimate, grafting, Monitor(), threads), []
     cases = list(enumerate(table.case_weights()))
     naive_ebp.prune(table, root, cases, estimate, grafting, wanted)
     assert_same(outcome.tree, root)
@@ -67,7 +67,13 @@ def test_growing_and_pruning(variant):
             [0.25, 0.05, 0.6][seed % 3], ["c45", "c45", "exact", "wilson"][seed % 4]
         )
         table = random_table(100 * variant + seed)
-        check(table, parse_growth(GROWTHS[variant]), estimate, grafting=seed % 7 > 0)
+        check(
+            table,
+            parse_growth(GROWTHS[variant]),
+            estimate,
+            grafting=seed % 7 > 0,
+            threads=1 + seed % 2,
+        )
 
 
 @pytest.mark.parametrize("options", [{}, {"min_cases": 30}, {"algorithm": "cart", "max_depth": 2}])
@@ -83,25 +89,26 @@ def test_neither_threads_nor_row_order_change_the_tree(seed):
 
     def learned(table, threads):
         grown = grow(table, growth, threads=threads)
-        return grown, prune_by_errors(grown, table, Estimate(), True, Monitor()).tree
+        outcome = prune_by_errors(grown, table, Estimate(), True, Monitor(), threads)
+        return (grown, outcome.tree), outcome.steps.as_rows(grown)
 
-    alone = learned(table, 1)
-    assert [*map(to_document, alone)] == [*map(to_document, learned(table, 5))]
-    shuffled = learned(table.take(np.random.default_rng(seed).permutation(len(table))), 2)
+    (alone, steps), (together, their_steps) = learned(table, 1), learned(table, 5)
+    assert [*map(to_document, alone)] == [*map(to_document, together)]
+    assert steps == their_steps
+    shuffled, _ = learned(table.take(np.random.default_rng(seed).permutation(len(table))), 2)
     for a, b in zip(alone, shuffled, strict=True):
         np.testing.assert_allclose(a.sums, b.sums, atol=1e-7)
         assert to_document(replace(b, sums=a.sums, gain=a.gain)) == to_document(a)
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_the_radix_sort_ranks_as_numpy_does(seed):
+def test_the_sort_ranks_as_numpy_does(seed):
     rng, size = np.random.default_rng(seed), [1, 2, 500][min(seed, 2)]
     odd = [0.0, -0.0, 5e-324, -5e-324, 1e300, -1e300, np.nan, -np.nan]
     column = rng.choice([1.0, -3.0]) + rng.integers(200, size=size) * 10.0 ** -rng.integers(17)
     column = np.where(rng.random(size) < seed % 3 / 10, rng.choice(odd, size), column)
     entries, spare = np.empty((2, size), np.int64)
-    places = np.empty((DIGITS, DIGIT_MASK + 1), np.int64)
-    sort_entries(column, column.view(np.int64), np.zeros(size, np.int32), entries, spare, places)
+    sort_entries(column, np.zeros(size, np.int32), entries, spare)
     cases, known = entries >> CLASS_BITS & CASE_MASK, entries < UNKNOWN_ENTRY
     assert sorted(cases) == list(range(size))
     np.testing.assert_array_equal(column[cases], np.sort(column))

@@ -19,7 +19,7 @@ from graftwood.trees.growing.thresholds import place_thresholds
 from graftwood.trees.kernels.compiler import Array
 from graftwood.trees.kernels.constants import EPSILON, LEAF, THRESHOLD, TIE
 from graftwood.trees.kernels.growing import state
-from graftwood.trees.kernels.growing.entries import DIGIT_MASK, DIGITS, sort_entries
+from graftwood.trees.kernels.growing.entries import sort_entries
 from graftwood.trees.kernels.growing.grow import arrange, grow_slice
 from graftwood.trees.kernels.growing.state import (
     ARENA_WANTED,
@@ -113,26 +113,40 @@ def encode_table(table: Table, growth: Growth, monitor: Monitor) -> EncodedTable
     )
 
 
-def sort_cases(table: Table, columns: EncodedTable, pool: Executor, monitor: Monitor) -> Arena:
+def make_arena(numeric: int, cases: int, has_gaps: bool) -> Arena:
+    """With room for the copies of cases that gaps bring. It costs nothing until it is touched."""
+    size = 2 * cases if has_gaps else cases
+    return Arena(np.empty(size, np.int64), np.empty(size), np.empty((numeric, size), np.int64))
+
+
+def copy_run(arena: Arena, start: int, end: int, room: int) -> Arena:
+    """A new arena for at least `room` cases, which begins with this run."""
+    copy = make_arena(len(arena.entries), room, has_gaps=True)
+    for old, new in zip(arena, copy, strict=True):
+        new[..., : end - start] = old[..., start:end]
+    return copy
+
+
+def sort_cases(
+    table: Table, columns: EncodedTable, has_gaps: bool, pool: Executor, monitor: Monitor
+) -> Arena:
     """Sort the root's cases by each numeric feature. No feature is sorted again after this."""
     numeric = np.flatnonzero(columns.value_count < 0)
-    entries = np.empty((len(numeric), len(table)), np.int64)
+    arena = make_arena(len(numeric), len(table), has_gaps)
+    cases, weights, entries = (array[..., : len(table)] for array in arena)
+    cases[:] = np.arange(len(table)) * (2**state.CASE_BITS + 1)  # each is its own slot
+    weights[:] = table.case_weights()
 
     own = threading.local()  # allocating is slow, so each thread keeps its scratch
 
     def sort(row: int) -> None:
         monitor.report(row / len(numeric))
-        if not hasattr(own, "scratch"):
-            own.scratch = (
-                np.empty(len(table), np.int64),
-                np.empty((DIGITS, DIGIT_MASK + 1), np.int64),
-            )
-        column = columns.cells[numeric[row]]
-        sort_entries(column, column.view(np.int64), columns.labels, entries[row], *own.scratch)
+        if not hasattr(own, "buffer"):
+            own.buffer = np.empty(len(table), np.int64)
+        sort_entries(columns.cells[numeric[row]], columns.labels, entries[row], own.buffer)
 
     list(pool.map(sort, range(len(numeric))))
-    weights = np.array(table.case_weights(), np.float64)
-    return Arena(np.arange(len(table), dtype=np.int32), weights, entries)
+    return arena
 
 
 class Scratch(NamedTuple):
@@ -184,22 +198,23 @@ def make_scratch(columns: EncodedTable, classes: int) -> Scratch:
         Division(
             route=empty(values, int32),
             branches=empty(cases, int32),
-            branch_of=empty(cases, int32),
+            moves=empty(cases, int64),
+            owners=empty(cases, int32),
             sides=empty(cases // 4 + 1, np.uint8),
             sizes=empty(values, int64),
             shares=empty(values),
             starts=empty(values, int64),
             cursors=empty(values, int64),
             taking=empty(values, int32),
-            cases=empty(cases, int32),
+            cases=empty(cases, int64),
             weights=empty(cases),
         ),
         SplitCandidates(
             status=empty(features, np.int8),
             gain=np.full(features, np.nan),
             split=np.full(features, np.nan),
-            low=np.full(features, np.nan),
-            high=np.full(features, np.nan),
+            low=np.zeros(features, int64),
+            high=np.zeros(features, int64),
             cuts=np.zeros(features, int64),
         ),
     )
@@ -217,17 +232,23 @@ NODE_TYPES = {"test": np.int8, "gain": float, "low": float, "high": float, "grou
 class Subtree:
     """The part of a tree that one thread grows.
 
-    Its root is node 0. `origin` is the subtree and node that it was taken from, if any.
+    Its root is node 0, and has the `run` of the arena. `origin` is the subtree and node that it
+    was taken from, if any.
     """
 
     def __init__(
-        self, arena: Arena, counts: Floats, depth: int, origin: "tuple[Subtree, int] | None"
+        self,
+        arena: Arena,
+        run: tuple[int, int],
+        counts: Floats,
+        depth: int = 0,
+        origin: "tuple[Subtree, int] | None" = None,
     ) -> None:
         self.arena, self.origin = arena, origin
         arrays = {name: np.zeros(1, NODE_TYPES.get(name, np.int32)) for name in Nodes._fields}
         self.nodes = Nodes(**arrays | {"counts": np.array([counts])})
         self.nodes.depth[0] = depth
-        self.stack = np.array([[0, 0, len(arena.cases), FRESH]], np.int64)
+        self.stack = np.array([[0, *run, FRESH]], np.int64)
         self.used = np.zeros(4, np.int64)
         self.used[WAITING] = self.used[NODES] = 1
 
@@ -247,8 +268,11 @@ class Subtree:
         if self.done:
             self.arena = Arena(*(array[..., :0].copy() for array in self.arena))
 
-    def split_off(self, features: int) -> "Subtree | None":
-        """Give another thread a waiting node: the largest that leaves this thread enough work."""
+    def split_off(self, features: int, has_gaps: bool) -> "Subtree | None":
+        """Give another thread a waiting node: the largest that leaves this thread enough work.
+
+        Without gaps, children stay within their parent's run, so the threads can share an arena.
+        """
         stack = self.stack[: self.used[WAITING]]
         sizes = stack[:, END] - stack[:, START]
         sizes[(stack[:, NEXT_BRANCH] != FRESH) | (sizes > sizes.sum() / 2)] = 0
@@ -258,8 +282,10 @@ class Subtree:
         node, start, end, _ = stack[index].tolist()
         stack[index:-1] = stack[index + 1 :]
         self.used[WAITING] -= 1
-        arena = Arena(*(array[..., start:end].copy() for array in self.arena))
-        return Subtree(arena, self.nodes.counts[node], self.nodes.depth[node], (self, node))
+        arena, run = self.arena, (start, end)
+        if has_gaps:
+            arena, run = copy_run(arena, start, end, end - start), (0, end - start)
+        return Subtree(arena, run, self.nodes.counts[node], self.nodes.depth[node], (self, node))
 
     def release(self, name: str) -> Array:
         """Hand over the filled part of a node array and forget it, so that it can be freed."""
@@ -276,12 +302,8 @@ class Subtree:
             + [with_rows(values, self.used[VALUES] + widest)]
         )
         if self.used[ARENA_WANTED] > len(self.arena.cases):
-            size = self.used[ARENA_WANTED] * 3 // 2
             top = self.stack[self.used[WAITING] - 1, END]
-            larger = Arena(*(np.empty((*a.shape[:-1], size), a.dtype) for a in self.arena))
-            for old, new in zip(self.arena, larger, strict=True):
-                new[..., :top] = old[..., :top]
-            self.arena = larger
+            self.arena = copy_run(self.arena, 0, top, self.used[ARENA_WANTED])
 
 
 def with_rows(array: Array, rows: int) -> Array:
@@ -303,9 +325,9 @@ class ParallelGrower:
     """
 
     def __init__(
-        self, root: Subtree, columns: EncodedTable, rules: Rules, monitor: Monitor
+        self, root: Subtree, columns: EncodedTable, rules: Rules, has_gaps: bool, monitor: Monitor
     ) -> None:
-        self.subtrees = [root]
+        self.subtrees, self._has_gaps = [root], has_gaps
         self._columns, self._rules, self._monitor = columns, rules, monitor
         self._weight = root.weight_waiting
         self._unfinished = {root: self._weight}
@@ -340,7 +362,9 @@ class ParallelGrower:
             if not self._unfinished:
                 return
             features = len(self._columns.cells)
-            while self._idle > len(self._offered) and (taken := subtree.split_off(features)):
+            while self._idle > len(self._offered) and (
+                taken := subtree.split_off(features, self._has_gaps)
+            ):
                 self.subtrees.append(taken)
                 self._offered.append(taken)
                 self._unfinished[taken] = taken.weight_waiting
@@ -423,9 +447,11 @@ def grow(
     monitor, threads = monitor or Monitor(), thread_count(table.cells.size, threads)
     columns = encode_table(table, growth, monitor)
     with thread_pool(threads) as pool:
-        sorting = monitor.part(0, 0.1)
-        root = Subtree(sort_cases(table, columns, pool, sorting), table.sums(), 0, None)
-        grower = ParallelGrower(root, columns, make_rules(growth), monitor.part(0.1, 1))
+        has_gaps = any(pool.map(lambda column: np.isnan(column).any(), table.cells))
+        arena = sort_cases(table, columns, has_gaps, pool, monitor.part(0, 0.1))
+        root = Subtree(arena, (0, len(table)), table.sums())
+        del arena  # so that it is freed once the subtree has outgrown it
+        grower = ParallelGrower(root, columns, make_rules(growth), has_gaps, monitor.part(0.1, 1))
         for worker in [pool.submit(grower.work) for _ in range(threads)]:
             worker.result()
         return assemble(grower.subtrees, table, growth, pool)
@@ -475,7 +501,8 @@ def _grow_stump(cases: Table, growth: Growth, in_mean: Flags) -> Stump:
     monitor = Monitor()
     columns = encode_table(cases, growth, monitor)._replace(in_mean=in_mean)
     rules = make_rules(replace(growth, max_depth=1, min_gain=0.0), thorough=True)
-    root = Subtree(sort_cases(cases, columns, SameThread(), monitor), cases.sums(), 0, None)
+    arena = sort_cases(cases, columns, False, SameThread(), monitor)
+    root = Subtree(arena, (0, len(cases)), cases.sums())
     scratch = make_scratch(columns, cases.target.sum_count)
     root.advance(columns, rules, scratch)
     nodes = root.nodes
@@ -506,7 +533,8 @@ def _candidate(
         gini = (before - gain * weight) / candidate.known
         candidate = replace(candidate, gini=max(gini, 0.0))
     if feature.type != "categorical":
-        low, high, cuts = found.low[[index]], found.high[[index]], int(found.cuts[index])
+        low, high = cases.cells[index, [[found.low[index]], [found.high[index]]]]
+        cuts = int(found.cuts[index])
         threshold = show_threshold(feature, place_thresholds(table, index, low, high, growth)[0])
         cost = math.log2(cuts) / weight if growth.algorithm == "c45" else 0.0
         return replace(candidate, threshold=threshold, cuts=cuts, cut_cost=cost)

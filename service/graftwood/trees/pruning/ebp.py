@@ -6,18 +6,22 @@ row takes.
 """
 
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
+from queue import LifoQueue
 
 import numpy as np
 
 from graftwood.trees.counting import cases_at
 from graftwood.trees.estimate import Estimate
 from graftwood.trees.kernels.compiler import Array
-from graftwood.trees.kernels.constants import LEAF, SUBSET, THRESHOLD, TIE
+from graftwood.trees.kernels.constants import GRAFT, LEAF, SUBSET, THRESHOLD, TIE
 from graftwood.trees.kernels.ebp.prune import MARGIN, list_nodes, prune_subtree
 from graftwood.trees.kernels.ebp.state import (
     FULL,
+    JUDGE,
     LOGGED,
+    SEND_DOWN,
+    WHOLE,
     Branches,
     Figures,
     Inputs,
@@ -35,7 +39,8 @@ from graftwood.trees.pruning.cutting import (
     bottom_up,
     cut,
 )
-from graftwood.trees.table import Ints, Table
+from graftwood.trees.resources import thread_count, thread_pool
+from graftwood.trees.table import Floats, Ints, Table
 from graftwood.trees.tree import Tree, gather_runs, starts
 
 # Grafting in a compact tree, where a row takes one branch whole and a test has two branches.
@@ -125,28 +130,126 @@ def prune_by_counts(problem: PruningProblem) -> Outcome:
 
 
 def prune_by_errors(
-    grown: Tree, table: Table, estimate: Estimate, grafting: bool, monitor: Monitor
+    grown: Tree,
+    table: Table,
+    estimate: Estimate,
+    grafting: bool,
+    monitor: Monitor,
+    threads: int | None = None,
 ) -> Outcome:
     """Keep, prune or graft each test, by its estimated errors on the cases it was grown on."""
     value_count = np.array([len(feature.values) for feature in table.features], np.int64)
     cells = np.require(table.cells, float, ["C", "W"])
     labels = np.require(table.y, np.int32, ["C", "W"])
     inputs = Inputs(cells, labels, value_count, *estimate.setting, grafting, monitor.stop_flag)
-    widest = int(value_count.max(initial=2))
     # Grafts make leaves and steps in numbers that cannot be known before. Memory is cheap
     # until it is touched, so the first try has ample room and a second is rare.
     for room in (4**tries for tries in count(1)):
-        nodes = room * (len(grown) + widest) // 2
-        links = _link(grown, nodes, room * (len(grown.group_values) + 16 * widest))
-        figures, runs = _figures(grown, table, nodes), _runs(table, 2 * room * len(table), nodes)
-        log = _step_log(room * len(grown))
-        used = np.array([len(grown), len(grown.group_values), 0, 0, False], np.int64)
-        prune_subtree(0, inputs, links, figures, runs, _branches(table, widest), log, used)
-        monitor.report(0.0 if used[FULL] else 1.0)
-        if not used[FULL]:
+        pruner = _Pruner(
+            grown, table, inputs, room, thread_count(len(table) * CELLS_A_CASE, threads)
+        )
+        cases, weights = np.arange(len(table), dtype=np.int32), table.case_weights().astype(float)
+        logs = pruner.prune(0, cases, weights, MOST_LEVELS)
+        monitor.report(0.0 if pruner.used[FULL] else 1.0)
+        if not pruner.used[FULL]:
             break
-    log = StepLog._make(column[: used[LOGGED]] for column in log)
-    return _read_out(replace(grown, estimate=estimate), links, figures, log)
+    log = StepLog._make(map(np.concatenate, zip(*logs, strict=True)))
+    return _read_out(replace(grown, estimate=estimate), pruner.links, pruner.figures, log)
+
+
+CELLS_A_CASE = 4
+"""Pruning a case is about as much work as this many cells are in growing. It sets the threads."""
+
+MOST_LEVELS, MOST_CHILDREN = 8, 32
+"""A test shares its children among threads only this near the root, and with no more of them."""
+
+
+class _Pruner:
+    """One try at pruning a tree, with buffers that grow with `room`.
+
+    The children of a large test are pruned side by side, as they have no node in common. Each gets
+    its cases in the order that one thread would give them, so every sum comes out the same.
+    """
+
+    def __init__(self, grown: Tree, table: Table, inputs: Inputs, room: int, threads: int) -> None:
+        widest = int(inputs.value_count.max(initial=2))
+        nodes = room * (len(grown) + widest) // 2
+        self.links = _link(grown, nodes, room * (len(grown.group_values) + 16 * widest))
+        self.figures = _figures(grown, table, nodes)
+        self.used = np.array([len(grown), len(grown.group_values), False], np.int64)
+        self._grown, self._inputs, self._room, self._threads = grown, inputs, room, threads
+        self._least_to_share = len(table) / (2 * threads) if threads > 1 else np.inf
+        self._visits = count(0, 2**40)  # each call numbers its visits from one of these
+        self._runs = _runs(nodes)
+        self._scratch: LifoQueue[tuple[Runs, Branches]] = LifoQueue()
+        for _ in range(threads):
+            size = 2 * room * len(table)
+            runs = self._runs._replace(cases=np.empty(size, np.int32), weights=np.empty(size))
+            self._scratch.put((runs, _branches(table, widest)))
+
+    def prune(self, node: int, cases: Ints, weights: Floats, levels: int) -> list[StepLog]:
+        """Prune below a node and return the steps. Its `cases` and `weights` are rearranged."""
+        self.figures.visit[node] = next(self._visits)
+        logs: list[StepLog] = []
+        while (
+            levels
+            and len(cases) >= self._least_to_share
+            and 0 < len(self._children(node)) <= MOST_CHILDREN
+        ):
+            self._call(node, SEND_DOWN, cases, weights)
+            if self._is_cut_short:
+                return logs
+            logs += self._prune_children(node, cases, weights, levels - 1)
+            logs.append(self._call(node, JUDGE, cases, weights))
+            if self._is_cut_short or logs[-1].action[0] != GRAFT:
+                return logs
+        return [*logs, self._call(node, WHOLE, cases, weights)]
+
+    @property
+    def _is_cut_short(self) -> bool:
+        return bool(self.used[FULL] or self._inputs.stop[0])
+
+    def _children(self, node: int) -> list[int]:
+        children = [int(self.links.first_child[node])]
+        while children[-1] >= 0:
+            children.append(int(self.links.next_sibling[children[-1]]))
+        return children[:-1]
+
+    def _prune_children(
+        self, node: int, cases: Ints, weights: Floats, levels: int
+    ) -> list[StepLog]:
+        runs, unknown = self._runs, slice(self._runs.unknown_start[node], None)
+
+        def prune_child(child: int) -> list[StepLog]:
+            part = slice(runs.part_start[child], runs.part_end[child])
+            own = cases[part], weights[part]
+            if len(cases[unknown]):
+                shared = weights[unknown] * runs.share[child]
+                own = np.append(cases[part], cases[unknown]), np.append(weights[part], shared)
+            return self.prune(child, *own, levels)
+
+        with thread_pool(self._threads) as pool:
+            return list(chain(*pool.map(prune_child, self._children(node))))
+
+    def _call(self, node: int, stage: int, cases: Ints, weights: Floats) -> StepLog:
+        """Run the kernel. It waits for scratch, so no more than `threads` run at once."""
+        source, size, steps = self.links.source[node], len(cases), 1
+        if stage == WHOLE and self.links.test[node] != LEAF:
+            steps = self._room * (self._grown.end[source] - source + 64)
+        log = _step_log(steps)
+        counters = np.array([0, self.figures.visit[node]], np.int64)
+        runs, branches = self._scratch.get()
+        try:
+            runs.cases[:size], runs.weights[:size] = cases, weights
+            runs.start[node], runs.end[node], runs.top[node] = 0, size, size
+            tree = self.links, self.figures
+            prune_subtree(
+                node, stage, self._inputs, *tree, runs, branches, log, counters, self.used
+            )
+            cases[:], weights[:] = runs.cases[:size], runs.weights[:size]
+        finally:
+            self._scratch.put((runs, branches))
+        return StepLog._make(column[: counters[LOGGED]] for column in log)
 
 
 def _padded(array: Array, size: int) -> Array:
@@ -185,13 +288,11 @@ def _figures(grown: Tree, table: Table, nodes: int) -> Figures:
     return Figures(counts, label, estimate, known, shared, raised, visit, judged)
 
 
-def _runs(table: Table, capacity: int, nodes: int) -> Runs:
-    cases, weights, size = np.empty(capacity, np.int32), np.empty(capacity), len(table)
-    cases[:size], weights[:size] = np.arange(size), table.case_weights()
+def _runs(nodes: int) -> Runs:
+    """The arrays by node, which threads share. Each thread adds a stack of its own."""
     start, end, top, unknown_start, part_start, part_end = np.empty((6, nodes), np.int64)
-    start[0], end[0], top[0] = 0, size, size
-    share = np.empty(nodes)
-    return Runs(cases, weights, start, end, top, unknown_start, part_start, part_end, share)
+    stack = np.empty(0, np.int32), np.empty(0)
+    return Runs(*stack, start, end, top, unknown_start, part_start, part_end, np.empty(nodes))
 
 
 def _branches(table: Table, widest: int) -> Branches:

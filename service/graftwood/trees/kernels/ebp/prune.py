@@ -1,6 +1,10 @@
 """The walk from the bottom up that keeps, prunes or grafts each test."""
 
 import math
+from typing import Any
+
+from numba import types
+from numba.extending import intrinsic
 
 from graftwood.trees.kernels.compiler import Array, kernel, step
 from graftwood.trees.kernels.constants import GRAFT, KEEP, LEAF, PRUNE, TIE, VALUE
@@ -14,8 +18,10 @@ from graftwood.trees.kernels.ebp.divide import (
 )
 from graftwood.trees.kernels.ebp.state import (
     FULL,
+    JUDGE,
     LOGGED,
     NODES,
+    SEND_DOWN,
     VALUES,
     VISITS,
     Branches,
@@ -28,6 +34,17 @@ from graftwood.trees.kernels.ebp.state import (
 from graftwood.trees.kernels.vectors import add, clear, heaviest, sort_by, total
 
 # Changing the linked tree, and reading it out.
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def claim(_context: Any, counter: Any, _amount: Any) -> Any:
+    """Add to an int64 array's first item and return what it held, safely from any thread."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        data = context.make_array(counter)(context, builder, arguments[0]).data
+        return builder.atomic_rmw("add", data, arguments[1], "monotonic")
+
+    return types.int64(counter, types.int64), generate
 
 
 @step
@@ -53,23 +70,22 @@ def add_leaves(
 ) -> bool:
     """Make a leaf of each branch that has no child. False if there is no room for them."""
     value_count, by_value = inputs.value_count[links.feature[node]], links.test[node] == VALUE
-    if used[NODES] + count > len(links.test) or used[VALUES] + value_count > len(links.values):
-        used[FULL] = True
-        return False
     for branch in range(count):
         if branches.child[branch] < 0:
-            leaf = branches.child[branch] = used[NODES]
-            used[NODES] += 1
+            size = 1 if by_value else value_count
+            leaf, start = claim(used[NODES:], 1), claim(used[VALUES:], size)
+            if leaf >= len(links.test) or start + size > len(links.values):
+                used[FULL] = True
+                return False
             links.parent[leaf], links.first_child[leaf], links.test[leaf] = node, -1, LEAF
-            figures.label[leaf], links.group_start[leaf] = figures.label[node], used[VALUES]
+            figures.label[leaf], branches.child[branch] = figures.label[node], leaf
             if by_value:
-                links.values[used[VALUES]] = branches.value[branch]
-                used[VALUES] += 1
+                links.values[start] = branches.value[branch]
             else:
-                list_other_values(
-                    branches.child[:branch], branches.route[:value_count], links, used
+                size = list_other_values(
+                    branches.child[:branch], branches.route[:value_count], links, start
                 )
-            links.group_size[leaf] = used[VALUES] - links.group_start[leaf]
+            links.group_start[leaf], links.group_size[leaf] = start, size
         first_value = links.values[links.group_start[branches.child[branch]]]
         branches.order[branch], branches.keys[branch] = branch, first_value if by_value else branch
     sort_by(branches.order[:count], branches.keys)
@@ -82,16 +98,18 @@ def add_leaves(
 
 
 @step
-def list_other_values(children: Array, route: Array, links: Links, used: Array) -> None:
-    """Append every value that leads to none of these children."""
+def list_other_values(children: Array, route: Array, links: Links, start: int) -> int:
+    """List from `start` every value that leads to none of these children; return their number."""
     for child in children:
         for place in range(links.group_size[child]):
             route[links.values[links.group_start[child] + place]] = 0
+    size = 0
     for value in range(len(route)):
         if route[value] < 0:
-            links.values[used[VALUES]] = value
-            used[VALUES] += 1
+            links.values[start + size] = value
+            size += 1
         route[value] = -1
+    return size
 
 
 @kernel
@@ -119,26 +137,33 @@ MARGIN = 0.1 + TIE
 @kernel
 def prune_subtree(
     root: int,
+    stage: int,
     inputs: Inputs,
     links: Links,
     figures: Figures,
     runs: Runs,
     branches: Branches,
     log: StepLog,
+    counters: Array,
     used: Array,
 ) -> None:
     """Prune below `root`, whose run and counts are set. The links take the place of a stack."""
-    node, entering = root, True
+    node, entering = root, stage != JUDGE
     while not (used[FULL] or inputs.stop[0]):
         if entering and links.test[node] != LEAF:
             send_down(node, inputs, links, figures, runs, branches, used)
+            if stage == SEND_DOWN:
+                return
             node = links.first_child[node]
         else:
             if entering:
                 figures.label[node] = heaviest(figures.counts[node], figures.label[node])
                 figures.estimate[node] = leaf_estimate(figures.counts[node], inputs)
                 figures.shared[node] = False
-            elif judge(node, inputs, links, figures, runs, branches, log, used) == GRAFT:
+            elif (
+                judge(node, inputs, links, figures, runs, branches, log, counters, used) == GRAFT
+                and stage != JUDGE
+            ):
                 entering = True  # the raised branch is pruned again, with all the node's cases
                 continue
             if node == root:
@@ -147,8 +172,8 @@ def prune_subtree(
             node = links.next_sibling[node] if entering else links.parent[node]
         if entering and links.test[node] != LEAF:
             take_run(node, links.parent[node], runs, used)
-            used[VISITS] += 1
-            figures.visit[node] = used[VISITS]
+            counters[VISITS] += 1
+            figures.visit[node] = counters[VISITS]
 
 
 @step
@@ -188,6 +213,7 @@ def judge(
     runs: Runs,
     branches: Branches,
     log: StepLog,
+    counters: Array,
     used: Array,
 ) -> int:
     """Compare the three estimates of a test whose children are pruned, and act on the result."""
@@ -211,7 +237,7 @@ def judge(
     figures.estimate[node] = leaf if action == PRUNE else keep
     figures.shared[node], figures.judged[node] = shared and action == KEEP, figures.visit[node]
 
-    row = used[LOGGED]
+    row = counters[LOGGED]
     if row == len(log.node):
         used[FULL] = True
         return KEEP
@@ -219,7 +245,7 @@ def judge(
     log.visit[row], log.action[row] = figures.visit[node], action
     log.cases[row], log.keep[row], log.leaf[row] = total(figures.counts[node]), keep, leaf
     log.graft[row] = graft if inputs.grafting else math.nan
-    used[LOGGED] += 1
+    counters[LOGGED] += 1
     if action == GRAFT:
         raise_branch(node, largest, links, figures)
     return action

@@ -4,8 +4,15 @@ from typing import NamedTuple
 
 from graftwood.trees.kernels.compiler import Array
 
-# The places in `used`. FULL is set when a buffer is too short; the caller then starts again.
-NODES, VALUES, LOGGED, VISITS, FULL = range(5)
+# The places in `used`, which all threads share. FULL is set when a buffer is too short; the caller
+# then starts again.
+NODES, VALUES, FULL = range(3)
+
+# The places in `counters`, which one call has to itself.
+LOGGED, VISITS = range(2)
+
+# What a call does at its node: everything, or just the work before or after that on its children.
+WHOLE, SEND_DOWN, JUDGE = range(3)
 
 
 class Inputs(NamedTuple):
@@ -46,7 +53,7 @@ class Figures(NamedTuple):
     known: Array  # float64; the weight that came here by a known value
     shared: Array  # bool; unknown values were shared out at or below it
     raised: Array  # bool; a graft put a branch in this place
-    visit: Array  # int64; the visit on which this place was last entered
+    visit: Array  # int64; the visit on which this place was last entered; no two are equal
     judged: Array  # int64; the visit on which its test was last judged
 
 

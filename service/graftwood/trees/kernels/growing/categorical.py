@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from graftwood.trees.kernels.compiler import Array, inline, step
-from graftwood.trees.kernels.constants import EPSILON, SUBSET, TIE, VALUE
+from graftwood.trees.kernels.constants import EPSILON, POSITIVE, SUBSET, TIE, VALUE
 from graftwood.trees.kernels.growing.state import (
     CANDIDATE,
     CASE_MASK,
@@ -53,9 +53,11 @@ def tally_feature(
         rows = read_histogram(tally.histogram[start:], columns.value_count[feature], tally)
     else:
         rows = count_wide(columns.cells[feature], columns.labels, cases, weights, tally, keys)
-    clear(tally.known)
-    for row in range(rows):
-        add(tally.counts[row], tally.known, 1.0)
+    for label in range(len(tally.known)):
+        known = 0.0
+        for row in range(rows):
+            known += tally.counts[row, label]
+        tally.known[label] = known
     return rows
 
 
@@ -64,10 +66,12 @@ def read_histogram(histogram: Array, value_count: int, tally: Tally) -> int:
     """Fill the tally from a narrow feature's histogram, and return its number of rows."""
     rows, classes = 0, len(tally.known)
     for value in range(value_count):
-        counts = histogram[value * classes : (value + 1) * classes]
-        copy(counts, tally.counts[rows])
-        tally.values[rows], tally.weights[rows] = value, total(counts)
-        rows += tally.weights[rows] > 0.0
+        weight, row = 0.0, rows & POSITIVE
+        for label in range(classes):
+            count = tally.counts[row, label] = histogram[(value * classes + label) & POSITIVE]
+            weight += count
+        tally.values[row], tally.weights[row] = value, weight
+        rows += weight > 0.0
     copy(histogram[value_count * classes : (value_count + 1) * classes], tally.unknown)
     return rows
 
@@ -82,7 +86,7 @@ def count_wide(
     """
     rows, row_of = 0, tally.row_of
     for index in range(len(cases)):
-        cell = column[cases[index]]
+        cell = column[cases[index] & CASE_MASK]
         if cell == cell and row_of[int(cell)] < 0:
             tally.values[rows], row_of[int(cell)], keys[int(cell)] = int(cell), 0, cell
             rows += 1
@@ -92,7 +96,7 @@ def count_wide(
         row_of[tally.values[row]] = row
         clear(tally.counts[row])
     for index in range(len(cases)):
-        cell, label = column[cases[index]], labels[cases[index]]
+        cell, label = column[cases[index] & CASE_MASK], labels[cases[index] & CASE_MASK]
         if cell == cell:
             tally.counts[row_of[int(cell)], label] += weights[index]
         else:
@@ -201,6 +205,33 @@ def categorical_test(value_count: int, rules: Rules) -> int:
 
 
 @step
+def categorical_candidates(
+    first: int,
+    end: int,
+    columns: EncodedTable,
+    cases: Array,
+    weights: Array,
+    weight: float,
+    rules: Rules,
+    tally: Tally,
+    groups: Groups,
+    candidates: SplitCandidates,
+) -> int:
+    """Fill in the candidates of the categories among a range of features.
+
+    Return the rows of the tally, which holds the last one's groups. One call serves them all,
+    since passing these arguments costs as much as a small node's counting.
+    """
+    rows = 0
+    for feature in range(first, end):
+        if columns.value_count[feature] >= 0:
+            rows = categorical_candidate(
+                feature, columns, cases, weights, weight, rules, tally, groups, candidates
+            )
+    return rows
+
+
+@inline
 def categorical_candidate(
     feature: int,
     columns: EncodedTable,
@@ -244,8 +275,12 @@ def value_test_gain(
         return SMALL_BRANCHES, 0.0, 0.0
     gain, split = impurity(tally.known, False), bits(weight) - bits(total(tally.unknown))
     for row in range(rows):
-        gain -= impurity(tally.counts[row], False)
-        split -= bits(tally.weights[row])
+        counts, own = tally.counts[row], bits(tally.weights[row])
+        terms = 0.0
+        for label in range(len(counts)):
+            terms += own if counts[label] == tally.weights[row] else bits(counts[label])
+        whole = bits(total(counts)) if rules.most_common else own  # filling adds in another order
+        gain, split = gain - (whole - terms), split - own
     return CANDIDATE if large_branches >= 2 else SMALL_BRANCHES, gain / weight, split / weight
 
 

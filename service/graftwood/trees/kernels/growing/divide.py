@@ -3,9 +3,10 @@
 import numpy as np
 
 from graftwood.trees.kernels.compiler import Array, inline, step
-from graftwood.trees.kernels.constants import EPSILON, THRESHOLD, TIE
-from graftwood.trees.kernels.growing.entries import case_of
+from graftwood.trees.kernels.constants import EPSILON, POSITIVE, THRESHOLD, TIE
+from graftwood.trees.kernels.growing.entries import slot_of
 from graftwood.trees.kernels.growing.state import (
+    CASE_BITS,
     CASE_MASK,
     CLASS_BITS,
     Arena,
@@ -82,15 +83,17 @@ def may_split(counts: Array, depth: int, rules: Rules) -> bool:
 
 # Moving a node's run into its children's runs, keeping every row in order.
 
+NO_RUN = -2
+"""Stands for the branch of a case whose child gets no run."""
+
 
 @step
 def partition_cases(start: int, end: int, taking: Array, arena: Arena, division: Division) -> None:
-    """Copy a node's cases and weights into its children's runs.
+    """Copy a node's cases, from `division.cases`, and its weights into its children's runs.
 
     taking: int32, the branches that get a run, which starts at `division.starts[branch]`.
     """
     cursors, starts = division.cursors, division.starts
-    copy(arena.cases[start:end], division.cases)
     copy(arena.weights[start:end], division.weights)
     for branch in taking:
         cursors[branch] = starts[branch]
@@ -109,50 +112,74 @@ def partition_cases(start: int, end: int, taking: Array, arena: Arena, division:
 
 @step
 def partition_many_ways(
-    start: int, end: int, taking: Array, entries: Array, division: Division, buffer: Array
+    start: int,
+    end: int,
+    taking: Array,
+    unknowns: int,
+    entries: Array,
+    division: Division,
+    buffer: Array,
 ) -> None:
-    """Copy each numeric feature's sorted entries into any number of children's runs."""
-    cursors, starts = division.cursors, division.starts
+    """Copy each numeric feature's sorted entries into any number of children's runs.
+
+    The cases get new slots. The unknown ones take the first, which are the same in every child.
+    """
+    cursors, starts, owners, shared = division.cursors, division.starts, division.owners, 0
+    for branch in taking:
+        cursors[branch] = unknowns
     for index in range(end - start):
-        division.branch_of[division.cases[index] & CASE_MASK] = division.branches[index]
+        own, case, slot = division.branches[index], division.cases[index], shared
+        if own < 0:
+            shared += 1
+        else:
+            slot = cursors[own] & CASE_MASK
+            cursors[own] = slot + 1
+            own = own if starts[own] >= 0 else NO_RUN
+        division.moves[case >> CASE_BITS & CASE_MASK] = own << CASE_BITS | slot
+        division.cases[index] = slot << CASE_BITS | case & CASE_MASK
     for feature in range(len(entries)):
-        row = entries[feature]
-        copy(row[start:end], buffer)
+        row, kept = entries[feature], 0
+        run = row[start:end]
+        for index in range(len(run)):  # apart from the moving, so that cache misses overlap
+            entry = run[index]
+            move = division.moves[slot_of(entry)]
+            own = owners[kept & POSITIVE] = move >> CASE_BITS
+            buffer[kept & POSITIVE] = entry + ((move & CASE_MASK) - slot_of(entry) << CLASS_BITS)
+            kept += own != NO_RUN
         for branch in taking:
             cursors[branch] = starts[branch]
-        for index in range(end - start):
-            entry = buffer[index]
-            own = division.branch_of[case_of(entry)]
+        for index in range(kept):
+            entry, own = buffer[index], owners[index]
             if own < 0:
                 for branch in taking:
-                    row[cursors[branch]] = entry
-                    cursors[branch] += 1
-            elif starts[own] >= 0:
-                row[cursors[own]] = entry
-                cursors[own] += 1
+                    place = cursors[branch & POSITIVE]
+                    row[place & POSITIVE], cursors[branch & POSITIVE] = entry, place + 1
+            else:
+                place = cursors[own]
+                row[place & POSITIVE], cursors[own] = entry, place + 1
 
 
 @step
 def partition_two_ways(
     start: int, end: int, taking: Array, entries: Array, division: Division, buffer: Array
 ) -> None:
-    """Do what `partition_many_ways` does, faster.
+    """Do what `partition_many_ways` does, faster, and leave the slots as they are.
 
     For one or two runs that replace their parent's. The loop has no branch to mispredict.
     """
     sides, first, second = division.sides, taking[0], taking[1] if len(taking) > 1 else -2
     for index in range(end - start):
-        case = division.cases[index] & CASE_MASK
-        own, shift = division.branches[index], 2 * (case & 3)
+        slot = division.cases[index] >> CASE_BITS & CASE_MASK
+        own, shift = division.branches[index], 2 * (slot & 3)
         # Bit 0: the first child takes the case. Bit 1: the second does. An unknown goes to both.
         side = (own == first) + 2 * (own == second) + (own < 0) * (3 if second >= 0 else 1)
-        sides[case >> 2] = sides[case >> 2] & ~(3 << shift) | side << shift
+        sides[slot >> 2] = sides[slot >> 2] & ~(3 << shift) | side << shift
     for feature in range(len(entries)):
         row = entries[feature][start:]
         left = right = np.uint64(0)  # unsigned, so that Numba adds no test for a negative index
         for index in range(end - start):
             entry = row[index]
-            side = sides[case_of(entry) >> 2] >> 2 * (entry >> CLASS_BITS & 3)
+            side = sides[slot_of(entry) >> 2] >> 2 * (entry >> CLASS_BITS & 3)
             row[left], buffer[right] = entry, entry
             left += np.uint64(side & 1)
             right += np.uint64(side >> 1 & 1)

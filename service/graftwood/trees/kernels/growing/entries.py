@@ -10,13 +10,12 @@ from graftwood.trees.kernels.growing.state import (
 )
 from graftwood.trees.kernels.vectors import clear, prefetch, sort_by
 
-DIGITS, DIGIT_BITS = 3, 11
-DIGIT_MASK, UNKNOWN_KEY = 2**DIGIT_BITS - 1, 2 ** (DIGITS * DIGIT_BITS) - 1
+UNKNOWN_KEY = 2 ** (63 - CASE_BITS) - 1
 MAGNITUDE = 2**63 - 1
 
 
 @inline
-def case_of(entry: int) -> int:
+def slot_of(entry: int) -> int:
     return int(entry >> CLASS_BITS & CASE_MASK)
 
 
@@ -26,20 +25,23 @@ def differ(entry: int, other: int) -> bool:
     return (entry ^ other) >> RANK_SHIFT != 0
 
 
-@kernel
-def sort_entries(
-    column: Array, patterns: Array, labels: Array, entries: Array, buffer: Array, places: Array
-) -> None:
+def sort_entries(column: Array, labels: Array, entries: Array, buffer: Array) -> None:
     """Fill `entries` with a feature's cases, in order of their values.
 
-    It is a radix sort on the values' leading bits, and a comparison sort where those are equal.
-    column: float64 (cases,); patterns: the same memory as int64.
-    entries, buffer: int64 (cases,). places: int64 (DIGITS, DIGIT_MASK + 1), scratch.
+    NumPy sorts the values' leading bits, and the whole values are compared where those are equal.
+    column: float64 (cases,). entries, buffer: int64 (cases,).
     """
-    make_keys(column, patterns, entries)
-    for digit in range(DIGITS):
-        source, destination = (buffer, entries) if digit % 2 else (entries, buffer)
-        sort_by_digit(source, destination, CASE_BITS + digit * DIGIT_BITS, places[digit])
+    patterns = column.view("int64")
+    make_keys(column, patterns, buffer)
+    buffer.sort()
+    rank_entries(column, patterns, labels, buffer, entries)
+
+
+@kernel
+def rank_entries(
+    column: Array, patterns: Array, labels: Array, buffer: Array, entries: Array
+) -> None:
+    """Make `entries` of the sorted keys in `buffer`. `patterns` is the column's memory as int64."""
     gather(patterns, buffer, entries)
     for index in range(1, len(buffer)):
         key = buffer[index] >> CASE_BITS
@@ -81,7 +83,7 @@ def sort_run(inside: int, column: Array, patterns: Array, keyed: Array, gathered
         run[index] |= -(start + index + 1) << CASE_BITS  # unlike any other, so not sorted again
 
 
-@step
+@kernel
 def make_keys(column: Array, patterns: Array, keys: Array) -> None:
     """Each case under a key that never falls as its value rises, spread over the known range."""
     low, high = MAGNITUDE, -MAGNITUDE
@@ -96,21 +98,6 @@ def make_keys(column: Array, patterns: Array, keys: Array) -> None:
     for case in range(len(column)):
         key = (keys[case] - low) >> shift if column[case] == column[case] else UNKNOWN_KEY
         keys[case] = key << CASE_BITS | case
-
-
-@step
-def sort_by_digit(source: Array, destination: Array, shift: int, places: Array) -> None:
-    """One pass of the radix sort: a stable counting sort on the digit at `shift`."""
-    clear(places)
-    for index in range(len(source)):
-        places[source[index] >> shift & DIGIT_MASK] += 1
-    place = 0
-    for digit in range(len(places)):
-        places[digit], place = place, place + places[digit]
-    for index in range(len(source)):
-        digit = source[index] >> shift & DIGIT_MASK
-        destination[places[digit] & CASE_MASK] = source[index]
-        places[digit] += 1
 
 
 @kernel

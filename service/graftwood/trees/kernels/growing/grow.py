@@ -5,7 +5,7 @@ import math
 from graftwood.trees.kernels.compiler import Array, kernel, step
 from graftwood.trees.kernels.constants import EPSILON, LEAF, THRESHOLD, TIE
 from graftwood.trees.kernels.growing.categorical import (
-    categorical_candidate,
+    categorical_candidates,
     categorical_test,
     fill_histogram,
 )
@@ -17,16 +17,18 @@ from graftwood.trees.kernels.growing.divide import (
     partition_two_ways,
     weigh_children,
 )
-from graftwood.trees.kernels.growing.entries import case_of
+from graftwood.trees.kernels.growing.entries import slot_of
 from graftwood.trees.kernels.growing.numeric import known_size, lower_median, numeric_candidate
 from graftwood.trees.kernels.growing.state import (
     ARENA_WANTED,
     BELOW_MEAN,
     CANDIDATE,
+    CASE_BITS,
     CASE_MASK,
     END,
     FRESH,
     GAIN_RATIO,
+    GINI,
     NEXT_BRANCH,
     NO_SPLIT,
     NODE,
@@ -44,7 +46,8 @@ from graftwood.trees.kernels.growing.state import (
     SplitCandidates,
     Tally,
 )
-from graftwood.trees.kernels.vectors import clear, heaviest, total
+from graftwood.trees.kernels.impurity import impurity
+from graftwood.trees.kernels.vectors import clear, copy, heaviest, total
 
 # Writing down a node's chosen test and its children.
 
@@ -70,10 +73,18 @@ def record_threshold(node: int, low: float, high: float, nodes: Nodes, used: Arr
 
 
 @step
-def median_branch(column: Array, entries: Array, low: float, weight_of: Array) -> int:
+def value_in_slot(slot: int, column: Array, cases: Array) -> float:
+    index = 0
+    while cases[index] >> CASE_BITS != slot:
+        index += 1
+    return float(column[cases[index] & CASE_MASK])
+
+
+@step
+def median_branch(column: Array, cases: Array, entries: Array, low: float, weight_of: Array) -> int:
     """The branch of a threshold test that the node's lower median takes."""
     middle = lower_median(entries[: known_size(entries)], weight_of)
-    return int(column[case_of(entries[middle])] > low)
+    return int(value_in_slot(slot_of(entries[middle]), column, cases) > low)
 
 
 @step
@@ -200,17 +211,20 @@ def find_test(
         return False
     nodes.feature[node], nodes.gain[node] = feature, max(candidates.gain[feature], 0.0)
     value_count, common = columns.value_count[feature], -1
+    cases, weights = arena.cases[start:end], arena.weights[start:end]
     if value_count < 0:
-        low, entries = candidates.low[feature], arena.entries[columns.place[feature]]
-        record_threshold(node, low, candidates.high[feature], nodes, used)
+        column, entries = columns.cells[feature], arena.entries[columns.place[feature]]
+        low = value_in_slot(candidates.low[feature], column, cases)
+        high = value_in_slot(candidates.high[feature], column, cases)
+        record_threshold(node, low, high, nodes, used)
         if rules.most_common:
-            common = median_branch(columns.cells[feature], entries[start:end], low, scan.weight_of)
+            common = median_branch(column, cases, entries[start:end], low, scan.weight_of)
     else:
         # Later features have used the tally since, so the winner's groups are found again.
-        cases, weights = arena.cases[start:end], arena.weights[start:end]
-        rows = categorical_candidate(
-            feature, columns, cases, weights, total(counts), rules, tally, groups, candidates
-        )
+        rows = categorical_candidates(
+            feature, feature + 1, columns, cases, weights, total(counts), rules, tally, groups,
+            candidates,
+        )  # fmt: skip
         test = categorical_test(value_count, rules)
         common = record_groups(node, test, rows, value_count, tally, nodes, used)
     nodes.common[node] = common if rules.most_common else -1
@@ -260,11 +274,12 @@ def hand_down(
     for branch in taking:
         division.starts[branch], place = place, place + division.sizes[branch] + unknowns
         push(stack, used, first + branch, division.starts[branch], place, FRESH)
-    partition_cases(start, end, taking, arena, division)
+    copy(arena.cases[start:end], division.cases)
     if len(arena.entries) and is_last and taken <= 2:
         partition_two_ways(start, end, taking, arena.entries, division, buffer)
     elif len(arena.entries):
-        partition_many_ways(start, end, taking, arena.entries, division, buffer)
+        partition_many_ways(start, end, taking, unknowns, arena.entries, division, buffer)
+    partition_cases(start, end, taking, arena, division)
 
 
 @step
@@ -337,31 +352,23 @@ def find_candidates(
     counts: float64 (classes,), the class weights of the cases in the arena's run.
     """
     cases, weights, weight = arena.cases[start:end], arena.weights[start:end], total(counts)
-    unweighted = True
+    mixture, unweighted = impurity(counts, rules.criterion == GINI), True
     for index in range(len(cases)):
         unweighted &= weights[index] == 1.0
     if len(arena.entries) and (rules.most_common or not unweighted):
         for index in range(len(cases)):
-            scan.weight_of[cases[index] & CASE_MASK] = weights[index]
+            scan.weight_of[cases[index] >> CASE_BITS & CASE_MASK] = weights[index]
     if columns.codes.shape[1]:
         fill_histogram(columns, cases, weights, tally)
-    for feature in range(len(columns.cells)):
+    features = len(columns.cells)
+    categorical_candidates(
+        0, features, columns, cases, weights, weight, rules, tally, groups, candidates
+    )
+    for feature in range(features):
         if columns.value_count[feature] < 0:
-            column, entries = columns.cells[feature], arena.entries[columns.place[feature]]
+            entries = arena.entries[columns.place[feature]][start:end]
             candidates.status[feature] = numeric_candidate(
-                feature,
-                column,
-                entries[start:end],
-                counts,
-                weight,
-                unweighted,
-                rules,
-                scan,
-                candidates,
-            )
-        else:
-            categorical_candidate(
-                feature, columns, cases, weights, weight, rules, tally, groups, candidates
+                feature, entries, counts, weight, mixture, unweighted, rules, scan, candidates
             )
 
 

@@ -6,7 +6,8 @@ tried.
 
 *Spread.* With d a class's left weight less its expected part, Gini gain is W * sum(d^2) / (L * R).
 Information gain is at most the like sum that is chi-squared, because ln x <= x - 1. This needs no
-logarithm, and dismisses nearly all of a feature that says little.
+logarithm, and dismisses nearly all of a feature that says little. A cut that it lets through meets
+a closer bound of the same kind, from ln x <= (x - 1)(x + 5) / (4x + 2).
 
 *Slope.* Moving a case to the left raises the gain by at most the steepest slope that its class has
 in the block. This is tight, and dismisses all but the peak of a feature that says much.
@@ -18,7 +19,7 @@ import math
 
 from graftwood.trees.kernels.compiler import Array, inline, step
 from graftwood.trees.kernels.constants import TIE
-from graftwood.trees.kernels.growing.entries import case_of, differ
+from graftwood.trees.kernels.growing.entries import differ, slot_of
 from graftwood.trees.kernels.growing.state import (
     CANDIDATE,
     CLASS_MASK,
@@ -100,7 +101,7 @@ def best_cut(
                 right_terms += term(known[label] - left[label], gini)
         for index in range(start, end):
             entry = entries[index]
-            label, part = entry & CLASS_MASK, 1.0 if unweighted else scan.weight_of[case_of(entry)]
+            label, part = entry & CLASS_MASK, 1.0 if unweighted else scan.weight_of[slot_of(entry)]
             before, rest = left[label], known[label] - left[label]
             left[label], passed = before + part, passed + part
             if sloped:
@@ -113,7 +114,7 @@ def best_cut(
             if (
                 reach >= best_gain
                 and differ(entry, entries[index + 1])
-                and (running or spread(left, weight, scan) >= best_gain)
+                and (running or may_gain(best_gain, left, passed, weight, gini, scan))
             ):
                 gain = base - impurity_of_parts(left, known, gini)
                 reach = gain if sloped else reach
@@ -139,7 +140,7 @@ def count_blocks(
         else:
             for index in range(len(run)):
                 counts[run[index] & CLASS_MASK] += (
-                    1.0 if unweighted else weight_of[case_of(run[index])]
+                    1.0 if unweighted else weight_of[slot_of(run[index])]
                 )
         if end == len(entries):
             return block
@@ -148,18 +149,36 @@ def count_blocks(
 
 
 @inline
-def spread(left: Array, weight: float, scan: Scan) -> float:
-    """An upper bound on the gain of the cut that has these class weights on its left."""
-    passed, squares = total(left), 0.0
+def may_gain(
+    gain: float, left: Array, passed: float, weight: float, gini: bool, scan: Scan
+) -> bool:
+    """Whether the spread allows this gain to the cut with these class weights on its left."""
+    squares = 0.0
     for label in range(len(left)):
         excess = left[label] - passed * scan.shares[label]
         squares += scan.scales[label] * excess * excess
-    return squares / (passed * (weight - passed))
+    is_allowed = squares >= gain * passed * (weight - passed)
+    if gini or not is_allowed:
+        return is_allowed
+    nats = 0.0
+    for label in range(len(left)):
+        known, expected = scan.known[label], passed * scan.shares[label]
+        nats += surprise(left[label], expected) + surprise(known - left[label], known - expected)
+    return nats >= gain * math.log(2.0)
+
+
+@inline
+def surprise(found: float, expected: float) -> float:
+    """An upper bound on found * ln(found / expected) - (found - expected)."""
+    excess = found - expected
+    return (
+        excess * excess * (found + 2 * expected) / max(expected * (4 * found + 2 * expected), 1e-30)
+    )
 
 
 @inline
 def spread_bound(low: Array, high: Array, weight: float, scan: Scan) -> float:
-    """The most that `spread` can be between two edges: as if a class came all first, or last."""
+    """The most that the spread can be between two edges: as if a class came all first, or last."""
     before, after, squares = total(low), total(high), 0.0
     for label in range(len(low)):
         share, added = scan.shares[label], high[label] - low[label]
@@ -186,13 +205,13 @@ def find_slopes(low: Array, high: Array, weight: float, known: Array, slopes: Ar
 # A numeric feature's best cut at a node.
 
 
-@step
+@inline
 def numeric_candidate(
     feature: int,
-    column: Array,
     entries: Array,
     counts: Array,
     weight: float,
+    mixture: float,
     unweighted: bool,
     rules: Rules,
     scan: Scan,
@@ -201,17 +220,17 @@ def numeric_candidate(
     """Fill in the feature's candidate and return its status.
 
     entries: int64, the node's run. counts: float64 (classes,), its class weights, which sum to
-    `weight`. unweighted: every case weighs 1, so no weight need be looked up.
+    `weight` and have the impurity `mixture`. unweighted: every case weighs 1, so no weight need be
+    looked up.
     """
     copy(counts, scan.known)
-    size, unknown, median = known_size(entries), 0.0, math.nan
+    size, unknown, middle, filled = known_size(entries), 0.0, 0, 0
     if rules.most_common and 0 < size < len(entries):
-        middle = lower_median(entries[:size], scan.weight_of)
-        median = column[case_of(entries[middle])]
+        middle, filled = lower_median(entries[:size], scan.weight_of), len(entries) - size
         fill_unknowns(entries, size, middle, scan.buffer)
         entries, size = scan.buffer[: len(entries)], len(entries)
     for index in range(size, len(entries)):
-        part = 1.0 if unweighted else scan.weight_of[case_of(entries[index])]
+        part = 1.0 if unweighted else scan.weight_of[slot_of(entries[index])]
         scan.known[entries[index] & CLASS_MASK] -= part
         unknown += part
     entries, known, least = entries[:size], weight - unknown, rules.min_cases
@@ -231,14 +250,16 @@ def numeric_candidate(
     # C4.5 charges a test the bits that it takes to name its cut.
     cost, gini = math.log2(cuts) if rules.c45 else 0.0, rules.criterion == GINI
     floor = -weight if gini or rules.thorough else cost
+    if floor > mixture:  # no cut gains more than there is to gain
+        return NO_GAIN
     cut, gain, left = best_cut(
         entries, first, last, unweighted, known, gini, floor, TIE * weight, scan
     )
     if cut < 0:
         return NO_CUT if floor < 0 else NO_GAIN
-    low, high = column[case_of(entries[cut - 1])], column[case_of(entries[cut])]
-    candidates.low[feature] = low if low == low else median
-    candidates.high[feature] = high if high == high else median
+    median = middle + filled  # the filled entries lie just before it, and take its value
+    candidates.low[feature] = slot_of(entries[median if middle < cut <= median else cut - 1])
+    candidates.high[feature] = slot_of(entries[median if middle <= cut < median else cut])
     candidates.gain[feature] = (gain - cost) / weight
     candidates.split[feature] = (
         bits(weight) - bits(unknown) - bits(left) - bits(known - left)
@@ -263,11 +284,11 @@ def cut_range(entries: Array, weight_of: Array, unweighted: bool, side: float) -
         return first, len(entries) - first
     first, last, left, right = 0, len(entries), 0.0, 0.0
     while first < last and left < side - TIE:
-        left += weight_of[case_of(entries[first])]
+        left += weight_of[slot_of(entries[first])]
         first += 1
     while last >= first and right < side - TIE:
         last -= 1
-        right += weight_of[case_of(entries[last])]
+        right += weight_of[slot_of(entries[last])]
     return first, last
 
 
@@ -285,9 +306,9 @@ def lower_median(entries: Array, weight_of: Array) -> int:
     """The first of these known entries at which half their weight is reached."""
     weight = reached = 0.0
     for index in range(len(entries)):
-        weight += weight_of[case_of(entries[index])]
+        weight += weight_of[slot_of(entries[index])]
     for index in range(len(entries)):
-        reached += weight_of[case_of(entries[index])]
+        reached += weight_of[slot_of(entries[index])]
         if reached >= weight / 2 - TIE:
             return index
     return len(entries) - 1

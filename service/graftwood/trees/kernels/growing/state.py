@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from graftwood.trees.kernels.compiler import Array
 
-# An entry is one case in one numeric feature's order: rank, case and class in a single int64.
+# An entry is one case in one numeric feature's order: rank, slot and class in a single int64.
 # Scanning and dividing then read one array, from start to end.
+# A slot is the case's number within its node. At the root it is the case itself. A test of many
+# branches numbers each child's cases afresh, so that what is kept by slot stays in the cache.
 CLASS_BITS, CASE_BITS = 13, 25
 CLASS_MASK, CASE_MASK = 2**CLASS_BITS - 1, 2**CASE_BITS - 1
 RANK_SHIFT = CLASS_BITS + CASE_BITS
@@ -51,7 +53,7 @@ class EncodedTable(NamedTuple):
 class Arena(NamedTuple):
     """A stack of the waiting nodes' cases. Each node has the same run in every row."""
 
-    cases: Array  # int32 (capacity,)
+    cases: Array  # int64 (capacity,); slot << CASE_BITS | case
     weights: Array  # float64 (capacity,)
     entries: Array  # int64 (numeric, capacity), ascending within a run
 
@@ -88,15 +90,15 @@ class SplitCandidates(NamedTuple):
     status: Array  # int8 (features,)
     gain: Array  # float64
     split: Array  # float64
-    low: Array  # float64; as in `Nodes`
-    high: Array  # float64
+    low: Array  # int64; the slots with the values on either hand of a cut
+    high: Array  # int64
     cuts: Array  # int64; how many cuts a numeric feature has
 
 
 class Scan(NamedTuple):
     """Scratch for numeric features."""
 
-    weight_of: Array  # float64 (cases,); each case's weight at the node in hand
+    weight_of: Array  # float64 (cases,); each slot's weight at the node in hand
     buffer: Array  # int64 (cases + 1,)
     known: Array  # float64 (classes,)
     left: Array  # float64 (classes,)
@@ -135,12 +137,13 @@ class Division(NamedTuple):
 
     route: Array  # int32 (most values,); the branch of each value
     branches: Array  # int32 (cases,); by place in the run, -1 if unknown
-    branch_of: Array  # int32 (cases,); the same by case
-    sides: Array  # uint8 (cases / 4,); two bits a case: whether each of two children takes it
+    moves: Array  # int64 (cases,); by slot, branch << CASE_BITS | the slot in that child
+    owners: Array  # int32 (cases,); the branch of each entry in the buffer
+    sides: Array  # uint8 (cases / 4,); two bits a slot: whether each of two children takes it
     sizes: Array  # int64 (most values,); known cases by branch
     shares: Array  # float64 (most values,)
     starts: Array  # int64 (most values,); each branch's new run, or -1 if it gets none
     cursors: Array  # int64 (most values,)
     taking: Array  # int32 (most values,); the branches that get a run
-    cases: Array  # int32 (cases,); a copy of the node's run
+    cases: Array  # int64 (cases,); a copy of the node's run
     weights: Array  # float64 (cases,)
