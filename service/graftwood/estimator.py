@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, column_or_1d, estimator_html_repr
 from sklearn.utils.multiclass import check_classification_targets
@@ -18,6 +19,7 @@ from graftwood.errors import InputError
 from graftwood.ingest.requests.frames import (
     Distinct,
     FrameColumn,
+    answer_blocks,
     distinct_objects,
     distinct_pandas,
     frame_cells,
@@ -37,7 +39,7 @@ from graftwood.trees.options.recipe import (
     load_option,
     parse_recipe,
 )
-from graftwood.trees.predictor import Predictions, Predictor
+from graftwood.trees.predictor import Predictor
 from graftwood.trees.search.search import search
 from graftwood.trees.table import Floats, Ints, Table, group_ids_of
 from graftwood.trees.targets.classes.target import Classes, classes_of
@@ -100,7 +102,7 @@ class _Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         That is a leaf, or a test with no branch for the row. -1 means that a missing value divided
         the row among several nodes, which never happens in a compact tree.
         """
-        return self._answer(X).nodes.astype(np.intp)
+        return self._answer(X, "nodes").astype(np.intp)
 
     def get_n_leaves(self) -> int:
         check_is_fitted(self)
@@ -167,10 +169,15 @@ class _Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             for name, value in values.items()
         }
 
-    def _answer(self, X: Any) -> Predictions:
+    def _answer(self, X: Any, part: Literal["labels", "values", "nodes"]) -> NDArray[Any]:
+        """One part of every row's prediction."""
         check_is_fitted(self)
         tree, columns = self._predictor.tree, self._columns(X, reset=False)
-        return self._predictor.predict(frame_cells(columns, tree.features, tree.tested_features))
+
+        def answer(cells: Floats) -> Any:
+            return getattr(self._predictor.predict(cells), part)
+
+        return np.concatenate(answer_blocks(answer, columns, tree.features, tree.tested_features))
 
     def _columns(self, X: Any, reset: bool) -> list[FrameColumn]:
         if hasattr(X, "columns") and hasattr(X, "dtypes") and all(X.shape):
@@ -183,11 +190,11 @@ class _Estimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
 
 class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Any:
-        labels = self._answer(X).labels
-        return self.classes_[labels]
+        labels = self._answer(X, "labels")
+        return self.classes_.take(labels)
 
     def predict_proba(self, X: Any) -> Floats:
-        return self._answer(X).values
+        return self._answer(X, "values")
 
     def _target(self, name: str, y: Any, rows: int, exposure: Any) -> tuple[Target, Actuals]:
         self.classes_, labels = _classes_and_labels(y, rows)
@@ -368,7 +375,7 @@ class TreeRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Floats:
         """Each row's mean or, for counts, its rate for one unit of exposure."""
-        return self._answer(X).values[:, 0].copy()
+        return self._answer(X, "values")[:, 0].copy()
 
     def _target(self, name: str, y: Any, rows: int, exposure: Any) -> tuple[Target, Actuals]:
         task = load_option(Literal["regression", "poisson"], self.task, "task")

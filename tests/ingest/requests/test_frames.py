@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from datetime import date, datetime, time, timedelta, timezone
 
 import numpy as np
 import pandas as pd
@@ -107,9 +108,35 @@ def test_the_first_bad_row_is_refused_unless_no_node_tests_its_column():
     for frame in (*text_frames(cells), of_pandas(cells, pd.CategoricalDtype([*"ab1z"]))):
         with pytest.raises(InputError, match=r"Row 3, column .x.: .z. "):
             frame_cells(frame_columns(frame), numeric)
-        assert frame_cells(frame_columns(frame), numeric, ()).shape == (1, 5)
+        assert frames.answer_blocks(np.shape, frame_columns(frame), numeric, ()) == [(1, 5)]
     with pytest.raises(InputError, match=r"Row 2.*not a finite number"):
         frame_cells(frame_columns(of_pandas([1, np.inf], float)), numeric)
+
+
+@pytest.mark.usefixtures("either_coder")
+@pytest.mark.parametrize("longest", [1, 4, 5, 12, 13])
+def test_polars_texts_that_differ_only_at_their_end(longest):
+    stem = "x" * (longest - 1)
+    cells = draw(np.random.default_rng(longest), [stem + "a", stem + "b", stem + "\0", "x", None])
+    check(pl.DataFrame({"x": ["cut off", None, "y", *cells]})[3:], cells)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "cell"),
+    [
+        ("duration", timedelta(hours=-36), -129_600_000),
+        ("time", time(9, 30, 0, 250_000), 34_200_250),
+        ("date", date(1970, 1, 3), 172_800_000),
+        ("date", datetime(1970, 1, 1, 3, tzinfo=timezone(timedelta(hours=2))), 3_600_000),
+    ],
+)
+def test_days_times_and_durations_are_milliseconds(kind, value, cell):
+    cells = [None, value, value]
+    for frame in (of_pandas(cells, None), of_pandas(cells, object), pl.DataFrame({"x": cells})):
+        columns = frame_columns(frame)
+        features = frame_features(columns, ["x"])
+        assert features == (Feature("x", kind),)
+        np.testing.assert_array_equal(frame_cells(columns, features), [[np.nan, cell, cell]])
 
 
 def test_leaving_out_untested_columns_changes_no_answer():

@@ -4,10 +4,11 @@ A column's dtype decides its type; nothing is guessed from its text.
 """
 
 from collections.abc import Callable, Collection, Sequence
+from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from importlib.util import find_spec
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -39,6 +40,8 @@ class Distinct(NamedTuple):
     codes: Ints
 
     def take(self, rows: Ints) -> "Distinct":
+        if np.array_equal(self.codes, np.arange(len(self.codes))):  # no value repeats
+            return Distinct(self.values, rows)
         return Distinct(self.values, self.codes.take(rows))
 
 
@@ -56,9 +59,11 @@ def distinct_text(column: pl.Series) -> Distinct:
     if isinstance(column.dtype, pl.Enum):
         return Distinct(column.dtype.categories.to_list(), _codes(column))
     text = column.cast(pl.String)
-    is_long = len(text) >= KERNEL_ROWS and find_spec("pyarrow")
-    if is_long and (found := _by_kernel(text.to_arrow(compat_level=pl.CompatLevel.oldest()))):
-        return found
+    if len(text) >= KERNEL_ROWS and find_spec("pyarrow"):
+        # Polars' own layout needs no copy, but serves only for short texts.
+        for layout in (pl.CompatLevel.newest(), pl.CompatLevel.oldest()):
+            if found := _by_kernel(text.to_arrow(compat_level=layout)):
+                return found
     # The first rows mostly hold every value, which saves a pass over the whole column.
     known = text.head(_SAMPLE_ROWS).drop_nulls().unique()
     coded = text.cast(pl.Enum(known), strict=False)
@@ -91,10 +96,17 @@ def distinct_identities(column: Any) -> Distinct:
     """
     import pandas as pd  # type: ignore[import-untyped]  # optional, but this is its column
 
-    objects = np.asarray(column.astype(object))
-    codes, addresses = pd.factorize(np.frombuffer(objects.tobytes(), np.intp))
-    rows = np.empty(len(addresses), np.intp)
-    rows[codes] = np.arange(len(codes))
+    objects, coded = np.asarray(column if column.dtype == object else column.astype(object)), None
+    if len(objects) >= KERNEL_ROWS:
+        from graftwood.ingest.types.text_codes import code_addresses  # Numba is slow to import
+
+        coded = code_addresses(objects)
+    if coded:
+        rows, codes = coded
+    else:
+        codes, addresses = pd.factorize(np.frombuffer(objects.tobytes(), np.intp))
+        rows = np.empty(len(addresses), np.intp)
+        rows[codes] = np.arange(len(codes))
     found = objects[rows]
     found[pd.isna(found)] = None
     return Distinct(found.tolist(), codes)
@@ -112,7 +124,7 @@ def _by_kernel(text: Any) -> Distinct | None:
     if (coded := code_text(text)) is None:
         return None
     firsts, codes = coded
-    return Distinct(text.take(firsts).to_pylist(), codes)
+    return Distinct([text[row].as_py() for row in firsts.tolist()], codes)
 
 
 def _codes(column: pl.Series) -> Ints:
@@ -162,7 +174,10 @@ def frame_columns(frame: Any) -> list[FrameColumn]:
         return [_from_polars(column) for column in frame.iter_columns()]
     if isinstance(frame, np.ndarray):
         return [_from_array(column) for column in frame.T]
-    return [_from_pandas(column) for _, column in frame.items()]
+    columns = [column for _, column in frame.items()]
+    objects = sum(len(column) for column in columns if column.dtype == object)
+    with thread_pool(thread_count(objects)) as pool:  # any other type takes no time here
+        return list(pool.map(_from_pandas, columns))
 
 
 def frame_features(columns: Sequence[FrameColumn], names: Sequence[str]) -> tuple[Feature, ...]:
@@ -170,21 +185,42 @@ def frame_features(columns: Sequence[FrameColumn], names: Sequence[str]) -> tupl
         return tuple(pool.map(_feature, names, columns))
 
 
-def frame_cells(
+def frame_cells(columns: Sequence[FrameColumn], features: Sequence[Feature]) -> Floats:
+    """float64 (features, rows), by the features' types and not the frame's own."""
+    cells = np.empty((len(features), columns[0].rows))
+    with thread_pool(thread_count(cells.size)) as pool:
+        list(pool.map(lambda row, *each: _read(*each).fill(row), cells, columns, features))
+    return cells
+
+
+BLOCK_ROWS = 12_000
+"""This many rows' cells stay in the processor's cache between being written and being read."""
+
+Answer = TypeVar("Answer")
+
+
+def answer_blocks(
+    answer: Callable[[Floats], Answer],
     columns: Sequence[FrameColumn],
     features: Sequence[Feature],
-    tested: Collection[Feature] | None = None,
-) -> Floats:
-    """float64 (features, rows), by the features' types and not the frame's own.
+    tested: Collection[Feature],
+) -> list[Answer]:
+    """Call `answer` with the `frame_cells` of each block of rows.
 
-    A feature that is not among the `tested` is not read, and is left as zeros.
+    A feature that is not among the `tested` is not read, and its cells are left unset.
     """
-    cells = np.zeros((len(features), columns[0].rows))
-    names = {feature.name for feature in (features if tested is None else tested)}
-    needed = [each for each in zip(cells, columns, features, strict=True) if each[2].name in names]
-    with thread_pool(thread_count(cells.size)) as pool:
-        list(pool.map(lambda each: _fill(*each), needed))
-    return cells
+    names, rows = {feature.name for feature in tested}, columns[0].rows
+    needed = [index for index, feature in enumerate(features) if feature.name in names]
+
+    def answer_block(start: int) -> Answer:
+        cells = np.empty((len(features), min(BLOCK_ROWS, rows - start)))
+        for index, column in zip(needed, read, strict=True):
+            column.fill(cells[index], start)
+        return answer(cells)
+
+    with thread_pool(thread_count(rows * len(features))) as pool:
+        read = list(pool.map(lambda index: _read(columns[index], features[index]), needed))
+        return list(pool.map(answer_block, range(0, rows, BLOCK_ROWS)))
 
 
 def spell(value: Any) -> str:
@@ -206,18 +242,31 @@ def _feature(name: str, column: FrameColumn) -> Feature:
     return Feature(name, column.type, values, ordered=column.ordered)
 
 
-def _fill(row: Floats, column: FrameColumn, feature: Feature) -> None:
+class _ReadColumn(NamedTuple):
+    """A column's cells: one for each row or, with `codes`, one for each distinct value."""
+
+    cells: Floats
+    codes: Ints | None = None
+
+    def fill(self, out: Floats, start: int = 0) -> None:
+        rows = slice(start, start + len(out))
+        if self.codes is None:
+            out[:] = self.cells[rows]
+        else:
+            self.cells.take(self.codes[rows], out=out, mode="wrap")  # -1 takes the last cell, NaN
+
+
+def _read(column: FrameColumn, feature: Feature) -> _ReadColumn:
     if feature.type == "categorical" and column.type in ("categorical", "numeric"):
-        _by_rule(_distinct(column), feature, row)
-    elif isinstance(column, Categories):
-        _by_rule(column.distinct(), feature, row)
-        _check_finite(row, feature)
-    elif column.type == feature.type or np.isnan(column.cells).all():
-        _check_finite(column.cells, feature)
-        row[:] = column.cells
-    else:
+        return _by_rule(_distinct(column), feature)
+    if isinstance(column, Categories):
+        cells, codes = _by_rule(column.distinct(), feature)
+        column = Ordered(feature.type, cells[codes])
+    if column.type != feature.type and not np.isnan(column.cells).all():
         detail = f"Column {shown(feature.name)} is {column.type}, but was {feature.type}."
         raise InputError("invalid_cell", detail)
+    _check_finite(column.cells, feature)
+    return _ReadColumn(column.cells)
 
 
 def _check_finite(cells: Floats, feature: Feature) -> None:
@@ -233,8 +282,8 @@ def _distinct(column: FrameColumn) -> Distinct:
     return Distinct(numbers.tolist(), codes)
 
 
-def _by_rule(column: Distinct, feature: Feature, row: Floats) -> None:
-    """Fill `row`, reading each distinct value once. The first row with a fault is refused."""
+def _by_rule(column: Distinct, feature: Feature) -> _ReadColumn:
+    """Read each distinct value once. The first row with a fault is refused."""
     rule, cells, faults = rule_for(feature), np.full(len(column.values) + 1, np.nan), {}
     for code, value in enumerate(column.values):
         try:
@@ -245,7 +294,7 @@ def _by_rule(column: Distinct, feature: Feature, row: Floats) -> None:
         index = int(faulty.argmax())
         code = int(column.codes[index])
         raise bad_cell(f"Row {index + 1}", feature.name, column.values[code], faults[code])
-    cells.take(column.codes, out=row, mode="wrap")  # the code -1 takes the last cell, NaN
+    return _ReadColumn(cells, column.codes)
 
 
 def _from_polars(column: pl.Series) -> FrameColumn:
@@ -253,6 +302,10 @@ def _from_polars(column: pl.Series) -> FrameColumn:
         return Ordered("numeric", widened(column).to_numpy())
     if column.dtype in (pl.Date, pl.Datetime):
         return Ordered("date", column.dt.epoch("ms").cast(pl.Float64).to_numpy())
+    if column.dtype == pl.Duration:
+        return Ordered("duration", column.dt.total_milliseconds().cast(pl.Float64).to_numpy())
+    if column.dtype == pl.Time:
+        return Ordered("time", (column.to_physical() // 10**6).cast(pl.Float64).to_numpy())
     if isinstance(column.dtype, pl.Enum):
         declared = column.dtype.categories.to_list()
         return Categories(len(column), partial(distinct_text, column), declared)
@@ -269,6 +322,8 @@ def _from_pandas(column: Any) -> FrameColumn:
         return _from_array(column.to_numpy() if is_plain else column.to_numpy(own, na_value=np.nan))
     if dtype.kind == "M":
         return _from_array(column.to_numpy("datetime64[ms]"))
+    if dtype.kind == "m":
+        return _from_array(column.to_numpy("timedelta64[us]"))
     if dtype.name == "category":
         coded = Distinct(dtype.categories.tolist(), column.array.codes)
         return Categories(len(column), lambda: coded, coded.values, bool(dtype.ordered))
@@ -289,6 +344,8 @@ def _from_array(column: Any) -> FrameColumn:
     if column.dtype.kind == "M":
         milliseconds = column.astype("datetime64[ms]").astype(np.int64)
         return Ordered("date", np.where(np.isnat(column), np.nan, milliseconds))
+    if column.dtype.kind == "m":
+        return _from_polars(pl.Series(column.astype("timedelta64[us]")))
     return _from_objects([None if cell != cell else cell for cell in column.tolist()])
 
 
@@ -296,10 +353,19 @@ def _number(cell: Any) -> Any:
     return float(str(cell)) if isinstance(cell, np.floating) else cell
 
 
+def _in_utc(cell: Any) -> Any:
+    """A day or a moment as a datetime in UTC, since one column may hold both, and several zones."""
+    if isinstance(cell, datetime):
+        return cell.astimezone(UTC).replace(tzinfo=None) if cell.tzinfo else cell
+    return datetime.combine(cell, time()) if isinstance(cell, date) else cell
+
+
 def _from_objects(cells: list[Any]) -> FrameColumn:
     kinds = set(map(type, cells)) - {type(None)}
     if bool not in kinds and all(issubclass(kind, Real) for kind in kinds):
         return Ordered("numeric", np.array(list(map(_number, cells)), np.float64))
+    if any(all(issubclass(kind, base) for kind in kinds) for base in (date, time, timedelta)):
+        return _from_polars(pl.Series(list(map(_in_utc, cells))))
     for kind in kinds:
         if not issubclass(kind, str | Real | np.bool_):
             raise TypeError(f"Each cell of the argument must be a string or a number, not {kind}.")
