@@ -4,6 +4,7 @@ python benchmarks/training.py [peers] [j48] [scale] [predict] [frames]
 """
 
 import multiprocessing
+import os
 import re
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,8 @@ from graftwood.trees.training import GrownTree, prune_again, train
 ROWS = 200_000
 DEFAULTS = parse_recipe({})
 NAMES = ("numeric", "categorical", "mixed")
+SEEDS = (0, 1, 77)
+"""The seed settles how much each column matters, which changes every learner's time."""
 
 
 def seconds(work: Callable[..., Any], *arguments: Any, runs: int = 5) -> float:
@@ -45,7 +49,7 @@ def scikit_learn_tree(**options: Any) -> Any:
     return DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, **options)
 
 
-def ydf_seconds(table: Table) -> float:
+def ydf_training(table: Table) -> Callable[[], Any]:
     import ydf
 
     ydf.verbose(0)
@@ -54,28 +58,46 @@ def ydf_seconds(table: Table) -> float:
         texts = np.array([*feature.values, ""], bytes)  # YDF's missing category is empty text
         codes = np.nan_to_num(column, nan=-1).astype(int)
         data[feature.name] = texts[codes] if feature.values else column.astype(np.float32)
-    return seconds(ydf.CartLearner(label="label", max_depth=-1, min_examples=2).train, data, runs=2)
+    threads = len(os.sched_getaffinity(0))
+    learner = ydf.CartLearner(label="label", max_depth=-1, min_examples=2, num_threads=threads)
+    return partial(learner.train, data)
 
 
 def peers() -> None:
-    """Our clock starts at the coded table, or at a pandas frame. The peers' start at arrays."""
+    """Our clock starts at a pandas frame with text. The peers' start at the arrays that suit them.
+
+    All take turns, and each gets the quicker of two runs. A peer that takes twice as long as the
+    other is not run again on that workload.
+    """
     from graftwood.estimator import TreeClassifier
 
-    print(f"{'seconds':>28}{'ratio to the faster':>45}")
-    print("workload     table  frame  scikit-learn   YDF        table  frame  prune again / train")
+    print("workload     seed  seconds: ours  scikit-learn    YDF  the faster / ours")
     for name in NAMES:
-        table = workload(name, ROWS)
-        ours = seconds(train, table, DEFAULTS)
-        framed = seconds(TreeClassifier().fit, *pandas_workload(name, ROWS))
-        rows = np.asfortranarray(table.cells.T, np.float32)
-        theirs = seconds(scikit_learn_tree().fit, rows, table.y, runs=1), ydf_seconds(table)
+        racing, ratios = ["scikit-learn", "YDF"], []
+        for seed in SEEDS:
+            table = workload(name, ROWS, seed)
+            rows = np.asfortranarray(table.cells.T, np.float32)
+            fits = {
+                "ours": partial(TreeClassifier().fit, *pandas_workload(name, ROWS, seed)),
+                "scikit-learn": partial(scikit_learn_tree().fit, rows, table.y),
+                "YDF": ydf_training(table),
+            }
+            took = dict.fromkeys(fits, np.nan)
+            for _ in range(2):
+                for each in ("ours", *racing):
+                    took[each] = np.fmin(took[each], seconds(fits[each], runs=1))
+                faster = min(took[peer] for peer in racing)
+                racing = [peer for peer in racing if took[peer] < 2 * faster]
+            ratios.append(faster / took["ours"])
+            line = "{:12}{:5}{:15.2f}{:14.2f}{:7.2f}{:19.1f}"
+            print(line.format(name, seed, *took.values(), ratios[-1]).replace("nan", "  -"))
         stored = train(table, DEFAULTS).grown
         again = seconds(
             lambda *a: prune_again(GrownTree.from_stored(*a), DEFAULTS), stored, table, DEFAULTS
         )
         print(
-            f"{name:12}{ours:6.2f}{framed:7.2f}{theirs[0]:14.2f}{theirs[1]:6.2f}"
-            f"{min(theirs) / ours:13.1f}{min(theirs) / framed:7.1f}{again / ours:21.2f}"
+            f"{name}: at least {min(ratios):.1f} times as fast as the faster peer. "
+            f"Pruning again takes {again / took['ours']:.0%} of training's time."
         )
 
 

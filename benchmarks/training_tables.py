@@ -10,8 +10,8 @@ from graftwood.trees.table import Feature, Table
 from graftwood.trees.targets.classes.target import Classes, classes_of
 
 
-def workload(name: str, rows: int) -> Table:
-    columns = workloads.WORKLOADS[name](rows)
+def workload(name: str, rows: int, seed: int = 0) -> Table:
+    columns = workloads.WORKLOADS[name](rows, seed)
     classes, labels = np.unique(columns.pop("label").astype(str), return_inverse=True)
     features, cells = [], np.empty((len(columns), rows))
     for row, (title, column) in zip(cells, columns.items(), strict=True):
@@ -24,11 +24,11 @@ def workload(name: str, rows: int) -> Table:
     )
 
 
-def pandas_workload(name: str, rows: int) -> tuple[Any, Any]:
+def pandas_workload(name: str, rows: int, seed: int = 0) -> tuple[Any, Any]:
     """The features and the labels, with text in pandas' default type."""
     import pandas as pd  # here, so that it adds nothing to the memory that `scale` measures
 
-    frame = pd.DataFrame(workloads.WORKLOADS[name](rows))
+    frame = pd.DataFrame(workloads.WORKLOADS[name](rows, seed))
     return frame.drop(columns="label"), frame["label"]
 
 
