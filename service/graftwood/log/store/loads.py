@@ -39,7 +39,7 @@ from graftwood.log.store.outcomes import (
 from graftwood.log.store.removal import remove_entries
 from graftwood.log.store.tallies import COUNTED_BY, CountedAnswer, TallyChanges
 from graftwood.registry.records import Job, Log, LogEntry, LogLoad, LogOutcome, Origin
-from graftwood.registry.sql.database import Database, set_pragmas
+from graftwood.registry.sql.database import Database
 from graftwood.registry.sql.queries import PacedTransactions, prepare_insert, text_values
 from graftwood.trees.monitor import StoppedError
 
@@ -52,7 +52,6 @@ FEWEST_ROWS = 500
 BATCH_BYTES = 2**24
 POSTGRESQL_WRITERS = 2
 """How many batches it is sent at once. Each keeps one of its processors busy."""
-SQLITE_NORMAL = 1
 Conditions = tuple[ColumnElement[bool], ...]
 
 
@@ -154,8 +153,6 @@ class BulkLoad:
         return _Batch(frame["id"], insert, changes)
 
     def _store(self, session: Session, batch: _Batch) -> None:
-        # SQLite need not flush each batch: the commit that shows them flushes all before it.
-        set_pragmas(session, synchronous=SQLITE_NORMAL)
         # Nobody sees these rows before the commit, so the log is locked only for what follows.
         batch.insert(session.connection())
         lock_log(session, self.job.model)

@@ -29,14 +29,14 @@ from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from graftwood.errors import InputError
 from graftwood.registry.names import is_name
-from graftwood.registry.sql.database import Database, set_pragmas
+from graftwood.registry.sql.database import Database
 
 if TYPE_CHECKING:
     import polars as pl
 
 BUSY_SECONDS = 0.2
 """How long a series of transactions may run before it leaves a gap for other writers."""
-GAP_SECONDS = 0.12
+GAP_SECONDS = 0.11
 """The length of that gap.
 
 A writer that waits for SQLite retries every tenth of a second. On PostgreSQL, a waiting writer can
@@ -53,24 +53,17 @@ class PacedTransactions:
     """Runs one long write as many transactions, with gaps in which other writers get the lock."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._ended_at, self._busy_seconds = database, 0.0, 0.0
+        self._database, self._next_at, self._busy_seconds = database, 0.0, 0.0
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:
-        if self._busy_seconds >= BUSY_SECONDS:
-            if self._database.engine.dialect.name == "sqlite":
-                # This holds up no writer, so it is done in the gap and not in the commit.
-                with self._database.transaction() as session:
-                    session.connection().exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
-            time.sleep(max(0, self._ended_at + GAP_SECONDS - time.monotonic()))
-            self._busy_seconds = 0.0
+        time.sleep(max(0, self._next_at - time.monotonic()))
         began = time.monotonic()
         with self._database.transaction() as session:
-            if self._ended_at:  # A short write is left to checkpoint as usual.
-                set_pragmas(session, wal_autocheckpoint=0)
             yield session
-        self._ended_at = time.monotonic()
-        self._busy_seconds += self._ended_at - began
+        self._busy_seconds += (ended := time.monotonic()) - began
+        if self._busy_seconds >= BUSY_SECONDS:
+            self._next_at, self._busy_seconds = ended + GAP_SECONDS, 0.0
 
 
 def insert_rows(connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
