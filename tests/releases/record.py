@@ -22,8 +22,8 @@ import numpy as np
 import pandas as pd
 
 from graftwood.cli import main
-from graftwood.cli.work.demo_table import EXAMPLE, demo_csv
-from graftwood.estimator import AutoTreeClassifier, TreeClassifier
+from graftwood.cli.work.demo_table import EXAMPLE, claims_csv, demo_csv
+from graftwood.estimator import AutoTreeClassifier, TreeClassifier, TreeRegressor
 from graftwood.log.store.logs import MAX_DAYS
 from graftwood.settings import Settings, variable
 from tests.support.deployment import Deployment
@@ -32,6 +32,8 @@ from tests.support.receiver import Receiver
 
 FOLDER = Path(__file__).parent
 ROWS = [EXAMPLE, {"credit_score": 700, "employment": "astronaut"}, {"income": 30_000}]
+POLICIES = [{"age": 22, "power": 90, "area": "country", "years": 0.5}, {"area": "moon"}]
+BUNDLED = ("policy/versions/2", "claims/versions/2", "amounts/versions/1")
 NAMES = b"late, prompt.\nweather: clear, storm.\nweight: continuous.\n"
 DATA = b"clear, 1, prompt\nstorm, ?, late\n" * 4
 DATED = b"sent,size,late\n" + b"2024-01-05,1,no\n2024-06-05,2,yes\n" * 4
@@ -62,7 +64,7 @@ def finish_job(client, model, path, body):
 def fill_production(client, dataset):
     """A small, steered tree with a log, outcomes, a canary and a webhook. Returns what to read."""
     model, finish = "/models/screening", partial(finish_job, client, "screening")
-    small = {"growth": {"algorithm": "compact"}, "max_leaves": 6}
+    small = {"growth": {"algorithm": "compact", "guided": False}, "max_leaves": 6}
     client.train("screening", dataset, holdout={"fraction": 0.3}, groups=["housing"], **small)
     edits = [{"op": "prune", "node": 1}, {"op": "name", "node": 1, "text": "Below policy"}]
     finish("versions/1/edit", {"edits": edits, "note": "As the committee asked."})
@@ -88,6 +90,46 @@ def fill_production(client, dataset):
     return [*(f"{model}/{part}" for part in parts), "/webhooks", deliveries]
 
 
+def fill_policy(client, other):
+    """A validated, retrained tree with protected and ordered columns and reason codes."""
+    finish = partial(finish_job, client, "policy")
+    types = json.dumps({"purpose": ["education", "home repair", "car", "refinancing"]})
+    loans = client.upload(file=("loans.csv", demo_csv()), types=(None, types))
+    asked = {"protected": ["housing"], "favourable": "repaid", "keep_together": "amount"}
+    client.train("policy", loans, growth={"algorithm": "compact"}, max_leaves=4, folds=2, **asked)
+    codes = {"credit_score": {"code": "R01", "text": "Credit score is too low"}}
+    values = [["permanent"], ["self-employed"], ["temporary"], ["retired"]]
+    split = {"op": "split", "node": 1, "feature": "employment", "groups": values}
+    edits = [split, {"op": "merge", "node": 1, "children": [2, 3]}]
+    finish("versions/1/edit", {"edits": edits, "reason_codes": codes, "promote": "production"})
+    finish("versions/1/validate", {})
+    finish("retrain", {"dataset": other["id"], "holdout": {"last": 0.3}, "promote": False})
+    client.call("POST", "/keys", {"name": "short", "role": "predict", "expires_at": "2999-01-01"})
+    asked = {"rows": ROWS, "reasons": 2, "reasons_for": "defaulted"}
+    reads = ("versions", "versions/1/validation", "versions/2/tree")
+    return [
+        *((f"/models/policy/{each}", None) for each in reads),
+        ("/models/policy/predict", asked),
+    ]
+
+
+def fill_numbers(client):
+    """A tree of rates with a value set by hand and a log, and one of amounts."""
+    claims, model = client.upload(file=("claims.csv", claims_csv())), "/models/claims"
+    client.train("claims", claims, exposure="years", max_leaves=2, folds=2)
+    edit = {"edits": [{"op": "set_value", "node": 1, "value": 0.25}], "promote": "staging"}
+    finish_job(client, "claims", "versions/1/edit", edit)
+    client.call("PUT", f"{model}/log", {"id_column": "policy", "days": MAX_DAYS})
+    client.predict("claims", [row | {"policy": n} for n, row in enumerate(POLICIES)])
+    wait_until(lambda: client.call("GET", f"{model}/log")["entries"] == 2, "the entries")
+    client.call("POST", f"{model}/outcomes", {"outcomes": [{"id": 0, "value": 1, "exposure": 0.5}]})
+    client.train("amounts", claims, target="power", task="regression", holdout={"fraction": 0.3})
+    reads = [f"{model}/{each}" for each in ("versions", "versions/2/tree", "log/entries")]
+    reads += [f"{model}/performance", "/models/amounts/versions", "/models/amounts/versions/1/tree"]
+    asked = {"rows": POLICIES, "explain": True}
+    return [*((path, None) for path in reads), ("/models/amounts/predict", asked)]
+
+
 def fill(client):
     """Store one of everything, and return the requests whose answers must not change."""
     finish = partial(finish_job, client, "loans")
@@ -106,7 +148,7 @@ def fill(client):
     client.call("PUT", f"{first}/note", {"note": "The first."})
     client.delete(f"/keys/{client.call('POST', '/keys', {'name': 'old', 'role': 'edit'})['id']}")
 
-    reads = ["/datasets", "/models", "/jobs", "/history", "/keys", f"/jobs/{scores}/download"]
+    reads = ["/datasets", "/models", "/jobs", "/history?limit=1000", "/keys", f"/jobs/{scores}/download"]
     reads += [f"{first}/{part}" for part in ("pruning", "tree?stage=grown", "evaluations")]
     reads += [f"{first}/nodes/0/split", "/models/loans/aliases/production/history"]
     reads += [f"/datasets/{parcels['id']}/{p}" for p in ("rows", "download", "download?part=names")]
@@ -116,6 +158,7 @@ def fill(client):
     choices = ["loans/predict", "copy/predict", *(f"loans/predict?version={n}" for n in (1, 3))]
     asks = [(f"/models/{each}", {"rows": ROWS, "explain": True}) for each in choices]
     asks.append(("/models/priced/predict", {"rows": [{"price": "$1,300"}], "reasons": 1}))
+    asks += [*fill_policy(client, other), *fill_numbers(client)]
     return [*((path, None) for path in reads), *asks]
 
 
@@ -130,7 +173,7 @@ def estimator_rows(columns):
 
 
 def fitted_estimators():
-    """One classifier of each kind, with some rows and what it answered for them."""
+    """One estimator of each kind, with some rows and what it answered for them."""
     rng, size = np.random.default_rng(0), 80
     frame = pd.DataFrame(
         {
@@ -149,13 +192,16 @@ def fitted_estimators():
         TreeClassifier(decision={"class": "yes", "cutoff": 0.3}),
         TreeClassifier(algorithm="compact", max_leaves=4, min_rows=2),
         AutoTreeClassifier(folds=2),
+        TreeRegressor(max_leaves=4, min_rows=2),
+        TreeRegressor(task="poisson", max_leaves=4, min_rows=2),
     ):
-        estimator.fit(frame, classes)
+        is_regressor = isinstance(estimator, TreeRegressor)
+        estimator.fit(frame, (classes == "yes") * 3.0 if is_regressor else classes)
         yield {
             "estimator": estimator,
             "rows": rows,
             "classes": estimator.predict(head).tolist(),
-            "probabilities": estimator.predict_proba(head).tolist(),
+            "probabilities": None if is_regressor else estimator.predict_proba(head).tolist(),
             "document": estimator.to_document(),
         }
 
@@ -174,6 +220,8 @@ def record():
         # The key opens this store and nothing else.
         expected = json.dumps({"key": key, "answers": answers}).encode()
         (release / "answers.json.gz").write_bytes(gzip.compress(expected))
+        bundles = [client.call("GET", f"/models/{each}/export?format=bundle") for each in BUNDLED]
+        (release / "bundles.json.gz").write_bytes(gzip.compress(json.dumps(bundles).encode()))
         promised = json.dumps(surface(client, deployment.url), sort_keys=True)
         (release / "surface.json").write_text(promised + "\n")
         serve.stop()

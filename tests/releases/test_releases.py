@@ -22,6 +22,8 @@ RELEASES = pytest.mark.parametrize(
 )
 # Fields that answers have lost, as the changelog says.
 REMOVED = ("/reading/edition",)
+# Upgrading adds the first, and asking for the answers adds the second.
+LATER_EVENTS = ("answers_changed", "log_read")
 
 
 def changes(old, new, place=""):
@@ -59,7 +61,8 @@ def test_its_pickled_estimators_predict_the_same(path, load, tmp_path):
     for was in recorded:
         estimator, rows = was["estimator"], estimator_rows(was["rows"])
         assert estimator.predict(rows).tolist() == was["classes"]
-        assert not list(changes(was["probabilities"], estimator.predict_proba(rows).tolist()))
+        if was["probabilities"]:
+            assert not list(changes(was["probabilities"], estimator.predict_proba(rows).tolist()))
         assert not list(changes(was["document"], estimator.to_document()))
         assert clone(estimator).fit(rows, was["classes"]).get_params() == estimator.get_params()
 
@@ -72,6 +75,15 @@ def check_it_moves_whole(client, version):
     assert not list(changes(bundle | {"evaluations": []}, read | {"evaluations": []}))
 
 
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*/bundles.json.gz")), ids=lambda p: p.parent.name
+)
+def test_its_bundles_are_read_whole(path):
+    for bundle in json.loads(gzip.decompress(path.read_bytes())):
+        read = read_bundle(copy.deepcopy(bundle)).bundle
+        assert not list(changes(bundle | {"evaluations": []}, read | {"evaluations": []}))
+
+
 def check_store(deployment, release):
     expected = json.loads(gzip.decompress((release / "answers.json.gz").read_bytes()))
     with Client(deployment.url, expected["key"]) as client:
@@ -79,8 +91,8 @@ def check_store(deployment, release):
         assert traffic["rows"] == 3
         for path, body, was in expected["answers"]:
             now = answer(client, path, body)
-            if path == "/history":  # the upgrade adds its own events
-                now["items"] = [e for e in now["items"] if e["action"] != "answers_changed"]
+            for side in (was, now) if path.startswith("/history") else ():
+                side["items"] = [e for e in side["items"] if e["action"] not in LATER_EVENTS]
             assert not list(changes(was, now, path))
         for model in client.call("GET", "/models")["items"]:
             for version in client.call("GET", f"/models/{model['name']}/versions")["items"]:
