@@ -74,6 +74,7 @@ def test_every_page_loads_its_files_fits_and_has_no_serious_fault(sign_in, servi
     assert {"/models/swept", "/datasets", "/jobs", "/history", "/keys", "/docs"} <= seen
     assert {f"/models/swept/{tab}" for tab in ("log?id", "performance", "challenger")} <= seen
     files = {f"/static/{file.relative_to(STATIC).as_posix()}" for file in STATIC.rglob("*.*")}
+    files.remove("/static/common/signed-in.js")  # it closes its page; company sign-in tests it
     assert {path for path in asked if path.startswith("/static/")} == files
 
 

@@ -69,7 +69,7 @@ def doubts(feature: Feature, rule: Rule, values: Iterable[object]) -> list[str]:
         if isinstance(value, str) and (cell := _meaning(feature, rule, value)):
             other = _meaning(feature, trained, value)
             if other != cell:
-                there = f"would be {other}" if other else "could not be read"
+                there = f"would be {other or 'refused'}"
                 return [
                     f"Column {shown(feature.name)}: {shown(value)} is read as {cell}, "
                     f"but in the training file it {there}."

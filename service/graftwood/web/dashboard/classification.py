@@ -65,8 +65,9 @@ def why_class(tree: Tree, label: int, probabilities: Floats) -> str | None:
         share = percent_beside(probabilities[likeliest], decision.cutoff, 1)
         return f"{other} is likelier, at {share}, but that falls short of {cutoff}."
     costs = probabilities @ decision.matrix
+    basis = "class weights" if decision == target.deciding_by(None).decision else "costs"
     return (
-        f"{opening} by this version's costs, answering {answer} is expected to cost "
+        f"{opening} by this version's {basis}, answering {answer} is expected to cost "
         f"{figure(costs[label])}, against {figure(costs[likeliest])} for {other}."
     )
 
