@@ -56,7 +56,9 @@ def photograph(url, key, picture):
 def main(picture):
     with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder)) as deployment:
         deployment.serve()
-        key = deployment.client.call("POST", "/keys", {"name": "credit team", "role": "admin"})["key"]
+        key = deployment.client.call("POST", "/keys", {"name": "credit team", "role": "admin"})[
+            "key"
+        ]
         with Client(deployment.url, key) as client:
             steer_a_tree(client)
         photograph(deployment.url, key, picture)

@@ -148,7 +148,14 @@ def fill(client):
     client.call("PUT", f"{first}/note", {"note": "The first."})
     client.delete(f"/keys/{client.call('POST', '/keys', {'name': 'old', 'role': 'edit'})['id']}")
 
-    reads = ["/datasets", "/models", "/jobs", "/history?limit=1000", "/keys", f"/jobs/{scores}/download"]
+    reads = [
+        "/datasets",
+        "/models",
+        "/jobs",
+        "/history?limit=1000",
+        "/keys",
+        f"/jobs/{scores}/download",
+    ]
     reads += [f"{first}/{part}" for part in ("pruning", "tree?stage=grown", "evaluations")]
     reads += [f"{first}/nodes/0/split", "/models/loans/aliases/production/history"]
     reads += [f"/datasets/{parcels['id']}/{p}" for p in ("rows", "download", "download?part=names")]
