@@ -20,8 +20,8 @@ from tests.support.deployment import Deployment
 RELEASES = pytest.mark.parametrize(
     "release", [path.parent for path in FOLDER.glob("*/surface.json")], ids=lambda path: path.name
 )
-# Fields that answers have lost, as the changelog says.
-REMOVED = ("/reading/edition",)
+# A field that answers have lost, as the changelog says, and one that asking for them changes.
+UNCOMPARED = ("/reading/edition", "/last_used_at")
 # Upgrading adds the first, and asking for the answers adds the second.
 LATER_EVENTS = ("answers_changed", "log_read")
 
@@ -30,7 +30,7 @@ def changes(old, new, place=""):
     """Where an answer has lost or changed something. It may gain fields."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old:
-            if not f"{place}/{key}".endswith(REMOVED):
+            if not f"{place}/{key}".endswith(UNCOMPARED):
                 yield from changes(old[key], new.get(key, ...), f"{place}/{key}")
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
