@@ -84,7 +84,7 @@ def test_its_bundles_are_read_whole(path):
         assert not list(changes(bundle | {"evaluations": []}, read | {"evaluations": []}))
 
 
-def check_store(deployment, release):
+def check_store(deployment, release, is_restored=False):
     expected = json.loads(gzip.decompress((release / "answers.json.gz").read_bytes()))
     with Client(deployment.url, expected["key"]) as client:
         traffic = client.call("GET", "/models/loans/versions/3/traffic?hours=100000")
@@ -93,6 +93,9 @@ def check_store(deployment, release):
             now = answer(client, path, body)
             for side in (was, now) if path.startswith("/history") else ():
                 side["items"] = [e for e in side["items"] if e["action"] not in LATER_EVENTS]
+            if is_restored and path == "/webhooks":  # restoring pauses them
+                for old, new in zip(was["items"], now["items"], strict=True):
+                    old |= {"state": "paused", "paused": True, "paused_at": new["paused_at"]}
             assert not list(changes(was, now, path))
         for model in client.call("GET", "/models")["items"]:
             for version in client.call("GET", f"/models/{model['name']}/versions")["items"]:
@@ -122,4 +125,4 @@ def test_its_embedded_backup_restores_into_postgresql(release, tmp_path, postgre
         restored = deployment.run("restore", str(release / "backup.zip"))
         assert restored.returncode == 0, restored.stderr
         deployment.serve()
-        check_store(deployment, release)
+        check_store(deployment, release, is_restored=True)
