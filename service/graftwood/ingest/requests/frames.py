@@ -171,7 +171,8 @@ FrameColumn = Ordered | Categories
 
 def frame_columns(frame: Any) -> list[FrameColumn]:
     if isinstance(frame, pl.DataFrame):
-        return [_from_polars(column) for column in frame.iter_columns()]
+        with thread_pool(thread_count(frame.height * frame.width)) as pool:  # nulls cost a copy
+            return list(pool.map(_from_polars, frame.iter_columns()))
     if isinstance(frame, np.ndarray):
         return [_from_array(column) for column in frame.T]
     columns = [column for _, column in frame.items()]
