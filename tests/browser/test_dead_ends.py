@@ -130,11 +130,13 @@ def test_a_refused_download_leaves_the_page(page, embedded, model):
     assert page.url == address
 
 
-def test_the_example_in_the_docs_works_for_whoever_is_signed_in(page, model):
+def test_the_example_in_the_docs_works_for_whoever_is_signed_in(page, embedded, model):
+    embedded.client.train("0-first", embedded.client.upload(file=("first.csv", b"x,y\n1,a\n2,b\n")))
     page.goto("/docs")
     expect(page.locator("#example")).to_contain_text("now asks")
     predict = page.locator("#operations-Predictions-predict")
     predict.locator(".opblock-summary-control").click()
+    expect(predict.locator("textarea")).to_have_value(re.compile('"rows"'))
     page.get_by_label("Model for the example").click()
     page.keyboard.press("Control+A")
     page.keyboard.type("ends\n")

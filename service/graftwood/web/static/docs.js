@@ -1,6 +1,7 @@
 // The interactive docs. They use the dashboard's session, if there is one, and a real model's features.
 const { url, csrf } = document.getElementById("docs").dataset;
 const picker = document.getElementById("example"), status = picker.querySelector("[role=status]");
+const PREDICT = "/api/v1/models/{name}/predict";
 const SAMPLES = { numeric: 0, date: "2024-01-31", time: "12:00", duration: "0:30:00" };
 
 const ui = SwaggerUIBundle({
@@ -34,10 +35,13 @@ async function useModel(name) {
   try {
     const { features } = await read(`/api/v1/models/${encodeURIComponent(name)}/features`);
     const row = Object.fromEntries(features.map((each) => [each.name, each.values?.[0] ?? SAMPLES[each.type] ?? null]));
-    const specification = await read(url), route = specification.paths["/api/v1/models/{name}/predict"];
+    const specification = await read(url), route = specification.paths[PREDICT];
     route.post.requestBody.content["application/json"].example = { rows: [row] };
     for (const parameter of route.parameters) if (parameter.name === "name") parameter.example = name;
     ui.specActions.updateSpec(JSON.stringify(specification));
+    // A route that is already open keeps what its fields hold.
+    ui.oas3Actions.setRequestBodyValue({ value: JSON.stringify({ rows: [row] }, null, 2), pathMethod: [PREDICT, "post"] });
+    ui.specActions.changeParam([PREDICT, "post"], "name", "path", name);
     status.textContent = `The example under Predictions now asks ${name}.`;
   } catch (failure) {
     status.textContent = failure.message;
