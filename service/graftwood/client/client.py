@@ -4,7 +4,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral
 from pathlib import Path
@@ -418,14 +418,6 @@ class Client(Transport):
         chosen = self.signature(f"{name}@{which}")
         canary = chosen.get("canary")
         return [chosen, self.signature(f"{name}@{canary}")] if canary else [chosen]
-
-    def predict_batches(
-        self, signature: "Signature", frames: Iterable["pl.DataFrame"], **query: Any
-    ) -> Iterator["pl.DataFrame"]:
-        """One version's answers to each part of a table in turn. Every column is sent as it is."""
-        from graftwood.client.predicting import Batches
-
-        return map(Batches(self, signature, query, self._warn).answer, frames)
 
     @overload
     def score(
