@@ -71,13 +71,12 @@ def _with_branch_named(alert: Alert) -> str:
     except NotFoundError:  # it was deleted, and its alert is about to clear
         return alert.detail
     path = ", ".join(each.label() for each in conditions(tree, int(found[2])))
-    place = (
-        f"down the branch “{path}”"
-        if found[1] == "to"
-        else f"under “{path}”"
-        if path
-        else "at the root"
-    )
+    if found[1] == "to":
+        place = f"down the branch “{path}”"
+    elif path:
+        place = f"under “{path}”"
+    else:
+        place = "at the root"
     return alert.detail[: found.start()] + place + alert.detail[found.end() :]
 
 
