@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from graftwood.errors import InputError
-from graftwood.ingest.names import folded
+from graftwood.ingest.names import folded, names_beside
 from graftwood.trees.reading.categories import format_number, typed_classes
 from graftwood.trees.wording import shown
 
@@ -92,9 +92,8 @@ def parted(scores: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 def beside(frame: Any, answers: pl.DataFrame) -> Any:
     """The frame with the answers as further columns, which are named as in a file of scores."""
-    own = {str(name).casefold() for name in frame.columns}
-    while own & {name.casefold() for name in answers.columns}:
-        answers = answers.rename(lambda name: f"predicted_{name}")
+    names = names_beside([str(name) for name in frame.columns], answers.columns)
+    answers = answers.rename(dict(zip(answers.columns, names[len(frame.columns) :], strict=True)))
     if is_pandas(frame):
         return sys.modules["pandas"].concat([frame, like(frame, answers)], axis=1)
     return frame.hstack(answers)

@@ -1,8 +1,8 @@
-"""Matching a file's or a request's column names to a model's, and suggesting near misses."""
+"""Column names: matching them to a model's, suggesting near misses, and avoiding clashes."""
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from itertools import pairwise
 
@@ -13,6 +13,14 @@ _COMPARED = 50
 
 def folded(name: str) -> str:
     return name.replace("\r\n", "\n").strip().casefold()
+
+
+def names_beside(own: Sequence[str], answers: Collection[str]) -> list[str]:
+    """The user's column names and then the answers', which get a prefix if any would clash."""
+    prefix = ""
+    while {name.casefold() for name in own} & {f"{prefix}{name}".casefold() for name in answers}:
+        prefix += "predicted_"
+    return [*own, *(prefix + name for name in answers)]
 
 
 def match_names(given: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:

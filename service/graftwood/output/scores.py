@@ -1,6 +1,6 @@
 """Writing a score job's result file: the user's own columns, with the predictions beside them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from graftwood.ingest.grid import Grid
+from graftwood.ingest.names import names_beside
 from graftwood.ingest.options import ReadOptions
 from graftwood.output import files
 from graftwood.output.answers import list_column
@@ -109,14 +110,6 @@ def ranked_columns(lists: pl.Series, asked: AskedReasons) -> dict[str, pl.Series
     return {
         name: ranks[at].struct.field(field) for name, (at, field) in _reason_columns(asked).items()
     }
-
-
-def names_beside(own: Sequence[str], answers: Collection[str]) -> list[str]:
-    """The user's column names and then the answers', which get a prefix if any would clash."""
-    prefix = ""
-    while {name.casefold() for name in own} & {f"{prefix}{name}".casefold() for name in answers}:
-        prefix += "predicted_"
-    return [*own, *(prefix + name for name in answers)]
 
 
 def write_scores(

@@ -20,13 +20,13 @@ from graftwood.client.predicting import Batches, grid_to_send, renumbered
 from graftwood.client.progress import progress_bar
 from graftwood.errors import InputError
 from graftwood.ingest.grid import Grid
+from graftwood.ingest.names import names_beside
 from graftwood.ingest.options import ReadOptions
 from graftwood.ingest.read import read_grid
 from graftwood.ingest.requests.files import cells_to_predict, exposures_in
 from graftwood.output import files
 from graftwood.output.scores import (
     ExtraColumns,
-    names_beside,
     ranked_columns,
     score_columns,
     write_scores,
